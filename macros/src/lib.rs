@@ -1,0 +1,1 @@
+//! The procedural macros of Shapewise. Use them through the `shapewise` crate.

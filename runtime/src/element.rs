@@ -1,0 +1,93 @@
+//! The types that a tensor can hold.
+
+use half::{bf16, f16};
+use std::fmt::{Debug, Display};
+
+/// A type that a tensor can hold: a float, an integer of up to 64 bits, or `bool`.
+#[diagnostic::on_unimplemented(
+    message = "a tensor cannot hold `{Self}`",
+    note = "the element types are f32, f64, f16, bf16, i8 to i64, u8 to u64 and bool"
+)]
+pub trait Element:
+    sealed::Sealed + Copy + Default + PartialOrd + Debug + Display + Send + Sync + 'static
+{
+    #[doc(hidden)]
+    const DTYPE: DType;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! elements {
+    ($($variant:ident $ty:ident),*) => {
+        /// An element type as a value, so that kernels need not be generic.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(missing_docs)]
+        pub enum DType {
+            $($variant),*
+        }
+
+        impl DType {
+            /// The bytes in one element, which is also its alignment.
+            #[inline]
+            pub const fn width(self) -> usize {
+                match self {
+                    $(Self::$variant => size_of::<$ty>()),*
+                }
+            }
+
+            /// The name of the Rust type.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($ty)),*
+                }
+            }
+        }
+
+        $(
+            impl sealed::Sealed for $ty {}
+            impl Element for $ty {
+                const DTYPE: DType = DType::$variant;
+            }
+        )*
+    };
+}
+
+elements!(
+    F32 f32, F64 f64, F16 f16, BF16 bf16, I8 i8, I16 i16, I32 i32, I64 i64,
+    U8 u8, U16 u16, U32 u32, U64 u64, Bool bool
+);
+
+/// Evaluates `$body` with `$T` naming the Rust type of `$dtype`, which must be in the given class:
+/// `float`, `integer`, `number` (those two), `any`, or a list like `[F32 f32, Bool bool]`.
+#[allow(unused_macros)]
+macro_rules! with_type {
+    ($dtype:expr, float $T:ident => $body:expr) => {
+        $crate::element::with_type!($dtype, [F32 f32, F64 f64] $T => $body)
+    };
+    ($dtype:expr, integer $T:ident => $body:expr) => {
+        $crate::element::with_type!($dtype,
+            [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64] $T => $body)
+    };
+    ($dtype:expr, number $T:ident => $body:expr) => {
+        $crate::element::with_type!($dtype, [F32 f32, F64 f64,
+            I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64] $T => $body)
+    };
+    ($dtype:expr, any $T:ident => $body:expr) => {
+        $crate::element::with_type!($dtype, [F32 f32, F64 f64, F16 half::f16, BF16 half::bf16, Bool bool,
+            I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64] $T => $body)
+    };
+    ($dtype:expr, [$($variant:ident $ty:ty),*] $T:ident => $body:expr) => {
+        match $dtype {
+            $($crate::element::DType::$variant => {
+                type $T = $ty;
+                $body
+            })*
+            #[allow(unreachable_patterns)]
+            other => unreachable!("the compiler admits no {} here", other.name()),
+        }
+    };
+}
+#[allow(unused_imports)]
+pub(crate) use with_type;

@@ -1,0 +1,1 @@
+//! Where Rust values enter and leave a graph function.

@@ -1,0 +1,1 @@
+//! Kernels that index by data, or whose sizes depend on it.

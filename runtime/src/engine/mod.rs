@@ -1,0 +1,38 @@
+//! What generated code calls. None of it is public interface.
+//!
+//! Every function here is sound for any arguments. Mistakes in a user's data are `Error`s.
+//! Arguments that the compiler has ruled out, such as a mismatched element type, may panic.
+//!
+//! Heavy kernels take untyped [`Array`]s, so they are compiled once, in this crate. A kernel
+//! whose result has a known shape fills an [`Out`] and returns it as an `Array`.
+
+mod array;
+mod layout;
+pub(crate) mod memory;
+mod out;
+mod require;
+pub mod size;
+mod view;
+
+mod boundary;
+mod data;
+mod loops;
+mod math;
+mod product;
+
+pub use crate::element::DType;
+pub use crate::error::{Error, ErrorKind};
+pub use array::Array;
+pub use half::{bf16, f16};
+pub use out::Out;
+pub use require::{Relation, Site, require, require_shape};
+pub use view::Axis;
+
+#[allow(unused_imports)]
+pub use {boundary::*, data::*, loops::*, math::*, product::*};
+
+/// The most axes that a tensor can have.
+pub const MAX_RANK: usize = 8;
+
+/// The result of anything that can fail on a user's data.
+pub type Result<T> = std::result::Result<T, Error>;

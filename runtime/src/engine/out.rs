@@ -1,0 +1,80 @@
+//! Where a kernel writes.
+
+use super::layout::Layout;
+use super::memory::Buffer;
+use super::{Array, DType, Result, Site, require_shape};
+use crate::Element;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+/// Exclusive row-major memory that may be uninitialised. Only filling it yields an [`Array`], so
+/// generated code needs neither `unsafe` nor a pass that zeroes it.
+pub struct Out<'a> {
+    /// Not to be read unless `initialised`.
+    pub(super) target: Array<'a>,
+    pub(super) initialised: bool,
+}
+
+impl<'a> Out<'a> {
+    /// Memory from the pool.
+    pub fn temporary(dtype: DType, shape: &[i64], site: &Site) -> Result<Self> {
+        let bytes = require_shape(dtype, shape, site)? * dtype.width();
+        Ok(Self::owning(Buffer::pooled(bytes, site)?, dtype, shape.iter().map(|&n| n as usize)))
+    }
+
+    /// Memory that can be handed to the caller without a copy.
+    pub fn result(dtype: DType, shape: &[i64], site: &Site) -> Result<Self> {
+        let bytes = require_shape(dtype, shape, site)? * dtype.width();
+        let buffer = Buffer::for_vec(bytes, dtype.width(), site)?;
+        Ok(Self::owning(buffer, dtype, shape.iter().map(|&n| n as usize)))
+    }
+
+    /// A temporary of the same type and shape as `array`.
+    pub(crate) fn like(array: &Array<'_>, site: &Site) -> Result<Self> {
+        let buffer = Buffer::pooled(array.layout.len().saturating_mul(array.dtype.width()), site)?;
+        Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
+    }
+
+    /// Memory that holds the elements of `array`: its own if nothing else sees it, else a copy.
+    pub fn over(mut array: Array<'a>, site: &Site) -> Result<Self> {
+        if !(array.buffer.is_unique() && array.layout.is_row_major()) {
+            array = array.copied(site)?;
+        }
+        array.cache = None;
+        Ok(Self { target: array, initialised: true })
+    }
+
+    pub(crate) fn from_uninit<T: Element>(
+        memory: &'a mut [MaybeUninit<T>],
+        shape: &[usize],
+    ) -> Self {
+        let layout = Layout::row_major(shape.iter().copied());
+        assert_eq!(layout.len(), memory.len());
+        let data = NonNull::from(memory).cast();
+        // SAFETY: the layout covers exactly `memory`, and nothing reads it before it is filled.
+        let target = unsafe { Array::new(data, T::DTYPE, layout, Buffer::BORROWED) };
+        Self { target, initialised: false }
+    }
+
+    fn owning(buffer: Buffer, dtype: DType, sizes: impl Iterator<Item = usize>) -> Self {
+        // SAFETY: each caller sized the buffer for this shape, and nothing reads it unfilled.
+        let target = unsafe { Array::new(buffer.start(), dtype, Layout::row_major(sizes), buffer) };
+        Self { target, initialised: false }
+    }
+
+    /// The memory. Panics if it is not for `T`s.
+    #[inline]
+    pub(crate) fn as_uninit<T: Element>(&mut self) -> &mut [MaybeUninit<T>] {
+        assert_eq!(self.target.dtype, T::DTYPE);
+        let Array { data, layout, .. } = &self.target;
+        // SAFETY: the memory is exclusive and row-major. Kernels never write uninitialised values.
+        unsafe { std::slice::from_raw_parts_mut(data.cast().as_ptr(), layout.len()) }
+    }
+
+    /// # Safety
+    /// Every element must have been written, unless the memory was `initialised` already.
+    #[inline]
+    pub(crate) unsafe fn assume_filled(self) -> Array<'a> {
+        self.target
+    }
+}

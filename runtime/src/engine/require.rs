@@ -1,0 +1,93 @@
+//! The checks on sizes that the compiler could not settle.
+
+use super::size::OVERFLOW;
+use super::{DType, Error, ErrorKind, Result};
+use std::fmt::Write;
+
+/// An operation in a user's program, for error messages.
+#[derive(Debug)]
+pub struct Site {
+    /// The operation or function, as the user wrote it.
+    pub operation: &'static str,
+    /// The source file.
+    pub file: &'static str,
+    /// The line, from 1, or 0 outside a `graph!`.
+    pub line: u32,
+}
+
+impl Site {
+    /// A function of this library, called from Rust.
+    pub const fn library(operation: &'static str) -> Self {
+        Self { operation, file: "", line: 0 }
+    }
+}
+
+/// How two sizes must compare.
+#[derive(Clone, Copy, Debug)]
+pub enum Relation {
+    /// `a == b`.
+    Equal,
+    /// `a <= b`.
+    AtMost,
+}
+
+/// Fails unless `a` and `b` are so related. The message has each of `shown` between two `words`.
+#[inline]
+pub fn require(
+    (a, relation, b): (i64, Relation, i64),
+    kind: ErrorKind,
+    words: &[&str],
+    shown: &[i64],
+    site: &Site,
+) -> Result<()> {
+    let holds = match relation {
+        Relation::Equal => a == b,
+        Relation::AtMost => a <= b,
+    };
+    if holds && a != OVERFLOW { Ok(()) } else { Err(unmet(kind, words, shown, site)) }
+}
+
+#[cold]
+fn unmet(kind: ErrorKind, words: &[&str], shown: &[i64], site: &Site) -> Error {
+    let mut message = String::new();
+    for (i, word) in words.iter().enumerate() {
+        message += word;
+        message.extend(shown.get(i).map(|&size| show(size)));
+    }
+    Error::at(site, kind, message)
+}
+
+fn show(size: i64) -> String {
+    if size == OVERFLOW { "(overflow)".into() } else { size.to_string() }
+}
+
+/// Fails unless a tensor of this shape could exist. Returns its number of elements.
+#[inline]
+pub fn require_shape(dtype: DType, shape: &[i64], site: &Site) -> Result<usize> {
+    // Empty axes count as 1, so that strides cannot overflow either.
+    let bytes = shape.iter().try_fold(dtype.width() as isize, |bytes, &size| {
+        bytes.checked_mul(isize::try_from(size).ok().filter(|&size| size >= 0)?.max(1))
+    });
+    match bytes {
+        Some(_) => Ok(shape.iter().map(|&size| size as usize).product()),
+        None => Err(impossible(dtype, shape, site)),
+    }
+}
+
+#[cold]
+fn impossible(dtype: DType, shape: &[i64], site: &Site) -> Error {
+    let mut message = format!("would make {}, ", type_name(dtype, shape));
+    match shape.iter().position(|&size| size < 0 && size != OVERFLOW) {
+        Some(axis) => {
+            let _ = write!(message, "but axis {axis} cannot be negative");
+            Error::at(site, ErrorKind::Shape, message)
+        }
+        None => Error::at(site, ErrorKind::Memory, message + "which is too large to address"),
+    }
+}
+
+/// As a user would write it: `f32[2, 3]`.
+pub(crate) fn type_name(dtype: DType, shape: &[i64]) -> String {
+    let sizes: Vec<_> = shape.iter().map(|&size| show(size)).collect();
+    format!("{}[{}]", dtype.name(), sizes.join(", "))
+}
