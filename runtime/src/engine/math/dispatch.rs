@@ -1,12 +1,12 @@
 //! Choosing vector instructions at run time.
 
-use fearless_simd::Level;
+use fearless_simd::{Level, Simd};
 
 /// What the instructions in use can do. It is a constant wherever [`vectorized`] inlines its
 /// closure, so branching on it costs nothing, and kernels need not be generic.
 #[derive(Clone, Copy, Debug)]
 pub struct Math {
-    /// Whether a multiply-add is one instruction.
+    /// Whether a multiply-add is one instruction. Where it is, so is rounding to an integer.
     pub(crate) fused: bool,
     /// The bytes in a vector register.
     pub(crate) vector_bytes: usize,
@@ -20,7 +20,48 @@ impl Math {
 /// The best instructions that this CPU has.
 #[inline]
 pub(crate) fn level() -> Level {
+    #[cfg(test)]
+    if let Some(level) = FORCED_LEVEL.get() {
+        return level;
+    }
     Level::new()
+}
+
+#[cfg(test)]
+thread_local! {
+    static FORCED_LEVEL: std::cell::Cell<Option<Level>> = const { std::cell::Cell::new(None) };
+}
+
+/// Runs `test` once for each level that this CPU has. Only the calling thread is affected.
+#[cfg(test)]
+pub(crate) fn for_each_level(mut test: impl FnMut()) {
+    let best = Level::new();
+    let mut levels = vec![Level::baseline(), best];
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    levels.extend(best.as_avx2().map(Level::Avx2));
+    levels.dedup_by_key(|level| std::mem::discriminant(level));
+    for level in levels {
+        FORCED_LEVEL.set(Some(level));
+        test();
+    }
+    FORCED_LEVEL.set(None);
+}
+
+/// The token for the instructions that every CPU of the target has.
+#[inline(always)]
+pub(crate) fn baseline() -> impl Simd {
+    #[cfg(target_arch = "x86_64")]
+    return Level::baseline().as_sse2().expect("x86-64 includes SSE2");
+    #[cfg(target_arch = "aarch64")]
+    return Level::baseline().as_neon().expect("AArch64 includes NEON");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    fearless_simd::Fallback::new()
+}
+
+/// Keeps the baseline's registers and stack frame out of the function that dispatches.
+#[inline(never)]
+pub(crate) fn outlined<R>(body: impl FnOnce() -> R) -> R {
+    body()
 }
 
 /// Evaluates `$body` with a `fearless_simd` token and a [`Math`], compiled once for each level
@@ -36,8 +77,8 @@ macro_rules! with_simd {
             fearless_simd::Level::Avx2(token) => {
                 $crate::engine::math::with_simd!(@wide token, 32, $simd, $math, $body)
             }
-            _ => fearless_simd::dispatch!(fearless_simd::Level::baseline(), token => {
-                let ($simd, $math) = (token, $crate::engine::Math::BASELINE);
+            _ => $crate::engine::math::outlined(#[inline(always)] || {
+                let ($simd, $math) = ($crate::engine::math::baseline(), $crate::engine::Math::BASELINE);
                 $body
             }),
         }

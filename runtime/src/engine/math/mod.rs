@@ -1,6 +1,28 @@
 //! The arithmetic of one element, written so that loops over it vectorise.
+//!
+//! The methods of [`Math`] are inlined into plain loops, so they hold no calls and no panics, and
+//! each `if` in them chooses between two values that are already computed.
+//!
+//! Errors are stated in units in the last place (ULP) of the true result. They hold for every
+//! argument, subnormals included, with and without fused multiply-adds.
 
+/// Marks each of a list of short functions `#[inline(always)]`.
+macro_rules! inlined {
+    ($($function:item)*) => { $(#[inline(always)] $function)* };
+}
+
+mod cast;
+mod coefficients;
 mod dispatch;
+mod exponential;
+mod float;
+mod logarithm;
+mod number;
+mod trigonometry;
 
+#[cfg(test)]
+pub(crate) use dispatch::for_each_level;
 pub use dispatch::{Math, vectorized};
-pub(crate) use dispatch::{level, with_simd};
+pub(crate) use dispatch::{baseline, level, outlined, with_simd};
+#[allow(unused_imports)]
+pub(crate) use {cast::Cast, float::Float, number::Number};

@@ -1,0 +1,152 @@
+"""Fits the polynomials of this folder, and prints their worst relative errors.
+
+Run `python coefficients.py && cargo fmt` to rewrite coefficients.rs. It needs mpmath and NumPy.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from mpmath import mp, mpf  # type: ignore[import-untyped]
+
+mp.dps = 90
+Function = Callable[[mpf], mpf]
+POINTS, ROUNDS = 100, 16
+
+
+def fit(f: Function, unit: Function, low: mpf, high: mpf, above: int, below: int = 0) -> list[mpf]:
+    """Coefficients of P, then of Q, that nearly minimise the largest |P / (1 + x Q) - f| / unit.
+
+    This is Lawson's method: least squares, with weight moving to where the error is greatest.
+    """
+    nodes = [(1 - mp.cospi((i + mpf(0.5)) / POINTS)) / 2 for i in range(POINTS)]
+    xs = [low + (high - low) * (node**2 if below else node) for node in nodes]
+    ys, units = [f(x) for x in xs], [unit(x) for x in xs]
+    columns = [[x**k for x in xs] for k in range(above)]
+    columns += [[-y * x ** (k + 1) for x, y in zip(xs, ys)] for k in range(below)]
+    weights, divisors = [mpf(1)] * POINTS, [mpf(1)] * POINTS
+    for step in range(ROUNDS):
+        scales = [w / (u * d) ** 2 for w, u, d in zip(weights, units, divisors)]
+        scaled = [[s * v for s, v in zip(scales, column)] for column in columns]
+        normal = [[mp.fdot(a, b) for b in columns] for a in scaled]
+        c = list(mp.lu_solve(normal, [mp.fdot(a, ys) for a in scaled]))
+        divisors = [mp.polyval([*c[above:][::-1], 1], x) for x in xs]
+        values = [mp.polyval(c[:above][::-1], x) / d for x, d in zip(xs, divisors)]
+        errors = [abs((v - y) / u) for v, y, u in zip(values, ys, units)]
+        if step > 2:
+            weights = [w * e / max(errors) for w, e in zip(weights, errors)]
+    print(f"{above + below} terms: {mp.nstr(max(errors), 2)}")
+    return c
+
+
+def leading(x: mpf, bits: int) -> mpf:
+    """`x` cut off that many bits after the point."""
+    return mp.floor(x * 2**bits) / 2**bits
+
+
+def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
+    """Each constant's meaning and value, for one float type."""
+    exp, expm1, log, power, erf, erfc, atan = (
+        (5, 5, 3, 3, 8, 5, 8) if single else (11, 11, 7, 7, 22, 11, 20)
+    )
+    r, square = mp.ln2 / 2 * 1.001, (3 - mp.sqrt(8)) ** 2
+    saturated, vanished = (mpf(4), mpf(10.1)) if single else (mpf(6), mpf(27.3))
+    ln2, two_thirds = leading(mp.ln2, 16 if single else 42), mpf(2) / 3
+
+    def log_series(z: mpf) -> mpf:
+        return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
+
+    def atan_ratio(z: mpf) -> mpf:
+        return mp.atan(mp.sqrt(z)) / mp.sqrt(z)
+
+    def erfcx(x: mpf) -> mpf:
+        return mp.erfc(x) * mp.exp(x * x)
+
+    def erf_series(x: mpf) -> mpf:
+        return mp.log(mp.erfc(x)) / x + 1
+
+    def expm1_series(x: mpf) -> mpf:
+        return (mp.expm1(x) - x) / x**2
+
+    # (1 / erfcx - 1) / x is fitted, so that erfc(0) is exactly 1.
+    ratio = fit(lambda x: (1 / erfcx(x) - 1) / x, lambda x: 1 / erfcx(x) / x, 0, vanished, erfc, erfc - 1)
+    above = [mpf(1), *ratio[erfc:]]
+    below = [mpf(1), *(p + q for p, q in zip(ratio[:erfc], [*above[1:], 0]))]
+    return {
+        "LN_2_HIGH": ("Enough of `ln 2` to multiply any exponent exactly", ln2),
+        "LN_2_LOW": ("The rest of `ln 2`", mp.ln2 - ln2),
+        "TWO_THIRDS_LOW": (
+            "What rounding takes from 2/3",
+            two_thirds - float(np.float32(2 / 3) if single else 2 / 3),
+        ),
+        "ERF_SATURATED": ("Where `erf` has rounded to 1", saturated),
+        "EXP": (
+            "`exp(r)`, for `|r| <= ln 2 / 2`",
+            [mpf(1), *fit(lambda x: mp.expm1(x) / x, lambda x: mp.exp(x) / x, -r, r, exp)],
+        ),
+        "EXPM1": (
+            "`(exp(r) - 1 - r) / r²`, likewise",
+            fit(expm1_series, lambda x: mp.expm1(x) / x**2, -r, r, expm1),
+        ),
+        "LOG": (
+            "`(2 atanh(s) - 2s) / s³` in `s²`, for `|s| <= 3 - √8`",
+            fit(log_series, lambda z: 2 / z, 0, square, log),
+        ),
+        "POW": (
+            "`(LOG - 2/3) / s²`, likewise",
+            fit(lambda z: (log_series(z) - two_thirds) / z, lambda z: 2 / z**2, 0, square, power),
+        ),
+        "ERF": (
+            "`ln(erfc(x)) / x + 1`, as closely as `erf` needs it",
+            fit(erf_series, lambda x: mp.erf(x) / mp.erfc(x) / x, 0, saturated, erf),
+        ),
+        "ERFC_ABOVE": ("The numerator of `erfc(x) exp(x²)`, from 0 until `erfc` underflows", above),
+        "ERFC_BELOW": ("Its denominator", below),
+        "ATAN": (
+            "`(atan(x) - x) / x³` in `x²`, for `|x| <= 1`",
+            fit(lambda z: (atan_ratio(z) - 1) / z, lambda z: atan_ratio(z) / z, 0, 1, atan),
+        ),
+    }
+
+
+def literal(value: mpf | list[mpf], single: bool = False) -> str:
+    """The shortest Rust spelling of the nearest floats."""
+    if isinstance(value, list):
+        return f"[{', '.join(literal(item, single) for item in value)}]"
+    return str(np.float32(float(value)) if single else float(value))
+
+
+def main() -> None:
+    """Writes coefficients.rs beside this file."""
+    declarations, impls = {}, ""
+    for name, single in [("f32", True), ("f64", False)]:
+        impls += f"\nimpl Coefficients for {name} {{\n"
+        for key, (meaning, value) in constants(single).items():
+            kind, borrow = ("&'static [Self]", "&") if isinstance(value, list) else ("Self", "")
+            declarations[key] = f"/// {meaning}.\nconst {key}: {kind};\n"
+            impls += f"const {key}: {kind} = {borrow}{literal(value, single)};\n"
+        impls += "}\n"
+
+    def sine(z: mpf) -> mpf:
+        return mp.sinpi(2 * mp.sqrt(z)) / mp.sqrt(z)
+
+    cuts = [*(leading(1 / (2 * mp.pi), 28 * k) for k in range(6)), 1 / (2 * mp.pi)]
+    Path(__file__).with_suffix(".rs").write_text(f"""\
+//! Written by `coefficients.py`. Polynomials list their constant term first.
+
+#![allow(clippy::approx_constant)]
+
+/// `1 / 2π` as five pieces of 28 bits, and the rest.
+pub const TURNS_PER_RADIAN: [f64; 6] = {literal([b - a for a, b in zip(cuts, cuts[1:])])};
+
+/// `sin(2πt) / t` in `t²`, for `|t| <= 1/4`, as closely as an `f32` needs it.
+pub const SIN_OF_TURNS: [f64; 5] = {literal(fit(sine, sine, 0, 1 / 16, 5))};
+
+/// The constants that depend on a float's precision.
+pub trait Coefficients: Sized + 'static {{
+{"".join(declarations.values())}}}
+{impls}""")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+//! The exponential, and the functions that are built on it.
+
+use super::Math;
+use super::float::{Float, exact_sum, select};
+use std::f64::consts::{LN_2, LOG2_E};
+
+/// `2^n` is applied as two factors, one of them `2^±HEADROOM`, since the results span more
+/// exponents than one float has: from the least subnormal up to infinity.
+const HEADROOM: u32 = 60;
+const SHRINK: f64 = 1.0 / (1u64 << HEADROOM) as f64;
+
+/// Beyond this, `exp(-x)` vanishes beside 1.
+const SATURATED: f64 = 40.0;
+
+/// The argument for which the other factor's bits are those of zero. Clamping to it gives very
+/// negative arguments an exact 0, without the slow arithmetic of subnormals.
+#[inline(always)]
+fn lowest<T: Float>() -> f64 {
+    -LN_2 * (T::BIAS + HEADROOM) as f64
+}
+
+/// An argument whose exponential has just overflowed.
+#[inline(always)]
+fn highest<T: Float>() -> f64 {
+    LN_2 * (T::BIAS + 2) as f64
+}
+
+/// `value * 2^n`, given `n` plus twice the bias in the place of an exponent.
+#[inline(always)]
+fn scale<T: Float>(value: T, exponent: T, shrinks: bool) -> T {
+    let headroom = select(shrinks, T::of(SHRINK), T::of(1.0 / SHRINK));
+    value * exponent.bit_sub(headroom) * headroom
+}
+
+impl Math {
+    /// The integer `n` nearest to `x / ln 2`, and a float whose stored exponent is `n + bias`.
+    #[inline(always)]
+    fn doublings<T: Float>(self, x: T, bias: u32) -> (T, T) {
+        let rounder = T::of(1.5 * T::WHOLE + bias as f64);
+        let rounded = self.mul_add(x, T::of(LOG2_E), rounder);
+        (rounded - rounder, rounded.bit_shl(T::FRACTION_BITS))
+    }
+
+    /// `x - n ln 2`.
+    #[inline(always)]
+    fn reduce<T: Float>(self, x: T, n: T) -> T {
+        self.mul_add(n, -T::LN_2_LOW, self.mul_add(n, -T::LN_2_HIGH, x))
+    }
+
+    /// `exp(r) - 1` for `|r| <= ln 2 / 2`.
+    #[inline(always)]
+    fn small_expm1<T: Float>(self, r: T) -> T {
+        self.mul_add(r * r, self.polynomial(r, T::EXPM1), r)
+    }
+
+    /// `exp(x) - 1` for `|x| <= SATURATED`, as if `x` were off by a rounding.
+    #[inline(always)]
+    fn moderate_expm1<T: Float>(self, x: T) -> T {
+        let (n, power) = self.doublings(x, T::BIAS);
+        let r = self.mul_add(n, T::of(-LN_2), x);
+        self.mul_add(self.small_expm1(r), power, power - T::ONE)
+    }
+
+    /// `e^x`, within 3 ULP.
+    #[inline(always)]
+    pub fn exp<T: Float>(self, x: T) -> T {
+        let x = x.at_least(lowest::<T>()).at_most(highest::<T>());
+        let (n, exponent) = self.doublings(x, 2 * T::BIAS);
+        scale(self.polynomial(self.reduce(x, n), T::EXP), exponent, x.has_sign_bit())
+    }
+
+    /// A shorter [`exp`](Self::exp) for an `x` that is at most 0, or NaN, as in a softmax.
+    #[inline(always)]
+    pub fn exp_nonpositive<T: Float>(self, x: T) -> T {
+        let x = x.at_least(lowest::<T>());
+        let (n, power) = self.doublings(x, T::BIAS + HEADROOM);
+        self.scaled_polynomial(self.reduce(x, n), T::EXP, T::of(SHRINK)) * power
+    }
+
+    /// `e^(high + low)` for a tiny `low`, with little error besides the last rounding.
+    #[inline(always)]
+    pub(super) fn precise_exp<T: Float>(self, high: T, low: T) -> T {
+        let x = high.at_least(lowest::<T>()).at_most(highest::<T>());
+        let (n, exponent) = self.doublings(x, 2 * T::BIAS);
+        let low = self.mul_add(n, -T::LN_2_LOW, select(x == high, low, T::ZERO));
+        let (r, r_low) = exact_sum(self.mul_add(n, -T::LN_2_HIGH, x), low);
+        let (head, head_low) = exact_sum(T::ONE, r);
+        let errors = self.mul_add(r_low, head, head_low);
+        let tail = self.mul_add(r * r, self.polynomial(r, T::EXPM1), errors);
+        scale(head + tail, exponent, x.has_sign_bit())
+    }
+
+    /// `e^x - 1`, within 2.5 ULP.
+    #[inline(always)]
+    pub fn expm1<T: Float>(self, x: T) -> T {
+        let clamped = x.at_least(-SATURATED).at_most(highest::<T>());
+        // A quarter of the result is computed, since `2^n` overflows before the result does.
+        let (n, quarter) = self.doublings(clamped, T::BIAS - 2);
+        let small = self.small_expm1(self.reduce(clamped, n));
+        let result = self.mul_add(small, quarter, quarter - T::of(0.25)) * T::of(4.0);
+        select(self.abs(x) < T::of(SHRINK), x, result)
+    }
+
+    /// The hyperbolic tangent, within 3.5 ULP.
+    #[inline(always)]
+    pub fn tanh<T: Float>(self, x: T) -> T {
+        let grown = self.moderate_expm1(self.abs(x + x).at_most(SATURATED));
+        (grown / (grown + T::of(2.0))).with_sign_of(x)
+    }
+
+    /// `1 / (1 + e^-x)`, within 4 ULP.
+    #[inline(always)]
+    pub fn sigmoid<T: Float>(self, x: T) -> T {
+        let decayed = self.exp_nonpositive(-self.abs(x));
+        select(x.has_sign_bit(), decayed, T::ONE) / (T::ONE + decayed)
+    }
+
+    /// The error function, within 3 ULP.
+    #[inline(always)]
+    pub fn erf<T: Float>(self, x: T) -> T {
+        let size = self.abs(x).at_most(T::ERF_SATURATED.into());
+        let log_erfc = self.mul_add(size, self.polynomial(size, T::ERF), -size);
+        self.moderate_expm1(log_erfc).with_sign_of(x)
+    }
+
+    /// `1 - erf(x)`, within 7 ULP however small it is.
+    #[inline(always)]
+    pub fn erfc<T: Float>(self, x: T) -> T {
+        let size = self.abs(x).at_most((-lowest::<T>()).sqrt());
+        let (square, square_low) = self.exact_product(size, -size);
+        let (n, power) = self.doublings(square, T::BIAS + HEADROOM);
+        let r = self.reduce(square, n) + square_low;
+        let gaussian = self.scaled_polynomial(r, T::EXP, T::of(SHRINK));
+        let ratio = self.polynomial(size, T::ERFC_ABOVE) / self.polynomial(size, T::ERFC_BELOW);
+        let tail = gaussian * ratio * power;
+        select(x.has_sign_bit(), T::of(2.0) - tail, tail)
+    }
+}

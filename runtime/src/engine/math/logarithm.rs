@@ -1,0 +1,94 @@
+//! The logarithm, and powers of floats.
+
+use super::Math;
+use super::float::{Float, exact_sum, select};
+use std::f64::consts::FRAC_1_SQRT_2;
+
+/// `(n, f)` such that a positive finite `x` is `2^n (1 + f)`, with `1 + f` between `√½` and `√2`.
+#[inline(always)]
+fn split<T: Float>(x: T) -> (T, T) {
+    let (whole, least) = (T::of(T::WHOLE), T::of(FRAC_1_SQRT_2));
+    let subnormal = x < T::of_bits(1 << T::FRACTION_BITS);
+    let normal = x * select(subnormal, whole, T::ONE);
+    let bias = T::WHOLE + T::BIAS as f64;
+    let bias = select(subnormal, T::of(bias + T::FRACTION_BITS as f64), T::of(bias));
+
+    let shifted = normal.bit_add(T::ONE.bit_sub(least));
+    let fraction = shifted.bit_and(T::of_bits((1 << T::FRACTION_BITS) - 1));
+    (shifted.bit_shr(T::FRACTION_BITS).bit_add(whole) - bias, fraction.bit_add(least) - T::ONE)
+}
+
+/// `log` where `x` is positive and finite, and elsewhere what the logarithm of `x` is there.
+#[inline(always)]
+fn with_limits<T: Float>(x: T, log: T) -> T {
+    let log = select(x < T::of(f64::INFINITY), log, x);
+    select(x > T::ZERO, log, select(x == T::ZERO, T::of(f64::NEG_INFINITY), T::of(f64::NAN)))
+}
+
+impl Math {
+    /// `ln x + correction`, for a correction that is at most a rounding error.
+    #[inline(always)]
+    fn corrected_log<T: Float>(self, x: T, correction: T) -> T {
+        // ln(1 + f) is 2 atanh(s), whose first term 2s is f - s f.
+        let (n, f) = split(x);
+        let s = f / (f + T::of(2.0));
+        let square = s * s;
+        let shortfall = self.mul_add(square, self.polynomial(square, T::LOG), -f);
+        let tail = self.mul_add(s, shortfall, self.mul_add(n, T::LN_2_LOW, correction));
+        with_limits(x, self.mul_add(n, T::LN_2_HIGH, f + tail))
+    }
+
+    /// The natural logarithm, within 2 ULP.
+    #[inline(always)]
+    pub fn log<T: Float>(self, x: T) -> T {
+        self.corrected_log(x, -T::ZERO)
+    }
+
+    /// `ln(1 + x)`, within 2 ULP.
+    #[inline(always)]
+    pub fn log1p<T: Float>(self, x: T) -> T {
+        let sum = T::ONE + x;
+        self.corrected_log(sum, (x - (sum - T::ONE)) / sum).with_sign_of(x)
+    }
+
+    /// `ln x` as a sum of two floats, since a power magnifies its error by up to the largest
+    /// exponent.
+    #[inline(always)]
+    fn precise_log<T: Float>(self, x: T) -> (T, T) {
+        // ln(1 + f) = 2s + s³ (2/3 + s² P(s²)), where s = f / (2 + f).
+        let (n, f) = split(x);
+        let inverse = T::ONE / (f + T::of(2.0));
+        let s = f * inverse;
+        let (sf, sf_low) = self.exact_product(s, f);
+        let s_low = (f - (s + s) - sf - sf_low) * inverse;
+
+        let (square, square_low) = self.exact_product(s, s);
+        let (cube, cube_low) = self.exact_product(square, s);
+        let cube_low = self.mul_add(square_low, s, cube_low);
+        let series = self.mul_add(square, self.polynomial(square, T::POW), T::TWO_THIRDS_LOW);
+        let (factor, factor_low) = exact_sum(T::of(2.0 / 3.0), series);
+        let (tail, low) = self.exact_product(cube, factor);
+        let low = self.mul_add(cube_low, factor, self.mul_add(cube, factor_low, low));
+        let slope = self.polynomial(square, &[T::of(2.0); 3]);
+        let low = self.mul_add(s_low, slope, low);
+
+        let (head, head_low) = exact_sum(n * T::LN_2_HIGH, s + s);
+        let (high, high_low) = exact_sum(head, tail);
+        (with_limits(x, high), self.mul_add(n, T::LN_2_LOW, low + head_low + high_low))
+    }
+
+    #[inline(always)]
+    pub(super) fn float_pow<T: Float>(self, x: T, y: T) -> T {
+        let (size, infinity) = (self.abs(x), T::of(f64::INFINITY));
+        let (log, log_low) = self.precise_log(size);
+        let (high, low) = self.exact_product(log, y);
+        let power = self.precise_exp(high, self.mul_add(log_low, y, low));
+
+        let half = y * T::of(0.5);
+        let (whole, even) = (self.round(y) == y, self.round(half) == half);
+        let power = select(whole & !even, power.with_sign_of(x), power);
+        let power = select(!whole & (x < T::ZERO) & (size < infinity), T::of(f64::NAN), power);
+        let one = (y == T::ZERO) | (x == T::ONE) | ((size == T::ONE) & (self.abs(y) == infinity));
+        select(one, T::ONE, power)
+    }
+}

@@ -1,0 +1,194 @@
+//! The operations that floats and integers share. Integers wrap, and never trap.
+
+use super::Math;
+use super::float::{Float, select};
+use crate::Element;
+
+/// An element type with arithmetic: `f32`, `f64` or an integer.
+pub trait Number: Element {
+    const ZERO: Self;
+    const ONE: Self;
+
+    fn plus(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+    fn magnitude(self) -> Self;
+    fn times_plus(self, b: Self, c: Self, m: Math) -> Self;
+    fn quotient(self, other: Self, m: Math) -> Self;
+    fn floor_quotient(self, other: Self, m: Math) -> Self;
+    fn remainder(self, other: Self, m: Math) -> Self;
+    fn power(self, other: Self, m: Math) -> Self;
+}
+
+macro_rules! floats {
+    ($($ty:ident $remainder:ident),*) => {$(
+        impl Number for $ty {
+            const ZERO: Self = 0.0;
+            const ONE: Self = 1.0;
+
+            inlined! {
+                fn plus(self, other: Self) -> Self { self + other }
+                fn minus(self, other: Self) -> Self { self - other }
+                fn times(self, other: Self) -> Self { self * other }
+                fn magnitude(self) -> Self { self.abs() }
+                fn times_plus(self, b: Self, c: Self, m: Math) -> Self {
+                    if m.fused { self.mul_add(b, c) } else { self * b + c }
+                }
+                fn quotient(self, other: Self, _: Math) -> Self { self / other }
+                fn floor_quotient(self, other: Self, m: Math) -> Self { m.floor(self / other) }
+                fn remainder(self, other: Self, m: Math) -> Self { $remainder(m, self, other) }
+                fn power(self, other: Self, m: Math) -> Self { m.float_pow(self, other) }
+            }
+        }
+    )*};
+}
+floats!(f32 remainder_f32, f64 remainder_f64);
+
+/// Long division, 28 bits of the quotient at a time, which keeps every step exact in an `f64`.
+#[inline(always)]
+fn remainder_f32(m: Math, a: f32, b: f32) -> f32 {
+    const DIGIT: f64 = (1 << 28) as f64;
+    let (mut rest, divisor) = (f64::from(a.abs()), f64::from(b.abs()));
+    let inverse = 1.0 / divisor;
+    // Adding this rounds to a multiple of 2^252; no quotient of two `f32`s reaches 2^280.
+    let mut rounder = 1.5 * f64::WHOLE * f64::from_bits((1023 + 252) << 52);
+    for _ in 0..10 {
+        let digit = m.mul_add(rest, inverse, rounder) - rounder;
+        rest = m.mul_add(digit, -divisor, rest);
+        rounder /= DIGIT;
+    }
+    let rest = rest + select(rest < 0.0, divisor, 0.0);
+    select(a.abs() < b.abs(), a, (rest as f32).copysign(a))
+}
+
+#[inline(always)]
+fn remainder_f64(_: Math, a: f64, b: f64) -> f64 {
+    a % b
+}
+
+macro_rules! integers {
+    ($($ty:ident in $float:ident),*) => {$(
+        impl Number for $ty {
+            const ZERO: Self = 0;
+            const ONE: Self = 1;
+
+            inlined! {
+                fn plus(self, other: Self) -> Self { self.wrapping_add(other) }
+                fn minus(self, other: Self) -> Self { self.wrapping_sub(other) }
+                fn times(self, other: Self) -> Self { self.wrapping_mul(other) }
+                fn magnitude(self) -> Self { select(self < Self::ZERO, self.wrapping_neg(), self) }
+                fn times_plus(self, b: Self, c: Self, _: Math) -> Self { self.times(b).plus(c) }
+
+                fn quotient(self, other: Self, m: Math) -> Self {
+                    if Self::BITS == 64 {
+                        return self.wrapping_div(select(other == 0, 1, other));
+                    }
+                    // Vectors divide only floats. This one is too wide to round up to an integer.
+                    let ratio = self as $float / other as $float;
+                    let whole = m.floor(ratio.abs()).copysign(ratio);
+                    (whole + 1.5 * $float::WHOLE as $float).to_bits() as Self
+                }
+
+                fn floor_quotient(self, other: Self, m: Math) -> Self {
+                    let rounded_up = opposes(self.remainder(other, m), other);
+                    self.quotient(other, m).minus(Self::from(rounded_up))
+                }
+
+                fn remainder(self, other: Self, m: Math) -> Self {
+                    self.minus(self.quotient(other, m).times(other))
+                }
+
+                fn power(self, other: Self, _: Math) -> Self {
+                    let (mut result, mut square, mut bits) = (Self::ONE, self, other);
+                    for _ in 0..Self::BITS {
+                        // Vectors multiply 64 bits too slowly to make up for a fixed count.
+                        if Self::BITS == 64 && bits == 0 {
+                            break;
+                        }
+                        result = result.times(select(bits & 1 == 1, square, 1));
+                        (square, bits) = (square.times(square), bits >> 1);
+                    }
+                    result
+                }
+            }
+        }
+    )*};
+}
+integers!(i8 in f32, i16 in f32, i32 in f64, i64 in f64, u8 in f32, u16 in f32, u32 in f64, u64 in f64);
+
+/// Whether a remainder is nonzero and differs in sign from its divisor.
+#[inline(always)]
+fn opposes<T: Number>(remainder: T, divisor: T) -> bool {
+    (remainder != T::ZERO) & ((remainder < T::ZERO) != (divisor < T::ZERO))
+}
+
+impl Math {
+    /// `a * b + c`, rounded once where that is the faster way.
+    #[inline(always)]
+    pub fn mul_add<T: Number>(self, a: T, b: T, c: T) -> T {
+        a.times_plus(b, c, self)
+    }
+
+    /// Whether `x` is NaN, which only a float can be.
+    #[inline(always)]
+    #[allow(clippy::eq_op)]
+    pub fn is_nan<T: Element>(self, x: T) -> bool {
+        x != x
+    }
+
+    /// The absolute value. The least signed integer is its own.
+    #[inline(always)]
+    pub fn abs<T: Number>(self, x: T) -> T {
+        x.magnitude()
+    }
+
+    /// 1 or -1, or `x` itself if it is zero or NaN.
+    #[inline(always)]
+    pub fn sign<T: Number>(self, x: T) -> T {
+        select(x > T::ZERO, T::ONE, select(x < T::ZERO, T::ZERO.minus(T::ONE), x))
+    }
+
+    /// The lesser value, or NaN if either is. A constant is cheaper as `b`.
+    #[inline(always)]
+    pub fn minimum<T: Element>(self, a: T, b: T) -> T {
+        select(self.is_nan(b), b, select(b < a, b, a))
+    }
+
+    /// The greater value, or NaN if either is. A constant is cheaper as `b`.
+    #[inline(always)]
+    pub fn maximum<T: Element>(self, a: T, b: T) -> T {
+        select(self.is_nan(b), b, select(b > a, b, a))
+    }
+
+    /// `a / b`. An integer divided by zero gives an arbitrary value.
+    #[inline(always)]
+    pub fn div<T: Number>(self, a: T, b: T) -> T {
+        a.quotient(b, self)
+    }
+
+    /// `a % b`, which is exact and has the sign of `a`.
+    #[inline(always)]
+    pub fn rem<T: Number>(self, a: T, b: T) -> T {
+        a.remainder(b, self)
+    }
+
+    /// `a / b`, rounded down to an integer.
+    #[inline(always)]
+    pub fn floor_div<T: Number>(self, a: T, b: T) -> T {
+        a.floor_quotient(b, self)
+    }
+
+    /// The remainder that has the sign of `b`.
+    #[inline(always)]
+    pub fn floor_mod<T: Number>(self, a: T, b: T) -> T {
+        let remainder = a.remainder(b, self);
+        select(opposes(remainder, b), remainder.plus(b), remainder)
+    }
+
+    /// `a` to the power `b`. Floats have C's special cases and are within 1.5 ULP. An integer to a
+    /// negative power gives an arbitrary value.
+    #[inline(always)]
+    pub fn pow<T: Number>(self, a: T, b: T) -> T {
+        a.power(b, self)
+    }
+}

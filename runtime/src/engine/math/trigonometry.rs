@@ -1,0 +1,79 @@
+//! Sine, cosine and tangent, and the angle of a point.
+
+use super::Math;
+use super::coefficients::{SIN_OF_TURNS, TURNS_PER_RADIAN};
+use super::float::{Float, select};
+use std::f64::consts::{FRAC_PI_2, PI};
+
+/// Whether `T` is `f32`, whose angles an `f64` can reduce exactly. An `f64` needs over a thousand
+/// bits of π, and is left to the standard library.
+const fn is_single<T>() -> bool {
+    size_of::<T>() == 4
+}
+
+impl Math {
+    /// An `f32` angle in turns, less the nearest whole number of them.
+    #[inline(always)]
+    fn turns(self, radians: f64) -> f64 {
+        // Each piece is short enough for an exact product, whose whole turns can then be dropped.
+        let [pieces @ .., rest] = TURNS_PER_RADIAN;
+        let mut turns = -0.0;
+        for piece in pieces {
+            turns = self.mul_add(radians, piece, turns);
+            turns -= self.round(turns);
+        }
+        self.mul_add(radians, rest, turns)
+    }
+
+    /// The sine and cosine of an `f32`, to a few more bits than it has.
+    #[inline(always)]
+    fn sin_cos(self, radians: f64) -> (f64, f64) {
+        let turns = self.turns(radians.abs());
+        let (size, sign) = (turns.abs(), turns.bit_xor(radians).bit_and(-0.0));
+        let folded = select(0.5 - size < size, 0.5 - size, size);
+        (self.sin_of_turns(folded).bit_xor(sign), self.sin_of_turns(0.25 - size))
+    }
+
+    /// The sine of at most a quarter turn.
+    #[inline(always)]
+    fn sin_of_turns(self, turns: f64) -> f64 {
+        turns * self.polynomial(turns * turns, &SIN_OF_TURNS)
+    }
+
+    /// The sine, within 2 ULP.
+    #[inline(always)]
+    pub fn sin<T: Float>(self, x: T) -> T {
+        T::of(if const { is_single::<T>() } { self.sin_cos(x.into()).0 } else { x.into().sin() })
+    }
+
+    /// The cosine, within 2 ULP.
+    #[inline(always)]
+    pub fn cos<T: Float>(self, x: T) -> T {
+        T::of(if const { is_single::<T>() } { self.sin_cos(x.into()).1 } else { x.into().cos() })
+    }
+
+    /// The tangent, within 2 ULP.
+    #[inline(always)]
+    pub fn tan<T: Float>(self, x: T) -> T {
+        if const { is_single::<T>() } {
+            let (sin, cos) = self.sin_cos(x.into());
+            T::of(sin / cos)
+        } else {
+            T::of(x.into().tan())
+        }
+    }
+
+    /// The angle of the point `(x, y)`, from -π to π, within 3 ULP.
+    #[inline(always)]
+    pub fn atan2<T: Float>(self, y: T, x: T) -> T {
+        let (rise, run) = (self.abs(y), self.abs(x));
+        let steep = rise > run;
+        let slope = select(steep, run, rise) / select(steep, rise, run);
+        // Two zeros or two infinities have no quotient, but do have an angle.
+        let slope = select(rise == run, select(run == T::ZERO, T::ZERO, T::ONE), slope);
+        let square = slope * slope;
+        let angle = self.mul_add(slope * square, self.polynomial(square, T::ATAN), slope);
+        let angle = select(steep, T::of(FRAC_PI_2) - angle, angle);
+        select(x.has_sign_bit(), T::of(PI) - angle, angle).with_sign_of(y)
+    }
+}
