@@ -1,1 +1,36 @@
 //! Kernels that index by data, or whose sizes depend on it.
+//!
+//! Ids are `i64`s that have passed [`require_ids`]. Given one that has not, a kernel stays within
+//! its arrays and does not panic, but its result is unspecified.
+
+mod decode;
+mod gather;
+mod ids;
+mod order;
+mod philox;
+mod positions;
+mod random;
+mod scatter;
+mod scratch;
+mod sort;
+mod suppress;
+mod tasks;
+mod top;
+mod unique;
+mod walk;
+mod word;
+
+#[cfg(test)]
+mod tests;
+
+pub use decode::decode_raw;
+pub use gather::{gather, gather_along};
+pub use ids::require_ids;
+pub use positions::{partition_ids, repeat_ids, true_ids};
+pub use rand::Rng;
+pub use random::{Generator, permutation, random_gamma, random_normal, random_uniform};
+pub use scatter::{scatter, scatter_add, scatter_add_along};
+pub use sort::{argsort, sort};
+pub use suppress::non_max_suppression;
+pub use top::top_ids;
+pub use unique::unique;

@@ -1,0 +1,230 @@
+//! Sorting. Every type is sorted as 64-bit keys, with its index packed below a key for `argsort`.
+
+use super::order::Order;
+use super::scratch::Scratch;
+use super::tasks::try_for_rows;
+use super::word::{Word, uninit_words, with_word, words};
+use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops};
+use std::mem::MaybeUninit;
+
+/// Below this, comparing costs less than counting digits.
+const RADIX_FROM: usize = 192;
+/// Picoseconds to sort one element, roughly.
+const COST: usize = 10_000;
+
+/// `x` sorted along `axis`. NaN is greatest.
+pub fn sort<'o>(
+    x: &Array<'_>,
+    axis: usize,
+    descending: bool,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    assert_eq!((x.dtype, x.shape()), (out.target.dtype, out.target.shape()));
+    along(x, axis, out, site, &|lanes, mut out| {
+        with_word!(x.dtype, W => sort_lanes::<W>(lanes, descending, uninit_words(&mut out), site))?;
+        // SAFETY: each lane was filled with the elements of that lane of `x`.
+        Ok(unsafe { out.assume_filled() })
+    })
+}
+
+/// The ids that sort `x` along `axis`. Equal elements keep their order, also when descending.
+pub fn argsort<'o>(
+    x: &Array<'_>,
+    axis: usize,
+    descending: bool,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    assert_eq!(x.shape(), out.target.shape());
+    along(x, axis, out, site, &|lanes, out| first_ids(lanes, descending, out, site))
+}
+
+/// Fills each lane of `out` with the first ids that sort that lane of the row-major `lanes`.
+pub(super) fn first_ids<'o>(
+    lanes: &Array<'_>,
+    descending: bool,
+    mut out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    let (len, kept) = (lane_len(lanes), lane_len(&out.target));
+    assert!(kept <= len);
+    try_for_rows(out.as_uninit::<i64>(), kept, len.saturating_mul(COST), |first, out| {
+        let mut sorter = Sorter::new(len, site)?;
+        for (lane, out) in (first..).zip(out.chunks_exact_mut(kept)) {
+            with_word!(lanes.dtype, W => {
+                let lane = &words::<W>(lanes)[lane * len..][..len];
+                sorter.rank(lane, Order::new(lanes.dtype, descending), out);
+            });
+        }
+        Ok(())
+    })?;
+    // SAFETY: `rank` filled each lane.
+    Ok(unsafe { out.assume_filled() })
+}
+
+pub(super) fn lane_len(array: &Array<'_>) -> usize {
+    *array.shape().last().expect("an axis to sort along")
+}
+
+/// Fills an `Out` from row-major lanes along the last axis.
+type LaneKernel<'k> = dyn for<'o> Fn(&Array<'_>, Out<'o>) -> Result<Array<'o>> + 'k;
+
+/// Runs `kernel` along any axis, by swapping that with the last.
+fn along<'o>(
+    x: &Array<'_>,
+    axis: usize,
+    out: Out<'o>,
+    site: &Site,
+    kernel: &LaneKernel<'_>,
+) -> Result<Array<'o>> {
+    let rank = x.shape().len();
+    if axis == rank - 1 {
+        return kernel(&x.row_major(site)?, out);
+    }
+    let mut axes: [Axis; MAX_RANK] = std::array::from_fn(Axis::Whole);
+    axes[..rank].swap(axis, rank - 1);
+    let lanes = x.view(&[], &axes[..rank]);
+    let shape = axes.map(|axis| {
+        if let Axis::Whole(i) = axis
+            && i < rank
+        {
+            x.extent(i)
+        } else {
+            1
+        }
+    });
+    let swapped = Out::temporary(out.target.dtype, &shape[..rank], site)?;
+    let sorted = kernel(&lanes.row_major(site)?, swapped)?;
+    Ok(loops::copy(&sorted.view(&[], &axes[..rank]), out))
+}
+
+fn sort_lanes<W: Word>(
+    lanes: &Array<'_>,
+    descending: bool,
+    out: &mut [MaybeUninit<W>],
+    site: &Site,
+) -> Result<()> {
+    let (len, order) = (lane_len(lanes), Order::<W>::new(lanes.dtype, descending));
+    try_for_rows(out, len, len.saturating_mul(COST), |first, out| {
+        let Sorter { mut keys, mut spare } = Sorter::new(len, site)?;
+        let lanes = words::<W>(lanes)[first * len..].chunks_exact(len);
+        for (out, lane) in out.chunks_exact_mut(len).zip(lanes) {
+            keys.iter_mut().zip(lane).for_each(|(key, &bits)| *key = order.encode(bits).into());
+            sort_keys(&mut keys, &mut spare, 0);
+            for (out, &key) in out.iter_mut().zip(keys.iter()) {
+                out.write(order.decode(W::truncate(key)));
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The memory for sorting lanes of one length.
+struct Sorter {
+    keys: Scratch<u64>,
+    spare: Scratch<u64>,
+}
+
+impl Sorter {
+    fn new(len: usize, site: &Site) -> Result<Self> {
+        Ok(Self { keys: Scratch::filled(0, len, site)?, spare: Scratch::filled(0, len, site)? })
+    }
+
+    /// Fills `out` with the first ids that sort `lane`.
+    fn rank<W: Word>(&mut self, lane: &[W], order: Order<W>, out: &mut [MaybeUninit<i64>]) {
+        let keys = &mut *self.keys;
+        keys.iter_mut().zip(lane).for_each(|(key, &bits)| *key = order.key(bits).into());
+        let id_bits = bit_len(lane.len() as u64 - 1);
+        let id_of = |packed: u64| packed & ((1 << id_bits) - 1);
+        // Wide keys give up their lowest bits to the id, and the ties that makes are settled later.
+        let (mut least, mut dropped) = (0, 0);
+        if 8 * size_of::<W>() as u32 + id_bits > 64 {
+            let greatest;
+            (least, greatest) = extremes(keys);
+            dropped = (bit_len(greatest - least) + id_bits).saturating_sub(64);
+        }
+        for (id, key) in keys.iter_mut().enumerate() {
+            *key = (*key - least) >> dropped << id_bits | id as u64;
+        }
+        sort_keys(keys, &mut self.spare, id_bits);
+        if dropped > 0 {
+            let full_key = |packed: &u64| (order.key(lane[id_of(*packed) as usize]), *packed);
+            for tied in keys.chunk_by_mut(|a, b| (a ^ b) >> id_bits == 0) {
+                settle(tied, &|a, b| full_key(a).cmp(&full_key(b)));
+            }
+        }
+        for (out, &packed) in out.iter_mut().zip(keys.iter()) {
+            out.write(id_of(packed) as i64);
+        }
+    }
+}
+
+/// Not generic, so that the library's sort is compiled once for it.
+#[inline]
+fn settle(tied: &mut [u64], compare: &dyn Fn(&u64, &u64) -> std::cmp::Ordering) {
+    if tied.len() > 1 {
+        tied.sort_unstable_by(compare);
+    }
+}
+
+fn bit_len(value: u64) -> u32 {
+    u64::BITS - value.leading_zeros()
+}
+
+fn extremes(keys: &[u64]) -> (u64, u64) {
+    keys.iter().fold((u64::MAX, 0), |(least, greatest), &key| (least.min(key), greatest.max(key)))
+}
+
+/// Sorts keys that are already in order of their lowest `sorted_bits`. Radix passes over the top
+/// bits that vary leave few ties, and only those are sorted further.
+fn sort_keys(keys: &mut [u64], spare: &mut [u64], sorted_bits: u32) {
+    if keys.len() < RADIX_FROM {
+        return keys.sort_unstable();
+    }
+    let (least, greatest) = extremes(keys);
+    let least = least >> sorted_bits << sorted_bits;
+    let top = bit_len(greatest - least);
+    if top <= sorted_bits {
+        return;
+    }
+    let spare = &mut spare[..keys.len()];
+    let digit_bits = if keys.len() < 4096 { 8 } else { MAX_DIGIT_BITS };
+    // A float's sign and exponent take up bits but separate few keys, hence the margin.
+    let wanted = (top - sorted_bits).min(bit_len(keys.len() as u64) + 10);
+    let passes = wanted.div_ceil(digit_bits);
+    let bottom = top.saturating_sub(passes * digit_bits).max(sorted_bits);
+    let digit_bits = (top - bottom).div_ceil(passes);
+    let (mut from, mut to) = (&mut *keys, &mut *spare);
+    for pass in 0..passes {
+        distribute(from, to, least, bottom + pass * digit_bits, digit_bits);
+        std::mem::swap(&mut from, &mut to);
+    }
+    if passes % 2 == 1 {
+        keys.copy_from_slice(spare);
+    }
+    if bottom > sorted_bits {
+        let ties = keys.chunk_by_mut(|a, b| (a - least) >> bottom == (b - least) >> bottom);
+        ties.filter(|tied| tied.len() > 1).for_each(|tied| sort_keys(tied, spare, sorted_bits));
+    }
+}
+
+const MAX_DIGIT_BITS: u32 = 11;
+
+/// A stable counting sort by one digit of `key - least`.
+fn distribute(from: &[u64], to: &mut [u64], least: u64, shift: u32, digit_bits: u32) {
+    let mut table = [MaybeUninit::uninit(); 1 << MAX_DIGIT_BITS];
+    let table = &mut table[..1 << digit_bits];
+    table.fill(MaybeUninit::new(0usize));
+    // SAFETY: it has just been filled.
+    let starts = unsafe { &mut *(std::ptr::from_mut(table) as *mut [usize]) };
+    let mask = starts.len() - 1;
+    let digit = |key: u64| ((key - least) >> shift) as usize & mask;
+    from.iter().for_each(|&key| starts[digit(key)] += 1);
+    super::positions::counts_to_starts(starts);
+    for &key in from {
+        let start = &mut starts[digit(key)];
+        to[*start] = key;
+        *start += 1;
+    }
+}

@@ -1,0 +1,168 @@
+use super::*;
+use crate::element::with_type;
+use crate::engine::{
+    Axis, DType, ErrorKind, decode_raw, gather, gather_along, partition_ids, require_ids,
+};
+use crate::engine::{scatter, scatter_add, scatter_add_along};
+use ndarray::Dimension;
+
+/// Shapes and ids for one gather, or for the scatter that is its transpose.
+struct Case {
+    base: Vec<usize>,
+    spread: Vec<usize>,
+    axis: usize,
+    ids: Sample<i64>,
+    along: bool,
+}
+
+impl Case {
+    fn any(rng: &mut Seeded, along: bool) -> Self {
+        let (rank, id_rank) =
+            (rng.random_range(1..4), if along { 1 } else { rng.random_range(0..3) });
+        let (mut base, axis) = (any_shape(rng, rank, 70), rng.random_range(0..rank));
+        base[axis] = base[axis].max(1);
+        let middle = any_shape(rng, id_rank, 6);
+        Self::new(rng, base, axis, &middle, along)
+    }
+
+    fn new(rng: &mut Seeded, base: Vec<usize>, axis: usize, middle: &[usize], along: bool) -> Self {
+        let spread = [&base[..axis], middle, &base[axis + 1..]].concat();
+        let shape = if along { &spread } else { middle };
+        let ids = Sample::new(rng, shape, |rng| rng.random_range(0..base[axis] as i64));
+        Self { base, spread, axis, ids, along }
+    }
+
+    /// For each position in `spread`, the row-major position in `base` that its id leads to.
+    fn sources(&self) -> Vec<usize> {
+        let (ids, end) = (self.ids.view(), self.axis + self.spread.len() + 1 - self.base.len());
+        let source = |index: IxDyn| {
+            let index = index.slice();
+            let id = [ids[if self.along { index } else { &index[self.axis..end] }] as usize];
+            let index = index[..self.axis].iter().chain(&id).chain(&index[end..]);
+            index.zip(&self.base).fold(0, |position, (i, size)| position * size + i)
+        };
+        ndarray::indices(&*self.spread).into_iter().map(source).collect()
+    }
+
+    fn check<T: Element>(
+        &self,
+        rng: &mut Seeded,
+        element: fn(&mut Seeded) -> T,
+        add: fn(T, T) -> T,
+    ) {
+        let (x, updates) =
+            (Sample::new(rng, &self.base, element), Sample::new(rng, &self.spread, element));
+        let (ids, sources, flat) = (self.ids.array(), self.sources(), x.to_vec());
+        let take = if self.along { gather_along } else { gather };
+        let taken = read::<T>(take(&x.array(), &ids, self.axis, out::<T>(&self.spread), SITE));
+        assert!(taken.into_iter().eq(sources.iter().map(|&source| flat[source])));
+
+        let (mut sums, mut lasts) = (flat.clone(), flat);
+        for (&source, update) in sources.iter().zip(updates.to_vec()) {
+            (sums[source], lasts[source]) = (add(sums[source], update), update);
+        }
+        let over = || Out::over(x.array(), SITE).unwrap();
+        let put = if self.along { scatter_add_along } else { scatter_add };
+        assert_eq!(read::<T>(put(&updates.array(), &ids, self.axis, over(), SITE)), sums);
+        if self.axis == 0 && !self.along {
+            assert_eq!(read::<T>(scatter(&updates.array(), &ids, over(), SITE)), lasts);
+        }
+    }
+}
+
+#[test]
+fn gathers_and_scatters_match_plain_loops() {
+    seeded(300, |rng| {
+        let along = rng.random_bool(0.3);
+        let case = Case::any(rng, along);
+        case.check::<f32>(rng, |rng| rng.random(), |a, b| a + b);
+        case.check::<i8>(rng, |rng| rng.random(), i8::wrapping_add);
+        match rng.random_range(0..3) {
+            0 => case.check::<f64>(rng, |rng| rng.random(), |a, b| a + b),
+            1 => case.check::<u16>(rng, |rng| rng.random(), u16::wrapping_add),
+            _ => case.check::<i64>(rng, |rng| rng.random(), i64::wrapping_add),
+        }
+    });
+}
+
+#[test]
+fn large_gathers_and_scatters_are_split_without_changing_a_bit() {
+    let cases: [(&[usize], _, _, _); 5] = [
+        (&[2001, 67], 0, 17_000, false),
+        (&[3, 300], 1, 45_000, false),
+        (&[900, 7, 9], 1, 11, false),
+        (&[50, 300], 0, 300, true),
+        (&[300, 50], 1, 200, true),
+    ];
+    let rng = &mut Seeded::seed_from_u64(0);
+    for (base, axis, count, along) in cases {
+        let case = Case::new(rng, base.to_vec(), axis, &[count], along);
+        case.check::<f32>(rng, |rng| rng.random(), |a, b| a + b);
+    }
+}
+
+#[test]
+fn unchecked_ids_stay_within_the_arrays() {
+    let (ids, updates) = ([-1, i64::MAX, i64::MIN, 3], [1.0f32; 8]);
+    for (height, width) in [(0, 1), (0, 2), (3, 1), (3, 2)] {
+        let x = Array::from_slice(&updates[..height * width], &[height, width]);
+        let over = || Out::over(x.clone(), SITE).unwrap();
+        let rows = Array::from_slice(&updates[..4 * width], &[4, width]);
+        let each = Array::from_slice(&ids, &[4, 1]).stretch(&[4, width as i64]);
+        let taken = read::<f32>(gather(&x, &vector(&ids), 0, out::<f32>(&[4, width]), SITE));
+        assert_eq!(taken, vec![height.min(1) as f32; 4 * width]);
+        assert_eq!(taken, read::<f32>(gather_along(&x, &each, 0, out::<f32>(&[4, width]), SITE)));
+        assert!(scatter_add(&rows, &vector(&ids), 0, over(), SITE).is_ok());
+        assert!(scatter_add_along(&rows, &each, 0, over(), SITE).is_ok());
+    }
+    let parts = partition_ids::<2>(&vector(&ids), SITE).unwrap();
+    assert_eq!(parts[0].extent(0) + parts[1].extent(0), 4);
+}
+
+#[test]
+fn a_little_of_a_vast_view_is_gathered_without_copying_it() {
+    let vast = vector(&[1u8, 2, 3]).stretch(&[1 << 50, 3]);
+    let vast = vast.view(&[(1, 2)], &[Axis::Whole(0), Axis::Walk(1, 3, -1)]);
+    let taken = gather(&vast, &vector(&[1i64 << 49]), 0, out::<u8>(&[1, 3]), SITE);
+    assert_eq!(read::<u8>(taken), [3, 2, 1]);
+}
+
+#[test]
+fn ids_are_checked_at_full_width() {
+    use DType::*;
+    let edges = [0, 1, 2, 127, 128, 255, 256, 1 << 31, 1 << 32, i64::MAX, i64::MIN, -1];
+    for dtype in [I8, I16, I32, I64, U8, U16, U32, U64] {
+        for (id, limit) in edges.iter().flat_map(|&id| edges.map(|limit| (id, limit))) {
+            with_type!(dtype, integer T => {
+                let good = (0..i128::from(limit)).contains(&i128::from(id as T));
+                assert_eq!(require_ids(&vector(&[id as T; 70]), limit, SITE).is_ok(), good);
+                assert!(require_ids(&vector::<T>(&[]), limit, SITE).is_ok());
+            });
+        }
+    }
+}
+
+#[test]
+fn the_first_bad_id_is_named() {
+    let mut ids = vec![2i64; 400_000];
+    (ids[150_001], ids[150_002], ids[399_999]) = (7, 8, -1);
+    let error = require_ids(&vector(&ids), 3, SITE).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Index);
+    assert_eq!(
+        error.to_string(),
+        "`test` got the id 7, but ids must be at least 0 and less than 3"
+    );
+}
+
+#[test]
+fn raw_bytes_are_little_endian_at_any_alignment() {
+    seeded(20, |rng| {
+        let bytes = Sample::<u8>::new(rng, &[3, 8], |rng| rng.random());
+        let flat = [vec![0], bytes.to_vec()].concat();
+        let expected: Vec<_> =
+            flat[1..].as_chunks().0.iter().map(|&b| i32::from_le_bytes(b)).collect();
+        for bytes in [bytes.array(), vector(&flat[1..])] {
+            assert_eq!(read::<i32>(decode_raw(&bytes, out::<i32>(&[3, 2]), SITE)), expected);
+        }
+    });
+}
