@@ -11,6 +11,7 @@ mod layout;
 pub(crate) mod memory;
 mod out;
 mod require;
+pub mod fixed;
 pub mod size;
 mod view;
 

@@ -10,11 +10,14 @@ pub struct Math {
     pub(crate) fused: bool,
     /// The bytes in a vector register.
     pub(crate) vector_bytes: usize,
+    /// The proof that explicit vector code needs.
+    pub(crate) level: Level,
 }
 
 impl Math {
     /// For code outside [`vectorized`].
-    pub const BASELINE: Self = Self { fused: cfg!(target_arch = "aarch64"), vector_bytes: 16 };
+    pub const BASELINE: Self =
+        Self { fused: cfg!(target_arch = "aarch64"), vector_bytes: 16, level: Level::baseline() };
 }
 
 /// The best instructions that this CPU has.
@@ -85,7 +88,8 @@ macro_rules! with_simd {
     };
     (@wide $token:ident, $bytes:literal, $simd:pat_param, $math:pat_param, $body:expr) => {
         fearless_simd::Simd::vectorize($token, #[inline(always)] || {
-            let ($simd, $math) = ($token, $crate::engine::Math { fused: true, vector_bytes: $bytes });
+            let level = fearless_simd::Simd::level($token);
+            let ($simd, $math) = ($token, $crate::engine::Math { fused: true, vector_bytes: $bytes, level });
             $body
         })
     };

@@ -18,6 +18,8 @@ mod exponential;
 mod float;
 mod logarithm;
 mod number;
+#[cfg(test)]
+mod tests;
 mod trigonometry;
 
 #[cfg(test)]
