@@ -1,11 +1,29 @@
 //! Matrix products and factorisations.
+//!
+//! [`contract`] groups the axes of its operands into a batch of matrices (`problem`), picks a
+//! method from their sizes and strides (`method`), and hands pieces of the result to threads
+//! (`schedule`). Every method adds an element's terms in an order that no piece's bounds affect,
+//! so the bits do not depend on the number of threads.
 
-/// A tensor's slot for a copy of itself, packed for products.
-#[derive(Default)]
-pub struct WeightCache {}
+mod axes;
+mod blocks;
+mod cache;
+mod contract;
+mod dots;
+mod eliminate;
+mod factor;
+mod integers;
+mod lanes;
+mod method;
+mod pack;
+mod problem;
+mod schedule;
+#[cfg(test)]
+mod tests;
+mod tile;
+mod vector;
+mod windows;
 
-impl WeightCache {
-    /// Forgets the copy. To be called on any mutable access to the tensor.
-    #[inline]
-    pub(crate) fn clear(&mut self) {}
-}
+pub use cache::WeightCache;
+pub use contract::{Weights, contract, contract_with, weights};
+pub use factor::{cholesky, solve};

@@ -1,0 +1,153 @@
+//! Packed copies of weights, kept from one call to the next.
+
+use super::pack::{Panels, pack_for_tiles};
+use super::problem::Operand;
+use super::vector::{Real, Widths};
+use crate::engine::loops::parallel;
+use crate::engine::memory::Buffer;
+use crate::engine::{Result, Site};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+/// The most bytes that all caches hold together.
+const BUDGET: usize = 64 << 20;
+/// The most views of one tensor that have a copy.
+const VIEWS: usize = 4;
+/// From this many rows on, packing afresh is too small a share of a product to spend memory on.
+const MANY_ROWS: usize = 512;
+
+static HELD: AtomicUsize = AtomicUsize::new(0);
+
+/// A tensor's slot for copies of itself, packed for products.
+///
+/// # Memory
+/// A view is copied the second time that it is the right operand of a product of 17 to 511 rows,
+/// if the tensor has not changed in between. The copy is as large as the view, with its columns
+/// rounded up to a tile's, and lasts until the tensor is changed or dropped. A tensor has copies of
+/// at most four views, and the whole process at most 64 MiB of them. Past that, products pack a
+/// block at a time, with the same results. The weights of convolutions are never copied.
+#[derive(Default)]
+pub struct WeightCache {
+    /// Two bits for each view that has been used, chosen by its hash.
+    seen: AtomicU64,
+    first: OnceLock<Box<Entry>>,
+}
+
+struct Entry {
+    view: View,
+    packed: Buffer,
+    _share: Share,
+    next: OnceLock<Box<Entry>>,
+}
+
+/// The address, and the size and stride of the rows and of the columns.
+type View = [usize; 5];
+
+/// Bytes that count against the budget.
+struct Share(usize);
+
+impl Share {
+    fn take(bytes: usize) -> Option<Self> {
+        let add = |held: usize| held.checked_add(bytes).filter(|&total| total <= BUDGET);
+        HELD.fetch_update(Relaxed, Relaxed, add).ok().map(|_| Self(bytes))
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        HELD.fetch_sub(self.0, Relaxed);
+    }
+}
+
+impl WeightCache {
+    /// Forgets the copies. To be called on any mutable access to the tensor.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        *self.seen.get_mut() = 0;
+        self.first.take();
+    }
+
+    /// Notes a use of `b` in a product of `rows` rows, and returns its copy if it has earned one.
+    ///
+    /// # Safety
+    /// `b` must be a readable view of this cache's tensor, with single rows and columns.
+    pub(super) unsafe fn packed<T: Real>(
+        &self,
+        b: &Operand,
+        rows: usize,
+        widths: Widths,
+        site: &Site,
+    ) -> Option<&Buffer> {
+        let [row_step, column_step] = [b.rows.step, b.columns.step].map(|step| step as usize);
+        let view = [b.data.addr(), b.rows.len, row_step, b.columns.len, column_step];
+        let (mut slot, mut views) = (&self.first, 0);
+        while let Some(entry) = slot.get() {
+            if entry.view == view {
+                return Some(&entry.packed);
+            }
+            (slot, views) = (&entry.next, views + 1);
+        }
+        if rows >= MANY_ROWS || views == VIEWS || !self.has_seen(view) {
+            return None;
+        }
+        let share = Share::take(packed_bytes::<T>(b, widths))?;
+        // The copy is a luxury, so a refusal of memory is no error.
+        let packed = Buffer::for_vec(share.0, 64, site).ok()?;
+        // SAFETY: the caller's promise. The buffer has the size asked for.
+        unsafe { pack_whole::<T>(b, &packed, widths) };
+        // Packing inside `get_or_init` could deadlock, as a waiting thread takes on other work.
+        let entry = Box::new(Entry { view, packed, _share: share, next: OnceLock::new() });
+        let entry = slot.get_or_init(|| entry);
+        (entry.view == view).then_some(&entry.packed)
+    }
+
+    /// Records the view. A rare false yes only makes a copy one use early.
+    fn has_seen(&self, view: View) -> bool {
+        let mix = |hash: u64, &word: &usize| {
+            (hash.rotate_left(29) ^ word as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let hash = view.iter().fold(0, mix);
+        let bits = 1 << (hash >> 58) | 1 << (hash >> 52 & 63);
+        self.seen.fetch_or(bits, Relaxed) & bits == bits
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_filled(&self) -> bool {
+        self.first.get().is_some()
+    }
+}
+
+/// A copy of `b` in pooled memory, unless it is too large to be worth its room.
+///
+/// # Safety
+/// `b` must be readable.
+pub(super) unsafe fn packed_for_now<T: Real>(
+    b: &Operand,
+    widths: Widths,
+    site: &Site,
+) -> Result<Option<Buffer>> {
+    let bytes = packed_bytes::<T>(b, widths);
+    if bytes > BUDGET.min(crate::allocation_limit()) / 2 {
+        return Ok(None);
+    }
+    let packed = Buffer::pooled(bytes, site)?;
+    // SAFETY: the caller's promise. The buffer has the size asked for.
+    unsafe { pack_whole::<T>(b, &packed, widths) };
+    Ok(Some(packed))
+}
+
+fn packed_bytes<T>(b: &Operand, widths: Widths) -> usize {
+    (b.columns.len.next_multiple_of(widths.panel) * size_of::<T>()).saturating_mul(b.rows.len)
+}
+
+unsafe fn pack_whole<T: Real>(b: &Operand, packed: &Buffer, widths: Widths) {
+    const COLUMNS: usize = 256;
+    let (k, n) = (b.rows.len, b.columns.len);
+    parallel::for_each(n.div_ceil(COLUMNS), k * n / 4, &|index| {
+        let whole = Panels::<T>::for_tiles(packed.start().cast().as_ptr(), k, widths);
+        let columns = index * COLUMNS..n.min((index + 1) * COLUMNS);
+        let to = Panels { data: whole.address(0, columns.start), ..whole };
+        // SAFETY: `b` is readable, the buffer has `packed_bytes`, and each task has its own panels.
+        unsafe { pack_for_tiles(b.matrix(0), 0..k, columns, to, widths) };
+    });
+}

@@ -1,0 +1,173 @@
+//! The one primitive behind matrix products, einsum, attention and convolution.
+
+use super::blocks::{Source, packs_a};
+use super::cache::packed_for_now;
+use super::integers;
+use super::method::{Method, gains_by_packing};
+use super::problem::{Operand, Problem};
+use super::schedule::{self, Grain};
+use super::vector::{Real, Widths};
+use crate::element::with_type;
+use crate::engine::memory::Buffer;
+use crate::engine::{Array, DType, Out, Result, Site};
+
+/// Sums products over the last `summed` axes of `a`, which follow the first `batch` axes in `b`.
+///
+/// `a` is `[batch.., m.., k..]`, `b` is `[batch.., k.., n..]` and `out` is `[batch.., m.., n..]`.
+/// Any group may have no axes, and the operands may have any strides. Integers wrap. The bits of
+/// a result depend on shapes and strides, but not on threads or on any [`super::WeightCache`].
+pub fn contract<'o>(
+    a: &Array<'_>,
+    b: &Array<'_>,
+    batch: usize,
+    summed: usize,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    Contraction { a, b, batch, summed, weights: None }.fill(out, site)
+}
+
+/// The right operand of a product without batch axes, made ready for many blocks of rows.
+pub struct Weights<'a> {
+    b: Array<'a>,
+    summed: usize,
+    rows: usize,
+    packed: Option<Buffer>,
+}
+
+/// Makes `b`, which is `[k.., n..]`, ready for a loop over blocks that have `rows` rows in all.
+pub fn weights<'a>(b: &'a Array<'_>, summed: usize, rows: i64, site: &Site) -> Result<Weights<'a>> {
+    let rows = usize::try_from(rows).unwrap_or(0);
+    let operand = Operand::of_weights(b, summed);
+    let mut packed = None;
+    if matches!(b.dtype, DType::F32 | DType::F64) && b.layout.len() > 0 {
+        with_type!(b.dtype, float T => {
+            let widths = Widths::of::<T>();
+            if gains_by_packing::<T>(&operand, rows, widths) {
+                // SAFETY: the operand is `b`, and `gains_by_packing` saw that its axes are single.
+                packed = unsafe {
+                    match b.cache.and_then(|cache| cache.packed::<T>(&operand, rows, widths, site)) {
+                        Some(kept) => Some(kept.clone()),
+                        None => packed_for_now::<T>(&operand, widths, site)?,
+                    }
+                };
+            }
+        });
+    }
+    Ok(Weights { b: b.borrowed(), summed, rows, packed })
+}
+
+/// [`contract`] for one block of rows. The bits do not depend on how the rows are cut into blocks.
+pub fn contract_with<'o>(
+    a: &Array<'_>,
+    weights: &Weights<'_>,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    let Weights { b, summed, .. } = weights;
+    Contraction { a, b, batch: 0, summed: *summed, weights: Some(weights) }.fill(out, site)
+}
+
+#[derive(Clone, Copy)]
+struct Contraction<'a> {
+    a: &'a Array<'a>,
+    b: &'a Array<'a>,
+    batch: usize,
+    summed: usize,
+    weights: Option<&'a Weights<'a>>,
+}
+
+impl Contraction<'_> {
+    fn fill<'o>(&self, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
+        let Self { a, b, batch, summed, .. } = *self;
+        let len = self.checked_len();
+        assert!(a.dtype == b.dtype && a.dtype == out.target.dtype, "one element type");
+        assert_eq!(len, Some(out.target.layout.len()), "the result has the product's size");
+
+        // SAFETY: the checks above and the arrays' invariants make a problem that is not empty
+        // live, with a dense `c`. Every branch writes all of it.
+        unsafe {
+            if a.layout.len() == 0 || b.layout.len() == 0 {
+                out.target.data.write_bytes(0, out.target.layout.len() * a.dtype.width());
+                return Ok(out.assume_filled());
+            }
+            let mut problem = Problem::at(a, b, &out);
+            problem.group(a, b, batch, summed);
+            if let Some(dense) = self.repeated_a(&problem, site)? {
+                return Contraction { a: &dense, ..*self }.fill(out, site);
+            }
+            match a.dtype {
+                DType::F32 => self.floats::<f32>(&mut problem, site),
+                DType::F64 => self.floats::<f64>(&mut problem, site),
+                dtype => integer_product(dtype, &problem, site),
+            }?;
+            Ok(out.assume_filled())
+        }
+    }
+
+    /// The elements in the result. Panics if the shapes disagree.
+    #[inline]
+    fn checked_len(&self) -> Option<usize> {
+        let (a_outer, a_summed) = self.a.shape().split_at(self.a.shape().len() - self.summed);
+        let (b_shared, n) = self.b.shape().split_at(self.batch + self.summed);
+        assert!(a_outer[..self.batch].iter().chain(a_summed).eq(b_shared), "shared axes agree");
+        a_outer.iter().chain(n).try_fold(1usize, |len, &size| len.checked_mul(size))
+    }
+
+    /// A dense form of `a`, if it repeats along the batch and would be packed for each repeat.
+    #[inline]
+    fn repeated_a(&self, problem: &Problem, site: &Site) -> Result<Option<Array<'static>>> {
+        const MOST: usize = 1 << 22;
+        if problem.c.batch.len == 1 || !packs_a(&problem.a.columns, problem.b.columns.len) {
+            return Ok(None);
+        }
+        let repeats = |axis: usize| axis < self.batch && self.a.layout.strides()[axis] == 0;
+        let axes = self.a.layout.axes().enumerate();
+        let layout = axes.map(|(i, (size, step))| (if repeats(i) { 1 } else { size }, step));
+        let once = Array { layout: layout.collect(), ..self.a.borrowed() };
+        if once.layout.len() == self.a.layout.len() || once.layout.len() > MOST {
+            return Ok(None);
+        }
+        let dense = once.copied(site)?;
+        let axes = self.a.shape().iter().zip(dense.layout.strides()).enumerate();
+        let layout = axes.map(|(i, (&size, &step))| (size, if repeats(i) { 0 } else { step }));
+        Ok(Some(Array { layout: layout.collect(), ..dense }))
+    }
+
+    /// # Safety
+    /// `problem` must be this contraction's, and live.
+    unsafe fn floats<T: Real>(&self, problem: &mut Problem, site: &Site) -> Result<()> {
+        let widths = Widths::of::<T>();
+        if self.weights.is_none() {
+            problem.orient();
+        }
+        let m = problem.a.rows.len;
+        let rows = self.weights.map_or(m, |weights| weights.rows.max(m));
+        let mut method = Method::choose::<T>(problem, rows, widths);
+        // SAFETY: the caller's promise. A copy is of `b`: after a swap there is but one row.
+        unsafe {
+            if let Method::Tiles(source @ Source::Blocks) = &mut method {
+                let packed = match self.weights {
+                    Some(weights) => weights.packed.as_ref(),
+                    None => (self.b.cache)
+                        .filter(|_| gains_by_packing::<T>(&problem.b, m, widths))
+                        .and_then(|cache| cache.packed::<T>(&problem.b, m, widths, site)),
+                };
+                if let Some(packed) = packed {
+                    *source = Source::Packed(packed.start().as_ptr());
+                }
+            }
+            method.run::<T>(problem, self.weights.is_none(), widths, site)
+        }
+    }
+}
+
+/// # Safety
+/// The problem must be live, and hold elements of `dtype`.
+unsafe fn integer_product(dtype: DType, problem: &Problem, site: &Site) -> Result<()> {
+    let grain = Grain { rows: 1, columns: 16, ample: 128, speed: 4 };
+    with_type!(dtype, [I8 u8, U8 u8, I16 u16, U16 u16, I32 u32, U32 u32, I64 u64, U64 u64] T => {
+        // SAFETY: the caller's promise. The pieces do not overlap.
+        schedule::run::<T>(problem, grain, &|piece| unsafe { integers::compute(problem, piece, site) })
+    })
+}

@@ -1,0 +1,149 @@
+//! Choosing a kernel from sizes and strides alone.
+
+use super::axes::TABLE;
+use super::blocks::{self, Source};
+use super::problem::{Operand, Problem};
+use super::schedule::{self, Grain};
+use super::tile::Update;
+use super::vector::{MAX_LANES, Real, TILE_ROWS, Widths};
+use super::{dots, lanes, windows};
+use crate::engine::{Result, Site};
+
+/// Up to this many rows, a product takes about as long as reading `b`, so `b` is not packed.
+const FEW_ROWS: usize = 16;
+/// A `b` of up to this many bytes stays in the first-level cache however it is laid out.
+const SMALL_BYTES: usize = 16 << 10;
+
+/// A kernel, and how it is to be used.
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    Tiles(Source),
+    Dots { few_columns: bool },
+    Windows,
+    Lanes,
+}
+
+impl Method {
+    /// The quickest way to compute `problem`, if it had `m` rows.
+    #[inline]
+    pub fn choose<T: Real>(problem: &Problem, m: usize, widths: Widths) -> Self {
+        let Problem { a, b, .. } = problem;
+        let [items, _, k, n] = problem.sizes();
+
+        if items >= 4 && n < 8 && m <= 8 {
+            let small = m.max(n) * k <= if m * n == 1 { 24 } else { lanes::ELEMENTS };
+            if small || (a.batch.is_dense() && b.batch.is_dense()) {
+                return Self::Lanes;
+            }
+        }
+        let in_vectors = b.columns.run >= T::SHORT
+            && (b.columns.step == 1 || b.matrix::<T>(0).has_readable_gaps());
+        let plain = b.rows.is_single() && b.columns.is_dense();
+        if in_vectors && k <= TABLE && if plain { m == 1 && k <= 32 && n >= 64 } else { m <= 3 } {
+            return Self::Windows;
+        }
+        if k >= MAX_LANES {
+            // Each dot product ends by adding up its lanes, which costs about as much as eight
+            // steps. That must be less than tiles lose to packing, or to their empty lanes.
+            let finish = 8 * widths.lanes;
+            let along_b = b.rows.has_runs_of(8) && !(plain && n >= widths.lanes);
+            if m <= n && m <= FEW_ROWS && ((along_b && m * finish <= 8 * k) || n == 1) {
+                return Self::Dots { few_columns: false };
+            }
+            let tile = n.next_multiple_of(widths.lanes).max(widths.lanes * 4 / 3);
+            let thin = n < 2 * widths.lanes
+                && n as u128 * (k + finish) as u128 <= tile as u128 * k as u128;
+            if thin && (a.columns.has_runs_of(8) || n == 1) {
+                return Self::Dots { few_columns: true };
+            }
+        }
+        Self::Tiles(source::<T>(b, m, widths))
+    }
+
+    /// Fills `c`. If `splits`, long sums with few results may be cut into parts for threads.
+    ///
+    /// # Safety
+    /// The problem must be live, `c` must be dense, and the method must have been chosen for it.
+    #[inline]
+    pub unsafe fn run<T: Real>(
+        self,
+        problem: &Problem,
+        splits: bool,
+        widths: Widths,
+        site: &Site,
+    ) -> Result<()> {
+        let grain = self.grain(problem, widths);
+        // SAFETY: the caller's promise; `choose` and `grain` meet what each kernel asks besides.
+        unsafe {
+            let kernel = |piece: &_| {
+                match self {
+                    Self::Tiles(source) => {
+                        blocks::compute(problem, piece, (source, Update::Overwrite), widths, site)?
+                    }
+                    Self::Dots { few_columns } => dots::compute(problem, piece, few_columns, site)?,
+                    Self::Windows => windows::compute(problem, piece, widths.lanes),
+                    Self::Lanes => lanes::compute(problem, piece),
+                }
+                Ok(())
+            };
+            if splits {
+                schedule::run_in_parts::<T>(problem, grain, &kernel, site)
+            } else {
+                schedule::run(problem, grain, &kernel)
+            }
+        }
+    }
+
+    #[inline]
+    pub fn grain(self, problem: &Problem, widths: Widths) -> Grain {
+        let [_, m, _, n] = problem.sizes();
+        let tiles =
+            Grain { rows: TILE_ROWS, columns: widths.panel, ample: 256, speed: 5 * widths.lanes };
+        match self {
+            Self::Tiles(Source::Streamed) => Grain { ample: 4096, ..tiles },
+            Self::Tiles(_) => tiles,
+            Self::Dots { few_columns: true } => Grain { rows: dots::MANY, columns: n, ..tiles },
+            Self::Dots { few_columns: false } => Grain { rows: m, columns: dots::MANY, ..tiles },
+            Self::Windows => {
+                let columns = &problem.b.columns;
+                let unit = if columns.is_single() { MAX_LANES.min(n) } else { columns.run };
+                Grain { rows: m, columns: unit, ample: 4096, ..tiles }
+            }
+            Self::Lanes => Grain { rows: m, columns: n, speed: 4, ..tiles },
+        }
+    }
+}
+
+/// How tiles should read `b` to multiply `m` rows by it.
+#[inline]
+pub(super) fn source<T: Real>(b: &Operand, m: usize, widths: Widths) -> Source {
+    let (k, n) = (b.rows.len, b.columns.len);
+    if !(b.rows.is_single() && b.columns.is_dense() && n >= widths.lanes) {
+        return Source::Blocks;
+    }
+    let short_rows = b.rows.step.unsigned_abs() * size_of::<T>() <= 256;
+    if k * n <= SMALL_BYTES / size_of::<T>() && (short_rows || m <= FEW_ROWS) {
+        Source::InPlace
+    } else if m > FEW_ROWS {
+        Source::Blocks
+    } else if short_rows {
+        Source::InPlace
+    } else {
+        Source::Streamed
+    }
+}
+
+/// Whether a product with `m` rows would gain by finding the whole of `b` packed.
+pub(super) fn gains_by_packing<T: Real>(b: &Operand, m: usize, widths: Widths) -> bool {
+    // Windows and repeats would take more room packed than the tensor that they are a view of.
+    let spans = |outer: isize, inner: isize, len: usize| {
+        inner != 0 && outer.unsigned_abs() >= inner.unsigned_abs().saturating_mul(len)
+    };
+    let (rows, columns) = (&b.rows, &b.columns);
+    let distinct =
+        spans(rows.step, columns.step, columns.run) || spans(columns.step, rows.step, rows.run);
+    m > FEW_ROWS
+        && (b.batch.len == 1 && rows.is_single() && columns.is_single() && distinct)
+        && columns.len >= (2 * widths.lanes).max(widths.panel)
+        && matches!(source::<T>(b, m, widths), Source::Blocks)
+}

@@ -1,0 +1,143 @@
+//! Cutting a product into pieces for threads.
+
+use super::pack::Scratch;
+use super::problem::{Piece, Problem};
+use super::vector::Real;
+use crate::engine::loops::parallel;
+use crate::engine::{Result, Site};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+/// Work shorter than this is not cut up at all.
+const SERIAL_NANOSECONDS: usize = 8_000;
+/// Sums are cut into parts of at least this many terms,
+const PART_DEPTH: usize = 8192;
+/// if there are at most this many of them,
+const FEW_RESULTS: usize = 8192;
+/// and into no more parts than keep the partial sums to this many.
+const PARTIAL_SUMS: usize = 1 << 17;
+
+/// How a kernel's work may be cut.
+#[derive(Clone, Copy)]
+pub(super) struct Grain {
+    /// Pieces start at multiples of these, and are no smaller unless the whole is.
+    pub rows: usize,
+    pub columns: usize,
+    /// The side of a piece below which the kernel starts to lose speed.
+    pub ample: usize,
+    /// Roughly, multiply-adds in a nanosecond.
+    pub speed: usize,
+}
+
+type Kernel<'a, T> = &'a (dyn Fn(&Piece<T>) -> Result<()> + Sync);
+
+/// Calls `kernel` on pieces that cover `c` once.
+#[inline]
+pub(super) fn run<T>(problem: &Problem, grain: Grain, kernel: Kernel<'_, T>) -> Result<()> {
+    let [items, m, k, n] = problem.sizes();
+    let piece = |[items, rows, columns]: [Range<usize>; 3]| {
+        kernel(&Piece { items, rows, columns, depth: 0..k, c: problem.c.data.cast() })
+    };
+    match nanoseconds(problem, grain) {
+        ..SERIAL_NANOSECONDS => piece([0..items, 0..m, 0..n]),
+        nanoseconds => share([items, m, n], grain, nanoseconds, &piece),
+    }
+}
+
+/// Fills `c`. Where the results are few and their sums long, the sums are cut into parts that
+/// are added pairwise, which is more accurate and gives threads something to share.
+///
+/// # Safety
+/// The problem must be live, `c` must be dense, and `kernel` must fill each piece.
+#[inline]
+pub(super) unsafe fn run_in_parts<T: Real>(
+    problem: &Problem,
+    grain: Grain,
+    kernel: Kernel<'_, T>,
+    site: &Site,
+) -> Result<()> {
+    let [items, m, k, n] = problem.sizes();
+    let len = items * m * n;
+    if k < 2 * PART_DEPTH || len > FEW_RESULTS {
+        return run(problem, grain, kernel);
+    }
+    let parts = (k / PART_DEPTH).min(PARTIAL_SUMS / len);
+    let scratch = Scratch::<T>::new(parts * len, site)?;
+    let start = scratch.data.expose_provenance();
+    let nanoseconds = nanoseconds(problem, grain);
+    share([parts * items, m, n], grain, nanoseconds, &|[shares, rows, columns]| {
+        (shares.start / items..shares.end.div_ceil(items)).try_for_each(|part| {
+            let first = part * items;
+            kernel(&Piece {
+                items: shares.start.saturating_sub(first)..items.min(shares.end - first),
+                rows: rows.clone(),
+                columns: columns.clone(),
+                depth: cut(k, 64, parts, part),
+                c: std::ptr::with_exposed_provenance_mut::<T>(start).wrapping_add(part * len),
+            })
+        })
+    })?;
+    // SAFETY: the kernel has filled every part.
+    let mut sums = unsafe { std::slice::from_raw_parts_mut(scratch.data, parts * len) };
+    while sums.len() > len {
+        let (kept, folded) = sums.split_at_mut((sums.len() / len).div_ceil(2) * len);
+        kept.iter_mut().zip(folded).for_each(|(sum, other)| *sum += *other);
+        sums = kept;
+    }
+    // SAFETY: `c` is dense, and has `len` elements.
+    unsafe { problem.c.data.cast::<T>().copy_from_nonoverlapping(sums.as_ptr(), len) };
+    Ok(())
+}
+
+/// A rough time on one thread: the arithmetic, and one pass over each operand.
+#[inline]
+fn nanoseconds(problem: &Problem, grain: Grain) -> usize {
+    let [items, m, k, n] = problem.sizes().map(|size| size as i64 as f32);
+    (items * (m * k * n / grain.speed as f32 + (m * k + k * n + m * n) / 12.0 + 4.0)) as usize
+}
+
+/// Cuts items, rows and columns into enough pieces to keep every thread busy, and runs them.
+fn share(
+    [items, m, n]: [usize; 3],
+    grain: Grain,
+    nanoseconds: usize,
+    task: &(dyn Fn([Range<usize>; 3]) -> Result<()> + Sync),
+) -> Result<()> {
+    let threads = parallel::threads().min(nanoseconds / (SERIAL_NANOSECONDS / 2));
+    if threads <= 1 {
+        return task([0..items, 0..m, 0..n]);
+    }
+    // Spare pieces even out threads that start late or run slowly.
+    let wanted = (4 * threads).min(nanoseconds / (4 * SERIAL_NANOSECONDS)).max(threads);
+    let wanted = wanted - wanted % threads;
+    let (groups, mut down, mut across) = (items.min(wanted), 1, 1);
+    while groups * down * across < wanted {
+        let side = |len, unit, cuts| if len / unit > cuts { len / cuts } else { 0 };
+        let (height, width) = (side(m, grain.rows, down), side(n, grain.columns, across));
+        let even = (groups * down * across) % threads == 0;
+        if height.max(width) == 0 || (even && height.max(width) < 2 * grain.ample) {
+            break;
+        }
+        // A cut between rows has both sides pack the same `b`, so it is the dearer one.
+        *(if height > 2 * width { &mut down } else { &mut across }) += 1;
+    }
+    let failure = OnceLock::new();
+    parallel::for_each(groups * down * across, nanoseconds, &|index| {
+        let piece = [
+            cut(items, 1, groups, index / (down * across)),
+            cut(m, grain.rows, down, index / across % down),
+            cut(n, grain.columns, across, index % across),
+        ];
+        if let Err(error) = task(piece) {
+            failure.get_or_init(|| error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// One of `count` near-equal ranges of whole `unit`s. The last takes what is left over.
+fn cut(len: usize, unit: usize, count: usize, index: usize) -> Range<usize> {
+    let (each, extra) = (len / unit / count, len / unit % count);
+    let start = |index: usize| (index * each + index.min(extra)) * unit;
+    start(index)..if index + 1 == count { len } else { start(index + 1) }
+}

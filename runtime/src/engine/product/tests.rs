@@ -1,0 +1,300 @@
+//! Every method against a plain loop, on seeded shapes and strides.
+
+use super::{WeightCache, cholesky, contract, contract_with, solve, weights};
+use crate::Element;
+use crate::engine::math::for_each_level;
+use crate::engine::{Array, Axis, ErrorKind, Out, Result, Site};
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use std::sync::LazyLock;
+
+const SITE: &Site = &Site::library("product");
+
+static POOLS: LazyLock<[ThreadPool; 2]> = LazyLock::new(|| {
+    [1, 3].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap())
+});
+
+fn out<T: Element>(shape: &[usize]) -> Out<'static> {
+    let shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+    Out::temporary(T::DTYPE, &shape, SITE).unwrap()
+}
+
+fn elements<T: Element>(array: &Array<'_>) -> Vec<T> {
+    array.row_major(SITE).unwrap().as_slice().unwrap().to_vec()
+}
+
+fn product<T: Element>(a: &Array<'_>, b: &Array<'_>, batch: usize, summed: usize) -> Vec<T> {
+    let shape = [&a.shape()[..a.shape().len() - summed], &b.shape()[batch + summed..]].concat();
+    elements(&contract(a, b, batch, summed, out::<T>(&shape), SITE).unwrap())
+}
+
+/// A view of a flat buffer.
+struct Strided {
+    start: i64,
+    axes: Vec<Axis>,
+    span: usize,
+}
+
+impl Strided {
+    fn new(sizes: &[usize], strides: &[i64]) -> Self {
+        let reach =
+            || sizes.iter().zip(strides).map(|(&size, step)| (size.max(1) as i64 - 1) * step);
+        let axes = sizes.iter().zip(strides).map(|(&size, &step)| Axis::Walk(0, size as i64, step));
+        let start = -reach().filter(|&end| end < 0).sum::<i64>();
+        Self { start, axes: axes.collect(), span: reach().map(i64::abs).sum::<i64>() as usize + 1 }
+    }
+
+    /// Row-major, or with its axes permuted, padded, reversed, spread out or repeated.
+    fn random(sizes: &[usize], rng: &mut StdRng) -> Self {
+        let mut order: Vec<_> = (0..sizes.len()).rev().collect();
+        if rng.random_bool(0.5) {
+            order.shuffle(rng);
+        }
+        let (odd, mut strides, mut next) = (rng.random_bool(0.4), vec![0; sizes.len()], 1);
+        for axis in order {
+            let factor: i64 = if odd { *[1, 1, 1, -1, 2, 0].choose(rng).unwrap() } else { 1 };
+            strides[axis] = next * factor;
+            next = next * factor.abs().max(1) * sizes[axis] as i64 + i64::from(odd);
+        }
+        Self::new(sizes, &strides)
+    }
+
+    fn over<'a, T: Element>(&self, data: &'a [T]) -> Array<'a> {
+        Array::from_slice(data, &[data.len()]).view(&[(0, self.start)], &self.axes)
+    }
+}
+
+/// Small whole numbers make every order of summing exact.
+fn check<T: Element + From<i8> + Into<f64>>(a: &Strided, b: &Strided, batch: usize, summed: usize) {
+    let mut rng = StdRng::seed_from_u64(a.span as u64);
+    let mut data = |len| (0..len).map(|_| T::from(rng.random_range(-4..=4))).collect::<Vec<_>>();
+    let (a_data, b_data) = (data(a.span), data(b.span));
+    let (a, b) = (a.over(&a_data), b.over(&b_data));
+    let len = |sizes: &[usize]| sizes.iter().product::<usize>();
+    let (k, n) = (len(&b.shape()[batch..][..summed]), len(&b.shape()[batch + summed..]));
+    let m = len(&a.shape()[batch..a.shape().len() - summed]);
+    let (x, y) = (elements::<T>(&a), elements::<T>(&b));
+    let element = |index: usize| -> f64 {
+        let (row, j) = (index / n, index % n);
+        (0..k).map(|p| x[row * k + p].into() * y[(row / m * k + p) * n + j].into()).sum()
+    };
+    let expected: Vec<_> = (0..len(&a.shape()[..batch]) * m * n).map(element).collect();
+    let compare = || {
+        let found = product::<T>(&a, &b, batch, summed).into_iter().map(Into::<f64>::into);
+        assert!(found.eq(expected.iter().copied()), "{:?} by {:?}", a.layout, b.layout);
+    };
+    // A level is forced on one thread only, so that thread must do all of the work.
+    POOLS[0].install(|| for_each_level(compare));
+    POOLS[1].install(compare);
+}
+
+fn check_shape(groups: [&[usize]; 4], rng: &mut StdRng) {
+    let [batch, m, k, n] = groups;
+    let a = Strided::random(&[batch, m, k].concat(), rng);
+    let b = Strided::random(&[batch, k, n].concat(), rng);
+    let check =
+        [check::<f32>, check::<f32>, check::<f32>, check::<f64>, check::<f64>, check::<i32>];
+    check.choose(rng).unwrap()(&a, &b, batch.len(), k.len());
+}
+
+#[test]
+fn random_shapes_and_strides_match_a_plain_loop() {
+    let rng = &mut StdRng::seed_from_u64(1);
+    let sizes =
+        [0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 24, 31, 33, 49, 65, 130];
+    let mut checked = 0;
+    while checked < 1200 {
+        let groups = [(); 4].map(|()| {
+            let rank = *[0, 1, 1, 1, 2].choose(rng).unwrap();
+            (0..rank).map(|_| *sizes.choose(rng).unwrap()).collect::<Vec<usize>>()
+        });
+        if groups.concat().iter().map(|&size| size.max(1)).product::<usize>() < 40_000 {
+            check_shape(groups.each_ref().map(Vec::as_slice), rng);
+            checked += 1;
+        }
+    }
+}
+
+#[test]
+fn sizes_that_span_several_blocks_match_a_plain_loop() {
+    let rng = &mut StdRng::seed_from_u64(2);
+    let shapes = [
+        [1, 17, 530, 131],
+        [1, 55, 70, 35],
+        [1, 2, 40, 1100],
+        [1, 1, 5, 4500],
+        [2, 2, 4100, 5],
+        [3, 1, 17_000, 1],
+        [1, 7, 16_500, 3],
+        [300, 2, 3, 3],
+        [9, 1, 200, 1],
+        [1, 300, 90, 1],
+    ];
+    for [batch, m, k, n] in shapes {
+        (0..4).for_each(|_| check_shape([&[batch], &[m], &[k], &[n]], rng));
+    }
+}
+
+#[test]
+fn convolutions_match_a_plain_loop() {
+    let rng = &mut StdRng::seed_from_u64(3);
+    for _ in 0..80 {
+        let mut pick = |sizes: &[usize]| *sizes.choose(rng).unwrap();
+        let (images, groups, o, c) =
+            (pick(&[1, 2]), pick(&[1, 3]), pick(&[1, 1, 2, 7]), pick(&[1, 2]));
+        let (side, step, rows) = (pick(&[1, 2, 3]), pick(&[1, 2]), pick(&[1, 3, 7]));
+        let (columns, flip) = (pick(&[2, 4, 7, 8, 14, 19, 37]), pick(&[0, 1]) as i64 * 2 - 1);
+        let width = ((columns - 1) * step + side) as i64;
+        let plane = width * ((rows - 1) * step + side) as i64;
+        let [g, filters, channels, s, step] = [groups, o, c, side, step].map(|size| size as i64);
+        let a = Strided::new(
+            &[images, groups, o, c, side, side],
+            &[0, filters * channels * s * s, channels * s * s, s * s, flip * s, flip],
+        );
+        let b = Strided::new(
+            &[images, groups, c, side, side, rows, columns],
+            &[g * channels * plane, channels * plane, plane, width, 1, step * width, step],
+        );
+        check::<f32>(&a, &b, 2, 3);
+        check::<f64>(&a, &b, 2, 3);
+    }
+}
+
+fn noise(len: usize) -> Vec<f32> {
+    let mut rng = StdRng::seed_from_u64(len as u64);
+    (0..len).map(|_| rng.random_range(-1.0..1.0)).collect()
+}
+
+/// A matrix, stored by rows or by columns.
+fn matrix<T: Element>(data: &[T], [rows, columns]: [usize; 2], turned: bool) -> Array<'_> {
+    let strides = if turned { [1, rows as i64] } else { [columns as i64, 1] };
+    Strided::new(&[rows, columns], &strides).over(data)
+}
+
+#[test]
+fn threads_do_not_change_the_bits() {
+    for [m, k, n] in [
+        [70, 600, 83],
+        [1, 600, 1501],
+        [5, 300, 1501],
+        [1300, 300, 3],
+        [2, 90_000, 2],
+        [1, 9, 70_003],
+    ] {
+        let (x, y) = (noise(m * k), noise(k * n));
+        for turned in [false, true] {
+            let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], turned));
+            let [one, three] =
+                POOLS.each_ref().map(|pool| pool.install(|| product::<f32>(&a, &b, 0, 1)));
+            assert!(one == three, "{m} by {k} by {n}");
+        }
+    }
+}
+
+#[test]
+fn the_cache_fills_on_the_second_use_of_a_view_and_keeps_the_bits() {
+    let (x, y) = (noise(18 * 530), noise(530 * 67));
+    let mut cache = WeightCache::default();
+    let run = |cache: &WeightCache, rows, turned| {
+        let b = matrix(&y, [530, 67], turned).with_cache(cache);
+        product::<f32>(&matrix(&x, [rows, 530], false), &b, 0, 1)
+    };
+    assert!(run(&cache, 2, false) == run(&cache, 2, false) && !cache.is_filled());
+    let first = run(&cache, 18, false);
+    assert!(!cache.is_filled());
+    assert!(run(&cache, 18, false) == first && cache.is_filled());
+    let turned = run(&cache, 18, true);
+    assert!(turned != first && run(&cache, 18, true) == turned && run(&cache, 18, false) == first);
+    cache.clear();
+    assert!(run(&cache, 18, false) == first && !cache.is_filled());
+}
+
+#[test]
+fn blocks_of_rows_give_the_bits_of_the_whole() {
+    for [m, k, n] in [[25, 530, 67], [9, 90, 80], [40, 200, 3], [20, 5, 9], [3, 0, 4]] {
+        let (x, y) = (noise(m * k + m), noise(k * n + n));
+        for turned in [false, true] {
+            let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], turned));
+            let ready = weights(&b, 1, m as i64, SITE).unwrap();
+            let blocks = [(0, m - 1), (m - 1, 1)].map(|(start, len)| {
+                let a =
+                    a.view(&[(0, start as i64)], &[Axis::Walk(0, len as i64, 1), Axis::Whole(1)]);
+                elements::<f32>(&contract_with(&a, &ready, out::<f32>(&[len, n]), SITE).unwrap())
+            });
+            assert!(blocks.concat() == product::<f32>(&a, &b, 0, 1), "{m} by {k} by {n}");
+        }
+    }
+}
+
+#[test]
+fn an_infinity_reaches_its_own_row_and_no_other() {
+    for [m, k, n] in [[7, 21, 19], [2, 21, 1], [3, 70, 5], [5, 3, 3]] {
+        for (turned, term) in [(false, k - 1), (true, k - 1), (true, k * 2 / 3)] {
+            let (mut x, mut y) = (vec![1f32; m * k], vec![1f32; k * n]);
+            x[k + term] = f32::INFINITY;
+            y[if turned { term } else { term * n }] = 0.0;
+            let c = product::<f32>(&matrix(&x, [m, k], false), &matrix(&y, [k, n], turned), 0, 1);
+            assert!(c[n].is_nan() && c[n + 1..2 * n].iter().all(|&c| c == f32::INFINITY));
+            assert!(c[..n].iter().chain(&c[2 * n..]).all(|c| c.is_finite()));
+        }
+    }
+}
+
+#[test]
+fn a_long_dot_product_is_accurate() {
+    let tenth = Array::scalar(&0.1f32).stretch(&[2_000_000]);
+    let sum = product::<f32>(&tenth, &tenth, 0, 1)[0];
+    assert!((sum / 20_000.0 - 1.0).abs() < 3e-6, "{sum}");
+}
+
+#[test]
+fn integers_wrap() {
+    let a = Array::from_slice(&[100i8, -100], &[2]);
+    assert_eq!(product::<i8>(&a, &a, 0, 1), [20_000i32 as i8]);
+}
+
+fn assert_close(found: &[f64], expected: &[f64]) {
+    assert_eq!(found.len(), expected.len());
+    assert!(found.iter().zip(expected).all(|(x, y)| (x - y).abs() < 1e-8), "{found:?}");
+}
+
+#[test]
+fn solutions_and_factors_multiply_back() {
+    for (n, k) in [(0, 2), (1, 1), (3, 2), (8, 0), (9, 0), (9, 1), (37, 20), (70, 3)] {
+        let data: Vec<f64> = noise(2 * n * (n + k)).into_iter().map(f64::from).collect();
+        let transpose = [Axis::Whole(0), Axis::Whole(2), Axis::Whole(1)];
+        let a = Array::from_slice(&data[..2 * n * n], &[2, n, n]).view(&[], &transpose);
+        let b = Array::from_slice(&data[2 * n * n..], &[2, n, k]);
+        let x = solve(&a, &b, out::<f64>(b.shape()), SITE).unwrap();
+        assert_close(&product(&a, &x, 1, 1), &elements(&b));
+
+        let square = product::<f64>(&a, &a.view(&[], &transpose), 1, 1);
+        let mut lower = square.clone();
+        let above = |index: usize| index % n > index / n % n;
+        (0..lower.len()).filter(|&i| above(i)).for_each(|i| lower[i] = f64::NAN);
+        let lower = Array::from_slice(&lower, a.shape());
+        let l = cholesky(&lower, out::<f64>(a.shape()), SITE).unwrap();
+        assert_close(&product(&l, &l.view(&[], &transpose), 1, 1), &square);
+        assert!(elements::<f64>(&l).iter().enumerate().all(|(i, &x)| !above(i) || x == 0.0));
+    }
+}
+
+#[test]
+fn a_matrix_without_a_factor_is_an_error() {
+    let message = |result: Result<Array<'_>>| {
+        let error = result.err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Value);
+        error.to_string()
+    };
+    let a = Array::from_slice(&[0f32, 1., 1., 0., 1., 2., 2., 4.], &[2, 2, 2]);
+    assert_eq!(
+        message(solve(&a, &a, out::<f32>(&[2, 2, 2]), SITE)),
+        "`product` was given a matrix that is singular (at index 1 of 2)"
+    );
+    assert_eq!(
+        message(cholesky(&a, out::<f32>(&[2, 2, 2]), SITE)),
+        "`product` was given a matrix that is not positive definite (at index 0 of 2)"
+    );
+}
