@@ -32,6 +32,12 @@ impl Layout {
         self.rank += 1;
     }
 
+    /// Shortens an axis.
+    #[inline]
+    pub fn shrink(&mut self, axis: usize, size: usize) {
+        self.sizes[axis] = size.min(self.sizes[axis]);
+    }
+
     #[inline]
     pub fn sizes(&self) -> &[usize] {
         &self.sizes[..self.rank]

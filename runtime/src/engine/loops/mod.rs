@@ -1,25 +1,31 @@
 //! The drivers of fused loops.
+//!
+//! Generated code supplies a [`Kernel`]: scalar arithmetic, which [`Tile`] wraps in a loop that
+//! LLVM vectorises. All else is compiled once, here. A driver merges axes into a `nest` of loops
+//! and cuts it into tiles, `feed` presents each tile's inputs as dense rows, packing them through
+//! `transfer` where they are not, and `parallel` shares the tiles among threads.
 
+mod across;
+mod feed;
+mod fold;
+mod map;
+mod nest;
+mod number;
 pub(crate) mod parallel;
+mod plan;
+mod reduce;
+mod rows;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod tile;
+mod transfer;
+mod tree;
+mod write;
 
-use super::{Array, Out};
-
-/// Copies `source` in row-major order. `out` has as many elements.
-pub fn copy<'o>(source: &Array<'_>, out: Out<'o>) -> Array<'o> {
-    assert_eq!((source.dtype, source.layout.len()), (out.target.dtype, out.target.layout.len()));
-    let width = source.dtype.width();
-    for index in 0..source.layout.len() {
-        let (mut rest, mut offset) = (index, 0);
-        for (size, stride) in source.layout.axes().rev() {
-            offset += (rest % size) as isize * stride;
-            rest /= size;
-        }
-        // SAFETY: both indices are within their layouts.
-        unsafe {
-            let from = source.data.offset(offset * width as isize);
-            from.copy_to_nonoverlapping(out.target.data.add(index * width), width);
-        }
-    }
-    // SAFETY: the loop wrote every element.
-    unsafe { out.assume_filled() }
-}
+pub use map::{map, map_in_place};
+pub use reduce::{Reduction, broadcast_sum, map_reduce, reduce};
+pub use rows::{Block, RowCost, rows};
+pub use scan::{iota, scan};
+pub use tile::{Kernel, Tile};
+pub use write::{add_to_view, assign, concat, copy};

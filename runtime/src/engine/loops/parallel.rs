@@ -1,18 +1,164 @@
-//! Splitting work among threads.
+//! Splitting work among threads, with little latency.
+//!
+//! The caller posts its job on a [`Board`] and starts on it at once. Helpers run on rayon, and
+//! linger at the board after a job, so that the next one need not wake a thread.
 
-use rayon::prelude::*;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// Shorter work, in nanoseconds, stays on the calling thread.
+pub(super) const WORTH_SHARING: usize = 10_000;
+/// How long an idle helper waits for the next job.
+const LINGER: Duration = Duration::from_micros(100);
+/// After this long a helper hands its thread back, so that the pool's other users are not starved.
+const TENURE: Duration = Duration::from_millis(20);
+/// A claim takes this fraction of a thread's share of what is left.
+const CLAIMS_PER_SHARE: usize = 3;
+
+thread_local! {
+    /// Whether this thread is inside a job that has a task for every thread already.
+    static SATURATED: Cell<bool> = const { Cell::new(false) };
+    /// This thread's boards that are not in use. A thread always calls on the same pool.
+    static BOARDS: RefCell<Vec<Arc<Board>>> = const { RefCell::new(Vec::new()) };
+}
 
 /// Runs `task(0)` to `task(count - 1)`, on several threads if `nanoseconds`, a rough estimate of
 /// their total time on one, makes that pay.
 pub(crate) fn for_each(count: usize, nanoseconds: usize, task: &(dyn Fn(usize) + Sync)) {
-    if count > 1 && nanoseconds > 50_000 {
-        (0..count).into_par_iter().for_each(task);
-    } else {
-        (0..count).for_each(task);
-    }
+    for_ranges(count, nanoseconds, &|range| range.for_each(task));
+}
+
+/// Like [`for_each`], for tasks that gain from running in sequence. Where the ranges are cut
+/// varies from run to run.
+#[inline]
+pub(crate) fn for_ranges(count: usize, nanoseconds: usize, run: &(dyn Fn(Range<usize>) + Sync)) {
+    if count > 1 && nanoseconds >= WORTH_SHARING { share(count, run) } else { run(0..count) }
 }
 
 /// How many threads `for_each` may use from here.
 pub(crate) fn threads() -> usize {
-    rayon::current_num_threads()
+    if SATURATED.get() { 1 } else { rayon::current_num_threads() }
+}
+
+fn share(count: usize, run: &(dyn Fn(Range<usize>) + Sync)) {
+    let threads = threads();
+    if threads == 1 {
+        return run(0..count);
+    }
+    let job = Job { run, count, threads, next: AtomicUsize::new(0), panic: Mutex::new(None) };
+    let board = BOARDS.try_with(|boards| boards.borrow_mut().pop());
+    let board = board.ok().flatten().unwrap_or_default();
+    board.host(&job);
+    let _ = BOARDS.try_with(|boards| boards.borrow_mut().push(board));
+    if let Ok(Some(payload)) = job.panic.into_inner() {
+        resume_unwind(payload);
+    }
+}
+
+struct Job<'a> {
+    run: &'a (dyn Fn(Range<usize>) + Sync),
+    count: usize,
+    threads: usize,
+    /// The first task that nobody has claimed.
+    next: AtomicUsize,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Job<'_> {
+    /// Claims shrink as the job ends: early ones stream through memory, late ones even the load.
+    fn claim(&self) -> Option<Range<usize>> {
+        let end = |start: usize| {
+            start + ((self.count - start) / (CLAIMS_PER_SHARE * self.threads)).max(1)
+        };
+        let advance = |start| (start < self.count).then(|| end(start));
+        self.next.fetch_update(Relaxed, Relaxed, advance).ok().map(|start| start..end(start))
+    }
+
+    /// Runs tasks until none is left. It never unwinds.
+    fn work(&self) {
+        let outer = SATURATED.replace(self.count >= self.threads);
+        let all = || std::iter::from_fn(|| self.claim()).for_each(self.run);
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(all)) {
+            self.next.store(self.count, Relaxed);
+            if let Ok(mut first) = self.panic.lock() {
+                first.get_or_insert(payload);
+            }
+        }
+        SATURATED.set(outer);
+    }
+}
+
+/// Where one calling thread meets its helpers.
+#[derive(Default)]
+#[repr(align(128))]
+struct Board {
+    /// The current [`Job`], or null.
+    job: AtomicPtr<()>,
+    /// How many jobs have been posted.
+    posted: AtomicUsize,
+    /// The helpers that may be looking at `job`.
+    visitors: AtomicUsize,
+    /// The helpers that have been spawned and have not left.
+    helpers: AtomicUsize,
+}
+
+impl Board {
+    fn host(self: &Arc<Self>, job: &Job<'_>) {
+        for _ in self.helpers.load(Relaxed)..job.threads.min(job.count) - 1 {
+            self.helpers.fetch_add(1, Relaxed);
+            let board = Arc::clone(self);
+            rayon::spawn(move || board.help());
+        }
+        // Nothing from here on unwinds, so the job outlives every visit.
+        self.job.store(std::ptr::from_ref(job).cast_mut().cast(), SeqCst);
+        self.posted.fetch_add(1, SeqCst);
+        job.work();
+        self.job.store(std::ptr::null_mut(), SeqCst);
+        while !spin_until(|| self.visitors.load(SeqCst) == 0) {
+            std::thread::yield_now();
+        }
+    }
+
+    fn help(&self) {
+        let arrival = Instant::now();
+        loop {
+            let seen = self.posted.load(SeqCst);
+            self.visit();
+            let idle = Instant::now();
+            let mut called = false;
+            while !called && idle - arrival < TENURE && idle.elapsed() < LINGER {
+                called = spin_until(|| self.posted.load(Relaxed) != seen);
+            }
+            if !called {
+                break;
+            }
+        }
+        self.helpers.fetch_sub(1, Relaxed);
+    }
+
+    fn visit(&self) {
+        self.visitors.fetch_add(1, SeqCst);
+        // SAFETY: the host clears the pointer and then waits for visitors before its job ends.
+        // This visit was counted before the load, so a job that it sees is still alive.
+        if let Some(job) = unsafe { self.job.load(SeqCst).cast::<Job<'_>>().as_ref() } {
+            job.work();
+        }
+        self.visitors.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Polls for a few microseconds, and tells whether the condition came true.
+fn spin_until(condition: impl Fn() -> bool) -> bool {
+    (0..256).any(|_| {
+        condition() || {
+            std::hint::spin_loop();
+            false
+        }
+    })
 }

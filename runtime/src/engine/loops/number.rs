@@ -1,0 +1,135 @@
+//! What reductions and scans need of an element type.
+
+use super::across::{find_floats, fold_floats};
+use super::fold::{Grid, Partial};
+use crate::Element;
+use crate::engine::math::with_simd;
+use fearless_simd::{f32x8, f64x4};
+
+/// The ways to join two numbers, as values for a const parameter.
+pub(super) type Join = u8;
+pub(super) const SUM: Join = 0;
+pub(super) const PROD: Join = 1;
+pub(super) const MAX: Join = 2;
+pub(super) const MIN: Join = 3;
+
+/// An integer or a float.
+pub(super) trait Number: Element {
+    /// For each [`Join`], the value that changes nothing.
+    const IDENTITIES: [Self; 4];
+    /// Whether the type is common enough to compile its loops for each CPU.
+    const COMMON: bool;
+
+    /// Integers wrap, and NaN propagates.
+    fn join<const JOIN: Join>(self, other: Self) -> Self;
+
+    /// Whether this displaces an `earlier` element as the greatest or least.
+    #[inline(always)]
+    #[allow(clippy::eq_op)]
+    fn beats<const JOIN: Join>(self, earlier: Self) -> bool {
+        let yields = if JOIN == MAX { self <= earlier } else { self >= earlier };
+        !yields & (earlier == earlier)
+    }
+
+    /// Joins the elements of each row.
+    ///
+    /// # Safety
+    /// As for [`Fold::across`](super::fold::Fold::across).
+    unsafe fn fold_rows<const JOIN: Join>(grid: &Grid, out: Partial) {
+        compiled_for::<Self>(
+            #[inline(always)]
+            || {
+                for row in 0..grid.rows {
+                    // SAFETY: the caller vouches for the row and its result.
+                    unsafe {
+                        out.values.cast::<Self>().add(row).write(fold::<_, JOIN>(grid.row(row)))
+                    }
+                }
+            },
+        );
+    }
+
+    /// Finds the first greatest or least element of each row.
+    ///
+    /// # Safety
+    /// As for [`Fold::across`](super::fold::Fold::across).
+    unsafe fn search_rows<const JOIN: Join>(grid: &Grid, out: Partial) {
+        // SAFETY: the caller vouches for the rows and their results.
+        unsafe {
+            Self::fold_rows::<JOIN>(grid, out);
+            for row in 0..grid.rows {
+                let best = *out.values.cast::<Self>().add(row);
+                let at = grid.row::<Self>(row).iter().position(|&value| value == best);
+                out.indices.add(row).write((grid.first + at.unwrap_or(0)) as i64);
+            }
+        }
+    }
+}
+
+/// Joins elements one after another, which vectorises for integers.
+#[inline(always)]
+pub(super) fn fold<T: Number, const JOIN: Join>(values: &[T]) -> T {
+    values.iter().fold(T::IDENTITIES[JOIN as usize], |all, &value| all.join::<JOIN>(value))
+}
+
+/// Runs `body` with this CPU's vectors if `T` is common, and else with the baseline's.
+#[inline(always)]
+pub(super) fn compiled_for<T: Number>(body: impl FnOnce()) {
+    if const { T::COMMON } { with_simd!(|_, _| body()) } else { body() }
+}
+
+macro_rules! integers {
+    ($($T:ident $common:literal),*) => {$(
+        impl Number for $T {
+            const IDENTITIES: [Self; 4] = [0, 1, $T::MIN, $T::MAX];
+            const COMMON: bool = $common;
+
+            #[inline(always)]
+            fn join<const JOIN: Join>(self, other: Self) -> Self {
+                match JOIN {
+                    SUM => self.wrapping_add(other),
+                    PROD => self.wrapping_mul(other),
+                    MAX => self.max(other),
+                    _ => self.min(other),
+                }
+            }
+        }
+    )*};
+}
+
+integers!(i8 false, i16 false, i32 true, i64 true, u8 false, u16 false, u32 false, u64 false);
+
+macro_rules! floats {
+    ($($T:ident $Vector:ident),*) => {$(
+        impl Number for $T {
+            const IDENTITIES: [Self; 4] = [0.0, 1.0, $T::NEG_INFINITY, $T::INFINITY];
+            const COMMON: bool = true;
+
+            #[inline(always)]
+            fn join<const JOIN: Join>(self, other: Self) -> Self {
+                let extreme = match JOIN {
+                    SUM => return self + other,
+                    PROD => return self * other,
+                    MAX => if self > other { self } else { other },
+                    _ => if self < other { self } else { other },
+                };
+                if self.is_nan() { self } else { extreme }
+            }
+
+            unsafe fn fold_rows<const JOIN: Join>(grid: &Grid, out: Partial) {
+                // SAFETY: the caller's promise is passed on.
+                with_simd!(|simd, _| unsafe { fold_floats::<_, $Vector<_>, JOIN>(simd, grid, out) })
+            }
+
+            unsafe fn search_rows<const JOIN: Join>(grid: &Grid, out: Partial) {
+                // SAFETY: the caller's promise is passed on, and the first call writes the values.
+                unsafe {
+                    Self::fold_rows::<JOIN>(grid, out);
+                    with_simd!(|simd, _| find_floats::<_, $Vector<_>>(simd, grid, out))
+                }
+            }
+        }
+    )*};
+}
+
+floats!(f32 f32x8, f64 f64x4);

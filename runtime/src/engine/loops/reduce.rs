@@ -1,0 +1,135 @@
+//! Reductions over any axes.
+
+use super::map::nanoseconds;
+use super::number::{MAX, MIN, Number, PROD, SUM};
+use super::plan::{Plan, Terms};
+use super::tile::{Described, Kernel};
+use super::transfer::Transfer;
+use super::tree::Tree;
+use super::write::{window, write};
+use super::{fold::Fold, nest::assert_broadcasts};
+use crate::element::with_type;
+use crate::engine::layout::Layout;
+use crate::engine::{Array, DType, Out};
+
+/// How elements combine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    /// Integers wrap.
+    Sum,
+    /// Integers wrap.
+    Prod,
+    /// NaN propagates. For `bool` it is "any".
+    Max,
+    /// NaN propagates. For `bool` it is "all".
+    Min,
+    /// The `i64` position of the first NaN, or else of the first greatest element.
+    ArgMax,
+    /// The `i64` position of the first NaN, or else of the first least element.
+    ArgMin,
+}
+
+impl Reduction {
+    fn searches(self) -> bool {
+        matches!(self, Self::ArgMax | Self::ArgMin)
+    }
+}
+
+/// Reduces `x` over the axes whose bits are set. Over no elements it gives the identity, or
+/// position 0. `out` has an element for each index of the other axes.
+pub fn reduce<'o>(reduction: Reduction, x: &Array<'_>, axes: u32, out: Out<'o>) -> Array<'o> {
+    let searches = reduction.searches();
+    let terms = Terms { kernel: None, inputs: &[x], shape: x.shape(), axes, searches };
+    fill(reduction, &terms, out)
+}
+
+/// Like [`reduce`], for what `kernel` computes from `inputs`, which broadcast to `shape`. Only a
+/// tile of it exists at a time.
+pub fn map_reduce<'o>(
+    reduction: Reduction,
+    kernel: Kernel,
+    shape: &[i64],
+    inputs: &[&Array<'_>],
+    axes: u32,
+    out: Out<'o>,
+) -> Array<'o> {
+    let whole = Layout::row_major(shape.iter().map(|&size| size as usize));
+    let (kernel, shape) = (Described::new(kernel, inputs), whole.sizes());
+    assert_broadcasts(inputs, shape);
+    let searches = reduction.searches();
+    fill(reduction, &Terms { kernel: Some(&kernel), inputs, shape, axes, searches }, out)
+}
+
+/// Sums the floats that `kernel` adds up through [`Tile::sum`](super::Tile::sum). Where the shapes
+/// allow, a vector of results stays in registers while the terms pass.
+pub fn broadcast_sum<'o>(
+    kernel: Kernel,
+    shape: &[i64],
+    inputs: &[&Array<'_>],
+    axes: u32,
+    out: Out<'o>,
+) -> Array<'o> {
+    map_reduce(Reduction::Sum, kernel, shape, inputs, axes, out)
+}
+
+fn fill<'o>(reduction: Reduction, terms: &Terms<'_>, out: Out<'o>) -> Array<'o> {
+    let dtype = out.target.dtype;
+    assert_eq!(dtype, if terms.searches { DType::I64 } else { terms.dtype() });
+    let sizes = terms.shape.iter().enumerate();
+    let kept =
+        Layout::row_major(sizes.map(|(axis, &size)| if terms.reduces(axis) { 1 } else { size }));
+    assert_eq!(kept.len(), out.target.layout.len());
+    let target = window(&out, 0, kept);
+    // SAFETY: the target is all of `out`, which either arm fills.
+    unsafe {
+        if terms.shape.contains(&0) {
+            fill_with_identity(reduction, &target);
+        } else {
+            run(reduction, terms, &target, false);
+        }
+        out.assume_filled()
+    }
+}
+
+/// Adds the sums of `x` over `axes` to `target`, which has its shape and stride 0 along those.
+///
+/// # Safety
+/// `target` must be exclusive, initialised and not empty, and overlap itself along no other axis.
+pub(super) unsafe fn add_sums(x: &Array<'_>, axes: u32, target: &Array<'_>) {
+    let terms = Terms { kernel: None, inputs: &[x], shape: x.shape(), axes, searches: false };
+    // SAFETY: the caller's promise is passed on.
+    unsafe { run(Reduction::Sum, &terms, target, true) }
+}
+
+/// # Safety
+/// As for [`Tree::run`].
+unsafe fn run(reduction: Reduction, terms: &Terms<'_>, target: &Array<'_>, adds: bool) {
+    let mut plan = Plan::default();
+    plan.choose(terms, &target.layout, reduction == Reduction::Sum);
+    let (fold, len) = (Fold::new(reduction, terms.dtype()), terms.shape.iter().product());
+    let cost = terms.kernel.map_or(1, |kernel| kernel.cost + 1);
+    let time = nanoseconds(len, cost, plan.traffic(terms));
+    // SAFETY: the caller's promise is passed on.
+    unsafe { Tree { plan: &plan, terms, fold, target, adds }.run(time) }
+}
+
+/// # Safety
+/// `target` must be exclusive and row-major.
+#[cold]
+unsafe fn fill_with_identity(reduction: Reduction, target: &Array<'_>) {
+    let fill = |identity: Array<'_>| {
+        let layout = target.shape().iter().map(|&size| (size, 0)).collect();
+        // SAFETY: the caller vouches for the target, and the source repeats one element.
+        unsafe { write(Transfer::copy(identity.dtype), &Array { layout, ..identity }, target) }
+    };
+    let join = match reduction {
+        Reduction::Sum | Reduction::ArgMax | Reduction::ArgMin => SUM,
+        Reduction::Prod => PROD,
+        Reduction::Max => MAX,
+        Reduction::Min => MIN,
+    };
+    match target.dtype {
+        DType::Bool => fill(Array::scalar(&(join == MIN))),
+        dtype => with_type!(dtype, number T => fill(Array::scalar(&T::IDENTITIES[join as usize]))),
+    }
+}

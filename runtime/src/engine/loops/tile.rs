@@ -1,0 +1,296 @@
+//! The inner loops: the only part of a fused loop that is compiled for each kernel.
+
+use crate::Element;
+use crate::engine::{Array, DType, Math, vectorized};
+use std::mem::MaybeUninit;
+
+/// The most inputs that a kernel can have.
+pub(super) const MAX_INPUTS: usize = 12;
+/// The bytes of accumulators that [`Tile::sum`] keeps in registers.
+pub(super) const ACCUMULATOR_BYTES: usize = 256;
+
+/// Generated arithmetic. It calls [`Tile::map`] or [`Tile::sum`], the same way each time.
+pub type Kernel = fn(&mut Tile<'_>);
+
+/// Where a tile's elements of one input are. Columns are adjacent, and strides count elements.
+#[derive(Clone, Copy)]
+pub struct Operand {
+    pub(super) start: *const u8,
+    pub(super) row: isize,
+    pub(super) depth: isize,
+}
+
+/// One tile's worth of work for a kernel.
+pub(super) struct Work {
+    pub inputs: [Operand; MAX_INPUTS],
+    pub out: *mut u8,
+    pub out_row: isize,
+    pub rows: usize,
+    pub cols: usize,
+    /// The number of terms in each sum, or 0 to map.
+    pub depth: usize,
+    /// The inputs that have one element for all columns: the scalars, and at most one steady mask.
+    pub held: u32,
+}
+
+impl Work {
+    pub const EMPTY: Self = Self {
+        inputs: [Operand { start: std::ptr::null(), row: 0, depth: 0 }; MAX_INPUTS],
+        out: std::ptr::null_mut(),
+        out_row: 0,
+        rows: 0,
+        cols: 0,
+        depth: 0,
+        held: 0,
+    };
+}
+
+/// What a kernel says of itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Signature {
+    /// The inputs' types, as [`append_type`] packs them.
+    inputs: u64,
+    pub output: DType,
+    pub sums: bool,
+    pub scalars: u32,
+    /// Each includes the scalars.
+    pub steady: [u32; 2],
+}
+
+const fn append_type(types: u64, dtype: DType) -> u64 {
+    types << 4 | (dtype as u64 + 1)
+}
+
+/// A kernel that has been checked against its inputs.
+#[derive(Clone, Copy)]
+pub(super) struct Described {
+    kernel: Kernel,
+    pub signature: Signature,
+    /// Roughly, vector instructions for each element.
+    pub cost: usize,
+}
+
+impl Described {
+    /// Panics unless the kernel takes such inputs.
+    #[inline]
+    pub fn new(kernel: Kernel, inputs: &[&Array<'_>]) -> Self {
+        let mut tile = Tile { work: None, signature: None, cost: 0 };
+        kernel(&mut tile);
+        let signature = tile.signature.expect("a kernel uses its tile");
+        let types = inputs.iter().fold(0, |types, input| append_type(types, input.dtype));
+        assert!(inputs.len() <= MAX_INPUTS && types == signature.inputs, "a kernel's input types");
+        Self { kernel, signature, cost: tile.cost as usize }
+    }
+
+    /// Fills the output of `work`.
+    ///
+    /// # Safety
+    /// `work` must not be empty, must describe memory of the signature's types, and its output
+    /// must be exclusive. `held` must be one of the signature's masks: a steady one if there is a
+    /// depth, and then rows are `ACCUMULATOR_BYTES` of output wide; else the scalars if it `sums`.
+    #[inline]
+    pub unsafe fn run(&self, work: &Work) {
+        let mut tile = Tile { work: Some(work), signature: Some(self.signature), cost: 0 };
+        (self.kernel)(&mut tile);
+        assert!(tile.work.is_none(), "a kernel uses its tile");
+    }
+}
+
+/// A piece of a loop, which a [`Kernel`] applies its arithmetic to.
+pub struct Tile<'a> {
+    /// `None` while the kernel is only asked to describe itself, and once the work is taken.
+    work: Option<&'a Work>,
+    signature: Option<Signature>,
+    cost: u32,
+}
+
+impl<'a> Tile<'a> {
+    fn begin(&mut self, signature: &Signature, cost: u32) -> Option<&'a Work> {
+        assert!(*self.signature.get_or_insert(*signature) == *signature, "a kernel never changes");
+        self.cost = cost;
+        self.work.take()
+    }
+
+    /// Computes `f` of each element. Bit `i` of `SCALARS` says that input `i` is one element, and
+    /// of `STEADY` that it is likely to be constant along the last axis. `cost` is roughly the
+    /// vector instructions in `f`.
+    #[inline(always)]
+    pub fn map<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>(
+        &mut self,
+        cost: u32,
+        f: impl Fn(Math, I) -> O,
+    ) {
+        let signature = &const { signature::<I, O>(false, SCALARS, [STEADY, 0]) };
+        let Some(work) = self.begin(signature, cost) else { return };
+        if const { STEADY & !SCALARS != 0 } && work.held != SCALARS {
+            // SAFETY: the work was made for this signature.
+            unsafe { map_rows::<SCALARS, STEADY, I, O>(work, f) }
+        } else {
+            // SAFETY: as above.
+            unsafe { map_rows::<SCALARS, 0, I, O>(work, f) }
+        }
+    }
+
+    /// Sums terms, each of which `f` adds to an accumulator. `STEADY_A` marks the inputs that are
+    /// constant along one axis of the result, and `STEADY_B` along another.
+    #[inline(always)]
+    pub fn sum<
+        const SCALARS: u32,
+        const STEADY_A: u32,
+        const STEADY_B: u32,
+        I: Inputs,
+        O: Element,
+    >(
+        &mut self,
+        cost: u32,
+        f: impl Fn(Math, O, I) -> O,
+    ) {
+        let signature = &const { signature::<I, O>(true, SCALARS, [STEADY_A, STEADY_B]) };
+        let Some(work) = self.begin(signature, cost) else { return };
+        // SAFETY: the work was made for this signature.
+        unsafe {
+            if work.depth == 0 {
+                map_rows::<SCALARS, 0, I, O>(
+                    work,
+                    #[inline(always)]
+                    |math, inputs| f(math, O::default(), inputs),
+                );
+            } else if const { STEADY_A != STEADY_B } && work.held != SCALARS | STEADY_A {
+                sum_rows::<SCALARS, STEADY_B, I, O>(work, f);
+            } else {
+                sum_rows::<SCALARS, STEADY_A, I, O>(work, f);
+            }
+        }
+    }
+}
+
+const fn signature<I: Inputs, O: Element>(sums: bool, scalars: u32, steady: [u32; 2]) -> Signature {
+    let steady = [steady[0] | scalars, steady[1] | scalars];
+    Signature { inputs: I::TYPES, output: O::DTYPE, sums, scalars, steady }
+}
+
+/// # Safety
+/// As for [`Described::run`], with `SCALARS | STEADY` held.
+#[inline(always)]
+unsafe fn map_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>(
+    work: &Work,
+    f: impl Fn(Math, I) -> O,
+) {
+    vectorized(
+        #[inline(always)]
+        move |math| {
+            let Work { inputs, out, out_row, rows, cols, .. } = *work;
+            // SAFETY: every position is within the work.
+            unsafe {
+                let scalars = I::read(&inputs, [0; 3], 0, I::ZERO);
+                for row in 0..rows {
+                    let start = out.cast::<MaybeUninit<O>>().offset(row as isize * out_row);
+                    let held = I::read(&inputs, [row, 0, 0], SCALARS, scalars);
+                    let out = std::slice::from_raw_parts_mut(start, cols);
+                    map_row(math, out, &inputs, row, SCALARS | STEADY, held, &f);
+                }
+            }
+        },
+    );
+}
+
+/// A function of its own, since a `&mut` parameter tells LLVM that no input overlaps `out`.
+///
+/// # Safety
+/// The row must exist in `inputs`, and be as long as `out` in those that `mask` leaves out.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn map_row<I: Inputs, O>(
+    math: Math,
+    out: &mut [MaybeUninit<O>],
+    inputs: &[Operand; MAX_INPUTS],
+    row: usize,
+    mask: u32,
+    held: I,
+    f: &impl Fn(Math, I) -> O,
+) {
+    for col in 0..out.len() {
+        // SAFETY: the caller vouches for the row.
+        out[col] = MaybeUninit::new(f(math, unsafe { I::read(inputs, [row, 0, col], mask, held) }));
+    }
+}
+
+/// # Safety
+/// As for [`Described::run`], with `SCALARS | STEADY` held and a 32- or 64-bit output.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn sum_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>(
+    work: &Work,
+    f: impl Fn(Math, O, I) -> O,
+) {
+    vectorized(
+        #[inline(always)]
+        move |math| {
+            let Work { inputs, out, out_row, rows, depth, .. } = *work;
+            let lanes = ACCUMULATOR_BYTES / size_of::<O>();
+            // SAFETY: every position is within the work.
+            unsafe {
+                let scalars = I::read(&inputs, [0; 3], 0, I::ZERO);
+                for row in 0..rows {
+                    let mut sums = [O::default(); ACCUMULATOR_BYTES / 4];
+                    for term in 0..depth {
+                        let held = I::read(&inputs, [row, term, 0], SCALARS, scalars);
+                        for lane in 0..lanes {
+                            let at = I::read(&inputs, [row, term, lane], SCALARS | STEADY, held);
+                            sums[lane] = f(math, sums[lane], at);
+                        }
+                    }
+                    let start = out.cast::<O>().offset(row as isize * out_row);
+                    start.copy_from_nonoverlapping(sums.as_ptr(), lanes);
+                }
+            }
+        },
+    );
+}
+
+/// A tuple of one element from each input. Nothing outside this crate can name it.
+pub trait Inputs: Copy {
+    /// The element types, packed.
+    const TYPES: u64;
+    /// Stands in until the first read.
+    const ZERO: Self;
+
+    /// The elements at `[row, depth, column]`, but those of `held` for the inputs in `mask`.
+    ///
+    /// # Safety
+    /// That position must hold an element of the right type in each input that is read.
+    unsafe fn read(inputs: &[Operand; MAX_INPUTS], at: [usize; 3], mask: u32, held: Self) -> Self;
+}
+
+macro_rules! tuples {
+    ([$($done:tt)*]) => {};
+    ([$($T:ident $i:tt)*] $Next:ident $next:tt $($rest:tt)*) => {
+        tuples!(@impl $($T $i)* $Next $next);
+        tuples!([$($T $i)* $Next $next] $($rest)*);
+    };
+    (@impl $($T:ident $i:tt)*) => {
+        impl<$($T: Element),*> Inputs for ($($T,)*) {
+            const TYPES: u64 = {
+                let types = 0;
+                $(let types = append_type(types, $T::DTYPE);)*
+                types
+            };
+            // SAFETY: zero bits are a value of every element type.
+            const ZERO: Self = unsafe { std::mem::zeroed() };
+
+            #[inline(always)]
+            unsafe fn read(inputs: &[Operand; MAX_INPUTS], at: [usize; 3], mask: u32, held: Self) -> Self {
+                ($(if mask & 1 << $i != 0 {
+                    held.$i
+                } else {
+                    let Operand { start, row, depth } = inputs[$i];
+                    let line = at[0] as isize * row + at[1] as isize * depth;
+                    // SAFETY: the caller vouches for the position.
+                    unsafe { *start.cast::<$T>().offset(line).add(at[2]) }
+                },)*)
+            }
+        }
+    };
+}
+
+tuples!([] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
