@@ -7,6 +7,7 @@ mod matmul;
 mod reduce;
 #[cfg(test)]
 mod tests;
+mod tile;
 
 pub use matmul::matmul;
 pub use reduce::{argmax, argmin, max, min, prod, sum};
@@ -17,8 +18,17 @@ use crate::Element;
 #[inline(always)]
 pub fn map<T: Element, const N: usize>(f: impl Fn(usize) -> T) -> [T; N] {
     let mut out = [T::default(); N];
-    for (i, slot) in out.iter_mut().enumerate() {
-        *slot = f(i);
+    // A separate tail is unrolled into shorter vectors, where one loop would end in scalars.
+    let whole = N / 8 * 8;
+    if const { N >= 8 } {
+        for (i, slot) in out[..whole].iter_mut().enumerate() {
+            *slot = f(i);
+        }
+    }
+    if const { !N.is_multiple_of(8) } {
+        for (i, slot) in out[whole..].iter_mut().enumerate() {
+            *slot = f(whole + i);
+        }
     }
     out
 }

@@ -2,13 +2,24 @@
 //!
 //! Floats use explicit vectors, since LLVM finds them only by luck in fully unrolled code.
 
+use super::tile::{IN_FLIGHT, SUMS, Tile, splits, tile_height, tile_width};
 use crate::engine::math::{Math, Number, baseline};
 use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f32x8, f64x2, f64x4};
+use std::ops::Add;
 
-/// The vectors of sums that a tile may hold, leaving registers for its operands.
-const SUMS: usize = 12;
-/// The independent sums that keep two multiply-add units busy.
-const IN_FLIGHT: usize = 8;
+/// Repeats `$body` for each `$at` below a constant of at most [`SUMS`]. LLVM may keep a loop, and
+/// the sums that it indexes would then live in memory.
+macro_rules! unroll {
+    ($at:ident < $count:expr => $body:block) => {
+        unroll!($at, $count, $body, 0 1 2 3 4 5 6 7 8 9 10 11)
+    };
+    ($at:ident, $count:expr, $body:block, $($index:literal)*) => {{
+        $(if const { $count > $index } {
+            let $at: usize = $index;
+            $body
+        })*
+    }};
+}
 
 /// The products of `LEN / (M * N)` pairs of matrices, `[M, K]` in `a` and `[K, N]` in `b`.
 #[inline(always)]
@@ -93,7 +104,12 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K
         } else if const { N <= Narrow::LEN } {
             self.by_tiles::<S, Narrow>(simd, out);
         } else {
-            self.by_tiles::<S, Wide>(simd, out);
+            let a = if const { Wide::LEN > Narrow::LEN && M * K > 32 } {
+                in_memory(self.a)
+            } else {
+                self.a
+            };
+            Self { a, ..self }.by_tiles::<S, Wide>(simd, out);
         }
     }
 
@@ -160,90 +176,49 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K
         left: usize,
         out: &mut [T],
     ) {
-        let Tile { width, columns, size, splits } = const {
-            let (height, width) = (tile_height(M, N, V::LEN), tile_width(M, N, V::LEN));
-            let height = if BOTTOM { M % height } else { height };
-            let width = if RIGHT { N % width } else { width };
-            let columns = width.div_ceil(V::LEN);
-            Tile { width, columns, size: height * columns, splits: splits(height * columns, K) }
-        };
+        macro_rules! shape {
+            () => {
+                Tile::new(M, K, N, V::LEN, RIGHT, BOTTOM)
+            };
+        }
+        let Tile { width, columns, size, splits } = const { shape!() };
         let (a, b) = (&self.a[top * K..], &self.b[left..]);
         // Adding to -0 changes nothing, so the first step of an unrolled sum is just a product.
-        let mut sums = [V::splat(simd, T::ZERO) * T::ZERO.minus(T::ONE); SUMS];
+        let mut sums = [V::splat(simd, T::ZERO.times(T::ZERO.minus(T::ONE))); SUMS];
         macro_rules! accumulate {
             ($first:expr, $count:expr) => {
-                for (at, sum) in sums[..$count * size].iter_mut().enumerate() {
-                    let (k, i, j) =
-                        ($first + at / size, at % size / columns, at % columns * V::LEN);
-                    *sum = V::splat(simd, a[i * K + k])
-                        .mul_add(load::<S, V>(simd, b, k * N + j, width - j), *sum);
-                }
+                unroll!(at < $count * shape!().size => {
+                    let (k, i, j) = ($first + at / size, at % size / columns, at % columns * V::LEN);
+                    let row: V = load(simd, b, k * N + j, width - j);
+                    sums[at] = V::splat(simd, a[i * K + k]).mul_add(row, sums[at]);
+                })
             };
         }
         for step in 0..K / splits {
-            accumulate!(step * splits, splits);
+            accumulate!(step * splits, shape!().splits);
         }
-        accumulate!(K / splits * splits, K % splits);
-        for at in 0..size {
+        accumulate!(K / splits * splits, K % shape!().splits);
+        unroll!(at < shape!().size => {
             let (i, j) = (at / columns, at % columns * V::LEN);
-            let len = V::LEN.min(width - j);
-            let sum = total(&sums, at, size, splits);
+            let (sum, len) = (total(&sums, at, size, splits), V::LEN.min(width - j));
             out[(top + i) * N + left + j..][..len].copy_from_slice(&sum.as_slice()[..len]);
-        }
+        });
     }
-}
-
-/// The constant measures of a tile.
-struct Tile {
-    /// The elements in a row.
-    width: usize,
-    /// The vectors in a row.
-    columns: usize,
-    /// The vectors in all.
-    size: usize,
-    /// How many interleaved sums along `K` each vector has.
-    splits: usize,
-}
-
-/// The size of the fewest equal parts, of at most `limit`, that cover `len`.
-const fn even_part(len: usize, limit: usize) -> usize {
-    len.div_ceil(len.div_ceil(limit))
-}
-
-/// The elements across a tile. One row streams `b` from memory; more keep a row of it in registers.
-const fn tile_width(m: usize, n: usize, lanes: usize) -> usize {
-    let limit = match m {
-        1 => SUMS,
-        2 => 4,
-        _ => 3,
-    };
-    even_part(n.div_ceil(lanes), limit) * lanes
-}
-
-const fn tile_height(m: usize, n: usize, lanes: usize) -> usize {
-    even_part(m, SUMS / (tile_width(m, n, lanes) / lanes))
-}
-
-/// Into how many parts each of `sums` sums of `terms` terms is split, to hide their latency.
-const fn splits(sums: usize, terms: usize) -> usize {
-    let mut splits = 1;
-    while 2 * splits * sums <= IN_FLIGHT && 8 * splits <= terms {
-        splits *= 2;
-    }
-    splits
 }
 
 /// The sum, pairwise, of 1, 2, 4 or 8 vectors that are `step` apart.
 #[inline(always)]
-fn total<V: Copy + std::ops::AddAssign>(sums: &[V], first: usize, step: usize, count: usize) -> V {
+fn total<V: Copy + Add<Output = V>>(sums: &[V], first: usize, step: usize, count: usize) -> V {
     let mut terms = [sums[first]; IN_FLIGHT];
     for i in 1..count {
         terms[i] = sums[first + i * step];
     }
-    for i in (1..count).rev() {
-        // Each term goes to the one without its lowest set bit.
-        let term = terms[i];
-        terms[i & (i - 1)] += term;
+    for half in [4, 2, 1] {
+        if half < count {
+            for i in 0..half {
+                terms[i] = terms[i] + terms[i + half];
+            }
+        }
     }
     terms[0]
 }
@@ -265,4 +240,20 @@ fn load<S: Simd, V: SimdBase<S, Element: Number>>(
         #[inline(always)]
         |lane| if lane < len { x[start + lane] } else { Number::ZERO },
     )
+}
+
+/// `x`, with its origin hidden from LLVM, which would otherwise keep the elements in registers.
+/// Broadcasting one from there takes two shuffles, and from memory none. Unlike `black_box`, this
+/// lets other loads move past it.
+#[inline(always)]
+fn in_memory<T>(x: &[T]) -> &[T] {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the assembly is empty, so the address and length are those of `x`.
+    unsafe {
+        let mut address = x.as_ptr().expose_provenance();
+        std::arch::asm!("/* {} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags));
+        std::slice::from_raw_parts(std::ptr::with_exposed_provenance(address), x.len())
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    x
 }

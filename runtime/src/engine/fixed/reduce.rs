@@ -63,11 +63,11 @@ fn reduce<T: Element, const N: usize>(
         let partials = &mut partials[..rows * inner];
         fold_rows(partials, block, combine);
         // Written out, since LLVM vectorises a step only if it knows the width beforehand.
-        halve(partials, 16 * inner, combine);
-        halve(partials, 8 * inner, combine);
-        halve(partials, 4 * inner, combine);
-        halve(partials, 2 * inner, combine);
-        halve(partials, inner, combine);
+        halve(partials, 16 * inner, block.len(), combine);
+        halve(partials, 8 * inner, block.len(), combine);
+        halve(partials, 4 * inner, block.len(), combine);
+        halve(partials, 2 * inner, block.len(), combine);
+        halve(partials, inner, block.len(), combine);
         results.copy_from_slice(&partials[..inner]);
     }
     out
@@ -84,13 +84,25 @@ fn fold_rows<T: Element>(results: &mut [T], block: &[T], combine: impl Fn(T, T) 
     absorb(results, &block[whole * width..], combine);
 }
 
-/// Combines the second `half` elements into the first, if there are that many.
+/// Combines the second `half` partial results into the first, if there are that many. Together
+/// they stand for `elements`.
 #[inline(always)]
-fn halve<T: Element>(partials: &mut [T], half: usize, combine: impl Fn(T, T) -> T) {
-    if half < partials.len() {
-        let (first, second) = partials.split_at_mut(half);
-        absorb(first, &second[..half], combine);
+fn halve<T: Element>(
+    partials: &mut [T],
+    half: usize,
+    elements: usize,
+    combine: impl Fn(T, T) -> T,
+) {
+    if half >= partials.len() {
+        return;
     }
+    if half * size_of::<T>() % 32 == 16 && elements >= 8 * half {
+        // LLVM widens code backwards from its stores. These are the last that fill whole vectors,
+        // and without them the steps so far would be as narrow as those to come.
+        std::hint::black_box(partials.as_mut_ptr());
+    }
+    let (first, second) = partials.split_at_mut(half);
+    absorb(first, &second[..half], combine);
 }
 
 #[inline(always)]

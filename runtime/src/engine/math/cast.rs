@@ -1,6 +1,6 @@
 //! Conversions between element types.
 
-use super::{Math, float::select};
+use super::{Float, Math, float::select};
 use crate::Element;
 use half::{bf16, f16};
 
@@ -32,12 +32,14 @@ impl Math {
 /// `$x as $to`, which LLVM does not vectorise on x86 because it saturates.
 macro_rules! saturate {
     ($x:ident: $from:ident => $to:ident) => {{
-        let (least, most) = ($to::MIN as $from, $to::MAX as $from);
-        let inside = select(($x > least) & ($x < most), $x, 0.0);
-        // SAFETY: `inside` is 0 or strictly between the floats nearest to the type's limits, so it
-        // is finite and within those limits.
+        // The limit itself may round up, to a float that the integer cannot hold.
+        const EXACT: bool = $to::MAX as $from as u128 == $to::MAX as u128;
+        const MOST: $from = if EXACT { $to::MAX as $from } else { ($to::MAX as $from).next_down() };
+        let number = select($x.is_nan(), 0.0, $x);
+        let inside = number.at_least($to::MIN as f64).at_most(MOST as f64);
+        // SAFETY: `inside` is not NaN, and lies between two floats that the integer can hold.
         let whole = unsafe { inside.to_int_unchecked::<$to>() };
-        select($x >= most, $to::MAX, select($x <= least, $to::MIN, whole))
+        select(!EXACT & ($x > MOST), $to::MAX, whole)
     }};
 }
 

@@ -4,6 +4,7 @@ Run `python coefficients.py && cargo fmt` to rewrite coefficients.rs. It needs m
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -46,8 +47,8 @@ def leading(x: mpf, bits: int) -> mpf:
 
 def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
     """Each constant's meaning and value, for one float type."""
-    exp, expm1, log, power, erf, erfc, atan = (
-        (5, 5, 3, 3, 8, 5, 8) if single else (11, 11, 7, 7, 22, 11, 20)
+    exp, expm1, tanh, log, power, erf, erfc, atan = (
+        (5, 5, 2, 3, 3, 8, 5, 8) if single else (11, 11, 6, 7, 7, 22, 11, 20)
     )
     r, square = mp.ln2 / 2 * 1.001, (3 - mp.sqrt(8)) ** 2
     saturated, vanished = (mpf(4), mpf(10.1)) if single else (mpf(6), mpf(27.3))
@@ -59,6 +60,9 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
     def atan_ratio(z: mpf) -> mpf:
         return mp.atan(mp.sqrt(z)) / mp.sqrt(z)
 
+    def tanh_ratio(z: mpf) -> mpf:
+        return mp.tanh(mp.sqrt(z)) / mp.sqrt(z)
+
     def erfcx(x: mpf) -> mpf:
         return mp.erfc(x) * mp.exp(x * x)
 
@@ -68,10 +72,10 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
     def expm1_series(x: mpf) -> mpf:
         return (mp.expm1(x) - x) / x**2
 
-    # (1 / erfcx - 1) / x is fitted, so that erfc(0) is exactly 1.
-    ratio = fit(lambda x: (1 / erfcx(x) - 1) / x, lambda x: 1 / erfcx(x) / x, 0, vanished, erfc, erfc - 1)
-    above = [mpf(1), *ratio[erfc:]]
-    below = [mpf(1), *(p + q for p, q in zip(ratio[:erfc], [*above[1:], 0]))]
+    def erfc_slope(x: mpf) -> mpf:
+        return (1 / erfcx(x) - 1) / x - 1.75
+
+    ratio = fit(erfc_slope, lambda x: 1 / erfcx(x) / x, 0, vanished, erfc, erfc - 1)
     return {
         "LN_2_HIGH": ("Enough of `ln 2` to multiply any exponent exactly", ln2),
         "LN_2_LOW": ("The rest of `ln 2`", mp.ln2 - ln2),
@@ -88,6 +92,10 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
             "`(exp(r) - 1 - r) / r²`, likewise",
             fit(expm1_series, lambda x: mp.expm1(x) / x**2, -r, r, expm1),
         ),
+        "TANH": (
+            "`(tanh(r) - r) / r³` in `r²`, for `|r| <= ln 2 / 4`",
+            fit(lambda z: (tanh_ratio(z) - 1) / z, lambda z: 1 / z, 0, r * r / 4, tanh),
+        ),
         "LOG": (
             "`(2 atanh(s) - 2s) / s³` in `s²`, for `|s| <= 3 - √8`",
             fit(log_series, lambda z: 2 / z, 0, square, log),
@@ -100,8 +108,8 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
             "`ln(erfc(x)) / x + 1`, as closely as `erf` needs it",
             fit(erf_series, lambda x: mp.erf(x) / mp.erfc(x) / x, 0, saturated, erf),
         ),
-        "ERFC_ABOVE": ("The numerator of `erfc(x) exp(x²)`, from 0 until `erfc` underflows", above),
-        "ERFC_BELOW": ("Its denominator", below),
+        "ERFC_ABOVE": ("`P` in `exp(-x²) / erfc(x) = 1 + 1.75 x + x P / Q`", ratio[:erfc]),
+        "ERFC_BELOW": ("`Q`, from 0 until `erfc` underflows", [mpf(1), *ratio[erfc:]]),
         "ATAN": (
             "`(atan(x) - x) / x³` in `x²`, for `|x| <= 1`",
             fit(lambda z: (atan_ratio(z) - 1) / z, lambda z: atan_ratio(z) / z, 0, 1, atan),
@@ -130,14 +138,20 @@ def main() -> None:
     def sine(z: mpf) -> mpf:
         return mp.sinpi(2 * mp.sqrt(z)) / mp.sqrt(z)
 
-    cuts = [*(leading(1 / (2 * mp.pi), 28 * k) for k in range(6)), 1 / (2 * mp.pi)]
+    def turn_pieces(skipped: int) -> str:
+        cuts = [*(leading(1 / (2 * mp.pi), skipped + 29 * k) for k in range(4)), 1 / (2 * mp.pi)]
+        return literal([b - a for a, b in pairwise(cuts)])
+
     Path(__file__).with_suffix(".rs").write_text(f"""\
 //! Written by `coefficients.py`. Polynomials list their constant term first.
 
 #![allow(clippy::approx_constant)]
 
-/// `1 / 2π` as five pieces of 28 bits, and the rest.
-pub const TURNS_PER_RADIAN: [f64; 6] = {literal([b - a for a, b in zip(cuts, cuts[1:])])};
+/// `1 / 2π` as three pieces of 29 bits, and the rest.
+pub const TURNS_PER_RADIAN: [f64; 4] = {turn_pieces(0)};
+
+/// Likewise without the first 52 bits, which make whole turns of any `f32` from `2^75` on.
+pub const TURNS_PER_HUGE_RADIAN: [f64; 4] = {turn_pieces(52)};
 
 /// `sin(2πt) / t` in `t²`, for `|t| <= 1/4`, as closely as an `f32` needs it.
 pub const SIN_OF_TURNS: [f64; 5] = {literal(fit(sine, sine, 0, 1 / 16, 5))};

@@ -2,15 +2,13 @@
 
 #![allow(clippy::approx_constant)]
 
-/// `1 / 2π` as five pieces of 28 bits, and the rest.
-pub const TURNS_PER_RADIAN: [f64; 6] = [
-    0.15915494039654732,
-    2.6953480142255515e-09,
-    4.038449450981451e-18,
-    1.9241762118391763e-26,
-    4.1707168783816406e-35,
-    3.877041902507235e-43,
-];
+/// `1 / 2π` as three pieces of 29 bits, and the rest.
+pub const TURNS_PER_RADIAN: [f64; 4] =
+    [0.15915494225919247, 8.327028684640414e-10, 5.69002511952534e-19, 6.317065088957875e-27];
+
+/// Likewise without the first 52 bits, which make whole turns of any `f32` from `2^75` on.
+pub const TURNS_PER_HUGE_RADIAN: [f64; 4] =
+    [7.342738823155979e-17, 2.777357033486199e-25, 2.3430016250507518e-34, 1.1051690039850298e-42];
 
 /// `sin(2πt) / t` in `t²`, for `|t| <= 1/4`, as closely as an `f32` needs it.
 pub const SIN_OF_TURNS: [f64; 5] = [
@@ -35,15 +33,17 @@ pub trait Coefficients: Sized + 'static {
     const EXP: &'static [Self];
     /// `(exp(r) - 1 - r) / r²`, likewise.
     const EXPM1: &'static [Self];
+    /// `(tanh(r) - r) / r³` in `r²`, for `|r| <= ln 2 / 4`.
+    const TANH: &'static [Self];
     /// `(2 atanh(s) - 2s) / s³` in `s²`, for `|s| <= 3 - √8`.
     const LOG: &'static [Self];
     /// `(LOG - 2/3) / s²`, likewise.
     const POW: &'static [Self];
     /// `ln(erfc(x)) / x + 1`, as closely as `erf` needs it.
     const ERF: &'static [Self];
-    /// The numerator of `erfc(x) exp(x²)`, from 0 until `erfc` underflows.
+    /// `P` in `exp(-x²) / erfc(x) = 1 + 1.75 x + x P / Q`.
     const ERFC_ABOVE: &'static [Self];
-    /// Its denominator.
+    /// `Q`, from 0 until `erfc` underflows.
     const ERFC_BELOW: &'static [Self];
     /// `(atan(x) - x) / x³` in `x²`, for `|x| <= 1`.
     const ATAN: &'static [Self];
@@ -57,6 +57,7 @@ impl Coefficients for f32 {
     const EXP: &'static [Self] = &[1.0, 0.9999997, 0.49999145, 0.1666764, 0.04189841, 0.0082901865];
     const EXPM1: &'static [Self] =
         &[0.49999997, 0.16666543, 0.041667204, 0.008366583, 0.0013882457];
+    const TANH: &'static [Self] = &[-0.3333127, 0.1311038];
     const LOG: &'static [Self] = &[0.66666776, 0.3997754, 0.29871804];
     const POW: &'static [Self] = &[0.40000153, 0.2854713, 0.23418696];
     const ERF: &'static [Self] = &[
@@ -69,9 +70,9 @@ impl Coefficients for f32 {
         0.00038102016,
         -4.0711187e-05,
     ];
-    const ERFC_ABOVE: &'static [Self] = &[1.0, 1.2364746, 0.72947335, 0.22816071, 0.03255657];
-    const ERFC_BELOW: &'static [Self] =
-        &[1.0, 2.364854, 2.397918, 1.321372, 0.40443125, 0.057704303];
+    const ERFC_ABOVE: &'static [Self] =
+        &[-0.6216204, -0.49538606, -0.18336704, -0.027406558, 0.00073030585];
+    const ERFC_BELOW: &'static [Self] = &[1.0, 1.2364746, 0.72947335, 0.22816071, 0.03255657];
     const ATAN: &'static [Self] = &[
         -0.33333153,
         0.19993766,
@@ -116,6 +117,14 @@ impl Coefficients for f64 {
         2.5109083412032325e-08,
         2.0875298901495963e-09,
     ];
+    const TANH: &'static [Self] = &[
+        -0.33333333333332477,
+        0.13333333332780103,
+        -0.05396825277551843,
+        0.02186937021886267,
+        -0.008857291846669647,
+        0.003444625503329805,
+    ];
     const LOG: &'static [Self] = &[
         0.6666666666666734,
         0.3999999999941451,
@@ -159,6 +168,19 @@ impl Coefficients for f64 {
         1.690863488379048e-14,
     ];
     const ERFC_ABOVE: &'static [Self] = &[
+        -0.6216208329044872,
+        -1.1818373862309688,
+        -1.1167499594139185,
+        -0.6725892198659936,
+        -0.2812986699112314,
+        -0.0841437201537441,
+        -0.01790728555045887,
+        -0.00259344826802543,
+        -0.00022546451477505633,
+        -7.21909740556567e-06,
+        3.2062800609293037e-07,
+    ];
+    const ERFC_BELOW: &'static [Self] = &[
         1.0,
         2.3407789024176626,
         2.7163419443664036,
@@ -170,20 +192,6 @@ impl Coefficients for f64 {
         0.003398873615058626,
         0.0003144371240997247,
         1.4279421710252622e-05,
-    ];
-    const ERFC_BELOW: &'static [Self] = &[
-        1.0,
-        3.4691580695131754,
-        5.630867637366345,
-        5.656004379791762,
-        3.9157087115588385,
-        1.9673229710207578,
-        0.7343949766475882,
-        0.20452644472025186,
-        0.04186006338016037,
-        0.006037001435677264,
-        0.0005573252914792051,
-        2.530961599903502e-05,
     ];
     const ATAN: &'static [Self] = &[
         -0.33333333333333065,

@@ -11,6 +11,7 @@ pub struct Math {
     /// The bytes in a vector register.
     pub(crate) vector_bytes: usize,
     /// The proof that explicit vector code needs.
+    #[cfg_attr(not(any(target_arch = "x86", target_arch = "x86_64")), allow(dead_code))]
     pub(crate) level: Level,
 }
 

@@ -36,8 +36,14 @@ impl Math {
     /// The integer `n` nearest to `x / ln 2`, and a float whose stored exponent is `n + bias`.
     #[inline(always)]
     fn doublings<T: Float>(self, x: T, bias: u32) -> (T, T) {
+        self.round_to_exponent(x, LOG2_E, bias)
+    }
+
+    /// [`doublings`](Self::doublings), for the integer nearest to `x * factor`.
+    #[inline(always)]
+    fn round_to_exponent<T: Float>(self, x: T, factor: f64, bias: u32) -> (T, T) {
         let rounder = T::of(1.5 * T::WHOLE + bias as f64);
-        let rounded = self.mul_add(x, T::of(LOG2_E), rounder);
+        let rounded = self.mul_add(x, T::of(factor), rounder);
         (rounded - rounder, rounded.bit_shl(T::FRACTION_BITS))
     }
 
@@ -51,14 +57,6 @@ impl Math {
     #[inline(always)]
     fn small_expm1<T: Float>(self, r: T) -> T {
         self.mul_add(r * r, self.polynomial(r, T::EXPM1), r)
-    }
-
-    /// `exp(x) - 1` for `|x| <= SATURATED`, as if `x` were off by a rounding.
-    #[inline(always)]
-    fn moderate_expm1<T: Float>(self, x: T) -> T {
-        let (n, power) = self.doublings(x, T::BIAS);
-        let r = self.mul_add(n, T::of(-LN_2), x);
-        self.mul_add(self.small_expm1(r), power, power - T::ONE)
     }
 
     /// `e^x`, within 3 ULP.
@@ -104,8 +102,13 @@ impl Math {
     /// The hyperbolic tangent, within 3.5 ULP.
     #[inline(always)]
     pub fn tanh<T: Float>(self, x: T) -> T {
-        let grown = self.moderate_expm1(self.abs(x + x).at_most(SATURATED));
-        (grown / (grown + T::of(2.0))).with_sign_of(x)
+        // The formula for the tanh of a sum, where tanh(n ln 2 / 2) is (2^n - 1) / (2^n + 1).
+        let size = self.abs(x).at_most(SATURATED / 2.0);
+        let (n, power) = self.round_to_exponent(size, 2.0 * LOG2_E, T::BIAS);
+        let r = self.mul_add(n, T::of(-LN_2 / 2.0), size);
+        let small = self.mul_add(r * r * r, self.polynomial(r * r, T::TANH), r);
+        let (less, more) = (power - T::ONE, power + T::ONE);
+        (self.mul_add(more, small, less) / self.mul_add(less, small, more)).with_sign_of(x)
     }
 
     /// `1 / (1 + e^-x)`, within 4 ULP.
@@ -120,10 +123,12 @@ impl Math {
     pub fn erf<T: Float>(self, x: T) -> T {
         let size = self.abs(x).at_most(T::ERF_SATURATED.into());
         let log_erfc = self.mul_add(size, self.polynomial(size, T::ERF), -size);
-        self.moderate_expm1(log_erfc).with_sign_of(x)
+        let (n, power) = self.doublings(log_erfc, T::BIAS);
+        let small = self.small_expm1(self.mul_add(n, T::of(-LN_2), log_erfc));
+        self.mul_add(small, power, power - T::ONE).with_sign_of(x)
     }
 
-    /// `1 - erf(x)`, within 7 ULP however small it is.
+    /// `1 - erf(x)`, within 6.5 ULP however small it is.
     #[inline(always)]
     pub fn erfc<T: Float>(self, x: T) -> T {
         let size = self.abs(x).at_most((-lowest::<T>()).sqrt());
@@ -131,8 +136,11 @@ impl Math {
         let (n, power) = self.doublings(square, T::BIAS + HEADROOM);
         let r = self.reduce(square, n) + square_low;
         let gaussian = self.scaled_polynomial(r, T::EXP, T::of(SHRINK));
-        let ratio = self.polynomial(size, T::ERFC_ABOVE) / self.polynomial(size, T::ERFC_BELOW);
-        let tail = gaussian * ratio * power;
+        // The divisor is nearly a line, so the polynomials' roundings hardly reach the result.
+        let line = self.mul_add(size, T::of(1.75), T::ONE);
+        let above = size * self.polynomial(size, T::ERFC_ABOVE);
+        let below = self.polynomial(size, T::ERFC_BELOW);
+        let tail = gaussian * (below / self.mul_add(line, below, above)) * power;
         select(x.has_sign_bit(), T::of(2.0) - tail, tail)
     }
 }

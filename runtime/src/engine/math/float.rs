@@ -143,15 +143,22 @@ impl Math {
 
     /// A polynomial times a constant power of two, which is folded into the coefficients.
     #[inline(always)]
-    pub(super) fn scaled_polynomial<T: Float>(self, x: T, mut coefficients: &[T], scale: T) -> T {
-        let mut value = T::ZERO;
-        if let [rest @ .., last] = coefficients {
-            (value, coefficients) = (*last * scale, rest);
+    pub(super) fn scaled_polynomial<T: Float>(self, x: T, coefficients: &[T], scale: T) -> T {
+        // These loops wait on latency, which taking terms in pairs halves. The constant term is
+        // added alone, so that only one rounding is as large as the result's.
+        let square = x * x;
+        let (mut value, mut rest) = match coefficients {
+            [rest @ .., a, b] if rest.len() % 2 == 1 => {
+                (self.mul_add(x, *b * scale, *a * scale), rest)
+            }
+            [rest @ .., a] => (*a * scale, rest),
+            [] => return T::ZERO,
+        };
+        while let [lower @ .., a, b] = rest {
+            let pair = self.mul_add(x, *b * scale, *a * scale);
+            (value, rest) = (self.mul_add(value, square, pair), lower);
         }
-        while let [rest @ .., last] = coefficients {
-            (value, coefficients) = (self.mul_add(value, x, *last * scale), rest);
-        }
-        value
+        if let [constant] = rest { self.mul_add(value, x, *constant * scale) } else { value }
     }
 
     /// The rounded product and its error.

@@ -44,18 +44,18 @@ macro_rules! floats {
 }
 floats!(f32 remainder_f32, f64 remainder_f64);
 
-/// Long division, 28 bits of the quotient at a time, which keeps every step exact in an `f64`.
+/// Long division, with digits that are short enough to keep every step exact in an `f64`.
 #[inline(always)]
 fn remainder_f32(m: Math, a: f32, b: f32) -> f32 {
-    const DIGIT: f64 = (1 << 28) as f64;
+    // No quotient of two `f32`s reaches 2^280.
+    let (digits, bits) = if m.fused { (6, 47) } else { (10, 28) };
     let (mut rest, divisor) = (f64::from(a.abs()), f64::from(b.abs()));
     let inverse = 1.0 / divisor;
-    // Adding this rounds to a multiple of 2^252; no quotient of two `f32`s reaches 2^280.
-    let mut rounder = 1.5 * f64::WHOLE * f64::from_bits((1023 + 252) << 52);
-    for _ in 0..10 {
+    for place in (0..digits).rev() {
+        // Adding this rounds to a multiple of the digit's place value.
+        let rounder = f64::from_bits((1.5 * f64::WHOLE).to_bits() + ((place * bits) << 52));
         let digit = m.mul_add(rest, inverse, rounder) - rounder;
         rest = m.mul_add(digit, -divisor, rest);
-        rounder /= DIGIT;
     }
     let rest = rest + select(rest < 0.0, divisor, 0.0);
     select(a.abs() < b.abs(), a, (rest as f32).copysign(a))

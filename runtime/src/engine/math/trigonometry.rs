@@ -1,7 +1,7 @@
 //! Sine, cosine and tangent, and the angle of a point.
 
 use super::Math;
-use super::coefficients::{SIN_OF_TURNS, TURNS_PER_RADIAN};
+use super::coefficients::{SIN_OF_TURNS, TURNS_PER_HUGE_RADIAN, TURNS_PER_RADIAN};
 use super::float::{Float, select};
 use std::f64::consts::{FRAC_PI_2, PI};
 
@@ -12,17 +12,18 @@ const fn is_single<T>() -> bool {
 }
 
 impl Math {
-    /// An `f32` angle in turns, less the nearest whole number of them.
+    /// A positive `f32` angle in turns, less the nearest whole number of them.
     #[inline(always)]
     fn turns(self, radians: f64) -> f64 {
+        let huge = radians >= (1u128 << 75) as f64;
+        let piece = |i: usize| select(huge, TURNS_PER_HUGE_RADIAN[i], TURNS_PER_RADIAN[i]);
         // Each piece is short enough for an exact product, whose whole turns can then be dropped.
-        let [pieces @ .., rest] = TURNS_PER_RADIAN;
         let mut turns = -0.0;
-        for piece in pieces {
-            turns = self.mul_add(radians, piece, turns);
+        for i in 0..3 {
+            turns = self.mul_add(radians, piece(i), turns);
             turns -= self.round(turns);
         }
-        self.mul_add(radians, rest, turns)
+        self.mul_add(radians, piece(3), turns)
     }
 
     /// The sine and cosine of an `f32`, to a few more bits than it has.

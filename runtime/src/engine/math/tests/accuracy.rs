@@ -38,6 +38,8 @@ fn check_unary<T: Float>() {
     let mut inputs = samples::<T>(0);
     // The edges of overflow, and an `f32` that is uncommonly close to a multiple of π/2.
     inputs.extend([88.72, 88.73, 709.78, 709.79, 16367173.0 * 2f64.powi(72)].map(T::of));
+    // Either side of where the reduction of angles changes its constants.
+    inputs.extend((70..80).map(|power| T::of(1.999_999 * 2f64.powi(power))));
     macro_rules! check {
         ($($name:ident $bound:literal $reference:expr;)*) => {$(
             let results = apply!(inputs, |m, x| m.$name(x));
@@ -56,7 +58,7 @@ fn check_unary<T: Float>() {
         tanh 3.5 f64::tanh;
         sigmoid 4.0 sigmoid;
         erf 3.0 libm::erf;
-        erfc 7.0 libm::erfc;
+        erfc 6.5 libm::erfc;
     }
     let results = apply!(inputs, |m, x| m.exp_nonpositive(-m.abs(x)));
     assert_within("exp_nonpositive", 3.0, &inputs, results, |x| (-x.into().abs()).exp());

@@ -77,7 +77,7 @@ fn integers_wrap_and_never_trap() {
             let _: Vec<$ty> = apply!(pairs, |m, (a, b)| m.floor_div(a, b) ^ m.floor_mod(a, b) ^ m.pow(a, b));
             pairs.extend(random);
             agree!(pairs, equal, |m, (a, b)| m.pow(a, b & 63), a.wrapping_pow((b & 63) as u32));
-            agree!(edges, equal, |m, a| m.abs(a), i128::from(a).abs() as $ty);
+            agree!(edges, equal, |m, a| m.abs(a), i128::from(a).unsigned_abs() as $ty);
             agree!(edges, equal, |m, a| m.sign(a), i128::from(a).signum() as $ty);
             pairs.retain(|&(_, b)| b != 0);
             let floored = |a: i128, b: i128| (a * b.signum()).div_euclid(b.abs());
