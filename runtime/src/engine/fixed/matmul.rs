@@ -188,7 +188,8 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K
         macro_rules! accumulate {
             ($first:expr, $count:expr) => {
                 unroll!(at < $count * shape!().size => {
-                    let (k, i, j) = ($first + at / size, at % size / columns, at % columns * V::LEN);
+                    let (i, j) = (at % size / columns, at % columns * V::LEN);
+                    let k = $first + at / size;
                     let row: V = load(simd, b, k * N + j, width - j);
                     sums[at] = V::splat(simd, a[i * K + k]).mul_add(row, sums[at]);
                 })
@@ -251,7 +252,11 @@ fn in_memory<T>(x: &[T]) -> &[T] {
     // SAFETY: the assembly is empty, so the address and length are those of `x`.
     unsafe {
         let mut address = x.as_ptr().expose_provenance();
-        std::arch::asm!("/* {} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags));
+        std::arch::asm!(
+            "/* {} */",
+            inout(reg) address,
+            options(pure, nomem, nostack, preserves_flags),
+        );
         std::slice::from_raw_parts(std::ptr::with_exposed_provenance(address), x.len())
     }
     #[cfg(not(target_arch = "x86_64"))]

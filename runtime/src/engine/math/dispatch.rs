@@ -82,7 +82,8 @@ macro_rules! with_simd {
                 $crate::engine::math::with_simd!(@wide token, 32, $simd, $math, $body)
             }
             _ => $crate::engine::math::outlined(#[inline(always)] || {
-                let ($simd, $math) = ($crate::engine::math::baseline(), $crate::engine::Math::BASELINE);
+                let $simd = $crate::engine::math::baseline();
+                let $math = $crate::engine::Math::BASELINE;
                 $body
             }),
         }
@@ -90,7 +91,8 @@ macro_rules! with_simd {
     (@wide $token:ident, $bytes:literal, $simd:pat_param, $math:pat_param, $body:expr) => {
         fearless_simd::Simd::vectorize($token, #[inline(always)] || {
             let level = fearless_simd::Simd::level($token);
-            let ($simd, $math) = ($token, $crate::engine::Math { fused: true, vector_bytes: $bytes, level });
+            let $simd = $token;
+            let $math = $crate::engine::Math { fused: true, vector_bytes: $bytes, level };
             $body
         })
     };

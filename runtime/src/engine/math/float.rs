@@ -59,12 +59,24 @@ macro_rules! floats {
             inlined! {
                 fn of(x: f64) -> Self { x as $ty }
                 fn of_bits(bits: u64) -> Self { Self::from_bits(bits as $bits) }
-                fn bit_and(self, other: Self) -> Self { Self::from_bits(self.to_bits() & other.to_bits()) }
-                fn bit_xor(self, other: Self) -> Self { Self::from_bits(self.to_bits() ^ other.to_bits()) }
-                fn bit_add(self, other: Self) -> Self { Self::from_bits(self.to_bits().wrapping_add(other.to_bits())) }
-                fn bit_sub(self, other: Self) -> Self { Self::from_bits(self.to_bits().wrapping_sub(other.to_bits())) }
-                fn bit_shl(self, count: u32) -> Self { Self::from_bits(self.to_bits().wrapping_shl(count)) }
-                fn bit_shr(self, count: u32) -> Self { Self::from_bits(self.to_bits().wrapping_shr(count)) }
+                fn bit_and(self, other: Self) -> Self {
+                    Self::from_bits(self.to_bits() & other.to_bits())
+                }
+                fn bit_xor(self, other: Self) -> Self {
+                    Self::from_bits(self.to_bits() ^ other.to_bits())
+                }
+                fn bit_add(self, other: Self) -> Self {
+                    Self::from_bits(self.to_bits().wrapping_add(other.to_bits()))
+                }
+                fn bit_sub(self, other: Self) -> Self {
+                    Self::from_bits(self.to_bits().wrapping_sub(other.to_bits()))
+                }
+                fn bit_shl(self, count: u32) -> Self {
+                    Self::from_bits(self.to_bits().wrapping_shl(count))
+                }
+                fn bit_shr(self, count: u32) -> Self {
+                    Self::from_bits(self.to_bits().wrapping_shr(count))
+                }
                 fn has_sign_bit(self) -> bool { self.is_sign_negative() }
                 fn with_sign_of(self, other: Self) -> Self { self.copysign(other) }
                 fn native_mul_add(self, b: Self, c: Self) -> Self { self.mul_add(b, c) }

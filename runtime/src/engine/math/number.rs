@@ -114,7 +114,8 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(i8 in f32, i16 in f32, i32 in f64, i64 in f64, u8 in f32, u16 in f32, u32 in f64, u64 in f64);
+integers!(i8 in f32, i16 in f32, i32 in f64, i64 in f64);
+integers!(u8 in f32, u16 in f32, u32 in f64, u64 in f64);
 
 /// Whether a remainder is nonzero and differs in sign from its divisor.
 #[inline(always)]

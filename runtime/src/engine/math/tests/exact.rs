@@ -71,10 +71,12 @@ fn integers_wrap_and_never_trap() {
     macro_rules! check {
         ($($ty:ident)*) => {$(
             let edges = [0, 1, 2, $ty::MAX, $ty::MIN, !0];
-            let random = integers(1).into_iter().zip(integers(2)).map(|(a, b)| (a as $ty, b as $ty));
+            let random = integers(1).into_iter().zip(integers(2));
+            let random = random.map(|(a, b)| (a as $ty, b as $ty));
             let mut pairs: Vec<_> = edges.iter().flat_map(|&a| edges.map(|b| (a, b))).collect();
             // Any value will do for a zero divisor or a negative exponent, but not a panic.
-            let _: Vec<$ty> = apply!(pairs, |m, (a, b)| m.floor_div(a, b) ^ m.floor_mod(a, b) ^ m.pow(a, b));
+            let _: Vec<$ty> =
+                apply!(pairs, |m, (a, b)| m.floor_div(a, b) ^ m.floor_mod(a, b) ^ m.pow(a, b));
             pairs.extend(random);
             agree!(pairs, equal, |m, (a, b)| m.pow(a, b & 63), a.wrapping_pow((b & 63) as u32));
             agree!(edges, equal, |m, a| m.abs(a), i128::from(a).unsigned_abs() as $ty);
