@@ -1,11 +1,26 @@
 //! A tensor language inside Rust: shapes checked while compiling, fused into vector loops.
 
+#[doc(hidden)]
+pub mod dims;
 mod element;
 #[doc(hidden)]
 pub mod engine;
 mod error;
+mod shapes;
+mod tensor;
 
+pub use dims::{Dim, Dyn};
 pub use element::Element;
 pub use engine::memory::{allocation_limit, set_allocation_limit};
+pub use engine::{Input, Tree};
 pub use error::{Error, ErrorKind};
+pub use shapes::{Shape, StaticShape};
+pub use tensor::Tensor;
 pub use {half, ndarray, rand, typenum};
+
+/// What most programs need: `use shapewise::prelude::*;`.
+pub mod prelude {
+    pub use crate::{Dim, Dyn, Tensor, Tree, dim, shape, tensor};
+    #[doc(no_inline)]
+    pub use typenum::consts::*;
+}

@@ -1,1 +1,28 @@
 //! Where Rust values enter and leave a graph function.
+//!
+//! Tensors cross through [`Input`] and [`tensor`]. Anything larger is a [`Tree`], which crosses as
+//! its leaves in order: an array for each tensor or scalar, and a [`List`] for each `Vec`, array or
+//! `Option`.
+
+mod arguments;
+mod containers;
+mod input;
+mod items;
+mod leaves;
+mod list;
+mod loan;
+mod queue;
+mod results;
+mod tree;
+
+pub use crate::{Dim, Dyn, Element, Shape, Tensor, dims, dims::Static};
+pub use arguments::{Argument, fixed_input, size_input, static_input};
+pub use input::Input;
+pub use items::{Items, build, build_packed, flatten, flatten_packed};
+pub use list::{Item, List};
+pub use loan::{Loan, Update, lend, lend_packed, store, store_packed};
+pub use results::{fixed_tensor, size_result, tensor};
+pub use tree::{Field, Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};
+
+#[doc(inline)]
+pub use crate::__tree as tree;

@@ -1,0 +1,74 @@
+//! Checks on the static sizes at a Rust call. A `Dyn` passes, and is left to the check on entry.
+
+use super::Dim;
+use super::nat::{And, Bit, Less, Nat, Not, Or};
+use super::report::{ByZero, Differ, FieldsDiffer, Negative, Report, Wrong, WrongField};
+use std::marker::PhantomData;
+
+/// An axis of the parameter at position `P` of a function, and one of that at `Q`.
+pub struct At<Function, const P: usize, const AXIS: usize, const Q: usize, const Q_AXIS: usize>(
+    PhantomData<Function>,
+);
+
+/// Names a function's parameter at position `P`.
+pub trait Parameter<const P: usize> {
+    /// A type declared in the function's body, whose path therefore prints as `function::name`.
+    type Name;
+}
+
+/// A check that succeeded.
+pub struct Pass;
+pub struct Fail<Kind, At, A, B>(PhantomData<(Kind, At, A, B)>);
+
+pub trait Outcome {
+    type Then<Next: Outcome>: Outcome;
+}
+
+impl Outcome for Pass {
+    type Then<Next: Outcome> = Next;
+}
+
+impl<Kind, At, A, B> Outcome for Fail<Kind, At, A, B> {
+    type Then<Next: Outcome> = Self;
+}
+
+/// The first failure. A function chains all its checks into one bound, so a call has one error.
+pub type Then<A, B> = <A as Outcome>::Then<B>;
+
+/// The bound that a function puts on its checks.
+#[diagnostic::on_unimplemented(
+    message = "the sizes at this call are not known to fit",
+    note = "a generic size cannot be compared; convert it to `Dyn` with `set_shape`, or make the \
+            caller a graph function"
+)]
+pub trait Holds {}
+
+impl Holds for Pass {}
+
+impl<Kind, F, const P: usize, const I: usize, const Q: usize, const J: usize, A, B> Holds
+    for Fail<Kind, At<F, P, I, Q, J>, A, B>
+where
+    F: Parameter<P> + Parameter<Q>,
+    Kind: Report<<F as Parameter<P>>::Name, I, <F as Parameter<Q>>::Name, J, A, B>,
+{
+}
+
+/// Two axes have one size.
+pub type Same<A, B, At> = Check<Unequal<A, B>, Differ, At, A, B>;
+/// An axis of size `A` has the declared size `B`.
+pub type Is<A, B, At> = Check<Unequal<A, B>, Wrong, At, A, B>;
+/// As [`Same`], where a size is a struct's parameter and so has no axis number.
+pub type SameField<A, B, At> = Check<Unequal<A, B>, FieldsDiffer, At, A, B>;
+/// As [`Is`], where the size is a struct's parameter.
+pub type IsField<A, B, At> = Check<Unequal<A, B>, WrongField, At, A, B>;
+/// `A - B` is not negative.
+pub type CanSub<A, B, At> = Check<Less<Value<A>, Value<B>>, Negative, At, A, B>;
+/// `B` is not 0.
+pub type CanDiv<A, B, At> = Check<Not<<Value<B> as Nat>::NonZero>, ByZero, At, A, B>;
+
+/// Fails if both sizes are static and `Bad` is set.
+type Check<Bad, Kind, At, A, B> =
+    <And<BothKnown<A, B>, Bad> as Bit>::Fails<Kind, At, Value<A>, Value<B>>;
+type BothKnown<A, B> = And<<A as Dim>::Known, <B as Dim>::Known>;
+type Value<D> = <D as Dim>::Value;
+type Unequal<A, B> = Or<Less<Value<A>, Value<B>>, Less<Value<B>, Value<A>>>;

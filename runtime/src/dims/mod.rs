@@ -1,0 +1,151 @@
+//! Sizes as types, and the arithmetic and checks that generated signatures do on them.
+
+mod check;
+mod decimal;
+mod nat;
+mod report;
+
+pub use check::{At, CanDiv, CanSub, Holds, Is, IsField, Parameter, Pass, Same, SameField, Then};
+pub use typenum::{B0, B1, UInt, UTerm};
+
+use nat::{And, Bit, Less, Nat, Not, Push};
+use std::fmt::Debug;
+
+/// A size known only at run time, written `?` in `graph!` and [`shape!`](crate::shape).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Dyn;
+
+/// The size of one axis, as a type: a `typenum` integer such as `U3` or `dim![50257]`, or [`Dyn`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not the size of an axis",
+    note = "write `Dyn`, a typenum integer such as `U3`, or `dim![50257]`"
+)]
+pub trait Dim: nat::Sealed + Copy + Debug + Default + Send + Sync + 'static {
+    /// The size, or `None` for [`Dyn`].
+    const SIZE: Option<usize>;
+
+    #[doc(hidden)]
+    type Known: Bit;
+    #[doc(hidden)]
+    type Value: Nat;
+    // Each operation is defined for all operands, so that using one needs no where-clause.
+    #[doc(hidden)]
+    type Add<R: Dim>: Dim;
+    #[doc(hidden)]
+    type Sub<R: Dim>: Dim;
+    #[doc(hidden)]
+    type Mul<R: Dim>: Dim;
+    #[doc(hidden)]
+    type Div<R: Dim>: Dim;
+    #[doc(hidden)]
+    type Unify<R: Dim>: Dim;
+}
+
+impl Dim for Dyn {
+    const SIZE: Option<usize> = None;
+
+    type Known = B0;
+    type Value = UTerm;
+    type Add<R: Dim> = Dyn;
+    type Sub<R: Dim> = Dyn;
+    type Mul<R: Dim> = Dyn;
+    type Div<R: Dim> = Dyn;
+    type Unify<R: Dim> = R;
+}
+
+#[diagnostic::do_not_recommend]
+impl<N: Nat> Dim for N {
+    const SIZE: Option<usize> = Some(N::SATURATED);
+
+    type Known = B1;
+    type Value = N;
+    type Add<R: Dim> = OrDyn<R::Known, N::Plus<R::Value, B0>>;
+    type Sub<R: Dim> = OrDyn<And<R::Known, Not<Less<N, R::Value>>>, N::Minus<R::Value, B0>>;
+    type Mul<R: Dim> = OrDyn<R::Known, N::Times<R::Value>>;
+    type Div<R: Dim> = OrDyn<<R::Value as Nat>::NonZero, N::Over<R::Value>>;
+    type Unify<R: Dim> = N;
+}
+
+type OrDyn<Known, N> = <Known as Bit>::OrDyn<N>;
+
+/// `A + B`, or `Dyn` if either is.
+pub type Sum<A, B> = <A as Dim>::Add<B>;
+/// `A - B`, or `Dyn` if either is or if it would be negative, which [`CanSub`] reports.
+pub type Diff<A, B> = <A as Dim>::Sub<B>;
+/// `A * B`, or `Dyn` if either is.
+pub type Prod<A, B> = <A as Dim>::Mul<B>;
+/// `A / B` rounded down, or `Dyn` if either is or if `B` is 0, which [`CanDiv`] reports.
+pub type Quot<A, B> = <A as Dim>::Div<B>;
+/// Whichever of two equal sizes is static.
+pub type Unify<A, B> = <A as Dim>::Unify<B>;
+
+/// A [`Dim`] that is not [`Dyn`].
+#[diagnostic::on_unimplemented(
+    message = "this size must be known when compiling, but it is `{Self}`",
+    label = "no argument gives this size at run time",
+    note = "write a number such as `U64` or `dim![50257]`, or pass the size as a `dim<N>` parameter"
+)]
+pub trait Static: Dim {}
+
+#[diagnostic::do_not_recommend]
+impl<N: Nat> Static for N {}
+
+/// The size of `D`, if it is static.
+#[inline]
+pub const fn known<D: Dim>() -> Option<i64> {
+    match D::SIZE {
+        Some(size) if size <= isize::MAX as usize => Some(size as i64),
+        Some(_) => Some(crate::engine::size::OVERFLOW),
+        None => None,
+    }
+}
+
+/// The `typenum` integer for a literal or a constant `usize` expression below 2^48.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// const HEADS: usize = 12;
+/// assert_eq!(<dim![50257]>::SIZE, Some(50257));
+/// let _: U768 = <dim![64 * HEADS]>::default();
+/// ```
+#[macro_export]
+macro_rules! dim {
+    ($size:expr) => { $crate::dim!(@ $size; 0 1 2 3 4 5 6 7 8 9 10 11) };
+    (@ $size:expr;) => { $crate::dims::UTerm };
+    (@ $size:expr; $place:literal $($higher:literal)*) => {
+        <$crate::dims::Hex<{ $crate::dims::hex_digit($size, $place) }>
+            as $crate::dims::Append>::To<$crate::dim!(@ $size; $($higher)*)>
+    };
+}
+
+/// One hexadecimal digit of a size. Stable Rust turns a constant into a type only by table.
+pub struct Hex<const DIGIT: u8>;
+
+/// The digit of `size` at `place`, for [`dim!`].
+pub const fn hex_digit(size: usize, place: u32) -> u8 {
+    let rest = size as u64 >> (4 * place);
+    assert!(place < 11 || rest < 16, "a static size must be below 2^48");
+    rest as u8 & 15
+}
+
+/// Appends a digit to a number.
+pub trait Append {
+    /// `16 * N` plus the digit.
+    type To<N: Nat>: Nat;
+}
+
+macro_rules! hex_digits {
+    ($($digit:literal $a:ident $b:ident $c:ident $d:ident,)*) => {$(
+        impl Append for Hex<$digit> {
+            type To<N: Nat> = Push<Push<Push<Push<N, $a>, $b>, $c>, $d>;
+        }
+    )*};
+}
+
+hex_digits! {
+    0 B0 B0 B0 B0, 1 B0 B0 B0 B1, 2 B0 B0 B1 B0, 3 B0 B0 B1 B1,
+    4 B0 B1 B0 B0, 5 B0 B1 B0 B1, 6 B0 B1 B1 B0, 7 B0 B1 B1 B1,
+    8 B1 B0 B0 B0, 9 B1 B0 B0 B1, 10 B1 B0 B1 B0, 11 B1 B0 B1 B1,
+    12 B1 B1 B0 B0, 13 B1 B1 B0 B1, 14 B1 B1 B1 B0, 15 B1 B1 B1 B1,
+}

@@ -1,0 +1,81 @@
+//! The checks on arguments whose sizes the signature fixes.
+
+use super::Input;
+use crate::Element;
+use crate::engine::{Array, Error, ErrorKind, Out, Result, Site, loops};
+
+/// A parameter of a graph function, for error messages.
+#[derive(Debug)]
+pub struct Argument {
+    /// The parameter's name.
+    pub name: &'static str,
+    /// The function.
+    pub site: Site,
+}
+
+/// The elements of an argument of static shape. `spare` holds a copy if they are not row-major.
+#[inline]
+pub fn fixed_input<'a, T: Element, S, const N: usize>(
+    x: impl Input<T, S> + 'a,
+    shape: &[usize],
+    spare: &'a mut Option<[T; N]>,
+    argument: &Argument,
+) -> Result<&'a [T; N]> {
+    match Input::elements(x, shape) {
+        Ok(elements) => Ok(elements.try_into().expect("`N` is the number of elements")),
+        Err(x) => {
+            let spare = spare.insert([T::default(); N]);
+            gather(&Input::array(x), shape, spare, argument)?;
+            Ok(spare)
+        }
+    }
+}
+
+#[cold]
+fn gather<T: Element>(
+    array: &Array<'_>,
+    shape: &[usize],
+    elements: &mut [T],
+    argument: &Argument,
+) -> Result<()> {
+    require_sizes(array.shape(), shape, argument)?;
+    loops::copy(array, Out::over(Array::lend(elements, shape), &argument.site)?);
+    Ok(())
+}
+
+/// An argument of static shape, with whatever strides it has.
+#[inline]
+pub fn static_input<'a, T: Element, S>(
+    x: impl Input<T, S> + 'a,
+    shape: &[usize],
+    argument: &Argument,
+) -> Result<Array<'a>> {
+    let array = Input::array(x);
+    require_sizes(array.shape(), shape, argument)?;
+    Ok(array)
+}
+
+#[inline]
+fn require_sizes(given: &[usize], needed: &[usize], argument: &Argument) -> Result<()> {
+    assert_eq!(given.len(), needed.len());
+    match given.iter().zip(needed).position(|(given, needed)| given != needed) {
+        None => Ok(()),
+        Some(axis) => Err(wrong_size(axis, given[axis], needed[axis], argument)),
+    }
+}
+
+#[cold]
+fn wrong_size(axis: usize, given: usize, needed: usize, argument: &Argument) -> Error {
+    let Argument { name, site } = argument;
+    let predicate = format!("needs axis {axis} of `{name}` to be {needed}, but it is {given}");
+    Error::at(site, ErrorKind::Shape, predicate)
+}
+
+/// A `usize` argument as the `i64` that it is inside a graph.
+#[inline]
+pub fn size_input(n: usize, argument: &Argument) -> Result<i64> {
+    i64::try_from(n).map_err(|_| {
+        let predicate = format!("needs `{}` to fit an i64, but it is {n}", argument.name);
+        Error::at(&argument.site, ErrorKind::Value, predicate)
+    })
+}

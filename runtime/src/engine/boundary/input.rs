@@ -1,0 +1,212 @@
+//! The Rust values that can be passed for a tensor.
+
+use crate::engine::Array;
+use crate::tensor::Nested;
+use crate::{Dyn, Element, Shape, Tensor};
+use ndarray::{ArrayBase, ArrayRef, ArrayView, Data, Dimension};
+
+/// What a graph function takes for a tensor parameter of `T`s with the static shape `S`.
+///
+/// | Argument | Its axes |
+/// |---|---|
+/// | `&Tensor`, `&mut Tensor` | as its type says |
+/// | `&[T; 6]`, `&[[T; 3]; 2]` and so on | static |
+/// | `&[T]`, `&Vec<T>` | [`Dyn`] |
+/// | an ndarray view, or `&` any ndarray array, with any strides | [`Dyn`] |
+pub trait Input<T, S>: Sized {
+    // These take no `self`, so that they never show up as methods of the user's values.
+    #[doc(hidden)]
+    fn array<'a>(input: Self) -> Array<'a>
+    where
+        Self: 'a;
+
+    /// The elements, if they lie in row-major order with this shape. Otherwise the input back.
+    #[doc(hidden)]
+    fn elements<'a>(input: Self, shape: &[usize]) -> Result<&'a [T], Self>
+    where
+        Self: 'a;
+}
+
+// Each way to get an argument wrong fails a bound of its own, and so has its own message.
+impl<X, T, S, const GIVEN: usize, const NEEDED: usize> Input<T, S> for X
+where
+    X: Borrowed<Shape: Shape<Index = [usize; GIVEN]>>,
+    S: Shape<Index = [usize; NEEDED]>,
+    X::Element: SameElement<T>,
+    X::Shape: SameRank<S, GIVEN, NEEDED>,
+{
+    #[inline]
+    fn array<'a>(input: Self) -> Array<'a>
+    where
+        Self: 'a,
+    {
+        input.into_array()
+    }
+
+    #[inline]
+    fn elements<'a>(input: Self, shape: &[usize]) -> Result<&'a [T], Self>
+    where
+        Self: 'a,
+    {
+        if input.is_dense(shape) { Ok(SameElement::same(input.into_slice())) } else { Err(input) }
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this argument holds `{Self}`, but the function takes a tensor of `{T}`",
+    label = "element types never convert by themselves"
+)]
+pub trait SameElement<T>: Sized {
+    fn same(elements: &[Self]) -> &[T];
+}
+
+impl<T> SameElement<T> for T {
+    #[inline]
+    fn same(elements: &[T]) -> &[T] {
+        elements
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this argument has rank {GIVEN}, but the function takes a tensor of rank {NEEDED}",
+    label = "wrong number of axes"
+)]
+pub trait SameRank<S, const GIVEN: usize, const NEEDED: usize> {}
+
+impl<S, const RANK: usize> SameRank<S, RANK, RANK> for S {}
+
+#[diagnostic::on_unimplemented(
+    message = "this argument must be a borrowed tensor",
+    label = "is a `&` missing?",
+    note = "pass a `&Tensor`, a `&[T; N]` (nested for more axes), a `&[T]`, an ndarray view, or \
+            `&` an ndarray array"
+)]
+pub trait Borrowed {
+    type Element: Element;
+    type Shape: Shape;
+
+    fn into_array<'a>(self) -> Array<'a>
+    where
+        Self: 'a;
+
+    /// Whether it has this shape and is row-major.
+    fn is_dense(&self, shape: &[usize]) -> bool;
+
+    /// Panics unless it is row-major.
+    fn into_slice<'a>(self) -> &'a [Self::Element]
+    where
+        Self: 'a;
+}
+
+/// Implements `Borrowed` from three expressions in `$x`.
+macro_rules! borrowed {
+    ($([$($generics:tt)*] $($ty:ty),+ => $element:ty, $static:ty, |$x:ident, $shape:ident| $body:tt)*) => {
+        $(borrowed!(@each [$($generics)*] [$($ty),+] $element, $static, $x, $shape, $body);)*
+    };
+    (@each $generics:tt [$($ty:ty),+] $element:ty, $static:ty, $x:ident, $shape:ident, $body:tt) => {
+        $(borrowed!(@one $generics $ty, $element, $static, $x, $shape, $body);)+
+    };
+    (@one [$($generics:tt)*] $ty:ty, $element:ty, $static:ty, $x:ident, $shape:ident,
+        { array: $array:expr, dense: $dense:expr, slice: $slice:expr, }) => {
+        impl<$($generics)*> Borrowed for $ty {
+            type Element = $element;
+            type Shape = $static;
+
+            #[inline]
+            fn into_array<'a>(self) -> Array<'a> where Self: 'a {
+                let $x = self;
+                $array
+            }
+
+            #[inline]
+            fn is_dense(&self, $shape: &[usize]) -> bool {
+                let $x = self;
+                $dense
+            }
+
+            #[inline]
+            fn into_slice<'a>(self) -> &'a [$element] where Self: 'a {
+                let $x = self;
+                $slice
+            }
+        }
+    };
+}
+
+borrowed! {
+    [T: Element, S: Shape] &Tensor<T, S>, &mut Tensor<T, S>, &&Tensor<T, S> => T, S, |x, shape| {
+        array: Tensor::borrowed(x),
+        dense: x.shape().as_ref().iter().eq(shape),
+        slice: Tensor::as_slice(x),
+    }
+    [T: Element] &[T], &Vec<T> => T, (Dyn,), |x, shape| {
+        array: Array::from_slice(x, &[x.len()]),
+        dense: shape == [x.len()],
+        slice: x,
+    }
+    [T: Element, D: Ranked] ArrayView<'_, T, D> => T, D::Shape, |x, shape| {
+        array: Array::from_view(x.reborrow()),
+        dense: x.shape() == shape && x.is_standard_layout(),
+        slice: x.to_slice().expect("row-major"),
+    }
+    [T: Element, D: Ranked] &ArrayRef<T, D> => T, D::Shape, |x, shape| {
+        array: Array::from_view(x.view()),
+        dense: x.shape() == shape && x.is_standard_layout(),
+        slice: x.as_slice().expect("row-major"),
+    }
+    [A: Data<Elem: Element>, D: Ranked] &ArrayBase<A, D> => A::Elem, D::Shape, |x, shape| {
+        array: Array::from_view(x.view()),
+        dense: x.shape() == shape && x.is_standard_layout(),
+        slice: x.as_slice().expect("row-major"),
+    }
+}
+
+impl<Row, const N: usize> Borrowed for &[Row; N]
+where
+    [Row; N]: Nested,
+{
+    type Element = <[Row; N] as Nested>::Element;
+    type Shape = <[Row; N] as Nested>::Shape;
+
+    #[inline]
+    fn into_array<'a>(self) -> Array<'a>
+    where
+        Self: 'a,
+    {
+        Array::from_slice(self.elements(), <[Row; N]>::SIZES)
+    }
+
+    #[inline]
+    fn is_dense(&self, shape: &[usize]) -> bool {
+        <[Row; N]>::SIZES == shape
+    }
+
+    #[inline]
+    fn into_slice<'a>(self) -> &'a [Self::Element]
+    where
+        Self: 'a,
+    {
+        self.elements()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "the rank of this array is not known when compiling",
+    note = "fix it with `.into_dimensionality::<Ix2>()`, or convert it with `Tensor::try_from`"
+)]
+pub trait Ranked: Dimension {
+    type Shape: Shape;
+}
+
+macro_rules! ranked {
+    ($($ix:ident ($($axis:ident)*))*) => {$(
+        impl Ranked for ndarray::$ix {
+            type Shape = ($($axis,)*);
+        }
+    )*};
+}
+
+ranked! {
+    Ix0 () Ix1 (Dyn) Ix2 (Dyn Dyn) Ix3 (Dyn Dyn Dyn) Ix4 (Dyn Dyn Dyn Dyn)
+    Ix5 (Dyn Dyn Dyn Dyn Dyn) Ix6 (Dyn Dyn Dyn Dyn Dyn Dyn)
+}

@@ -1,0 +1,184 @@
+//! Taking a value apart into its leaves, and making one from them.
+
+use super::list::{Item, List, Value};
+use super::queue::{Queue, Spares};
+use super::tree::{Field, Rows, Step, Supplier, Tree, Visitor, Walk};
+use crate::StaticShape;
+use crate::engine::memory::vec_with_capacity;
+use crate::engine::{Array, DType, Error, ErrorKind, Result, Site};
+use std::marker::PhantomData;
+
+thread_local! {
+    static SPARES: Spares<Item<'static>> = const { Spares::new(Vec::new()) };
+}
+
+/// The leaves of a value, to be taken in order.
+pub struct Items<'a> {
+    /// The items really borrow for `'a`. Hiding that lets the queue's memory outlive the call, and
+    /// ends the borrow at the last use of `Items`, not at the end of its scope.
+    queue: Queue<Item<'static>>,
+    /// Invariant, as items are put in as well as taken out.
+    borrow: PhantomData<fn(&'a ()) -> &'a ()>,
+}
+
+impl<'a> Items<'a> {
+    pub(super) fn new() -> Self {
+        Self { queue: Queue::new(&SPARES), borrow: PhantomData }
+    }
+
+    /// Takes the next leaf, which must be an array.
+    pub fn array(&mut self) -> Array<'a> {
+        self.pop().into_array()
+    }
+
+    /// Takes the next leaf, which must be a list.
+    pub fn list(&mut self) -> List<'a> {
+        self.pop().into_list()
+    }
+
+    fn pop(&mut self) -> Item<'a> {
+        self.queue.entries.pop_front().expect("the compiler counted the leaves")
+    }
+
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Item<'a>> {
+        self.queue.entries.iter().map(|item| -> &Item<'a> { item })
+    }
+
+    pub(super) fn push(&mut self, item: Item<'a>, site: &Site) -> Result<()> {
+        self.queue.reserve(1, site)?;
+        self.queue.entries.push_back(Self::conceal(item));
+        Ok(())
+    }
+
+    fn conceal(item: Item<'a>) -> Item<'static> {
+        // SAFETY: only the lifetime changes. Items leave the queue as `Item<'a>`, and dropping one
+        // after `'a` touches nothing that it borrows.
+        unsafe { std::mem::transmute(item) }
+    }
+}
+
+/// The leaves of `value`, borrowed.
+pub fn flatten<'a, T: Tree>(value: &'a T, site: &Site) -> Result<Items<'a>> {
+    collect(site, |visitor| T::__visit(value, visitor))
+}
+
+/// The leaves of `value`, as one list of one row.
+pub fn flatten_packed<'a, T: Tree>(value: &'a T, site: &Site) -> Result<Items<'a>> {
+    collect(site, |visitor| Field::PACKED.visit(value, visitor))
+}
+
+/// The value that has these leaves.
+pub fn build<T: Tree, const N: usize>(items: [Item<'_>; N], site: &Site) -> Result<T> {
+    T::__build(&mut Unpacker::of(&mut items.into_iter(), site)?)
+}
+
+/// The value whose leaves are the one row of the one list in `items`.
+pub fn build_packed<T: Tree, const N: usize>(items: [Item<'_>; N], site: &Site) -> Result<T> {
+    Field::PACKED.build(&mut Unpacker::of(&mut items.into_iter(), site)?)
+}
+
+/// The leaves that `walk` shows to a visitor.
+pub(super) fn collect<'a>(
+    site: &Site,
+    walk: impl FnOnce(&mut dyn Visitor<'a>) -> Result<()>,
+) -> Result<Items<'a>> {
+    let mut packer = Packer { items: Items::new(), starts: Vec::new(), buffers: 0, site };
+    walk(&mut packer)?;
+    Ok(packer.items)
+}
+
+struct Packer<'a, 's> {
+    items: Items<'a>,
+    /// Where each open list begins in `items`.
+    starts: Vec<usize>,
+    /// How many `#[buffer]` fields are open.
+    buffers: usize,
+    site: &'s Site,
+}
+
+impl<'a> Packer<'a, '_> {
+    fn push(&mut self, value: Value<'a>) -> Result<()> {
+        self.items.push(Item { value, buffer: self.buffers > 0 }, self.site)
+    }
+}
+
+impl Walk for Packer<'_, '_> {
+    fn enter(&mut self, step: Step) {
+        self.buffers += usize::from(matches!(step, Step::Field { buffer: true, .. }));
+    }
+
+    fn leave(&mut self, step: Step) {
+        self.buffers -= usize::from(matches!(step, Step::Field { buffer: true, .. }));
+    }
+
+    fn site(&self) -> &Site {
+        self.site
+    }
+}
+
+impl<'a> Visitor<'a> for Packer<'a, '_> {
+    fn leaf(&mut self, array: Array<'a>) -> Result<()> {
+        self.push(Value::Array(array))
+    }
+
+    fn open_list(&mut self) {
+        self.starts.push(self.items.queue.entries.len());
+    }
+
+    fn close_list(&mut self, rows: usize) -> Result<()> {
+        let start = self.starts.pop().expect("an open list");
+        let entries = &mut self.items.queue.entries;
+        let mut items: Vec<Item<'a>> = vec_with_capacity(entries.len() - start, self.site)?;
+        items.extend(entries.drain(start..).map(|item| -> Item<'a> { item }));
+        self.push(Value::List(List::from_items(items, rows)))
+    }
+}
+
+/// Hands out leaves by value, so that an array that nothing shares becomes a tensor uncopied.
+pub(super) struct Unpacker<'a, 's> {
+    pub items: Items<'a>,
+    pub site: &'s Site,
+}
+
+impl<'a, 's> Unpacker<'a, 's> {
+    fn of(leaves: &mut dyn Iterator<Item = Item<'a>>, site: &'s Site) -> Result<Self> {
+        let mut items = Items::new();
+        for item in leaves {
+            items.push(item, site)?;
+        }
+        Ok(Self { items, site })
+    }
+}
+
+impl Walk for Unpacker<'_, '_> {
+    fn site(&self) -> &Site {
+        self.site
+    }
+}
+
+impl<'a> Supplier<'a> for Unpacker<'a, '_> {
+    fn leaf(&mut self, _: DType, _: StaticShape) -> Result<Option<Array<'a>>> {
+        let item = self.items.pop();
+        Ok(if matches!(item.value, Value::Kept) { None } else { Some(item.into_array()) })
+    }
+
+    fn rows(&mut self, allowed: Rows) -> Result<usize> {
+        let list = self.items.list();
+        let rows = list.rows;
+        let needed = match allowed {
+            Rows::Exactly(needed) => needed,
+            Rows::Optional => rows.min(1),
+            Rows::Any => rows,
+        };
+        if rows != needed {
+            let predicate = format!("needs a list of {needed} elements, but it has {rows}");
+            return Err(Error::at(self.site, ErrorKind::Shape, predicate));
+        }
+        let items = list.into_items(self.site)?;
+        self.items.queue.reserve(items.len(), self.site)?;
+        for item in items.into_iter().rev() {
+            self.items.queue.entries.push_front(Items::conceal(item));
+        }
+        Ok(rows)
+    }
+}

@@ -1,0 +1,168 @@
+//! Lists of run-time length, whose elements have their own sizes.
+
+use crate::engine::memory::{admit, refusal, vec_with_capacity};
+use crate::engine::{Array, Result, Site};
+use std::sync::Arc;
+
+/// One leaf of a flattened value.
+#[derive(Clone)]
+pub struct Item<'a> {
+    pub(super) value: Value<'a>,
+    /// Whether it stands in a `#[buffer]` field, which `leaves` passes over.
+    pub(super) buffer: bool,
+}
+
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "boxing the common case would allocate")]
+pub(super) enum Value<'a> {
+    Array(Array<'a>),
+    List(List<'a>),
+    /// In an `Update`, a tensor that already holds its final value.
+    Kept,
+}
+
+impl<'a> From<Value<'a>> for Item<'a> {
+    #[inline]
+    fn from(value: Value<'a>) -> Self {
+        Self { value, buffer: false }
+    }
+}
+
+impl<'a> From<Array<'a>> for Item<'a> {
+    #[inline]
+    fn from(array: Array<'a>) -> Self {
+        Value::Array(array).into()
+    }
+}
+
+impl<'a> From<List<'a>> for Item<'a> {
+    #[inline]
+    fn from(list: List<'a>) -> Self {
+        Value::List(list).into()
+    }
+}
+
+impl<'a> Item<'a> {
+    /// The same item, marked as standing in a `#[buffer]` field.
+    #[inline]
+    pub fn buffer(self) -> Self {
+        Self { buffer: true, ..self }
+    }
+
+    pub(super) fn into_array(self) -> Array<'a> {
+        let Value::Array(array) = self.value else { panic!("the compiler expects an array here") };
+        array
+    }
+
+    pub(super) fn into_list(self) -> List<'a> {
+        let Value::List(list) = self.value else { panic!("the compiler expects a list here") };
+        list
+    }
+}
+
+/// Rows with equally many fields, each row the leaves of one element. It is cheap to clone, and
+/// is copied only when one that is shared is changed.
+#[derive(Clone, Default)]
+pub struct List<'a> {
+    /// Row after row. `None` saves an empty list its allocation.
+    items: Option<Arc<Vec<Item<'a>>>>,
+    /// Kept apart because rows may have no fields.
+    pub(super) rows: usize,
+}
+
+#[expect(clippy::len_without_is_empty, reason = "generated code compares lengths")]
+impl<'a> List<'a> {
+    /// A list of no rows.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub(super) fn from_items(items: Vec<Item<'a>>, rows: usize) -> Self {
+        Self { items: (!items.is_empty()).then(|| Arc::new(items)), rows }
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn len(&self) -> i64 {
+        self.rows as i64
+    }
+
+    /// Appends a row.
+    pub fn push<const N: usize>(mut self, row: [Item<'a>; N], site: &Site) -> Result<Self> {
+        self.add_row(N, site)?.extend(row);
+        Ok(self)
+    }
+
+    /// Counts a new row, and returns the items with room for its `fields`.
+    fn add_row(&mut self, fields: usize, site: &Site) -> Result<&mut Vec<Item<'a>>> {
+        assert_eq!(self.items().len(), self.rows * fields, "rows have equally many fields");
+        self.rows += 1;
+        let bytes = (self.rows * fields).saturating_mul(size_of::<Item<'_>>());
+        admit(bytes, site)?;
+        let items = self.unshared(site)?;
+        items.try_reserve(fields).map_err(|_| refusal(bytes, site))?;
+        Ok(items)
+    }
+
+    /// Replaces a row. A field that was marked as a buffer stays so.
+    pub fn set<const N: usize>(mut self, index: i64, row: [Item<'a>; N]) -> Self {
+        let old = self.row_mut(index);
+        assert_eq!(old.len(), N, "rows have equally many fields");
+        for (old, new) in old.iter_mut().zip(row) {
+            *old = Item { buffer: old.buffer | new.buffer, ..new };
+        }
+        self
+    }
+
+    /// One field of one row.
+    pub fn array(&self, index: i64, field: usize) -> Array<'a> {
+        self.items()[self.span(index)][field].clone().into_array()
+    }
+
+    /// One field of one row.
+    pub fn list(&self, index: i64, field: usize) -> List<'a> {
+        self.items()[self.span(index)][field].clone().into_list()
+    }
+
+    /// Lets go of a row until it is `set`, so that what was fetched from it can change in place.
+    pub fn vacate(mut self, index: i64) -> Self {
+        for item in self.row_mut(index) {
+            item.value = match &item.value {
+                Value::Array(array) => Value::Array(super::leaves::zeros_like(array)),
+                _ => Value::List(List::new()),
+            };
+        }
+        self
+    }
+
+    pub(super) fn items(&self) -> &[Item<'a>] {
+        self.items.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    /// The items, to change. They are copied first if another list shares them.
+    pub(super) fn unshared(&mut self, site: &Site) -> Result<&mut Vec<Item<'a>>> {
+        let items = self.items.get_or_insert_default();
+        if Arc::get_mut(items).is_none() {
+            let mut copy = vec_with_capacity(items.len(), site)?;
+            copy.extend_from_slice(items);
+            *items = Arc::new(copy);
+        }
+        Ok(Arc::make_mut(items))
+    }
+
+    pub(super) fn into_items(mut self, site: &Site) -> Result<Vec<Item<'a>>> {
+        if self.items.is_none() { Ok(Vec::new()) } else { self.unshared(site).map(std::mem::take) }
+    }
+
+    fn row_mut(&mut self, index: i64) -> &mut [Item<'a>] {
+        let span = self.span(index);
+        &mut Arc::make_mut(self.items.get_or_insert_default())[span]
+    }
+
+    fn span(&self, index: i64) -> std::ops::Range<usize> {
+        assert!((0..self.len()).contains(&index), "a checked index");
+        let fields = self.items().len() / self.rows;
+        index as usize * fields..(index as usize + 1) * fields
+    }
+}

@@ -1,0 +1,29 @@
+//! Tensors and sizes on their way out.
+
+use crate::engine::{Array, Error, ErrorKind, Result, Site};
+use crate::{Element, Shape, Tensor};
+
+/// The tensor with these elements, which are copied unless `Out::result` made them.
+pub fn tensor<T: Element, S: Shape>(array: Array<'_>, site: &Site) -> Result<Tensor<T, S>> {
+    let mut sizes = S::Index::default();
+    S::STATIC.require(array.shape(), site)?;
+    sizes.as_mut().copy_from_slice(array.shape());
+    Tensor::checked(sizes.as_ref(), array.into_vec(site)?, site)
+}
+
+/// The tensor with these few elements, for the price of one allocation.
+#[inline]
+pub fn fixed_tensor<T: Element, S: Shape, const N: usize>(
+    elements: [T; N],
+    shape: &[usize],
+    site: &Site,
+) -> Result<Tensor<T, S>> {
+    Tensor::checked(shape, Vec::from(elements), site)
+}
+
+/// An `i64` as the `usize` that it is outside a graph.
+#[inline]
+pub fn size_result(n: i64, site: &Site) -> Result<usize> {
+    usize::try_from(n)
+        .map_err(|_| Error::at(site, ErrorKind::Value, format!("would give {n} as a `usize`")))
+}

@@ -1,0 +1,260 @@
+//! The one trait through which calls and files reach the leaves of a value.
+
+use crate::StaticShape;
+use crate::engine::{Array, DType, Result, Site};
+
+/// A value made of tensors: a `graph!` struct, a [`Tensor`](crate::Tensor), a scalar, or a tuple,
+/// array, `Vec` or `Option` of those.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not made of tensors",
+    note = "declare the struct inside `graph!`"
+)]
+pub trait Tree: Sized {
+    // The hidden methods take no `self`, so that they never hide a user's own methods.
+
+    /// Shows each leaf to `visitor`.
+    #[doc(hidden)]
+    fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()>;
+
+    /// Shows each leaf to `visitor`, as memory that may be overwritten.
+    #[doc(hidden)]
+    fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()>;
+
+    /// Makes a value from the leaves that `supplier` hands out.
+    #[doc(hidden)]
+    fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self>;
+
+    /// Replaces each leaf with the one that `supplier` hands out.
+    #[doc(hidden)]
+    fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()>;
+
+    /// Tells `surveyor` of each leaf that building would ask for.
+    #[doc(hidden)]
+    fn __survey(surveyor: &mut dyn Surveyor);
+}
+
+/// One level of the path to a leaf.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// A field of a struct.
+    Field {
+        /// Its name in files.
+        key: &'static str,
+        /// Whether it is a `#[buffer]`.
+        buffer: bool,
+    },
+    /// An element of a tuple, array or `Vec`.
+    Index(usize),
+}
+
+/// The lengths that a list may have.
+#[derive(Clone, Copy, Debug)]
+pub enum Rows {
+    /// An array's.
+    Exactly(usize),
+    /// An `Option`'s.
+    Optional,
+    /// A `Vec`'s.
+    Any,
+}
+
+/// Follows a walk through a [`Tree`]. An error ends the walk where it stands.
+pub trait Walk {
+    /// The walk goes down a level.
+    fn enter(&mut self, _: Step) {}
+    /// The walk comes back up.
+    fn leave(&mut self, _: Step) {}
+    /// The operation to blame for errors.
+    fn site(&self) -> &Site;
+}
+
+/// Receives the leaves of a [`Tree`].
+pub trait Visitor<'a>: Walk {
+    /// The next tensor or scalar.
+    fn leaf(&mut self, array: Array<'a>) -> Result<()>;
+    /// A list begins.
+    fn open_list(&mut self) {}
+    /// The innermost list ends.
+    fn close_list(&mut self, _rows: usize) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Provides the leaves of a [`Tree`].
+pub trait Supplier<'a>: Walk {
+    /// The next tensor or scalar, or `None` to keep the one that is there.
+    fn leaf(&mut self, dtype: DType, shape: StaticShape) -> Result<Option<Array<'a>>>;
+    /// The length of the list that begins here, which must be one that is `allowed`.
+    fn rows(&mut self, allowed: Rows) -> Result<usize>;
+}
+
+/// Hears what a [`Supplier`] would be asked, so that every fault is found before any work is done.
+pub trait Surveyor: Walk {
+    /// A tensor or scalar would be needed here.
+    fn expect_leaf(&mut self, dtype: DType, shape: StaticShape);
+    /// The length of the list that begins here.
+    fn expect_rows(&mut self, allowed: Rows) -> usize;
+}
+
+/// A field of a struct, with each of [`Tree`]'s walks through it.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    step: Step,
+    packed: bool,
+}
+
+impl Field {
+    /// A whole value that crosses as a list of one row.
+    pub(super) const PACKED: Self = Self::new("").packed();
+
+    /// A field with this name in files.
+    #[inline]
+    pub const fn new(key: &'static str) -> Self {
+        Self { step: Step::Field { key, buffer: false }, packed: false }
+    }
+
+    /// An element of a tuple, array or `Vec`.
+    #[inline]
+    pub(super) const fn index(index: usize) -> Self {
+        Self { step: Step::Index(index), packed: false }
+    }
+
+    /// The field as it is.
+    #[inline]
+    pub const fn plain(self) -> Self {
+        self
+    }
+
+    /// Marks the field as a `#[buffer]`.
+    #[inline]
+    pub const fn buffer(mut self) -> Self {
+        if let Step::Field { buffer, .. } = &mut self.step {
+            *buffer = true;
+        }
+        self
+    }
+
+    /// Makes the field cross as a list of one row, for code that does not know its type.
+    #[inline]
+    pub const fn packed(self) -> Self {
+        Self { packed: true, ..self }
+    }
+
+    /// Shows the field's leaves to `visitor`.
+    pub fn visit<'a, T: Tree>(self, value: &'a T, visitor: &mut dyn Visitor<'a>) -> Result<()> {
+        self.open(visitor);
+        T::__visit(value, visitor)?;
+        self.close(visitor)
+    }
+
+    /// Lends the field's leaves to `visitor`.
+    pub fn lend<'a, T: Tree>(self, value: &'a mut T, visitor: &mut dyn Visitor<'a>) -> Result<()> {
+        self.open(visitor);
+        T::__lend(value, visitor)?;
+        self.close(visitor)
+    }
+
+    /// Makes the field's value.
+    pub fn build<T: Tree>(self, supplier: &mut dyn Supplier<'_>) -> Result<T> {
+        self.unpack(supplier)?;
+        let value = T::__build(supplier);
+        supplier.leave(self.step);
+        value
+    }
+
+    /// Replaces the field's leaves.
+    pub fn store<T: Tree>(self, value: &mut T, supplier: &mut dyn Supplier<'_>) -> Result<()> {
+        self.unpack(supplier)?;
+        T::__store(value, supplier)?;
+        supplier.leave(self.step);
+        Ok(())
+    }
+
+    /// Surveys a field of type `T`.
+    pub(super) fn survey<T: Tree>(self, surveyor: &mut dyn Surveyor) {
+        surveyor.enter(self.step);
+        T::__survey(surveyor);
+        surveyor.leave(self.step);
+    }
+
+    /// Surveys the field that an accessor reaches, for a macro that cannot name its type.
+    pub fn survey_at<Owner, T: Tree>(self, _: fn(&Owner) -> &T, surveyor: &mut dyn Surveyor) {
+        self.survey::<T>(surveyor);
+    }
+
+    fn open(self, visitor: &mut dyn Visitor<'_>) {
+        visitor.enter(self.step);
+        if self.packed {
+            visitor.open_list();
+        }
+    }
+
+    fn close(self, visitor: &mut dyn Visitor<'_>) -> Result<()> {
+        if self.packed {
+            visitor.close_list(1)?;
+        }
+        visitor.leave(self.step);
+        Ok(())
+    }
+
+    fn unpack(self, supplier: &mut dyn Supplier<'_>) -> Result<()> {
+        supplier.enter(self.step);
+        if self.packed {
+            supplier.rows(Rows::Exactly(1))?;
+        }
+        Ok(())
+    }
+}
+
+/// Implements [`Tree`] for a graph struct. Each field has its key, then one or more of the modes
+/// `plain`, `buffer` and `packed`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __tree {
+    (impl[$($generics:tt)*] $name:ident[$($arguments:tt)*] {
+        $($field:tt: $key:literal $($mode:ident)+),* $(,)?
+    }) => {
+        // The methods are `#[inline]` so that those a program never uses make no machine code.
+        #[allow(unused_variables)]
+        impl<$($generics)*> $crate::Tree for $name<$($arguments)*> {
+            #[inline]
+            fn __visit<'__a>(
+                __this: &'__a Self,
+                __walk: &mut dyn $crate::engine::Visitor<'__a>,
+            ) -> $crate::engine::Result<()> {
+                $($crate::engine::Field::new($key)$(.$mode())+.visit(&__this.$field, __walk)?;)*
+                ::core::result::Result::Ok(())
+            }
+
+            #[inline]
+            fn __lend<'__a>(
+                __this: &'__a mut Self,
+                __walk: &mut dyn $crate::engine::Visitor<'__a>,
+            ) -> $crate::engine::Result<()> {
+                $($crate::engine::Field::new($key)$(.$mode())+.lend(&mut __this.$field, __walk)?;)*
+                ::core::result::Result::Ok(())
+            }
+
+            #[inline]
+            fn __build(__walk: &mut dyn $crate::engine::Supplier<'_>) -> $crate::engine::Result<Self> {
+                ::core::result::Result::Ok(Self {
+                    $($field: $crate::engine::Field::new($key)$(.$mode())+.build(__walk)?,)*
+                })
+            }
+
+            #[inline]
+            fn __store(
+                __this: &mut Self,
+                __walk: &mut dyn $crate::engine::Supplier<'_>,
+            ) -> $crate::engine::Result<()> {
+                $($crate::engine::Field::new($key)$(.$mode())+.store(&mut __this.$field, __walk)?;)*
+                ::core::result::Result::Ok(())
+            }
+
+            #[inline]
+            fn __survey(__walk: &mut dyn $crate::engine::Surveyor) {
+                $($crate::engine::Field::new($key).survey_at(|__this: &Self| &__this.$field, __walk);)*
+            }
+        }
+    };
+}

@@ -1,0 +1,281 @@
+//! The tensor that Rust code owns.
+
+mod convert;
+mod nested;
+
+pub(crate) use nested::Nested;
+
+use crate::engine::memory::vec_with_capacity;
+use crate::engine::{Array, DType, Error, ErrorKind, Result, Site, WeightCache};
+use crate::shapes::element_count;
+use crate::{Element, Shape, StaticShape};
+use ndarray::{ArrayView, ArrayViewMut, Dimension};
+use std::fmt::{self, Debug, Display};
+use std::ops::{Index, IndexMut};
+
+/// An owned array of `T`s in row-major order, whose type carries the static shape `S`.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let t: Tensor<f32, shape![?, 2]> = Tensor::from_vec([3, 2], vec![0.0; 6])?;
+/// assert_eq!(t.get_shape().to_string(), "(?, 2)");
+/// assert_eq!(t.shape(), [3, 2]);
+/// # Ok::<(), shapewise::Error>(())
+/// ```
+pub struct Tensor<T, S: Shape> {
+    /// Row-major, covers the whole of its `Vec`, and has sizes that `S` admits.
+    array: ndarray::Array<T, S::Ix>,
+    /// Holds nothing older than the last mutable access to `array`.
+    cache: WeightCache,
+}
+
+impl<T: Element, S: Shape> Tensor<T, S> {
+    /// A tensor of these elements, in row-major order.
+    ///
+    /// # Errors
+    /// If `shape` contradicts `S`, or does not have as many elements.
+    #[inline]
+    pub fn from_vec(shape: S::Index, elements: Vec<T>) -> Result<Self> {
+        Self::checked(shape.as_ref(), elements, &Site::library("from_vec"))
+    }
+
+    /// A tensor whose element at each index is `element(index)`, called in row-major order.
+    ///
+    /// # Errors
+    /// If `shape` contradicts `S`, or is past the [allocation limit](crate::allocation_limit).
+    pub fn from_fn(shape: S::Index, mut element: impl FnMut(S::Index) -> T) -> Result<Self> {
+        let mut index = S::Index::default();
+        let next = || {
+            let value = element(index);
+            for (position, &size) in index.as_mut().iter_mut().zip(shape.as_ref()).rev() {
+                *position += 1;
+                if *position < size {
+                    break;
+                }
+                *position = 0;
+            }
+            value
+        };
+        Self::generate(shape.as_ref(), next, &Site::library("from_fn"))
+    }
+
+    /// A tensor of zeros, or of `false`.
+    ///
+    /// # Errors
+    /// As [`from_fn`](Self::from_fn).
+    pub fn zeros(shape: S::Index) -> Result<Self> {
+        Self::generate(shape.as_ref(), T::default, &Site::library("zeros"))
+    }
+
+    /// A tensor with `value` everywhere.
+    ///
+    /// # Errors
+    /// As [`from_fn`](Self::from_fn).
+    pub fn fill(shape: S::Index, value: T) -> Result<Self> {
+        Self::generate(shape.as_ref(), || value, &Site::library("fill"))
+    }
+
+    fn generate(sizes: &[usize], next: impl FnMut() -> T, site: &Site) -> Result<Self> {
+        S::STATIC.require(sizes, site)?;
+        let len = element_count(T::DTYPE, sizes).ok_or_else(|| too_large(T::DTYPE, sizes, site))?;
+        let mut elements = vec_with_capacity(len, site)?;
+        elements.resize_with(len, next);
+        Self::checked(sizes, elements, site)
+    }
+
+    /// The one place where the invariants are established. For constant sizes it folds away.
+    #[inline]
+    pub(crate) fn checked(sizes: &[usize], elements: Vec<T>, site: &Site) -> Result<Self> {
+        S::STATIC.require(sizes, site)?;
+        if element_count(T::DTYPE, sizes) != Some(elements.len()) {
+            return Err(wrong_count(T::DTYPE, sizes, elements.len(), site));
+        }
+        let mut dimension = S::Ix::zeros(sizes.len());
+        sizes.iter().enumerate().for_each(|(axis, &size)| dimension[axis] = size);
+        // SAFETY: the sizes are addressable, and multiply to the number of elements.
+        let array = unsafe { ndarray::Array::from_shape_vec_unchecked(dimension, elements) };
+        Ok(Self { array, cache: WeightCache::default() })
+    }
+
+    /// The size of each axis, as a `[usize; R]`.
+    #[inline]
+    pub fn shape(&self) -> S::Index {
+        let mut shape = S::Index::default();
+        for (axis, size) in shape.as_mut().iter_mut().enumerate() {
+            // Preferring the static size makes it a constant for the optimiser.
+            *size = S::STATIC.0[axis].unwrap_or(self.array.shape()[axis]);
+        }
+        shape
+    }
+
+    /// The static shape: what the type says about each axis.
+    pub fn get_shape(&self) -> StaticShape {
+        S::STATIC
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        S::STATIC.rank()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape().as_ref().iter().product()
+    }
+
+    /// Whether some axis has size 0.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The elements in row-major order.
+    #[inline]
+    pub fn as_slice(&self) -> &[T] {
+        // SAFETY: the array is row-major, so it is `len` consecutive elements.
+        unsafe { std::slice::from_raw_parts(self.array.as_ptr(), self.len()) }
+    }
+
+    /// The elements in row-major order, to change.
+    #[inline]
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        self.cache.clear();
+        let len = self.len();
+        // SAFETY: as in `as_slice`.
+        unsafe { std::slice::from_raw_parts_mut(self.array.as_mut_ptr(), len) }
+    }
+
+    /// A copy of the elements in row-major order.
+    pub fn to_vec(&self) -> Vec<T> {
+        self.as_slice().to_vec()
+    }
+
+    /// The elements in row-major order, without a copy.
+    pub fn into_vec(self) -> Vec<T> {
+        self.array.into_raw_vec_and_offset().0
+    }
+
+    /// The only element.
+    ///
+    /// # Panics
+    /// Unless there is exactly one, as there always is at rank 0.
+    #[track_caller]
+    pub fn item(&self) -> T {
+        match self.as_slice() {
+            [item] => *item,
+            _ => panic!("`item` needs one element, but the shape is {:?}", self.shape()),
+        }
+    }
+
+    /// The same tensor under another static shape, without a copy.
+    ///
+    /// # Errors
+    /// If the tensor's rank or sizes contradict `To`.
+    pub fn set_shape<To: Shape>(self) -> Result<Tensor<T, To>> {
+        Tensor::checked(self.shape().as_ref(), self.into_vec(), &Site::library("set_shape"))
+    }
+
+    /// The same tensor with every axis [`Dyn`](crate::Dyn), without a copy.
+    pub fn into_dyn(self) -> Tensor<T, S::Dynamic> {
+        Tensor { array: self.array, cache: self.cache }
+    }
+
+    /// An ndarray view of the elements.
+    pub fn view(&self) -> ArrayView<'_, T, S::Ix> {
+        self.array.view()
+    }
+
+    /// An ndarray view of the elements, to change.
+    pub fn view_mut(&mut self) -> ArrayViewMut<'_, T, S::Ix> {
+        self.cache.clear();
+        self.array.view_mut()
+    }
+
+    /// The ndarray array, without a copy.
+    pub fn into_array(self) -> ndarray::Array<T, S::Ix> {
+        self.array
+    }
+
+    /// The view that kernels read, with the slot for a packed copy.
+    #[inline]
+    pub(crate) fn borrowed(&self) -> Array<'_> {
+        Array::from_slice(self.as_slice(), self.shape().as_ref()).with_cache(&self.cache)
+    }
+
+    #[inline]
+    #[track_caller]
+    fn offset(&self, index: S::Index) -> usize {
+        let shape = self.shape();
+        let axes = || index.as_ref().iter().zip(shape.as_ref());
+        let within = axes().all(|(position, size)| position < size);
+        assert!(within, "index {index:?} is outside a tensor of shape {shape:?}");
+        axes().fold(0, |offset, (position, size)| offset * size + position)
+    }
+}
+
+#[cold]
+fn too_large(dtype: DType, sizes: &[usize], site: &Site) -> Error {
+    let predicate = format!("would make {}{sizes:?}, which is too large to address", dtype.name());
+    Error::at(site, ErrorKind::Memory, predicate)
+}
+
+#[cold]
+fn wrong_count(dtype: DType, sizes: &[usize], given: usize, site: &Site) -> Error {
+    let Some(needed) = element_count(dtype, sizes) else { return too_large(dtype, sizes, site) };
+    let predicate = format!("needs {needed} elements for the shape {sizes:?}, but has {given}");
+    Error::at(site, ErrorKind::Shape, predicate)
+}
+
+impl<T: Element, S: Shape<Index = [usize; R]>, const R: usize> Index<[usize; R]> for Tensor<T, S> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, index: [usize; R]) -> &T {
+        &self.as_slice()[self.offset(index)]
+    }
+}
+
+impl<T: Element, S: Shape<Index = [usize; R]>, const R: usize> IndexMut<[usize; R]>
+    for Tensor<T, S>
+{
+    #[inline]
+    fn index_mut(&mut self, index: [usize; R]) -> &mut T {
+        let offset = self.offset(index);
+        &mut self.as_mut_slice()[offset]
+    }
+}
+
+impl<T: Element, S: Shape> Clone for Tensor<T, S> {
+    fn clone(&self) -> Self {
+        Self { array: self.array.clone(), cache: WeightCache::default() }
+    }
+}
+
+/// Tensors of one rank are equal if their sizes and elements are, whatever their static shapes.
+impl<T: Element, S: Shape, R: Shape<Index = S::Index>> PartialEq<Tensor<T, R>> for Tensor<T, S> {
+    fn eq(&self, other: &Tensor<T, R>) -> bool {
+        self.shape() == other.shape() && self.as_slice() == other.as_slice()
+    }
+}
+
+/// Prints nested rows as ndarray does: a large tensor is abridged, unless the format is `{:#}`.
+impl<T: Element, S: Shape> Display for Tensor<T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(&self.array, f)
+    }
+}
+
+/// Prints the type with its run-time sizes, then the rows, always abridged if they are many.
+impl<T: Element, S: Shape> Debug for Tensor<T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sizes = self.array.shape();
+        let gap = if sizes.len() > 1 { '\n' } else { ' ' };
+        write!(f, "{}{sizes:?}{gap}", T::DTYPE.name())?;
+        // `dbg!` asks for `{:#?}`, which to ndarray means every element of a model.
+        match f.precision() {
+            Some(digits) => write!(f, "{:.digits$}", self.array),
+            None => write!(f, "{}", self.array),
+        }
+    }
+}

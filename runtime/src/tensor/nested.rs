@@ -1,0 +1,87 @@
+//! Rust's nested arrays, as tensors of static shape.
+
+use crate::{Dim, Element, Shape, Tensor};
+use typenum::{Const, ToUInt};
+
+/// A tensor of static shape, from nested rows.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// let t: Tensor<f32, shape![2, 3]> = tensor![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]];
+/// assert_eq!(t[[1, 0]], 4.0);
+/// assert_eq!(tensor![7u8; 4].to_vec(), [7, 7, 7, 7]);
+/// ```
+#[macro_export]
+macro_rules! tensor {
+    ($($rows:tt)*) => { $crate::Tensor::from([$($rows)*]) };
+}
+
+/// `[T; A]`, `[[T; B]; A]` and so on.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an array of tensor elements",
+    note = "the element types are f32, f64, f16, bf16, i8 to i64, u8 to u64 and bool"
+)]
+pub trait Nested {
+    type Element: Element;
+    type Shape: Shape;
+    const SIZES: &'static [usize];
+
+    fn elements(&self) -> &[Self::Element];
+}
+
+/// A length that has a `typenum` integer. Stable Rust can only look one up in a table.
+#[diagnostic::on_unimplemented(
+    message = "an array of this length has no static size",
+    note = "lengths up to 1024 have, and powers of 2 and 10; pass a slice or use `Tensor::from_vec`"
+)]
+pub trait Length {
+    type Dim: Dim;
+}
+
+#[diagnostic::do_not_recommend]
+impl<const N: usize> Length for Const<N>
+where
+    Self: ToUInt<Output: Dim>,
+{
+    type Dim = <Self as ToUInt>::Output;
+}
+
+macro_rules! nested {
+    (@array) => { T };
+    (@array $outer:ident $($inner:ident)*) => { [nested!(@array $($inner)*); $outer] };
+    (@flat $rows:expr, $last:ident) => { $rows };
+    (@flat $rows:expr, $outer:ident $($inner:ident)+) => {
+        nested!(@flat $rows.as_flattened(), $($inner)+)
+    };
+    ($(($($len:ident)+))*) => {$(
+        impl<T: Element, $(const $len: usize),+> Nested for nested!(@array $($len)+)
+        where
+            $(Const<$len>: Length),+
+        {
+            type Element = T;
+            type Shape = ($(<Const<$len> as Length>::Dim,)+);
+            const SIZES: &'static [usize] = &[$($len),+];
+
+            #[inline]
+            fn elements(&self) -> &[T] {
+                nested!(@flat self, $($len)+)
+            }
+        }
+
+        impl<T: Element, $(const $len: usize),+> From<nested!(@array $($len)+)>
+            for Tensor<T, ($(<Const<$len> as Length>::Dim,)+)>
+        where
+            $(Const<$len>: Length),+
+        {
+            #[inline]
+            fn from(rows: nested!(@array $($len)+)) -> Self {
+                Self::from_vec([$($len),+], rows.elements().to_vec()).expect("the array's own shape")
+            }
+        }
+    )*};
+}
+
+nested! {
+    (A) (A B) (A B C) (A B C D) (A B C D E) (A B C D E F) (A B C D E F G) (A B C D E F G H)
+}
