@@ -2,7 +2,7 @@
 
 use super::ids::{assert_spliced, clamp};
 use super::tasks::{Shared, for_rows, for_tiles};
-use super::walk::{CACHED_BYTES, LOOKAHEAD, Walk, prefetch_row};
+use super::walk::{CACHED_BYTES, LOOKAHEAD, Run, Walk, prefetch_row};
 use super::word::{Word, elements, uninit_words, with_word};
 use crate::engine::{Array, MAX_RANK, Out, Result, Site, loops, vectorized};
 use std::mem::MaybeUninit;
@@ -87,12 +87,19 @@ fn pick_along<W: Word>(x: &Array<'_>, ids: &Array<'_>, axis: usize, out: &mut [M
     let ids = elements::<i64>(ids);
     for_rows(out, 1, 1000, |first, out| {
         let (source, lane_stride) = (x.data.cast::<W>(), lanes.stride());
-        lanes.for_runs(first..first + out.len(), |run| {
-            let out = &mut out[run.positions.start - first..run.positions.end - first];
-            for (i, (out, &id)) in out.iter_mut().zip(&ids[run.positions]).enumerate() {
-                let offset = i as isize * lane_stride + clamp(id, last) as isize * stride;
-                // SAFETY: the index is within `x` along every axis, and `W` is as wide as its type.
-                out.write(unsafe { source.offset(run.offset + offset).read() });
+        // SAFETY: each offset below is within `x` along every axis, and `W` is as wide as its type.
+        let read = move |offset: isize| unsafe { source.offset(offset).read() };
+        let (last, stride) = (last, stride);
+        lanes.for_runs(first..first + out.len(), |Run { positions, mut offset }| {
+            let out = &mut out[positions.start - first..positions.end - first];
+            let picks = out.iter_mut().zip(&ids[positions]);
+            if (lane_stride, stride) == (0, 1) {
+                return picks
+                    .for_each(|(out, &id)| _ = out.write(read(offset + clamp(id, last) as isize)));
+            }
+            for (out, &id) in picks {
+                out.write(read(offset + clamp(id, last) as isize * stride));
+                offset = offset.wrapping_add(lane_stride);
             }
         });
     });

@@ -14,6 +14,7 @@ mod scatter;
 mod scratch;
 mod sort;
 mod suppress;
+mod table;
 mod tasks;
 mod top;
 mod unique;

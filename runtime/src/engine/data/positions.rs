@@ -57,24 +57,28 @@ static SET_BITS: [([u8; 8], u8); 256] = {
 /// Fills `out`, which is as long as `mask` has ones, with their positions counted from `first`.
 #[inline(always)]
 fn list_trues(mask: &[u8], first: i64, out: &mut [MaybeUninit<i64>]) {
-    let (mut read, mut written) = (0, 0);
-    // Eight positions are always written, and those past the count are overwritten later.
-    while let (Some(flags), Some(out)) =
-        (mask[read..].first_chunk(), out[written..].first_chunk_mut::<8>())
-    {
-        // The product gathers the low bit of each byte into the top byte.
-        let byte = u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        let (places, count) = &SET_BITS[byte as usize];
-        *out = places.map(|place| MaybeUninit::new(first + read as i64 + i64::from(place)));
-        (read, written) = (read + 8, written + usize::from(*count));
-    }
-    while written < out.len() {
-        if mask[read..].starts_with(&[0; 32]) {
-            read += 32;
+    let mut written = 0;
+    let (groups, rest) = mask.as_chunks::<64>();
+    let mut padded = [0; 64];
+    padded[..rest.len()].copy_from_slice(rest);
+    for (group, first) in groups.iter().chain([&padded]).zip((first..).step_by(64)) {
+        if group.iter().fold(0, |any, flag| any | flag) == 0 {
             continue;
         }
-        out[written].write(first + read as i64);
-        (read, written) = (read + 1, written + usize::from(mask[read]));
+        for (flags, first) in group.as_chunks().0.iter().zip((first..).step_by(8)) {
+            // The product gathers the low bit of each byte into the top byte.
+            let byte = u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+            let (places, count) = &SET_BITS[byte as usize];
+            let position = |place: u8| MaybeUninit::new(first + i64::from(place));
+            // All eight are written if they fit, and those past the count are overwritten later.
+            match out[written..].first_chunk_mut() {
+                Some(eight) => *eight = places.map(position),
+                None => {
+                    (0..usize::from(*count)).for_each(|i| out[written + i] = position(places[i]))
+                }
+            }
+            written += usize::from(*count);
+        }
     }
 }
 
@@ -91,7 +95,9 @@ pub fn partition_ids<const N: usize>(ids: &Array<'_>, site: &Site) -> Result<[Ar
 /// Every position, in order of its id and then of itself. Notes where each id's positions start.
 fn group_by_id(ids: &Array<'_>, part_starts: &mut [i64], site: &Site) -> Result<Array<'static>> {
     let parts = part_starts.len();
-    let Some(last) = parts.checked_sub(1) else { return Ok(Array::zeros(DType::I64, &[0])) };
+    if parts == 0 {
+        return Ok(Array::zeros(DType::I64, &[0]));
+    }
     let ids = ids.row_major(site)?;
     let ids = elements::<i64>(&ids);
     let section = SECTION.max(parts);
@@ -100,7 +106,7 @@ fn group_by_id(ids: &Array<'_>, part_starts: &mut [i64], site: &Site) -> Result<
     let mut cursors = Scratch::filled(0, ids.len().div_ceil(section) * row, site)?;
     for_rows(&mut cursors, row, cost, |first, rows| {
         for (counts, ids) in rows.chunks_mut(row).zip(ids[first * section..].chunks(section)) {
-            ids.iter().for_each(|&id| counts[clamp(id, last)] += 1);
+            deal(ids, &mut counts[..parts], |_, _| {});
         }
     });
     let mut total = 0;
@@ -114,47 +120,82 @@ fn group_by_id(ids: &Array<'_>, part_starts: &mut [i64], site: &Site) -> Result<
     let target = Shared::new(out.as_uninit());
     for_rows(&mut cursors, row, cost, |first, rows| {
         for (cursors, start) in rows.chunks_mut(row).zip((first * section..).step_by(section)) {
-            for (&id, position) in
-                ids[start..ids.len().min(start + section)].iter().zip(start as i64..)
-            {
-                let cursor = &mut cursors[clamp(id, last)];
-                // SAFETY: each cursor runs over the stretch that was counted for it alone.
-                unsafe { target.item(*cursor) }.write(position);
-                *cursor += 1;
-            }
+            let ids = &ids[start..ids.len().min(start + section)];
+            // SAFETY: each cursor runs over the stretch that was counted for it alone.
+            let out = |place: usize| unsafe { target.item(place) };
+            deal(ids, &mut cursors[..parts], |i, place| _ = out(place).write((start + i) as i64));
         }
     });
     // SAFETY: the cursors' stretches cover it.
     Ok(unsafe { out.assume_filled() })
 }
 
+/// Calls `visit(i, cursor)` with the cursor that `ids[i]` names, and then advances that cursor.
+#[inline(always)]
+fn deal(ids: &[i64], cursors: &mut [usize], visit: impl Fn(usize, usize)) {
+    let last = cursors.len() - 1;
+    if last >= 8 {
+        for (i, &id) in ids.iter().enumerate() {
+            let cursor = &mut cursors[clamp(id, last)];
+            visit(i, *cursor);
+            *cursor += 1;
+        }
+        return;
+    }
+    // Among few cursors, each load would wait for a recent store. Their steps fit one register.
+    const RUN: usize = u8::MAX as usize;
+    for (run, start) in ids.chunks(RUN).zip((0..).step_by(RUN)) {
+        let mut steps = 0u64;
+        for (i, &id) in run.iter().enumerate() {
+            let part = clamp(id, last);
+            visit(start + i, cursors[part] + usize::from((steps >> (8 * part)) as u8));
+            steps += 1 << (8 * part);
+        }
+        cursors
+            .iter_mut()
+            .zip(steps.to_le_bytes())
+            .for_each(|(cursor, step)| *cursor += usize::from(step));
+    }
+}
+
 /// Each position `i`, `counts[i]` times.
 pub fn repeat_ids(counts: &Array<'_>, site: &Site) -> Result<Array<'static>> {
     let counts = counts.row_major(site)?;
     let counts = elements::<i64>(&counts);
-    let mut total = 0i64;
-    for &count in counts {
-        if count < 0 {
-            let message = format!("got the count {count}, but counts cannot be negative");
-            return Err(Error::at(site, ErrorKind::Value, message));
-        }
-        total = total.checked_add(count).ok_or_else(|| {
-            Error::at(site, ErrorKind::Memory, "got counts whose total is too large to address")
-        })?;
-    }
+    let total = counts.iter().map(|&count| u128::from(count as u64)).sum::<u128>();
+    // Negative counts are vast as bare bits, so they too end here.
+    let total = i64::try_from(total).map_err(|_| bad_counts(counts, site))?;
     let mut out = Out::temporary(DType::I64, &[total], site)?;
     let mut rest = out.as_uninit();
-    for (position, &count) in (0i64..).zip(counts) {
-        let (position, count) = (MaybeUninit::new(position), count as usize);
-        // Writing more than a short count needs spares a branch that could not be predicted.
-        match rest.first_chunk_mut::<8>() {
-            Some(short) if count <= short.len() => short.fill(position),
-            _ => rest[..count].fill(position),
-        }
-        rest = &mut rest[count..];
-    }
+    vectorized(
+        #[inline(always)]
+        move |_| {
+            for (position, &count) in (0i64..).zip(counts) {
+                let (position, count) = (MaybeUninit::new(position), count as usize);
+                // Writing more than a short count needs spares a branch that is hard to predict.
+                match rest.first_chunk_mut::<8>() {
+                    Some(short) if count <= short.len() => *short = [position; 8],
+                    _ => rest[..count].fill(position),
+                }
+                rest = &mut rest[count..];
+            }
+        },
+    );
     // SAFETY: the counts add up to its length.
     Ok(unsafe { out.assume_filled() })
+}
+
+#[cold]
+fn bad_counts(counts: &[i64], site: &Site) -> Error {
+    match counts.iter().find(|&&count| count < 0) {
+        Some(count) => {
+            let message = format!("got the count {count}, but counts cannot be negative");
+            Error::at(site, ErrorKind::Value, message)
+        }
+        None => {
+            Error::at(site, ErrorKind::Memory, "got counts whose total is too large to address")
+        }
+    }
 }
 
 /// Replaces each count with the sum of those before it, and returns the sum of all.

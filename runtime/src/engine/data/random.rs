@@ -26,19 +26,32 @@ impl<'a> Generator<'a> {
     }
 }
 
+/// [`generate`] with the named function, which would not be inlined if it were passed itself.
+macro_rules! generate {
+    ($key:ident, $first:ident, $out:ident, $shape:ident) => {
+        generate(
+            $key,
+            $first,
+            $out,
+            #[inline(always)]
+            |math, block| $shape(math, block),
+        )
+    };
+}
+
 /// Floats uniform in `[0, 1)`: the part from position `first` of the sequence for `key`.
 pub fn random_uniform<'o>(key: u64, first: i64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(match out.target.dtype {
-        DType::F32 => generate(key, first, out, uniform_f32),
-        _ => generate(key, first, out, uniform_f64),
+        DType::F32 => generate!(key, first, out, uniform_f32),
+        _ => generate!(key, first, out, uniform_f64),
     })
 }
 
 /// Standard normal floats: the part from position `first` of the sequence for `key`.
 pub fn random_normal<'o>(key: u64, first: i64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(match out.target.dtype {
-        DType::F32 => generate(key, first, out, normal_f32),
-        _ => generate(key, first, out, normal_f64),
+        DType::F32 => generate!(key, first, out, normal_f32),
+        _ => generate!(key, first, out, normal_f64),
     })
 }
 

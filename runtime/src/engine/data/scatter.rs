@@ -3,7 +3,7 @@
 
 use super::ids::{assert_spliced, clamp};
 use super::tasks::{Shared, for_ranges, for_tiles};
-use super::walk::{CACHED_BYTES, LOOKAHEAD, prefetch_row};
+use super::walk::{CACHED_BYTES, LOOKAHEAD, prefetch, prefetch_row};
 use super::word::{Word, elements, with_word};
 use crate::Element;
 use crate::engine::loops::parallel;
@@ -179,7 +179,7 @@ impl Job<'_> {
                 let band = unsafe { target.part(start..end) };
                 let updates = self.sheet::<T>(sheet);
                 if self.width == 1 {
-                    combine_items(updates, band, combine);
+                    combine_items(updates, self.ids, band, combine);
                 } else if const { matches!(T::DTYPE, DType::F32) } {
                     vectorized(
                         #[inline(always)]
@@ -203,8 +203,15 @@ impl Job<'_> {
         for_tiles((self.sheets, width.div_ceil(STRIP)), cost, &|sheets, strips| {
             let columns = strips.start * STRIP..width.min(strips.end * STRIP);
             for sheet in sheets {
-                let ids = self.ids[sheet * count * width..].chunks_exact(width);
+                let ids = &self.ids[sheet * count * width..][..count * width];
                 let corner = sheet * height * width + columns.start;
+                if width == 1 {
+                    // SAFETY: a sheet of one column belongs to one task.
+                    let lane = unsafe { target.part(corner..corner + height) };
+                    combine_items(self.sheet(sheet), ids, lane, combine);
+                    continue;
+                }
+                let ids = ids.chunks_exact(width);
                 for (ids, updates) in ids.zip(self.sheet::<T>(sheet).rows(width)) {
                     let updates = ids[columns.clone()].iter().zip(&updates[columns.clone()]);
                     for (column, (&id, &update)) in updates.enumerate() {
@@ -219,9 +226,19 @@ impl Job<'_> {
     }
 }
 
+/// Applies a sheet of one column.
 #[inline(always)]
-fn combine_items<T: Copy>(updates: Sheet<'_, T>, target: &mut [T], combine: impl Fn(T, T) -> T) {
-    for (&id, update) in updates.job.ids.iter().zip(updates.rows(1)) {
+fn combine_items<T: Copy>(
+    updates: Sheet<'_, T>,
+    ids: &[i64],
+    target: &mut [T],
+    combine: impl Fn(T, T) -> T,
+) {
+    let far = size_of_val(target) > CACHED_BYTES;
+    for (i, (&id, update)) in ids.iter().zip(updates.rows(1)).enumerate() {
+        if far && let Some(&coming) = ids.get(i + 2 * LOOKAHEAD) {
+            prefetch(target.as_ptr().wrapping_add(coming as usize).cast());
+        }
         if let Some(item) = target.get_mut(id as usize) {
             *item = combine(*item, update[0]);
         }

@@ -38,6 +38,9 @@ impl<T: Copy> Scratch<T> {
     }
 }
 
+// SAFETY: it owns its elements, as a `Vec` does.
+unsafe impl<T: Sync> Sync for Scratch<T> {}
+
 impl<T> Deref for Scratch<T> {
     type Target = [T];
 

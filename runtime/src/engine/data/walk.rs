@@ -58,27 +58,32 @@ impl Walk {
     /// Covers `positions`, which are less than `len`, in order.
     #[inline(always)]
     pub fn for_runs(&self, positions: Range<usize>, mut visit: impl FnMut(Run)) {
-        let axes = &self.axes[..self.rank];
-        let (mut index, mut offset, mut rest) = ([0; MAX_RANK], 0, positions.start);
-        for (index, &(size, stride)) in index.iter_mut().zip(axes) {
-            (*index, rest) = if rest < size { (rest, 0) } else { (rest % size, rest / size) };
-            offset += *index as isize * stride;
-        }
-        let (mut start, mut skipped) = (positions.start, index[0]);
+        let [(len, stride), (rows, row_stride), ..] = self.axes;
+        let mut start = positions.start;
         while start < positions.end {
-            let end = positions.end.min(start + axes[0].0 - skipped);
-            visit(Run { positions: start..end, offset });
-            offset -= skipped as isize * self.stride();
-            (start, skipped) = (end, 0);
-            for (index, &(size, stride)) in index.iter_mut().zip(axes).skip(1) {
-                if *index + 1 < size {
-                    (*index, offset) = (*index + 1, offset + stride);
-                    break;
-                }
-                (*index, offset) = (0, offset - *index as isize * stride);
+            // Dividing is slow, so it is done once for each plane of the two innermost axes.
+            let (mut rest, mut skipped) = divide(start, len);
+            let first_row = divide(rest, rows).1;
+            let mut offset = 0;
+            for &(size, stride) in &self.axes[1..self.rank] {
+                let index;
+                (rest, index) = divide(rest, size);
+                offset += index as isize * stride;
+            }
+            let plane_end = positions.end.min(start - skipped + (rows - first_row) * len);
+            while start < plane_end {
+                let end = plane_end.min(start - skipped + len);
+                visit(Run { positions: start..end, offset: offset + skipped as isize * stride });
+                (start, skipped, offset) = (end, 0, offset.wrapping_add(row_stride));
             }
         }
     }
+}
+
+/// The quotient and the remainder.
+#[inline(always)]
+fn divide(index: usize, size: usize) -> (usize, usize) {
+    if index < size { (0, index) } else { (index / size, index % size) }
 }
 
 /// Asks for the cache lines at the start of a row of `bytes`; the hardware follows a longer one.
