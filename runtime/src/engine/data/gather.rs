@@ -106,7 +106,7 @@ fn pick_along<W: Word>(x: &Array<'_>, ids: &Array<'_>, axis: usize, out: &mut [M
 }
 
 /// The result where there is nothing to take, or nothing to take it from.
-fn zeroed(out: Out<'_>) -> Array<'_> {
+pub(super) fn zeroed(out: Out<'_>) -> Array<'_> {
     let zero = Array::zeros(out.target.dtype, &[out.target.layout.len() as i64]);
     loops::copy(&zero, out)
 }

@@ -3,12 +3,14 @@
 //! Ids are `i64`s that have passed [`require_ids`]. Given one that has not, a kernel stays within
 //! its arrays and does not panic, but its result is unspecified.
 
+mod bag;
 mod decode;
 mod gather;
 mod ids;
 mod order;
 mod philox;
 mod positions;
+mod radix;
 mod random;
 mod scatter;
 mod scratch;
@@ -24,6 +26,7 @@ mod word;
 #[cfg(test)]
 mod tests;
 
+pub use bag::gather_sum;
 pub use decode::decode_raw;
 pub use gather::{gather, gather_along};
 pub use ids::require_ids;

@@ -90,12 +90,9 @@ pub fn permutation<'o>(key: u64, mut out: Out<'o>, _site: &Site) -> Result<Array
 
 /// A sequential generator that belongs to `key` and `index`.
 fn stream(key: u64, index: u64) -> Xoshiro256PlusPlus {
-    let mut seed = [0; 32];
-    for (half, lane) in seed.chunks_mut(16).zip(0..) {
-        let words = philox::scramble(key, [lane, 1, index as u32, (index >> 32) as u32]);
-        half.copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
-    }
-    Xoshiro256PlusPlus::from_seed(seed)
+    let words = philox::scramble(key, [0, 1], [1, index as u32, (index >> 32) as u32]);
+    let words = words.as_flattened();
+    Xoshiro256PlusPlus::from_seed(std::array::from_fn(|i| words[i / 4].to_le_bytes()[i % 4]))
 }
 
 /// Exactly uniform below `limit`, by Lemire's method. `rand`'s quick ranges are slightly biased.

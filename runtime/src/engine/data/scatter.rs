@@ -165,8 +165,8 @@ impl Job<'_> {
         let cost = self.count.saturating_mul(1000 + 80 * row_bytes);
         // With few sheets, tasks share one by bands of its rows. Each reads every id, and
         // mispredicts which are its own, so short rows are left to one task.
-        let splits = self.sheets < 8 && row_bytes >= 64 && cost > 100_000_000;
-        let bands = if splits { parallel::threads().min(row_bytes / 16) } else { 1 };
+        let splits = self.sheets < 8 && row_bytes >= 512 && cost > 100_000_000;
+        let bands = if splits { parallel::threads().min(row_bytes / 64) } else { 1 };
         let band_height = self.height.div_ceil(bands);
         for_ranges(self.sheets * bands, cost / bands, &|tasks| {
             for task in tasks {

@@ -1,14 +1,13 @@
 //! Sorting. Every type is sorted as 64-bit keys, with its index packed below a key for `argsort`.
 
 use super::order::Order;
+use super::radix::{bit_len, extremes, sort_keys};
 use super::scratch::Scratch;
 use super::tasks::try_for_rows;
 use super::word::{Word, uninit_words, with_word, words};
 use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops};
 use std::mem::MaybeUninit;
 
-/// Below this, comparing costs less than counting digits.
-const RADIX_FROM: usize = 192;
 /// Picoseconds to sort one element, roughly.
 const COST: usize = 10_000;
 
@@ -165,66 +164,5 @@ impl Sorter {
 fn settle(tied: &mut [u64], compare: &dyn Fn(&u64, &u64) -> std::cmp::Ordering) {
     if tied.len() > 1 {
         tied.sort_unstable_by(compare);
-    }
-}
-
-fn bit_len(value: u64) -> u32 {
-    u64::BITS - value.leading_zeros()
-}
-
-fn extremes(keys: &[u64]) -> (u64, u64) {
-    keys.iter().fold((u64::MAX, 0), |(least, greatest), &key| (least.min(key), greatest.max(key)))
-}
-
-/// Sorts keys that are already in order of their lowest `sorted_bits`. Radix passes over the top
-/// bits that vary leave few ties, and only those are sorted further.
-fn sort_keys(keys: &mut [u64], spare: &mut [u64], sorted_bits: u32) {
-    if keys.len() < RADIX_FROM {
-        return keys.sort_unstable();
-    }
-    let (least, greatest) = extremes(keys);
-    let least = least >> sorted_bits << sorted_bits;
-    let top = bit_len(greatest - least);
-    if top <= sorted_bits {
-        return;
-    }
-    let spare = &mut spare[..keys.len()];
-    let digit_bits = if keys.len() < 4096 { 8 } else { MAX_DIGIT_BITS };
-    // A float's sign and exponent take up bits but separate few keys, hence the margin.
-    let wanted = (top - sorted_bits).min(bit_len(keys.len() as u64) + 10);
-    let passes = wanted.div_ceil(digit_bits);
-    let bottom = top.saturating_sub(passes * digit_bits).max(sorted_bits);
-    let digit_bits = (top - bottom).div_ceil(passes);
-    let (mut from, mut to) = (&mut *keys, &mut *spare);
-    for pass in 0..passes {
-        distribute(from, to, least, bottom + pass * digit_bits, digit_bits);
-        std::mem::swap(&mut from, &mut to);
-    }
-    if passes % 2 == 1 {
-        keys.copy_from_slice(spare);
-    }
-    if bottom > sorted_bits {
-        let ties = keys.chunk_by_mut(|a, b| (a - least) >> bottom == (b - least) >> bottom);
-        ties.filter(|tied| tied.len() > 1).for_each(|tied| sort_keys(tied, spare, sorted_bits));
-    }
-}
-
-const MAX_DIGIT_BITS: u32 = 11;
-
-/// A stable counting sort by one digit of `key - least`.
-fn distribute(from: &[u64], to: &mut [u64], least: u64, shift: u32, digit_bits: u32) {
-    let mut table = [MaybeUninit::uninit(); 1 << MAX_DIGIT_BITS];
-    let table = &mut table[..1 << digit_bits];
-    table.fill(MaybeUninit::new(0usize));
-    // SAFETY: it has just been filled.
-    let starts = unsafe { &mut *(std::ptr::from_mut(table) as *mut [usize]) };
-    let mask = starts.len() - 1;
-    let digit = |key: u64| ((key - least) >> shift) as usize & mask;
-    from.iter().for_each(|&key| starts[digit(key)] += 1);
-    super::positions::counts_to_starts(starts);
-    for &key in from {
-        let start = &mut starts[digit(key)];
-        to[*start] = key;
-        *start += 1;
     }
 }

@@ -98,7 +98,8 @@ impl HashTable {
         // Most keys are in their home slot. A bit marks each that is not, since a branch or a list
         // would make later loads wait for this one.
         let mut astray = [0u64; BATCH / 64];
-        for ((astray, keys), found) in astray.iter_mut().zip(keys.chunks(64)).zip(found.chunks(64)) {
+        for ((astray, keys), found) in astray.iter_mut().zip(keys.chunks(64)).zip(found.chunks(64))
+        {
             *astray = keys.iter().zip(found).rfold(0, |bits, (&key, &slot)| {
                 2 * bits + u64::from((known[slot as usize] != key) | (slot == EMPTY))
             });

@@ -2,6 +2,7 @@
 
 use super::gather;
 use super::order::Order;
+use super::radix::extremes;
 use super::scratch::Scratch;
 use super::table::{BATCH, EMPTY, HashTable, MOST_KEYS, Pending, Slot};
 use super::tasks::{Shared, for_rows};
@@ -123,9 +124,8 @@ fn narrow_range(x: &Array<'_>) -> Option<(u64, usize)> {
     let (len, mut keys) = (x.layout.len(), [0; BATCH]);
     let (mut least, mut greatest) = (u64::MAX, 0);
     for start in (0..len).step_by(BATCH) {
-        for &key in load_keys(x, start, &mut keys) {
-            (least, greatest) = (least.min(key), greatest.max(key));
-        }
+        let (low, high) = extremes(load_keys(x, start, &mut keys));
+        (least, greatest) = (least.min(low), greatest.max(high));
         if greatest - least >= (2 * len + 1024).min(MOST_KEYS) as u64 {
             return None;
         }

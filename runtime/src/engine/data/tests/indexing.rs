@@ -3,7 +3,7 @@ use crate::element::with_type;
 use crate::engine::{
     Axis, DType, ErrorKind, decode_raw, gather, gather_along, partition_ids, require_ids,
 };
-use crate::engine::{scatter, scatter_add, scatter_add_along};
+use crate::engine::{gather_sum, scatter, scatter_add, scatter_add_along};
 use ndarray::Dimension;
 
 /// Shapes and ids for one gather, or for the scatter that is its transpose.
@@ -88,7 +88,7 @@ fn gathers_and_scatters_match_plain_loops() {
 #[test]
 fn large_gathers_and_scatters_are_split_without_changing_a_bit() {
     let cases: [(&[usize], _, _, _); 5] = [
-        (&[2001, 67], 0, 17_000, false),
+        (&[1001, 131], 0, 4000, false),
         (&[3, 300], 1, 45_000, false),
         (&[900, 7, 9], 1, 11, false),
         (&[50, 300], 0, 300, true),
@@ -99,6 +99,25 @@ fn large_gathers_and_scatters_are_split_without_changing_a_bit() {
         let case = Case::new(rng, base.to_vec(), axis, &[count], along);
         case.check::<f32>(rng, |rng| rng.random(), |a, b| a + b);
     }
+}
+
+#[test]
+fn bags_sum_their_rows() {
+    fn check<T: Element + From<i8> + std::iter::Sum>(rng: &mut Seeded) {
+        let (height, width) = (rng.random_range(1..900), rng.random_range(0..150));
+        let (bags, bag_len) = (rng.random_range(0..4), [0, 1, 7, 600][rng.random_range(0..4)]);
+        let x = Sample::new(rng, &[height, width], |rng| T::from(rng.random()));
+        let ids = Sample::new(rng, &[bags, bag_len], |rng| rng.random_range(0..height as i64));
+        let (table, flat) = (x.to_vec(), ids.to_vec());
+        let sum = |i: usize| {
+            let bag = &flat[i / width * bag_len..][..bag_len];
+            bag.iter().map(|&id| table[id as usize * width + i % width]).sum::<T>()
+        };
+        let sums = gather_sum(&x.array(), &ids.array(), out::<T>(&[bags, width]), SITE);
+        assert!(read::<T>(sums).into_iter().eq((0..bags * width).map(sum)));
+    }
+    seeded(40, check::<f32>);
+    seeded(40, check::<f64>);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod ordering;
 mod random;
 
 use crate::Element;
+use crate::engine::math::for_each_level;
 use crate::engine::{Array, Out, Site};
 use ndarray::{ArrayD, Axis, IxDyn, Slice};
 use rand::rngs::Xoshiro256PlusPlus as Seeded;
@@ -14,9 +15,9 @@ use rand::{RngExt, SeedableRng};
 
 const SITE: &Site = &Site::library("test");
 
-/// Runs `case` with each of `count` seeds.
+/// Runs `case` with each of `count` seeds, at each vector level.
 fn seeded(count: u64, mut case: impl FnMut(&mut Seeded)) {
-    (0..count).for_each(|seed| case(&mut Seeded::seed_from_u64(seed)));
+    for_each_level(|| (0..count).for_each(|seed| case(&mut Seeded::seed_from_u64(seed))));
 }
 
 /// Small sizes, now and then 0, of which one may be up to `longest`.

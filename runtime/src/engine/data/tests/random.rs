@@ -32,9 +32,9 @@ fn assert_follows(mut values: Vec<f64>, mean: f64, variance: f64, cdf: impl Fn(f
 
 #[test]
 fn philox_gives_its_published_answers() {
-    assert_eq!(philox::scramble(0, [0; 4]), [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]);
-    let ones = philox::scramble(u64::MAX, [u32::MAX; 4]);
-    assert_eq!(ones, [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd]);
+    let words = |key, word| philox::scramble(key, [word], [word; 3]).concat();
+    assert_eq!(words(0, 0), [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]);
+    assert_eq!(words(u64::MAX, u32::MAX), [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd]);
 }
 
 #[test]
