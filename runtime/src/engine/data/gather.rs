@@ -128,7 +128,7 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// Calls `copy(from, to)` for each row, where `bytes` is `self.bytes`, as a constant if it can be.
+    /// Calls `copy(from, to)` for each row. `bytes` is `self.bytes`, as a constant if possible.
     #[inline(always)]
     fn for_each(&self, mut to: *mut u8, bytes: usize, copy: impl Fn(*const u8, *mut u8)) {
         let Self { mut source, ids, last, stride, .. } = *self;
@@ -156,7 +156,7 @@ impl Rows<'_> {
 /// Copies rows to consecutive memory.
 ///
 /// # Safety
-/// The rows must be readable and of the kind given to [`row_copier`], and the memory must hold them.
+/// The rows must be readable and of the kind given to [`row_copier`], and must fit the memory.
 type RowCopier = unsafe fn(&Rows<'_>, *mut u8);
 
 /// Short rows are moved by a few instructions, since a call to `memcpy` would cost more.

@@ -11,7 +11,8 @@ pub fn require_ids(ids: &Array<'_>, limit: i64, site: &Site) -> Result<()> {
     let ids = ids.row_major(site)?;
     let first_bad = if limit > 0 {
         // As bare bits, a negative id is greater than any that its type can hold.
-        let greatest = with_type!(ids.dtype, integer T => T::MAX as u64).min(limit as u64 - 1);
+        let greatest = with_type!(ids.dtype, integer T => i128::from(T::MAX));
+        let greatest = greatest.min(i128::from(limit) - 1) as u64;
         with_word!(ids.dtype, W => first_above(words(&ids), W::truncate(greatest)))
     } else {
         (ids.layout.len() > 0).then_some(0)

@@ -17,9 +17,9 @@ macro_rules! with_addition {
             DType::F32 => with_addition!(@bind $add = |a: f32, b: f32| a + b, $body),
             DType::F64 => with_addition!(@bind $add = |a: f64, b: f64| a + b, $body),
             DType::F16 | DType::BF16 | DType::Bool => unreachable!("only numbers are added"),
-            integer => {
-                with_word!(integer, W => with_addition!(@bind $add = <W as Word>::wrapping_add, $body))
-            }
+            integer => with_word!(integer, W => {
+                with_addition!(@bind $add = <W as Word>::wrapping_add, $body)
+            }),
         }
     };
     (@bind $add:ident = $function:expr, $body:expr) => {{

@@ -96,7 +96,9 @@ fn number_by_hash(
 
 /// The keys of the batch of `x` at `start`. They are equal exactly where the elements are.
 fn load_keys<'k>(x: &Array<'_>, start: usize, keys: &'k mut [u64; BATCH]) -> &'k [u64] {
-    with_word!(x.dtype, W => load_words(&words::<W>(x)[start..], Order::new(x.dtype, false), start, keys))
+    with_word!(x.dtype, W => {
+        load_words(&words::<W>(x)[start..], Order::new(x.dtype, false), start, keys)
+    })
 }
 
 fn load_words<'k, W: Word>(

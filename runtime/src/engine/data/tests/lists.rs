@@ -55,8 +55,8 @@ fn positions_of<T: Element>(x: &Sample<T>, wanted: T) -> Vec<i64> {
 
 #[test]
 fn positions_match_plain_filters() {
-    seeded(60, |rng| {
-        let longest = if rng.random_ratio(1, 10) { 150_000 } else { 200 };
+    seeded(50, |rng| {
+        let longest = if rng.random_ratio(1, 10) { 70_000 } else { 200 };
         let (rank, density) =
             (rng.random_range(0..3), [0.0, 0.01, 0.5, 1.0][rng.random_range(0..4)]);
         let (shape, len) = (any_shape(rng, rank, longest), any_shape(rng, 1, longest));

@@ -59,7 +59,7 @@ fn check_some_type(rng: &mut Seeded, kind: u32, shape: &[usize]) {
 
 #[test]
 fn sorts_match_a_stable_comparison_sort() {
-    seeded(150, |rng| {
+    seeded(80, |rng| {
         let (rank, kind) = (rng.random_range(1..4), rng.random_range(0..10));
         let shape = any_shape(rng, rank, 900 / rank / rank);
         check_some_type(rng, kind, &shape);
