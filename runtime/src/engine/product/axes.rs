@@ -29,8 +29,12 @@ pub(super) struct Run {
 
 impl Axes {
     /// No axes, and so one index.
-    pub const NONE: Self = Self::single(1, 1);
+    #[inline(always)]
+    pub const fn none() -> Self {
+        Self::single(1, 1)
+    }
 
+    #[inline(always)]
     pub const fn single(len: usize, step: isize) -> Self {
         Self { len, run: len, step, outer: None }
     }
@@ -148,7 +152,7 @@ pub(super) struct Table([MaybeUninit<isize>; TABLE]);
 
 impl Table {
     #[inline]
-    pub fn new() -> Self {
+    pub const fn new() -> Self {
         Self([const { MaybeUninit::uninit() }; TABLE])
     }
 

@@ -7,24 +7,26 @@ use super::problem::{Matrix, Piece, Problem};
 use super::tile::{Block, Strip, Update, multiply};
 use super::vector::{Real, TILE_ROWS, Widths};
 use crate::engine::{Result, Site};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// Half of a small second-level cache.
 const BLOCK_BYTES: usize = 256 << 10;
 /// The bytes of each row of a strip, which leave most of the first-level cache to `b`.
 const STRIP_BYTES: usize = 2048;
-/// The rows of a streamed `b` that are read side by side.
-const STREAMS: usize = 16;
 /// The rows of `a` that are packed at a time: whole strips, and whole cache lines of a transpose.
 const PACKED_ROWS: usize = 8 * TILE_ROWS;
+/// The most columns, and their elements, that are computed as dot products.
+const LEFTOVERS: usize = 4;
+const LEFTOVER_ELEMENTS: usize = LEFTOVERS * STRIP_BYTES / size_of::<f32>();
 
 /// How tiles come by `b`.
 #[derive(Clone, Copy)]
 pub(super) enum Source {
     /// It is small, and read where it lies.
     InPlace,
-    /// It is read where it lies, a few rows at a time, since `a` has too few to repay packing.
-    Streamed,
+    /// It is read where it lies, this many rows at a time, since `a` has too few to repay packing.
+    Streamed(usize),
     /// Each block is packed when its turn comes.
     Blocks,
     /// The whole was packed beforehand, at this address. The bits are those of `Blocks`.
@@ -50,14 +52,23 @@ pub(super) unsafe fn compute<T: Real>(
     widths: Widths,
     site: &Site,
 ) -> Result<()> {
-    let most = if let Source::Streamed = source { STREAMS } else { STRIP_BYTES / size_of::<T>() };
+    let most = match source {
+        Source::Streamed(streams) => streams,
+        _ => STRIP_BYTES / size_of::<T>(),
+    };
     let depth = even_chunk(piece.depth.len(), most, 4);
     let mut width = piece.columns.len();
-    if width * depth * size_of::<T>() > BLOCK_BYTES {
-        let most = (BLOCK_BYTES / size_of::<T>() / depth) & !(widths.panel - 1);
+    // A streamed product passes over `c` again and again, so it sums where no thread comes near.
+    let sums_apart = matches!(source, Source::Streamed(_)) && first == Update::Overwrite;
+    let height = if sums_apart { depth + piece.rows.len() } else { depth };
+    if width * height * size_of::<T>() > BLOCK_BYTES {
+        let most = (BLOCK_BYTES / size_of::<T>() / height) & !(widths.panel - 1);
         width = even_chunk(width, most, widths.panel);
     }
-    let packs_a = packs_a(&problem.a.columns, piece.columns.len());
+    let packs_a = packs_a(&problem.a.columns, problem.b.columns.len);
+    let packs_b = matches!(source, Source::Blocks | Source::Packed(_));
+    let takes_dots = packs_b && (packs_a || problem.a.columns.step == 1);
+    let mut leftovers = [const { MaybeUninit::uninit() }; LEFTOVER_ELEMENTS];
     let a_len = PACKED_ROWS.min(piece.rows.len()) * Panels::<T>::row_width(depth);
     let a_scratch = Scratch::<T>::new(if packs_a { a_len } else { 0 }, site)?;
     let b_len = match source {
@@ -65,20 +76,32 @@ pub(super) unsafe fn compute<T: Real>(
         _ => 0,
     };
     let b_scratch = Scratch::<T>::new(b_len, site)?;
+    let c_rows = Axes::single(piece.rows.end, Panels::<T>::row_width(width) as isize);
+    let c_len = if sums_apart { c_rows.len * c_rows.step as usize } else { 0 };
+    let c_scratch = Scratch::<T>::new(c_len, site)?;
 
     for item in piece.items.clone() {
         let [a, b, c] = problem.matrices(piece, item);
         for columns in chunks(piece.columns.clone(), width) {
-            let c = Matrix { data: c.data.wrapping_add(columns.start), ..c };
+            let target = Matrix { data: c.data.wrapping_add(columns.start), ..c };
+            let c = if sums_apart {
+                Matrix { data: c_scratch.data, rows: &c_rows, ..c }
+            } else {
+                target
+            };
             let mut update = first;
             for terms in chunks(piece.depth.clone(), depth) {
                 // SAFETY: the ranges are within the piece, and the scratch was sized for them.
                 unsafe {
-                    let block = block(b, &terms, &columns, source, b_scratch.data, widths);
+                    let mut block = block(b, &terms, &columns, source, b_scratch.data, widths);
+                    if takes_dots {
+                        set_aside_leftovers(&mut block, &mut leftovers, widths);
+                    }
                     if packs_a {
                         let panel = Panels::for_rows(a_scratch.data, depth);
                         let rows = &Axes::single(PACKED_ROWS, panel.width as isize);
-                        let packed = Matrix { data: panel.data, rows, columns: &Axes::NONE };
+                        let packed =
+                            Matrix { data: panel.data, rows, columns: &Axes::single(depth, 1) };
                         for rows in chunks(piece.rows.clone(), PACKED_ROWS) {
                             pack(a, rows.clone(), terms.clone(), panel);
                             strips((packed, 0), &block, (c, rows), update);
@@ -90,6 +113,12 @@ pub(super) unsafe fn compute<T: Real>(
                 }
                 if update == Update::Overwrite {
                     update = Update::Add;
+                }
+            }
+            if sums_apart {
+                for row in piece.rows.clone() {
+                    // SAFETY: both rows have these columns, and the sums have been written.
+                    unsafe { c.address(row, 0).copy_to(target.address(row, 0), columns.len()) };
                 }
             }
         }
@@ -115,11 +144,12 @@ unsafe fn block<T: Real>(
         panel_stride,
         ahead: 2048 / size_of::<T>() as isize,
         padded: true,
+        leftovers: (data, 0),
     };
     match source {
-        Source::InPlace | Source::Streamed => Block {
+        Source::InPlace | Source::Streamed(_) => Block {
             row_stride: b.rows.step,
-            ahead: 256 / size_of::<T>() as isize,
+            ahead: 128 / size_of::<T>() as isize,
             padded: false,
             ..packed(b.address(terms.start, columns.start), widths.panel)
         },
@@ -136,6 +166,30 @@ unsafe fn block<T: Real>(
     }
 }
 
+/// Moves the last columns of a deep packed block into `room`, if they would half fill a vector.
+#[inline]
+unsafe fn set_aside_leftovers<T: Real>(
+    block: &mut Block<T>,
+    room: &mut [MaybeUninit<T>],
+    widths: Widths,
+) {
+    let len = block.columns & (widths.lanes - 1);
+    if len == 0 || len > LEFTOVERS.min(widths.lanes / 2) || block.depth < 64 * len {
+        return;
+    }
+    block.columns -= len;
+    let panels =
+        Panels { data: block.data.cast_mut(), width: widths.panel, stride: block.panel_stride };
+    for (column, room) in room.chunks_exact_mut(block.depth).take(len).enumerate() {
+        let top = panels.address(0, block.columns + column);
+        for (row, element) in room.iter_mut().enumerate() {
+            // SAFETY: the element is in the block.
+            element.write(unsafe { *top.add(row * widths.panel) });
+        }
+    }
+    block.leftovers = (room.as_ptr().cast(), len);
+}
+
 /// Multiplies the rows of `a` from `a_row` on by a block, into `rows` of `c`.
 #[inline]
 unsafe fn strips<T: Real>(
@@ -147,7 +201,15 @@ unsafe fn strips<T: Real>(
     while !rows.is_empty() {
         // Two strips of four rows are quicker than one of six and one of two.
         let len = if rows.len() == 8 { 4 } else { rows.len().min(TILE_ROWS) };
+        let even = len == TILE_ROWS && a.rows.is_single() && c.rows.is_single();
+        let count = if even {
+            rows.len() / TILE_ROWS - usize::from(rows.len() % TILE_ROWS == 2)
+        } else {
+            1
+        };
         let strip = Strip {
+            count,
+            jumps: [a.rows.step, c.rows.step].map(|step| step.wrapping_mul(TILE_ROWS as isize)),
             rows: len,
             a: a.row_starts(a_row, len).map(<*mut T>::cast_const),
             a_step: a.columns.step,
@@ -156,6 +218,6 @@ unsafe fn strips<T: Real>(
         };
         // SAFETY: as for `compute`.
         unsafe { multiply(&strip, block) };
-        (a_row, rows.start) = (a_row + len, rows.start + len);
+        (a_row, rows.start) = (a_row + count * len, rows.start + count * len);
     }
 }

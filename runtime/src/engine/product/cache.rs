@@ -21,7 +21,7 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 /// A tensor's slot for copies of itself, packed for products.
 ///
 /// # Memory
-/// A view is copied the second time that it is the right operand of a product of 17 to 511 rows,
+/// A view is copied the second time that it is the right operand of a product of 9 to 511 rows,
 /// if the tensor has not changed in between. The copy is as large as the view, with its columns
 /// rounded up to a tile's, and lasts until the tensor is changed or dropped. A tensor has copies of
 /// at most four views, and the whole process at most 64 MiB of them. Past that, products pack a

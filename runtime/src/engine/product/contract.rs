@@ -57,7 +57,8 @@ pub fn weights<'a>(b: &'a Array<'_>, summed: usize, rows: i64, site: &Site) -> R
     Ok(Weights { b: b.borrowed(), summed, rows, packed })
 }
 
-/// [`contract`] for one block of rows. The bits do not depend on how the rows are cut into blocks.
+/// [`contract`] for one block of rows. If there are more than 16 in all, the bits do not depend on
+/// how they are cut into blocks.
 pub fn contract_with<'o>(
     a: &Array<'_>,
     weights: &Weights<'_>,

@@ -113,7 +113,7 @@ impl<T: Real> Work<'_, T> {
             return self.substitute_forward(lower, columns);
         }
         for i in rows.clone() {
-            (rows.start..i).for_each(|p| self.subtract_row(i, p, self.at(i, p), columns));
+            self.subtract_rows(i, rows.start..i, columns, false);
         }
         Ok(())
     }
@@ -126,7 +126,7 @@ impl<T: Real> Work<'_, T> {
             return self.substitute_back(upper, columns);
         }
         for i in rows.clone().rev() {
-            (i + 1..rows.end).for_each(|p| self.subtract_row(i, p, self.at(i, p), columns));
+            self.subtract_rows(i, i + 1..rows.end, columns, false);
             self.divide_row(i, self.at(i, i), columns);
         }
         Ok(())
@@ -143,8 +143,7 @@ impl<T: Real> Work<'_, T> {
             return self.cholesky(lower);
         }
         for i in rows.clone() {
-            let columns = i..self.rows;
-            (rows.start..i).for_each(|p| self.subtract_row(i, p, self.at(p, i), &columns));
+            self.subtract_rows(i, rows.start..i, &(i..self.rows), true);
             let square = Some(self.at(i, i)).filter(|&square| square > T::default());
             let root = square.ok_or(Failure::Pivot)?.root();
             self.elements[i * self.width + i] = root;
@@ -153,12 +152,31 @@ impl<T: Real> Work<'_, T> {
         Ok(())
     }
 
-    #[inline]
-    fn subtract_row(&mut self, target: usize, source: usize, factor: T, columns: &Range<usize>) {
-        let span = |row: usize| row * self.width + columns.start..row * self.width + columns.end;
-        let rows = self.elements.get_disjoint_mut([span(target), span(source)]);
-        let [target, source] = rows.expect("two different rows");
-        target.iter_mut().zip(source).for_each(|(x, y)| *x -= factor * *y);
+    /// [`Self::subtract_product`] for one row and a few terms.
+    #[inline(always)]
+    fn subtract_rows(
+        &mut self,
+        row: usize,
+        terms: Range<usize>,
+        columns: &Range<usize>,
+        turned: bool,
+    ) {
+        let factor = |work: &Self, p| if turned { work.at(p, row) } else { work.at(row, p) };
+        if columns.len() <= T::SHORT {
+            for j in columns.clone() {
+                let subtract = |rest, p| rest - factor(self, p) * self.at(p, j);
+                self.elements[row * self.width + j] = terms.clone().fold(self.at(row, j), subtract);
+            }
+            return;
+        }
+        for p in terms {
+            let span =
+                |row: usize| row * self.width + columns.start..row * self.width + columns.end;
+            let factor = factor(self, p);
+            let rows = self.elements.get_disjoint_mut([span(row), span(p)]);
+            let [target, source] = rows.expect("two different rows");
+            target.iter_mut().zip(source).for_each(|(x, y)| *x -= factor * *y);
+        }
     }
 
     #[inline]
@@ -181,7 +199,7 @@ impl<T: Real> Work<'_, T> {
         let (data, width, site) = (self.elements.as_mut_ptr(), self.width, self.site);
         let block = |rows: &Range<usize>, columns: &Range<usize>| Operand {
             data: data.wrapping_add(rows.start * width + columns.start).cast(),
-            batch: Axes::NONE,
+            batch: Axes::none(),
             rows: Axes::single(rows.len(), width as isize),
             columns: Axes::single(columns.len(), 1),
         };

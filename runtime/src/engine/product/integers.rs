@@ -21,7 +21,7 @@ where
 {
     let len = piece.depth.len().min(DEPTH) * piece.columns.len().min(TABLE);
     let scratch = Scratch::<T>::new(len, site)?;
-    let [mut a_table, mut b_table, mut column_table] = [(); 3].map(|()| Table::new());
+    let [mut a_table, mut b_table, mut column_table] = [const { Table::new() }; 3];
     for columns in chunks(piece.columns.clone(), TABLE) {
         let offsets = column_table.fill(&problem.b.columns, columns.clone());
         let n = offsets.len();

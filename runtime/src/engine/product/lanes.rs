@@ -28,7 +28,7 @@ unsafe fn products<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
     let (m, n) = (piece.rows.len(), piece.columns.len());
     let zero = V::splat(simd, T::default());
     let (mut a_vectors, mut b_vectors) = ([zero; ELEMENTS], [zero; ELEMENTS]);
-    let [mut a_table, mut b_table, mut c_table] = [(); 3].map(|()| Table::new());
+    let [mut a_table, mut b_table, mut c_table] = [const { Table::new() }; 3];
     let c_elements = elements(c, &piece.rows, &piece.columns);
 
     for terms in chunks(piece.depth.clone(), ELEMENTS / m.max(n)) {

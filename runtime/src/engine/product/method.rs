@@ -6,11 +6,9 @@ use super::problem::{Operand, Problem};
 use super::schedule::{self, Grain};
 use super::tile::Update;
 use super::vector::{MAX_LANES, Real, TILE_ROWS, Widths};
-use super::{dots, lanes, windows};
+use super::{lanes, thin, windows};
 use crate::engine::{Result, Site};
 
-/// Up to this many rows, a product takes about as long as reading `b`, so `b` is not packed.
-const FEW_ROWS: usize = 16;
 /// A `b` of up to this many bytes stays in the first-level cache however it is laid out.
 const SMALL_BYTES: usize = 16 << 10;
 
@@ -19,6 +17,7 @@ const SMALL_BYTES: usize = 16 << 10;
 pub(super) enum Method {
     Tiles(Source),
     Dots { few_columns: bool },
+    Pairs,
     Windows,
     Lanes,
 }
@@ -43,11 +42,14 @@ impl Method {
             return Self::Windows;
         }
         if k >= MAX_LANES {
+            if m == 1 && n == 1 && a.columns.is_dense() && b.rows.is_dense() {
+                return Self::Pairs;
+            }
             // Each dot product ends by adding up its lanes, which costs about as much as eight
             // steps. That must be less than tiles lose to packing, or to their empty lanes.
             let finish = 8 * widths.lanes;
             let along_b = b.rows.has_runs_of(8) && !(plain && n >= widths.lanes);
-            if m <= n && m <= FEW_ROWS && ((along_b && m * finish <= 8 * k) || n == 1) {
+            if m <= n && m <= few_rows::<T>(b) && ((along_b && m * finish <= 8 * k) || n == 1) {
                 return Self::Dots { few_columns: false };
             }
             let tile = n.next_multiple_of(widths.lanes).max(widths.lanes * 4 / 3);
@@ -80,7 +82,8 @@ impl Method {
                     Self::Tiles(source) => {
                         blocks::compute(problem, piece, (source, Update::Overwrite), widths, site)?
                     }
-                    Self::Dots { few_columns } => dots::compute(problem, piece, few_columns, site)?,
+                    Self::Dots { few_columns } => thin::compute(problem, piece, few_columns, site)?,
+                    Self::Pairs => thin::compute_pairs(problem, piece),
                     Self::Windows => windows::compute(problem, piece, widths.lanes),
                     Self::Lanes => lanes::compute(problem, piece),
                 }
@@ -100,10 +103,10 @@ impl Method {
         let tiles =
             Grain { rows: TILE_ROWS, columns: widths.panel, ample: 256, speed: 5 * widths.lanes };
         match self {
-            Self::Tiles(Source::Streamed) => Grain { ample: 4096, ..tiles },
-            Self::Tiles(_) => tiles,
-            Self::Dots { few_columns: true } => Grain { rows: dots::MANY, columns: n, ..tiles },
-            Self::Dots { few_columns: false } => Grain { rows: m, columns: dots::MANY, ..tiles },
+            Self::Tiles(Source::Streamed(_)) => Grain { rows: m, ample: 4096, ..tiles },
+            Self::Tiles(_) | Self::Pairs => tiles,
+            Self::Dots { few_columns: true } => Grain { rows: thin::MANY, columns: n, ..tiles },
+            Self::Dots { few_columns: false } => Grain { rows: m, columns: thin::MANY, ..tiles },
             Self::Windows => {
                 let columns = &problem.b.columns;
                 let unit = if columns.is_single() { MAX_LANES.min(n) } else { columns.run };
@@ -111,6 +114,17 @@ impl Method {
             }
             Self::Lanes => Grain { rows: m, columns: n, speed: 4, ..tiles },
         }
+    }
+}
+
+/// The most rows for which reading `b` where it lies beats packing it. They are fewer if `b` may
+/// well be found packed already, and in the last-level cache.
+#[inline]
+fn few_rows<T>(b: &Operand) -> usize {
+    if b.batch.len == 1 && b.rows.len * b.columns.len <= (16 << 20) / size_of::<T>() {
+        8
+    } else {
+        16
     }
 }
 
@@ -122,14 +136,16 @@ pub(super) fn source<T: Real>(b: &Operand, m: usize, widths: Widths) -> Source {
         return Source::Blocks;
     }
     let short_rows = b.rows.step.unsigned_abs() * size_of::<T>() <= 256;
-    if k * n <= SMALL_BYTES / size_of::<T>() && (short_rows || m <= FEW_ROWS) {
+    if k * n <= SMALL_BYTES / size_of::<T>() && (short_rows || m <= 16) {
         Source::InPlace
-    } else if m > FEW_ROWS {
+    } else if m > few_rows::<T>(b) {
         Source::Blocks
     } else if short_rows {
         Source::InPlace
     } else {
-        Source::Streamed
+        // Rows that are whole pages apart share a set of the cache, which holds but eight lines.
+        let collide = (b.rows.step.unsigned_abs() * size_of::<T>()).is_multiple_of(4096);
+        Source::Streamed(if collide || m == 1 { 8 } else { 16 })
     }
 }
 
@@ -142,7 +158,7 @@ pub(super) fn gains_by_packing<T: Real>(b: &Operand, m: usize, widths: Widths) -
     let (rows, columns) = (&b.rows, &b.columns);
     let distinct =
         spans(rows.step, columns.step, columns.run) || spans(columns.step, rows.step, rows.run);
-    m > FEW_ROWS
+    m > few_rows::<T>(b)
         && (b.batch.len == 1 && rows.is_single() && columns.is_single() && distinct)
         && columns.len >= (2 * widths.lanes).max(widths.panel)
         && matches!(source::<T>(b, m, widths), Source::Blocks)

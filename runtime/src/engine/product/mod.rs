@@ -4,12 +4,20 @@
 //! method from their sizes and strides (`method`), and hands pieces of the result to threads
 //! (`schedule`). Every method adds an element's terms in an order that no piece's bounds affect,
 //! so the bits do not depend on the number of threads.
+//!
+//! | Products | Kernel |
+//! |---|---|
+//! | Most | `blocks`, which `pack`s for `tile` |
+//! | Few rows or columns, with their terms side by side | `thin`, over `dot` |
+//! | Few rows and short sums, as in depthwise convolutions | `windows` |
+//! | Batches of tiny matrices | `lanes` |
+//! | Integers | `integers` |
 
 mod axes;
 mod blocks;
 mod cache;
 mod contract;
-mod dots;
+mod dot;
 mod eliminate;
 mod factor;
 mod integers;
@@ -20,6 +28,7 @@ mod problem;
 mod schedule;
 #[cfg(test)]
 mod tests;
+mod thin;
 mod tile;
 mod vector;
 mod windows;

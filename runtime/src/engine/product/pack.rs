@@ -226,11 +226,21 @@ unsafe fn transpose<S: Simd, T: Real>(
                     for column in 0..T::SHORT {
                         sources[column] = source.offset(group[column]);
                     }
-                    for square in 0..run.len.div_ceil(T::SHORT) {
-                        let row = (square * T::SHORT).min(run.len - T::SHORT);
-                        let next = source.offset(group[square % T::SHORT]).wrapping_offset(ahead);
-                        prefetch(next.wrapping_add(row));
+                    // A cache line of each column at a time, then what is left.
+                    let (line, mut row) = (4 * T::SHORT, 0);
+                    while row + line <= run.len {
+                        for start in &sources[..T::SHORT] {
+                            prefetch(start.wrapping_offset(ahead).wrapping_add(row));
+                        }
+                        for _ in 0..4 {
+                            turn_square(simd, sources, row, target.add(row * to.width), to.width);
+                            row += T::SHORT;
+                        }
+                    }
+                    while row < run.len {
+                        row = row.min(run.len - T::SHORT);
                         turn_square(simd, sources, row, target.add(row * to.width), to.width);
+                        row += T::SHORT;
                     }
                 }
             }

@@ -14,9 +14,9 @@ pub(super) struct Operand {
 }
 
 impl Operand {
-    #[inline]
+    #[inline(always)]
     pub fn at(data: *mut u8) -> Self {
-        Self { data, batch: Axes::NONE, rows: Axes::NONE, columns: Axes::NONE }
+        Self { data, batch: Axes::none(), rows: Axes::none(), columns: Axes::none() }
     }
 
     /// One matrix, whose rows are the first `summed` axes of `array`.
@@ -113,9 +113,9 @@ pub(super) struct Piece<T> {
 }
 
 impl Problem {
-    #[inline]
+    #[inline(always)]
     pub fn at(a: &Array<'_>, b: &Array<'_>, out: &Out<'_>) -> Self {
-        let [a, b, c] = [a.data, b.data, out.target.data].map(|data| data.as_ptr());
+        let (a, b, c) = (a.data.as_ptr(), b.data.as_ptr(), out.target.data.as_ptr());
         Self { a: Operand::at(a), b: Operand::at(b), c: Operand::at(c) }
     }
 

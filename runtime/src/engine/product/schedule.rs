@@ -40,7 +40,7 @@ pub(super) fn run<T>(problem: &Problem, grain: Grain, kernel: Kernel<'_, T>) -> 
     };
     match nanoseconds(problem, grain) {
         ..SERIAL_NANOSECONDS => piece([0..items, 0..m, 0..n]),
-        nanoseconds => share([items, m, n], grain, nanoseconds, &piece),
+        nanoseconds => share([items, m, k, n], grain, nanoseconds, &piece),
     }
 }
 
@@ -65,7 +65,7 @@ pub(super) unsafe fn run_in_parts<T: Real>(
     let scratch = Scratch::<T>::new(parts * len, site)?;
     let start = scratch.data.expose_provenance();
     let nanoseconds = nanoseconds(problem, grain);
-    share([parts * items, m, n], grain, nanoseconds, &|[shares, rows, columns]| {
+    share([parts * items, m, k, n], grain, nanoseconds, &|[shares, rows, columns]| {
         (shares.start / items..shares.end.div_ceil(items)).try_for_each(|part| {
             let first = part * items;
             kernel(&Piece {
@@ -98,7 +98,7 @@ fn nanoseconds(problem: &Problem, grain: Grain) -> usize {
 
 /// Cuts items, rows and columns into enough pieces to keep every thread busy, and runs them.
 fn share(
-    [items, m, n]: [usize; 3],
+    [items, m, k, n]: [usize; 4],
     grain: Grain,
     nanoseconds: usize,
     task: &(dyn Fn([Range<usize>; 3]) -> Result<()> + Sync),
@@ -118,8 +118,10 @@ fn share(
         if height.max(width) == 0 || (even && height.max(width) < 2 * grain.ample) {
             break;
         }
-        // A cut between rows has both sides pack the same `b`, so it is the dearer one.
-        *(if height > 2 * width { &mut down } else { &mut across }) += 1;
+        // After a cut between rows, both sides pack the same `b`. After one between columns, they
+        // contend for the cache lines of `c` around it, which tells when sums are short.
+        let between_rows = height as f32 * (0.1 + 200.0 / k.min(512) as f32) > width as f32;
+        *(if between_rows { &mut down } else { &mut across }) += 1;
     }
     let failure = OnceLock::new();
     parallel::for_each(groups * down * across, nanoseconds, &|index| {

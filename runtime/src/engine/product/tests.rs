@@ -123,8 +123,10 @@ fn sizes_that_span_several_blocks_match_a_plain_loop() {
     let shapes = [
         [1, 17, 530, 131],
         [1, 55, 70, 35],
+        [1, 20, 300, 49],
         [1, 2, 40, 1100],
         [1, 1, 5, 4500],
+        [1, 1, 70, 300],
         [2, 2, 4100, 5],
         [3, 1, 17_000, 1],
         [1, 7, 16_500, 3],
@@ -213,7 +215,9 @@ fn the_cache_fills_on_the_second_use_of_a_view_and_keeps_the_bits() {
 
 #[test]
 fn blocks_of_rows_give_the_bits_of_the_whole() {
-    for [m, k, n] in [[25, 530, 67], [9, 90, 80], [40, 200, 3], [20, 5, 9], [3, 0, 4]] {
+    for [m, k, n] in
+        [[25, 530, 67], [17, 90, 80], [18, 100, 1], [40, 200, 3], [20, 5, 9], [3, 0, 4]]
+    {
         let (x, y) = (noise(m * k + m), noise(k * n + n));
         for turned in [false, true] {
             let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], turned));

@@ -1,6 +1,7 @@
 //! The innermost loop of a product: a tile of the result, summed in registers.
 
-use super::vector::{MAX_LANES, Real, TILE_ROWS, load, prefetch, store, tile_vectors};
+use super::dot::dot_products;
+use super::vector::{Real, TILE_ROWS, load, prefetch, store, tile_vectors};
 use crate::engine::math::with_simd;
 use fearless_simd::{Simd, SimdFloat};
 
@@ -10,6 +11,20 @@ pub(super) enum Update {
     Overwrite,
     Add,
     Subtract,
+}
+
+impl Update {
+    #[inline(always)]
+    unsafe fn apply<T: Real>(self, c: *mut T, sum: T) {
+        // SAFETY: as for `multiply`.
+        unsafe {
+            c.write(match self {
+                Self::Overwrite => sum,
+                Self::Add => *c + sum,
+                Self::Subtract => *c - sum,
+            });
+        }
+    }
 }
 
 /// A block of `b`, packed or where it lies, as panels of one tile's width.
@@ -25,6 +40,8 @@ pub(super) struct Block<T> {
     /// Whether a vector can be read from the start of a last panel that is narrower. If not, one
     /// that ends where the panel does can be.
     pub padded: bool,
+    /// Columns after `columns` that are too few for a vector, each with its terms side by side.
+    pub leftovers: (*const T, usize),
 }
 
 /// Up to [`TILE_ROWS`] rows of `a` and of `c`. The pointers past `rows` repeat the last row.
@@ -34,9 +51,12 @@ pub(super) struct Strip<T> {
     pub a_step: isize,
     pub c: [*mut T; TILE_ROWS],
     pub update: Update,
+    /// How many such strips there are, and how far apart in `a` and in `c`.
+    pub count: usize,
+    pub jumps: [isize; 2],
 }
 
-/// Multiplies a strip of `a` by a block of `b`.
+/// Multiplies strips of `a` by a block of `b`.
 ///
 /// # Safety
 /// Both must be readable, and the strip of `c` writable. Unless it is overwritten, it is read too.
@@ -55,7 +75,32 @@ pub(super) unsafe fn multiply<T: Real>(strip: &Strip<T>, block: &Block<T>) {
 #[inline(never)]
 unsafe fn multiply_rows<T: Real, const ROWS: usize>(strip: &Strip<T>, block: &Block<T>) {
     // SAFETY: as for `multiply`.
-    with_simd!(|simd, _| unsafe { tiles::<_, T, T::Wide<_>, ROWS>(simd, strip, block) })
+    with_simd!(|simd, _| unsafe {
+        for index in 0..strip.count as isize {
+            let offsets = [index * strip.jumps[0], index * strip.jumps[1]];
+            tiles::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets);
+            if block.leftovers.1 > 0 {
+                leftovers(strip, block, offsets);
+            }
+        }
+    })
+}
+
+/// A dot product for each row and column, where a tile would leave most of its lanes empty.
+#[inline(never)]
+unsafe fn leftovers<T: Real>(strip: &Strip<T>, block: &Block<T>, [a, c]: [isize; 2]) {
+    let rows = strip.a.map(|row| row.wrapping_offset(a));
+    let (data, len) = block.leftovers;
+    // SAFETY: as for `multiply`. There are leftovers only if the rows of `a` are dense and long.
+    with_simd!(|simd, _| unsafe {
+        for column in 0..len {
+            let b = [data.add(column * block.depth)];
+            let sums = dot_products::<_, T, TILE_ROWS, 1, 2>(simd, rows, b, block.depth, 0);
+            for (row, [sum]) in strip.c.into_iter().zip(sums).take(strip.rows) {
+                strip.update.apply(row.offset(c).add(block.columns + column), sum);
+            }
+        }
+    })
 }
 
 #[inline(always)]
@@ -63,12 +108,20 @@ unsafe fn tiles<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const ROWS: usiz
     simd: S,
     strip: &Strip<T>,
     block: &Block<T>,
+    [a, c]: [isize; 2],
 ) {
     let panel = V::LEN * tile_vectors::<V>();
     let (mut b, mut column) = (block.data, 0);
+    // One row leaves registers for a wider tile, if the panels lie side by side.
+    while ROWS == 1 && block.panel_stride == panel && column + 8 * V::LEN <= block.columns {
+        let tile = Tile { strip, block, a, b, c: c + column as isize, width: 8 * V::LEN };
+        // SAFETY: the tile is within the strip and the block.
+        unsafe { tile.compute::<S, V, 1, 8>(simd) };
+        (b, column) = (b.wrapping_add(tile.width), column + tile.width);
+    }
     while column < block.columns {
         let width = panel.min(block.columns - column);
-        let tile = Tile { strip, block, b, column, width };
+        let tile = Tile { strip, block, a, b, c: c + column as isize, width };
         // SAFETY: the tile is within the strip and the block, and has just enough vectors.
         unsafe {
             match width.div_ceil(V::LEN) {
@@ -85,8 +138,10 @@ unsafe fn tiles<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const ROWS: usiz
 struct Tile<'a, T> {
     strip: &'a Strip<T>,
     block: &'a Block<T>,
+    /// Where the tile begins, for `a` and `c` as offsets from the strip's rows.
+    a: isize,
     b: *const T,
-    column: usize,
+    c: isize,
     width: usize,
 }
 
@@ -100,7 +155,7 @@ impl<T: Real> Tile<'_, T> {
         S: Simd,
         V: SimdFloat<S, Element = T>,
     {
-        let Self { strip, block, column, width, .. } = *self;
+        let Self { strip, block, width, .. } = *self;
         let narrow = VECTORS == 1 && width < V::LEN;
         let mut starts = [0; VECTORS];
         for j in 0..VECTORS - 1 {
@@ -110,19 +165,19 @@ impl<T: Real> Tile<'_, T> {
             starts[VECTORS - 1] = width as isize - V::LEN as isize;
         }
         for i in 0..ROWS {
-            prefetch(strip.c[i].wrapping_add(column + width - 1));
+            prefetch(strip.c[i].wrapping_offset(self.c).wrapping_add(width - 1));
         }
 
         let zero = V::splat(simd, T::default());
         let mut sums = [[zero; VECTORS]; ROWS];
-        let (mut b, mut along) = (self.b, 0);
+        let (mut b, mut along) = (self.b, self.a);
         // SAFETY: as for `multiply`; `starts` keeps every vector within what can be accessed.
         unsafe {
             for _ in 0..block.depth {
                 let mut row = [zero; VECTORS];
                 for j in 0..VECTORS {
                     row[j] = load(simd, b.offset(starts[j]));
-                    if j * size_of::<V>() % 64 == 0 {
+                    if (j * size_of::<V>()).is_multiple_of(64) {
                         prefetch(b.wrapping_offset(block.ahead).wrapping_add(j * V::LEN));
                     }
                 }
@@ -137,16 +192,19 @@ impl<T: Real> Tile<'_, T> {
             }
 
             if narrow {
-                let mut spilled = [[T::default(); MAX_LANES]; ROWS];
                 for i in 0..ROWS {
-                    store(sums[i][0], spilled[i].as_mut_ptr());
+                    if i < strip.rows {
+                        let (sum, c) = (sums[i][0], strip.c[i].offset(self.c));
+                        let lanes = sum.as_slice().as_ptr().add(starts[0].unsigned_abs());
+                        update_lanes(strip.update, lanes, c, width, V::LEN);
+                    }
                 }
-                return self.finish_narrow(&spilled, starts[0].unsigned_abs());
+                return;
             }
             let sign = V::splat(simd, T::from(if strip.update == Update::Add { 1i8 } else { -1 }));
             for i in 0..ROWS {
                 if i < strip.rows {
-                    let c = strip.c[i].add(column);
+                    let c = strip.c[i].offset(self.c);
                     if strip.update != Update::Overwrite {
                         for j in 0..VECTORS {
                             let old: V = load(simd, c.offset(starts[j]));
@@ -160,24 +218,33 @@ impl<T: Real> Tile<'_, T> {
             }
         }
     }
+}
 
-    /// Updates `c` from the lanes that begin at `first`.
-    #[inline(never)]
-    unsafe fn finish_narrow(&self, sums: &[[T; MAX_LANES]], first: usize) {
-        let rows = &self.strip.c[..self.strip.rows];
-        for lane in 0..self.width {
-            for (row, sums) in rows.iter().zip(sums) {
-                let sum = sums[first + lane];
-                // SAFETY: the element is in the tile.
-                unsafe {
-                    let c = row.add(self.column + lane);
-                    c.write(match self.strip.update {
-                        Update::Overwrite => sum,
-                        Update::Add => *c + sum,
-                        Update::Subtract => *c - sum,
-                    });
-                }
+/// Updates `len` elements, fewer than `lanes`, with one move for each bit of `len`.
+#[inline(always)]
+unsafe fn update_lanes<T: Real>(
+    update: Update,
+    sums: *const T,
+    c: *mut T,
+    len: usize,
+    lanes: usize,
+) {
+    // SAFETY: as for `multiply`. The moves add up to `len`.
+    unsafe {
+        if update != Update::Overwrite {
+            return update_each(update, sums, c, len);
+        }
+        for size in [8, 4, 2, 1] {
+            if size < lanes && len & size != 0 {
+                let done = len & !(2 * size - 1);
+                c.add(done).copy_from_nonoverlapping(sums.add(done), size);
             }
         }
     }
+}
+
+#[inline(never)]
+unsafe fn update_each<T: Real>(update: Update, sums: *const T, c: *mut T, len: usize) {
+    // SAFETY: as for `multiply`.
+    (0..len).for_each(|lane| unsafe { update.apply(c.add(lane), *sums.add(lane)) });
 }
