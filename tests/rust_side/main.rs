@@ -1,0 +1,17 @@
+//! Tensors, the boundary of graph functions, and files, without the `graph!` macro.
+
+mod allocations;
+mod lists;
+mod signatures;
+mod tensors;
+mod trees;
+
+use shapewise::engine::Site;
+
+const SITE: &Site = &Site::library("f");
+
+/// The text of an error that must occur.
+#[track_caller]
+fn message<T>(result: Result<T, shapewise::Error>) -> String {
+    result.err().expect("an error").to_string()
+}
