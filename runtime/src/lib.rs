@@ -6,6 +6,8 @@ mod element;
 #[doc(hidden)]
 pub mod engine;
 mod error;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+mod files;
 mod shapes;
 mod tensor;
 

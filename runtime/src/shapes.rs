@@ -121,12 +121,8 @@ impl StaticShape {
         Error::at(site, ErrorKind::Shape, predicate)
     }
 
-    /// As a user would write it: `f32[?, 3]`.
-    pub(crate) fn type_name(self, dtype: DType) -> String {
-        format!("{}[{}]", dtype.name(), self.axes())
-    }
-
-    fn axes(self) -> String {
+    /// As a user would write them: `?, 3`.
+    pub(crate) fn axes(self) -> String {
         let show = |size: &Option<usize>| size.map_or("?".into(), |size| size.to_string());
         self.0.iter().map(show).collect::<Vec<_>>().join(", ")
     }

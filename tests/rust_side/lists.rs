@@ -13,7 +13,9 @@ fn a_shared_list_is_copied_on_write() {
 
 #[test]
 fn growth_is_amortised() {
-    let grow = || drop((0..1000).try_fold(List::new(), |list, _| list.push([Array::scalar(&1).into()], SITE)));
+    let grow = || {
+        drop((0..1000).try_fold(List::new(), |list, _| list.push([Array::scalar(&1).into()], SITE)))
+    };
     assert!(allocations::when_warm(grow) < 20);
 }
 
@@ -31,7 +33,8 @@ fn a_vacated_row_can_be_written_in_place() {
 #[test]
 fn unlike_lists_say_where_they_differ() {
     type Rows = Vec<(u8, Tensor<f32, shape![?]>)>;
-    let rows = |sizes: &[usize]| -> Rows { sizes.iter().map(|&n| (1, vec![1.0; n].into())).collect() };
+    let rows =
+        |sizes: &[usize]| -> Rows { sizes.iter().map(|&n| (1, vec![1.0; n].into())).collect() };
     let (a, b, c) = (rows(&[1, 2]), rows(&[1, 3]), rows(&[1]));
     let [a, b, c] = [&a, &b, &c].map(|value| rt::flatten(value, SITE).unwrap().list());
     assert_eq!(

@@ -1,7 +1,9 @@
 //! Tensors, the boundary of graph functions, and files, without the `graph!` macro.
 
 mod allocations;
+mod files;
 mod lists;
+mod samples;
 mod signatures;
 mod tensors;
 mod trees;

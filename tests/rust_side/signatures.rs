@@ -58,7 +58,9 @@ fn every_kind_of_argument_gives_its_elements() {
 #[test]
 fn a_small_call_allocates_only_its_result() {
     let t = tensor![[1, 2, 3], [4, 5, 6]];
-    let call = || assert_eq!(rt::fixed_tensor::<_, (U2, U3), 6>(flat(&t).unwrap(), &[2, 3], SITE).unwrap(), t);
+    let call = || {
+        assert_eq!(rt::fixed_tensor::<_, (U2, U3), 6>(flat(&t).unwrap(), &[2, 3], SITE).unwrap(), t)
+    };
     assert_eq!(allocations::when_warm(call), 1);
 }
 

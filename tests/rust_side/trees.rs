@@ -88,7 +88,10 @@ fn lists_may_change_length() {
     let some = none.push([first.into()], SITE).unwrap();
     let update = loan.settle([longer, some, List::new()].map(Item::from), SITE).unwrap();
     rt::store(&mut value, update, SITE).unwrap();
-    assert_eq!(value, (vec![vec![1.0].into(), vec![8.0, 9.0].into()], Some(vec![1.0].into()), None));
+    assert_eq!(
+        value,
+        (vec![vec![1.0].into(), vec![8.0, 9.0].into()], Some(vec![1.0].into()), None)
+    );
 }
 
 #[test]

@@ -13,6 +13,12 @@ use ndarray::{ArrayBase, ArrayRef, ArrayView, Data, Dimension};
 /// | `&[T; 6]`, `&[[T; 3]; 2]` and so on | static |
 /// | `&[T]`, `&Vec<T>` | [`Dyn`] |
 /// | an ndarray view, or `&` any ndarray array, with any strides | [`Dyn`] |
+#[diagnostic::on_unimplemented(
+    message = "this argument must be a borrowed tensor",
+    label = "is a `&` missing?",
+    note = "pass a `&Tensor`, a `&[T; N]` (nested for more axes), a `&[T]`, an ndarray view, or \
+            `&` an ndarray array"
+)]
 pub trait Input<T, S>: Sized {
     // These take no `self`, so that they never show up as methods of the user's values.
     #[doc(hidden)]
@@ -76,10 +82,8 @@ pub trait SameRank<S, const GIVEN: usize, const NEEDED: usize> {}
 impl<S, const RANK: usize> SameRank<S, RANK, RANK> for S {}
 
 #[diagnostic::on_unimplemented(
-    message = "this argument must be a borrowed tensor",
-    label = "is a `&` missing?",
-    note = "pass a `&Tensor`, a `&[T; N]` (nested for more axes), a `&[T]`, an ndarray view, or \
-            `&` an ndarray array"
+    message = "this argument is not a borrowed tensor",
+    note = "`shapewise::Input` lists what can be passed for one"
 )]
 pub trait Borrowed {
     type Element: Element;
@@ -108,6 +112,7 @@ macro_rules! borrowed {
     };
     (@one [$($generics:tt)*] $ty:ty, $element:ty, $static:ty, $x:ident, $shape:ident,
         { array: $array:expr, dense: $dense:expr, slice: $slice:expr, }) => {
+        #[diagnostic::do_not_recommend]
         impl<$($generics)*> Borrowed for $ty {
             type Element = $element;
             type Shape = $static;

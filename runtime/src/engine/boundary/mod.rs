@@ -5,6 +5,8 @@
 //! `Option`.
 
 mod arguments;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+mod bytes;
 mod containers;
 mod input;
 mod items;

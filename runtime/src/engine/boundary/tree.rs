@@ -10,6 +10,33 @@ use crate::engine::{Array, DType, Result, Site};
     note = "declare the struct inside `graph!`"
 )]
 pub trait Tree: Sized {
+    /// Loads a safetensors file, or the sharded checkpoint whose index `path` is.
+    ///
+    /// A key is the path of a field, as in `layers.0.weight`. Extra keys are ignored, and an
+    /// `Option` without keys is `None`. A float converts to any float type, and an integer to any
+    /// number type that holds it exactly.
+    ///
+    /// # Errors
+    /// If the file is unreadable or damaged. One error names every missing or misshapen key.
+    #[cfg(feature = "safetensors")]
+    fn from_safetensors(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        let mut value = None;
+        crate::files::load_safetensors(path.as_ref(), Self::__survey, &mut |supplier| {
+            Self::__build(supplier).map(|built| value = Some(built))
+        })?;
+        Ok(value.expect("loading succeeded"))
+    }
+
+    /// Saves a safetensors file that [`from_safetensors`](Self::from_safetensors) reads back.
+    ///
+    /// # Errors
+    /// If the file cannot be written, or two different tensors have one key. Whatever was at
+    /// `path` is then unchanged.
+    #[cfg(feature = "safetensors")]
+    fn save_safetensors(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
+        crate::files::save_safetensors(path.as_ref(), &|visitor| Self::__visit(self, visitor))
+    }
+
     // The hidden methods take no `self`, so that they never hide a user's own methods.
 
     /// Shows each leaf to `visitor`.
@@ -157,9 +184,9 @@ impl Field {
     /// Makes the field's value.
     pub fn build<T: Tree>(self, supplier: &mut dyn Supplier<'_>) -> Result<T> {
         self.unpack(supplier)?;
-        let value = T::__build(supplier);
+        let value = T::__build(supplier)?;
         supplier.leave(self.step);
-        value
+        Ok(value)
     }
 
     /// Replaces the field's leaves.

@@ -1,0 +1,138 @@
+//! NumPy's `.npy` files.
+
+use super::convert::convert;
+use super::read::{NPY_MAGIC, Source, Stored};
+use super::write::{replace, write_elements};
+use super::{cannot, io_error, malformed};
+use crate::engine::{Array, Axis, DType, Result, Site, tensor};
+use crate::{Element, Shape, StaticShape, Tensor};
+use ndarray_npy::npy::header::{Header, Layout};
+use std::path::Path;
+
+const READ: &Site = &Site::library("read_npy");
+
+/// NumPy refuses longer headers too.
+const LONGEST_HEADER: u64 = 10_000;
+/// A plain header has two. The parser's time and stack grow steeply with nesting.
+const MOST_BRACKETS: usize = 4;
+
+/// NumPy's name for each element type that it has, after the mark of byte order.
+const CODES: [(&str, DType); 12] = [
+    ("f2", DType::F16),
+    ("f4", DType::F32),
+    ("f8", DType::F64),
+    ("i1", DType::I8),
+    ("i2", DType::I16),
+    ("i4", DType::I32),
+    ("i8", DType::I64),
+    ("u1", DType::U8),
+    ("u2", DType::U16),
+    ("u4", DType::U32),
+    ("u8", DType::U64),
+    ("b1", DType::Bool),
+];
+
+impl<T: Element, S: Shape> Tensor<T, S> {
+    /// Reads a `.npy` file of any version, memory order and byte order.
+    ///
+    /// A float converts to any float type, and an integer to any number type that holds it exactly.
+    ///
+    /// # Errors
+    /// If the file is unreadable or damaged, or its contents do not fit `T` and `S`.
+    pub fn read_npy(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let array = read(path, T::DTYPE, S::STATIC);
+        array.and_then(|array| tensor(array, READ)).map_err(cannot("read", path))
+    }
+
+    /// Writes a `.npy` file. NumPy has no `bf16`, so that is written as `f32`, which is exact.
+    ///
+    /// # Errors
+    /// If the file cannot be written. Whatever was at `path` is then unchanged.
+    pub fn write_npy(&self, path: impl AsRef<Path>) -> Result<()> {
+        write(path.as_ref(), &self.borrowed()).map_err(cannot("write", path.as_ref()))
+    }
+}
+
+fn read(path: &Path, dtype: DType, shape: StaticShape) -> Result<Array<'static>> {
+    let source = Source::open(path, READ)?;
+    let (header, start) = read_header(&source)?;
+    let (from, big_endian) = element_type(&header)?;
+    let stored = Stored { dtype: from, shape: &header.shape, start, big_endian };
+    stored.require(dtype, shape)?;
+    if !header.layout.is_fortran() {
+        return source.tensor(&stored, dtype);
+    }
+    // Fortran order is the transpose in row-major order.
+    let reversed: Vec<_> = header.shape.iter().rev().copied().collect();
+    let axes: Vec<_> = (0..reversed.len()).rev().map(Axis::Whole).collect();
+    Ok(source.tensor(&Stored { shape: &reversed, ..stored }, dtype)?.view(&[], &axes))
+}
+
+/// The header, and where the data starts. The parser trusts the length that a header claims, so
+/// that is checked first.
+fn read_header(source: &Source) -> Result<(Header, u64)> {
+    if !source.head.iter().zip(NPY_MAGIC).all(|(a, b)| a == b) {
+        return Err(source.foreign("an .npy file"));
+    }
+    let (prefix, len) = match source.head.get(NPY_MAGIC.len()..).unwrap_or_default() {
+        &[1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
+        &[2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]).into()),
+        &[version @ (0 | 4..), ..] => {
+            return Err(malformed(format!("version {version} of the .npy format is not supported")));
+        }
+        _ => return Err(malformed("the file is truncated before its header")),
+    };
+    source.require_bytes(prefix, len, "the header")?;
+    if len > LONGEST_HEADER {
+        return Err(malformed(format!("a header of {len} bytes is too long for a plain array")));
+    }
+    let bytes = source.bytes(0, prefix + len, "the header")?;
+    let brackets = bytes[prefix as usize..].iter().filter(|byte| b"([{".contains(byte)).count();
+    if brackets > MOST_BRACKETS {
+        return Err(malformed(STRUCTURED));
+    }
+    let header = Header::from_reader(&mut &bytes[..])
+        .map_err(|_| malformed("the header is damaged: it gives no valid type, order and shape"))?;
+    Ok((header, prefix + len))
+}
+
+const STRUCTURED: &str = "it holds a structured array; save each field by itself";
+
+/// The element type, and whether it is big-endian.
+fn element_type(header: &Header) -> Result<(DType, bool)> {
+    let name = header.type_descriptor.as_string().ok_or_else(|| malformed(STRUCTURED))?;
+    let code = name.trim_start_matches(['<', '>', '|', '=']);
+    let big_endian = name.starts_with('>') || cfg!(target_endian = "big") && !name.starts_with('<');
+    if let Some(&(_, dtype)) = CODES.iter().find(|&&(known, _)| known == code) {
+        return Ok((dtype, big_endian));
+    }
+    let what = match code.chars().next() {
+        Some('O') => "pickled Python objects",
+        Some('U' | 'S') => "strings",
+        Some('c') => "complex numbers",
+        Some('M' | 'm') => "dates or durations",
+        _ => "elements",
+    };
+    Err(malformed(format!("it holds {what} of type `{name}`, which a tensor cannot hold")))
+}
+
+fn write(path: &Path, array: &Array<'_>) -> Result<()> {
+    let from = array.element_type();
+    let known = CODES.iter().copied().find(|&(_, dtype)| dtype == from);
+    let (code, to) = known.unwrap_or(("f4", DType::F32));
+    let type_descriptor = format!("'<{code}'").parse().expect("a Python string");
+    let header = Header { type_descriptor, layout: Layout::Standard, shape: array.shape().into() };
+    let header = header.to_bytes().map_err(malformed)?;
+    replace(path, &|writer| {
+        writer.write_all(&header).map_err(io_error)?;
+        if from == to {
+            return write_elements(writer, to, array.as_bytes());
+        }
+        array.as_bytes().chunks(1 << 16).try_for_each(|piece| {
+            let mut wide = vec![0; piece.len() / from.width() * to.width()];
+            convert(from, piece, to, &mut wide)?;
+            write_elements(writer, to, &wide)
+        })
+    })
+}

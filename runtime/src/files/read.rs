@@ -1,0 +1,145 @@
+//! What the two formats share in reading: opening a file, and loading one tensor from it.
+
+use super::convert::{convert, converts, swap_bytes};
+use super::{io_error, malformed};
+use crate::StaticShape;
+use crate::engine::memory::vec_with_capacity;
+use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site};
+use crate::shapes::element_count;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+
+/// How files that are often mistaken for a tensor's begin, and what to say of each.
+const LOOKALIKES: [(&[u8], &str); 7] = [
+    (b"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
+    (b"PK\x03\x04", "a zip archive, such as an .npz or a PyTorch checkpoint; save its arrays as .npy or safetensors"),
+    (NPY_MAGIC, "an .npy file; read it with `Tensor::read_npy`"),
+    (b"\x89HDF", "an HDF5 file"),
+    (b"GGUF", "a GGUF file"),
+    (b"\x1f\x8b", "compressed with gzip; decompress it first"),
+    (b"<", "HTML or XML, perhaps from a failed download"),
+];
+
+/// An open file that is not empty.
+pub(super) struct Source {
+    file: Mutex<File>,
+    pub len: u64,
+    /// The first few bytes.
+    pub head: Vec<u8>,
+    site: &'static Site,
+}
+
+/// A tensor in a file, as its header describes it.
+pub(super) struct Stored<'a> {
+    pub dtype: DType,
+    pub shape: &'a [usize],
+    pub start: u64,
+    pub big_endian: bool,
+}
+
+impl Stored<'_> {
+    /// Fails unless it can be loaded as a tensor of this type.
+    pub fn require(&self, dtype: DType, shape: StaticShape) -> Result<()> {
+        let cause = if shape.rank() != self.shape.len() {
+            "the rank differs"
+        } else if !shape.admits(self.shape) {
+            "the shape differs"
+        } else if !converts(self.dtype, dtype) {
+            "the element type does not convert"
+        } else {
+            return Ok(());
+        };
+        let (found, sizes) = (self.dtype.name(), self.shape);
+        let (needed, axes) = (dtype.name(), shape.axes());
+        Err(malformed(format!("it is {found}{sizes:?}, but {needed}[{axes}] is needed ({cause})")))
+    }
+}
+
+impl Source {
+    pub fn open(path: &Path, site: &'static Site) -> Result<Self> {
+        // Asked before opening, since opening a pipe would wait for a writer.
+        require_regular(&std::fs::metadata(path).map_err(io_error)?)?;
+        let file = File::open(path).map_err(io_error)?;
+        let len = file.metadata().map_err(io_error)?.len();
+        if len == 0 {
+            return Err(malformed("the file is empty"));
+        }
+        let mut source = Self { file: Mutex::new(file), len, head: Vec::new(), site };
+        source.head = source.bytes(0, len.min(32), "its start")?;
+        Ok(source)
+    }
+
+    /// The error for a file that is not `expected`, saying what it is if that can be told.
+    pub fn foreign(&self, expected: &str) -> Error {
+        let lookalike = LOOKALIKES.iter().find(|(start, _)| self.head.starts_with(start));
+        let what = match (lookalike, &self.head[..]) {
+            (Some(&(_, what)), _) => what,
+            (_, [_, _, _, _, 0, 0, 0, 0, b'{', ..]) => "a safetensors file; read it with `from_safetensors`",
+            (_, [0x80, 2..=5, ..]) => "a Python pickle; save its arrays as .npy or safetensors",
+            _ => return malformed(format!("it is not {expected}")),
+        };
+        malformed(format!("it is not {expected}, but {what}"))
+    }
+
+    /// Fails unless the file has `len` bytes from `start` on, which `what` needs.
+    pub fn require_bytes(&self, start: u64, len: u64, what: &str) -> Result<()> {
+        let left = self.len.saturating_sub(start);
+        if len <= left {
+            return Ok(());
+        }
+        Err(malformed(format!("the file is truncated: {what} needs {len} bytes, but {left} remain")))
+    }
+
+    /// The bytes of `what`. Nothing is allocated unless the file holds them.
+    pub fn bytes(&self, start: u64, len: u64, what: &str) -> Result<Vec<u8>> {
+        self.require_bytes(start, len, what)?;
+        self.copy_of(start, usize::try_from(len).unwrap_or(usize::MAX))
+    }
+
+    /// Loads a tensor that passed [`Stored::require`] straight into the memory that it will keep.
+    pub fn tensor(&self, stored: &Stored<'_>, dtype: DType) -> Result<Array<'static>> {
+        let Stored { dtype: from, shape, start, big_endian } = *stored;
+        let count = element_count(from, shape)
+            .ok_or_else(|| malformed(format!("the shape {shape:?} is too large to address")))?;
+        self.require_bytes(start, (count * from.width()) as u64, "the data")?;
+        let shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+        let to_native_order = |bytes: &mut [u8]| {
+            if big_endian != cfg!(target_endian = "big") {
+                swap_bytes(from, bytes);
+            }
+        };
+        Out::result(dtype, &shape, self.site)?.fill_bytes(&|first, target| {
+            let start = start + (first * from.width()) as u64;
+            if from == dtype {
+                return self.read_at(start, target).map(|()| to_native_order(target));
+            }
+            let mut source = self.copy_of(start, target.len() / dtype.width() * from.width())?;
+            to_native_order(&mut source);
+            convert(from, &source, dtype, target)
+        })
+    }
+
+    fn copy_of(&self, start: u64, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec_with_capacity(len, self.site)?;
+        bytes.resize(len, 0);
+        self.read_at(start, &mut bytes).map(|()| bytes)
+    }
+
+    fn read_at(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(bytes)).map_err(io_error)
+    }
+}
+
+/// Fails for a directory, a pipe or a device.
+pub(super) fn require_regular(metadata: &std::fs::Metadata) -> Result<()> {
+    if metadata.is_file() {
+        return Ok(());
+    }
+    let cause = if metadata.is_dir() { "it is a directory" } else { "it is not a regular file" };
+    Err(Error::new(ErrorKind::Io, cause))
+}

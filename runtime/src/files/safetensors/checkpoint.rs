@@ -1,0 +1,132 @@
+//! Finding tensors by key, in one file or in the shards that an index lists.
+
+use super::DTYPES;
+use crate::engine::{Error, Result, Site};
+use crate::files::read::{Source, Stored};
+use crate::files::{malformed, within};
+use safetensors::tensor::Metadata;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
+use std::path::{Component, Path, PathBuf};
+
+pub(super) const LOAD: &Site = &Site::library("from_safetensors");
+
+/// The format's own limit, which also serves for an index.
+const LONGEST_HEADER: u64 = 100_000_000;
+
+pub(super) struct Checkpoint {
+    /// The position in `shards` for each key.
+    keys: BTreeMap<String, usize>,
+    /// Each is opened when a key first needs it, so that one which is not needed may be absent.
+    shards: Vec<(PathBuf, OnceCell<Result<Shard>>)>,
+}
+
+/// One safetensors file, whose header has been checked against its length.
+pub(super) struct Shard {
+    pub source: Source,
+    header: Metadata,
+    data_start: u64,
+}
+
+impl Checkpoint {
+    pub fn open(path: &Path) -> Result<Self> {
+        let source = Source::open(path, LOAD)?;
+        // A header's length may begin with the byte of `{` too, but its high bytes are zeros.
+        let is_text = source.head.iter().take(8).all(|&byte| byte >= b'\t' && byte.is_ascii());
+        if is_text && source.head.trim_ascii_start().starts_with(b"{") {
+            return Self::from_index(&source, path.parent().unwrap_or(path));
+        }
+        let shard = Shard::new(source)?;
+        let keys = shard.header.offset_keys().into_iter().map(|key| (key, 0)).collect();
+        Ok(Self { keys, shards: vec![(path.into(), Ok(shard).into())] })
+    }
+
+    fn from_index(source: &Source, folder: &Path) -> Result<Self> {
+        let index: serde_json::Value = serde_json::from_slice(&json_text(source, 0, source.len)?)
+            .map_err(|cause| bad_json("index", &cause))?;
+        let map = index["weight_map"].as_object().ok_or_else(|| {
+            malformed("it is JSON, but not the index of a checkpoint: it has no `weight_map`")
+        })?;
+        let (mut keys, mut shards, mut positions) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
+        for (key, name) in map {
+            let stays_inside = |name: &&str| {
+                Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+            };
+            let name = name.as_str().filter(stays_inside).ok_or_else(|| {
+                malformed(format!("the index puts `{key}` in {name}, which is not in its folder"))
+            })?;
+            let position = *positions.entry(name).or_insert_with(|| {
+                shards.push((folder.join(name), OnceCell::new()));
+                shards.len() - 1
+            });
+            keys.insert(key.clone(), position);
+        }
+        Ok(Self { keys, shards })
+    }
+
+    /// The file that should hold `key`, if any does.
+    pub fn shard(&self, key: &str) -> Option<&Result<Shard>> {
+        let (path, shard) = &self.shards[*self.keys.get(key)?];
+        Some(shard.get_or_init(|| {
+            let shard = Source::open(path, LOAD).and_then(Shard::new);
+            shard.map_err(|cause| within(format_args!("shard `{}`", path.display()), &cause))
+        }))
+    }
+
+    /// Whether `key` names a tensor.
+    pub fn has(&self, key: &str) -> bool {
+        self.keys.contains_key(key)
+    }
+
+    /// What follows `parent` and a dot, in each key that begins so. The root's key is empty.
+    pub fn below(&self, parent: &str) -> impl Iterator<Item = &str> {
+        let prefix = if parent.is_empty() { String::new() } else { format!("{parent}.") };
+        let from = self.keys.range::<str, _>((Included(prefix.as_str()), Unbounded));
+        from.map_while(move |(key, _)| key.strip_prefix(&prefix))
+    }
+}
+
+impl Shard {
+    fn new(source: Source) -> Result<Self> {
+        let header_len = match source.head.split_first_chunk() {
+            Some((&len, [] | [b'{', ..])) => u64::from_le_bytes(len),
+            None if source.head.ends_with(&[0]) || source.len < 3 => {
+                return Err(malformed("the file is truncated before its header"));
+            }
+            _ => return Err(source.foreign("a safetensors file")),
+        };
+        let header: Metadata = serde_json::from_slice(&json_text(&source, 8, header_len)?)
+            .map_err(|cause| bad_json("header", &cause))?;
+        let (data_start, data_len) = (8 + header_len, header.data_len() as u64);
+        source.require_bytes(data_start, data_len, "the data")?;
+        match source.len - data_start - data_len {
+            0 => Ok(Self { source, header, data_start }),
+            extra => Err(malformed(format!("the file is damaged: {extra} bytes follow its data"))),
+        }
+    }
+
+    /// What the header says of `key`.
+    pub fn stored(&self, key: &str) -> Result<Stored<'_>> {
+        let absent = || malformed("it is missing from the shard that the index names");
+        let info = self.header.info(key).ok_or_else(absent)?;
+        let &(_, dtype) = DTYPES.iter().find(|(name, _)| *name == info.dtype).ok_or_else(|| {
+            malformed(format!("its element type is {}, which is not supported", info.dtype))
+        })?;
+        let start = self.data_start + info.data_offsets.0 as u64;
+        Ok(Stored { dtype, shape: &info.shape, start, big_endian: false })
+    }
+}
+
+fn json_text(source: &Source, start: u64, len: u64) -> Result<Vec<u8>> {
+    source.require_bytes(start, len, "the header")?;
+    if len > LONGEST_HEADER {
+        return Err(malformed(format!("a header of {len} bytes is longer than the format allows")));
+    }
+    source.bytes(start, len, "the header")
+}
+
+fn bad_json(what: &str, cause: &serde_json::Error) -> Error {
+    let state = if cause.is_eof() { "truncated" } else { "damaged" };
+    malformed(format!("the {what} is {state}: {cause}"))
+}

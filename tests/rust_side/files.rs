@@ -1,0 +1,203 @@
+use crate::message;
+use shapewise::engine as rt;
+use shapewise::half::{bf16, f16};
+use shapewise::prelude::*;
+use shapewise::{Element, Error, ErrorKind};
+use std::fs;
+use tempfile::{NamedTempFile, tempdir};
+
+type Vector<T> = Tensor<T, shape![?]>;
+
+#[derive(Clone, Debug, PartialEq)]
+struct Model {
+    flags: Vector<bool>,
+    layers: Vec<Option<(Vector<f64>, bf16)>>,
+    steps: [usize; 2],
+    tied: u8,
+    twin: u8,
+}
+rt::tree! { impl[] Model[] {
+    flags: "a.flags" plain, layers: "layers" plain, steps: "steps" buffer,
+    tied: "tied" plain, twin: "tied" packed,
+} }
+
+fn model() -> Model {
+    let layer = |n: u32| Some(((0..n).map(f64::from).collect(), bf16::ONE));
+    let layers = vec![layer(0), None, layer(150_000)];
+    Model { flags: vec![true, false, true].into(), layers, steps: [3, 4], tied: 1, twin: 1 }
+}
+
+fn file(bytes: &[u8]) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    file
+}
+
+fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}\n");
+    [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+fn safetensors(key: &str, dtype: &str, len: u64, bytes: u64, data: &[u8]) -> Vec<u8> {
+    let header =
+        format!(r#"{{"{key}":{{"dtype":"{dtype}","shape":[{len}],"data_offsets":[0,{bytes}]}}}}"#);
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+/// Writes `elements` in both formats, and reads them back as `To`s.
+fn convert<To: Element, From: Element>(elements: &[From]) -> Result<Vec<To>, Error> {
+    let (file, tensor) = (file(b""), Vector::from(elements.to_vec()));
+    (tensor.clone(),).save_safetensors(&file)?;
+    let other = <(Vector<To>,)>::from_safetensors(&file).map(|(tensor,)| tensor);
+    tensor.write_npy(&file)?;
+    let result = Vector::<To>::read_npy(&file);
+    assert_eq!(result.as_ref().ok(), other.as_ref().ok());
+    result.map(Vec::from)
+}
+
+#[test]
+fn floats_convert_to_any_float() {
+    let many: Vec<f32> = (0..70_000).map(|i| i as f32 * 0.37 - 9.0).collect();
+    let halves: Vec<_> = many.iter().map(|&x| f16::from_f32(x)).collect();
+    let brains: Vec<_> = many.iter().map(|&x| bf16::from_f32(x)).collect();
+    assert_eq!(convert(&many), Ok(halves.clone()));
+    assert_eq!(convert(&many), Ok(brains.clone()));
+    assert_eq!(convert(&brains), Ok(brains.clone()));
+    assert_eq!(convert(&halves), Ok(halves.iter().map(|x| x.to_f64()).collect()));
+    assert_eq!(convert(&[0.1f64, 1e300]), Ok(vec![0.1f32, f32::INFINITY]));
+    assert!(message(convert::<i32, _>(&[1.0f32])).contains("it is f32[1], but i32[?] is needed"));
+}
+
+#[test]
+fn integers_convert_only_exactly() {
+    assert_eq!(convert(&[0i64, 255]), Ok(vec![0u8, 255]));
+    assert_eq!(convert(&[-128i8, 7]), Ok(vec![-128f32, 7.0]));
+    assert_eq!(convert(&[i64::MIN, 0, (1 << 24) - 1]), Ok(vec![i64::MIN as f32, 0.0, 16777215.0]));
+    assert_eq!(convert(&[1u64 << 63]), Ok(vec![2f64.powi(63)]));
+    assert_eq!(convert(&[65504u16]), Ok(vec![f16::MAX]));
+    assert!(
+        message(convert::<u8, _>(&[1i64, -1])).ends_with("holds -1, which u8 cannot hold exactly")
+    );
+    assert!(convert::<f32, _>(&[(1 << 24) + 1]).is_err() && convert::<f16, _>(&[1 << 16]).is_err());
+    assert!(convert::<f64, _>(&[u64::MAX]).is_err() && convert::<bf16, _>(&[257i16]).is_err());
+    assert!(convert::<bool, _>(&[1u8]).is_err() && convert::<u8, _>(&[true]).is_err());
+}
+
+#[test]
+fn any_byte_but_zero_is_true() {
+    let read = Vector::<bool>::read_npy(file(&npy("'|b1'", "(3,)", &[0, 1, 200]))).unwrap();
+    assert_eq!(read.as_slice().iter().map(|&b| b as u8).collect::<Vec<_>>(), [0, 1, 1]);
+}
+
+#[test]
+fn a_saved_struct_loads_back() {
+    let file = file(b"");
+    model().save_safetensors(&file).unwrap();
+    assert_eq!(Model::from_safetensors(&file), Ok(model()));
+}
+
+#[test]
+fn a_failed_save_leaves_the_old_file_and_no_other() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("model");
+    fs::write(&path, "old").unwrap();
+    let failure = message(Model { twin: 2, ..model() }.save_safetensors(&path));
+    assert!(failure.ends_with("two different tensors have the key `tied`"));
+    assert!(message(tensor![1].write_npy(folder.path())).ends_with("it is a directory"));
+    assert_eq!(tensor![1].write_npy(path.join("x")).unwrap_err().kind(), ErrorKind::Io);
+    assert_eq!(fs::read(&path).unwrap(), b"old");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[cfg(unix)]
+#[test]
+fn saving_keeps_links_and_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let (folder, target) = (tempdir().unwrap(), file(b"old"));
+    let link = folder.path().join("link");
+    symlink(&target, &link).unwrap();
+    fs::set_permissions(&target, PermissionsExt::from_mode(0o640)).unwrap();
+    tensor![5].write_npy(&link).unwrap();
+    assert_eq!(Vector::read_npy(&target), Ok(Vector::from(vec![5])));
+    assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn other_kinds_of_file_are_named() {
+    let cases: [(&[u8], &str); 5] = [
+        (b"", "empty"),
+        (b"PK\x03\x04 and the rest of an archive", ".npz"),
+        (b"\x80\x04\x95 and the rest", "pickle"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (b"1.0, 2.0, 3.0\n", "it is not a"),
+    ];
+    for (bytes, cause) in cases {
+        let file = file(bytes);
+        for error in
+            [message(Vector::<f32>::read_npy(&file)), message(Model::from_safetensors(&file))]
+        {
+            assert!(
+                error.contains(cause) && error.contains(file.path().to_str().unwrap()),
+                "{error}"
+            );
+        }
+    }
+    assert!(message(Model::from_safetensors(tempdir().unwrap())).ends_with("it is a directory"));
+    assert!(!message(Vector::<f32>::read_npy("no\nsuch file")).contains('\n'));
+}
+
+#[test]
+fn bad_npy_headers_are_refused() {
+    let nested = format!("{}{}", "(".repeat(4000), ")".repeat(4000));
+    let cases = [
+        (npy("'<f4'", "(1000000000000,)", &[0; 4]), "truncated"),
+        (npy("'<f4'", "(18446744073709551615,)", &[]), "too large"),
+        (npy("'<f4'", "(-1,)", &[]), "damaged"),
+        (npy("'<f4'", &nested, &[]), "structured"),
+        (npy("[('a', '<f4')]", "(1,)", &[0; 4]), "structured"),
+        (npy("'|O'", "(1,)", &[0; 8]), "pickled"),
+        (b"\x93NUMPY\x02\0\xff\xff\xff\xff{".to_vec(), "truncated"),
+    ];
+    for (bytes, cause) in cases {
+        let error = message(Vector::<f32>::read_npy(file(&bytes)));
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn bad_safetensors_headers_are_refused() {
+    let cases = [
+        (safetensors("0", "F32", 1 << 40, 4 << 40, &[0; 4]), "truncated"),
+        (safetensors("0", "F32", 1 << 40, 4, &[0; 4]), "damaged"),
+        (safetensors("0", "F32", 1, 4, &[0; 5]), "damaged"),
+        (safetensors("0", "F8_E4M3", 1, 1, &[0]), "F8_E4M3"),
+        (safetensors("99999999999", "F32", 0, 0, &[]), "numbered up to 99999999999"),
+        (safetensors("2", "F32", 0, 0, &[]), "keys `0`, `1` are missing"),
+        ([&u64::MAX.to_le_bytes()[..], b"{}"].concat(), "truncated"),
+        (br#"{"weight_map": {"0": "../other"}}"#.to_vec(), "not in its folder"),
+        (br#"{"hidden_size": 384}"#.to_vec(), "weight_map"),
+    ];
+    for (bytes, cause) in cases {
+        let error = message(Vec::<Vector<f32>>::from_safetensors(file(&bytes)));
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn no_cut_or_changed_byte_panics() {
+    let formats: [(_, fn(&NamedTempFile) -> bool); 2] = [
+        (npy("'<i2'", "(2,)", &[1; 4]), |file| Vector::<f32>::read_npy(file).is_ok()),
+        (safetensors("0", "I16", 2, 4, &[1; 4]), |file| {
+            <(Vector<f32>,)>::from_safetensors(file).is_ok()
+        }),
+    ];
+    for (bytes, loads) in formats {
+        assert!(loads(&file(&bytes)));
+        for at in 0..bytes.len() {
+            assert!(!loads(&file(&bytes[..at])));
+            for byte in [0, b'9', b'\\', b'(', 0xff] {
+                loads(&file(&[&bytes[..at], &[byte], &bytes[at + 1..]].concat()));
+            }
+        }
+    }
+}
