@@ -67,9 +67,7 @@ pub(super) struct Demand {
     pub groups: [Range<usize>; 3],
     /// The inputs of which the kernel reads one element for all columns.
     pub held: u32,
-    /// The inputs to pack even if they could be read where they are.
-    pub copied: u32,
-    /// The columns that the kernel reads however few the tile has, or 0.
+    /// The columns that the kernel reads however few the tile has, which takes packing, or 0.
     pub pitch: usize,
 }
 
@@ -83,7 +81,7 @@ impl Demand {
             let holds = |input| nest.stride(cols.clone(), input, 0) == Some(0);
             if !signature.sums && bits(steady).all(holds) { steady } else { signature.scalars }
         });
-        Self { groups: [0..split, split..split, cols], held, copied: 0, pitch: 0 }
+        Self { groups: [0..split, split..split, cols], held, pitch: 0 }
     }
 
     /// An input's strides along the rows and the depth, if it can be read where it is.
@@ -91,7 +89,7 @@ impl Demand {
     pub fn direct(&self, nest: &Nest, input: usize) -> Option<(isize, isize)> {
         let [rows, depth, cols] = self.groups.clone();
         let wanted = isize::from(self.held >> input & 1 == 0);
-        if self.copied >> input & 1 != 0 || nest.stride(cols, input, wanted)? != wanted {
+        if (self.pitch > 0 && wanted == 1) || nest.stride(cols, input, wanted)? != wanted {
             return None;
         }
         Some((nest.stride(rows, input, 0)?, nest.stride(depth, input, 0)?))
@@ -136,7 +134,7 @@ impl Feed<'_> {
             scratch: scratch.as_mut_ptr().cast(),
             sources: [std::ptr::null(); MAX_INPUTS],
             extents: [0; MAX_RANK],
-            work: Work { held: demand.held, ..Work::EMPTY },
+            work: Work::new(demand.held),
         };
         feed.route(demand);
         body(&mut feed);
@@ -146,9 +144,8 @@ impl Feed<'_> {
     fn route(&mut self, demand: &Demand) {
         let mut used = 0;
         for (input, array) in self.inputs.iter().enumerate() {
-            let operand = &mut self.work.inputs[input];
-            if let Some(strides) = demand.direct(self.nest, input) {
-                (operand.row, operand.depth) = strides;
+            if let Some((row, depth)) = demand.direct(self.nest, input) {
+                self.work.inputs[input].write(Operand { start: std::ptr::null(), row, depth });
             } else {
                 self.packed |= 1 << input;
                 let varies = demand.varies(self.nest, input);
@@ -174,10 +171,11 @@ impl Feed<'_> {
         for (input, array) in self.inputs.iter().enumerate() {
             let source = self.nest.address(patch, input, array).cast_const();
             if self.packed >> input & 1 == 0 {
-                self.work.inputs[input].start = source;
+                // SAFETY: `route` has set the operand.
+                unsafe { self.work.inputs[input].assume_init_mut().start = source };
             } else if std::mem::replace(&mut self.sources[input], source) != source {
                 // SAFETY: the source is this tile's.
-                self.work.inputs[input] = unsafe { self.pack(input, source) };
+                self.work.inputs[input] = MaybeUninit::new(unsafe { self.pack(input, source) });
             }
         }
     }

@@ -2,7 +2,8 @@
 
 use super::Reduction;
 use super::feed::Aligned;
-use super::number::{Join, MAX, MIN, Number, PROD, SUM, compiled_for};
+use super::number::{Join, MAX, MIN, Number, PROD, SUM, compiled_for, with_arithmetic};
+use super::plan::RESULTS;
 use crate::element::with_type;
 use crate::engine::DType;
 use std::mem::MaybeUninit;
@@ -58,23 +59,11 @@ pub(super) struct Fold {
 impl Fold {
     #[inline]
     pub fn new(reduction: Reduction, dtype: DType) -> Self {
-        // Wrapping arithmetic ignores the sign, and `bool` is ordered like its byte.
-        let arithmetic = match dtype {
-            DType::U8 => DType::I8,
-            DType::U16 => DType::I16,
-            DType::U32 => DType::I32,
-            DType::U64 => DType::I64,
-            other => other,
-        };
+        // A `bool` is ordered like its byte.
         let ordered = if dtype == DType::Bool { DType::U8 } else { dtype };
-        macro_rules! signed {
-            ($T:ident => $body:expr) => {
-                with_type!(arithmetic, [F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64] $T => $body)
-            };
-        }
         match reduction {
-            Reduction::Sum => signed!(T => Self::joining::<T, SUM>()),
-            Reduction::Prod => signed!(T => Self::joining::<T, PROD>()),
+            Reduction::Sum => with_arithmetic!(dtype, T => Self::joining::<T, SUM>()),
+            Reduction::Prod => with_arithmetic!(dtype, T => Self::joining::<T, PROD>()),
             Reduction::Max => with_type!(ordered, number T => Self::joining::<T, MAX>()),
             Reduction::Min => with_type!(ordered, number T => Self::joining::<T, MIN>()),
             Reduction::ArgMax => with_type!(ordered, number T => Self::searching::<T, MAX>()),
@@ -127,8 +116,8 @@ impl Fold {
 }
 
 #[allow(clippy::needless_range_loop)]
+#[inline(never)]
 unsafe fn join_down<T: Number, const JOIN: Join>(grid: &Grid, out: Partial) {
-    let join = T::join::<JOIN>;
     compiled_for::<T>(
         #[inline(always)]
         // SAFETY: the caller vouches for the grid and the results, which the copy initialises.
@@ -140,7 +129,8 @@ unsafe fn join_down<T: Number, const JOIN: Join>(grid: &Grid, out: Partial) {
                 let (a, b) = (grid.row::<T>(row), grid.row::<T>(row + 1));
                 let (c, d) = (grid.row::<T>(row + 2), grid.row::<T>(row + 3));
                 for col in 0..grid.cols {
-                    out[col] = join(out[col], join(join(a[col], b[col]), join(c[col], d[col])));
+                    let (ab, cd) = (a[col].join::<JOIN>(b[col]), c[col].join::<JOIN>(d[col]));
+                    out[col] = out[col].join::<JOIN>(ab.join::<JOIN>(cd));
                 }
                 row += 4;
             }
@@ -167,44 +157,53 @@ unsafe fn merge<T: Number, const JOIN: Join>(into: Partial, later: Partial, len:
     );
 }
 
-/// Replaces each of `best` that its `later` value beats, and its index with `position` of it.
-#[inline(always)]
-fn challenge<T: Number, const JOIN: Join>(
-    best: &mut [T],
-    indices: &mut [i64],
-    later: &[T],
-    position: impl Fn(usize) -> i64,
-) {
-    for (col, ((best, index), &later)) in best.iter_mut().zip(indices).zip(later).enumerate() {
-        let wins = later.beats::<JOIN>(*best);
-        *index = std::hint::select_unpredictable(wins, position(col), *index);
-        *best = std::hint::select_unpredictable(wins, later, *best);
-    }
+/// Finds each column's extreme, and then the first row that has it. Neither pass branches.
+unsafe fn search_down<T: Number, const JOIN: Join>(grid: &Grid, out: Partial) {
+    // SAFETY: the caller vouches for the grid and the results.
+    let best = unsafe {
+        join_down::<T, JOIN>(grid, out);
+        from_raw_parts(out.values.cast::<T>(), grid.cols)
+    };
+    // SAFETY: as above.
+    unsafe { find_down(grid, best, out.indices) }
 }
 
-unsafe fn search_down<T: Number, const JOIN: Join>(grid: &Grid, out: Partial) {
+/// # Safety
+/// The grid must be readable, with at most `RESULTS` columns, and `indices` exclusive for each.
+#[allow(clippy::eq_op)]
+#[inline(never)]
+unsafe fn find_down<T: Number>(grid: &Grid, best: &[T], indices: *mut i64) {
+    let mut memory = [MaybeUninit::<u32>::uninit(); RESULTS];
+    let found = &mut memory[..best.len()];
     compiled_for::<T>(
         #[inline(always)]
-        // SAFETY: the caller vouches for the grid and the results, which are initialised first.
+        // SAFETY: the caller vouches for the grid and the indices, and `found` is filled first.
         || unsafe {
-            let (grid, best) = (*grid, out.values.cast::<T>());
-            best.copy_from_nonoverlapping(grid.start.cast(), grid.cols);
-            (0..grid.cols).for_each(|col| out.indices.add(col).write(grid.first as i64));
-            let best = from_raw_parts_mut(best, grid.cols);
-            let indices = from_raw_parts_mut(out.indices, grid.cols);
-            for row in 1..grid.rows {
-                challenge::<T, JOIN>(best, indices, grid.row(row), |_| (grid.first + row) as i64);
+            found.fill(MaybeUninit::new(u32::MAX));
+            let found = from_raw_parts_mut(found.as_mut_ptr().cast::<u32>(), best.len());
+            for row in 0..grid.rows {
+                for ((found, &value), &best) in found.iter_mut().zip(grid.row::<T>(row)).zip(best) {
+                    let hit = (value == best) | (value != value);
+                    // With a constant for a miss, this would become a masked store, which is slow.
+                    *found = (if hit { row } else { grid.rows } as u32).min(*found);
+                }
+            }
+            for (col, &row) in found.iter().enumerate() {
+                indices.add(col).write(grid.first as i64 + i64::from(row));
             }
         },
     );
 }
 
 unsafe fn merge_found<T: Number, const JOIN: Join>(into: Partial, later: Partial, len: usize) {
-    // SAFETY: the caller vouches for both partials.
-    unsafe {
-        let best = from_raw_parts_mut(into.values.cast(), len);
-        let indices = from_raw_parts_mut(into.indices, len);
-        let values = from_raw_parts(later.values.cast(), len);
-        challenge::<T, JOIN>(best, indices, values, |col| *later.indices.add(col));
+    for at in 0..len {
+        // SAFETY: the caller vouches for both partials.
+        unsafe {
+            let (best, value) =
+                (into.values.cast::<T>().add(at), *later.values.cast::<T>().add(at));
+            if value.beats::<JOIN>(*best) {
+                (*best, *into.indices.add(at)) = (value, *later.indices.add(at));
+            }
+        }
     }
 }

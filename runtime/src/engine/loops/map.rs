@@ -1,20 +1,26 @@
 //! Elementwise loops.
 
-use super::feed::{self, Demand, Feed};
+use super::direct;
+use super::feed::{self, Aligned, Demand, Feed};
 use super::nest::{Nest, OUT, Patch, assert_broadcasts};
-use super::parallel;
-use super::tile::{Described, Kernel, MAX_INPUTS};
+use super::parallel::{self, WORTH_SHARING};
+use super::tile::{Described, Kernel, MAX_INPUTS, Work};
+use super::transfer::{Span, Spans, Transfer};
 use crate::engine::{Array, Out};
 use arrayvec::ArrayVec;
+use std::mem::MaybeUninit;
 
 /// A tile that needs no scratch has about this many vector instructions times their lanes.
 const TILE_WORK: usize = 1 << 17;
 /// A tile with fewer elements costs more to set up than to run.
 const SMALLEST_TILE: usize = 256;
 
+/// The bytes of a tile that is updated in place.
+const STAGED_BYTES: usize = 8 << 10;
+
 /// Applies `kernel` to `inputs`, which broadcast to the shape of `out`.
 pub fn map<'o>(kernel: Kernel, inputs: &[&Array<'_>], out: Out<'o>) -> Array<'o> {
-    fill(kernel, inputs, 0, &out);
+    fill(kernel, inputs, false, &out);
     // SAFETY: `fill` wrote every element.
     unsafe { out.assume_filled() }
 }
@@ -25,8 +31,7 @@ pub fn map_in_place<'o>(kernel: Kernel, others: &[&Array<'_>], out: Out<'o>) -> 
     let mut inputs = ArrayVec::<_, MAX_INPUTS>::new();
     inputs.push(&out.target);
     inputs.extend(others.iter().copied());
-    // Each tile of it is read through the scratch, since inner loops assume no overlap.
-    fill(kernel, &inputs, 1, &out);
+    fill(kernel, &inputs, true, &out);
     drop(inputs);
     // SAFETY: it was initialised.
     unsafe { out.assume_filled() }
@@ -38,22 +43,39 @@ pub(super) fn nanoseconds(elements: usize, cost: usize, bytes: usize) -> usize {
     elements.saturating_mul(cost + bytes) / 64
 }
 
-/// The inputs in `copied` may be `out` itself.
-fn fill(kernel: Kernel, inputs: &[&Array<'_>], copied: u32, out: &Out<'_>) {
+/// If `in_place`, input 0 is `out` itself.
+fn fill(kernel: Kernel, inputs: &[&Array<'_>], in_place: bool, out: &Out<'_>) {
     let (kernel, target) = (Described::new(kernel, inputs), &out.target);
-    let (shape, len) = (target.shape(), target.layout.len());
     assert_eq!(kernel.signature.output, target.dtype);
-    assert_broadcasts(inputs, shape);
-    if len == 0 {
-        return;
+    assert_broadcasts(inputs, target.shape());
+    let (len, bytes) = (target.layout.len(), target.dtype.width() * (inputs.len().min(3) + 1));
+    let time = nanoseconds(len, kernel.cost, bytes);
+    // SAFETY: the kernel and the shapes have been checked, and an `Out` is exclusive and row-major.
+    unsafe {
+        let brief = len > 0 && time < WORTH_SHARING && !in_place;
+        if len > 0 && !(brief && direct::map(&kernel, inputs, target).is_some()) {
+            fill_tiles(&kernel, inputs, in_place, target, time);
+        }
     }
-    let mut nest = Nest::default();
+}
+
+/// # Safety
+/// As for [`direct::map`], except that input 0 is the target if `in_place`.
+#[inline(never)]
+unsafe fn fill_tiles(
+    kernel: &Described,
+    inputs: &[&Array<'_>],
+    in_place: bool,
+    target: &Array<'_>,
+    nanoseconds: usize,
+) {
+    let (mut nest, shape) = (Nest::default(), target.shape());
     nest.extend(0..shape.len(), shape, inputs, &target.layout);
-    let split = cut(&mut nest, &kernel, inputs, copied);
-    let demand = Demand { copied, ..Demand::map(&nest, split, Some(&kernel)) };
+    let most = if in_place { STAGED_BYTES >> target.dtype.width().ilog2() } else { usize::MAX };
+    let split = cut(&mut nest, kernel, inputs, most);
+    let demand = Demand::map(&nest, split, Some(kernel));
     let out_row = nest.stride(0..split, OUT, 0).expect("rows are one loop");
-    let time = nanoseconds(len, kernel.cost, target.dtype.width() * (inputs.len().min(3) + 1));
-    parallel::for_ranges(nest.tiles(nest.all()), time, &|tiles| {
+    parallel::for_ranges(nest.tiles(nest.all()), nanoseconds, &|tiles| {
         Feed::with(&nest, inputs, &demand, |feed| {
             let mut patch = Patch::default();
             for tile in tiles {
@@ -62,32 +84,54 @@ fn fill(kernel: Kernel, inputs: &[&Array<'_>], copied: u32, out: &Out<'_>) {
                 // SAFETY: tiles are disjoint, and their columns are dense in a row-major output.
                 unsafe {
                     feed.load(&patch);
-                    kernel.run(&feed.work);
+                    if in_place {
+                        run_staged(kernel, &mut feed.work)
+                    } else {
+                        kernel.run(&feed.work)
+                    }
                 }
             }
         });
     });
 }
 
-/// Cuts the nest into tiles, and returns the first of the loops that make up their columns.
+/// Computes a tile aside and then moves it, since inner loops assume that nothing overlaps.
+///
+/// # Safety
+/// As for [`Described::run`], but inputs may overlap the output, which fits `STAGED_BYTES`.
+#[inline(never)]
+unsafe fn run_staged(kernel: &Described, work: &mut Work) {
+    let (mut stage, mut spans) = (MaybeUninit::<Aligned<STAGED_BYTES>>::uninit(), Spans::default());
+    let (out, pitch) = (work.out, work.cols as isize);
+    spans.wrap(Span { size: work.cols, from: 1, to: 1 });
+    spans.wrap(Span { size: work.rows, from: pitch, to: work.out_row });
+    (work.out, work.out_row) = (stage.as_mut_ptr().cast(), pitch);
+    // SAFETY: the caller vouches for the work, and the kernel fills what is then moved.
+    unsafe {
+        kernel.run(work);
+        Transfer::copy(kernel.signature.output).run(work.out, out, &mut spans);
+    }
+}
+
+/// Cuts the nest into tiles of at `most` so many elements, and returns the first of the loops that
+/// make up their columns.
 #[inline]
-fn cut(nest: &mut Nest, kernel: &Described, inputs: &[&Array<'_>], copied: u32) -> usize {
+fn cut(nest: &mut Nest, kernel: &Described, inputs: &[&Array<'_>], most: usize) -> usize {
     let Some(last) = nest.loops.len().checked_sub(1) else { return 0 };
-    let capacity = feed::capacity(inputs, kernel.signature.scalars);
+    let packable = feed::capacity(inputs, kernel.signature.scalars);
     let cols = nest.loops[last].size;
     let small_planes = last > 1 && cols * nest.loops[last - 1].size < SMALLEST_TILE;
     if last > 0 && (small_planes || feed::flattening_pays(kernel, cols)) {
-        nest.cut(nest.all(), capacity / 2, usize::MAX);
+        nest.cut(nest.all(), most.min(packable / 2), usize::MAX);
         return 0;
     }
     let (strides, steady) = (&nest.loops[last].strides, kernel.signature.steady[0]);
     let wanted = |input: usize| isize::from(steady >> input & 1 == 0);
-    let direct = copied == 0
-        && !kernel.signature.sums
-        && (0..inputs.len()).all(|input| strides[input] == wanted(input));
-    if direct || !nest.cut_transposed(inputs.len(), capacity) {
+    let direct =
+        !kernel.signature.sums && (0..inputs.len()).all(|input| strides[input] == wanted(input));
+    if direct || !nest.cut_transposed(inputs.len(), most.min(packable)) {
         let roomy = (TILE_WORK >> (kernel.cost + 4).ilog2()).max(1024);
-        let capacity = if direct { roomy } else { capacity / 2 };
+        let capacity = most.min(if direct { roomy } else { packable / 2 });
         let cols = nest.cut(last..last + 1, capacity, 2);
         nest.cut(0..last, capacity / cols, 2);
     }

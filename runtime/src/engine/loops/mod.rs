@@ -6,6 +6,7 @@
 //! `transfer` where they are not, and `parallel` shares the tiles among threads.
 
 mod across;
+mod direct;
 mod feed;
 mod fold;
 mod map;

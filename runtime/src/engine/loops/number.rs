@@ -3,6 +3,7 @@
 use super::across::{find_floats, fold_floats};
 use super::fold::{Grid, Partial};
 use crate::Element;
+
 use crate::engine::math::with_simd;
 use fearless_simd::{f32x8, f64x4};
 
@@ -35,6 +36,7 @@ pub(super) trait Number: Element {
     ///
     /// # Safety
     /// As for [`Fold::across`](super::fold::Fold::across).
+    #[inline(never)]
     unsafe fn fold_rows<const JOIN: Join>(grid: &Grid, out: Partial) {
         compiled_for::<Self>(
             #[inline(always)]
@@ -78,6 +80,15 @@ pub(super) fn compiled_for<T: Number>(body: impl FnOnce()) {
     if const { T::COMMON } { with_simd!(|_, _| body()) } else { body() }
 }
 
+/// Like `with_type!` for numbers, but unsigned types use signed ones, which wrap to the same bits.
+macro_rules! with_arithmetic {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::element::with_type!($dtype, [F32 f32, F64 f64,
+            I8 i8, I16 i16, I32 i32, I64 i64, U8 i8, U16 i16, U32 i32, U64 i64] $T => $body)
+    };
+}
+pub(super) use with_arithmetic;
+
 macro_rules! integers {
     ($($T:ident $common:literal),*) => {$(
         impl Number for $T {
@@ -113,7 +124,8 @@ macro_rules! floats {
                     MAX => if self > other { self } else { other },
                     _ => if self < other { self } else { other },
                 };
-                if self.is_nan() { self } else { extreme }
+                // All ones is a NaN. Choosing `self` would become a masked store, which is slow.
+                Self::from_bits(extreme.to_bits() | if self.is_nan() { !0 } else { 0 })
             }
 
             unsafe fn fold_rows<const JOIN: Join>(grid: &Grid, out: Partial) {

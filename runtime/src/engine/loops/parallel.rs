@@ -16,8 +16,8 @@ use std::time::{Duration, Instant};
 pub(super) const WORTH_SHARING: usize = 10_000;
 /// How long an idle helper waits for the next job.
 const LINGER: Duration = Duration::from_micros(100);
-/// After this long a helper hands its thread back, so that the pool's other users are not starved.
-const TENURE: Duration = Duration::from_millis(20);
+/// This often a helper gives way to the pool's other work, if there is any.
+const COURTESY: Duration = Duration::from_millis(10);
 /// A claim takes this fraction of a thread's share of what is left.
 const CLAIMS_PER_SHARE: usize = 3;
 
@@ -126,20 +126,34 @@ impl Board {
     }
 
     fn help(&self) {
-        let arrival = Instant::now();
+        let mut courtesy = Instant::now() + COURTESY;
         loop {
             let seen = self.posted.load(SeqCst);
             self.visit();
             let idle = Instant::now();
-            let mut called = false;
-            while !called && idle - arrival < TENURE && idle.elapsed() < LINGER {
-                called = spin_until(|| self.posted.load(Relaxed) != seen);
+            if idle > courtesy {
+                if rayon::yield_now() == Some(rayon::Yield::Executed) {
+                    break;
+                }
+                courtesy = idle + COURTESY;
             }
-            if !called {
+            if !self.awaits_post(seen, idle) {
                 break;
             }
         }
         self.helpers.fetch_sub(1, Relaxed);
+    }
+
+    /// Waits a little for a job after the one `seen`, and tells whether one came.
+    fn awaits_post(&self, seen: usize, idle: Instant) -> bool {
+        while !spin_until(|| self.posted.load(Relaxed) != seen) {
+            if idle.elapsed() > LINGER {
+                return false;
+            }
+            // The system may have woken this thread on the host's own CPU.
+            std::thread::yield_now();
+        }
+        true
     }
 
     fn visit(&self) {

@@ -14,12 +14,12 @@ pub(super) const COMPUTED_BYTES: usize = 16 << 10;
 /// The most results in a tile.
 pub(super) const RESULTS: usize = 1024;
 /// The most terms that a tile joins along a row, and down a column. Tiles then join pairwise.
-const TERMS_ACROSS: usize = 4096;
+pub(super) const TERMS_ACROSS: usize = 4096;
 const TERMS_DOWN: usize = 128;
 /// The elements in a tile that is read where it is.
 const DIRECT_TILE: usize = 32 << 10;
 /// Fewer elements than this do not fill a vector.
-const SHORT: usize = 8;
+pub(super) const SHORT: usize = 8;
 
 /// What is reduced: a kernel's results, or else the only input.
 pub(super) struct Terms<'a> {
@@ -35,6 +35,12 @@ impl Terms<'_> {
     #[inline]
     pub fn dtype(&self) -> DType {
         self.kernel.map_or_else(|| self.inputs[0].dtype, |kernel| kernel.signature.output)
+    }
+
+    /// Roughly, vector instructions for each term.
+    #[inline]
+    pub fn cost(&self) -> usize {
+        self.kernel.map_or(1, |kernel| kernel.cost + 1)
     }
 
     #[inline]
@@ -102,7 +108,7 @@ impl Plan {
         let across = if terms_adjacent {
             results < SHORT || self.inner_size(self.reduced.clone()) >= SHORT
         } else {
-            results < SHORT && (terms.searches || terms.kernel.is_some())
+            (results < SHORT && terms.kernel.is_some()) || (results < 4 * SHORT && terms.searches)
         };
         if !across {
             let (kept, end) = (self.before.len(), self.reduced.end);
@@ -191,7 +197,7 @@ impl Plan {
         let vector = &mut self.nest.loops[last];
         (vector.step, vector.tiles) = (lanes.min(vector.size), vector.size.div_ceil(lanes));
         let groups = [self.before.clone(), self.reduced.clone(), self.after.clone()];
-        self.demand = Demand { groups, held, copied: !held, pitch: lanes };
+        self.demand = Demand { groups, held, pitch: lanes };
         let (mut rows, mut terms) = (RESULTS * 16 / ACCUMULATOR_BYTES, TERMS_DOWN / 2);
         loop {
             self.nest.cut(self.before.clone(), rows, 16);

@@ -1,13 +1,16 @@
 //! Reductions over any axes.
 
+use super::direct;
+use super::fold::Fold;
 use super::map::nanoseconds;
+use super::nest::assert_broadcasts;
 use super::number::{MAX, MIN, Number, PROD, SUM};
+use super::parallel::WORTH_SHARING;
 use super::plan::{Plan, Terms};
 use super::tile::{Described, Kernel};
 use super::transfer::Transfer;
 use super::tree::Tree;
 use super::write::{window, write};
-use super::{fold::Fold, nest::assert_broadcasts};
 use crate::element::with_type;
 use crate::engine::layout::Layout;
 use crate::engine::{Array, DType, Out};
@@ -75,17 +78,19 @@ pub fn broadcast_sum<'o>(
 fn fill<'o>(reduction: Reduction, terms: &Terms<'_>, out: Out<'o>) -> Array<'o> {
     let dtype = out.target.dtype;
     assert_eq!(dtype, if terms.searches { DType::I64 } else { terms.dtype() });
-    let sizes = terms.shape.iter().enumerate();
-    let kept =
-        Layout::row_major(sizes.map(|(axis, &size)| if terms.reduces(axis) { 1 } else { size }));
-    assert_eq!(kept.len(), out.target.layout.len());
-    let target = window(&out, 0, kept);
-    // SAFETY: the target is all of `out`, which either arm fills.
+    let kept = terms.shape.iter().enumerate();
+    let kept = kept.map(|(axis, &size)| if terms.reduces(axis) { 1 } else { size });
+    assert_eq!(kept.clone().product::<usize>(), out.target.layout.len());
+    let (len, fold) = (terms.shape.iter().product(), Fold::new(reduction, terms.dtype()));
+    let brief = !terms.searches
+        && !terms.kernel.is_some_and(|kernel| kernel.signature.sums)
+        && nanoseconds(len, terms.cost(), 2 * dtype.width()) < WORTH_SHARING;
+    // SAFETY: `out` has an element for each result, and each arm fills it.
     unsafe {
-        if terms.shape.contains(&0) {
-            fill_with_identity(reduction, &target);
-        } else {
-            run(reduction, terms, &target, false);
+        if len == 0 {
+            fill_with_identity(reduction, &out.target);
+        } else if !(brief && direct::reduce(terms, &fold, out.target.data.as_ptr()).is_some()) {
+            run(reduction, terms, &window(&out, 0, Layout::row_major(kept)), false);
         }
         out.assume_filled()
     }
@@ -103,12 +108,12 @@ pub(super) unsafe fn add_sums(x: &Array<'_>, axes: u32, target: &Array<'_>) {
 
 /// # Safety
 /// As for [`Tree::run`].
+#[inline(never)]
 unsafe fn run(reduction: Reduction, terms: &Terms<'_>, target: &Array<'_>, adds: bool) {
     let mut plan = Plan::default();
     plan.choose(terms, &target.layout, reduction == Reduction::Sum);
     let (fold, len) = (Fold::new(reduction, terms.dtype()), terms.shape.iter().product());
-    let cost = terms.kernel.map_or(1, |kernel| kernel.cost + 1);
-    let time = nanoseconds(len, cost, plan.traffic(terms));
+    let time = nanoseconds(len, terms.cost(), plan.traffic(terms));
     // SAFETY: the caller's promise is passed on.
     unsafe { Tree { plan: &plan, terms, fold, target, adds }.run(time) }
 }

@@ -1,13 +1,14 @@
 //! Running sums, and counting.
 
 use super::map::nanoseconds;
-use super::number::{Number, SUM, compiled_for};
+use super::number::{Number, SUM, with_arithmetic};
 use super::parallel;
+use super::plan::SHORT;
 use super::transfer::Transfer;
 use super::tree::Shared;
 use super::write::{window, write};
-use crate::element::with_type;
 use crate::engine::{Array, Out, vectorized};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 /// About this many elements make a task.
 const TASK: usize = 8192;
@@ -26,10 +27,12 @@ pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>) -> Array<'o> {
             unsafe { write(Transfer::copy(x.dtype), x, &window(&out, 0, out.target.layout)) };
             from = to;
         }
-        let sum: unsafe fn(_, _, _) = with_type!(x.dtype, number T => sum_planes::<T>);
+        let sum: unsafe fn(_, _, _) = with_arithmetic!(x.dtype, T => {
+            if cols < SHORT { sum_lines::<T> } else { sum_rows::<T> }
+        });
         let (plane, strips) = (rows * cols, cols.div_ceil(STRIP));
         let (planes, together) = (len / plane, (TASK / plane).max(1));
-        let time = nanoseconds(len, if cols < 8 { 16 } else { 1 }, 2 * width);
+        let time = nanoseconds(len, if cols < SHORT { 24 } else { 1 }, 2 * width);
         parallel::for_each(planes.div_ceil(together) * strips, time, &|task| {
             let (first, col) = (task / strips * together, task % strips * STRIP);
             let (planes, strip) = (together.min(planes - first), STRIP.min(cols - col));
@@ -46,61 +49,62 @@ pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>) -> Array<'o> {
 ///
 /// # Safety
 /// Those elements must be readable at `from` and exclusive at `to`, which may be the same place.
-unsafe fn sum_planes<T: Number>(
+unsafe fn sum_rows<T: Number>(from: *mut u8, to: *mut u8, [planes, rows, cols, strip]: [usize; 4]) {
+    let (from, to) = (from.cast::<T>(), to.cast::<T>());
+    for plane in (0..planes).map(|plane| plane * rows * cols) {
+        // SAFETY: every row is in the strip, and the one above it has been written.
+        unsafe {
+            to.add(plane).copy_from(from.add(plane), strip);
+            for start in (1..rows).map(|row| plane + row * cols) {
+                let (above, row) = (from_raw_parts(to.add(start - cols), strip), to.add(start));
+                if from == to {
+                    let row = from_raw_parts_mut(row, strip).iter_mut();
+                    row.zip(above).for_each(|(value, above)| *value = above.join::<SUM>(*value));
+                } else {
+                    let pairs =
+                        above.iter().zip(from_raw_parts(from.add(start), strip)).enumerate();
+                    pairs.for_each(|(col, (above, &value))| {
+                        row.add(col).write(above.join::<SUM>(value))
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// Like [`sum_rows`], for rows too short for vectors.
+///
+/// # Safety
+/// As for [`sum_rows`].
+unsafe fn sum_lines<T: Number>(
     from: *mut u8,
     to: *mut u8,
     [planes, rows, cols, strip]: [usize; 4],
 ) {
-    let (from, to, add) = (from.cast::<T>(), to.cast::<T>(), T::join::<SUM>);
-    compiled_for::<T>(
-        #[inline(always)]
-        // SAFETY: every position is in the strip, and is read before it is written.
-        || unsafe {
-            for plane in (0..planes).map(|plane| plane * rows * cols) {
-                let (from, to) = (from.add(plane), to.add(plane));
-                if cols < 8 {
-                    (0..strip).for_each(|col| sum_line(from.add(col), to.add(col), rows, cols));
-                    continue;
-                }
-                to.copy_from(from, strip);
-                for start in (1..rows).map(|row| row * cols) {
-                    let (above, row) = (to.add(start - cols), to.add(start));
-                    let from = from.add(start);
-                    if from == row {
-                        (0..strip)
-                            .for_each(|col| *row.add(col) = add(*above.add(col), *row.add(col)));
-                    } else {
-                        (0..strip).for_each(|col| {
-                            row.add(col).write(add(*above.add(col), *from.add(col)))
-                        });
+    const GROUP: usize = 8;
+    let (from, to) = (from.cast::<T>(), to.cast::<T>());
+    for col in 0..strip {
+        let mut at = col;
+        for _ in 0..planes {
+            let (mut total, mut left) = (T::default(), rows);
+            // A group is summed apart from the total, so that only one addition waits for that.
+            while left > 0 {
+                let (before, mut within) = (total, T::default());
+                for _ in 0..GROUP {
+                    // SAFETY: the position is in the strip, and is read before it is written.
+                    unsafe {
+                        within = within.join::<SUM>(*from.add(at));
+                        total = before.join::<SUM>(within);
+                        to.add(at).write(total);
+                    }
+                    (at, left) = (at + cols, left - 1);
+                    if left == 0 {
+                        break;
                     }
                 }
             }
-        },
-    );
-}
-
-/// Sums groups apart from the total so far, so that only one addition in a group waits for it.
-///
-/// # Safety
-/// As for [`sum_planes`], for `len` elements that are `stride` apart.
-#[inline(always)]
-unsafe fn sum_line<T: Number>(from: *const T, to: *mut T, len: usize, stride: usize) {
-    const GROUP: usize = 8;
-    let mut total = T::default();
-    let mut group = |first: usize, len: usize| {
-        let (before, mut within) = (total, T::default());
-        for at in (first..first + len).map(|at| at * stride) {
-            // SAFETY: the position is on the line.
-            unsafe {
-                within = within.join::<SUM>(*from.add(at));
-                total = before.join::<SUM>(within);
-                to.add(at).write(total);
-            }
         }
-    };
-    (0..len / GROUP).for_each(|index| group(index * GROUP, GROUP));
-    group(len - len % GROUP, len % GROUP);
+    }
 }
 
 /// `start`, `start + step` and so on, as wrapping `i64`s.

@@ -20,9 +20,12 @@ pub struct Operand {
     pub(super) depth: isize,
 }
 
+/// An operand for each of a kernel's inputs. Writing the others would slow small calls.
+type Operands = [MaybeUninit<Operand>; MAX_INPUTS];
+
 /// One tile's worth of work for a kernel.
 pub(super) struct Work {
-    pub inputs: [Operand; MAX_INPUTS],
+    pub inputs: Operands,
     pub out: *mut u8,
     pub out_row: isize,
     pub rows: usize,
@@ -34,15 +37,11 @@ pub(super) struct Work {
 }
 
 impl Work {
-    pub const EMPTY: Self = Self {
-        inputs: [Operand { start: std::ptr::null(), row: 0, depth: 0 }; MAX_INPUTS],
-        out: std::ptr::null_mut(),
-        out_row: 0,
-        rows: 0,
-        cols: 0,
-        depth: 0,
-        held: 0,
-    };
+    #[inline]
+    pub fn new(held: u32) -> Self {
+        let (inputs, out) = ([MaybeUninit::uninit(); MAX_INPUTS], std::ptr::null_mut());
+        Self { inputs, out, out_row: 0, rows: 0, cols: 0, depth: 0, held }
+    }
 }
 
 /// What a kernel says of itself.
@@ -186,8 +185,11 @@ unsafe fn map_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>
                 for row in 0..rows {
                     let start = out.cast::<MaybeUninit<O>>().offset(row as isize * out_row);
                     let held = I::read(&inputs, [row, 0, 0], SCALARS, scalars);
-                    let out = std::slice::from_raw_parts_mut(start, cols);
-                    map_row(math, out, &inputs, row, SCALARS | STEADY, held, &f);
+                    fill_row(
+                        std::slice::from_raw_parts_mut(start, cols),
+                        #[inline(always)]
+                        |col| f(math, I::read(&inputs, [row, 0, col], SCALARS | STEADY, held)),
+                    );
                 }
             }
         },
@@ -195,23 +197,11 @@ unsafe fn map_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>
 }
 
 /// A function of its own, since a `&mut` parameter tells LLVM that no input overlaps `out`.
-///
-/// # Safety
-/// The row must exist in `inputs`, and be as long as `out` in those that `mask` leaves out.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn map_row<I: Inputs, O>(
-    math: Math,
-    out: &mut [MaybeUninit<O>],
-    inputs: &[Operand; MAX_INPUTS],
-    row: usize,
-    mask: u32,
-    held: I,
-    f: &impl Fn(Math, I) -> O,
-) {
+fn fill_row<O>(out: &mut [MaybeUninit<O>], mut value: impl FnMut(usize) -> O) {
     for col in 0..out.len() {
-        // SAFETY: the caller vouches for the row.
-        out[col] = MaybeUninit::new(f(math, unsafe { I::read(inputs, [row, 0, col], mask, held) }));
+        out[col] = MaybeUninit::new(value(col));
     }
 }
 
@@ -259,7 +249,19 @@ pub trait Inputs: Copy {
     ///
     /// # Safety
     /// That position must hold an element of the right type in each input that is read.
-    unsafe fn read(inputs: &[Operand; MAX_INPUTS], at: [usize; 3], mask: u32, held: Self) -> Self;
+    unsafe fn read(inputs: &Operands, at: [usize; 3], mask: u32, held: Self) -> Self;
+}
+
+/// # Safety
+/// The operand must be set, and have a `T` at this position.
+#[inline(always)]
+unsafe fn element<T: Copy>(operand: &MaybeUninit<Operand>, [row, term, col]: [usize; 3]) -> T {
+    // SAFETY: the caller vouches for both.
+    unsafe {
+        let operand = operand.assume_init_ref();
+        let line = row as isize * operand.row + term as isize * operand.depth;
+        *operand.start.cast::<T>().offset(line).add(col)
+    }
 }
 
 macro_rules! tuples {
@@ -279,14 +281,12 @@ macro_rules! tuples {
             const ZERO: Self = unsafe { std::mem::zeroed() };
 
             #[inline(always)]
-            unsafe fn read(inputs: &[Operand; MAX_INPUTS], at: [usize; 3], mask: u32, held: Self) -> Self {
+            unsafe fn read(inputs: &Operands, at: [usize; 3], mask: u32, held: Self) -> Self {
                 ($(if mask & 1 << $i != 0 {
                     held.$i
                 } else {
-                    let Operand { start, row, depth } = inputs[$i];
-                    let line = at[0] as isize * row + at[1] as isize * depth;
-                    // SAFETY: the caller vouches for the position.
-                    unsafe { *start.cast::<$T>().offset(line).add(at[2]) }
+                    // SAFETY: the caller vouches for the operand and the position.
+                    unsafe { element(&inputs[$i], at) }
                 },)*)
             }
         }

@@ -1,9 +1,10 @@
 //! Moving a box of elements between two strided layouts, on one thread.
 
 use crate::element::with_type;
+use crate::engine::math::baseline;
 use crate::engine::{DType, MAX_RANK, Math, vectorized};
 use arrayvec::ArrayVec;
-use fearless_simd::{Level, Simd, SimdBase, dispatch, u32x4};
+use fearless_simd::{Simd, SimdBase, u32x4};
 use std::ops::AddAssign;
 
 /// Rows of more bytes than this are left to `memcpy`.
@@ -119,7 +120,7 @@ unsafe fn copy_words(from: *const u8, to: *mut u8, rows: Span, cols: Span) {
     // SAFETY: the caller vouches for the plane.
     unsafe {
         if (rows.from, cols.to) == (1, 1) && cols.from.abs() > 1 && rows.size.min(cols.size) >= 4 {
-            dispatch!(Level::baseline(), simd => plane.transpose(simd));
+            plane.transpose(baseline());
         } else {
             vectorized(
                 #[inline(always)]

@@ -211,9 +211,10 @@ impl Tree<'_> {
                 kernel.run(work);
                 grid.start = work.out;
             } else {
-                grid.start = work.inputs[0].start;
+                let input = work.inputs[0].assume_init();
+                grid.start = input.start;
                 if work.rows == rows {
-                    grid.stride = work.inputs[0].row;
+                    grid.stride = input.row;
                 }
             }
             if across {
