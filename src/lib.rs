@@ -1,1 +1,10 @@
 #![doc = include_str!("../README.md")]
+
+/// Runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/files.md")]
+    mod files {}
+    #[doc = include_str!("../docs/tensors.md")]
+    mod tensors {}
+}

@@ -1,0 +1,154 @@
+//! Appending instructions.
+
+use super::{DType, Instruction, Op, Region, Site, Type, Value};
+use crate::size::{Size, Symbol, SymbolKind};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+/// The values and symbols of one `graph!` block, and the regions being built.
+///
+/// It is changed through `&self`, so that compositions can be written as nested expressions.
+#[derive(Default)]
+pub(crate) struct Graph(RefCell<State>);
+
+#[derive(Default)]
+struct State {
+    values: Vec<Definition>,
+    /// How each symbol is described to users: its name, or where it came from.
+    symbols: Vec<Rc<str>>,
+    open: Vec<Region>,
+    site: Rc<Site>,
+}
+
+struct Definition {
+    ty: Type,
+    producer: Option<Rc<(Op, Vec<Value>)>>,
+}
+
+/// A value, with the graph that operations on it are added to.
+#[derive(Clone, Copy)]
+pub(crate) struct Node<'g> {
+    pub graph: &'g Graph,
+    pub value: Value,
+}
+
+impl PartialEq for Node<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl Graph {
+    pub fn node(&self, value: Value) -> Node<'_> {
+        Node { graph: self, value }
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        self.0.borrow().values[value.0 as usize].ty.clone()
+    }
+
+    /// A value that the caller will make a parameter or an output.
+    pub fn declare(&self, ty: Type) -> Node<'_> {
+        let values = &mut self.0.borrow_mut().values;
+        values.push(Definition { ty, producer: None });
+        self.node(Value(values.len() as u32 - 1))
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.0.borrow().values.len()
+    }
+
+    pub fn symbol(&self, kind: SymbolKind, description: impl Into<Rc<str>>) -> Symbol {
+        let symbols = &mut self.0.borrow_mut().symbols;
+        symbols.push(description.into());
+        Symbol { id: symbols.len() as u32 - 1, kind }
+    }
+
+    /// The id that the next symbol will have.
+    pub fn next_symbol(&self) -> u32 {
+        self.0.borrow().symbols.len() as u32
+    }
+
+    pub fn describe(&self, symbol: Symbol) -> Rc<str> {
+        self.0.borrow().symbols[symbol.id as usize].clone()
+    }
+
+    pub fn site(&self) -> Rc<Site> {
+        self.0.borrow().site.clone()
+    }
+
+    /// Attributes what follows to `site`. Returns the site before.
+    pub fn set_site(&self, site: Rc<Site>) -> Rc<Site> {
+        std::mem::replace(&mut self.0.borrow_mut().site, site)
+    }
+
+    /// Adds what `build` makes to the end of `region`.
+    pub fn extend<T>(&self, region: &mut Region, build: impl FnOnce() -> T) -> T {
+        self.0.borrow_mut().open.push(std::mem::take(region));
+        let built = build();
+        *region = self.0.borrow_mut().open.pop().expect("the region opened above");
+        built
+    }
+
+    pub fn append(&self, instruction: Instruction) {
+        let state = &mut *self.0.borrow_mut();
+        if let [output] = instruction.outputs[..] {
+            let producer = (instruction.op.clone(), instruction.inputs.clone());
+            state.values[output.0 as usize].producer = Some(Rc::new(producer));
+        }
+        state.open.last_mut().expect("an open region").instructions.push(instruction);
+    }
+
+    pub fn add(&self, op: Op, inputs: &[Node], outputs: &[Node], regions: Vec<Region>) {
+        let (inputs, outputs) = (Node::values(inputs), Node::values(outputs));
+        self.append(Instruction { op, inputs, outputs, regions, site: self.site() });
+    }
+
+    /// An instruction with one output.
+    pub fn apply(&self, op: Op, inputs: &[Node], ty: Type) -> Node<'_> {
+        let output = self.declare(ty);
+        self.add(op, inputs, &[output], Vec::new());
+        output
+    }
+
+    /// An instruction with no output.
+    pub fn perform(&self, op: Op, inputs: &[Node]) {
+        self.add(op, inputs, &[], Vec::new());
+    }
+}
+
+impl<'g> Node<'g> {
+    pub fn values(nodes: &[Node]) -> Vec<Value> {
+        nodes.iter().map(|node| node.value).collect()
+    }
+
+    pub fn ty(self) -> Type {
+        self.graph.type_of(self.value)
+    }
+
+    /// Panics unless it is a tensor.
+    pub fn dtype(self) -> DType {
+        self.ty().dtype().expect("a tensor")
+    }
+
+    pub fn shape(self) -> Rc<[Size]> {
+        match self.ty() {
+            Type::Tensor(_, shape) => shape,
+            _ => Rc::new([]),
+        }
+    }
+
+    pub fn rank(self) -> usize {
+        self.shape().len()
+    }
+
+    pub fn size(self, axis: usize) -> Size {
+        self.shape()[axis].clone()
+    }
+
+    /// The operation that made it, and its inputs, if it is that operation's only output.
+    pub fn producer(self) -> Option<(Op, Vec<Node<'g>>)> {
+        let producer = self.graph.0.borrow().values[self.value.0 as usize].producer.clone()?;
+        Some((producer.0.clone(), producer.1.iter().map(|&input| self.graph.node(input)).collect()))
+    }
+}

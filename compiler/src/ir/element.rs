@@ -1,0 +1,129 @@
+//! Element types and single numbers.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum DType {
+    F32,
+    F64,
+    F16,
+    BF16,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    Bool,
+}
+
+use DType::*;
+
+impl DType {
+    pub const ALL: [Self; 13] = [F32, F64, F16, BF16, I8, I16, I32, I64, U8, U16, U32, U64, Bool];
+
+    pub fn name(self) -> &'static str {
+        ["f32", "f64", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool"]
+            [self as usize]
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|dtype| dtype.name() == name)
+    }
+
+    pub fn width(self) -> i64 {
+        match self {
+            I8 | U8 | Bool => 1,
+            F16 | BF16 | I16 | U16 => 2,
+            F32 | I32 | U32 => 4,
+            F64 | I64 | U64 => 8,
+        }
+    }
+
+    /// A float that arithmetic works on.
+    pub fn is_float(self) -> bool {
+        matches!(self, F32 | F64)
+    }
+
+    /// A float for storage and casts only.
+    pub fn is_half(self) -> bool {
+        matches!(self, F16 | BF16)
+    }
+
+    pub fn is_integer(self) -> bool {
+        self.range().is_some()
+    }
+
+    /// The least and greatest value of an integer type.
+    pub fn range(self) -> Option<(i128, i128)> {
+        let bits = 8 * self.width();
+        match self {
+            I8 | I16 | I32 | I64 => Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1)),
+            U8 | U16 | U32 | U64 => Some((0, (1 << bits) - 1)),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// One element. Floats are held as the bits of an `f64`, so that equal constants can be merged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Number {
+    Integer(i128),
+    Float(u64),
+    Bool(bool),
+}
+
+impl Number {
+    pub fn float(value: f64) -> Self {
+        Self::Float(value.to_bits())
+    }
+
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(bits) => f64::from_bits(bits),
+            Self::Bool(value) => u8::from(value).into(),
+        }
+    }
+
+    /// The type of a bare literal that nothing else gives one.
+    pub fn default_type(self) -> DType {
+        match self {
+            Self::Integer(_) => I64,
+            Self::Float(_) => F32,
+            Self::Bool(_) => Bool,
+        }
+    }
+
+    /// Rust's `as`. A half-precision float is left unrounded, for the runtime to round.
+    pub fn cast(self, dtype: DType) -> Self {
+        match (self, dtype.range()) {
+            (Self::Integer(value), Some((low, high))) => {
+                Self::Integer(value.wrapping_sub(low).rem_euclid(high - low + 1) + low)
+            }
+            (_, Some((low, high))) => Self::Integer((self.as_f64() as i128).clamp(low, high)),
+            _ if dtype == Bool => Self::Bool(self.as_f64() != 0.0),
+            (Self::Integer(value), _) if dtype == F32 => Self::float((value as f32).into()),
+            _ if dtype == F32 => Self::float((self.as_f64() as f32).into()),
+            _ => Self::float(self.as_f64()),
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(value) => write!(f, "{value}"),
+            Self::Float(_) => write!(f, "{:?}", self.as_f64()),
+            Self::Bool(value) => write!(f, "{value}"),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The functions of single elements that a map can apply.
+
+use super::DType;
+
+/// None of them fails: checks on divisors and exponents are instructions of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Function {
+    Cast(DType),
+    /// The identity, through which no gradient passes.
+    Detach,
+    Neg,
+    Not,
+    Abs,
+    Sign,
+    Sqrt,
+    Rsqrt,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Sin,
+    Cos,
+    Tan,
+    Tanh,
+    Erf,
+    Erfc,
+    Sigmoid,
+    Floor,
+    Ceil,
+    Round,
+    IsNan,
+    IsFinite,
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    FloorDiv,
+    FloorMod,
+    Pow,
+    Minimum,
+    Maximum,
+    Atan2,
+    And,
+    Or,
+    Xor,
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+    Select,
+}
+
+use Function::*;
+
+impl Function {
+    /// The result's type, given that of the last operand.
+    pub fn result_type(self, operand: DType) -> DType {
+        match self {
+            Cast(dtype) => dtype,
+            IsNan | IsFinite | Eq | Ne | Lt | Le | Gt | Ge => DType::Bool,
+            _ => operand,
+        }
+    }
+
+    /// Roughly how many vector instructions it takes.
+    pub fn cost(self) -> u32 {
+        match self {
+            Detach => 0,
+            Div | Sqrt | Rsqrt | FloorDiv => 8,
+            Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Erf | Erfc => 20,
+            Sin | Cos | Tan | Pow | Atan2 | Rem | FloorMod => 40,
+            _ => 1,
+        }
+    }
+}

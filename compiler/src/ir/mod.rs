@@ -1,0 +1,159 @@
+//! The intermediate form: immutable values, a few primitives, and nested regions. It knows no stage.
+//!
+//! Structs are flattened to their leaves. A region may use any value or symbol defined before it in
+//! a region that encloses it. Each symbol is defined once, by an instruction or as a function's
+//! parameter. No instruction fails on a user's data but those that [`Op::has_effect`] names.
+
+mod build;
+mod compose;
+mod element;
+mod function;
+mod message;
+mod op;
+
+pub(crate) use build::{Graph, Node};
+pub(crate) use element::{DType, Number};
+pub(crate) use function::Function as MapFn;
+pub(crate) use message::{Message, Piece, message};
+pub(crate) use op::{
+    Axes, ErrorKind, ListOp, Op, Reduction, Relation, Requirement, Routine, View, ViewAxis,
+};
+
+use crate::size::{Size, Symbol};
+use std::rc::Rc;
+
+pub(crate) const MAX_RANK: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Value(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Type {
+    Tensor(DType, Rc<[Size]>),
+    /// Rows of tensors and lists. Its length, and the sizes in each row, are known at run time.
+    List,
+    /// A source of random keys.
+    Generator,
+}
+
+impl Type {
+    pub fn tensor(dtype: DType, shape: impl Into<Rc<[Size]>>) -> Self {
+        Self::Tensor(dtype, shape.into())
+    }
+
+    pub fn scalar(dtype: DType) -> Self {
+        Self::tensor(dtype, [])
+    }
+
+    /// Empty for anything but a tensor.
+    pub fn shape(&self) -> &[Size] {
+        match self {
+            Self::Tensor(_, shape) => shape,
+            _ => &[],
+        }
+    }
+
+    pub fn dtype(&self) -> Option<DType> {
+        match self {
+            Self::Tensor(dtype, _) => Some(*dtype),
+            _ => None,
+        }
+    }
+
+    pub fn map_sizes(&self, change: &mut dyn FnMut(&Size) -> Size) -> Self {
+        match self {
+            Self::Tensor(dtype, shape) => Self::Tensor(*dtype, shape.iter().map(change).collect()),
+            other => other.clone(),
+        }
+    }
+}
+
+/// The sizes, if all are numbers.
+pub(crate) fn static_shape(shape: &[Size]) -> Option<Vec<i64>> {
+    shape.iter().map(Size::constant).collect()
+}
+
+/// The number of elements, if it is known and at most `limit`.
+pub(crate) fn static_len(shape: &[Size], limit: i64) -> Option<i64> {
+    let times = |len: i64, size: &Size| len.checked_mul(size.constant().filter(|&n| n >= 0)?);
+    shape.iter().try_fold(1, times).filter(|&len| len <= limit)
+}
+
+/// The operation that the user wrote, for run-time errors and `explain!`.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Site {
+    pub operation: String,
+    pub file: Rc<str>,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Instruction {
+    pub op: Op,
+    pub inputs: Vec<Value>,
+    pub outputs: Vec<Value>,
+    /// The arms of an `If`, or the body of a `Loop`.
+    pub regions: Vec<Region>,
+    pub site: Rc<Site>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Region {
+    pub parameters: Vec<Value>,
+    pub instructions: Vec<Instruction>,
+    pub results: Vec<Value>,
+}
+
+impl Region {
+    /// Visits every instruction, nested ones too.
+    pub fn walk(&self, visit: &mut dyn FnMut(&Instruction)) {
+        for instruction in &self.instructions {
+            visit(instruction);
+            instruction.regions.iter().for_each(|region| region.walk(visit));
+        }
+    }
+
+    /// The functions that it calls, once for each call.
+    pub fn callees(&self) -> Vec<FunctionId> {
+        let mut callees = Vec::new();
+        self.walk(&mut |instruction| {
+            if let Op::Call(callee, _) = instruction.op {
+                callees.push(callee);
+            }
+        });
+        callees
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FunctionId(pub usize);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Function {
+    /// Sizes that the caller gives, before the body's parameters.
+    pub sizes: Vec<Symbol>,
+    pub body: Region,
+}
+
+/// The functions reachable from `roots`, each after those it calls, or else one that is in a cycle.
+pub(crate) fn callees_first(
+    functions: &[Function],
+    roots: impl IntoIterator<Item = FunctionId>,
+) -> Result<Vec<FunctionId>, FunctionId> {
+    let (mut entered, mut finished) = (vec![false; functions.len()], vec![false; functions.len()]);
+    let mut order = Vec::new();
+    let mut stack: Vec<_> = roots.into_iter().map(|root| (root, false)).collect();
+    stack.reverse();
+    while let Some((id, leaving)) = stack.pop() {
+        if leaving {
+            finished[id.0] = true;
+            order.push(id);
+        } else if !std::mem::replace(&mut entered[id.0], true) {
+            stack.push((id, true));
+            stack.extend(functions[id.0].body.callees().into_iter().map(|callee| (callee, false)));
+        } else if !finished[id.0] {
+            return Err(id);
+        }
+    }
+    Ok(order)
+}

@@ -1,0 +1,283 @@
+//! The primitives.
+
+use super::{DType, FunctionId, MapFn, Message, Number, Piece};
+use crate::size::{Size, Symbol};
+use std::rc::Rc;
+
+/// An operation. Its result's shape is in the type of its output.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    /// Elements in row-major order.
+    Constant(Rc<[Number]>),
+    /// A size as an `i64[]`.
+    SizeValue(Size),
+    /// `0, 1, 2, ..` as a vector of `i64`.
+    Iota,
+    /// Stands for a value on a path that never reads it.
+    Placeholder,
+    /// Operands broadcast: a missing axis stretches, and so does one whose size is the number 1.
+    Map(MapFn),
+    View(View),
+    Reshape,
+    /// Keeps the reduced axes with size 1, or drops them, as its type says.
+    Reduce(Reduction, Axes),
+    /// A cumulative sum along an axis.
+    Scan(usize),
+    /// `[batch.., m.., summed..]` by `[batch.., summed.., n..]`, given how many axes two groups have.
+    Contract {
+        batch: usize,
+        summed: usize,
+    },
+    Concat(usize),
+    /// `(x, value)`: `x` with a view of it replaced.
+    Assign(View),
+    /// `(x, value)`: `x` with `value` added to a view of it, which may overlap itself.
+    AddToView(View),
+    /// `(x, ids)`: the axes of `ids` take the place of this axis.
+    Gather(usize),
+    /// `(x, ids)`: `ids` has the result's shape.
+    GatherAlong(usize),
+    /// `(x, updates, ids)`: the transpose of `Gather`.
+    ScatterAdd(usize),
+    /// `(x, updates, ids)`: the transpose of `GatherAlong`.
+    ScatterAddAlong(usize),
+    /// `(x, updates, ids)`: overwrites along axis 0, the last id winning.
+    Scatter,
+    Routine(Routine),
+    List(ListOp),
+
+    /// Defines a symbol as the size of an axis of the input.
+    Measure(Symbol, usize),
+    /// Defines a symbol as the input, an `i64[]`.
+    Read(Symbol),
+    /// Defines a symbol as an expression.
+    Let(Symbol, Size),
+
+    Require(Rc<Requirement>),
+    /// Fails unless a tensor of this type could exist.
+    RequireShape(DType, Rc<[Size]>),
+    /// Fails unless every element of the input is an index below this size.
+    RequireIds(Size),
+
+    /// `(condition)`, with two regions that give the outputs.
+    If,
+    /// `(start, stop, carried..)`. The body takes `(index, carried..)`, and gives `(go_on, carried..)`.
+    Loop,
+    Call(FunctionId, Vec<Size>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reduction {
+    Sum,
+    Prod,
+    Max,
+    Min,
+    ArgMax,
+    ArgMin,
+}
+
+/// A set of axes, one bit each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Axes(pub u32);
+
+impl Axes {
+    pub fn one(axis: usize) -> Self {
+        Self(1 << axis)
+    }
+
+    pub fn contains(self, axis: usize) -> bool {
+        self.0 >> axis & 1 == 1
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        (0..super::MAX_RANK).filter(move |&axis| self.contains(axis))
+    }
+}
+
+impl FromIterator<usize> for Axes {
+    fn from_iter<I: IntoIterator<Item = usize>>(axes: I) -> Self {
+        Self(axes.into_iter().fold(0, |bits, axis| bits | 1 << axis))
+    }
+}
+
+/// Slices, permutes, broadcasts and windows, all at once. A source axis that none of `axes` walks
+/// is indexed at its start.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct View {
+    /// Source axes that do not begin at 0.
+    pub starts: Vec<(usize, Size)>,
+    pub axes: Vec<ViewAxis>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum ViewAxis {
+    Whole(usize),
+    Walk { source: usize, size: Size, step: Size },
+    Repeat(Size),
+}
+
+impl View {
+    pub fn new(axes: impl IntoIterator<Item = ViewAxis>) -> Self {
+        Self { starts: Vec::new(), axes: axes.into_iter().collect() }
+    }
+
+    pub fn identity(rank: usize) -> Self {
+        Self::new((0..rank).map(ViewAxis::Whole))
+    }
+
+    /// `size` elements of one axis, from `start`.
+    pub fn slice(rank: usize, axis: usize, start: Size, size: Size) -> Self {
+        let mut view = Self::identity(rank);
+        view.axes[axis] = ViewAxis::Walk { source: axis, size, step: 1.into() };
+        view.starts.push((axis, start));
+        view
+    }
+
+    pub fn shape(&self, source: &[Size]) -> Vec<Size> {
+        let size = |axis: &ViewAxis| match axis {
+            ViewAxis::Whole(axis) => source[*axis].clone(),
+            ViewAxis::Walk { size, .. } | ViewAxis::Repeat(size) => size.clone(),
+        };
+        self.axes.iter().map(size).collect()
+    }
+
+    pub fn sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Size)) {
+        self.starts.iter_mut().for_each(|(_, start)| visit(start));
+        for axis in &mut self.axes {
+            match axis {
+                ViewAxis::Whole(_) => {}
+                ViewAxis::Walk { size, step, .. } => [size, step].into_iter().for_each(&mut *visit),
+                ViewAxis::Repeat(size) => visit(size),
+            }
+        }
+    }
+}
+
+impl ViewAxis {
+    pub fn source(&self) -> Option<usize> {
+        match *self {
+            Self::Whole(source) | Self::Walk { source, .. } => Some(source),
+            Self::Repeat(_) => None,
+        }
+    }
+}
+
+/// A kernel of the runtime that fuses with nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Routine {
+    Sort {
+        axis: usize,
+        descending: bool,
+    },
+    Argsort {
+        axis: usize,
+        descending: bool,
+    },
+    TopIds,
+    Unique,
+    TrueIds,
+    PartitionIds,
+    RepeatIds,
+    NonMaxSuppression,
+    DecodeRaw,
+    Solve,
+    Cholesky,
+    /// Draws a `u64[]` from a generator.
+    Key,
+    Uniform,
+    Normal,
+    Gamma,
+    Permutation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum ListOp {
+    New,
+    Len,
+    /// `(list, index)`: one field of a row.
+    Get(usize),
+    /// `(list, fields..)`, and whether each field is a `#[buffer]`.
+    Push(Rc<[bool]>),
+    /// `(list, index, fields..)`, likewise.
+    Set(Rc<[bool]>),
+    /// `(list, index)`: lets go of a row that is about to be set, so that it can change in place.
+    Vacate,
+    /// Gives a skeleton, and the list of its tensors of this type, flattened.
+    SplitLeaves(DType),
+    /// `(skeleton, leaves)`.
+    JoinLeaves(DType),
+    ZerosLike,
+    /// Fails unless two lists have the same lengths and shapes throughout.
+    RequireLike,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Requirement {
+    pub left: Size,
+    pub relation: Relation,
+    pub right: Size,
+    pub kind: ErrorKind,
+    pub message: Message,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Relation {
+    Equal,
+    AtMost,
+}
+
+/// The runtime's kinds of error that a check on sizes can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum ErrorKind {
+    Shape,
+    Index,
+    Value,
+}
+
+impl Op {
+    /// Whether it must run even if nothing uses its outputs. Regions are judged by what they hold.
+    pub fn has_effect(&self) -> bool {
+        use Routine::{Cholesky, Gamma, Key, RepeatIds, Solve};
+        matches!(
+            self,
+            Self::Require(_)
+                | Self::RequireShape(..)
+                | Self::RequireIds(_)
+                | Self::Call(..)
+                | Self::List(ListOp::RequireLike)
+                | Self::Routine(Key | Gamma | RepeatIds | Solve | Cholesky)
+        )
+    }
+
+    pub fn defined_symbol(&self) -> Option<Symbol> {
+        match *self {
+            Self::Measure(symbol, _) | Self::Read(symbol) | Self::Let(symbol, _) => Some(symbol),
+            _ => None,
+        }
+    }
+
+    /// Visits every size that it reads.
+    pub fn sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Size)) {
+        match self {
+            Self::SizeValue(size) | Self::Let(_, size) | Self::RequireIds(size) => visit(size),
+            Self::View(view) | Self::Assign(view) | Self::AddToView(view) => view.sizes_mut(visit),
+            Self::RequireShape(_, shape) => Rc::make_mut(shape).iter_mut().for_each(visit),
+            Self::Call(_, sizes) => sizes.iter_mut().for_each(visit),
+            Self::Require(requirement) => {
+                let requirement = Rc::make_mut(requirement);
+                visit(&mut requirement.left);
+                visit(&mut requirement.right);
+                for piece in &mut requirement.message.0 {
+                    if let Piece::Size(size) = piece {
+                        visit(size);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn visit_symbols(&self, visit: &mut dyn FnMut(Symbol)) {
+        self.clone().sizes_mut(&mut |size| size.visit_symbols(visit));
+    }
+}

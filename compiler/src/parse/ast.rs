@@ -1,0 +1,278 @@
+//! A `graph!` block as it was written.
+
+use crate::diagnostic::{Diagnostic, Loc, Result};
+use crate::ir::{DType, MapFn, Number};
+use proc_macro2::{Ident, TokenStream};
+use std::rc::Rc;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Name {
+    /// Without any `r#`.
+    pub text: Rc<str>,
+    pub ident: Ident,
+    pub loc: Loc,
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Module {
+    pub imports: Vec<Import>,
+    pub consts: Vec<Const>,
+    pub structs: Vec<Struct>,
+    pub impls: Vec<Impl>,
+    /// Methods too.
+    pub functions: Vec<Function>,
+    /// Mistakes that cost a whole item.
+    pub errors: Vec<Diagnostic>,
+}
+
+/// What stands before an item or a field, and passes to Rust unchanged.
+#[derive(Clone)]
+pub(crate) struct Header {
+    pub attributes: TokenStream,
+    pub visibility: TokenStream,
+}
+
+impl Header {
+    pub fn is_private(&self) -> bool {
+        self.visibility.is_empty()
+    }
+}
+
+pub(crate) struct Import {
+    pub header: Header,
+    /// The path up to the item's name, with its last `::`.
+    pub prefix: TokenStream,
+    pub item: Name,
+    pub alias: Name,
+}
+
+pub(crate) struct Const {
+    pub header: Header,
+    pub name: Name,
+    pub ty: Name,
+    pub value: Expr,
+}
+
+pub(crate) struct Struct {
+    pub header: Header,
+    pub name: Name,
+    pub generics: Vec<Generic>,
+    pub fields: Vec<Field>,
+}
+
+pub(crate) struct Field {
+    pub header: Header,
+    pub name: Name,
+    pub ty: Type,
+    /// Its name in a safetensors file.
+    pub key: String,
+    pub buffer: bool,
+}
+
+pub(crate) struct Impl {
+    pub generics: Vec<Generic>,
+    pub target: Type,
+}
+
+pub(crate) struct Function {
+    pub header: Header,
+    pub name: Name,
+    /// Which of the module's `impls` it stands in.
+    pub owner: Option<usize>,
+    pub generics: Vec<Generic>,
+    /// `self` is one of them, with the type `Self`.
+    pub parameters: Vec<Parameter>,
+    /// `None` asks for it to be inferred.
+    pub result: Option<Type>,
+    /// Its last expression is made a `return`. A mistake here leaves the signature usable.
+    pub body: Result<Block>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GenericKind {
+    Size,
+    /// `..S`
+    Axes,
+    /// `M: Tree`
+    Tree,
+}
+
+pub(crate) struct Generic {
+    pub name: Name,
+    pub kind: GenericKind,
+}
+
+pub(crate) struct Parameter {
+    pub name: Name,
+    /// `mut x: ..`
+    pub mutable: bool,
+    /// `x: &mut ..`
+    pub in_place: bool,
+    pub ty: Type,
+}
+
+pub(crate) struct Type {
+    pub kind: TypeKind,
+    pub loc: Loc,
+}
+
+pub(crate) enum TypeKind {
+    Tensor(Name, Vec<Axis>),
+    Named(Name, Vec<Type>),
+    Tuple(Vec<Type>),
+    Array(Box<Type>, Box<Expr>),
+    /// A generic argument that is more than a name, such as `2 * D` or `?`.
+    Size(Box<Expr>),
+}
+
+pub(crate) enum Axis {
+    One(Expr),
+    /// `..S`
+    Many(Name),
+}
+
+pub(crate) struct Block {
+    pub statements: Vec<Statement>,
+    pub tail: Option<Box<Expr>>,
+    pub loc: Loc,
+}
+
+pub(crate) enum Statement {
+    Let { pattern: Pattern, ty: Option<Type>, value: Expr },
+    Expr(Expr),
+}
+
+pub(crate) enum Pattern {
+    Ignore,
+    Bind {
+        name: Name,
+        mutable: bool,
+    },
+    /// `(a, b)` or `[a, b]`.
+    Parts(Vec<Pattern>, Loc),
+}
+
+pub(crate) struct Expr {
+    pub kind: ExprKind,
+    pub loc: Loc,
+}
+
+pub(crate) enum ExprKind {
+    Number(Number, Option<DType>),
+    Text(String),
+    /// `?`
+    Unknown,
+    Path(Path),
+    Tuple(Vec<Expr>),
+    Array(Vec<Expr>),
+    /// `[value; count]`
+    Repeat(Box<Expr>, Box<Expr>),
+    /// `[for .. in .. { .. }]`
+    Collect(Box<Loop>),
+    Struct(Path, Vec<(Name, Expr)>),
+    Unary(MapFn, Box<Expr>),
+    /// Applied left to right, and flat so that a long sum does not nest.
+    Binary(Box<Expr>, Vec<(Operator, Expr)>),
+    Cast(Box<Expr>, Name),
+    Borrow {
+        mutable: bool,
+        place: Box<Expr>,
+    },
+    Call(Path, Vec<Argument>),
+    /// The receiver is the first argument.
+    Method(Name, Vec<Argument>),
+    Field(Box<Expr>, Rc<str>),
+    Index(Box<Expr>, Vec<Subscript>),
+    Range(Box<Expr>, Box<Expr>),
+    Assign(Box<Expr>, Option<Operator>, Box<Expr>),
+    Block(Block),
+    If(Box<If>),
+    Loop(Box<Loop>),
+    Break,
+    Continue,
+    Return(Option<Box<Expr>>),
+}
+
+/// `name`, `name::<..>`, `name::member` or `name::<..>::member`.
+pub(crate) struct Path {
+    pub name: Name,
+    pub arguments: Vec<Type>,
+    pub member: Option<Name>,
+}
+
+pub(crate) struct Argument {
+    pub name: Option<Name>,
+    pub value: Expr,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Operator {
+    pub text: &'static str,
+    pub function: MapFn,
+    pub loc: Loc,
+}
+
+pub(crate) enum Subscript {
+    At(Expr),
+    Slice { start: Option<Expr>, end: Option<Expr>, step: Option<Expr> },
+}
+
+pub(crate) struct If {
+    /// The `x` of `if let Some(x) = condition`.
+    pub some: Option<Pattern>,
+    pub condition: Expr,
+    pub then: Block,
+    pub otherwise: Option<Expr>,
+}
+
+pub(crate) struct Loop {
+    pub head: LoopHead,
+    pub body: Block,
+    /// Every name in the loop. Those of mutable variables are carried from one pass to the next.
+    pub mentions: Vec<Rc<str>>,
+}
+
+pub(crate) enum LoopHead {
+    For(Pattern, Expr),
+    While(Expr),
+    Forever,
+}
+
+impl Expr {
+    /// The name, if that is the whole expression.
+    pub fn as_name(&self) -> Option<&Name> {
+        match &self.kind {
+            ExprKind::Path(Path { name, arguments, member: None }) if arguments.is_empty() => {
+                Some(name)
+            }
+            _ => None,
+        }
+    }
+
+    /// A short way to speak of it in a message, if there is one.
+    pub fn snippet(&self) -> Option<String> {
+        Some(match &self.kind {
+            ExprKind::Path(path) => path.member.as_ref().unwrap_or(&path.name).to_string(),
+            ExprKind::Number(number, _) => number.to_string(),
+            ExprKind::Borrow { place, .. } => place.snippet()?,
+            ExprKind::Field(base, field) => format!("{}.{field}", base.snippet()?),
+            ExprKind::Index(base, _) => format!("{}[..]", base.snippet()?),
+            ExprKind::Method(name, _) => format!("{name}(..)"),
+            ExprKind::Call(path, arguments) => {
+                let only = match &arguments[..] {
+                    [argument] => argument.value.snippet().filter(|text| text.len() < 24),
+                    _ => None,
+                };
+                let name = path.member.as_ref().unwrap_or(&path.name);
+                format!("{name}({})", only.as_deref().unwrap_or(".."))
+            }
+            _ => return None,
+        })
+    }
+}

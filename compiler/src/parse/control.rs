@@ -1,0 +1,116 @@
+//! Blocks, statements, branches and loops.
+
+use super::ast::*;
+use super::expr::Braces;
+use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_word, stray};
+use crate::diagnostic::Result;
+use proc_macro2::Delimiter;
+use syn::parse::ParseStream;
+
+impl Parser {
+    pub(super) fn block(&mut self, input: ParseStream) -> Result<Block> {
+        let ((statements, tail), loc) = self.within(input, Delimiter::Brace, Self::statements)?;
+        Ok(Block { statements, tail: tail.map(Box::new), loc })
+    }
+
+    fn statements(&mut self, input: ParseStream) -> Result<(Vec<Statement>, Option<Expr>)> {
+        let mut statements = Vec::new();
+        while !input.is_empty() {
+            if eat(input, ";") {
+                continue;
+            }
+            if eat_word(input, "let") {
+                let pattern = self.pattern(input)?;
+                let ty = eat(input, ":").then(|| self.ty(input)).transpose()?;
+                expect(input, "=")?;
+                statements.push(Statement::Let { pattern, ty, value: self.expr(input)? });
+                end_statement(input)?;
+                continue;
+            }
+            // As in Rust, a statement that begins like a block ends with that block.
+            let control = self.control(input)?;
+            let needs_semicolon = control.is_none();
+            let expr = control.map_or_else(|| self.expr(input), Ok)?;
+            if input.is_empty() {
+                return Ok((statements, Some(expr)));
+            }
+            if needs_semicolon {
+                end_statement(input)?;
+            }
+            statements.push(Statement::Expr(expr));
+        }
+        Ok((statements, None))
+    }
+
+    /// A block, an `if` or a loop, if one is next.
+    pub(super) fn control(&mut self, input: ParseStream) -> Result<Option<Expr>> {
+        let word = peek_word(input);
+        let is_block = peek_group(input, Delimiter::Brace);
+        if !is_block && !matches!(word.as_deref(), Some("if" | "for" | "while" | "loop" | "match"))
+        {
+            return Ok(None);
+        }
+        let loc = self.loc(input.span());
+        let kind =
+            self.nested(input, |this| match word.as_deref() {
+                Some("match") => Err(here(input, "graphs have no `match`")
+                    .help("use `if`, or `if let Some(x) = ..`")),
+                Some("if") => Ok(ExprKind::If(Box::new(this.branch(input)?))),
+                Some(_) => Ok(ExprKind::Loop(Box::new(this.repetition(input)?))),
+                None => Ok(ExprKind::Block(this.block(input)?)),
+            })?;
+        Ok(Some(Expr { kind, loc }))
+    }
+
+    fn branch(&mut self, input: ParseStream) -> Result<If> {
+        eat_word(input, "if");
+        let mut some = None;
+        if eat_word(input, "let") {
+            if !eat_word(input, "Some") {
+                return Err(expected(input, "`Some(..)`"));
+            }
+            some = Some(self.within(input, Delimiter::Parenthesis, Self::pattern)?.0);
+            expect(input, "=")?;
+        }
+        let condition = self.expr_with(input, Braces::EndIt)?;
+        let then = self.block(input)?;
+        let otherwise = match eat_word(input, "else") {
+            true => Some(self.control(input)?.ok_or_else(|| expected(input, "`{` or `if`"))?),
+            false => None,
+        };
+        Ok(If { some, condition, then, otherwise })
+    }
+
+    pub(super) fn repetition(&mut self, input: ParseStream) -> Result<Loop> {
+        let first_mention = self.mentions.len();
+        let head = if eat_word(input, "for") {
+            let pattern = self.pattern(input)?;
+            if !eat_word(input, "in") {
+                return Err(expected(input, "`in`"));
+            }
+            LoopHead::For(pattern, self.expr_with(input, Braces::EndIt)?)
+        } else if eat_word(input, "while") {
+            LoopHead::While(self.expr_with(input, Braces::EndIt)?)
+        } else {
+            eat_word(input, "loop");
+            LoopHead::Forever
+        };
+        let body = self.block(input)?;
+        let mut mentions = self.mentions[first_mention..].to_vec();
+        mentions.sort();
+        mentions.dedup();
+        Ok(Loop { head, body, mentions })
+    }
+}
+
+fn end_statement(input: ParseStream) -> Result<()> {
+    if eat(input, ";") {
+        Ok(())
+    } else if input.is_empty()
+        || peek_word(input).is_some_and(|word| !["and", "or", "if"].contains(&&*word))
+    {
+        Err(expected(input, "`;` before this"))
+    } else {
+        Err(stray(input))
+    }
+}

@@ -1,0 +1,233 @@
+//! Functions, structs, `impl`s, consts and imports.
+
+use super::ast::*;
+use super::{
+    Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word, skip,
+};
+use crate::diagnostic::{Loc, Result};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::parse::ParseStream;
+use syn::parse::discouraged::Speculative;
+use syn::spanned::Spanned;
+
+impl Parser {
+    /// Parses items to the end of `input`, going on after one that has a mistake.
+    pub(super) fn items(&mut self, input: ParseStream, module: &mut Module, owner: Option<usize>) {
+        while !input.is_empty() {
+            let attempt = input.fork();
+            match self.item(&attempt, module, owner) {
+                Ok(()) => input.advance_to(&attempt),
+                Err(error) => {
+                    module.errors.push(error);
+                    skip_item(input);
+                }
+            }
+        }
+    }
+
+    fn item(
+        &mut self,
+        input: ParseStream,
+        module: &mut Module,
+        owner: Option<usize>,
+    ) -> Result<()> {
+        let header = header(input, |_| Ok(false))?;
+        if eat_word(input, "fn") {
+            module.functions.push(self.function(input, header, owner)?);
+        } else if owner.is_some() {
+            return Err(expected(input, "`fn`: an `impl` in a graph holds only functions"));
+        } else if eat_word(input, "struct") {
+            module.structs.push(self.structure(input, header)?);
+        } else if eat_word(input, "impl") {
+            let (generics, target) = (self.generics(input)?, self.ty(input)?);
+            if peek_word(input).as_deref() == Some("for") {
+                return Err(here(input, "a graph cannot implement a trait")
+                    .help("move this `impl` out of `graph!`"));
+            }
+            module.impls.push(Impl { generics, target });
+            let owner = Some(module.impls.len() - 1);
+            self.within(input, Delimiter::Brace, |this, inner| {
+                this.items(inner, module, owner);
+                Ok(())
+            })?;
+        } else if eat_word(input, "const") {
+            let name = self.name(input)?;
+            expect(input, ":")?;
+            let ty = self.name(input)?;
+            expect(input, "=")?;
+            let value = self.expr(input)?;
+            expect(input, ";")?;
+            module.consts.push(Const { header, name, ty, value });
+        } else if eat_word(input, "use") {
+            let prefix = if eat(input, "::") { quote!(::) } else { quote!() };
+            self.imports(input, &header, prefix, &mut module.imports)?;
+            expect(input, ";")?;
+        } else {
+            return Err(expected(input, "`fn`, `struct`, `impl`, `const` or `use`"));
+        }
+        Ok(())
+    }
+
+    fn imports(
+        &mut self,
+        input: ParseStream,
+        header: &Header,
+        mut prefix: TokenStream,
+        imports: &mut Vec<Import>,
+    ) -> Result<()> {
+        loop {
+            if peek_marks(input).starts_with('*') {
+                return Err(here(input, "a graph cannot import with `*`")
+                    .help("list the names: `use path::{a, b};`"));
+            }
+            if peek_group(input, Delimiter::Brace) {
+                let each = |this: &mut Self, inner: ParseStream| {
+                    this.imports(inner, header, prefix.clone(), imports)
+                };
+                return self
+                    .within(input, Delimiter::Brace, |this, inner| this.separated(inner, each))
+                    .map(drop);
+            }
+            let item = self.name(input)?;
+            if eat(input, "::") {
+                let segment = item.ident;
+                prefix.extend(quote!(#segment ::));
+                continue;
+            }
+            let alias = if eat_word(input, "as") { self.name(input)? } else { item.clone() };
+            imports.push(Import { header: header.clone(), prefix, item, alias });
+            return Ok(());
+        }
+    }
+
+    fn structure(&mut self, input: ParseStream, header: Header) -> Result<Struct> {
+        let (name, generics) = (self.name(input)?, self.generics(input)?);
+        if !peek_group(input, Delimiter::Brace) {
+            return Err(expected(input, "`{`: the fields of a graph struct have names"));
+        }
+        let (fields, _) =
+            self.within(input, Delimiter::Brace, |this, inner| this.separated(inner, Self::field))?;
+        Ok(Struct { header, name, generics, fields })
+    }
+
+    fn field(&mut self, input: ParseStream) -> Result<Field> {
+        let (mut key, mut buffer) = (None, false);
+        let header = header(input, |attribute| {
+            if attribute.path().is_ident("key") {
+                let text =
+                    attribute.meta.require_name_value().ok().and_then(|pair| {
+                        syn::parse2::<syn::LitStr>(pair.value.to_token_stream()).ok()
+                    });
+                let mistake =
+                    || Loc::from(attribute.path().span()).error("expected `#[key = \"name\"]`");
+                key = Some(text.ok_or_else(mistake)?.value());
+                return Ok(true);
+            }
+            buffer |= attribute.path().is_ident("buffer");
+            Ok(attribute.path().is_ident("buffer"))
+        })?;
+        let name = self.name(input)?;
+        expect(input, ":")?;
+        let key = key.unwrap_or_else(|| name.to_string());
+        Ok(Field { header, name, ty: self.ty(input)?, key, buffer })
+    }
+
+    fn function(
+        &mut self,
+        input: ParseStream,
+        header: Header,
+        owner: Option<usize>,
+    ) -> Result<Function> {
+        let (name, generics) = (self.name(input)?, self.generics(input)?);
+        let (parameters, end) = self.within(input, Delimiter::Parenthesis, |this, inner| {
+            this.separated(inner, Self::parameter)
+        })?;
+        let result = match eat(input, "->") {
+            true if eat_word(input, "_") => None,
+            true => Some(self.ty(input)?),
+            false => Some(Type { kind: TypeKind::Tuple(Vec::new()), loc: end }),
+        };
+        if !peek_group(input, Delimiter::Brace) {
+            return Err(expected(input, "`{`"));
+        }
+        let body = self.block(&input.fork()).map(|mut body| {
+            let loc = body.tail.as_ref().map_or(name.loc, |tail| tail.loc);
+            body.tail = Some(Box::new(Expr { kind: ExprKind::Return(body.tail.take()), loc }));
+            body
+        });
+        skip(input, 1);
+        Ok(Function { header, name, owner, generics, parameters, result, body })
+    }
+
+    fn parameter(&mut self, input: ParseStream) -> Result<Parameter> {
+        let borrowed = eat(input, "&");
+        let mutable = eat_word(input, "mut");
+        let name = self.name(input)?;
+        if &*name.text == "self" {
+            let own = Name {
+                text: "Self".into(),
+                ident: proc_macro2::Ident::new("Self", name.loc.first),
+                loc: name.loc,
+            };
+            let ty = Type { kind: TypeKind::Named(own, Vec::new()), loc: name.loc };
+            return Ok(Parameter { name, mutable, in_place: borrowed && mutable, ty });
+        }
+        if borrowed || !eat(input, ":") {
+            return Err(name
+                .loc
+                .error(format!("`{name}` needs a type, as in `{name}: f32[?, 3]`")));
+        }
+        let in_place = eat(input, "&") && eat_word(input, "mut");
+        Ok(Parameter { name, mutable: mutable || in_place, in_place, ty: self.ty(input)? })
+    }
+
+    fn generics(&mut self, input: ParseStream) -> Result<Vec<Generic>> {
+        if !eat(input, "<") {
+            return Ok(Vec::new());
+        }
+        self.until_angle(input, |this, input| {
+            let plain = "declare a size by its name alone, as in `fn f<N>`";
+            if peek_word(input).as_deref() == Some("const") {
+                return Err(here(input, "sizes are not const generics here").help(plain));
+            }
+            let many = eat(input, "..");
+            let name = this.name(input)?;
+            let kind = match many {
+                true => GenericKind::Axes,
+                false if !eat(input, ":") => GenericKind::Size,
+                false if eat_word(input, "Tree") => GenericKind::Tree,
+                false => return Err(here(input, "the only bound in a graph is `Tree`").help(plain)),
+            };
+            Ok(Generic { name, kind })
+        })
+    }
+}
+
+/// Parses attributes and visibility. Attributes for which `ours` is true do not pass to Rust.
+fn header(
+    input: ParseStream,
+    mut ours: impl FnMut(&syn::Attribute) -> Result<bool>,
+) -> Result<Header> {
+    let mut attributes = TokenStream::new();
+    for attribute in input.call(syn::Attribute::parse_outer)? {
+        if !ours(&attribute)? {
+            attribute.to_tokens(&mut attributes);
+        }
+    }
+    Ok(Header { attributes, visibility: input.parse::<syn::Visibility>()?.into_token_stream() })
+}
+
+/// Skips past the next `;` or `{ .. }`.
+fn skip_item(input: ParseStream) {
+    while let Ok(token) = input.parse::<TokenTree>() {
+        match token {
+            TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
+                eat(input, ";");
+                return;
+            }
+            TokenTree::Punct(punct) if punct.as_char() == ';' => return,
+            _ => {}
+        }
+    }
+}

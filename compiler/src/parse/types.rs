@@ -1,0 +1,121 @@
+//! Types and patterns.
+
+use super::ast::*;
+use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks};
+use crate::diagnostic::Result;
+use proc_macro2::Delimiter;
+use syn::parse::ParseStream;
+
+impl Parser {
+    pub(super) fn ty(&mut self, input: ParseStream) -> Result<Type> {
+        self.nested(input, |this| {
+            if peek_group(input, Delimiter::Parenthesis) {
+                return Ok(match this.tuple(input, Self::ty)? {
+                    (Ok(parts), loc) => Type { kind: TypeKind::Tuple(parts), loc },
+                    (Err(only), _) => only,
+                });
+            }
+            if peek_group(input, Delimiter::Bracket) {
+                let (kind, loc) = this.within(input, Delimiter::Bracket, |this, inner| {
+                    let element = this.ty(inner)?;
+                    expect(inner, ";")?;
+                    Ok(TypeKind::Array(Box::new(element), Box::new(this.expr(inner)?)))
+                })?;
+                return Ok(Type { kind, loc });
+            }
+            let name =
+                this.name(input).map_err(|_| expected(input, "a type, such as `f32[?, 3]`"))?;
+            let start = name.loc;
+            if peek_group(input, Delimiter::Bracket) {
+                let (axes, end) = this.within(input, Delimiter::Bracket, |this, inner| {
+                    this.separated(inner, Self::axis)
+                })?;
+                return Ok(Type { kind: TypeKind::Tensor(name, axes), loc: start.to(end) });
+            }
+            if peek_marks(input).starts_with("::") {
+                return Err(here(input, "a type in a graph has no path")
+                    .help("import it with `use` inside the block"));
+            }
+            if &*name.text == "Tensor" && peek_marks(input).starts_with('<') {
+                return Err(start
+                    .error("`Tensor` is the type outside a graph")
+                    .help("inside, write it like `f32[?, 3]`"));
+            }
+            let arguments = if eat(input, "<") { this.type_arguments(input)? } else { Vec::new() };
+            Ok(Type { kind: TypeKind::Named(name, arguments), loc: start })
+        })
+    }
+
+    fn axis(&mut self, input: ParseStream) -> Result<Axis> {
+        if eat(input, "..") {
+            let name = self
+                .name(input)
+                .map_err(|error| error.help("write `..S`, and declare it as `fn f<..S>`"))?;
+            return Ok(Axis::Many(name));
+        }
+        self.size(input).map(Axis::One)
+    }
+
+    /// What follows a `<`.
+    pub(super) fn type_arguments(&mut self, input: ParseStream) -> Result<Vec<Type>> {
+        self.until_angle(input, |this, input| {
+            let is_type = match input.cursor().ident() {
+                Some((_, after)) => {
+                    !after.punct().is_some_and(|(mark, _)| "+-*/".contains(mark.as_char()))
+                }
+                None => peek_group(input, Delimiter::Bracket) || holds_tuple(input),
+            };
+            if is_type {
+                return this.ty(input);
+            }
+            let size = this.size(input)?;
+            Ok(Type { loc: size.loc, kind: TypeKind::Size(Box::new(size)) })
+        })
+    }
+
+    /// Parses a list with commas, and the `>` that ends it.
+    pub(super) fn until_angle<T>(
+        &mut self,
+        input: ParseStream,
+        mut parse: impl FnMut(&mut Self, ParseStream) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        while !eat(input, ">") {
+            items.push(parse(self, input)?);
+            if !eat(input, ",") {
+                expect(input, ">")?;
+                break;
+            }
+        }
+        Ok(items)
+    }
+
+    pub(super) fn pattern(&mut self, input: ParseStream) -> Result<Pattern> {
+        self.nested(input, |this| {
+            if peek_group(input, Delimiter::Parenthesis) {
+                let (parts, loc) = this.tuple(input, Self::pattern)?;
+                return Ok(parts.map_or_else(|only| only, |parts| Pattern::Parts(parts, loc)));
+            }
+            if peek_group(input, Delimiter::Bracket) {
+                let (parts, loc) = this.within(input, Delimiter::Bracket, |this, inner| {
+                    this.separated(inner, Self::pattern)
+                })?;
+                return Ok(Pattern::Parts(parts, loc));
+            }
+            if eat_word(input, "_") {
+                return Ok(Pattern::Ignore);
+            }
+            let mutable = eat_word(input, "mut");
+            Ok(Pattern::Bind { name: this.name(input)?, mutable })
+        })
+    }
+}
+
+/// Whether parentheses follow that have a comma directly in them.
+fn holds_tuple(input: ParseStream) -> bool {
+    input.cursor().group(Delimiter::Parenthesis).is_some_and(|(inner, ..)| {
+        let is_comma =
+            |token| matches!(token, proc_macro2::TokenTree::Punct(mark) if mark.as_char() == ',');
+        inner.token_stream().into_iter().any(is_comma)
+    })
+}
