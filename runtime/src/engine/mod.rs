@@ -7,11 +7,11 @@
 //! whose result has a known shape fills an [`Out`] and returns it as an `Array`.
 
 mod array;
+pub mod fixed;
 mod layout;
 pub(crate) mod memory;
 mod out;
 mod require;
-pub mod fixed;
 pub mod size;
 mod view;
 

@@ -82,7 +82,9 @@ fn from_f32(floats: &[f32], to: DType, target: &mut [u8]) {
             encode(halves, target, f16::to_ne_bytes);
         }
         DType::BF16 => encode(floats, target, |x| bf16::from_f32(x).to_ne_bytes()),
-        _ => with_type!(to, float T => encode(floats, target, |x| <T as From<f32>>::from(x).to_ne_bytes())),
+        _ => {
+            with_type!(to, float T => encode(floats, target, |x| <T as From<f32>>::from(x).to_ne_bytes()))
+        }
     }
 }
 
@@ -125,6 +127,15 @@ fn decode<T, const WIDTH: usize>(bytes: &[u8], values: &mut [T], read: impl Fn([
     values.iter_mut().zip(bytes.as_chunks().0).for_each(|(value, &bytes)| *value = read(bytes));
 }
 
-fn encode<T: Copy, const WIDTH: usize>(values: &[T], bytes: &mut [u8], write: impl Fn(T) -> [u8; WIDTH]) {
-    bytes.as_chunks_mut().0.iter_mut().zip(values).for_each(|(bytes, &value)| *bytes = write(value));
+fn encode<T: Copy, const WIDTH: usize>(
+    values: &[T],
+    bytes: &mut [u8],
+    write: impl Fn(T) -> [u8; WIDTH],
+) {
+    bytes
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .zip(values)
+        .for_each(|(bytes, &value)| *bytes = write(value));
 }

@@ -79,7 +79,9 @@ fn read_header(source: &Source) -> Result<(Header, u64)> {
         &[1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
         &[2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]).into()),
         &[version @ (0 | 4..), ..] => {
-            return Err(malformed(format!("version {version} of the .npy format is not supported")));
+            return Err(malformed(format!(
+                "version {version} of the .npy format is not supported"
+            )));
         }
         _ => return Err(malformed("the file is truncated before its header")),
     };

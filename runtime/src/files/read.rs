@@ -16,7 +16,10 @@ pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 /// How files that are often mistaken for a tensor's begin, and what to say of each.
 const LOOKALIKES: [(&[u8], &str); 7] = [
     (b"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
-    (b"PK\x03\x04", "a zip archive, such as an .npz or a PyTorch checkpoint; save its arrays as .npy or safetensors"),
+    (
+        b"PK\x03\x04",
+        "a zip archive, such as an .npz or a PyTorch checkpoint; save its arrays as .npy or safetensors",
+    ),
     (NPY_MAGIC, "an .npy file; read it with `Tensor::read_npy`"),
     (b"\x89HDF", "an HDF5 file"),
     (b"GGUF", "a GGUF file"),
@@ -78,7 +81,9 @@ impl Source {
         let lookalike = LOOKALIKES.iter().find(|(start, _)| self.head.starts_with(start));
         let what = match (lookalike, &self.head[..]) {
             (Some(&(_, what)), _) => what,
-            (_, [_, _, _, _, 0, 0, 0, 0, b'{', ..]) => "a safetensors file; read it with `from_safetensors`",
+            (_, [_, _, _, _, 0, 0, 0, 0, b'{', ..]) => {
+                "a safetensors file; read it with `from_safetensors`"
+            }
             (_, [0x80, 2..=5, ..]) => "a Python pickle; save its arrays as .npy or safetensors",
             _ => return malformed(format!("it is not {expected}")),
         };
@@ -91,7 +96,9 @@ impl Source {
         if len <= left {
             return Ok(());
         }
-        Err(malformed(format!("the file is truncated: {what} needs {len} bytes, but {left} remain")))
+        Err(malformed(format!(
+            "the file is truncated: {what} needs {len} bytes, but {left} remain"
+        )))
     }
 
     /// The bytes of `what`. Nothing is allocated unless the file holds them.

@@ -51,7 +51,9 @@ impl Checkpoint {
         let (mut keys, mut shards, mut positions) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
         for (key, name) in map {
             let stays_inside = |name: &&str| {
-                Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+                Path::new(name)
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
             };
             let name = name.as_str().filter(stays_inside).ok_or_else(|| {
                 malformed(format!("the index puts `{key}` in {name}, which is not in its folder"))

@@ -3,7 +3,9 @@
 use super::Key;
 use super::checkpoint::{Checkpoint, LOAD};
 use crate::StaticShape;
-use crate::engine::{Array, DType, Error, ErrorKind, Result, Rows, Site, Step, Supplier, Surveyor, Walk};
+use crate::engine::{
+    Array, DType, Error, ErrorKind, Result, Rows, Site, Step, Supplier, Surveyor, Walk,
+};
 use crate::files::{cannot, malformed, within};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -139,7 +141,9 @@ impl<'a> Supplier<'a> for Loader {
         self.gaps = self.gaps.saturating_add(last - (indices.len() - 1));
         if self.gaps > MOST_GAPS {
             let present = indices.len();
-            return Err(malformed(format!("its elements are numbered up to {last}, but only {present} have keys")));
+            return Err(malformed(format!(
+                "its elements are numbered up to {last}, but only {present} have keys"
+            )));
         }
         Ok(last + 1)
     }

@@ -38,7 +38,9 @@ fn write(path: &Path, arrays: BTreeMap<String, Array<'_>>) -> Result<()> {
     replace(path, &|writer| {
         writer.write_all(&(header.len() as u64).to_le_bytes()).map_err(io_error)?;
         writer.write_all(&header).map_err(io_error)?;
-        arrays.iter().try_for_each(|(_, array)| write_elements(writer, array.element_type(), array.as_bytes()))
+        arrays.iter().try_for_each(|(_, array)| {
+            write_elements(writer, array.element_type(), array.as_bytes())
+        })
     })
 }
 
