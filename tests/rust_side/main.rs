@@ -1,5 +1,8 @@
 //! Tensors, the boundary of graph functions, and files, without the `graph!` macro.
 
+// The types of tensors are spelled out as users would, and so are needless borrows.
+#![allow(clippy::type_complexity, clippy::needless_borrows_for_generic_args)]
+
 mod allocations;
 mod files;
 mod lists;

@@ -68,7 +68,8 @@ fn to_f32(from: DType, source: &[u8], floats: &mut [f32]) {
         }
         DType::BF16 => decode(source, floats, |bytes| bf16::from_ne_bytes(bytes).to_f32()),
         DType::F64 => decode(source, floats, |bytes| f64::from_ne_bytes(bytes) as f32),
-        _ => with_type!(from, [F32 f32, I8 i8, I16 i16, U8 u8, U16 u16] T => {
+        DType::F32 => decode(source, floats, f32::from_ne_bytes),
+        _ => with_type!(from, [I8 i8, I16 i16, U8 u8, U16 u16] T => {
             decode(source, floats, |bytes| <f32 as From<T>>::from(T::from_ne_bytes(bytes)))
         }),
     }
@@ -82,9 +83,8 @@ fn from_f32(floats: &[f32], to: DType, target: &mut [u8]) {
             encode(halves, target, f16::to_ne_bytes);
         }
         DType::BF16 => encode(floats, target, |x| bf16::from_f32(x).to_ne_bytes()),
-        _ => {
-            with_type!(to, float T => encode(floats, target, |x| <T as From<f32>>::from(x).to_ne_bytes()))
-        }
+        DType::F32 => encode(floats, target, f32::to_ne_bytes),
+        _ => with_type!(to, [F64 f64] T => encode(floats, target, |x| T::from(x).to_ne_bytes())),
     }
 }
 

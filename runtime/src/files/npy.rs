@@ -75,10 +75,10 @@ fn read_header(source: &Source) -> Result<(Header, u64)> {
     if !source.head.iter().zip(NPY_MAGIC).all(|(a, b)| a == b) {
         return Err(source.foreign("an .npy file"));
     }
-    let (prefix, len) = match source.head.get(NPY_MAGIC.len()..).unwrap_or_default() {
-        &[1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
-        &[2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]).into()),
-        &[version @ (0 | 4..), ..] => {
+    let (prefix, len) = match *source.head.get(NPY_MAGIC.len()..).unwrap_or_default() {
+        [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
+        [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]).into()),
+        [version @ (0 | 4..), ..] => {
             return Err(malformed(format!(
                 "version {version} of the .npy format is not supported"
             )));

@@ -44,11 +44,17 @@ impl<T: Element, S: Shape> Tensor<T, S> {
     ///
     /// # Errors
     /// If `shape` contradicts `S`, or is past the [allocation limit](crate::allocation_limit).
-    pub fn from_fn(shape: S::Index, mut element: impl FnMut(S::Index) -> T) -> Result<Self> {
-        let mut index = S::Index::default();
+    pub fn from_fn<const R: usize>(
+        shape: [usize; R],
+        mut element: impl FnMut([usize; R]) -> T,
+    ) -> Result<Self>
+    where
+        S: Shape<Index = [usize; R]>,
+    {
+        let mut index = [0; R];
         let next = || {
             let value = element(index);
-            for (position, &size) in index.as_mut().iter_mut().zip(shape.as_ref()).rev() {
+            for (position, &size) in index.iter_mut().zip(&shape).rev() {
                 *position += 1;
                 if *position < size {
                     break;

@@ -129,6 +129,7 @@ impl<'a> Visitor<'a> for Packer<'a, '_> {
         let start = self.starts.pop().expect("an open list");
         let entries = &mut self.items.queue.entries;
         let mut items: Vec<Item<'a>> = vec_with_capacity(entries.len() - start, self.site)?;
+        #[allow(clippy::map_identity, reason = "it shortens the items' lifetime")]
         items.extend(entries.drain(start..).map(|item| -> Item<'a> { item }));
         self.push(Value::List(List::from_items(items, rows)))
     }

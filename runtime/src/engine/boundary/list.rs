@@ -13,7 +13,6 @@ pub struct Item<'a> {
 }
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "boxing the common case would allocate")]
 pub(super) enum Value<'a> {
     Array(Array<'a>),
     List(List<'a>),

@@ -3,10 +3,11 @@
 
 use super::ids::{assert_spliced, clamp};
 use super::tasks::{Shared, for_ranges, for_tiles};
-use super::walk::{CACHED_BYTES, LOOKAHEAD, prefetch, prefetch_row};
+use super::walk::{CACHED_BYTES, LOOKAHEAD, prefetch_row};
 use super::word::{Word, elements, with_word};
 use crate::Element;
 use crate::engine::loops::parallel;
+use crate::engine::memory::prefetch;
 use crate::engine::{Array, DType, Out, Result, Site, vectorized};
 use std::ops::Range;
 
@@ -237,7 +238,7 @@ fn combine_items<T: Copy>(
     let far = size_of_val(target) > CACHED_BYTES;
     for (i, (&id, update)) in ids.iter().zip(updates.rows(1)).enumerate() {
         if far && let Some(&coming) = ids.get(i + 2 * LOOKAHEAD) {
-            prefetch(target.as_ptr().wrapping_add(coming as usize).cast());
+            prefetch(target.as_ptr().wrapping_add(coming as usize));
         }
         if let Some(item) = target.get_mut(id as usize) {
             *item = combine(*item, update[0]);

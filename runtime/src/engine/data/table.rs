@@ -2,7 +2,7 @@
 //! their cache misses overlap.
 
 use super::scratch::Scratch;
-use super::walk::prefetch;
+use crate::engine::memory::prefetch;
 use crate::engine::{Result, Site};
 use foldhash::quality::RandomState;
 use std::hash::BuildHasher;
@@ -93,7 +93,7 @@ impl HashTable {
         for ((found, id), &home) in found.iter_mut().zip(&mut *ids).zip(homes) {
             *found = slots[home];
             id.write(i64::from(*found) - 1);
-            prefetch(known.as_ptr().wrapping_add(*found as usize).cast());
+            prefetch(known.as_ptr().wrapping_add(*found as usize));
         }
         // Most keys are in their home slot. A bit marks each that is not, since a branch or a list
         // would make later loads wait for this one.
@@ -162,7 +162,7 @@ fn find_homes<'h>(
 ) -> &'h [usize] {
     for (home, key) in homes.iter_mut().zip(keys) {
         *home = hasher.hash_one(key) as usize & (slots.len() - 1);
-        prefetch(slots.as_ptr().wrapping_add(*home).cast());
+        prefetch(slots.as_ptr().wrapping_add(*home));
     }
     &homes[..keys.len()]
 }

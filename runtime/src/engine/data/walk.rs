@@ -1,6 +1,7 @@
 //! Reaching strided memory in place, and asking for it early.
 
 use crate::engine::MAX_RANK;
+use crate::engine::memory::prefetch;
 use std::ops::Range;
 
 /// Arrays of more bytes than this are likely not to be in a core's own cache.
@@ -97,21 +98,5 @@ pub(super) fn prefetch_row(start: *const u8, bytes: usize) {
     }
     if bytes > 8 {
         prefetch(start.wrapping_add(bytes - 1));
-    }
-}
-
-/// Asks for the cache line at any address.
-#[inline(always)]
-#[allow(unused_variables)]
-pub(super) fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults, and changes no state.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
     }
 }

@@ -8,8 +8,6 @@ use fearless_simd::{Level, Simd};
 pub struct Math {
     /// Whether a multiply-add is one instruction. Where it is, so is rounding to an integer.
     pub(crate) fused: bool,
-    /// The bytes in a vector register.
-    pub(crate) vector_bytes: usize,
     /// The proof that explicit vector code needs.
     #[cfg_attr(not(any(target_arch = "x86", target_arch = "x86_64")), allow(dead_code))]
     pub(crate) level: Level,
@@ -18,7 +16,7 @@ pub struct Math {
 impl Math {
     /// For code outside [`vectorized`].
     pub const BASELINE: Self =
-        Self { fused: cfg!(target_arch = "aarch64"), vector_bytes: 16, level: Level::baseline() };
+        Self { fused: cfg!(target_arch = "aarch64"), level: Level::baseline() };
 }
 
 /// The best instructions that this CPU has.
@@ -75,11 +73,11 @@ macro_rules! with_simd {
         match $crate::engine::math::level() {
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             fearless_simd::Level::Avx512(token) => {
-                $crate::engine::math::with_simd!(@wide token, 64, $simd, $math, $body)
+                $crate::engine::math::with_simd!(@wide token, $simd, $math, $body)
             }
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             fearless_simd::Level::Avx2(token) => {
-                $crate::engine::math::with_simd!(@wide token, 32, $simd, $math, $body)
+                $crate::engine::math::with_simd!(@wide token, $simd, $math, $body)
             }
             _ => $crate::engine::math::outlined(#[inline(always)] || {
                 let $simd = $crate::engine::math::baseline();
@@ -88,11 +86,11 @@ macro_rules! with_simd {
             }),
         }
     };
-    (@wide $token:ident, $bytes:literal, $simd:pat_param, $math:pat_param, $body:expr) => {
+    (@wide $token:ident, $simd:pat_param, $math:pat_param, $body:expr) => {
         fearless_simd::Simd::vectorize($token, #[inline(always)] || {
             let level = fearless_simd::Simd::level($token);
             let $simd = $token;
-            let $math = $crate::engine::Math { fused: true, vector_bytes: $bytes, level };
+            let $math = $crate::engine::Math { fused: true, level };
             $body
         })
     };

@@ -3,7 +3,8 @@
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use super::vector::{Real, load, prefetch};
+use super::vector::{Real, load};
+use crate::engine::memory::prefetch;
 use fearless_simd::{Select, Simd, SimdBase, SimdFloat};
 
 /// The dot product of each of `few` with each of `many`, as `CHAINS` sums that do not wait for each

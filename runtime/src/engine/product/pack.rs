@@ -2,9 +2,9 @@
 
 use super::axes::{TABLE, Table, chunks};
 use super::problem::Matrix;
-use super::vector::{Real, Widths, load, load_every, prefetch, store};
+use super::vector::{Real, Widths, load, load_every, store};
 use crate::engine::math::with_simd;
-use crate::engine::memory::Buffer;
+use crate::engine::memory::{Buffer, prefetch};
 use crate::engine::{Result, Site};
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;

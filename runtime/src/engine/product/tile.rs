@@ -1,8 +1,9 @@
 //! The innermost loop of a product: a tile of the result, summed in registers.
 
 use super::dot::dot_products;
-use super::vector::{Real, TILE_ROWS, load, prefetch, store, tile_vectors};
+use super::vector::{Real, TILE_ROWS, load, store, tile_vectors};
 use crate::engine::math::with_simd;
+use crate::engine::memory::prefetch;
 use fearless_simd::{Simd, SimdFloat};
 
 /// What becomes of the elements already in `c`.

@@ -107,16 +107,3 @@ pub(super) unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Eleme
     // SAFETY: the caller's promise. The array is aligned as its elements are.
     unsafe { to.cast::<V::Array>().write(vector.to_array()) }
 }
-
-/// Hints that an address, which need not be valid, will soon be read.
-#[inline(always)]
-pub(super) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has SSE, and a prefetch never faults.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
