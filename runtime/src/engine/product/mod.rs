@@ -17,6 +17,7 @@ mod axes;
 mod blocks;
 mod cache;
 mod contract;
+mod convolution;
 mod dot;
 mod eliminate;
 mod factor;
@@ -35,4 +36,5 @@ mod windows;
 
 pub use cache::WeightCache;
 pub use contract::{Weights, contract, contract_with, weights};
+pub use convolution::{Convolution, convolve, convolve_input_gradient, convolve_weight_gradient};
 pub use factor::{cholesky, solve};

@@ -10,18 +10,18 @@ use rand::{RngExt, SeedableRng};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::sync::LazyLock;
 
-const SITE: &Site = &Site::library("product");
+pub(super) const SITE: &Site = &Site::library("product");
 
-static POOLS: LazyLock<[ThreadPool; 2]> = LazyLock::new(|| {
+pub(super) static POOLS: LazyLock<[ThreadPool; 2]> = LazyLock::new(|| {
     [1, 3].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap())
 });
 
-fn out<T: Element>(shape: &[usize]) -> Out<'static> {
+pub(super) fn out<T: Element>(shape: &[usize]) -> Out<'static> {
     let shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
     Out::temporary(T::DTYPE, &shape, SITE).unwrap()
 }
 
-fn elements<T: Element>(array: &Array<'_>) -> Vec<T> {
+pub(super) fn elements<T: Element>(array: &Array<'_>) -> Vec<T> {
     array.row_major(SITE).unwrap().as_slice().unwrap().to_vec()
 }
 
@@ -31,10 +31,10 @@ fn product<T: Element>(a: &Array<'_>, b: &Array<'_>, batch: usize, summed: usize
 }
 
 /// A view of a flat buffer.
-struct Strided {
+pub(super) struct Strided {
     start: i64,
     axes: Vec<Axis>,
-    span: usize,
+    pub span: usize,
 }
 
 impl Strided {
@@ -47,7 +47,7 @@ impl Strided {
     }
 
     /// Row-major, or with its axes permuted, padded, reversed, spread out or repeated.
-    fn random(sizes: &[usize], rng: &mut StdRng) -> Self {
+    pub(super) fn random(sizes: &[usize], rng: &mut StdRng) -> Self {
         let mut order: Vec<_> = (0..sizes.len()).rev().collect();
         if rng.random_bool(0.5) {
             order.shuffle(rng);
@@ -61,7 +61,7 @@ impl Strided {
         Self::new(sizes, &strides)
     }
 
-    fn over<'a, T: Element>(&self, data: &'a [T]) -> Array<'a> {
+    pub(super) fn over<'a, T: Element>(&self, data: &'a [T]) -> Array<'a> {
         Array::from_slice(data, &[data.len()]).view(&[(0, self.start)], &self.axes)
     }
 }
@@ -164,7 +164,7 @@ fn convolutions_match_a_plain_loop() {
     }
 }
 
-fn noise(len: usize) -> Vec<f32> {
+pub(super) fn noise(len: usize) -> Vec<f32> {
     let mut rng = StdRng::seed_from_u64(len as u64);
     (0..len).map(|_| rng.random_range(-1.0..1.0)).collect()
 }
