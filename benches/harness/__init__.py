@@ -1,0 +1,1 @@
+"""Times Shapewise beside other CPU tensor engines. See README.md."""

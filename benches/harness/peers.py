@@ -1,0 +1,94 @@
+"""The peers: how each is built, and the command and environment that start it."""
+
+from __future__ import annotations
+
+import os
+import platform
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+SHAPEWISE = "shapewise"
+
+# peer -> (module in engines/, compiled mode)
+PYTHON_PEERS = {
+    "numpy": ("numpy", False),
+    "tensorflow": ("tensorflow", False),
+    "tensorflow_xla": ("tensorflow", True),
+    "jax": ("jax", False),
+    "torch": ("torch", False),
+    "torch_compile": ("torch", True),
+    "onnxruntime": ("onnxruntime", False),
+}
+# peer -> the crate that it times
+RUST_PEERS = {
+    "ndarray": "ndarray",
+    "nalgebra": "nalgebra",
+    "candle": "candle-core",
+    "burn": "burn",
+    "tract": "tract-onnx",
+    "rten": "rten",
+    SHAPEWISE: "shapewise",
+}
+ONNX_READERS = {"onnxruntime", "tract", "rten"}
+PEERS = [*PYTHON_PEERS, *RUST_PEERS]
+
+PACKAGES = "numpy tensorflow tensorflow-cpu jax jaxlib torch onnxruntime transformers timm".split()
+MALLOC = ["mmap_max=0", f"trim_threshold={2**32}", "arena_max=1"]
+THREAD_SETTINGS = "OMP OPENBLAS MKL MATMUL RAYON RTEN CANDLE".split()
+
+
+def _package(program: str) -> str:
+    return f"peer-{program}" if program in RUST_PEERS else program
+
+
+def _target_folder(program: str) -> Path:
+    shared = os.environ.get("BENCH_PEERS_TARGET_DIR") if program != SHAPEWISE else None
+    return Path(shared or os.environ.get("CARGO_TARGET_DIR") or ROOT / "target").absolute()
+
+
+def executable(program: str) -> Path:
+    """Where a Rust peer, or `limits`, is built."""
+    return _target_folder(program) / "release" / _package(program)
+
+
+def build(program: str) -> bool:
+    """Shapewise is built as its users build it. The others may use all that this CPU has."""
+    env = os.environ | {"CARGO_TARGET_DIR": str(_target_folder(program))}
+    if program != SHAPEWISE:
+        env["RUSTFLAGS"] = "-C target-cpu=native"
+    cargo = ["cargo", "build", "--release", "--package", _package(program)]
+    return subprocess.run(cargo, cwd=ROOT, env=env).returncode == 0
+
+
+def command(peer: str, threads: int) -> list[str]:
+    if peer in RUST_PEERS:
+        return [str(executable(peer))]
+    return [sys.executable, "-m", "harness.worker", peer, str(threads)]
+
+
+def environment(threads: int) -> dict[str, str]:
+    env = os.environ | {f"{name}_NUM_THREADS": str(threads) for name in THREAD_SETTINGS}
+    env["PYTHONPATH"] = str(ROOT)
+    for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":  # let OpenBLAS pick its best kernel
+        env.pop(name, None)
+    env.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on some CPUs
+    # Have glibc keep freed memory, or engines without a pool page-fault on every large result.
+    env.setdefault("GLIBC_TUNABLES", ":".join(f"glibc.malloc.{setting}" for setting in MALLOC))
+    return env
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in PACKAGES:
+        try:
+            found[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            pass
+    crates = tomllib.loads((ROOT / "Cargo.lock").read_text())["package"]
+    return found | {
+        crate["name"]: crate["version"] for crate in crates if crate["name"] in RUST_PEERS.values()
+    }

@@ -1,0 +1,14 @@
+"""The workloads: default sizes, seeded inputs, reference outputs and checks."""
+
+from harness.workloads import programs, standard, training
+
+WORKLOADS = standard.WORKLOADS | programs.WORKLOADS | training.WORKLOADS
+
+GROUPS = {
+    "standard": list(standard.WORKLOADS),
+    "large": [name for name in standard.WORKLOADS if name not in ("tiny_mlp", "covariance_step")],
+    "models": ["minilm_1x16", "minilm_16x128", "resnet18", "gpt2_decode"],
+    "programs": list(programs.WORKLOADS),
+    "training": list(training.WORKLOADS),
+    "all": list(WORKLOADS),
+}

@@ -1,0 +1,5 @@
+//! The sentence encoder: `minilm`.
+
+use worker::{Workload, workloads};
+
+pub const WORKLOADS: &[Workload] = workloads![];

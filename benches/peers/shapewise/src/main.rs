@@ -1,0 +1,31 @@
+//! Shapewise, written as its users would write it.
+//!
+//! Each module lists a family of workloads. A workload is a function of its name that loads the
+//! inputs and calls [`worker::Job::time`] once for each formulation.
+
+mod bert;
+mod data;
+mod fused;
+mod gpt2;
+mod products;
+mod programs;
+mod records;
+mod resnet;
+mod tensors;
+mod tiny;
+mod training;
+
+fn main() -> worker::Result<()> {
+    worker::serve(&[
+        bert::WORKLOADS,
+        data::WORKLOADS,
+        fused::WORKLOADS,
+        gpt2::WORKLOADS,
+        products::WORKLOADS,
+        programs::WORKLOADS,
+        records::WORKLOADS,
+        resnet::WORKLOADS,
+        tiny::WORKLOADS,
+        training::WORKLOADS,
+    ])
+}

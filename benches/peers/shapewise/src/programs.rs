@@ -1,0 +1,5 @@
+//! The ten everyday programs.
+
+use worker::{Workload, workloads};
+
+pub const WORKLOADS: &[Workload] = workloads![];

@@ -1,0 +1,5 @@
+//! Reading a dataset: `tfrecord`.
+
+use worker::{Workload, workloads};
+
+pub const WORKLOADS: &[Workload] = workloads![];

@@ -1,0 +1,135 @@
+//! One workload at one size, as a peer sees it.
+
+use crate::array::{Array, Element, Outputs, save};
+use crate::timing::{Timing, peak_memory};
+use anyhow::{Context, Error, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+#[derive(Deserialize)]
+pub(crate) struct Request {
+    function: String,
+    sizes: HashMap<String, usize>,
+    folder: PathBuf,
+    onnx: Option<PathBuf>,
+    scratch: PathBuf,
+    /// The one formulation to run, if not all.
+    variant: Option<String>,
+    /// Absent when the harness only checks.
+    timing: Option<Timing>,
+    checked_steps: usize,
+}
+
+/// Gives a workload its inputs, and records its formulations.
+pub struct Job {
+    request: Request,
+    cases: RefCell<Vec<Value>>,
+}
+
+impl Job {
+    pub(crate) fn new(request: Request) -> Self {
+        Self { request, cases: RefCell::default() }
+    }
+
+    pub(crate) fn into_cases(self) -> Vec<Value> {
+        self.cases.into_inner()
+    }
+
+    /// The workload's name, which is `minilm` for both of that model's.
+    pub fn function(&self) -> &str {
+        &self.request.function
+    }
+
+    /// A size, by its key in `--sizes`.
+    pub fn size(&self, key: &str) -> Result<usize> {
+        self.request.sizes.get(key).copied().with_context(|| format!("there is no size `{key}`"))
+    }
+
+    /// `inputs.safetensors`, `data.tfrecord`, or a model's `model.safetensors` or `config.json`.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.request.folder.join(name)
+    }
+
+    /// An input or a weight, by its name in the reference.
+    pub fn input<T: Element>(&self, name: &str) -> Result<Array<T>> {
+        Array::read(&self.file("inputs.safetensors"), name)
+    }
+
+    /// Times one formulation, and hands back the result of a further call to be checked.
+    pub fn time<P, R: Outputs<P>, E: Into<Error>>(
+        &self,
+        variant: &str,
+        mut run: impl FnMut() -> Result<R, E>,
+    ) -> Result<()> {
+        let Some(case) = self.measure(variant, &mut run)? else { return Ok(()) };
+        self.record(case, run().map_err(Into::into)?)
+    }
+
+    /// Times a call that keeps no result. `outputs` is checked in its place.
+    pub fn time_checking<P, R, E: Into<Error>>(
+        &self,
+        variant: &str,
+        outputs: impl Outputs<P>,
+        run: impl FnMut() -> Result<R, E>,
+    ) -> Result<()> {
+        self.measure(variant, run)?.map_or(Ok(()), |case| self.record(case, outputs))
+    }
+
+    /// Times a training step, which is checked by its first few losses.
+    pub fn train<P, R: Outputs<P>, E: Into<Error>>(
+        &self,
+        variant: &str,
+        mut step: impl FnMut() -> Result<R, E>,
+    ) -> Result<()> {
+        let losses: Result<Vec<R>, E> = (0..self.request.checked_steps).map(|_| step()).collect();
+        self.time_checking(variant, losses.map_err(Into::into)?, step)
+    }
+
+    /// Times each ONNX formulation that `load` makes into a call. No engine has every operator, so
+    /// a graph that does not load or run is left out, with the reason on standard error.
+    pub fn time_onnx<P, R: Outputs<P>, F: FnMut() -> Result<R>>(
+        &self,
+        load: impl Fn(&Path) -> Result<F>,
+    ) -> Result<()> {
+        for entry in self.request.onnx.as_ref().context("no ONNX files")?.read_dir()? {
+            let path = entry?.path();
+            let variant = path.file_stem().unwrap_or_default().to_string_lossy();
+            if self.wants(&variant) {
+                match load(&path).and_then(|mut run| run().map(|_| run)) {
+                    Ok(run) => self.time(&variant, run)?,
+                    Err(error) => eprintln!("{} {variant}: {error:#}", self.function()),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn wants(&self, variant: &str) -> bool {
+        self.request.variant.as_deref().is_none_or(|wanted| wanted == variant)
+    }
+
+    fn measure<R, E: Into<Error>>(
+        &self,
+        variant: &str,
+        run: impl FnMut() -> Result<R, E>,
+    ) -> Result<Option<Value>> {
+        if !self.wants(variant) {
+            return Ok(None);
+        }
+        let samples = self.request.timing.as_ref().map_or(Ok(vec![]), |timing| timing.measure(run));
+        let samples = samples.map_err(Into::into)?;
+        Ok(Some(json!({ "variant": variant, "samples": samples, "peak_memory": peak_memory() })))
+    }
+
+    fn record<P>(&self, mut case: Value, result: impl Outputs<P>) -> Result<()> {
+        let mut cases = self.cases.borrow_mut();
+        let path = self.request.scratch.join(format!("{}.safetensors", cases.len()));
+        save(&result.outputs()?, &path)?;
+        case["outputs"] = json!(path);
+        cases.push(case);
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! The timing method, which is that of `harness/worker.py`.
+
+use serde::Deserialize;
+use std::hint::black_box;
+use std::time::Instant;
+
+/// Durations are in seconds.
+#[derive(Deserialize)]
+pub(crate) struct Timing {
+    seconds: f64,
+    warm_up: f64,
+    min_sample: f64,
+    min_samples: usize,
+}
+
+impl Timing {
+    /// Samples of seconds per call, after a warm-up that also picks the group size.
+    pub fn measure<R, E>(&self, mut run: impl FnMut() -> Result<R, E>) -> Result<Vec<f64>, E> {
+        let mut repeat = |calls: u64| {
+            let start = Instant::now();
+            for _ in 0..calls {
+                // Hiding the closure hides its inputs, so no work moves out of the loop.
+                black_box(&black_box(&mut run)()?);
+            }
+            Ok(start.elapsed().as_secs_f64() / calls as f64)
+        };
+        let (mut calls, start) = (0, Instant::now());
+        while calls < 2 || start.elapsed().as_secs_f64() < self.warm_up {
+            // A call can be quicker than reading the clock, so the groups grow.
+            let group = 1 + calls / 16;
+            repeat(group)?;
+            calls += group;
+        }
+        let group = self.min_sample * calls as f64 / start.elapsed().as_secs_f64();
+        let (mut samples, start) = (Vec::new(), Instant::now());
+        while samples.len() < self.min_samples || start.elapsed().as_secs_f64() < self.seconds {
+            samples.push(repeat(group.round().max(1.0) as u64)?);
+        }
+        Ok(samples)
+    }
+}
+
+/// The most bytes that this process has had resident, on Linux.
+pub(crate) fn peak_memory() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? * 1024)
+}
