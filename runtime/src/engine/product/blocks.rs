@@ -1,10 +1,12 @@
 //! The general product: a block of `b` stays in the second-level cache while strips of `a`, each
 //! in the first, are multiplied by it. `a` is read where it lies unless its rows are scattered.
 
+use super::ahead::{Ahead, Stretches};
 use super::axes::{Axes, chunks, even_chunk};
 use super::pack::{Panels, Scratch, pack, pack_for_tiles};
 use super::problem::{Matrix, Piece, Problem};
-use super::tile::{Block, Strip, Update, multiply};
+use super::tile::{Block, Strip, multiply, strip_rows};
+use super::update::Update;
 use super::vector::{Real, TILE_ROWS, Widths};
 use crate::engine::{Result, Site};
 use std::mem::MaybeUninit;
@@ -19,6 +21,11 @@ const PACKED_ROWS: usize = 8 * TILE_ROWS;
 /// The most columns, and their elements, that are computed as dot products.
 const LEFTOVERS: usize = 4;
 const LEFTOVER_ELEMENTS: usize = LEFTOVERS * STRIP_BYTES / size_of::<f32>();
+
+/// Up to this many rows, a block is used so briefly that the next must be on its way meanwhile.
+const BRIEF_ROWS: usize = 32 * TILE_ROWS;
+/// Up to this many, blocks are small as well, so that little time passes before the first is here.
+const FEW_ROWS: usize = 8 * TILE_ROWS;
 
 /// How tiles come by `b`.
 #[derive(Clone, Copy)]
@@ -41,28 +48,36 @@ pub(super) fn packs_a(depth: &Axes, columns: usize) -> bool {
     !depth.is_single() || (depth.step.unsigned_abs() > 8 && depth.len > 64 && columns > 32)
 }
 
-/// Computes a piece. `first` is `Overwrite`, or `Subtract` to take the product from `c`.
+/// The most terms that are summed in registers, in a product that has `rows` rows in all.
+pub(super) fn depth<T>(source: Source, rows: usize) -> usize {
+    match source {
+        Source::Streamed(streams) => streams,
+        Source::Blocks | Source::Packed(_) if rows <= FEW_ROWS => STRIP_BYTES / 4 / size_of::<T>(),
+        _ => STRIP_BYTES / size_of::<T>(),
+    }
+}
+
+/// Computes a piece, with a [`depth`] for the source. `first` is `Overwrite`, or `Subtract` to take
+/// the product from `c`.
 ///
 /// # Safety
 /// The problem must be live, and fit `source`.
 pub(super) unsafe fn compute<T: Real>(
     problem: &Problem,
     piece: &Piece<T>,
-    (source, first): (Source, Update),
+    (source, most, first): (Source, usize, Update),
     widths: Widths,
     site: &Site,
 ) -> Result<()> {
-    let most = match source {
-        Source::Streamed(streams) => streams,
-        _ => STRIP_BYTES / size_of::<T>(),
-    };
     let depth = even_chunk(piece.depth.len(), most, 4);
     let mut width = piece.columns.len();
     // A streamed product passes over `c` again and again, so it sums where no thread comes near.
     let sums_apart = matches!(source, Source::Streamed(_)) && first == Update::Overwrite;
     let height = if sums_apart { depth + piece.rows.len() } else { depth };
-    if width * height * size_of::<T>() > BLOCK_BYTES {
-        let most = (BLOCK_BYTES / size_of::<T>() / height) & !(widths.panel - 1);
+    let few = piece.rows.len() <= FEW_ROWS && matches!(source, Source::Blocks | Source::Packed(_));
+    let bytes = if few { BLOCK_BYTES / 8 } else { BLOCK_BYTES };
+    if width * height * size_of::<T>() > bytes {
+        let most = ((bytes / size_of::<T>() / height) & !(widths.panel - 1)).max(widths.panel);
         width = even_chunk(width, most, widths.panel);
     }
     let packs_a = packs_a(&problem.a.columns, problem.b.columns.len);
@@ -91,6 +106,29 @@ pub(super) unsafe fn compute<T: Real>(
             };
             let mut update = first;
             for terms in chunks(piece.depth.clone(), depth) {
+                let mut ahead = Ahead::near(if packs_b { 2048 } else { 128 });
+                if piece.rows.len() <= BRIEF_ROWS && !matches!(source, Source::InPlace) {
+                    let next = match (terms.end < piece.depth.end, columns.end < piece.columns.end)
+                    {
+                        (true, _) => Some([terms.end, columns.start]),
+                        (false, true) => Some([piece.depth.start, columns.end]),
+                        (false, false) => None,
+                    };
+                    let next = next.and_then(|[term, column]| {
+                        let terms = term..piece.depth.end.min(term + depth);
+                        stretches(
+                            b,
+                            terms,
+                            column..piece.columns.end.min(column + width),
+                            source,
+                            widths,
+                        )
+                    });
+                    if let Some(next) = next {
+                        let tiles = tile_count(piece.rows.len(), columns.len(), source, widths);
+                        ahead = Ahead::over(next, tiles * terms.len());
+                    }
+                }
                 // SAFETY: the ranges are within the piece, and the scratch was sized for them.
                 unsafe {
                     let mut block = block(b, &terms, &columns, source, b_scratch.data, widths);
@@ -104,11 +142,17 @@ pub(super) unsafe fn compute<T: Real>(
                             Matrix { data: panel.data, rows, columns: &Axes::single(depth, 1) };
                         for rows in chunks(piece.rows.clone(), PACKED_ROWS) {
                             pack(a, rows.clone(), terms.clone(), panel);
-                            strips((packed, 0), &block, (c, rows), update);
+                            strips((packed, 0), &block, (c, rows), update, &mut ahead);
                         }
                     } else {
                         let a = Matrix { data: a.address(0, terms.start), ..a };
-                        strips((a, piece.rows.start), &block, (c, piece.rows.clone()), update);
+                        strips(
+                            (a, piece.rows.start),
+                            &block,
+                            (c, piece.rows.clone()),
+                            update,
+                            &mut ahead,
+                        );
                     }
                 }
                 if update == Update::Overwrite {
@@ -126,6 +170,41 @@ pub(super) unsafe fn compute<T: Real>(
     Ok(())
 }
 
+/// The tiles that cover so many rows and columns.
+fn tile_count(rows: usize, columns: usize, source: Source, widths: Widths) -> usize {
+    let wide = rows == 1 && matches!(source, Source::Streamed(_));
+    rows.div_ceil(TILE_ROWS) * columns.div_ceil(if wide { 8 * widths.lanes } else { widths.panel })
+}
+
+/// The memory that a block of `b` is read from, if it is regular.
+fn stretches<T: Real>(
+    b: Matrix<'_, T>,
+    terms: Range<usize>,
+    columns: Range<usize>,
+    source: Source,
+    widths: Widths,
+) -> Option<Stretches> {
+    if let Source::Packed(data) = source {
+        let panels = Panels::<T>::for_tiles(data.cast(), b.rows.len, widths);
+        let (start, count) =
+            (panels.address(terms.start, columns.start), columns.len().div_ceil(widths.panel));
+        return Some(Stretches::of(
+            start,
+            count,
+            terms.len() * widths.panel,
+            panels.stride as isize,
+        ));
+    }
+    let start = b.address(terms.start, columns.start);
+    if b.columns.is_dense() && b.rows.is_single() {
+        Some(Stretches::of(start, terms.len(), columns.len(), b.rows.step))
+    } else if b.rows.is_dense() && b.columns.is_single() {
+        Some(Stretches::of(start, columns.len(), terms.len(), b.columns.step))
+    } else {
+        None
+    }
+}
+
 /// Makes a block of `b` ready for tiles.
 #[inline]
 unsafe fn block<T: Real>(
@@ -136,20 +215,12 @@ unsafe fn block<T: Real>(
     scratch: *mut T,
     widths: Widths,
 ) -> Block<T> {
-    let packed = |data: *mut T, panel_stride| Block {
-        data,
-        depth: terms.len(),
-        columns: columns.len(),
-        row_stride: widths.panel as isize,
-        panel_stride,
-        ahead: 2048 / size_of::<T>() as isize,
-        padded: true,
-        leftovers: (data, 0),
+    let packed = |data: *mut T, stride| {
+        Block::packed(data, [terms.len(), columns.len()], widths.panel, stride)
     };
     match source {
         Source::InPlace | Source::Streamed(_) => Block {
             row_stride: b.rows.step,
-            ahead: 128 / size_of::<T>() as isize,
             padded: false,
             ..packed(b.address(terms.start, columns.start), widths.panel)
         },
@@ -191,16 +262,19 @@ unsafe fn set_aside_leftovers<T: Real>(
 }
 
 /// Multiplies the rows of `a` from `a_row` on by a block, into `rows` of `c`.
+///
+/// # Safety
+/// As for [`multiply`].
 #[inline]
-unsafe fn strips<T: Real>(
+pub(super) unsafe fn strips<T: Real>(
     (a, mut a_row): (Matrix<'_, T>, usize),
     block: &Block<T>,
     (c, mut rows): (Matrix<'_, T>, Range<usize>),
     update: Update,
+    ahead: &mut Ahead,
 ) {
     while !rows.is_empty() {
-        // Two strips of four rows are quicker than one of six and one of two.
-        let len = if rows.len() == 8 { 4 } else { rows.len().min(TILE_ROWS) };
+        let len = strip_rows(rows.len());
         let even = len == TILE_ROWS && a.rows.is_single() && c.rows.is_single();
         let count = if even {
             rows.len() / TILE_ROWS - usize::from(rows.len() % TILE_ROWS == 2)
@@ -217,7 +291,7 @@ unsafe fn strips<T: Real>(
             update,
         };
         // SAFETY: as for `compute`.
-        unsafe { multiply(&strip, block) };
+        unsafe { multiply(&strip, block, ahead) };
         (a_row, rows.start) = (a_row + count * len, rows.start + count * len);
     }
 }

@@ -10,7 +10,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// The most bytes that all caches hold together.
-const BUDGET: usize = 64 << 20;
+const BUDGET: usize = 256 << 20;
+/// The most bytes in one copy.
+const LARGEST: usize = BUDGET / 4;
 /// The most views of one tensor that have a copy.
 const VIEWS: usize = 4;
 /// From this many rows on, packing afresh is too small a share of a product to spend memory on.
@@ -21,11 +23,12 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 /// A tensor's slot for copies of itself, packed for products.
 ///
 /// # Memory
-/// A view is copied the second time that it is the right operand of a product of 9 to 511 rows,
-/// if the tensor has not changed in between. The copy is as large as the view, with its columns
-/// rounded up to a tile's, and lasts until the tensor is changed or dropped. A tensor has copies of
-/// at most four views, and the whole process at most 64 MiB of them. Past that, products pack a
-/// block at a time, with the same results. The weights of convolutions are never copied.
+/// A view is copied the second time that it is the right operand of a product of 9 to 511 rows or
+/// the filters of a convolution, if the tensor has not changed in between. The copy lasts until the
+/// tensor is changed or dropped. It is as large as the view, with its columns rounded up to a
+/// tile's, but 3 by 3 filters may take up to four times their size. A tensor has copies of at most
+/// four views, none over 64 MiB, and the whole process at most 256 MiB of them. Past that, kernels
+/// pack afresh, with the same results.
 #[derive(Default)]
 pub struct WeightCache {
     /// Two bits for each view that has been used, chosen by its hash.
@@ -40,8 +43,8 @@ struct Entry {
     next: OnceLock<Box<Entry>>,
 }
 
-/// The address, and the size and stride of the rows and of the columns.
-type View = [usize; 5];
+/// All that a copy's contents depend on: which kernel it is for, and an address, sizes and strides.
+pub(super) type View = [usize; 12];
 
 /// Bytes that count against the budget.
 struct Share(usize);
@@ -79,7 +82,38 @@ impl WeightCache {
         site: &Site,
     ) -> Option<&Buffer> {
         let [row_step, column_step] = [b.rows.step, b.columns.step].map(|step| step as usize);
-        let view = [b.data.addr(), b.rows.len, row_step, b.columns.len, column_step];
+        let mut view = View::default();
+        view[1..6].copy_from_slice(&[
+            b.data.addr(),
+            b.rows.len,
+            row_step,
+            b.columns.len,
+            column_step,
+        ]);
+        // SAFETY: the caller's promise. The buffer has the size asked for.
+        let fill = |packed: &Buffer| unsafe { pack_whole::<T>(b, packed, widths) };
+        self.kept(
+            view,
+            packed_bytes::<T>(b, widths),
+            rows < MANY_ROWS,
+            &|packed| {
+                fill(packed);
+                Ok(())
+            },
+            site,
+        )
+    }
+
+    /// Notes a use of `view`, and returns its copy if it has one. If it is `wanted` and has earned
+    /// one, that is made by `fill`.
+    pub(super) fn kept(
+        &self,
+        view: View,
+        bytes: usize,
+        wanted: bool,
+        fill: &dyn Fn(&Buffer) -> Result<()>,
+        site: &Site,
+    ) -> Option<&Buffer> {
         let (mut slot, mut views) = (&self.first, 0);
         while let Some(entry) = slot.get() {
             if entry.view == view {
@@ -87,14 +121,13 @@ impl WeightCache {
             }
             (slot, views) = (&entry.next, views + 1);
         }
-        if rows >= MANY_ROWS || views == VIEWS || !self.has_seen(view) {
+        if !wanted || bytes > LARGEST || views == VIEWS || !self.has_seen(view) {
             return None;
         }
-        let share = Share::take(packed_bytes::<T>(b, widths))?;
+        let share = Share::take(bytes)?;
         // The copy is a luxury, so a refusal of memory is no error.
-        let packed = Buffer::for_vec(share.0, 64, site).ok()?;
-        // SAFETY: the caller's promise. The buffer has the size asked for.
-        unsafe { pack_whole::<T>(b, &packed, widths) };
+        let packed = Buffer::for_vec(bytes, 64, site).ok()?;
+        fill(&packed).ok()?;
         // Packing inside `get_or_init` could deadlock, as a waiting thread takes on other work.
         let entry = Box::new(Entry { view, packed, _share: share, next: OnceLock::new() });
         let entry = slot.get_or_init(|| entry);
@@ -127,7 +160,7 @@ pub(super) unsafe fn packed_for_now<T: Real>(
     site: &Site,
 ) -> Result<Option<Buffer>> {
     let bytes = packed_bytes::<T>(b, widths);
-    if bytes > BUDGET.min(crate::allocation_limit()) / 2 {
+    if bytes > LARGEST.min(crate::allocation_limit()) / 2 {
         return Ok(None);
     }
     let packed = Buffer::pooled(bytes, site)?;

@@ -158,7 +158,7 @@ impl Contraction<'_> {
                     *source = Source::Packed(packed.start().as_ptr());
                 }
             }
-            method.run::<T>(problem, self.weights.is_none(), widths, site)
+            method.run::<T>(problem, rows, self.weights.is_none(), widths, site)
         }
     }
 }

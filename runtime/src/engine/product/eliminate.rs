@@ -5,7 +5,7 @@ use super::axes::Axes;
 use super::method::{Method, source};
 use super::pack::{Panels, pack};
 use super::problem::{Operand, Problem};
-use super::tile::Update;
+use super::update::Update;
 use super::vector::{Real, Widths};
 use super::{blocks, schedule};
 use crate::engine::{Error, Site};
@@ -210,10 +210,13 @@ impl<T: Real> Work<'_, T> {
         let problem = Problem { a, b: block(terms, columns), c: block(rows, columns) };
         let widths = Widths::of::<T>();
         let source = source::<T>(&problem.b, rows.len(), widths);
+        let depth = blocks::depth::<T>(source, rows.len());
         schedule::run::<T>(&problem, Method::Tiles(source).grain(&problem, widths), &|piece| {
             // SAFETY: the blocks are within the matrix, and `terms` meets neither of the other
             // ranges, so the block that is written is apart from those that are read.
-            unsafe { blocks::compute(&problem, piece, (source, Update::Subtract), widths, site) }
+            unsafe {
+                blocks::compute(&problem, piece, (source, depth, Update::Subtract), widths, site)
+            }
         })
         .map_err(Failure::Product)
     }

@@ -4,13 +4,15 @@ use super::axes::TABLE;
 use super::blocks::{self, Source};
 use super::problem::{Operand, Problem};
 use super::schedule::{self, Grain};
-use super::tile::Update;
+use super::update::Update;
 use super::vector::{MAX_LANES, Real, TILE_ROWS, Widths};
 use super::{lanes, thin, windows};
 use crate::engine::{Result, Site};
 
 /// A `b` of up to this many bytes stays in the first-level cache however it is laid out.
 const SMALL_BYTES: usize = 16 << 10;
+/// The most rows for which reading `b` where it lies beats packing it.
+const FEW_ROWS: usize = 8;
 
 /// A kernel, and how it is to be used.
 #[derive(Clone, Copy)]
@@ -49,7 +51,7 @@ impl Method {
             // steps. That must be less than tiles lose to packing, or to their empty lanes.
             let finish = 8 * widths.lanes;
             let along_b = b.rows.has_runs_of(8) && !(plain && n >= widths.lanes);
-            if m <= n && m <= few_rows::<T>(b) && ((along_b && m * finish <= 8 * k) || n == 1) {
+            if m <= n && m <= FEW_ROWS && ((along_b && m * finish <= 8 * k) || n == 1) {
                 return Self::Dots { few_columns: false };
             }
             let tile = n.next_multiple_of(widths.lanes).max(widths.lanes * 4 / 3);
@@ -62,7 +64,7 @@ impl Method {
         Self::Tiles(source::<T>(b, m, widths))
     }
 
-    /// Fills `c`. If `splits`, long sums with few results may be cut into parts for threads.
+    /// Fills `c`, as a part of so many `rows`. If `splits`, long sums with few results may be cut into parts for threads.
     ///
     /// # Safety
     /// The problem must be live, `c` must be dense, and the method must have been chosen for it.
@@ -70,6 +72,7 @@ impl Method {
     pub unsafe fn run<T: Real>(
         self,
         problem: &Problem,
+        rows: usize,
         splits: bool,
         widths: Widths,
         site: &Site,
@@ -80,7 +83,8 @@ impl Method {
             let kernel = |piece: &_| {
                 match self {
                     Self::Tiles(source) => {
-                        blocks::compute(problem, piece, (source, Update::Overwrite), widths, site)?
+                        let plan = (source, blocks::depth::<T>(source, rows), Update::Overwrite);
+                        blocks::compute(problem, piece, plan, widths, site)?
                     }
                     Self::Dots { few_columns } => thin::compute(problem, piece, few_columns, site)?,
                     Self::Pairs => thin::compute_pairs(problem, piece),
@@ -117,17 +121,6 @@ impl Method {
     }
 }
 
-/// The most rows for which reading `b` where it lies beats packing it. They are fewer if `b` may
-/// well be found packed already, and in the last-level cache.
-#[inline]
-fn few_rows<T>(b: &Operand) -> usize {
-    if b.batch.len == 1 && b.rows.len * b.columns.len <= (16 << 20) / size_of::<T>() {
-        8
-    } else {
-        16
-    }
-}
-
 /// How tiles should read `b` to multiply `m` rows by it.
 #[inline]
 pub(super) fn source<T: Real>(b: &Operand, m: usize, widths: Widths) -> Source {
@@ -138,7 +131,7 @@ pub(super) fn source<T: Real>(b: &Operand, m: usize, widths: Widths) -> Source {
     let short_rows = b.rows.step.unsigned_abs() * size_of::<T>() <= 256;
     if k * n <= SMALL_BYTES / size_of::<T>() && (short_rows || m <= 16) {
         Source::InPlace
-    } else if m > few_rows::<T>(b) {
+    } else if m > FEW_ROWS {
         Source::Blocks
     } else if short_rows {
         Source::InPlace
@@ -158,7 +151,7 @@ pub(super) fn gains_by_packing<T: Real>(b: &Operand, m: usize, widths: Widths) -
     let (rows, columns) = (&b.rows, &b.columns);
     let distinct =
         spans(rows.step, columns.step, columns.run) || spans(columns.step, rows.step, rows.run);
-    m > few_rows::<T>(b)
+    m > FEW_ROWS
         && (b.batch.len == 1 && rows.is_single() && columns.is_single() && distinct)
         && columns.len >= (2 * widths.lanes).max(widths.panel)
         && matches!(source::<T>(b, m, widths), Source::Blocks)

@@ -13,6 +13,7 @@
 //! | Batches of tiny matrices | `lanes` |
 //! | Integers | `integers` |
 
+mod ahead;
 mod axes;
 mod blocks;
 mod cache;
@@ -31,6 +32,7 @@ mod schedule;
 mod tests;
 mod thin;
 mod tile;
+mod update;
 mod vector;
 mod windows;
 

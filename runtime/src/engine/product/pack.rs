@@ -2,9 +2,9 @@
 
 use super::axes::{TABLE, Table, chunks};
 use super::problem::Matrix;
-use super::vector::{Real, Widths, load, load_every, store};
+use super::vector::{MAX_LANES, Real, Widths, load, load_every, store, turn};
 use crate::engine::math::with_simd;
-use crate::engine::memory::{Buffer, prefetch};
+use crate::engine::memory::Buffer;
 use crate::engine::{Result, Site};
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;
@@ -48,6 +48,14 @@ pub(super) struct Scratch<T> {
 }
 
 impl<T> Scratch<T> {
+    /// Memory whose bytes are all zero.
+    pub fn zeroed(len: usize, site: &Site) -> Result<Self> {
+        let scratch = Self::new(len.max(1), site)?;
+        // SAFETY: the scratch has room for `len` elements.
+        unsafe { scratch.data.write_bytes(0, len) };
+        Ok(scratch)
+    }
+
     #[inline]
     pub fn new(len: usize, site: &Site) -> Result<Self> {
         if len == 0 {
@@ -202,45 +210,37 @@ unsafe fn transpose<S: Simd, T: Real>(
     to: Panels<T>,
 ) {
     let mut table = Table::new();
-    let ahead = from.columns.step.wrapping_mul(8);
+    let lanes = T::Wide::<S>::LEN;
     for chunk in chunks(columns.clone(), TABLE) {
         let first = chunk.start - columns.start;
         let offsets = table.fill(from.columns, chunk);
         for run in from.rows.runs(rows.clone()) {
             let source = from.data.wrapping_offset(run.offset);
-            for (index, group) in offsets.chunks(T::SHORT).enumerate() {
-                let target = to.address(run.position, first + index * T::SHORT);
+            for (index, group) in offsets.chunks(lanes).enumerate() {
+                let target = to.address(run.position, first + index * lanes);
                 // SAFETY: the group's columns are in the block and share a panel, whose width is a
-                // multiple of the group's. No square passes the end of the run.
+                // multiple of a vector's.
                 unsafe {
-                    if group.len() < T::SHORT || run.len < T::SHORT {
+                    if group.len() == lanes && run.len >= lanes {
+                        turn_columns::<S, T::Wide<S>>(
+                            simd, source, group, run.len, target, to.width,
+                        );
+                        continue;
+                    }
+                    for (index, group) in group.chunks(T::SHORT).enumerate() {
+                        let target = target.add(index * T::SHORT);
+                        if group.len() == T::SHORT && run.len >= T::SHORT {
+                            turn_columns::<S, T::Short<S>>(
+                                simd, source, group, run.len, target, to.width,
+                            );
+                            continue;
+                        }
                         for (column, &offset) in group.iter().enumerate() {
                             for row in 0..run.len {
                                 let element = *source.offset(offset).add(row);
                                 target.add(row * to.width + column).write(element);
                             }
                         }
-                        continue;
-                    }
-                    let mut sources = [source.cast_const(); 4];
-                    for column in 0..T::SHORT {
-                        sources[column] = source.offset(group[column]);
-                    }
-                    // A cache line of each column at a time, then what is left.
-                    let (line, mut row) = (4 * T::SHORT, 0);
-                    while row + line <= run.len {
-                        for start in &sources[..T::SHORT] {
-                            prefetch(start.wrapping_offset(ahead).wrapping_add(row));
-                        }
-                        for _ in 0..4 {
-                            turn_square(simd, sources, row, target.add(row * to.width), to.width);
-                            row += T::SHORT;
-                        }
-                    }
-                    while row < run.len {
-                        row = row.min(run.len - T::SHORT);
-                        turn_square(simd, sources, row, target.add(row * to.width), to.width);
-                        row += T::SHORT;
                     }
                 }
             }
@@ -248,28 +248,30 @@ unsafe fn transpose<S: Simd, T: Real>(
     }
 }
 
-/// Makes rows, `width` apart, of the short vectors at `row` in each of `columns`.
+/// Makes `len` rows, `width` apart, of a vector's worth of `columns`, which are no shorter.
 #[inline(always)]
-unsafe fn turn_square<S: Simd, T: Real>(
+#[allow(clippy::needless_range_loop)]
+unsafe fn turn_columns<S: Simd, V: SimdBase<S>>(
     simd: S,
-    columns: [*const T; 4],
-    row: usize,
-    target: *mut T,
+    source: *const V::Element,
+    columns: &[isize],
+    len: usize,
+    target: *mut V::Element,
     width: usize,
 ) {
-    let mut square = [T::Short::<S>::splat(simd, T::default()); 4];
-    for i in 0..T::SHORT {
-        // SAFETY: the caller has checked that the square is in the block.
-        square[i] = unsafe { load(simd, columns[i].add(row)) };
-    }
-    for _ in 0..T::SHORT.ilog2() {
-        let before = square;
-        for i in 0..T::SHORT / 2 {
-            (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + T::SHORT / 2]);
+    let columns = &columns[..V::LEN];
+    for rows in chunks(0..len, V::LEN) {
+        let row = rows.start.min(len - V::LEN);
+        // SAFETY: as for `pack`. The last square overlaps the one before, to end with the columns.
+        unsafe {
+            let mut square = [load::<S, V>(simd, source.offset(columns[0]).add(row)); MAX_LANES];
+            for i in 1..V::LEN {
+                square[i] = load(simd, source.offset(columns[i]).add(row));
+            }
+            turn(&mut square);
+            for i in 0..V::LEN {
+                store(square[i], target.add((row + i) * width));
+            }
         }
-    }
-    for (i, &vector) in square[..T::SHORT].iter().enumerate() {
-        // SAFETY: as above.
-        unsafe { store(vector, target.add(i * width)) };
     }
 }

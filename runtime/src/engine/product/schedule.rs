@@ -123,14 +123,24 @@ fn share(
         let between_rows = height as f32 * (0.1 + 200.0 / k.min(512) as f32) > width as f32;
         *(if between_rows { &mut down } else { &mut across }) += 1;
     }
-    let failure = OnceLock::new();
-    parallel::for_each(groups * down * across, nanoseconds, &|index| {
-        let piece = [
+    try_each(groups * down * across, nanoseconds, &|index| {
+        task([
             cut(items, 1, groups, index / (down * across)),
             cut(m, grain.rows, down, index / across % down),
             cut(n, grain.columns, across, index % across),
-        ];
-        if let Err(error) = task(piece) {
+        ])
+    })
+}
+
+/// [`parallel::for_each`] for tasks that may be refused memory.
+pub(super) fn try_each(
+    count: usize,
+    nanoseconds: usize,
+    task: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<()> {
+    let failure = OnceLock::new();
+    parallel::for_each(count, nanoseconds, &|index| {
+        if let Err(error) = task(index) {
             failure.get_or_init(|| error);
         }
     });
@@ -138,7 +148,7 @@ fn share(
 }
 
 /// One of `count` near-equal ranges of whole `unit`s. The last takes what is left over.
-fn cut(len: usize, unit: usize, count: usize, index: usize) -> Range<usize> {
+pub(super) fn cut(len: usize, unit: usize, count: usize, index: usize) -> Range<usize> {
     let (each, extra) = (len / unit / count, len / unit % count);
     let start = |index: usize| (index * each + index.min(extra)) * unit;
     start(index)..if index + 1 == count { len } else { start(index + 1) }

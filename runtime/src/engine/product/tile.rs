@@ -1,48 +1,48 @@
 //! The innermost loop of a product: a tile of the result, summed in registers.
 
+use super::ahead::Ahead;
 use super::dot::dot_products;
+use super::update::{Update, update_lanes};
 use super::vector::{Real, TILE_ROWS, load, store, tile_vectors};
 use crate::engine::math::with_simd;
 use crate::engine::memory::prefetch;
 use fearless_simd::{Simd, SimdFloat};
 
-/// What becomes of the elements already in `c`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Update {
-    Overwrite,
-    Add,
-    Subtract,
-}
-
-impl Update {
-    #[inline(always)]
-    unsafe fn apply<T: Real>(self, c: *mut T, sum: T) {
-        // SAFETY: as for `multiply`.
-        unsafe {
-            c.write(match self {
-                Self::Overwrite => sum,
-                Self::Add => *c + sum,
-                Self::Subtract => *c - sum,
-            });
-        }
-    }
-}
-
 /// A block of `b`, packed or where it lies, as panels of one tile's width.
 #[derive(Clone, Copy)]
 pub(super) struct Block<T> {
     pub data: *const T,
+    /// At least 1.
     pub depth: usize,
     pub columns: usize,
     pub row_stride: isize,
     pub panel_stride: usize,
-    /// How far from the row being read to prefetch.
-    pub ahead: isize,
     /// Whether a vector can be read from the start of a last panel that is narrower. If not, one
     /// that ends where the panel does can be.
     pub padded: bool,
     /// Columns after `columns` that are too few for a vector, each with its terms side by side.
     pub leftovers: (*const T, usize),
+}
+
+impl<T> Block<T> {
+    /// Packed panels of `width` columns, which start `panel_stride` apart.
+    #[inline]
+    pub fn packed(
+        data: *const T,
+        [depth, columns]: [usize; 2],
+        width: usize,
+        panel_stride: usize,
+    ) -> Self {
+        let row_stride = width as isize;
+        Self { data, depth, columns, row_stride, panel_stride, padded: true, leftovers: (data, 0) }
+    }
+}
+
+/// The rows in the next strip, if so many are left.
+#[inline(always)]
+pub(super) fn strip_rows(left: usize) -> usize {
+    // Two strips of four rows are quicker than one of six and one of two.
+    if left == 8 { 4 } else { left.min(TILE_ROWS) }
 }
 
 /// Up to [`TILE_ROWS`] rows of `a` and of `c`. The pointers past `rows` repeat the last row.
@@ -62,24 +62,28 @@ pub(super) struct Strip<T> {
 /// # Safety
 /// Both must be readable, and the strip of `c` writable. Unless it is overwritten, it is read too.
 #[inline]
-pub(super) unsafe fn multiply<T: Real>(strip: &Strip<T>, block: &Block<T>) {
+pub(super) unsafe fn multiply<T: Real>(strip: &Strip<T>, block: &Block<T>, ahead: &mut Ahead) {
     // SAFETY: the caller's promise.
     unsafe {
         match strip.rows {
-            1 => multiply_rows::<T, 1>(strip, block),
-            2..=4 => multiply_rows::<T, 4>(strip, block),
-            _ => multiply_rows::<T, TILE_ROWS>(strip, block),
+            1 => multiply_rows::<T, 1>(strip, block, ahead),
+            2..=4 => multiply_rows::<T, 4>(strip, block, ahead),
+            _ => multiply_rows::<T, TILE_ROWS>(strip, block, ahead),
         }
     }
 }
 
 #[inline(never)]
-unsafe fn multiply_rows<T: Real, const ROWS: usize>(strip: &Strip<T>, block: &Block<T>) {
+unsafe fn multiply_rows<T: Real, const ROWS: usize>(
+    strip: &Strip<T>,
+    block: &Block<T>,
+    ahead: &mut Ahead,
+) {
     // SAFETY: as for `multiply`.
     with_simd!(|simd, _| unsafe {
         for index in 0..strip.count as isize {
             let offsets = [index * strip.jumps[0], index * strip.jumps[1]];
-            tiles::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets);
+            tiles::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, ahead);
             if block.leftovers.1 > 0 {
                 leftovers(strip, block, offsets);
             }
@@ -104,32 +108,43 @@ unsafe fn leftovers<T: Real>(strip: &Strip<T>, block: &Block<T>, [a, c]: [isize;
     })
 }
 
+/// Multiplies one strip by a block. Unless the terms are evenly spaced, `terms` lists for each the
+/// offsets in `a` and in `b` of the next. Reading those a step early keeps the sums in registers.
+///
+/// # Safety
+/// As for [`multiply`].
 #[inline(always)]
-unsafe fn tiles<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const ROWS: usize>(
+pub(super) unsafe fn tiles<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const ROWS: usize>(
     simd: S,
     strip: &Strip<T>,
     block: &Block<T>,
     [a, c]: [isize; 2],
+    terms: Option<&[[isize; 2]]>,
+    ahead: &mut Ahead,
 ) {
     let panel = V::LEN * tile_vectors::<V>();
     let (mut b, mut column) = (block.data, 0);
     // One row leaves registers for a wider tile, if the panels lie side by side.
     while ROWS == 1 && block.panel_stride == panel && column + 8 * V::LEN <= block.columns {
-        let tile = Tile { strip, block, a, b, c: c + column as isize, width: 8 * V::LEN };
+        let tile = Tile { strip, block, terms, a, b, c: c + column as isize, width: 8 * V::LEN };
         // SAFETY: the tile is within the strip and the block.
-        unsafe { tile.compute::<S, V, 1, 8>(simd) };
+        unsafe { tile.compute::<S, V, 1, 8>(simd, ahead) };
         (b, column) = (b.wrapping_add(tile.width), column + tile.width);
     }
     while column < block.columns {
         let width = panel.min(block.columns - column);
-        let tile = Tile { strip, block, a, b, c: c + column as isize, width };
+        let tile = Tile { strip, block, terms, a, b, c: c + column as isize, width };
         // SAFETY: the tile is within the strip and the block, and has just enough vectors.
         unsafe {
             match width.div_ceil(V::LEN) {
-                1 => tile.compute::<S, V, ROWS, 1>(simd),
-                3 if const { tile_vectors::<V>() > 2 } => tile.compute::<S, V, ROWS, 3>(simd),
-                4 if const { tile_vectors::<V>() > 2 } => tile.compute::<S, V, ROWS, 4>(simd),
-                _ => tile.compute::<S, V, ROWS, 2>(simd),
+                1 => tile.compute::<S, V, ROWS, 1>(simd, ahead),
+                3 if const { tile_vectors::<V>() > 2 } => {
+                    tile.compute::<S, V, ROWS, 3>(simd, ahead)
+                }
+                4 if const { tile_vectors::<V>() > 2 } => {
+                    tile.compute::<S, V, ROWS, 4>(simd, ahead)
+                }
+                _ => tile.compute::<S, V, ROWS, 2>(simd, ahead),
             }
         }
         (b, column) = (b.wrapping_add(block.panel_stride), column + width);
@@ -139,6 +154,7 @@ unsafe fn tiles<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const ROWS: usiz
 struct Tile<'a, T> {
     strip: &'a Strip<T>,
     block: &'a Block<T>,
+    terms: Option<&'a [[isize; 2]]>,
     /// Where the tile begins, for `a` and `c` as offsets from the strip's rows.
     a: isize,
     b: *const T,
@@ -151,8 +167,11 @@ struct Tile<'a, T> {
 impl<T: Real> Tile<'_, T> {
     /// The last vector ends where the tile does, overlapping the one before it if need be.
     #[inline(always)]
-    unsafe fn compute<S, V, const ROWS: usize, const VECTORS: usize>(&self, simd: S)
-    where
+    unsafe fn compute<S, V, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        ahead: &mut Ahead,
+    ) where
         S: Simd,
         V: SimdFloat<S, Element = T>,
     {
@@ -171,25 +190,47 @@ impl<T: Real> Tile<'_, T> {
 
         let zero = V::splat(simd, T::default());
         let mut sums = [[zero; VECTORS]; ROWS];
-        let (mut b, mut along) = (self.b, self.a);
+        let (mut b, mut along, mut done) = (self.b, self.a, 0);
+        ahead.begin(b, block.row_stride);
         // SAFETY: as for `multiply`; `starts` keeps every vector within what can be accessed.
         unsafe {
-            for _ in 0..block.depth {
-                let mut row = [zero; VECTORS];
-                for j in 0..VECTORS {
-                    row[j] = load(simd, b.offset(starts[j]));
-                    if (j * size_of::<V>()).is_multiple_of(64) {
-                        prefetch(b.wrapping_offset(block.ahead).wrapping_add(j * V::LEN));
-                    }
-                }
-                for i in 0..ROWS {
-                    let a = V::splat(simd, *strip.a[i].offset(along));
+            // Loops that test at their ends leave the sums one way out, and so in registers.
+            loop {
+                let (len, mut cursor, pace) =
+                    (ahead.left.min(block.depth - done), ahead.at, ahead.pace);
+                let end = done + len;
+                loop {
+                    let mut row = [zero; VECTORS];
                     for j in 0..VECTORS {
-                        sums[i][j] = a.mul_add(row[j], sums[i][j]);
+                        row[j] = load(simd, b.offset(starts[j]));
+                        if (j * size_of::<V>()).is_multiple_of(64) {
+                            prefetch(cursor.wrapping_add(j * size_of::<V>()));
+                        }
+                    }
+                    for i in 0..ROWS {
+                        let a = V::splat(simd, *strip.a[i].offset(along));
+                        for j in 0..VECTORS {
+                            sums[i][j] = a.mul_add(row[j], sums[i][j]);
+                        }
+                    }
+                    (b, along) = match self.terms {
+                        Some(terms) => {
+                            let [in_a, in_b] = *terms.get_unchecked(done);
+                            (self.b.wrapping_offset(in_b), in_a)
+                        }
+                        None => {
+                            (b.wrapping_offset(block.row_stride), along.wrapping_add(strip.a_step))
+                        }
+                    };
+                    (cursor, done) = (cursor.wrapping_offset(pace), done + 1);
+                    if done == end {
+                        break;
                     }
                 }
-                (b, along) =
-                    (b.wrapping_offset(block.row_stride), along.wrapping_add(strip.a_step));
+                ahead.moved(cursor, len);
+                if done == block.depth {
+                    break;
+                }
             }
 
             if narrow {
@@ -219,33 +260,4 @@ impl<T: Real> Tile<'_, T> {
             }
         }
     }
-}
-
-/// Updates `len` elements, fewer than `lanes`, with one move for each bit of `len`.
-#[inline(always)]
-unsafe fn update_lanes<T: Real>(
-    update: Update,
-    sums: *const T,
-    c: *mut T,
-    len: usize,
-    lanes: usize,
-) {
-    // SAFETY: as for `multiply`. The moves add up to `len`.
-    unsafe {
-        if update != Update::Overwrite {
-            return update_each(update, sums, c, len);
-        }
-        for size in [8, 4, 2, 1] {
-            if size < lanes && len & size != 0 {
-                let done = len & !(2 * size - 1);
-                c.add(done).copy_from_nonoverlapping(sums.add(done), size);
-            }
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn update_each<T: Real>(update: Update, sums: *const T, c: *mut T, len: usize) {
-    // SAFETY: as for `multiply`.
-    (0..len).for_each(|lane| unsafe { update.apply(c.add(lane), *sums.add(lane)) });
 }

@@ -107,3 +107,20 @@ pub(super) unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Eleme
     // SAFETY: the caller's promise. The array is aligned as its elements are.
     unsafe { to.cast::<V::Array>().write(vector.to_array()) }
 }
+
+/// Transposes the first `V::LEN` vectors.
+#[inline(always)]
+pub(super) fn turn<S: Simd, V: SimdBase<S>>(square: &mut [V; MAX_LANES]) {
+    // Written out, since the optimiser leaves a loop over the stages rolled.
+    macro_rules! stages {
+        ($($lanes:literal)*) => {$(
+            if V::LEN >= $lanes {
+                let before = *square;
+                for i in 0..V::LEN / 2 {
+                    (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + V::LEN / 2]);
+                }
+            }
+        )*};
+    }
+    stages!(2 4 8 16);
+}

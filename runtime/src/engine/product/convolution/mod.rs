@@ -1,21 +1,45 @@
 //! Convolutions over `[N, C, H, W]`, and their gradients.
+//!
+//! `method` picks a kernel, which computes one `patch` of the result at a time. It first stages the
+//! pixels that the patch reads, with their padding, in memory that stays in cache.
+//!
+//! | Convolutions | Kernel | Staged by |
+//! |---|---|---|
+//! | 3 by 3, with 16 or more channels and filters | `winograd` | `pixels` |
+//! | One filter for each of many channels | `depthwise` | `pixels` |
+//! | 1 by 1 over large images, and all in `f64` | `unfold`, a contraction | a padded copy |
+//! | Others | `direct` | `frame` |
 
+mod depthwise;
+mod direct;
+mod filters;
+mod frame;
 mod gradient;
+mod method;
+mod patch;
+mod pixels;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod transforms;
 mod unfold;
+mod winograd;
 
 pub use gradient::{convolve_input_gradient, convolve_weight_gradient};
 pub use shape::Convolution;
 
-use crate::engine::{Array, Out, Result, Site};
+use super::vector::Widths;
+use crate::engine::{Array, DType, Out, Result, Site};
+use method::Method;
+use patch::Job;
 use shape::Shape;
 
 /// Slides `w`, which is `[O, C / groups, KH, KW]`, over `x`, which is `[N, C, H, W]` and padded
 /// with zeros, to fill `[N, O, OH, OW]`. The operands are `f32` or `f64`, with any strides.
 ///
-/// The bits of a result do not depend on threads or on any [`super::WeightCache`].
+/// The bits of a result do not depend on threads or on any [`super::WeightCache`]. With 3 by 3
+/// filters in `f32`, an element's rounding error is relative to the largest pixel near its window.
+/// An infinity or a NaN reaches only the windows that hold it.
 pub fn convolve<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
@@ -37,7 +61,40 @@ fn forward<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    unfold::forward(x, w, shape, out, site)
+    let widths = Widths::of::<f32>();
+    let (mut method, cycles) = Method::choose(shape, widths, true);
+    if x.dtype != DType::F32 {
+        method = Method::Unfold;
+    }
+    let x = x.row_major(site)?;
+    let (input, y) = (x.data.cast().as_ptr(), out.target.data.cast().as_ptr());
+    let job =
+        &Job { shape: *shape, x: input, y, widths, nanoseconds: (cycles / 4.0) as usize, site };
+    // SAFETY: the arrays have the job's shape, `x` is row-major and `out` is exclusive. The method
+    // was chosen for that shape, and fills the result.
+    unsafe {
+        loop {
+            let mut finite = true;
+            match method {
+                Method::Unfold => return unfold::forward(&x, w, shape, out, site),
+                Method::Depthwise => depthwise::run(job, elements(&w.row_major(site)?))?,
+                Method::AcrossFilters => direct::across_filters(job, w)?,
+                Method::AcrossWindows => {
+                    direct::across_windows(job, elements(&w.row_major(site)?))?
+                }
+                Method::Winograd2 => finite = winograd::run::<2>(job, w)?,
+                Method::Winograd4 => finite = winograd::run::<4>(job, w)?,
+            }
+            if finite {
+                return Ok(out.assume_filled());
+            }
+            method = Method::choose(shape, widths, false).0;
+        }
+    }
+}
+
+fn elements<'a>(array: &'a Array<'_>) -> &'a [f32] {
+    array.as_slice().expect("a row-major array")
 }
 
 fn zeroed(out: Out<'_>) -> Array<'_> {

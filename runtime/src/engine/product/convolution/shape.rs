@@ -34,9 +34,9 @@ impl Side {
         (self.taps - 1) * self.dilation
     }
 
-    /// The length of the padded image that windows cover.
-    pub fn span(&self) -> usize {
-        (self.output - 1) * self.stride + self.reach() + 1
+    /// The length of the padded image that so many windows cover.
+    pub fn span(&self, windows: usize) -> usize {
+        (windows - 1) * self.stride + self.reach() + 1
     }
 
     /// Which of `len` positions, `step` apart from `start` in the padded image, are not padding,
@@ -63,6 +63,18 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    pub fn input_plane(&self) -> usize {
+        self.sides[0].input * self.sides[1].input
+    }
+
+    pub fn output_plane(&self) -> usize {
+        self.sides[0].output * self.sides[1].output
+    }
+
+    pub fn taps(&self) -> usize {
+        self.sides[0].taps * self.sides[1].taps
+    }
+
     /// The convolution of `x` and `w` that makes `y`, or `None` if one of them is empty. Panics if
     /// they do not fit together.
     pub fn checked(

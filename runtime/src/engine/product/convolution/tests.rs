@@ -158,3 +158,24 @@ fn an_infinity_reaches_only_the_windows_that_hold_it() {
         assert!(found.iter().map(|y| y.is_finite()).eq(finite));
     }
 }
+
+#[test]
+fn the_cache_keeps_the_bits() {
+    let mut cache = WeightCache::default();
+    let (x, w) = (noise(32 * 32 * 32), noise(64 * 32 * 9));
+    let strided = Convolution { stride: [2; 2], ..SAME };
+    // The same filters are packed in a different way for each.
+    let cases = [(32, SAME), (6, SAME), (9, strided)].map(|(side, geometry)| Case {
+        x: [1, 32, side, side],
+        w: [64, 32, 3, 3],
+        geometry,
+    });
+    let run = |cache: &WeightCache| {
+        cases.map(|case| result(case, &x[..case.x.iter().product()], &w, cache))
+    };
+    let cold =
+        cases.map(|case| result(case, &x[..case.x.iter().product()], &w, &WeightCache::default()));
+    assert!(run(&cache) == cold && run(&cache) == cold && cache.is_filled() && run(&cache) == cold);
+    cache.clear();
+    assert!(!cache.is_filled() && run(&cache) == cold);
+}

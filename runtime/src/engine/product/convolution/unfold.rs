@@ -7,11 +7,12 @@ use crate::engine::{Array, Out, Result, Site, assign, contract};
 
 /// `[N, groups, channels, KH, KW, OH, OW]`.
 fn windows<'a>(x: &'a Array<'_>, shape: &Shape, site: &Site) -> Result<Array<'a>> {
-    let [(rows, top), (columns, left)] = shape.sides.map(|side| side.inside(0, 1, side.span()));
+    let [(rows, top), (columns, left)] =
+        shape.sides.map(|side| side.inside(0, 1, side.span(side.output)));
     let walk = |axis, size: usize, step: usize| Walk(axis, size as i64, step as i64);
     let axes = [Whole(0), Whole(1), walk(2, rows.len(), 1), walk(3, columns.len(), 1)];
     let mut padded = x.view(&[(2, top as i64), (3, left as i64)], &axes);
-    let [height, width] = shape.sides.map(|side| side.span());
+    let [height, width] = shape.sides.map(|side| side.span(side.output));
     if [rows.len(), columns.len()] != [height, width] {
         let sizes = [x.extent(0), x.extent(1), height as i64, width as i64];
         let zeros = Out::over(zeroed(Out::temporary(x.dtype, &sizes, site)?), site)?;

@@ -1,0 +1,207 @@
+//! Convolutions as products whose tiles read each window from a [`Frame`], where it lies.
+
+use super::super::ahead::{Ahead, Stretches};
+use super::super::axes::{chunks, even_chunk};
+use super::super::pack::{Panels, Scratch};
+use super::super::tile::{Block, Strip, strip_rows, tiles};
+use super::super::update::Update;
+use super::super::vector::TILE_ROWS;
+use super::filters::Filters;
+use super::frame::{Frame, Rows};
+use super::patch::{Cuts, Job};
+use super::pixels::{Grid, Pixels};
+use super::shape::Shape;
+use crate::engine::math::with_simd;
+use crate::engine::{Array, Result};
+use fearless_simd::Simd;
+
+/// Roughly, the terms that are summed in registers.
+const DEPTH: usize = 256;
+/// The elements that a frame should have at most, which take half of a small second-level cache.
+const FRAME: usize = 64 << 10;
+
+/// The channels whose terms are summed in registers.
+fn channels_at_once(shape: &Shape) -> usize {
+    even_chunk(shape.channels, (DEPTH / shape.taps()).max(1), 1)
+}
+
+/// The windows that fill a frame.
+fn windows_in_frame(shape: &Shape) -> usize {
+    let [down, across] = shape.sides.map(|side| side.stride.min(side.reach() + 1));
+    FRAME / shape.channels / down / across
+}
+
+/// With a filter in each lane, which suits any image but needs many filters.
+///
+/// # Safety
+/// The job must be live, and `w` its filters.
+pub(super) unsafe fn across_filters(job: &Job<'_>, w: &Array<'_>) -> Result<()> {
+    let (shape, lanes, width) = (&job.shape, job.widths.lanes, job.widths.panel);
+    let (taps, at_once) = (shape.taps(), channels_at_once(shape));
+    let filters = Filters::new(job, w, taps, &|part| {
+        // SAFETY: these rows of the panel are the part's own.
+        unsafe { part.pack(part.panel.add(part.channels.start * taps * width)) };
+        Ok(())
+    })?;
+    let heavy_filters = shape.filters * taps > 2 * shape.images * shape.input_plane();
+    let cells = windows_in_frame(shape).clamp(200, 512);
+    job.run(Cuts { cell: 1, cells, filters: width, heavy_filters }, &|patch| {
+        // SAFETY: the caller's promise.
+        let frame = unsafe { Frame::stage(job, patch)? };
+        let windows = frame.grid.slots(patch.sizes(), [1, 1]);
+        let terms: Vec<_> = frame
+            .next_terms(at_once)
+            .zip((width as isize..).step_by(width))
+            .map(Into::into)
+            .collect();
+        let [_, rows, columns] = patch.sizes();
+        let pitch = width.min(patch.filters.len().next_multiple_of(lanes));
+        let output = Pixels::of_output(job, patch, Grid { rows, columns, pitch });
+        let sums = Scratch::<f32>::new(windows.len() * pitch, job.site)?;
+        for panel in chunks(patch.filters.clone(), width) {
+            for channels in chunks(0..shape.channels, at_once) {
+                let (depth, first) = (channels.len() * taps, channels.start);
+                let b = filters.panel(patch.group, panel.start).wrapping_add(first * taps * width);
+                let block =
+                    Block::packed(b, [depth, panel.len().next_multiple_of(lanes)], width, 0);
+                let next = Stretches::of(b.wrapping_add(depth * width), 1, depth * width, 0);
+                let ahead = Ahead::over(next, depth * windows.len().div_ceil(TILE_ROWS));
+                let a = frame.scratch.data.wrapping_add(first * frame.channel);
+                let product = Gathered {
+                    a,
+                    rows: &windows,
+                    terms: &terms,
+                    c: sums.data,
+                    pitch,
+                    adds: first > 0,
+                };
+                // SAFETY: every tap of every window is in the frame, and the sums have room.
+                unsafe { product.multiply(&block, ahead) };
+            }
+            for vector in chunks(panel.clone(), lanes) {
+                let planes = job.output(patch.images.start, patch.group, vector.start);
+                // SAFETY: the sums have been written in whole vectors.
+                unsafe {
+                    output.to_planes(
+                        sums.data.add(vector.start - panel.start),
+                        vector.len(),
+                        planes,
+                    )
+                };
+            }
+        }
+        Ok(())
+    })
+}
+
+/// With a window in each lane, which suits any number of filters. Vectors run on from one row of
+/// the frame to the next, so some lanes hold no window, and their sums are dropped.
+///
+/// # Safety
+/// The job must be live, and `w` its filters in row-major order.
+pub(super) unsafe fn across_windows(job: &Job<'_>, w: &[f32]) -> Result<()> {
+    let (shape, lanes, width) = (&job.shape, job.widths.lanes, job.widths.panel);
+    let (taps, at_once) = (shape.taps(), channels_at_once(shape));
+    let (filter_len, output_width) = (shape.channels * taps, shape.sides[1].output);
+    let starts: [usize; 2 * TILE_ROWS] = std::array::from_fn(|filter| filter * filter_len);
+    let cells =
+        windows_in_frame(shape).min(FRAME / 2 / shape.filters.min(starts.len())).clamp(256, 4096);
+    job.run(Cuts { cell: 1, cells, filters: TILE_ROWS, heavy_filters: false }, &|patch| {
+        // SAFETY: the caller's promise.
+        let frame = unsafe { Frame::stage(job, patch)? };
+        let terms: Vec<_> = (1..).zip(frame.next_terms(at_once)).map(Into::into).collect();
+        let [_, rows, columns] = patch.sizes();
+        let len = (frame.grid.slot(0, rows - 1, 0) + columns).next_multiple_of(lanes);
+        let pitch = Panels::<f32>::row_width(len);
+        let sums = Scratch::<f32>::new(patch.filters.len().min(starts.len()) * pitch, job.site)?;
+        let corner = patch.sides[0].start * output_width + patch.sides[1].start;
+        for (position, image) in patch.images.clone().enumerate() {
+            for filters in chunks(
+                patch.filters.clone(),
+                even_chunk(patch.filters.len(), starts.len(), TILE_ROWS),
+            ) {
+                let w = &w[(patch.group * shape.filters + filters.start) * filter_len..];
+                for channels in chunks(0..shape.channels, at_once) {
+                    let b = channels.start * frame.channel + frame.grid.slot(position, 0, 0);
+                    let block = Block::packed(
+                        frame.scratch.data.wrapping_add(b),
+                        [channels.len() * taps, len],
+                        0,
+                        width,
+                    );
+                    let (a, rows) = (w[channels.start * taps..].as_ptr(), &starts[..filters.len()]);
+                    let product = Gathered {
+                        a,
+                        rows,
+                        terms: &terms,
+                        c: sums.data,
+                        pitch,
+                        adds: channels.start > 0,
+                    };
+                    // SAFETY: every vector starts in the frame, and the sums have room.
+                    unsafe { product.multiply(&block, Ahead::near(0)) };
+                }
+                let copy = Rows {
+                    counts: [filters.len(), rows, columns],
+                    from: [pitch, frame.grid.columns, 1],
+                    to: [shape.output_plane(), output_width],
+                };
+                // SAFETY: the sums have been written, and the target is within the patch.
+                unsafe {
+                    copy.run(sums.data, job.output(image, patch.group, filters.start).add(corner))
+                };
+            }
+        }
+        Ok(())
+    })
+}
+
+/// A product whose rows and terms lie where tables say.
+struct Gathered<'a> {
+    a: *const f32,
+    rows: &'a [usize],
+    /// For each term, the offsets of the next in `a` and in `b`. The first has none.
+    terms: &'a [[isize; 2]],
+    c: *mut f32,
+    /// The elements between rows of `c`.
+    pitch: usize,
+    adds: bool,
+}
+
+impl Gathered<'_> {
+    /// # Safety
+    /// The offsets must lead to readable elements, and `c` must have the rows and columns.
+    #[inline(never)]
+    unsafe fn multiply(&self, block: &Block<f32>, ahead: Ahead) {
+        // SAFETY: the caller's promise.
+        with_simd!(|simd, _| unsafe { self.strips(simd, block, ahead) })
+    }
+
+    #[inline(always)]
+    unsafe fn strips<S: Simd>(&self, simd: S, block: &Block<f32>, mut ahead: Ahead) {
+        let (terms, ahead) = (Some(&self.terms[..block.depth]), &mut ahead);
+        let update = if self.adds { Update::Add } else { Update::Overwrite };
+        let mut first = 0;
+        while first < self.rows.len() {
+            let rows = strip_rows(self.rows.len() - first);
+            let (mut a, mut c) = ([self.a; TILE_ROWS], [self.c; TILE_ROWS]);
+            for i in 0..TILE_ROWS {
+                let row = first + i.min(rows - 1);
+                (a[i], c[i]) =
+                    (self.a.wrapping_add(self.rows[row]), self.c.wrapping_add(row * self.pitch));
+            }
+            let strip = &Strip { rows, a, a_step: 0, c, update, count: 1, jumps: [0; 2] };
+            // SAFETY: the caller's promise.
+            unsafe {
+                match rows {
+                    1 => tiles::<_, f32, S::f32s, 1>(simd, strip, block, [0; 2], terms, ahead),
+                    2..=4 => tiles::<_, f32, S::f32s, 4>(simd, strip, block, [0; 2], terms, ahead),
+                    _ => tiles::<_, f32, S::f32s, TILE_ROWS>(
+                        simd, strip, block, [0; 2], terms, ahead,
+                    ),
+                }
+            }
+            first += rows;
+        }
+    }
+}

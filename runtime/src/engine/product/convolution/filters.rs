@@ -1,0 +1,106 @@
+//! Filters, packed so that vectors run across them.
+
+use super::super::axes::Axes;
+use super::super::cache::View;
+use super::super::pack::{Panels, pack};
+use super::super::problem::Matrix;
+use super::super::schedule::try_each;
+use super::patch::Job;
+use crate::engine::memory::Buffer;
+use crate::engine::{Array, Result};
+use std::ops::Range;
+
+/// The channels that one task packs.
+pub(super) const CHANNELS: usize = 16;
+
+/// For each group, panels of filters. Zeros fill out the last of each group.
+pub(super) struct Filters {
+    buffer: Buffer,
+    panels: usize,
+    /// The elements in a panel.
+    len: usize,
+    width: usize,
+}
+
+/// Some channels of the filters of one panel.
+pub(super) struct Part<'a> {
+    job: &'a Job<'a>,
+    w: &'a Array<'a>,
+    filters: Range<usize>,
+    pub channels: Range<usize>,
+    /// The start of the whole panel.
+    pub panel: *mut f32,
+}
+
+impl Filters {
+    /// Panels with `rows` for each channel, from the cache of `w` or else written by `fill`, which
+    /// must be the same function whenever `rows` and `w` are the same.
+    pub fn new(
+        job: &Job<'_>,
+        w: &Array<'_>,
+        rows: usize,
+        fill: &(dyn Fn(&Part<'_>) -> Result<()> + Sync),
+    ) -> Result<Self> {
+        let (shape, width) = (&job.shape, job.widths.panel);
+        let (panels, len) =
+            (shape.filters.div_ceil(width), (shape.channels * rows).saturating_mul(width));
+        let bytes = (shape.groups * panels).saturating_mul(len).saturating_mul(size_of::<f32>());
+        let parts = shape.channels.div_ceil(CHANNELS);
+        let fill_all = |buffer: &Buffer| {
+            try_each(shape.groups * panels * parts, bytes / 16, &|index| {
+                let (panel, channel) = (index / parts, index % parts * CHANNELS);
+                let (group, first) = (panel / panels * shape.filters, panel % panels * width);
+                fill(&Part {
+                    job,
+                    w,
+                    filters: group + first..group + shape.filters.min(first + width),
+                    channels: channel..shape.channels.min(channel + CHANNELS),
+                    panel: buffer.start().cast::<f32>().as_ptr().wrapping_add(panel * len),
+                })
+            })
+        };
+        let mut view: View =
+            [rows, w.data.addr().get(), shape.groups, width, 0, 0, 0, 0, 0, 0, 0, 0];
+        for (axis, (size, stride)) in w.layout.axes().enumerate() {
+            (view[4 + axis], view[8 + axis]) = (size, stride as usize);
+        }
+        let buffer =
+            match w.cache.and_then(|cache| cache.kept(view, bytes, true, &fill_all, job.site)) {
+                Some(kept) => kept.clone(),
+                None => {
+                    let buffer = Buffer::pooled(bytes, job.site)?;
+                    fill_all(&buffer)?;
+                    buffer
+                }
+            };
+        Ok(Self { buffer, panels, len, width })
+    }
+
+    /// The panel that begins with `filter`.
+    pub fn panel(&self, group: usize, filter: usize) -> *const f32 {
+        let index = group * self.panels + filter / self.width;
+        self.buffer.start().cast::<f32>().as_ptr().wrapping_add(index * self.len)
+    }
+}
+
+impl Part<'_> {
+    /// Writes a row of the panel's width for each tap of each channel.
+    ///
+    /// # Safety
+    /// `to` must have room for them, and `w` must be the job's filters.
+    pub unsafe fn pack(&self, to: *mut f32) {
+        let (taps, width) = (self.job.shape.taps(), self.job.widths.panel);
+        let (mut rows, columns) =
+            (Axes::none(), Axes::single(self.w.shape()[0], self.w.layout.strides()[0]));
+        self.w.layout.axes().skip(1).for_each(|(size, stride)| rows.push(size, stride));
+        let matrix = Matrix { data: self.w.data.cast().as_ptr(), rows: &rows, columns: &columns };
+        let terms = self.channels.start * taps..self.channels.end * taps;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.filters.len() < width {
+                to.write_bytes(0, terms.len() * width);
+            }
+            pack(matrix, terms, self.filters.clone(), Panels { data: to, width, stride: 0 });
+        }
+    }
+}

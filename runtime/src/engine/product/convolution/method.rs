@@ -1,0 +1,92 @@
+//! Choosing a kernel from sizes alone.
+
+use super::super::vector::{TILE_ROWS, Widths};
+use super::shape::Shape;
+
+/// Cycles to turn a vector between planes and pixels, and to transform one at one point.
+const TURN: f32 = 5.0;
+const TRANSFORM: f32 = 4.0;
+/// Cycles for a tile to start, and to store each vector.
+const TILE: f32 = 2.0;
+/// The bytes of filters that arrive from memory in a cycle.
+const BANDWIDTH: f32 = 9.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Method {
+    Unfold,
+    Depthwise,
+    AcrossFilters,
+    AcrossWindows,
+    Winograd2,
+    Winograd4,
+}
+
+impl Method {
+    /// The quickest kernel for `f32`, and a rough count of its cycles. Unless `transforms`, it is
+    /// one that sums each window's own terms.
+    pub fn choose(shape: &Shape, widths: Widths, transforms: bool) -> (Self, f32) {
+        let Shape { images, groups, channels, filters, sides: [down, across] } = *shape;
+        let (lanes, taps) = (widths.lanes, shape.taps() as f32);
+        let vectors = |len: usize| len.div_ceil(lanes) as f32;
+        let (pixels, depth) = ((images * shape.output_plane()) as f32, channels as f32);
+        if channels == 1 && filters == 1 && 3 * groups >= 2 * lanes {
+            return (Self::Depthwise, vectors(groups) * pixels * (taps / 2.0 + 2.0 * TURN));
+        }
+
+        // Two multiply-adds start in a cycle, but not in a tile of few vectors.
+        let step = if filters <= lanes { 0.7 } else { 0.5 };
+        let product = |rows: f32, depth: f32| {
+            let (arithmetic, memory) =
+                (rows * (depth * step + TILE), depth * (4 * lanes) as f32 / BANDWIDTH);
+            vectors(filters) * (arithmetic.max(memory) + 0.3 * arithmetic.min(memory))
+        };
+        let mut best =
+            (Self::AcrossFilters, product(pixels, depth * taps) + pixels * vectors(filters) * TURN);
+        let mut consider = |method, cycles: f32| {
+            if cycles < best.1 {
+                best = (method, cycles);
+            }
+        };
+        let strips = match filters % TILE_ROWS {
+            0 => 0.0,
+            1 => 2.0,
+            2..=4 => 4.0,
+            _ => 6.0,
+        };
+        let rows = (filters - filters % TILE_ROWS) as f32 + strips;
+        let flat = (down.output - 1)
+            .saturating_mul(across.phase_len(across.output))
+            .saturating_add(across.output);
+        let sums = vectors(flat)
+            * rows
+            * (depth * taps * if flat < 2 * lanes { 0.8 } else { 0.55 } + TILE);
+        let copy = (filters * down.output) as f32 * (2.0 * vectors(across.output) + 2.0);
+        consider(Self::AcrossWindows, images as f32 * (sums + copy + 100.0));
+
+        let plain = shape.sides.iter().all(|side| side.stride == 1 && side.dilation == 1);
+        let pointwise = shape
+            .sides
+            .iter()
+            .all(|side| side.taps == 1 && side.padding == 0 && side.input == side.output);
+        if plain && pointwise {
+            let plane = shape.output_plane();
+            let sums =
+                vectors(plane) * depth * (rows * if plane <= lanes { 0.7 } else { 0.5 } + 2.0);
+            consider(Self::Unfold, images as f32 * (sums + 100.0));
+        }
+        if transforms && plain && [down.taps, across.taps] == [3, 3] && channels.min(filters) >= 16
+        {
+            for (method, cell) in [(Self::Winograd2, 2), (Self::Winograd4, 4)] {
+                let cells =
+                    (images * down.output.div_ceil(cell) * across.output.div_ceil(cell)) as f32;
+                let points = ((cell + 2) * (cell + 2)) as f32;
+                let each = cells * points * TRANSFORM + pixels * TURN;
+                consider(
+                    method,
+                    points * product(cells, depth) + (vectors(channels) + vectors(filters)) * each,
+                );
+            }
+        }
+        (best.0, best.1 * groups as f32)
+    }
+}

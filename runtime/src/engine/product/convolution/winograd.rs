@@ -1,0 +1,202 @@
+//! 3 by 3 filters with fewer multiplications: 36 for each cell of 4 by 4 results, or 16 for one of
+//! 2 by 2. Each point of the transforms is a product of `[cells, channels]` and `[channels, filters]`.
+
+// Counted loops over the registers are what the optimiser unrolls most surely.
+#![allow(clippy::needless_range_loop)]
+
+use super::super::ahead::{Ahead, Stretches};
+use super::super::axes::{Axes, chunks};
+use super::super::blocks::strips;
+use super::super::pack::{Panels, Scratch};
+use super::super::problem::Matrix;
+use super::super::tile::Block;
+use super::super::update::Update;
+use super::super::vector::{TILE_ROWS, load, store};
+use super::filters::{CHANNELS, Filters, Part};
+use super::patch::{Cuts, Job, Patch};
+use super::pixels::{Grid, Pixels};
+use super::transforms::{self, POINTS};
+use crate::engine::math::with_simd;
+use crate::engine::{Array, Result};
+use fearless_simd::{Simd, SimdBase, SimdFloat};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The transformed pixels and products that a patch should have at most.
+const ELEMENTS: usize = 128 << 10;
+
+/// Fills the result and tells whether it is finite. If not, it must be computed again directly,
+/// since an infinity or a NaN spreads over its whole cell.
+///
+/// # Safety
+/// The job must be live, with 3 by 3 filters `w` and no stride or dilation.
+pub(super) unsafe fn run<const CELL: usize>(job: &Job<'_>, w: &Array<'_>) -> Result<bool> {
+    let (shape, width, points) = (&job.shape, job.widths.panel, (CELL + 2) * (CELL + 2));
+    // SAFETY: the caller's promise.
+    let filters =
+        Filters::new(job, w, points, &|part| unsafe { transform_filters::<CELL>(job, part) })?;
+    let all = shape.images * shape.output_plane() / (CELL * CELL);
+    let heavy_filters = shape.filters > 2 * all;
+    // Filters that do not stay in cache must be used for many cells each time that they pass.
+    let fewest = if points * shape.channels * shape.filters > 4 * ELEMENTS { 64 } else { 24 };
+    let cells = (ELEMENTS / points / (shape.channels + width)).max(fewest);
+    let finite = AtomicBool::new(true);
+    job.run(Cuts { cell: CELL, cells, filters: width, heavy_filters }, &|patch| {
+        // SAFETY: the caller's promise.
+        if finite.load(Relaxed) && !unsafe { compute::<CELL>(job, patch, &filters)? } {
+            finite.store(false, Relaxed);
+        }
+        Ok(())
+    })?;
+    Ok(finite.into_inner())
+}
+
+/// Writes a part of a panel that is `[point, channel, filter]`.
+unsafe fn transform_filters<const CELL: usize>(job: &Job<'_>, part: &Part<'_>) -> Result<()> {
+    let (lanes, width) = (job.widths.lanes, job.widths.panel);
+    let taps = Scratch::<f32>::new(CHANNELS * 9 * width, job.site)?;
+    // SAFETY: as for `run`. The scratch holds a part, and these rows of the panel are its own.
+    unsafe {
+        part.pack(taps.data);
+        with_simd!(|simd, _| for (row, channel) in part.channels.clone().enumerate() {
+            for filters in chunks(0..width, lanes) {
+                let from = taps.data.add(row * 9 * width + filters.start);
+                let to = part.panel.add(channel * width + filters.start);
+                let point = job.shape.channels * width;
+                transform::<_, CELL, FILTER>(
+                    simd,
+                    (from, [3 * width, width]),
+                    (to, [(CELL + 2) * point, point]),
+                );
+            }
+        });
+    }
+    Ok(())
+}
+
+unsafe fn compute<const CELL: usize>(
+    job: &Job<'_>,
+    patch: &Patch,
+    filters: &Filters,
+) -> Result<bool> {
+    let (lanes, width, depth) = (job.widths.lanes, job.widths.panel, job.shape.channels);
+    let ([images, rows, columns], side) = (patch.sizes(), CELL + 2);
+    let counts = [images, rows.div_ceil(CELL), columns.div_ceil(CELL)];
+    let grid = Grid { rows: counts[1] * CELL + 2, columns: counts[2] * CELL + 2, pitch: lanes };
+    let (frame, cells) =
+        (Scratch::<f32>::zeroed(grid.len(images), job.site)?, grid.slots(counts, [CELL; 2]));
+    let in_frame = [grid.slot(0, 1, 0), lanes];
+    // Both are `[point, cell, channel]`.
+    let pitches = [depth, width.min(patch.filters.len())].map(|len| len.next_multiple_of(lanes));
+    let [a_point, c_point] = pitches.map(|pitch| Panels::<f32>::row_width(cells.len() * pitch));
+    let a = Scratch::<f32>::new(side * side * a_point, job.site)?;
+    let c = Scratch::<f32>::new(side * side * c_point, job.site)?;
+
+    let input = Pixels::of_input(job, patch, grid);
+    for channels in chunks(0..depth, lanes) {
+        // SAFETY: as for `run`. Each scratch was sized for these cells.
+        unsafe {
+            let planes = job.input(patch.images.start, patch.group, channels.start);
+            input.to_vectors(planes, channels.len(), frame.data);
+            with_simd!(|simd, _| for (cell, &slot) in cells.iter().enumerate() {
+                let to =
+                    (a.data.add(cell * pitches[0] + channels.start), [side * a_point, a_point]);
+                transform::<_, CELL, INPUT>(simd, (frame.data.add(slot), in_frame), to);
+            });
+        }
+    }
+
+    let (output, mut finite) = (Pixels::of_output(job, patch, grid), true);
+    let [a_rows, c_rows] = pitches.map(|pitch| Axes::single(cells.len(), pitch as isize));
+    let columns = &Axes::none();
+    for panel in chunks(patch.filters.clone(), width) {
+        // SAFETY: as above. The products are written in whole vectors.
+        unsafe {
+            for point in 0..side * side {
+                let b = filters.panel(patch.group, panel.start).add(point * depth * width);
+                let block =
+                    Block::packed(b, [depth, panel.len().next_multiple_of(lanes)], width, 0);
+                let next = Stretches::of(b.add(depth * width), 1, depth * width, 0);
+                let ahead = &mut Ahead::over(next, depth * cells.len().div_ceil(TILE_ROWS));
+                let a = Matrix { data: a.data.add(point * a_point), rows: &a_rows, columns };
+                let c = Matrix { data: c.data.add(point * c_point), rows: &c_rows, columns };
+                strips((a, 0), &block, (c, 0..cells.len()), Update::Overwrite, ahead);
+            }
+            for vector in chunks(panel.clone(), lanes) {
+                let products = c.data.add(vector.start - panel.start);
+                finite &= with_simd!(|simd, _| {
+                    // Zero times a total is NaN unless all of its terms are finite.
+                    let mut zero = zero(simd);
+                    for (cell, &slot) in cells.iter().enumerate() {
+                        let from = (products.add(cell * pitches[1]), [side * c_point, c_point]);
+                        let total = transform::<_, CELL, OUTPUT>(
+                            simd,
+                            from,
+                            (frame.data.add(slot), in_frame),
+                        );
+                        zero = total.mul_add(0.0, zero);
+                    }
+                    zero.reduce_sum() == 0.0
+                });
+                let planes = job.output(patch.images.start, patch.group, vector.start);
+                output.to_planes(frame.data, vector.len(), planes);
+            }
+        }
+    }
+    Ok(finite)
+}
+
+const FILTER: u8 = 0;
+const INPUT: u8 = 1;
+const OUTPUT: u8 = 2;
+
+/// The first vector of a square, and the elements between its rows and between its columns.
+type Square = (*mut f32, [usize; 2]);
+
+#[inline(always)]
+fn zero<S: Simd>(simd: S) -> S::f32s {
+    S::f32s::splat(simd, 0.0)
+}
+
+/// Transforms a square along both axes, and returns the total of what it wrote.
+#[inline(always)]
+unsafe fn transform<S: Simd, const CELL: usize, const KIND: u8>(
+    simd: S,
+    (from, from_steps): Square,
+    (to, to_steps): Square,
+) -> S::f32s {
+    let (read, written) =
+        (if KIND == FILTER { 3 } else { CELL + 2 }, if KIND == OUTPUT { CELL } else { CELL + 2 });
+    let (mut halfway, mut total) = ([[zero(simd); POINTS]; POINTS], zero(simd));
+    for i in 0..read {
+        let mut row = [zero(simd); POINTS];
+        for j in 0..read {
+            // SAFETY: as for `run`.
+            row[j] = unsafe { load(simd, from.add(i * from_steps[0]).add(j * from_steps[1])) };
+        }
+        halfway[i] = along_axis::<S, CELL, KIND>(row);
+    }
+    for j in 0..written {
+        let mut column = [zero(simd); POINTS];
+        for i in 0..read {
+            column[i] = halfway[i][j];
+        }
+        let column = along_axis::<S, CELL, KIND>(column);
+        for i in 0..written {
+            // SAFETY: as for `run`.
+            unsafe { store(column[i], to.add(j * to_steps[1]).add(i * to_steps[0])) };
+            total += column[i];
+        }
+    }
+    total
+}
+
+#[inline(always)]
+fn along_axis<S: Simd, const CELL: usize, const KIND: u8>(
+    line: [S::f32s; POINTS],
+) -> [S::f32s; POINTS] {
+    match KIND {
+        FILTER => transforms::filter::<S, _, CELL>([line[0], line[1], line[2]]),
+        INPUT => transforms::input::<S, _, CELL>(line),
+        _ => transforms::output::<S, _, CELL>(line),
+    }
+}
