@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Io,
     /// A file is damaged, or does not hold what was asked for.
     Format,
+    /// Made by [`Error::custom`].
+    Custom,
 }
 
 impl Error {
@@ -46,6 +48,24 @@ impl Error {
         let mut error = Self::new(kind, format!("`{}` {predicate}", site.operation));
         error.0.location = (site.line != 0).then_some((site.file, site.line));
         error
+    }
+
+    /// An error of your own, of kind [`ErrorKind::Custom`], for a closure that must return this
+    /// type: `text.parse().map_err(Error::custom)`.
+    pub fn custom(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Custom, cause.to_string())
+    }
+
+    /// Puts `context` before the cause, on one line whatever a path or a file's own text holds.
+    #[cfg(any(feature = "datasets", feature = "npy", feature = "safetensors"))]
+    #[cold]
+    pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
+        let mut line = String::new();
+        for c in format!("{context}: {}", self.0.message).chars() {
+            if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+        }
+        self.0.message = line;
+        self
     }
 
     /// The broad cause.

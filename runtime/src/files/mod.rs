@@ -1,41 +1,48 @@
-//! Reading and writing `.npy` and safetensors files.
+//! Reading and writing `.npy` and safetensors files, and what TFRecord files share with them.
 //!
 //! Errors inside this module give only the cause. Each entry point puts the file's name in front.
 
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 mod convert;
+mod draft;
+mod foreign;
 #[cfg(feature = "npy")]
 mod npy;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 mod read;
 #[cfg(feature = "safetensors")]
 mod safetensors;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 mod write;
 
+pub(crate) use draft::Draft;
+pub(crate) use foreign::foreign;
 #[cfg(feature = "safetensors")]
 pub(crate) use safetensors::{load_safetensors, save_safetensors};
 
-use crate::{Error, ErrorKind};
+use crate::engine::{Error, ErrorKind, Result};
 use std::fmt::Display;
 use std::path::Path;
 
 /// The error for a file that is damaged, or does not hold what was asked for.
-fn malformed(cause: impl Display) -> Error {
+pub(crate) fn malformed(cause: impl Display) -> Error {
     Error::new(ErrorKind::Format, cause.to_string())
 }
 
-fn io_error(cause: std::io::Error) -> Error {
+pub(crate) fn io_error(cause: std::io::Error) -> Error {
     Error::new(ErrorKind::Io, cause.to_string())
 }
 
-/// Puts `context` before the cause, on one line whatever a path or a file's own text holds.
-fn within(context: impl Display, cause: &Error) -> Error {
-    let mut line = String::new();
-    for c in format!("{context}: {cause}").chars() {
-        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+/// Fails for a directory, a pipe or a device.
+pub(crate) fn require_regular(metadata: &std::fs::Metadata) -> Result<()> {
+    if metadata.is_file() {
+        return Ok(());
     }
-    Error::new(cause.kind(), line)
+    let cause = if metadata.is_dir() { "it is a directory" } else { "it is not a regular file" };
+    Err(Error::new(ErrorKind::Io, cause))
 }
 
 /// Names the file in an error from reading or writing it.
-fn cannot(verb: &str, path: &Path) -> impl FnOnce(Error) -> Error {
-    move |cause| within(format_args!("cannot {verb} `{}`", path.display()), &cause)
+pub(crate) fn cannot(verb: &str, path: &Path) -> impl FnOnce(Error) -> Error {
+    move |cause| cause.within(format_args!("cannot {verb} `{}`", path.display()))
 }

@@ -1,7 +1,8 @@
 //! NumPy's `.npy` files.
 
 use super::convert::convert;
-use super::read::{NPY_MAGIC, Source, Stored};
+use super::foreign::NPY_MAGIC;
+use super::read::{Source, Stored};
 use super::write::{replace, write_elements};
 use super::{cannot, io_error, malformed};
 use crate::engine::{Array, Axis, DType, Result, Site, tensor};

@@ -1,31 +1,15 @@
 //! What the two formats share in reading: opening a file, and loading one tensor from it.
 
 use super::convert::{convert, converts, swap_bytes};
-use super::{io_error, malformed};
+use super::{foreign, io_error, malformed, require_regular};
 use crate::StaticShape;
 use crate::engine::memory::vec_with_capacity;
-use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site};
+use crate::engine::{Array, DType, Error, Out, Result, Site};
 use crate::shapes::element_count;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-
-pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
-
-/// How files that are often mistaken for a tensor's begin, and what to say of each.
-const LOOKALIKES: [(&[u8], &str); 7] = [
-    (b"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
-    (
-        b"PK\x03\x04",
-        "a zip archive, such as an .npz or a PyTorch checkpoint; save its arrays as .npy or safetensors",
-    ),
-    (NPY_MAGIC, "an .npy file; read it with `Tensor::read_npy`"),
-    (b"\x89HDF", "an HDF5 file"),
-    (b"GGUF", "a GGUF file"),
-    (b"\x1f\x8b", "compressed with gzip; decompress it first"),
-    (b"<", "HTML or XML, perhaps from a failed download"),
-];
 
 /// An open file that is not empty.
 pub(super) struct Source {
@@ -78,16 +62,7 @@ impl Source {
 
     /// The error for a file that is not `expected`, saying what it is if that can be told.
     pub fn foreign(&self, expected: &str) -> Error {
-        let lookalike = LOOKALIKES.iter().find(|(start, _)| self.head.starts_with(start));
-        let what = match (lookalike, &self.head[..]) {
-            (Some(&(_, what)), _) => what,
-            (_, [_, _, _, _, 0, 0, 0, 0, b'{', ..]) => {
-                "a safetensors file; read it with `from_safetensors`"
-            }
-            (_, [0x80, 2..=5, ..]) => "a Python pickle; save its arrays as .npy or safetensors",
-            _ => return malformed(format!("it is not {expected}")),
-        };
-        malformed(format!("it is not {expected}, but {what}"))
+        foreign(&self.head, expected).unwrap_or_else(|| malformed(format!("it is not {expected}")))
     }
 
     /// Fails unless the file has `len` bytes from `start` on, which `what` needs.
@@ -140,13 +115,4 @@ impl Source {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(bytes)).map_err(io_error)
     }
-}
-
-/// Fails for a directory, a pipe or a device.
-pub(super) fn require_regular(metadata: &std::fs::Metadata) -> Result<()> {
-    if metadata.is_file() {
-        return Ok(());
-    }
-    let cause = if metadata.is_dir() { "it is a directory" } else { "it is not a regular file" };
-    Err(Error::new(ErrorKind::Io, cause))
 }

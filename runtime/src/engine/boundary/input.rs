@@ -11,7 +11,7 @@ use ndarray::{ArrayBase, ArrayRef, ArrayView, Data, Dimension};
 /// |---|---|
 /// | `&Tensor`, `&mut Tensor` | as its type says |
 /// | `&[T; 6]`, `&[[T; 3]; 2]` and so on | static |
-/// | `&[T]`, `&Vec<T>` | [`Dyn`] |
+/// | `&[T]`, `&Vec<T>`, `&Bytes` | [`Dyn`] |
 /// | an ndarray view, or `&` any ndarray array, with any strides | [`Dyn`] |
 #[diagnostic::on_unimplemented(
     message = "this argument must be a borrowed tensor",
@@ -163,6 +163,15 @@ borrowed! {
         array: Array::from_view(x.view()),
         dense: x.shape() == shape && x.is_standard_layout(),
         slice: x.as_slice().expect("row-major"),
+    }
+}
+
+#[cfg(feature = "datasets")]
+borrowed! {
+    [] &crate::Bytes, &&crate::Bytes => u8, (Dyn,), |x, shape| {
+        array: Array::from_slice(x.as_slice(), &[x.len()]),
+        dense: shape == [x.len()],
+        slice: x.as_slice(),
     }
 }
 

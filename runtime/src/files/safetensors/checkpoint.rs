@@ -2,8 +2,8 @@
 
 use super::DTYPES;
 use crate::engine::{Error, Result, Site};
+use crate::files::malformed;
 use crate::files::read::{Source, Stored};
-use crate::files::{malformed, within};
 use safetensors::tensor::Metadata;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -72,7 +72,7 @@ impl Checkpoint {
         let (path, shard) = &self.shards[*self.keys.get(key)?];
         Some(shard.get_or_init(|| {
             let shard = Source::open(path, LOAD).and_then(Shard::new);
-            shard.map_err(|cause| within(format_args!("shard `{}`", path.display()), &cause))
+            shard.map_err(|cause| cause.within(format_args!("shard `{}`", path.display())))
         }))
     }
 

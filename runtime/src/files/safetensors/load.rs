@@ -6,7 +6,7 @@ use crate::StaticShape;
 use crate::engine::{
     Array, DType, Error, ErrorKind, Result, Rows, Site, Step, Supplier, Surveyor, Walk,
 };
-use crate::files::{cannot, malformed, within};
+use crate::files::{cannot, malformed};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -58,7 +58,7 @@ impl Loader {
     }
 
     fn blame_key(&self, cause: &Error) -> Error {
-        within(format_args!("key `{}`", self.key.text), cause)
+        cause.clone().within(format_args!("key `{}`", self.key.text))
     }
 
     fn require_no_faults(&self) -> Result<()> {

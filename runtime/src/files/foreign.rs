@@ -1,0 +1,34 @@
+//! Telling what a file is when it is not what was asked for.
+
+use super::malformed;
+use crate::Error;
+
+pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+
+/// How files that are often mistaken for a tensor's begin, and what to say of each.
+const LOOKALIKES: [(&[u8], &str); 7] = [
+    (b"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
+    (
+        b"PK\x03\x04",
+        "a zip archive, such as an .npz or a PyTorch checkpoint; save its arrays as .npy or safetensors",
+    ),
+    (NPY_MAGIC, "an .npy file; read it with `Tensor::read_npy`"),
+    (b"\x89HDF", "an HDF5 file"),
+    (b"GGUF", "a GGUF file"),
+    (b"\x1f\x8b", "compressed with gzip; decompress it first"),
+    (b"<", "HTML or XML, perhaps from a failed download"),
+];
+
+/// The error for a file that is not `expected`, if its first bytes tell what it is.
+pub(crate) fn foreign(head: &[u8], expected: &str) -> Option<Error> {
+    let lookalike = LOOKALIKES.iter().find(|(start, _)| head.starts_with(start));
+    let what = match (lookalike, head) {
+        (Some(&(_, what)), _) => what,
+        (_, [_, _, _, _, 0, 0, 0, 0, b'{', ..]) => {
+            "a safetensors file; read it with `from_safetensors`"
+        }
+        (_, [0x80, 2..=5, ..]) => "a Python pickle; save its arrays as .npy or safetensors",
+        _ => return None,
+    };
+    Some(malformed(format!("it is not {expected}, but {what}")))
+}
