@@ -81,6 +81,13 @@ fn every_type_survives_at_lengths_around_each_width_of_a_length() {
 }
 
 #[test]
+fn integers_of_every_width_survive_side_by_side() {
+    let edges = || (0..63).flat_map(|bit| [(1i64 << bit) - 1, 1 << bit, -1 << bit]);
+    let pairs: Vec<_> = edges().flat_map(|a| edges().flat_map(move |b| [a, b])).collect();
+    assert!(convert(pairs.clone()) == Ok(pairs));
+}
+
+#[test]
 fn records_are_the_bytes_that_tensorflow_writes() {
     #[derive(Example)]
     struct Scores {

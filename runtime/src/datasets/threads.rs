@@ -6,7 +6,7 @@ use super::pipe::{Item, Pipe, Source, Stage};
 use super::{Dataset, IntoElement};
 use crate::engine::{Error, ErrorKind, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -16,8 +16,11 @@ const MOST_PREFETCHED: usize = 1 << 16;
 const MOST_THREADS: usize = 1 << 10;
 /// A worker takes as many elements as it can map in about this time, so that a cheap function is
 /// not swamped by the cost of waking threads.
-const RUN_TIME: Duration = Duration::from_micros(500);
+const RUN_TIME: Duration = Duration::from_micros(200);
 const LONGEST_RUN: usize = 1 << 12;
+/// How long `prefetch` polls before it sleeps. Sleeping and waking cost about this much, which would
+/// be paid for each element when they are small.
+const PATIENCE: Duration = Duration::from_micros(30);
 
 /// An item, or the panic that came in its place.
 type Message<T> = thread::Result<Item<T>>;
@@ -39,9 +42,9 @@ impl<T: Send + 'static> Dataset<T> {
             let input = input.clone();
             threads.spawn(move || {
                 let mut input = lock(&input);
-                while pull(&mut input).is_some_and(|message| sender.send(message).is_ok()) {}
+                while pull(&mut input).is_some_and(|message| send(&sender, message)) {}
             })?;
-            Ok(Box::new(receiver.into_iter()))
+            Ok(Box::new(std::iter::from_fn(move || receive(&receiver))))
         })
     }
 
@@ -124,6 +127,35 @@ fn map_runs<T, U>(
             return;
         }
     }
+}
+
+/// Whether anybody was listening.
+fn send<T>(sender: &SyncSender<T>, mut message: T) -> bool {
+    let mut since = None;
+    loop {
+        match sender.try_send(message) {
+            Err(TrySendError::Full(back)) if pause(&mut since) => message = back,
+            Err(TrySendError::Full(back)) => return sender.send(back).is_ok(),
+            outcome => return outcome.is_ok(),
+        }
+    }
+}
+
+fn receive<T>(receiver: &Receiver<T>) -> Option<T> {
+    let mut since = None;
+    loop {
+        match receiver.try_recv() {
+            Err(TryRecvError::Empty) if pause(&mut since) => {}
+            outcome => return outcome.or_else(|_| receiver.recv()).ok(),
+        }
+    }
+}
+
+/// Gives way to other threads, and says whether to poll again.
+fn pause(since: &mut Option<Instant>) -> bool {
+    let since = since.get_or_insert_with(Instant::now);
+    thread::yield_now();
+    since.elapsed() < PATIENCE
 }
 
 fn pull<T>(input: &mut Pipe<T>) -> Option<Message<T>> {

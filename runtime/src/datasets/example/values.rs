@@ -1,6 +1,6 @@
 //! The three kinds of list in a feature, and the Rust types that their values can be.
 
-use super::wire::{Payload, fields, invalid, put_bytes, put_nested, put_varint, varint};
+use super::wire::{Payload, fields, invalid, listed_varint, put_bytes, put_nested, put_varint};
 use crate::StaticShape;
 use crate::datasets::{Bytes, Shaped};
 use crate::engine::{Error, ErrorKind, Result};
@@ -80,7 +80,7 @@ fn read_integers<T: Default>(
             values.extend(run.iter().map(|&byte| fit(byte.into())));
         } else {
             values.extend((0..count).map(|_| {
-                let n = varint(&mut run);
+                let n = listed_varint(&mut run);
                 sound &= n.is_some();
                 fit(n.unwrap_or(0) as i64)
             }));

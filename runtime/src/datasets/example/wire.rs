@@ -79,6 +79,21 @@ pub(super) fn varint(rest: &mut &[u8]) -> Option<u64> {
     None
 }
 
+/// [`varint`] with no branch on a length up to 4, which in a list of ids cannot be predicted.
+#[inline(always)]
+pub(super) fn listed_varint(rest: &mut &[u8]) -> Option<u64> {
+    let Some(word) = rest.first_chunk().copied().map(u32::from_le_bytes) else {
+        return varint(rest);
+    };
+    let last_bytes = !word & 0x8080_8080;
+    if last_bytes == 0 {
+        return varint(rest);
+    }
+    *rest = &rest[last_bytes.trailing_zeros() as usize / 8 + 1..];
+    let own = word & (last_bytes ^ (last_bytes - 1));
+    Some((0..4).fold(0, |value, place| value | own >> place & 0x7f << (7 * place)).into())
+}
+
 #[inline]
 pub(super) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
