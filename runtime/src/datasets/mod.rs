@@ -11,6 +11,7 @@ mod stack;
 mod tfrecord;
 mod threads;
 mod transform;
+mod waiting;
 
 pub use bytes::Bytes;
 pub use elements::{FieldShapes, IntoElement, Shaped, TupleShapes};

@@ -3,11 +3,12 @@
 //! They wait on the consumer and on files, which is why they are not tasks on the shared pool.
 
 use super::pipe::{Item, Pipe, Source, Stage};
+use super::waiting::{lock, receive, send};
 use super::{Dataset, IntoElement};
 use crate::engine::{Error, ErrorKind, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, TrySendError, sync_channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -16,11 +17,8 @@ const MOST_PREFETCHED: usize = 1 << 16;
 const MOST_THREADS: usize = 1 << 10;
 /// A worker takes as many elements as it can map in about this time, so that a cheap function is
 /// not swamped by the cost of waking threads.
-const RUN_TIME: Duration = Duration::from_micros(200);
+const RUN_TIME: Duration = Duration::from_micros(100);
 const LONGEST_RUN: usize = 1 << 12;
-/// How long `prefetch` polls before it sleeps. Sleeping and waking cost about this much, which would
-/// be paid for each element when they are small.
-const PATIENCE: Duration = Duration::from_micros(30);
 
 /// An item, or the panic that came in its place.
 type Message<T> = thread::Result<Item<T>>;
@@ -74,7 +72,7 @@ impl<T: Send + 'static> Dataset<T> {
                 let (input, queue, function) = (input.clone(), queue.clone(), function.clone());
                 workers.spawn(move || map_runs(&input, &queue, &*function))?;
             }
-            let wait = |run: Receiver<_>| run.recv().expect("a worker finishes what it began");
+            let wait = |run: Receiver<_>| receive(&run).expect("a worker finishes what it began");
             Ok(Box::new(runs.into_iter().flat_map(wait)))
         })
     }
@@ -129,41 +127,8 @@ fn map_runs<T, U>(
     }
 }
 
-/// Whether anybody was listening.
-fn send<T>(sender: &SyncSender<T>, mut message: T) -> bool {
-    let mut since = None;
-    loop {
-        match sender.try_send(message) {
-            Err(TrySendError::Full(back)) if pause(&mut since) => message = back,
-            Err(TrySendError::Full(back)) => return sender.send(back).is_ok(),
-            outcome => return outcome.is_ok(),
-        }
-    }
-}
-
-fn receive<T>(receiver: &Receiver<T>) -> Option<T> {
-    let mut since = None;
-    loop {
-        match receiver.try_recv() {
-            Err(TryRecvError::Empty) if pause(&mut since) => {}
-            outcome => return outcome.or_else(|_| receiver.recv()).ok(),
-        }
-    }
-}
-
-/// Gives way to other threads, and says whether to poll again.
-fn pause(since: &mut Option<Instant>) -> bool {
-    let since = since.get_or_insert_with(Instant::now);
-    thread::yield_now();
-    since.elapsed() < PATIENCE
-}
-
 fn pull<T>(input: &mut Pipe<T>) -> Option<Message<T>> {
     catch_unwind(AssertUnwindSafe(|| input.next())).transpose()
-}
-
-fn lock<T>(input: &Mutex<T>) -> MutexGuard<'_, T> {
-    input.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Threaded<T, U, Start> {
