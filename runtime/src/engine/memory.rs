@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Temporaries start on a cache line, so that no vector load straddles two.
 const CACHE_LINE: usize = 64;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 const POOL_BYTES: usize = 256 << 20;
 const POOL_BUFFERS: usize = 256;
 
@@ -47,9 +48,23 @@ pub(crate) fn refusal(bytes: usize, site: &Site) -> Error {
 pub(crate) fn vec_with_capacity<T>(len: usize, site: &Site) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     admit(bytes, site)?;
-    let mut vec = Vec::new();
+    let mut vec = Vec::<T>::new();
     vec.try_reserve_exact(len).map_err(|_| refusal(bytes, site))?;
+    prefer_huge_pages(vec.as_mut_ptr(), bytes);
     Ok(vec)
+}
+
+/// Asks for huge pages within fresh memory. They take fewer faults to fill, and stream faster.
+#[inline]
+#[allow(unused_variables)]
+fn prefer_huge_pages<T>(start: *mut T, bytes: usize) {
+    #[cfg(target_os = "linux")]
+    if bytes >= HUGE_PAGE {
+        let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+        let (start, len) = (start.wrapping_byte_add(skipped), (bytes - skipped) & !(HUGE_PAGE - 1));
+        // SAFETY: the advice changes no contents, and a refusal does no harm.
+        unsafe { libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE) };
+    }
 }
 
 /// Asks for the cache line at any address.
@@ -99,7 +114,9 @@ impl Block {
         assert!(bytes > 0);
         // SAFETY: the layout is not empty.
         let start = NonNull::new(unsafe { alloc::alloc(layout) });
-        Ok(Self { start: start.ok_or_else(|| refusal(bytes, site))?, layout, origin })
+        let start = start.ok_or_else(|| refusal(bytes, site))?;
+        prefer_huge_pages(start.as_ptr(), bytes);
+        Ok(Self { start, layout, origin })
     }
 }
 

@@ -32,8 +32,6 @@ const FEW_ROWS: usize = 8 * TILE_ROWS;
 pub(super) enum Source {
     /// It is small, and read where it lies.
     InPlace,
-    /// It is read where it lies, this many rows at a time, since `a` has too few to repay packing.
-    Streamed(usize),
     /// Each block is packed when its turn comes.
     Blocks,
     /// The whole was packed beforehand, at this address. The bits are those of `Blocks`.
@@ -51,7 +49,6 @@ pub(super) fn packs_a(depth: &Axes, columns: usize) -> bool {
 /// The most terms that are summed in registers, in a product that has `rows` rows in all.
 pub(super) fn depth<T>(source: Source, rows: usize) -> usize {
     match source {
-        Source::Streamed(streams) => streams,
         Source::Blocks | Source::Packed(_) if rows <= FEW_ROWS => STRIP_BYTES / 4 / size_of::<T>(),
         _ => STRIP_BYTES / size_of::<T>(),
     }
@@ -71,17 +68,16 @@ pub(super) unsafe fn compute<T: Real>(
 ) -> Result<()> {
     let depth = even_chunk(piece.depth.len(), most, 4);
     let mut width = piece.columns.len();
-    // A streamed product passes over `c` again and again, so it sums where no thread comes near.
-    let sums_apart = matches!(source, Source::Streamed(_)) && first == Update::Overwrite;
-    let height = if sums_apart { depth + piece.rows.len() } else { depth };
-    let few = piece.rows.len() <= FEW_ROWS && matches!(source, Source::Blocks | Source::Packed(_));
+    let packs_b = !matches!(source, Source::InPlace);
+    // Packing narrow blocks of a row-major `b` would read it in crumbs.
+    let crumbles = matches!(source, Source::Blocks) && problem.b.columns.step == 1;
+    let few = packs_b && piece.rows.len() <= FEW_ROWS && !crumbles;
     let bytes = if few { BLOCK_BYTES / 8 } else { BLOCK_BYTES };
-    if width * height * size_of::<T>() > bytes {
-        let most = ((bytes / size_of::<T>() / height) & !(widths.panel - 1)).max(widths.panel);
+    if width * depth * size_of::<T>() > bytes {
+        let most = ((bytes / size_of::<T>() / depth) & !(widths.panel - 1)).max(widths.panel);
         width = even_chunk(width, most, widths.panel);
     }
     let packs_a = packs_a(&problem.a.columns, problem.b.columns.len);
-    let packs_b = matches!(source, Source::Blocks | Source::Packed(_));
     let takes_dots = packs_b && (packs_a || problem.a.columns.step == 1);
     let mut leftovers = [const { MaybeUninit::uninit() }; LEFTOVER_ELEMENTS];
     let a_len = PACKED_ROWS.min(piece.rows.len()) * Panels::<T>::row_width(depth);
@@ -91,44 +87,22 @@ pub(super) unsafe fn compute<T: Real>(
         _ => 0,
     };
     let b_scratch = Scratch::<T>::new(b_len, site)?;
-    let c_rows = Axes::single(piece.rows.end, Panels::<T>::row_width(width) as isize);
-    let c_len = if sums_apart { c_rows.len * c_rows.step as usize } else { 0 };
-    let c_scratch = Scratch::<T>::new(c_len, site)?;
 
     for item in piece.items.clone() {
         let [a, b, c] = problem.matrices(piece, item);
         for columns in chunks(piece.columns.clone(), width) {
-            let target = Matrix { data: c.data.wrapping_add(columns.start), ..c };
-            let c = if sums_apart {
-                Matrix { data: c_scratch.data, rows: &c_rows, ..c }
-            } else {
-                target
-            };
+            let c = Matrix { data: c.data.wrapping_add(columns.start), ..c };
             let mut update = first;
             for terms in chunks(piece.depth.clone(), depth) {
-                let mut ahead = Ahead::near(if packs_b { 2048 } else { 128 });
-                if piece.rows.len() <= BRIEF_ROWS && !matches!(source, Source::InPlace) {
-                    let next = match (terms.end < piece.depth.end, columns.end < piece.columns.end)
-                    {
-                        (true, _) => Some([terms.end, columns.start]),
-                        (false, true) => Some([piece.depth.start, columns.end]),
-                        (false, false) => None,
-                    };
-                    let next = next.and_then(|[term, column]| {
-                        let terms = term..piece.depth.end.min(term + depth);
-                        stretches(
-                            b,
-                            terms,
-                            column..piece.columns.end.min(column + width),
-                            source,
-                            widths,
-                        )
-                    });
-                    if let Some(next) = next {
-                        let tiles = tile_count(piece.rows.len(), columns.len(), source, widths);
-                        ahead = Ahead::over(next, tiles * terms.len());
-                    }
-                }
+                let brief = packs_b && piece.rows.len() <= BRIEF_ROWS;
+                let next =
+                    brief.then(|| next_block(b, piece, &terms, &columns, source, widths)).flatten();
+                let tiles =
+                    piece.rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
+                let mut ahead = match next {
+                    Some(next) => Ahead::over(next, tiles * terms.len()),
+                    None => Ahead::near(if packs_b { 2048 } else { 128 }),
+                };
                 // SAFETY: the ranges are within the piece, and the scratch was sized for them.
                 unsafe {
                     let mut block = block(b, &terms, &columns, source, b_scratch.data, widths);
@@ -159,49 +133,50 @@ pub(super) unsafe fn compute<T: Real>(
                     update = Update::Add;
                 }
             }
-            if sums_apart {
-                for row in piece.rows.clone() {
-                    // SAFETY: both rows have these columns, and the sums have been written.
-                    unsafe { c.address(row, 0).copy_to(target.address(row, 0), columns.len()) };
-                }
-            }
         }
     }
     Ok(())
 }
 
-/// The tiles that cover so many rows and columns.
-fn tile_count(rows: usize, columns: usize, source: Source, widths: Widths) -> usize {
-    let wide = rows == 1 && matches!(source, Source::Streamed(_));
-    rows.div_ceil(TILE_ROWS) * columns.div_ceil(if wide { 8 * widths.lanes } else { widths.panel })
-}
-
-/// The memory that a block of `b` is read from, if it is regular.
-fn stretches<T: Real>(
+/// The memory to fetch while this block of `b` is in use, if there is more and it is regular.
+fn next_block<T: Real>(
     b: Matrix<'_, T>,
-    terms: Range<usize>,
-    columns: Range<usize>,
+    piece: &Piece<T>,
+    terms: &Range<usize>,
+    columns: &Range<usize>,
     source: Source,
     widths: Widths,
 ) -> Option<Stretches> {
-    if let Source::Packed(data) = source {
-        let panels = Panels::<T>::for_tiles(data.cast(), b.rows.len, widths);
-        let (start, count) =
-            (panels.address(terms.start, columns.start), columns.len().div_ceil(widths.panel));
-        return Some(Stretches::of(
-            start,
-            count,
-            terms.len() * widths.panel,
-            panels.stride as isize,
-        ));
+    let after = |range: &Range<usize>, end: usize| range.end..end.min(range.end + range.len());
+    let (below, beside) = (after(terms, piece.depth.end), after(columns, piece.columns.end));
+    let packed = matches!(source, Source::Packed(_));
+    if !packed && b.rows.is_dense() && b.columns.is_single() {
+        // Whole columns make long streams. Each block fetches its share of the next ones.
+        let share =
+            |term| beside.start + beside.len() * (term - piece.depth.start) / piece.depth.len();
+        let ours = share(terms.start)..share(terms.end);
+        let start = b.address(piece.depth.start, ours.start);
+        return (!ours.is_empty())
+            .then(|| Stretches::of(start, ours.len(), piece.depth.len(), b.columns.step));
     }
-    let start = b.address(terms.start, columns.start);
-    if b.columns.is_dense() && b.rows.is_single() {
-        Some(Stretches::of(start, terms.len(), columns.len(), b.rows.step))
-    } else if b.rows.is_dense() && b.columns.is_single() {
-        Some(Stretches::of(start, columns.len(), terms.len(), b.columns.step))
-    } else {
-        None
+    let top = piece.depth.start..piece.depth.start + terms.len();
+    let (terms, columns) = if below.is_empty() { (top, beside) } else { (below, columns.clone()) };
+    match source {
+        _ if columns.is_empty() => None,
+        Source::Packed(data) => {
+            let panels = Panels::<T>::for_tiles(data.cast(), b.rows.len, widths);
+            let (start, count) =
+                (panels.address(terms.start, columns.start), columns.len().div_ceil(widths.panel));
+            Some(Stretches::of(start, count, terms.len() * widths.panel, panels.stride as isize))
+        }
+        _ => (b.columns.is_dense() && b.rows.is_single()).then(|| {
+            Stretches::of(
+                b.address(terms.start, columns.start),
+                terms.len(),
+                columns.len(),
+                b.rows.step,
+            )
+        }),
     }
 }
 
@@ -219,7 +194,7 @@ unsafe fn block<T: Real>(
         Block::packed(data, [terms.len(), columns.len()], widths.panel, stride)
     };
     match source {
-        Source::InPlace | Source::Streamed(_) => Block {
+        Source::InPlace => Block {
             row_stride: b.rows.step,
             padded: false,
             ..packed(b.address(terms.start, columns.start), widths.panel)

@@ -4,7 +4,7 @@ use super::pack::{Panels, pack_for_tiles};
 use super::problem::Operand;
 use super::vector::{Real, Widths};
 use crate::engine::loops::parallel;
-use crate::engine::memory::Buffer;
+use crate::engine::memory::{Buffer, HUGE_PAGE};
 use crate::engine::{Result, Site};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -126,7 +126,8 @@ impl WeightCache {
         }
         let share = Share::take(bytes)?;
         // The copy is a luxury, so a refusal of memory is no error.
-        let packed = Buffer::for_vec(bytes, 64, site).ok()?;
+        let packed =
+            Buffer::for_vec(bytes, if bytes < HUGE_PAGE { 64 } else { HUGE_PAGE }, site).ok()?;
         fill(&packed).ok()?;
         // Packing inside `get_or_init` could deadlock, as a waiting thread takes on other work.
         let entry = Box::new(Entry { view, packed, _share: share, next: OnceLock::new() });

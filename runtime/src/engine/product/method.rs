@@ -6,18 +6,29 @@ use super::problem::{Operand, Problem};
 use super::schedule::{self, Grain};
 use super::update::Update;
 use super::vector::{MAX_LANES, Real, TILE_ROWS, Widths};
-use super::{lanes, thin, windows};
+use super::{lanes, stream, thin, windows};
 use crate::engine::{Result, Site};
 
 /// A `b` of up to this many bytes stays in the first-level cache however it is laid out.
 const SMALL_BYTES: usize = 16 << 10;
+/// A `b` of more than this many is likely to come from memory.
+const LARGE_BYTES: usize = 4 << 20;
 /// The most rows for which reading `b` where it lies beats packing it.
 const FEW_ROWS: usize = 8;
+/// Sums are cut into parts of at least this many terms,
+const PART_DEPTH: usize = 8192;
+/// if there are at most this many of them,
+const FEW_RESULTS: usize = 8192;
+/// and into no more parts than keep the partial sums to this many.
+const PARTIAL_SUMS: usize = 1 << 17;
+/// A stream is cut into parts of at least this many bytes.
+const PART_BYTES: usize = 512 << 10;
 
 /// A kernel, and how it is to be used.
 #[derive(Clone, Copy)]
 pub(super) enum Method {
     Tiles(Source),
+    Stream,
     Dots { few_columns: bool },
     Pairs,
     Windows,
@@ -61,7 +72,11 @@ impl Method {
                 return Self::Dots { few_columns: true };
             }
         }
-        Self::Tiles(source::<T>(b, m, widths))
+        if streams::<T>(b, m, widths) {
+            Self::Stream
+        } else {
+            Self::Tiles(source::<T>(b, m, widths))
+        }
     }
 
     /// Fills `c`, as a part of so many `rows`. If `splits`, long sums with few results may be cut into parts for threads.
@@ -86,6 +101,7 @@ impl Method {
                         let plan = (source, blocks::depth::<T>(source, rows), Update::Overwrite);
                         blocks::compute(problem, piece, plan, widths, site)?
                     }
+                    Self::Stream => stream::compute(problem, piece, widths.lanes, site)?,
                     Self::Dots { few_columns } => thin::compute(problem, piece, few_columns, site)?,
                     Self::Pairs => thin::compute_pairs(problem, piece),
                     Self::Windows => windows::compute(problem, piece, widths.lanes),
@@ -93,11 +109,27 @@ impl Method {
                 }
                 Ok(())
             };
-            if splits {
-                schedule::run_in_parts::<T>(problem, grain, &kernel, site)
-            } else {
-                schedule::run(problem, grain, &kernel)
+            match if splits { self.parts::<T>(problem) } else { 1 } {
+                ..=1 => schedule::run(problem, grain, &kernel),
+                parts => schedule::run_in_parts::<T>(problem, grain, parts, &kernel, site),
             }
+        }
+    }
+
+    /// The parts to cut each sum into. Long sums with few results are more accurate so, and give
+    /// threads something to share. Threads that share a stream by its terms leave it unbroken.
+    #[inline]
+    fn parts<T>(self, problem: &Problem) -> usize {
+        let [items, m, k, n] = problem.sizes();
+        let len = items * m * n;
+        if k >= 2 * PART_DEPTH && len <= FEW_RESULTS {
+            (k / PART_DEPTH).min(PARTIAL_SUMS / len)
+        } else if matches!(self, Self::Stream) && items == 1 {
+            let parts =
+                (k.saturating_mul(n) / (PART_BYTES / size_of::<T>())).min(k / (16 * m).max(32));
+            1 << parts.min(PARTIAL_SUMS / len).clamp(1, 8).ilog2()
+        } else {
+            1
         }
     }
 
@@ -107,7 +139,7 @@ impl Method {
         let tiles =
             Grain { rows: TILE_ROWS, columns: widths.panel, ample: 256, speed: 5 * widths.lanes };
         match self {
-            Self::Tiles(Source::Streamed(_)) => Grain { rows: m, ample: 4096, ..tiles },
+            Self::Stream => Grain { rows: m, ample: 4096, ..tiles },
             Self::Tiles(_) | Self::Pairs => tiles,
             Self::Dots { few_columns: true } => Grain { rows: thin::MANY, columns: n, ..tiles },
             Self::Dots { few_columns: false } => Grain { rows: m, columns: thin::MANY, ..tiles },
@@ -121,6 +153,15 @@ impl Method {
     }
 }
 
+/// Whether `b` is best streamed past `m` rows. That takes more rows if a copy would be large.
+#[inline]
+fn streams<T: Real>(b: &Operand, m: usize, widths: Widths) -> bool {
+    let large = b.rows.len * b.columns.len > LARGE_BYTES / size_of::<T>();
+    m <= if large { stream::ROWS } else { FEW_ROWS }
+        && (b.rows.is_single() && b.columns.is_dense() && b.columns.len >= widths.lanes)
+        && matches!(source::<T>(b, m, widths), Source::Blocks)
+}
+
 /// How tiles should read `b` to multiply `m` rows by it.
 #[inline]
 pub(super) fn source<T: Real>(b: &Operand, m: usize, widths: Widths) -> Source {
@@ -129,16 +170,11 @@ pub(super) fn source<T: Real>(b: &Operand, m: usize, widths: Widths) -> Source {
         return Source::Blocks;
     }
     let short_rows = b.rows.step.unsigned_abs() * size_of::<T>() <= 256;
-    if k * n <= SMALL_BYTES / size_of::<T>() && (short_rows || m <= 16) {
-        Source::InPlace
-    } else if m > FEW_ROWS {
-        Source::Blocks
-    } else if short_rows {
+    let small = k * n <= SMALL_BYTES / size_of::<T>();
+    if (small && (short_rows || m <= 16)) || (short_rows && m <= FEW_ROWS) {
         Source::InPlace
     } else {
-        // Rows that are whole pages apart share a set of the cache, which holds but eight lines.
-        let collide = (b.rows.step.unsigned_abs() * size_of::<T>()).is_multiple_of(4096);
-        Source::Streamed(if collide || m == 1 { 8 } else { 16 })
+        Source::Blocks
     }
 }
 
@@ -152,6 +188,7 @@ pub(super) fn gains_by_packing<T: Real>(b: &Operand, m: usize, widths: Widths) -
     let distinct =
         spans(rows.step, columns.step, columns.run) || spans(columns.step, rows.step, rows.run);
     m > FEW_ROWS
+        && !streams::<T>(b, m, widths)
         && (b.batch.len == 1 && rows.is_single() && columns.is_single() && distinct)
         && columns.len >= (2 * widths.lanes).max(widths.panel)
         && matches!(source::<T>(b, m, widths), Source::Blocks)

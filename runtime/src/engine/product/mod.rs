@@ -8,10 +8,13 @@
 //! | Products | Kernel |
 //! |---|---|
 //! | Most | `blocks`, which `pack`s for `tile` |
+//! | Few rows, by a row-major `b` | `stream` |
 //! | Few rows or columns, with their terms side by side | `thin`, over `dot` |
 //! | Few rows and short sums, as in depthwise convolutions | `windows` |
 //! | Batches of tiny matrices | `lanes` |
 //! | Integers | `integers` |
+//!
+//! `convolution` drives the same tiles over images.
 
 mod ahead;
 mod axes;
@@ -28,6 +31,7 @@ mod method;
 mod pack;
 mod problem;
 mod schedule;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod thin;

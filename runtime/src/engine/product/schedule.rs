@@ -10,12 +10,6 @@ use std::sync::OnceLock;
 
 /// Work shorter than this is not cut up at all.
 const SERIAL_NANOSECONDS: usize = 8_000;
-/// Sums are cut into parts of at least this many terms,
-const PART_DEPTH: usize = 8192;
-/// if there are at most this many of them,
-const FEW_RESULTS: usize = 8192;
-/// and into no more parts than keep the partial sums to this many.
-const PARTIAL_SUMS: usize = 1 << 17;
 
 /// How a kernel's work may be cut.
 #[derive(Clone, Copy)]
@@ -44,24 +38,19 @@ pub(super) fn run<T>(problem: &Problem, grain: Grain, kernel: Kernel<'_, T>) -> 
     }
 }
 
-/// Fills `c`. Where the results are few and their sums long, the sums are cut into parts that
-/// are added pairwise, which is more accurate and gives threads something to share.
+/// Fills `c` by cutting the sums into `parts` of at least 32 terms, which are added pairwise.
 ///
 /// # Safety
 /// The problem must be live, `c` must be dense, and `kernel` must fill each piece.
-#[inline]
 pub(super) unsafe fn run_in_parts<T: Real>(
     problem: &Problem,
     grain: Grain,
+    parts: usize,
     kernel: Kernel<'_, T>,
     site: &Site,
 ) -> Result<()> {
     let [items, m, k, n] = problem.sizes();
     let len = items * m * n;
-    if k < 2 * PART_DEPTH || len > FEW_RESULTS {
-        return run(problem, grain, kernel);
-    }
-    let parts = (k / PART_DEPTH).min(PARTIAL_SUMS / len);
     let scratch = Scratch::<T>::new(parts * len, site)?;
     let start = scratch.data.expose_provenance();
     let nanoseconds = nanoseconds(problem, grain);
@@ -72,7 +61,7 @@ pub(super) unsafe fn run_in_parts<T: Real>(
                 items: shares.start.saturating_sub(first)..items.min(shares.end - first),
                 rows: rows.clone(),
                 columns: columns.clone(),
-                depth: cut(k, 64, parts, part),
+                depth: cut(k, 32, parts, part),
                 c: std::ptr::with_exposed_provenance_mut::<T>(start).wrapping_add(part * len),
             })
         })

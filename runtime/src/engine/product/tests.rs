@@ -133,6 +133,9 @@ fn sizes_that_span_several_blocks_match_a_plain_loop() {
         [300, 2, 3, 3],
         [9, 1, 200, 1],
         [1, 300, 90, 1],
+        [1, 1, 301, 1003],
+        [1, 7, 131, 10_001],
+        [1, 13, 1030, 1027],
     ];
     for [batch, m, k, n] in shapes {
         (0..4).for_each(|_| check_shape([&[batch], &[m], &[k], &[n]], rng));

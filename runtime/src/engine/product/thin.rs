@@ -122,11 +122,11 @@ impl<'a, T: Real> Rows<'a, T> {
         Self { data, range, step: panel.width as isize, nested: None }
     }
 
-    /// Where `N` rows from `first` on begin. The last stands in for those past the end.
+    /// Where `N` rows, `gap` apart from `first` on, begin. The last row stands in for any past it.
     #[inline(always)]
-    fn starts<const N: usize>(&self, first: usize) -> [*const T; N] {
+    fn starts<const N: usize>(&self, first: usize, gap: usize) -> [*const T; N] {
         std::array::from_fn(|i| {
-            let row = (first + i).min(self.range.end - 1);
+            let row = (first + i * gap).min(self.range.end - 1);
             let even = (row as isize).wrapping_mul(self.step);
             self.data.wrapping_offset(self.nested.map_or(even, |axes| axes.offset(row)))
         })
@@ -143,11 +143,17 @@ struct Block<'a, T> {
 }
 
 impl<T: Real> Block<'_, T> {
+    /// How far apart a tile's rows of `many` are. Memory is quickest when read in long streams.
+    fn gap(&self) -> usize {
+        self.many.range.len().div_ceil(MANY)
+    }
+
     unsafe fn compute(&self) {
         // Several passes over the same rows of `many` should find them in the first-level cache.
-        let cached = (CACHED_BYTES / (MANY * self.depth * size_of::<T>())).max(1) * MANY;
-        let at_a_time = if self.few.range.len() > 4 { cached } else { self.many.range.len() };
-        for many in chunks(self.many.range.clone(), at_a_time) {
+        let cached = (CACHED_BYTES / (MANY * self.depth * size_of::<T>())).max(1);
+        let (first, gap) = (self.many.range.start, self.gap());
+        for many in chunks(first..first + gap, if self.few.range.len() > 4 { cached } else { gap })
+        {
             for few in chunks(self.few.range.clone(), 4) {
                 // SAFETY: as for `compute`.
                 unsafe {
@@ -161,7 +167,7 @@ impl<T: Real> Block<'_, T> {
         }
     }
 
-    /// Multiplies up to `F` rows of `few` by `columns` of `many`.
+    /// Multiplies up to `F` rows of `few` by the tiles of `many` that begin at `columns`.
     #[inline(never)]
     #[allow(clippy::needless_range_loop)]
     unsafe fn pass<const F: usize, const CHAINS: usize>(
@@ -169,21 +175,21 @@ impl<T: Real> Block<'_, T> {
         rows: Range<usize>,
         columns: Range<usize>,
     ) {
-        let few = self.few.starts::<F>(rows.start);
+        let few = self.few.starts::<F>(rows.start, 1);
         let targets = self.c.row_starts::<F>(rows.start, rows.len());
         let last = rows.end == self.few.range.end;
-        let ahead = if last { self.many.step.wrapping_mul(MANY as isize) } else { 0 };
+        let (gap, ahead) = (self.gap(), if last { 2048 / size_of::<T>() as isize } else { 0 });
         // SAFETY: as for `compute`.
         with_simd!(|simd, _| unsafe {
-            for columns in chunks(columns, MANY) {
-                let many = self.many.starts::<MANY>(columns.start);
+            for column in columns {
+                let many = self.many.starts::<MANY>(column, gap);
                 let totals =
                     dot_products::<_, T, F, MANY, CHAINS>(simd, few, many, self.depth, ahead);
                 for j in 0..MANY {
-                    if j == columns.len() {
+                    if column + j * gap >= self.many.range.end {
                         break;
                     }
-                    let offset = self.c.columns.offset(columns.start + j);
+                    let offset = self.c.columns.offset(column + j * gap);
                     for i in 0..F {
                         if i == rows.len() {
                             break;

@@ -3,17 +3,15 @@
 use super::super::ahead::{Ahead, Stretches};
 use super::super::axes::{chunks, even_chunk};
 use super::super::pack::{Panels, Scratch};
-use super::super::tile::{Block, Strip, strip_rows, tiles};
-use super::super::update::Update;
+use super::super::tile::Block;
 use super::super::vector::TILE_ROWS;
 use super::filters::Filters;
 use super::frame::{Frame, Rows};
+use super::gathered::{Gathered, next_terms};
 use super::patch::{Cuts, Job};
 use super::pixels::{Grid, Pixels};
 use super::shape::Shape;
-use crate::engine::math::with_simd;
 use crate::engine::{Array, Result};
-use fearless_simd::Simd;
 
 /// Roughly, the terms that are summed in registers.
 const DEPTH: usize = 256;
@@ -26,7 +24,7 @@ fn channels_at_once(shape: &Shape) -> usize {
 }
 
 /// The windows that fill a frame.
-fn windows_in_frame(shape: &Shape) -> usize {
+pub(super) fn windows_in_frame(shape: &Shape) -> usize {
     let [down, across] = shape.sides.map(|side| side.stride.min(side.reach() + 1));
     FRAME / shape.channels / down / across
 }
@@ -49,11 +47,7 @@ pub(super) unsafe fn across_filters(job: &Job<'_>, w: &Array<'_>) -> Result<()> 
         // SAFETY: the caller's promise.
         let frame = unsafe { Frame::stage(job, patch)? };
         let windows = frame.grid.slots(patch.sizes(), [1, 1]);
-        let terms: Vec<_> = frame
-            .next_terms(at_once)
-            .zip((width as isize..).step_by(width))
-            .map(Into::into)
-            .collect();
+        let terms = next_terms(&frame.terms(at_once), width);
         let [_, rows, columns] = patch.sizes();
         let pitch = width.min(patch.filters.len().next_multiple_of(lanes));
         let output = Pixels::of_output(job, patch, Grid { rows, columns, pitch });
@@ -109,7 +103,9 @@ pub(super) unsafe fn across_windows(job: &Job<'_>, w: &[f32]) -> Result<()> {
     job.run(Cuts { cell: 1, cells, filters: TILE_ROWS, heavy_filters: false }, &|patch| {
         // SAFETY: the caller's promise.
         let frame = unsafe { Frame::stage(job, patch)? };
-        let terms: Vec<_> = (1..).zip(frame.next_terms(at_once)).map(Into::into).collect();
+        let mut terms = next_terms(&frame.terms(at_once), 1);
+        // Here the frame is `b`.
+        terms.iter_mut().for_each(|offsets| offsets.reverse());
         let [_, rows, columns] = patch.sizes();
         let len = (frame.grid.slot(0, rows - 1, 0) + columns).next_multiple_of(lanes);
         let pitch = Panels::<f32>::row_width(len);
@@ -154,54 +150,4 @@ pub(super) unsafe fn across_windows(job: &Job<'_>, w: &[f32]) -> Result<()> {
         }
         Ok(())
     })
-}
-
-/// A product whose rows and terms lie where tables say.
-struct Gathered<'a> {
-    a: *const f32,
-    rows: &'a [usize],
-    /// For each term, the offsets of the next in `a` and in `b`. The first has none.
-    terms: &'a [[isize; 2]],
-    c: *mut f32,
-    /// The elements between rows of `c`.
-    pitch: usize,
-    adds: bool,
-}
-
-impl Gathered<'_> {
-    /// # Safety
-    /// The offsets must lead to readable elements, and `c` must have the rows and columns.
-    #[inline(never)]
-    unsafe fn multiply(&self, block: &Block<f32>, ahead: Ahead) {
-        // SAFETY: the caller's promise.
-        with_simd!(|simd, _| unsafe { self.strips(simd, block, ahead) })
-    }
-
-    #[inline(always)]
-    unsafe fn strips<S: Simd>(&self, simd: S, block: &Block<f32>, mut ahead: Ahead) {
-        let (terms, ahead) = (Some(&self.terms[..block.depth]), &mut ahead);
-        let update = if self.adds { Update::Add } else { Update::Overwrite };
-        let mut first = 0;
-        while first < self.rows.len() {
-            let rows = strip_rows(self.rows.len() - first);
-            let (mut a, mut c) = ([self.a; TILE_ROWS], [self.c; TILE_ROWS]);
-            for i in 0..TILE_ROWS {
-                let row = first + i.min(rows - 1);
-                (a[i], c[i]) =
-                    (self.a.wrapping_add(self.rows[row]), self.c.wrapping_add(row * self.pitch));
-            }
-            let strip = &Strip { rows, a, a_step: 0, c, update, count: 1, jumps: [0; 2] };
-            // SAFETY: the caller's promise.
-            unsafe {
-                match rows {
-                    1 => tiles::<_, f32, S::f32s, 1>(simd, strip, block, [0; 2], terms, ahead),
-                    2..=4 => tiles::<_, f32, S::f32s, 4>(simd, strip, block, [0; 2], terms, ahead),
-                    _ => tiles::<_, f32, S::f32s, TILE_ROWS>(
-                        simd, strip, block, [0; 2], terms, ahead,
-                    ),
-                }
-            }
-            first += rows;
-        }
-    }
 }

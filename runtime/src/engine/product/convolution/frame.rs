@@ -79,11 +79,13 @@ impl Frame {
         Ok(Self { scratch, grid, channel, taps: (0..job.shape.taps()).map(tap).collect() })
     }
 
-    /// For each tap of the first `channels`, the offset of the tap after it.
-    pub fn next_terms(&self, channels: usize) -> impl Iterator<Item = isize> {
-        let taps =
-            move |channel| self.taps.iter().map(move |tap| (channel * self.channel + tap) as isize);
-        (0..channels).flat_map(taps).skip(1).chain([0])
+    /// The offset of each tap of the first `channels`.
+    pub fn terms(&self, channels: usize) -> Vec<usize> {
+        let mut terms = Vec::with_capacity(channels * self.taps.len());
+        for channel in 0..channels {
+            terms.extend(self.taps.iter().map(|tap| channel * self.channel + tap));
+        }
+        terms
     }
 }
 

@@ -1,9 +1,11 @@
 //! The gradients of a convolution.
 
+use super::super::vector::Widths;
+use super::patch::Job;
 use super::shape::{Convolution, Shape, Side};
-use super::{forward, unfold, zeroed};
+use super::{correlate, forward, unfold, zeroed};
 use crate::engine::Axis::{Walk, Whole};
-use crate::engine::{Array, Out, Result, Site, assign};
+use crate::engine::{Array, DType, Out, Result, Site, assign};
 
 /// The gradient of [`convolve`](super::convolve) by `w`, whose shape `out` has.
 pub fn convolve_weight_gradient<'o>(
@@ -13,10 +15,22 @@ pub fn convolve_weight_gradient<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    match Shape::checked(x, &out.target, gradient, geometry) {
-        Some(shape) => unfold::weight_gradient(x, gradient, &shape, out, site),
-        None => Ok(zeroed(out)),
+    let Some(shape) = Shape::checked(x, &out.target, gradient, geometry) else {
+        return Ok(zeroed(out));
+    };
+    if x.dtype == DType::F32 {
+        let (x, y) = (x.row_major(site)?, gradient.row_major(site)?);
+        let nanoseconds = y.layout.len().saturating_mul(shape.channels * shape.taps() + 16) / 64;
+        let (x, y) = (x.data.cast().as_ptr(), y.data.cast().as_ptr());
+        let job = Job { shape, x, y, widths: Widths::of::<f32>(), nanoseconds, site };
+        // SAFETY: the arrays are row-major and have the job's shape. Success fills the result.
+        unsafe {
+            if correlate::run(&job, out.target.data.cast().as_ptr())? {
+                return Ok(out.assume_filled());
+            }
+        }
     }
+    unfold::weight_gradient(x, gradient, &shape, out, site)
 }
 
 /// The gradient of [`convolve`](super::convolve) by `x`, whose shape `out` has.

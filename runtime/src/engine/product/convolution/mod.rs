@@ -10,10 +10,12 @@
 //! | 1 by 1 over large images, and all in `f64` | `unfold`, a contraction | a padded copy |
 //! | Others | `direct` | `frame` |
 
+mod correlate;
 mod depthwise;
 mod direct;
 mod filters;
 mod frame;
+mod gathered;
 mod gradient;
 mod method;
 mod patch;

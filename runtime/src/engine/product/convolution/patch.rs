@@ -49,7 +49,7 @@ pub(super) struct Cuts {
     pub cells: usize,
     /// Filters start at multiples of this.
     pub filters: usize,
-    /// Whether threads had better share the image than the filters.
+    /// Whether threads had better divide the filters between them than the image.
     pub heavy_filters: bool,
 }
 
@@ -70,7 +70,25 @@ impl Job<'_> {
 
     /// Calls `kernel` on patches that cover the result once.
     pub fn run(&self, cuts: Cuts, kernel: &(dyn Fn(&Patch) -> Result<()> + Sync)) -> Result<()> {
-        let Shape { images, groups, filters, sides, .. } = self.shape;
+        let mut patches = Patches::new(&self.shape, cuts);
+        patches.even_out(parallel::threads().min(self.nanoseconds / 5000).max(1));
+        try_each(patches.len(), self.nanoseconds, &|index| kernel(&patches.get(index)))
+    }
+}
+
+/// Patches that cover the result once.
+pub(super) struct Patches<'a> {
+    shape: &'a Shape,
+    cuts: Cuts,
+    /// Along the filters, images, rows and columns: the most parts there could be, and are.
+    units: [usize; 4],
+    counts: [usize; 4],
+}
+
+impl<'a> Patches<'a> {
+    /// The fewest that are small enough. Each has all the filters of its group.
+    pub fn new(shape: &'a Shape, cuts: Cuts) -> Self {
+        let Shape { images, filters, sides, .. } = *shape;
         let [rows, columns] = sides.map(|side| side.output.div_ceil(cuts.cell));
         // Neighbouring patches stage some of the same rows, which should be a small share.
         let fewest_rows =
@@ -78,26 +96,37 @@ impl Job<'_> {
         let across = columns.div_ceil((cuts.cells / fewest_rows).max(16));
         let down = rows.div_ceil((cuts.cells / columns.div_ceil(across)).max(fewest_rows));
         let batches = images.div_ceil((cuts.cells / (rows * columns)).max(1));
-
         let units = [filters.div_ceil(cuts.filters), images, rows, columns];
-        let mut counts = [1, batches, down, across];
-        let total = |counts: [usize; 4]| groups * counts.iter().product::<usize>();
-        let threads = parallel::threads().min(self.nanoseconds / 5000).max(1);
-        while total(counts) < 8 * threads && !total(counts).is_multiple_of(threads) {
-            let order = if cuts.heavy_filters { [0, 1, 2, 3] } else { [1, 2, 3, 0] };
-            let Some(&axis) = order.iter().find(|&&axis| counts[axis] < units[axis]) else { break };
-            counts[axis] += 1;
-        }
-        try_each(total(counts), self.nanoseconds, &|mut index| {
-            let mut next = |axis: usize, unit: usize, len: usize| {
-                let range = cut(units[axis], 1, counts[axis], index % counts[axis]);
-                index /= counts[axis];
-                range.start * unit..len.min(range.end * unit)
+        Self { shape, cuts, units, counts: [1, batches, down, across] }
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.groups * self.counts.iter().product::<usize>()
+    }
+
+    /// Cuts further, until so many threads have like shares.
+    fn even_out(&mut self, threads: usize) {
+        let order = if self.cuts.heavy_filters { [0, 1, 2, 3] } else { [1, 2, 3, 0] };
+        while self.len() < 8 * threads && !self.len().is_multiple_of(threads) {
+            let Some(&axis) = order.iter().find(|&&axis| self.counts[axis] < self.units[axis])
+            else {
+                break;
             };
-            let columns = next(3, cuts.cell, sides[1].output);
-            let sides = [next(2, cuts.cell, sides[0].output), columns];
-            let (images, filters) = (next(1, 1, images), next(0, cuts.filters, filters));
-            kernel(&Patch { images, group: index, filters, sides })
-        })
+            self.counts[axis] += 1;
+        }
+    }
+
+    /// The patches of each group are consecutive.
+    pub fn get(&self, mut index: usize) -> Patch {
+        let Self { shape, cuts, units, counts } = self;
+        let mut next = |axis: usize, unit: usize, len: usize| {
+            let range = cut(units[axis], 1, counts[axis], index % counts[axis]);
+            index /= counts[axis];
+            range.start * unit..len.min(range.end * unit)
+        };
+        let columns = next(3, cuts.cell, shape.sides[1].output);
+        let sides = [next(2, cuts.cell, shape.sides[0].output), columns];
+        let (images, filters) = (next(1, 1, shape.images), next(0, cuts.filters, shape.filters));
+        Patch { images, group: index, filters, sides }
     }
 }
