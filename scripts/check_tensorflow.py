@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import tensorflow as tf  # type: ignore[import]
+import tensorflow as tf  # type: ignore
 
 Values = dict[str, list[int] | list[float] | list[bytes]]
 
