@@ -98,19 +98,20 @@ fn bandwidth(threads: usize, bytes: usize, pass: fn(&mut [u32])) -> f64 {
 }
 
 fn limits(threads: usize) -> Value {
-    let operations = |double| {
-        best_rate(threads, || move || dispatch!(Level::new(), simd => arithmetic(simd, double)))
-    };
-    let level = |bytes| {
+    let (mut operations, mut levels) = ([0f64; 2], Vec::new());
+    for bytes in WORKING_SETS.map(|power| 1 << power) {
         let read =
             bandwidth(threads, bytes, |words| dispatch!(Level::new(), simd => read(simd, words)));
-        json!({ "bytes": bytes, "read": read, "copy": bandwidth(threads, bytes, copy) })
-    };
-    json!({
-        "threads": threads,
-        "operations": { "f32": operations(false), "f64": operations(true) },
-        "bandwidth": WORKING_SETS.map(|power| level(1 << power)).collect::<Vec<_>>(),
-    })
+        levels
+            .push(json!({ "bytes": bytes, "read": read, "copy": bandwidth(threads, bytes, copy) }));
+        // A shared machine has slow spells, so these trials are spread over the whole run.
+        for (best, double) in operations.iter_mut().zip([false, true]) {
+            let work = move || dispatch!(Level::new(), simd => arithmetic(simd, double));
+            *best = best.max(best_rate(threads, || work));
+        }
+    }
+    let [single, double] = operations;
+    json!({ "threads": threads, "operations": { "f32": single, "f64": double }, "bandwidth": levels })
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

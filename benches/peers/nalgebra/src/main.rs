@@ -48,7 +48,12 @@ fn covariance_step(job: &Job) -> Result<()> {
         return Ok(());
     }
     let (f, p, q) = (input::<6, 6>(job, "f")?, input::<6, 6>(job, "p")?, input::<6, 6>(job, "q")?);
-    job.time("default", || anyhow::Ok(f * p * f.transpose() + q))
+    job.time("default", || anyhow::Ok(f * p * f.transpose() + q))?;
+    job.time("gemm", || {
+        let mut next = q;
+        next.gemm(1.0, &(f * p), &f.transpose(), 1.0);
+        anyhow::Ok(next)
+    })
 }
 
 fn main() -> Result<()> {
