@@ -23,13 +23,13 @@ def title(document: Document) -> str:
 def markdown(document: Document) -> str:
     def row(name: str, entry: Entry) -> list[str]:
         times = [cell(entry["peers"].get(peer)) for peer in (SHAPEWISE, entry["rival"])]
-        limit = [f"{fraction(entry, SHAPEWISE)} of {entry['bound']['limit']}"] if "bound" in entry else []
+        limit = [f"{fraction(entry, SHAPEWISE)} ({entry['bound']['limit']})"] if "bound" in entry else []
         return [f"`{name}`", times[0], entry["rival"] or "-", times[1], ratio(entry), *limit]
 
     header = ["Workload", "Shapewise", "Fastest other", "Its time", "Ratio"]
     rule = ["---", "--:", "---", "--:", "--:"]
     if "limits" in document:
-        header, rule = [*header, "Machine's limit"], [*rule, "---"]
+        header, rule = [*header, "Fraction of the limit"], [*rule, "---"]
     rows = [header, rule, *(row(name, entry) for name, entry in document["workloads"].items())]
     lines = [f"### {title(document)}, {document['processor']}", "", *(f"| {' | '.join(r)} |" for r in rows)]
     if means := mean_lines(document):
