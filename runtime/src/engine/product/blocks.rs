@@ -1,10 +1,11 @@
 //! The general product: a block of `b` stays in the second-level cache while strips of `a`, each
 //! in the first, are multiplied by it. `a` is read where it lies unless its rows are scattered.
 
-use super::ahead::{Ahead, Stretches};
+use super::ahead::Ahead;
 use super::axes::{Axes, chunks, even_chunk};
-use super::pack::{Panels, Scratch, pack, pack_for_tiles};
+use super::pack::{Panels, Scratch, pack};
 use super::problem::{Matrix, Piece, Problem};
+use super::source::{Source, block, next_block};
 use super::tile::{Block, Strip, multiply, strip_rows};
 use super::update::Update;
 use super::vector::{Real, TILE_ROWS, Widths};
@@ -26,20 +27,6 @@ const LEFTOVER_ELEMENTS: usize = LEFTOVERS * STRIP_BYTES / size_of::<f32>();
 const BRIEF_ROWS: usize = 32 * TILE_ROWS;
 /// Up to this many, blocks are small as well, so that little time passes before the first is here.
 const FEW_ROWS: usize = 8 * TILE_ROWS;
-
-/// How tiles come by `b`.
-#[derive(Clone, Copy)]
-pub(super) enum Source {
-    /// It is small, and read where it lies.
-    InPlace,
-    /// Each block is packed when its turn comes.
-    Blocks,
-    /// The whole was packed beforehand, at this address. The bits are those of `Blocks`.
-    Packed(*mut u8),
-}
-
-// SAFETY: the address is only read, under the contract of `Problem`.
-unsafe impl Sync for Source {}
 
 /// Whether `a` must be packed before it is multiplied by `columns` columns.
 pub(super) fn packs_a(depth: &Axes, columns: usize) -> bool {
@@ -72,7 +59,9 @@ pub(super) unsafe fn compute<T: Real>(
     // Packing narrow blocks of a row-major `b` would read it in crumbs.
     let crumbles = matches!(source, Source::Blocks) && problem.b.columns.step == 1;
     let few = packs_b && piece.rows.len() <= FEW_ROWS && !crumbles;
-    let bytes = if few { BLOCK_BYTES / 8 } else { BLOCK_BYTES };
+    // CPUs with 64-byte vectors have larger caches too. A brief block shares its room with the next.
+    let roomy = widths.lanes * size_of::<T>() == 64 && piece.rows.len() > BRIEF_ROWS;
+    let bytes = if few { BLOCK_BYTES / 8 } else { BLOCK_BYTES << usize::from(roomy) };
     if width * depth * size_of::<T>() > bytes {
         let most = ((bytes / size_of::<T>() / depth) & !(widths.panel - 1)).max(widths.panel);
         width = even_chunk(width, most, widths.panel);
@@ -101,7 +90,11 @@ pub(super) unsafe fn compute<T: Real>(
                     piece.rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
                 let mut ahead = match next {
                     Some(next) => Ahead::over(next, tiles * terms.len()),
-                    None => Ahead::near(if packs_b { 2048 } else { 128 }),
+                    None => Ahead::near(if packs_b || b.rows.step.unsigned_abs() <= widths.panel {
+                        2048
+                    } else {
+                        128
+                    }),
                 };
                 // SAFETY: the ranges are within the piece, and the scratch was sized for them.
                 unsafe {
@@ -120,13 +113,14 @@ pub(super) unsafe fn compute<T: Real>(
                         }
                     } else {
                         let a = Matrix { data: a.address(0, terms.start), ..a };
-                        strips(
-                            (a, piece.rows.start),
-                            &block,
-                            (c, piece.rows.clone()),
-                            update,
-                            &mut ahead,
-                        );
+                        let Range { mut start, end } = piece.rows;
+                        if update == Update::Overwrite && can_overrun(&block, c.rows, widths) {
+                            let safe = end.saturating_sub(widths.lanes / block.columns).max(start);
+                            let rows = start..safe - (safe - start) % TILE_ROWS;
+                            start = rows.end;
+                            strips((a, rows.start), &block, (c, rows), Update::Overrun, &mut ahead);
+                        }
+                        strips((a, start), &block, (c, start..end), update, &mut ahead);
                     }
                 }
                 if update == Update::Overwrite {
@@ -138,78 +132,11 @@ pub(super) unsafe fn compute<T: Real>(
     Ok(())
 }
 
-/// The memory to fetch while this block of `b` is in use, if there is more and it is regular.
-fn next_block<T: Real>(
-    b: Matrix<'_, T>,
-    piece: &Piece<T>,
-    terms: &Range<usize>,
-    columns: &Range<usize>,
-    source: Source,
-    widths: Widths,
-) -> Option<Stretches> {
-    let after = |range: &Range<usize>, end: usize| range.end..end.min(range.end + range.len());
-    let (below, beside) = (after(terms, piece.depth.end), after(columns, piece.columns.end));
-    let packed = matches!(source, Source::Packed(_));
-    if !packed && b.rows.is_dense() && b.columns.is_single() {
-        // Whole columns make long streams. Each block fetches its share of the next ones.
-        let share =
-            |term| beside.start + beside.len() * (term - piece.depth.start) / piece.depth.len();
-        let ours = share(terms.start)..share(terms.end);
-        let start = b.address(piece.depth.start, ours.start);
-        return (!ours.is_empty())
-            .then(|| Stretches::of(start, ours.len(), piece.depth.len(), b.columns.step));
-    }
-    let top = piece.depth.start..piece.depth.start + terms.len();
-    let (terms, columns) = if below.is_empty() { (top, beside) } else { (below, columns.clone()) };
-    match source {
-        _ if columns.is_empty() => None,
-        Source::Packed(data) => {
-            let panels = Panels::<T>::for_tiles(data.cast(), b.rows.len, widths);
-            let (start, count) =
-                (panels.address(terms.start, columns.start), columns.len().div_ceil(widths.panel));
-            Some(Stretches::of(start, count, terms.len() * widths.panel, panels.stride as isize))
-        }
-        _ => (b.columns.is_dense() && b.rows.is_single()).then(|| {
-            Stretches::of(
-                b.address(terms.start, columns.start),
-                terms.len(),
-                columns.len(),
-                b.rows.step,
-            )
-        }),
-    }
-}
-
-/// Makes a block of `b` ready for tiles.
+/// Whether the block makes whole rows of `c` that are narrower than a vector and lie side by side.
 #[inline]
-unsafe fn block<T: Real>(
-    b: Matrix<'_, T>,
-    terms: &Range<usize>,
-    columns: &Range<usize>,
-    source: Source,
-    scratch: *mut T,
-    widths: Widths,
-) -> Block<T> {
-    let packed = |data: *mut T, stride| {
-        Block::packed(data, [terms.len(), columns.len()], widths.panel, stride)
-    };
-    match source {
-        Source::InPlace => Block {
-            row_stride: b.rows.step,
-            padded: false,
-            ..packed(b.address(terms.start, columns.start), widths.panel)
-        },
-        Source::Blocks => {
-            let panels = Panels::for_tiles(scratch, terms.len(), widths);
-            // SAFETY: as for `compute`, which sized the scratch.
-            unsafe { pack_for_tiles(b, terms.clone(), columns.clone(), panels, widths) };
-            packed(panels.data, panels.stride)
-        }
-        Source::Packed(data) => {
-            let panels = Panels::for_tiles(data.cast(), b.rows.len, widths);
-            packed(panels.address(terms.start, columns.start), panels.stride)
-        }
-    }
+fn can_overrun<T>(block: &Block<T>, rows: &Axes, widths: Widths) -> bool {
+    let adjacent = rows.is_single() && rows.step == block.columns as isize;
+    block.padded && adjacent && (1..widths.lanes).contains(&block.columns)
 }
 
 /// Moves the last columns of a deep packed block into `room`, if they would half fill a vector.

@@ -1,11 +1,12 @@
 //! The one primitive behind matrix products, einsum, attention and convolution.
 
-use super::blocks::{Source, packs_a};
+use super::blocks::packs_a;
 use super::cache::packed_for_now;
 use super::integers;
 use super::method::{Method, gains_by_packing};
 use super::problem::{Operand, Problem};
 use super::schedule::{self, Grain};
+use super::source::Source;
 use super::vector::{Real, Widths};
 use crate::element::with_type;
 use crate::engine::memory::Buffer;
@@ -139,13 +140,15 @@ impl Contraction<'_> {
     /// `problem` must be this contraction's, and live.
     unsafe fn floats<T: Real>(&self, problem: &mut Problem, site: &Site) -> Result<()> {
         let widths = Widths::of::<T>();
-        if self.weights.is_none() {
-            problem.orient();
+        let turned = self.weights.is_none() && Method::streams_a(problem, widths);
+        if turned || (self.weights.is_none() && problem.sums_columns()) {
+            problem.transpose();
         }
         let m = problem.a.rows.len;
         let rows = self.weights.map_or(m, |weights| weights.rows.max(m));
-        let mut method = Method::choose::<T>(problem, rows, widths);
-        // SAFETY: the caller's promise. A copy is of `b`: after a swap there is but one row.
+        let mut method =
+            if turned { Method::Stream } else { Method::choose::<T>(problem, rows, widths) };
+        // SAFETY: the caller's promise. A copy is of `b`: after a swap there are too few rows.
         unsafe {
             if let Method::Tiles(source @ Source::Blocks) = &mut method {
                 let packed = match self.weights {

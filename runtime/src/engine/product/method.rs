@@ -1,9 +1,10 @@
 //! Choosing a kernel from sizes and strides alone.
 
 use super::axes::TABLE;
-use super::blocks::{self, Source};
+use super::blocks;
 use super::problem::{Operand, Problem};
 use super::schedule::{self, Grain};
+use super::source::Source;
 use super::update::Update;
 use super::vector::{MAX_LANES, Real, TILE_ROWS, Widths};
 use super::{lanes, stream, thin, windows};
@@ -15,6 +16,8 @@ const SMALL_BYTES: usize = 16 << 10;
 const LARGE_BYTES: usize = 4 << 20;
 /// The most rows for which reading `b` where it lies beats packing it.
 const FEW_ROWS: usize = 8;
+/// The same, if its rows are dense.
+const STREAMED_ROWS: usize = 12;
 /// Sums are cut into parts of at least this many terms,
 const PART_DEPTH: usize = 8192;
 /// if there are at most this many of them,
@@ -77,6 +80,13 @@ impl Method {
         } else {
             Self::Tiles(source::<T>(b, m, widths))
         }
+    }
+
+    /// Whether `a` is column-major, and best streamed past a few columns of `b`.
+    #[inline]
+    pub fn streams_a(Problem { a, b, .. }: &Problem, widths: Widths) -> bool {
+        let few = (2..=STREAMED_ROWS.min(widths.lanes - 1)).contains(&b.columns.len);
+        few && a.rows.is_dense() && a.rows.len >= 4 * widths.lanes && a.columns.len >= 32
     }
 
     /// Fills `c`, as a part of so many `rows`. If `splits`, long sums with few results may be cut into parts for threads.
@@ -157,7 +167,7 @@ impl Method {
 #[inline]
 fn streams<T: Real>(b: &Operand, m: usize, widths: Widths) -> bool {
     let large = b.rows.len * b.columns.len > LARGE_BYTES / size_of::<T>();
-    m <= if large { stream::ROWS } else { FEW_ROWS }
+    m <= if large { stream::ROWS } else { STREAMED_ROWS }
         && (b.rows.is_single() && b.columns.is_dense() && b.columns.len >= widths.lanes)
         && matches!(source::<T>(b, m, widths), Source::Blocks)
 }
@@ -171,7 +181,7 @@ pub(super) fn source<T: Real>(b: &Operand, m: usize, widths: Widths) -> Source {
     }
     let short_rows = b.rows.step.unsigned_abs() * size_of::<T>() <= 256;
     let small = k * n <= SMALL_BYTES / size_of::<T>();
-    if (small && (short_rows || m <= 16)) || (short_rows && m <= FEW_ROWS) {
+    if (small && (short_rows || m <= 16)) || (short_rows && m <= 16) {
         Source::InPlace
     } else {
         Source::Blocks

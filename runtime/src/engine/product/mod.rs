@@ -31,6 +31,7 @@ mod method;
 mod pack;
 mod problem;
 mod schedule;
+mod source;
 mod stream;
 #[cfg(test)]
 mod tests;

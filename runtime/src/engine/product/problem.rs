@@ -87,7 +87,8 @@ impl<T> Matrix<'_, T> {
     }
 }
 
-/// The three operands. `c` has dense columns, and no two of its indices share an element.
+/// The three operands. No two indices of `c` share an element, and its columns are dense for every
+/// kernel but `stream`.
 ///
 /// The kernels' contract is that the problem is *live*: no size is 0, `a` and `b` can be read at
 /// every index, and nothing else touches the elements of `c` that the kernel is to write.
@@ -149,14 +150,17 @@ impl Problem {
         [self.c.batch.len, self.a.rows.len, self.b.rows.len, self.b.columns.len]
     }
 
-    /// Turns a column-major matrix times a vector into a vector times a row-major matrix.
+    /// Whether this is a column-major matrix times a vector.
     #[inline]
-    pub fn orient(&mut self) {
-        let Self { a, b, c } = self;
-        if c.columns.len == 1 && c.rows.is_dense() && a.rows.has_runs_of(4) {
-            std::mem::swap(a, b);
-            [a, b, c].into_iter().for_each(Operand::transpose);
-        }
+    pub fn sums_columns(&self) -> bool {
+        self.c.columns.len == 1 && self.c.rows.is_dense() && self.a.rows.has_runs_of(4)
+    }
+
+    /// Makes this the product of the transposes, in the other order.
+    #[inline]
+    pub fn transpose(&mut self) {
+        std::mem::swap(&mut self.a, &mut self.b);
+        [&mut self.a, &mut self.b, &mut self.c].into_iter().for_each(Operand::transpose);
     }
 
     /// The three matrices of one product.

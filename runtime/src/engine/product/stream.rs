@@ -47,7 +47,8 @@ pub(super) unsafe fn compute<T: Real>(
     for item in piece.items.clone() {
         let [a, b, c] = problem.matrices(piece, item);
         let a_rows = &a.row_starts::<ROWS>(piece.rows.start, rows)[..rows];
-        for columns in chunks(piece.columns.clone(), width) {
+        for mut columns in chunks(piece.columns.clone(), width) {
+            columns.start = columns.start.min(columns.end - lanes);
             let (len, first) = (columns.len(), b.data.wrapping_add(columns.start));
             let pass = Pass { a: a_rows, b: first, len, sums: sums.data, pitch };
             let offsets =
@@ -72,13 +73,17 @@ pub(super) unsafe fn compute<T: Real>(
                 });
                 let (whole, rest) = (len - len % lanes, len % lanes);
                 for row in 0..rows {
-                    let (sums, c) = (
-                        sums.data.add(row * pitch),
-                        c.address(piece.rows.start + row, columns.start),
-                    );
-                    sums.copy_to(c, whole);
+                    let sums = sums.data.add(row * pitch);
                     if rest > 0 {
-                        sums.add(whole + lanes - rest).copy_to(c.add(whole), rest);
+                        sums.add(whole + lanes - rest).copy_to(sums.add(whole), rest);
+                    }
+                    let target = c.address(piece.rows.start + row, 0);
+                    if c.columns.is_dense() {
+                        sums.copy_to(target.add(columns.start), len);
+                    } else {
+                        for (i, column) in columns.clone().enumerate() {
+                            target.offset(c.columns.offset(column)).write(*sums.add(i));
+                        }
                     }
                 }
             }

@@ -133,12 +133,21 @@ fn sizes_that_span_several_blocks_match_a_plain_loop() {
         [300, 2, 3, 3],
         [9, 1, 200, 1],
         [1, 300, 90, 1],
-        [1, 1, 301, 1003],
-        [1, 7, 131, 10_001],
-        [1, 13, 1030, 1027],
     ];
     for [batch, m, k, n] in shapes {
         (0..4).for_each(|_| check_shape([&[batch], &[m], &[k], &[n]], rng));
+    }
+}
+
+#[test]
+fn streams_match_a_plain_loop() {
+    for [m, k, n] in [[1, 301, 1003], [2, 37, 131], [7, 70, 10_001], [13, 1030, 1027]] {
+        let [rows, columns] = [k, n].map(|size| size as i64);
+        let (few, many) = (Strided::new(&[m, k], &[rows, 1]), Strided::new(&[k, n], &[columns, 1]));
+        check::<f32>(&few, &many, 0, 1);
+        let (many, few) = (Strided::new(&[n, k], &[1, columns]), Strided::new(&[k, m], &[1, rows]));
+        check::<f32>(&many, &few, 0, 1);
+        check::<f64>(&many, &few, 0, 1);
     }
 }
 

@@ -233,6 +233,13 @@ impl<T: Real> Tile<'_, T> {
                 }
             }
 
+            if narrow && strip.update == Update::Overrun {
+                // The rows past the strip's repeat its last.
+                for i in 0..ROWS {
+                    store(sums[i][0], strip.c[i].offset(self.c));
+                }
+                return;
+            }
             if narrow {
                 for i in 0..ROWS {
                     if i < strip.rows {

@@ -6,6 +6,8 @@ use super::vector::Real;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Update {
     Overwrite,
+    /// For rows narrower than a vector: they are overwritten in order, each by a whole one.
+    Overrun,
     Add,
     Subtract,
 }
@@ -18,7 +20,7 @@ impl Update {
         // SAFETY: the caller's promise.
         unsafe {
             c.write(match self {
-                Self::Overwrite => sum,
+                Self::Overwrite | Self::Overrun => sum,
                 Self::Add => *c + sum,
                 Self::Subtract => *c - sum,
             });

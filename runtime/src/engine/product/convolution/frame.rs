@@ -19,10 +19,12 @@ pub(super) struct Frame {
     pub channel: usize,
     /// The offset of each tap from its window.
     pub taps: Vec<usize>,
+    /// What fills each phase, and where that starts in an image and in the frame.
+    phases: Vec<(Rows, [usize; 2])>,
 }
 
 impl Side {
-    fn phases(&self) -> usize {
+    pub fn phases(&self) -> usize {
         self.stride.min(self.reach() + 1)
     }
 
@@ -33,11 +35,8 @@ impl Side {
 }
 
 impl Frame {
-    /// A vector can be read from any element.
-    ///
-    /// # Safety
-    /// The job must be live.
-    pub unsafe fn stage(job: &Job<'_>, patch: &Patch) -> Result<Self> {
+    /// Zeros in the place of a group's channels. A vector can be read from any element.
+    pub fn new(job: &Job<'_>, patch: &Patch) -> Result<Self> {
         let ([down, across], [images, rows, columns]) = (job.shape.sides, patch.sizes());
         let grid =
             Grid { rows: down.phase_len(rows), columns: across.phase_len(columns), pitch: 1 };
@@ -51,32 +50,49 @@ impl Frame {
             let side = job.shape.sides[axis];
             side.inside(patch.sides[axis].start * side.stride + phase, side.stride, len)
         };
-        for index in 0..down.phases() * across.phases() {
+        let from = [job.shape.input_plane(), down.stride.wrapping_mul(across.input), across.stride];
+        let copy = |index: usize| {
             let (rows, top) = inside(0, index / across.phases(), grid.rows);
             let (columns, left) = inside(1, index % across.phases(), grid.columns);
-            let copy = Rows {
-                counts: [job.shape.channels, rows.len(), columns.len()],
-                from: [
-                    job.shape.input_plane(),
-                    down.stride.wrapping_mul(across.input),
-                    across.stride,
-                ],
-                to: [channel, grid.columns],
-            };
-            for (position, image) in patch.images.clone().enumerate() {
-                let source =
-                    job.input(image, patch.group, 0).wrapping_add(top * across.input + left);
-                let slot = index * phase + grid.slot(position, rows.start, columns.start);
-                // SAFETY: the rows and columns are inside both the image and the phase.
-                unsafe { copy.run(source, scratch.data.wrapping_add(slot)) };
-            }
-        }
+            let counts = [job.shape.channels, rows.len(), columns.len()];
+            let starts = [
+                top * across.input + left,
+                index * phase + grid.slot(0, rows.start, columns.start),
+            ];
+            (Rows { counts, from, to: [channel, grid.columns] }, starts)
+        };
         let tap = |tap: usize| {
             let (i, j) = (tap / across.taps * down.dilation, tap % across.taps * across.dilation);
             let index = i % down.stride * across.phases() + j % across.stride;
             index * phase + grid.slot(0, i / down.stride, j / across.stride)
         };
-        Ok(Self { scratch, grid, channel, taps: (0..job.shape.taps()).map(tap).collect() })
+        let phases = (0..down.phases() * across.phases()).map(copy).collect();
+        Ok(Self { scratch, grid, channel, taps: (0..job.shape.taps()).map(tap).collect(), phases })
+    }
+
+    /// Copies in the channels of `group`.
+    ///
+    /// # Safety
+    /// The job must be live, and the frame made for it and the patch.
+    pub unsafe fn fill(&self, job: &Job<'_>, patch: &Patch, group: usize) {
+        for (position, image) in patch.images.clone().enumerate() {
+            for (copy, [from, to]) in &self.phases {
+                let target = self.scratch.data.wrapping_add(to + self.grid.slot(position, 0, 0));
+                // SAFETY: the rows and columns are inside both the image and the phase.
+                unsafe { copy.run(job.input(image, group, 0).wrapping_add(*from), target) };
+            }
+        }
+    }
+
+    /// A frame that holds the patch's group.
+    ///
+    /// # Safety
+    /// The job must be live.
+    pub unsafe fn stage(job: &Job<'_>, patch: &Patch) -> Result<Self> {
+        let frame = Self::new(job, patch)?;
+        // SAFETY: the caller's promise.
+        unsafe { frame.fill(job, patch, patch.group) };
+        Ok(frame)
     }
 
     /// The offset of each tap of the first `channels`.
@@ -150,10 +166,8 @@ impl Rows {
                     let mut at = 0;
                     loop {
                         for start in [at.min(last), (at + V::LEN).min(last)] {
-                            store(
-                                load_every::<S, V, STEP>(simd, source.add(start * STEP)),
-                                target.add(start),
-                            );
+                            let vector = load_every::<S, V, STEP>(simd, source.add(start * STEP));
+                            store(vector, target.add(start));
                         }
                         at += 2 * V::LEN;
                         if at >= len {

@@ -70,7 +70,12 @@ pub fn convolve_input_gradient<'o>(
         return fill(phases, out);
     }
     let (dtype, images, planes) = (w.dtype, out.target.extent(0), out.target.extent(1));
-    out = Out { target: zeroed(out), initialised: true };
+    let covered = |side: Side| Phase::all(side).count() == side.stride.min(side.input);
+    if !(covered(down) && covered(across)) {
+        out = Out { target: zeroed(out), initialised: true };
+    }
+    // `assign` reads nothing of its target, and every pixel is either zeroed or in a phase.
+    out.initialised = true;
     for rows in Phase::all(down) {
         for columns in Phase::all(across) {
             let [height, width] = [rows, columns].map(|phase| phase.side.output as i64);

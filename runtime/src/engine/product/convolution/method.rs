@@ -1,10 +1,11 @@
 //! Choosing a kernel from sizes alone.
 
 use super::super::vector::{TILE_ROWS, Widths};
+use super::direct::row_by_row;
 use super::shape::Shape;
 
 /// Cycles to turn a vector between planes and pixels, and to transform one at one point.
-const TURN: f32 = 5.0;
+const TURN: f32 = 8.0;
 const TRANSFORM: f32 = 4.0;
 /// Cycles for a tile to start, and to store each vector.
 const TILE: f32 = 2.0;
@@ -29,8 +30,11 @@ impl Method {
         let (lanes, taps) = (widths.lanes, shape.taps() as f32);
         let vectors = |len: usize| len.div_ceil(lanes) as f32;
         let (pixels, depth) = ((images * shape.output_plane()) as f32, channels as f32);
-        if channels == 1 && filters == 1 && 3 * groups >= 2 * lanes {
-            return (Self::Depthwise, vectors(groups) * pixels * (taps / 2.0 + 2.0 * TURN));
+        if channels == 1 && filters == 1 && (3 * groups >= 2 * lanes || across.output >= lanes) {
+            return (
+                Self::Depthwise,
+                groups as f32 * pixels / lanes as f32 * (taps / 2.0 + 2.0 * TURN),
+            );
         }
 
         // Two multiply-adds start in a cycle, but not in a tile of few vectors.
@@ -57,11 +61,14 @@ impl Method {
         let flat = (down.output - 1)
             .saturating_mul(across.phase_len(across.output))
             .saturating_add(across.output);
-        let sums = vectors(flat)
-            * rows
-            * (depth * taps * if flat < 2 * lanes { 0.8 } else { 0.55 } + TILE);
-        let copy = (filters * down.output) as f32 * (2.0 * vectors(across.output) + 2.0);
-        consider(Self::AcrossWindows, images as f32 * (sums + copy + 100.0));
+        let each = rows * (depth * taps * if flat < 2 * lanes { 0.8 } else { 0.52 } + TILE);
+        let lines = down.output as f32;
+        let image = if row_by_row(shape, across.output, lanes) {
+            lines * (vectors(across.output) * each + 6.0 * rows)
+        } else {
+            vectors(flat) * each + lines * filters as f32 * (2.0 * vectors(across.output) + 2.0)
+        };
+        consider(Self::AcrossWindows, images as f32 * (image + 100.0));
 
         let plain = shape.sides.iter().all(|side| side.stride == 1 && side.dilation == 1);
         let pointwise = shape

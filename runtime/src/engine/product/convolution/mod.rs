@@ -6,9 +6,10 @@
 //! | Convolutions | Kernel | Staged by |
 //! |---|---|---|
 //! | 3 by 3, with 16 or more channels and filters | `winograd` | `pixels` |
-//! | One filter for each of many channels | `depthwise` | `pixels` |
+//! | One filter for each channel | `depthwise` | `frame` or `pixels` |
 //! | 1 by 1 over large images, and all in `f64` | `unfold`, a contraction | a padded copy |
 //! | Others | `direct` | `frame` |
+//! | The gradient by the filters | `correlate` | `frame` |
 
 mod correlate;
 mod depthwise;

@@ -125,6 +125,8 @@ fn layers_that_span_several_patches_match_a_plain_loop() {
         ([1, 70, 14, 14], [140, 70, 3, 3], Convolution { stride: [2; 2], ..SAME }),
         ([2, 3, 50, 61], [32, 3, 7, 7], Convolution { stride: [2; 2], padding: [3; 2], ..SAME }),
         ([3, 50, 12, 13], [50, 1, 3, 3], Convolution { groups: 50, ..SAME }),
+        ([2, 5, 70, 131], [5, 1, 3, 3], Convolution { groups: 5, stride: [2; 2], ..SAME }),
+        ([2, 40, 9, 63], [7, 40, 3, 3], SAME),
         ([1, 2, 150, 140], [3, 2, 3, 3], SAME),
         ([1, 8, 1, 9000], [32, 8, 1, 3], Convolution { padding: [0, 1], ..SAME }),
         ([1, 2, 1, 70_000], [2, 2, 1, 5], Convolution { padding: [0, 2], ..SAME }),
@@ -178,4 +180,23 @@ fn the_cache_keeps_the_bits() {
     assert!(run(&cache) == cold && run(&cache) == cold && cache.is_filled() && run(&cache) == cold);
     cache.clear();
     assert!(!cache.is_filled() && run(&cache) == cold);
+}
+
+#[test]
+fn an_infinity_reaches_only_the_taps_that_read_it() {
+    for filters in [2, 40] {
+        let geometry = Convolution { padding: [0; 2], ..SAME };
+        let mut x = vec![1f32; 8 * 8];
+        x[3 * 8 + 7] = f32::INFINITY;
+        let (x, ones) = (
+            Array::from_slice(&x, &[1, 1, 8, 8]),
+            Array::scalar(&1f32).stretch(&[1, filters as i64, 6, 6]),
+        );
+        let found =
+            convolve_weight_gradient(&x, &ones, geometry, out::<f32>(&[filters, 1, 3, 3]), SITE);
+        assert_eq!(
+            elements::<f32>(&found.unwrap()),
+            [36.0, 36.0, f32::INFINITY].repeat(3 * filters)
+        );
+    }
 }
