@@ -71,6 +71,18 @@ impl Diagnostic {
         noted
     }
 
+    /// Replaces the first line.
+    pub fn headline(mut self, message: String) -> Self {
+        if !self.is_silent() {
+            self.0.message = message;
+        }
+        self
+    }
+
+    pub fn loc(&self) -> Loc {
+        self.0.loc
+    }
+
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self

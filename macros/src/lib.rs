@@ -14,3 +14,17 @@ pub fn messages(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 pub fn example(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     shapewise_compiler::derive_example(input.into()).into()
 }
+
+/// Compiles a block. `graph!` calls it, and so do the macros that carry imports to it.
+#[doc(hidden)]
+#[proc_macro]
+pub fn compile(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    shapewise_compiler::compile(input.into()).into()
+}
+
+/// Checks that an import is the item that a block took it for.
+#[doc(hidden)]
+#[proc_macro]
+pub fn confirm(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    shapewise_compiler::confirm(input.into()).into()
+}

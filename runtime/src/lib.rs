@@ -24,11 +24,32 @@ pub use shapes::{Shape, StaticShape};
 pub use tensor::Tensor;
 pub use {half, ndarray, rand, typenum};
 
+/// Declares tensor functions and structs. Their shapes are checked while compiling, and each
+/// function becomes a plain Rust function that returns a `Result`.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// graph! {
+///     fn dense<B, I, O>(x: f32[B, I], w: f32[I, O], b: f32[O]) -> f32[B, O] {
+///         relu(matmul(x, w) + b)
+///     }
+/// }
+///
+/// let y = dense(&[[1.0, 2.0]], &[[1.0, -1.0], [1.0, -1.0]], &[0.5, 0.5])?;
+/// assert_eq!(y, tensor![[3.5, 0.0]]);
+/// # Ok::<(), shapewise::Error>(())
+/// ```
+#[macro_export]
+macro_rules! graph {
+    ($($items:tt)*) => { $crate::engine::compile! { [] $crate { $($items)* } } };
+}
+
 /// What most programs need: `use shapewise::prelude::*;`.
 pub mod prelude {
     #[cfg(feature = "datasets")]
     pub use crate::{Bytes, Compression, Dataset, Example, TfRecordWriter};
-    pub use crate::{Dim, Dyn, Tensor, Tree, dim, shape, tensor};
+    pub use crate::{Dim, Dyn, Tensor, Tree, dim, graph, shape, tensor};
     #[doc(no_inline)]
     pub use typenum::consts::*;
 }

@@ -1,6 +1,6 @@
 //! Appending instructions.
 
-use super::{DType, Instruction, Op, Region, Site, Type, Value};
+use super::{DType, Instruction, Number, Op, Region, Site, Type, Value};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -18,6 +18,7 @@ struct State {
     symbols: Vec<Rc<str>>,
     open: Vec<Region>,
     site: Rc<Site>,
+    highest_rank: usize,
 }
 
 struct Definition {
@@ -47,11 +48,21 @@ impl Graph {
         self.0.borrow().values[value.0 as usize].ty.clone()
     }
 
+    pub fn nodes(&self, values: &[Value]) -> Vec<Node<'_>> {
+        values.iter().map(|&value| self.node(value)).collect()
+    }
+
     /// A value that the caller will make a parameter or an output.
     pub fn declare(&self, ty: Type) -> Node<'_> {
-        let values = &mut self.0.borrow_mut().values;
+        let State { values, highest_rank, .. } = &mut *self.0.borrow_mut();
+        *highest_rank = ty.shape().len().max(*highest_rank);
         values.push(Definition { ty, producer: None });
         self.node(Value(values.len() as u32 - 1))
+    }
+
+    /// The highest rank of any value made since this was last asked.
+    pub fn take_highest_rank(&self) -> usize {
+        std::mem::take(&mut self.0.borrow_mut().highest_rank)
     }
 
     pub fn value_count(&self) -> usize {
@@ -144,6 +155,16 @@ impl<'g> Node<'g> {
 
     pub fn size(self, axis: usize) -> Size {
         self.shape()[axis].clone()
+    }
+
+    /// Its value, if it is a constant of rank 0.
+    pub fn number(self) -> Option<Number> {
+        let state = self.graph.0.borrow();
+        let Definition { ty, producer } = &state.values[self.value.0 as usize];
+        match &producer.as_ref()?.0 {
+            Op::Constant(numbers) if ty.shape().is_empty() => Some(numbers[0]),
+            _ => None,
+        }
     }
 
     /// The operation that made it, and its inputs, if it is that operation's only output.

@@ -45,7 +45,7 @@ impl Graph {
                 .iter()
                 .filter_map(|shape| shape.get((axis + shape.len()).checked_sub(rank)?));
             let firm = sizes.filter(|size| !size.is(1));
-            firm.min_by_key(|size| (size.constant().is_none(), !size.is_nameable())).cloned()
+            firm.min_by_key(|size| size.vagueness()).cloned()
         };
         let shape: Vec<_> = (0..rank).map(|axis| size(axis).unwrap_or(1.into())).collect();
         let dtype = function.result_type(operands[operands.len() - 1].dtype());
@@ -56,6 +56,12 @@ impl Graph {
         let mut shape = parts[0].shape().to_vec();
         shape[axis] = parts.iter().fold(0.into(), |total: Size, part| total + part.size(axis));
         self.apply(Op::Concat(axis), parts, Type::tensor(parts[0].dtype(), shape))
+    }
+
+    /// Stands for a value of this type. Sizes that are not numbers become 0.
+    pub fn placeholder(&self, ty: &Type) -> Node<'_> {
+        let ty = ty.map_sizes(&mut |size| size.constant().unwrap_or(0).max(0).into());
+        self.apply(Op::Placeholder, &[], ty)
     }
 
     /// An operation on lists that gives a list.
@@ -115,7 +121,7 @@ impl<'g> Node<'g> {
 
     /// The same tensor as a new value, under sizes known to equal its own.
     pub fn assume(self, shape: &[Size]) -> Self {
-        self.derive(Op::View(View::identity(shape.len())), &[], shape)
+        self.derive(Op::Alias, &[], shape)
     }
 
     pub fn permute(self, order: impl IntoIterator<Item = usize>) -> Self {
@@ -162,27 +168,16 @@ impl<'g> Node<'g> {
     pub fn broadcast(self, shape: &[Size]) -> Self {
         let own = self.shape();
         if *own == *shape {
-            return self;
+            self
+        } else {
+            self.derive(Op::View(View::broadcast(&own, shape)), &[], shape)
         }
-        let axis = |(axis, size): (usize, &Size)| match (axis + own.len()).checked_sub(shape.len())
-        {
-            Some(source) if !own[source].is(1) || size.is(1) => ViewAxis::Whole(source),
-            _ => ViewAxis::Repeat(size.clone()),
-        };
-        self.derive(Op::View(View::new(shape.iter().enumerate().map(axis))), &[], shape)
     }
 
     pub fn reshape(self, shape: &[Size]) -> Self {
-        // Adding and dropping axes of size 1 is a view, which more passes can see through.
-        let own = self.shape();
-        let mut kept = (0..own.len()).filter(|&axis| !own[axis].is(1));
-        let axis = |size: &Size| match size.is(1) {
-            true => Some(ViewAxis::Repeat(1.into())),
-            false => kept.next().filter(|&axis| own[axis] == *size).map(ViewAxis::Whole),
-        };
-        match shape.iter().map(axis).collect::<Option<Vec<_>>>() {
-            Some(axes) if kept.next().is_none() => self.view(View::new(axes)),
-            _ => self.derive(Op::Reshape, &[], shape),
+        match View::reshape(&self.shape(), shape) {
+            Some(view) => self.view(view),
+            None => self.derive(Op::Reshape, &[], shape),
         }
     }
 

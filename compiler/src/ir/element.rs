@@ -56,6 +56,31 @@ impl DType {
         self.range().is_some()
     }
 
+    /// One of Rust's constants for this type, such as `f32::INFINITY`.
+    pub fn constant(self, name: &str) -> Option<Number> {
+        use std::f64::consts;
+        let by_width = |narrow: f32, wide: f64| if self == F32 { narrow.into() } else { wide };
+        Some(Number::float(match (name, self.range()) {
+            ("MIN", Some((low, _))) => return Some(Number::Integer(low)),
+            ("MAX", Some((_, high))) => return Some(Number::Integer(high)),
+            _ if !self.is_float() => return None,
+            ("MIN", _) => by_width(f32::MIN, f64::MIN),
+            ("MAX", _) => by_width(f32::MAX, f64::MAX),
+            ("MIN_POSITIVE", _) => by_width(f32::MIN_POSITIVE, f64::MIN_POSITIVE),
+            ("EPSILON", _) => by_width(f32::EPSILON, f64::EPSILON),
+            ("INFINITY", _) => f64::INFINITY,
+            ("NEG_INFINITY", _) => f64::NEG_INFINITY,
+            ("NAN", _) => f64::NAN,
+            ("PI", _) => consts::PI,
+            ("TAU", _) => consts::TAU,
+            ("E", _) => consts::E,
+            ("SQRT_2", _) => consts::SQRT_2,
+            ("LN_2", _) => consts::LN_2,
+            ("LN_10", _) => consts::LN_10,
+            _ => return None,
+        }))
+    }
+
     /// The least and greatest value of an integer type.
     pub fn range(self) -> Option<(i128, i128)> {
         let bits = 8 * self.width();

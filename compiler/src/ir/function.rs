@@ -15,6 +15,8 @@ pub(crate) enum Function {
     Sqrt,
     Rsqrt,
     Exp,
+    /// `Exp` where the argument is known not to be positive, which is quicker.
+    ExpNonpositive,
     Expm1,
     Log,
     Log1p,
@@ -70,7 +72,7 @@ impl Function {
         match self {
             Detach => 0,
             Div | Sqrt | Rsqrt | FloorDiv => 8,
-            Exp | Expm1 | Log | Log1p | Tanh | Sigmoid | Erf | Erfc => 20,
+            Exp | ExpNonpositive | Expm1 | Log | Log1p | Tanh | Sigmoid | Erf | Erfc => 20,
             Sin | Cos | Tan | Pow | Atan2 | Rem | FloorMod => 40,
             _ => 1,
         }

@@ -2,24 +2,33 @@
 //!
 //! Structs are flattened to their leaves. A region may use any value or symbol defined before it in
 //! a region that encloses it. Each symbol is defined once, by an instruction or as a function's
-//! parameter. No instruction fails on a user's data but those that [`Op::has_effect`] names.
+//! parameter; only the `Measure`s just after a value may define symbols in its own type. No instruction fails on a user's data but those that [`Op::has_effect`] names.
 
 mod build;
 mod compose;
 mod element;
+mod fold;
 mod function;
+mod fused;
+mod inline;
 mod message;
 mod op;
+mod view;
 
 pub(crate) use build::{Graph, Node};
 pub(crate) use element::{DType, Number};
 pub(crate) use function::Function as MapFn;
+pub(crate) use fused::{Kernel, Part, Rows, Term};
+pub(crate) use inline::Inliner;
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{
-    Axes, ErrorKind, ListOp, Op, Reduction, Relation, Requirement, Routine, View, ViewAxis,
+    Axes, Convolution, Convolved, ErrorKind, ListOp, Op, Reduction, Relation, Requirement, Routine,
 };
+pub(crate) use view::{View, ViewAxis};
 
+use crate::diagnostic::Loc;
 use crate::size::{Size, Symbol};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 pub(crate) const MAX_RANK: usize = 8;
@@ -79,12 +88,22 @@ pub(crate) fn static_len(shape: &[Size], limit: i64) -> Option<i64> {
     shape.iter().try_fold(1, times).filter(|&len| len <= limit)
 }
 
+/// A tensor of static shape with at most this many elements is held on the stack.
+pub(crate) const MAX_SMALL_LEN: i64 = 256;
+
+/// The number of elements, if a tensor of this shape is held on the stack.
+pub(crate) fn small_len(shape: &[Size]) -> Option<i64> {
+    static_len(shape, MAX_SMALL_LEN).filter(|&len| len > 0)
+}
+
 /// The operation that the user wrote, for run-time errors and `explain!`.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default)]
 pub(crate) struct Site {
     pub operation: String,
     pub file: Rc<str>,
     pub line: u32,
+    /// Its tokens, if they are in the block being compiled.
+    pub loc: Option<Loc>,
 }
 
 #[derive(Clone, Debug)]
@@ -95,6 +114,17 @@ pub(crate) struct Instruction {
     /// The arms of an `If`, or the body of a `Loop`.
     pub regions: Vec<Region>,
     pub site: Rc<Site>,
+}
+
+impl Instruction {
+    /// Visits its inputs, and every value that its regions read.
+    pub fn visit_uses(&self, visit: &mut dyn FnMut(Value)) {
+        self.inputs.iter().copied().for_each(&mut *visit);
+        for region in &self.regions {
+            region.instructions.iter().for_each(|inner| inner.visit_uses(visit));
+            region.results.iter().copied().for_each(&mut *visit);
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -111,6 +141,26 @@ impl Region {
             visit(instruction);
             instruction.regions.iter().for_each(|region| region.walk(visit));
         }
+    }
+
+    /// The positions of the instructions that read each value. A result is read at the end.
+    pub fn users(&self) -> HashMap<Value, Vec<usize>> {
+        let mut users: HashMap<_, Vec<_>> = HashMap::new();
+        for (position, instruction) in self.instructions.iter().enumerate() {
+            instruction.visit_uses(&mut |value| users.entry(value).or_default().push(position));
+        }
+        self.results
+            .iter()
+            .for_each(|&value| users.entry(value).or_default().push(self.instructions.len()));
+        users
+    }
+
+    /// Applies `change` to every region inside this one, and then to this one.
+    pub fn rewrite(&mut self, change: &mut dyn FnMut(&mut Region)) {
+        for instruction in &mut self.instructions {
+            instruction.regions.iter_mut().for_each(|region| region.rewrite(change));
+        }
+        change(self);
     }
 
     /// The functions that it calls, once for each call.

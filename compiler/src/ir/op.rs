@@ -1,6 +1,6 @@
 //! The primitives.
 
-use super::{DType, FunctionId, MapFn, Message, Number, Piece};
+use super::{DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Rows, View};
 use crate::size::{Size, Symbol};
 use std::rc::Rc;
 
@@ -15,6 +15,8 @@ pub(crate) enum Op {
     Iota,
     /// Stands for a value on a path that never reads it.
     Placeholder,
+    /// The input as a new value, under a type whose sizes are known to equal its own.
+    Alias,
     /// Operands broadcast: a missing axis stretches, and so does one whose size is the number 1.
     Map(MapFn),
     View(View),
@@ -28,6 +30,7 @@ pub(crate) enum Op {
         batch: usize,
         summed: usize,
     },
+    Convolve(Rc<Convolution>),
     Concat(usize),
     /// `(x, value)`: `x` with a view of it replaced.
     Assign(View),
@@ -64,6 +67,33 @@ pub(crate) enum Op {
     /// `(start, stop, carried..)`. The body takes `(index, carried..)`, and gives `(go_on, carried..)`.
     Loop,
     Call(FunctionId, Vec<Size>),
+
+    /// `(loss, wrt..)`, with an output like each of `wrt`. Differentiation removes it.
+    Gradient,
+    /// Fused maps, perhaps reduced. Only planning makes it.
+    Kernel(Rc<Kernel>),
+    /// Runs its region on blocks of leading axes. Only planning makes it.
+    Rows(Rc<Rows>),
+}
+
+/// A convolution over the last two of four axes, or one of its two transposes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Convolution {
+    pub gives: Convolved,
+    pub stride: [Size; 2],
+    pub padding: [Size; 2],
+    pub dilation: [Size; 2],
+    pub groups: Size,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Convolved {
+    /// From `(x, w)`.
+    Output,
+    /// From `(gradient, w)`.
+    InputGradient,
+    /// From `(x, gradient)`.
+    WeightGradient,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -100,68 +130,6 @@ impl FromIterator<usize> for Axes {
     }
 }
 
-/// Slices, permutes, broadcasts and windows, all at once. A source axis that none of `axes` walks
-/// is indexed at its start.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct View {
-    /// Source axes that do not begin at 0.
-    pub starts: Vec<(usize, Size)>,
-    pub axes: Vec<ViewAxis>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum ViewAxis {
-    Whole(usize),
-    Walk { source: usize, size: Size, step: Size },
-    Repeat(Size),
-}
-
-impl View {
-    pub fn new(axes: impl IntoIterator<Item = ViewAxis>) -> Self {
-        Self { starts: Vec::new(), axes: axes.into_iter().collect() }
-    }
-
-    pub fn identity(rank: usize) -> Self {
-        Self::new((0..rank).map(ViewAxis::Whole))
-    }
-
-    /// `size` elements of one axis, from `start`.
-    pub fn slice(rank: usize, axis: usize, start: Size, size: Size) -> Self {
-        let mut view = Self::identity(rank);
-        view.axes[axis] = ViewAxis::Walk { source: axis, size, step: 1.into() };
-        view.starts.push((axis, start));
-        view
-    }
-
-    pub fn shape(&self, source: &[Size]) -> Vec<Size> {
-        let size = |axis: &ViewAxis| match axis {
-            ViewAxis::Whole(axis) => source[*axis].clone(),
-            ViewAxis::Walk { size, .. } | ViewAxis::Repeat(size) => size.clone(),
-        };
-        self.axes.iter().map(size).collect()
-    }
-
-    pub fn sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Size)) {
-        self.starts.iter_mut().for_each(|(_, start)| visit(start));
-        for axis in &mut self.axes {
-            match axis {
-                ViewAxis::Whole(_) => {}
-                ViewAxis::Walk { size, step, .. } => [size, step].into_iter().for_each(&mut *visit),
-                ViewAxis::Repeat(size) => visit(size),
-            }
-        }
-    }
-}
-
-impl ViewAxis {
-    pub fn source(&self) -> Option<usize> {
-        match *self {
-            Self::Whole(source) | Self::Walk { source, .. } => Some(source),
-            Self::Repeat(_) => None,
-        }
-    }
-}
-
 /// A kernel of the runtime that fuses with nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Routine {
@@ -180,6 +148,8 @@ pub(crate) enum Routine {
     RepeatIds,
     NonMaxSuppression,
     DecodeRaw,
+    /// `(x, ids)`: `Gather(0)`, summed over the last axis of `ids`.
+    GatherSum,
     Solve,
     Cholesky,
     /// Draws a `u64[]` from a generator.
@@ -244,6 +214,7 @@ impl Op {
                 | Self::RequireShape(..)
                 | Self::RequireIds(_)
                 | Self::Call(..)
+                | Self::Gradient
                 | Self::List(ListOp::RequireLike)
                 | Self::Routine(Key | Gamma | RepeatIds | Solve | Cholesky)
         )
@@ -256,6 +227,18 @@ impl Op {
         }
     }
 
+    /// Whether it gives its first input with some elements changed, which can be done in place.
+    pub fn is_update(&self) -> bool {
+        matches!(
+            self,
+            Self::Assign(_)
+                | Self::AddToView(_)
+                | Self::ScatterAdd(_)
+                | Self::ScatterAddAlong(_)
+                | Self::Scatter
+        )
+    }
+
     /// Visits every size that it reads.
     pub fn sizes_mut(&mut self, visit: &mut dyn FnMut(&mut Size)) {
         match self {
@@ -263,6 +246,16 @@ impl Op {
             Self::View(view) | Self::Assign(view) | Self::AddToView(view) => view.sizes_mut(visit),
             Self::RequireShape(_, shape) => Rc::make_mut(shape).iter_mut().for_each(visit),
             Self::Call(_, sizes) => sizes.iter_mut().for_each(visit),
+            Self::Convolve(convolution) => {
+                let Convolution { stride, padding, dilation, groups, .. } =
+                    Rc::make_mut(convolution);
+                stride.iter_mut().chain(padding).chain(dilation).chain([groups]).for_each(visit);
+            }
+            Self::Kernel(kernel) => Rc::make_mut(kernel).shape.iter_mut().for_each(visit),
+            Self::Rows(rows) => {
+                let Rows { domain, bytes, work, .. } = Rc::make_mut(rows);
+                domain.iter_mut().chain(bytes).chain([work]).for_each(visit);
+            }
             Self::Require(requirement) => {
                 let requirement = Rc::make_mut(requirement);
                 visit(&mut requirement.left);

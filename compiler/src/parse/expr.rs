@@ -309,6 +309,8 @@ impl Parser {
         while member.is_none() && eat(input, "::") {
             if eat(input, "<") {
                 arguments = self.type_arguments(input)?;
+            } else if eat_word(input, "consts") {
+                // `f32::consts::PI` is `f32::PI`.
             } else {
                 member = Some(self.name(input)?);
             }

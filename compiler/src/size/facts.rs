@@ -43,10 +43,10 @@ impl Facts {
     pub fn forget_since(&mut self, mark: usize) {
         for step in self.undo.drain(mark..).rev() {
             match step {
-                Undo::Replacement(symbol) => drop(self.replacements.remove(&symbol)),
-                Undo::LowerBound(terms, Some(old)) => drop(self.lower_bounds.insert(terms, old)),
-                Undo::LowerBound(terms, None) => drop(self.lower_bounds.remove(&terms)),
-                Undo::Unsolved(symbol) => drop(self.unsolved.entry(symbol).or_default().pop()),
+                Undo::Replacement(symbol) => _ = self.replacements.remove(&symbol),
+                Undo::LowerBound(terms, Some(old)) => _ = self.lower_bounds.insert(terms, old),
+                Undo::LowerBound(terms, None) => _ = self.lower_bounds.remove(&terms),
+                Undo::Unsolved(symbol) => _ = self.unsolved.entry(symbol).or_default().pop(),
             }
         }
     }

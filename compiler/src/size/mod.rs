@@ -28,7 +28,7 @@ pub(crate) enum SymbolKind {
     Unknown,
     /// An integer read from data or computed, which may be negative.
     Signed,
-    /// A hole in a type, to be matched with a size. It never reaches the IR.
+    /// A `?` in a type, which matches any size. It never reaches the IR.
     Hole,
 }
 
@@ -144,6 +144,11 @@ impl Size {
         self.find_symbol(wanted).is_some()
     }
 
+    /// What `?` means in a type: any size at all.
+    pub fn hole() -> Self {
+        Symbol { id: u32::MAX, kind: SymbolKind::Hole }.into()
+    }
+
     pub fn has_holes(&self) -> bool {
         self.mentions(|symbol| symbol.kind == SymbolKind::Hole)
     }
@@ -151,6 +156,11 @@ impl Size {
     /// Whether users can write this size: it has only numbers and declared names.
     pub fn is_nameable(&self) -> bool {
         !self.mentions(|symbol| symbol.kind != SymbolKind::Declared)
+    }
+
+    /// Orders equal sizes from the one that says most: numbers, then names, then the rest.
+    pub fn vagueness(&self) -> u8 {
+        u8::from(self.constant().is_none()) + u8::from(!self.is_nameable())
     }
 
     /// Replaces each symbol for which `replacement` gives a size.

@@ -1,6 +1,6 @@
 //! Dividing sizes.
 
-use super::{Factor, Size, Term};
+use super::{Factor, Size, Symbol, Term};
 
 /// Polynomial division gives up after this many steps.
 const MAX_STEPS: usize = 64;
@@ -17,6 +17,19 @@ impl Size {
             quotient = quotient + step;
         }
         None
+    }
+
+    /// The value of `symbol` at which `self` can be `target`, if `self` is linear in it.
+    pub fn solve(&self, symbol: Symbol, target: &Size) -> Option<Size> {
+        let rest = self.substitute(&mut |other| (other == symbol).then(|| 0.into()));
+        let slope = (self - &rest).exact_div(&symbol.into())?;
+        if slope.is(0) || slope.mentions(|other| other == symbol) {
+            None
+        } else if slope.is_plainly_natural() {
+            Some((target - &rest).floor_div(&slope))
+        } else {
+            (-&slope).is_plainly_natural().then(|| (&rest - target).floor_div(&-&slope))
+        }
     }
 
     /// The greatest term in an order that multiplication keeps: by degree, then by factors.

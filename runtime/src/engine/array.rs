@@ -1,7 +1,7 @@
 //! The value that generated code passes around.
 
 use super::layout::Layout;
-use super::memory::{Buffer, vec_with_capacity};
+use super::memory::{Buffer, Origin, vec_with_capacity};
 use super::product::WeightCache;
 use super::{DType, Out, Result, Site, loops};
 use crate::Element;
@@ -125,6 +125,13 @@ impl<'a> Array<'a> {
     #[inline]
     pub fn item<T: Element>(&self) -> T {
         self.as_slice().expect("one element")[0]
+    }
+
+    /// Whether a kernel may write over it, and a result written there would need no copy.
+    #[inline]
+    pub(super) fn can_overwrite(&mut self, is_result: bool) -> bool {
+        let is_kept = !is_result || self.buffer.origin() == Some(Origin::Vec);
+        is_kept && self.buffer.is_unique() && self.layout.is_row_major()
     }
 
     /// A row-major copy in a temporary buffer.

@@ -12,7 +12,25 @@ mod tile;
 pub use matmul::matmul;
 pub use reduce::{argmax, argmin, max, min, prod, sum};
 
+use super::{Array, Out, loops};
 use crate::Element;
+use std::mem::MaybeUninit;
+
+/// The elements of a row-major array.
+#[inline]
+pub fn elements<'a, T: Element, const N: usize>(x: &'a Array<'_>) -> &'a [T; N] {
+    x.as_slice().and_then(|elements| elements.try_into().ok()).expect("`N` row-major elements")
+}
+
+/// A copy of the elements of any array.
+#[inline]
+pub fn load<T: Element, const N: usize>(x: &Array<'_>) -> [T; N] {
+    if let Some(elements) = x.as_slice() {
+        return elements.try_into().expect("`N` elements");
+    }
+    let mut memory = [MaybeUninit::<T>::uninit(); N];
+    *elements(&loops::copy(x, Out::from_uninit(&mut memory, x.shape())))
+}
 
 /// The array of `f(0)` to `f(N - 1)`. Mark the closure `#[inline(always)]`.
 #[inline(always)]

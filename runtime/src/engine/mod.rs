@@ -27,9 +27,10 @@ pub use array::Array;
 pub use half::{bf16, f16};
 pub use out::Out;
 pub use require::{Relation, Site, require, require_shape};
+pub use shapewise_macros::{compile, confirm};
+pub use typenum;
 pub use view::Axis;
 
-#[allow(unused_imports)]
 pub use {boundary::*, data::*, loops::*, math::*, product::*};
 
 /// The most axes that a tensor can have.

@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use super::memory::Buffer;
-use super::{Array, DType, Result, Site, require_shape};
+use super::{Array, DType, Result, Site, loops, require_shape};
 use crate::Element;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
@@ -37,11 +37,25 @@ impl<'a> Out<'a> {
 
     /// Memory that holds the elements of `array`: its own if nothing else sees it, else a copy.
     pub fn over(mut array: Array<'a>, site: &Site) -> Result<Self> {
-        if !(array.buffer.is_unique() && array.layout.is_row_major()) {
+        if !array.can_overwrite(false) {
             array = array.copied(site)?;
         }
         array.cache = None;
         Ok(Self { target: array, initialised: true })
+    }
+
+    /// As [`over`](Self::over), but a copy can be handed to the caller without another.
+    pub fn result_over(mut array: Array<'a>, site: &Site) -> Result<Self> {
+        if !array.can_overwrite(true) {
+            array = loops::copy(&array, Self::result_like(&array, site)?);
+        }
+        Self::over(array, site)
+    }
+
+    pub(super) fn result_like(array: &Array<'_>, site: &Site) -> Result<Self> {
+        let width = array.dtype.width();
+        let buffer = Buffer::for_vec(array.layout.len().saturating_mul(width), width, site)?;
+        Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
     }
 
     pub(crate) fn from_uninit<T: Element>(

@@ -94,6 +94,27 @@ impl Tree for usize {
     }
 }
 
+/// Holds the sizes of a struct that no field shows. It has no leaves.
+impl<T> Tree for std::marker::PhantomData<T> {
+    fn __visit<'a>(_: &'a Self, _: &mut dyn Visitor<'a>) -> Result<()> {
+        Ok(())
+    }
+
+    fn __lend<'a>(_: &'a mut Self, _: &mut dyn Visitor<'a>) -> Result<()> {
+        Ok(())
+    }
+
+    fn __build(_: &mut dyn Supplier<'_>) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn __store(_: &mut Self, _: &mut dyn Supplier<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn __survey(_: &mut dyn Surveyor) {}
+}
+
 impl<T: Tree> Tree for Option<T> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
         visitor.open_list();

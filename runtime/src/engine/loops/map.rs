@@ -6,7 +6,7 @@ use super::nest::{Nest, OUT, Patch, assert_broadcasts};
 use super::parallel::{self, WORTH_SHARING};
 use super::tile::{Described, Kernel, MAX_INPUTS, Work};
 use super::transfer::{Span, Spans, Transfer};
-use crate::engine::{Array, Out};
+use crate::engine::{Array, Out, Result, Site};
 use arrayvec::ArrayVec;
 use std::mem::MaybeUninit;
 
@@ -35,6 +35,24 @@ pub fn map_in_place<'o>(kernel: Kernel, others: &[&Array<'_>], out: Out<'o>) -> 
     drop(inputs);
     // SAFETY: it was initialised.
     unsafe { out.assume_filled() }
+}
+
+/// Like [`map`], with `first` as input 0 and the result in its place, if nothing else sees it.
+pub fn map_over<'o>(
+    kernel: Kernel,
+    mut first: Array<'o>,
+    others: &[&Array<'_>],
+    is_result: bool,
+    site: &Site,
+) -> Result<Array<'o>> {
+    if first.can_overwrite(is_result) {
+        return Ok(map_in_place(kernel, others, Out::over(first, site)?));
+    }
+    let out = if is_result { Out::result_like(&first, site) } else { Out::like(&first, site) }?;
+    let mut inputs = ArrayVec::<_, MAX_INPUTS>::new();
+    inputs.push(&first);
+    inputs.extend(others.iter().copied());
+    Ok(map(kernel, &inputs, out))
 }
 
 /// Roughly how long one thread takes over elements of this cost, which move this many bytes.

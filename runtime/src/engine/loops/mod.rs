@@ -24,7 +24,7 @@ mod transfer;
 mod tree;
 mod write;
 
-pub use map::{map, map_in_place};
+pub use map::{map, map_in_place, map_over};
 pub use reduce::{Reduction, broadcast_sum, map_reduce, reduce};
 pub use rows::{Block, RowCost, rows};
 pub use scan::{iota, scan};

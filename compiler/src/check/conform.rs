@@ -1,0 +1,457 @@
+//! Matching values against types: for calls, claims, assignments and arguments from Rust.
+
+use super::checker::Checker;
+use super::ty::{Bindings, ListKind, Ty};
+use super::value::{Argument, Val};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::ir::{DType, message};
+use crate::size::{Size, Symbol, Verdict};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// What is done about sizes that must agree.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// The four shape rules.
+    Check,
+    /// They must be provably equal.
+    Claim,
+    /// They are known to be equal.
+    Assume,
+}
+
+/// Several values being matched at once, against types that share names.
+#[derive(Default)]
+pub(super) struct Matching<'g> {
+    /// The names that may be bound.
+    pub open: Vec<Symbol>,
+    pub bindings: Bindings,
+    /// Where each name got its size.
+    sources: HashMap<Symbol, String>,
+    pairs: Vec<Pair>,
+    /// Values that must not be negative, as each is a `usize`.
+    naturals: Vec<(Size, String)>,
+    /// Lists whose rows have sizes of their own where this type wants one for all.
+    pub loose: Vec<(Val<'g>, Ty, String)>,
+}
+
+struct Pair {
+    wanted: Size,
+    found: Size,
+    /// Such as "axis 0 of `x`".
+    subject: String,
+}
+
+impl Matching<'_> {
+    pub fn new(open: &[Symbol]) -> Self {
+        Self { open: open.to_vec(), ..Self::default() }
+    }
+
+    pub fn is_unbound(&self, symbol: Symbol) -> bool {
+        let Bindings { sizes, trees } = &self.bindings;
+        self.open.contains(&symbol) && !sizes.contains_key(&symbol) && !trees.contains_key(&symbol)
+    }
+
+    pub fn unbound(&self) -> Vec<Symbol> {
+        self.open.iter().copied().filter(|&symbol| self.is_unbound(symbol)).collect()
+    }
+
+    /// Returns whether `found` says too little to tell.
+    fn pair(&mut self, wanted: &Size, found: &Size, subject: impl FnOnce() -> String) -> bool {
+        if !wanted.has_holes() && !found.has_holes() && wanted != found {
+            self.pairs.push(Pair {
+                wanted: wanted.clone(),
+                found: found.clone(),
+                subject: subject(),
+            });
+        }
+        !wanted.has_holes() && found.has_holes()
+    }
+
+    /// Binds every name that can be, each from the size that says most.
+    pub fn solve(&mut self) {
+        loop {
+            let solutions = self.pairs.iter().filter_map(|Pair { wanted, found, subject }| {
+                let name = wanted.find_symbol(|symbol| self.is_unbound(symbol))?;
+                let alone = !wanted.mentions(|other| other != name && self.is_unbound(other));
+                let size = alone.then(|| self.bindings.apply(wanted).solve(name, found))??;
+                Some(((wanted.symbol().is_none(), size.vagueness()), name, size, subject))
+            });
+            let Some((rank, name, size, subject)) = solutions.min_by_key(|solution| solution.0)
+            else {
+                return;
+            };
+            if rank.0 {
+                self.naturals.push((size.clone(), format!("the size that {subject} implies")));
+            } else {
+                self.sources.insert(name, subject.clone());
+            }
+            self.bindings.sizes.insert(name, size);
+        }
+    }
+
+    /// `ty` with names replaced, and holes for those that nothing has bound.
+    pub fn apply(&self, ty: &Ty) -> Ty {
+        ty.forget(|size| size.mentions(|symbol| self.is_unbound(symbol))).substitute(&self.bindings)
+    }
+
+    /// Finds the sizes that two types must share. Returns whether a list's rows need checking, or
+    /// `None` if the types differ in more than sizes.
+    pub fn relate(&mut self, wanted: &Ty, found: &Ty, label: &str) -> Option<bool> {
+        let mut all = |wanted: &[Ty], found: &[Ty]| {
+            (wanted.len() == found.len()).then_some(())?;
+            wanted
+                .iter()
+                .zip(found)
+                .try_fold(false, |loose, (a, b)| Some(loose | self.relate(a, b, label)?))
+        };
+        match (wanted, found) {
+            (_, Ty::Never) | (Ty::Generator, Ty::Generator) => Some(false),
+            (Ty::Tuple(a), Ty::Tuple(b)) => all(a, b),
+            (Ty::Struct(a, wanted), Ty::Struct(b, found)) if a == b => all(wanted, found),
+            (Ty::Opaque(name), _) if self.open.contains(name) => {
+                let bound =
+                    self.bindings.trees.entry(*name).or_insert_with(|| found.clone()).clone();
+                if bound == *found { Some(false) } else { self.relate(&bound, found, label) }
+            }
+            (Ty::Opaque(a), Ty::Opaque(b)) if a == b => Some(false),
+            (Ty::Size(a), Ty::Size(b)) => Some(self.pair(a, b, || format!("a size of {label}"))),
+            (Ty::Size(_), Ty::Tensor { dtype: DType::I64, shape, .. }) if shape.is_empty() => {
+                Some(true)
+            }
+            (Ty::Tensor { dtype: DType::I64, shape, .. }, Ty::Size(_)) if shape.is_empty() => {
+                Some(false)
+            }
+            (
+                Ty::Tensor { dtype: a, shape: wanted, .. },
+                Ty::Tensor { dtype: b, shape: found, .. },
+            ) => {
+                (a == b && wanted.len() == found.len()).then_some(())?;
+                let axes = wanted.iter().zip(found.iter()).enumerate();
+                Some(axes.fold(false, |loose, (axis, (a, b))| {
+                    loose | self.pair(a, b, || format!("axis {axis} of {label}"))
+                }))
+            }
+            (Ty::List(kind, wanted), Ty::List(other, found)) => Some(
+                self.relate_lengths(kind, other, label)?
+                    | self.relate(wanted, found, &within(label, "[..]"))?,
+            ),
+            _ => None,
+        }
+    }
+
+    fn relate_lengths(&mut self, wanted: &ListKind, found: &ListKind, label: &str) -> Option<bool> {
+        match (wanted, found) {
+            (ListKind::Array(a), ListKind::Array(b)) => {
+                Some(self.pair(a, b, || format!("the length of {label}")))
+            }
+            (ListKind::Vec, ListKind::Array(_)) => Some(false),
+            _ => (wanted == found).then_some(false),
+        }
+    }
+}
+
+/// The label of a part: "`x`" becomes "`x.weight`".
+pub(super) fn within(label: &str, step: &str) -> String {
+    match label.strip_suffix('`') {
+        Some(name) => format!("{name}{step}`"),
+        None => format!("`{step}` of {label}"),
+    }
+}
+
+impl<'g> Checker<'g> {
+    /// Checks one value against a type without open names.
+    pub(super) fn conform(&mut self, value: Val<'g>, ty: &Ty, label: &str) -> Result<Val<'g>> {
+        self.conform_in(&mut Matching::default(), Mode::Check, value, ty, label)
+    }
+
+    pub(super) fn conform_in(
+        &mut self,
+        m: &mut Matching<'g>,
+        mode: Mode,
+        value: Val<'g>,
+        ty: &Ty,
+        label: &str,
+    ) -> Result<Val<'g>> {
+        let value = self.fit(m, value, ty, label)?;
+        self.verify(m, mode)?;
+        self.retype(value, &m.apply(ty), label)
+    }
+
+    /// Gives `value` the form of `ty`, and notes the sizes that must agree.
+    pub(super) fn fit(
+        &mut self,
+        m: &mut Matching<'g>,
+        value: Val<'g>,
+        ty: &Ty,
+        label: &str,
+    ) -> Result<Val<'g>> {
+        let mismatch = |this: &Self, value: &Val<'g>| {
+            this.error(format!(
+                "needs {label} to be {}, but it is {}",
+                this.show_type(ty),
+                this.show(value)
+            ))
+        };
+        match (ty, &value) {
+            (_, Val::Mistake(mistake)) => Err(mistake.clone()),
+            (Ty::Never, _) => {
+                Err(self.error(format!("cannot hold {} in {label}", self.show(&value))))
+            }
+            (Ty::Opaque(name), _) if m.open.contains(name) => {
+                let bound =
+                    m.bindings.trees.entry(*name).or_insert_with(|| self.type_of(&value)).clone();
+                if bound.contains(&|ty| matches!(ty, Ty::Generator | Ty::List(ListKind::Packed, _)))
+                {
+                    return Err(mismatch(self, &value));
+                }
+                self.fit(m, value, &bound, label)
+            }
+            (
+                Ty::Tensor { .. } | Ty::Size(_),
+                Val::Tensor(_) | Val::Literal(_) | Val::Items(ListKind::Array(_), _),
+            ) => {
+                let dtype = if let Ty::Tensor { dtype, .. } = ty { *dtype } else { DType::I64 };
+                let node =
+                    self.tensor_as(&Argument { value, label: label.into(), loc: self.loc }, dtype)?;
+                m.relate(ty, &self.type_of(&node.into()), label)
+                    .ok_or_else(|| mismatch(self, &node.into()))?;
+                if let Ty::Size(wanted) = ty {
+                    let found = self.size_of(node);
+                    m.pair(wanted, &found, || label.into());
+                    m.naturals.push((found, label.into()));
+                }
+                Ok(node.into())
+            }
+            (Ty::Tuple(types), Val::Tuple(parts)) if types.len() == parts.len() => {
+                let fit = |(i, (part, ty)): (usize, (&Val<'g>, _))| {
+                    self.fit(m, part.clone(), ty, &within(label, &format!(".{i}")))
+                };
+                Ok(Val::Tuple(parts.iter().zip(types).enumerate().map(fit).collect::<Result<_>>()?))
+            }
+            (Ty::Struct(id, wanted), Val::Struct(other, found, fields)) if id == other => {
+                let (program, mut fitted) = (self.program, Vec::new());
+                let types = program.fields(*id, wanted);
+                for ((field, ty), written) in
+                    fields.iter().zip(&types).zip(&program.structure(*id).fields)
+                {
+                    fitted.push(self.fit(
+                        m,
+                        field.clone(),
+                        ty,
+                        &within(label, &format!(".{}", written.name)),
+                    )?);
+                }
+                m.relate(ty, &Ty::Struct(*id, found.clone()), label)
+                    .ok_or_else(|| mismatch(self, &value))?;
+                Ok(value.with_parts(fitted))
+            }
+            (Ty::List(ListKind::Packed, tree), _)
+                if !matches!(value, Val::List(ListKind::Packed, ..)) =>
+            {
+                Ok(Val::Items(ListKind::Packed, Rc::new([self.fit(m, value, tree, label)?])))
+            }
+            (Ty::List(kind, element), Val::Items(..) | Val::Tuple(_)) => {
+                let found = if let Val::Items(kind, _) = &value {
+                    kind.clone()
+                } else {
+                    ListKind::Array((value.parts().len() as i64).into())
+                };
+                m.relate_lengths(kind, &found, label).ok_or_else(|| mismatch(self, &value))?;
+                let fit = |(i, item): (usize, &Val<'g>)| {
+                    self.fit(m, item.clone(), element, &within(label, &format!("[{i}]")))
+                };
+                Ok(Val::Items(
+                    found,
+                    value.parts().iter().enumerate().map(fit).collect::<Result<_>>()?,
+                ))
+            }
+            (Ty::List(ListKind::Array(len), element), Val::List(ListKind::Vec, found, list)) => {
+                let counted = Val::List(ListKind::Array(self.length(&value)), found.clone(), *list);
+                self.fit(
+                    m,
+                    counted,
+                    &Ty::List(ListKind::Array(len.clone()), element.clone()),
+                    label,
+                )
+            }
+            (Ty::List(_, element), Val::List(..)) => {
+                if m.relate(ty, &self.type_of(&value), label)
+                    .ok_or_else(|| mismatch(self, &value))?
+                {
+                    m.loose.push((value.clone(), (**element).clone(), within(label, "[..]")));
+                }
+                Ok(value)
+            }
+            (Ty::Generator, Val::Generator(_)) => Ok(value),
+            _ => Err(mismatch(self, &value)),
+        }
+    }
+
+    /// Binds the names, and makes sure that the sizes noted by `fit` agree.
+    pub(super) fn verify(&mut self, m: &mut Matching<'g>, mode: Mode) -> Result<()> {
+        m.solve();
+        for (size, subject) in std::mem::take(&mut m.naturals) {
+            match mode {
+                Mode::Assume => self.facts.learn_natural(&size),
+                _ => self.require_at_least(&size, 0, &subject)?,
+            }
+        }
+        for pair in std::mem::take(&mut m.pairs) {
+            if mode != Mode::Assume && !pair.wanted.mentions(|symbol| m.is_unbound(symbol)) {
+                self.verify_pair(m, &pair, mode)?;
+            }
+        }
+        for (list, element, label) in std::mem::take(&mut m.loose) {
+            let element = m.apply(&element);
+            match mode {
+                Mode::Check => {
+                    self.each_row(&list, |this, row| this.conform(row, &element, &label).map(drop))?
+                }
+                Mode::Claim => {
+                    return Err(self
+                        .error("")
+                        .note(format!("each of {label} may have sizes of its own")));
+                }
+                Mode::Assume => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn verify_pair(&mut self, m: &Matching, pair: &Pair, mode: Mode) -> Result<()> {
+        let (Pair { found, subject, .. }, wanted) = (pair, m.bindings.apply(&pair.wanted));
+        if mode == Mode::Claim {
+            return match self.facts.equal(found, &wanted) {
+                Verdict::Proved => Ok(()),
+                verdict => Err(self.unproved(pair, &wanted, verdict)),
+            };
+        }
+        let source = pair.wanted.symbol().and_then(|name| m.sources.get(&name));
+        self.require_equal(found, &wanted, |this| match source {
+            Some(source) => message![
+                format!("needs {source} to equal {subject}, but they are "),
+                &wanted,
+                " and ",
+                found
+            ],
+            None if wanted != pair.wanted && pair.wanted.is_nameable() => {
+                let written = this.program.show_size(&pair.wanted);
+                message![
+                    format!("needs {subject} to be {written}, which is "),
+                    &wanted,
+                    ", but it is ",
+                    found
+                ]
+            }
+            None => message![format!("needs {subject} to be "), &wanted, ", but it is ", found],
+        })
+    }
+
+    /// Why a claim does not hold. The claim supplies the first line.
+    fn unproved(
+        &self,
+        Pair { found, subject, .. }: &Pair,
+        wanted: &Size,
+        verdict: Verdict,
+    ) -> Diagnostic {
+        let error = self.error("");
+        match self.facts.resolve(found).find_symbol(|symbol| !Size::from(symbol).is_nameable()) {
+            Some(symbol) if verdict != Verdict::Refuted => error
+                .note(format!("{subject} {}", self.graph.describe(symbol)))
+                .help("write `?` for that size, or check it at run time with `set_shape`"),
+            _ => error.note(format!(
+                "{subject} is {}, not {}",
+                self.show_size(found),
+                self.show_size(wanted)
+            )),
+        }
+    }
+
+    /// Gives a value that fits `ty` the sizes that `ty` names, and puts its lists in run-time form.
+    pub(super) fn retype(&mut self, value: Val<'g>, ty: &Ty, label: &str) -> Result<Val<'g>> {
+        let firm =
+            |wanted: &Size, found: &Size| if wanted.has_holes() { found } else { wanted }.clone();
+        let parts = |this: &mut Self, types: &[Ty]| {
+            value
+                .parts()
+                .iter()
+                .zip(types)
+                .map(|(part, ty)| this.retype(part.clone(), ty, label))
+                .collect::<Result<Vec<_>>>()
+        };
+        Ok(match (ty, &value) {
+            (Ty::Tensor { shape, .. }, Val::Tensor(node)) => {
+                let shape: Vec<_> =
+                    shape.iter().zip(node.shape().iter()).map(|(a, b)| firm(a, b)).collect();
+                if *shape == *node.shape() { value } else { node.assume(&shape).into() }
+            }
+            (Ty::Size(size), _) if !size.has_holes() => self.graph.size_value(size).into(),
+            (Ty::Tuple(types), _) => Val::tuple(parts(self, types)?),
+            (Ty::Struct(id, wanted), Val::Struct(_, found, _)) => {
+                let argument = |(wanted, found): (&Ty, &Ty)| match (wanted, found) {
+                    (Ty::Size(wanted), Ty::Size(found)) => Ty::Size(firm(wanted, found)),
+                    _ => wanted.clone(),
+                };
+                let arguments: Rc<[Ty]> = wanted.iter().zip(found.iter()).map(argument).collect();
+                if arguments
+                    .iter()
+                    .any(|argument| matches!(argument, Ty::Size(size) if size.has_holes()))
+                {
+                    return self.build_struct(*id, Some(&arguments), value.parts(), label);
+                }
+                let fields = parts(self, &self.program.fields(*id, &arguments))?;
+                Val::Struct(*id, arguments, fields.into())
+            }
+            (Ty::List(kind, element), Val::Items(_, items)) => {
+                let mut list = self.empty_list();
+                for item in parts(self, &vec![(**element).clone(); items.len()])? {
+                    list = self.push(list, &item, element);
+                }
+                Val::List(kind.clone(), element.clone(), list)
+            }
+            (Ty::List(kind, element), Val::List(_, _, list)) => {
+                Val::List(kind.clone(), element.clone(), *list)
+            }
+            _ => value,
+        })
+    }
+
+    /// The type that covers both, with `?` where their sizes differ.
+    pub(super) fn common_type(&self, a: &Ty, b: &Ty) -> Option<Ty> {
+        let size = |a: &Size, b: &Size| match !a.has_holes()
+            && self.facts.equal(a, b) == Verdict::Proved
+        {
+            true => a.clone(),
+            false => Size::hole(),
+        };
+        let all = |a: &[Ty], b: &[Ty]| {
+            (a.len() == b.len()).then(|| {
+                a.iter().zip(b).map(|(a, b)| self.common_type(a, b)).collect::<Option<Vec<_>>>()
+            })?
+        };
+        Some(match (a, b) {
+            (Ty::Never, only) | (only, Ty::Never) => only.clone(),
+            (Ty::Tensor { dtype, shape: a, .. }, Ty::Tensor { dtype: other, shape: b, .. }) => {
+                let shape = a.iter().zip(b.iter()).map(|(a, b)| size(a, b));
+                (dtype == other && a.len() == b.len())
+                    .then(|| Ty::tensor(*dtype, shape.collect::<Vec<_>>()))?
+            }
+            (Ty::Size(a), Ty::Size(b)) => Ty::Size(size(a, b)),
+            (Ty::Tuple(a), Ty::Tuple(b)) => Ty::Tuple(all(a, b)?),
+            (Ty::Struct(id, a), Ty::Struct(other, b)) if id == other => {
+                Ty::Struct(*id, all(a, b)?.into())
+            }
+            (Ty::List(kind, a), Ty::List(other, b)) => {
+                let grows = |kind: &ListKind| matches!(kind, ListKind::Array(_) | ListKind::Vec);
+                let kind = if kind == other {
+                    kind.clone()
+                } else {
+                    (grows(kind) && grows(other)).then_some(ListKind::Vec)?
+                };
+                Ty::List(kind, Rc::new(self.common_type(a, b)?))
+            }
+            _ => (a == b).then(|| a.clone())?,
+        })
+    }
+}

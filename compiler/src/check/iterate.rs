@@ -1,0 +1,298 @@
+//! `for`: what can be walked, and how each pass gets its elements.
+
+use super::checker::Checker;
+use super::place::{Place, Step};
+use super::scope::{Access, Slot};
+use super::ty::{ListKind, Ty};
+use super::value::Val;
+use crate::diagnostic::{Loc, Result};
+use crate::ir::{DType, ListOp, message};
+use crate::parse::ast::{Argument, Block, Expr, ExprKind, Pattern};
+use crate::size::Size;
+
+enum Source<'g> {
+    Range {
+        start: Size,
+        dtype: DType,
+    },
+    /// A list, tuple or tensor, and where it is if its elements may change.
+    Rows(Val<'g>, Option<Place>),
+    Zip(Vec<Source<'g>>),
+    Reversed(Box<Source<'g>>),
+}
+
+/// A variable that stands for a place during one pass, and is stored there at its end.
+pub(super) struct Loan<'g> {
+    slot: Slot,
+    place: Place,
+    old: Val<'g>,
+}
+
+impl Source<'_> {
+    /// Whether its elements may differ in type, so that the body is checked for each.
+    fn is_unrolled(&self) -> bool {
+        match self {
+            Self::Range { .. } => false,
+            Self::Rows(value, _) => value.elements().is_some(),
+            Self::Zip(sources) => sources.iter().any(Self::is_unrolled),
+            Self::Reversed(source) => source.is_unrolled(),
+        }
+    }
+}
+
+impl<'g> Checker<'g> {
+    /// The name and arguments of `f(a, b)` or `a.f(b)`, unless the block has an `f` of its own.
+    fn built_in(&self, expr: &'g Expr) -> Option<(&'g str, &'g [Argument])> {
+        let (name, arguments) = match &expr.kind {
+            ExprKind::Call(path, arguments) if path.member.is_none() => (&path.name, arguments),
+            ExprKind::Method(name, arguments) => (name, arguments),
+            _ => return None,
+        };
+        self.program.item(self.unit, &name.text).is_none().then_some((&name.text, arguments))
+    }
+
+    pub(super) fn for_loop(
+        &mut self,
+        pattern: &Pattern,
+        source: &'g Expr,
+        body: &'g Block,
+        (slots, loc): (&[Slot], Loc),
+        collect: Option<Option<Ty>>,
+    ) -> Result<Val<'g>> {
+        if let Some(("leaves", trees)) = self.built_in(source) {
+            if collect.is_some() {
+                return Err(source
+                    .loc
+                    .error("`leaves` cannot be collected into a list")
+                    .help("use a plain `for`"));
+            }
+            return self.for_leaves(pattern, trees, body, slots, source.loc);
+        }
+        let (source, len) = self.source(source)?;
+        let mut pass = |this: &mut Self, index: &Size| {
+            let (mark, mut loans) = (this.scope.mark(), Vec::new());
+            this.blame(loc, "for");
+            this.bind_source(pattern, &source, (index, &len), &mut loans)?;
+            let value = this.pass(body, collect.clone())?;
+            this.blame(loc, "for");
+            this.give_back(loans)?;
+            this.scope.close(mark);
+            Ok(value)
+        };
+        self.blame(loc, "for");
+        let Some(count) = self.facts.resolve(&len).constant().filter(|_| source.is_unrolled())
+        else {
+            return Ok(match self.repeat(&len, slots, loc, &mut pass)? {
+                Val::List(_, element, list) if self.facts.is_natural(&len) => {
+                    Val::List(ListKind::Array(len), element, list)
+                }
+                value => value,
+            });
+        };
+        let mut values = Vec::new();
+        for index in 0..count {
+            self.while_live(loc, |this| {
+                pass(this, &index.into()).map(|value| values.extend(value)).map(|()| Val::unit())
+            })?;
+        }
+        self.end_loop();
+        Ok(if collect.is_some() { Val::array(values) } else { Val::unit() })
+    }
+
+    /// What `for` walks, and its length, which is negative for a range that ends before it starts.
+    fn source(&mut self, expr: &'g Expr) -> Result<(Source<'g>, Size)> {
+        match (&expr.kind, self.built_in(expr)) {
+            (ExprKind::Range(start, stop), _) => {
+                let bounds = [self.evaluate(start, "its start")?, self.evaluate(stop, "its end")?];
+                self.blame(expr.loc, "..");
+                let (start, stop) = (self.size(&bounds[0])?, self.size(&bounds[1])?);
+                let dtype =
+                    bounds.iter().rev().find_map(|bound| bound.value.dtype()).unwrap_or(DType::I64);
+                Ok((Source::Range { start: start.clone(), dtype }, stop - start))
+            }
+            (_, Some(("zip", lists))) if lists.len() > 1 => {
+                let (sources, lens): (Vec<_>, Vec<_>) =
+                    lists.iter().map(|list| self.source(&list.value)).collect::<Result<_>>()?;
+                self.blame(expr.loc, "zip");
+                for len in &lens[1..] {
+                    self.require_equal(&lens[0], len, |_| {
+                        message![
+                            "needs lists of one length, but they have ",
+                            &lens[0],
+                            " and ",
+                            len
+                        ]
+                    })?;
+                }
+                Ok((
+                    Source::Zip(sources),
+                    lens.into_iter().min_by_key(Size::vagueness).expect("two lists"),
+                ))
+            }
+            (_, Some(("enumerate", [list]))) => {
+                let (source, len) = self.source(&list.value)?;
+                Ok((
+                    Source::Zip(vec![Source::Range { start: 0.into(), dtype: DType::I64 }, source]),
+                    len,
+                ))
+            }
+            (_, Some(("rev", [list]))) => self
+                .source(&list.value)
+                .map(|(source, len)| (Source::Reversed(Box::new(source)), len)),
+            (_, Some(("iter" | "into_iter", [list]))) => self.source(&list.value),
+            (_, Some(("iter_mut", [list]))) => self.rows(&list.value, true),
+            (kind, _) => self.rows(expr, matches!(kind, ExprKind::Borrow { mutable: true, .. })),
+        }
+    }
+
+    fn rows(&mut self, expr: &'g Expr, mutable: bool) -> Result<(Source<'g>, Size)> {
+        let (place, value) = if mutable {
+            self.place(expr).map(|(place, value)| (Some(place), value))?
+        } else {
+            (None, self.expr(expr)?)
+        };
+        self.blame(expr.loc, "for");
+        match &value {
+            Val::Tensor(node) if node.rank() > 0 && !mutable => {}
+            Val::Tuple(_) | Val::Items(ListKind::Array(_) | ListKind::Vec, _) => {}
+            Val::List(kind, ..) if *kind != ListKind::Packed => {}
+            other => {
+                let error = self.error(format!("cannot walk {}", self.show(other)));
+                return Err(error.help("it walks a range such as `0..n`, a list, the rows of a tensor, or `leaves(..)`"));
+            }
+        }
+        let len = self.length(&value);
+        Ok((Source::Rows(value, place), len))
+    }
+
+    fn element(&mut self, source: &Source<'g>, (index, len): (&Size, &Size)) -> Result<Val<'g>> {
+        match source {
+            Source::Range { start, dtype } => {
+                Ok(self.graph.size_value(start + index).cast(*dtype).into())
+            }
+            Source::Rows(rows, None) => self.row(rows, index),
+            Source::Rows(_, Some(_)) => {
+                Err(self.error("needs a name of its own in the pattern for each `&mut` list"))
+            }
+            Source::Zip(sources) => Ok(Val::Tuple(
+                sources
+                    .iter()
+                    .map(|source| self.element(source, (index, len)))
+                    .collect::<Result<_>>()?,
+            )),
+            Source::Reversed(source) => self.element(source, (&(len - index - 1), len)),
+        }
+    }
+
+    fn bind_source(
+        &mut self,
+        pattern: &Pattern,
+        source: &Source<'g>,
+        (index, len): (&Size, &Size),
+        loans: &mut Vec<Loan<'g>>,
+    ) -> Result<()> {
+        match (pattern, source) {
+            (Pattern::Parts(patterns, _), Source::Zip(sources))
+                if patterns.len() == sources.len() =>
+            {
+                patterns.iter().zip(sources).try_for_each(|(pattern, source)| {
+                    self.bind_source(pattern, source, (index, len), loans)
+                })
+            }
+            (_, Source::Reversed(source)) => {
+                self.bind_source(pattern, source, (&(len - index - 1), len), loans)
+            }
+            (_, Source::Rows(_, Some(place))) => {
+                self.lend(pattern, place.then(Step::Row(index.clone())), loans)
+            }
+            _ => self
+                .element(source, (index, len))
+                .and_then(|element| self.bind(pattern, element, None)),
+        }
+    }
+
+    /// The value at the end of a place's path, and the type that it must keep, if one is declared.
+    pub(super) fn fetch(&mut self, place: &Place) -> Result<(Val<'g>, Option<Ty>)> {
+        let mut found =
+            (self.scope.get(place.slot), self.scope.variable(place.slot).declared.clone());
+        for step in &place.path {
+            let whole = self.unpacked(found.0)?;
+            found = match (step, &whole) {
+                (Step::Field(position), Val::Struct(id, arguments, fields)) => (
+                    fields[*position].clone(),
+                    Some(self.program.fields(*id, arguments).swap_remove(*position)),
+                ),
+                (Step::Field(position), _) => (self.row(&whole, &(*position as i64).into())?, None),
+                (Step::Row(index), Val::List(_, element, _)) => {
+                    (self.row(&whole, index)?, Some((**element).clone()))
+                }
+                (Step::Row(index), _) => (self.row(&whole, index)?, None),
+            };
+        }
+        Ok(found)
+    }
+
+    /// Binds a pattern to a place, so that assigning to its names changes the place.
+    pub(super) fn lend(
+        &mut self,
+        pattern: &Pattern,
+        place: Place,
+        loans: &mut Vec<Loan<'g>>,
+    ) -> Result<()> {
+        match pattern {
+            Pattern::Ignore => Ok(()),
+            Pattern::Bind { name, .. } => {
+                self.lend_as(Some(name), place).map(|loan| loans.push(loan))
+            }
+            Pattern::Parts(patterns, _) => {
+                let (value, _) = self.fetch(&place)?;
+                if !matches!(&value, Val::Tuple(parts) if parts.len() == patterns.len()) {
+                    return Err(self.error(format!(
+                        "has a pattern that does not match {}",
+                        self.show(&value)
+                    )));
+                }
+                patterns.iter().enumerate().try_for_each(|(i, pattern)| {
+                    self.lend(pattern, place.then(Step::Field(i)), loans)
+                })
+            }
+        }
+    }
+
+    pub(super) fn lend_as(
+        &mut self,
+        name: Option<&crate::parse::ast::Name>,
+        place: Place,
+    ) -> Result<Loan<'g>> {
+        let (old, declared) = self.fetch(&place)?;
+        match (&place.path[..], self.scope.get(place.slot)) {
+            ([Step::Row(index)], Val::List(kind, element, list)) => {
+                let vacated =
+                    self.graph.list(ListOp::Vacate, &[list, self.graph.size_value(index)]);
+                self.scope.set(place.slot, Val::List(kind, element, vacated));
+            }
+            _ => self.release(&place, &old)?,
+        }
+        Ok(Loan {
+            slot: self.scope.declare(name, old.clone(), Access::Borrowed, declared),
+            place,
+            old,
+        })
+    }
+
+    pub(super) fn give_back(&mut self, loans: Vec<Loan<'g>>) -> Result<()> {
+        loans.into_iter().rev().try_for_each(|Loan { slot, place, old }| {
+            self.store(
+                &place,
+                &old,
+                self.argument(self.scope.get(slot), place.label.clone(), self.loc),
+            )
+        })
+    }
+}
+
+impl Loan<'_> {
+    pub fn slot(&self) -> Slot {
+        self.slot
+    }
+}

@@ -1,0 +1,282 @@
+//! `for (p, g) in leaves(&mut model, &grads)`: one pass for each float tensor of like values.
+
+use super::checker::Checker;
+use super::place::{Place, Step};
+use super::scope::{Access, Slot};
+use super::ty::{ListKind, Ty};
+use super::value::Val;
+use crate::diagnostic::{Diagnostic, Loc, Result};
+use crate::ir::{DType, ErrorKind, ListOp, Op, Type, message};
+use crate::parse::ast::{Argument, Block, ExprKind, Pattern};
+use crate::size::Size;
+use std::rc::Rc;
+
+/// A part of one of the values being walked. A place is one that the body may change.
+#[derive(Clone)]
+enum Branch<'g> {
+    Value(Val<'g>),
+    Place(Place),
+}
+
+#[derive(Clone, Copy)]
+struct Walk<'a, 'g> {
+    patterns: &'a [Pattern],
+    body: &'g Block,
+    /// The variables that the body mentions.
+    slots: &'a [Slot],
+    loc: Loc,
+}
+
+impl<'g> Checker<'g> {
+    pub(super) fn for_leaves(
+        &mut self,
+        pattern: &Pattern,
+        trees: &'g [Argument],
+        body: &'g Block,
+        slots: &[Slot],
+        loc: Loc,
+    ) -> Result<Val<'g>> {
+        let patterns = match pattern {
+            _ if trees.len() == 1 => std::slice::from_ref(pattern),
+            Pattern::Parts(patterns, _) if patterns.len() == trees.len() && !trees.is_empty() => {
+                patterns
+            }
+            _ => return Err(loc.error(
+                "`leaves` needs a name for each argument, as in `for (p, g) in leaves(&mut a, &b)`",
+            )),
+        };
+        let mut branches = Vec::new();
+        for Argument { value, .. } in trees {
+            let variable = value.as_name().and_then(|name| self.scope.find(&name.text));
+            let is_borrowed =
+                variable.is_some_and(|slot| self.scope.variable(slot).access == Access::Borrowed);
+            branches.push(match value.kind {
+                ExprKind::Borrow { mutable: true, .. } => Branch::Place(self.place(value)?.0),
+                _ if is_borrowed => Branch::Place(self.place(value)?.0),
+                _ => {
+                    let value = self.expr(value)?;
+                    Branch::Value(self.with_default_types(value)?)
+                }
+            });
+            if matches!(branches.last(), Some(Branch::Place(Place { view: Some(_), .. }))) {
+                return Err(value.loc.error("`leaves` takes whole tensors, not slices"));
+            }
+        }
+        self.walk(Walk { patterns, body, slots, loc }, branches).map(|()| Val::unit())
+    }
+
+    fn branch_value(&mut self, branch: &Branch<'g>) -> Result<Val<'g>> {
+        let value = match branch {
+            Branch::Value(value) => value.clone(),
+            Branch::Place(place) => self.fetch(place)?.0,
+        };
+        self.unpacked(value)
+    }
+
+    fn walk(&mut self, walk: Walk<'_, 'g>, branches: Vec<Branch<'g>>) -> Result<()> {
+        self.blame(walk.loc, "leaves");
+        let values =
+            branches.iter().map(|branch| self.branch_value(branch)).collect::<Result<Vec<_>>>()?;
+        let form = self.type_of(&values[0]);
+        if let Some(odd) =
+            values.iter().find(|value| self.common_type(&form, &self.type_of(value)).is_none())
+        {
+            return Err(self.error(format!(
+                "needs values that are alike, but they are {} and {}",
+                self.show(&values[0]),
+                self.show(odd)
+            )));
+        }
+        match &values[0] {
+            Val::Tensor(node) if node.dtype().is_float() || node.dtype().is_half() => self.visit_leaf(walk, &branches, &values),
+            Val::List(ListKind::Packed, ..) => self.walk_opaque(walk, &branches, &values),
+            Val::List(..) => self.walk_rows(walk, &branches, &values),
+            first => (0..first.parts().len()).try_for_each(|position| {
+                if matches!(first, Val::Struct(id, ..) if self.program.structure(*id).fields[position].buffer) {
+                    return Ok(());
+                }
+                let step = if matches!(first, Val::Items(..)) { Step::Row((position as i64).into()) } else { Step::Field(position) };
+                let mut parts = Vec::new();
+                for (branch, value) in branches.iter().zip(&values) {
+                    parts.push(match branch {
+                        Branch::Place(place) => Branch::Place(place.then(step.clone())),
+                        Branch::Value(_) if matches!(value, Val::Struct(..)) => Branch::Value(value.parts()[position].clone()),
+                        Branch::Value(_) => Branch::Value(self.row(value, &(position as i64).into())?),
+                    });
+                }
+                self.nested(walk.loc, |this| this.walk(walk, parts))
+            }),
+        }
+    }
+
+    fn visit_leaf(
+        &mut self,
+        walk: Walk<'_, 'g>,
+        branches: &[Branch<'g>],
+        values: &[Val<'g>],
+    ) -> Result<()> {
+        let (mark, mut loans) = (self.scope.mark(), Vec::new());
+        let first = values[0].leaves()[0];
+        for ((pattern, branch), value) in walk.patterns.iter().zip(branches).zip(values) {
+            let leaf =
+                self.tensor(&self.argument(value.clone(), "each tensor".into(), walk.loc))?;
+            self.same_shape(first, leaf)?;
+            match branch {
+                Branch::Place(place) => self.lend(pattern, place.clone(), &mut loans)?,
+                Branch::Value(value) => self.bind(pattern, value.clone(), None)?,
+            }
+        }
+        self.pass(walk.body, None)?;
+        if !self.scope.is_live() {
+            return Err(walk.body.loc.error("a loop over `leaves` cannot be left early"));
+        }
+        self.blame(walk.loc, "leaves");
+        for loan in &loans {
+            let changed = self.tensor(&self.argument(
+                self.scope.get(loan.slot()),
+                "its new value".into(),
+                walk.loc,
+            ))?;
+            self.same_shape(first, changed)?;
+        }
+        self.give_back(loans)?;
+        self.scope.close(mark);
+        Ok(())
+    }
+
+    /// Holds each place in a variable of its own while `work` runs, so that paths stay short.
+    fn holding(
+        &mut self,
+        branches: &[Branch<'g>],
+        work: impl FnOnce(&mut Self, Vec<Branch<'g>>) -> Result<()>,
+    ) -> Result<()> {
+        let (mark, mut loans, mut held) = (self.scope.mark(), Vec::new(), branches.to_vec());
+        for branch in &mut held {
+            if let Branch::Place(place) = branch {
+                let loan = self.lend_as(None, place.clone())?;
+                *place = Place::variable(loan.slot(), place.label.clone());
+                loans.push(loan);
+            }
+        }
+        work(self, held)?;
+        self.give_back(loans)?;
+        self.scope.close(mark);
+        Ok(())
+    }
+
+    fn walk_rows(
+        &mut self,
+        walk: Walk<'_, 'g>,
+        branches: &[Branch<'g>],
+        values: &[Val<'g>],
+    ) -> Result<()> {
+        let len = self.length(&values[0]);
+        for value in &values[1..] {
+            let other = self.length(value);
+            self.require_equal(&len, &other, |_| {
+                message!["needs lists of one length, but they have ", &len, " and ", &other]
+            })?;
+        }
+        self.holding(branches, |this, lists| {
+            let held = lists.iter().filter_map(|list| {
+                if let Branch::Place(place) = list { Some(place.slot) } else { None }
+            });
+            let slots: Vec<_> = walk.slots.iter().copied().chain(held).collect();
+            let mut pass = |this: &mut Self, index: &Size| {
+                let row = |list: &Branch<'g>| match list {
+                    Branch::Place(place) => Ok(Branch::Place(place.then(Step::Row(index.clone())))),
+                    Branch::Value(list) => this.row(list, index).map(Branch::Value),
+                };
+                let rows = lists.iter().map(row).collect::<Result<Vec<_>>>()?;
+                this.holding(&rows, |this, rows| this.walk(walk, rows)).map(|()| None)
+            };
+            this.repeat(&len, &slots, walk.loc, &mut pass).map(drop)
+        })
+    }
+
+    /// Walks values of an unknown type. The body sees their tensors flattened, one type at a time.
+    fn walk_opaque(
+        &mut self,
+        walk: Walk<'_, 'g>,
+        branches: &[Branch<'g>],
+        values: &[Val<'g>],
+    ) -> Result<()> {
+        for other in &values[1..] {
+            self.graph.perform(
+                Op::List(ListOp::RequireLike),
+                &[values[0].leaves()[0], other.leaves()[0]],
+            );
+        }
+        let mut errors: Vec<Diagnostic> = Vec::new();
+        for dtype in [DType::F32, DType::F64, DType::F16, DType::BF16] {
+            let mark = self.scope.mark();
+            let (region, walked) = self.region(|this| {
+                dtype.is_float().then(|| this.walk_flattened(walk, branches, dtype))
+            });
+            if let Some(Ok(())) = walked {
+                region
+                    .instructions
+                    .into_iter()
+                    .for_each(|instruction| self.graph.append(instruction));
+                continue;
+            }
+            // The body does not compile for this type, so there must be no such tensor.
+            self.scope.rewind(mark);
+            errors.extend(walked.and_then(Result::err));
+            self.blame(walk.loc, "leaves");
+            let whole = self.branch_value(&branches[0])?;
+            let (_, leaves) = self.split_leaves(&whole, dtype);
+            let count = self.length(&leaves);
+            self.require_at_most((&count, &0.into()), ErrorKind::Value, |_| {
+                message![
+                    format!("has a body that does not work on {dtype}, but meets "),
+                    &count,
+                    " such tensors"
+                ]
+            })?;
+        }
+        if errors.len() == 2 { Err(errors.swap_remove(0)) } else { Ok(()) }
+    }
+
+    /// The skeleton of a packed value, and the list of its tensors of one type.
+    fn split_leaves(&self, whole: &Val<'g>, dtype: DType) -> (crate::ir::Node<'g>, Val<'g>) {
+        let outputs = [Type::List, Type::List].map(|ty| self.graph.declare(ty));
+        self.graph.add(Op::List(ListOp::SplitLeaves(dtype)), &whole.leaves(), &outputs, Vec::new());
+        (
+            outputs[0],
+            Val::List(ListKind::Vec, Rc::new(Ty::tensor(dtype, [Size::hole()])), outputs[1]),
+        )
+    }
+
+    fn walk_flattened(
+        &mut self,
+        walk: Walk<'_, 'g>,
+        branches: &[Branch<'g>],
+        dtype: DType,
+    ) -> Result<()> {
+        let (mark, mut lists, mut skeletons) = (self.scope.mark(), Vec::new(), Vec::new());
+        for branch in branches {
+            let whole = self.branch_value(branch)?;
+            let (skeleton, leaves) = self.split_leaves(&whole, dtype);
+            lists.push(match branch {
+                Branch::Value(_) => Branch::Value(leaves),
+                Branch::Place(place) => {
+                    self.release(place, &whole)?;
+                    let slot = self.scope.declare(None, leaves, Access::Write, None);
+                    skeletons.push((place, whole, skeleton, slot));
+                    Branch::Place(Place::variable(slot, place.label.clone()))
+                }
+            });
+        }
+        self.walk(walk, lists)?;
+        for (place, whole, skeleton, slot) in skeletons {
+            let joined = self
+                .graph
+                .list(ListOp::JoinLeaves(dtype), &[skeleton, self.scope.get(slot).leaves()[0]]);
+            let joined = self.assemble(&self.type_of(&whole), &mut [joined].into_iter());
+            self.store(place, &whole, self.argument(joined, place.label.clone(), walk.loc))?;
+        }
+        self.scope.close(mark);
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! Types, sizes and checks: from the syntax tree to the IR. Only this stage reports mistakes.
+//!
+//! A function's body is evaluated once, symbolically. An expression gives a `Val`, appending IR as
+//! it goes, and a variable is a name for one. Structs and tuples exist only here.
+
+mod branch;
+mod call;
+mod checker;
+mod conform;
+mod entry;
+mod expr;
+mod flatten;
+mod function;
+mod index;
+mod iterate;
+mod leaves;
+mod loops;
+mod operator;
+pub(crate) mod ops;
+mod place;
+mod program;
+mod require;
+mod scope;
+mod structs;
+mod track;
+mod ty;
+mod value;
+mod written;
+
+pub(crate) use entry::{Entry, untrusted};
+pub(crate) use function::Instance;
+pub(crate) use program::{Item, ItemId, Program, Unit};
+pub(crate) use ty::{ListKind, Ty};
+
+use crate::diagnostic::Diagnostic;
+use crate::ir::{self, FunctionId, MAX_RANK, callees_first};
+use crate::parse::ast::GenericKind;
+use std::rc::Rc;
+
+/// A block that has been checked.
+pub(crate) struct Checked {
+    pub program: Program,
+    /// Indexed by `FunctionId`. Meaningful only if the program has no errors.
+    pub functions: Vec<ir::Function>,
+    /// The functions that Rust can call, with the way in unless it has a mistake.
+    pub exported: Vec<(Rc<Instance>, Option<Entry>)>,
+    /// False if something that it needs has a mistake, even one that another block has reported.
+    pub is_complete: bool,
+}
+
+pub(crate) fn check(units: Vec<Unit>) -> Checked {
+    let program = Program::new(units);
+    let (module, own) = (&program.units[0].module, |index| ItemId { unit: 0, index });
+    module.errors.iter().for_each(|error| program.report(0, error.clone()));
+    for (index, constant) in module.consts.iter().enumerate() {
+        let _ = program
+            .constant(own(index), constant.name.loc)
+            .map_err(|error| program.report(0, error));
+    }
+    for (index, structure) in module.structs.iter().enumerate() {
+        let _ = program
+            .struct_type(own(index), structure.name.loc)
+            .map_err(|error| program.report(0, error));
+    }
+    let (mut exported, mut broken) = (Vec::new(), Vec::new());
+    for (index, function) in module.functions.iter().enumerate() {
+        let packs =
+            function.generics.iter().filter(|generic| generic.kind == GenericKind::Axes).count();
+        match first_sound_instance(&program, own(index), packs) {
+            Ok(instance) if packs == 0 => exported.push(instance),
+            Ok(_) => {}
+            Err((instance, error)) => {
+                exported.extend(instance.filter(|_| packs == 0));
+                broken.push(own(index));
+                program.report(0, error);
+            }
+        }
+    }
+    let entry = |instance: Rc<Instance>| {
+        let entry = program.entry(&instance).map_err(|error| program.report(0, error)).ok();
+        (instance, entry)
+    };
+    let exported: Vec<_> = exported.into_iter().map(entry).collect();
+    let functions = remaining_bodies(&program, &broken);
+    let mut called = functions.iter().flatten().flat_map(|function| function.body.callees());
+    let is_complete = broken.is_empty()
+        && exported.iter().all(|(_, entry)| entry.is_some())
+        && called.all(|id| functions[id.0].is_some());
+    let functions: Vec<_> = functions.into_iter().map(Option::unwrap_or_default).collect();
+    if let Err(FunctionId(id)) = callees_first(&functions, (0..functions.len()).map(FunctionId)) {
+        let name = &program.function(program.instances.borrow()[id].item).name;
+        program.report(
+            0,
+            name.loc
+                .error(format!("`{name}` calls itself"))
+                .help("graphs have no recursion: use a loop"),
+        );
+    }
+    Checked { program, functions, exported, is_complete }
+}
+
+/// Checks a function as written. One with `..S` has a mistake only if no rank suits it.
+fn first_sound_instance(
+    program: &Program,
+    item: ItemId,
+    packs: usize,
+) -> Result<Rc<Instance>, (Option<Rc<Instance>>, Diagnostic)> {
+    let mut first_failure = None;
+    for rank in [1, 0].into_iter().chain(2..=MAX_RANK).take(if packs == 0 { 1 } else { usize::MAX })
+    {
+        let instance = match program.instance(item, vec![rank; packs]) {
+            Ok(instance) => instance,
+            Err(error) => return Err(first_failure.unwrap_or((None, error))),
+        };
+        program.check_body(&instance);
+        let failure = instance.body.borrow().as_ref().and_then(|body| body.as_ref().err().cloned());
+        let Some(error) = failure else { return Ok(instance) };
+        first_failure.get_or_insert((Some(instance), error));
+    }
+    Err(first_failure.expect("a rank was tried"))
+}
+
+/// Checks the bodies that calls have asked for, and returns them all.
+fn remaining_bodies(program: &Program, broken: &[ItemId]) -> Vec<Option<ir::Function>> {
+    let instances = (0..).map_while(|id| program.instances.borrow().get(id).cloned());
+    let instances: Vec<_> = instances.inspect(|instance| program.check_body(instance)).collect();
+    let body = |instance: &Rc<Instance>| {
+        instance
+            .body
+            .take()
+            .expect("checked above")
+            .map_err(|error| {
+                if let Some(caller) =
+                    instance.caller.get().filter(|_| !broken.contains(&instance.item))
+                {
+                    let (name, reason) = (&program.function(instance.item).name, error.text());
+                    let at_call = caller
+                        .error(format!("`{name}` does not work for arguments of this rank"))
+                        .note(reason);
+                    program.report(0, if error.is_silent() { error } else { at_call });
+                }
+            })
+            .ok()
+    };
+    instances.iter().map(body).collect()
+}

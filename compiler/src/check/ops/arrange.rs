@@ -1,0 +1,218 @@
+//! The elements of one tensor, in another arrangement.
+
+use super::{Call, operations};
+use crate::check::operator::Domain::Any;
+use crate::check::value::Val;
+use crate::diagnostic::Result;
+use crate::ir::{
+    DType, ErrorKind, MAX_RANK, MapFn, Node, Op, Routine, Type, View, ViewAxis, message,
+};
+use crate::size::{Size, SymbolKind, Verdict};
+
+operations! {
+    "reshape(x, dims)" "The same elements in the shape `dims`, of which one may be `-1`." => reshape;
+    "transpose(x, perm = reversed)" "Axis `i` of the result is axis `perm[i]` of `x`." => transpose;
+    "swap_axes(x, a, b)" "Exchanges two axes." => swap_axes;
+    "expand_dims(x, axis)" "Adds an axis of size 1." => expand_dims;
+    "squeeze(x, axis)" "Drops one axis or a list of them, each of size 1." => squeeze;
+    "broadcast_to(x, dims)" "Stretches `x` to `dims`. Here alone, a size that is 1 only at run time stretches too." => broadcast_to;
+    "tile(x, multiples)" "Repeats the whole of `x`, so that each size is multiplied." => tile;
+    "pad(x, widths, value = 0)" "Adds `value` around `x`. `widths` has `[before, after]` for each axis." => pad;
+    "reverse(x, axis)" "Reverses one axis or a list of them." => reverse;
+    "tril(x, k = 0)" "Zeroes each matrix above its diagonal `k`." => |c| triangle(c, MapFn::Le);
+    "triu(x, k = 0)" "Zeroes each matrix below its diagonal `k`." => |c| triangle(c, MapFn::Ge);
+    "decode_raw(bytes, dtype)" "Reads `u8[.., n]` as little-endian numbers: `[.., n / width]`." => decode_raw;
+}
+
+fn reshape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Any)?;
+    let (mut shape, mut free) = (Vec::new(), None);
+    for entry in c.list("dims")? {
+        let size = c.size(&entry).map_err(|error| match entry.value {
+            Val::Any => error.help("write `-1` for the size that is left over"),
+            _ => error,
+        })?;
+        if size.is(-1) && free.replace(shape.len()).is_some() {
+            return Err(c.error("takes at most one `-1`"));
+        }
+        shape.push(if size.is(-1) {
+            1.into()
+        } else {
+            c.require_at_least(&size, 0, &entry.label).map(|()| size)?
+        });
+    }
+    let [total, given] =
+        [&*x.shape(), &shape].map(Size::product).map(|count| c.named_if_long(count));
+    let subject = format!("the number of elements in {}", c.label(x));
+    if let Some(axis) = free {
+        let exact = total
+            .exact_div(&given)
+            .or_else(|| c.facts.resolve(&total).exact_div(&c.facts.resolve(&given)));
+        shape[axis] = match exact
+            .filter(|quotient| c.facts.is_natural(quotient) || c.facts.is_natural(&(&given - 1)))
+        {
+            Some(quotient) => quotient,
+            None => {
+                c.require_at_most((&1.into(), &given), ErrorKind::Shape, |_| {
+                    message!["cannot work out `-1` beside a size of 0"]
+                })?;
+                c.divided(&total, &given, &subject)?
+            }
+        };
+    } else {
+        c.require_equal(&total, &given, |_| {
+            message![format!("needs {subject} to be "), &given, ", but it is ", &total]
+        })?;
+    }
+    Ok(x.reshape(&shape).into())
+}
+
+fn transpose<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Any)?;
+    let order = if c.is("perm", "reversed") {
+        (0..x.rank()).rev().collect()
+    } else {
+        c.axis_list("perm", x.rank())?
+    };
+    c.one_for_each_axis("perm", order.len(), x)
+        .map_err(|error| error.help("to exchange two axes, write `swap_axes(x, a, b)`"))?;
+    Ok(x.permute(order).into())
+}
+
+fn swap_axes<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Any)?;
+    Ok(x.swap_axes(c.axis("a", x.rank())?, c.axis("b", x.rank())?).into())
+}
+
+fn expand_dims<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Any)?;
+    Ok(x.insert_axis(c.axis("axis", x.rank() + 1)?, 1).into())
+}
+
+fn squeeze<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Any)?;
+    let axes = c.axis_list("axis", x.rank())?;
+    axes.iter().try_for_each(|&axis| c.require_size((x, axis), &1.into()))?;
+    Ok(x.permute((0..x.rank()).filter(|axis| !axes.contains(axis))).into())
+}
+
+fn broadcast_to<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Any)?;
+    let shape = c.dims("dims", x.dtype())?;
+    let missing = shape
+        .len()
+        .checked_sub(x.rank())
+        .ok_or_else(|| c.error(format!("cannot drop axes of {}", c.label(x))))?;
+    let mut view = View::new(shape.iter().cloned().map(ViewAxis::Repeat));
+    for (source, target) in shape[missing..].iter().enumerate() {
+        let size = c.facts.resolve(&x.size(source));
+        if size.is(1) {
+            continue;
+        }
+        if size.constant().is_some() || c.facts.equal(&size, target) == Verdict::Proved {
+            c.require_size((x, source), target)?;
+            view.axes[missing + source] = ViewAxis::Whole(source);
+            continue;
+        }
+        let is_walked = c.graph.size_value(&size).binary(MapFn::Ne, 1.0);
+        let step = c.read(is_walked.cast(DType::I64), SymbolKind::Unknown);
+        c.require_equal(&(&step * &size), &(&step * target), |c| {
+            message![
+                format!("needs axis {source} of {} to be 1 or ", c.label(x)),
+                target,
+                ", but it is ",
+                &size
+            ]
+        })?;
+        view.axes[missing + source] = ViewAxis::Walk { source, size: target.clone(), step };
+    }
+    Ok(x.derive(Op::View(view), &[], shape).into())
+}
+
+/// Repeats one axis `times` over: the whole of it, or else each element.
+pub(super) fn repeated<'g>(x: Node<'g>, axis: usize, times: &Size, whole: bool) -> Node<'g> {
+    let (graph, mut shape) = (x.graph, x.shape().to_vec());
+    shape[axis] = &shape[axis] * times;
+    if times.is(1) {
+        x
+    } else if x.rank() < MAX_RANK {
+        x.insert_axis(axis + usize::from(!whole), times).reshape(&shape)
+    } else {
+        let (function, by) =
+            if whole { (MapFn::Rem, x.size(axis)) } else { (MapFn::Div, times.clone()) };
+        x.gather(graph.iota(shape[axis].clone()).binary(function, graph.size_value(by)), axis)
+    }
+}
+
+fn tile<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (x, multiples) = (c.x("x", Any)?, c.sizes("multiples")?);
+    c.one_for_each_axis("multiples", multiples.len(), x)?;
+    Ok(multiples
+        .iter()
+        .enumerate()
+        .rfold(x, |x, (axis, times)| repeated(x, axis, times, true))
+        .into())
+}
+
+/// `x` with `value` before and after it along each axis.
+pub(super) fn padded<'g>(x: Node<'g>, widths: &[[Size; 2]], value: Node<'g>) -> Node<'g> {
+    if widths.iter().flatten().all(|width| width.is(0)) {
+        return x;
+    }
+    let shape: Vec<_> = widths
+        .iter()
+        .zip(&*x.shape())
+        .map(|([before, after], size)| before + size + after)
+        .collect();
+    let mut inside = View::new((0..x.rank()).map(|source| ViewAxis::Walk {
+        source,
+        size: x.size(source),
+        step: 1.into(),
+    }));
+    inside.starts = widths.iter().map(|[before, _]| before.clone()).enumerate().collect();
+    value.broadcast(&shape).update(Op::Assign(inside), &[x])
+}
+
+fn pad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (x, pairs) = (c.x("x", Any)?, c.list("widths")?);
+    c.one_for_each_axis("widths", pairs.len(), x)?;
+    let mut widths = Vec::new();
+    for pair in &pairs {
+        let [before, after] = &c.entries(pair)?[..] else {
+            return Err(c.error_at(pair.loc, "needs `[before, after]` for each axis"));
+        };
+        widths.push([c.bounded(before, 0)?, c.bounded(after, 0)?]);
+    }
+    let is_default = matches!(c.get("value").value, Val::Literal(crate::ir::Number::Integer(0)));
+    let value = if is_default { x.like(0.0) } else { c.scalar("value", x.dtype())? };
+    Ok(padded(x, &widths, value).into())
+}
+
+fn reverse<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Any)?;
+    Ok(c.axis_list("axis", x.rank())?.into_iter().fold(x, Node::reverse).into())
+}
+
+fn triangle<'g>(c: &mut Call<'_, 'g>, keeps: MapFn) -> Result<Val<'g>> {
+    let (x, k) = (c.x("x", Any)?, c.integer("k")?);
+    c.require_rank(x, 2..)?;
+    let [rows, columns] = [2, 1].map(|from_end| c.graph.iota(x.size(x.rank() - from_end)));
+    Ok((columns - rows.insert_axis(1, 1))
+        .binary(keeps, c.graph.size_value(k))
+        .select(x, 0.0)
+        .into())
+}
+
+fn decode_raw<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (bytes, dtype) = (c.typed("bytes", DType::U8)?, c.dtype("dtype")?);
+    if dtype == DType::Bool {
+        return Err(c
+            .error("cannot make bool, since not every byte is one")
+            .help("write `bytes != 0`"));
+    }
+    c.require_rank(bytes, 1..)?;
+    let (mut shape, last) = (bytes.shape().to_vec(), bytes.rank() - 1);
+    let subject = format!("axis {last} of {}", c.label(bytes));
+    shape[last] = c.divided(&shape[last], &dtype.width().into(), &subject)?;
+    Ok(c.graph.apply(Op::Routine(Routine::DecodeRaw), &[bytes], Type::tensor(dtype, shape)).into())
+}

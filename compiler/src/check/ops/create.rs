@@ -1,0 +1,111 @@
+//! Making tensors from nothing.
+
+use super::{Call, operations};
+use crate::check::operator::Domain::{Any, Floats, Integers, Numbers};
+use crate::check::value::Val;
+use crate::diagnostic::Result;
+use crate::ir::{DType, ErrorKind, MapFn, Node, message};
+use crate::size::{Size, SymbolKind};
+
+operations! {
+    "zeros(dims, dtype = f32)" "Zeros of shape `dims`." => |c| filled(c, 0.0);
+    "ones(dims, dtype = f32)" "Ones of shape `dims`." => |c| filled(c, 1.0);
+    "fill(dims, value)" "One value throughout the shape `dims`." => fill;
+    "zeros_like(x)" "Zeros in the shape of a tensor, or of each tensor in a struct, tuple or list." => zeros_like;
+    "ones_like(x)" "Ones in the shape of `x`." => |c| c.x("x", Any).map(|x| x.like(1.0).broadcast(&x.shape()).into());
+    "range(start, stop = none, step = 1)"
+        "From `start` up to but without `stop`; `range(n)` starts at 0. To step away from `stop` is an error." => range;
+    "linspace(start, stop, n)" "`n` evenly spaced floats, both ends included: `[n]`." => linspace;
+    "eye(n, dtype = f32)" "The identity matrix: `[n, n]`." => eye;
+    "one_hot(ids, depth, dtype = f32)" "`[..]` to `[.., depth]`. An id outside `depth` is an error." => one_hot;
+}
+
+fn filled<'g>(c: &mut Call<'_, 'g>, value: f64) -> Result<Val<'g>> {
+    let dtype = c.dtype("dtype")?;
+    Ok(c.graph.float(dtype, value).broadcast(&c.dims("dims", dtype)?).into())
+}
+
+fn fill<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let value = c.x("value", Any)?;
+    c.require_rank(value, 0..=0)?;
+    Ok(value.broadcast(&c.dims("dims", value.dtype())?).into())
+}
+
+fn zeros_like<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let value = match c.get("x").value {
+        tree @ (Val::Struct(..) | Val::Tuple(_) | Val::List(..) | Val::Items(..)) => {
+            c.with_default_types(tree)?
+        }
+        _ => c.x("x", Any)?.into(),
+    };
+    Ok(c.zeros_like(&value))
+}
+
+fn range<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let [start, stop, step] = match c.is("stop", "none") {
+        true => {
+            c.xs(["start", "step"], Numbers).map(|[stop, step]| [stop.like(0.0), stop, step])?
+        }
+        false => c.xs(["start", "stop", "step"], Numbers)?,
+    };
+    [start, stop, step].into_iter().try_for_each(|x| c.require_rank(x, 0..=0))?;
+    c.require_value(step, MapFn::Ne, 0.0, "other than 0")?;
+    let len = if start.dtype().is_float() {
+        float_steps(c, [start, stop, step])?
+    } else {
+        integer_steps(c, [start, stop, step])?
+    };
+    Ok((c.graph.iota(len).cast(start.dtype()) * step + start).into())
+}
+
+fn integer_steps<'g>(c: &mut Call<'_, 'g>, bounds: [Node<'g>; 3]) -> Result<Size> {
+    let [start, stop, step] = bounds.map(|x| c.size_of(x));
+    let direction = match step.constant() {
+        Some(step) => step.signum().into(),
+        None if c.facts.is_natural(&step) => 1.into(),
+        None => c.read(bounds[2].cast(DType::I64).unary(MapFn::Sign), SymbolKind::Signed),
+    };
+    let (distance, stride) = ((&stop - &start) * &direction, &step * &direction);
+    c.require_at_most((&0.into(), &distance), ErrorKind::Value, |_| {
+        message!["cannot go from ", &start, " to ", &stop, " in steps of ", &step]
+    })?;
+    let len = c.named_if_long((distance + &stride - 1).floor_div(&stride));
+    c.require_at_least(&len, 0, "its length").map(|()| len)
+}
+
+fn float_steps<'g>(c: &mut Call<'_, 'g>, [start, stop, step]: [Node<'g>; 3]) -> Result<Size> {
+    const COMPLAINT: &str = "needs finite bounds, and a step that leads from `start` to `stop`";
+    let dtype = start.dtype();
+    if let [Some(start), Some(stop), Some(step)] = [start, stop, step].map(|x| x.number()) {
+        let rounded = |x: f64| crate::ir::Number::float(x).cast(dtype).as_f64();
+        let steps = rounded(rounded(stop.as_f64() - start.as_f64()) / step.as_f64());
+        return if steps >= 0.0 && steps.is_finite() {
+            Ok((steps.ceil() as i64).into())
+        } else {
+            Err(c.error(COMPLAINT))
+        };
+    }
+    let steps = (stop - start) / step;
+    c.forbid(!(steps.binary(MapFn::Ge, 0.0) & steps.unary(MapFn::IsFinite)), message![COMPLAINT]);
+    Ok(c.read(steps.unary(MapFn::Ceil).cast(DType::I64), SymbolKind::Unknown))
+}
+
+fn linspace<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let ([start, stop], n) = (c.xs(["start", "stop"], Floats)?, c.count("n", 0)?);
+    [start, stop].into_iter().try_for_each(|x| c.require_rank(x, 0..=0))?;
+    let (index, last) =
+        (c.graph.iota(n.clone()), c.graph.size_value(n - 1).binary(MapFn::Maximum, 1.0));
+    let points = index.cast(start.dtype()) * ((stop - start) / last.cast(start.dtype())) + start;
+    Ok(index.binary(MapFn::Eq, last).select(stop, points).into())
+}
+
+fn eye<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let index = c.graph.iota(c.count("n", 0)?);
+    Ok(index.insert_axis(1, 1).binary(MapFn::Eq, index).cast(c.dtype("dtype")?).into())
+}
+
+fn one_hot<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (ids, depth) = (c.x("ids", Integers)?, c.count("depth", 0)?);
+    let ids = c.checked_ids(ids, &depth).insert_axis(ids.rank(), 1);
+    Ok(ids.binary(MapFn::Eq, c.graph.iota(depth)).cast(c.dtype("dtype")?).into())
+}

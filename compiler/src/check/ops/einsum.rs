@@ -1,0 +1,180 @@
+//! Products written in index notation.
+
+use super::{Call, operations};
+use crate::check::operator::Domain::Numbers;
+use crate::check::value::Val;
+use crate::diagnostic::{Result, counted};
+use crate::ir::{Node, View, ViewAxis};
+use crate::size::Size;
+
+operations! {
+    "einsum(equation, ..operands)"
+        "Sums products over the letters that the result lacks, as in `\"bij,bjk->bik\"`. `...` stands for further axes."
+        => einsum;
+}
+
+/// A tensor with a letter for each axis. The axes of `...` are digits, counted from its end.
+struct Labelled<'g> {
+    node: Node<'g>,
+    letters: Vec<char>,
+}
+
+impl<'g> Labelled<'g> {
+    fn axis(&self, letter: char) -> Option<usize> {
+        self.letters.iter().position(|&other| other == letter)
+    }
+
+    fn arranged(&self, letters: &[char]) -> Node<'g> {
+        self.node.permute(letters.iter().filter_map(|&letter| self.axis(letter)))
+    }
+
+    /// Keeps the diagonal of any two axes with one letter.
+    fn without_repeats(self) -> Self {
+        let Some(second) =
+            (0..self.letters.len()).find(|&axis| self.axis(self.letters[axis]) != Some(axis))
+        else {
+            return self;
+        };
+        let first = self.axis(self.letters[second]).expect("an earlier axis");
+        let mut order: Vec<_> =
+            (0..self.letters.len()).filter(|&axis| axis != first && axis != second).collect();
+        let (last, size) = (order.len(), self.node.size(first));
+        let shape: Vec<Size> =
+            order.iter().map(|&axis| self.node.size(axis)).chain([&size * &size]).collect();
+        order.push(first);
+        let mut diagonal = View::identity(last + 1);
+        diagonal.axes[last] = ViewAxis::Walk { source: last, step: &size + 1, size };
+        let node =
+            self.node.permute(order.iter().copied().chain([second])).reshape(&shape).view(diagonal);
+        Self { node, letters: order.iter().map(|&axis| self.letters[axis]).collect() }
+            .without_repeats()
+    }
+
+    fn summed(self, is_needed: impl Fn(char) -> bool) -> Self {
+        let axes = (0..self.letters.len()).filter(|&axis| !is_needed(self.letters[axis])).collect();
+        Self {
+            node: self.node.sum(axes, false),
+            letters: self.letters.into_iter().filter(|&letter| is_needed(letter)).collect(),
+        }
+    }
+
+    fn times(self, other: Self, is_needed: impl Fn(char) -> bool) -> Self {
+        let a = self.summed(|letter| is_needed(letter) || other.axis(letter).is_some());
+        let b = other.summed(|letter| is_needed(letter) || a.axis(letter).is_some());
+        let (shared, rows): (Vec<_>, Vec<_>) =
+            a.letters.iter().partition(|&&letter| b.axis(letter).is_some());
+        let (batch, summed): (Vec<_>, Vec<_>) =
+            shared.into_iter().partition(|&letter| is_needed(letter));
+        let columns: Vec<_> =
+            b.letters.iter().copied().filter(|&letter| a.axis(letter).is_none()).collect();
+        let left = a.arranged(&[&batch[..], &rows, &summed].concat());
+        let right = b.arranged(&[&batch[..], &summed, &columns].concat());
+        Self {
+            node: left.contract(right, batch.len(), summed.len()),
+            letters: [batch, rows, columns].concat(),
+        }
+    }
+}
+
+fn expand(term: &str, extra: usize) -> Vec<char> {
+    let digits: String =
+        (0..extra.min(10) as u32).rev().filter_map(|digit| char::from_digit(digit, 10)).collect();
+    term.replacen("...", &digits, 1).chars().collect()
+}
+
+fn einsum<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (equation, arguments) = (c.get("equation"), c.all(&["..operands"]));
+    let mistake = |c: &Call, what: String| c.error_at(equation.loc, what);
+    let Val::Text(text) = &equation.value else {
+        return Err(mistake(c, "needs an equation first, such as \"ij,jk->ik\"".into()));
+    };
+    let text = text.replace(' ', "");
+    let (inputs, output) =
+        text.split_once("->").map_or((&*text, None), |(inputs, output)| (inputs, Some(output)));
+    let terms: Vec<_> = inputs.split(',').collect();
+    if terms
+        .iter()
+        .chain(&output)
+        .any(|term| !term.replacen("...", "", 1).chars().all(|letter| letter.is_ascii_alphabetic()))
+    {
+        return Err(mistake(c, "needs an equation of letters, commas, `...` and one `->`".into()));
+    }
+    if terms.len() != arguments.len() {
+        return Err(mistake(
+            c,
+            format!(
+                "names {}, but has {}",
+                counted(terms.len(), "operand", "operands"),
+                arguments.len()
+            ),
+        ));
+    }
+    let mut operands = Vec::new();
+    for (term, node) in terms.iter().zip(c.alike(&arguments, Numbers.fallback())?) {
+        let named = expand(term, 0).len();
+        if term.contains("...") {
+            c.require_rank(node, named..)
+        } else {
+            c.require_rank(node, named..=named)
+        }?;
+        operands.push(Labelled {
+            node: c.require_domain(node, Numbers)?,
+            letters: expand(term, node.rank() - named),
+        });
+    }
+    agree(c, &mut operands)?;
+
+    let mut letters: Vec<char> =
+        operands.iter().flat_map(|operand| operand.letters.clone()).collect();
+    letters.sort_unstable();
+    let extra = letters
+        .iter()
+        .filter_map(|letter| letter.to_digit(10))
+        .max()
+        .map_or(0, |last| last as usize + 1);
+    let once = letters.chunk_by(char::eq).filter(|run| run.len() == 1 && run[0].is_alphabetic());
+    let result = expand(
+        &output.map_or_else(|| format!("...{}", once.flatten().collect::<String>()), String::from),
+        extra,
+    );
+    let is_odd =
+        |&(at, letter): &(usize, &char)| !letters.contains(letter) || result[..at].contains(letter);
+    if let Some((_, letter)) = result.iter().enumerate().find(is_odd) {
+        return Err(mistake(
+            c,
+            format!("needs `{letter}` to stand in an operand, and only once in the result"),
+        ));
+    }
+    let mut operands: Vec<_> = operands.into_iter().rev().map(Labelled::without_repeats).collect();
+    let mut product = operands.pop().expect("an equation has a term");
+    while let Some(next) = operands.pop() {
+        product = product.times(next, |letter| {
+            result.contains(&letter) || operands.iter().any(|later| later.axis(letter).is_some())
+        });
+    }
+    Ok(product.summed(|letter| result.contains(&letter)).arranged(&result).into())
+}
+
+/// Checks that each letter has one size, and stretches an axis of size 1 that stands in `...`.
+fn agree<'g>(c: &mut Call<'_, 'g>, operands: &mut [Labelled<'g>]) -> Result<()> {
+    let mut firsts: Vec<(char, (Node<'g>, usize))> = Vec::new();
+    for operand in &*operands {
+        for (axis, &letter) in operand.letters.iter().enumerate() {
+            match firsts.iter().find(|(other, _)| *other == letter) {
+                _ if letter.is_numeric() && operand.node.size(axis).is(1) => {}
+                Some(&(_, first)) => c.same_size(first, (operand.node, axis))?,
+                None => firsts.push((letter, (operand.node, axis))),
+            }
+        }
+    }
+    for Labelled { node, letters } in operands {
+        let size = |letter: &char| {
+            firsts
+                .iter()
+                .find(|(other, _)| other == letter)
+                .map_or(1.into(), |(_, (x, axis))| x.size(*axis))
+        };
+        *node = node.broadcast(&letters.iter().map(size).collect::<Vec<_>>());
+    }
+    Ok(())
+}

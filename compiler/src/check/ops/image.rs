@@ -1,0 +1,211 @@
+//! Convolution, pooling and resizing, on `[N, C, H, W]`.
+
+use super::arrange::padded;
+use super::index::merged;
+use super::neural::per_channel;
+use super::{Call, operations};
+use crate::check::operator::Domain::{Any, Floats, Numbers};
+use crate::check::value::Val;
+use crate::diagnostic::Result;
+use crate::ir::{
+    Axes, Convolution, Convolved, DType, ErrorKind, MapFn, Node, Number, Op, Reduction, View,
+    ViewAxis, message, static_len,
+};
+use crate::size::Size;
+
+/// A pool with at most this many elements is one map over shifted views.
+const MOST_SHIFTS: i64 = 9;
+
+operations! {
+    "conv2d(x, w, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)"
+        "`[N, C, H, W]` by `[O, C / groups, KH, KW]` gives `[N, O, (H + 2 * padding - dilation * (KH - 1) - 1) / stride + 1, ..]`. Each option is one number or a pair."
+        => |c| convolve(c, 2);
+    "conv1d(x, w, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)"
+        "Likewise for `[N, C, L]` and `[O, C / groups, K]`." => |c| convolve(c, 1);
+    "max_pool2d(x, size, stride = size, padding = 0)" "The greatest of each window, with sizes as for `conv2d`." => max_pool;
+    "avg_pool2d(x, size, stride = size, padding = 0)" "The mean of each window, in which padding counts as 0." => average_pool;
+    "resize(x, dims, axes = [-2, -1], method = bilinear)"
+        "Resamples `axes` to `dims` with half-pixel centres. `nearest` also takes integers." => resize;
+}
+
+/// An option for each of two spatial axes. With only one, the first is `neutral`.
+fn pair<'g>(c: &mut Call<'_, 'g>, name: &str, spatial: usize, neutral: i64) -> Result<[Size; 2]> {
+    let sizes = c
+        .one_or_list(name)?
+        .iter()
+        .map(|entry| c.bounded(entry, neutral))
+        .collect::<Result<Vec<_>>>()?;
+    match (&sizes[..], spatial) {
+        ([only], 1) => Ok([neutral.into(), only.clone()]),
+        ([both], _) => Ok([both.clone(), both.clone()]),
+        ([first, second], 2) => Ok([first.clone(), second.clone()]),
+        _ => Err(c.error_at(
+            c.get(name).loc,
+            format!("needs `{name}` to be one number, or one for each spatial axis"),
+        )),
+    }
+}
+
+/// How many windows that span `window` fit along an axis of `x`.
+fn window_count<'g>(
+    c: &mut Call<'_, 'g>,
+    (x, axis): (Node<'g>, usize),
+    window: &Size,
+    padding: &Size,
+    stride: &Size,
+) -> Result<Size> {
+    let room = x.size(axis) + padding * 2;
+    c.require_at_most((window, &room), ErrorKind::Shape, |c| {
+        message![
+            "has a window of ",
+            window,
+            format!(", but axis {axis} of {} is ", c.label(x)),
+            &room,
+            " with its padding"
+        ]
+    })?;
+    let count = c.named_if_long((&room - window).floor_div(stride) + 1);
+    c.facts.learn_natural(&(&count - 1));
+    Ok(count)
+}
+
+fn convolve<'g>(c: &mut Call<'_, 'g>, spatial: usize) -> Result<Val<'g>> {
+    let ([x, w], rank) = (c.xs(["x", "w"], Floats)?, spatial + 2);
+    [x, w].into_iter().try_for_each(|operand| c.require_rank(operand, rank..=rank))?;
+    let (stride, padding) = (pair(c, "stride", spatial, 1)?, pair(c, "padding", spatial, 0)?);
+    let (dilation, groups) = (pair(c, "dilation", spatial, 1)?, c.count("groups", 1)?);
+    if groups.is(1) {
+        c.same_size((x, 1), (w, 1))?;
+    } else {
+        c.require_size((x, 1), &(w.size(1) * &groups))
+            .map_err(|error| error.note("that is axis 1 of the weights times `groups`"))?;
+        let subject = format!("axis 0 of {}", c.label(w));
+        c.divided(&w.size(0), &groups, &subject)?;
+    }
+    let mut shape = vec![x.size(0), w.size(0), 1.into(), 1.into()];
+    for (axis, side) in (2..rank).zip(2 - spatial..) {
+        let subject = format!("axis {axis} of {}", c.label(w));
+        c.require_at_least(&w.size(axis), 1, &subject)?;
+        let window = (w.size(axis) - 1) * &dilation[side] + 1;
+        shape[2 + side] = window_count(c, (x, axis), &window, &padding[side], &stride[side])?;
+    }
+    let [image, weights] =
+        [x, w].map(|operand| if spatial == 1 { operand.insert_axis(2, 1) } else { operand });
+    let convolution = Convolution { gives: Convolved::Output, stride, padding, dilation, groups };
+    let output = image.derive(Op::Convolve(convolution.into()), &[weights], shape);
+    let output = if spatial == 1 { output.at(2, 0) } else { output };
+    if c.is("bias", "none") {
+        return Ok(output.into());
+    }
+    let bias = c.typed("bias", x.dtype())?;
+    c.require_rank(bias, 1..=1)?;
+    c.same_size((w, 0), (bias, 0))?;
+    Ok((output + per_channel(bias, rank)).into())
+}
+
+/// `[.., H, W]` as `[.., rows, columns, window height, window width]`.
+fn windows<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, filler: Node<'g>) -> Result<Node<'g>> {
+    c.require_rank(x, 2..)?;
+    let (size, padding, first) = (pair(c, "size", 2, 1)?, pair(c, "padding", 2, 0)?, x.rank() - 2);
+    let stride = if c.is("stride", "size") || c.is("stride", "none") {
+        size.clone()
+    } else {
+        pair(c, "stride", 2, 1)?
+    };
+    let (mut view, mut widths) = (View::identity(first), vec![[0.into(), 0.into()]; first]);
+    for side in 0..2 {
+        let (size, padding) = (&size[side], &padding[side]);
+        c.require_at_most((&(padding * 2), size), ErrorKind::Value, |_| {
+            message![
+                "needs `padding` to be at most half of the window ",
+                size,
+                ", but it is ",
+                padding
+            ]
+        })?;
+        let count = window_count(c, (x, first + side), size, padding, &stride[side])?;
+        view.axes.insert(
+            first + side,
+            ViewAxis::Walk { source: first + side, size: count, step: stride[side].clone() },
+        );
+        view.axes.push(ViewAxis::Walk { source: first + side, size: size.clone(), step: 1.into() });
+        widths.push([padding.clone(), padding.clone()]);
+    }
+    Ok(padded(x, &widths, filler).view(view))
+}
+
+/// Combines the elements of each window in row-major order, if they are few.
+fn combine_shifts(windows: Node, function: MapFn) -> Option<Node> {
+    let first = windows.rank() - 2;
+    let (len, width) =
+        (static_len(&windows.shape()[first..], MOST_SHIFTS)?, windows.size(first + 1).constant()?);
+    let shifts = (0..len).map(|index| windows.at(first, index / width).at(first, index % width));
+    shifts.reduce(|total, next| total.binary(function, next))
+}
+
+fn max_pool<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Numbers)?;
+    let windows = windows(c, x, c.graph.number(x.dtype(), Number::float(f64::NEG_INFINITY)))?;
+    // Both forms give a tie's whole gradient to the first of the window.
+    let greatest = combine_shifts(windows, MapFn::Maximum).unwrap_or_else(|| {
+        let (flat, last) = (merged(windows, x.rank(), 2), x.rank());
+        flat.gather_along(flat.reduce(Reduction::ArgMax, Axes::one(last), true), last).at(last, 0)
+    });
+    Ok(greatest.into())
+}
+
+fn average_pool<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Floats)?;
+    let (windows, axes) = (windows(c, x, x.like(0.0))?, (x.rank()..x.rank() + 2).collect());
+    let total = combine_shifts(windows, MapFn::Add).unwrap_or_else(|| windows.sum(axes, false));
+    Ok((total / c.graph.size_value(windows.count(axes)).cast(x.dtype())).into())
+}
+
+fn resize<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let is_nearest = c.is("method", "nearest");
+    if !is_nearest && !c.is("method", "bilinear") {
+        return Err(c.error_at(
+            c.get("method").loc,
+            "needs `method` to be `bilinear` or `nearest`, without quotes",
+        ));
+    }
+    let source = c.x("x", if is_nearest { Any } else { Floats })?;
+    let (sizes, axes) = (c.sizes("dims")?, c.axis_list("axes", source.rank())?);
+    if sizes.len() != axes.len() {
+        return Err(c.error(format!("has {} in `dims` and {} in `axes`", sizes.len(), axes.len())));
+    }
+    let mut x = source;
+    for (size, axis) in sizes.into_iter().zip(axes).rev() {
+        let from = source.size(axis);
+        c.require_at_most((&size, &(&size * &from)), ErrorKind::Shape, |c| {
+            message![format!(
+                "has nothing to sample, since axis {axis} of {} is empty",
+                c.label(source)
+            )]
+        })?;
+        x = resampled(x, axis, size, is_nearest);
+    }
+    Ok(x.into())
+}
+
+fn resampled(x: Node, axis: usize, size: Size, is_nearest: bool) -> Node {
+    let (graph, float) = (x.graph, if x.dtype() == DType::F64 { DType::F64 } else { DType::F32 });
+    let [from, to] = [x.size(axis), size.clone()].map(|size| graph.size_value(size));
+    let centres = (graph.iota(size).cast(float) + 0.5) * (from.cast(float) / to.cast(float));
+    let sample = |at| {
+        x.gather(
+            Node::cast(at, DType::I64)
+                .binary(MapFn::Minimum, from - 1.0)
+                .binary(MapFn::Maximum, 0.0),
+            axis,
+        )
+    };
+    if is_nearest {
+        return sample(centres);
+    }
+    let position = centres - 0.5;
+    let floor = position.unary(MapFn::Floor);
+    let (low, high) = (sample(floor), sample(position.unary(MapFn::Ceil)));
+    low + (high - low)
+        * (axis + 1..x.rank()).fold(position - floor, |share, _| share.insert_axis(1, 1))
+}

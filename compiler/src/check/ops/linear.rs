@@ -1,0 +1,55 @@
+//! Matrix products and factorisations.
+
+use super::{Call, operations};
+use crate::check::operator::Domain::{Floats, Numbers};
+use crate::check::value::Val;
+use crate::diagnostic::Result;
+use crate::ir::{Node, Op, Routine};
+use crate::size::Size;
+
+operations! {
+    "matmul(a, b)" "`[.., M, K]` by `[.., K, N]` gives `[.., M, N]`. Leading axes broadcast, and a vector is a row or a column."
+        => matmul;
+    "solve(a, b)" "The `x` of `matmul(a, x) = b`, for `[.., N, N]` and `[.., N, K]`. A singular matrix is an error." => solve;
+    "cholesky(a)" "The lower factor of each `[.., N, N]`. A matrix that is not positive definite is an error." => cholesky;
+}
+
+/// Matrices stretched to these leading axes.
+pub(super) fn batched<'g>(x: Node<'g>, batch: &[Size]) -> Node<'g> {
+    x.broadcast(&[batch, &x.shape()[x.rank() - 2..]].concat())
+}
+
+fn matmul<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let [a, b] = c.xs(["a", "b"], Numbers)?;
+    [a, b].into_iter().try_for_each(|x| c.require_rank(x, 1..))?;
+    c.same_size((a, a.rank() - 1), (b, b.rank().saturating_sub(2)))?;
+    if b.rank() <= 2 {
+        return Ok(a.contract(b, 0, 1).into());
+    }
+    let rows = if a.rank() == 1 { a.insert_axis(0, 1) } else { a };
+    let batch = c.broadcast(&[rows, b], 2)?;
+    let product = batched(rows, &batch).matmul(batched(b, &batch));
+    Ok(if a.rank() == 1 { product.at(batch.len(), 0) } else { product }.into())
+}
+
+fn require_square<'g>(c: &mut Call<'_, 'g>, a: Node<'g>) -> Result<()> {
+    c.require_rank(a, 2..)?;
+    c.same_size((a, a.rank() - 2), (a, a.rank() - 1))
+}
+
+fn solve<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let [a, b] = c.xs(["a", "b"], Floats)?;
+    require_square(c, a)?;
+    c.require_rank(b, 2..)
+        .map_err(|error| error.help("make a vector a column with `expand_dims(b, -1)`"))?;
+    c.same_size((a, a.rank() - 1), (b, b.rank() - 2))?;
+    let batch = c.broadcast(&[a, b], 2)?;
+    let b = batched(b, &batch);
+    Ok(batched(a, &batch).derive(Op::Routine(Routine::Solve), &[b], b.shape()).into())
+}
+
+fn cholesky<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let a = c.x("a", Floats)?;
+    require_square(c, a)?;
+    Ok(a.update(Op::Routine(Routine::Cholesky), &[]).into())
+}

@@ -1,0 +1,75 @@
+//! The operations. Each has its signature, its line in the manual, its shape rule and its lowering
+//! in one place, and most are a few lines over the primitives.
+
+mod arguments;
+mod arrange;
+mod create;
+mod dependent;
+mod einsum;
+mod elementwise;
+mod habits;
+mod image;
+mod index;
+mod join;
+mod linear;
+mod neural;
+mod program;
+mod random;
+mod reduce;
+mod shape;
+
+pub(super) use arguments::{Call, arrange};
+pub(super) use habits::unknown;
+
+use super::value::Val;
+use crate::diagnostic::Result;
+
+pub(crate) struct Operation {
+    /// As the manual shows it. Parameters and their defaults are read from it.
+    pub signature: &'static str,
+    /// What it does, and the shape that it gives.
+    pub summary: &'static str,
+    lower: for<'a, 'g> fn(&mut Call<'a, 'g>) -> Result<Val<'g>>,
+}
+
+impl Operation {
+    pub fn name(&self) -> &'static str {
+        self.signature.split('(').next().unwrap_or_default()
+    }
+}
+
+/// Declares a family's table. Each row is `"signature" "summary" => lowering;`.
+macro_rules! operations {
+    ($($signature:literal $summary:literal => $lower:expr;)*) => {
+        pub(super) const OPERATIONS: &[super::Operation] =
+            &[$(super::Operation { signature: $signature, summary: $summary, lower: $lower }),*];
+    };
+}
+use operations;
+
+pub(crate) const FAMILIES: [(&str, &[&[Operation]]); 12] = [
+    ("Shape", &[shape::OPERATIONS]),
+    ("Create", &[create::OPERATIONS]),
+    ("Random", &[random::OPERATIONS]),
+    ("Elementwise", &[elementwise::OPERATIONS]),
+    ("Reduce", &[reduce::OPERATIONS]),
+    ("Linear", &[linear::OPERATIONS, einsum::OPERATIONS]),
+    ("Arrange", &[arrange::OPERATIONS, join::OPERATIONS]),
+    ("Index", &[index::OPERATIONS]),
+    ("Data-dependent", &[dependent::OPERATIONS]),
+    ("Neural", &[neural::OPERATIONS]),
+    ("Image", &[image::OPERATIONS]),
+    ("Gradients and lists", &[program::OPERATIONS]),
+];
+
+fn all() -> impl Iterator<Item = &'static Operation> {
+    FAMILIES.into_iter().flat_map(|(_, tables)| tables.iter().copied().flatten())
+}
+
+pub(super) fn find(name: &str) -> Option<&'static Operation> {
+    thread_local! {
+        static BY_NAME: std::collections::HashMap<&'static str, &'static Operation> =
+            all().map(|operation| (operation.name(), operation)).collect();
+    }
+    BY_NAME.with(|by_name| by_name.get(name).copied())
+}

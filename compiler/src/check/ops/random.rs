@@ -1,0 +1,92 @@
+//! Random tensors. Each operation draws one key, and its elements are a function of that key.
+
+use super::{Call, operations};
+use crate::check::operator::Domain::Floats;
+use crate::check::value::Val;
+use crate::diagnostic::Result;
+use crate::ir::{DType, MapFn, Node, Op, Routine, Type, message};
+use crate::size::Size;
+
+operations! {
+    "random_uniform(rng, dims, low = 0, high = 1, dtype = f32)"
+        "Floats or integers from `low` up to but without `high`." => uniform;
+    "random_normal(rng, dims, mean = 0, std = 1, dtype = f32)" "Normally distributed floats." => normal;
+    "random_gamma(rng, dims, alpha, beta = 1, dtype = f32)" "Gamma-distributed floats of shape `alpha` and rate `beta`." => gamma;
+    "dropout(rng, x, rate)" "Zeroes each element with probability `rate`, and scales the rest by `1 / (1 - rate)`." => dropout;
+    "permutation(rng, n)" "The integers below `n` in a random order: `i64[n]`." => permutation;
+}
+
+fn draw<'g>(
+    c: &mut Call<'_, 'g>,
+    routine: Routine,
+    dtype: DType,
+    shape: &[Size],
+    more: &[Node<'g>],
+) -> Result<Node<'g>> {
+    let rng = c.get("rng");
+    let Val::Generator(generator) = rng.value else {
+        let error = c.error_at(
+            rng.loc,
+            format!("needs a generator first, but {} is {}", rng.label, c.show(&rng.value)),
+        );
+        return Err(error.help("add a parameter `rng: &mut Rng`, and pass that"));
+    };
+    let key = c.graph.apply(Op::Routine(Routine::Key), &[generator], Type::scalar(DType::U64));
+    Ok(c.graph.apply(Op::Routine(routine), &[&[key], more].concat(), Type::tensor(dtype, shape)))
+}
+
+/// The element type and the shape, and two parameters of that type.
+fn settings<'g>(
+    c: &mut Call<'_, 'g>,
+    names: [&str; 2],
+    integers: bool,
+) -> Result<(Vec<Size>, [Node<'g>; 2])> {
+    let dtype = c.dtype("dtype")?;
+    if !(dtype.is_float() || integers && dtype.is_integer()) {
+        return Err(c
+            .error(format!("cannot make {dtype}"))
+            .help(format!("make f32, and cast it with `as {dtype}`")));
+    }
+    Ok((c.dims("dims", dtype)?, [c.scalar(names[0], dtype)?, c.scalar(names[1], dtype)?]))
+}
+
+fn uniform<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (shape, [low, high]) = settings(c, ["low", "high"], true)?;
+    let dtype = low.dtype();
+    let float = if dtype.is_float() { dtype } else { DType::F64 };
+    let span = high.cast(float) - low.cast(float);
+    let ordered = low.binary(if dtype.is_float() { MapFn::Le } else { MapFn::Lt }, high);
+    c.forbid(
+        !(ordered & span.unary(MapFn::IsFinite)),
+        message!["needs finite bounds, with `low` below `high`"],
+    );
+    let value = (draw(c, Routine::Uniform, float, &shape, &[])? * span).cast(dtype) + low;
+    // Rounding can reach `high`.
+    Ok(value.binary(MapFn::Lt, high).select(value, low).into())
+}
+
+fn normal<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (shape, [mean, std]) = settings(c, ["mean", "std"], false)?;
+    c.require_value(std, MapFn::Ge, 0.0, "at least 0")?;
+    Ok((draw(c, Routine::Normal, mean.dtype(), &shape, &[])? * std + mean).into())
+}
+
+fn gamma<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (shape, [alpha, beta]) = settings(c, ["alpha", "beta"], false)?;
+    [alpha, beta].into_iter().try_for_each(|x| c.require_value(x, MapFn::Gt, 0.0, "positive"))?;
+    Ok((draw(c, Routine::Gamma, beta.dtype(), &shape, &[alpha.cast(DType::F64)])? / beta).into())
+}
+
+fn dropout<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Floats)?;
+    let rate = c.scalar("rate", x.dtype())?;
+    c.require_value(rate, MapFn::Ge, 0.0, "at least 0")?;
+    c.require_value(rate, MapFn::Lt, 1.0, "below 1")?;
+    let kept = draw(c, Routine::Uniform, x.dtype(), &x.shape(), &[])?.binary(MapFn::Ge, rate);
+    Ok(kept.select(x * (x.like(1.0) / (x.like(1.0) - rate)), 0.0).into())
+}
+
+fn permutation<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let n = c.count("n", 0)?;
+    draw(c, Routine::Permutation, DType::I64, &[n], &[]).map(Val::Tensor)
+}

@@ -1,0 +1,245 @@
+//! Assignment: a variable gets a new value that differs from the old in one place.
+
+use super::checker::Checker;
+use super::scope::{Access, Slot};
+use super::ty::Ty;
+use super::value::{Argument, Val};
+use crate::diagnostic::{Loc, Result};
+use crate::ir::{Op, View};
+use crate::parse::ast::{Expr, ExprKind, Operator};
+use crate::size::Size;
+
+#[derive(Clone)]
+pub(super) struct Place {
+    pub slot: Slot,
+    pub path: Vec<Step>,
+    /// The part of the tensor at the end of the path.
+    pub view: Option<View>,
+    pub label: String,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Step {
+    Field(usize),
+    Row(Size),
+}
+
+impl Place {
+    pub fn variable(slot: Slot, label: String) -> Self {
+        Self { slot, path: Vec::new(), view: None, label }
+    }
+
+    pub fn then(&self, step: Step) -> Self {
+        Self { path: [&self.path[..], &[step]].concat(), ..self.clone() }
+    }
+}
+
+/// The variable and the fields that an expression names, as far as it can be told from its text.
+pub(super) fn written_path(expr: &Expr) -> Option<Vec<String>> {
+    let extended = |base, step: String| Some([written_path(base)?, vec![step]].concat());
+    match &expr.kind {
+        ExprKind::Borrow { place, .. } => written_path(place),
+        ExprKind::Field(base, field) => extended(base, field.to_string()),
+        ExprKind::Index(base, _) => extended(base, "[]".into()),
+        _ => Some(vec![expr.as_name()?.to_string()]),
+    }
+}
+
+impl<'g> Checker<'g> {
+    /// The place that `expr` names, and the value at the end of its path.
+    pub(super) fn place(&mut self, expr: &'g Expr) -> Result<(Place, Val<'g>)> {
+        let label = format!("`{}`", expr.snippet().unwrap_or_default());
+        match (&expr.kind, expr.as_name()) {
+            (ExprKind::Borrow { place, .. }, _) => self.place(place),
+            (_, Some(name)) => {
+                let Some(slot) = self.scope.mention(&name.text) else {
+                    self.name_value(name)?;
+                    return Err(name
+                        .loc
+                        .error(format!("`{name}` is not a variable, so it cannot change")));
+                };
+                if self.scope.variable(slot).access == Access::Read {
+                    let help = match &*name.text {
+                        "self" => "take it as `&mut self`".into(),
+                        _ => format!(
+                            "declare it as `mut {name}`, or to change a caller's value, take it as `&mut`"
+                        ),
+                    };
+                    return Err(name.loc.error(format!("`{name}` is not mutable")).help(help));
+                }
+                Ok((Place::variable(slot, label), self.scope.get(slot)))
+            }
+            (ExprKind::Field(base, field), _) => {
+                let (place, value) = self.place(base)?;
+                let position = self.field_position(
+                    &self.argument(value.clone(), place.label.clone(), base.loc),
+                    field,
+                    expr.loc,
+                )?;
+                Ok((
+                    Place { label, ..place.then(Step::Field(position)) },
+                    self.unpacked(value.parts()[position].clone())?,
+                ))
+            }
+            (ExprKind::Index(base, subscripts), _) => {
+                let (place, value) = self.place(base)?;
+                let part =
+                    self.argument(self.viewed(&place, &value), place.label.clone(), base.loc);
+                let positions = self.positions(&part, subscripts, expr.loc)?;
+                if let Some(index) = self.row_index(&part, &positions)? {
+                    let row = self.row(&value, &index)?;
+                    return Ok((Place { label, ..place.then(Step::Row(index)) }, row));
+                }
+                let (tensor, whole) =
+                    (self.tensor(&part)?, self.tensor(&Argument { value, ..part })?);
+                let view = self.view_of(tensor, &positions)?;
+                let view = place
+                    .view
+                    .as_ref()
+                    .map_or(view.clone(), |outer| outer.then(&view, &whole.shape()));
+                Ok((Place { view: Some(view), label, ..place }, whole.into()))
+            }
+            _ => Err(expr
+                .loc
+                .error("only a variable, or a field, element or slice of one, can change")),
+        }
+    }
+
+    /// What a place holds, given the value at the end of its path.
+    pub(super) fn viewed(&self, place: &Place, value: &Val<'g>) -> Val<'g> {
+        match (&place.view, value) {
+            (Some(view), Val::Tensor(node)) => node.view(view.clone()).into(),
+            _ => value.clone(),
+        }
+    }
+
+    pub(super) fn assign(
+        &mut self,
+        target: &'g Expr,
+        operator: Option<Operator>,
+        value: &'g Expr,
+        loc: Loc,
+    ) -> Result<Val<'g>> {
+        let mut value = self.evaluate(value, "the right side")?;
+        let (place, old) = self.place(target)?;
+        self.release(&place, &old)?;
+        if let Some(operator) = operator {
+            let left = self.argument(self.viewed(&place, &old), place.label.clone(), target.loc);
+            let combined = self.binary(&operator, left.clone(), value)?;
+            value = self.argument(combined, "the result".into(), loc);
+            // As in NumPy, the right side stretches and the left does not.
+            let (before, after) = (self.tensor(&left)?, self.tensor(&value)?);
+            self.same_shape(before, after)?;
+        }
+        self.blame(loc, format!("{}=", operator.map_or("", |operator| operator.text)));
+        self.operate(&[value.clone()], |this| this.store(&place, &old, value).map(|()| Val::unit()))
+    }
+
+    /// Takes a value out of the list that holds it until it is stored, so that it can change in place.
+    pub(super) fn release(&mut self, place: &Place, value: &Val<'g>) -> Result<()> {
+        let whole = self.scope.get(place.slot);
+        let listed = place.path.iter().try_fold(&whole, |outer, step| match step {
+            Step::Field(position) => outer.parts().get(*position),
+            Step::Row(index) => outer.parts().get(usize::try_from(index.constant()?).ok()?),
+        });
+        if listed.is_none() {
+            let emptied = self.replaced(
+                whole.clone(),
+                &place.path,
+                self.zeros_like(value),
+                None,
+                &place.label,
+            )?;
+            self.scope.set(place.slot, emptied);
+        }
+        Ok(())
+    }
+
+    /// Puts `value` in a place, where `old` is the value at the end of its path.
+    pub(super) fn store(
+        &mut self,
+        place: &Place,
+        old: &Val<'g>,
+        value: Argument<'g>,
+    ) -> Result<()> {
+        let new = match (&place.view, old) {
+            (Some(view), &Val::Tensor(whole)) => {
+                let part =
+                    self.argument(whole.view(view.clone()).into(), place.label.clone(), value.loc);
+                let pair = self.alike(&[part, value], whole.dtype())?;
+                whole
+                    .update(Op::Assign(view.clone()), &[self.broadcast_like(pair[1], pair[0])?])
+                    .into()
+            }
+            _ => value.value,
+        };
+        let declared = self.scope.variable(place.slot).declared.clone();
+        let whole =
+            self.replaced(self.scope.get(place.slot), &place.path, new, declared, &place.label)?;
+        self.scope.set(place.slot, whole);
+        Ok(())
+    }
+
+    /// `whole` with `new` at the end of `path`. `declared` is the type that `whole` must keep.
+    fn replaced(
+        &mut self,
+        whole: Val<'g>,
+        path: &[Step],
+        new: Val<'g>,
+        declared: Option<Ty>,
+        label: &str,
+    ) -> Result<Val<'g>> {
+        let [step, rest @ ..] = path else {
+            return match (declared, self.type_of(&whole)) {
+                (Some(declared), _) => self.conform(new, &declared, label),
+                (None, old) if old.contains(&|ty| matches!(ty, Ty::List(..))) => {
+                    self.with_default_types(new)
+                }
+                (None, old) => self.conform(new, &old.forget(|_| true), label),
+            };
+        };
+        let position = match step {
+            Step::Field(position) => Some(*position),
+            Step::Row(index) => index
+                .constant()
+                .map(|index| index as usize)
+                .filter(|&index| index < whole.parts().len()),
+        };
+        match (&whole, position, step) {
+            (Val::List(super::ty::ListKind::Packed, ..), _, Step::Field(_)) => {
+                let (ty, unpacked) = (self.type_of(&whole), self.unpacked(whole.clone())?);
+                let changed = self.replaced(unpacked, path, new, None, label)?;
+                self.conform(changed, &ty, label)
+            }
+            (_, Some(position), _) => {
+                let declared = match (&whole, declared) {
+                    (Val::Struct(id, arguments, _), _) => {
+                        Some(self.program.fields(*id, arguments).swap_remove(position))
+                    }
+                    (_, declared) => declared
+                        .and_then(|ty| ty.parts().get(position).or(ty.parts().first()).cloned()),
+                };
+                let mut parts = whole.parts().to_vec();
+                parts[position] =
+                    self.replaced(parts[position].clone(), rest, new, declared, label)?;
+                Ok(whole.with_parts(parts))
+            }
+            (Val::List(kind, element, list), _, Step::Row(index)) => {
+                let row = if rest.is_empty() { Val::Never } else { self.row(&whole, index)? };
+                let row = self.replaced(row, rest, new, Some((**element).clone()), label)?;
+                Ok(Val::List(
+                    kind.clone(),
+                    element.clone(),
+                    self.set_row(*list, index, &row, element),
+                ))
+            }
+            (Val::Items(..), ..) if !whole.is_scalars() => {
+                let listed = self.settle(whole)?;
+                self.replaced(listed, path, new, None, label)
+            }
+            _ => Err(self.error(format!(
+                "needs a constant index in {label}, since a tuple's elements may differ"
+            ))),
+        }
+    }
+}

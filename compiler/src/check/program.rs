@@ -1,0 +1,248 @@
+//! The items of a block and of those it imports, and what has been worked out about them.
+
+use super::checker::Checker;
+use super::function::Instance;
+use super::ty::{Bindings, Ty};
+use crate::diagnostic::{Diagnostic, Loc, Result};
+use crate::ir::{DType, Graph, Number};
+use crate::parse::ast::{self, Name, TypeKind};
+use crate::size::Symbol;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// How long a chain of items may be in which each is needed to work out the one before.
+const MAX_CHAIN: usize = 64;
+
+/// One parsed block. The first is the one being compiled.
+pub(crate) struct Unit {
+    pub module: ast::Module,
+    pub file: Rc<str>,
+    /// For each of the module's imports, the unit that defines it and its name there.
+    pub imports: Vec<Option<(usize, Rc<str>)>>,
+}
+
+/// A position in one of a unit's lists of items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ItemId {
+    pub unit: usize,
+    pub index: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Item {
+    Function(ItemId),
+    Struct(ItemId),
+    Const(ItemId),
+    /// An import that failed, which has been reported.
+    Broken,
+}
+
+pub(crate) struct StructType {
+    pub names: Vec<Symbol>,
+    pub fields: Vec<Ty>,
+    pub leaves: usize,
+}
+
+/// `None` while an item is being worked out, and for good if it has a mistake.
+type Cache<T> = RefCell<HashMap<ItemId, Option<T>>>;
+
+#[derive(Default)]
+pub(crate) struct Program {
+    pub graph: Graph,
+    pub units: Vec<Unit>,
+    scopes: Vec<HashMap<Rc<str>, Item>>,
+    methods: HashMap<(ItemId, Rc<str>), ItemId>,
+    structs: Cache<Rc<StructType>>,
+    consts: Cache<(Number, DType)>,
+    /// The items being worked out, innermost last.
+    chain: RefCell<Vec<Item>>,
+    /// Indexed by `FunctionId`.
+    pub(super) instances: RefCell<Vec<Rc<Instance>>>,
+    pub(super) instance_ids: RefCell<HashMap<(ItemId, Vec<usize>), Option<usize>>>,
+    /// How deeply checking has recursed, over all the functions that are under way.
+    pub(super) depth: Cell<usize>,
+    pub errors: RefCell<Vec<Diagnostic>>,
+    /// What `show_shape` has to say.
+    pub notices: RefCell<Vec<(Loc, String)>>,
+    /// Variables that nothing reads, with their function's index.
+    pub unused: RefCell<Vec<(usize, Name)>>,
+}
+
+impl Program {
+    pub fn new(units: Vec<Unit>) -> Self {
+        let mut program = Self { units, ..Self::default() };
+        program.scopes = (0..program.units.len()).map(|unit| program.own_items(unit)).collect();
+        for unit in 0..program.units.len() {
+            program.add_imports(unit);
+            program.add_methods(unit);
+        }
+        program
+    }
+
+    fn own_items(&self, unit: usize) -> HashMap<Rc<str>, Item> {
+        let (module, id) = (&self.units[unit].module, |index| ItemId { unit, index });
+        let free = module.functions.iter().enumerate().filter(|(_, f)| f.owner.is_none());
+        let functions = free.map(|(i, f)| (&f.name, Item::Function(id(i))));
+        let structs =
+            module.structs.iter().enumerate().map(|(i, s)| (&s.name, Item::Struct(id(i))));
+        let consts = module.consts.iter().enumerate().map(|(i, c)| (&c.name, Item::Const(id(i))));
+        let mut scope = HashMap::new();
+        for (name, item) in consts.chain(structs).chain(functions) {
+            if *scope.entry(name.text.clone()).or_insert(item) != item {
+                self.report(unit, name.loc.error(format!("`{name}` is defined twice")));
+            }
+        }
+        scope
+    }
+
+    fn add_imports(&mut self, unit: usize) {
+        let Unit { module, imports, .. } = &self.units[unit];
+        for (import, source) in module.imports.iter().zip(imports) {
+            let found = source.as_ref().and_then(|(unit, name)| self.scopes[*unit].get(name));
+            let (item, name) = (found.copied().unwrap_or(Item::Broken), &import.alias);
+            if *self.scopes[unit].entry(name.text.clone()).or_insert(item) != item {
+                self.report(unit, name.loc.error(format!("`{name}` is defined twice")));
+            }
+        }
+    }
+
+    fn add_methods(&mut self, unit: usize) {
+        for (index, function) in self.units[unit].module.functions.iter().enumerate() {
+            let (id, name) = (ItemId { unit, index }, &function.name);
+            let Some(owner) = self.owner(id) else { continue };
+            if *self.methods.entry((owner, name.text.clone())).or_insert(id) != id {
+                self.report(unit, name.loc.error(format!("`{name}` is defined twice")));
+            }
+        }
+    }
+
+    /// Records a mistake once. Those in other blocks were reported when they were compiled.
+    pub fn report(&self, unit: usize, error: Diagnostic) {
+        let errors = &mut *self.errors.borrow_mut();
+        let is_same = |old: &Diagnostic| {
+            old.loc().first.start() == error.loc().first.start() && old.text() == error.text()
+        };
+        if unit == 0 && !error.is_silent() && !errors.iter().any(is_same) {
+            errors.push(error);
+        }
+    }
+
+    pub fn item(&self, unit: usize, name: &str) -> Option<Item> {
+        self.scopes[unit].get(name).copied()
+    }
+
+    /// Whether code in one unit may use a field or method of another.
+    pub fn can_see(&self, user: usize, owner: usize, header: &ast::Header) -> bool {
+        user == owner || !header.is_private()
+    }
+
+    /// What the block being compiled calls an item, if it can name it.
+    pub fn name_of(&self, item: Item) -> Option<&str> {
+        self.scopes[0].iter().filter(|(_, other)| **other == item).map(|(name, _)| &**name).min()
+    }
+
+    pub fn item_names(&self, unit: usize) -> impl Iterator<Item = &str> {
+        self.scopes[unit].keys().map(|name| &**name)
+    }
+
+    pub fn function(&self, id: ItemId) -> &ast::Function {
+        &self.units[id.unit].module.functions[id.index]
+    }
+
+    pub fn structure(&self, id: ItemId) -> &ast::Struct {
+        &self.units[id.unit].module.structs[id.index]
+    }
+
+    /// The `impl` that a function stands in.
+    pub fn implementation(&self, function: ItemId) -> Option<&ast::Impl> {
+        Some(&self.units[function.unit].module.impls[self.function(function).owner?])
+    }
+
+    /// The struct of that `impl`, if it is one of the same block.
+    pub fn owner(&self, function: ItemId) -> Option<ItemId> {
+        let TypeKind::Named(name, _) = &self.implementation(function)?.target.kind else {
+            return None;
+        };
+        match self.item(function.unit, &name.text)? {
+            Item::Struct(id) if id.unit == function.unit => Some(id),
+            _ => None,
+        }
+    }
+
+    pub fn method(&self, owner: ItemId, name: &Rc<str>) -> Option<ItemId> {
+        self.methods.get(&(owner, name.clone())).copied()
+    }
+
+    pub fn method_names(&self, owner: ItemId) -> impl Iterator<Item = &str> {
+        self.methods.keys().filter(move |(id, _)| *id == owner).map(|(_, name)| &**name)
+    }
+
+    /// Runs `work` for an item that is needed at `loc`, unless that would never end.
+    pub(super) fn needing<T>(
+        &self,
+        item: Item,
+        name: &Name,
+        loc: Loc,
+        work: impl FnOnce() -> T,
+    ) -> Result<T> {
+        if self.chain.borrow().contains(&item) {
+            let error = loc.error(format!("`{name}` depends on itself"));
+            return Err(error.help("graphs have no recursion: use a loop or a `Vec`"));
+        }
+        if self.chain.borrow().len() == MAX_CHAIN {
+            return Err(
+                loc.error(format!("`{name}` is reached through more than {MAX_CHAIN} other items"))
+            );
+        }
+        self.chain.borrow_mut().push(item);
+        let done = work();
+        self.chain.borrow_mut().pop();
+        Ok(done)
+    }
+
+    fn cached<'g, T: Clone>(
+        &'g self,
+        cache: &Cache<T>,
+        (id, item, name): (ItemId, Item, &'g Name),
+        loc: Loc,
+        work: impl FnOnce(&mut Checker<'g>) -> Result<T>,
+    ) -> Result<T> {
+        if !cache.borrow().contains_key(&id) {
+            let (_, worked) =
+                self.needing(item, name, loc, || Checker::run(self, id.unit, name, work))?;
+            let worked = worked.map_err(|error| self.report(id.unit, error));
+            cache.borrow_mut().insert(id, worked.ok());
+        }
+        cache.borrow()[&id].clone().ok_or_else(Diagnostic::silent)
+    }
+
+    pub fn struct_type(&self, id: ItemId, loc: Loc) -> Result<Rc<StructType>> {
+        let structure = self.structure(id);
+        let key = (id, Item::Struct(id), &structure.name);
+        self.cached(&self.structs, key, loc, |checker| checker.struct_type(structure).map(Rc::new))
+    }
+
+    pub fn constant(&self, id: ItemId, loc: Loc) -> Result<(Number, DType)> {
+        let constant = &self.units[id.unit].module.consts[id.index];
+        let key = (id, Item::Const(id), &constant.name);
+        self.cached(&self.consts, key, loc, |checker| checker.const_item(constant))
+    }
+
+    /// The definition of a struct that is part of some type, and so has no mistake.
+    pub fn known_struct(&self, id: ItemId) -> Rc<StructType> {
+        self.structs.borrow()[&id].clone().expect("a struct with a mistake is in no type")
+    }
+
+    /// The types of a struct's fields, for these arguments.
+    pub fn fields(&self, id: ItemId, arguments: &[Ty]) -> Vec<Ty> {
+        let (definition, mut bindings) = (self.known_struct(id), Bindings::default());
+        for (&name, argument) in definition.names.iter().zip(arguments) {
+            match argument {
+                Ty::Size(size) => _ = bindings.sizes.insert(name, size.clone()),
+                tree => _ = bindings.trees.insert(name, tree.clone()),
+            }
+        }
+        definition.fields.iter().map(|field| field.substitute(&bindings)).collect()
+    }
+}

@@ -1,0 +1,195 @@
+//! Building structs, and finding their fields.
+
+use super::checker::Checker;
+use super::conform::{Matching, Mode, within};
+use super::program::{Item, ItemId};
+use super::ty::{Bindings, Ty};
+use super::value::{Argument, Val};
+use crate::diagnostic::{Loc, Result, listed};
+use crate::ir::{MapFn, Op};
+use crate::parse::ast::{Expr, GenericKind, Name, Path};
+use crate::size::{Size, SymbolKind};
+use std::rc::Rc;
+
+impl<'g> Checker<'g> {
+    /// The struct that a path begins with, and its arguments if they are written or hinted.
+    pub(super) fn struct_path(
+        &mut self,
+        path: &Path,
+        hint: Option<Ty>,
+    ) -> Result<(ItemId, Option<Rc<[Ty]>>)> {
+        if let (Some(Item::Struct(id)), []) =
+            (self.program.item(self.unit, &path.name.text), &path.arguments[..])
+        {
+            self.program.struct_type(id, path.name.loc)?;
+            return Ok(match hint {
+                Some(Ty::Struct(hinted, arguments)) if hinted == id => (id, Some(arguments)),
+                _ => (id, None),
+            });
+        }
+        match self.named_type(&path.name, &path.arguments)? {
+            Ty::Struct(id, arguments) => Ok((id, Some(arguments))),
+            _ => Err(path.name.loc.error(format!("`{}` is not a struct of this block", path.name))),
+        }
+    }
+
+    pub(super) fn struct_literal(
+        &mut self,
+        path: &Path,
+        given: &'g [(Name, Expr)],
+        hint: Option<Ty>,
+    ) -> Result<Val<'g>> {
+        let (id, arguments) = self.struct_path(path, hint)?;
+        let structure = self.program.structure(id);
+        let hints = arguments.as_ref().map(|arguments| self.program.fields(id, arguments));
+        let mut values = vec![None; structure.fields.len()];
+        for (name, expr) in given {
+            let position = self.declared_field(id, &name.text, name.loc)?;
+            self.hint = hints.as_ref().map(|hints| hints[position].clone());
+            if values[position].replace(self.expr(expr)?).is_some() {
+                return Err(name.loc.error(format!("`{name}` is given twice")));
+            }
+        }
+        self.blame(path.name.loc, &structure.name);
+        let missing = structure.fields.iter().zip(&values).filter(|(_, value)| value.is_none());
+        let missing = listed(missing.map(|(field, _)| format!("`{}`", field.name)));
+        if !missing.is_empty() {
+            return Err(self.error(format!("needs a value for {missing}")));
+        }
+        // Each field is a value of its own, with its own gradient, even if two are given the same.
+        let values: Vec<_> =
+            values.into_iter().flatten().map(|value| self.aliased(&value)).collect();
+        self.build_struct(id, arguments.as_deref(), &values, "``")
+    }
+
+    fn aliased(&self, value: &Val<'g>) -> Val<'g> {
+        match value {
+            Val::Tensor(node) => node.assume(&node.shape()).into(),
+            Val::List(kind, element, list) => Val::List(
+                kind.clone(),
+                element.clone(),
+                self.graph.apply(Op::Alias, &[*list], list.ty()),
+            ),
+            _ => value.with_parts(value.parts().iter().map(|part| self.aliased(part)).collect()),
+        }
+    }
+
+    /// Checks fields against their struct, and works out the arguments that are not given.
+    pub(super) fn build_struct(
+        &mut self,
+        id: ItemId,
+        given: Option<&[Ty]>,
+        fields: &[Val<'g>],
+        label: &str,
+    ) -> Result<Val<'g>> {
+        let (structure, definition) = (self.program.structure(id), self.program.known_struct(id));
+        let (mut matching, mut known) = (Matching::new(&definition.names), Bindings::default());
+        for (&name, argument) in definition.names.iter().zip(given.unwrap_or_default()) {
+            match argument {
+                Ty::Size(size) if size.has_holes() => {}
+                Ty::Size(size) => _ = known.sizes.insert(name, size.clone()),
+                tree => _ = known.trees.insert(name, tree.clone()),
+            }
+        }
+        matching.bindings = known;
+        let mut fitted = Vec::new();
+        for ((value, ty), field) in fields.iter().zip(&definition.fields).zip(&structure.fields) {
+            let label = within(label, &format!(".{}", field.name)).replace("`.", "`");
+            fitted.push(self.fit(&mut matching, value.clone(), ty, &label)?);
+        }
+        self.bind_from_rows(&mut matching, &|_| 0.into())?;
+        if let Some(&name) = matching.unbound().first() {
+            let (name, owner) = (self.graph.describe(name), &structure.name);
+            let error = self.error(format!("cannot tell `{name}` of `{owner}` from its fields"));
+            return Err(error.help(format!("give it, as in `{owner}::<..>`")));
+        }
+        self.verify(&mut matching, Mode::Check)?;
+        let argument = |(name, generic): (_, &crate::parse::ast::Generic)| match generic.kind {
+            GenericKind::Tree => matching.bindings.trees[name].clone(),
+            _ => Ty::Size(matching.bindings.sizes[name].clone()),
+        };
+        let arguments: Rc<[Ty]> =
+            definition.names.iter().zip(&structure.generics).map(argument).collect();
+        self.retype(
+            Val::Struct(id, arguments.clone(), fitted.into()),
+            &Ty::Struct(id, arguments),
+            label,
+        )
+    }
+
+    /// Binds the names that stand only inside lists, from a first row or else from `if_empty`.
+    pub(super) fn bind_from_rows(
+        &mut self,
+        m: &mut Matching<'g>,
+        if_empty: &dyn Fn(crate::size::Symbol) -> Size,
+    ) -> Result<()> {
+        m.solve();
+        for name in m.unbound() {
+            let lists =
+                m.loose.iter().filter(|(_, element, _)| element.symbols().contains(&name)).cloned();
+            let mut size = None;
+            for (list, element, label) in lists.collect::<Vec<_>>() {
+                let so_far = size.unwrap_or_else(|| if_empty(name));
+                let has_rows = self.graph.size_value(self.length(&list)).binary(MapFn::Gt, 0.0);
+                let from_first = |this: &mut Self| {
+                    let (mut inner, row) = (Matching::new(&m.open), this.row(&list, &0.into())?);
+                    this.fit(&mut inner, row, &element, &label)?;
+                    this.bind_from_rows(&mut inner, if_empty)?;
+                    let found =
+                        this.graph.size_value(inner.bindings.sizes.get(&name).unwrap_or(&so_far));
+                    Ok(found.binary(MapFn::Maximum, this.graph.size_value(&so_far)).into())
+                };
+                let found = self.branch(has_rows, self.loc, from_first, |this| {
+                    Ok(this.graph.size_value(&so_far).into())
+                })?;
+                size = Some(
+                    self.read(found.leaves()[0].binary(MapFn::Maximum, 0.0), SymbolKind::Unknown),
+                );
+            }
+            m.bindings.sizes.extend(size.map(|size| (name, size)));
+        }
+        Ok(())
+    }
+
+    fn declared_field(&self, id: ItemId, name: &str, loc: Loc) -> Result<usize> {
+        let structure = self.program.structure(id);
+        let names = || structure.fields.iter().map(|field| &*field.name.text);
+        let Some(position) = names().position(|field| field == name) else {
+            return Err(loc
+                .error(format!("`{}` has no field `{name}`", structure.name))
+                .suggest(name, names()));
+        };
+        if !self.program.can_see(self.unit, id.unit, &structure.fields[position].header) {
+            return Err(loc.error(format!("the field `{name}` of `{}` is private", structure.name)));
+        }
+        Ok(position)
+    }
+
+    pub(super) fn field_position(
+        &self,
+        base: &Argument<'g>,
+        field: &str,
+        loc: Loc,
+    ) -> Result<usize> {
+        if let Val::Struct(id, ..) = base.value {
+            return self.declared_field(id, field, loc);
+        }
+        let position = field
+            .parse()
+            .ok()
+            .filter(|&position| base.value.elements().is_some_and(|parts| position < parts.len()));
+        position.ok_or_else(|| {
+            let error = loc.error(format!(
+                "{} is {}, which has no field `{field}`",
+                base.label,
+                self.show(&base.value)
+            ));
+            match field {
+                "T" | "mT" => error.help("write `transpose(x)`"),
+                "ndim" => error.help("write `rank(x)`"),
+                _ if super::ops::find(field).is_some() => error.help(format!("write `{field}(x)`")),
+                _ => error,
+            }
+        })
+    }
+}

@@ -1,0 +1,360 @@
+//! Reading the types, generics, structs and consts that users write.
+
+use super::checker::Checker;
+use super::program::{Item, ItemId, StructType};
+use super::ty::{ListKind, Ty};
+use super::value::Val;
+use crate::diagnostic::{Diagnostic, Loc, Result, counted};
+use crate::ir::{DType, MAX_RANK, MapFn, Node, Number, Op};
+use crate::parse::ast::{self, Axis, Expr, ExprKind, GenericKind, Name, TypeKind};
+use crate::size::{Size, Symbol, SymbolKind};
+use std::rc::Rc;
+
+/// The most tensors and lists that one struct may hold, outside its lists.
+const MAX_LEAVES: usize = 4096;
+/// The longest that a size in a type may be, in symbols and numbers.
+const MAX_WEIGHT: usize = 128;
+
+/// What a name between `<` and `>` stands for.
+#[derive(Clone)]
+pub(super) enum Generic {
+    Size(Symbol),
+    /// A size that stands only in the result, so that the body has no value for it.
+    Promised(Symbol),
+    Axes(Vec<Symbol>),
+    Tree(Symbol),
+}
+
+impl<'g> Checker<'g> {
+    /// Brings a generic into scope. `rank` is the length of a `..S`.
+    pub(super) fn declare_generic(
+        &mut self,
+        generic: &ast::Generic,
+        rank: usize,
+    ) -> Result<Vec<Symbol>> {
+        let name = &generic.name;
+        let symbols: Vec<_> = match generic.kind {
+            GenericKind::Axes => (0..rank).map(|axis| format!("{name}[{axis}]")).collect(),
+            _ => vec![name.to_string()],
+        };
+        let symbols: Vec<_> =
+            symbols.into_iter().map(|text| self.graph.symbol(SymbolKind::Declared, text)).collect();
+        let meaning = match generic.kind {
+            GenericKind::Size => Generic::Size(symbols[0]),
+            GenericKind::Axes => Generic::Axes(symbols.clone()),
+            GenericKind::Tree => Generic::Tree(symbols[0]),
+        };
+        if DType::named(&name.text).is_some() || ["usize", "Self", "self"].contains(&&*name.text) {
+            return Err(name.loc.error(format!("`{name}` cannot be the name of a size")));
+        }
+        match self.generics.insert(name.text.clone(), meaning) {
+            None => Ok(symbols),
+            Some(_) => Err(name.loc.error(format!("`{name}` is declared twice"))),
+        }
+    }
+
+    pub(super) fn written_type(&mut self, ty: &ast::Type) -> Result<Ty> {
+        match &ty.kind {
+            TypeKind::Tensor(name, axes) => {
+                let dtype = self.element_type(name)?;
+                let mut shape = Vec::new();
+                for axis in axes {
+                    match axis {
+                        Axis::One(size) => shape.push(self.written_size(size)?),
+                        Axis::Many(name) => {
+                            shape.extend(self.axes(name)?.into_iter().map(Size::from))
+                        }
+                    }
+                }
+                if shape.len() > MAX_RANK {
+                    let rank = shape.len();
+                    return Err(ty.loc.error(format!(
+                        "this has {rank} axes, but a tensor has at most {MAX_RANK}"
+                    )));
+                }
+                Ok(Ty::tensor(dtype, shape))
+            }
+            TypeKind::Named(name, arguments) => self.named_type(name, arguments),
+            TypeKind::Tuple(parts) => Ok(Ty::Tuple(
+                parts.iter().map(|part| self.written_type(part)).collect::<Result<_>>()?,
+            )),
+            TypeKind::Array(element, len) => match self.written_size(len)? {
+                size if size.constant().is_some() => self.list_type(ListKind::Array(size), element),
+                _ => Err(len
+                    .loc
+                    .error("the length of an array must be a constant")
+                    .help("use a `Vec`")),
+            },
+            TypeKind::Size(_) => Err(ty.loc.error("expected a type, but this is a size")),
+        }
+    }
+
+    pub(super) fn element_type(&self, name: &Name) -> Result<DType> {
+        DType::named(&name.text).ok_or_else(|| {
+            let error = name.loc.error(format!("`{name}` is not an element type"));
+            match &*name.text {
+                "usize" | "isize" | "int" | "long" | "int64" => error.help("write `i64`"),
+                "float" | "float32" => error.help("write `f32`"),
+                "double" | "float64" => error.help("write `f64`"),
+                _ => error.help(format!("they are {}", DType::ALL.map(DType::name).join(", "))),
+            }
+        })
+    }
+
+    fn axes(&self, name: &Name) -> Result<Vec<Symbol>> {
+        match self.generics.get(&name.text) {
+            Some(Generic::Axes(symbols)) => Ok(symbols.clone()),
+            _ => Err(name
+                .loc
+                .error(format!("`..{name}` is not declared"))
+                .help(format!("write `fn f<..{name}>`"))),
+        }
+    }
+
+    fn list_type(&mut self, kind: ListKind, element: &ast::Type) -> Result<Ty> {
+        Ok(Ty::List(kind, Rc::new(self.stored_type(element, false)?)))
+    }
+
+    /// The type of a field or of a list's element. Only a whole field may be an `M: Tree`.
+    fn stored_type(&mut self, written: &ast::Type, is_field: bool) -> Result<Ty> {
+        let ty = self.written_type(written)?;
+        let is_packed = |ty: &Ty| matches!(ty, Ty::List(ListKind::Packed, _));
+        let problem = if ty.contains(&|ty| *ty == Ty::Generator) {
+            "an `Rng` cannot be stored: pass it as a parameter"
+        } else if ty.contains(&is_packed) && !(is_field && is_packed(&ty)) {
+            "a `Tree` cannot stand inside a list or a field's tuple: give it a field of its own"
+        } else if ty.contains(&|ty| matches!(ty, Ty::Tuple(parts) if parts.len() > 12)) {
+            "a stored tuple has at most 12 elements"
+        } else {
+            return Ok(ty);
+        };
+        Err(written.loc.error(problem))
+    }
+
+    pub(super) fn named_type(&mut self, name: &Name, arguments: &[ast::Type]) -> Result<Ty> {
+        match (self.generics.get(&name.text), self.program.item(self.unit, &name.text)) {
+            (Some(Generic::Tree(symbol)), _) => {
+                return Ok(Ty::List(ListKind::Packed, Rc::new(Ty::Opaque(*symbol))));
+            }
+            (Some(_), _) | (_, Some(Item::Const(_))) => {
+                let help = format!(
+                    "write `f32[{name}]` for a tensor, or `dim<{name}>` for the size itself"
+                );
+                return Err(name.loc.error(format!("`{name}` is a size, not a type")).help(help));
+            }
+            (_, Some(Item::Struct(id))) => return self.applied_struct(id, name, arguments),
+            (_, Some(Item::Broken)) => return Err(Diagnostic::silent()),
+            _ => {}
+        }
+        Ok(match (&*name.text, arguments, DType::named(&name.text)) {
+            (_, [], Some(dtype)) => Ty::Tensor { dtype, shape: Rc::new([]), bare: true },
+            ("usize", [], _) => Ty::Size(Size::hole()),
+            ("dim", [size], _) => Ty::Size(self.size_argument(size)?),
+            ("Rng", [], _) => Ty::Generator,
+            ("Vec", [element], _) => self.list_type(ListKind::Vec, element)?,
+            ("Option", [element], _) => self.list_type(ListKind::Option, element)?,
+            ("Self", [], _) if self.own.is_some() => self.own.clone().expect("just seen"),
+            ("dim" | "Vec" | "Option", ..) => {
+                return Err(name.loc.error(format!("`{name}` takes one argument in `<>`")));
+            }
+            (_, _, Some(dtype)) => {
+                return Err(name.loc.error(format!("axes go in brackets, as in `{dtype}[?, 3]`")));
+            }
+            _ => {
+                let known = DType::ALL
+                    .map(DType::name)
+                    .into_iter()
+                    .chain(["usize", "Rng", "Vec", "Option"]);
+                return Err(name
+                    .loc
+                    .error(format!("there is no type `{name}` in this block"))
+                    .help("declare the struct in this block, or import it with `use` inside the block")
+                    .suggest(&name.text, known.chain(self.program.item_names(self.unit))));
+            }
+        })
+    }
+
+    fn applied_struct(&mut self, id: ItemId, name: &Name, arguments: &[ast::Type]) -> Result<Ty> {
+        self.program.struct_type(id, name.loc)?;
+        let generics = &self.program.structure(id).generics;
+        if generics.len() != arguments.len() {
+            let (wanted, given) =
+                (counted(generics.len(), "argument", "arguments"), arguments.len());
+            return Err(name
+                .loc
+                .error(format!("`{name}` takes {wanted} in `<>`, but has {given}")));
+        }
+        let argument = |(generic, argument): (&ast::Generic, &ast::Type)| match generic.kind {
+            GenericKind::Tree => match self.stored_type(argument, true)? {
+                Ty::List(ListKind::Packed, tree) => Ok((*tree).clone()),
+                Ty::Size(_) => Err(argument.loc.error("expected a struct or a tensor")),
+                tree => Ok(tree),
+            },
+            _ => self.size_argument(argument).map(Ty::Size),
+        };
+        Ok(Ty::Struct(id, generics.iter().zip(arguments).map(argument).collect::<Result<_>>()?))
+    }
+
+    fn size_argument(&mut self, argument: &ast::Type) -> Result<Size> {
+        match &argument.kind {
+            TypeKind::Size(size) => self.written_size(size),
+            TypeKind::Named(name, arguments) if arguments.is_empty() => self.named_size(name),
+            _ => Err(argument.loc.error("expected a size, but this is a type")),
+        }
+    }
+
+    fn written_size(&mut self, expr: &Expr) -> Result<Size> {
+        let size = self.size_arithmetic(expr)?;
+        if size.has_holes() {
+            Ok(Size::hole())
+        } else if (-&size - 1).is_plainly_natural() {
+            Err(expr
+                .loc
+                .error(format!("a size cannot be {}", self.show_size(&size)))
+                .help("write `?` for any size"))
+        } else {
+            Ok(size)
+        }
+    }
+
+    fn size_arithmetic(&mut self, expr: &Expr) -> Result<Size> {
+        let mistake = |loc: Loc| {
+            loc.error("a size in a type is made of whole numbers, names, `?` and `+ - * /`")
+        };
+        let too_large = || expr.loc.error("this size is too large");
+        Ok(match (&expr.kind, expr.as_name()) {
+            (_, Some(name)) => self.named_size(name)?,
+            (ExprKind::Unknown, _) => Size::hole(),
+            (ExprKind::Number(Number::Integer(n), _), _) => {
+                i64::try_from(*n).map_err(|_| too_large())?.into()
+            }
+            (ExprKind::Unary(MapFn::Neg, operand), _) => -&self.size_arithmetic(operand)?,
+            (ExprKind::Binary(first, rest), _) => {
+                let mut size = self.size_arithmetic(first)?;
+                for (operator, operand) in rest {
+                    let other = self.size_arithmetic(operand)?;
+                    size = match operator.function {
+                        _ if size.has_holes() || other.has_holes() => Size::hole(),
+                        MapFn::Add => size + other,
+                        MapFn::Sub => size - other,
+                        MapFn::Mul => size * other,
+                        MapFn::Div if other.is(0) || !other.is_plainly_natural() => {
+                            return Err(operand
+                                .loc
+                                .error("a size can only be divided by one that is positive"));
+                        }
+                        MapFn::Div => size.floor_div(&other),
+                        _ => return Err(mistake(operator.loc)),
+                    };
+                    if size.weight() > MAX_WEIGHT {
+                        return Err(too_large());
+                    }
+                }
+                size
+            }
+            _ => return Err(mistake(expr.loc)),
+        })
+    }
+
+    fn named_size(&mut self, name: &Name) -> Result<Size> {
+        match (self.generics.get(&name.text), self.program.item(self.unit, &name.text)) {
+            (Some(Generic::Size(symbol) | Generic::Promised(symbol)), _) => Ok((*symbol).into()),
+            (Some(Generic::Axes(_)), _) => {
+                Err(name.loc.error(format!("`{name}` is several axes: write `..{name}`")))
+            }
+            (None, item)
+                if self.scope.find(&name.text).is_some()
+                    || matches!(item, Some(Item::Const(_))) =>
+            {
+                let value = self.name_value(name)?;
+                self.size(&self.argument(value, format!("`{name}`"), name.loc))
+            }
+            (_, Some(Item::Broken)) => Err(Diagnostic::silent()),
+            _ if &*name.text == "None" || &*name.text == "Dyn" => Err(name
+                .loc
+                .error(format!("`{name}` is not a size"))
+                .help("write `?` for any size")),
+            _ => Err(name
+                .loc
+                .error(format!("there is no size `{name}` here"))
+                .help(format!(
+                    "declare it, as in `{}<{name}>`, or as a `const` in this block",
+                    self.name
+                ))
+                .suggest(
+                    &name.text,
+                    self.generics
+                        .keys()
+                        .map(|name| &**name)
+                        .chain(self.program.item_names(self.unit)),
+                )),
+        }
+    }
+
+    pub(super) fn struct_type(&mut self, structure: &ast::Struct) -> Result<StructType> {
+        let (mut names, mut fields, mut leaves) = (Vec::new(), Vec::new(), 0);
+        for generic in &structure.generics {
+            if generic.kind == GenericKind::Axes {
+                return Err(generic
+                    .name
+                    .loc
+                    .error("a struct's tensors have fixed ranks, so it cannot declare `..`"));
+            }
+            names.extend(self.declare_generic(generic, 0)?);
+        }
+        for (index, field) in structure.fields.iter().enumerate() {
+            if structure.fields[..index].iter().any(|other| other.name.text == field.name.text) {
+                return Err(field.name.loc.error(format!("`{}` is declared twice", field.name)));
+            }
+            fields.push(self.stored_type(&field.ty, true)?);
+            leaves += self.leaf_count(&fields[index]);
+            if leaves > MAX_LEAVES {
+                let error = self.error(format!("holds more than {MAX_LEAVES} tensors"));
+                return Err(error.help("put those that are alike in an array or a `Vec`"));
+            }
+        }
+        Ok(StructType { names, fields, leaves })
+    }
+
+    fn leaf_count(&self, ty: &Ty) -> usize {
+        match ty {
+            Ty::Struct(id, _) => self.program.known_struct(*id).leaves.max(1),
+            Ty::Tuple(parts) => 1.max(parts.iter().map(|part| self.leaf_count(part)).sum()),
+            _ => 1,
+        }
+    }
+
+    pub(super) fn const_item(&mut self, constant: &'g ast::Const) -> Result<(Number, DType)> {
+        let is_size = &*constant.ty.text == "usize";
+        let dtype = if is_size { DType::I64 } else { self.element_type(&constant.ty)? };
+        let value = self.evaluate(&constant.value, "its value")?;
+        self.blame(constant.value.loc, &constant.name);
+        let node = self.tensor_as(&value, dtype)?;
+        match evaluated(node).filter(|_| node.dtype() == dtype && !dtype.is_half()) {
+            Some(Number::Integer(n)) if is_size && n < 0 => {
+                Err(self.error(format!("is a `usize`, and cannot be {n}")))
+            }
+            Some(number) => Ok((number, dtype)),
+            None if node.dtype() != dtype => Err(self.error(format!(
+                "is declared as {}, but is {}",
+                constant.ty,
+                self.show(&Val::Tensor(node))
+            ))),
+            None => {
+                Err(self
+                    .error("must be one number, made of literals, consts, casts and arithmetic"))
+            }
+        }
+    }
+}
+
+fn evaluated(node: Node) -> Option<Number> {
+    match node.producer()? {
+        (Op::Map(function), operands) => {
+            let numbers =
+                operands.iter().map(|operand| evaluated(*operand)).collect::<Option<Vec<_>>>()?;
+            function.fold(operands.last().map(|operand| operand.dtype()), &numbers)
+        }
+        _ => node.number(),
+    }
+}

@@ -1,0 +1,143 @@
+//! A kernel's arithmetic, and the function that the runtime's loops call for it.
+
+use super::text::{element, joined, literal};
+use crate::ir::{DType, Kernel, MapFn, Node, Reduction, Term};
+use std::fmt::Write;
+
+/// The statements for all terms but the last `skipped`, where `input` gives each input's element.
+fn statements(
+    kernel: &Kernel,
+    skipped: usize,
+    input: &dyn Fn(usize) -> String,
+) -> (String, Vec<String>) {
+    let (mut code, mut names) = (String::new(), Vec::<String>::new());
+    for (index, (term, dtype)) in kernel.terms[..kernel.terms.len() - skipped].iter().enumerate() {
+        names.push(match term {
+            Term::Input(position) => input(*position),
+            Term::Number(number) => literal(*number, *dtype),
+            Term::Apply(function, operands) => {
+                let names: Vec<_> = operands.iter().map(|&operand| &*names[operand]).collect();
+                let _ = write!(
+                    code,
+                    "let t{index} = {};",
+                    apply(*function, kernel.terms[operands[0]].1, &names)
+                );
+                format!("t{index}")
+            }
+        });
+    }
+    (code, names)
+}
+
+/// The expression for one element. `m` is the `Math` in scope.
+pub(super) fn arithmetic(kernel: &Kernel, input: &dyn Fn(usize) -> String) -> String {
+    let (code, names) = statements(kernel, 0, input);
+    format!("{{ {code} {} }}", names[names.len() - 1])
+}
+
+fn apply(function: MapFn, dtype: DType, operands: &[&str]) -> String {
+    use MapFn::*;
+    let infix = |operator: &str| operands.join(operator);
+    let a = operands[0];
+    match function {
+        Cast(to) => format!("m.cast::<{}, {}>({a})", element(dtype), element(to)),
+        Detach => a.into(),
+        Select => format!("if {a} {{ {} }} else {{ {} }}", operands[1], operands[2]),
+        Neg | Add | Sub | Mul if dtype.is_integer() => {
+            format!("{dtype}::wrapping_{}({})", snake_case(function), infix(", "))
+        }
+        Neg => format!("-{a}"),
+        Not => format!("!{a}"),
+        Add => infix(" + "),
+        Sub => infix(" - "),
+        Mul => infix(" * "),
+        Div if dtype.is_float() => infix(" / "),
+        And => infix(" & "),
+        Or => infix(" | "),
+        Xor => infix(" ^ "),
+        Eq => infix(" == "),
+        Ne => infix(" != "),
+        Lt => infix(" < "),
+        Le => infix(" <= "),
+        Gt => infix(" > "),
+        Ge => infix(" >= "),
+        _ => format!("m.{}({})", snake_case(function), infix(", ")),
+    }
+}
+
+/// The runtime's name for a function or a reduction.
+pub(super) fn snake_case(name: impl std::fmt::Debug) -> String {
+    let words = format!("{name:?}")
+        .chars()
+        .map(|c| if c.is_uppercase() { format!("_{c}") } else { c.into() })
+        .collect::<String>();
+    words[1..].to_lowercase()
+}
+
+/// The inputs that do not vary along one axis of the kernel, as bits.
+fn steady_along(kernel: &Kernel, inputs: &[Node], axis: usize) -> u32 {
+    let is_steady = |input: &Node| {
+        (axis + input.rank())
+            .checked_sub(kernel.shape.len())
+            .is_none_or(|own| input.size(own).is(1))
+    };
+    mask(inputs, is_steady)
+}
+
+fn mask(inputs: &[Node], wanted: impl Fn(&Node) -> bool) -> u32 {
+    inputs.iter().enumerate().map(|(position, input)| u32::from(wanted(input)) << position).sum()
+}
+
+/// For a sum over all pairs of two sets of rows, the inputs that are steady along each set.
+fn pairwise_masks(kernel: &Kernel, inputs: &[Node], scalars: u32) -> Option<[u32; 2]> {
+    let (Reduction::Sum, axes) = kernel.reduction? else { return None };
+    let kept = (0..kernel.shape.len())
+        .rev()
+        .filter(|&axis| !axes.contains(axis) && !kernel.shape[axis].is(1));
+    let masks: Vec<_> = kept
+        .map(|axis| steady_along(kernel, inputs, axis) & !scalars)
+        .filter(|&mask| mask != 0)
+        .collect();
+    let (&first, dtype) = (masks.first()?, kernel.terms[kernel.terms.len() - 1].1);
+    masks
+        .iter()
+        .find(|&&other| other != first)
+        .filter(|_| dtype.is_float())
+        .map(|&second| [first, second])
+}
+
+/// The body of the kernel's function, and whether it adds up its own terms.
+pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> (String, bool) {
+    let names = joined((0..inputs.len()).map(|position| format!("a{position}")));
+    let types = joined(inputs.iter().map(|input| element(input.dtype())));
+    let (input, cost) = (|position| format!("a{position}"), kernel.cost());
+    let (last, dtype) = &kernel.terms[kernel.terms.len() - 1];
+    let (output, scalars) =
+        (element(*dtype), mask(inputs, |input| input.shape().iter().all(|size| size.is(1))));
+    let generics = format!("({types}), {output}");
+    if let Some([a, b]) = pairwise_masks(kernel, inputs, scalars) {
+        let (code, terms) =
+            statements(kernel, usize::from(matches!(last, Term::Apply(MapFn::Mul, _))), &input);
+        let sum = match last {
+            Term::Apply(MapFn::Mul, factors) => {
+                format!("m.mul_add({}, {}, sum)", terms[factors[0]], terms[factors[1]])
+            }
+            _ => format!("sum + {}", terms[terms.len() - 1]),
+        };
+        return (
+            format!(
+                "tile.sum::<{scalars}, {a}, {b}, {generics}>({cost}, #[inline(always)] |m, sum, ({names})| {{ {code} {sum} }})"
+            ),
+            true,
+        );
+    }
+    let innermost = kernel.shape.iter().rposition(|size| !size.is(1));
+    let steady = innermost.map_or(0, |axis| steady_along(kernel, inputs, axis)) & !scalars;
+    (
+        format!(
+            "tile.map::<{scalars}, {steady}, {generics}>({cost}, #[inline(always)] |m, ({names})| {})",
+            arithmetic(kernel, &input)
+        ),
+        false,
+    )
+}

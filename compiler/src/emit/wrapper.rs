@@ -1,0 +1,197 @@
+//! The body of the thin generic function that Rust calls: it unwraps arguments, and wraps results.
+
+use super::module::site_value;
+use super::text::{self, Form, joined};
+use super::types::Names;
+use crate::check::{Entry, Instance, ListKind, Program, Ty, untrusted};
+use crate::ir::{Site, Type, small_len, static_shape};
+use std::fmt::Write;
+
+struct Wrapper<'a> {
+    program: &'a Program,
+    site: String,
+    /// Statements before the call, and those that bring `&mut` arguments up to date after it.
+    before: String,
+    settle: String,
+    store: String,
+    arguments: String,
+    /// The results of the call that are yet to be used, last first.
+    results: Vec<(String, Type)>,
+    locals: usize,
+}
+
+/// In the result, `__parameter_0` and so on stand for the user's names.
+pub(super) fn wrapper(
+    program: &Program,
+    instance: &Instance,
+    entry: &Entry,
+    names: &Names,
+    (callee, types): (&str, Vec<Type>),
+) -> String {
+    let function = program.function(instance.item);
+    let (operation, file) = (function.name.to_string(), program.units[0].file.clone());
+    let site = site_value(&Site { operation, file, line: function.name.loc.line, loc: None });
+    let results: Vec<_> =
+        types.into_iter().enumerate().map(|(index, ty)| (format!("__r{index}"), ty)).collect();
+    let pattern = joined(results.iter().map(|(name, _)| name));
+    let hints =
+        joined(entry.hinted.iter().map(|&name| {
+            format!("rt::dims::known::<{}>().unwrap_or(-1)", names.size(&name.into()))
+        }));
+    let (before, settle, store, results) =
+        (String::new(), String::new(), String::new(), results.into_iter().rev().collect());
+    let mut wrapper =
+        Wrapper { program, site, before, settle, store, arguments: hints, results, locals: 0 };
+    let result = wrapper.result(&instance.result.get().expect("an entry has a result").0);
+    for (position, (parameter, ty)) in
+        function.parameters.iter().zip(&instance.parameters).enumerate()
+    {
+        let value = format!("__parameter_{position}");
+        match parameter.in_place && *ty != Ty::Generator {
+            true => wrapper.lend(&value, &parameter.name.text, ty),
+            false => wrapper.pass(&value, &parameter.name.text, ty),
+        }
+    }
+    let Wrapper { site, before, settle, store, arguments, .. } = wrapper;
+    format!(
+        "let __site: &rt::Site = &{site}; {before} let ({pattern}) = {callee}({arguments})?; \
+         let __result = {result}; {settle} {store} ::core::result::Result::Ok(__result)"
+    )
+}
+
+fn packing(ty: &Ty) -> &'static str {
+    if matches!(ty, Ty::List(ListKind::Packed, _)) { "_packed" } else { "" }
+}
+
+impl Wrapper<'_> {
+    fn local(&mut self) -> String {
+        self.locals += 1;
+        format!("__{}", self.locals)
+    }
+
+    fn described(&self, name: &str) -> String {
+        format!("&rt::Argument {{ name: {name:?}, site: {} }}", self.site)
+    }
+
+    fn pass(&mut self, value: &str, name: &str, ty: &Ty) {
+        let (local, described) = (self.local(), self.described(name));
+        let argument = match ty {
+            Ty::Tensor { bare: true, .. } => value.into(),
+            Ty::Tensor { shape, .. } if static_shape(shape).is_none() => {
+                format!("rt::Input::array({value})")
+            }
+            Ty::Tensor { dtype, shape, .. } => match (small_len(shape), text::numbers(shape)) {
+                (Some(len), sizes) => {
+                    let _ = write!(
+                        self.before,
+                        "let mut {local} = ::core::option::Option::<[{}; {len}]>::None;",
+                        text::element(*dtype)
+                    );
+                    format!(
+                        "rt::fixed_input({value}, {sizes}, &mut {local}, {described})?{}",
+                        if shape.is_empty() { "[0]" } else { "" }
+                    )
+                }
+                (None, sizes) => format!("rt::static_input({value}, {sizes}, {described})?"),
+            },
+            Ty::Size(_) => format!("rt::size_input({value}, {described})?"),
+            Ty::Generator => {
+                let _ = write!(self.before, "let mut {local} = {value};");
+                format!("&mut rt::Generator::new(&mut {local})")
+            }
+            Ty::Tuple(parts) => {
+                return parts.iter().enumerate().for_each(|(index, part)| {
+                    self.pass(&format!("{value}.{index}"), &format!("{name}.{index}"), part)
+                });
+            }
+            _ => {
+                let _ = write!(
+                    self.before,
+                    "let mut {local} = rt::flatten{}({value}, __site)?;",
+                    packing(ty)
+                );
+                return self.pass_leaves(&local, ty);
+            }
+        };
+        self.arguments += &format!("{argument},");
+    }
+
+    fn pass_leaves(&mut self, items: &str, ty: &Ty) {
+        for (leaf, _) in self.program.leaf_types(&untrusted(ty)) {
+            let _ = match Form::of(&leaf) {
+                Form::List => write!(self.arguments, "{items}.list(),"),
+                Form::Small(_) => write!(
+                    self.arguments,
+                    "&{},",
+                    text::from_array(&format!("{items}.array()"), &leaf)
+                ),
+                _ => write!(
+                    self.arguments,
+                    "{},",
+                    text::from_array(&format!("{items}.array()"), &leaf)
+                ),
+            };
+        }
+    }
+
+    fn lend(&mut self, value: &str, name: &str, ty: &Ty) {
+        if let Ty::Tensor { shape, bare: false, .. } = ty
+            && static_shape(shape).is_some()
+        {
+            // A small tensor is quicker to copy in and out than to lend.
+            if small_len(shape).is_some()
+                && self.results.last().is_some_and(|(_, ty)| Form::of(ty).is_on_stack())
+            {
+                self.pass(&format!("&*{value}"), name, ty);
+                let (end, _) = self.results.pop().expect("just seen");
+                let elements = if shape.is_empty() { format!("[{end}]") } else { end };
+                _ = write!(self.store, "{value}.as_mut_slice().copy_from_slice(&{elements});");
+                return;
+            }
+            let _ = write!(
+                self.before,
+                "rt::static_input(&*{value}, {}, {})?;",
+                text::numbers(shape),
+                self.described(name)
+            );
+        }
+        let (local, packing, ends) = (self.local(), packing(ty), self.items(ty));
+        let _ = write!(
+            self.before,
+            "let (mut {local}, {local}_loan) = rt::lend{packing}(&mut *{value}, __site)?;"
+        );
+        self.pass_leaves(&local, ty);
+        let _ = write!(self.settle, "let {local}_update = {local}_loan.settle([{ends}], __site)?;");
+        let _ = write!(self.store, "rt::store{packing}({value}, {local}_update, __site)?;");
+    }
+
+    /// The next results of the call, as the leaves of a value of this type.
+    fn items(&mut self, ty: &Ty) -> String {
+        let count = self.program.leaf_types(ty).len();
+        let leaves = self.results.drain(self.results.len() - count..).rev();
+        joined(leaves.map(|(name, ty)| format!("rt::Item::from({})", text::lent_array(&name, &ty))))
+    }
+
+    fn result(&mut self, ty: &Ty) -> String {
+        match ty {
+            Ty::Tuple(parts) => format!(
+                "({})",
+                joined(parts.iter().map(|part| self.result(part)).collect::<Vec<_>>())
+            ),
+            Ty::Tensor { .. } | Ty::Size(_) => {
+                let (name, held) = self.results.pop().expect("a result for each leaf");
+                match (ty, Form::of(&held)) {
+                    (Ty::Size(_), _) => format!("rt::size_result({name}, __site)?"),
+                    (Ty::Tensor { bare: true, .. }, _) => name,
+                    (_, Form::Scalar) => format!("rt::fixed_tensor([{name}], &[], __site)?"),
+                    (_, Form::Small(_)) => format!(
+                        "rt::fixed_tensor({name}, {}, __site)?",
+                        text::numbers(held.shape())
+                    ),
+                    _ => format!("rt::tensor({name}, __site)?"),
+                }
+            }
+            _ => format!("rt::build{}([{}], __site)?", packing(ty), self.items(ty)),
+        }
+    }
+}

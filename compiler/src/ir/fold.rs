@@ -1,0 +1,65 @@
+//! Evaluating maps of constants, where the compiler gets exactly the runtime's result.
+
+use super::{DType, MapFn, Number};
+
+impl MapFn {
+    /// The result for operands of type `dtype`, or for bare literals, which keep all their digits.
+    pub fn fold(self, dtype: Option<DType>, operands: &[Number]) -> Option<Number> {
+        use Number::{Bool, Integer};
+        if dtype.is_some_and(DType::is_half) {
+            return None;
+        }
+        let exact = match (self, operands) {
+            (Self::Cast(to), &[x]) => return (!to.is_half()).then(|| x.cast(to)),
+            (Self::Detach, &[x]) => x,
+            (Self::Select, &[Bool(condition), yes, no]) => [no, yes][usize::from(condition)],
+            (Self::Not, &[Bool(x)]) => Bool(!x),
+            (Self::And, &[Bool(a), Bool(b)]) => Bool(a & b),
+            (Self::Or, &[Bool(a), Bool(b)]) => Bool(a | b),
+            (Self::Xor, &[Bool(a), Bool(b)]) => Bool(a ^ b),
+            (_, [Bool(_), ..] | [.., Bool(_)]) => return None,
+            (Self::Neg, &[Integer(x)]) => Integer(x.checked_neg()?),
+            (Self::Neg, &[x]) => Number::float(-x.as_f64()),
+            (Self::Sqrt, &[x]) if dtype.is_some() => Number::float(x.as_f64().sqrt()),
+            (_, &[Integer(a), Integer(b)]) => self.fold_integers(a, b)?,
+            (_, &[a, b]) => self.fold_floats(a.as_f64(), b.as_f64())?,
+            _ => return None,
+        };
+        Some(dtype.map_or(exact, |dtype| exact.cast(self.result_type(dtype))))
+    }
+
+    fn fold_integers(self, a: i128, b: i128) -> Option<Number> {
+        Some(Number::Integer(match self {
+            Self::Add => a.checked_add(b)?,
+            Self::Sub => a.checked_sub(b)?,
+            Self::Mul => a.checked_mul(b)?,
+            Self::Div => a.checked_div(b)?,
+            Self::Rem => a.checked_rem(b)?,
+            Self::Minimum => a.min(b),
+            Self::Maximum => a.max(b),
+            _ => return self.compare(a, b),
+        }))
+    }
+
+    fn fold_floats(self, a: f64, b: f64) -> Option<Number> {
+        Some(Number::float(match self {
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a * b,
+            Self::Div => a / b,
+            _ => return self.compare(a, b),
+        }))
+    }
+
+    fn compare<T: PartialOrd>(self, a: T, b: T) -> Option<Number> {
+        Some(Number::Bool(match self {
+            Self::Eq => a == b,
+            Self::Ne => a != b,
+            Self::Lt => a < b,
+            Self::Le => a <= b,
+            Self::Gt => a > b,
+            Self::Ge => a >= b,
+            _ => return None,
+        }))
+    }
+}

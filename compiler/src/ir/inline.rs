@@ -1,0 +1,161 @@
+//! Replacing calls with copies of their bodies, within a budget.
+
+use super::{Function, FunctionId, Graph, Instruction, Node, Op, Region, Value};
+use crate::size::{Size, Symbol, SymbolKind};
+use std::collections::HashMap;
+
+/// A function of at most this many instructions is inlined wherever it is called.
+const SMALL: usize = 400;
+/// And one of at most this many where a function calls it only once.
+const CALLED_ONCE: usize = 2500;
+/// How much a function may grow by inlining.
+const MOST_GROWTH: usize = 20_000;
+/// A call that stays counts as this many instructions.
+const CALL: usize = 8;
+/// A longer size is passed by name, so that nested calls cannot multiply its length.
+const MAX_WEIGHT: usize = 16;
+
+/// The functions that have had their own calls inlined, with their lengths.
+pub(crate) struct Inliner<'g> {
+    graph: &'g Graph,
+    done: HashMap<FunctionId, (Function, usize)>,
+}
+
+/// New names for the values and symbols of one copy.
+#[derive(Default)]
+struct Copy {
+    values: HashMap<Value, Value>,
+    symbols: HashMap<Symbol, Size>,
+}
+
+impl<'g> Inliner<'g> {
+    pub fn new(graph: &'g Graph) -> Self {
+        Self { graph, done: HashMap::new() }
+    }
+
+    /// Makes a function available to those that call it.
+    pub fn add(&mut self, id: FunctionId, function: Function) {
+        let mut length = 0;
+        function.body.walk(&mut |instruction| {
+            length += if matches!(instruction.op, Op::Call(..)) { CALL } else { 1 }
+        });
+        self.done.insert(id, (function, length));
+    }
+
+    pub fn get(&self, id: FunctionId) -> &Function {
+        &self.done[&id].0
+    }
+
+    /// Inlines the calls in `function`: all of them, or those within the budget.
+    pub fn inline(&self, mut function: Function, all: bool) -> Function {
+        let mut calls: HashMap<FunctionId, usize> = HashMap::new();
+        function
+            .body
+            .callees()
+            .into_iter()
+            .for_each(|callee| *calls.entry(callee).or_default() += 1);
+        let mut growth = 0;
+        function.body.rewrite(&mut |region| {
+            let instructions = std::mem::take(&mut region.instructions);
+            self.graph.extend(region, || {
+                for instruction in instructions {
+                    if let Op::Call(callee, sizes) = &instruction.op
+                        && let (callee_function, length) = &self.done[callee]
+                        && (all
+                            || (*length <= if calls[callee] == 1 { CALLED_ONCE } else { SMALL }
+                                && growth < MOST_GROWTH))
+                    {
+                        growth += length;
+                        self.expand(&instruction, callee_function, sizes);
+                    } else {
+                        self.graph.append(instruction);
+                    }
+                }
+            });
+        });
+        function
+    }
+
+    /// Arguments and results pass through aliases, so that each keeps a gradient of its own.
+    fn expand(&self, call: &Instruction, callee: &Function, sizes: &[Size]) {
+        let (graph, mut copy) = (self.graph, Copy::default());
+        graph.set_site(call.site.clone());
+        for (&name, size) in callee.sizes.iter().zip(sizes) {
+            if size.weight() > MAX_WEIGHT {
+                graph.perform(Op::Let(copy.symbol(graph, name), size.clone()), &[]);
+            } else {
+                copy.symbols.insert(name, size.clone());
+            }
+        }
+        let alias = |from: Value, to: Value| {
+            graph.add(Op::Alias, &[graph.node(from)], &[graph.node(to)], Vec::new())
+        };
+        for (&argument, &parameter) in call.inputs.iter().zip(&callee.body.parameters) {
+            match graph.type_of(argument) {
+                super::Type::Generator => _ = copy.values.insert(parameter, argument),
+                _ => alias(argument, copy.define(graph, parameter)),
+            }
+        }
+        copy.instructions(graph, &callee.body);
+        callee
+            .body
+            .results
+            .iter()
+            .zip(&call.outputs)
+            .for_each(|(result, &output)| alias(copy.values[result], output));
+    }
+}
+
+impl Copy {
+    /// The copy's name for a symbol that the body defines.
+    fn symbol(&mut self, graph: &Graph, symbol: Symbol) -> Symbol {
+        let kind =
+            if symbol.kind == SymbolKind::Signed { symbol.kind } else { SymbolKind::Unknown };
+        let size = self
+            .symbols
+            .entry(symbol)
+            .or_insert_with(|| graph.symbol(kind, graph.describe(symbol)).into());
+        size.symbol().expect("a symbol is defined once")
+    }
+
+    fn size(&mut self, graph: &Graph, size: &Size) -> Size {
+        size.substitute(&mut |symbol| {
+            Some(
+                self.symbols
+                    .get(&symbol)
+                    .cloned()
+                    .unwrap_or_else(|| self.symbol(graph, symbol).into()),
+            )
+        })
+    }
+
+    fn define(&mut self, graph: &Graph, value: Value) -> Value {
+        let Node { value: new, .. } =
+            graph.declare(graph.type_of(value).map_sizes(&mut |size| self.size(graph, size)));
+        self.values.insert(value, new);
+        new
+    }
+
+    fn instructions(&mut self, graph: &Graph, region: &Region) {
+        for Instruction { op, inputs, outputs, regions, site } in &region.instructions {
+            let mut op = op.clone();
+            op.sizes_mut(&mut |size| *size = self.size(graph, size));
+            if let Op::Measure(symbol, _) | Op::Read(symbol) | Op::Let(symbol, _) = &mut op {
+                *symbol = self.symbol(graph, *symbol);
+            }
+            let inputs = inputs.iter().map(|input| self.values[input]).collect();
+            let regions = regions.iter().map(|region| self.region(graph, region)).collect();
+            let outputs = outputs.iter().map(|&output| self.define(graph, output)).collect();
+            graph.append(Instruction { op, inputs, outputs, regions, site: site.clone() });
+        }
+    }
+
+    fn region(&mut self, graph: &Graph, region: &Region) -> Region {
+        let parameters =
+            region.parameters.iter().map(|&parameter| self.define(graph, parameter)).collect();
+        let mut new = Region { parameters, ..Region::default() };
+        graph.extend(&mut new, || self.instructions(graph, region));
+        new.results = region.results.iter().map(|result| self.values[result]).collect();
+        new
+    }
+}

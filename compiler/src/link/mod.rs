@@ -1,0 +1,175 @@
+//! Sharing items between blocks, modules and crates.
+//!
+//! A macro cannot see other code, so each item has a `macro_rules!` of its own name, which Rust
+//! resolves and re-exports along with it. To import, a block expands to a chain of calls to those
+//! macros. Each appends its bundle and calls the next, and the last calls the compiler again.
+
+mod bundle;
+mod export;
+
+pub use export::confirm;
+pub(crate) use export::exports;
+
+use crate::check::Unit;
+use crate::diagnostic::{Loc, Result};
+use crate::parse::ast::{Import, Module};
+use crate::parse::{parse, prepare};
+use bundle::Block;
+use proc_macro2::{Delimiter, Literal, Span, TokenStream, TokenTree};
+use quote::quote;
+use std::collections::HashMap;
+
+/// Each call in a chain counts against rustc's limit of 128 nested expansions.
+const LONGEST_CHAIN: usize = 96;
+
+/// The compiler's input: `[] $crate { block }`, and then the requests made so far and their answers.
+pub(crate) struct Request {
+    pub runtime: TokenStream,
+    block: TokenStream,
+    /// For each import that has been fetched, its item's name and then the blocks of its bundle.
+    answers: HashMap<usize, Vec<String>>,
+    /// All but the leading `[]`, to pass on.
+    state: TokenStream,
+}
+
+pub(crate) enum Linked {
+    /// The expansion that fetches more imports.
+    Fetch(TokenStream),
+    Ready(Program),
+}
+
+pub(crate) struct Program {
+    pub units: Vec<Unit>,
+    /// The same, as they cross to other blocks.
+    pub blocks: Vec<Block>,
+    /// Has rustc confirm the imports that were found without being fetched.
+    pub confirmations: TokenStream,
+}
+
+impl Request {
+    pub fn read(input: TokenStream) -> Option<Self> {
+        let state: Vec<_> = input.into_iter().skip(1).collect();
+        let [runtime, TokenTree::Group(block), exchanges @ ..] = &state[..] else { return None };
+        let (mut asked, mut answers) = (Vec::new(), Vec::new());
+        for exchange in exchanges {
+            let TokenTree::Group(group) = exchange else { return None };
+            let tokens = group.stream().into_iter();
+            if group.delimiter() == Delimiter::Bracket {
+                asked.extend(tokens.filter_map(|index| index.to_string().parse::<usize>().ok()));
+            } else {
+                answers.push(
+                    tokens
+                        .map(|text| {
+                            syn::parse2::<syn::LitStr>(text.into()).ok().map(|text| text.value())
+                        })
+                        .collect::<Option<_>>()?,
+                );
+            }
+        }
+        let (runtime, block) = (runtime.clone().into(), block.stream());
+        Some(Self {
+            runtime,
+            block,
+            answers: asked.into_iter().zip(answers).collect(),
+            state: state.into_iter().collect(),
+        })
+    }
+
+    pub fn link(&self) -> Result<Linked> {
+        let tokens = prepare(self.block.clone())?;
+        let (module, lines) = parse(tokens.clone(), None);
+        let mut blocks: Vec<Block> = Vec::new();
+        for text in (0..module.imports.len())
+            .filter_map(|index| self.answers.get(&index))
+            .flat_map(|answer| &answer[1..])
+        {
+            if !blocks.iter().any(|known| text.starts_with(&known.id)) {
+                blocks.push(Block::decode(text).ok_or_else(|| {
+                    Loc::from(Span::call_site())
+                        .error("an import comes from another version of Shapewise")
+                })?);
+            }
+        }
+        let modules: Vec<_> = blocks
+            .iter()
+            .map(|block| {
+                parse(block.source.parse().unwrap_or_default(), Some(block.lines.clone())).0
+            })
+            .collect();
+        let sources = match self.sources(&module, &blocks, &modules) {
+            Ok(sources) => sources,
+            Err(missing) => return Ok(Linked::Fetch(self.fetch(&module, &missing))),
+        };
+        let guessed = module
+            .imports
+            .iter()
+            .zip(&sources)
+            .enumerate()
+            .filter(|(index, _)| !self.answers.contains_key(index));
+        let confirmations = guessed
+            .map(|(_, (import, (id, name)))| export::confirmation(import, &self.runtime, id, name))
+            .collect();
+        let file =
+            tokens.clone().into_iter().next().map(|token| token.span().file()).unwrap_or_default();
+        blocks.insert(0, Block::new(file, lines, sources, tokens.to_string()));
+        let unit = |(block, module): (&Block, Module)| {
+            let position = |(id, name): &(String, String)| {
+                Some((blocks.iter().position(|block| block.id == *id)?, name.as_str().into()))
+            };
+            Unit {
+                module,
+                file: block.file.as_str().into(),
+                imports: block.imports.iter().map(position).collect(),
+            }
+        };
+        let units = blocks.iter().zip([module].into_iter().chain(modules)).map(unit).collect();
+        Ok(Linked::Ready(Program { units, blocks, confirmations }))
+    }
+
+    /// The block and name that each import stands for, or else the imports to fetch next.
+    ///
+    /// With too many for one chain, one is fetched from each path, and its block searched for the rest.
+    fn sources(
+        &self,
+        module: &Module,
+        blocks: &[Block],
+        modules: &[Module],
+    ) -> std::result::Result<Vec<(String, String)>, Vec<usize>> {
+        let prefixes: Vec<_> =
+            module.imports.iter().map(|import| import.prefix.to_string()).collect();
+        let block_of = |index: usize| {
+            blocks.iter().position(|block| {
+                self.answers.get(&index).is_some_and(|answer| answer[1].starts_with(&block.id))
+            })
+        };
+        let (mut sources, mut missing) = (Vec::new(), Vec::new());
+        for (index, Import { item, .. }) in module.imports.iter().enumerate() {
+            let mut neighbours =
+                (0..prefixes.len()).filter(|&other| prefixes[other] == prefixes[index]);
+            let is_crowded = prefixes.len() > LONGEST_CHAIN;
+            let beside = || {
+                neighbours.clone().filter(|_| is_crowded).filter_map(block_of).find(|&block| {
+                    export::items(&modules[block]).any(|(_, name)| name.text == item.text)
+                })
+            };
+            match (block_of(index), self.answers.get(&index)) {
+                (Some(block), Some(answer)) => {
+                    sources.push((blocks[block].id.clone(), answer[0].clone()))
+                }
+                _ => match beside() {
+                    Some(block) => sources.push((blocks[block].id.clone(), item.to_string())),
+                    None if is_crowded && neighbours.any(|other| missing.contains(&other)) => {}
+                    None => missing.push(index),
+                },
+            }
+        }
+        if missing.is_empty() { Ok(sources) } else { Err(missing) }
+    }
+
+    fn fetch(&self, module: &Module, missing: &[usize]) -> TokenStream {
+        let mut paths = missing.iter().map(|&index| export::macro_path(&module.imports[index]));
+        let (first, Self { runtime, state, .. }) = (paths.next(), self);
+        let asked = missing.iter().map(|&index| Literal::usize_unsuffixed(index));
+        quote!(#first! { [#((#paths))* (#runtime::engine::compile)] #state [#(#asked)*] })
+    }
+}

@@ -1,0 +1,199 @@
+//! The rewrites of single instructions. Each gives exactly the same elements.
+
+use super::simplify::Simplifier;
+use crate::ir::{
+    Axes, DType, ListOp, MapFn, Node, Number, Op, Reduction, Routine, Type, View, ViewAxis,
+};
+use crate::size::Size;
+
+impl<'g> Simplifier<'g> {
+    /// An instruction without effects, in its simplest form.
+    pub fn apply(&mut self, op: Op, inputs: &[Node<'g>], ty: Type) -> Node<'g> {
+        let rewritten = match &op {
+            Op::Alias => Some(self.alias(inputs[0], &ty)),
+            Op::SizeValue(size) => size
+                .constant()
+                .map(|number| self.number(DType::I64, Number::Integer(number.into()))),
+            Op::Map(function) => Some(self.map(*function, inputs, &ty)),
+            Op::View(view) => Some(self.view(inputs[0], view.clone(), ty.shape())),
+            Op::Reshape => Some(self.reshape(inputs[0], &ty)),
+            Op::Reduce(reduction, axes) => self.reduce(*reduction, *axes, inputs[0], &ty),
+            Op::List(ListOp::Len) => self
+                .rows(inputs[0])
+                .map(|rows| self.number(DType::I64, Number::Integer(rows.len() as i128))),
+            Op::List(ListOp::Get(field)) => {
+                self.rows(inputs[0]).zip(inputs[1].number()).and_then(|(rows, index)| {
+                    Some(self.alias(rows.get(index.as_f64() as usize)?[*field], &ty))
+                })
+            }
+            _ => None,
+        };
+        rewritten.unwrap_or_else(|| self.plain(op, inputs, ty))
+    }
+
+    fn plain(&mut self, op: Op, inputs: &[Node<'g>], ty: Type) -> Node<'g> {
+        self.once(op, inputs, Some(ty)).expect("an output")
+    }
+
+    fn number(&mut self, dtype: DType, number: Number) -> Node<'g> {
+        self.plain(Op::Constant([number].into()), &[], Type::scalar(dtype))
+    }
+
+    /// An alias stays only if it makes a size static.
+    fn alias(&mut self, x: Node<'g>, ty: &Type) -> Node<'g> {
+        let own = x.shape();
+        let shape: Vec<_> = own
+            .iter()
+            .zip(ty.shape())
+            .map(|(own, new)| if new.constant().is_some() { new } else { own }.clone())
+            .collect();
+        if *shape == *own { x } else { self.plain(Op::Alias, &[x], Type::tensor(x.dtype(), shape)) }
+    }
+
+    fn view(&mut self, x: Node<'g>, view: View, shape: &[Size]) -> Node<'g> {
+        let (x, view) = match x.producer() {
+            Some((Op::View(inner), source)) => (source[0], inner.then(&view, &source[0].shape())),
+            _ => (x, view.tidied(&x.shape())),
+        };
+        let ty = Type::tensor(x.dtype(), shape);
+        let stays = |(position, axis): (usize, &ViewAxis)| match axis {
+            ViewAxis::Repeat(size) => size.is(1) && x.size(position).is(1),
+            _ => *axis == ViewAxis::Whole(position),
+        };
+        if view.starts.is_empty()
+            && view.axes.len() == x.rank()
+            && view.axes.iter().enumerate().all(stays)
+        {
+            return self.alias(x, &ty);
+        }
+        self.plain(Op::View(view), &[x], ty)
+    }
+
+    fn broadcast(&mut self, x: Node<'g>, shape: &[Size]) -> Node<'g> {
+        self.view(x, View::broadcast(&x.shape(), shape), shape)
+    }
+
+    fn reshape(&mut self, x: Node<'g>, ty: &Type) -> Node<'g> {
+        let x = match x.producer() {
+            Some((Op::Reshape, source)) => source[0],
+            Some((Op::View(_), source)) if source[0].rank() == 0 => {
+                return self.broadcast(source[0], ty.shape());
+            }
+            _ => x,
+        };
+        match View::reshape(&x.shape(), ty.shape()) {
+            Some(view) => self.view(x, view, ty.shape()),
+            None => self.plain(Op::Reshape, &[x], ty.clone()),
+        }
+    }
+
+    /// An operand without the repeats that a map would supply by itself.
+    fn unstretched(&mut self, x: Node<'g>) -> Node<'g> {
+        let Some((Op::View(mut view), source)) = x.producer() else { return x };
+        let repeats =
+            view.axes.iter().take_while(|axis| matches!(axis, ViewAxis::Repeat(_))).count();
+        let mut shape = x.shape().to_vec();
+        // A view of nothing has no element to repeat.
+        let is_indexed = |axis: usize| view.axes.iter().all(|walked| walked.source() != Some(axis));
+        if (0..source[0].rank()).any(|axis| {
+            is_indexed(axis) && source[0].size(axis).constant().is_none_or(|size| size < 1)
+        }) {
+            return x;
+        }
+        for (axis, size) in view.axes.iter_mut().zip(&mut shape) {
+            if let ViewAxis::Repeat(count) = axis {
+                (*count, *size) = (1.into(), 1.into());
+            }
+        }
+        view.axes.drain(..repeats);
+        self.view(source[0], view, &shape[repeats..])
+    }
+
+    /// A map is computed at the least shape that its operands allow, and then stretched.
+    fn map(&mut self, function: MapFn, operands: &[Node<'g>], ty: &Type) -> Node<'g> {
+        let operands: Vec<_> = operands.iter().map(|&operand| self.unstretched(operand)).collect();
+        let value = self.shortcut(function, &operands).unwrap_or_else(|| {
+            let (full, rank) =
+                (ty.shape(), operands.iter().map(|operand| operand.rank()).max().unwrap_or(0));
+            let size = |from_end: usize| {
+                let varies = operands
+                    .iter()
+                    .any(|x| x.rank() >= from_end && !x.size(x.rank() - from_end).is(1));
+                if varies { full[full.len() - from_end].clone() } else { 1.into() }
+            };
+            let shape: Vec<_> = (1..=rank).rev().map(size).collect();
+            self.plain(
+                Op::Map(function),
+                &operands,
+                Type::tensor(ty.dtype().expect("a tensor"), shape),
+            )
+        });
+        self.broadcast(value, ty.shape())
+    }
+
+    fn shortcut(&mut self, function: MapFn, operands: &[Node<'g>]) -> Option<Node<'g>> {
+        let dtype = operands[operands.len() - 1].dtype();
+        let numbers: Vec<_> = operands.iter().map(|operand| operand.number()).collect();
+        if let Some(number) = numbers
+            .iter()
+            .copied()
+            .collect::<Option<Vec<_>>>()
+            .and_then(|all| function.fold(Some(dtype), &all))
+        {
+            return Some(self.number(function.result_type(dtype), number));
+        }
+        let (x, constant) =
+            (operands[0], |position: usize| Some(numbers.get(position).copied()??.as_f64()));
+        let times = |this: &mut Self, other: Node<'g>| this.map(MapFn::Mul, &[x, other], &x.ty());
+        Some(match (function, constant(0), constant(1)) {
+            (MapFn::Detach, ..) | (MapFn::Mul | MapFn::Div | MapFn::Pow, _, Some(1.0)) => x,
+            (MapFn::Add | MapFn::Sub, _, Some(0.0)) if dtype.is_integer() => x,
+            (MapFn::Mul, Some(1.0), _) => operands[1],
+            (MapFn::Add, Some(0.0), _) if dtype.is_integer() => operands[1],
+            (MapFn::Select, Some(condition), _) => operands[if condition == 0.0 { 2 } else { 1 }],
+            (MapFn::And, _, Some(1.0)) if dtype == DType::Bool => x,
+            (MapFn::Pow, _, Some(2.0)) => times(self, x),
+            (MapFn::Pow, _, Some(3.0)) => {
+                let square = times(self, x);
+                times(self, square)
+            }
+            (MapFn::Div, _, Some(divisor)) if dtype.is_float() && is_power_of_two(divisor) => {
+                let reciprocal = self.number(dtype, Number::float(1.0 / divisor));
+                times(self, reciprocal)
+            }
+            _ => return None,
+        })
+    }
+
+    fn reduce(
+        &mut self,
+        reduction: Reduction,
+        axes: Axes,
+        x: Node<'g>,
+        ty: &Type,
+    ) -> Option<Node<'g>> {
+        if ty.dtype() == Some(x.dtype())
+            && !matches!(reduction, Reduction::ArgMax | Reduction::ArgMin)
+            && x.count(axes).is(1)
+        {
+            return Some(self.reshape(x, ty));
+        }
+        let (Op::Gather(0), inputs) = x.producer()? else { return None };
+        let last = inputs[1].rank().checked_sub(1)?;
+        (reduction == Reduction::Sum && axes == Axes::one(last) && x.dtype().is_float()).then(
+            || {
+                let shape = [&x.shape()[..last], &x.shape()[last + 1..]].concat();
+                let sums = self.plain(
+                    Op::Routine(Routine::GatherSum),
+                    &inputs,
+                    Type::tensor(x.dtype(), shape),
+                );
+                self.reshape(sums, ty)
+            },
+        )
+    }
+}
+
+fn is_power_of_two(x: f64) -> bool {
+    (1e-30..1e30).contains(&x.abs()) && x.to_bits() << 12 == 0
+}

@@ -1,0 +1,34 @@
+//! From checked IR to the loops that will run. No pass here changes a result or loses a check.
+//!
+//! | Pass | What it does |
+//! |---|---|
+//! | `simplify` | Folds, merges equal values, and drops the checks that inlining has proved |
+//! | `prune` | Drops what nothing reads |
+//! | `reorder` | Moves checks early, and views past the maps that they would keep apart |
+//! | `fuse` | Joins maps and a reduction into one kernel |
+//! | `rows` | Runs chains of kernels and products on one block of rows at a time |
+
+mod algebra;
+mod fuse;
+mod prune;
+mod reorder;
+mod rows;
+mod simplify;
+mod split;
+
+use crate::ir::{Function, Graph, Value};
+
+/// `lent` are the parameters that are worth updating in place.
+pub(crate) fn plan(graph: &Graph, function: &Function, lent: &[Value]) -> Function {
+    let mut body = simplify::simplify(graph, &function.body);
+    prune::prune(graph, &mut body);
+    body.rewrite(&mut |region| {
+        reorder::sink_views(graph, region);
+        reorder::hoist_checks(region);
+    });
+    body = simplify::simplify(graph, &body);
+    prune::prune(graph, &mut body);
+    body.rewrite(&mut |region| fuse::fuse(graph, region));
+    body.rewrite(&mut |region| rows::group(graph, region, lent));
+    Function { sizes: function.sizes.clone(), body }
+}

@@ -1,0 +1,266 @@
+//! Grouping steps that treat rows apart, so that each block of rows stays in cache through them all.
+//!
+//! A group stays open while instructions pass, and is placed when one outside it needs a result.
+//! What only its own members read is never stored whole, so attention's memory is linear.
+
+use super::split::{Split, split};
+use crate::ir::{Graph, Instruction, Node, Op, Part, Region, Rows, Type, Value, static_len};
+use crate::size::{Size, SymbolKind};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// So few rows are never cut.
+const FEW_ROWS: i64 = 7;
+/// A longer chain is split, which keeps merging groups linear and closures quick to compile.
+const MAX_MEMBERS: usize = 64;
+
+struct Group {
+    depth: usize,
+    /// By position in the region.
+    members: BTreeMap<usize, (Instruction, Split)>,
+}
+
+struct Grouper<'g> {
+    graph: &'g Graph,
+    users: HashMap<Value, Vec<usize>>,
+    /// By the position of the latest member.
+    open: BTreeMap<usize, Group>,
+    owners: HashMap<Value, usize>,
+    placed: Vec<Instruction>,
+}
+
+fn is_view(instruction: &Instruction) -> bool {
+    matches!(instruction.op, Op::View(_) | Op::Reshape)
+}
+
+fn is_elementwise(instruction: &Instruction) -> bool {
+    is_view(instruction)
+        || matches!(&instruction.op, Op::Kernel(kernel) if kernel.reduction.is_none())
+}
+
+pub(super) fn group(graph: &Graph, region: &mut Region, lent: &[Value]) {
+    let mut grouper = Grouper {
+        graph,
+        users: region.users(),
+        open: BTreeMap::new(),
+        owners: HashMap::new(),
+        placed: Vec::new(),
+    };
+    let mut state: HashSet<Value> = lent.iter().copied().collect();
+    for (position, instruction) in std::mem::take(&mut region.instructions).into_iter().enumerate()
+    {
+        let output_type = instruction.outputs.first().map(|&output| graph.type_of(output));
+        let is_old_state =
+            |input: &Value| state.contains(input) && Some(graph.type_of(*input)) == output_type;
+        let is_last_use = |input: &Value| grouper.users[input].last() == Some(&position);
+        let renews_state = is_elementwise(&instruction)
+            && instruction.inputs.iter().any(|input| is_old_state(input) && is_last_use(input));
+        if renews_state || (instruction.op == Op::Alias && state.contains(&instruction.inputs[0])) {
+            state.extend(&instruction.outputs);
+        }
+        // An update in place must come after every read of the old value.
+        if renews_state
+            || instruction.op.is_update()
+            || !instruction.regions.is_empty()
+            || matches!(instruction.op, Op::Call(..))
+        {
+            grouper.close_all();
+            grouper.placed.push(instruction);
+        } else {
+            grouper.add(position, instruction);
+        }
+    }
+    grouper.close_all();
+    region.instructions = grouper.placed;
+}
+
+impl Grouper<'_> {
+    fn add(&mut self, position: usize, instruction: Instruction) {
+        let split = split(self.graph, &instruction);
+        for index in 0..instruction.inputs.len() {
+            if let Some(&owner) = self.owners.get(&instruction.inputs[index])
+                && split
+                    .as_ref()
+                    .is_none_or(|split| self.depth_with(&instruction, split, index).is_none())
+            {
+                self.close(owner);
+            }
+        }
+        let joins = |index: &usize| self.owners.contains_key(&instruction.inputs[*index]);
+        let joined: Vec<_> = (0..instruction.inputs.len()).filter(joins).collect();
+        let Some(split) = split.filter(|_| !(is_view(&instruction) && joined.is_empty())) else {
+            return self.placed.push(instruction);
+        };
+        let depths =
+            joined.iter().filter_map(|&index| self.depth_with(&instruction, &split, index));
+        let mut group =
+            Group { depth: depths.min().unwrap_or(split.depth), members: BTreeMap::new() };
+        for input in &instruction.inputs {
+            if let Some(earlier) = self.owners.get(input).and_then(|owner| self.open.remove(owner))
+            {
+                group.members.extend(earlier.members);
+            }
+        }
+        group.members.insert(position, (instruction, split));
+        self.owners.extend(group.members.values().map(|(member, _)| (member.outputs[0], position)));
+        self.open.insert(position, group);
+    }
+
+    /// The depth of the group that makes one input, if the instruction can join it.
+    fn depth_with(&self, instruction: &Instruction, split: &Split, index: usize) -> Option<usize> {
+        let (input, output) =
+            (self.graph.node(instruction.inputs[index]), self.graph.node(instruction.outputs[0]));
+        let (group, (missing, limit)) =
+            (&self.open[&self.owners[&input.value]], split.inputs[index]);
+        let shared = input.shape().iter().zip(&*output.shape()).take_while(|(a, b)| a == b).count();
+        let depth = group.depth.min(split.depth).min(limit).min(shared);
+        // Fewer axes make larger rows, which is worth it only to a step that needs such rows.
+        let takes_last_axis = depth + 1 >= input.rank()
+            && !(matches!(instruction.op, Op::Contract { .. }) && index == 1);
+        let is_first_reduction = matches!(instruction.op, Op::Kernel(_))
+            && !is_elementwise(instruction)
+            && group.members.values().all(|(member, _)| is_elementwise(member));
+        let keeps_rows = depth == group.depth || takes_last_axis || is_first_reduction;
+        (missing == 0 && depth > 0 && keeps_rows && group.members.len() < MAX_MEMBERS)
+            .then_some(depth)
+    }
+
+    fn close_all(&mut self) {
+        while let Some(&first) = self.open.keys().next() {
+            self.close(first);
+        }
+    }
+
+    fn close(&mut self, id: usize) {
+        let group = self.open.remove(&id).expect("an open group");
+        group.members.values().for_each(|(member, _)| _ = self.owners.remove(&member.outputs[0]));
+        let steps: Vec<_> = group
+            .members
+            .values()
+            .map(|(member, _)| member)
+            .filter(|member| !is_view(member))
+            .collect();
+        let domain = self.graph.node(steps[0].outputs[0]).shape()[..group.depth].to_vec();
+        if steps.len() < 2
+            || steps.iter().all(|step| is_elementwise(step))
+            || static_len(&domain, FEW_ROWS).is_some()
+        {
+            return self.placed.extend(group.members.into_values().map(|(member, _)| member));
+        }
+        // A view that is read outside is made there, of the whole array.
+        let (mut wanted, mut needed) = (HashSet::new(), HashSet::<Value>::new());
+        let (mut inside, mut outputs, mut views) = (Vec::new(), Vec::new(), Vec::new());
+        for (member, split) in group.members.values().rev() {
+            let output = member.outputs[0];
+            let escapes = wanted.contains(&output)
+                || self.users[&output].iter().any(|user| !group.members.contains_key(user));
+            if escapes && is_view(member) {
+                wanted.insert(member.inputs[0]);
+                views.insert(0, member.clone());
+            } else if escapes {
+                outputs.insert(0, output);
+            }
+            if !is_view(member) || needed.contains(&output) {
+                needed.extend(&member.inputs);
+                inside.insert(0, (member, split));
+            }
+        }
+        self.placed.push(rows_instruction(self.graph, domain, &inside, outputs));
+        self.placed.extend(views);
+    }
+}
+
+fn rows_instruction(
+    graph: &Graph,
+    domain: Vec<Size>,
+    members: &[(&Instruction, &Split)],
+    outputs: Vec<Value>,
+) -> Instruction {
+    let depth = domain.len();
+    let block: Vec<_> =
+        domain.iter().map(|_| graph.symbol(SymbolKind::Unknown, "is that of one block")).collect();
+    let in_block = |shape: &[Size], missing: usize, count: usize| -> Vec<Size> {
+        let size = |(axis, size): (usize, &Size)| {
+            if axis + missing < count { block[axis + missing].into() } else { size.clone() }
+        };
+        shape.iter().enumerate().map(size).collect()
+    };
+    let (mut region, mut inputs) = (Region::default(), Vec::new());
+    let (mut parts, mut bytes, mut work) = (Vec::new(), Vec::new(), Size::from(0));
+    let (mut own, mut cut) = (HashMap::new(), HashMap::new());
+    let mut note_bytes = |row: &[Size], node: Node| {
+        let row = Size::product(row) * node.dtype().width();
+        bytes.extend((!bytes.contains(&row)).then_some(row));
+    };
+    for &(member, split) in members {
+        let mut step = member.clone();
+        for (index, (input, &(missing, limit))) in
+            step.inputs.iter_mut().zip(&split.inputs).enumerate()
+        {
+            let (node, count) = (graph.node(*input), limit.min(depth));
+            let leading = &node.shape()[..count.saturating_sub(missing)];
+            let part = match member.op {
+                _ if own.contains_key(input) => None,
+                Op::Contract { batch: 0, summed } if index == 1 => Some(Part::Weights { summed }),
+                _ => {
+                    (!leading.iter().all(|size| size.is(1))).then_some(Part::Cut { missing, count })
+                }
+            };
+            let Some(part) = part else {
+                *input = own.get(input).copied().unwrap_or(*input);
+                continue;
+            };
+            *input = *cut.entry((*input, part)).or_insert_with(|| {
+                let mut shape = in_block(&node.shape(), missing, count);
+                leading
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, size)| size.is(1))
+                    .for_each(|(axis, _)| shape[axis] = 1.into());
+                if count == depth {
+                    note_bytes(&node.shape()[leading.len()..], node);
+                }
+                inputs.push(node.value);
+                parts.push(part);
+                region.parameters.push(graph.declare(Type::tensor(node.dtype(), shape)).value);
+                region.parameters[region.parameters.len() - 1]
+            });
+        }
+        let output = graph.node(member.outputs[0]);
+        note_bytes(&output.shape()[depth..], output);
+        work = work + row_work(graph, member, depth);
+        if let Op::Kernel(kernel) = &mut step.op {
+            std::rc::Rc::make_mut(kernel).shape = in_block(&kernel.shape, 0, depth);
+        }
+        step.outputs = vec![
+            graph.declare(Type::tensor(output.dtype(), in_block(&output.shape(), 0, depth))).value,
+        ];
+        own.insert(output.value, step.outputs[0]);
+        region.instructions.push(step);
+    }
+    region.results = outputs.iter().map(|output| own[output]).collect();
+    let op = Op::Rows(Rows { domain, block, parts, bytes, work }.into());
+    Instruction {
+        op,
+        inputs,
+        outputs,
+        regions: vec![region],
+        site: members[members.len() - 1].0.site.clone(),
+    }
+}
+
+/// Roughly, a step's scalar operations for one row.
+fn row_work(graph: &Graph, step: &Instruction, depth: usize) -> Size {
+    let row = Size::product(&graph.node(step.outputs[0]).shape()[depth..]);
+    match &step.op {
+        Op::View(_) | Op::Reshape => 0.into(),
+        Op::Kernel(kernel) => Size::product(&kernel.shape[depth..]) * i64::from(kernel.cost() + 2),
+        Op::Contract { summed, .. } => {
+            row * Size::product(graph.node(step.inputs[0]).shape().iter().rev().take(*summed))
+        }
+        Op::Routine(crate::ir::Routine::GatherSum) => {
+            row * graph.node(step.inputs[1]).shape().last().expect("a bag's axis")
+        }
+        Op::Routine(_) => Size::product(&graph.node(step.inputs[0]).shape()[depth..]) * 200,
+        _ => row * 8,
+    }
+}

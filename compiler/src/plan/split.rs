@@ -1,0 +1,54 @@
+//! Along how many leading axes an instruction can be cut, and what each piece then reads.
+
+use crate::ir::{Graph, Instruction, Op, Routine, ViewAxis, small_len};
+
+pub(super) struct Split {
+    pub depth: usize,
+    /// For each input, which of the output's leading axes are its own first ones: `missing..limit`.
+    pub inputs: Vec<(usize, usize)>,
+}
+
+/// An input that every piece reads whole.
+const WHOLE: (usize, usize) = (0, 0);
+
+pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
+    let (&[output], inputs) = (&instruction.outputs[..], graph.nodes(&instruction.inputs)) else {
+        return None;
+    };
+    let shape = graph.node(output).shape();
+    let alike = |depth: usize| (depth, vec![(0, depth); inputs.len()]);
+    let (depth, inputs) = match &instruction.op {
+        _ if small_len(&shape).is_some() && !matches!(instruction.op, Op::Kernel(_)) => {
+            return None;
+        }
+        Op::Kernel(kernel) if small_len(&kernel.shape).is_none() => {
+            let rank = kernel.shape.len();
+            let depth = kernel.reduction.and_then(|(_, axes)| axes.iter().next()).unwrap_or(rank);
+            (depth, inputs.iter().map(|input| (rank - input.rank(), rank)).collect())
+        }
+        &Op::Contract { batch, summed } => {
+            let depth = inputs[0].rank() - summed;
+            (depth, vec![(0, depth), (0, batch)])
+        }
+        Op::View(view) => {
+            let is_kept = |&(axis, own): &(usize, &ViewAxis)| {
+                *own == ViewAxis::Whole(axis)
+                    && view.axes.iter().filter(|other| other.source() == Some(axis)).count() == 1
+            };
+            alike(view.axes.iter().enumerate().take_while(is_kept).count())
+        }
+        Op::Reshape => {
+            alike(inputs[0].shape().iter().zip(&*shape).take_while(|(a, b)| a == b).count())
+        }
+        Op::Gather(0) => (inputs[1].rank(), vec![WHOLE, (0, inputs[1].rank())]),
+        Op::Routine(Routine::GatherSum) => {
+            (inputs[1].rank() - 1, vec![WHOLE, (0, inputs[1].rank() - 1)])
+        }
+        &Op::Gather(axis) => (axis, vec![(0, axis), WHOLE]),
+        &Op::GatherAlong(axis) | &Op::Scan(axis) | &Op::Concat(axis) => alike(axis),
+        &Op::Routine(Routine::Sort { axis, .. } | Routine::Argsort { axis, .. }) => alike(axis),
+        Op::Routine(Routine::TopIds) => alike(shape.len() - 1),
+        _ => return None,
+    };
+    (depth > 0).then_some(Split { depth, inputs })
+}
