@@ -7,6 +7,7 @@ mod body;
 mod instruction;
 mod items;
 mod kernel;
+mod list;
 mod module;
 mod signature;
 mod small;
