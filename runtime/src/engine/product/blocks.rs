@@ -4,7 +4,7 @@
 use super::ahead::Ahead;
 use super::axes::{Axes, chunks, even_chunk};
 use super::pack::{Panels, Scratch, pack};
-use super::problem::{Matrix, Piece, Problem};
+use super::problem::{Matrix, Operand, Piece, Problem};
 use super::source::{Source, block, next_block};
 use super::tile::{Block, Strip, multiply, strip_rows};
 use super::update::Update;
@@ -23,6 +23,8 @@ const PACKED_ROWS: usize = 8 * TILE_ROWS;
 const LEFTOVERS: usize = 4;
 const LEFTOVER_ELEMENTS: usize = LEFTOVERS * STRIP_BYTES / size_of::<f32>();
 
+/// The fewest terms, for each such column, that repay a dot product.
+const DOT_DEPTH: usize = 64;
 /// Up to this many rows, a block is used so briefly that the next must be on its way meanwhile.
 const BRIEF_ROWS: usize = 32 * TILE_ROWS;
 /// Up to this many, blocks are small as well, so that little time passes before the first is here.
@@ -68,6 +70,7 @@ pub(super) unsafe fn compute<T: Real>(
     }
     let packs_a = packs_a(&problem.a.columns, problem.b.columns.len);
     let takes_dots = packs_b && (packs_a || problem.a.columns.step == 1);
+    let runs_on = runs_on(&problem.b, widths);
     let mut leftovers = [const { MaybeUninit::uninit() }; LEFTOVER_ELEMENTS];
     let a_len = PACKED_ROWS.min(piece.rows.len()) * Panels::<T>::row_width(depth);
     let a_scratch = Scratch::<T>::new(if packs_a { a_len } else { 0 }, site)?;
@@ -79,6 +82,8 @@ pub(super) unsafe fn compute<T: Real>(
 
     for item in piece.items.clone() {
         let [a, b, c] = problem.matrices(piece, item);
+        let overreads = item + 1 < problem.b.batch.len && runs_on;
+        let source = if overreads { Source::InPlace } else { source };
         for columns in chunks(piece.columns.clone(), width) {
             let c = Matrix { data: c.data.wrapping_add(columns.start), ..c };
             let mut update = first;
@@ -99,6 +104,7 @@ pub(super) unsafe fn compute<T: Real>(
                 // SAFETY: the ranges are within the piece, and the scratch was sized for them.
                 unsafe {
                     let mut block = block(b, &terms, &columns, source, b_scratch.data, widths);
+                    block.padded |= overreads;
                     if takes_dots {
                         set_aside_leftovers(&mut block, &mut leftovers, widths);
                     }
@@ -132,6 +138,16 @@ pub(super) unsafe fn compute<T: Real>(
     Ok(())
 }
 
+/// Whether `b` is a dense batch of small matrices that are narrower than a vector. All but the last
+/// then need no packing, since a vector that is read from any row ends in the next at the latest.
+#[inline]
+fn runs_on(b: &Operand, widths: Widths) -> bool {
+    let (k, n) = (b.rows.len, b.columns.len);
+    (n < widths.lanes && k < DOT_DEPTH && k * n >= widths.lanes)
+        && (b.columns.is_dense() && b.rows.is_single() && b.rows.step == n as isize)
+        && (b.batch.is_single() && b.batch.step == (k * n) as isize)
+}
+
 /// Whether the block makes whole rows of `c` that are narrower than a vector and lie side by side.
 #[inline]
 fn can_overrun<T>(block: &Block<T>, rows: &Axes, widths: Widths) -> bool {
@@ -147,7 +163,7 @@ unsafe fn set_aside_leftovers<T: Real>(
     widths: Widths,
 ) {
     let len = block.columns & (widths.lanes - 1);
-    if len == 0 || len > LEFTOVERS.min(widths.lanes / 2) || block.depth < 64 * len {
+    if len == 0 || len > LEFTOVERS.min(widths.lanes / 2) || block.depth < DOT_DEPTH * len {
         return;
     }
     block.columns -= len;

@@ -30,12 +30,12 @@ where
     // SAFETY: every vector ends within the rows.
     unsafe {
         while at + CHAINS * lanes <= depth {
-            if ahead != 0 {
-                for start in many {
-                    prefetch(start.wrapping_offset(ahead).wrapping_add(at));
+            for (chain, sums) in chains.iter_mut().enumerate() {
+                if ahead != 0 && (chain * size_of::<T::Wide<S>>()).is_multiple_of(64) {
+                    for start in many {
+                        prefetch(start.wrapping_offset(ahead).wrapping_add(at));
+                    }
                 }
-            }
-            for sums in &mut chains {
                 *sums = step(simd, few, many, at, *sums);
                 at += lanes;
             }

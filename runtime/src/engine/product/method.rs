@@ -135,9 +135,9 @@ impl Method {
         if k >= 2 * PART_DEPTH && len <= FEW_RESULTS {
             (k / PART_DEPTH).min(PARTIAL_SUMS / len)
         } else if matches!(self, Self::Stream) && items == 1 {
-            let parts =
-                (k.saturating_mul(n) / (PART_BYTES / size_of::<T>())).min(k / (16 * m).max(32));
-            1 << parts.min(PARTIAL_SUMS / len).clamp(1, 8).ilog2()
+            let large = k.saturating_mul(n) >= 2 * PART_BYTES / size_of::<T>();
+            // More parts would shorten the streams, and further threads can share the columns.
+            if large && k >= (32 * m).max(64) && 2 * len <= PARTIAL_SUMS { 2 } else { 1 }
         } else {
             1
         }

@@ -114,6 +114,18 @@ fn random_geometries_match_a_plain_loop() {
 }
 
 #[test]
+fn random_layers_of_3_by_3_filters_match_a_plain_loop() {
+    let rng = &mut StdRng::seed_from_u64(3);
+    for _ in 0..20 {
+        let [channels, filters] = [(); 2].map(|()| rng.random_range(16..50));
+        let [height, width] = [(); 2].map(|()| rng.random_range(3..18));
+        let geometry = Convolution { padding: [(); 2].map(|()| rng.random_range(0..4)), ..SAME };
+        let x = [rng.random_range(1..4), channels, height, width];
+        Case { x, w: [filters, channels, 3, 3], geometry }.check::<f32>(rng);
+    }
+}
+
+#[test]
 fn layers_that_span_several_patches_match_a_plain_loop() {
     let rng = &mut StdRng::seed_from_u64(2);
     for (x, w, geometry) in [
