@@ -4,6 +4,7 @@
 mod batches;
 mod damage;
 mod examples;
+mod graphs;
 mod memory;
 mod samples;
 mod stages;
