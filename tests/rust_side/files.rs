@@ -153,7 +153,7 @@ fn bad_npy_headers_are_refused() {
         (npy("'<f4'", "(1000000000000,)", &[0; 4]), "truncated"),
         (npy("'<f4'", "(18446744073709551615,)", &[]), "too large"),
         (npy("'<f4'", "(-1,)", &[]), "damaged"),
-        (npy("'<f4'", &nested, &[]), "structured"),
+        (npy("'<f4'", &nested, &[]), "damaged"),
         (npy("[('a', '<f4')]", "(1,)", &[0; 4]), "structured"),
         (npy("'|O'", "(1,)", &[0; 8]), "pickled"),
         (b"\x93NUMPY\x02\0\xff\xff\xff\xff{".to_vec(), "truncated"),

@@ -1,13 +1,15 @@
-//! Tensors, the boundary of graph functions, and files, without the `graph!` macro.
+//! Tensors, the boundary of graph functions, and files.
 
 // The types of tensors are spelled out as users would, and so are needless borrows.
 #![allow(clippy::type_complexity, clippy::needless_borrows_for_generic_args)]
 
 mod allocations;
+mod calls;
 mod files;
 mod lists;
 mod samples;
 mod signatures;
+mod structs;
 mod tensors;
 mod trees;
 

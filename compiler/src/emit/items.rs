@@ -7,6 +7,7 @@ use super::text::{joined, literal};
 use super::types::{Names, identifier, owned, struct_word};
 use super::wrapper::wrapper;
 use crate::check::{Checked, Entry, Instance, Item, ItemId, ListKind, Program, Ty};
+use crate::diagnostic::Loc;
 use crate::parse::ast::{self, GenericKind, Header};
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -63,13 +64,12 @@ pub(crate) fn emit(
         {
             items.extend(emitter.broken_function(ItemId { unit: 0, index }));
         }
-        items.extend(emitter.unused_variables(index, function));
+        items.extend(emitter.warnings(index, function));
     }
     items.extend(
         (0..module.structs.len()).map(|index| emitter.structure(ItemId { unit: 0, index })),
     );
     items.extend((0..module.consts.len()).map(|index| emitter.constant(ItemId { unit: 0, index })));
-    items.extend(program.notices.borrow().iter().map(|(loc, text)| notice(loc.first, text)));
     let (hidden, code) = (&emitter.hidden, parsed(&(markers + &bodies.finish())));
     quote! {
         #items
@@ -107,14 +107,12 @@ fn has_attribute(header: &Header, word: &str) -> bool {
 fn notice(span: Span, text: &str) -> TokenStream {
     let name = Ident::new("show_shape", span);
     let used = quote_spanned!(span=> #name);
-    quote! {
-        const _: () = {
-            #[deprecated(note = #text)]
-            #[allow(non_upper_case_globals)]
-            const #name: () = ();
-            #used
-        };
-    }
+    quote!({
+        #[deprecated(note = #text)]
+        #[allow(non_upper_case_globals)]
+        const #name: () = ();
+        let () = #used;
+    })
 }
 
 impl Emitter<'_> {
@@ -223,19 +221,28 @@ impl Emitter<'_> {
         }
     }
 
-    /// Has rustc warn of them in its own words, under the function's own `allow`s.
-    fn unused_variables(&self, index: usize, function: &ast::Function) -> TokenStream {
-        let unused = self.program.unused.borrow();
-        let names: Vec<_> = unused
-            .iter()
-            .filter(|(owner, _)| *owner == index)
-            .map(|(_, name)| &name.ident)
+    /// Has rustc give a function's warnings, under that function's own `allow`s.
+    fn warnings(&self, index: usize, function: &ast::Function) -> TokenStream {
+        let (unused, notices) = (self.program.unused.borrow(), self.program.notices.borrow());
+        let unused =
+            unused.iter().filter(|(owner, _)| *owner == index).map(|(_, name)| &name.ident);
+        let functions = &self.program.units[0].module.functions;
+        let owner = |loc: &Loc| {
+            functions
+                .iter()
+                .rposition(|function| function.name.loc.first.start() <= loc.first.start())
+                .unwrap_or(0)
+        };
+        let notices = notices.iter().filter(|(loc, _)| owner(loc) == index);
+        let statements: Vec<_> = unused
+            .map(|name| quote!(let #name = ();))
+            .chain(notices.map(|(loc, text)| notice(loc.first, text)))
             .collect();
         let allowed = attributes(&function.header, "allow");
-        if names.is_empty() {
+        if statements.is_empty() {
             TokenStream::new()
         } else {
-            quote!(#(# #allowed)* const _: () = { #(let #names = ();)* };)
+            quote!(#(# #allowed)* const _: () = { #(#statements)* };)
         }
     }
 

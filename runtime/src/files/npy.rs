@@ -7,15 +7,52 @@ use super::write::{replace, write_elements};
 use super::{cannot, io_error, malformed};
 use crate::engine::{Array, Axis, DType, Result, Site, tensor};
 use crate::{Element, Shape, StaticShape, Tensor};
-use ndarray_npy::npy::header::{Header, Layout};
 use std::path::Path;
 
 const READ: &Site = &Site::library("read_npy");
 
 /// NumPy refuses longer headers too.
 const LONGEST_HEADER: u64 = 10_000;
-/// A plain header has two. The parser's time and stack grow steeply with nesting.
-const MOST_BRACKETS: usize = 4;
+/// NumPy pads a header so that the data starts at a multiple of this.
+const ALIGNMENT: usize = 64;
+
+/// The Python dictionary at the start of a file. `ndarray-npy` reads it with a general parser,
+/// whose build needs a C compiler, and these three entries need none.
+struct Header {
+    /// The element type's name, or `None` for a list of fields.
+    descr: Option<String>,
+    fortran_order: bool,
+    shape: Vec<usize>,
+}
+
+impl Header {
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let text: String =
+            String::from_utf8_lossy(bytes).replace('"', "'").split_whitespace().collect();
+        let entries = text.strip_prefix('{')?.strip_suffix('}')?;
+        let value = |key: &str| Some(entries.split_once(&format!("'{key}':"))?.1);
+        let descr = value("descr")?.strip_prefix('\'').and_then(|rest| rest.split_once('\''));
+        let order = value("fortran_order")?.split(',').next()?;
+        let (sizes, _) = value("shape")?.strip_prefix('(')?.split_once(')')?;
+        // Python 2 wrote its integers with an `L`.
+        let shape = sizes.split_terminator(',').map(|size| size.trim_end_matches('L').parse().ok());
+        Some(Self {
+            descr: descr.map(|(name, _)| name.into()),
+            fortran_order: ["False", "True"].iter().position(|&word| word == order)? == 1,
+            shape: shape.collect::<Option<_>>()?,
+        })
+    }
+}
+
+/// The start of a file of version 1.0.
+fn header_bytes(code: &str, shape: &[usize]) -> Vec<u8> {
+    let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
+    let text = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let prefix = NPY_MAGIC.len() + 4;
+    let len = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix;
+    let padded = format!("{text:<width$}\n", width = len - 1);
+    [NPY_MAGIC, &[1, 0], &(len as u16).to_le_bytes(), padded.as_bytes()].concat()
+}
 
 /// NumPy's name for each element type that it has, after the mark of byte order.
 const CODES: [(&str, DType); 12] = [
@@ -61,7 +98,7 @@ fn read(path: &Path, dtype: DType, shape: StaticShape) -> Result<Array<'static>>
     let (from, big_endian) = element_type(&header)?;
     let stored = Stored { dtype: from, shape: &header.shape, start, big_endian };
     stored.require(dtype, shape)?;
-    if !header.layout.is_fortran() {
+    if !header.fortran_order {
         return source.tensor(&stored, dtype);
     }
     // Fortran order is the transpose in row-major order.
@@ -70,8 +107,7 @@ fn read(path: &Path, dtype: DType, shape: StaticShape) -> Result<Array<'static>>
     Ok(source.tensor(&Stored { shape: &reversed, ..stored }, dtype)?.view(&[], &axes))
 }
 
-/// The header, and where the data starts. The parser trusts the length that a header claims, so
-/// that is checked first.
+/// The header, and where the data starts.
 fn read_header(source: &Source) -> Result<(Header, u64)> {
     if !source.head.iter().zip(NPY_MAGIC).all(|(a, b)| a == b) {
         return Err(source.foreign("an .npy file"));
@@ -90,13 +126,9 @@ fn read_header(source: &Source) -> Result<(Header, u64)> {
     if len > LONGEST_HEADER {
         return Err(malformed(format!("a header of {len} bytes is too long for a plain array")));
     }
-    let bytes = source.bytes(0, prefix + len, "the header")?;
-    let brackets = bytes[prefix as usize..].iter().filter(|byte| b"([{".contains(byte)).count();
-    if brackets > MOST_BRACKETS {
-        return Err(malformed(STRUCTURED));
-    }
-    let header = Header::from_reader(&mut &bytes[..])
-        .map_err(|_| malformed("the header is damaged: it gives no valid type, order and shape"))?;
+    let header = Header::parse(&source.bytes(prefix, len, "the header")?).ok_or_else(|| {
+        malformed("the header is damaged: it gives no valid type, order and shape")
+    })?;
     Ok((header, prefix + len))
 }
 
@@ -104,7 +136,7 @@ const STRUCTURED: &str = "it holds a structured array; save each field by itself
 
 /// The element type, and whether it is big-endian.
 fn element_type(header: &Header) -> Result<(DType, bool)> {
-    let name = header.type_descriptor.as_string().ok_or_else(|| malformed(STRUCTURED))?;
+    let name = header.descr.as_ref().ok_or_else(|| malformed(STRUCTURED))?;
     let code = name.trim_start_matches(['<', '>', '|', '=']);
     let big_endian = name.starts_with('>') || cfg!(target_endian = "big") && !name.starts_with('<');
     if let Some(&(_, dtype)) = CODES.iter().find(|&&(known, _)| known == code) {
@@ -124,9 +156,7 @@ fn write(path: &Path, array: &Array<'_>) -> Result<()> {
     let from = array.element_type();
     let known = CODES.iter().copied().find(|&(_, dtype)| dtype == from);
     let (code, to) = known.unwrap_or(("f4", DType::F32));
-    let type_descriptor = format!("'<{code}'").parse().expect("a Python string");
-    let header = Header { type_descriptor, layout: Layout::Standard, shape: array.shape().into() };
-    let header = header.to_bytes().map_err(malformed)?;
+    let header = header_bytes(code, array.shape());
     replace(path, &|writer| {
         writer.write_all(&header).map_err(io_error)?;
         if from == to {
