@@ -3,6 +3,8 @@
 /// Runs the examples in the manual.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../docs/datasets.md")]
+    mod datasets {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
     #[doc = include_str!("../docs/tensors.md")]
