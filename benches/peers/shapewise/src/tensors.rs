@@ -1,7 +1,7 @@
 //! Tensors to and from the harness.
 
 use shapewise::ndarray::ArrayD;
-use shapewise::{Element, Shape, Tensor};
+use shapewise::{Element, Shape, Tensor, shape};
 use worker::{Job, Output, Outputs, Result};
 
 /// An input as a tensor, as in `let x: Tensor<f32, shape![?, ?]> = input(job, "x")?`.
@@ -22,3 +22,10 @@ impl<T: Element + worker::Element, S: Shape> Outputs<Shapewise> for Tensor<T, S>
         Ok(vec![Output::new(self.shape().as_ref(), self.as_slice())])
     }
 }
+
+/// A tensor whose one size is known only at run time.
+pub type Vector = Tensor<f32, shape![?]>;
+/// Likewise with two sizes.
+pub type Matrix = Tensor<f32, shape![?, ?]>;
+/// Likewise with four.
+pub type Stack = Tensor<f32, shape![?, ?, ?, ?]>;
