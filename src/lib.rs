@@ -5,8 +5,14 @@
 mod manual {
     #[doc = include_str!("../docs/datasets.md")]
     mod datasets {}
+    #[doc = include_str!("../docs/errors.md")]
+    mod errors {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../docs/language.md")]
+    mod language {}
+    #[doc = include_str!("../docs/shapes.md")]
+    mod shapes {}
     #[doc = include_str!("../docs/tensors.md")]
     mod tensors {}
 }

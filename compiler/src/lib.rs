@@ -15,10 +15,12 @@ mod ir;
 mod link;
 mod parse;
 mod plan;
+mod reference;
 mod size;
 
 pub use example::derive_example;
 pub use link::confirm;
+pub use reference::operation_reference;
 
 use check::Checked;
 use diagnostic::{Loc, Result};

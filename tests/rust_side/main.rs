@@ -5,6 +5,7 @@
 
 mod allocations;
 mod calls;
+mod ecosystem;
 mod files;
 mod lists;
 mod samples;

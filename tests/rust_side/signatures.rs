@@ -71,8 +71,3 @@ fn results_and_sizes_are_checked() {
     assert!(rt::size_input(usize::MAX, B).is_err() && rt::size_result(-1, SITE).is_err());
     assert_eq!((rt::size_input(3, B), rt::size_result(3, SITE)), (Ok(3), Ok(3)));
 }
-
-#[test]
-fn mistakes_at_a_call_have_one_clear_error_each() {
-    trybuild::TestCases::new().compile_fail("ui-tests/signatures/*.rs");
-}

@@ -43,7 +43,7 @@ pub(crate) fn emit(
             words.insert(struct_word(id), quote!(#prefix #item));
         }
     }
-    let unknown = errors.first().cloned().unwrap_or(quote!(()));
+    let unknown = errors.first().map_or(quote!(()), |error| quote!([(); #error]));
     let mut emitter =
         Emitter { program, words, hidden: format_ident!("__shapewise_{tag}"), unknown };
 
@@ -164,7 +164,7 @@ impl Emitter<'_> {
             None => "::core::unreachable!()".into(),
         };
         let blamed =
-            blamed.into_iter().map(|position| self.parameter_name(function, position, &marker));
+            blamed.iter().enumerate().map(|(position, name)| self.subject(name, position, &marker));
         let (Header { attributes, visibility }, name) = (&function.header, &function.name.ident);
         let result = result.map_or(self.unknown.clone(), |result| self.tokens(&result));
         let [generics, bounds, code, error] =
@@ -184,17 +184,8 @@ impl Emitter<'_> {
     }
 
     /// A type whose path prints as `function::parameter`. The twin keeps rustc from shortening it.
-    fn parameter_name(
-        &self,
-        function: &ast::Function,
-        position: usize,
-        marker: &str,
-    ) -> TokenStream {
-        let name = match function.parameters.get(position) {
-            Some(parameter) if parameter.name.ident == "self" => format_ident!("self_"),
-            Some(parameter) => parameter.name.ident.clone(),
-            None => format_ident!("result"),
-        };
+    fn subject(&self, name: &str, position: usize, marker: &str) -> TokenStream {
+        let name = parsed(name);
         let implementation =
             self.tokens(&format!("impl rt::dims::Parameter<{position}> for {marker}"));
         quote!({ pub enum #name {} #implementation { type Name = #name; } } { enum #name {} })
@@ -319,7 +310,7 @@ impl Emitter<'_> {
                 (ty.ident.to_token_stream(), parsed(&number.to_string()))
             }
             Ok((number, dtype)) => (ty.ident.to_token_stream(), parsed(&literal(number, dtype))),
-            Err(_) => (self.unknown.clone(), self.unknown.clone()),
+            Err(_) => (self.unknown.clone(), quote!(::core::unreachable!())),
         };
         let name = &name.ident;
         quote!(#attributes #[allow(dead_code, unused_parens, clippy::all, clippy::pedantic)] #visibility const #name: #ty = #value;)

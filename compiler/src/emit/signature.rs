@@ -16,7 +16,8 @@ struct Occurrence {
     wanted: Size,
     /// The type parameter that is there.
     given: String,
-    parameter: usize,
+    /// What an error calls it: its parameter, or for `self` the size's own name.
+    subject: String,
     /// `None` for an argument of a struct.
     axis: Option<usize>,
 }
@@ -30,8 +31,8 @@ pub(super) struct Signature {
     /// `None` if it could not be inferred.
     pub result: Option<String>,
     pub bounds: String,
-    /// The parameters that a compile error may name. One past the last is the result.
-    pub blamed: Vec<usize>,
+    /// The names that a compile error may show, which the bounds refer to by position.
+    pub blamed: Vec<String>,
     pub names: Names,
 }
 
@@ -41,6 +42,28 @@ struct Builder<'a> {
     unplaced: Vec<Symbol>,
     generics: Vec<String>,
     occurrences: Vec<Occurrence>,
+}
+
+/// The comparisons of static sizes at a call.
+struct Checks<'a> {
+    marker: &'a str,
+    bounds: Vec<String>,
+    blamed: Vec<String>,
+}
+
+impl Checks<'_> {
+    fn add(&mut self, kind: &str, [a, b]: [&str; 2], places: [(&str, Option<usize>); 2]) {
+        let [p, q] = places.map(|(subject, axis)| {
+            let position =
+                self.blamed.iter().position(|known| known == subject).unwrap_or_else(|| {
+                    self.blamed.push(subject.into());
+                    self.blamed.len() - 1
+                });
+            format!("{position}, {}", axis.unwrap_or(0))
+        });
+        self.bounds
+            .push(format!("rt::dims::{kind}<{a}, {b}, rt::dims::At<{}, {p}, {q}>>", self.marker));
+    }
 }
 
 /// `marker` is the type through which errors find the names of the function's parameters.
@@ -74,38 +97,35 @@ pub(super) fn signature(
         occurrences: Vec::new(),
     };
     let mut parameters = Vec::new();
-    for (position, (parameter, ty)) in function.parameters.iter().zip(&instance.written).enumerate()
-    {
+    for (parameter, ty) in function.parameters.iter().zip(&instance.written) {
         let borrow = if parameter.in_place { "&mut " } else { "&" };
         parameters.push(if &*parameter.name.text == "self" {
             builder.occurrences.extend(builder.unplaced.drain(..).map(|symbol| Occurrence {
                 wanted: symbol.into(),
                 given: name(symbol),
-                parameter: position,
+                subject: name(symbol),
                 axis: None,
             }));
             borrow.into()
         } else {
-            builder.parameter(ty, position, parameter.in_place)
+            builder.parameter(ty, &parameter.name.ident.to_string(), parameter.in_place)
         });
     }
     let names = builder.names(&exact);
     let mut checks = builder.checks(&names, marker);
     let result = instance.result.get().map(|(ty, _)| {
         owned(program, ty, &mut |size, axis| {
-            if let (Some(axis), true, (sum, Some(taken))) = (axis, size.is_nameable(), names.sides(size)) {
-                let position = parameters.len();
-                checks.push((format!("rt::dims::CanSub<{sum}, {taken}, rt::dims::At<{marker}, {position}, {axis}, {position}, 0>>"), [position; 2]));
+            if let (Some(axis), true, (sum, Some(taken))) =
+                (axis, size.is_nameable(), names.sides(size))
+            {
+                checks.add("CanSub", [&sum, &taken], [("result", Some(axis)); 2]);
             }
             // `Self` must be the very type of the `impl`.
             let is_own = axis.is_none() && !size.mentions(|symbol| !inherited.contains(&symbol));
             if is_own { exact.size(size) } else { names.size(size) }
         })
     });
-    let (checks, blamed): (Vec<_>, Vec<_>) = checks.into_iter().unzip();
-    let mut blamed: Vec<_> = blamed.into_iter().flatten().collect();
-    blamed.sort_unstable();
-    blamed.dedup();
+    let Checks { bounds: checks, blamed, .. } = checks;
     let statics =
         static_only.iter().map(|&symbol| format!("{}: rt::Static", names.size(&symbol.into())));
     let bounds = joined(
@@ -138,14 +158,14 @@ fn chained(checks: &[String]) -> Option<String> {
 }
 
 impl Builder<'_> {
-    fn parameter(&mut self, ty: &Ty, position: usize, in_place: bool) -> String {
+    fn parameter(&mut self, ty: &Ty, subject: &str, in_place: bool) -> String {
         let program = self.program;
         // Inside a list a number is exact, since nothing checks it at run time.
         let is_nested = matches!(ty, Ty::List(..) | Ty::Tuple(_));
         let mut dim = |size: &Size, axis| match size.constant() {
             Some(value) if is_nested => number(value.into()),
             _ if in_place && size.has_holes() => DYN.into(),
-            _ => self.occurrence(size, position, axis),
+            _ => self.occurrence(size, subject, axis),
         };
         match ty {
             _ if in_place || *ty == Ty::Generator => {
@@ -161,14 +181,14 @@ impl Builder<'_> {
             }
             Ty::Tuple(parts) => format!(
                 "({})",
-                joined(parts.iter().map(|part| self.parameter(part, position, false)))
+                joined(parts.iter().map(|part| self.parameter(part, subject, false)))
             ),
             _ => format!("&{}", owned(program, ty, &mut dim)),
         }
     }
 
     /// The type parameter for one size of an argument.
-    fn occurrence(&mut self, size: &Size, parameter: usize, axis: Option<usize>) -> String {
+    fn occurrence(&mut self, size: &Size, subject: &str, axis: Option<usize>) -> String {
         let name = size
             .symbol()
             .filter(|_| !size.has_holes())
@@ -186,7 +206,7 @@ impl Builder<'_> {
         self.occurrences.push(Occurrence {
             wanted: size.clone(),
             given: given.clone(),
-            parameter,
+            subject: subject.into(),
             axis,
         });
         given
@@ -219,26 +239,21 @@ impl Builder<'_> {
         names
     }
 
-    /// Each comparison, with the two parameters that it names.
-    fn checks(&self, names: &Names, marker: &str) -> Vec<(String, [usize; 2])> {
-        let mut checks = Vec::new();
+    fn checks<'a>(&self, names: &Names, marker: &'a str) -> Checks<'a> {
+        let mut checks = Checks { marker, bounds: Vec::new(), blamed: Vec::new() };
         for (index, this) in self
             .occurrences
             .iter()
             .enumerate()
             .filter(|(_, occurrence)| !occurrence.wanted.has_holes())
         {
-            let mut check = |kind: &str, first: &Occurrence, a: &str, b: &str| {
-                let field = if first.axis.and(this.axis).is_none() { "Field" } else { "" };
-                let [p, q] =
-                    [first, this].map(|at| format!("{}, {}", at.parameter, at.axis.unwrap_or(0)));
-                checks.push((
-                    format!("rt::dims::{kind}{field}<{a}, {b}, rt::dims::At<{marker}, {p}, {q}>>"),
-                    [first.parameter, this.parameter],
-                ));
-            };
             if this.wanted.symbol().is_none() {
-                check("Is", this, &this.given, &names.size(&this.wanted));
+                let kind = if this.axis.is_some() { "Is" } else { "IsField" };
+                checks.add(
+                    kind,
+                    [&this.given, &names.size(&this.wanted)],
+                    [(&this.subject, this.axis); 2],
+                );
                 continue;
             }
             for earlier in self.occurrences[..index]
@@ -246,7 +261,13 @@ impl Builder<'_> {
                 .filter(|earlier| earlier.wanted == this.wanted)
                 .take(MAX_COMPARED)
             {
-                check("Same", earlier, &earlier.given, &this.given);
+                let (kind, pair) = match (earlier.axis, this.axis) {
+                    (Some(_), Some(_)) => ("Same", [earlier, this]),
+                    (None, Some(_)) => ("SameAxis", [earlier, this]),
+                    (Some(_), None) => ("SameAxis", [this, earlier]),
+                    (None, None) => ("SameField", [earlier, this]),
+                };
+                checks.add(kind, pair.map(|at| &*at.given), pair.map(|at| (&*at.subject, at.axis)));
             }
         }
         checks

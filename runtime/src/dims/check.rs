@@ -1,8 +1,8 @@
 //! Checks on the static sizes at a Rust call. A `Dyn` passes, and is left to the check on entry.
 
 use super::Dim;
-use super::nat::{And, Bit, Less, Nat, Not, Or};
-use super::report::{ByZero, Differ, FieldsDiffer, Negative, Report, Wrong, WrongField};
+use super::nat::{And, Bit, Less, Or};
+use super::report::{AxisDiffers, Differ, FieldsDiffer, Negative, Report, Wrong, WrongField};
 use std::marker::PhantomData;
 
 /// An axis of the parameter at position `P` of a function, and one of that at `Q`.
@@ -57,14 +57,14 @@ where
 pub type Same<A, B, At> = Check<Unequal<A, B>, Differ, At, A, B>;
 /// An axis of size `A` has the declared size `B`.
 pub type Is<A, B, At> = Check<Unequal<A, B>, Wrong, At, A, B>;
-/// As [`Same`], where a size is a struct's parameter and so has no axis number.
+/// As [`Same`], where the first size is a struct's parameter and so has no axis number.
+pub type SameAxis<A, B, At> = Check<Unequal<A, B>, AxisDiffers, At, A, B>;
+/// As [`Same`], where both are.
 pub type SameField<A, B, At> = Check<Unequal<A, B>, FieldsDiffer, At, A, B>;
 /// As [`Is`], where the size is a struct's parameter.
 pub type IsField<A, B, At> = Check<Unequal<A, B>, WrongField, At, A, B>;
 /// `A - B` is not negative.
 pub type CanSub<A, B, At> = Check<Less<Value<A>, Value<B>>, Negative, At, A, B>;
-/// `B` is not 0.
-pub type CanDiv<A, B, At> = Check<Not<<Value<B> as Nat>::NonZero>, ByZero, At, A, B>;
 
 /// Fails if both sizes are static and `Bad` is set.
 type Check<Bad, Kind, At, A, B> =

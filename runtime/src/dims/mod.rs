@@ -5,7 +5,7 @@ mod decimal;
 mod nat;
 mod report;
 
-pub use check::{At, CanDiv, CanSub, Holds, Is, IsField, Parameter, Pass, Same, SameField, Then};
+pub use check::{At, CanSub, Holds, Is, IsField, Parameter, Pass, Same, SameAxis, SameField, Then};
 pub use typenum::{B0, B1, UInt, UTerm};
 
 use nat::{And, Bit, Less, Nat, Not, Push};
@@ -74,7 +74,7 @@ pub type Sum<A, B> = <A as Dim>::Add<B>;
 pub type Diff<A, B> = <A as Dim>::Sub<B>;
 /// `A * B`, or `Dyn` if either is.
 pub type Prod<A, B> = <A as Dim>::Mul<B>;
-/// `A / B` rounded down, or `Dyn` if either is or if `B` is 0, which [`CanDiv`] reports.
+/// `A / B` rounded down, or `Dyn` if either is or if `B` is 0.
 pub type Quot<A, B> = <A as Dim>::Div<B>;
 /// Whichever of two equal sizes is static.
 pub type Unify<A, B> = <A as Dim>::Unify<B>;

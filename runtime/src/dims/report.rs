@@ -12,7 +12,7 @@ pub trait Report<P, const I: usize, Q, const J: usize, A, B> {}
 
 messages!(Differ "axis {I} of `{P}` is #A, but axis {J} of `{Q}` is #B");
 messages!(Wrong "axis {I} of `{P}` is #A, but must be #B");
-messages!(FieldsDiffer "`{P}` needs size #A, but `{Q}` has #B");
+messages!(AxisDiffers "`{P}` has size #A, but axis {J} of `{Q}` is #B");
+messages!(FieldsDiffer "`{P}` has size #A, but `{Q}` has #B");
 messages!(WrongField "`{P}` has size #A, but must have #B");
 messages!(Negative "axis {I} of `{P}` would be #A - #B, which is negative");
-messages!(ByZero "axis {I} of `{P}` would be #A / 0");

@@ -2,6 +2,8 @@
 
 mod convert;
 mod nested;
+#[cfg(feature = "serde")]
+mod serde;
 
 pub(crate) use nested::Nested;
 
