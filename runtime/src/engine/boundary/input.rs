@@ -38,7 +38,7 @@ impl<X, T, S, const GIVEN: usize, const NEEDED: usize> Input<T, S> for X
 where
     X: Borrowed<Shape: Shape<Index = [usize; GIVEN]>>,
     S: Shape<Index = [usize; NEEDED]>,
-    X::Element: SameElement<T>,
+    T: SameElement<X::Element>,
     X::Shape: SameRank<S, GIVEN, NEEDED>,
 {
     #[inline]
@@ -54,16 +54,16 @@ where
     where
         Self: 'a,
     {
-        if input.is_dense(shape) { Ok(SameElement::same(input.into_slice())) } else { Err(input) }
+        if input.is_dense(shape) { Ok(T::same(input.into_slice())) } else { Err(input) }
     }
 }
 
 #[diagnostic::on_unimplemented(
-    message = "this argument holds `{Self}`, but the function takes a tensor of `{T}`",
+    message = "this argument holds `{Given}`, but the function takes a tensor of `{Self}`",
     label = "element types never convert by themselves"
 )]
-pub trait SameElement<T>: Sized {
-    fn same(elements: &[Self]) -> &[T];
+pub trait SameElement<Given>: Sized {
+    fn same(elements: &[Given]) -> &[Self];
 }
 
 impl<T> SameElement<T> for T {
