@@ -59,10 +59,11 @@ fn lower(checked: &Checked) -> Result<Planned> {
     let graph = &checked.program.graph;
     let entries = || checked.exported.iter().filter_map(|(_, entry)| entry.as_ref());
     let mut inliner = Inliner::new(graph);
+    let mut differentiator = differentiate::Differentiator::new(graph, checked.functions.len());
     let roots = entries().flat_map(|entry| entry.function.body.callees());
     for id in callees_first(&checked.functions, roots).expect("checking refuses recursion") {
         let function = inliner.inline(checked.functions[id.0].clone(), false);
-        let function = differentiate::differentiate(&mut inliner, function)?;
+        let function = differentiator.function(&mut inliner, function)?;
         inliner.add(id, function);
     }
     let entries: Vec<_> = entries()

@@ -1,12 +1,160 @@
-//! Replaces each `Gradient` with plain IR.
+//! Replaces each `Gradient` with plain IR, which is then fused and planned like any other.
+//!
+//! | File | What it does |
+//! |---|---|
+//! | `flow` | Finds the active values: those on a path from `wrt` to the loss |
+//! | `refuse` | Reports a gradient that would be zero, or wrong, for want of such a path |
+//! | `sweep` | Walks instructions backwards, and sums the cotangents of each value |
+//! | `maps`, `tensors`, `views`, `lists` | The rule of each primitive |
+//! | `regions` | The rules of `If`, `Loop` and `Call` |
+//! | `tape` | What those three keep of their forward pass. Straight-line code keeps no tape |
+//!
+//! Every rule is written in primitives that have rules, so a gradient has a gradient.
+
+mod flow;
+mod lists;
+mod maps;
+mod refuse;
+mod regions;
+mod sweep;
+mod tape;
+mod tensors;
+mod views;
 
 use crate::diagnostic::Result;
-use crate::ir::{Function, Inliner, Op};
+use crate::ir::{Function, FunctionId, Graph, Inliner, Instruction, Op, Region, Value};
+use flow::{Flow, Summaries};
+use std::collections::{HashMap, HashSet};
+use sweep::Sweep;
 
-pub(crate) fn differentiate(_: &mut Inliner, function: Function) -> Result<Function> {
-    let mut found = None;
-    function.body.walk(&mut |instruction| {
-        found = found.or(instruction.site.loc.filter(|_| instruction.op == Op::Gradient))
-    });
-    found.map_or(Ok(function), |loc| Err(loc.error("`grad` is not available yet")))
+/// What lasts from one function to the next.
+pub(crate) struct Differentiator<'g> {
+    graph: &'g Graph,
+    next_function: usize,
+    summaries: Summaries,
+    /// The forward and backward halves of a function, by its active parameters and results.
+    halves: HashMap<(FunctionId, Vec<bool>, Vec<bool>), [FunctionId; 2]>,
+    /// The values defined in loops that have been differentiated.
+    in_loops: HashSet<Value>,
+}
+
+/// The part of an open region that has already run.
+struct Level {
+    done: Vec<Instruction>,
+    /// The loop whose body it is, as it was written.
+    repetition: Option<Instruction>,
+}
+
+impl<'g> Differentiator<'g> {
+    /// The functions that it makes get ids from `next_function` on.
+    pub fn new(graph: &'g Graph, next_function: usize) -> Self {
+        let (summaries, halves, in_loops) = Default::default();
+        Self { graph, next_function, summaries, halves, in_loops }
+    }
+
+    /// `inliner` must have every function that this one calls.
+    pub fn function(&mut self, inliner: &mut Inliner<'g>, mut whole: Function) -> Result<Function> {
+        if has_gradient(&whole.body) {
+            self.region(inliner, &mut whole.body, None, &mut Vec::new())?;
+        }
+        Ok(whole)
+    }
+
+    fn region(
+        &mut self,
+        inliner: &mut Inliner<'g>,
+        region: &mut Region,
+        repetition: Option<Instruction>,
+        levels: &mut Vec<Level>,
+    ) -> Result<()> {
+        let depth = levels.len();
+        levels.push(Level { done: Vec::new(), repetition });
+        for mut instruction in std::mem::take(&mut region.instructions) {
+            if instruction.op == Op::Gradient {
+                let backward = self.gradient(inliner, &instruction, levels)?;
+                levels[depth].done.extend(backward.instructions);
+                continue;
+            }
+            if instruction.regions.iter().any(has_gradient) {
+                let repetition = (instruction.op == Op::Loop).then(|| instruction.clone());
+                for inner in &mut instruction.regions {
+                    self.region(inliner, inner, repetition.clone(), levels)?;
+                }
+            }
+            levels[depth].done.push(instruction);
+        }
+        region.instructions = levels.remove(depth).done;
+        Ok(())
+    }
+
+    /// The instructions that define a `Gradient`'s outputs. Earlier ones may gain a tape.
+    fn gradient(
+        &mut self,
+        inliner: &mut Inliner<'g>,
+        gradient: &Instruction,
+        levels: &mut [Level],
+    ) -> Result<Region> {
+        let (graph, loss) = (self.graph, self.graph.node(gradient.inputs[0]));
+        let wrt: Vec<_> = gradient.inputs[1..].iter().map(|&v| before_loops(v, levels)).collect();
+        let mut flow = Flow::default();
+        for level in &*levels {
+            flow.add(graph, inliner, &mut self.summaries, &level.done);
+        }
+        let active = flow.between(&wrt, &[loss.value]);
+        refuse::unreached(&flow, &active, &wrt, gradient)?;
+        let useful = flow.reaching(&[loss.value]);
+        for repetition in levels.iter().filter_map(|level| level.repetition.as_ref()) {
+            flow.add(graph, inliner, &mut self.summaries, std::slice::from_ref(repetition));
+            refuse::carried_over(&flow, &useful, &wrt, repetition, gradient)?;
+        }
+
+        let mut backward = Region::default();
+        let mut sweep = Sweep::new(self, inliner, active, &wrt, gradient.site.clone());
+        graph
+            .extend(&mut backward, || {
+                graph.set_site(gradient.site.clone());
+                sweep.give(loss, || loss.like(1.0));
+                levels.iter_mut().rev().try_for_each(|level| sweep.run(&mut level.done))?;
+                graph.set_site(gradient.site.clone());
+                for (x, output) in graph.nodes(&wrt).into_iter().zip(graph.nodes(&gradient.outputs))
+                {
+                    graph.add(Op::Alias, &[sweep.gradient(x)], &[output], Vec::new());
+                }
+                Ok(())
+            })
+            .map(|()| backward)
+    }
+
+    fn function_id(&mut self) -> FunctionId {
+        self.next_function += 1;
+        FunctionId(self.next_function - 1)
+    }
+}
+
+fn has_gradient(region: &Region) -> bool {
+    let mut found = false;
+    region.walk(&mut |instruction| found |= instruction.op == Op::Gradient);
+    found
+}
+
+/// A loop's body begins by renaming the variables that it could change but does not. What was
+/// computed from them before the loop depends on them still.
+fn before_loops(value: Value, levels: &[Level]) -> Value {
+    let bodies = levels.iter().rev().filter(|level| level.repetition.is_some());
+    bodies.fold(value, |value, body| {
+        let mut renamings = body.done.iter().take_while(|first| first.op == Op::Alias);
+        renamings.find(|alias| alias.outputs == [value]).map_or(value, |alias| alias.inputs[0])
+    })
+}
+
+/// The values that these regions define, in nested ones too.
+fn defined_in(regions: &[Region]) -> HashSet<Value> {
+    let mut values: HashSet<_> = regions.iter().flat_map(|r| &r.parameters).copied().collect();
+    for region in regions {
+        region.walk(&mut |instruction| {
+            values.extend(&instruction.outputs);
+            values.extend(instruction.regions.iter().flat_map(|inner| &inner.parameters));
+        });
+    }
+    values
 }

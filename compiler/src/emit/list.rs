@@ -42,6 +42,31 @@ impl Body<'_, '_> {
                 text::dtype(*dtype),
                 self.owned(inputs[1])
             ),
+            ListOp::Accumulate(field) => {
+                let (term, sum) = (self.owned(inputs[2]), self.owned(inputs[0]));
+                format!("{sum}.accumulate({}, {field}, rt::Item::from({term}), {site})?", names[1])
+            }
+            ListOp::Peek(field) => match self.graph.type_of(outputs[0]) {
+                Type::List => format!("{}.peek_list({}, {field})", names[0], names[1]),
+                ty => {
+                    let zeros = self.owned(inputs[2]);
+                    let array = format!("{}.peek_array({}, {field}, {zeros})", names[0], names[1]);
+                    text::from_array(&array, &ty)
+                }
+            },
+            ListOp::Forget(field) => {
+                let field = field.map_or("None".into(), |field| format!("Some({field})"));
+                format!(
+                    "{}.forget({}, ::core::option::Option::{field})",
+                    self.owned(inputs[0]),
+                    names[1]
+                )
+            }
+            ListOp::Merge => {
+                format!("{}.merge({}, {site})?", self.owned(inputs[0]), self.owned(inputs[1]))
+            }
+            ListOp::Densify => format!("{}.densify(&{}, {site})?", names[0], names[1]),
+            ListOp::Sparsify => format!("{}.sparsify({site})?", names[0]),
             ListOp::SplitLeaves(dtype) => {
                 let list = self.owned(inputs[0]);
                 return self.line(format!(

@@ -179,6 +179,19 @@ pub(crate) enum ListOp {
     ZerosLike,
     /// Fails unless two lists have the same lengths and shapes throughout.
     RequireLike,
+
+    // The cotangent of a list is sparse: a field that it lacks is zero, and `New` lacks them all.
+    /// `(sparse, index, term)`: adds to one field of a row.
+    Accumulate(usize),
+    /// `(sparse, index, zeros)`: one field of a row.
+    Peek(usize),
+    /// `(sparse, index)`: makes one field zero, or the whole row.
+    Forget(Option<usize>),
+    /// The sum of two sparse lists.
+    Merge,
+    /// `(sparse, primal)`: an ordinary list like `primal`.
+    Densify,
+    Sparsify,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

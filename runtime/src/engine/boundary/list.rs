@@ -1,5 +1,6 @@
 //! Lists of run-time length, whose elements have their own sizes.
 
+use super::sparse::Terms;
 use crate::engine::memory::{admit, refusal, vec_with_capacity};
 use crate::engine::{Array, Result, Site};
 use std::sync::Arc;
@@ -67,6 +68,8 @@ pub struct List<'a> {
     items: Option<Arc<Vec<Item<'a>>>>,
     /// Kept apart because rows may have no fields.
     pub(super) rows: usize,
+    /// What it holds instead of rows, if it is a gradient that is being summed.
+    pub(super) terms: Option<Arc<Terms<'a>>>,
 }
 
 #[expect(clippy::len_without_is_empty, reason = "generated code compares lengths")]
@@ -78,7 +81,7 @@ impl<'a> List<'a> {
     }
 
     pub(super) fn from_items(items: Vec<Item<'a>>, rows: usize) -> Self {
-        Self { items: (!items.is_empty()).then(|| Arc::new(items)), rows }
+        Self { items: (!items.is_empty()).then(|| Arc::new(items)), rows, terms: None }
     }
 
     /// The number of rows.

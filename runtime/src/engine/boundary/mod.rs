@@ -15,6 +15,7 @@ mod list;
 mod loan;
 mod queue;
 mod results;
+mod sparse;
 mod tree;
 
 pub use crate::{Dim, Dyn, Element, Shape, Tensor, dims, dims::Static};

@@ -1,0 +1,192 @@
+//! The walk from the loss back to `wrt`.
+
+use super::flow::is_real;
+use super::{Differentiator, refuse, views};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::ir::{DType, Graph, Inliner, Instruction, ListOp, Node, Op, Region, Site, Type, Value};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+/// The gradient of the loss with respect to one value, as far as it has been summed. Zero is the
+/// default, and costs nothing.
+#[derive(Default)]
+pub(super) struct Cotangent<'g> {
+    pub whole: Option<Node<'g>>,
+    /// Updates that each add to some elements, with their other inputs. They wait so that they
+    /// can go into the final sum in place.
+    pub parts: Vec<(Op, Vec<Node<'g>>)>,
+}
+
+pub(super) struct Sweep<'a, 'g> {
+    pub graph: &'g Graph,
+    pub shared: &'a mut Differentiator<'g>,
+    pub inliner: &'a mut Inliner<'g>,
+    pub active: HashSet<Value>,
+    pub cotangents: HashMap<Value, Cotangent<'g>>,
+    /// What a rule adds to the forward pass, just before the instruction that it is for.
+    pub prelude: Region,
+    /// The site of the `grad`.
+    pub site: Rc<Site>,
+    wrt: HashSet<Value>,
+}
+
+/// A half-precision value has an `f32` cotangent, since there is no arithmetic on its own type.
+pub(super) fn cotangent_type(primal: Node) -> Type {
+    match primal.ty() {
+        Type::Tensor(dtype, shape) if dtype.is_half() => Type::Tensor(DType::F32, shape),
+        ty => ty,
+    }
+}
+
+pub(super) fn zero(primal: Node) -> Node {
+    match cotangent_type(primal) {
+        Type::Tensor(dtype, shape) => primal.graph.zeros(dtype, &shape),
+        _ => primal.graph.list(ListOp::New, &[]),
+    }
+}
+
+impl<'g> Cotangent<'g> {
+    pub fn total(self, primal: Node<'g>) -> Node<'g> {
+        let Self { mut whole, mut parts } = self;
+        if let Some(joined) = views::joined(primal, &parts) {
+            (whole, parts) = (Some(whole.map_or(joined, |whole| whole + joined)), Vec::new());
+        }
+        parts.into_iter().fold(whole.unwrap_or_else(|| zero(primal)), |sum, (op, others)| {
+            primal.graph.apply(op, &[vec![sum], others].concat(), sum.ty())
+        })
+    }
+}
+
+impl<'a, 'g> Sweep<'a, 'g> {
+    pub fn new(
+        shared: &'a mut Differentiator<'g>,
+        inliner: &'a mut Inliner<'g>,
+        active: HashSet<Value>,
+        wrt: &[Value],
+        site: Rc<Site>,
+    ) -> Self {
+        let (graph, wrt) = (shared.graph, wrt.iter().copied().collect());
+        let (cotangents, prelude) = Default::default();
+        Self { graph, shared, inliner, active, cotangents, prelude, site, wrt }
+    }
+
+    /// Adds the backward pass of `forward` to the open region.
+    pub fn run(&mut self, forward: &mut Vec<Instruction>) -> Result<()> {
+        let mut reversed = Vec::with_capacity(forward.len());
+        while let Some(mut instruction) = forward.pop() {
+            if instruction.outputs.iter().any(|output| self.cotangents.contains_key(output))
+                && (!instruction.regions.is_empty()
+                    || instruction.inputs.iter().any(|input| self.active.contains(input)))
+            {
+                self.graph.set_site(instruction.site.clone());
+                self.instruction(&mut instruction)?;
+            }
+            reversed.push(instruction);
+            reversed.extend(self.prelude.instructions.drain(..).rev());
+        }
+        forward.extend(reversed.into_iter().rev());
+        Ok(())
+    }
+
+    fn instruction(&mut self, instruction: &mut Instruction) -> Result<()> {
+        let inputs = self.graph.nodes(&instruction.inputs);
+        let outputs = self.graph.nodes(&instruction.outputs);
+        match instruction.op.clone() {
+            Op::If => return self.branch(instruction),
+            Op::Loop => return self.repetition(instruction),
+            Op::Call(callee, sizes) => return self.call(instruction, callee, sizes),
+            Op::List(op) => self.list(&op, &inputs, &outputs),
+            Op::View(view) => self.view(&view, inputs[0], outputs[0]),
+            op => {
+                let g = self.take(outputs[0]);
+                match op {
+                    Op::Map(function) => self.map(function, &inputs, outputs[0], g),
+                    op => return self.tensor(&op, &inputs, &outputs, g),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The error for an operation that has no rule.
+    pub fn blocked(&self) -> Diagnostic {
+        let site = self.graph.site();
+        refuse::error(&site, &self.site, format!("`grad` cannot pass through `{}`", site.operation))
+            .help("to treat its arguments as constants, pass them through `stop_gradient`")
+    }
+
+    pub fn is_active(&self, x: Node) -> bool {
+        self.active.contains(&x.value) && is_real(&x.ty())
+    }
+
+    /// The value that keeps the cotangent of `x`. An alias has none, unless it was asked for.
+    pub fn owner(&self, mut x: Node<'g>) -> Node<'g> {
+        while let Some((Op::Alias, source)) = x.producer().filter(|_| !self.wrt.contains(&x.value))
+        {
+            x = source[0];
+        }
+        x
+    }
+
+    /// Adds to the cotangent of `x`. `term` is only built if `x` is active.
+    pub fn give(&mut self, x: Node<'g>, term: impl FnOnce() -> Node<'g>) {
+        if !self.is_active(x) {
+            return;
+        }
+        let (x, term) = (self.owner(x), term());
+        let term = if term.shape() == x.shape() { term } else { term.assume(&x.shape()) };
+        let whole = &mut self.cotangents.entry(x.value).or_default().whole;
+        *whole = Some(match *whole {
+            Some(sum) if x.ty() == Type::List => self.graph.list(ListOp::Merge, &[sum, term]),
+            Some(sum) => sum + term,
+            None => term,
+        });
+    }
+
+    /// Adds to some elements of the cotangent of `x`, by an update with these other inputs.
+    pub fn give_part(&mut self, x: Node<'g>, update: Op, others: &[Node<'g>]) {
+        if self.is_active(x) {
+            let owner = self.owner(x).value;
+            self.cotangents.entry(owner).or_default().parts.push((update, others.to_vec()));
+        }
+    }
+
+    /// The cotangent of `x`, if it is not zero. Only that of a `wrt` is remembered.
+    pub fn take_some(&mut self, x: Node<'g>) -> Option<Node<'g>> {
+        let total = self.withdraw(x)?;
+        if self.wrt.contains(&x.value) {
+            self.give(x, || total);
+        }
+        Some(total)
+    }
+
+    pub fn take(&mut self, x: Node<'g>) -> Node<'g> {
+        self.take_some(x).unwrap_or_else(|| zero(x))
+    }
+
+    /// The sum so far, which the caller must give back.
+    pub fn withdraw(&mut self, x: Node<'g>) -> Option<Node<'g>> {
+        self.cotangents.remove(&x.value).map(|cotangent| cotangent.total(x))
+    }
+
+    /// The cotangent of `x` as updates, if it is nothing but those that `wanted` admits.
+    pub fn take_parts(
+        &mut self,
+        x: Node<'g>,
+        wanted: impl Fn(&Op) -> bool,
+    ) -> Option<Vec<(Op, Vec<Node<'g>>)>> {
+        let Cotangent { whole, parts } = self.cotangents.get(&x.value)?;
+        let is_sparse = whole.is_none() && parts.iter().all(|(update, _)| wanted(update));
+        (is_sparse && !self.wrt.contains(&x.value))
+            .then(|| self.cotangents.remove(&x.value).unwrap_or_default().parts)
+    }
+
+    /// The finished gradient for one leaf of `wrt`, in the type of that leaf.
+    pub fn gradient(&mut self, x: Node<'g>) -> Node<'g> {
+        let g = self.take(x);
+        match x.ty().dtype() {
+            Some(dtype) => g.cast(dtype),
+            None => self.graph.list(ListOp::Densify, &[g, x]),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The gradient of a list while it is being summed. It holds only the fields that are not zero, so
+//! reading one row of a long list costs the backward pass no more than that row.
+
+use super::leaves::zeros_like;
+use super::list::{Item, List, Value};
+use crate::engine::memory::vec_with_capacity;
+use crate::engine::{Array, Axis, DType, MAX_RANK, Out, Result, Site, add_to_view};
+use half::{bf16, f16};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Floats, and the terms of nested lists, by row and field. Half-precision floats are held as `f32`.
+pub(super) type Terms<'a> = BTreeMap<(i64, usize), Value<'a>>;
+
+impl<'a> List<'a> {
+    /// Adds to one field.
+    pub fn accumulate(
+        mut self,
+        row: i64,
+        field: usize,
+        term: Item<'a>,
+        site: &Site,
+    ) -> Result<Self> {
+        let terms = self.terms_mut();
+        let sum = match (terms.remove(&(row, field)), term.value) {
+            (Some(Value::Array(sum)), Value::Array(term)) => Value::Array(add(sum, &term, site)?),
+            (Some(Value::List(sum)), Value::List(term)) => Value::List(sum.merge(term, site)?),
+            (_, term) => term,
+        };
+        terms.insert((row, field), sum);
+        Ok(self)
+    }
+
+    /// Adds two gradients, in time that depends on the smaller.
+    pub fn merge(self, other: Self, site: &Site) -> Result<Self> {
+        let count = |list: &Self| list.terms.as_ref().map_or(0, |terms| terms.len());
+        let (large, small) =
+            if count(&self) < count(&other) { (other, self) } else { (self, other) };
+        let mut terms = small.terms.into_iter().flat_map(Arc::unwrap_or_clone);
+        terms.try_fold(large, |sum, ((row, field), term)| {
+            sum.accumulate(row, field, term.into(), site)
+        })
+    }
+
+    /// One field that is an array, or else `zeros`.
+    pub fn peek_array(&self, row: i64, field: usize, zeros: Array<'a>) -> Array<'a> {
+        self.term(row, field).map_or(zeros, Item::into_array)
+    }
+
+    /// One field that is a list.
+    pub fn peek_list(&self, row: i64, field: usize) -> Self {
+        self.term(row, field).map(Item::into_list).unwrap_or_default()
+    }
+
+    /// Makes one field zero, or a whole row.
+    pub fn forget(mut self, row: i64, field: Option<usize>) -> Self {
+        let fields = (row, field.unwrap_or(0))..=(row, field.unwrap_or(usize::MAX));
+        let terms = self.terms_mut();
+        while let Some((&key, _)) = terms.range(fields.clone()).next() {
+            terms.remove(&key);
+        }
+        self
+    }
+
+    /// The gradient as an ordinary list, with the structure, types and shapes of `primal`.
+    pub fn densify(&self, primal: &List<'_>, site: &Site) -> Result<Self> {
+        let mut items = vec_with_capacity(primal.items().len(), site)?;
+        for ((row, field), Item { value, buffer }) in primal.fields() {
+            let value = match value {
+                Value::Array(like) => Value::Array(cast(
+                    self.peek_array(row, field, zeros_like(like)),
+                    like.dtype,
+                    site,
+                )?),
+                Value::List(like) => Value::List(self.peek_list(row, field).densify(like, site)?),
+                Value::Kept => Value::Kept,
+            };
+            items.push(Item { value, buffer: *buffer });
+        }
+        Ok(Self::from_items(items, primal.rows))
+    }
+
+    /// The inverse of [`densify`](Self::densify).
+    pub fn sparsify(&self, site: &Site) -> Result<Self> {
+        let mut sparse = Self::new();
+        for (key, item) in self.fields() {
+            let term = match &item.value {
+                Value::Array(array) => Value::Array(match array.dtype {
+                    DType::F32 | DType::F64 => array.clone(),
+                    DType::F16 | DType::BF16 => cast(array.clone(), DType::F32, site)?,
+                    _ => continue,
+                }),
+                Value::List(list) => Value::List(list.sparsify(site)?),
+                Value::Kept => continue,
+            };
+            sparse.terms_mut().insert(key, term);
+        }
+        Ok(sparse)
+    }
+
+    /// The items of an ordinary list, by row and field.
+    fn fields(&self) -> impl Iterator<Item = ((i64, usize), &Item<'a>)> {
+        let width = self.items().len() / self.rows.max(1);
+        (0..)
+            .map(move |position| ((position / width) as i64, position % width))
+            .take(self.items().len())
+            .zip(self.items())
+    }
+
+    fn term(&self, row: i64, field: usize) -> Option<Item<'a>> {
+        Some(self.terms.as_ref()?.get(&(row, field))?.clone().into())
+    }
+
+    fn terms_mut(&mut self) -> &mut Terms<'a> {
+        Arc::make_mut(self.terms.get_or_insert_default())
+    }
+}
+
+fn add<'a>(sum: Array<'a>, term: &Array<'_>, site: &Site) -> Result<Array<'a>> {
+    let whole: [_; MAX_RANK] = std::array::from_fn(Axis::Whole);
+    Ok(add_to_view(&[], &whole[..term.shape().len()], term, Out::over(sum, site)?))
+}
+
+/// Converts between `f32` and a half-precision type. Any other array has the type already.
+fn cast<'a>(array: Array<'a>, to: DType, site: &Site) -> Result<Array<'a>> {
+    match (array.dtype, to) {
+        (DType::F32, DType::F16) => convert(&array, f16::from_f32, site),
+        (DType::F32, DType::BF16) => convert(&array, bf16::from_f32, site),
+        (DType::F16, DType::F32) => convert(&array, f16::to_f32, site),
+        (DType::BF16, DType::F32) => convert(&array, bf16::to_f32, site),
+        _ => Ok(array),
+    }
+}
+
+fn convert<A: crate::Element, B: crate::Element>(
+    array: &Array<'_>,
+    function: impl Fn(A) -> B,
+    site: &Site,
+) -> Result<Array<'static>> {
+    let source = array.row_major(site)?;
+    let mut converted = vec_with_capacity(source.layout.len(), site)?;
+    converted.extend(source.as_slice().into_iter().flatten().copied().map(function));
+    Array::from_slice(&converted, array.shape()).copied(site)
+}
