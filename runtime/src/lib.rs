@@ -10,6 +10,7 @@ pub mod engine;
 mod error;
 #[cfg(any(feature = "datasets", feature = "npy", feature = "safetensors"))]
 mod files;
+pub mod nn;
 pub mod optim;
 mod shapes;
 mod tensor;

@@ -123,10 +123,10 @@ impl<'g> Checker<'g> {
                 .error(format!("`{structure}` has no function `{name}`"))
                 .suggest(&name.text, self.program.method_names(owner)));
         };
-        if !self.program.can_see(self.unit, function.unit, &self.program.function(function).header)
-        {
-            return Err(name.loc.error(format!("`{structure}::{name}` is private")));
-        }
+        let member = (owner, &self.program.function(function).header);
+        self.program.require_visible(self.unit, member, || {
+            name.loc.error(format!("`{structure}::{name}` is private"))
+        })?;
         Ok(function)
     }
 

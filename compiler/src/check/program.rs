@@ -17,6 +17,8 @@ const MAX_CHAIN: usize = 64;
 /// One parsed block. The first is the one being compiled.
 pub(crate) struct Unit {
     pub module: ast::Module,
+    /// Whether it is in another crate than the block being compiled.
+    pub is_foreign: bool,
     pub file: Rc<str>,
     /// For each of the module's imports, the unit that defines it and its name there.
     pub imports: Vec<Option<(usize, Rc<str>)>>,
@@ -36,6 +38,13 @@ pub(crate) enum Item {
     Const(ItemId),
     /// An import that failed, which has been reported.
     Broken,
+}
+
+/// A use of another block's field or method, which only rustc can allow: it knows the modules.
+pub(crate) struct Trespass {
+    pub owner: ItemId,
+    pub header: ast::Header,
+    pub error: Diagnostic,
 }
 
 pub(crate) struct StructType {
@@ -63,6 +72,7 @@ pub(crate) struct Program {
     /// How deeply checking has recursed, over all the functions that are under way.
     pub(super) depth: Cell<usize>,
     pub errors: RefCell<Vec<Diagnostic>>,
+    pub trespasses: RefCell<Vec<Trespass>>,
     /// What `show_shape` has to say.
     pub notices: RefCell<Vec<(Loc, String)>>,
     /// Variables that nothing reads, with their function's index.
@@ -132,9 +142,32 @@ impl Program {
         self.scopes[unit].get(name).copied()
     }
 
-    /// Whether code in one unit may use a field or method of another.
-    pub fn can_see(&self, user: usize, owner: usize, header: &ast::Header) -> bool {
-        user == owner || !header.is_private()
+    /// Fails with `error`, now or in rustc, unless a unit may use this field or method of a struct.
+    pub fn require_visible(
+        &self,
+        user: usize,
+        (owner, header): (ItemId, &ast::Header),
+        error: impl FnOnce() -> Diagnostic,
+    ) -> Result<()> {
+        // Other blocks were checked when they were compiled.
+        if user != 0 || owner.unit == 0 {
+            return Ok(());
+        }
+        match header.visibility.to_string().replace(' ', "").as_str() {
+            "pub" => Ok(()),
+            _ if self.units[owner.unit].is_foreign => Err(error()),
+            "pub(crate)" => Ok(()),
+            _ if self.name_of(Item::Struct(owner)).is_none() => {
+                let name = &self.structure(owner).name;
+                Err(error()
+                    .help(format!("if this module may see it, import `{name}` in the block")))
+            }
+            _ => {
+                let trespass = Trespass { owner, header: header.clone(), error: error() };
+                self.trespasses.borrow_mut().push(trespass);
+                Ok(())
+            }
+        }
     }
 
     /// What the block being compiled calls an item, if it can name it.

@@ -159,9 +159,11 @@ impl<'g> Checker<'g> {
                 .error(format!("`{}` has no field `{name}`", structure.name))
                 .suggest(name, names()));
         };
-        if !self.program.can_see(self.unit, id.unit, &structure.fields[position].header) {
-            return Err(loc.error(format!("the field `{name}` of `{}` is private", structure.name)));
-        }
+        self.program.require_visible(
+            self.unit,
+            (id, &structure.fields[position].header),
+            || loc.error(format!("the field `{name}` of `{}` is private", structure.name)),
+        )?;
         Ok(position)
     }
 

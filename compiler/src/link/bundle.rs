@@ -5,6 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 pub(crate) struct Block {
     /// The same for equal blocks, so that one reached by two paths is one.
     pub id: String,
+    /// The same for the blocks of one crate.
+    pub home: String,
     pub file: String,
     /// The lines that the parser noted, since text has no spans.
     pub lines: Vec<u32>,
@@ -15,6 +17,12 @@ pub(crate) struct Block {
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+pub(super) fn digest(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
 impl Block {
     pub fn new(
         file: String,
@@ -22,9 +30,17 @@ impl Block {
         imports: Vec<(String, String)>,
         source: String,
     ) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (&file, &lines, &imports, &source).hash(&mut hasher);
-        Self { id: format!("{:016x}", hasher.finish()), file, lines, imports, source }
+        // A package's library and its program may have one name.
+        let names = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION", "CARGO_CRATE_NAME", "CARGO_BIN_NAME"];
+        let home = digest(names.map(std::env::var_os));
+        Self {
+            id: digest((&home, &file, &lines, &imports, &source)),
+            home,
+            file,
+            lines,
+            imports,
+            source,
+        }
     }
 
     /// It begins with the id. No path holds the separator, and only the source can.
@@ -32,13 +48,21 @@ impl Block {
         let lines: Vec<_> = self.lines.iter().map(u32::to_string).collect();
         let imports: Vec<_> =
             self.imports.iter().map(|(id, name)| format!("{id}:{name}")).collect();
-        [&self.id, VERSION, &self.file, &lines.join(" "), &imports.join(" "), &self.source]
-            .join("\0")
+        [
+            &self.id,
+            VERSION,
+            &self.home,
+            &self.file,
+            &lines.join(" "),
+            &imports.join(" "),
+            &self.source,
+        ]
+        .join("\0")
     }
 
     pub fn decode(text: &str) -> Option<Self> {
-        let [id, VERSION, file, lines, imports, source] =
-            text.splitn(6, '\0').collect::<Vec<_>>()[..]
+        let [id, VERSION, home, file, lines, imports, source] =
+            text.splitn(7, '\0').collect::<Vec<_>>()[..]
         else {
             return None;
         };
@@ -47,6 +71,13 @@ impl Block {
         let import =
             |import: &str| import.split_once(':').map(|(id, name)| (id.into(), name.into()));
         let imports = imports.split_whitespace().map(import).collect::<Option<_>>()?;
-        Some(Self { id: id.into(), file: file.into(), lines, imports, source: source.into() })
+        Some(Self {
+            id: id.into(),
+            home: home.into(),
+            file: file.into(),
+            lines,
+            imports,
+            source: source.into(),
+        })
     }
 }

@@ -93,14 +93,25 @@ fn uses(module: &Module, hidden: &Ident) -> TokenStream {
     for Import { header: header @ Header { attributes, visibility }, prefix, item, alias } in
         &module.imports
     {
+        let (from, to) = (macro_name(item), macro_name(alias));
         let (item, alias) = (&item.ident, &alias.ident);
         if !header.is_private() {
+            if from != *item || to != *alias {
+                direct.extend(quote!(#[doc(hidden)] #[allow(unused_imports)] #visibility use #prefix #from as #to;));
+            }
             direct.extend(quote!(#attributes #visibility use #prefix #item as #alias;));
+            continue;
+        }
+        // A bare name is in scope already, perhaps in a function's body, where no module can see it.
+        if prefix.is_empty() {
+            direct.extend(
+                (item != alias).then(|| quote!(#[allow(unused_imports)] use #item as #alias;)),
+            );
             continue;
         }
         let prefix =
             match prefix.clone().into_iter().next().map(|first| first.to_string()).as_deref() {
-                Some("super") | None => quote!(super::#prefix),
+                Some("super") => quote!(super::#prefix),
                 Some("self") => {
                     quote!(super).into_iter().chain(prefix.clone().into_iter().skip(1)).collect()
                 }

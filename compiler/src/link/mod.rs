@@ -6,9 +6,11 @@
 
 mod bundle;
 mod export;
+mod privacy;
 
 pub use export::confirm;
 pub(crate) use export::exports;
+pub(crate) use privacy::privacy_checks;
 
 use crate::check::Unit;
 use crate::diagnostic::{Loc, Result};
@@ -18,6 +20,7 @@ use bundle::Block;
 use proc_macro2::{Delimiter, Literal, Span, TokenStream, TokenTree};
 use quote::quote;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 /// Each call in a chain counts against rustc's limit of 128 nested expansions.
 const LONGEST_CHAIN: usize = 96;
@@ -27,7 +30,7 @@ pub(crate) struct Request {
     pub runtime: TokenStream,
     block: TokenStream,
     /// For each import that has been fetched, its item's name and then the blocks of its bundle.
-    answers: HashMap<usize, Vec<String>>,
+    answers: HashMap<usize, Vec<Rc<str>>>,
     /// All but the leading `[]`, to pass on.
     state: TokenStream,
 }
@@ -51,19 +54,20 @@ impl Request {
         let state: Vec<_> = input.into_iter().skip(1).collect();
         let [runtime, TokenTree::Group(block), exchanges @ ..] = &state[..] else { return None };
         let (mut asked, mut answers) = (Vec::new(), Vec::new());
+        // Most answers repeat the blocks of others, and unescaping is slow.
+        let mut texts = HashMap::new();
+        let mut unquote = |token: TokenTree| {
+            let value =
+                || Some(syn::parse2::<syn::LitStr>(token.clone().into()).ok()?.value().into());
+            texts.entry(token.to_string()).or_insert_with(value).clone()
+        };
         for exchange in exchanges {
             let TokenTree::Group(group) = exchange else { return None };
             let tokens = group.stream().into_iter();
             if group.delimiter() == Delimiter::Bracket {
                 asked.extend(tokens.filter_map(|index| index.to_string().parse::<usize>().ok()));
             } else {
-                answers.push(
-                    tokens
-                        .map(|text| {
-                            syn::parse2::<syn::LitStr>(text.into()).ok().map(|text| text.value())
-                        })
-                        .collect::<Option<_>>()?,
-                );
+                answers.push(tokens.map(&mut unquote).collect::<Option<_>>()?);
             }
         }
         let (runtime, block) = (runtime.clone().into(), block.stream());
@@ -118,6 +122,7 @@ impl Request {
             };
             Unit {
                 module,
+                is_foreign: block.home != blocks[0].home,
                 file: block.file.as_str().into(),
                 imports: block.imports.iter().map(position).collect(),
             }
@@ -154,7 +159,7 @@ impl Request {
             };
             match (block_of(index), self.answers.get(&index)) {
                 (Some(block), Some(answer)) => {
-                    sources.push((blocks[block].id.clone(), answer[0].clone()))
+                    sources.push((blocks[block].id.clone(), answer[0].to_string()))
                 }
                 _ => match beside() {
                     Some(block) => sources.push((blocks[block].id.clone(), item.to_string())),

@@ -1,5 +1,18 @@
 //! The sentence encoder: `minilm`.
 
-use worker::{Workload, workloads};
+#[path = "../../../../examples/models/bert.rs"]
+mod model;
 
-pub const WORKLOADS: &[Workload] = workloads![];
+use crate::tensors::input;
+use shapewise::prelude::*;
+use worker::{Job, Result, Workload, workloads};
+
+pub const WORKLOADS: &[Workload] = workloads![minilm];
+
+fn minilm(job: &Job) -> Result<()> {
+    let model = model::MiniLm::from_safetensors(job.file("model.safetensors"))?;
+    let ids: Tensor<i64, shape![?, ?]> = input(job, "ids")?;
+    let mask: Tensor<i64, shape![?, ?]> = input(job, "mask")?;
+    let mask = Tensor::<bool, shape![?, ?]>::from_fn(mask.shape(), |index| mask[index] != 0)?;
+    job.time("default", || model.embed(&ids, &mask))
+}

@@ -1,0 +1,73 @@
+//! Has rustc apply its own rules to a field or method that is used outside its block.
+//!
+//! A macro cannot tell which module it is in. So a struct gets a hidden constant for each narrow
+//! visibility among its members, and a user reads that constant. Where it is private, rustc passes
+//! over it to a trait's constant of the same name, which is false.
+
+use super::bundle::digest;
+use crate::check::{Item, ItemId, Program};
+use crate::parse::ast::{GenericKind, Header};
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use std::collections::HashSet;
+
+pub(crate) fn privacy_checks(program: &Program, runtime: &TokenStream) -> TokenStream {
+    let (module, mut tokens) = (&program.units[0].module, TokenStream::new());
+    // Errors of this kind would only add to those of a block that has a mistake.
+    let is_sound = program.errors.borrow().is_empty();
+    for (index, structure) in module.structs.iter().enumerate() {
+        let id = ItemId { unit: 0, index };
+        if program.item(0, &structure.name.text) != Some(Item::Struct(id)) {
+            continue;
+        }
+        let methods = (module.functions.iter().enumerate())
+            .filter(|&(index, _)| program.owner(ItemId { unit: 0, index }) == Some(id));
+        let fields = structure.fields.iter().map(|field| &field.header);
+        let mut seen = HashSet::new();
+        let constants = fields
+            .chain(methods.map(|(_, method)| &method.header))
+            .filter(|header| header.visibility.to_string() != "pub" && seen.insert(flag(header)))
+            .map(|header| {
+                let (visibility, flag) = (&header.visibility, flag(header));
+                quote!(#[allow(dead_code, unreachable_pub, clippy::pedantic)] #visibility const #flag: bool = true;)
+            });
+        let constants: TokenStream = constants.collect();
+        if !constants.is_empty() {
+            let (name, arguments) = (&structure.name.ident, any_arguments(program, id, runtime));
+            tokens.extend(quote!(impl #name<#arguments> { #constants }));
+        }
+    }
+    let mut seen = HashSet::new();
+    for trespass in program.trespasses.borrow().iter().filter(|_| is_sound) {
+        let (flag, text) = (flag(&trespass.header), trespass.error.text());
+        let names_owner = |alias| program.item(0, alias) == Some(Item::Struct(trespass.owner));
+        let import = module.imports.iter().find(|import| names_owner(&import.alias.text));
+        let Some(import) = import.filter(|_| seen.insert(text.clone())) else { continue };
+        let (prefix, name) = (&import.prefix, &import.item.ident);
+        let arguments = any_arguments(program, trespass.owner, runtime);
+        let refusal = quote_spanned!(trespass.error.loc().first=> ::core::panic!("{}", #text));
+        tokens.extend(quote! {
+            #[allow(warnings, clippy::all, clippy::pedantic)]
+            const _: () = {
+                trait __Private { const #flag: bool = false; }
+                impl<T> __Private for T {}
+                if !<#prefix #name<#arguments>>::#flag { #refusal }
+            };
+        });
+    }
+    tokens
+}
+
+fn flag(header: &Header) -> Ident {
+    let visibility = header.visibility.to_string().replace(char::is_whitespace, "");
+    format_ident!("__VISIBLE_{}", digest(visibility).to_uppercase())
+}
+
+/// Arguments that suit a struct's generics.
+fn any_arguments(program: &Program, id: ItemId, runtime: &TokenStream) -> TokenStream {
+    let argument = |kind| match kind {
+        GenericKind::Tree => quote!(::core::primitive::f32,),
+        _ => quote!(#runtime::Dyn,),
+    };
+    program.structure(id).generics.iter().map(|generic| argument(generic.kind)).collect()
+}

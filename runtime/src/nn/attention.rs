@@ -1,0 +1,113 @@
+//! Attention with several heads, and the cache that lets it go on one token at a time.
+
+crate::graph! {
+    use super::linear::Linear;
+
+    /// Shares the features of each token among `heads` heads.
+    #[inline]
+    pub fn split_heads<B, T, D, H>(x: f32[B, T, D], heads: dim<H>) -> f32[B, H, T, D / H] {
+        swap_axes(reshape(x, [B, T, heads, D / H]), 1, 2)
+    }
+
+    /// Undoes [`split_heads`].
+    #[inline]
+    pub fn merge_heads<B, H, T, E>(x: f32[B, H, T, E]) -> f32[B, T, H * E] {
+        reshape(swap_axes(x, 1, 2), [B, T, H * E])
+    }
+
+    /// The keys and values of the tokens so far, for `B` sequences of `D` features.
+    pub struct KvCache<B, D> {
+        /// One row for each token.
+        pub keys: f32[B, ?, D],
+        /// One row for each token.
+        pub values: f32[B, ?, D],
+    }
+
+    impl<B, D> KvCache<B, D> {
+        /// A cache of no tokens, for `batch` sequences.
+        #[inline]
+        pub fn new(batch: dim<B>) -> Self {
+            Self { keys: zeros([batch, 0, D]), values: zeros([batch, 0, D]) }
+        }
+
+        /// How many tokens it holds.
+        #[inline]
+        pub fn len(&self) -> usize {
+            shape(self.keys)[1]
+        }
+
+        /// Adds the keys and values of `T` more tokens.
+        #[inline]
+        pub fn append<T>(&mut self, keys: f32[B, T, D], values: f32[B, T, D]) {
+            self.keys = concat([self.keys, keys], 1);
+            self.values = concat([self.values, values], 1);
+        }
+    }
+
+    /// Attention with `H` heads over `D` features, as
+    /// `torch.nn.MultiheadAttention(D, H, batch_first=True)`. `H` must divide `D`.
+    pub struct MultiheadAttention<D, H> {
+        /// Makes the queries, the keys and the values, in that order.
+        pub in_proj_weight: f32[3 * D, D],
+        /// Added to them.
+        pub in_proj_bias: f32[3 * D],
+        /// Mixes the heads' results.
+        pub out_proj: Linear<D, D>,
+    }
+
+    impl<D, H> MultiheadAttention<D, H> {
+        /// Xavier's uniform weights going in, [`Linear`]'s coming out, and biases of zero.
+        #[inline]
+        pub fn init(rng: &mut Rng) -> Self {
+            let noise = random_uniform(rng, [3 * D, D], -1.0);
+            Self {
+                in_proj_weight: noise * sqrt(6.0 / (4 * D) as f32),
+                in_proj_bias: zeros([3 * D]),
+                out_proj: Linear { weight: Linear::<D, D>::init(rng).weight, bias: zeros([D]) },
+            }
+        }
+
+        /// Each token of `x` attends to those of `context` where `mask` is true.
+        ///
+        /// For self-attention, `context` is `x`. The mask is the opposite of PyTorch's
+        /// `key_padding_mask`.
+        #[inline]
+        pub fn forward<B, T, S>(
+            &self,
+            x: f32[B, T, D],
+            context: f32[B, S, D],
+            mask: bool[B, S],
+        ) -> f32[B, T, D] {
+            let q = split_heads(self.project(x, 0), H);
+            let k = split_heads(self.project(context, 1), H);
+            let v = split_heads(self.project(context, 2), H);
+            let mixed = merge_heads(attention(q, k, v, reshape(mask, [B, 1, 1, S])));
+            self.out_proj.forward(set_shape(mixed, [B, T, D]))
+        }
+
+        /// Each token attends to itself and to those before it.
+        #[inline]
+        pub fn causal<B, T>(&self, x: f32[B, T, D]) -> f32[B, T, D] {
+            self.look_back(x, self.project(x, 1), self.project(x, 2))
+        }
+
+        /// As [`Self::causal`], for tokens that follow those in `cache`. They join it.
+        #[inline]
+        pub fn step<B, T>(&self, x: f32[B, T, D], cache: &mut KvCache<B, D>) -> f32[B, T, D] {
+            cache.append(self.project(x, 1), self.project(x, 2));
+            self.look_back(x, cache.keys, cache.values)
+        }
+
+        // These two have a `..B` so that they need no Rust function.
+        fn project<..B>(&self, x: f32[..B, D], part: usize) -> f32[..B, D] {
+            let (weight, bias) = (self.in_proj_weight, self.in_proj_bias);
+            matmul(x, transpose(weight[part * D..part * D + D])) + bias[part * D..part * D + D]
+        }
+
+        fn look_back<..B>(&self, x: f32[..B, D], k: f32[?, ?, D], v: f32[?, ?, D]) -> f32[..B, D] {
+            let q = split_heads(self.project(x, 0), H);
+            let mixed = attention(q, split_heads(k, H), split_heads(v, H), causal = true);
+            self.out_proj.forward(set_shape(merge_heads(mixed), shape(x)))
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Normalisation.
+
+crate::graph! {
+    /// Standardises the last axis, as `torch.nn.LayerNorm`.
+    ///
+    /// In a graph, `forward(x)` takes and gives `f32[..S, D]`, with an `eps` of `1e-5`.
+    /// `forward_with(x, eps)` takes another.
+    pub struct LayerNorm<D> {
+        /// Scales each feature.
+        pub weight: f32[D],
+        /// Shifts each feature.
+        pub bias: f32[D],
+    }
+
+    impl<D> LayerNorm<D> {
+        /// Scales by 1 and shifts by 0.
+        #[inline]
+        pub fn init() -> Self {
+            Self { weight: ones([D]), bias: zeros([D]) }
+        }
+
+        pub fn forward<..S>(&self, x: f32[..S, D]) -> f32[..S, D] {
+            layer_norm(x, self.weight, self.bias)
+        }
+
+        pub fn forward_with<..S>(&self, x: f32[..S, D], eps: f32) -> f32[..S, D] {
+            layer_norm(x, self.weight, self.bias, eps)
+        }
+    }
+
+    /// Divides the last axis by its root mean square, as `torch.nn.RMSNorm`.
+    ///
+    /// In a graph, `forward(x)` takes and gives `f32[..S, D]`, with PyTorch's `eps` of
+    /// `f32::EPSILON`. `forward_with(x, eps)` takes another.
+    pub struct RmsNorm<D> {
+        /// Scales each feature.
+        pub weight: f32[D],
+    }
+
+    impl<D> RmsNorm<D> {
+        /// Scales by 1.
+        #[inline]
+        pub fn init() -> Self {
+            Self { weight: ones([D]) }
+        }
+
+        pub fn forward<..S>(&self, x: f32[..S, D]) -> f32[..S, D] {
+            rms_norm(x, self.weight, f32::EPSILON)
+        }
+
+        pub fn forward_with<..S>(&self, x: f32[..S, D], eps: f32) -> f32[..S, D] {
+            rms_norm(x, self.weight, eps)
+        }
+    }
+
+    /// Standardises each of `C` channels, as `torch.nn.BatchNorm1d`, `2d` and `3d`.
+    ///
+    /// In a graph, both methods take and give `f32[B, C, ..S]`. `forward(x)` uses the running
+    /// statistics. `train(x)` uses the batch's, and moves the running ones a tenth of the way there.
+    pub struct BatchNorm<C> {
+        /// Scales each channel.
+        pub weight: f32[C],
+        /// Shifts each channel.
+        pub bias: f32[C],
+        /// The mean that `forward` uses.
+        #[buffer]
+        pub running_mean: f32[C],
+        /// The variance that `forward` uses.
+        #[buffer]
+        pub running_var: f32[C],
+    }
+
+    impl<C> BatchNorm<C> {
+        /// Scales by 1 and shifts by 0, with a running mean of 0 and variance of 1.
+        #[inline]
+        pub fn init() -> Self {
+            Self {
+                weight: ones([C]),
+                bias: zeros([C]),
+                running_mean: zeros([C]),
+                running_var: ones([C]),
+            }
+        }
+
+        pub fn forward<B, ..S>(&self, x: f32[B, C, ..S]) -> f32[B, C, ..S] {
+            batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias)
+        }
+
+        pub fn train<B, ..S>(&mut self, x: f32[B, C, ..S]) -> f32[B, C, ..S] {
+            let channels = reshape(x, [B, C, -1]);
+            let (centre, spread) = (mean(channels, [0, 2]), var(channels, [0, 2]));
+            let count = B * shape(channels)[2];
+            let unbiased = spread * count as f32 / maximum(count - 1, 1) as f32;
+            // An empty batch has no statistics to learn from.
+            if count > 0 {
+                self.running_mean += 0.1 * (stop_gradient(centre) - self.running_mean);
+                self.running_var += 0.1 * (stop_gradient(unbiased) - self.running_var);
+            }
+            batch_norm(x, centre, spread, self.weight, self.bias)
+        }
+    }
+}
