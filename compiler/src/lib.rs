@@ -11,8 +11,10 @@ mod diagnostic;
 mod differentiate;
 mod emit;
 mod example;
+mod explain;
 mod ir;
 mod link;
+mod lower;
 mod parse;
 mod plan;
 mod reference;
@@ -22,10 +24,7 @@ pub use example::derive_example;
 pub use link::confirm;
 pub use reference::operation_reference;
 
-use check::Checked;
-use diagnostic::{Loc, Result};
-use emit::Planned;
-use ir::{Inliner, callees_first};
+use diagnostic::Loc;
 use link::{Linked, Request};
 use proc_macro2::{Span, TokenStream};
 
@@ -41,13 +40,14 @@ pub fn compile(input: TokenStream) -> TokenStream {
         Ok(Linked::Fetch(chain)) => return chain,
         Err(error) => return error.to_compile_error(),
     };
+    if let Some(question) = explain::question(&units[0]) {
+        return explain::answer(units, &question).unwrap_or_else(|error| error.to_compile_error());
+    }
     let checked = check::check(units);
-    let is_sound = checked.program.errors.borrow().is_empty() && checked.is_complete;
-    let planned = if is_sound {
-        lower(&checked).map_err(|error| checked.program.report(0, error)).ok()
-    } else {
-        None
-    };
+    let entries: Vec<_> = checked.exported.iter().filter_map(|(_, entry)| entry.as_ref()).collect();
+    let lowered = checked.is_sound().then(|| lower::lower(&checked, &entries));
+    let planned =
+        lowered.and_then(|lowered| lowered.map_err(|error| checked.program.report(0, error)).ok());
     let mut tokens =
         emit::emit(&checked, &planned.unwrap_or_default(), &request.runtime, &blocks[0].id);
     tokens.extend([link::exports(&checked.program.units[0].module, &blocks), confirmations]);
@@ -55,29 +55,13 @@ pub fn compile(input: TokenStream) -> TokenStream {
     tokens
 }
 
-/// Inlines, differentiates and plans every function that Rust can reach.
-fn lower(checked: &Checked) -> Result<Planned> {
-    let graph = &checked.program.graph;
-    let entries = || checked.exported.iter().filter_map(|(_, entry)| entry.as_ref());
-    let mut inliner = Inliner::new(graph);
-    let mut differentiator = differentiate::Differentiator::new(graph, checked.functions.len());
-    let roots = entries().flat_map(|entry| entry.function.body.callees());
-    for id in callees_first(&checked.functions, roots).expect("checking refuses recursion") {
-        let function = inliner.inline(checked.functions[id.0].clone(), false);
-        let function = differentiator.function(&mut inliner, function)?;
-        inliner.add(id, function);
+/// Expands `explain!`. The input is `$crate`, `text` or `dot`, and the segments of a path.
+pub fn explain(input: TokenStream) -> TokenStream {
+    compile(explain::request(input))
+}
+
+impl check::Checked {
+    fn is_sound(&self) -> bool {
+        self.is_complete && self.program.errors.borrow().is_empty()
     }
-    let entries: Vec<_> = entries()
-        .map(|entry| plan::plan(graph, &inliner.inline(entry.function.clone(), true), &entry.lent))
-        .collect();
-    let (mut callees, mut wanted) =
-        (Vec::new(), entries.iter().flat_map(|entry| entry.body.callees()).collect::<Vec<_>>());
-    while let Some(id) = wanted.pop() {
-        if callees.iter().all(|(planned, _)| *planned != id) {
-            let function = plan::plan(graph, inliner.get(id), &[]);
-            wanted.extend(function.body.callees());
-            callees.push((id, function));
-        }
-    }
-    Ok(Planned { entries, callees })
 }

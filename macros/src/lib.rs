@@ -28,3 +28,10 @@ pub fn compile(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 pub fn confirm(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     shapewise_compiler::confirm(input.into()).into()
 }
+
+/// Describes a graph function, for `explain!`.
+#[doc(hidden)]
+#[proc_macro]
+pub fn explain(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    shapewise_compiler::explain(input.into()).into()
+}

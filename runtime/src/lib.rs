@@ -47,11 +47,36 @@ macro_rules! graph {
     ($($items:tt)*) => { $crate::engine::compile! { [] $crate { $($items)* } } };
 }
 
+/// Prints what the compiler made of a graph function, and gives that text.
+///
+/// It lists every value's static shape, the checks left for run time, the fused steps with their
+/// source lines, and the temporary memory. With `dot` it prints nothing, and gives a Graphviz picture.
+///
+/// ```
+/// use shapewise::prelude::*;
+///
+/// graph! {
+///     fn centred<N>(x: f32[N, 3]) -> f32[N, 3] { x - mean(x, 0) }
+/// }
+///
+/// assert!(explain!(centred).contains("f32[N, 3]"));
+/// assert!(explain!(centred, dot).starts_with("digraph"));
+/// ```
+#[macro_export]
+macro_rules! explain {
+    ($($segment:ident)::+) => {{
+        let text: &'static str = $crate::engine::explain! { $crate text $($segment)+ };
+        ::std::println!("{text}");
+        text
+    }};
+    ($($segment:ident)::+, dot) => { $crate::engine::explain! { $crate dot $($segment)+ } };
+}
+
 /// What most programs need: `use shapewise::prelude::*;`.
 pub mod prelude {
     #[cfg(feature = "datasets")]
     pub use crate::{Bytes, Compression, Dataset, Example, TfRecordWriter};
-    pub use crate::{Dim, Dyn, Tensor, Tree, dim, graph, shape, tensor};
+    pub use crate::{Dim, Dyn, Tensor, Tree, dim, explain, graph, shape, tensor};
     #[doc(no_inline)]
     pub use typenum::consts::*;
 }

@@ -6,6 +6,7 @@
 mod allocations;
 mod calls;
 mod ecosystem;
+mod explanations;
 mod files;
 mod lists;
 mod samples;

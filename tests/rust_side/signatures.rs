@@ -50,7 +50,10 @@ fn every_kind_of_argument_gives_its_elements() {
     assert!(all.iter().all(|elements| elements == &Ok([1, 2, 3, 4, 5, 6])), "{all:?}");
     assert_eq!(message(flat(&transposed)), "`dense` needs axis 0 of `b` to be 2, but it is 3");
     let nine = vec![0.5f32; 9];
-    assert_eq!(rt::static_input(&nine[..3], &[3], B).unwrap().as_slice(), Some(&[0.5f32; 3][..]));
+    assert_eq!(
+        rt::static_input::<f32, _>(&nine[..3], &[3], B).unwrap().as_slice(),
+        Some(&[0.5f32; 3][..])
+    );
     let wrong = rt::static_input::<f32, _>(&nine, &[10], B);
     assert_eq!(message(wrong), "`dense` needs axis 0 of `b` to be 10, but it is 9");
 }

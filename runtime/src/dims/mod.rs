@@ -112,12 +112,21 @@ pub const fn known<D: Dim>() -> Option<i64> {
 #[macro_export]
 macro_rules! dim {
     ($size:expr) => { $crate::dim!(@ $size; 0 1 2 3 4 5 6 7 8 9 10 11) };
-    (@ $size:expr;) => { $crate::dims::UTerm };
-    (@ $size:expr; $place:literal $($higher:literal)*) => {
-        <$crate::dims::Hex<{ $crate::dims::hex_digit($size, $place) }>
-            as $crate::dims::Append>::To<$crate::dim!(@ $size; $($higher)*)>
+    (@ $size:expr; $($place:literal)*) => {
+        $crate::dims::FromDigits<$({ $crate::dims::hex_digit($size, $place) }),*>
     };
 }
+
+type Appended<N, const DIGIT: u8> = <Hex<DIGIT> as Append>::To<N>;
+type ThreeMore<N, const A: u8, const B: u8, const C: u8> = Appended<Appended<Appended<N, C>, B>, A>;
+
+/// The number with these hexadecimal digits, lowest first. As one flat type, it keeps clippy from
+/// finding users' types too complex.
+#[rustfmt::skip]
+pub type FromDigits<
+    const A: u8, const B: u8, const C: u8, const D: u8, const E: u8, const F: u8,
+    const G: u8, const H: u8, const I: u8, const J: u8, const K: u8, const L: u8,
+> = ThreeMore<ThreeMore<ThreeMore<ThreeMore<UTerm, J, K, L>, G, H, I>, D, E, F>, A, B, C>;
 
 /// One hexadecimal digit of a size. Stable Rust turns a constant into a type only by table.
 pub struct Hex<const DIGIT: u8>;

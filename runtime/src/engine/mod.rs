@@ -27,7 +27,7 @@ pub use array::Array;
 pub use half::{bf16, f16};
 pub use out::Out;
 pub use require::{Relation, Site, require, require_shape};
-pub use shapewise_macros::{compile, confirm};
+pub use shapewise_macros::{compile, confirm, explain};
 pub use typenum;
 pub use view::Axis;
 

@@ -1,0 +1,95 @@
+//! `explain!`: what the compiler knew of a function, and what it made of it.
+//!
+//! The macro becomes a block that only imports the function. Once `link` has fetched it, its own
+//! block is checked and planned again here.
+
+mod memory;
+mod names;
+mod picture;
+mod report;
+mod steps;
+
+use crate::check::{self, Unit};
+use crate::diagnostic::{Loc, Result};
+use crate::lower::lower;
+use crate::parse::ast::GenericKind;
+use names::Names;
+use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+
+/// Rewrites `$crate form path::to::function` as the input of the compiler.
+pub(crate) fn request(input: TokenStream) -> TokenStream {
+    let mut tokens = input.into_iter();
+    let (runtime, form) = (tokens.next(), tokens.next());
+    let mut path: Vec<_> = tokens.collect();
+    let is_struct = |segment: &TokenTree| segment.to_string().starts_with(char::is_uppercase);
+    let method = if path.iter().rev().nth(1).is_some_and(is_struct) { path.pop() } else { None };
+    quote!([] #runtime { #[explain(#form #method)] use #(#path)::*; })
+}
+
+/// What was asked for, if this block came from [`request`]: the form, and perhaps a method.
+pub(crate) fn question(unit: &Unit) -> Option<Vec<Ident>> {
+    let [import] = &unit.module.imports[..] else { return None };
+    let TokenTree::Group(attribute) = import.header.attributes.clone().into_iter().nth(1)? else {
+        return None;
+    };
+    match &Vec::from_iter(attribute.stream())[..] {
+        [TokenTree::Ident(name), TokenTree::Group(words)]
+            if name == "explain" && words.delimiter() == Delimiter::Parenthesis =>
+        {
+            words.stream().into_iter().map(|word| syn::parse2(word.into()).ok()).collect()
+        }
+        _ => None,
+    }
+}
+
+/// A string literal. `units` are the block that asks, and then the function's own.
+pub(crate) fn answer(mut units: Vec<Unit>, question: &[Ident]) -> Result<TokenStream> {
+    let asking = units.remove(0);
+    let (asked, method) = (&asking.module.imports[0].item, question.get(1));
+    let item = asking.imports[0].as_ref().map(|(_, name)| name.clone()).unwrap_or_default();
+    units
+        .iter_mut()
+        .flat_map(|unit| unit.imports.iter_mut().flatten())
+        .for_each(|(unit, _)| *unit -= 1);
+    let checked = check::check(units);
+    let program = &checked.program;
+    let is_asked = |id| {
+        let (name, owner) = (
+            &program.function(id).name,
+            program.owner(id).map(|owner| &program.structure(owner).name),
+        );
+        match (method, owner) {
+            (Some(method), Some(owner)) => owner.text == item && name.ident == *method,
+            (None, None) => name.text == item,
+            _ => false,
+        }
+    };
+    let loc = Loc::from(method.map_or(asked.loc.first, Ident::span));
+    let Some((instance, entry)) =
+        checked.exported.iter().find(|(instance, _)| is_asked(instance.item))
+    else {
+        let mut functions = program.units[0].module.functions.iter().enumerate();
+        let is_generic = functions.any(|(index, function)| {
+            is_asked(check::ItemId { unit: 0, index })
+                && function.generics.iter().any(|generic| generic.kind == GenericKind::Axes)
+        });
+        return Err(match is_generic {
+            true => loc.error("a function with `..S` is planned for each caller").help("explain a function that calls it"),
+            false => loc.error("`explain!` takes a graph function, as in `explain!(f)` or `explain!(Model::forward)`"),
+        });
+    };
+    let first_planned = program.graph.next_symbol();
+    let planned = entry
+        .as_ref()
+        .filter(|_| checked.is_sound())
+        .and_then(|entry| Some((entry, lower(&checked, &[entry]).ok()?)));
+    // The block's own expansion has reported its mistakes.
+    let Some((entry, planned)) = planned else { return Ok(quote!("")) };
+    let names = Names::new(program, instance, &planned.entries[0], first_planned);
+    let text = match question.first().is_some_and(|form| form == "dot") {
+        true => picture::picture(&names, &planned.entries[0]),
+        false => report::report(&names, &checked.functions[instance.id.0], entry, &planned),
+    };
+    Ok(syn::LitStr::new(&text, Span::call_site()).into_token_stream())
+}

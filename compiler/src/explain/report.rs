@@ -1,0 +1,186 @@
+//! The explanation as text.
+
+use super::memory::peaks;
+use super::names::Names;
+use super::steps::step;
+use crate::check::Entry;
+use crate::emit::Planned;
+use crate::ir::{Function, Instruction, ListOp, Op, Piece, Region};
+use crate::size::SymbolKind;
+use std::fmt::Write;
+use std::rc::Rc;
+
+/// `written` is the function as it was checked, before any planning.
+pub(super) fn report(
+    names: &Names,
+    written: &Function,
+    entry: &Entry,
+    planned: &Planned,
+) -> String {
+    let (function, graph) = (names.program.function(names.instance.item), &names.program.graph);
+    let functions =
+        || planned.entries.iter().chain(planned.callees.iter().map(|(_, callee)| callee));
+    let mut text = format!(
+        "`{}`, at {}:{}\n",
+        function.name, names.program.units[0].file, function.name.loc.line
+    );
+    let mut section = |title: &str, lines: Vec<String>| {
+        let _ = writeln!(text, "\n{title}");
+        lines.iter().for_each(|line| _ = writeln!(text, "  {line}"));
+        text += if lines.is_empty() { "  none\n" } else { "" };
+    };
+    section("Values", aligned(values(names, written)));
+    section(
+        "Checks left for run time",
+        aligned(functions().flat_map(|function| checks(names, &function.body)).collect()),
+    );
+    let mut steps = Vec::new();
+    for (index, function) in functions().enumerate() {
+        steps.extend(
+            (index > 0)
+                .then(|| [String::new(), format!("called function {index}:"), String::new()]),
+        );
+        list_steps(names, &function.body, usize::from(index > 0), &mut steps);
+    }
+    section("Steps", aligned(steps));
+
+    let (body, threads) =
+        (&planned.entries[0].body, graph.symbol(SymbolKind::Declared, "threads").into());
+    let totals: Vec<_> = peaks(graph, body, &body.results[..entry.returned], &threads)
+        .iter()
+        .map(|total| names.size(total))
+        .collect();
+    let mut memory = vec![match &totals[..] {
+        [] => "0".into(),
+        [only] => only.clone(),
+        several => format!("max({})", several.join(", ")),
+    }];
+    let mut holds_more = !planned.callees.is_empty();
+    body.walk(&mut |instruction| holds_more |= matches!(instruction.op, Op::List(ListOp::Push(_))));
+    memory.extend(holds_more.then(|| "and what lists and called functions hold".into()));
+    section("Temporary memory in bytes, at most, besides the packed operands of products", memory);
+    if !names.legend().is_empty() {
+        section("Sizes known only at run time", names.legend());
+    }
+    text
+}
+
+fn aligned(rows: Vec<[String; 3]>) -> Vec<String> {
+    let [first, second] =
+        [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    rows.into_iter()
+        .map(|[a, b, c]| format!("{a:first$}  {b:second$}  {c}").trim_end().into())
+        .collect()
+}
+
+/// Each parameter, and what each operation gives: the last tensors that it makes.
+fn values(names: &Names, written: &Function) -> Vec<[String; 3]> {
+    let parameters = names.parameters.iter().zip(&written.body.parameters);
+    let mut rows: Vec<_> = parameters
+        .map(|((_, path), &value)| ["argument".into(), path.clone(), names.type_of(value)])
+        .collect();
+    let (graph, mut read, mut made) =
+        (&names.program.graph, std::collections::HashMap::new(), Vec::new());
+    written.body.walk(&mut |instruction| {
+        instruction.inputs.iter().for_each(|&input| {
+            *read.entry(input).or_insert(false) |= !is_from(&made, input, instruction)
+        });
+        let is_plumbing =
+            matches!(instruction.op, Op::SizeValue(_) | Op::List(_) | Op::Placeholder);
+        let outputs = instruction
+            .outputs
+            .iter()
+            .filter(|&&output| !is_plumbing && graph.node(output).number().is_none());
+        made.extend(outputs.map(|&output| (output, instruction.site.clone())));
+    });
+    // What only its own operation reads is a part of that operation, and no value of the user's.
+    made.retain(|(value, _)| {
+        read.get(value) != Some(&false) || written.body.results.contains(value)
+    });
+    for same in made.chunk_by(|a, b| Rc::ptr_eq(&a.1, &b.1)) {
+        let types: Vec<_> = same.iter().map(|(value, _)| names.type_of(*value)).collect();
+        rows.push([
+            format!("line {}", same[0].1.line),
+            same[0].1.operation.clone(),
+            types.join(", "),
+        ]);
+    }
+    rows
+}
+
+fn is_from(
+    made: &[(crate::ir::Value, Rc<crate::ir::Site>)],
+    value: crate::ir::Value,
+    reader: &Instruction,
+) -> bool {
+    made.iter()
+        .rev()
+        .take_while(|(_, site)| Rc::ptr_eq(site, &reader.site))
+        .any(|(other, _)| *other == value)
+}
+
+fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
+    let mut rows = Vec::new();
+    body.walk(&mut |Instruction { op, site, .. }| {
+        let reason = match op {
+            Op::Require(requirement) => {
+                let piece = |piece: &Piece| match piece {
+                    Piece::Text(text) => text.clone(),
+                    Piece::Size(size) => names.size(size),
+                };
+                let message: String = requirement.message.0.iter().map(piece).collect();
+                let claim = message.split(", but ").next().unwrap_or_default();
+                let sides = [&requirement.left, &requirement.right];
+                let is_argument =
+                    site.operation == *names.program.function(names.instance.item).name.text;
+                match sides
+                    .iter()
+                    .filter(|side| side.constant().is_none())
+                    .map(|side| names.size(side))
+                    .collect::<Vec<_>>()
+                {
+                    _ if is_argument => format!("{claim}, since Rust may pass a `Dyn`"),
+                    open => format!("{claim}, which depends on {}", open.join(" and ")),
+                }
+            }
+            Op::RequireIds(limit) => {
+                format!("needs ids below {}, which depends on the data", names.size(limit))
+            }
+            Op::RequireShape(dtype, shape) => {
+                format!("needs {dtype}{} not to be too large to address", names.shape(shape))
+            }
+            _ => return,
+        };
+        rows.push([format!("line {}", site.line), site.operation.clone(), reason]);
+    });
+    rows
+}
+
+fn list_steps(names: &Names, region: &Region, depth: usize, rows: &mut Vec<[String; 3]>) {
+    let indent = "  ".repeat(depth);
+    for instruction in &region.instructions {
+        if let Some(step) = step(&names.program.graph, instruction) {
+            let types: Vec<_> =
+                instruction.outputs.iter().map(|&output| names.type_of(output)).collect();
+            rows.push([
+                step.place(),
+                format!("{indent}{}: {}", step.kind, step.operations.join(" ")),
+                types.join(", "),
+            ]);
+        }
+        for (arm, inner) in instruction.regions.iter().enumerate() {
+            let title = match &instruction.op {
+                Op::Rows(rows) => {
+                    format!("for each part of {}, on all threads:", names.shape(&rows.domain))
+                }
+                Op::If => ["if:", "else:"][arm].into(),
+                _ => "loop:".into(),
+            };
+            let start = rows.len();
+            list_steps(names, inner, depth + 1, rows);
+            if rows.len() > start {
+                rows.insert(start, [String::new(), format!("{indent}{title}"), String::new()]);
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The stages between checking and emitting, in order.
+
+use crate::check::{Checked, Entry};
+use crate::diagnostic::Result;
+use crate::emit::Planned;
+use crate::ir::{Inliner, callees_first};
+use crate::{differentiate, plan};
+
+/// Inlines, differentiates and plans these entries, and every function that they reach.
+pub(crate) fn lower(checked: &Checked, entries: &[&Entry]) -> Result<Planned> {
+    let graph = &checked.program.graph;
+    let mut inliner = Inliner::new(graph);
+    let mut differentiator = differentiate::Differentiator::new(graph, checked.functions.len());
+    let roots = entries.iter().flat_map(|entry| entry.function.body.callees());
+    for id in callees_first(&checked.functions, roots).expect("checking refuses recursion") {
+        let function = inliner.inline(checked.functions[id.0].clone(), false);
+        let function = differentiator.function(&mut inliner, function)?;
+        inliner.add(id, function);
+    }
+    let entries: Vec<_> = entries
+        .iter()
+        .map(|entry| plan::plan(graph, &inliner.inline(entry.function.clone(), true), &entry.lent))
+        .collect();
+    let (mut callees, mut wanted) =
+        (Vec::new(), entries.iter().flat_map(|entry| entry.body.callees()).collect::<Vec<_>>());
+    while let Some(id) = wanted.pop() {
+        if callees.iter().all(|(planned, _)| *planned != id) {
+            let function = plan::plan(graph, inliner.get(id), &[]);
+            wanted.extend(function.body.callees());
+            callees.push((id, function));
+        }
+    }
+    Ok(Planned { entries, callees })
+}

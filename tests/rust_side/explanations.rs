@@ -1,0 +1,49 @@
+//! `explain!`.
+
+use shapewise::prelude::*;
+
+mod inner {
+    shapewise::graph! {
+        pub struct Table<V> { pub rows: f32[V, 8] }
+
+        impl<V> Table<V> {
+            pub fn look_up(&self, ids: i64[?], weights: f32[?]) -> _ {
+                let (distinct, _) = unique(ids);
+                let found = gather(self.rows, distinct);
+                sum(exp(found) * 2.0, 1) + weights
+            }
+        }
+    }
+}
+
+graph! {
+    fn proved(a: f32[2, 3], b: f32[3]) -> _ { if sum(b) < 0.0 { a } else { a + b } }
+}
+
+/// The lines under a heading, with single spaces.
+fn section(text: &str, heading: &str) -> Vec<String> {
+    let lines = text.lines().skip_while(|line| !line.starts_with(heading)).skip(1);
+    lines
+        .take_while(|line| !line.is_empty())
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect()
+}
+
+#[test]
+fn it_lists_values_checks_steps_and_memory() {
+    let text = explain!(inner::Table::look_up);
+    assert_eq!(section(text, "Values")[0], "argument self.rows f32[V, 8]");
+}
+
+#[test]
+fn what_is_proved_and_small_needs_no_check_and_no_memory() {
+    let text = explain!(proved);
+    assert_eq!([section(text, "Checks"), section(text, "Temporary")], [["none"], ["0"]]);
+}
+
+#[test]
+fn a_picture_tells_static_from_dynamic_axes() {
+    let picture = explain!(inner::Table::look_up, dot);
+    assert!(picture.contains("<i>V</i></font>, <font color=\"#0b5cad\"><b>8</b>"), "{picture}");
+    assert!(explain!(proved, dot).contains("label=\"else\""));
+}
