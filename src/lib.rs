@@ -7,6 +7,8 @@ mod manual {
     mod datasets {}
     #[doc = include_str!("../docs/errors.md")]
     mod errors {}
+    #[doc = include_str!("../docs/explain.md")]
+    mod explain {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
     #[doc = include_str!("../docs/language.md")]
@@ -15,4 +17,6 @@ mod manual {
     mod shapes {}
     #[doc = include_str!("../docs/tensors.md")]
     mod tensors {}
+    #[doc = include_str!("../docs/tutorial.md")]
+    mod tutorial {}
 }

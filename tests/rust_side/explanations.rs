@@ -32,7 +32,21 @@ fn section(text: &str, heading: &str) -> Vec<String> {
 #[test]
 fn it_lists_values_checks_steps_and_memory() {
     let text = explain!(inner::Table::look_up);
-    assert_eq!(section(text, "Values")[0], "argument self.rows f32[V, 8]");
+    let has = |heading: &str, line: &str| {
+        section(text, heading).iter().any(|found| found.starts_with(line))
+    };
+    assert!(
+        has("Values", "argument self.rows f32[V, 8]")
+            && has("Values", "line 11 unique i64[?3], i64[?1]")
+    );
+    assert!(has(
+        "Checks",
+        "line 13 + needs axis 0 of `sum(..)` to equal axis 0 of `weights`, which depends on ?3 and ?2"
+    ));
+    assert!(has("Checks", "line 12 gather needs ids below V"));
+    assert!(has("Steps", "line 11 routine: unique") && has("Steps", "line 13 kernel: "));
+    assert!(has("Temporary memory", "max(8 * ?1 + 8 * ?3, "));
+    assert!(has("Sizes known", "?3 depends on the data, through `unique`"));
 }
 
 #[test]

@@ -173,7 +173,7 @@ fn list_steps(names: &Names, region: &Region, depth: usize, rows: &mut Vec<[Stri
                 Op::Rows(rows) => {
                     format!("for each part of {}, on all threads:", names.shape(&rows.domain))
                 }
-                Op::If => ["if:", "else:"][arm].into(),
+                Op::If => ["if true:", "if false:"][arm].into(),
                 _ => "loop:".into(),
             };
             let start = rows.len();
