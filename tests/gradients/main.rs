@@ -1,0 +1,5 @@
+//! Gradients and training.
+
+mod differences;
+mod operations;
+mod programs;
