@@ -13,6 +13,8 @@ mod manual {
     mod files {}
     #[doc = include_str!("../docs/language.md")]
     mod language {}
+    #[doc = include_str!("../docs/models.md")]
+    mod models {}
     #[doc = include_str!("../docs/shapes.md")]
     mod shapes {}
     #[doc = include_str!("../docs/tensors.md")]
