@@ -19,6 +19,8 @@ mod manual {
     mod shapes {}
     #[doc = include_str!("../docs/tensors.md")]
     mod tensors {}
+    #[doc = include_str!("../docs/training.md")]
+    mod training {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
 }
