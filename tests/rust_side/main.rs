@@ -8,6 +8,7 @@ mod calls;
 mod ecosystem;
 mod explanations;
 mod files;
+pub mod lints;
 mod lists;
 mod samples;
 mod signatures;

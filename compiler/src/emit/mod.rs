@@ -4,6 +4,7 @@
 //! does not optimise. Users' names enter it only as their own tokens, or inside string literals.
 
 mod body;
+mod function;
 mod instruction;
 mod items;
 mod kernel;
@@ -11,6 +12,7 @@ mod list;
 mod module;
 mod signature;
 mod small;
+mod structure;
 mod text;
 mod types;
 mod wrapper;

@@ -1,0 +1,89 @@
+//! The Rust struct for a graph struct.
+
+use super::items::{Emitter, attributes};
+use super::text::joined;
+use super::types::{Names, identifier, owned};
+use crate::check::{ItemId, ListKind, Ty};
+use crate::parse::ast::{self, GenericKind, Header};
+use proc_macro2::TokenStream;
+use quote::quote;
+
+impl Emitter<'_> {
+    pub fn structure(&self, id: ItemId) -> TokenStream {
+        let structure = self.program.structure(id);
+        let definition = self.program.struct_type(id, structure.name.loc).ok();
+        let name = |symbol| identifier(&self.program.graph.describe(symbol));
+        let names = Names(
+            definition
+                .iter()
+                .flat_map(|definition| &definition.names)
+                .map(|&symbol| (symbol, name(symbol)))
+                .collect(),
+        );
+        let (mut fields, mut keys, mut spelled) =
+            (TokenStream::new(), TokenStream::new(), String::new());
+        for (
+            position,
+            ast::Field { header: Header { attributes, visibility }, name, key, buffer, .. },
+        ) in structure.fields.iter().enumerate()
+        {
+            let (name, ty) =
+                (&name.ident, definition.as_ref().map(|definition| &definition.fields[position]));
+            let text = ty.map(|ty| owned(self.program, ty, &mut |size, _| names.size(size)));
+            spelled += &format!("{} ", text.as_deref().unwrap_or_default());
+            let rust_type = text.map_or(self.unknown.clone(), |text| self.tokens(&text));
+            let (packed, buffer) = (
+                matches!(ty, Some(Ty::List(ListKind::Packed, _))).then(|| quote!(packed)),
+                buffer.then(|| quote!(buffer)),
+            );
+            fields.extend(quote!(#attributes #visibility #name: #rust_type,));
+            keys.extend(quote!(#name: #key plain #packed #buffer,));
+        }
+        let (generics, arguments) = generics(structure);
+        let is_spelled = |name: &&str| {
+            spelled
+                .split(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'))
+                .any(|word| word == *name)
+        };
+        let phantoms = joined(arguments.split_terminator(',').filter(|name| !is_spelled(name)));
+        if !phantoms.is_empty() {
+            let marker = self.tokens(&format!("::core::marker::PhantomData<({phantoms})>"));
+            fields.extend(
+                quote!(#[doc = "The sizes that no field's type shows."] pub _sizes: #marker,),
+            );
+            keys.extend(quote!(_sizes: "" plain,));
+        }
+        let derived = attributes(&structure.header, "derive")
+            .iter()
+            .map(ToString::to_string)
+            .collect::<String>();
+        let missing =
+            [("Clone", quote!(::core::clone::Clone)), ("Debug", quote!(::core::fmt::Debug))]
+                .into_iter()
+                .filter(|(name, _)| !derived.contains(name));
+        let missing = missing.map(|(_, path)| path);
+        let (Header { attributes, visibility }, name) = (&structure.header, &structure.name.ident);
+        let [generics, arguments, engine] =
+            [&generics, &arguments, "rt"].map(|code| self.tokens(code));
+        quote! {
+            #attributes
+            #[derive(#(#missing),*)]
+            #[allow(dead_code, clippy::type_complexity)]
+            #visibility struct #name<#generics> { #fields }
+            #engine::tree! { impl[#generics] #name[#arguments] { #keys } }
+        }
+    }
+}
+
+/// A struct's generics with their bounds, and without.
+pub(super) fn generics(structure: &ast::Struct) -> (String, String) {
+    let names = structure.generics.iter().map(|generic| identifier(&generic.name.text));
+    let bounds = structure
+        .generics
+        .iter()
+        .map(|generic| if generic.kind == GenericKind::Tree { "rt::Tree" } else { "rt::Dim" });
+    (
+        joined(names.clone().zip(bounds).map(|(name, bound)| format!("{name}: {bound}"))),
+        joined(names),
+    )
+}
