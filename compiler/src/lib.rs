@@ -17,6 +17,8 @@ mod link;
 mod lower;
 mod parse;
 mod plan;
+#[cfg(test)]
+mod random;
 mod reference;
 mod size;
 

@@ -1,35 +1,15 @@
-//! `if`: checking each arm apart, and joining what they leave.
+//! `if`: checking each arm apart, and then joining what they leave.
 
 use super::checker::Checker;
+use super::merge::{Arm, Join};
+use super::place::Step;
 use super::scope::{RESULT, Slot};
 use super::ty::{ListKind, Ty};
-use super::value::{Val, shared_dtype};
+use super::value::{Argument, Val};
 use crate::diagnostic::{Loc, Result};
-use crate::ir::{DType, MapFn, Node, Op, Region, Type};
-use crate::parse::ast::If;
-use crate::size::{Size, SymbolKind};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-const ORIGIN: &str = "depends on which arm of an `if` runs";
-
-struct Arm<'g> {
-    region: Region,
-    value: Val<'g>,
-    changes: BTreeMap<Slot, Val<'g>>,
-    /// What the arm had learned about the sizes in its value and changes.
-    learned: HashMap<Size, Size>,
-}
-
-struct Join<'g> {
-    arms: [Arm<'g>; 2],
-    outputs: Vec<Node<'g>>,
-    /// Symbols from here on are defined inside an arm.
-    first_local: u32,
-    /// Axes that are equal within each arm stay equal after it.
-    merged: HashMap<[Option<Size>; 2], Size>,
-    /// Struct arguments that differ, with the outputs that carry them.
-    arguments: Vec<(crate::size::Symbol, Node<'g>)>,
-}
+use crate::ir::{MapFn, Node, Op, Region};
+use crate::parse::ast::{ExprKind, If};
+use std::collections::{BTreeSet, HashMap};
 
 impl<'g> Checker<'g> {
     pub(super) fn if_expr(
@@ -38,21 +18,35 @@ impl<'g> Checker<'g> {
         loc: Loc,
         hint: Option<Ty>,
     ) -> Result<Val<'g>> {
-        let subject = self.evaluate(&branch.condition, "the condition")?;
+        let (subject, lent) = match branch.condition.kind {
+            ExprKind::Borrow { mutable: true, .. } if branch.some.is_some() => {
+                let (place, value) = self.place(&branch.condition)?;
+                (Argument::written(value, &branch.condition, "it"), Some(place))
+            }
+            _ => (self.evaluate(&branch.condition, "the condition")?, None),
+        };
         self.blame(loc, "if");
         let then = |this: &mut Self| {
-            let mark = this.scope.mark();
-            if let Some(pattern) = &branch.some {
-                let inner = this.row(&subject.value, &0.into())?;
-                this.bind(pattern, inner, None)?;
+            let (mark, mut loans) = (this.scope.mark(), Vec::new());
+            match (&branch.some, &lent) {
+                (Some(pattern), Some(place)) => {
+                    this.lend(pattern, place.then(Step::Row(0.into())), &mut loans)?
+                }
+                (Some(pattern), None) => {
+                    let inner = this.row(&subject.value, &0.into())?;
+                    this.bind(pattern, inner, None)?
+                }
+                (None, _) => {}
             }
-            let value = this.block(&branch.then, hint.clone());
+            let value = this.block(&branch.then, hint.clone())?;
+            this.give_back(loans)?;
             this.scope.close(mark);
-            value
+            Ok(this.hinted(value, &hint))
         };
         let otherwise = |this: &mut Self| {
-            this.hint = hint.clone().filter(|_| branch.otherwise.is_some());
-            branch.otherwise.as_ref().map_or(Ok(Val::unit()), |expr| this.outermost(expr))
+            let Some(expr) = &branch.otherwise else { return Ok(Val::unit()) };
+            this.hint = hint.clone();
+            this.outermost(expr).map(|value| this.hinted(value, &hint))
         };
         let condition = match (&branch.some, &subject.value) {
             (None, _) => self.condition(&subject)?,
@@ -61,13 +55,29 @@ impl<'g> Checker<'g> {
             }
             (_, Val::List(ListKind::Option, _, list)) => list.len().binary(MapFn::Gt, 0.0),
             (_, other) => {
-                return Err(self.error_at(
-                    subject.loc,
-                    format!("needs an `Option`, but {} is {}", subject.label, self.show(other)),
-                ));
+                let found = format!("{} is {}", subject.label, self.show(other));
+                return Err(self.error_at(subject.loc, format!("needs an `Option`, but {found}")));
             }
         };
         self.branch(condition, loc, then, otherwise)
+    }
+
+    /// Gives the bare literals in an arm's value the type that the whole `if` is wanted as.
+    fn hinted(&mut self, value: Val<'g>, hint: &Option<Ty>) -> Val<'g> {
+        match (hint, &value) {
+            (Some(Ty::Tensor { dtype, .. }), _)
+                if value.is_scalars() && value.dtype().is_none() =>
+            {
+                let argument = self.argument(value.clone(), String::new(), self.loc);
+                // One that does not fit is reported by whatever gave the hint.
+                self.tensor_as(&argument, *dtype).map_or(value, Val::Tensor)
+            }
+            (Some(Ty::Tuple(types)), Val::Tuple(parts)) if types.len() == parts.len() => {
+                let pairs = parts.iter().zip(types);
+                Val::tuple(pairs.map(|(part, ty)| self.hinted(part.clone(), &Some(ty.clone()))))
+            }
+            _ => value,
+        }
     }
 
     pub(super) fn branch(
@@ -135,176 +145,5 @@ impl<'g> Checker<'g> {
             Ok(arm)
         });
         arm.map(|arm| Arm { region, ..arm })
-    }
-
-    /// Goes on building one arm.
-    fn resume<T>(
-        &mut self,
-        join: &mut Join<'g>,
-        arm: usize,
-        work: impl FnOnce(&mut Self) -> T,
-    ) -> T {
-        let (more, done) = self.region(work);
-        join.arms[arm].region.instructions.extend(more.instructions);
-        done
-    }
-
-    /// One value for both arms' values, or `None` if their types differ in more than sizes.
-    fn join(&mut self, join: &mut Join<'g>, values: [Val<'g>; 2]) -> Result<Option<Val<'g>>> {
-        let live: Vec<&Val<'g>> =
-            values.iter().filter(|value| !matches!(value, Val::Never)).collect();
-        let (Some(&a), Some(&b)) = (live.first(), live.last()) else { return Ok(Some(Val::Never)) };
-        match (a, b) {
-            (Val::Literal(x), Val::Literal(y)) if x == y => return Ok(Some(a.clone())),
-            (Val::Generator(x), Val::Generator(y)) if x == y => return Ok(Some(a.clone())),
-            (Val::Tensor(x) | Val::List(_, _, x), Val::Tensor(y) | Val::List(_, _, y))
-                if x == y && live.len() == 2 =>
-            {
-                return Ok(Some(a.clone()));
-            }
-            (Val::Tuple(x), Val::Tuple(y)) if x.len() == y.len() => {
-                return self.join_parts(join, &values, a);
-            }
-            (Val::Items(x, items), Val::Items(y, others))
-                if x == y && items.len() == others.len() && !a.is_scalars() =>
-            {
-                return self.join_parts(join, &values, a);
-            }
-            (Val::Struct(x, ..), Val::Struct(y, ..)) if x == y => {
-                return self.join_structs(join, &values, a);
-            }
-            _ => {}
-        }
-        let dtype = shared_dtype(live.iter().copied(), DType::I64);
-        let typed = |value: &Val<'g>| match self.type_of(value) {
-            Ty::Tensor { shape, .. } if value.dtype().is_none() => Ty::tensor(dtype, shape),
-            ty => ty,
-        };
-        let Some(ty) = self
-            .common_type(&typed(a), &typed(b))
-            .filter(|ty| matches!(ty, Ty::Tensor { .. } | Ty::List(..)))
-        else {
-            return Ok(None);
-        };
-        let ty = ty.forget(|size| {
-            matches!(ty, Ty::Tensor { .. }) || size.mentions(|symbol| symbol.id >= join.first_local)
-        });
-        let mut nodes = [None, None];
-        for (arm, value) in
-            values.iter().enumerate().filter(|(_, value)| !matches!(value, Val::Never))
-        {
-            nodes[arm] = Some(
-                self.resume(join, arm, |this| this.conform(value.clone(), &ty, "each arm"))?
-                    .leaves()[0],
-            );
-        }
-        let output = self.join_nodes(join, nodes);
-        Ok(Some(if let Ty::List(kind, element) = ty {
-            Val::List(kind, element, output)
-        } else {
-            output.into()
-        }))
-    }
-
-    fn join_parts(
-        &mut self,
-        join: &mut Join<'g>,
-        values: &[Val<'g>; 2],
-        form: &Val<'g>,
-    ) -> Result<Option<Val<'g>>> {
-        let part = |index| {
-            values.each_ref().map(|value| value.parts().get(index).cloned().unwrap_or(Val::Never))
-        };
-        let parts = (0..form.parts().len()).map(|index| self.join(join, part(index)));
-        Ok(parts.collect::<Result<Option<Vec<_>>>>()?.map(|parts| form.with_parts(parts)))
-    }
-
-    fn join_structs(
-        &mut self,
-        join: &mut Join<'g>,
-        values: &[Val<'g>; 2],
-        form: &Val<'g>,
-    ) -> Result<Option<Val<'g>>> {
-        let Some(Val::Struct(id, first, fields)) = self.join_parts(join, values, form)? else {
-            return Ok(None);
-        };
-        let mut arguments = Vec::new();
-        for (index, own) in first.iter().enumerate() {
-            let given =
-                values.each_ref().map(|value| self.type_of(value).parts().get(index).cloned());
-            let Some(common) =
-                given.iter().flatten().try_fold(own.clone(), |a, b| self.common_type(&a, b))
-            else {
-                return Ok(None);
-            };
-            arguments.push(
-                match common.forget(|size| size.mentions(|symbol| symbol.id >= join.first_local)) {
-                    Ty::Size(size) if size.has_holes() => {
-                        let nodes = [0, 1].map(|arm| match &given[arm] {
-                            Some(Ty::Size(size)) => {
-                                Some(self.resume(join, arm, |this| this.graph.size_value(size)))
-                            }
-                            _ => None,
-                        });
-                        let (symbol, output) = (
-                            self.graph.symbol(SymbolKind::Unknown, ORIGIN),
-                            self.join_nodes(join, nodes),
-                        );
-                        join.arguments.push((symbol, output));
-                        Ty::Size(symbol.into())
-                    }
-                    common => common,
-                },
-            );
-        }
-        Ok(Some(Val::Struct(id, arguments.into(), fields)))
-    }
-
-    /// Makes an output of the `If`. An arm without a node has left early.
-    fn join_nodes(&mut self, join: &mut Join<'g>, nodes: [Option<Node<'g>>; 2]) -> Node<'g> {
-        let ty = match nodes[0].or(nodes[1]).expect("one arm goes on").ty() {
-            Type::Tensor(dtype, shape) => {
-                let sizes = (0..shape.len())
-                    .map(|axis| self.join_sizes(join, nodes.map(|node| Some(node?.size(axis)))));
-                Type::tensor(dtype, sizes.collect::<Vec<_>>())
-            }
-            other => other,
-        };
-        for (arm, node) in nodes.into_iter().enumerate() {
-            let node =
-                node.unwrap_or_else(|| self.resume(join, arm, |this| this.graph.placeholder(&ty)));
-            join.arms[arm].region.results.push(node.value);
-        }
-        join.outputs.push(self.graph.declare(ty));
-        join.outputs[join.outputs.len() - 1]
-    }
-
-    fn join_sizes(&self, join: &mut Join<'g>, sizes: [Option<Size>; 2]) -> Size {
-        let forms = |arm: usize| {
-            let size = sizes[arm].clone()?;
-            let learned = join.arms[arm]
-                .learned
-                .get(&size)
-                .cloned()
-                .unwrap_or_else(|| self.facts.resolve(&size));
-            Some([size, learned])
-        };
-        let forms = [forms(0), forms(1)];
-        let is_shared = |size: &&Size| {
-            forms.iter().flatten().all(|forms| forms.contains(size))
-                && !size.mentions(|symbol| symbol.id >= join.first_local)
-        };
-        // A 1 that was only learned must not begin to stretch.
-        let stretches = sizes.iter().flatten().all(|size| size.is(1));
-        let shared = forms
-            .iter()
-            .flatten()
-            .flatten()
-            .filter(is_shared)
-            .min_by_key(|size| (size.is(1) != stretches, size.vagueness()));
-        let key = forms.each_ref().map(|forms| forms.as_ref().map(|forms| forms[1].clone()));
-        shared.cloned().unwrap_or_else(|| {
-            join.merged.entry(key).or_insert_with(|| self.unknown(ORIGIN).into()).clone()
-        })
     }
 }

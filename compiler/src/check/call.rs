@@ -1,25 +1,15 @@
-//! Calls to graph functions.
+//! Calls: what a name stands for, and evaluating its arguments.
 
 use super::checker::Checker;
-use super::conform::{Matching, Mode};
-use super::function::Instance;
+use super::invoke::Passed;
 use super::ops;
-use super::place::{Place, written_path};
+use super::place::written_path;
 use super::program::{Item, ItemId};
 use super::scope::Access;
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Result, counted};
-use crate::ir::Op;
-use crate::parse::ast::{self, Axis, ExprKind, GenericKind, Name, Path, TypeKind};
-use crate::size::Size;
-use std::rc::Rc;
-
-/// An argument, and where its new value goes if it is a `&mut`.
-struct Passed<'g> {
-    argument: Argument<'g>,
-    place: Option<(Place, Val<'g>)>,
-}
+use crate::parse::ast::{self, ExprKind, Name, Path, TypeKind};
 
 impl<'g> Checker<'g> {
     pub(super) fn call(
@@ -83,19 +73,14 @@ impl<'g> Checker<'g> {
         {
             return Err(module.loc.error(format!("operations need no `{module}.` before them")));
         }
-        let receiver = self.evaluate(written, "its first argument")?;
+        let receiver = self.receiver(name, written)?;
         match receiver.value {
             Val::Struct(owner, ..)
                 if self.program.method(owner, &name.text).is_some() || self.is_unknown(name) =>
             {
                 let function = self.find_method(owner, name)?;
-                if self
-                    .program
-                    .function(function)
-                    .parameters
-                    .first()
-                    .is_none_or(|first| &*first.name.text != "self")
-                {
+                let first = self.program.function(function).parameters.first();
+                if first.is_none_or(|first| &*first.name.text != "self") {
                     let owner = &self.program.structure(owner).name;
                     return Err(name
                         .loc
@@ -109,6 +94,32 @@ impl<'g> Checker<'g> {
             }
             _ => self.call_by_name(name, arguments, Some(receiver)),
         }
+    }
+
+    /// The value before `.name(..)`. If the call will take it as a place, which evaluates its
+    /// indices, this gives only its type and does nothing.
+    fn receiver(&mut self, name: &Name, written: &'g ast::Expr) -> Result<Argument<'g>> {
+        let evaluate = |this: &mut Self| this.evaluate(written, "its first argument");
+        if written_path(written).is_some_and(|path| path.iter().any(|step| step == "[]")) {
+            let receiver = self.rehearse(evaluate)?;
+            let function = match (&receiver.value, self.program.item(self.unit, &name.text)) {
+                (Val::List(..) | Val::Items(..), _) if &*name.text == "push" => {
+                    return Ok(receiver);
+                }
+                (&Val::Struct(owner, ..), _)
+                    if self.program.method(owner, &name.text).is_some() =>
+                {
+                    self.program.method(owner, &name.text)
+                }
+                (_, Some(Item::Function(function))) => Some(function),
+                _ => None,
+            };
+            let first = function.and_then(|id| self.program.function(id).parameters.first());
+            if first.is_some_and(|first| first.in_place) {
+                return Ok(receiver);
+            }
+        }
+        evaluate(self)
     }
 
     fn is_unknown(&self, name: &Name) -> bool {
@@ -130,35 +141,6 @@ impl<'g> Checker<'g> {
         Ok(function)
     }
 
-    fn push_method(&mut self, name: &Name, arguments: &'g [ast::Argument]) -> Result<Val<'g>> {
-        let [list, item] = arguments else {
-            return Err(name.loc.error("`push` takes one argument"));
-        };
-        let item = self.evaluate(&item.value, "the new element")?;
-        let (place, old) = self.place(&list.value)?;
-        self.blame(name.loc, name);
-        self.release(&place, &old)?;
-        let longer = match &old {
-            Val::Items(ListKind::Array(_) | ListKind::Vec, items) => {
-                Val::array(items.iter().cloned().chain([item.value]))
-            }
-            Val::List(ListKind::Vec, element, list) if **element != Ty::Never => {
-                let item = self.conform(item.value, element, &item.label)?;
-                Val::List(ListKind::Vec, element.clone(), self.push(*list, &item, element))
-            }
-            _ => {
-                let error = self.error(format!(
-                    "needs a `Vec` of a known type, but {} is {}",
-                    place.label,
-                    self.show(&old)
-                ));
-                return Err(error.help("declare it, as in `let mut rows: Vec<f32[?]> = [];`"));
-            }
-        };
-        self.store(&place, &old, Argument { value: longer, label: item.label, loc: item.loc })
-            .map(|()| Val::unit())
-    }
-
     /// `owner` is the type that was written before `::`.
     fn call_function(
         &mut self,
@@ -168,14 +150,19 @@ impl<'g> Checker<'g> {
         written: &'g [ast::Argument],
         receiver: Option<Argument<'g>>,
     ) -> Result<Val<'g>> {
-        let passed = self.pass_arguments(self.program.function(id), name, written, receiver)?;
+        let function = self.program.function(id);
+        if function.is_unreadable {
+            return Err(Diagnostic::silent());
+        }
+        let passed = self.pass_arguments(function, name, written, receiver)?;
         let arguments: Vec<_> = passed.iter().map(|passed| passed.argument.clone()).collect();
         self.blame(name.loc, name);
         self.operate(&arguments, |this| {
-            let ranks = this.pack_ranks(this.program.function(id), &arguments);
+            let ranks = this.pack_ranks(function, &arguments);
             let instance = this.program.instance(id, ranks)?;
             instance.caller.get_or_init(|| name.loc);
             this.invoke(&instance, owner, &passed)
+                .map_err(|error| error.note(format!("it is `{}`", function.heading)))
         })
     }
 
@@ -247,115 +234,5 @@ impl<'g> Checker<'g> {
             passed[position] = Some(Passed { argument, place: Some((place, old)) });
         }
         Ok(passed.into_iter().flatten().collect())
-    }
-
-    /// How many axes each `..S` of a function has, for these arguments.
-    fn pack_ranks(&self, function: &ast::Function, arguments: &[Argument<'g>]) -> Vec<usize> {
-        fn rank(pack: &str, written: &ast::Type, ty: &Ty) -> Option<usize> {
-            let inside = |parts: &[ast::Type]| {
-                parts.iter().zip(ty.parts()).find_map(|(written, ty)| rank(pack, written, ty))
-            };
-            match (&written.kind, ty) {
-                (TypeKind::Tensor(_, axes), Ty::Tensor { shape, .. }) => {
-                    let mut packs = axes.iter().filter_map(|axis| {
-                        if let Axis::Many(name) = axis { Some(&*name.text) } else { None }
-                    });
-                    (packs.next()? == pack && packs.next().is_none())
-                        .then(|| (shape.len() + 1).saturating_sub(axes.len()))
-                }
-                (TypeKind::Array(element, _), _) => inside(std::slice::from_ref(element)),
-                (TypeKind::Tuple(parts) | TypeKind::Named(_, parts), _) => inside(parts),
-                _ => None,
-            }
-        }
-        let packs = function.generics.iter().filter(|generic| generic.kind == GenericKind::Axes);
-        let found = packs.map(|pack| {
-            let mut pairs = function.parameters.iter().zip(arguments);
-            pairs.find_map(|(parameter, argument)| {
-                rank(&pack.name.text, &parameter.ty, &self.type_of(&argument.value))
-            })
-        });
-        found.map(Option::unwrap_or_default).collect()
-    }
-
-    fn invoke(
-        &mut self,
-        instance: &Rc<Instance>,
-        owner: Option<Ty>,
-        passed: &[Passed<'g>],
-    ) -> Result<Val<'g>> {
-        let mut matching = Matching::new(&[&instance.sizes[..], &instance.trees].concat());
-        if let (Some(given), Some(own)) = (owner, &instance.own) {
-            matching.relate(own, &given, "the struct").ok_or_else(|| {
-                self.error(format!("is defined only for {}", self.show_type(own)))
-            })?;
-        }
-        let mut values = Vec::new();
-        for (Passed { argument, .. }, ty) in passed.iter().zip(&instance.parameters) {
-            values.push(self.fit(&mut matching, argument.value.clone(), ty, &argument.label)?);
-        }
-        self.bind_from_rows(&mut matching, &|_| 0.into())?;
-        self.require_bound(&matching, instance)?;
-        self.verify(&mut matching, Mode::Check)?;
-        let (result, updated) = self.perform_call(instance, &matching, values)?;
-        for ((place, old), value) in
-            passed.iter().filter_map(|passed| passed.place.as_ref()).zip(updated)
-        {
-            let value = self.unpacked(value)?;
-            self.store(place, old, self.argument(value, place.label.clone(), self.loc))?;
-        }
-        self.unpacked(result)
-    }
-
-    pub(super) fn require_bound(&self, matching: &Matching, instance: &Instance) -> Result<()> {
-        let Some(&name) = matching.unbound().first() else { return Ok(()) };
-        let error =
-            self.error(format!("cannot tell `{}` from its arguments", self.graph.describe(name)));
-        Err(match &instance.own {
-            Some(own @ Ty::Struct(id, _)) if own.symbols().contains(&name) => error.help(format!(
-                "write `{}::<..>::{}(..)`",
-                self.program.structure(*id).name,
-                self.operation()
-            )),
-            _ => error.help("let it stand alone on some axis, or add a parameter `n: dim<N>`"),
-        })
-    }
-
-    /// Calls with values that fit the parameters. Returns the result, and each `&mut`'s new value.
-    pub(super) fn perform_call(
-        &mut self,
-        instance: &Rc<Instance>,
-        matching: &Matching,
-        values: Vec<Val<'g>>,
-    ) -> Result<(Val<'g>, Vec<Val<'g>>)> {
-        let (result, open) = self.program.result(instance, self.loc)?;
-        let mut inputs = Vec::new();
-        for (value, ty) in values.into_iter().zip(&instance.parameters) {
-            inputs.extend(self.retype(value, &matching.apply(ty), "an argument")?.leaves());
-        }
-        let sizes: Vec<Size> = instance
-            .sizes
-            .iter()
-            .map(|name| self.named_if_long(matching.bindings.sizes[name].clone()))
-            .collect();
-        let function = self.program.function(instance.item);
-        let updated = function
-            .parameters
-            .iter()
-            .zip(&instance.parameters)
-            .filter(|(p, ty)| p.in_place && **ty != Ty::Generator);
-        let outputs =
-            Ty::Tuple([result].into_iter().chain(updated.map(|(_, ty)| ty.clone())).collect());
-        let outputs = matching.apply(&outputs).map_sizes(&mut |size| match size
-            .mentions(|symbol| open.contains(&symbol))
-        {
-            true => size.clone(),
-            false => self.named_if_long(size.clone()),
-        });
-        let (graph, origin) = (self.graph, format!("is decided inside `{}`", function.name));
-        let outputs = self.receive(&outputs, &open, &origin, |outputs| {
-            graph.add(Op::Call(instance.id, sizes), &inputs, outputs, Vec::new());
-        })?;
-        Ok((outputs.parts()[0].clone(), outputs.parts()[1..].to_vec()))
     }
 }

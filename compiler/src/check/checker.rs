@@ -5,18 +5,13 @@ use super::scope::Scope;
 use super::ty::{ListKind, Ty};
 use super::value::Val;
 use super::written::Generic;
-use crate::diagnostic::{Diagnostic, Loc, Result};
+use crate::diagnostic::{Diagnostic, Loc};
 use crate::ir::{Graph, Node, Region, Site, Value};
 use crate::parse::ast::Name;
 use crate::size::{Facts, Size, Symbol, SymbolKind};
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::rc::Rc;
-
-/// How deeply checking may recurse, through expressions, branches and inferred results together.
-const MAX_DEPTH: usize = 256;
-/// How many values a block may make, which bounds what unrolling can do.
-const MAX_VALUES: usize = 1 << 21;
 
 /// Something worked out from a value, which must not be worked out twice.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -95,24 +90,11 @@ impl<'g> Checker<'g> {
         (region, done)
     }
 
-    /// Runs `work` one level deeper, within the limits on nesting and on size.
-    pub(super) fn nested<T>(
-        &mut self,
-        loc: Loc,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let depth = &self.program.depth;
-        if depth.get() == MAX_DEPTH {
-            return Err(loc
-                .error(format!("this is nested more than {MAX_DEPTH} levels deep"))
-                .note("what follows an early `return` counts as nested, and so does a function with `-> _`"));
-        }
-        if self.graph.value_count() > MAX_VALUES {
-            return Err(loc.error(format!("this block makes more than {MAX_VALUES} values")));
-        }
-        depth.set(depth.get() + 1);
-        let done = work(self);
-        depth.set(depth.get() - 1);
+    /// Runs `work` to learn types, and takes back all that it did.
+    pub(super) fn rehearse<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let mark = self.scope.mark();
+        let (_, done) = self.region(work);
+        self.scope.rewind(mark);
         done
     }
 

@@ -1,8 +1,9 @@
 //! The function that Rust calls: it trusts no size, checks them all, and calls the body.
 
 use super::checker::Checker;
-use super::conform::{Matching, Mode};
+use super::conform::Mode;
 use super::function::Instance;
+use super::matching::Matching;
 use super::program::{Item, Program};
 use super::ty::Ty;
 use crate::diagnostic::Result;
@@ -71,7 +72,9 @@ impl<'g> Checker<'g> {
         let function = self.program.function(instance.item);
         let mut matching = Matching::new(&instance.sizes);
         let (mut parameters, mut lent, mut values) = (Vec::new(), Vec::new(), Vec::new());
-        let hints: Vec<_> = (self.struct_names(instance).into_iter())
+        let hints: Vec<_> = self
+            .hinted_names(instance)
+            .into_iter()
             .map(|name| (name, self.graph.symbol(SymbolKind::Signed, "")))
             .collect();
         for (parameter, ty) in function.parameters.iter().zip(&instance.parameters) {
@@ -125,21 +128,22 @@ impl<'g> Checker<'g> {
         ty.parts().iter().try_for_each(|part| self.require_imported(part))
     }
 
-    /// The names that are a struct's arguments, which Rust's types may know when no tensor does.
-    fn struct_names(&self, instance: &Instance) -> Vec<Symbol> {
-        let is_argument = |name: &&Symbol| {
-            let holds = |ty: &Ty| {
-                matches!(ty, Ty::Struct(..) | Ty::List(..)) && ty.symbols().contains(name)
+    /// The names that Rust's types may know, where no tensor of the same type confirms them.
+    fn hinted_names(&self, instance: &Instance) -> Vec<Symbol> {
+        let first = self.program.function(instance.item).parameters.first();
+        let has_self = first.is_some_and(|first| &*first.name.text == "self");
+        let is_hinted = |name: &&Symbol| {
+            let is_unconfirmed = |ty: &Ty| {
+                let has_axis = |(leaf, _): &(Type, bool)| leaf.shape().contains(&(**name).into());
+                matches!(ty, Ty::Struct(..) | Ty::List(..))
+                    && ty.symbols().contains(name)
+                    && !self.program.leaf_types(ty).iter().any(has_axis)
             };
-            instance.parameters.iter().chain(&instance.own).any(|ty| ty.contains(&holds))
+            instance.own.iter().any(|own| !has_self && own.symbols().contains(name))
+                || instance.parameters.iter().any(|ty| ty.contains(&is_unconfirmed))
         };
-        instance
-            .sizes
-            .iter()
-            .filter(|name| name.kind == SymbolKind::Declared)
-            .filter(is_argument)
-            .copied()
-            .collect()
+        let declared = instance.sizes.iter().filter(|name| name.kind == SymbolKind::Declared);
+        declared.filter(is_hinted).copied().collect()
     }
 
     fn require_hint(&mut self, name: Symbol, size: &Size, hint: Symbol) -> Result<()> {

@@ -1,16 +1,16 @@
-//! Expressions, blocks and patterns.
+//! Expressions and names.
 
 use super::checker::Checker;
-use super::conform::{Matching, Mode};
+use super::limits::require_walkable;
 use super::ops;
+use super::place::{Place, Step};
 use super::program::Item;
-use super::scope::{Access, SKIPPING};
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val};
 use super::written::Generic;
-use crate::diagnostic::{Diagnostic, Loc, Result, counted};
+use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{DType, Number};
-use crate::parse::ast::{self, Block, Expr, ExprKind, Name, Path, Pattern, Statement};
+use crate::parse::ast::{Expr, ExprKind, Name, Path};
 
 /// The most elements that `[value; count]` may have, unless it is a tensor.
 const MAX_REPEAT: i64 = 1024;
@@ -30,19 +30,21 @@ impl<'g> Checker<'g> {
 
     /// An expression as an argument, which is spoken of as `otherwise` if it has no short form.
     pub(super) fn evaluate(&mut self, expr: &'g Expr, otherwise: &str) -> Result<Argument<'g>> {
-        let label =
-            expr.snippet().map_or_else(|| otherwise.into(), |snippet| format!("`{snippet}`"));
-        Ok(Argument { value: self.expr(expr)?, label, loc: expr.loc })
+        Ok(Argument::written(self.expr(expr)?, expr, otherwise))
     }
 
     pub(super) fn argument(&self, value: Val<'g>, label: String, loc: Loc) -> Argument<'g> {
-        Argument { value, label, loc }
+        Argument { value, label, loc, expr: None }
     }
 
     /// An expression that may leave early, so that the caller must guard what follows.
     pub(super) fn outermost(&mut self, expr: &'g Expr) -> Result<Val<'g>> {
         let hint = self.hint.take();
-        self.nested(expr.loc, |this| this.dispatch(expr, hint))
+        let value = self.nested(expr.loc, |this| this.dispatch(expr, hint))?;
+        if !matches!(expr.kind, ExprKind::Path(_) | ExprKind::Field(..) | ExprKind::Borrow { .. }) {
+            require_walkable(&value, expr.loc)?;
+        }
+        Ok(value)
     }
 
     fn dispatch(&mut self, expr: &'g Expr, hint: Option<Ty>) -> Result<Val<'g>> {
@@ -59,23 +61,26 @@ impl<'g> Checker<'g> {
             }
             ExprKind::Text(text) => Ok(Val::Text(text.as_str().into())),
             ExprKind::Unknown => Ok(Val::Any),
-            ExprKind::Path(path) => self.path_value(path),
-            ExprKind::Tuple(parts) => Ok(Val::tuple(self.each(parts, None)?)),
-            ExprKind::Array(items) => Ok(Val::array(self.each(items, element)?)),
+            ExprKind::Path(_) | ExprKind::Field(..) => {
+                let (value, place) = self.named_part(expr)?;
+                place.map_or(Ok(()), |place| self.require_not_lent(&place, expr)).map(|()| value)
+            }
+            ExprKind::Tuple(parts) => {
+                let hint = hint.filter(|hint| matches!(hint, Ty::Tuple(_)));
+                self.each(parts, |i| hint.as_ref()?.parts().get(i).cloned()).map(Val::tuple)
+            }
+            ExprKind::Array(items) => self.each(items, |_| element.clone()).map(Val::array),
             ExprKind::Repeat(value, count) => self.repeated(value, count, element),
             ExprKind::Collect(repetition) => self.run_loop(repetition, loc, Some(element)),
-            ExprKind::Struct(path, fields) => self.struct_literal(path, fields, hint),
+            ExprKind::Struct(path, fields, base) => {
+                self.struct_literal(path, fields, base.as_deref(), hint)
+            }
             ExprKind::Unary(function, operand) => self.unary(*function, operand, loc),
             ExprKind::Binary(first, rest) => self.chain(first, rest),
             ExprKind::Cast(operand, target) => self.cast(operand, target),
             ExprKind::Borrow { place, .. } => self.expr(place),
             ExprKind::Call(path, arguments) => self.call(path, arguments, hint),
             ExprKind::Method(name, arguments) => self.method(name, arguments),
-            ExprKind::Field(base, field) => {
-                let base = self.evaluate(base, "this")?;
-                let position = self.field_position(&base, field, loc)?;
-                self.unpacked(base.value.parts()[position].clone())
-            }
             ExprKind::Index(base, subscripts) => self.index(base, subscripts, loc),
             ExprKind::Range(..) => Err(loc
                 .error("a range stands only in `for` and in `[]`")
@@ -90,12 +95,34 @@ impl<'g> Checker<'g> {
         }
     }
 
-    fn each(&mut self, exprs: &'g [Expr], hint: Option<Ty>) -> Result<Vec<Val<'g>>> {
-        let value = |expr| {
-            self.hint = hint.clone();
+    fn each(
+        &mut self,
+        exprs: &'g [Expr],
+        hint: impl Fn(usize) -> Option<Ty>,
+    ) -> Result<Vec<Val<'g>>> {
+        let value = |(index, expr)| {
+            self.hint = hint(index);
             self.expr(expr)
         };
-        exprs.iter().map(value).collect()
+        exprs.iter().enumerate().map(value).collect()
+    }
+
+    /// A value, and where it is if it is a variable or a field of one.
+    fn named_part(&mut self, expr: &'g Expr) -> Result<(Val<'g>, Option<Place>)> {
+        match &expr.kind {
+            ExprKind::Path(path) => {
+                let slot = expr.as_name().and_then(|name| self.scope.find(&name.text));
+                Ok((self.path_value(path)?, slot.map(|slot| Place::variable(slot, String::new()))))
+            }
+            ExprKind::Field(base, field) => {
+                let (whole, place) = self.named_part(base)?;
+                let whole = Argument::written(whole, base, "this");
+                let position = self.field_position(&whole, field, expr.loc)?;
+                let part = self.unpacked(whole.value.parts()[position].clone())?;
+                Ok((part, place.map(|place| place.then(Step::Field(position)))))
+            }
+            _ => Ok((self.expr(expr)?, None)),
+        }
     }
 
     fn repeated(&mut self, value: &'g Expr, count: &'g Expr, hint: Option<Ty>) -> Result<Val<'g>> {
@@ -171,150 +198,6 @@ impl<'g> Checker<'g> {
                     _ => error,
                 }
             }),
-        }
-    }
-
-    pub(super) fn block(&mut self, block: &'g Block, hint: Option<Ty>) -> Result<Val<'g>> {
-        let mark = self.scope.mark();
-        let value = self.statements(&block.statements, block.tail.as_deref(), hint);
-        self.scope.close(mark);
-        value
-    }
-
-    fn statements(
-        &mut self,
-        statements: &'g [Statement],
-        tail: Option<&'g Expr>,
-        hint: Option<Ty>,
-    ) -> Result<Val<'g>> {
-        for (index, statement) in statements.iter().enumerate() {
-            let (expr, annotation) = match statement {
-                Statement::Let { value, ty, .. } => (value, ty.as_ref()),
-                Statement::Expr(expr) => (expr, None),
-            };
-            let annotation = annotation
-                .map(|ty| Ok::<_, Diagnostic>((self.written_type(ty)?, ty)))
-                .transpose()?;
-            self.hint = annotation.as_ref().map(|(ty, _)| ty.clone());
-            let value = self.outermost(expr)?;
-            let finish = |this: &mut Self| match statement {
-                Statement::Let { pattern, .. } => {
-                    this.let_statement(pattern, annotation, value, expr)
-                }
-                Statement::Expr(_) => Ok(()),
-            };
-            if !self.scope.is_live() {
-                return self.while_live(expr.loc, |this| {
-                    finish(this)?;
-                    this.statements(&statements[index + 1..], tail, hint)
-                });
-            }
-            finish(self)?;
-        }
-        self.hint = hint.filter(|_| tail.is_some());
-        tail.map_or(Ok(Val::unit()), |tail| self.outermost(tail))
-    }
-
-    /// Runs `rest` on the paths that have not left early.
-    pub(super) fn while_live(
-        &mut self,
-        loc: Loc,
-        rest: impl FnOnce(&mut Self) -> Result<Val<'g>>,
-    ) -> Result<Val<'g>> {
-        match self.scope.flag(SKIPPING) {
-            Some(false) => rest(self),
-            Some(true) => Ok(Val::Never),
-            None => self.nested(loc, |this| {
-                let skip = |this: &mut Self| {
-                    this.scope.set_flag(SKIPPING, true);
-                    Ok(Val::Never)
-                };
-                this.branch(this.scope.get(SKIPPING).leaves()[0], loc, skip, |this| {
-                    this.scope.set_live();
-                    rest(this)
-                })
-            }),
-        }
-    }
-
-    fn let_statement(
-        &mut self,
-        pattern: &Pattern,
-        annotation: Option<(Ty, &ast::Type)>,
-        value: Val<'g>,
-        expr: &Expr,
-    ) -> Result<()> {
-        let Some((ty, written)) = annotation else { return self.bind(pattern, value, None) };
-        self.blame(written.loc.to(expr.loc), "let");
-        let promised = self.promise.as_ref().map(|(_, names)| names.clone()).unwrap_or_default();
-        let (mut matching, found) = (Matching::new(&promised), value.clone());
-        let value = self.conform_in(&mut matching, Mode::Claim, value, &ty, "the value").map_err(
-            |error| {
-                error.headline(format!(
-                    "this `let` promises {}, but its value is {}",
-                    self.program.show_type(&ty),
-                    self.show(&found)
-                ))
-            },
-        )?;
-        self.bind(pattern, value, Some(&matching.apply(&ty)))
-    }
-
-    pub(super) fn bind(
-        &mut self,
-        pattern: &Pattern,
-        value: Val<'g>,
-        declared: Option<&Ty>,
-    ) -> Result<()> {
-        match pattern {
-            Pattern::Ignore => {}
-            Pattern::Bind { name, mutable: false } => {
-                _ = self.scope.declare(Some(name), value, Access::Read, None)
-            }
-            Pattern::Bind { name, mutable: true } => {
-                self.blame(name.loc, name);
-                let value = self.with_default_types(value)?;
-                self.scope.declare(Some(name), value, Access::Write, declared.cloned());
-            }
-            Pattern::Parts(patterns, loc) => {
-                let values = self.destructure(&value, patterns.len(), *loc)?;
-                for (index, (pattern, value)) in patterns.iter().zip(values).enumerate() {
-                    let declared = declared
-                        .filter(|ty| matches!(ty, Ty::Tuple(_)))
-                        .map(|ty| &ty.parts()[index]);
-                    self.bind(pattern, value, declared)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes tensors of bare literals, and of brackets around scalars.
-    pub(super) fn with_default_types(&mut self, value: Val<'g>) -> Result<Val<'g>> {
-        if value.is_scalars() {
-            return Ok(self.tensor(&self.argument(value, "its value".into(), self.loc))?.into());
-        }
-        let parts = value.parts().iter().map(|part| self.with_default_types(part.clone()));
-        Ok(value.with_parts(parts.collect::<Result<_>>()?))
-    }
-
-    fn destructure(&mut self, value: &Val<'g>, count: usize, loc: Loc) -> Result<Vec<Val<'g>>> {
-        self.blame(loc, "let");
-        let len = match value {
-            Val::Tensor(node) if node.rank() > 0 => self.facts.resolve(&node.size(0)).constant(),
-            Val::List(ListKind::Array(len), ..) => len.constant(),
-            _ => value.elements().map(|elements| elements.len() as i64),
-        };
-        if len != Some(count as i64) {
-            let parts = counted(count, "part", "parts");
-            return Err(loc.error(format!(
-                "this pattern has {parts}, but the value is {}",
-                self.show(value)
-            )));
-        }
-        match value.elements() {
-            Some(elements) => Ok(elements.to_vec()),
-            None => (0..count as i64).map(|index| self.row(value, &index.into())).collect(),
         }
     }
 

@@ -1,12 +1,14 @@
 //! Values crossing a boundary as their leaves: into and out of calls, loops and the rows of lists.
 
 use super::checker::{Checker, Derived};
-use super::conform::{Matching, Mode};
+use super::conform::Mode;
+use super::matching::Matching;
 use super::ty::{ListKind, Ty};
 use super::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{ListOp, Node, Op, Type};
+use crate::ir::{ListOp, MapFn, Node, Op, Type};
 use crate::size::{Size, Symbol, SymbolKind};
+use std::collections::HashSet;
 use std::rc::Rc;
 
 impl<'g> Checker<'g> {
@@ -23,14 +25,13 @@ impl<'g> Checker<'g> {
 
     /// Defines the symbols in these nodes' shapes whose ids are `first` or later.
     pub(super) fn measure(&self, nodes: &[Node<'g>], first: u32) {
-        let mut defined = Vec::new();
+        let mut defined = HashSet::new();
         for &node in nodes {
             for (axis, size) in node.shape().iter().enumerate() {
                 if let Some(symbol) =
-                    size.symbol().filter(|symbol| symbol.id >= first && !defined.contains(symbol))
+                    size.symbol().filter(|symbol| symbol.id >= first && defined.insert(*symbol))
                 {
                     self.graph.perform(Op::Measure(symbol, axis), &[node]);
-                    defined.push(symbol);
                 }
             }
         }
@@ -82,6 +83,24 @@ impl<'g> Checker<'g> {
         self.measure(&leaves, first);
         let value = self.assemble(&loose, &mut leaves.into_iter());
         self.conform_in(&mut matching, Mode::Assume, value, ty, "the value")
+    }
+
+    /// Stands for a value on a path that never reads it. It has each size that is in scope there,
+    /// since planning may find that size to be a number, and then hold the value on the stack.
+    pub(super) fn stand_in(&mut self, ty: &Type, first_local: u32) -> Node<'g> {
+        let ty = ty.map_sizes(&mut |size| {
+            if size.mentions(|symbol| symbol.id >= first_local) {
+                0.into()
+            } else if size.is_plainly_natural() {
+                size.clone()
+            } else {
+                self.read(
+                    self.graph.size_value(size).binary(MapFn::Maximum, 0.0),
+                    SymbolKind::Unknown,
+                )
+            }
+        });
+        self.graph.apply(Op::Placeholder, &[], ty)
     }
 
     pub(super) fn empty_list(&self) -> Node<'g> {
@@ -173,6 +192,15 @@ impl<'g> Checker<'g> {
                 element.clone(),
                 self.graph.list(ListOp::ZerosLike, &[*list]),
             ),
+            Val::Struct(id, arguments, fields) => {
+                let types = self.program.fields(*id, arguments);
+                let zeroed = |(field, ty): (&Val<'g>, &Ty)| match ty {
+                    // A `dim<N>` is part of the shape.
+                    Ty::Size(size) if !size.has_holes() => field.clone(),
+                    _ => self.zeros_like(field),
+                };
+                value.with_parts(fields.iter().zip(&types).map(zeroed).collect())
+            }
             _ => value.with_parts(value.parts().iter().map(|part| self.zeros_like(part)).collect()),
         }
     }

@@ -1,7 +1,8 @@
-//! Functions: their signatures, their bodies and their results.
+//! Functions: their bodies and their results.
 
 use super::checker::Checker;
-use super::conform::{Matching, Mode};
+use super::conform::Mode;
+use super::matching::Matching;
 use super::program::{Item, ItemId, Program};
 use super::scope::{Access, BREAKING, RESULT, RETURNING, SKIPPING};
 use super::ty::Ty;
@@ -9,10 +10,10 @@ use super::value::Val;
 use super::written::Generic;
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{self, FunctionId, Node, Value};
-use crate::parse::ast::{self, Expr, GenericKind};
+use crate::parse::ast::{self, Expr};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 /// A function, with a rank for each `..S`. Its body is checked once, with its names opaque.
@@ -27,7 +28,7 @@ pub(crate) struct Instance {
     pub parameters: Vec<Ty>,
     /// The parameters with each `?` still a hole.
     pub written: Vec<Ty>,
-    generics: HashMap<Rc<str>, Generic>,
+    pub(super) generics: HashMap<Rc<str>, Generic>,
     /// The result, and the symbols in it that the body decides. An inferred one is set by the body.
     pub result: OnceCell<(Ty, Vec<Symbol>)>,
     /// The first call, for a mistake that only its ranks bring out.
@@ -85,141 +86,12 @@ impl Program {
             (body.parameters, body.results) = ends;
             ir::Function { sizes: instance.sizes.clone(), body }
         });
-        instance.body.replace(Some(checked));
+        // If the function calls itself, that call has checked it again and found the mistake.
+        instance.body.borrow_mut().get_or_insert(checked);
     }
 }
 
 impl<'g> Checker<'g> {
-    fn signature(&mut self, item: ItemId, ranks: &[usize]) -> Result<Instance> {
-        let (function, implementation) =
-            (self.program.function(item), self.program.implementation(item));
-        let (mut sizes, mut trees, mut ranks) = (Vec::new(), Vec::new(), ranks.iter());
-        let inherited = implementation.map_or(&[][..], |implementation| &implementation.generics);
-        if let Some(pack) = inherited.iter().find(|generic| generic.kind == GenericKind::Axes) {
-            return Err(pack.name.loc.error("`..` is declared on a function, not on an `impl`"));
-        }
-        for generic in inherited.iter().chain(&function.generics) {
-            let rank = if generic.kind == GenericKind::Axes {
-                ranks.next().copied().unwrap_or(0)
-            } else {
-                0
-            };
-            let names = if generic.kind == GenericKind::Tree { &mut trees } else { &mut sizes };
-            names.extend(self.declare_generic(generic, rank)?);
-        }
-        if let Some(implementation) = implementation {
-            self.own = Some(self.impl_type(implementation, item)?);
-        }
-        let written = self.parameter_types(function)?;
-        let given: Vec<_> = written.iter().chain(&self.own).flat_map(Ty::symbols).collect();
-        let (mut sizes, promised): (Vec<_>, Vec<_>) =
-            sizes.into_iter().partition(|name| given.contains(name));
-        for generic in inherited.iter().chain(&function.generics) {
-            let meaning = self.generics.get_mut(&generic.name.text).expect("declared above");
-            match meaning {
-                Generic::Size(name) if promised.contains(name) => {
-                    *meaning = Generic::Promised(*name)
-                }
-                Generic::Tree(name)
-                    if !written
-                        .iter()
-                        .chain(&self.own)
-                        .any(|ty| ty.contains(&|ty| *ty == Ty::Opaque(*name))) =>
-                {
-                    return Err(generic
-                        .name
-                        .loc
-                        .error(format!("no parameter has the type `{}`", generic.name)));
-                }
-                _ => {}
-            }
-        }
-        let mut parameters = Vec::new();
-        for (parameter, ty) in function.parameters.iter().zip(&written) {
-            parameters.push(ty.map_outer_sizes(&mut |size| {
-                if parameter.in_place || !size.has_holes() {
-                    return size.clone();
-                }
-                sizes.push(
-                    self.unknown(format!(
-                        "comes from `{}`, where it may be anything",
-                        parameter.name
-                    )),
-                );
-                sizes[sizes.len() - 1].into()
-            }));
-        }
-        let result = OnceCell::new();
-        if let Some(ty) = &function.result {
-            let declared = self.written_type(ty)?;
-            if declared.contains(&|ty| *ty == Ty::Generator) {
-                return Err(ty.loc.error("an `Rng` cannot be returned"));
-            }
-            result.get_or_init(|| (declared, promised));
-        }
-        let (id, generics) =
-            (FunctionId(self.program.instances.borrow().len()), std::mem::take(&mut self.generics));
-        Ok(Instance {
-            id,
-            item,
-            sizes,
-            trees,
-            own: self.own.take(),
-            parameters,
-            written,
-            generics,
-            result,
-            caller: OnceCell::new(),
-            body: RefCell::new(None),
-        })
-    }
-
-    fn impl_type(&mut self, implementation: &ast::Impl, function: ItemId) -> Result<Ty> {
-        let (own, loc) = (self.written_type(&implementation.target)?, implementation.target.loc);
-        if self.program.owner(function).is_none() {
-            return Err(
-                loc.error("an `impl` must be for a struct that is declared in the same block")
-            );
-        }
-        let is_plain = |argument: &Ty| match argument {
-            Ty::Size(size) => {
-                size.is_nameable() && (size.symbol().is_some() || size.constant().is_some())
-            }
-            _ => true,
-        };
-        let uses = |symbol| {
-            own.symbols().contains(&symbol) || own.contains(&|ty| *ty == Ty::Opaque(symbol))
-        };
-        let is_used = |generic: &ast::Generic| matches!(self.generics[&generic.name.text], Generic::Size(name) | Generic::Tree(name) if uses(name));
-        match implementation.generics.iter().find(|generic| !is_used(generic)) {
-            Some(unused) => Err(unused
-                .name
-                .loc
-                .error(format!("`{}` is not an argument of this struct", unused.name))),
-            None if own.parts().iter().all(is_plain) => Ok(own),
-            None => Err(loc.error("the sizes of an `impl` must be names or numbers")),
-        }
-    }
-
-    fn parameter_types(&mut self, function: &ast::Function) -> Result<Vec<Ty>> {
-        let mut types = Vec::new();
-        for (index, ast::Parameter { name, ty, .. }) in function.parameters.iter().enumerate() {
-            if &*name.text == "self" && (index > 0 || self.own.is_none()) {
-                return Err(name
-                    .loc
-                    .error("`self` must be the first parameter of a function in an `impl`"));
-            }
-            if function.parameters[..index].iter().any(|other| other.name.text == name.text) {
-                return Err(name.loc.error(format!("`{name}` is declared twice")));
-            }
-            types.push(self.written_type(ty)?);
-            if types[index] != Ty::Generator && types[index].contains(&|ty| *ty == Ty::Generator) {
-                return Err(ty.loc.error("an `Rng` must be a parameter of its own"));
-            }
-        }
-        Ok(types)
-    }
-
     /// Checks a body. Returns its parameters and its results, which end with the `&mut` arguments.
     fn body(
         &mut self,
@@ -294,18 +166,16 @@ impl<'g> Checker<'g> {
 
     fn note_unused(&mut self, function: ItemId) {
         let ended = std::mem::take(&mut self.scope.ended);
-        let is_wanted = |name: &ast::Name| !name.text.starts_with('_') && &*name.text != "self";
-        let unused = &mut *self.program.unused.borrow_mut();
-        for (name, _) in
-            ended.iter().filter(|(name, used)| !used && function.unit == 0 && is_wanted(name))
-        {
-            let is_it = |other: &ast::Name| {
-                other.text == name.text && other.loc.first.start() == name.loc.first.start()
-            };
-            if !unused.iter().any(|(_, other)| is_it(other))
-                && !ended.iter().any(|(other, used)| *used && is_it(other))
+        let key = |name: &ast::Name| (name.loc.first.start(), name.text.clone());
+        let used: HashSet<_> =
+            ended.iter().filter(|(_, is_used)| *is_used).map(|(name, _)| key(name)).collect();
+        for (name, _) in ended.into_iter().filter(|(_, is_used)| !is_used && function.unit == 0) {
+            let is_exempt = name.text.starts_with('_') || &*name.text == "self";
+            if !is_exempt
+                && !used.contains(&key(&name))
+                && self.program.is_news(name.loc, format!("`{name}` is unused"))
             {
-                unused.push((function.index, name.clone()));
+                self.program.unused.borrow_mut().push((function.index, name));
             }
         }
     }
@@ -319,7 +189,7 @@ impl<'g> Checker<'g> {
         let value = expr.map_or(Ok(Val::unit()), |expr| self.outermost(expr))?;
         self.while_live(loc, |this| {
             this.blame(loc, this.name);
-            let value = this.keep_promise(value, expr.is_some())?;
+            let value = this.keep_promise(value, expr)?;
             this.scope.set(RESULT, value);
             [SKIPPING, BREAKING, RETURNING]
                 .into_iter()
@@ -328,22 +198,22 @@ impl<'g> Checker<'g> {
         })
     }
 
-    fn keep_promise(&mut self, value: Val<'g>, is_written: bool) -> Result<Val<'g>> {
+    fn keep_promise(&mut self, value: Val<'g>, expr: Option<&Expr>) -> Result<Val<'g>> {
         let Some((ty, open)) = self.promise.clone() else { return Ok(value) };
         self.conform_in(&mut Matching::new(&open), Mode::Claim, value.clone(), &ty, "the result")
             .map_err(|error| {
                 let (name, promised, found) =
                     (self.name, self.program.show_type(&ty), self.show(&value));
-                match (ty == Ty::unit(), is_written) {
+                match (ty == Ty::unit(), expr.is_some()) {
                     (true, _) => error
                         .headline(format!("`{name}` has no result type, but returns {found}"))
                         .help("add `-> _` to its signature"),
                     (_, false) => error
                         .headline(format!("`{name}` promises {promised}, but returns nothing"))
                         .help("end it with an expression, without `;`"),
-                    _ => {
-                        error.headline(format!("`{name}` promises {promised}, but returns {found}"))
-                    }
+                    _ => self
+                        .advise_on_claim(error, &value, &ty, expr)
+                        .headline(format!("`{name}` promises {promised}, but returns {found}")),
                 }
             })
     }

@@ -1,12 +1,13 @@
 //! `for`: what can be walked, and how each pass gets its elements.
 
 use super::checker::Checker;
+use super::loan::Loan;
 use super::place::{Place, Step};
-use super::scope::{Access, Slot};
+use super::scope::Slot;
 use super::ty::{ListKind, Ty};
 use super::value::Val;
 use crate::diagnostic::{Loc, Result};
-use crate::ir::{DType, ListOp, message};
+use crate::ir::{DType, message};
 use crate::parse::ast::{Argument, Block, Expr, ExprKind, Pattern};
 use crate::size::Size;
 
@@ -18,14 +19,10 @@ enum Source<'g> {
     /// A list, tuple or tensor, and where it is if its elements may change.
     Rows(Val<'g>, Option<Place>),
     Zip(Vec<Source<'g>>),
-    Reversed(Box<Source<'g>>),
-}
-
-/// A variable that stands for a place during one pass, and is stored there at its end.
-pub(super) struct Loan<'g> {
-    slot: Slot,
-    place: Place,
-    old: Val<'g>,
+    /// `.rev()`, of a source with this length.
+    Reversed(Box<Source<'g>>, Size),
+    /// `.step_by(..)`.
+    Stepped(Box<Source<'g>>, Size),
 }
 
 impl Source<'_> {
@@ -35,7 +32,7 @@ impl Source<'_> {
             Self::Range { .. } => false,
             Self::Rows(value, _) => value.elements().is_some(),
             Self::Zip(sources) => sources.iter().any(Self::is_unrolled),
-            Self::Reversed(source) => source.is_unrolled(),
+            Self::Reversed(source, _) | Self::Stepped(source, _) => source.is_unrolled(),
         }
     }
 }
@@ -72,7 +69,7 @@ impl<'g> Checker<'g> {
         let mut pass = |this: &mut Self, index: &Size| {
             let (mark, mut loans) = (this.scope.mark(), Vec::new());
             this.blame(loc, "for");
-            this.bind_source(pattern, &source, (index, &len), &mut loans)?;
+            this.bind_source(pattern, &source, index, &mut loans)?;
             let value = this.pass(body, collect.clone())?;
             this.blame(loc, "for");
             this.give_back(loans)?;
@@ -138,7 +135,16 @@ impl<'g> Checker<'g> {
             }
             (_, Some(("rev", [list]))) => self
                 .source(&list.value)
-                .map(|(source, len)| (Source::Reversed(Box::new(source)), len)),
+                .map(|(source, len)| (Source::Reversed(Box::new(source), len.clone()), len)),
+            (_, Some(("step_by", [list, step]))) => {
+                let ((source, len), step) =
+                    (self.source(&list.value)?, self.evaluate(&step.value, "its step")?);
+                self.blame(step.loc, "step_by");
+                let step = self.size(&step)?;
+                self.require_at_least(&step, 1, "its step")?;
+                let count = self.named_if_long((len + &step - 1).floor_div(&step));
+                Ok((Source::Stepped(Box::new(source), step), count))
+            }
             (_, Some(("iter" | "into_iter", [list]))) => self.source(&list.value),
             (_, Some(("iter_mut", [list]))) => self.rows(&list.value, true),
             (kind, _) => self.rows(expr, matches!(kind, ExprKind::Borrow { mutable: true, .. })),
@@ -158,14 +164,16 @@ impl<'g> Checker<'g> {
             Val::List(kind, ..) if *kind != ListKind::Packed => {}
             other => {
                 let error = self.error(format!("cannot walk {}", self.show(other)));
-                return Err(error.help("it walks a range such as `0..n`, a list, the rows of a tensor, or `leaves(..)`"));
+                return Err(error.help(
+                    "it walks a range such as `0..n`, a list, the rows of a tensor, or `leaves(..)`",
+                ));
             }
         }
         let len = self.length(&value);
         Ok((Source::Rows(value, place), len))
     }
 
-    fn element(&mut self, source: &Source<'g>, (index, len): (&Size, &Size)) -> Result<Val<'g>> {
+    fn element(&mut self, source: &Source<'g>, index: &Size) -> Result<Val<'g>> {
         match source {
             Source::Range { start, dtype } => {
                 Ok(self.graph.size_value(start + index).cast(*dtype).into())
@@ -175,12 +183,10 @@ impl<'g> Checker<'g> {
                 Err(self.error("needs a name of its own in the pattern for each `&mut` list"))
             }
             Source::Zip(sources) => Ok(Val::Tuple(
-                sources
-                    .iter()
-                    .map(|source| self.element(source, (index, len)))
-                    .collect::<Result<_>>()?,
+                sources.iter().map(|source| self.element(source, index)).collect::<Result<_>>()?,
             )),
-            Source::Reversed(source) => self.element(source, (&(len - index - 1), len)),
+            Source::Reversed(source, len) => self.element(source, &(len - index - 1)),
+            Source::Stepped(source, step) => self.element(source, &(index * step)),
         }
     }
 
@@ -188,7 +194,7 @@ impl<'g> Checker<'g> {
         &mut self,
         pattern: &Pattern,
         source: &Source<'g>,
-        (index, len): (&Size, &Size),
+        index: &Size,
         loans: &mut Vec<Loan<'g>>,
     ) -> Result<()> {
         match (pattern, source) {
@@ -196,103 +202,19 @@ impl<'g> Checker<'g> {
                 if patterns.len() == sources.len() =>
             {
                 patterns.iter().zip(sources).try_for_each(|(pattern, source)| {
-                    self.bind_source(pattern, source, (index, len), loans)
+                    self.bind_source(pattern, source, index, loans)
                 })
             }
-            (_, Source::Reversed(source)) => {
-                self.bind_source(pattern, source, (&(len - index - 1), len), loans)
+            (_, Source::Reversed(source, len)) => {
+                self.bind_source(pattern, source, &(len - index - 1), loans)
+            }
+            (_, Source::Stepped(source, step)) => {
+                self.bind_source(pattern, source, &(index * step), loans)
             }
             (_, Source::Rows(_, Some(place))) => {
                 self.lend(pattern, place.then(Step::Row(index.clone())), loans)
             }
-            _ => self
-                .element(source, (index, len))
-                .and_then(|element| self.bind(pattern, element, None)),
+            _ => self.element(source, index).and_then(|element| self.bind(pattern, element, None)),
         }
-    }
-
-    /// The value at the end of a place's path, and the type that it must keep, if one is declared.
-    pub(super) fn fetch(&mut self, place: &Place) -> Result<(Val<'g>, Option<Ty>)> {
-        let mut found =
-            (self.scope.get(place.slot), self.scope.variable(place.slot).declared.clone());
-        for step in &place.path {
-            let whole = self.unpacked(found.0)?;
-            found = match (step, &whole) {
-                (Step::Field(position), Val::Struct(id, arguments, fields)) => (
-                    fields[*position].clone(),
-                    Some(self.program.fields(*id, arguments).swap_remove(*position)),
-                ),
-                (Step::Field(position), _) => (self.row(&whole, &(*position as i64).into())?, None),
-                (Step::Row(index), Val::List(_, element, _)) => {
-                    (self.row(&whole, index)?, Some((**element).clone()))
-                }
-                (Step::Row(index), _) => (self.row(&whole, index)?, None),
-            };
-        }
-        Ok(found)
-    }
-
-    /// Binds a pattern to a place, so that assigning to its names changes the place.
-    pub(super) fn lend(
-        &mut self,
-        pattern: &Pattern,
-        place: Place,
-        loans: &mut Vec<Loan<'g>>,
-    ) -> Result<()> {
-        match pattern {
-            Pattern::Ignore => Ok(()),
-            Pattern::Bind { name, .. } => {
-                self.lend_as(Some(name), place).map(|loan| loans.push(loan))
-            }
-            Pattern::Parts(patterns, _) => {
-                let (value, _) = self.fetch(&place)?;
-                if !matches!(&value, Val::Tuple(parts) if parts.len() == patterns.len()) {
-                    return Err(self.error(format!(
-                        "has a pattern that does not match {}",
-                        self.show(&value)
-                    )));
-                }
-                patterns.iter().enumerate().try_for_each(|(i, pattern)| {
-                    self.lend(pattern, place.then(Step::Field(i)), loans)
-                })
-            }
-        }
-    }
-
-    pub(super) fn lend_as(
-        &mut self,
-        name: Option<&crate::parse::ast::Name>,
-        place: Place,
-    ) -> Result<Loan<'g>> {
-        let (old, declared) = self.fetch(&place)?;
-        match (&place.path[..], self.scope.get(place.slot)) {
-            ([Step::Row(index)], Val::List(kind, element, list)) => {
-                let vacated =
-                    self.graph.list(ListOp::Vacate, &[list, self.graph.size_value(index)]);
-                self.scope.set(place.slot, Val::List(kind, element, vacated));
-            }
-            _ => self.release(&place, &old)?,
-        }
-        Ok(Loan {
-            slot: self.scope.declare(name, old.clone(), Access::Borrowed, declared),
-            place,
-            old,
-        })
-    }
-
-    pub(super) fn give_back(&mut self, loans: Vec<Loan<'g>>) -> Result<()> {
-        loans.into_iter().rev().try_for_each(|Loan { slot, place, old }| {
-            self.store(
-                &place,
-                &old,
-                self.argument(self.scope.get(slot), place.label.clone(), self.loc),
-            )
-        })
-    }
-}
-
-impl Loan<'_> {
-    pub fn slot(&self) -> Slot {
-        self.slot
     }
 }

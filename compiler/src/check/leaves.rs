@@ -6,7 +6,7 @@ use super::scope::{Access, Slot};
 use super::ty::{ListKind, Ty};
 use super::value::Val;
 use crate::diagnostic::{Diagnostic, Loc, Result};
-use crate::ir::{DType, ErrorKind, ListOp, Op, Type, message};
+use crate::ir::{DType, ErrorKind, ListOp, Node, Op, Type, message};
 use crate::parse::ast::{Argument, Block, ExprKind, Pattern};
 use crate::size::Size;
 use std::rc::Rc;
@@ -87,26 +87,43 @@ impl<'g> Checker<'g> {
                 self.show(odd)
             )));
         }
+        if let Some(first) = values.first().filter(|value| matches!(value, Val::Items(..))) {
+            let len = self.length(first);
+            values.iter().try_for_each(|value| self.require_length(value, &len))?;
+        }
         match &values[0] {
-            Val::Tensor(node) if node.dtype().is_float() || node.dtype().is_half() => self.visit_leaf(walk, &branches, &values),
+            Val::Tensor(node) if node.dtype().is_float() || node.dtype().is_half() => {
+                self.visit_leaf(walk, &branches, &values)
+            }
             Val::List(ListKind::Packed, ..) => self.walk_opaque(walk, &branches, &values),
             Val::List(..) => self.walk_rows(walk, &branches, &values),
-            first => (0..first.parts().len()).try_for_each(|position| {
-                if matches!(first, Val::Struct(id, ..) if self.program.structure(*id).fields[position].buffer) {
-                    return Ok(());
-                }
-                let step = if matches!(first, Val::Items(..)) { Step::Row((position as i64).into()) } else { Step::Field(position) };
-                let mut parts = Vec::new();
-                for (branch, value) in branches.iter().zip(&values) {
-                    parts.push(match branch {
-                        Branch::Place(place) => Branch::Place(place.then(step.clone())),
-                        Branch::Value(_) if matches!(value, Val::Struct(..)) => Branch::Value(value.parts()[position].clone()),
-                        Branch::Value(_) => Branch::Value(self.row(value, &(position as i64).into())?),
-                    });
-                }
-                self.nested(walk.loc, |this| this.walk(walk, parts))
-            }),
+            first => (0..first.parts().len())
+                .try_for_each(|position| self.walk_part(walk, &branches, &values, position)),
         }
+    }
+
+    /// Walks one field or element of each value, unless it is a `#[buffer]`.
+    fn walk_part(
+        &mut self,
+        walk: Walk<'_, 'g>,
+        branches: &[Branch<'g>],
+        values: &[Val<'g>],
+        position: usize,
+    ) -> Result<()> {
+        let index = Size::from(position as i64);
+        let step = match values[0] {
+            Val::Struct(id, ..) if self.program.structure(id).fields[position].buffer => {
+                return Ok(());
+            }
+            Val::Items(..) => Step::Row(index.clone()),
+            _ => Step::Field(position),
+        };
+        let part = |(branch, value): (&Branch<'g>, &Val<'g>)| match branch {
+            Branch::Place(place) => Ok(Branch::Place(place.then(step.clone()))),
+            Branch::Value(_) => self.row(value, &index).map(Branch::Value),
+        };
+        let parts = branches.iter().zip(values).map(part).collect::<Result<_>>()?;
+        self.nested(walk.loc, |this| this.walk(walk, parts))
     }
 
     fn visit_leaf(
@@ -133,7 +150,7 @@ impl<'g> Checker<'g> {
         self.blame(walk.loc, "leaves");
         for loan in &loans {
             let changed = self.tensor(&self.argument(
-                self.scope.get(loan.slot()),
+                self.scope.get(loan.slot),
                 "its new value".into(),
                 walk.loc,
             ))?;
@@ -154,7 +171,7 @@ impl<'g> Checker<'g> {
         for branch in &mut held {
             if let Branch::Place(place) = branch {
                 let loan = self.lend_as(None, place.clone())?;
-                *place = Place::variable(loan.slot(), place.label.clone());
+                *place = Place::variable(loan.slot, place.label.clone());
                 loans.push(loan);
             }
         }
@@ -164,6 +181,13 @@ impl<'g> Checker<'g> {
         Ok(())
     }
 
+    fn require_length(&mut self, list: &Val<'g>, len: &Size) -> Result<()> {
+        let other = self.length(list);
+        self.require_equal(len, &other, |_| {
+            message!["needs lists of one length, but they have ", len, " and ", &other]
+        })
+    }
+
     fn walk_rows(
         &mut self,
         walk: Walk<'_, 'g>,
@@ -171,12 +195,7 @@ impl<'g> Checker<'g> {
         values: &[Val<'g>],
     ) -> Result<()> {
         let len = self.length(&values[0]);
-        for value in &values[1..] {
-            let other = self.length(value);
-            self.require_equal(&len, &other, |_| {
-                message!["needs lists of one length, but they have ", &len, " and ", &other]
-            })?;
-        }
+        values.iter().try_for_each(|value| self.require_length(value, &len))?;
         self.holding(branches, |this, lists| {
             let held = lists.iter().filter_map(|list| {
                 if let Branch::Place(place) = list { Some(place.slot) } else { None }
@@ -239,7 +258,7 @@ impl<'g> Checker<'g> {
     }
 
     /// The skeleton of a packed value, and the list of its tensors of one type.
-    fn split_leaves(&self, whole: &Val<'g>, dtype: DType) -> (crate::ir::Node<'g>, Val<'g>) {
+    fn split_leaves(&self, whole: &Val<'g>, dtype: DType) -> (Node<'g>, Val<'g>) {
         let outputs = [Type::List, Type::List].map(|ty| self.graph.declare(ty));
         self.graph.add(Op::List(ListOp::SplitLeaves(dtype)), &whole.leaves(), &outputs, Vec::new());
         (
@@ -263,6 +282,7 @@ impl<'g> Checker<'g> {
                 Branch::Place(place) => {
                     self.release(place, &whole)?;
                     let slot = self.scope.declare(None, leaves, Access::Write, None);
+                    self.scope.lent.push((slot, place.clone()));
                     skeletons.push((place, whole, skeleton, slot));
                     Branch::Place(Place::variable(slot, place.label.clone()))
                 }

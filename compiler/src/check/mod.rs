@@ -3,25 +3,37 @@
 //! A function's body is evaluated once, symbolically. An expression gives a `Val`, appending IR as
 //! it goes, and a variable is a name for one. Structs and tuples exist only here.
 
+mod advice;
+mod assign;
 mod branch;
 mod call;
+mod carry;
 mod checker;
 mod conform;
+mod definitions;
 mod entry;
 mod expr;
 mod flatten;
 mod function;
 mod index;
+mod invoke;
 mod iterate;
 mod leaves;
+mod limits;
+mod loan;
 mod loops;
+mod matching;
+mod merge;
 mod operator;
 pub(crate) mod ops;
 mod place;
 mod program;
 mod require;
 mod scope;
+mod signature;
+mod statement;
 mod structs;
+mod tensors;
 mod track;
 mod ty;
 mod value;
@@ -35,6 +47,7 @@ pub(crate) use ty::{ListKind, Ty};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{self, FunctionId, MAX_RANK, callees_first};
 use crate::parse::ast::GenericKind;
+use std::collections::HashSet;
 use std::rc::Rc;
 
 /// A block that has been checked.
@@ -62,7 +75,7 @@ pub(crate) fn check(units: Vec<Unit>) -> Checked {
             .struct_type(own(index), structure.name.loc)
             .map_err(|error| program.report(0, error));
     }
-    let (mut exported, mut broken) = (Vec::new(), Vec::new());
+    let (mut exported, mut broken) = (Vec::new(), HashSet::new());
     for (index, function) in module.functions.iter().enumerate() {
         let packs =
             function.generics.iter().filter(|generic| generic.kind == GenericKind::Axes).count();
@@ -71,7 +84,7 @@ pub(crate) fn check(units: Vec<Unit>) -> Checked {
             Ok(_) => {}
             Err((instance, error)) => {
                 exported.extend(instance.filter(|_| packs == 0));
-                broken.push(own(index));
+                broken.insert(own(index));
                 program.report(0, error);
             }
         }
@@ -121,7 +134,7 @@ fn first_sound_instance(
 }
 
 /// Checks the bodies that calls have asked for, and returns them all.
-fn remaining_bodies(program: &Program, broken: &[ItemId]) -> Vec<Option<ir::Function>> {
+fn remaining_bodies(program: &Program, broken: &HashSet<ItemId>) -> Vec<Option<ir::Function>> {
     let instances = (0..).map_while(|id| program.instances.borrow().get(id).cloned());
     let instances: Vec<_> = instances.inspect(|instance| program.check_body(instance)).collect();
     let body = |instance: &Rc<Instance>| {

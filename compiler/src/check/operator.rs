@@ -1,10 +1,11 @@
 //! Operators and casts.
 
+use super::advice::{cast_text, code};
 use super::checker::Checker;
 use super::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Loc, Result, listed};
-use crate::ir::{DType, MAX_RANK, MapFn, Node, Number, message};
-use crate::parse::ast::{Expr, Name, Operator};
+use crate::ir::{DType, MapFn, Node, Number, message};
+use crate::parse::ast::{Expr, ExprKind, Name, Operator};
 use crate::size::Size;
 
 /// The element types that an operation takes.
@@ -45,22 +46,23 @@ impl<'g> Checker<'g> {
     pub(super) fn require_domain(&self, x: Node<'g>, domain: Domain) -> Result<Node<'g>> {
         let dtype = x.dtype();
         let (float, integer, bool) = (dtype.is_float(), dtype.is_integer(), dtype == DType::Bool);
+        let label = self.label(x);
+        let (cast, compared) = (|to| cast_text(&label, to), format!("`{} != 0`", code(&label)));
         let (fits, wanted, cast) = match domain {
-            Domain::Floats => (float, "f32 or f64", "`x as f32`"),
-            Domain::Integers => (integer, "integers", "`x as i64`"),
+            Domain::Floats => (float, "f32 or f64", cast(DType::F32)),
+            Domain::Integers => (integer, "integers", cast(DType::I64)),
             Domain::Numbers => {
-                (float || integer, "numbers", if bool { "`x as i64`" } else { "`x as f32`" })
+                (float || integer, "numbers", cast(if bool { DType::I64 } else { DType::F32 }))
             }
-            Domain::Bools => (bool, "bool", "`x != 0`"),
-            Domain::Bits => (integer || bool, "bool or integers", "`x != 0`"),
-            Domain::Ordered => (!dtype.is_half(), "numbers", "`x as f32`"),
+            Domain::Bools => (bool, "bool", compared),
+            Domain::Bits => (integer || bool, "bool or integers", compared),
+            Domain::Ordered => (!dtype.is_half(), "numbers", cast(DType::F32)),
             Domain::Any => return Ok(x),
         };
         if fits {
             return Ok(x);
         }
-        let error =
-            self.error(format!("needs {} to hold {wanted}, but it holds {dtype}", self.label(x)));
+        let error = self.error(format!("needs {label} to hold {wanted}, but it holds {dtype}"));
         let storage = if dtype.is_half() {
             format!("{dtype} is for storage and casts only")
         } else {
@@ -76,35 +78,29 @@ impl<'g> Checker<'g> {
         work: impl FnOnce(&mut Self) -> Result<Val<'g>>,
     ) -> Result<Val<'g>> {
         self.graph.take_highest_rank();
-        let value =
-            work(self).and_then(|value| match self.graph.take_highest_rank() {
-                rank if rank > MAX_RANK => Err(self
-                    .error(format!("would need {rank} axes, but a tensor has at most {MAX_RANK}"))),
-                _ => Ok(value),
-            });
+        let value = work(self).and_then(|value| {
+            self.require_possible_rank(self.graph.take_highest_rank()).map(|()| value)
+        });
         value.map_err(|error| self.describe(error, operands))
     }
 
     fn describe(&self, error: Diagnostic, operands: &[Argument<'g>]) -> Diagnostic {
-        let mut lines: Vec<String> = Vec::new();
-        let mut add = |argument: &Argument<'g>| {
+        const MOST_DESCRIBED: usize = 4;
+        let with_elements = operands.iter().flat_map(|operand| {
+            let elements = operand.value.elements().unwrap_or_default().iter().enumerate();
+            [operand.clone()].into_iter().chain(elements.map(|(i, part)| operand.part(part, i)))
+        });
+        let has_sizes = |argument: &Argument| match &argument.value {
+            Val::Tensor(node) => node.rank() > 0,
+            Val::Struct(_, arguments, _) => !arguments.is_empty(),
+            _ => false,
+        };
+        let mut lines = Vec::new();
+        for argument in with_elements.filter(has_sizes).take(MOST_DESCRIBED) {
             let line = format!("{} is {}", argument.label, self.show(&argument.value));
-            if matches!(argument.value, Val::Tensor(node) if node.rank() > 0)
-                && !lines.contains(&line)
-                && lines.len() < 4
-            {
+            if !lines.contains(&line) {
                 lines.push(line);
             }
-        };
-        for operand in operands {
-            add(operand);
-            operand
-                .value
-                .elements()
-                .into_iter()
-                .flatten()
-                .enumerate()
-                .for_each(|(i, part)| add(&operand.part(part, i)));
         }
         error.lead_note(listed(lines))
     }
@@ -172,7 +168,7 @@ impl<'g> Checker<'g> {
         loc: Loc,
     ) -> Result<Val<'g>> {
         // `-128i8` is in range, though `128i8` is not.
-        if let (MapFn::Neg, crate::parse::ast::ExprKind::Number(Number::Integer(n), Some(dtype))) =
+        if let (MapFn::Neg, ExprKind::Number(Number::Integer(n), Some(dtype))) =
             (function, &operand.kind)
         {
             self.blame(loc, format!("-{n}{dtype}"));
@@ -252,8 +248,10 @@ impl<'g> Checker<'g> {
             ),
         );
         Err(match node.dtype() {
-            DType::Bool => error.help("reduce it with `any` or `all`, or choose by element with `select(condition, a, b)`"),
-            _ => error.help("compare it, as in `x != 0`"),
+            DType::Bool => error.help(
+                "reduce it with `any` or `all`, or choose by element with `select(condition, a, b)`",
+            ),
+            _ => error.help(format!("compare it, as in `{} != 0`", code(&argument.label))),
         })
     }
 

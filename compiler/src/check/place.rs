@@ -1,12 +1,12 @@
-//! Assignment: a variable gets a new value that differs from the old in one place.
+//! Places: a variable gets a new value that differs from the old in one place.
 
 use super::checker::Checker;
 use super::scope::{Access, Slot};
-use super::ty::Ty;
+use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val};
-use crate::diagnostic::{Loc, Result};
+use crate::diagnostic::Result;
 use crate::ir::{Op, View};
-use crate::parse::ast::{Expr, ExprKind, Operator};
+use crate::parse::ast::{Expr, ExprKind};
 use crate::size::Size;
 
 #[derive(Clone)]
@@ -48,9 +48,14 @@ pub(super) fn written_path(expr: &Expr) -> Option<Vec<String>> {
 impl<'g> Checker<'g> {
     /// The place that `expr` names, and the value at the end of its path.
     pub(super) fn place(&mut self, expr: &'g Expr) -> Result<(Place, Val<'g>)> {
+        let (place, value) = self.locate(expr)?;
+        self.require_not_lent(&place, expr).map(|()| (place, value))
+    }
+
+    fn locate(&mut self, expr: &'g Expr) -> Result<(Place, Val<'g>)> {
         let label = format!("`{}`", expr.snippet().unwrap_or_default());
         match (&expr.kind, expr.as_name()) {
-            (ExprKind::Borrow { place, .. }, _) => self.place(place),
+            (ExprKind::Borrow { place, .. }, _) => self.locate(place),
             (_, Some(name)) => {
                 let Some(slot) = self.scope.mention(&name.text) else {
                     self.name_value(name)?;
@@ -70,7 +75,7 @@ impl<'g> Checker<'g> {
                 Ok((Place::variable(slot, label), self.scope.get(slot)))
             }
             (ExprKind::Field(base, field), _) => {
-                let (place, value) = self.place(base)?;
+                let (place, value) = self.locate(base)?;
                 let position = self.field_position(
                     &self.argument(value.clone(), place.label.clone(), base.loc),
                     field,
@@ -113,43 +118,21 @@ impl<'g> Checker<'g> {
         }
     }
 
-    pub(super) fn assign(
-        &mut self,
-        target: &'g Expr,
-        operator: Option<Operator>,
-        value: &'g Expr,
-        loc: Loc,
-    ) -> Result<Val<'g>> {
-        let mut value = self.evaluate(value, "the right side")?;
-        let (place, old) = self.place(target)?;
-        self.release(&place, &old)?;
-        if let Some(operator) = operator {
-            let left = self.argument(self.viewed(&place, &old), place.label.clone(), target.loc);
-            let combined = self.binary(&operator, left.clone(), value)?;
-            value = self.argument(combined, "the result".into(), loc);
-            // As in NumPy, the right side stretches and the left does not.
-            let (before, after) = (self.tensor(&left)?, self.tensor(&value)?);
-            self.same_shape(before, after)?;
-        }
-        self.blame(loc, format!("{}=", operator.map_or("", |operator| operator.text)));
-        self.operate(&[value.clone()], |this| this.store(&place, &old, value).map(|()| Val::unit()))
+    /// Whether the path goes through a list whose elements are not at hand.
+    pub(super) fn is_in_list(&self, place: &Place) -> bool {
+        let whole = &self.scope.variable(place.slot).value;
+        let at_hand = place.path.iter().try_fold(whole, |outer, step| match step {
+            Step::Field(position) => outer.parts().get(*position),
+            Step::Row(index) => outer.parts().get(usize::try_from(index.constant()?).ok()?),
+        });
+        at_hand.is_none()
     }
 
     /// Takes a value out of the list that holds it until it is stored, so that it can change in place.
     pub(super) fn release(&mut self, place: &Place, value: &Val<'g>) -> Result<()> {
-        let whole = self.scope.get(place.slot);
-        let listed = place.path.iter().try_fold(&whole, |outer, step| match step {
-            Step::Field(position) => outer.parts().get(*position),
-            Step::Row(index) => outer.parts().get(usize::try_from(index.constant()?).ok()?),
-        });
-        if listed.is_none() {
-            let emptied = self.replaced(
-                whole.clone(),
-                &place.path,
-                self.zeros_like(value),
-                None,
-                &place.label,
-            )?;
+        if self.is_in_list(place) {
+            let (whole, zeros) = (self.scope.get(place.slot), self.zeros_like(value));
+            let emptied = self.replaced(whole, &place.path, zeros, None, &place.label)?;
             self.scope.set(place.slot, emptied);
         }
         Ok(())
@@ -206,7 +189,7 @@ impl<'g> Checker<'g> {
                 .filter(|&index| index < whole.parts().len()),
         };
         match (&whole, position, step) {
-            (Val::List(super::ty::ListKind::Packed, ..), _, Step::Field(_)) => {
+            (Val::List(ListKind::Packed, ..), _, Step::Field(_)) => {
                 let (ty, unpacked) = (self.type_of(&whole), self.unpacked(whole.clone())?);
                 let changed = self.replaced(unpacked, path, new, None, label)?;
                 self.conform(changed, &ty, label)
@@ -214,7 +197,7 @@ impl<'g> Checker<'g> {
             (_, Some(position), _) => {
                 let declared = match (&whole, declared) {
                     (Val::Struct(id, arguments, _), _) => {
-                        Some(self.program.fields(*id, arguments).swap_remove(position))
+                        Some(self.program.field(*id, arguments, position))
                     }
                     (_, declared) => declared
                         .and_then(|ty| ty.parts().get(position).or(ty.parts().first()).cloned()),

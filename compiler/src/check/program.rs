@@ -2,13 +2,15 @@
 
 use super::checker::Checker;
 use super::function::Instance;
+use super::limits::Effort;
 use super::ty::{Bindings, Ty};
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{DType, Graph, Number};
 use crate::parse::ast::{self, Name, TypeKind};
 use crate::size::Symbol;
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use proc_macro2::LineColumn;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 /// How long a chain of items may be in which each is needed to work out the one before.
@@ -50,6 +52,7 @@ pub(crate) struct Trespass {
 pub(crate) struct StructType {
     pub names: Vec<Symbol>,
     pub fields: Vec<Ty>,
+    pub positions: HashMap<Rc<str>, usize>,
     pub leaves: usize,
 }
 
@@ -69,9 +72,10 @@ pub(crate) struct Program {
     /// Indexed by `FunctionId`.
     pub(super) instances: RefCell<Vec<Rc<Instance>>>,
     pub(super) instance_ids: RefCell<HashMap<(ItemId, Vec<usize>), Option<usize>>>,
-    /// How deeply checking has recursed, over all the functions that are under way.
-    pub(super) depth: Cell<usize>,
+    pub(super) effort: Effort,
     pub errors: RefCell<Vec<Diagnostic>>,
+    /// The place and text of each error and warning, so that none is given twice.
+    said: RefCell<HashSet<(LineColumn, String)>>,
     pub trespasses: RefCell<Vec<Trespass>>,
     /// What `show_shape` has to say.
     pub notices: RefCell<Vec<(Loc, String)>>,
@@ -129,13 +133,14 @@ impl Program {
 
     /// Records a mistake once. Those in other blocks were reported when they were compiled.
     pub fn report(&self, unit: usize, error: Diagnostic) {
-        let errors = &mut *self.errors.borrow_mut();
-        let is_same = |old: &Diagnostic| {
-            old.loc().first.start() == error.loc().first.start() && old.text() == error.text()
-        };
-        if unit == 0 && !error.is_silent() && !errors.iter().any(is_same) {
-            errors.push(error);
+        if unit == 0 && !error.is_silent() && self.is_news(error.loc(), error.text()) {
+            self.errors.borrow_mut().push(error);
         }
+    }
+
+    /// Whether this has not been said of this place before.
+    pub(super) fn is_news(&self, loc: Loc, text: String) -> bool {
+        self.said.borrow_mut().insert((loc.first.start(), text))
     }
 
     pub fn item(&self, unit: usize, name: &str) -> Option<Item> {
@@ -269,13 +274,13 @@ impl Program {
 
     /// The types of a struct's fields, for these arguments.
     pub fn fields(&self, id: ItemId, arguments: &[Ty]) -> Vec<Ty> {
-        let (definition, mut bindings) = (self.known_struct(id), Bindings::default());
-        for (&name, argument) in definition.names.iter().zip(arguments) {
-            match argument {
-                Ty::Size(size) => _ = bindings.sizes.insert(name, size.clone()),
-                tree => _ = bindings.trees.insert(name, tree.clone()),
-            }
-        }
+        let definition = self.known_struct(id);
+        let bindings = Bindings::of(&definition.names, arguments);
         definition.fields.iter().map(|field| field.substitute(&bindings)).collect()
+    }
+
+    pub(super) fn field(&self, id: ItemId, arguments: &[Ty], position: usize) -> Ty {
+        let definition = self.known_struct(id);
+        definition.fields[position].substitute(&Bindings::of(&definition.names, arguments))
     }
 }

@@ -1,5 +1,6 @@
 //! The four shape rules: prove, refute, refuse to pin a name, or check at run time.
 
+use super::advice::code;
 use super::checker::Checker;
 use crate::diagnostic::{Diagnostic, Result, counted};
 use crate::ir::{
@@ -232,13 +233,15 @@ impl<'g> Checker<'g> {
         for (&long, &short) in operands.iter().flat_map(|a| operands.iter().map(move |b| (a, b))) {
             if self.is_column_of(&long.shape(), &short.shape()) {
                 let (long, short) = (self.label(long), self.label(short));
-                return Err(self
-                    .error(format!("would pair every element of {long} with every element of {short}"))
-                    .help("drop the last axis with `squeeze(x, -1)`, or add one with `expand_dims(x, -1)`; \
-                           for every pair, use `expand_dims(x, 0)`"));
+                let (column, row) = (code(&long), code(&short));
+                let pairs = format!("every element of {long} with every element of {short}");
+                return Err(self.error(format!("would pair {pairs}")).help(format!(
+                    "write `squeeze({column}, -1)` or `expand_dims({row}, -1)`; \
+                     for every pair, `expand_dims({row}, 0)`"
+                )));
             }
         }
-        self.broadcast(operands, 0)
+        self.broadcast(operands, 0).map_err(|error| self.advise_on_broadcast(error, operands))
     }
 
     fn is_column_of(&self, long: &[Size], short: &[Size]) -> bool {

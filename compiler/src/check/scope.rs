@@ -1,5 +1,6 @@
 //! Variables, with a log of assignments that lets a branch be taken back.
 
+use super::place::Place;
 use super::ty::Ty;
 use super::value::Val;
 use crate::ir::Number;
@@ -44,6 +45,8 @@ pub(super) struct Scope<'g> {
     log: Vec<(Slot, Val<'g>)>,
     /// For each loop that is open, whether it has a `break`.
     pub loops: Vec<bool>,
+    /// Places that cannot be used until the variable in this slot ends.
+    pub lent: Vec<(Slot, Place)>,
     /// Every variable that has ended, and whether it was read. An unrolled one is there many times.
     pub ended: Vec<(Name, bool)>,
 }
@@ -56,8 +59,8 @@ pub(super) struct Mark {
 
 impl<'g> Scope<'g> {
     pub fn new() -> Self {
-        let (variables, log, loops, ended) = Default::default();
-        let mut scope = Self { variables, by_name: HashMap::new(), log, loops, ended };
+        let (variables, log, loops, lent, ended) = Default::default();
+        let mut scope = Self { variables, by_name: HashMap::new(), log, loops, lent, ended };
         for _ in 0..=RESULT {
             scope.declare(None, Val::Never, Access::Write, None);
         }
@@ -133,6 +136,7 @@ impl<'g> Scope<'g> {
 
     /// Ends the variables declared since `mark`.
     pub fn close(&mut self, mark: Mark) {
+        self.lent.retain(|(slot, _)| *slot < mark.variables);
         for Variable { name, used, .. } in self.variables.drain(mark.variables..) {
             let Some(name) = name else { continue };
             self.by_name.get_mut(&name.text).and_then(Vec::pop);

@@ -1,14 +1,15 @@
 //! Building structs, and finding their fields.
 
 use super::checker::Checker;
-use super::conform::{Matching, Mode, within};
+use super::conform::Mode;
+use super::matching::{Matching, within};
 use super::program::{Item, ItemId};
 use super::ty::{Bindings, Ty};
 use super::value::{Argument, Val};
 use crate::diagnostic::{Loc, Result, listed};
 use crate::ir::{MapFn, Op};
-use crate::parse::ast::{Expr, GenericKind, Name, Path};
-use crate::size::{Size, SymbolKind};
+use crate::parse::ast::{Expr, Generic, GenericKind, Name, Path};
+use crate::size::{Size, Symbol, SymbolKind};
 use std::rc::Rc;
 
 impl<'g> Checker<'g> {
@@ -37,6 +38,7 @@ impl<'g> Checker<'g> {
         &mut self,
         path: &Path,
         given: &'g [(Name, Expr)],
+        base: Option<&'g Expr>,
         hint: Option<Ty>,
     ) -> Result<Val<'g>> {
         let (id, arguments) = self.struct_path(path, hint)?;
@@ -50,6 +52,15 @@ impl<'g> Checker<'g> {
                 return Err(name.loc.error(format!("`{name}` is given twice")));
             }
         }
+        if let Some(base) = base {
+            let fields = self.base_fields(id, base)?;
+            for (position, field) in structure.fields.iter().enumerate() {
+                if values[position].is_none() {
+                    self.declared_field(id, &field.name.text, base.loc)?;
+                    values[position] = Some(fields[position].clone());
+                }
+            }
+        }
         self.blame(path.name.loc, &structure.name);
         let missing = structure.fields.iter().zip(&values).filter(|(_, value)| value.is_none());
         let missing = listed(missing.map(|(field, _)| format!("`{}`", field.name)));
@@ -60,6 +71,17 @@ impl<'g> Checker<'g> {
         let values: Vec<_> =
             values.into_iter().flatten().map(|value| self.aliased(&value)).collect();
         self.build_struct(id, arguments.as_deref(), &values, "``")
+    }
+
+    /// The fields of the `base` in `Name { .., ..base }`.
+    fn base_fields(&mut self, id: ItemId, base: &'g Expr) -> Result<Rc<[Val<'g>]>> {
+        match self.expr(base)? {
+            Val::Struct(found, _, fields) if found == id => Ok(fields),
+            other => {
+                let (wanted, found) = (&self.program.structure(id).name, self.show(&other));
+                Err(base.loc.error(format!("this must be a `{wanted}`, but it is {found}")))
+            }
+        }
     }
 
     fn aliased(&self, value: &Val<'g>) -> Val<'g> {
@@ -83,15 +105,9 @@ impl<'g> Checker<'g> {
         label: &str,
     ) -> Result<Val<'g>> {
         let (structure, definition) = (self.program.structure(id), self.program.known_struct(id));
-        let (mut matching, mut known) = (Matching::new(&definition.names), Bindings::default());
-        for (&name, argument) in definition.names.iter().zip(given.unwrap_or_default()) {
-            match argument {
-                Ty::Size(size) if size.has_holes() => {}
-                Ty::Size(size) => _ = known.sizes.insert(name, size.clone()),
-                tree => _ = known.trees.insert(name, tree.clone()),
-            }
-        }
-        matching.bindings = known;
+        let mut matching = Matching::new(&definition.names);
+        matching.bindings = Bindings::of(&definition.names, given.unwrap_or_default());
+        matching.bindings.sizes.retain(|_, size| !size.has_holes());
         let mut fitted = Vec::new();
         for ((value, ty), field) in fields.iter().zip(&definition.fields).zip(&structure.fields) {
             let label = within(label, &format!(".{}", field.name)).replace("`.", "`");
@@ -104,7 +120,7 @@ impl<'g> Checker<'g> {
             return Err(error.help(format!("give it, as in `{owner}::<..>`")));
         }
         self.verify(&mut matching, Mode::Check)?;
-        let argument = |(name, generic): (_, &crate::parse::ast::Generic)| match generic.kind {
+        let argument = |(name, generic): (_, &Generic)| match generic.kind {
             GenericKind::Tree => matching.bindings.trees[name].clone(),
             _ => Ty::Size(matching.bindings.sizes[name].clone()),
         };
@@ -121,7 +137,7 @@ impl<'g> Checker<'g> {
     pub(super) fn bind_from_rows(
         &mut self,
         m: &mut Matching<'g>,
-        if_empty: &dyn Fn(crate::size::Symbol) -> Size,
+        if_empty: &dyn Fn(Symbol) -> Size,
     ) -> Result<()> {
         m.solve();
         for name in m.unbound() {
@@ -132,16 +148,18 @@ impl<'g> Checker<'g> {
                 let so_far = size.unwrap_or_else(|| if_empty(name));
                 let has_rows = self.graph.size_value(self.length(&list)).binary(MapFn::Gt, 0.0);
                 let from_first = |this: &mut Self| {
-                    let (mut inner, row) = (Matching::new(&m.open), this.row(&list, &0.into())?);
+                    let (mut inner, row) = (Matching::default(), this.row(&list, &0.into())?);
+                    inner.open = m.open.clone();
                     this.fit(&mut inner, row, &element, &label)?;
                     this.bind_from_rows(&mut inner, if_empty)?;
                     let found =
                         this.graph.size_value(inner.bindings.sizes.get(&name).unwrap_or(&so_far));
                     Ok(found.binary(MapFn::Maximum, this.graph.size_value(&so_far)).into())
                 };
-                let found = self.branch(has_rows, self.loc, from_first, |this| {
-                    Ok(this.graph.size_value(&so_far).into())
-                })?;
+                let otherwise = |this: &mut Self| Ok(this.graph.size_value(&so_far).into());
+                let loc = self.loc;
+                let found =
+                    self.nested(loc, |this| this.branch(has_rows, loc, from_first, otherwise))?;
                 size = Some(
                     self.read(found.leaves()[0].binary(MapFn::Maximum, 0.0), SymbolKind::Unknown),
                 );
@@ -154,7 +172,7 @@ impl<'g> Checker<'g> {
     fn declared_field(&self, id: ItemId, name: &str, loc: Loc) -> Result<usize> {
         let structure = self.program.structure(id);
         let names = || structure.fields.iter().map(|field| &*field.name.text);
-        let Some(position) = names().position(|field| field == name) else {
+        let Some(position) = self.program.known_struct(id).positions.get(name).copied() else {
             return Err(loc
                 .error(format!("`{}` has no field `{name}`", structure.name))
                 .suggest(name, names()));

@@ -132,6 +132,18 @@ impl Ty {
 }
 
 impl Bindings {
+    /// Binds a struct's names to its arguments.
+    pub fn of(names: &[Symbol], arguments: &[Ty]) -> Self {
+        let mut bindings = Self::default();
+        for (&name, argument) in names.iter().zip(arguments) {
+            match argument {
+                Ty::Size(size) => _ = bindings.sizes.insert(name, size.clone()),
+                tree => _ = bindings.trees.insert(name, tree.clone()),
+            }
+        }
+        bindings
+    }
+
     pub fn apply(&self, size: &Size) -> Size {
         let mut open = size.has_holes();
         let applied = size.substitute(&mut |symbol| {

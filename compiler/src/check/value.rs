@@ -1,11 +1,10 @@
-//! What expressions evaluate to while checking, and how literals become tensors.
+//! What expressions evaluate to while checking.
 
-use super::checker::Checker;
 use super::program::ItemId;
 use super::ty::{ListKind, Ty};
-use crate::diagnostic::{Diagnostic, Loc, Result};
-use crate::ir::{DType, Node, Number, Op, Type};
-use crate::size::Size;
+use crate::diagnostic::{Diagnostic, Loc};
+use crate::ir::{DType, Node, Number};
+use crate::parse::ast::{Expr, ExprKind};
 use std::rc::Rc;
 
 #[derive(Clone)]
@@ -40,6 +39,8 @@ pub(super) struct Argument<'g> {
     /// How messages speak of it.
     pub label: String,
     pub loc: Loc,
+    /// What the user wrote for it, if anything.
+    pub expr: Option<&'g Expr>,
 }
 
 impl<'g> From<Node<'g>> for Val<'g> {
@@ -84,9 +85,10 @@ impl<'g> Val<'g> {
         }
     }
 
-    /// The elements of a tuple or of an array at hand.
+    /// The elements of a tuple, or of an array or `Vec` at hand.
     pub fn elements(&self) -> Option<&[Self]> {
-        matches!(self, Self::Tuple(_) | Self::Items(ListKind::Array(_), _)).then(|| self.parts())
+        matches!(self, Self::Tuple(_) | Self::Items(ListKind::Array(_) | ListKind::Vec, _))
+            .then(|| self.parts())
     }
 
     /// Whether it is a number, or brackets around nothing but numbers.
@@ -125,12 +127,20 @@ impl<'g> Val<'g> {
 }
 
 impl<'g> Argument<'g> {
+    /// The value of `expr`, which is spoken of as `otherwise` if it has no short form.
+    pub fn written(value: Val<'g>, expr: &'g Expr, otherwise: &str) -> Self {
+        let label = expr.snippet().map_or_else(|| otherwise.into(), |text| format!("`{text}`"));
+        Self { value, label, loc: expr.loc, expr: Some(expr) }
+    }
+
     /// Another value, spoken of as a part of this one.
     pub fn part(&self, value: &Val<'g>, index: usize) -> Self {
-        Self {
-            value: value.clone(),
-            label: format!("element {index} of {}", self.label),
-            loc: self.loc,
+        let label = format!("element {index} of {}", self.label);
+        match (self.expr.map(|expr| &expr.kind), value) {
+            (Some(ExprKind::Array(items)), Val::Tensor(_)) if index < items.len() => {
+                Self::written(value.clone(), &items[index], &label)
+            }
+            _ => Self { value: value.clone(), label, loc: self.loc, expr: None },
         }
     }
 }
@@ -142,149 +152,4 @@ pub(super) fn shared_dtype<'a, 'g: 'a>(
 ) -> DType {
     let floats = !fallback.is_float() && values.clone().into_iter().any(Val::has_float_literal);
     values.into_iter().find_map(Val::dtype).unwrap_or(if floats { DType::F32 } else { fallback })
-}
-
-impl<'g> Checker<'g> {
-    /// The argument as a tensor. Bare literals in it take the type `dtype`.
-    pub(super) fn tensor_as(&mut self, argument: &Argument<'g>, dtype: DType) -> Result<Node<'g>> {
-        let node = match &argument.value {
-            Val::Tensor(node) => *node,
-            Val::Literal(number) => {
-                self.graph.number(dtype, self.literal_as(*number, dtype, argument.loc)?)
-            }
-            Val::Items(ListKind::Array(_), items) => self.bracketed(argument, items, dtype)?,
-            Val::Mistake(mistake) => return Err(mistake.clone()),
-            other => {
-                let what = format!(
-                    "needs {} to be a tensor, but it is {}",
-                    argument.label,
-                    self.show(other)
-                );
-                return Err(self.error_at(argument.loc, what));
-            }
-        };
-        self.labels.insert(node.value, argument.label.clone());
-        Ok(node)
-    }
-
-    pub(super) fn tensor(&mut self, argument: &Argument<'g>) -> Result<Node<'g>> {
-        self.tensor_as(argument, shared_dtype([&argument.value], DType::I64))
-    }
-
-    /// Tensors of one element type, which is `fallback` if all are bare integers.
-    pub(super) fn alike(
-        &mut self,
-        arguments: &[Argument<'g>],
-        fallback: DType,
-    ) -> Result<Vec<Node<'g>>> {
-        let dtype = shared_dtype(arguments.iter().map(|argument| &argument.value), fallback);
-        let nodes = arguments.iter().map(|argument| self.tensor_as(argument, dtype));
-        let nodes = nodes.collect::<Result<Vec<_>>>()?;
-        let Some(odd) = nodes.iter().position(|node| node.dtype() != dtype) else {
-            return Ok(nodes);
-        };
-        let usual = arguments.iter().find(|argument| argument.value.dtype() == Some(dtype));
-        let (usual, label) = (&usual.unwrap_or(&arguments[0]).label, &arguments[odd].label);
-        let found = nodes[odd].dtype();
-        let target = if found.is_float() && !dtype.is_float() { found } else { dtype };
-        Err(self
-            .error(format!(
-                "needs one element type, but {usual} has {dtype} and {label} has {found}"
-            ))
-            .help(format!("types never convert by themselves: cast one, as in `x as {target}`")))
-    }
-
-    pub(super) fn literal_as(&self, number: Number, dtype: DType, loc: Loc) -> Result<Number> {
-        let fits = match (number, dtype.range()) {
-            (Number::Bool(_), _) => dtype == DType::Bool,
-            (Number::Integer(value), Some((low, high))) => (low..=high).contains(&value),
-            (Number::Float(_), Some(_)) => false,
-            (_, None) => dtype != DType::Bool,
-        };
-        if fits {
-            return Ok(number.cast(dtype));
-        }
-        let error = self
-            .error_at(loc, format!("needs a value of type {dtype} here, and {number} is not one"));
-        Err(match number {
-            Number::Float(_) => {
-                error.help("types never convert by themselves: cast the tensor, as in `x as f32`")
-            }
-            _ => error,
-        })
-    }
-
-    /// `[a, b, c]` as a tensor.
-    fn bracketed(
-        &mut self,
-        whole: &Argument<'g>,
-        items: &[Val<'g>],
-        dtype: DType,
-    ) -> Result<Node<'g>> {
-        if let Some((shape, numbers)) = literals(&whole.value) {
-            let dtype = whole.value.dtype().unwrap_or(dtype);
-            let numbers =
-                numbers.into_iter().map(|number| self.literal_as(number, dtype, whole.loc));
-            let op = Op::Constant(numbers.collect::<Result<_>>()?);
-            return Ok(self.graph.apply(op, &[], Type::tensor(dtype, shape)));
-        }
-        let parts: Vec<_> = items.iter().enumerate().map(|(i, item)| whole.part(item, i)).collect();
-        let parts = self.alike(&parts, dtype)?;
-        self.stack(&parts, 0)
-    }
-
-    /// Joins tensors of one shape along a new axis.
-    pub(super) fn stack(&mut self, parts: &[Node<'g>], axis: usize) -> Result<Node<'g>> {
-        for &part in &parts[1..] {
-            self.same_shape(parts[0], part)?;
-        }
-        let parts: Vec<_> = parts.iter().map(|part| part.insert_axis(axis, 1)).collect();
-        Ok(self.graph.concat(&parts, axis))
-    }
-
-    /// The type that it would have once settled.
-    pub(super) fn type_of(&self, value: &Val<'g>) -> Ty {
-        match value {
-            Val::Tensor(node) => Ty::tensor(node.dtype(), node.shape()),
-            Val::Literal(number) => Ty::tensor(number.default_type(), []),
-            Val::Items(_, items) if value.is_scalars() => {
-                let Ty::Tensor { shape, .. } = self.type_of(&items[0]) else { return Ty::Never };
-                let shape = [&[Size::from(items.len() as i64)], &*shape].concat();
-                Ty::tensor(shared_dtype([value], DType::I64), shape)
-            }
-            Val::Items(kind, items) => {
-                let types = items.iter().map(|item| self.type_of(item));
-                let element = types.reduce(|a, b| self.common_type(&a, &b).unwrap_or(a));
-                Ty::List(kind.clone(), Rc::new(element.unwrap_or(Ty::Never)))
-            }
-            Val::Tuple(parts) => Ty::Tuple(parts.iter().map(|part| self.type_of(part)).collect()),
-            Val::List(kind, element, _) => Ty::List(kind.clone(), element.clone()),
-            Val::Struct(id, arguments, _) => Ty::Struct(*id, arguments.clone()),
-            Val::Generator(_) => Ty::Generator,
-            _ => Ty::Never,
-        }
-    }
-
-    /// Gives literals their default types and puts lists in run-time form, so that it has leaves.
-    pub(super) fn settle(&mut self, value: Val<'g>) -> Result<Val<'g>> {
-        let ty = self.type_of(&value);
-        self.conform(value, &ty, "the value")
-    }
-}
-
-/// The shape and elements of evenly nested brackets that hold only literals.
-fn literals(value: &Val) -> Option<(Vec<Size>, Vec<Number>)> {
-    match value {
-        Val::Literal(number) => Some((Vec::new(), vec![*number])),
-        Val::Items(ListKind::Array(len), items) => {
-            let (mut inner, mut numbers) = (None, Vec::new());
-            for item in items.iter() {
-                let (shape, more) = literals(item)?;
-                (*inner.get_or_insert_with(|| shape.clone()) == shape)
-                    .then(|| numbers.extend(more))?;
-            }
-            Some(([vec![len.clone()], inner.unwrap_or_default()].concat(), numbers))
-        }
-        _ => None,
-    }
 }

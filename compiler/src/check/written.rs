@@ -1,17 +1,14 @@
-//! Reading the types, generics, structs and consts that users write.
+//! Reading the types and generics that users write.
 
 use super::checker::Checker;
-use super::program::{Item, ItemId, StructType};
+use super::program::{Item, ItemId};
 use super::ty::{ListKind, Ty};
-use super::value::Val;
 use crate::diagnostic::{Diagnostic, Loc, Result, counted};
-use crate::ir::{DType, MAX_RANK, MapFn, Node, Number, Op};
+use crate::ir::{DType, MAX_RANK, MapFn, Number};
 use crate::parse::ast::{self, Axis, Expr, ExprKind, GenericKind, Name, TypeKind};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::rc::Rc;
 
-/// The most tensors and lists that one struct may hold, outside its lists.
-const MAX_LEAVES: usize = 4096;
 /// The longest that a size in a type may be, in symbols and numbers.
 const MAX_WEIGHT: usize = 128;
 
@@ -116,7 +113,7 @@ impl<'g> Checker<'g> {
     }
 
     /// The type of a field or of a list's element. Only a whole field may be an `M: Tree`.
-    fn stored_type(&mut self, written: &ast::Type, is_field: bool) -> Result<Ty> {
+    pub(super) fn stored_type(&mut self, written: &ast::Type, is_field: bool) -> Result<Ty> {
         let ty = self.written_type(written)?;
         let is_packed = |ty: &Ty| matches!(ty, Ty::List(ListKind::Packed, _));
         let problem = if ty.contains(&|ty| *ty == Ty::Generator) {
@@ -289,72 +286,5 @@ impl<'g> Checker<'g> {
                         .chain(self.program.item_names(self.unit)),
                 )),
         }
-    }
-
-    pub(super) fn struct_type(&mut self, structure: &ast::Struct) -> Result<StructType> {
-        let (mut names, mut fields, mut leaves) = (Vec::new(), Vec::new(), 0);
-        for generic in &structure.generics {
-            if generic.kind == GenericKind::Axes {
-                return Err(generic
-                    .name
-                    .loc
-                    .error("a struct's tensors have fixed ranks, so it cannot declare `..`"));
-            }
-            names.extend(self.declare_generic(generic, 0)?);
-        }
-        for (index, field) in structure.fields.iter().enumerate() {
-            if structure.fields[..index].iter().any(|other| other.name.text == field.name.text) {
-                return Err(field.name.loc.error(format!("`{}` is declared twice", field.name)));
-            }
-            fields.push(self.stored_type(&field.ty, true)?);
-            leaves += self.leaf_count(&fields[index]);
-            if leaves > MAX_LEAVES {
-                let error = self.error(format!("holds more than {MAX_LEAVES} tensors"));
-                return Err(error.help("put those that are alike in an array or a `Vec`"));
-            }
-        }
-        Ok(StructType { names, fields, leaves })
-    }
-
-    fn leaf_count(&self, ty: &Ty) -> usize {
-        match ty {
-            Ty::Struct(id, _) => self.program.known_struct(*id).leaves.max(1),
-            Ty::Tuple(parts) => 1.max(parts.iter().map(|part| self.leaf_count(part)).sum()),
-            _ => 1,
-        }
-    }
-
-    pub(super) fn const_item(&mut self, constant: &'g ast::Const) -> Result<(Number, DType)> {
-        let is_size = &*constant.ty.text == "usize";
-        let dtype = if is_size { DType::I64 } else { self.element_type(&constant.ty)? };
-        let value = self.evaluate(&constant.value, "its value")?;
-        self.blame(constant.value.loc, &constant.name);
-        let node = self.tensor_as(&value, dtype)?;
-        match evaluated(node).filter(|_| node.dtype() == dtype && !dtype.is_half()) {
-            Some(Number::Integer(n)) if is_size && n < 0 => {
-                Err(self.error(format!("is a `usize`, and cannot be {n}")))
-            }
-            Some(number) => Ok((number, dtype)),
-            None if node.dtype() != dtype => Err(self.error(format!(
-                "is declared as {}, but is {}",
-                constant.ty,
-                self.show(&Val::Tensor(node))
-            ))),
-            None => {
-                Err(self
-                    .error("must be one number, made of literals, consts, casts and arithmetic"))
-            }
-        }
-    }
-}
-
-fn evaluated(node: Node) -> Option<Number> {
-    match node.producer()? {
-        (Op::Map(function), operands) => {
-            let numbers =
-                operands.iter().map(|operand| evaluated(*operand)).collect::<Option<Vec<_>>>()?;
-            function.fold(operands.last().map(|operand| operand.dtype()), &numbers)
-        }
-        _ => node.number(),
     }
 }

@@ -13,6 +13,12 @@ pub(crate) struct Name {
     pub loc: Loc,
 }
 
+impl Name {
+    pub fn made_up(text: &str, loc: Loc) -> Self {
+        Self { text: text.into(), ident: Ident::new(text, loc.first), loc }
+    }
+}
+
 impl std::fmt::Display for Name {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.text)
@@ -70,6 +76,8 @@ pub(crate) struct Field {
     pub header: Header,
     pub name: Name,
     pub ty: Type,
+    /// The text of its type.
+    pub written: String,
     /// Its name in a safetensors file.
     pub key: String,
     pub buffer: bool,
@@ -92,6 +100,10 @@ pub(crate) struct Function {
     pub result: Option<Type>,
     /// Its last expression is made a `return`. A mistake here leaves the signature usable.
     pub body: Result<Block>,
+    /// The text from `fn` to the body.
+    pub heading: String,
+    /// Set if the mistake in `body` is in the signature, of which only the parameters' number is kept.
+    pub is_unreadable: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -175,7 +187,8 @@ pub(crate) enum ExprKind {
     Repeat(Box<Expr>, Box<Expr>),
     /// `[for .. in .. { .. }]`
     Collect(Box<Loop>),
-    Struct(Path, Vec<(Name, Expr)>),
+    /// With any `..base`.
+    Struct(Path, Vec<(Name, Expr)>, Option<Box<Expr>>),
     Unary(MapFn, Box<Expr>),
     /// Applied left to right, and flat so that a long sum does not nest.
     Binary(Box<Expr>, Vec<(Operator, Expr)>),
@@ -242,37 +255,4 @@ pub(crate) enum LoopHead {
     For(Pattern, Expr),
     While(Expr),
     Forever,
-}
-
-impl Expr {
-    /// The name, if that is the whole expression.
-    pub fn as_name(&self) -> Option<&Name> {
-        match &self.kind {
-            ExprKind::Path(Path { name, arguments, member: None }) if arguments.is_empty() => {
-                Some(name)
-            }
-            _ => None,
-        }
-    }
-
-    /// A short way to speak of it in a message, if there is one.
-    pub fn snippet(&self) -> Option<String> {
-        Some(match &self.kind {
-            ExprKind::Path(path) => path.member.as_ref().unwrap_or(&path.name).to_string(),
-            ExprKind::Number(number, _) => number.to_string(),
-            ExprKind::Borrow { place, .. } => place.snippet()?,
-            ExprKind::Field(base, field) => format!("{}.{field}", base.snippet()?),
-            ExprKind::Index(base, _) => format!("{}[..]", base.snippet()?),
-            ExprKind::Method(name, _) => format!("{name}(..)"),
-            ExprKind::Call(path, arguments) => {
-                let only = match &arguments[..] {
-                    [argument] => argument.value.snippet().filter(|text| text.len() < 24),
-                    _ => None,
-                };
-                let name = path.member.as_ref().unwrap_or(&path.name);
-                format!("{name}({})", only.as_deref().unwrap_or(".."))
-            }
-            _ => return None,
-        })
-    }
 }

@@ -90,6 +90,10 @@ impl Parser {
             }
             LoopHead::For(pattern, self.expr_with(input, Braces::EndIt)?)
         } else if eat_word(input, "while") {
+            if peek_word(input).as_deref() == Some("let") {
+                return Err(here(input, "graphs have no `while let`")
+                    .help("write `loop { if let Some(x) = .. { .. } else { break; } }`"));
+            }
             LoopHead::While(self.expr_with(input, Braces::EndIt)?)
         } else {
             eat_word(input, "loop");

@@ -1,9 +1,8 @@
-//! Functions, structs, `impl`s, consts and imports.
+//! Items: structs, `impl`s, consts and imports.
 
 use super::ast::*;
-use super::{
-    Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word, skip,
-};
+use super::text::signature_text;
+use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word};
 use crate::diagnostic::{Loc, Result};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -130,77 +129,8 @@ impl Parser {
         let name = self.name(input)?;
         expect(input, ":")?;
         let key = key.unwrap_or_else(|| name.to_string());
-        Ok(Field { header, name, ty: self.ty(input)?, key, buffer })
-    }
-
-    fn function(
-        &mut self,
-        input: ParseStream,
-        header: Header,
-        owner: Option<usize>,
-    ) -> Result<Function> {
-        let (name, generics) = (self.name(input)?, self.generics(input)?);
-        let (parameters, end) = self.within(input, Delimiter::Parenthesis, |this, inner| {
-            this.separated(inner, Self::parameter)
-        })?;
-        let result = match eat(input, "->") {
-            true if eat_word(input, "_") => None,
-            true => Some(self.ty(input)?),
-            false => Some(Type { kind: TypeKind::Tuple(Vec::new()), loc: end }),
-        };
-        if !peek_group(input, Delimiter::Brace) {
-            return Err(expected(input, "`{`"));
-        }
-        let body = self.block(&input.fork()).map(|mut body| {
-            let loc = body.tail.as_ref().map_or(name.loc, |tail| tail.loc);
-            body.tail = Some(Box::new(Expr { kind: ExprKind::Return(body.tail.take()), loc }));
-            body
-        });
-        skip(input, 1);
-        Ok(Function { header, name, owner, generics, parameters, result, body })
-    }
-
-    fn parameter(&mut self, input: ParseStream) -> Result<Parameter> {
-        let borrowed = eat(input, "&");
-        let mutable = eat_word(input, "mut");
-        let name = self.name(input)?;
-        if &*name.text == "self" {
-            let own = Name {
-                text: "Self".into(),
-                ident: proc_macro2::Ident::new("Self", name.loc.first),
-                loc: name.loc,
-            };
-            let ty = Type { kind: TypeKind::Named(own, Vec::new()), loc: name.loc };
-            return Ok(Parameter { name, mutable, in_place: borrowed && mutable, ty });
-        }
-        if borrowed || !eat(input, ":") {
-            return Err(name
-                .loc
-                .error(format!("`{name}` needs a type, as in `{name}: f32[?, 3]`")));
-        }
-        let in_place = eat(input, "&") && eat_word(input, "mut");
-        Ok(Parameter { name, mutable: mutable || in_place, in_place, ty: self.ty(input)? })
-    }
-
-    fn generics(&mut self, input: ParseStream) -> Result<Vec<Generic>> {
-        if !eat(input, "<") {
-            return Ok(Vec::new());
-        }
-        self.until_angle(input, |this, input| {
-            let plain = "declare a size by its name alone, as in `fn f<N>`";
-            if peek_word(input).as_deref() == Some("const") {
-                return Err(here(input, "sizes are not const generics here").help(plain));
-            }
-            let many = eat(input, "..");
-            let name = this.name(input)?;
-            let kind = match many {
-                true => GenericKind::Axes,
-                false if !eat(input, ":") => GenericKind::Size,
-                false if eat_word(input, "Tree") => GenericKind::Tree,
-                false => return Err(here(input, "the only bound in a graph is `Tree`").help(plain)),
-            };
-            Ok(Generic { name, kind })
-        })
+        let (start, ty) = (input.cursor(), self.ty(input)?);
+        Ok(Field { header, name, ty, written: signature_text(start, input.cursor()), key, buffer })
     }
 }
 

@@ -3,7 +3,10 @@
 pub(crate) mod ast;
 mod control;
 mod expr;
+mod function;
 mod item;
+mod primary;
+mod text;
 mod tokens;
 mod types;
 

@@ -1,30 +1,23 @@
 //! Programs that must not compile, and what their errors say. None of them needs rustc.
 
 mod conformance;
+mod limits;
+mod programs;
+mod sizes;
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::TokenTree;
 
 /// The message of each error that `graph! { block }` gives.
 fn errors(block: &str) -> Vec<String> {
     let input = format!("[] shapewise {{ {block} }}").parse().expect("the block is made of tokens");
-    let mut messages = Vec::new();
-    collect_errors(shapewise_compiler::compile(input), &mut messages);
-    messages
-}
-
-fn collect_errors(tokens: TokenStream, messages: &mut Vec<String>) {
-    let mut is_error = false;
-    for token in tokens {
-        match token {
-            TokenTree::Ident(name) => is_error = name == "compile_error",
-            TokenTree::Group(group) if is_error => {
-                messages.push(syn::parse2::<syn::LitStr>(group.stream()).unwrap().value());
-                is_error = false;
-            }
-            TokenTree::Group(group) => collect_errors(group.stream(), messages),
-            _ => {}
+    let tokens: Vec<_> = shapewise_compiler::compile(input).into_iter().collect();
+    let message = |tokens: &[TokenTree]| match tokens {
+        [TokenTree::Ident(name), _, TokenTree::Group(text)] if name == "compile_error" => {
+            Some(syn::parse2::<syn::LitStr>(text.stream()).unwrap().value())
         }
-    }
+        _ => None,
+    };
+    tokens.windows(3).filter_map(message).collect()
 }
 
 /// Asserts that `block` gives one error, which holds each of `mentions`.

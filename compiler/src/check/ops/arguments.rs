@@ -127,7 +127,8 @@ impl<'g> Checker<'g> {
         let parameters = parameters(operation.signature);
         let names: Vec<_> = parameters.iter().map(|(name, _)| *name).collect();
         let usage = format!("it is `{}`", operation.signature);
-        let positions = arrange(name, &names, written).map_err(|error| error.note(&usage))?;
+        let positions = arrange(name, &names, written)
+            .map_err(|error| habits::miscounted(error, operation, written).note(&usage))?;
         let mut arguments = Vec::new();
         for (ast::Argument { value, .. }, &position) in written.iter().zip(&positions) {
             let label = format!("`{}`", names[position].trim_start_matches('.'));
@@ -141,7 +142,7 @@ impl<'g> Checker<'g> {
                     label.clone(),
                     value.loc,
                 ),
-                _ => self.evaluate(value, &label)?,
+                _ => self.evaluate(value, &format!("the argument {label}"))?,
             };
             if matches!(argument.value, Val::Literal(_) | Val::DType(_)) {
                 argument.label = label;
@@ -151,7 +152,8 @@ impl<'g> Checker<'g> {
         for (position, &(parameter, default)) in parameters.iter().enumerate() {
             if !positions.contains(&position) && parameter != "*" {
                 let default = default.ok_or_else(|| {
-                    name.loc.error(format!("`{name}` needs `{parameter}`")).note(&usage)
+                    let error = name.loc.error(format!("`{name}` needs `{parameter}`"));
+                    habits::miscounted(error, operation, written).note(&usage)
                 })?;
                 arguments.push((
                     parameter,
@@ -162,6 +164,7 @@ impl<'g> Checker<'g> {
         self.blame(name.loc, name);
         let operands: Vec<_> = arguments.iter().map(|(_, argument)| argument.clone()).collect();
         self.operate(&operands, |checker| (operation.lower)(&mut Call { checker, arguments }))
+            .map_err(|error| habits::misarranged(error, self, operation, &operands))
     }
 }
 

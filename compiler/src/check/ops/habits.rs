@@ -1,7 +1,11 @@
-//! What to say of names that people bring from other libraries.
+//! What to say of names and layouts that people bring from other libraries.
 
+use super::Operation;
+use crate::check::advice::code;
+use crate::check::checker::Checker;
+use crate::check::value::{Argument, Val};
 use crate::diagnostic::Diagnostic;
-use crate::parse::ast::Name;
+use crate::parse::ast::{self, Name};
 
 const OPERATIONS: [(&str, &str); 37] = [
     ("pack vstack dstack", "stack([a, b])"),
@@ -79,5 +83,67 @@ pub(in crate::check) fn unknown<'a>(
         _ => error
             .help("a graph calls only operations, and functions that its block declares or imports with `use`")
             .suggest(&name.text, items.chain(super::all().map(|operation| -> &str { operation.name() }))),
+    }
+}
+
+/// Adds help for a call with too many or too few arguments.
+pub(super) fn miscounted(
+    error: Diagnostic,
+    operation: &Operation,
+    written: &[ast::Argument],
+) -> Diagnostic {
+    if written.iter().any(|argument| argument.name.is_some()) {
+        return error;
+    }
+    let begins_with_name = written.first().is_some_and(|first| first.value.as_name().is_some());
+    match operation.name() {
+        "transpose" if written.len() == 3 => {
+            error.help("to swap two axes, write `swap_axes(x, a, b)`")
+        }
+        "transpose" | "reshape" | "tile" | "broadcast_to" | "zeros" | "ones"
+            if written.len() > 2 =>
+        {
+            error.help(IN_BRACKETS)
+        }
+        _ if operation.signature.contains("(rng,") && !begins_with_name => {
+            error.help("pass a generator first, from a parameter `rng: &mut Rng`")
+        }
+        _ => error,
+    }
+}
+
+const IN_BRACKETS: &str = "put the list in brackets, as in `[3, 2]`";
+
+/// Adds help for operands that would fit if they were arranged otherwise.
+pub(super) fn misarranged<'g>(
+    error: Diagnostic,
+    checker: &Checker<'g>,
+    operation: &Operation,
+    operands: &[Argument<'g>],
+) -> Diagnostic {
+    let [first, second, ..] = operands else { return error };
+    let (a, b) = match (operation.name(), &first.value, &second.value) {
+        ("zeros" | "ones", _, Val::Literal(_)) => return error.help(IN_BRACKETS),
+        (_, Val::Tensor(a), Val::Tensor(b)) => (a.shape(), b.shape()),
+        _ => return error,
+    };
+    let same = |a, b| checker.is_same_size(a, b);
+    match (operation.name(), &a[..], &b[..]) {
+        ("matmul", [.., k], [rows, columns]) if !same(k, rows) && same(k, columns) => {
+            error.help(format!("`transpose({})` would fit", code(&second.label)))
+        }
+        ("matmul", [.., k], [.., rows, columns]) if !same(k, rows) && same(k, columns) => {
+            error.help(format!("`swap_axes({}, -1, -2)` would fit", code(&second.label)))
+        }
+        ("matmul", [rows, columns], [k, _] | [k]) if !same(k, columns) && same(k, rows) => {
+            error.help(format!("`transpose({})` would fit", code(&first.label)))
+        }
+        ("conv2d", [_, c, _, last], [_, wanted, _, _])
+            if !same(c, wanted) && same(last, wanted) =>
+        {
+            let x = code(&first.label);
+            error.help(format!("images are `[N, C, H, W]`: write `transpose({x}, [0, 3, 1, 2])`"))
+        }
+        _ => error,
     }
 }

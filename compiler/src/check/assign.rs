@@ -1,0 +1,94 @@
+//! `=`, `+=` and their kin, and `push`.
+
+use super::checker::Checker;
+use super::limits::require_walkable;
+use super::ty::{ListKind, Ty};
+use super::value::{Argument, Val};
+use crate::diagnostic::{Loc, Result};
+use crate::parse::ast::{self, Expr, ExprKind, Name, Operator};
+
+impl<'g> Checker<'g> {
+    pub(super) fn assign(
+        &mut self,
+        target: &'g Expr,
+        operator: Option<Operator>,
+        expr: &'g Expr,
+        loc: Loc,
+    ) -> Result<Val<'g>> {
+        let variable = target.as_name().and_then(|name| self.scope.find(&name.text));
+        self.hint = variable.and_then(|slot| match self.scope.get(slot) {
+            Val::Tensor(old) => Some(Ty::tensor(old.dtype(), [])),
+            _ => self.scope.variable(slot).declared.clone(),
+        });
+        let value = Argument::written(self.outermost(expr)?, expr, "the right side");
+        self.while_live(loc, |this| {
+            this.assign_value(target, operator, value, loc).map(|()| Val::unit())
+        })
+    }
+
+    fn assign_value(
+        &mut self,
+        target: &'g Expr,
+        operator: Option<Operator>,
+        mut value: Argument<'g>,
+        loc: Loc,
+    ) -> Result<()> {
+        match (&target.kind, operator) {
+            (ExprKind::Unknown, None) => return Ok(()),
+            (ExprKind::Tuple(targets), None) => {
+                let parts = self.destructure(&value.value, targets.len(), target.loc)?;
+                return targets.iter().zip(&parts).enumerate().try_for_each(
+                    |(i, (target, part))| self.assign_value(target, None, value.part(part, i), loc),
+                );
+            }
+            _ => {}
+        }
+        let (place, old) = self.place(target)?;
+        self.release(&place, &old)?;
+        if let Some(operator) = operator {
+            let left = self.argument(self.viewed(&place, &old), place.label.clone(), target.loc);
+            let combined = self.binary(&operator, left.clone(), value)?;
+            value = self.argument(combined, "the result".into(), loc);
+            // As in NumPy, the right side stretches and the left does not.
+            let (before, after) = (self.tensor(&left)?, self.tensor(&value)?);
+            self.same_shape(before, after)?;
+        }
+        self.blame(loc, format!("{}=", operator.map_or("", |operator| operator.text)));
+        require_walkable(&value.value, loc)?;
+        self.operate(&[value.clone()], |this| this.store(&place, &old, value).map(|()| Val::unit()))
+            .map(drop)
+    }
+
+    pub(super) fn push_method(
+        &mut self,
+        name: &Name,
+        arguments: &'g [ast::Argument],
+    ) -> Result<Val<'g>> {
+        let [list, item] = arguments else {
+            return Err(name.loc.error("`push` takes one argument"));
+        };
+        let item = self.evaluate(&item.value, "the new element")?;
+        let (place, old) = self.place(&list.value)?;
+        self.blame(name.loc, name);
+        self.release(&place, &old)?;
+        let longer = match &old {
+            Val::Items(ListKind::Array(_) | ListKind::Vec, items) => {
+                Val::Items(ListKind::Vec, items.iter().cloned().chain([item.value]).collect())
+            }
+            Val::List(ListKind::Vec, element, list) if **element != Ty::Never => {
+                let item = self.conform(item.value, element, &item.label)?;
+                Val::List(ListKind::Vec, element.clone(), self.push(*list, &item, element))
+            }
+            _ => {
+                let error = self.error(format!(
+                    "needs a `Vec` of a known type, but {} is {}",
+                    place.label,
+                    self.show(&old)
+                ));
+                return Err(error.help("declare it, as in `let mut rows: Vec<f32[?]> = [];`"));
+            }
+        };
+        require_walkable(&longer, name.loc)?;
+        self.store(&place, &old, self.argument(longer, item.label, item.loc)).map(|()| Val::unit())
+    }
+}

@@ -1,0 +1,95 @@
+//! The definitions of structs and consts.
+
+use super::checker::Checker;
+use super::program::StructType;
+use super::ty::Ty;
+use super::value::Val;
+use crate::diagnostic::Result;
+use crate::ir::{DType, Graph, Instruction, Number, Op, Region, Value};
+use crate::parse::ast::{self, GenericKind};
+use std::collections::HashMap;
+
+/// The most tensors and lists that one struct may hold, outside its lists.
+const MAX_LEAVES: usize = 4096;
+
+impl<'g> Checker<'g> {
+    pub(super) fn struct_type(&mut self, structure: &ast::Struct) -> Result<StructType> {
+        let (mut names, mut fields, mut leaves) = (Vec::new(), Vec::new(), 0);
+        for generic in &structure.generics {
+            if generic.kind == GenericKind::Axes {
+                return Err(generic
+                    .name
+                    .loc
+                    .error("a struct's tensors have fixed ranks, so it cannot declare `..`"));
+            }
+            names.extend(self.declare_generic(generic, 0)?);
+        }
+        let mut positions = HashMap::new();
+        for (index, field) in structure.fields.iter().enumerate() {
+            if positions.insert(field.name.text.clone(), index).is_some() {
+                return Err(field.name.loc.error(format!("`{}` is declared twice", field.name)));
+            }
+            fields.push(self.stored_type(&field.ty, true)?);
+            leaves += self.leaf_count(&fields[index]);
+            if leaves > MAX_LEAVES {
+                let error = self.error(format!("holds more than {MAX_LEAVES} tensors"));
+                return Err(error.help("put those that are alike in an array or a `Vec`"));
+            }
+        }
+        Ok(StructType { names, fields, positions, leaves })
+    }
+
+    fn leaf_count(&self, ty: &Ty) -> usize {
+        match ty {
+            Ty::Struct(id, _) => self.program.known_struct(*id).leaves.max(1),
+            Ty::Tuple(parts) => 1.max(parts.iter().map(|part| self.leaf_count(part)).sum()),
+            _ => 1,
+        }
+    }
+
+    pub(super) fn const_item(&mut self, constant: &'g ast::Const) -> Result<(Number, DType)> {
+        let is_size = &*constant.ty.text == "usize";
+        let dtype = if is_size { DType::I64 } else { self.element_type(&constant.ty)? };
+        let (steps, node) = self.region(|this| {
+            let value = this.evaluate(&constant.value, "its value")?;
+            this.blame(constant.value.loc, &constant.name);
+            this.tensor_as(&value, dtype)
+        });
+        let node = node?;
+        match folded(self.graph, &steps)
+            .remove(&node.value)
+            .filter(|_| node.dtype() == dtype && !dtype.is_half())
+        {
+            Some(Number::Integer(n)) if is_size && n < 0 => {
+                Err(self.error(format!("is a `usize`, and cannot be {n}")))
+            }
+            Some(number) => Ok((number, dtype)),
+            None if node.dtype() != dtype => Err(self.error(format!(
+                "is declared as {}, but is {}",
+                constant.ty,
+                self.show(&Val::Tensor(node))
+            ))),
+            None => {
+                Err(self
+                    .error("must be one number, made of literals, consts, casts and arithmetic"))
+            }
+        }
+    }
+}
+
+/// The values of a region that can be worked out as single numbers.
+fn folded(graph: &Graph, region: &Region) -> HashMap<Value, Number> {
+    let mut known = HashMap::new();
+    for Instruction { op, inputs, outputs, .. } in &region.instructions {
+        let &[output] = &outputs[..] else { continue };
+        let operands: Option<Vec<_>> = inputs.iter().map(|x| known.get(x).copied()).collect();
+        let number = match (op, operands, inputs.last()) {
+            (Op::Map(function), Some(operands), Some(&last)) => {
+                function.fold(Some(graph.node(last).dtype()), &operands)
+            }
+            _ => graph.node(output).number(),
+        };
+        known.extend(number.map(|number| (output, number)));
+    }
+    known
+}

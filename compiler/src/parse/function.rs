@@ -1,0 +1,141 @@
+//! Functions and their signatures.
+
+use super::ast::*;
+use super::text::signature_text;
+use super::{Parser, eat, eat_word, expected, here, peek_group, peek_word, skip};
+use crate::diagnostic::Result;
+use proc_macro2::{Delimiter, TokenTree};
+use syn::parse::ParseStream;
+use syn::parse::discouraged::Speculative;
+
+type Signature = (Vec<Generic>, Vec<Parameter>, Option<Type>);
+
+impl Parser {
+    /// What follows `fn`. It is kept in spite of most mistakes, so that its callers add no errors.
+    pub(super) fn function(
+        &mut self,
+        input: ParseStream,
+        header: Header,
+        owner: Option<usize>,
+    ) -> Result<Function> {
+        let (start, name, attempt) = (input.cursor(), self.name(input)?, input.fork());
+        let signature = self.signature(&attempt);
+        let is_unreadable = signature.is_err();
+        let ((generics, parameters, result), body) = match signature {
+            Ok(signature) => {
+                input.advance_to(&attempt);
+                (signature, self.body(&attempt, &name))
+            }
+            Err(error) => match skip_signature(input, &name) {
+                Some(parameters) => ((Vec::new(), parameters, None), Err(error)),
+                None => return Err(error),
+            },
+        };
+        let heading = format!("fn {}", signature_text(start, input.cursor()));
+        skip(input, 1);
+        Ok(Function {
+            header,
+            name,
+            owner,
+            generics,
+            parameters,
+            result,
+            body,
+            heading,
+            is_unreadable,
+        })
+    }
+
+    fn signature(&mut self, input: ParseStream) -> Result<Signature> {
+        let generics = self.generics(input)?;
+        let (parameters, end) = self.within(input, Delimiter::Parenthesis, |this, inner| {
+            this.separated(inner, Self::parameter)
+        })?;
+        let result = match eat(input, "->") {
+            true if eat_word(input, "_") => None,
+            true => Some(self.ty(input)?),
+            false => Some(Type { kind: TypeKind::Tuple(Vec::new()), loc: end }),
+        };
+        if !peek_group(input, Delimiter::Brace) {
+            return Err(expected(input, "`{`"));
+        }
+        Ok((generics, parameters, result))
+    }
+
+    fn body(&mut self, input: ParseStream, function: &Name) -> Result<Block> {
+        let mut body = self.block(input)?;
+        let loc = body.tail.as_ref().map_or(function.loc, |tail| tail.loc);
+        body.tail = Some(Box::new(Expr { kind: ExprKind::Return(body.tail.take()), loc }));
+        Ok(body)
+    }
+
+    fn parameter(&mut self, input: ParseStream) -> Result<Parameter> {
+        let borrowed = eat(input, "&");
+        let mutable = eat_word(input, "mut");
+        let name = self.name(input)?;
+        if &*name.text == "self" {
+            let own = Name::made_up("Self", name.loc);
+            let ty = Type { kind: TypeKind::Named(own, Vec::new()), loc: name.loc };
+            return Ok(Parameter { name, mutable, in_place: borrowed && mutable, ty });
+        }
+        if borrowed || !eat(input, ":") {
+            return Err(name
+                .loc
+                .error(format!("`{name}` needs a type, as in `{name}: f32[?, 3]`")));
+        }
+        let in_place = eat(input, "&") && eat_word(input, "mut");
+        Ok(Parameter { name, mutable: mutable || in_place, in_place, ty: self.ty(input)? })
+    }
+
+    pub(super) fn generics(&mut self, input: ParseStream) -> Result<Vec<Generic>> {
+        if !eat(input, "<") {
+            return Ok(Vec::new());
+        }
+        self.until_angle(input, |this, input| {
+            let plain = "declare a size by its name alone, as in `fn f<N>`";
+            if peek_word(input).as_deref() == Some("const") {
+                return Err(here(input, "sizes are not const generics here").help(plain));
+            }
+            let many = eat(input, "..");
+            let name = this.name(input)?;
+            let kind = match many {
+                true => GenericKind::Axes,
+                false if !eat(input, ":") => GenericKind::Size,
+                false if eat_word(input, "Tree") => GenericKind::Tree,
+                false => return Err(here(input, "the only bound in a graph is `Tree`").help(plain)),
+            };
+            Ok(Generic { name, kind })
+        })
+    }
+}
+
+/// Moves on to the body, if there is one. Returns a stand-in for each parameter.
+fn skip_signature(input: ParseStream, function: &Name) -> Option<Vec<Parameter>> {
+    let mut list = None;
+    while !peek_group(input, Delimiter::Brace) {
+        match input.parse().ok()? {
+            TokenTree::Group(group) if group.delimiter() == Delimiter::Parenthesis => {
+                list.get_or_insert(group.stream());
+            }
+            TokenTree::Ident(word) if word == "fn" => return None,
+            _ => {}
+        }
+    }
+    let (tokens, mut angles): (Vec<_>, i32) = (list?.into_iter().collect(), 0);
+    let ends_parameter = |token: &TokenTree| {
+        let TokenTree::Punct(mark) = token else { return false };
+        angles += i32::from(mark.as_char() == '<') - i32::from(mark.as_char() == '>');
+        mark.as_char() == ',' && angles == 0
+    };
+    let stand_in = |(position, tokens): (usize, &[TokenTree])| {
+        let is_self = position == 0 && tokens.iter().take(3).any(|t| t.to_string() == "self");
+        Parameter {
+            name: Name::made_up(if is_self { "self" } else { "_" }, function.loc),
+            mutable: false,
+            in_place: false,
+            ty: Type { kind: TypeKind::Tuple(Vec::new()), loc: function.loc },
+        }
+    };
+    let parameters = tokens.split(ends_parameter).filter(|tokens| !tokens.is_empty());
+    Some(parameters.enumerate().map(stand_in).collect())
+}

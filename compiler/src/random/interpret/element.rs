@@ -1,0 +1,174 @@
+//! Arithmetic on single elements, written apart from the compiler's folding and the runtime.
+
+use super::relative_error;
+use crate::ir::{DType, MapFn, Number, Reduction};
+use std::cmp::Ordering;
+
+pub(super) fn integer(number: Number) -> i128 {
+    match number {
+        Number::Integer(value) => value,
+        Number::Bool(value) => value.into(),
+        Number::Float(_) => panic!("a float is used as an integer"),
+    }
+}
+
+fn compare(a: Number, b: Number) -> Option<Ordering> {
+    match a {
+        Number::Float(_) => a.as_f64().partial_cmp(&b.as_f64()),
+        _ => Some(integer(a).cmp(&integer(b))),
+    }
+}
+
+fn is_nan(x: Number) -> bool {
+    x.as_f64().is_nan()
+}
+
+/// The order of sorting, in which NaN is greatest.
+pub(super) fn order(a: Number, b: Number) -> Ordering {
+    compare(a, b).unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)))
+}
+
+/// Whether `new` takes the place of `best` as the greatest or least. The first NaN wins.
+fn beats(new: Number, best: Number, wanted: Ordering) -> bool {
+    !is_nan(best) && (is_nan(new) || compare(new, best) == Some(wanted))
+}
+
+pub(super) fn rounded(number: Number, dtype: DType) -> Number {
+    match dtype {
+        DType::F16 => Number::float(half::f16::from_f64(number.as_f64()).to_f64()),
+        DType::BF16 => Number::float(half::bf16::from_f64(number.as_f64()).to_f64()),
+        _ => number.cast(dtype),
+    }
+}
+
+pub(super) struct Arithmetic {
+    noise: Option<fastrand::Rng>,
+}
+
+impl Arithmetic {
+    pub fn new(noise: bool) -> Self {
+        Self { noise: noise.then(|| fastrand::Rng::with_seed(1)) }
+    }
+
+    /// A result that other code may get slightly otherwise, from terms as large as `scale`.
+    fn inexact(&mut self, value: f64, scale: f64, dtype: DType) -> Number {
+        let error = match &mut self.noise {
+            Some(rng) if scale.is_finite() => (0.5 + rng.f64()) * [-1.0, 1.0][rng.usize(..2)],
+            _ => return Number::float(value).cast(dtype),
+        };
+        Number::float(value + error * scale * relative_error(dtype)).cast(dtype)
+    }
+
+    /// `dtype` is the result's type.
+    pub fn apply(&mut self, function: MapFn, x: &[Number], dtype: DType) -> Number {
+        use {MapFn::*, Ordering::*};
+        let (a, b) = (x[0], x[x.len() - 1]);
+        let holds = |orders: &[_]| Number::Bool(compare(a, b).is_some_and(|o| orders.contains(&o)));
+        match function {
+            Cast(_) | Detach => rounded(a, dtype),
+            Select => x[if integer(a) == 1 { 1 } else { 2 }],
+            Maximum => x[usize::from(beats(b, a, Greater))],
+            Minimum => x[usize::from(beats(b, a, Less))],
+            Eq => holds(&[Equal]),
+            Ne => Number::Bool(compare(a, b) != Some(Equal)),
+            Lt => holds(&[Less]),
+            Le => holds(&[Less, Equal]),
+            Gt => holds(&[Greater]),
+            Ge => holds(&[Greater, Equal]),
+            IsNan => Number::Bool(is_nan(a)),
+            IsFinite => Number::Bool(a.as_f64().is_finite()),
+            Not if dtype == DType::Bool => Number::Bool(integer(a) == 0),
+            _ if dtype.is_float() => self.floats(function, a.as_f64(), b.as_f64(), dtype),
+            _ => Number::Integer(integers(function, integer(a), integer(b))).cast(dtype),
+        }
+    }
+
+    fn floats(&mut self, function: MapFn, a: f64, b: f64, dtype: DType) -> Number {
+        use MapFn::*;
+        let value = match function {
+            Neg => -a,
+            Abs => a.abs(),
+            Sign if a == 0.0 => a,
+            Sign => a.signum(),
+            Floor => a.floor(),
+            Ceil => a.ceil(),
+            Round => a.round_ties_even(),
+            Add => a + b,
+            Sub => a - b,
+            Mul => a * b,
+            Div => a / b,
+            Pow => a.powf(b),
+            Atan2 => a.atan2(b),
+            Sqrt => a.sqrt(),
+            Rsqrt => 1.0 / a.sqrt(),
+            Exp | ExpNonpositive => a.exp(),
+            Expm1 => a.exp_m1(),
+            Log => a.ln(),
+            Log1p => a.ln_1p(),
+            Sin => a.sin(),
+            Cos => a.cos(),
+            Tanh => a.tanh(),
+            Erf => libm::erf(a),
+            Erfc => libm::erfc(a),
+            Sigmoid => 1.0 / (1.0 + (-a).exp()),
+            _ => unimplemented!("no random program has {function:?} of floats"),
+        };
+        let is_exact = matches!(function, Neg | Abs | Sign | Floor | Ceil | Round);
+        self.inexact(value, if is_exact { 0.0 } else { value.abs() }, dtype)
+    }
+
+    /// The sum of `a * b` over the pairs.
+    pub fn dot(&mut self, pairs: impl Iterator<Item = [Number; 2]>, dtype: DType) -> Number {
+        if !dtype.is_float() {
+            let products = pairs.map(|[a, b]| integer(a).wrapping_mul(integer(b)));
+            return Number::Integer(products.fold(0, i128::wrapping_add)).cast(dtype);
+        }
+        let products = pairs.map(|[a, b]| a.as_f64() * b.as_f64());
+        let (sum, scale) = products.fold((0.0, 0.0), |(sum, scale), x| (sum + x, scale + x.abs()));
+        self.inexact(sum, scale, dtype)
+    }
+
+    /// `dtype` is the elements' type.
+    pub fn reduce(&mut self, reduction: Reduction, lane: &[Number], dtype: DType) -> Number {
+        use Reduction::*;
+        let (one, greatest) = (Number::Integer(1), matches!(reduction, Max | ArgMax));
+        let wanted = if greatest { Ordering::Greater } else { Ordering::Less };
+        let better =
+            |best: usize, new| if beats(lane[new], lane[best], wanted) { new } else { best };
+        match (reduction, (0..lane.len()).reduce(better)) {
+            (Sum, _) => self.dot(lane.iter().map(|&x| [x, one]), dtype),
+            (Prod, _) => {
+                lane.iter().fold(one.cast(dtype), |a, &b| self.apply(MapFn::Mul, &[a, b], dtype))
+            }
+            (Max | Min, Some(best)) => lane[best],
+            (Max | Min, None) if dtype == DType::Bool => Number::Bool(!greatest),
+            (Max | Min, None) => {
+                Number::float(if greatest { f64::NEG_INFINITY } else { f64::INFINITY }).cast(dtype)
+            }
+            (_, best) => Number::Integer(best.expect("an axis that was checked") as i128),
+        }
+    }
+}
+
+fn integers(function: MapFn, a: i128, b: i128) -> i128 {
+    use MapFn::*;
+    let floor_div = || (a * b.signum()).div_euclid(b.abs());
+    match function {
+        Neg => -a,
+        Not => !a,
+        Abs => a.abs(),
+        Sign => a.signum(),
+        Add => a + b,
+        Sub => a - b,
+        Mul => a.wrapping_mul(b),
+        Div => a / b,
+        Rem => a % b,
+        FloorDiv => floor_div(),
+        FloorMod => a - b * floor_div(),
+        Pow => a.wrapping_pow(b.try_into().expect("a small exponent")),
+        And => a & b,
+        Or => a | b,
+        Xor => a ^ b,
+        _ => unimplemented!("no random program has {function:?} of integers"),
+    }
+}

@@ -1,0 +1,234 @@
+//! The primitives that compute tensors, each as a plain loop.
+
+use super::element::{integer, order, rounded};
+use super::tensor::{Tensor, positions};
+use super::{Interpreter, Outcome, require};
+use crate::ir::{Convolution, MapFn, Number, Op, Reduction, Routine, Type, View, ViewAxis};
+
+impl Interpreter<'_> {
+    /// `ty` is the type of the first of `count` outputs.
+    pub(super) fn primitive(
+        &mut self,
+        op: &Op,
+        x: &[&Tensor],
+        ty: &Type,
+        count: usize,
+    ) -> Outcome<Vec<Tensor>> {
+        if let Op::Routine(routine) = op
+            && let Some(outputs) = self.sized_by_data(*routine, x[0], count)?
+        {
+            return Ok(outputs);
+        }
+        let (dtype, shape) = (ty.dtype().unwrap(), self.shape(ty.shape())?);
+        self.spend(&shape)?;
+        let len = shape.iter().product();
+        let data = match *op {
+            Op::Constant(ref numbers) => numbers.iter().map(|&x| rounded(x, dtype)).collect(),
+            Op::Iota => Tensor::id_vector(0..len).data,
+            Op::Reshape => x[0].data.clone(),
+            Op::Map(function) => {
+                let stretched: Vec<_> = x.iter().map(|x| x.stretched(&shape)).collect();
+                let mut operands = Vec::new();
+                let element = |i: usize| {
+                    operands.clear();
+                    operands.extend(x.iter().zip(&stretched).map(|(x, at)| x.data[at[i]]));
+                    self.arithmetic.apply(function, &operands, dtype)
+                };
+                (0..len).map(element).collect()
+            }
+            Op::View(ref view) => x[0].pick(&*shape, &self.viewed(x[0], view)?).data,
+            Op::Gather(axis) => x[0].pick(&*shape, &x[0].slices(axis, x[1])).data,
+            Op::GatherAlong(axis) => x[0].pick(&*shape, &x[0].along(axis, x[1])).data,
+            Op::Assign(ref view) => self.update(x, &self.viewed(x[0], view)?, false),
+            Op::AddToView(ref view) => self.update(x, &self.viewed(x[0], view)?, true),
+            Op::Scatter => self.update(x, &x[0].slices(0, x[2]), false),
+            Op::ScatterAdd(axis) => self.update(x, &x[0].slices(axis, x[2]), true),
+            Op::ScatterAddAlong(axis) => self.update(x, &x[0].along(axis, x[2]), true),
+            Op::Reduce(reduction, axes) => {
+                let lanes = x[0].lanes(|axis| axes.contains(axis));
+                lanes.iter().map(|lane| self.reduce(reduction, x[0], lane)).collect()
+            }
+            Op::Scan(axis) => self.scan(x[0], axis),
+            Op::Concat(axis) => {
+                let lanes: Vec<_> = x.iter().map(|x| x.lanes(|other| other >= axis)).collect();
+                let parts =
+                    (0..lanes[0].len()).flat_map(|i| x.iter().zip(&lanes).map(move |p| (i, p)));
+                parts.flat_map(|(i, (x, lanes))| lanes[i].iter().map(|&at| x.data[at])).collect()
+            }
+            Op::Contract { batch, summed } => self.contract(x[0], x[1], batch, summed)?,
+            Op::Convolve(ref convolution) => self.convolve(x[0], x[1], convolution, &shape)?,
+            Op::Routine(Routine::Sort { axis, descending }) => {
+                x[0].pick(&*shape, &x[0].along(axis, &argsort(x[0], axis, descending))).data
+            }
+            Op::Routine(Routine::Argsort { axis, descending }) => {
+                argsort(x[0], axis, descending).data
+            }
+            Op::Routine(Routine::TopIds) => {
+                let (last, ids) = (shape.len() - 1, argsort(x[0], shape.len() - 1, true));
+                let lanes = ids.lanes(|axis| axis == last);
+                lanes.iter().flat_map(|lane| &lane[..shape[last]]).map(|&at| ids.data[at]).collect()
+            }
+            _ => unimplemented!("no random program has {op:?}"),
+        };
+        Ok(vec![Tensor::new(dtype, shape, data)])
+    }
+
+    /// The positions that a view shows.
+    fn viewed(&self, x: &Tensor, view: &View) -> Outcome<Vec<usize>> {
+        let (source, mut axes, mut start) = (x.axes(), Vec::new(), 0);
+        let mut reach = vec![[0, 0]; source.len()];
+        for (axis, first) in &view.starts {
+            reach[*axis] = [self.size(first)?; 2];
+            start += reach[*axis][0] * source[*axis].1;
+        }
+        for axis in &view.axes {
+            let (size, step) = match axis {
+                ViewAxis::Whole(axis) => (source[*axis].0 as i64, 1),
+                ViewAxis::Walk { size, step, .. } => (self.size(size)?, self.size(step)?),
+                ViewAxis::Repeat(size) => (self.size(size)?, 0),
+            };
+            if let Some(axis) = axis.source() {
+                reach[axis][usize::from(step > 0)] += (size - 1) * step;
+            }
+            axes.push((size as usize, axis.source().map_or(0, |axis| source[axis].1 * step)));
+        }
+        let is_inside = |(&[low, high], &size): (&[i64; 2], _)| 0 <= low && high < size as i64;
+        let is_empty = axes.iter().any(|&(size, _)| size == 0);
+        assert!(is_empty || reach.iter().zip(&x.shape).all(is_inside), "{view:?} of {:?}", x.shape);
+        Ok(positions(start, axes))
+    }
+
+    /// `x[0]` with the elements of `x[1]` put at these positions, or added there.
+    fn update(&mut self, x: &[&Tensor], positions: &[usize], adds: bool) -> Vec<Number> {
+        assert_eq!(positions.len(), x[1].data.len());
+        let mut data = x[0].data.clone();
+        for (&at, &new) in positions.iter().zip(&x[1].data) {
+            data[at] = match adds {
+                true => self.arithmetic.apply(MapFn::Add, &[data[at], new], x[0].dtype),
+                false => new,
+            };
+        }
+        data
+    }
+
+    fn reduce(&mut self, reduction: Reduction, x: &Tensor, lane: &[usize]) -> Number {
+        self.arithmetic.reduce(reduction, &x.pick([lane.len()], lane).data, x.dtype)
+    }
+
+    fn scan(&mut self, x: &Tensor, axis: usize) -> Vec<Number> {
+        let mut data = x.data.clone();
+        for lane in x.lanes(|other| other == axis) {
+            for pair in lane.windows(2) {
+                let operands = [data[pair[0]], data[pair[1]]];
+                data[pair[1]] = self.arithmetic.apply(MapFn::Add, &operands, x.dtype);
+            }
+        }
+        data
+    }
+
+    fn contract(
+        &mut self,
+        a: &Tensor,
+        b: &Tensor,
+        batch: usize,
+        summed: usize,
+    ) -> Outcome<Vec<Number>> {
+        let (first_summed, shared) = (a.shape.len() - summed, batch + summed);
+        assert_eq!([&a.shape[..batch], &a.shape[first_summed..]].concat(), b.shape[..shared]);
+        // A multiply-add is several times quicker here than an element of a map.
+        self.spend(a.shape.iter().chain([&(b.shape[shared..].iter().product::<usize>() / 4)]))?;
+        let rows = a.lanes(|axis| axis >= first_summed);
+        let columns = b.lanes(|axis| (batch..shared).contains(&axis));
+        let [m, n] =
+            [&a.shape[batch..first_summed], &b.shape[shared..]].map(|s| s.iter().product());
+        let (m, n): (usize, usize) = (m, n);
+        let mut data = Vec::new();
+        for (i, row) in rows.iter().enumerate() {
+            for column in &columns[i / m * n..][..n] {
+                let pairs = row.iter().zip(column).map(|(&i, &j)| [a.data[i], b.data[j]]);
+                data.push(self.arithmetic.dot(pairs, a.dtype));
+            }
+        }
+        Ok(data)
+    }
+
+    fn convolve(
+        &mut self,
+        x: &Tensor,
+        w: &Tensor,
+        convolution: &Convolution,
+        shape: &[usize],
+    ) -> Outcome<Vec<Number>> {
+        self.spend(shape.iter().chain(&w.shape[1..]))?;
+        let Convolution { stride, padding, dilation, groups, .. } = convolution;
+        let (stride, padding, dilation) =
+            (self.shape(stride)?, self.shape(padding)?, self.shape(dilation)?);
+        let filters_in_group = shape[1] / self.size(groups)? as usize;
+        let index = |at: usize, shape: &[usize]| -> [usize; 4] {
+            std::array::from_fn(|i| at / shape[i + 1..].iter().product::<usize>() % shape[i])
+        };
+        let (taps, zero) = (w.shape[1..].iter().product::<usize>(), Number::float(0.0));
+        let element = |at: usize| {
+            let out = index(at, shape);
+            let pair = |at: usize| {
+                let tap = index(at, &w.shape);
+                let [row, column] = [0, 1].map(|i| {
+                    let padded = out[2 + i] * stride[i] + tap[2 + i] * dilation[i];
+                    padded.checked_sub(padding[i]).filter(|&at| at < x.shape[2 + i])
+                });
+                let plane = out[0] * x.shape[1] + out[1] / filters_in_group * w.shape[1] + tap[1];
+                let pixel = |(row, column)| (plane * x.shape[2] + row) * x.shape[3] + column;
+                [row.zip(column).map(pixel).map_or(zero, |at: usize| x.data[at]), w.data[at]]
+            };
+            self.arithmetic.dot((out[1] * taps..(out[1] + 1) * taps).map(pair), x.dtype)
+        };
+        Ok((0..shape.iter().product()).map(element).collect())
+    }
+
+    /// The outputs of a routine, if it is one that decides their sizes.
+    fn sized_by_data(
+        &mut self,
+        routine: Routine,
+        x: &Tensor,
+        count: usize,
+    ) -> Outcome<Option<Vec<Tensor>>> {
+        let all = 0..x.data.len();
+        let holding = |id: usize| {
+            Tensor::id_vector(all.clone().filter(|&at| integer(x.data[at]) == id as i128))
+        };
+        Ok(Some(match routine {
+            Routine::TrueIds => vec![holding(1)],
+            Routine::PartitionIds => (0..count).map(holding).collect(),
+            Routine::RepeatIds => {
+                require(x.data.iter().all(|&count| integer(count) >= 0))?;
+                let count = |at: usize| integer(x.data[at]) as usize;
+                all.clone().try_for_each(|at| self.spend(&[count(at)]))?;
+                vec![Tensor::id_vector(all.flat_map(|at| std::iter::repeat_n(at, count(at))))]
+            }
+            Routine::Unique => {
+                let (mut seen, mut firsts) = (std::collections::HashMap::new(), Vec::new());
+                let ids = Tensor::id_vector(all.map(|at| {
+                    *seen.entry(integer(x.data[at])).or_insert_with(|| {
+                        firsts.push(at);
+                        firsts.len() - 1
+                    })
+                }));
+                vec![x.pick([firsts.len()], &firsts), ids]
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+fn argsort(x: &Tensor, axis: usize, descending: bool) -> Tensor {
+    let mut sorted = vec![0; x.data.len()];
+    for lane in x.lanes(|other| other == axis) {
+        let mut ids: Vec<_> = (0..lane.len()).collect();
+        ids.sort_by(|&a, &b| {
+            let ascending = order(x.data[lane[a]], x.data[lane[b]]);
+            if descending { ascending.reverse() } else { ascending }
+        });
+        lane.iter().zip(ids).for_each(|(&at, id)| sorted[at] = id as i64);
+    }
+    Tensor::ids(&*x.shape, sorted)
+}

@@ -1,0 +1,69 @@
+//! Mistakes in calls, structs, types and control flow.
+
+use crate::{accepted, errors, refused};
+
+#[test]
+fn a_mutable_argument_overlaps_nothing() {
+    let step = "fn step(w: &mut f32[2], g: f32[2]) { w -= g; }";
+    refused(&format!("{step} fn f(mut w: f32[2]) {{ step(&mut w, &w); }}"), &["overlaps"]);
+    accepted(&format!("{step} fn f(mut w: (f32[2], f32[2])) {{ step(&mut w.0, w.1); }}"));
+}
+
+#[test]
+fn a_list_is_not_used_while_an_element_is_lent() {
+    for body in [
+        "for x in &mut all { x += all[0]; }",
+        "for x in &mut all { all.push(x); }",
+        "for x in leaves(&mut all) { x += all[0]; }",
+        "for (x, y) in zip(&mut all, &mut all) { x += y; }",
+    ] {
+        refused(&format!("fn f(all: &mut Vec<f32[2]>) {{ {body} }}"), &["lent"]);
+    }
+    refused(
+        "fn f<M: Tree>(m: &mut M) { for _p in leaves(&mut m) { f2(m); } } fn f2<M: Tree>(_m: &M) {}",
+        &["lent"],
+    );
+}
+
+#[test]
+fn recursion() {
+    refused("fn f(x: f32) -> f32 { g(x) } fn g(x: f32) -> f32 { f(x) }", &["calls itself"]);
+    refused("fn f(x: f32) -> _ { f(x) }", &["itself"]);
+    refused("struct A { next: Option<A> }", &["itself"]);
+    refused("const A: usize = B; const B: usize = A;", &["itself"]);
+}
+
+#[test]
+fn types_never_promote() {
+    refused("fn f(a: f32[2], b: f64[2]) -> _ { a + b }", &["`b as f32`"]);
+    refused("fn f(a: f16[2]) -> _ { a + a }", &["storage"]);
+    refused("fn f(a: u8[2]) -> _ { a + 256 }", &["256"]);
+    refused("fn f(a: u8[2]) -> _ { decode_raw(a, bool) }", &["bool"]);
+    refused("fn f(a: bool[2]) -> _ { a && a }", &["write `&`"]);
+}
+
+#[test]
+fn each_function_gives_its_own_error_and_its_callers_none() {
+    let caller = "fn caller(x: f32[2]) -> _ { broken(x, 1) }";
+    refused(&format!("fn broken(x: f32[2], n: i64) -> _ {{ x + n }} {caller}"), &["i64"]);
+    refused(&format!("fn broken(x: Tensor<f32, S>, n: i64) {{}} {caller}"), &["`Tensor`"]);
+    refused(&format!("fn broken<const N: usize>(x: f32[N], n: i64) {{}} {caller}"), &["const"]);
+    assert_eq!(
+        errors("fn a() -> _ { nope } fn b() -> _ { 1 @ 2 } fn c() -> f32 { true }").len(),
+        3
+    );
+}
+
+#[test]
+fn a_call_that_does_not_fit_shows_the_signature() {
+    let heading = "fn g<N, ..S>(x: &mut f32[..S, 2 * N + 1], o: Option<(i64, [f32[?]; 2])>) -> _";
+    refused(&format!("{heading} {{ x }} fn f(mut x: i64[3]) {{ g(&mut x, None); }}"), &[heading]);
+}
+
+#[test]
+fn control_flow_that_graphs_lack() {
+    refused("fn f() { 'outer: loop { break; } }", &["labels"]);
+    refused("fn f() { break; }", &["outside any loop"]);
+    refused("fn f() -> _ { [for i in 0..3 { if i == 1 { break; } i }] }", &["left early"]);
+    refused("fn f(c: bool) -> _ { if c { 1.0 } else { [1.0] } }", &["one arm"]);
+}
