@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         fs::read_dir(CASES)?.map(|f| Ok(f?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
     let mut source = String::new();
-    for file in files.iter().filter(|file| !file.ends_with("gradient.jsonl")) {
+    for file in files {
         for line in fs::read_to_string(file)?.lines() {
             let case: Value = serde_json::from_str(line)?;
             let name = case["name"].as_str().ok_or("a case has no name")?;

@@ -63,7 +63,7 @@ impl<'g> Checker<'g> {
             ExprKind::Unknown => Ok(Val::Any),
             ExprKind::Path(_) | ExprKind::Field(..) => {
                 let (value, place) = self.named_part(expr)?;
-                place.map_or(Ok(()), |place| self.require_not_lent(&place, expr)).map(|()| value)
+                place.map_or(Ok(()), |place| self.require_not_lent(&place, loc)).map(|()| value)
             }
             ExprKind::Tuple(parts) => {
                 let hint = hint.filter(|hint| matches!(hint, Ty::Tuple(_)));

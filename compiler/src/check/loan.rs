@@ -5,9 +5,9 @@ use super::place::{Place, Step};
 use super::scope::{Access, Slot};
 use super::ty::Ty;
 use super::value::Val;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Loc, Result};
 use crate::ir::ListOp;
-use crate::parse::ast::{Expr, Name, Pattern};
+use crate::parse::ast::{Name, Pattern};
 
 /// A variable that holds the value of a place for a while, and is then stored there.
 pub(super) struct Loan<'g> {
@@ -65,6 +65,7 @@ impl<'g> Checker<'g> {
     }
 
     pub(super) fn lend_as(&mut self, name: Option<&Name>, place: Place) -> Result<Loan<'g>> {
+        self.require_not_lent(&place, self.loc)?;
         let (old, declared) = self.fetch(&place)?;
         let vacates = self.is_in_list(&place);
         match (&place.path[..], self.scope.get(place.slot)) {
@@ -91,7 +92,7 @@ impl<'g> Checker<'g> {
     }
 
     /// A list lacks the element that is lent, so it cannot be used meanwhile, as in Rust.
-    pub(super) fn require_not_lent(&self, place: &Place, expr: &Expr) -> Result<()> {
+    pub(super) fn require_not_lent(&self, place: &Place, loc: Loc) -> Result<()> {
         let overlaps = |lent: &&Place| {
             let differ = |(a, b): (&Step, &Step)| matches!(a, Step::Field(_)) && a != b;
             lent.slot == place.slot && !lent.path.iter().zip(&place.path).any(differ)
@@ -99,8 +100,7 @@ impl<'g> Checker<'g> {
         let Some(lent) = self.scope.lent.iter().map(|(_, lent)| lent).find(overlaps) else {
             return Ok(());
         };
-        let error =
-            expr.loc.error(format!("this overlaps {}, which is lent as `&mut`", lent.label));
+        let error = loc.error(format!("this overlaps {}, which is lent as `&mut`", lent.label));
         Err(error.help("take what you need from it first, with `let`"))
     }
 }

@@ -49,7 +49,7 @@ impl<'g> Checker<'g> {
     /// The place that `expr` names, and the value at the end of its path.
     pub(super) fn place(&mut self, expr: &'g Expr) -> Result<(Place, Val<'g>)> {
         let (place, value) = self.locate(expr)?;
-        self.require_not_lent(&place, expr).map(|()| (place, value))
+        self.require_not_lent(&place, expr.loc).map(|()| (place, value))
     }
 
     fn locate(&mut self, expr: &'g Expr) -> Result<(Place, Val<'g>)> {
