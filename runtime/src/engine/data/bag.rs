@@ -4,15 +4,19 @@ use super::gather::{gather, zeroed};
 use super::ids::clamp;
 use super::scratch::Scratch;
 use super::tasks::for_rows;
-use super::walk::{CACHED_BYTES, LOOKAHEAD, prefetch_row};
+use super::walk::{CACHED_BYTES, prefetch_lines};
 use super::word::elements;
 use crate::Element;
+use crate::engine::memory::prefetch;
 use crate::engine::{Array, DType, MAX_RANK, Out, Result, Site, vectorized};
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
 /// The most rows that are added one after another. Longer sums are combined pairwise.
 const BLOCK: usize = 256;
+/// How many ids ahead of its use a row is asked for.
+const LOOKAHEAD: usize = 32;
+const LINE: usize = 64;
 
 /// `gather(x, ids, axis = 0)` summed over the last axis of `ids`, for floats. The shape of `out`
 /// is that of `ids` without its last axis, and then that of `x` without its first.
@@ -33,7 +37,13 @@ pub fn gather_sum<'o>(
     if !x.layout.is_row_major() && ids.layout.len() < height {
         return sum_few(x, &ids, out, site);
     }
-    let table = x.row_major(site)?;
+    // A short row that starts within a cache line takes one line more. If most rows are read, it
+    // pays to keep a copy of the table without that fault.
+    let row_bytes = width * x.dtype.width();
+    let is_far = height.saturating_mul(row_bytes) > 4 * CACHED_BYTES;
+    let gains = row_bytes.is_multiple_of(LINE) && row_bytes <= 8 * LINE && is_far;
+    let aligned = (gains && ids.layout.len() >= height).then(|| x.kept_aligned(site)).flatten();
+    let table = aligned.map_or_else(|| x.row_major(site), Ok)?;
     let ids = elements(&ids);
     // The widest strip that a row has room for, up to eight 256-bit registers.
     macro_rules! by_strips {
@@ -98,6 +108,7 @@ impl<T: Element + Add<Output = T>> Bags<'_, T> {
         left: usize,
         last: usize,
     ) -> [T; STRIP] {
+        assert!(left + STRIP <= self.width && (last + 1) * self.width <= self.table.len());
         if len > BLOCK {
             let halves = [(start, len / 2), (start + len / 2, len - len / 2)];
             let [a, b] = halves.map(|(start, len)| self.sum_strip::<STRIP>(start, len, left, last));
@@ -108,13 +119,20 @@ impl<T: Element + Add<Output = T>> Bags<'_, T> {
             move |_| {
                 let Self { table, width, ids, .. } = *self;
                 let far = size_of_val(table) > CACHED_BYTES;
+                let strip_at =
+                    |id: i64| table.as_ptr().wrapping_add(clamp(id, last) * width + left);
+                let starts =
+                    table.as_ptr().addr() | (width * size_of::<T>()) | (left * size_of::<T>());
                 let mut sums = [T::default(); STRIP];
                 for (i, &id) in (start..).zip(&ids[start..start + len]) {
                     if far && let Some(&coming) = ids.get(i + LOOKAHEAD) {
-                        let row = table.as_ptr().wrapping_add(clamp(coming, last) * width + left);
-                        prefetch_row(row.cast(), STRIP * size_of::<T>());
+                        prefetch_lines(strip_at(coming).cast(), STRIP * size_of::<T>());
+                        if !starts.is_multiple_of(LINE) {
+                            prefetch(strip_at(coming).wrapping_add(STRIP - 1));
+                        }
                     }
-                    let strip = &table[clamp(id, last) * width + left..][..STRIP];
+                    // SAFETY: the id is clamped to a row of the table, and the strip is within it.
+                    let strip = unsafe { &*strip_at(id).cast::<[T; STRIP]>() };
                     for column in 0..STRIP {
                         sums[column] = sums[column] + strip[column];
                     }

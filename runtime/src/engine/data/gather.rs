@@ -1,12 +1,12 @@
 //! Reading by ids. The source is read where it lies, whatever its strides.
 
 use super::ids::{assert_spliced, clamp};
+use super::rows::{Moves, copy_rows};
 use super::tasks::{Shared, for_rows, for_tiles};
 use super::walk::{CACHED_BYTES, LOOKAHEAD, Run, Walk, prefetch_row};
 use super::word::{Word, elements, uninit_words, with_word};
-use crate::engine::{Array, MAX_RANK, Out, Result, Site, loops, vectorized};
+use crate::engine::{Array, MAX_RANK, Out, Result, Site, loops};
 use std::mem::MaybeUninit;
-use std::ptr::copy_nonoverlapping;
 
 /// The slices of `x` at `ids` along `axis`. In the shape of `out`, `ids` replaces that axis.
 pub fn gather<'o>(
@@ -23,8 +23,9 @@ pub fn gather<'o>(
     }
     let (sizes, strides) = (x.shape(), x.layout.strides());
     let inner = Walk::new(&sizes[axis + 1..], &strides[axis + 1..]);
-    if !inner.is_contiguous() && ids.layout.len() > sizes[axis] {
-        // Slices are taken more than once on average, so it pays to straighten each just once.
+    // Straightening each slice once pays if they are taken again, or if each element is a miss.
+    let gain = if inner.stride().unsigned_abs() * x.dtype.width() < 64 { 1 } else { 4 };
+    if !inner.is_contiguous() && ids.layout.len() > sizes[axis] / gain {
         return gather(&x.copied(site)?, ids, axis, out, site);
     }
     let outer = Walk::new(&sizes[..axis], &strides[..axis]);
@@ -32,13 +33,14 @@ pub fn gather<'o>(
     let ids = elements::<i64>(&ids);
     let width = x.dtype.width();
     let row_bytes = inner.len() * width;
-    let copy = row_copier(&inner, width);
     let far = x.layout.len().saturating_mul(width) > CACHED_BYTES;
     let target = Shared::new(uninit_words::<u8>(&mut out));
     for_tiles((outer.len(), ids.len()), 500 + 60 * row_bytes, &|sheets, picks| {
         outer.for_runs(sheets, |run| {
             let first = run.positions.start * ids.len() + picks.start;
             let end = first + run.positions.len() * picks.len();
+            // SAFETY: tiles do not overlap.
+            let target = unsafe { target.part(first * row_bytes..end * row_bytes) };
             let rows = Rows {
                 source: x.data.as_ptr().wrapping_offset(run.offset * width as isize),
                 sheets: run.positions.len(),
@@ -47,13 +49,15 @@ pub fn gather<'o>(
                 last: sizes[axis] - 1,
                 stride: strides[axis].wrapping_mul(width as isize),
                 far,
-                inner: &inner,
-                bytes: row_bytes,
+                target: target.as_mut_ptr().cast(),
             };
-            // SAFETY: tiles do not overlap, and `rows` describes a part of `x` that fills this one.
+            // SAFETY: `rows` describes a part of `x` that fills this tile.
             unsafe {
-                copy(&rows, target.part(first * row_bytes..end * row_bytes).as_mut_ptr().cast())
-            };
+                match inner.is_contiguous() {
+                    true => copy_rows(&rows, row_bytes),
+                    false => with_word!(x.dtype, W => copy_strided::<W>(&rows, &inner)),
+                }
+            }
         });
     });
     // SAFETY: the tiles covered it with elements of `x`.
@@ -122,16 +126,14 @@ struct Rows<'a> {
     stride: isize,
     /// Whether rows should be prefetched.
     far: bool,
-    /// The elements of one row.
-    inner: &'a Walk,
-    bytes: usize,
+    /// Where they go, one after another.
+    target: *mut u8,
 }
 
-impl Rows<'_> {
-    /// Calls `copy(from, to)` for each row. `bytes` is `self.bytes`, as a constant if possible.
+impl Moves for Rows<'_> {
     #[inline(always)]
-    fn for_each(&self, mut to: *mut u8, bytes: usize, copy: impl Fn(*const u8, *mut u8)) {
-        let Self { mut source, ids, last, stride, .. } = *self;
+    fn for_each(&self, bytes: usize, copy: impl Fn(*const u8, *mut u8)) {
+        let Self { mut source, ids, last, stride, target: mut to, .. } = *self;
         let ahead = if self.far && bytes > 8 { LOOKAHEAD.min(ids.len()) } else { 0 };
         let (early, late) = ids.split_at(if ahead > 0 { ids.len() - ahead } else { 0 });
         for _ in 0..self.sheets {
@@ -153,81 +155,26 @@ impl Rows<'_> {
     }
 }
 
-/// Copies rows to consecutive memory.
-///
 /// # Safety
-/// The rows must be readable and of the kind given to [`row_copier`], and must fit the memory.
-type RowCopier = unsafe fn(&Rows<'_>, *mut u8);
-
-/// Short rows are moved by a few instructions, since a call to `memcpy` would cost more.
-fn row_copier(inner: &Walk, width: usize) -> RowCopier {
-    if !inner.is_contiguous() {
-        return [copy_strided::<1>, copy_strided::<2>, copy_strided::<4>, copy_strided::<8>]
-            [width.ilog2() as usize];
-    }
-    match inner.len() * width {
-        1 => copy_exact::<1>,
-        2 => copy_exact::<2>,
-        3 => copy_exact::<3>,
-        4 => copy_exact::<4>,
-        5..8 => copy_ends::<4>,
-        8 => copy_exact::<8>,
-        9..=16 => copy_ends::<8>,
-        17..=32 => copy_ends::<16>,
-        33..=64 => copy_ends::<32>,
-        _ => copy_long,
-    }
-}
-
-unsafe fn copy_exact<const BYTES: usize>(rows: &Rows<'_>, to: *mut u8) {
-    // SAFETY: a row has `BYTES`.
-    rows.for_each(to, BYTES, |from, to| unsafe { copy_nonoverlapping(from, to, BYTES) });
-}
-
-unsafe fn copy_ends<const END: usize>(rows: &Rows<'_>, to: *mut u8) {
-    let tail = rows.bytes - END;
-    // SAFETY: a row has from one to two times `END` bytes, so both moves lie within it.
-    rows.for_each(to, rows.bytes.min(2 * END), |from, to| unsafe {
-        copy_nonoverlapping(from, to, END);
-        copy_nonoverlapping(from.add(tail), to.add(tail), END);
-    });
-}
-
-unsafe fn copy_long(rows: &Rows<'_>, to: *mut u8) {
-    const STEP: usize = 64;
-    let (bytes, tail) = (rows.bytes, rows.bytes - STEP);
-    if bytes > 1024 {
-        // SAFETY: a row has `bytes`.
-        return rows
-            .for_each(to, bytes, |from, to| unsafe { copy_nonoverlapping(from, to, bytes) });
-    }
-    vectorized(
-        #[inline(always)]
-        |_| {
-            rows.for_each(
-                to,
-                bytes,
-                #[inline(always)]
-                |from, to| {
-                    for offset in (0..bytes).step_by(STEP).map(|offset| offset.min(tail)) {
-                        // SAFETY: the last move ends where the row does.
-                        unsafe { copy_nonoverlapping(from.add(offset), to.add(offset), STEP) };
-                    }
-                },
+/// `inner` must lead to the elements of each row, and the target must have room for them all.
+unsafe fn copy_strided<W: Word>(rows: &Rows<'_>, inner: &Walk) {
+    let (len, stride) = (inner.len(), inner.stride());
+    let copy_run = move |from: *const W, to: *mut W, len: usize| {
+        // SAFETY: each run is a part of a row.
+        (0..len).for_each(|i| unsafe { *to.add(i) = *from.offset(i as isize * stride) });
+    };
+    let rows = Rows { far: rows.far && (1..=4).contains(&stride), ..*rows };
+    rows.for_each(len * size_of::<W>(), move |from, to| {
+        let (from, to) = (from.cast::<W>(), to.cast::<W>());
+        if inner.is_straight() {
+            return copy_run(from, to, len);
+        }
+        inner.for_runs(0..len, |Run { positions, offset }| {
+            copy_run(
+                from.wrapping_offset(offset),
+                to.wrapping_add(positions.start),
+                positions.len(),
             );
-        },
-    );
-}
-
-unsafe fn copy_strided<const WIDTH: usize>(rows: &Rows<'_>, to: *mut u8) {
-    let (len, stride) = (rows.inner.len(), rows.inner.stride());
-    Rows { far: false, ..*rows }.for_each(to, rows.bytes, |from, to| {
-        let (from, to) = (from.cast::<[u8; WIDTH]>(), to.cast::<[u8; WIDTH]>());
-        rows.inner.for_runs(0..len, |run| {
-            for (i, position) in run.positions.enumerate() {
-                // SAFETY: `inner` leads to the elements of a row, and `to` has room for them.
-                unsafe { *to.add(position) = *from.offset(run.offset + i as isize * stride) };
-            }
         });
     });
 }

@@ -3,6 +3,7 @@
 use super::positions::counts_to_starts;
 use super::tasks::Shared;
 use crate::engine::loops::parallel;
+use crate::engine::vectorized;
 
 /// Below this many keys, comparing costs less than counting digits.
 const RADIX_FROM: usize = 192;
@@ -97,5 +98,9 @@ pub(super) fn bit_len(value: u64) -> u32 {
 
 /// The least and the greatest.
 pub(super) fn extremes(keys: &[u64]) -> (u64, u64) {
-    keys.iter().fold((u64::MAX, 0), |(least, greatest), &key| (least.min(key), greatest.max(key)))
+    let widen = |(least, greatest): (u64, u64), &key: &u64| (least.min(key), greatest.max(key));
+    vectorized(
+        #[inline(always)]
+        |_| keys.iter().fold((u64::MAX, 0), widen),
+    )
 }

@@ -39,10 +39,12 @@ macro_rules! generate {
     };
 }
 
-/// Floats uniform in `[0, 1)`: the part from position `first` of the sequence for `key`.
+/// Floats uniform in `[0, 1)`, or any `u64`s: the part from position `first` of the sequence for
+/// `key`.
 pub fn random_uniform<'o>(key: u64, first: i64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(match out.target.dtype {
         DType::F32 => generate!(key, first, out, uniform_f32),
+        DType::U64 => generate!(key, first, out, uniform_u64),
         _ => generate!(key, first, out, uniform_f64),
     })
 }
@@ -153,6 +155,15 @@ fn uniform_f32(_: Math, block: &Block) -> [f32; 4 * LANES] {
     let mut values = [0.0; 4 * LANES];
     for (value, &word) in values.iter_mut().zip(block.as_flattened()) {
         *value = unit_f32(word);
+    }
+    values
+}
+
+#[inline(always)]
+fn uniform_u64(_: Math, block: &Block) -> [u64; 2 * LANES] {
+    let (words, mut values) = (block.as_flattened(), [0; 2 * LANES]);
+    for (i, value) in values.iter_mut().enumerate() {
+        *value = u64::from(words[i]) << 32 | u64::from(words[i + 2 * LANES]);
     }
     values
 }

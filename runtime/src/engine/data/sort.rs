@@ -1,5 +1,7 @@
-//! Sorting. Every type is sorted as 64-bit keys, with its index packed below a key for `argsort`.
+//! Sorting. Every type is sorted as unsigned keys, with its index packed below a key for `argsort`.
+//! Many short lanes go through a `network`, and the others are sorted by `radix`.
 
+use super::network::Lanes;
 use super::order::Order;
 use super::radix::{bit_len, extremes, sort_keys};
 use super::scratch::Scratch;
@@ -16,10 +18,35 @@ pub fn sort<'o>(
     x: &Array<'_>,
     axis: usize,
     descending: bool,
-    out: Out<'o>,
+    mut out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
     assert_eq!((x.dtype, x.shape()), (out.target.dtype, out.target.shape()));
+    if let Some(lanes) = Lanes::along(x.shape(), axis) {
+        let (x, len) = (x.row_major(site)?, x.shape()[axis]);
+        macro_rules! by_keys {
+            ($W:ty, $K:ty, $places:literal) => {{
+                let order = Order::<$W>::new(x.dtype, descending);
+                let (key, element) =
+                    (move |bits, _| order.encode(bits).into(), move |key| order.decode(key as $W));
+                lanes.sort::<$W, $K, $W, $places>(
+                    words(&x),
+                    (uninit_words(&mut out), len),
+                    key,
+                    element,
+                    site,
+                )?
+            }};
+        }
+        match x.dtype.width() {
+            1 => by_keys!(u8, u32, 16),
+            2 => by_keys!(u16, u32, 16),
+            4 => by_keys!(u32, u32, 16),
+            _ => by_keys!(u64, u64, 8),
+        }
+        // SAFETY: each lane was filled with the elements of that lane of `x`.
+        return Ok(unsafe { out.assume_filled() });
+    }
     along(x, axis, out, site, &|lanes, mut out| {
         with_word!(x.dtype, W => sort_lanes::<W>(lanes, descending, uninit_words(&mut out), site))?;
         // SAFETY: each lane was filled with the elements of that lane of `x`.
@@ -36,11 +63,35 @@ pub fn argsort<'o>(
     site: &Site,
 ) -> Result<Array<'o>> {
     assert_eq!(x.shape(), out.target.shape());
-    along(x, axis, out, site, &|lanes, out| first_ids(lanes, descending, out, site))
+    first_ids(x, axis, descending, out, site)
 }
 
-/// Fills each lane of `out` with the first ids that sort that lane of the row-major `lanes`.
+/// Fills each lane of `out` along `axis` with the first ids that sort that lane of `x`. Only along
+/// the last axis may `out` be shorter.
 pub(super) fn first_ids<'o>(
+    x: &Array<'_>,
+    axis: usize,
+    descending: bool,
+    mut out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    // A network's keys have an element in one half, and its id in the other.
+    let Some(lanes) = Lanes::along(x.shape(), axis).filter(|_| x.dtype.width() <= 4) else {
+        return along(x, axis, out, site, &|lanes, out| rank_lanes(lanes, descending, out, site));
+    };
+    let (x, kept) = (x.row_major(site)?, out.target.shape()[axis]);
+    with_word!(x.dtype, [1 u8, 2 u16, 4 u32] W => {
+        let order = Order::<W>::new(x.dtype, descending);
+        let key = move |bits, id| u64::from(order.key(bits)) << 32 | id as u64;
+        let id = |key: u64| i64::from(key as u32);
+        lanes.sort::<W, u64, i64, 8>(words(&x), (out.as_uninit(), kept), key, id, site)?;
+    });
+    // SAFETY: each lane was filled.
+    Ok(unsafe { out.assume_filled() })
+}
+
+/// As [`first_ids`], along the last axis of the row-major `lanes`.
+fn rank_lanes<'o>(
     lanes: &Array<'_>,
     descending: bool,
     mut out: Out<'o>,

@@ -1,168 +1,143 @@
-//! A hash table that numbers keys in the order they are added. It takes them in batches, so that
-//! their cache misses overlap.
+//! A hash table that numbers keys in the order they are added.
+//!
+//! A bucket is one cache line, which one vector comparison searches. Keys come in batches, so that
+//! their buckets can be asked for ahead.
 
 use super::scratch::Scratch;
+use crate::engine::math::with_simd;
 use crate::engine::memory::prefetch;
 use crate::engine::{Result, Site};
-use foldhash::quality::RandomState;
-use std::hash::BuildHasher;
+use fearless_simd::{Simd, SimdBase, SimdMask, u64x8};
+use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
 
-/// So many that a place in a batch is a byte.
-pub(super) const BATCH: usize = 256;
+pub(super) const BATCH: usize = 1024;
+/// A batch is followed by this many keys of the next, whose buckets are asked for meanwhile.
+pub(super) const AHEAD: usize = 32;
 
-/// One more than an id. Narrow slots keep more of a table in cache.
-pub(super) type Slot = u32;
-pub(super) const EMPTY: Slot = 0;
-pub(super) const MOST_KEYS: usize = Slot::MAX as usize;
+pub(super) type Id = u32;
+pub(super) const MOST_KEYS: usize = Id::MAX as usize;
 
-/// A batch of keys, and which of them have no id yet.
-#[derive(Clone, Copy)]
-pub(super) struct Pending {
-    len: usize,
-    /// The first `len` are the keys without an id, and their places in the batch.
-    keys: [u64; BATCH],
-    places: [u8; BATCH],
+const SLOTS: usize = 5;
+/// A table starts with room for this many keys, and then grows by a factor.
+const FIRST_ROOM: usize = 8192;
+const GROWTH: usize = 4;
+/// A table for more keys outgrows the caches, and then size costs more than full buckets do.
+const MOST_SPARSE_KEYS: usize = 1 << 18;
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct Bucket {
+    keys: [u64; SLOTS],
+    ids: [Id; SLOTS],
+    len: u32,
 }
 
-impl Pending {
-    pub const NONE: Self = Self { len: 0, keys: [0; BATCH], places: [0; BATCH] };
+impl Bucket {
+    #[inline(always)]
+    fn find<S: Simd>(&self, simd: S, key: u64) -> Option<Id> {
+        // SAFETY: a bucket is 64 bytes of integers, with no padding.
+        let line = u64x8::load_array(simd, unsafe { std::mem::transmute::<Self, [u64; 8]>(*self) });
+        let slot = line.simd_eq(u64x8::splat(simd, key)).to_bitmask().trailing_zeros();
+        (slot < self.len).then(|| self.ids[(slot as usize).min(SLOTS - 1)])
+    }
 
-    /// Starts on the batch that `load` writes and counts.
-    #[inline]
-    pub fn reset(&mut self, load: impl FnOnce(&mut [u64; BATCH]) -> usize) {
-        self.len = load(&mut self.keys);
-        self.places = const {
-            let (mut places, mut place) = ([0; BATCH], 0);
-            while place < BATCH {
-                places[place] = place as u8;
-                place += 1;
-            }
-            places
-        };
+    /// Tells whether there was room.
+    #[inline(always)]
+    fn push(&mut self, key: u64, id: Id) -> bool {
+        let slot = self.len as usize;
+        if slot < SLOTS {
+            (self.keys[slot], self.ids[slot], self.len) = (key, id, self.len + 1);
+        }
+        slot < SLOTS
     }
 }
 
-/// Open addressing with linear probing. The hash is seeded, so no set of keys is always slow.
+/// A key whose bucket is full goes in the next. The hash is seeded, so no keys are always slow.
 pub(super) struct HashTable {
-    hasher: RandomState,
-    /// A power of two of them, never more than half full.
-    slots: Scratch<Slot>,
-    /// The key that each slot value stands for, after a placeholder for `EMPTY`.
-    keys: Scratch<u64>,
+    seed: u64,
+    buckets: Scratch<Bucket>,
+    len: usize,
+    /// How many keys it may hold, which is fewer than it has slots.
+    room: usize,
 }
 
 impl HashTable {
-    /// For at most `len` keys.
-    pub fn new(len: usize, site: &Site) -> Result<Self> {
-        let slots = Scratch::filled(EMPTY, (8 * len.min(1 << 14)).next_power_of_two(), site)?;
-        let mut keys = Scratch::with_capacity(len + 1, site)?;
-        keys.push(0);
-        Ok(Self { hasher: RandomState::default(), slots, keys })
+    /// For at most `most` keys.
+    pub fn new(most: usize, site: &Site) -> Result<Self> {
+        Self::with_room(most.min(FIRST_ROOM), RandomState::new().hash_one(0), site)
+    }
+
+    fn with_room(room: usize, seed: u64, site: &Site) -> Result<Self> {
+        let count = room / if room <= MOST_SPARSE_KEYS { 2 } else { 3 } + 1;
+        Ok(Self { seed, buckets: Scratch::filled(Bucket::default(), count, site)?, len: 0, room })
     }
 
     /// Makes room for a batch, of at most `left` keys still to come.
     pub fn reserve(&mut self, left: usize, site: &Site) -> Result<()> {
-        // Collisions cost more than sparseness until the table outgrows the caches.
-        let slots_per_key = if self.slots.len() < 1 << 23 { 4 } else { 2 };
-        if (self.keys.len() + left.min(BATCH)) * slots_per_key <= self.slots.len() {
+        if self.len + left.min(BATCH) <= self.room {
             return Ok(());
         }
-        let enough = ((self.keys.len() + left) * slots_per_key).next_power_of_two();
-        self.slots = Scratch::filled(EMPTY, enough.min(4 * self.slots.len()), site)?;
-        let (slots, mut homes, mut slot) = (&mut *self.slots, [0; BATCH], EMPTY);
-        for keys in self.keys[1..].chunks(BATCH) {
-            for &home in find_homes(&self.hasher, slots, keys, &mut homes) {
-                let mut at = home;
-                while slots[at] != EMPTY {
-                    at = (at + 1) & (slots.len() - 1);
+        let room = (self.len + left).min(self.room.saturating_mul(GROWTH)).min(MOST_KEYS);
+        let mut grown = Self { len: self.len, ..Self::with_room(room, self.seed, site)? };
+        let (buckets, seed) = (&mut *grown.buckets, self.seed);
+        // Homes keep their order, so this streams through both tables.
+        for Bucket { keys, ids, len } in self.buckets.iter() {
+            for (&key, &id) in keys.iter().zip(ids).take(*len as usize) {
+                let mut at = home(key, seed, buckets.len()) as usize;
+                while !buckets[at].push(key, id) {
+                    at = following(at, buckets.len());
                 }
-                slot += 1;
-                slots[at] = slot;
             }
         }
+        *self = grown;
         Ok(())
     }
 
-    /// Writes the ids of the keys of a whole batch that are known, and leaves the rest pending.
-    pub fn look_up(&self, batch: &mut Pending, ids: &mut [MaybeUninit<i64>]) {
-        let (slots, known, mut homes) = (&*self.slots, &*self.keys, [0; BATCH]);
-        let keys = &batch.keys[..batch.len];
-        let homes = find_homes(&self.hasher, slots, keys, &mut homes);
-        let mut found = [EMPTY; BATCH];
-        for ((found, id), &home) in found.iter_mut().zip(&mut *ids).zip(homes) {
-            *found = slots[home];
-            id.write(i64::from(*found) - 1);
-            prefetch(known.as_ptr().wrapping_add(*found as usize));
-        }
-        // Most keys are in their home slot. A bit marks each that is not, since a branch or a list
-        // would make later loads wait for this one.
-        let mut astray = [0u64; BATCH / 64];
-        for ((astray, keys), found) in astray.iter_mut().zip(keys.chunks(64)).zip(found.chunks(64))
-        {
-            *astray = keys.iter().zip(found).rfold(0, |bits, (&key, &slot)| {
-                2 * bits + u64::from((known[slot as usize] != key) | (slot == EMPTY))
-            });
-        }
-        batch.len = 0;
-        for (mut astray, start) in astray.into_iter().zip((0..).step_by(64)) {
-            while astray != 0 {
-                let place = start + astray.trailing_zeros() as usize;
-                astray &= astray - 1;
-                let key = batch.keys[place];
-                match slots[probe(slots, known, key, homes[place])] {
-                    EMPTY => {
-                        (batch.keys[batch.len], batch.places[batch.len]) = (key, place as u8);
-                        batch.len += 1;
-                    }
-                    slot => _ = ids[place].write(i64::from(slot) - 1),
-                }
-            }
-        }
-    }
-
-    /// Writes the ids of the pending keys, telling `added` the place of each that is new.
+    /// Writes the id of each of the first `keys`, telling `added` the place of each that is new.
     #[inline]
-    pub fn add(
+    pub fn number(
         &mut self,
-        batch: &Pending,
+        keys: &[u64],
         ids: &mut [MaybeUninit<i64>],
         mut added: impl FnMut(usize),
     ) {
-        let (slots, keys, mut homes) = (&mut *self.slots, &batch.keys[..batch.len], [0; BATCH]);
-        let homes = find_homes(&self.hasher, slots, keys, &mut homes);
-        for ((&key, &home), &place) in keys.iter().zip(homes).zip(&batch.places) {
-            let at = probe(slots, &self.keys, key, home);
-            if slots[at] == EMPTY {
-                slots[at] = self.keys.len() as Slot;
-                self.keys.push(key);
-                added(place.into());
+        assert!(ids.len() <= BATCH.min(keys.len()) && self.len + ids.len() <= self.room);
+        let (buckets, seed, len) = (&mut *self.buckets, self.seed, &mut self.len);
+        with_simd!(|simd, _| {
+            let (buckets, seed, mut homes) = (&mut *buckets, seed, [0; BATCH + AHEAD]);
+            for (at, &key) in homes.iter_mut().zip(keys) {
+                *at = home(key, seed, buckets.len());
             }
-            ids[usize::from(place)].write(i64::from(slots[at]) - 1);
-        }
+            let places = homes.iter().zip(&homes[AHEAD..]).zip(keys).zip(ids).enumerate();
+            for (place, (((&at, &coming), &key), id)) in places {
+                prefetch(buckets.as_ptr().wrapping_add(coming as usize));
+                let mut at = at as usize;
+                id.write(i64::from(loop {
+                    if let Some(id) = buckets[at].find(simd, key) {
+                        break id;
+                    }
+                    if buckets[at].push(key, *len as Id) {
+                        added(place);
+                        *len += 1;
+                        break (*len - 1) as Id;
+                    }
+                    at = following(at, buckets.len());
+                }));
+            }
+        });
     }
 }
 
-/// The slot that holds `key`, or the empty one where it belongs.
+/// The bucket at which the search for a key starts. Vectors can do each step.
 #[inline(always)]
-fn probe(slots: &[Slot], known: &[u64], key: u64, mut at: usize) -> usize {
-    while slots[at] != EMPTY && known[slots[at] as usize] != key {
-        at = (at + 1) & (slots.len() - 1);
-    }
-    at
+fn home(key: u64, seed: u64, count: usize) -> u32 {
+    let mixed = (key ^ seed ^ key >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let hash = (mixed ^ mixed >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32;
+    ((hash * u64::from(count as u32)) >> 32) as u32
 }
 
-/// The slot at which the search for each key starts, asked for ahead of its use.
-#[inline]
-fn find_homes<'h>(
-    hasher: &RandomState,
-    slots: &[Slot],
-    keys: &[u64],
-    homes: &'h mut [usize],
-) -> &'h [usize] {
-    for (home, key) in homes.iter_mut().zip(keys) {
-        *home = hasher.hash_one(key) as usize & (slots.len() - 1);
-        prefetch(slots.as_ptr().wrapping_add(*home));
-    }
-    &homes[..keys.len()]
+#[inline(always)]
+fn following(at: usize, count: usize) -> usize {
+    if at + 1 == count { 0 } else { at + 1 }
 }

@@ -55,6 +55,21 @@ pub(super) fn for_rows<T: Send>(
     });
 }
 
+/// As [`for_ranges`], for tasks that may fail.
+pub(super) fn try_for_ranges(
+    len: usize,
+    cost: usize,
+    task: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+) -> Result<()> {
+    let failure = OnceLock::<Error>::new();
+    for_ranges(len, cost, &|range| {
+        if let Err(error) = task(range) {
+            failure.get_or_init(|| error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
 /// As [`for_rows`], for tasks that may fail.
 pub(super) fn try_for_rows<T: Send>(
     items: &mut [T],
@@ -62,13 +77,11 @@ pub(super) fn try_for_rows<T: Send>(
     cost: usize,
     task: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
-    let failure = OnceLock::<Error>::new();
-    for_rows(items, width, cost, |first, rows| {
-        if let Err(error) = task(first, rows) {
-            failure.get_or_init(|| error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    let (len, items) = (items.len(), Shared::new(items));
+    try_for_ranges(len.div_ceil(width.max(1)), cost, &|rows| {
+        // SAFETY: the ranges of different tasks do not overlap.
+        task(rows.start, unsafe { items.part(rows.start * width..len.min(rows.end * width)) })
+    })
 }
 
 /// A slice that several tasks write to at once.

@@ -18,8 +18,9 @@ pub fn top_ids<'o>(x: &Array<'_>, mut out: Out<'o>, site: &Site) -> Result<Array
     assert!(kept <= len && x.shape()[..last].iter().chain([&kept]).eq(out.target.shape()));
     let x = x.row_major(site)?;
     // A heap that would take in much of the lane is slower than sorting it.
-    if kept > 8 && kept > len / 32 {
-        return first_ids(&x, true, out, site);
+    let is_short = len <= 64 && x.layout.len() >= 8 * len && x.dtype.width() <= 4;
+    if is_short || (kept > 8 && kept > len / 32) {
+        return first_ids(&x, last, true, out, site);
     }
     let cost = len.saturating_mul(300).saturating_add(kept * 50_000);
     try_for_rows(out.as_uninit::<i64>(), kept, cost, |first, out| {

@@ -4,14 +4,13 @@ use super::gather;
 use super::order::Order;
 use super::radix::extremes;
 use super::scratch::Scratch;
-use super::table::{BATCH, EMPTY, HashTable, MOST_KEYS, Pending, Slot};
-use super::tasks::{Shared, for_rows};
+use super::table::{AHEAD, BATCH, HashTable, Id, MOST_KEYS};
 use super::word::{Word, with_word, words};
 use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site, vectorized};
 use std::mem::MaybeUninit;
 
-/// The most batches that are looked up before the new keys among them are added.
-const LONGEST_ROUND: usize = 256;
+/// How many keys are made at a time, where no table sets that.
+const KEYS: usize = 256;
 
 /// The distinct values of the vector `x` in the order first seen, and the id among them of each
 /// element. The two zeros are one value, and no NaN equals another.
@@ -38,64 +37,43 @@ fn number_directly(
     ids: &mut [MaybeUninit<i64>],
     site: &Site,
 ) -> Result<()> {
-    let (slots, mut keys) = (&mut *Scratch::filled(EMPTY, span, site)?, [0; BATCH]);
-    for (ids, start) in ids.chunks_mut(BATCH).zip((0..).step_by(BATCH)) {
+    const UNSEEN: Id = Id::MAX;
+    let (slots, mut keys) = (&mut *Scratch::filled(UNSEEN, span, site)?, [0; KEYS]);
+    for (ids, start) in ids.chunks_mut(KEYS).zip((0..).step_by(KEYS)) {
         for (i, (id, key)) in ids.iter_mut().zip(load_keys(x, start, &mut keys)).enumerate() {
             let slot = &mut slots[(key - least) as usize];
-            if *slot == EMPTY {
+            if *slot == UNSEEN {
+                *slot = firsts.len() as Id;
                 firsts.push((start + i) as i64);
-                *slot = firsts.len() as Slot;
             }
-            id.write(i64::from(*slot) - 1);
+            id.write(i64::from(*slot));
         }
     }
     Ok(())
 }
 
-/// Works in rounds: any number of threads look keys up, and then one adds the rest in order.
-/// While most keys are new the lookup is skipped, and as fewer are, the rounds grow longer.
 fn number_by_hash(
     x: &Array<'_>,
     firsts: &mut Scratch<i64>,
     ids: &mut [MaybeUninit<i64>],
     site: &Site,
 ) -> Result<()> {
-    let len = ids.len();
+    let (len, mut keys) = (ids.len(), [0; BATCH + AHEAD]);
     let mut table = HashTable::new(len, site)?;
-    let mut batches = Scratch::with_capacity(LONGEST_ROUND.min(len.div_ceil(BATCH)), site)?;
-    let (mut done, mut round) = (0, 1);
-    while done < len {
-        let count = round.min((len - done).div_ceil(BATCH));
-        (batches.len()..count).for_each(|_| batches.push(Pending::NONE));
-        let shared = Shared::new(ids);
-        for_rows(&mut batches[..count], 1, 3000 * BATCH, |first, batches| {
-            for (pending, start) in batches.iter_mut().zip((done + first * BATCH..).step_by(BATCH))
-            {
-                pending.reset(|keys| load_keys(x, start, keys).len());
-                if round > 1 {
-                    // SAFETY: each batch has its own stretch of ids.
-                    table.look_up(pending, unsafe { shared.part(start..len.min(start + BATCH)) });
-                }
-            }
-        });
-        let before = firsts.len();
-        for pending in &batches[..count] {
-            if firsts.len() + BATCH > MOST_KEYS {
-                let message = format!("can number at most {} distinct values", MOST_KEYS - BATCH);
-                return Err(Error::at(site, ErrorKind::Memory, message));
-            }
-            table.reserve(len - done, site)?;
-            table.add(pending, &mut ids[done..], |place| firsts.push((done + place) as i64));
-            done += BATCH;
+    for (ids, start) in ids.chunks_mut(BATCH).zip((0..).step_by(BATCH)) {
+        if firsts.len() > MOST_KEYS - BATCH {
+            let message = format!("can number at most {} distinct values", MOST_KEYS - BATCH);
+            return Err(Error::at(site, ErrorKind::Memory, message));
         }
-        let mostly_new = 2 * (firsts.len() - before) > count * BATCH;
-        round = if mostly_new { 1 } else { LONGEST_ROUND.min(2 * round) };
+        table.reserve(len - start, site)?;
+        let added = |place: usize| firsts.push((start + place) as i64);
+        table.number(load_keys(x, start, &mut keys), ids, added);
     }
     Ok(())
 }
 
 /// The keys of the batch of `x` at `start`. They are equal exactly where the elements are.
-fn load_keys<'k>(x: &Array<'_>, start: usize, keys: &'k mut [u64; BATCH]) -> &'k [u64] {
+fn load_keys<'k>(x: &Array<'_>, start: usize, keys: &'k mut [u64]) -> &'k [u64] {
     with_word!(x.dtype, W => {
         load_words(&words::<W>(x)[start..], Order::new(x.dtype, false), start, keys)
     })
@@ -123,9 +101,9 @@ fn load_words<'k, W: Word>(
 
 /// The least key and the span of the keys, if a slot for each is no more than hashing would take.
 fn narrow_range(x: &Array<'_>) -> Option<(u64, usize)> {
-    let (len, mut keys) = (x.layout.len(), [0; BATCH]);
+    let (len, mut keys) = (x.layout.len(), [0; KEYS]);
     let (mut least, mut greatest) = (u64::MAX, 0);
-    for start in (0..len).step_by(BATCH) {
+    for start in (0..len).step_by(KEYS) {
         let (low, high) = extremes(load_keys(x, start, &mut keys));
         (least, greatest) = (least.min(low), greatest.max(high));
         if greatest - least >= (2 * len + 1024).min(MOST_KEYS) as u64 {

@@ -51,9 +51,15 @@ impl Walk {
         self.axes[0].1
     }
 
+    /// Whether it is all one run.
+    #[inline]
+    pub fn is_straight(&self) -> bool {
+        self.rank == 1
+    }
+
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        self.rank == 1 && self.stride() == 1
+        self.is_straight() && self.stride() == 1
     }
 
     /// Covers `positions`, which are less than `len`, in order.
@@ -87,15 +93,21 @@ fn divide(index: usize, size: usize) -> (usize, usize) {
     if index < size { (0, index) } else { (index / size, index % size) }
 }
 
-/// Asks for the cache lines at the start of a row of `bytes`; the hardware follows a longer one.
+/// Asks for a cache line every 64 bytes. Rows that follow each other need no more.
 #[inline(always)]
-pub(super) fn prefetch_row(start: *const u8, bytes: usize) {
-    let bytes = bytes.min(512);
+pub(super) fn prefetch_lines(start: *const u8, bytes: usize) {
     let mut offset = 0;
     while offset < bytes {
         prefetch(start.wrapping_add(offset));
         offset += 64;
     }
+}
+
+/// Asks for the cache lines at the start of a row of `bytes`; the hardware follows a longer one.
+#[inline(always)]
+pub(super) fn prefetch_row(start: *const u8, bytes: usize) {
+    let bytes = bytes.min(512);
+    prefetch_lines(start, bytes);
     if bytes > 8 {
         prefetch(start.wrapping_add(bytes - 1));
     }

@@ -5,7 +5,7 @@ use super::problem::Operand;
 use super::vector::{Real, Widths};
 use crate::engine::loops::parallel;
 use crate::engine::memory::{Buffer, HUGE_PAGE};
-use crate::engine::{Result, Site};
+use crate::engine::{Array, Out, Result, Site, loops};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -25,7 +25,8 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 /// # Memory
 /// A view is copied the second time that it is the right operand of a product of 9 to 511 rows or
 /// the filters of a convolution, if the tensor has not changed in between. The copy lasts until the
-/// tensor is changed or dropped. It is as large as the view, with its columns rounded up to a
+/// tensor is changed or dropped. So it is with a table whose short rows are summed in bags, at
+/// least as many at a time as it has. It is as large as the view, with its columns rounded up to a
 /// tile's, but 3 by 3 filters may take up to four times their size. A tensor has copies of at most
 /// four views, none over 64 MiB, and the whole process at most 256 MiB of them. Past that, kernels
 /// pack afresh, with the same results.
@@ -148,6 +149,23 @@ impl WeightCache {
     #[cfg(test)]
     pub(super) fn is_filled(&self) -> bool {
         self.first.get().is_some()
+    }
+}
+
+impl Array<'_> {
+    /// Notes a use of this row-major weight, and returns a copy that starts on a cache line, if it
+    /// does not itself and has earned one.
+    pub(in crate::engine) fn kept_aligned(&self, site: &Site) -> Option<Array<'_>> {
+        let (address, bytes) = (self.data.addr().get(), self.layout.len() * self.dtype.width());
+        let cache = self.cache.filter(|_| self.layout.is_row_major() && address % 64 != 0)?;
+        let within = |copy: &Buffer| Array { data: copy.start(), cache: None, ..self.borrowed() };
+        let fill = |copy: &Buffer| {
+            loops::copy(self, Out { target: within(copy), initialised: false });
+            Ok(())
+        };
+        let mut view = View::default();
+        view[..3].copy_from_slice(&[usize::MAX, address, bytes]);
+        cache.kept(view, bytes, true, &fill, site).map(within)
     }
 }
 

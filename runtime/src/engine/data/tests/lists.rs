@@ -1,5 +1,7 @@
 use super::*;
-use crate::engine::{ErrorKind, non_max_suppression, partition_ids, repeat_ids, true_ids, unique};
+use crate::engine::{
+    ErrorKind, non_max_suppression, partition, partition_ids, repeat_ids, true_ids, unique,
+};
 use std::collections::HashMap;
 
 fn check_unique<T: Element>(rng: &mut Seeded, element: fn(&mut Seeded) -> T) {
@@ -75,6 +77,22 @@ fn positions_match_plain_filters() {
         }
         let repeats = (0..).zip(ids.to_vec()).flat_map(|(i, n)| std::iter::repeat_n(i, n as usize));
         assert!(read::<i64>(repeat_ids(&ids.array(), SITE)).into_iter().eq(repeats));
+    });
+}
+
+#[test]
+fn partitions_match_plain_filters() {
+    seeded(40, |rng| {
+        let width = [0, 1, 3, 7, 12, 32, 50, 600][rng.random_range(0..8)];
+        let len =
+            if rng.random_ratio(1, 8) { 150_000 / width.max(8) } else { rng.random_range(0..200) };
+        let x = Sample::new(rng, &[len, width], |rng| rng.random::<u16>());
+        let ids = Sample::new(rng, &[len], |rng| [0i32, 1, 1, 4][rng.random_range(0..4)]);
+        for (part, found) in (0..).zip(partition::<5>(&ids.array(), &x.array(), SITE).unwrap()) {
+            let rows: Vec<_> = positions_of(&ids, part).iter().map(|&row| row as usize).collect();
+            assert_eq!(found.shape(), [rows.len(), width]);
+            assert!(read::<u16>(Ok(found)).iter().eq(&x.view().select(Axis(0), &rows)));
+        }
     });
 }
 
