@@ -2,15 +2,17 @@
 
 use super::{Call, operations};
 use crate::check::operator::Domain::Any;
-use crate::check::value::Val;
+use crate::check::value::{Argument, Val};
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, ErrorKind, MAX_RANK, MapFn, Node, Op, Routine, Type, View, ViewAxis, message,
+    DType, ErrorKind, MAX_RANK, MapFn, Node, Op, Reduction, Routine, Type, View, ViewAxis, message,
 };
 use crate::size::{Size, SymbolKind, Verdict};
 
+const BESIDE_ZERO: &str = "cannot work out `-1` beside a size of 0";
+
 operations! {
-    "reshape(x, dims)" "The same elements in the shape `dims`, of which one may be `-1`." => reshape;
+    "reshape(x, dims)" "The same elements in the shape `dims`, of which one may be `-1`, also in a vector read from data." => reshape;
     "transpose(x, perm = reversed)" "Axis `i` of the result is axis `perm[i]` of `x`." => transpose;
     "swap_axes(x, a, b)" "Exchanges two axes." => swap_axes;
     "expand_dims(x, axis)" "Adds an axis of size 1." => expand_dims;
@@ -27,7 +29,7 @@ operations! {
 fn reshape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let x = c.x("x", Any)?;
     let (mut shape, mut free) = (Vec::new(), None);
-    for entry in c.list("dims")? {
+    for entry in reshaped_dims(c, x)? {
         let size = c.size(&entry).map_err(|error| match entry.value {
             Val::Any => error.help("write `-1` for the size that is left over"),
             _ => error,
@@ -54,7 +56,7 @@ fn reshape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
             Some(quotient) => quotient,
             None => {
                 c.require_at_most((&1.into(), &given), ErrorKind::Shape, |_| {
-                    message!["cannot work out `-1` beside a size of 0"]
+                    message![BESIDE_ZERO]
                 })?;
                 c.divided(&total, &given, &subject)?
             }
@@ -65,6 +67,33 @@ fn reshape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         })?;
     }
     Ok(x.reshape(&shape).into())
+}
+
+/// The entries of `dims`. Where it is a vector read from data, its `-1` is worked out at run time.
+fn reshaped_dims<'g>(c: &mut Call<'_, 'g>, x: Node<'g>) -> Result<Vec<Argument<'g>>> {
+    let (dims, mut entries) = (c.get("dims"), c.list("dims")?);
+    let Val::Tensor(vector) = dims.value else { return Ok(entries) };
+    let sizes = entries.iter().map(|entry| c.size(entry)).collect::<Result<Vec<_>>>()?;
+    let is_read = |size: &Size| {
+        size.mentions(|symbol| symbol.kind == SymbolKind::Signed) && !c.facts.is_natural(size)
+    };
+    let read: Vec<_> = (0..sizes.len()).filter(|&axis| is_read(&sizes[axis])).collect();
+    if read.is_empty() || sizes.iter().any(|size| size.is(-1)) {
+        return Ok(entries);
+    }
+    let (vector, all) = (vector.cast(DType::I64), vector.all_axes());
+    let is_free = vector.binary(MapFn::Eq, -1.0);
+    let given = is_free.select(vector.like(1.0), vector).reduce(Reduction::Prod, all, false);
+    let free = is_free.cast(DType::I64).sum(all, false);
+    c.forbid(free.binary(MapFn::Gt, 1.0), message!["takes at most one `-1`"]);
+    c.forbid(is_free & given.binary(MapFn::Eq, 0.0), message![BESIDE_ZERO]);
+    let total = c.graph.size_value(x.count(x.all_axes()));
+    let settled = is_free.select(total / given.binary(MapFn::Maximum, 1.0), vector);
+    for axis in read {
+        let size = c.read(settled.at(0, axis as i64), SymbolKind::Signed);
+        entries[axis].value = c.graph.size_value(size).into();
+    }
+    Ok(entries)
 }
 
 fn transpose<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

@@ -4,7 +4,7 @@ use super::{Call, operations};
 use crate::check::operator::Domain::{Any, Floats, Integers, Numbers};
 use crate::check::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{DType, ErrorKind, MapFn, Node, message};
+use crate::ir::{DType, ErrorKind, MapFn, Node, Op, View, ViewAxis, message, small_len};
 use crate::size::{Size, SymbolKind};
 
 operations! {
@@ -96,12 +96,22 @@ fn linspace<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (index, last) =
         (c.graph.iota(n.clone()), c.graph.size_value(n - 1).binary(MapFn::Maximum, 1.0));
     let points = index.cast(start.dtype()) * ((stop - start) / last.cast(start.dtype())) + start;
-    Ok(index.binary(MapFn::Eq, last).select(stop, points).into())
+    let points = index.binary(MapFn::Eq, last).select(stop, points);
+    Ok(index.binary(MapFn::Eq, 0.0).select(start, points).into())
 }
 
 fn eye<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
-    let index = c.graph.iota(c.count("n", 0)?);
-    Ok(index.insert_axis(1, 1).binary(MapFn::Eq, index).cast(c.dtype("dtype")?).into())
+    let (n, dtype) = (c.count("n", 0)?, c.dtype("dtype")?);
+    let shape = [n.clone(), n.clone()];
+    // A small one fuses with its readers. A large one is quicker made by clearing memory.
+    if small_len(&shape).is_some() {
+        let index = c.graph.iota(n);
+        return Ok(index.insert_axis(1, 1).binary(MapFn::Eq, index).cast(dtype).into());
+    }
+    let diagonal = View::new([ViewAxis::Walk { source: 0, size: n.clone(), step: &n + 1 }]);
+    let ones = c.graph.float(dtype, 1.0).broadcast(&[n]);
+    let zeros = c.graph.zeros(dtype, &shape).flatten();
+    Ok(zeros.update(Op::Assign(diagonal), &[ones]).reshape(&shape).into())
 }
 
 fn one_hot<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

@@ -73,11 +73,11 @@ fn dynamic_partition<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (x, ids, count) = (c.x("x", Any)?, c.x("ids", Integers)?, c.count("count", 1)?);
     let parts = part_count(c, &count, "`count`")?;
     c.same_axes(x, 0, ids)?;
+    let rows = merged(x, 0, ids.rank());
     let positions = c.once(ids, Derived::Partition(parts), |c| {
-        let ids = c.checked_ids(ids, &count).flatten();
+        let ids = c.checked_ids(ids.flatten(), &count);
         Val::tuple(sized(c, Routine::PartitionIds, &[ids], &vec![some_ids(); parts]))
     });
-    let rows = merged(x, 0, ids.rank());
     Ok(Val::tuple(positions.leaves().into_iter().map(|positions| rows.gather(positions, 0))))
 }
 
@@ -129,16 +129,22 @@ fn boolean_mask<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 
 fn nonzero<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let x = c.x("x", Ordered)?;
-    let mut rest = true_ids(c, if x.dtype() == DType::Bool { x } else { x.binary(MapFn::Ne, 0.0) })
-        .insert_axis(1, 1);
-    let mut columns = vec![rest.slice(1, 0, 0)];
-    for axis in (0..x.rank()).rev() {
-        let size = c.graph.size_value(x.size(axis));
-        let outer = if axis == 0 { rest.like(0.0) } else { rest / size };
-        columns.insert(0, rest - outer * size);
-        rest = outer;
+    let mask = if x.dtype() == DType::Bool { x } else { x.binary(MapFn::Ne, 0.0) };
+    let positions = true_ids(c, mask).insert_axis(1, 1);
+    if x.rank() < 2 {
+        return Ok(positions.slice(1, 0, x.rank() as i64).into());
     }
-    Ok(c.graph.concat(&columns, 1).into())
+    // Vectors divide only floats, in which every position is exact.
+    let counts_from = |first: usize| {
+        let count = |axis: usize| c.graph.size_value(Size::product(&x.shape()[axis..]));
+        let counts: Vec<_> =
+            (first..first + x.rank()).map(|axis| count(axis).insert_axis(0, 1)).collect();
+        c.graph.concat(&counts, 0).cast(DType::F64)
+    };
+    let (positions, periods, strides) =
+        (positions.cast(DType::F64), counts_from(0), counts_from(1));
+    let within = positions - positions.binary(MapFn::FloorDiv, periods) * periods;
+    Ok(within.binary(MapFn::FloorDiv, strides).cast(DType::I64).into())
 }
 
 fn repeat<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

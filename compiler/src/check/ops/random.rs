@@ -9,8 +9,8 @@ use crate::size::Size;
 
 operations! {
     "random_uniform(rng, dims, low = 0, high = 1, dtype = f32)"
-        "Floats or integers from `low` up to but without `high`." => uniform;
-    "random_normal(rng, dims, mean = 0, std = 1, dtype = f32)" "Normally distributed floats." => normal;
+        "Floats or integers from `low` up to but without `high`, which broadcast to `dims`." => uniform;
+    "random_normal(rng, dims, mean = 0, std = 1, dtype = f32)" "Normally distributed floats. `mean` and `std` broadcast to `dims`." => normal;
     "random_gamma(rng, dims, alpha, beta = 1, dtype = f32)" "Gamma-distributed floats of shape `alpha` and rate `beta`." => gamma;
     "dropout(rng, x, rate)" "Zeroes each element with probability `rate`, and scales the rest by `1 / (1 - rate)`." => dropout;
     "permutation(rng, n)" "The integers below `n` in a random order: `i64[n]`." => permutation;
@@ -35,7 +35,7 @@ fn draw<'g>(
     Ok(c.graph.apply(Op::Routine(routine), &[&[key], more].concat(), Type::tensor(dtype, shape)))
 }
 
-/// The element type and the shape, and two parameters of that type.
+/// The shape, and two parameters of the element type, which broadcast to that shape.
 fn settings<'g>(
     c: &mut Call<'_, 'g>,
     names: [&str; 2],
@@ -47,22 +47,42 @@ fn settings<'g>(
             .error(format!("cannot make {dtype}"))
             .help(format!("make f32, and cast it with `as {dtype}`")));
     }
-    Ok((c.dims("dims", dtype)?, [c.scalar(names[0], dtype)?, c.scalar(names[1], dtype)?]))
+    let shape = c.dims("dims", dtype)?;
+    let parameters = [c.typed(names[0], dtype)?, c.typed(names[1], dtype)?];
+    for parameter in parameters.into_iter().filter(|parameter| parameter.rank() > 0) {
+        let result = c.graph.zeros(dtype, &shape);
+        c.labels.insert(result.value, "the result".into());
+        c.broadcast_like(parameter, result)?;
+    }
+    Ok((shape, parameters))
 }
 
 fn uniform<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (shape, [low, high]) = settings(c, ["low", "high"], true)?;
     let dtype = low.dtype();
-    let float = if dtype.is_float() { dtype } else { DType::F64 };
-    let span = high.cast(float) - low.cast(float);
-    let ordered = low.binary(if dtype.is_float() { MapFn::Le } else { MapFn::Lt }, high);
+    if dtype.is_integer() {
+        c.forbid(low.binary(MapFn::Ge, high), message!["needs `low` to be below `high`"]);
+        // The span may not fit the type, so it is found, and added, modulo 2^64.
+        let span = high.cast(DType::U64) - low.cast(DType::U64);
+        let offset = high_product(draw(c, Routine::Uniform, DType::U64, &shape, &[])?, span);
+        return Ok((offset.cast(dtype) + low).into());
+    }
+    let span = high - low;
     c.forbid(
-        !(ordered & span.unary(MapFn::IsFinite)),
+        !(low.binary(MapFn::Le, high) & span.unary(MapFn::IsFinite)),
         message!["needs finite bounds, with `low` below `high`"],
     );
-    let value = (draw(c, Routine::Uniform, float, &shape, &[])? * span).cast(dtype) + low;
+    let value = draw(c, Routine::Uniform, dtype, &shape, &[])? * span + low;
     // Rounding can reach `high`.
     Ok(value.binary(MapFn::Lt, high).select(value, low).into())
+}
+
+/// The upper half of the 128-bit product of two `u64`s.
+fn high_product<'g>(a: Node<'g>, b: Node<'g>) -> Node<'g> {
+    let high = |x: Node<'g>| x / (1u64 << 32) as f64;
+    let low = |x: Node<'g>| x & f64::from(u32::MAX);
+    let middle = high(a) * low(b) + high(low(a) * low(b));
+    high(a) * high(b) + high(middle) + high(low(a) * high(b) + low(middle))
 }
 
 fn normal<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -73,6 +93,7 @@ fn normal<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 
 fn gamma<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (shape, [alpha, beta]) = settings(c, ["alpha", "beta"], false)?;
+    c.require_rank(alpha, 0..=0)?;
     [alpha, beta].into_iter().try_for_each(|x| c.require_value(x, MapFn::Gt, 0.0, "positive"))?;
     Ok((draw(c, Routine::Gamma, beta.dtype(), &shape, &[alpha.cast(DType::F64)])? / beta).into())
 }
