@@ -12,6 +12,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 SHAPEWISE = "shapewise"
+OPERATIONS = "peer-operations"
+OURS = {SHAPEWISE, OPERATIONS}
 
 # peer -> (module in engines/, compiled mode)
 PYTHON_PEERS = {
@@ -46,7 +48,7 @@ def _package(program: str) -> str:
 
 
 def _target_folder(program: str) -> Path:
-    shared = os.environ.get("BENCH_PEERS_TARGET_DIR") if program != SHAPEWISE else None
+    shared = os.environ.get("BENCH_PEERS_TARGET_DIR") if program not in OURS else None
     return Path(shared or os.environ.get("CARGO_TARGET_DIR") or ROOT / "target").absolute()
 
 
@@ -58,7 +60,7 @@ def executable(program: str) -> Path:
 def build(program: str) -> bool:
     """Shapewise is built as its users build it. The others may use all that this CPU has."""
     env = os.environ | {"CARGO_TARGET_DIR": str(_target_folder(program))}
-    if program != SHAPEWISE:
+    if program not in OURS:
         env["RUSTFLAGS"] = "-C target-cpu=native"
     cargo = ["cargo", "build", "--release", "--package", _package(program)]
     return subprocess.run(cargo, cwd=ROOT, env=env).returncode == 0
