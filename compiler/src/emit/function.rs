@@ -1,6 +1,6 @@
 //! The Rust function for a graph function, and its warnings.
 
-use super::items::{Emitter, attributes, parsed};
+use super::items::{Emitter, as_written, attributes, parsed};
 use super::signature::{Signature, signature};
 use super::structure::generics;
 use super::types::struct_word;
@@ -46,8 +46,10 @@ impl Emitter<'_> {
         let result = result.map_or(self.unknown.clone(), |result| self.tokens(&result));
         let [generics, bounds, code, error] =
             [&generics, &bounds, &code, "rt::Error"].map(|code| self.tokens(code));
+        let heading = as_written(&function.header, &function.heading);
         let item = quote! {
             #attributes
+            #heading
             #[allow(dead_code, non_camel_case_types, non_local_definitions, unreachable_pub, unused_mut, unused_variables)]
             #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
             #visibility fn #name<#generics>(#declared) -> ::core::result::Result<#result, #error> where #bounds {
@@ -77,7 +79,25 @@ impl Emitter<'_> {
             _ => quote!(_: #unknown),
         });
         let item = quote!(#[allow(dead_code)] #visibility fn #name(#(#parameters),*) -> #unknown { ::core::unreachable!() });
-        match (function.owner, self.program.owner(id)) {
+        self.beside_its_owner(id, item)
+    }
+
+    /// Rust cannot call a function with `..S`, but its readers look for it in rustdoc.
+    pub fn documentation(&self, id: ItemId) -> TokenStream {
+        let function = self.program.function(id);
+        let (Header { attributes, visibility }, name) = (&function.header, &function.name.ident);
+        let (heading, note) = (
+            as_written(&function.header, &function.heading),
+            "\nOnly graphs can call it, since it takes any number of axes.",
+        );
+        self.beside_its_owner(
+            id,
+            quote!(#[cfg(doc)] #attributes #heading #[doc = #note] #visibility fn #name() {}),
+        )
+    }
+
+    fn beside_its_owner(&self, id: ItemId, item: TokenStream) -> TokenStream {
+        match (self.program.function(id).owner, self.program.owner(id)) {
             (None, _) => item,
             (_, None) => TokenStream::new(),
             (_, Some(owner)) => {

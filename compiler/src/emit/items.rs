@@ -57,8 +57,9 @@ pub(crate) fn emit(
     }
     for (index, function) in module.functions.iter().enumerate() {
         let is_exported = checked.exported.iter().any(|(instance, _)| instance.item.index == index);
-        if !is_exported && function.generics.iter().all(|generic| generic.kind != GenericKind::Axes)
-        {
+        if function.generics.iter().any(|generic| generic.kind == GenericKind::Axes) {
+            items.extend(emitter.documentation(ItemId { unit: 0, index }));
+        } else if !is_exported {
             items.extend(emitter.broken_function(ItemId { unit: 0, index }));
         }
         items.extend(emitter.warnings(index, function));
@@ -94,6 +95,17 @@ pub(super) fn attributes(header: &Header, word: &str) -> Vec<Group> {
             group.stream().into_iter().next().is_some_and(|first| first.to_string() == word)
         })
         .collect()
+}
+
+/// Documentation that shows a signature or a type as the user wrote it, after their own.
+pub(super) fn as_written(header: &Header, source: &str) -> TokenStream {
+    // An item without documentation is left so, for `missing_docs` to find.
+    let doc = format!("\n\n```text\n{}\n```", source.replace('`', "'"));
+    if has_attribute(header, "doc") {
+        quote!(#[doc = #doc])
+    } else {
+        quote!(#[cfg_attr(doc, doc = #doc)])
+    }
 }
 
 fn has_attribute(header: &Header, word: &str) -> bool {

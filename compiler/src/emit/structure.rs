@@ -1,6 +1,6 @@
 //! The Rust struct for a graph struct.
 
-use super::items::{Emitter, attributes};
+use super::items::{Emitter, as_written, attributes};
 use super::text::joined;
 use super::types::{Names, identifier, owned};
 use crate::check::{ItemId, ListKind, Ty};
@@ -22,10 +22,8 @@ impl Emitter<'_> {
         );
         let (mut fields, mut keys, mut spelled) =
             (TokenStream::new(), TokenStream::new(), String::new());
-        for (
-            position,
-            ast::Field { header: Header { attributes, visibility }, name, key, buffer, .. },
-        ) in structure.fields.iter().enumerate()
+        for (position, ast::Field { header, name, key, buffer, written, .. }) in
+            structure.fields.iter().enumerate()
         {
             let (name, ty) =
                 (&name.ident, definition.as_ref().map(|definition| &definition.fields[position]));
@@ -36,7 +34,9 @@ impl Emitter<'_> {
                 matches!(ty, Some(Ty::List(ListKind::Packed, _))).then(|| quote!(packed)),
                 buffer.then(|| quote!(buffer)),
             );
-            fields.extend(quote!(#attributes #visibility #name: #rust_type,));
+            let (Header { attributes, visibility }, written) =
+                (header, as_written(header, written));
+            fields.extend(quote!(#attributes #written #visibility #name: #rust_type,));
             keys.extend(quote!(#name: #key plain #packed #buffer,));
         }
         let (generics, arguments) = generics(structure);
