@@ -1,20 +1,13 @@
-//! Convolution, pooling and resizing, on `[N, C, H, W]`.
+//! Convolution and resizing, on `[N, C, H, W]`.
 
-use super::arrange::padded;
-use super::index::merged;
 use super::neural::per_channel;
+use super::pool::{average_pool, max_pool};
 use super::{Call, operations};
-use crate::check::operator::Domain::{Any, Floats, Numbers};
+use crate::check::operator::Domain::{Any, Floats};
 use crate::check::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{
-    Axes, Convolution, Convolved, DType, ErrorKind, MapFn, Node, Number, Op, Reduction, View,
-    ViewAxis, message, static_len,
-};
+use crate::ir::{Convolution, Convolved, DType, ErrorKind, MapFn, Node, Op, message};
 use crate::size::Size;
-
-/// A pool with at most this many elements is one map over shifted views.
-const MOST_SHIFTS: i64 = 9;
 
 operations! {
     "conv2d(x, w, bias = none, stride = 1, padding = 0, dilation = 1, groups = 1)"
@@ -29,7 +22,12 @@ operations! {
 }
 
 /// An option for each of two spatial axes. With only one, the first is `neutral`.
-fn pair<'g>(c: &mut Call<'_, 'g>, name: &str, spatial: usize, neutral: i64) -> Result<[Size; 2]> {
+pub(super) fn pair<'g>(
+    c: &mut Call<'_, 'g>,
+    name: &str,
+    spatial: usize,
+    neutral: i64,
+) -> Result<[Size; 2]> {
     let sizes = c
         .one_or_list(name)?
         .iter()
@@ -47,7 +45,7 @@ fn pair<'g>(c: &mut Call<'_, 'g>, name: &str, spatial: usize, neutral: i64) -> R
 }
 
 /// How many windows that span `window` fit along an axis of `x`.
-fn window_count<'g>(
+pub(super) fn window_count<'g>(
     c: &mut Call<'_, 'g>,
     (x, axis): (Node<'g>, usize),
     window: &Size,
@@ -101,64 +99,6 @@ fn convolve<'g>(c: &mut Call<'_, 'g>, spatial: usize) -> Result<Val<'g>> {
     c.require_rank(bias, 1..=1)?;
     c.same_size((w, 0), (bias, 0))?;
     Ok((output + per_channel(bias, rank)).into())
-}
-
-/// `[.., H, W]` as `[.., rows, columns, window height, window width]`.
-fn windows<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, filler: Node<'g>) -> Result<Node<'g>> {
-    c.require_rank(x, 2..)?;
-    let (size, padding, first) = (pair(c, "size", 2, 1)?, pair(c, "padding", 2, 0)?, x.rank() - 2);
-    let stride = if c.is("stride", "size") || c.is("stride", "none") {
-        size.clone()
-    } else {
-        pair(c, "stride", 2, 1)?
-    };
-    let (mut view, mut widths) = (View::identity(first), vec![[0.into(), 0.into()]; first]);
-    for side in 0..2 {
-        let (size, padding) = (&size[side], &padding[side]);
-        c.require_at_most((&(padding * 2), size), ErrorKind::Value, |_| {
-            message![
-                "needs `padding` to be at most half of the window ",
-                size,
-                ", but it is ",
-                padding
-            ]
-        })?;
-        let count = window_count(c, (x, first + side), size, padding, &stride[side])?;
-        view.axes.insert(
-            first + side,
-            ViewAxis::Walk { source: first + side, size: count, step: stride[side].clone() },
-        );
-        view.axes.push(ViewAxis::Walk { source: first + side, size: size.clone(), step: 1.into() });
-        widths.push([padding.clone(), padding.clone()]);
-    }
-    Ok(padded(x, &widths, filler).view(view))
-}
-
-/// Combines the elements of each window in row-major order, if they are few.
-fn combine_shifts(windows: Node, function: MapFn) -> Option<Node> {
-    let first = windows.rank() - 2;
-    let (len, width) =
-        (static_len(&windows.shape()[first..], MOST_SHIFTS)?, windows.size(first + 1).constant()?);
-    let shifts = (0..len).map(|index| windows.at(first, index / width).at(first, index % width));
-    shifts.reduce(|total, next| total.binary(function, next))
-}
-
-fn max_pool<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
-    let x = c.x("x", Numbers)?;
-    let windows = windows(c, x, c.graph.number(x.dtype(), Number::float(f64::NEG_INFINITY)))?;
-    // Both forms give a tie's whole gradient to the first of the window.
-    let greatest = combine_shifts(windows, MapFn::Maximum).unwrap_or_else(|| {
-        let (flat, last) = (merged(windows, x.rank(), 2), x.rank());
-        flat.gather_along(flat.reduce(Reduction::ArgMax, Axes::one(last), true), last).at(last, 0)
-    });
-    Ok(greatest.into())
-}
-
-fn average_pool<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
-    let x = c.x("x", Floats)?;
-    let (windows, axes) = (windows(c, x, x.like(0.0))?, (x.rank()..x.rank() + 2).collect());
-    let total = combine_shifts(windows, MapFn::Add).unwrap_or_else(|| windows.sum(axes, false));
-    Ok((total / c.graph.size_value(windows.count(axes)).cast(x.dtype())).into())
 }
 
 fn resize<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

@@ -13,6 +13,7 @@ mod index;
 mod join;
 mod linear;
 mod neural;
+mod pool;
 mod program;
 mod random;
 mod reduce;

@@ -29,7 +29,7 @@ macro_rules! with_addition {
     }};
 }
 
-/// The transpose of [`gather`](super::gather): adds slices of `updates` to `out` at `ids` along
+/// The transpose of `gather`: adds slices of `updates` to `out` at `ids` along
 /// `axis`. `out` comes from [`Out::over`].
 pub fn scatter_add<'o>(
     updates: &Array<'_>,
