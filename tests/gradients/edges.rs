@@ -53,6 +53,11 @@ graph! {
         pair.1
     }
 
+    fn of_pool<H, W>(x: f32[H, W]) -> (f32[H, W], f32[H, W]) {
+        let h = relu(x);
+        grad(sum(max_pool2d(h, 2)), (x, h))
+    }
+
     fn of_no_rows<N>(x: f32[N, 3], w: f32[3, 2]) -> (f32[N, 3], f32[3, 2]) {
         grad(sum(softmax(matmul(x, w))), (x, w))
     }
@@ -100,6 +105,14 @@ fn a_gradient_has_the_structure_and_types_of_its_model() -> Result<(), Error> {
 #[test]
 fn a_gradient_in_a_loop_goes_back_to_before_it() {
     assert_eq!(of_unchanged(1.0).unwrap(), 12.0);
+}
+
+#[test]
+fn a_tie_in_a_pool_goes_to_the_first_of_the_window() -> Result<(), Error> {
+    let (dx, dh) = of_pool(&[[1.0, 1.0, 0.0, 2.0, -1.0, 0.0], [1.0, 1.0, 2.0, 2.0, 0.0, -1.0]])?;
+    assert_eq!(dx, tensor![[1.0, 0.0, 0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]]);
+    assert_eq!(dh, tensor![[1.0, 0.0, 0.0, 1.0, 1.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]]);
+    Ok(())
 }
 
 #[test]

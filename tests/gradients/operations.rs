@@ -93,6 +93,11 @@ crate::differences::cases! {
     grouped_convolutions { conv1d(x, swap_axes(y[..1, .., ..2], 0, 1), padding = 1, groups = B) }
     pools { max_pool2d(x, 2, padding = 1) * avg_pool2d(y, 2, padding = 1) }
     even_pools { max_pool2d(x, 2) * avg_pool2d(y, 2) }
+    wide_pools {
+        let wide = concat([x, y, x * y, sin(x * 3.0), cos(y * 5.0), x + y, x - y, x * x], 2);
+        max_pool2d(relu(wide[.., .., 1..] - 0.7), 2)
+    }
+    uneven_pools { max_pool2d(x, [1, 2], [2, 1]) + sum(max_pool2d(y, 3, 2, 1)) + sum(maximum(y[.., 1..], y[.., ..-1])) }
     overlapping_pools { max_pool2d(x, 4, 1, 2) * avg_pool2d(y, 4, 1, 2) + max_pool2d(y, 2, 1, 1) }
     resizes { resize(x, [3, 7]) * resize(y, [3, 7], method = nearest) }
 }

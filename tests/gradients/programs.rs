@@ -123,6 +123,7 @@ crate::differences::cases! {
         let (a, b) = grad(sum(sin(conv2d(image, filters, stride = 2, padding = 1))), (image, filters));
         a * sum(b * b)
     }
+    second_of_pool { grad(sum(sin(max_pool2d(relu(x * y), 2, 1))), x) }
     second_of_branch { grad(sum(if x[0, 0, 0] > 0.0 { sin(x * y) } else { exp(x[1..]) }), x) }
     second_of_layers {
         let mut layers = layers(x);

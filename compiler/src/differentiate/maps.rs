@@ -12,6 +12,9 @@ impl<'g> Sweep<'_, 'g> {
         {
             return self.give(a, || g * 2.0 * a);
         }
+        if function == Maximum && self.pool(y, g).is_some() {
+            return;
+        }
         for (position, &x) in operands.iter().enumerate() {
             if self.is_active(x)
                 && let Some(term) = partial(function, operands, position, y, g)
@@ -66,17 +69,20 @@ fn partial<'g>(
         (Atan2, _) => -(g / (a * a + b * b) * a),
         (Maximum, _) => either(a.binary(Ge, b), position == 0),
         (Minimum, _) => either(a.binary(Le, b), position == 0),
-        (Select, _) if is_rectifier(operands) => either(y.binary(Le, 0.0), position == 1),
+        // The output of `relu` tells the sign, so its input need not be kept.
+        (Select, _) if rectified(y).is_some() => either(y.binary(Le, 0.0), position == 1),
         (Select, _) => either(a, position == 1),
         _ => return None,
     })
 }
 
-/// Whether a `Select` is `relu`, whose output tells its sign, so that its input need not be kept.
-fn is_rectifier(operands: &[Node]) -> bool {
+/// The argument, if `y` is a `relu`.
+pub(super) fn rectified(y: Node) -> Option<Node> {
+    let (Op::Map(Select), operands) = y.producer()? else { return None };
+    let (Op::Map(Le), compared) = operands[0].producer()? else { return None };
     let is_zero = |x: Node| x.number().is_some_and(|number| number.as_f64() == 0.0);
-    matches!(operands[0].producer(), Some((Op::Map(Le), compared))
-        if compared[0] == operands[2] && is_zero(compared[1]) && is_zero(operands[1]))
+    (compared[0] == operands[2] && is_zero(compared[1]) && is_zero(operands[1]))
+        .then_some(operands[2])
 }
 
 /// Sums over the axes along which a map stretched `x`.

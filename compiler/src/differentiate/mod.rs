@@ -5,7 +5,7 @@
 //! | `flow` | Finds the active values: those on a path from `wrt` to the loss |
 //! | `refuse` | Reports a gradient that would be zero, or wrong, for want of such a path |
 //! | `sweep` | Walks instructions backwards, and sums the cotangents of each value |
-//! | `maps`, `tensors`, `views`, `lists` | The rule of each primitive |
+//! | `maps`, `tensors`, `views`, `pools`, `lists` | The rule of each primitive |
 //! | `regions` | The rules of `If`, `Loop` and `Call` |
 //! | `tape` | What those three keep of their forward pass. Straight-line code keeps no tape |
 //!
@@ -14,6 +14,7 @@
 mod flow;
 mod lists;
 mod maps;
+mod pools;
 mod refuse;
 mod regions;
 mod sweep;

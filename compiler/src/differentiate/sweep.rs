@@ -119,10 +119,14 @@ impl<'a, 'g> Sweep<'a, 'g> {
         self.active.contains(&x.value) && is_real(&x.ty())
     }
 
+    /// Whether its own gradient was asked for, so that no rule may step over it.
+    pub fn is_wrt(&self, x: Node) -> bool {
+        self.wrt.contains(&x.value)
+    }
+
     /// The value that keeps the cotangent of `x`. An alias has none, unless it was asked for.
     pub fn owner(&self, mut x: Node<'g>) -> Node<'g> {
-        while let Some((Op::Alias, source)) = x.producer().filter(|_| !self.wrt.contains(&x.value))
-        {
+        while let Some((Op::Alias, source)) = x.producer().filter(|_| !self.is_wrt(x)) {
             x = source[0];
         }
         x
@@ -154,7 +158,7 @@ impl<'a, 'g> Sweep<'a, 'g> {
     /// The cotangent of `x`, if it is not zero. Only that of a `wrt` is remembered.
     pub fn take_some(&mut self, x: Node<'g>) -> Option<Node<'g>> {
         let total = self.withdraw(x)?;
-        if self.wrt.contains(&x.value) {
+        if self.is_wrt(x) {
             self.give(x, || total);
         }
         Some(total)
@@ -177,7 +181,7 @@ impl<'a, 'g> Sweep<'a, 'g> {
     ) -> Option<Vec<(Op, Vec<Node<'g>>)>> {
         let Cotangent { whole, parts } = self.cotangents.get(&x.value)?;
         let is_sparse = whole.is_none() && parts.iter().all(|(update, _)| wanted(update));
-        (is_sparse && !self.wrt.contains(&x.value))
+        (is_sparse && !self.is_wrt(x))
             .then(|| self.cotangents.remove(&x.value).unwrap_or_default().parts)
     }
 

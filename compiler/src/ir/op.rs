@@ -150,6 +150,9 @@ pub(crate) enum Routine {
     DecodeRaw,
     /// `(x, ids)`: `Gather(0)`, summed over the last axis of `ids`.
     GatherSum,
+    /// `(x, gradient, window)`: zeros like `x`, plus each element of `gradient` where the first
+    /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.
+    Unpool,
     Solve,
     Cholesky,
     /// Draws a `u64[]` from a generator.

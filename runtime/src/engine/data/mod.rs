@@ -23,6 +23,7 @@ mod table;
 mod tasks;
 mod top;
 mod unique;
+mod unpool;
 mod walk;
 mod word;
 
@@ -42,3 +43,4 @@ pub use sort::{argsort, sort};
 pub use suppress::non_max_suppression;
 pub use top::top_ids;
 pub use unique::unique;
+pub use unpool::unpool;
