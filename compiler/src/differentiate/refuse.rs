@@ -48,7 +48,7 @@ pub(super) fn unreached(
     Err(match (is_whole, barrier.kind) {
         (false, _) => blocked.help("to give that part zeros, read it through `stop_gradient`"),
         (_, BarrierKind::Steps) => blocked.help(
-            "to pass the gradient straight through `y = f(x)`, write `x + stop_gradient(y - x)`",
+            "use a smooth loss, or step over rounding with `x + stop_gradient(round(x) - x)`",
         ),
         _ => blocked,
     })
