@@ -23,17 +23,35 @@ pub(super) struct Body<'a, 'g> {
     pub returned: HashSet<Value>,
     /// Parameters that are never worth trying to overwrite.
     pub read_only: HashSet<Value>,
+    /// Small parameters, which stay where the caller has them.
+    pub referenced: HashSet<Value>,
     /// Inside a block of rows: where each result goes, and the operands that are packed.
     pub outs: HashMap<Value, String>,
     pub packed: HashSet<Value>,
+    /// The outputs of sweeps and blocks of rows.
+    pub computed: HashSet<Value>,
     pub run: Run,
 }
 
 impl<'a, 'g> Body<'a, 'g> {
     pub fn new(graph: &'g Graph, module: &'a mut Module<'g>) -> Self {
-        let (code, site, dying, movable, returned, read_only, outs, packed, run) =
-            Default::default();
-        Self { graph, module, code, site, dying, movable, returned, read_only, outs, packed, run }
+        let (code, site, dying, movable, returned, read_only) = Default::default();
+        let (referenced, outs, packed, computed, run) = Default::default();
+        Self {
+            graph,
+            module,
+            code,
+            site,
+            dying,
+            movable,
+            returned,
+            read_only,
+            referenced,
+            outs,
+            packed,
+            computed,
+            run,
+        }
     }
 
     pub fn line(&mut self, statement: impl std::fmt::Display) {
@@ -46,8 +64,11 @@ impl<'a, 'g> Body<'a, 'g> {
 
     pub fn name(&self, value: Value) -> String {
         let node = self.graph.node(value);
-        node.number()
-            .map_or_else(|| format!("v{}", value.0), |number| text::literal(number, node.dtype()))
+        match node.number() {
+            Some(number) => text::literal(number, node.dtype()),
+            None if self.referenced.contains(&value) => format!("(*v{})", value.0),
+            None => format!("v{}", value.0),
+        }
     }
 
     pub fn names(&self, values: &[Value]) -> String {
@@ -123,6 +144,9 @@ impl<'a, 'g> Body<'a, 'g> {
             if !self.add_to_run(instruction, position, &users) {
                 self.end_run(position);
                 self.instruction(instruction);
+                if matches!(instruction.op, Op::Sweep(_) | Op::Rows(_)) {
+                    self.computed.extend(&instruction.outputs);
+                }
                 let is_held =
                     |output: &&Value| unread.contains(output) && !self.form(**output).is_on_stack();
                 self.dying.extend(instruction.outputs.iter().filter(is_held).collect::<Vec<_>>());
@@ -299,13 +323,14 @@ impl<'a, 'g> Body<'a, 'g> {
                             Op::Contract { .. } | Op::Convolve(_) | Op::Routine(_) | Op::Gather(_)
                         )
                     };
-                    self.graph.type_of(**input) == self.graph.type_of(*output)
+                    self.is_like(**input, *output)
                         && self.graph.node(**input).producer().is_some_and(is_heavy)
                 };
                 let sources = match op {
                     Op::If => regions.iter().map(|arm| arm.results[position]).collect(),
                     Op::List(ListOp::Push(_)) => inputs.clone(),
-                    Op::Kernel(_) => {
+                    Op::Sweep(sweep) if sweep.joined.is_some() => Vec::new(),
+                    Op::Kernel(_) | Op::Sweep(_) => {
                         inputs.iter().find(is_overwritten).copied().into_iter().collect()
                     }
                     Op::Reshape | Op::Alias => inputs.clone(),

@@ -14,6 +14,7 @@ impl Body<'_, '_> {
         match op {
             Op::If => self.branch(instruction),
             Op::Loop => self.repetition(instruction),
+            Op::Sweep(sweep) => self.sweep(sweep, instruction),
             Op::Rows(rows) => self.rows(rows, instruction),
             Op::Call(callee, sizes) => {
                 self.call(*callee, joined(sizes.iter().map(text::size)), instruction)
@@ -67,15 +68,16 @@ impl Body<'_, '_> {
     }
 
     /// Names each array's value, in the form that its type has.
-    fn bindings<const N: usize>(&self, outputs: &[Value], arrays: [&str; N]) -> String {
-        let binding = |(&output, array)| {
-            format!(
-                "let {} = {}",
-                self.name(output),
-                text::from_array(array, &self.graph.type_of(output))
-            )
-        };
-        outputs.iter().zip(arrays).map(binding).collect::<Vec<_>>().join(";")
+    pub fn bindings(
+        &self,
+        outputs: &[Value],
+        arrays: impl IntoIterator<Item: AsRef<str>>,
+    ) -> String {
+        let bindings = outputs.iter().zip(arrays).map(|(&output, array)| {
+            let value = text::from_array(array.as_ref(), &self.graph.type_of(output));
+            format!("let {} = {value}", self.name(output))
+        });
+        bindings.collect::<Vec<_>>().join(";")
     }
 
     /// The array that an instruction gives.
@@ -222,18 +224,10 @@ impl Body<'_, '_> {
     }
 
     fn kernel(&mut self, kernel: &Kernel, inputs: &[Value], output: Value) -> String {
-        let (mut kernel, mut inputs, ty) =
-            (kernel.clone(), inputs.to_vec(), self.graph.type_of(output));
-        let can_overwrite = |&input: &Value| {
-            let is_own = !self.read_only.contains(&input)
-                && !matches!(self.graph.node(input).producer(), Some((Op::View(_), _)));
-            is_own
-                && self.can_move(input)
-                && self.graph.type_of(input) == ty
-                && !self.outs.contains_key(&output)
-        };
-        let overwritten =
-            inputs.iter().position(can_overwrite).filter(|_| kernel.reduction.is_none());
+        let (mut kernel, mut inputs) = (kernel.clone(), inputs.to_vec());
+        let overwritten = (0..inputs.len())
+            .filter(|&at| kernel.reduction.is_none() && self.can_overwrite(inputs[at], output))
+            .min_by_key(|&at| self.is_computed(inputs[at]));
         if let Some(position) = overwritten {
             inputs.swap(0, position);
             for (term, _) in &mut kernel.terms {
@@ -255,7 +249,7 @@ impl Body<'_, '_> {
         }
         let (code, sums) = kernel::function(&kernel, &self.graph.nodes(&inputs));
         let (function, all, shape) =
-            (self.module.kernel(code), joined(&arrays), text::shape(&kernel.shape));
+            (self.module.kernel("Tile", code), joined(&arrays), text::shape(&kernel.shape));
         match kernel.reduction {
             Some((_, axes)) if sums => format!(
                 "rt::broadcast_sum({function}, {shape}, &[{all}], {}, {})",

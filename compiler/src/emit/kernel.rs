@@ -1,17 +1,16 @@
 //! A kernel's arithmetic, and the function that the runtime's loops call for it.
 
 use super::text::{element, joined, literal};
-use crate::ir::{DType, Kernel, MapFn, Node, Reduction, Term};
+use crate::ir::{DType, Kernel, MapFn, Node, Reduction, Term, cost};
 use std::fmt::Write;
 
-/// The statements for all terms but the last `skipped`, where `input` gives each input's element.
-fn statements(
-    kernel: &Kernel,
-    skipped: usize,
+/// The statements for these terms, and the name of each. `input` gives each input's element.
+pub(super) fn statements(
+    terms: &[(Term, DType)],
     input: &dyn Fn(usize) -> String,
 ) -> (String, Vec<String>) {
     let (mut code, mut names) = (String::new(), Vec::<String>::new());
-    for (index, (term, dtype)) in kernel.terms[..kernel.terms.len() - skipped].iter().enumerate() {
+    for (index, (term, dtype)) in terms.iter().enumerate() {
         names.push(match term {
             Term::Input(position) => input(*position),
             Term::Number(number) => literal(*number, *dtype),
@@ -20,7 +19,7 @@ fn statements(
                 let _ = write!(
                     code,
                     "let t{index} = {};",
-                    apply(*function, kernel.terms[operands[0]].1, &names)
+                    apply(*function, terms[operands[0]].1, &names)
                 );
                 format!("t{index}")
             }
@@ -31,7 +30,7 @@ fn statements(
 
 /// The expression for one element. `m` is the `Math` in scope.
 pub(super) fn arithmetic(kernel: &Kernel, input: &dyn Fn(usize) -> String) -> String {
-    let (code, names) = statements(kernel, 0, input);
+    let (code, names) = statements(&kernel.terms, input);
     format!("{{ {code} {} }}", names[names.len() - 1])
 }
 
@@ -110,14 +109,14 @@ fn pairwise_masks(kernel: &Kernel, inputs: &[Node], scalars: u32) -> Option<[u32
 pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> (String, bool) {
     let names = joined((0..inputs.len()).map(|position| format!("a{position}")));
     let types = joined(inputs.iter().map(|input| element(input.dtype())));
-    let (input, cost) = (|position| format!("a{position}"), kernel.cost());
+    let (input, cost) = (|position| format!("a{position}"), cost(&kernel.terms));
     let (last, dtype) = &kernel.terms[kernel.terms.len() - 1];
     let (output, scalars) =
         (element(*dtype), mask(inputs, |input| input.shape().iter().all(|size| size.is(1))));
     let generics = format!("({types}), {output}");
     if let Some([a, b]) = pairwise_masks(kernel, inputs, scalars) {
-        let (code, terms) =
-            statements(kernel, usize::from(matches!(last, Term::Apply(MapFn::Mul, _))), &input);
+        let skipped = usize::from(matches!(last, Term::Apply(MapFn::Mul, _)));
+        let (code, terms) = statements(&kernel.terms[..kernel.terms.len() - skipped], &input);
         let sum = match last {
             Term::Apply(MapFn::Mul, factors) => {
                 format!("m.mul_add({}, {}, sum)", terms[factors[0]], terms[factors[1]])

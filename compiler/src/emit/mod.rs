@@ -13,6 +13,7 @@ mod module;
 mod signature;
 mod small;
 mod structure;
+mod sweep;
 mod text;
 mod types;
 mod wrapper;

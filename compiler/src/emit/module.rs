@@ -41,13 +41,13 @@ impl<'g> Module<'g> {
         format!("S{}", self.sites.entry(value).or_insert(next))
     }
 
-    /// The name of the kernel with this body. Equal kernels are written once.
-    pub fn kernel(&mut self, body: String) -> String {
+    /// The name of the kernel with this body, which takes that type of `tile`. Equal kernels are written once.
+    pub fn kernel(&mut self, tile: &str, body: String) -> String {
         let next = self.kernels.len();
         let id = *self.kernels.entry(body).or_insert_with_key(|body| {
             let _ = writeln!(
                 self.items,
-                "{} fn k{next}(tile: &mut rt::Tile<'_>) {{ {body} }}",
+                "{} fn k{next}(tile: &mut rt::{tile}<'_>) {{ {body} }}",
                 self.attribute
             );
             next
@@ -84,7 +84,7 @@ impl<'g> Module<'g> {
                 rust_type(&ty)
             );
             if is_small {
-                body.line(format!("let {name} = *{name}"));
+                body.referenced.insert(parameter);
             }
         }
         if let Some(entry) = entry {
@@ -97,10 +97,14 @@ impl<'g> Module<'g> {
         let types: Vec<_> = region.results.iter().map(|&result| graph.type_of(result)).collect();
         let results = body.region(region, &BTreeSet::new(), &types);
         let (code, result) = (body.code, joined(types.iter().map(rust_type)));
+        // Around so little work, moving the arguments and results would take as long again.
+        let is_tiny = !code.contains("rt::Out") && code.matches("rt::vectorized").count() == 1;
+        let attribute = if is_tiny && entry.is_some() { "#[inline]" } else { self.attribute };
+        // An error that shared its bytes with small results would have them copied piece by piece.
+        let error = if code.contains('?') { "rt::Error" } else { "::core::convert::Infallible" };
         let _ = writeln!(
             self.items,
-            "{} pub(super) fn {name}<'a>({parameters}) -> rt::Result<({result})> {{ let m = rt::Math::BASELINE; {code} Ok(({results})) }}",
-            self.attribute
+            "{attribute} pub(super) fn {name}<'a>({parameters}) -> ::core::result::Result<({result}), {error}> {{ let m = rt::Math::BASELINE; {code} Ok(({results})) }}",
         );
         types
     }

@@ -105,10 +105,10 @@ impl Body<'_, '_> {
             if self.run.borrowed.insert(input.value) {
                 let (id, len) =
                     (input.value.0, static_len(&input.shape(), MAX_OPERAND).expect("bounded"));
-                let element = text::element(input.dtype());
+                let (element, name) = (text::element(input.dtype()), self.name(input.value));
                 let _ = write!(
                     self.run.prelude,
-                    "let d{id} = v{id}.row_major({})?; let e{id} = rt::fixed::elements::<{element}, {len}>(&d{id});",
+                    "let mut d{id} = None; let e{id} = rt::fixed::borrow::<{element}, {len}>(&{name}, &mut d{id}, {})?;",
                     self.site
                 );
             }

@@ -16,6 +16,7 @@ pub(super) fn step(graph: &Graph, instruction: &Instruction) -> Option<Step> {
         Op::Kernel(kernel) if kernel.shape.is_empty() => return None,
         Op::Kernel(kernel) if small_len(&kernel.shape).is_some() => "on the stack",
         Op::Kernel(_) => "kernel",
+        Op::Sweep(_) => "sweep",
         Op::Contract { .. } | Op::Convolve(_) => "product",
         Op::Call(..) => "call",
         Op::Routine(_) if graph.node(instruction.outputs[0]).rank() == 0 => return None,
@@ -24,8 +25,11 @@ pub(super) fn step(graph: &Graph, instruction: &Instruction) -> Option<Step> {
         op if op.is_update() => "update",
         _ => return None,
     };
-    let mut sources = vec![(instruction.site.operation.clone(), instruction.site.line)];
-    sources.dedup();
+    let sources = match &instruction.op {
+        Op::Kernel(kernel) => kernel.sources.clone(),
+        Op::Sweep(sweep) => sweep.sources.clone(),
+        _ => vec![(instruction.site.operation.clone(), instruction.site.line)],
+    };
     let (operations, mut lines): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
     lines.sort_unstable();
     lines.dedup();

@@ -11,7 +11,12 @@ pub(crate) struct Kernel {
     /// The inputs broadcast to it.
     pub shape: Vec<Size>,
     pub reduction: Option<(Reduction, Axes)>,
+    /// The operations that were fused into it, in order.
+    pub sources: Vec<Source>,
 }
+
+/// An operation as the user wrote it, and its line.
+pub(crate) type Source = (String, u32);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Term {
@@ -21,14 +26,85 @@ pub(crate) enum Term {
     Apply(MapFn, Vec<usize>),
 }
 
-impl Kernel {
-    /// Roughly how many vector instructions one index takes.
-    pub fn cost(&self) -> u32 {
-        let cost = |(term, _): &(Term, DType)| match term {
-            Term::Apply(function, _) => function.cost(),
-            _ => 0,
-        };
-        self.terms.iter().map(cost).sum()
+/// Roughly how many vector instructions these terms take.
+pub(crate) fn cost<'a>(terms: impl IntoIterator<Item = &'a (Term, DType)>) -> u32 {
+    let cost = |(term, _): &(Term, DType)| match term {
+        Term::Apply(function, _) => function.cost(),
+        _ => 0,
+    };
+    terms.into_iter().map(cost).sum()
+}
+
+/// Kernels of one shape, run as a few passes over each row while it is in cache.
+///
+/// Passes name arrays by slot: the inputs come first, then the outputs, then what only they see.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Sweep {
+    /// The inputs broadcast to it. An output has it, or else an element for each row or column.
+    pub shape: Vec<Size>,
+    pub passes: Vec<Pass>,
+    /// A bit for each slot that is constant along a row. Unless rows are folded, only scalars count.
+    pub held: u64,
+    /// If its only output is several results concatenated along the last axis, how many.
+    pub joined: Option<usize>,
+    /// Those of all its kernels.
+    pub sources: Vec<Source>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Pass {
+    /// The slot of each `Term::Input`.
+    pub reads: Vec<usize>,
+    pub terms: Vec<(Term, DType)>,
+    pub sinks: Vec<Sink>,
+}
+
+/// Along the last axis, or down all the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Direction {
+    Across,
+    Down,
+}
+
+/// A term that a pass stores or reduces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Sink {
+    pub term: usize,
+    pub fold: Option<(Reduction, Direction)>,
+    pub slot: usize,
+}
+
+impl Pass {
+    /// Roughly how many vector instructions one element takes.
+    pub fn cost(&self, held: u64) -> u32 {
+        cost(
+            self.terms
+                .iter()
+                .zip(self.varying(held))
+                .filter_map(|(term, varies)| varies.then_some(term)),
+        )
+    }
+
+    /// Whether each term changes along a row. The others are computed once a row.
+    pub fn varying(&self, held: u64) -> Vec<bool> {
+        let mut varies: Vec<bool> = Vec::new();
+        for (term, _) in &self.terms {
+            varies.push(match term {
+                Term::Input(position) => held >> self.reads[*position] & 1 == 0,
+                Term::Number(_) => false,
+                Term::Apply(_, operands) => operands.iter().any(|&operand| varies[operand]),
+            });
+        }
+        varies
+    }
+}
+
+impl Sweep {
+    pub fn folds(&self, direction: Direction) -> bool {
+        self.passes
+            .iter()
+            .flat_map(|pass| &pass.sinks)
+            .any(|sink| sink.fold.is_some_and(|(_, own)| own == direction))
     }
 }
 
@@ -55,4 +131,10 @@ pub(crate) enum Part {
     Cut { missing: usize, count: usize },
     /// All of the right operand of a product that sums over this many axes, packed once.
     Weights { summed: usize },
+}
+
+/// Whether an operand that broadcasts to `whole` has all of it. A parameter keeps the names of its
+/// own sizes, so equal ones need not look it.
+pub(crate) fn spans(operand: &[Size], whole: &[Size]) -> bool {
+    operand.len() == whole.len() && operand.iter().zip(whole).all(|(a, b)| a.is(1) == b.is(1))
 }

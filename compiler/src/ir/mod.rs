@@ -18,7 +18,7 @@ mod view;
 pub(crate) use build::{Graph, Node};
 pub(crate) use element::{DType, Number};
 pub(crate) use function::Function as MapFn;
-pub(crate) use fused::{Kernel, Part, Rows, Term};
+pub(crate) use fused::{Direction, Kernel, Part, Pass, Rows, Sink, Sweep, Term, cost, spans};
 pub(crate) use inline::Inliner;
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{

@@ -1,6 +1,6 @@
 //! The primitives.
 
-use super::{DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Rows, View};
+use super::{DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Rows, Sweep, View};
 use crate::size::{Size, Symbol};
 use std::rc::Rc;
 
@@ -72,6 +72,8 @@ pub(crate) enum Op {
     Gradient,
     /// Fused maps, perhaps reduced. Only planning makes it.
     Kernel(Rc<Kernel>),
+    /// Kernels that share their rows, with several outputs. Only planning makes it.
+    Sweep(Rc<Sweep>),
     /// Runs its region on blocks of leading axes. Only planning makes it.
     Rows(Rc<Rows>),
 }
@@ -268,6 +270,7 @@ impl Op {
                 stride.iter_mut().chain(padding).chain(dilation).chain([groups]).for_each(visit);
             }
             Self::Kernel(kernel) => Rc::make_mut(kernel).shape.iter_mut().for_each(visit),
+            Self::Sweep(sweep) => Rc::make_mut(sweep).shape.iter_mut().for_each(visit),
             Self::Rows(rows) => {
                 let Rows { domain, bytes, work, .. } = Rc::make_mut(rows);
                 domain.iter_mut().chain(bytes).chain([work]).for_each(visit);

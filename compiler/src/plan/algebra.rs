@@ -1,10 +1,14 @@
-//! The rewrites of single instructions. Each gives exactly the same elements.
+//! The rewrites of single instructions. Each gives the same elements, up to rounding.
 
 use super::simplify::Simplifier;
 use crate::ir::{
     Axes, DType, ListOp, MapFn, Node, Number, Op, Reduction, Routine, Type, View, ViewAxis,
+    small_len, spans,
 };
 use crate::size::Size;
+
+/// How many maps in a row a `take_along_axis` is moved past.
+const MAX_PICKED: usize = 8;
 
 impl<'g> Simplifier<'g> {
     /// An instruction without effects, in its simplest form.
@@ -18,6 +22,8 @@ impl<'g> Simplifier<'g> {
             Op::View(view) => Some(self.view(inputs[0], view.clone(), ty.shape())),
             Op::Reshape => Some(self.reshape(inputs[0], &ty)),
             Op::Reduce(reduction, axes) => self.reduce(*reduction, *axes, inputs[0], &ty),
+            Op::Contract { batch: 0, summed: 1 } => self.turned(inputs[0], inputs[1], &ty),
+            Op::GatherAlong(axis) => self.pick(inputs[0], inputs[1], *axis, MAX_PICKED),
             Op::List(ListOp::Len) => self
                 .rows(inputs[0])
                 .map(|rows| self.number(DType::I64, Number::Integer(rows.len() as i128))),
@@ -152,6 +158,7 @@ impl<'g> Simplifier<'g> {
             (MapFn::Add, Some(0.0), _) if dtype.is_integer() => operands[1],
             (MapFn::Select, Some(condition), _) => operands[if condition == 0.0 { 2 } else { 1 }],
             (MapFn::And, _, Some(1.0)) if dtype == DType::Bool => x,
+            (MapFn::Exp, ..) if is_below_peak(x) => self.map(MapFn::ExpNonpositive, &[x], &x.ty()),
             (MapFn::Pow, _, Some(2.0)) => times(self, x),
             (MapFn::Pow, _, Some(3.0)) => {
                 let square = times(self, x);
@@ -163,6 +170,45 @@ impl<'g> Simplifier<'g> {
             }
             _ => return None,
         })
+    }
+
+    /// A small row times transposed weights is the weights times a column, which copies neither.
+    fn turned(&mut self, row: Node<'g>, b: Node<'g>, ty: &Type) -> Option<Node<'g>> {
+        let (Op::View(view), weights) = b.producer()? else { return None };
+        let depth = small_len(&row.shape()).filter(|&depth| depth >= 8 && b.size(0).is(depth))?;
+        if view != View::new([1, 0].map(ViewAxis::Whole))
+            || weights[0].rank() != 2
+            || small_len(ty.shape()).is_none()
+        {
+            return None;
+        }
+        let vector = |len: Size| Type::tensor(row.dtype(), [len]);
+        let column = self.reshape(row, &vector(depth.into()));
+        let product = Op::Contract { batch: 0, summed: 1 };
+        let product = self.plain(product, &[weights[0], column], vector(b.size(1)));
+        Some(self.reshape(product, ty))
+    }
+
+    /// One element from each row of a map is that map of one element from its operands' rows.
+    fn pick(&mut self, x: Node<'g>, ids: Node<'g>, axis: usize, depth: usize) -> Option<Node<'g>> {
+        let (Op::Map(function), operands) = x.producer()? else { return None };
+        let is_steady = |operand: &Node| {
+            (axis + operand.rank()).checked_sub(x.rank()).is_none_or(|own| operand.size(own).is(1))
+        };
+        let mut varying = operands.iter().filter(|operand| !is_steady(operand));
+        let (&source, None) = (varying.next()?, varying.next()) else { return None };
+        let mut shape = x.shape().to_vec();
+        shape[axis] = 1.into();
+        if *ids.shape() != *shape || !spans(&source.shape(), &x.shape()) || depth == 0 {
+            return None;
+        }
+        let ty = Type::tensor(source.dtype(), ids.shape());
+        let picked = self.pick(source, ids, axis, depth - 1);
+        let picked =
+            picked.unwrap_or_else(|| self.plain(Op::GatherAlong(axis), &[source, ids], ty));
+        let operands: Vec<_> =
+            operands.iter().map(|&x| if x == source { picked } else { x }).collect();
+        Some(self.map(function, &operands, &Type::tensor(x.dtype(), shape)))
     }
 
     fn reduce(
@@ -196,4 +242,11 @@ impl<'g> Simplifier<'g> {
 
 fn is_power_of_two(x: f64) -> bool {
     (1e-30..1e30).contains(&x.abs()) && x.to_bits() << 12 == 0
+}
+
+/// Whether `x` is a tensor less its own greatest elements, as in a softmax.
+fn is_below_peak(x: Node) -> bool {
+    let Some((Op::Map(MapFn::Sub), operands)) = x.producer() else { return false };
+    matches!(operands[1].producer(), Some((Op::Reduce(Reduction::Max, _), source))
+        if source[0] == operands[0] && operands[1].rank() == x.rank())
 }

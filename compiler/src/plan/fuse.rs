@@ -8,9 +8,9 @@ use crate::size::Size;
 use std::collections::{HashMap, HashSet};
 
 /// The most inputs that the runtime's loops take.
-const MAX_INPUTS: usize = 12;
+pub(super) const MAX_INPUTS: usize = 12;
 /// Past this many maps a kernel runs out of registers, and is slow to compile.
-const MAX_MAPS: usize = 96;
+pub(super) const MAX_MAPS: usize = 96;
 /// Work of at most this cost is repeated by its readers, of which there may be this many.
 const MAX_REPEATED_COST: u32 = 4;
 const MAX_REPEATS: usize = 3;
@@ -112,7 +112,8 @@ fn kernel_instruction<'a>(
     members: impl Iterator<Item = &'a Instruction>,
     last: &Instruction,
 ) -> Instruction {
-    let mut kernel = Kernel { terms: Vec::new(), shape: extent(graph, last), reduction: None };
+    let (terms, sources) = Default::default();
+    let mut kernel = Kernel { terms, shape: extent(graph, last), reduction: None, sources };
     let (mut inputs, mut terms) = (Vec::new(), HashMap::new());
     for member in members {
         let mut term = |operand: Node| {
@@ -128,6 +129,7 @@ fn kernel_instruction<'a>(
             })
         };
         let operands = graph.nodes(&member.inputs).into_iter().map(&mut term).collect();
+        kernel.sources.push((member.site.operation.clone(), member.site.line));
         match member.op {
             Op::Reduce(reduction, axes) => kernel.reduction = Some((reduction, axes)),
             Op::Map(function) => {
@@ -139,5 +141,6 @@ fn kernel_instruction<'a>(
             _ => unreachable!("only maps and reductions fuse"),
         }
     }
+    kernel.sources.dedup();
     Instruction { op: Op::Kernel(kernel.into()), inputs, ..last.clone() }
 }

@@ -6,15 +6,20 @@
 //! | `prune` | Drops what nothing reads |
 //! | `reorder` | Moves checks early, and views past the maps that they would keep apart |
 //! | `fuse` | Joins maps and a reduction into one kernel |
+//! | `sweeps` | Joins kernels that walk the same rows into `passes`, and cuts those into `stages` |
 //! | `rows` | Runs chains of kernels and products on one block of rows at a time |
 
 mod algebra;
+mod chain;
 mod fuse;
+mod passes;
 mod prune;
 mod reorder;
 mod rows;
 mod simplify;
 mod split;
+mod stages;
+mod sweeps;
 
 use crate::ir::{Function, Graph, Value};
 
@@ -29,6 +34,7 @@ pub(crate) fn plan(graph: &Graph, function: &Function, lent: &[Value]) -> Functi
     body = simplify::simplify(graph, &body);
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| fuse::fuse(graph, region));
+    body.rewrite(&mut |region| sweeps::join(graph, region));
     body.rewrite(&mut |region| rows::group(graph, region, lent));
     Function { sizes: function.sizes.clone(), body }
 }

@@ -4,9 +4,13 @@
 //! What only its own members read is never stored whole, so attention's memory is linear.
 
 use super::split::{Split, split};
-use crate::ir::{Graph, Instruction, Node, Op, Part, Region, Rows, Type, Value, static_len};
+use crate::ir::{
+    Direction, Graph, Instruction, Node, Op, Part, Region, Rows, Type, Value, cost, spans,
+    static_len,
+};
 use crate::size::{Size, SymbolKind};
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
 
 /// So few rows are never cut.
 const FEW_ROWS: i64 = 7;
@@ -17,6 +21,12 @@ struct Group {
     depth: usize,
     /// By position in the region.
     members: BTreeMap<usize, (Instruction, Split)>,
+}
+
+impl Group {
+    fn outputs(&self) -> impl Iterator<Item = Value> {
+        self.members.values().flat_map(|(member, _)| member.outputs.iter().copied())
+    }
 }
 
 struct Grouper<'g> {
@@ -33,8 +43,15 @@ fn is_view(instruction: &Instruction) -> bool {
 }
 
 fn is_elementwise(instruction: &Instruction) -> bool {
-    is_view(instruction)
-        || matches!(&instruction.op, Op::Kernel(kernel) if kernel.reduction.is_none())
+    match &instruction.op {
+        Op::Kernel(kernel) => kernel.reduction.is_none(),
+        Op::Sweep(sweep) => !sweep.folds(Direction::Across) && sweep.joined.is_none(),
+        _ => is_view(instruction),
+    }
+}
+
+fn is_loop(instruction: &Instruction) -> bool {
+    matches!(instruction.op, Op::Kernel(_) | Op::Sweep(_))
 }
 
 pub(super) fn group(graph: &Graph, region: &mut Region, lent: &[Value]) {
@@ -48,9 +65,12 @@ pub(super) fn group(graph: &Graph, region: &mut Region, lent: &[Value]) {
     let mut state: HashSet<Value> = lent.iter().copied().collect();
     for (position, instruction) in std::mem::take(&mut region.instructions).into_iter().enumerate()
     {
-        let output_type = instruction.outputs.first().map(|&output| graph.type_of(output));
-        let is_old_state =
-            |input: &Value| state.contains(input) && Some(graph.type_of(*input)) == output_type;
+        let is_old_state = |input: &Value| {
+            let [old, new] = [*input, instruction.outputs[0]].map(|value| graph.node(value));
+            let is_alike = || old.dtype() == new.dtype() && spans(&old.shape(), &new.shape());
+            state.contains(input)
+                && if is_loop(&instruction) { is_alike() } else { old.ty() == new.ty() }
+        };
         let is_last_use = |input: &Value| grouper.users[input].last() == Some(&position);
         let renews_state = is_elementwise(&instruction)
             && instruction.inputs.iter().any(|input| is_old_state(input) && is_last_use(input));
@@ -101,7 +121,7 @@ impl Grouper<'_> {
             }
         }
         group.members.insert(position, (instruction, split));
-        self.owners.extend(group.members.values().map(|(member, _)| (member.outputs[0], position)));
+        self.owners.extend(group.outputs().map(|output| (output, position)));
         self.open.insert(position, group);
     }
 
@@ -116,12 +136,25 @@ impl Grouper<'_> {
         // Fewer axes make larger rows, which is worth it only to a step that needs such rows.
         let takes_last_axis = depth + 1 >= input.rank()
             && !(matches!(instruction.op, Op::Contract { .. }) && index == 1);
-        let is_first_reduction = matches!(instruction.op, Op::Kernel(_))
+        let is_first_reduction = is_loop(instruction)
             && !is_elementwise(instruction)
             && group.members.values().all(|(member, _)| is_elementwise(member));
         let keeps_rows = depth == group.depth || takes_last_axis || is_first_reduction;
         (missing == 0 && depth > 0 && keeps_rows && group.members.len() < MAX_MEMBERS)
             .then_some(depth)
+    }
+
+    /// Whether blocks keep anything in cache. Beside long rows, one number a row is not worth it.
+    fn shares_rows(&self, group: &Group) -> bool {
+        let is_long = |&value: &Value| {
+            let shape = self.graph.node(value).shape();
+            shape.get(group.depth..).is_some_and(|row| !row.iter().all(|size| size.is(1)))
+        };
+        let steps = || group.members.values().map(|(member, _)| member);
+        let mut seen: HashSet<_> = group.outputs().collect();
+        let read_in_full = |step: &&Instruction| !matches!(step.op, Op::GatherAlong(_));
+        let inputs = || steps().filter(read_in_full).flat_map(|step| &step.inputs);
+        !inputs().any(is_long) || inputs().any(|input| is_long(input) && !seen.insert(*input))
     }
 
     fn close_all(&mut self) {
@@ -132,7 +165,7 @@ impl Grouper<'_> {
 
     fn close(&mut self, id: usize) {
         let group = self.open.remove(&id).expect("an open group");
-        group.members.values().for_each(|(member, _)| _ = self.owners.remove(&member.outputs[0]));
+        group.outputs().for_each(|output| _ = self.owners.remove(&output));
         let steps: Vec<_> = group
             .members
             .values()
@@ -143,6 +176,7 @@ impl Grouper<'_> {
         if steps.len() < 2
             || steps.iter().all(|step| is_elementwise(step))
             || static_len(&domain, FEW_ROWS).is_some()
+            || !self.shares_rows(&group)
         {
             return self.placed.extend(group.members.into_values().map(|(member, _)| member));
         }
@@ -150,16 +184,17 @@ impl Grouper<'_> {
         let (mut wanted, mut needed) = (HashSet::new(), HashSet::<Value>::new());
         let (mut inside, mut outputs, mut views) = (Vec::new(), Vec::new(), Vec::new());
         for (member, split) in group.members.values().rev() {
-            let output = member.outputs[0];
-            let escapes = wanted.contains(&output)
-                || self.users[&output].iter().any(|user| !group.members.contains_key(user));
-            if escapes && is_view(member) {
-                wanted.insert(member.inputs[0]);
-                views.insert(0, member.clone());
-            } else if escapes {
-                outputs.insert(0, output);
+            for &output in member.outputs.iter().rev() {
+                let escapes = wanted.contains(&output)
+                    || self.users[&output].iter().any(|user| !group.members.contains_key(user));
+                if escapes && is_view(member) {
+                    wanted.insert(member.inputs[0]);
+                    views.insert(0, member.clone());
+                } else if escapes {
+                    outputs.insert(0, output);
+                }
             }
-            if !is_view(member) || needed.contains(&output) {
+            if !is_view(member) || needed.contains(&member.outputs[0]) {
                 needed.extend(&member.inputs);
                 inside.insert(0, (member, split));
             }
@@ -225,16 +260,19 @@ fn rows_instruction(
                 region.parameters[region.parameters.len() - 1]
             });
         }
-        let output = graph.node(member.outputs[0]);
-        note_bytes(&output.shape()[depth..], output);
         work = work + row_work(graph, member, depth);
-        if let Op::Kernel(kernel) = &mut step.op {
-            std::rc::Rc::make_mut(kernel).shape = in_block(&kernel.shape, 0, depth);
+        match &mut step.op {
+            Op::Kernel(kernel) => Rc::make_mut(kernel).shape = in_block(&kernel.shape, 0, depth),
+            Op::Sweep(sweep) => Rc::make_mut(sweep).shape = in_block(&sweep.shape, 0, depth),
+            _ => {}
         }
-        step.outputs = vec![
-            graph.declare(Type::tensor(output.dtype(), in_block(&output.shape(), 0, depth))).value,
-        ];
-        own.insert(output.value, step.outputs[0]);
+        for output in &mut step.outputs {
+            let whole = graph.node(*output);
+            note_bytes(&whole.shape()[depth..], whole);
+            let shape = in_block(&whole.shape(), 0, depth);
+            *output = graph.declare(Type::tensor(whole.dtype(), shape)).value;
+            own.insert(whole.value, *output);
+        }
         region.instructions.push(step);
     }
     region.results = outputs.iter().map(|output| own[output]).collect();
@@ -253,7 +291,13 @@ fn row_work(graph: &Graph, step: &Instruction, depth: usize) -> Size {
     let row = Size::product(&graph.node(step.outputs[0]).shape()[depth..]);
     match &step.op {
         Op::View(_) | Op::Reshape => 0.into(),
-        Op::Kernel(kernel) => Size::product(&kernel.shape[depth..]) * i64::from(kernel.cost() + 2),
+        Op::Kernel(kernel) => {
+            Size::product(&kernel.shape[depth..]) * i64::from(cost(&kernel.terms) + 2)
+        }
+        Op::Sweep(sweep) => {
+            let each: u32 = sweep.passes.iter().map(|pass| pass.cost(sweep.held) + 2).sum();
+            Size::product(&sweep.shape[depth..]) * i64::from(each)
+        }
         Op::Contract { summed, .. } => {
             row * Size::product(graph.node(step.inputs[0]).shape().iter().rev().take(*summed))
         }

@@ -1,6 +1,6 @@
 //! Along how many leading axes an instruction can be cut, and what each piece then reads.
 
-use crate::ir::{Graph, Instruction, Op, Routine, ViewAxis, small_len};
+use crate::ir::{Direction, Graph, Instruction, Op, Routine, ViewAxis, small_len};
 
 pub(super) struct Split {
     pub depth: usize,
@@ -12,9 +12,15 @@ pub(super) struct Split {
 const WHOLE: (usize, usize) = (0, 0);
 
 pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
-    let (&[output], inputs) = (&instruction.outputs[..], graph.nodes(&instruction.inputs)) else {
-        return None;
-    };
+    let inputs = graph.nodes(&instruction.inputs);
+    let broadcast = |rank: usize| inputs.iter().map(|input| (rank - input.rank(), rank)).collect();
+    if let Op::Sweep(sweep) = &instruction.op {
+        let depth = sweep.shape.len()
+            - usize::from(sweep.folds(Direction::Across) || sweep.joined.is_some());
+        return (depth > 0 && !sweep.folds(Direction::Down))
+            .then(|| Split { depth, inputs: broadcast(sweep.shape.len()) });
+    }
+    let [output] = instruction.outputs[..] else { return None };
     let shape = graph.node(output).shape();
     let alike = |depth: usize| (depth, vec![(0, depth); inputs.len()]);
     let (depth, inputs) = match &instruction.op {
@@ -24,7 +30,7 @@ pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
         Op::Kernel(kernel) if small_len(&kernel.shape).is_none() => {
             let rank = kernel.shape.len();
             let depth = kernel.reduction.and_then(|(_, axes)| axes.iter().next()).unwrap_or(rank);
-            (depth, inputs.iter().map(|input| (rank - input.rank(), rank)).collect())
+            (depth, broadcast(rank))
         }
         &Op::Contract { batch, summed } => {
             let depth = inputs[0].rank() - summed;

@@ -46,7 +46,7 @@ impl<'a> Array<'a> {
     }
 
     /// Borrows row-major elements.
-    #[inline]
+    #[inline(always)]
     pub fn from_slice<T: Element>(elements: &'a [T], shape: &[usize]) -> Self {
         let layout = Layout::row_major(shape.iter().copied());
         assert_eq!(layout.len(), elements.len());

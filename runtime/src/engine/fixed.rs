@@ -12,14 +12,27 @@ mod tile;
 pub use matmul::matmul;
 pub use reduce::{argmax, argmin, max, min, prod, sum};
 
-use super::{Array, Out, loops};
+use super::{Array, Out, Result, Site, loops};
 use crate::Element;
 use std::mem::MaybeUninit;
 
 /// The elements of a row-major array.
-#[inline]
-pub fn elements<'a, T: Element, const N: usize>(x: &'a Array<'_>) -> &'a [T; N] {
+#[inline(always)]
+fn elements<'a, T: Element, const N: usize>(x: &'a Array<'_>) -> &'a [T; N] {
     x.as_slice().and_then(|elements| elements.try_into().ok()).expect("`N` row-major elements")
+}
+
+/// The elements of any array. `spare` holds a copy if they are not row-major.
+#[inline(always)]
+pub fn borrow<'a, T: Element, const N: usize>(
+    x: &'a Array<'_>,
+    spare: &'a mut Option<Array<'static>>,
+    site: &Site,
+) -> Result<&'a [T; N]> {
+    match x.as_slice() {
+        Some(elements) => Ok(elements.try_into().expect("`N` elements")),
+        None => Ok(elements(spare.insert(x.copied(site)?))),
+    }
 }
 
 /// A copy of the elements of any array.

@@ -2,6 +2,7 @@
 
 use super::size::OVERFLOW;
 use super::{DType, Error, ErrorKind, Result};
+use std::convert::Infallible;
 use std::fmt::Write;
 
 /// An operation in a user's program, for error messages.
@@ -90,4 +91,10 @@ fn impossible(dtype: DType, shape: &[i64], site: &Site) -> Error {
 pub(crate) fn type_name(dtype: DType, shape: &[i64]) -> String {
     let sizes: Vec<_> = shape.iter().map(|&size| show(size)).collect();
     format!("{}[{}]", dtype.name(), sizes.join(", "))
+}
+
+impl From<Infallible> for Error {
+    fn from(never: Infallible) -> Self {
+        match never {}
+    }
 }

@@ -4,7 +4,7 @@
 
 use super::tile::{IN_FLIGHT, SUMS, Tile, splits, tile_height, tile_width};
 use crate::engine::math::{Math, Number, baseline};
-use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f32x8, f64x2, f64x4};
+use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f32x8, f32x16, f64x2, f64x4, f64x8};
 use std::ops::Add;
 
 /// Repeats `$body` for each `$at` below a constant of at most [`SUMS`]. LLVM may keep a loop, and
@@ -57,7 +57,7 @@ pub trait Multiply: Number {
 }
 
 macro_rules! multiply {
-    ($($integer:ident)*; $($float:ident $narrow:ident $wide:ident),*) => {
+    ($($integer:ident)*; $($float:ident $narrow:ident $wide:ident $widest:ident),*) => {
         $(impl Multiply for $integer {})*
         $(impl Multiply for $float {
             #[inline(always)]
@@ -70,6 +70,12 @@ macro_rules! multiply {
                     return pair.by_elements(m, out);
                 }
                 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+                if const { (if N == 1 { K } else { N } * size_of::<Self>()).is_multiple_of(64) }
+                    && let Some(avx512) = m.level.as_avx512()
+                {
+                    return pair.by_vectors::<_, $wide<_>, $widest<_>>(avx512, out);
+                }
+                #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
                 if let Some(avx2) = m.level.as_avx2() {
                     return pair.by_vectors::<_, $narrow<_>, $wide<_>>(avx2, out);
                 }
@@ -78,7 +84,7 @@ macro_rules! multiply {
         })*
     };
 }
-multiply!(i8 i16 i32 i64 u8 u16 u32 u64; f32 f32x4 f32x8, f64 f64x2 f64x4);
+multiply!(i8 i16 i32 i64 u8 u16 u32 u64; f32 f32x4 f32x8 f32x16, f64 f64x2 f64x4 f64x8);
 
 impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K, N> {
     #[inline(always)]

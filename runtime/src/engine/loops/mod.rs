@@ -17,6 +17,7 @@ mod plan;
 mod reduce;
 mod rows;
 mod scan;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -25,8 +26,10 @@ mod tree;
 mod write;
 
 pub use map::{map, map_in_place, map_over};
+pub use number::{MAX, MIN, SUM};
 pub use reduce::{Reduction, broadcast_sum, map_reduce, reduce};
 pub use rows::{Block, RowCost, rows};
 pub use scan::{iota, scan};
+pub use sweep::{Across, Batch, Down, Keep, Pass, Place, sweep, sweep_joined};
 pub use tile::{Kernel, Tile};
 pub use write::{add_to_view, assign, concat, copy};

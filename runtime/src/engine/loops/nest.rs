@@ -210,11 +210,17 @@ impl Nest {
         index
     }
 
+    /// The elements from an operand's start to the patch's.
+    #[inline]
+    pub fn offset(&self, patch: &Patch, operand: usize) -> isize {
+        let steps = self.loops.iter().zip(&patch.starts);
+        steps.map(|(each, &at)| each.strides[operand] * at as isize).sum()
+    }
+
     /// The address of the patch's first element in `array`, which is this operand.
     #[inline]
     pub fn address(&self, patch: &Patch, operand: usize, array: &Array<'_>) -> *mut u8 {
-        let steps = self.loops.iter().zip(&patch.starts);
-        let offset: isize = steps.map(|(each, &at)| each.strides[operand] * at as isize).sum();
-        array.data.as_ptr().wrapping_offset(offset * array.dtype.width() as isize)
+        let bytes = self.offset(patch, operand) * array.dtype.width() as isize;
+        array.data.as_ptr().wrapping_offset(bytes)
     }
 }

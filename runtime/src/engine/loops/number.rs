@@ -5,14 +5,20 @@ use super::fold::{Grid, Partial};
 use crate::Element;
 
 use crate::engine::math::with_simd;
-use fearless_simd::{f32x8, f64x4};
+use fearless_simd::{f32x8, f32x16, f64x4, f64x8};
 
 /// The ways to join two numbers, as values for a const parameter.
 pub(super) type Join = u8;
-pub(super) const SUM: Join = 0;
+/// Adds.
+pub const SUM: Join = 0;
 pub(super) const PROD: Join = 1;
-pub(super) const MAX: Join = 2;
-pub(super) const MIN: Join = 3;
+/// Takes the greater.
+pub const MAX: Join = 2;
+/// Takes the lesser.
+pub const MIN: Join = 3;
+
+/// The bytes that a search reads twice.
+const SEARCHED_BYTES: usize = 16 << 10;
 
 /// An integer or a float.
 pub(super) trait Number: Element {
@@ -111,7 +117,7 @@ macro_rules! integers {
 integers!(i8 false, i16 false, i32 true, i64 true, u8 false, u16 false, u32 false, u64 false);
 
 macro_rules! floats {
-    ($($T:ident $Vector:ident),*) => {$(
+    ($($T:ident $Short:ident $Long:ident),*) => {$(
         impl Number for $T {
             const IDENTITIES: [Self; 4] = [0.0, 1.0, $T::NEG_INFINITY, $T::INFINITY];
             const COMMON: bool = true;
@@ -130,18 +136,35 @@ macro_rules! floats {
 
             unsafe fn fold_rows<const JOIN: Join>(grid: &Grid, out: Partial) {
                 // SAFETY: the caller's promise is passed on.
-                with_simd!(|simd, _| unsafe { fold_floats::<_, $Vector<_>, JOIN>(simd, grid, out) })
+                with_simd!(|simd, _| unsafe {
+                    if grid.cols * size_of::<$T>() < 64 {
+                        fold_floats::<_, $Short<_>, JOIN>(simd, grid, out)
+                    } else {
+                        fold_floats::<_, $Long<_>, JOIN>(simd, grid, out)
+                    }
+                })
             }
 
             unsafe fn search_rows<const JOIN: Join>(grid: &Grid, out: Partial) {
-                // SAFETY: the caller's promise is passed on, and the first call writes the values.
-                unsafe {
-                    Self::fold_rows::<JOIN>(grid, out);
-                    with_simd!(|simd, _| find_floats::<_, $Vector<_>>(simd, grid, out))
+                // A few rows at a time, so that the second look finds them in the nearest cache.
+                let batch = (SEARCHED_BYTES / size_of::<$T>() / grid.cols).max(1);
+                for first in (0..grid.rows).step_by(batch) {
+                    // SAFETY: these are some of the caller's rows, and the fold writes their values.
+                    unsafe {
+                        let (start, rows) = (grid.start.offset(first as isize * grid.stride * size_of::<$T>() as isize), batch.min(grid.rows - first));
+                        let values = out.values.add(first * size_of::<$T>());
+                        let (grid, out) = (&Grid { start, rows, ..*grid }, Partial { values, indices: out.indices.add(first) });
+                        Self::fold_rows::<JOIN>(grid, out);
+                        with_simd!(|simd, _| if grid.cols * size_of::<$T>() < 64 {
+                            find_floats::<_, $Short<_>>(simd, grid, out)
+                        } else {
+                            find_floats::<_, $Long<_>>(simd, grid, out)
+                        })
+                    }
                 }
             }
         }
     )*};
 }
 
-floats!(f32 f32x8, f64 f64x4);
+floats!(f32 f32x8 f32x16, f64 f64x4 f64x8);

@@ -120,8 +120,7 @@ unsafe fn run(reduction: Reduction, terms: &Terms<'_>, target: &Array<'_>, adds:
 
 /// # Safety
 /// `target` must be exclusive and row-major.
-#[cold]
-unsafe fn fill_with_identity(reduction: Reduction, target: &Array<'_>) {
+pub(super) unsafe fn fill_with_identity(reduction: Reduction, target: &Array<'_>) {
     let fill = |identity: Array<'_>| {
         let layout = target.shape().iter().map(|&size| (size, 0)).collect();
         // SAFETY: the caller vouches for the target, and the source repeats one element.

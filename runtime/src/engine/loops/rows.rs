@@ -7,11 +7,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The bytes of a block's largest array. Several such arrays fit the second-level cache.
-const BLOCK_BYTES: usize = 48 << 10;
+const BLOCK_BYTES: usize = 128 << 10;
 /// A product rereads its other operand for each block, so its blocks are larger.
 const PRODUCT_BLOCK_BYTES: usize = 256 << 10;
 const FEWEST_PRODUCT_ROWS: usize = 48;
-const MOST_PRODUCT_ROWS: usize = 192;
+const MOST_PRODUCT_ROWS: usize = 256;
 /// Products compute this many rows at a time.
 const PRODUCT_UNIT: usize = 12;
 /// A job is cut into this many blocks if it can be, so that threads can share it evenly.

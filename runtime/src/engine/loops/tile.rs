@@ -1,5 +1,6 @@
 //! The inner loops: the only part of a fused loop that is compiled for each kernel.
 
+use super::feed::bits;
 use crate::Element;
 use crate::engine::{Array, DType, Math, vectorized};
 use std::mem::MaybeUninit;
@@ -8,6 +9,8 @@ use std::mem::MaybeUninit;
 pub(super) const MAX_INPUTS: usize = 12;
 /// The bytes of accumulators that [`Tile::sum`] keeps in registers.
 pub(super) const ACCUMULATOR_BYTES: usize = 256;
+/// How many rows of them it keeps with the widest vectors.
+const ROWS_TOGETHER: usize = 3;
 
 /// Generated arithmetic. It calls [`Tile::map`] or [`Tile::sum`], the same way each time.
 pub type Kernel = fn(&mut Tile<'_>);
@@ -21,7 +24,7 @@ pub struct Operand {
 }
 
 /// An operand for each of a kernel's inputs. Writing the others would slow small calls.
-type Operands = [MaybeUninit<Operand>; MAX_INPUTS];
+pub(super) type Operands = [MaybeUninit<Operand>; MAX_INPUTS];
 
 /// One tile's worth of work for a kernel.
 pub(super) struct Work {
@@ -56,7 +59,7 @@ pub(super) struct Signature {
     pub steady: [u32; 2],
 }
 
-const fn append_type(types: u64, dtype: DType) -> u64 {
+pub(super) const fn append_type(types: u64, dtype: DType) -> u64 {
     types << 4 | (dtype as u64 + 1)
 }
 
@@ -155,9 +158,9 @@ impl<'a> Tile<'a> {
                     |math, inputs| f(math, O::default(), inputs),
                 );
             } else if const { STEADY_A != STEADY_B } && work.held != SCALARS | STEADY_A {
-                sum_rows::<SCALARS, STEADY_B, I, O>(work, f);
+                sum_rows::<SCALARS, STEADY_B, STEADY_A, I, O>(work, f);
             } else {
-                sum_rows::<SCALARS, STEADY_A, I, O>(work, f);
+                sum_rows::<SCALARS, STEADY_A, STEADY_B, I, O>(work, f);
             }
         }
     }
@@ -209,7 +212,13 @@ fn fill_row<O>(out: &mut [MaybeUninit<O>], mut value: impl FnMut(usize) -> O) {
 /// As for [`Described::run`], with `SCALARS | STEADY` held and a 32- or 64-bit output.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn sum_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>(
+unsafe fn sum_rows<
+    const SCALARS: u32,
+    const STEADY: u32,
+    const SHARED: u32,
+    I: Inputs,
+    O: Element,
+>(
     work: &Work,
     f: impl Fn(Math, O, I) -> O,
 ) {
@@ -221,17 +230,37 @@ unsafe fn sum_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>
             // SAFETY: every position is within the work.
             unsafe {
                 let scalars = I::read(&inputs, [0; 3], 0, I::ZERO);
-                for row in 0..rows {
-                    let mut sums = [O::default(); ACCUMULATOR_BYTES / 4];
+                // Where a row's sums are few vectors, further rows keep the adders busy. They share
+                // the inputs in `SHARED`, so if those differ, each of them is the first again.
+                let together = if math.is_widest() { ROWS_TOGETHER } else { 1 };
+                let is_shared = |input: usize| inputs[input].assume_init_ref().row == 0;
+                let step =
+                    usize::from(bits(SHARED & !STEADY & ((1 << I::COUNT) - 1)).all(is_shared));
+                let mut first = 0;
+                while first < rows {
+                    let row = |index: usize| (first + index * step).min(rows - 1);
+                    let mut sums = [[O::default(); ACCUMULATOR_BYTES / 4]; ROWS_TOGETHER];
                     for term in 0..depth {
-                        let held = I::read(&inputs, [row, term, 0], SCALARS, scalars);
+                        let mut held = [scalars; ROWS_TOGETHER];
+                        for index in 0..together {
+                            held[index] = I::read(&inputs, [row(index), term, 0], SCALARS, scalars);
+                        }
                         for lane in 0..lanes {
-                            let at = I::read(&inputs, [row, term, lane], SCALARS | STEADY, held);
-                            sums[lane] = f(math, sums[lane], at);
+                            let shared =
+                                I::read(&inputs, [first, term, lane], SCALARS | STEADY, held[0]);
+                            for index in 0..together {
+                                let at = [row(index), term, lane];
+                                let own = I::read(&inputs, at, SCALARS | STEADY, held[index]);
+                                let values = shared.choose(SHARED & !STEADY, own);
+                                sums[index][lane] = f(math, sums[index][lane], values);
+                            }
                         }
                     }
-                    let start = out.cast::<O>().offset(row as isize * out_row);
-                    start.copy_from_nonoverlapping(sums.as_ptr(), lanes);
+                    for index in 0..together {
+                        let start = out.cast::<O>().offset(row(index) as isize * out_row);
+                        start.copy_from_nonoverlapping(sums[index].as_ptr(), lanes);
+                    }
+                    first = row(together - 1) + 1;
                 }
             }
         },
@@ -242,6 +271,8 @@ unsafe fn sum_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>
 pub trait Inputs: Copy {
     /// The element types, packed.
     const TYPES: u64;
+    /// How many there are.
+    const COUNT: u32 = (u64::BITS - Self::TYPES.leading_zeros()).div_ceil(4);
     /// Stands in until the first read.
     const ZERO: Self;
 
@@ -250,6 +281,9 @@ pub trait Inputs: Copy {
     /// # Safety
     /// That position must hold an element of the right type in each input that is read.
     unsafe fn read(inputs: &Operands, at: [usize; 3], mask: u32, held: Self) -> Self;
+
+    /// These elements for the inputs in `mask`, and else the `others`.
+    fn choose(self, mask: u32, others: Self) -> Self;
 }
 
 /// # Safety
@@ -288,6 +322,11 @@ macro_rules! tuples {
                     // SAFETY: the caller vouches for the operand and the position.
                     unsafe { element(&inputs[$i], at) }
                 },)*)
+            }
+
+            #[inline(always)]
+            fn choose(self, mask: u32, others: Self) -> Self {
+                ($(if mask & 1 << $i != 0 { self.$i } else { others.$i },)*)
             }
         }
     };

@@ -17,6 +17,15 @@ impl Math {
     /// For code outside [`vectorized`].
     pub const BASELINE: Self =
         Self { fused: cfg!(target_arch = "aarch64"), level: Level::baseline() };
+
+    /// Whether vectors have 512 bits.
+    #[inline(always)]
+    pub(crate) fn is_widest(self) -> bool {
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        return matches!(self.level, Level::Avx512(_));
+        #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+        false
+    }
 }
 
 /// The best instructions that this CPU has.

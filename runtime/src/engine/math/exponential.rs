@@ -67,12 +67,22 @@ impl Math {
         scale(self.polynomial(self.reduce(x, n), T::EXP), exponent, x.has_sign_bit())
     }
 
-    /// A shorter [`exp`](Self::exp) for an `x` that is at most 0, or NaN, as in a softmax.
+    /// A shorter [`exp`](Self::exp) for an `x` that is at most 0, or NaN, as in a softmax. It is
+    /// within 7 ULP, and nears that only where the result is about to underflow.
     #[inline(always)]
     pub fn exp_nonpositive<T: Float>(self, x: T) -> T {
         let x = x.at_least(lowest::<T>());
         let (n, power) = self.doublings(x, T::BIAS + HEADROOM);
-        self.scaled_polynomial(self.reduce(x, n), T::EXP, T::of(SHRINK)) * power
+        // The constant's own error in an `f32` costs 1 ULP for each 30 of `-x`.
+        let is_short = self.fused && size_of::<T>() == 4;
+        let r = if is_short { self.mul_add(n, T::of(-LN_2), x) } else { self.reduce(x, n) };
+        // This is short enough to be bound by its multiplications, and Horner's rule has fewest.
+        let (mut value, mut rest) =
+            (T::EXP[T::EXP.len() - 1] * T::of(SHRINK), &T::EXP[..T::EXP.len() - 1]);
+        while let [lower @ .., term] = rest {
+            (value, rest) = (self.mul_add(value, r, *term * T::of(SHRINK)), lower);
+        }
+        value * power
     }
 
     /// `e^(high + low)` for a tiny `low`, with little error besides the last rounding.
@@ -111,7 +121,7 @@ impl Math {
         (self.mul_add(more, small, less) / self.mul_add(less, small, more)).with_sign_of(x)
     }
 
-    /// `1 / (1 + e^-x)`, within 4 ULP.
+    /// `1 / (1 + e^-x)`, within 8 ULP.
     #[inline(always)]
     pub fn sigmoid<T: Float>(self, x: T) -> T {
         let decayed = self.exp_nonpositive(-self.abs(x));

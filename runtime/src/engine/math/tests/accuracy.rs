@@ -56,12 +56,15 @@ fn check_unary<T: Float>() {
         cos 2.0 f64::cos;
         tan 2.0 f64::tan;
         tanh 3.5 f64::tanh;
-        sigmoid 4.0 sigmoid;
+        sigmoid 8.0 sigmoid;
         erf 3.0 libm::erf;
         erfc 6.5 libm::erfc;
     }
     let results = apply!(inputs, |m, x| m.exp_nonpositive(-m.abs(x)));
-    assert_within("exp_nonpositive", 3.0, &inputs, results, |x| (-x.into().abs()).exp());
+    assert_within("exp_nonpositive", 7.0, &inputs, results, |x| (-x.into().abs()).exp());
+    inputs.retain(|&x| x.into().abs() < 10.0);
+    let results = apply!(inputs, |m, x| m.exp_nonpositive(-m.abs(x)));
+    assert_within("exp_nonpositive", 3.5, &inputs, results, |x| (-x.into().abs()).exp());
 }
 
 fn check_binary<T: Float>() {

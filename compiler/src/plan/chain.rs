@@ -1,0 +1,99 @@
+//! Kernels that could run as one sweep, and the instructions that then take their place.
+
+use super::passes::{Kind, MAX_PASSES, Member, schedule};
+use super::stages;
+use crate::ir::{Graph, Instruction, Op, Value, cost};
+use crate::size::Size;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// The most members, counting those of one value a row.
+const MAX_MEMBERS: usize = 40;
+/// One map alone gains if it costs more than this, by shorter stages and by prefetching meanwhile.
+const COSTLY: u32 = 24;
+
+#[derive(Clone)]
+pub(super) struct Chain {
+    pub shape: Vec<Size>,
+    /// By position in the region.
+    pub members: BTreeMap<usize, Kind>,
+    /// The position at which it runs.
+    pub place: usize,
+}
+
+impl Chain {
+    fn walked(&self) -> usize {
+        self.members.values().filter(|&&kind| kind != Kind::PerRow).count()
+    }
+
+    fn listed<'a>(&self, instructions: &'a [Instruction]) -> Vec<Member<'a>> {
+        self.members.iter().map(|(&position, &kind)| (&instructions[position], kind)).collect()
+    }
+
+    /// Whether it is within the runtime's limits.
+    pub fn fits(&self, graph: &Graph, instructions: &[Instruction]) -> bool {
+        (self.walked() <= MAX_PASSES && self.members.len() <= MAX_MEMBERS)
+            && schedule(graph, &self.shape, &self.listed(instructions), &[]).is_some()
+    }
+
+    /// What stands at each position that changes, unless the kernels are as quick apart.
+    pub fn replacements(
+        &self,
+        graph: &Graph,
+        instructions: &[Instruction],
+        users: &HashMap<Value, Vec<usize>>,
+    ) -> Option<HashMap<usize, Vec<Instruction>>> {
+        let (members, is_alone) = (self.listed(instructions), self.walked() == 1);
+        if let (true, (Instruction { op: Op::Kernel(kernel), .. }, kind)) = (is_alone, members[0])
+            && (kind != Kind::Map || cost(&kernel.terms) <= COSTLY)
+        {
+            return None;
+        }
+        let outsiders =
+            |value: Value| users[&value].iter().filter(|user| !self.members.contains_key(user));
+        let (mut wanted, mut outputs, mut after) = (HashSet::new(), Vec::new(), Vec::new());
+        for &(member, kind) in members.iter().rev() {
+            let output = member.outputs[0];
+            match (wanted.contains(&output) || outsiders(output).next().is_some(), kind) {
+                (true, Kind::PerRow) => {
+                    wanted.extend(member.inputs.iter().copied());
+                    after.insert(0, member.clone());
+                }
+                (true, _) => outputs.insert(0, output),
+                (false, _) => {}
+            }
+        }
+        // Results that are only laid side by side are written there.
+        let concat = outsiders(outputs[0]).next().copied().filter(|&at| {
+            let is_part = |&(member, kind): &Member| {
+                let output = member.outputs[0];
+                !outputs.contains(&output) || (kind == Kind::Map && outsiders(output).eq([&at]))
+            };
+            instructions.get(at).is_some_and(|concat| {
+                concat.op == Op::Concat(self.shape.len() - 1)
+                    && concat.inputs.len() == outputs.len()
+            }) && after.is_empty()
+                && members.iter().all(is_part)
+        });
+        let results = concat.map_or(&outputs, |at| &instructions[at].inputs);
+        let (mut sweep, inputs) = schedule(graph, &self.shape, &members, results).expect("it fits");
+        let written: usize = sweep.passes.iter().map(|pass| pass.sinks.len()).sum();
+        stages::cut(&mut sweep, inputs.len() + written);
+        if is_alone && sweep.passes.len() == 1 && has_steady_input(graph, &inputs) {
+            return None;
+        }
+        sweep.joined = concat.map(|_| outputs.len());
+        let outputs = concat.map_or(outputs, |at| instructions[at].outputs.clone());
+        let (op, site) = (Op::Sweep(sweep.into()), instructions[self.place].site.clone());
+        after.insert(0, Instruction { op, inputs, outputs, regions: Vec::new(), site });
+        let emptied = self.members.keys().map(|&position| (position, Vec::new()));
+        Some(emptied.chain([(concat.unwrap_or(self.place), after)]).collect())
+    }
+}
+
+/// Whether an input is constant along rows, which a sweep without folds would have to spell out.
+fn has_steady_input(graph: &Graph, inputs: &[Value]) -> bool {
+    let is_steady = |shape: &[Size]| {
+        shape.last().is_some_and(|size| size.is(1)) && !shape.iter().all(|size| size.is(1))
+    };
+    inputs.iter().any(|&input| is_steady(&graph.node(input).shape()))
+}

@@ -1,0 +1,136 @@
+//! Cutting a pass with a long chain of dependent steps into several.
+//!
+//! A processor overlaps only as many iterations as its queue of waiting instructions holds. Short
+//! chains keep it busy, which gains more than their trips through the nearest cache cost.
+
+use super::fuse::MAX_INPUTS;
+use super::passes::{MAX_PASSES, MAX_SINKS, MAX_SLOTS, position_or_push};
+use crate::ir::{MapFn, Pass, Sink, Sweep, Term};
+use std::collections::HashMap;
+
+/// A stage ends before its chain passes this many cycles, unless it is then this short.
+const LONGEST_CHAIN: u32 = 54;
+const SHORTEST_CHAIN: u32 = 36;
+
+fn latency(function: MapFn) -> u32 {
+    match function.cost() {
+        cost @ ..=1 => 3 * cost,
+        cost @ ..=8 => cost + 4,
+        cost => 2 * cost,
+    }
+}
+
+/// The sweep has `slots` slots so far.
+pub(super) fn cut(sweep: &mut Sweep, mut slots: usize) {
+    let (passes, mut count) = (std::mem::take(&mut sweep.passes), slots);
+    for (index, pass) in passes.iter().enumerate() {
+        let stages = stages(pass, &mut count, sweep.held);
+        let fits = |stage: &Pass| stage.sinks.len() <= MAX_SINKS && stage.reads.len() <= MAX_INPUTS;
+        let later = passes.len() - index - 1;
+        if stages.len() > 1
+            && stages.iter().all(fits)
+            && (count <= MAX_SLOTS && sweep.passes.len() + stages.len() + later <= MAX_PASSES)
+        {
+            sweep.passes.extend(stages);
+            slots = count;
+        } else {
+            sweep.passes.push(pass.clone());
+            count = slots;
+        }
+    }
+}
+
+fn stages(pass: &Pass, slots: &mut usize, held: u64) -> Vec<Pass> {
+    // The stage of each term that varies along a row, and the cycle in which it is ready there.
+    let varies = pass.varying(held);
+    let mut times: Vec<Option<(usize, u32)>> = Vec::new();
+    for ((term, _), varies) in pass.terms.iter().zip(varies) {
+        times.push(match term {
+            Term::Apply(function, operands) if varies => {
+                let (stage, start) =
+                    operands.iter().filter_map(|&x| times[x]).max().unwrap_or((0, 0));
+                let own = latency(*function);
+                // What only finishes a long function is not worth a stage.
+                let room = if own <= 3 { 2 * LONGEST_CHAIN } else { LONGEST_CHAIN };
+                Some(if start + own > room && start >= SHORTEST_CHAIN {
+                    (stage + 1, own)
+                } else {
+                    (stage, start + own)
+                })
+            }
+            _ => None,
+        });
+    }
+    let mut homes: Vec<_> = times.iter().map(|time| time.map(|(stage, _)| stage)).collect();
+    let count = homes.iter().flatten().max().map_or(1, |last| last + 1);
+    // A cheap function of inputs waits for the first stage that reads it, and so need not be kept.
+    for index in (0..homes.len()).rev() {
+        let reads = |term: &Term, x: usize| matches!(term, Term::Apply(_, all) if all.contains(&x));
+        let users = |x: usize| (x..homes.len()).filter(move |&user| reads(&pass.terms[user].0, x));
+        if let (Term::Apply(function, operands), Some(_)) = (&pass.terms[index].0, homes[index])
+            && function.cost() <= 1
+            && pass.sinks.iter().all(|sink| sink.term != index)
+            && operands.iter().all(|&x| homes[x].is_none())
+        {
+            homes[index] = users(index).filter_map(|user| homes[user]).min().or(homes[index]);
+        }
+    }
+    let mut splitter = Splitter { pass, homes, stages: vec![Default::default(); count], slots };
+    for sink in &pass.sinks {
+        let stage = splitter.homes[sink.term].unwrap_or(count - 1);
+        let term = splitter.term(stage, sink.term);
+        splitter.stages[stage].0.sinks.push(Sink { term, ..*sink });
+    }
+    splitter.stages.into_iter().map(|(stage, _)| stage).collect()
+}
+
+struct Splitter<'a> {
+    pass: &'a Pass,
+    /// The one stage that computes each term. Any stage can read an input, or repeat held work.
+    homes: Vec<Option<usize>>,
+    /// With the new index of each old term.
+    stages: Vec<(Pass, HashMap<usize, usize>)>,
+    slots: &'a mut usize,
+}
+
+impl Splitter<'_> {
+    /// Makes an old term available in a stage.
+    fn term(&mut self, stage: usize, old: usize) -> usize {
+        if let Some(&new) = self.stages[stage].1.get(&old) {
+            return new;
+        }
+        let (term, dtype) = &self.pass.terms[old];
+        let term = match (term, self.homes[old]) {
+            (_, Some(home)) if home != stage => {
+                let slot = self.kept(home, old);
+                Term::Input(position_or_push(&mut self.stages[stage].0.reads, slot))
+            }
+            (Term::Input(position), _) => {
+                let slot = self.pass.reads[*position];
+                Term::Input(position_or_push(&mut self.stages[stage].0.reads, slot))
+            }
+            (Term::Number(_), _) => term.clone(),
+            (Term::Apply(function, operands), _) => {
+                Term::Apply(*function, operands.iter().map(|&x| self.term(stage, x)).collect())
+            }
+        };
+        let (pass, renumbered) = &mut self.stages[stage];
+        pass.terms.push((term, *dtype));
+        renumbered.insert(old, pass.terms.len() - 1);
+        pass.terms.len() - 1
+    }
+
+    /// The slot in which a stage keeps an old term.
+    fn kept(&mut self, stage: usize, old: usize) -> usize {
+        let keeps = |sinks: &[Sink], term: usize| {
+            sinks.iter().find(|sink| sink.term == term && sink.fold.is_none()).map(|sink| sink.slot)
+        };
+        let term = self.term(stage, old);
+        let sinks = &mut self.stages[stage].0.sinks;
+        keeps(&self.pass.sinks, old).or(keeps(sinks, term)).unwrap_or_else(|| {
+            sinks.push(Sink { term, fold: None, slot: *self.slots });
+            *self.slots += 1;
+            *self.slots - 1
+        })
+    }
+}

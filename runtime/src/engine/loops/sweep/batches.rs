@@ -1,0 +1,177 @@
+//! How a sweep is cut into batches of rows, and where each slot's part of one lies.
+
+use super::super::map::nanoseconds;
+use super::super::nest::{Loop, Nest, OUT, Patch, stride_along};
+use super::pass::LANES;
+use super::slots::{Program, Slot};
+use crate::engine::layout::Layout;
+use crate::engine::{Array, Out};
+
+/// The bytes of all the slots in a batch, unless one row that is folded has more.
+const BATCH_BYTES: usize = 24 << 10;
+/// A batch of a transposed input has this many rows, so that it uses whole cache lines.
+const TRANSPOSED_ROWS: usize = 16;
+/// A sweep over more bytes than this would push its own results out of the last cache.
+const CACHED_BYTES: usize = 32 << 20;
+
+pub(super) struct Batches<'a> {
+    pub program: &'a Program<'a>,
+    pub inputs: &'a [&'a Array<'a>],
+    pub outs: &'a [Out<'a>],
+    /// Its last two loops are a batch's rows and columns.
+    pub nest: Nest,
+    /// Whether passes see a batch of short rows as one row.
+    pub flat: bool,
+    /// A bit for each out that is written past the cache.
+    pub uncached: u64,
+    /// How many rows' room each row of a wide out has. It is 1 unless the outs lie side by side.
+    spacing: usize,
+    /// The elements in a row, if rows are kept apart.
+    row_len: usize,
+}
+
+impl<'a> Batches<'a> {
+    #[inline]
+    pub fn new(
+        program: &'a Program<'a>,
+        inputs: &'a [&'a Array<'a>],
+        outs: &'a [Out<'a>],
+        spacing: usize,
+    ) -> Self {
+        Self {
+            program,
+            inputs,
+            outs,
+            nest: Nest::default(),
+            flat: false,
+            uncached: 0,
+            spacing,
+            row_len: 1,
+        }
+    }
+
+    /// The bytes that one position takes in all the slots.
+    fn width(&self) -> usize {
+        let wide = self.program.slots.iter().filter(|slot| slot.wide);
+        wide.map(|slot| slot.dtype.width()).sum::<usize>().max(4)
+    }
+
+    pub fn nanoseconds(&self) -> usize {
+        let cost = self.program.passes.iter().map(|pass| pass.cost + 1).sum();
+        nanoseconds(self.nest.len(self.nest.all()), cost, self.width())
+    }
+
+    pub fn cut(&mut self, whole: &Layout) {
+        let (capacity, folds) = (BATCH_BYTES / self.width(), self.program.folds);
+        let (shape, nest, inputs) = (whole.sizes(), &mut self.nest, self.inputs);
+        let last = shape.len() - 1;
+        let keeps_rows = folds || !self.program.down.is_empty() || self.spacing > 1;
+        nest.extend(0..last + usize::from(!keeps_rows), shape, inputs, whole);
+        if keeps_rows {
+            self.row_len = shape[last].max(1);
+            nest.push_unmerged(shape[last]);
+            let strides = &mut nest.loops.last_mut().expect("just pushed").strides;
+            for (stride, input) in strides.iter_mut().zip(inputs) {
+                *stride = stride_along(&input.layout, shape, last);
+            }
+            strides[OUT] = 1;
+        }
+        while nest.loops.len() < 2 {
+            nest.push_unmerged(1);
+            nest.loops.rotate_right(1);
+        }
+        let last = nest.loops.len() - 1;
+        let [rows, cols] = [&nest.loops[last - 1], &nest.loops[last]];
+        let is_transposed = |input: usize| {
+            cols.strides[input].abs() > 2 && rows.distance(input) < cols.distance(input)
+        };
+        let fewest_rows = if (0..inputs.len()).any(is_transposed) { TRANSPOSED_ROWS } else { 1 };
+        let size = cols.size;
+        self.flat = !folds && size < LANES;
+        if folds {
+            (nest.loops[last].step, nest.loops[last].tiles) = (size, 1);
+        } else {
+            nest.cut(last..last + 1, (capacity / fewest_rows).max(2 * LANES), 2);
+        }
+        let pitch = if self.flat { size } else { nest.loops[last].step.max(LANES) };
+        nest.cut(last - 1..last, (capacity / pitch).max(fewest_rows), 2);
+        self.choose_uncached();
+    }
+
+    fn choose_uncached(&mut self) {
+        let arrays = self.inputs.iter().copied().chain(self.outs.iter().map(|out| &out.target));
+        let bytes = arrays.map(|array| array.layout.len().saturating_mul(array.dtype.width()));
+        let [_, cols] = self.loops();
+        if bytes.fold(0, usize::saturating_add) < CACHED_BYTES || cols.size < 4 * LANES {
+            return;
+        }
+        let (size, step) = (cols.size, cols.step);
+        for (slot, Out { target, initialised }) in (self.inputs.len()..).zip(self.outs) {
+            let width = target.dtype.width();
+            let is_aligned = (target.data.addr().get() | (size * width) | (step * width)) % 16 == 0;
+            let is_read = *initialised || self.program.read >> slot & 1 != 0;
+            let is_read = is_read || !self.is_shared(slot);
+            self.uncached |=
+                u64::from(is_aligned && !is_read && self.program.slots[slot].wide) << slot;
+        }
+    }
+
+    /// Whether a thread finishes a row's batches before the next row's.
+    #[inline]
+    pub fn goes_across(&self) -> bool {
+        self.loops()[1].tiles > 1 && self.program.down.is_empty()
+    }
+
+    /// Those of a batch's rows and columns.
+    #[inline]
+    pub fn loops(&self) -> [&Loop; 2] {
+        self.nest.loops.last_chunk().expect("two loops").each_ref()
+    }
+
+    /// The strides of an input or an out along a batch's rows and columns.
+    #[inline]
+    pub fn strides(&self, slot: usize) -> (isize, isize) {
+        let [rows, cols] = self.loops();
+        match slot < self.inputs.len() {
+            true => (rows.strides[slot], cols.strides[slot]),
+            false if self.program.slots[slot].wide => {
+                (rows.strides[OUT] * self.spacing as isize, 1)
+            }
+            false => (1, 0),
+        }
+    }
+
+    /// Whether a slot is an input, or an out with a part for each batch.
+    #[inline]
+    pub fn is_shared(&self, slot: usize) -> bool {
+        slot < self.inputs.len() + self.outs.len()
+            && self.program.down.iter().all(|down| down.0 != slot)
+    }
+
+    /// Whether passes can use a slot's own memory, given rows that need no padding.
+    #[inline]
+    pub fn is_direct(&self, slot: usize) -> bool {
+        self.is_shared(slot) && {
+            let ([rows, cols], (row, col)) = (self.loops(), self.strides(slot));
+            let is_even = !self.flat || rows.size == 1 || row == cols.size as isize;
+            !self.program.slots[slot].wide || (col == 1 && is_even)
+        }
+    }
+
+    /// Where a batch begins in an input or an out.
+    #[inline]
+    pub fn address(&self, slot: usize, patch: &Patch) -> *mut u8 {
+        let Some(out) = slot.checked_sub(self.inputs.len()) else {
+            return self.nest.address(patch, slot, self.inputs[slot]);
+        };
+        let (Slot { dtype, wide }, position) =
+            (self.program.slots[slot], self.nest.offset(patch, OUT));
+        let row = || position as usize / self.row_len;
+        let offset = match (wide, self.spacing) {
+            (true, 1) => position as usize,
+            (true, spacing) => position as usize + row() * self.row_len * (spacing - 1),
+            (false, _) => row(),
+        };
+        self.outs[out].target.data.as_ptr().wrapping_add(offset * dtype.width())
+    }
+}

@@ -1,0 +1,211 @@
+//! One thread's way through a sweep's batches. Slots that passes cannot use where they lie go
+//! through a scratch.
+
+use super::super::nest::Patch;
+use super::super::tile::{MAX_INPUTS, Operand};
+use super::super::transfer::{Span, Spans, Transfer};
+use super::batches::Batches;
+use super::pass::{LANES, Pass, Stream, Work};
+use super::sink::finish_uncached;
+use super::slots::{MAX_SLOTS, Slot};
+use crate::engine::memory::Buffer;
+use crate::engine::{DType, Result, Site};
+use arrayvec::ArrayVec;
+use std::mem::MaybeUninit;
+
+/// One slot's part of the current batch.
+struct Part {
+    operand: Operand,
+    width: usize,
+    /// The bytes to its part of the next batch, if nothing is staged.
+    advance: isize,
+    /// Its room in the scratch.
+    offset: usize,
+}
+
+pub(super) struct Cursor<'a> {
+    batches: &'a Batches<'a>,
+    parts: ArrayVec<Part, MAX_SLOTS>,
+    scratch: Buffer,
+    patch: Patch,
+    work: Work,
+    /// A bit for each out whose batch is in the scratch.
+    staged: u64,
+    /// What each input's room was last filled from.
+    packed: [(*mut u8, [usize; 2]); MAX_INPUTS],
+}
+
+impl Drop for Cursor<'_> {
+    fn drop(&mut self) {
+        if self.batches.uncached != 0 {
+            finish_uncached();
+        }
+    }
+}
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub fn new(batches: &'a Batches<'a>, site: &Site) -> Result<Self> {
+        let ([rows, cols], mut parts, mut bytes) = (batches.loops(), ArrayVec::new(), 0);
+        for (slot, Slot { dtype, wide }) in batches.program.slots.iter().enumerate() {
+            let (row, col) = if batches.is_shared(slot) { batches.strides(slot) } else { (0, 0) };
+            let advance = if batches.goes_across() {
+                col * cols.step as isize
+            } else {
+                row * rows.step as isize
+            };
+            let (operand, width) =
+                (Operand { start: std::ptr::null(), row: 0, depth: 0 }, dtype.width());
+            parts.push(Part { operand, width, advance: advance * width as isize, offset: bytes });
+            // Any slot may need room for a short batch, which is padded.
+            let room = if *wide && !batches.is_direct(slot) { cols.step.max(LANES) } else { LANES };
+            bytes += (rows.step * room * width).next_multiple_of(64);
+        }
+        let (scratch, patch, work) = (Buffer::pooled(bytes, site)?, Patch::default(), Work::new());
+        let packed = [(std::ptr::null_mut(), [0; 2]); MAX_INPUTS];
+        Ok(Self { batches, parts, scratch, patch, work, staged: 0, packed })
+    }
+
+    /// A slot's part of the scratch.
+    pub fn room(&self, slot: usize) -> *mut u8 {
+        self.scratch.start().as_ptr().wrapping_add(self.parts[slot].offset)
+    }
+
+    /// Runs every pass on these batches, which follow one another down the rows, or across them.
+    ///
+    /// # Safety
+    /// Nothing else may be using these batches. Rooms of partial results must be initialised.
+    pub unsafe fn run(&mut self, mut tiles: impl Iterator<Item = usize>) {
+        let nest = &self.batches.nest;
+        let along = nest.loops.len() - if self.batches.goes_across() { 1 } else { 2 };
+        let (size, step) = (nest.loops[along].size, nest.loops[along].step);
+        while let Some(tile) = tiles.next() {
+            // SAFETY: the program is checked, and each slot is put in place.
+            unsafe {
+                let can_advance = self.locate(tile);
+                self.run_passes();
+                self.write_staged();
+                let mut end = self.patch.starts[along] + 2 * step;
+                while can_advance && end <= size && tiles.next().is_some() {
+                    for Part { operand, advance, .. } in &mut self.parts {
+                        operand.start = operand.start.wrapping_offset(*advance);
+                    }
+                    self.run_passes();
+                    end += step;
+                }
+            }
+        }
+    }
+
+    fn extents(&self) -> [usize; 2] {
+        *self.patch.extents[self.batches.nest.all()].last_chunk().expect("two loops")
+    }
+
+    /// Points each part at a batch, and tells whether advancing them would reach the next.
+    ///
+    /// # Safety
+    /// Nothing else may be writing that batch of the inputs.
+    unsafe fn locate(&mut self, tile: usize) -> bool {
+        let batches @ &Batches { flat, inputs, .. } = self.batches;
+        batches.nest.locate(batches.nest.all(), tile, &mut self.patch);
+        let [rows, cols] = self.extents();
+        (self.work.rows, self.work.cols) = if flat { (1, rows * cols) } else { (rows, cols) };
+        let (padded, mut can_advance) = (self.work.cols < LANES, true);
+        let pitch = if flat { cols } else { cols.max(LANES) } as isize;
+        self.staged = 0;
+        for (slot, &Slot { dtype, wide }) in batches.program.slots.iter().enumerate() {
+            let Part { operand, advance, offset, width } = &mut self.parts[slot];
+            if batches.is_direct(slot) && !(wide && padded) {
+                (operand.start, operand.row) =
+                    (batches.address(slot, &self.patch), batches.strides(slot).0);
+                continue;
+            }
+            let room = self.scratch.start().as_ptr().wrapping_add(*offset);
+            (operand.start, operand.row) = (room, if wide { pitch } else { 1 });
+            can_advance &= *advance == 0 && !padded;
+            if slot >= inputs.len() {
+                self.staged |= u64::from(batches.is_shared(slot)) << slot;
+                continue;
+            }
+            let ((row, col), from) = (batches.strides(slot), batches.address(slot, &self.patch));
+            let extents = [if row == 0 && !flat { 1 } else { rows }, cols];
+            operand.row = if extents[0] == 1 { 0 } else { pitch };
+            if std::mem::replace(&mut self.packed[slot], (from, extents)) != (from, extents) {
+                // SAFETY: the batch is within the array, and the slot has room for it.
+                unsafe {
+                    if padded {
+                        room.write_bytes(0, self.work.rows.min(extents[0]) * LANES * *width);
+                    }
+                    copy(dtype, extents, (from, row, col), (room, pitch));
+                }
+            }
+        }
+        can_advance && self.staged == 0
+    }
+
+    /// # Safety
+    /// The parts must hold a batch of each slot, which nothing else is writing.
+    #[inline]
+    unsafe fn run_passes(&mut self) {
+        let (parts, work) = (&self.parts, &mut self.work);
+        let uncached = self.batches.uncached & !self.staged;
+        for checked in &self.batches.program.passes {
+            let operand = |slot: u8| MaybeUninit::new(parts[usize::from(slot)].operand);
+            let Pass { reads, writes, ahead, .. } = checked.pass;
+            work.inputs.iter_mut().zip(*reads).for_each(|(to, &slot)| *to = operand(slot));
+            (work.in_place, work.uncached) = (checked.in_place, 0);
+            for (position, (to, &slot)) in work.targets.iter_mut().zip(*writes).enumerate() {
+                *to = operand(slot);
+                work.uncached |= ((uncached >> slot & 1) as u32) << position;
+            }
+            for (to, &slot) in work.streams.iter_mut().zip(*ahead) {
+                let Part { operand, advance, width, .. } = parts[usize::from(slot)];
+                *to = if uncached >> slot & 1 == 0 {
+                    let start = operand.start.wrapping_offset(advance);
+                    Stream {
+                        start,
+                        row: operand.row * width as isize,
+                        half_chunk: LANES / 2 * width,
+                    }
+                } else {
+                    Stream { start: parts.as_ptr().cast(), row: 0, half_chunk: 0 }
+                };
+            }
+            // SAFETY: the caller's promise is passed on, and uncached outs are aligned.
+            unsafe { checked.pass.run(checked.signature, work) };
+        }
+    }
+
+    /// # Safety
+    /// The passes must have run on this batch.
+    unsafe fn write_staged(&self) {
+        let Batches { inputs, outs, program, .. } = self.batches;
+        for slot in
+            (inputs.len()..inputs.len() + outs.len()).filter(|slot| self.staged >> slot & 1 != 0)
+        {
+            let Operand { start, row, .. } = self.parts[slot].operand;
+            let to = (self.batches.address(slot, &self.patch), self.batches.strides(slot).0);
+            // SAFETY: a pass has filled the room, and this batch of the out is exclusive.
+            unsafe { copy(program.slots[slot].dtype, self.extents(), (start, row, 1), to) };
+        }
+    }
+}
+
+/// Copies a batch to dense rows.
+///
+/// # Safety
+/// As for [`Transfer::run`], but the batch may be empty.
+unsafe fn copy(
+    dtype: DType,
+    [rows, cols]: [usize; 2],
+    (from, row, col): (*const u8, isize, isize),
+    (to, pitch): (*mut u8, isize),
+) {
+    let mut spans = Spans::default();
+    spans.wrap(Span { size: cols, from: col, to: 1 });
+    spans.wrap(Span { size: rows, from: row, to: pitch });
+    if cols > 0 {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { Transfer::copy(dtype).run(from, to, &mut spans) }
+    }
+}

@@ -1,0 +1,176 @@
+//! The inner loop of a pass: the only part of a sweep that is compiled for each kernel.
+
+use super::super::tile::{Inputs, MAX_INPUTS, Operands};
+use super::sink::{Ending, Kinds, Sinks, Targets};
+use crate::engine::Math;
+use crate::engine::math::with_simd;
+use crate::engine::memory::prefetch;
+use fearless_simd::Simd;
+use std::mem::MaybeUninit;
+
+/// The elements that are computed at a time. Shorter rows are padded.
+pub(super) const LANES: usize = 32;
+/// The most results that a pass can have.
+pub(super) const MAX_SINKS: usize = 5;
+/// The most arrays that a pass prefetches.
+pub(super) const MAX_STREAMS: usize = 3;
+
+/// One walk along each row. It names arrays by slot: the sweep's inputs come first, then the
+/// arrays that it overwrites, then its outs, and then what only passes see.
+pub struct Pass<'a> {
+    /// Generated arithmetic. It calls [`Batch::run`], the same way each time.
+    pub kernel: fn(&mut Batch<'_>),
+    /// The slot of each input.
+    pub reads: &'a [u8],
+    /// The slot of each result.
+    pub writes: &'a [u8],
+    /// The slots whose next batch it prefetches.
+    pub ahead: &'a [u8],
+}
+
+/// What a pass says of itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Signature {
+    /// The inputs' types, packed.
+    pub inputs: u64,
+    pub results: Kinds,
+    /// The inputs of which it reads one element a row.
+    pub held: u32,
+}
+
+/// Memory that a later batch needs. Strides count bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Stream {
+    pub start: *const u8,
+    pub row: isize,
+    pub half_chunk: usize,
+}
+
+/// A few rows' worth of work for a pass.
+pub(super) struct Work {
+    pub inputs: Operands,
+    pub targets: Targets,
+    pub streams: [Stream; MAX_STREAMS],
+    pub rows: usize,
+    pub cols: usize,
+    /// Whether a target is also an input.
+    pub in_place: bool,
+    /// A bit for each target that is written past the cache. Its rows are aligned to 16 bytes.
+    pub uncached: u32,
+}
+
+impl Work {
+    #[inline]
+    pub fn new() -> Self {
+        Self {
+            inputs: [MaybeUninit::uninit(); MAX_INPUTS],
+            targets: [MaybeUninit::uninit(); MAX_SINKS],
+            streams: [Stream { start: std::ptr::null(), row: 0, half_chunk: 0 }; MAX_STREAMS],
+            rows: 0,
+            cols: 0,
+            in_place: false,
+            uncached: 0,
+        }
+    }
+}
+
+/// Rows that a [`Pass`] applies its arithmetic to.
+pub struct Batch<'a> {
+    /// `None` while the pass is only asked to describe itself, and once the work is taken.
+    work: Option<&'a Work>,
+    signature: Option<&'static Signature>,
+    cost: u32,
+}
+
+impl Pass<'_> {
+    /// Its signature, and roughly its vector instructions for each element.
+    #[inline]
+    pub(super) fn describe(&self) -> (&'static Signature, usize) {
+        let mut batch = Batch { work: None, signature: None, cost: 0 };
+        (self.kernel)(&mut batch);
+        (batch.signature.expect("a pass uses its batch"), batch.cost as usize)
+    }
+
+    /// Fills the targets of `work`.
+    ///
+    /// # Safety
+    /// `work` must describe memory of the signature's types, with at least [`LANES`] elements in
+    /// each row that is not held or folded. Targets must be exclusive, but for an input in the
+    /// very same place if `in_place`.
+    #[inline]
+    pub(super) unsafe fn run(&self, signature: &'static Signature, work: &Work) {
+        let mut batch = Batch { work: Some(work), signature: Some(signature), cost: 0 };
+        (self.kernel)(&mut batch);
+        assert!(batch.work.is_none(), "a pass uses its batch");
+    }
+}
+
+impl<'a> Batch<'a> {
+    #[inline]
+    fn begin(&mut self, signature: &'static Signature, cost: u32) -> Option<&'a Work> {
+        let known = *self.signature.get_or_insert(signature);
+        assert!(std::ptr::eq(known, signature) || known == signature, "a pass never changes");
+        self.cost = cost;
+        self.work.take()
+    }
+
+    /// Hands `f` of each element to its sinks. Bit `i` of `HELD` says that input `i` is constant
+    /// along a row, and `STREAMS` counts the slots that are prefetched. What `f` computes from held inputs, LLVM computes once a row.
+    #[inline(always)]
+    pub fn run<const HELD: u32, const STREAMS: usize, I: Inputs, O: Sinks>(
+        &mut self,
+        cost: u32,
+        f: impl Fn(Math, I) -> O,
+    ) {
+        let signature = &const { Signature { inputs: I::TYPES, results: O::KINDS, held: HELD } };
+        let Some(work) = self.begin(signature, cost) else { return };
+        // SAFETY: the work was made for this signature.
+        with_simd!(|simd, math| unsafe { walk::<_, HELD, STREAMS, I, O>(simd, math, work, f) })
+    }
+}
+
+/// # Safety
+/// As for [`Pass::run`].
+#[inline(always)]
+unsafe fn walk<S: Simd, const HELD: u32, const STREAMS: usize, I: Inputs, O: Sinks>(
+    simd: S,
+    math: Math,
+    work: &Work,
+    f: impl Fn(Math, I) -> O,
+) {
+    let Work { inputs, targets, rows, cols, uncached, .. } = *work;
+    // The last chunk ends with the row, so it repeats some elements, or else runs into padding.
+    let last = cols.saturating_sub(LANES);
+    let (repeated, filled) = (last.next_multiple_of(LANES) - last, cols.min(LANES));
+    let fresh = (u32::MAX << repeated) & ((1u64 << filled) - 1) as u32;
+    let ending = Some(Ending { fresh, only_fresh: work.in_place && fresh != u32::MAX });
+    let mut ahead = [std::ptr::null(); STREAMS];
+    for row in 0..rows {
+        for (ahead, stream) in ahead.iter_mut().zip(&work.streams) {
+            *ahead = stream.start.wrapping_offset(row as isize * stream.row);
+        }
+        // SAFETY: every position is within the work, and each chunk is filled before it is taken.
+        unsafe {
+            let held = I::read(&inputs, [row, 0, 0], 0, I::ZERO);
+            let (mut states, mut chunks, mut at) = (O::start(simd), O::EMPTY, 0);
+            loop {
+                // Memory is kept busy while the arithmetic is.
+                for (ahead, stream) in ahead.iter_mut().zip(&work.streams) {
+                    prefetch(*ahead);
+                    prefetch(ahead.wrapping_add(stream.half_chunk));
+                    *ahead = ahead.wrapping_add(2 * stream.half_chunk);
+                }
+                for lane in 0..LANES {
+                    f(math, I::read(&inputs, [row, 0, at + lane], HELD, held))
+                        .put(&mut chunks, lane);
+                }
+                if at == last {
+                    break;
+                }
+                O::take(simd, &mut states, &chunks, (&targets, uncached), [row, at], None);
+                at = last.min(at + LANES);
+            }
+            O::take(simd, &mut states, &chunks, (&targets, uncached), [row, at], ending);
+        }
+    }
+}

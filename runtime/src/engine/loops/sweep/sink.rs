@@ -1,0 +1,209 @@
+//! What a pass does with the values that it computes: it keeps them, or has `folds` join them.
+
+use super::super::Reduction;
+use super::super::tile::Operand;
+use super::pass::{LANES, MAX_SINKS};
+use crate::Element;
+use crate::engine::DType;
+use fearless_simd::Simd;
+use std::mem::MaybeUninit;
+
+pub(super) type Chunk<T> = [MaybeUninit<T>; LANES];
+pub(super) type Targets = [MaybeUninit<Operand>; MAX_SINKS];
+
+/// The type and role of each of a pass's results.
+pub type Kinds = [Option<(DType, Role)>; MAX_SINKS];
+
+/// What becomes of a result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Keep,
+    /// Each row is folded to one value.
+    Across,
+    /// Each row is joined into a row of partial results for the columns.
+    Down(Reduction),
+}
+
+/// How a row's last chunk differs from the others.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    /// A bit for each lane that is in the row and in no earlier chunk.
+    pub(super) fresh: u32,
+    /// Whether the others must not be stored, since the pass reads what it overwrites.
+    pub(super) only_fresh: bool,
+}
+
+/// A value to store.
+pub struct Keep<T>(pub T);
+
+/// One result of a pass. Nothing outside this crate can name it.
+pub trait Sink {
+    type Element: Element;
+    /// What it remembers along a row.
+    type State<S: Simd>: Copy;
+    const ROLE: Role;
+
+    fn value(self) -> Self::Element;
+    fn start<S: Simd>(simd: S) -> Self::State<S>;
+
+    /// Takes the chunk that begins at column `at`, which is the row's last if there is an `ending`.
+    ///
+    /// # Safety
+    /// The chunk must be filled. `row` must be exclusive, and have room for it or for the fold,
+    /// and be initialised if it holds partial results.
+    /// If it is `uncached`, the chunk's place must be aligned to 16 bytes.
+    unsafe fn take<S: Simd>(
+        simd: S,
+        state: &mut Self::State<S>,
+        chunk: &Chunk<Self::Element>,
+        place: (*mut Self::Element, usize, bool),
+        ending: Option<Ending>,
+    );
+}
+
+impl<T: Element> Sink for Keep<T> {
+    type Element = T;
+    type State<S: Simd> = ();
+    const ROLE: Role = Role::Keep;
+
+    #[inline(always)]
+    fn value(self) -> T {
+        self.0
+    }
+
+    #[inline(always)]
+    fn start<S: Simd>(_: S) {}
+
+    #[inline(always)]
+    unsafe fn take<S: Simd>(
+        simd: S,
+        _: &mut (),
+        chunk: &Chunk<T>,
+        (row, at, uncached): (*mut T, usize, bool),
+        ending: Option<Ending>,
+    ) {
+        // SAFETY: the caller vouches for the room.
+        let place = unsafe { &mut *row.add(at).cast::<Chunk<T>>() };
+        match ending {
+            Some(Ending { fresh, only_fresh: true }) => keep_some(fresh, *chunk, place),
+            // SAFETY: the caller vouches for the alignment.
+            _ if const { size_of::<T>() >= 4 } && uncached => unsafe {
+                store_uncached(simd, chunk, place)
+            },
+            _ => *place = *chunk,
+        }
+    }
+}
+
+#[inline(never)]
+fn keep_some<T: Copy>(fresh: u32, chunk: Chunk<T>, place: &mut Chunk<T>) {
+    let lanes = fresh.trailing_zeros() as usize..LANES - fresh.leading_zeros() as usize;
+    if fresh != 0 {
+        place[lanes.clone()].copy_from_slice(&chunk[lanes]);
+    }
+}
+
+/// Writes without first reading the lines into the cache, where the CPU can.
+///
+/// # Safety
+/// The chunk must be filled, `place` must be aligned to 16 bytes, and [`finish_uncached`] must come before it is read.
+#[inline(always)]
+#[allow(unused_variables)]
+unsafe fn store_uncached<S: Simd, T: Copy>(simd: S, chunk: &Chunk<T>, place: &mut Chunk<T>) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..size_of::<Chunk<T>>() / 64 {
+        use fearless_simd::{SimdBase, SimdSplit, u32x16};
+        use std::arch::x86_64::{__m128i, _mm_stream_si128};
+        // SAFETY: the line is within both chunks, and every x86-64 has the instruction.
+        unsafe {
+            // If the chunk were read in short pieces, LLVM would cut the ordinary stores up too.
+            let words = chunk.as_ptr().cast::<[u32; 16]>().add(line).read();
+            let (low, high) = u32x16::load_array(simd, words).split();
+            let ((a, b), (c, d)) = (low.split(), high.split());
+            let to = place.as_mut_ptr().cast::<__m128i>().add(4 * line);
+            _mm_stream_si128(to, a.into());
+            _mm_stream_si128(to.add(1), b.into());
+            _mm_stream_si128(to.add(2), c.into());
+            _mm_stream_si128(to.add(3), d.into());
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    place.copy_from_slice(chunk);
+}
+
+/// Orders this thread's uncached stores before whatever it does next.
+pub(super) fn finish_uncached() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
+/// A tuple of sinks. Nothing outside this crate can name it.
+pub trait Sinks {
+    const KINDS: Kinds;
+    type Chunks;
+    const EMPTY: Self::Chunks;
+    type States<S: Simd>;
+
+    fn put(self, chunks: &mut Self::Chunks, lane: usize);
+    fn start<S: Simd>(simd: S) -> Self::States<S>;
+
+    /// # Safety
+    /// As for [`Sink::take`], with this row of each target.
+    unsafe fn take<S: Simd>(
+        simd: S,
+        states: &mut Self::States<S>,
+        chunks: &Self::Chunks,
+        targets: (&Targets, u32),
+        at: [usize; 2],
+        ending: Option<Ending>,
+    );
+}
+
+macro_rules! tuples {
+    ($(($($T:ident $i:tt)*))*) => {$(
+        impl<$($T: Sink),*> Sinks for ($($T,)*) {
+            const KINDS: Kinds = {
+                let mut types = [None; MAX_SINKS];
+                $(types[$i] = Some(($T::Element::DTYPE, $T::ROLE));)*
+                types
+            };
+            type Chunks = ($(Chunk<$T::Element>,)*);
+            const EMPTY: Self::Chunks = ($([MaybeUninit::<$T::Element>::uninit(); LANES],)*);
+            type States<S: Simd> = ($($T::State<S>,)*);
+
+            #[inline(always)]
+            fn put(self, chunks: &mut Self::Chunks, lane: usize) {
+                $(chunks.$i[lane] = MaybeUninit::new(self.$i.value());)*
+            }
+
+            #[inline(always)]
+            fn start<S: Simd>(simd: S) -> Self::States<S> {
+                ($($T::start(simd),)*)
+            }
+
+            #[inline(always)]
+            unsafe fn take<S: Simd>(
+                simd: S,
+                states: &mut Self::States<S>,
+                chunks: &Self::Chunks,
+                (targets, uncached): (&Targets, u32),
+                [row, at]: [usize; 2],
+                ending: Option<Ending>,
+            ) {
+                // SAFETY: the caller's promise is passed on.
+                $(unsafe {
+                    let target = targets[$i].assume_init_ref();
+                    let start = target.start.cast::<$T::Element>().cast_mut();
+                    let row = start.offset(row as isize * target.row);
+                    let place = (row, at, uncached >> $i & 1 != 0);
+                    $T::take(simd, &mut states.$i, &chunks.$i, place, ending);
+                })*
+            }
+        }
+    )*};
+}
+
+tuples!((A 0) (A 0 B 1) (A 0 B 1 C 2) (A 0 B 1 C 2 D 3) (A 0 B 1 C 2 D 3 E 4));
