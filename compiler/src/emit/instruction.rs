@@ -49,9 +49,10 @@ impl Body<'_, '_> {
                 self.bindings(outputs, ["values", "ids"])
             )),
             Op::Routine(Routine::PartitionIds) => self.line(format!(
-                "let [{}] = rt::partition_ids({}, {site})?",
+                "let [{}] = rt::{}({} {site})?",
                 self.names(outputs),
-                self.array(inputs[0])
+                if inputs.len() == 1 { "partition_ids" } else { "partition" },
+                joined(inputs.iter().map(|&input| self.array(input)))
             )),
             Op::Alias => {
                 let value = self.converted(inputs[0], &self.graph.type_of(outputs[0]));
@@ -117,7 +118,11 @@ impl Body<'_, '_> {
             Op::View(view) => {
                 format!("{}.view({})", self.viewed(inputs[0], output), text::view(view))
             }
-            Op::Reshape => format!("{}.reshape({shape}, {site})?", self.viewed(inputs[0], output)),
+            Op::Reshape => {
+                let is_result = self.returned.contains(&output) && self.form(output) == Form::Array;
+                let method = if is_result { "reshape_result" } else { "reshape" };
+                format!("{}.{method}({shape}, {site})?", self.viewed(inputs[0], output))
+            }
             Op::Gather(axis) => filled("gather", format!("{all} {axis},")),
             Op::GatherAlong(axis) => filled("gather_along", format!("{all} {axis},")),
             Op::Convolve(convolution) => {

@@ -5,12 +5,14 @@
 //! | `simplify` | Folds, merges equal values, and drops the checks that inlining has proved |
 //! | `prune` | Drops what nothing reads |
 //! | `reorder` | Moves checks early, and views past the maps that they would keep apart |
+//! | `deal` | Makes a partition's positions, and the gathers by them, one pass |
 //! | `fuse` | Joins maps and a reduction into one kernel |
 //! | `sweeps` | Joins kernels that walk the same rows into `passes`, and cuts those into `stages` |
 //! | `rows` | Runs chains of kernels and products on one block of rows at a time |
 
 mod algebra;
 mod chain;
+mod deal;
 mod fuse;
 mod passes;
 mod prune;
@@ -32,6 +34,7 @@ pub(crate) fn plan(graph: &Graph, function: &Function, lent: &[Value]) -> Functi
         reorder::hoist_checks(region);
     });
     body = simplify::simplify(graph, &body);
+    body.rewrite(&mut |region| deal::deal_rows(graph, region));
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| fuse::fuse(graph, region));
     body.rewrite(&mut |region| sweeps::join(graph, region));

@@ -301,9 +301,6 @@ fn row_work(graph: &Graph, step: &Instruction, depth: usize) -> Size {
         Op::Contract { summed, .. } => {
             row * Size::product(graph.node(step.inputs[0]).shape().iter().rev().take(*summed))
         }
-        Op::Routine(crate::ir::Routine::GatherSum) => {
-            row * graph.node(step.inputs[1]).shape().last().expect("a bag's axis")
-        }
         Op::Routine(_) => Size::product(&graph.node(step.inputs[0]).shape()[depth..]) * 200,
         _ => row * 8,
     }

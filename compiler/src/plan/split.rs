@@ -47,9 +47,6 @@ pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
             alike(inputs[0].shape().iter().zip(&*shape).take_while(|(a, b)| a == b).count())
         }
         Op::Gather(0) => (inputs[1].rank(), vec![WHOLE, (0, inputs[1].rank())]),
-        Op::Routine(Routine::GatherSum) => {
-            (inputs[1].rank() - 1, vec![WHOLE, (0, inputs[1].rank() - 1)])
-        }
         &Op::Gather(axis) => (axis, vec![(0, axis), WHOLE]),
         &Op::GatherAlong(axis) | &Op::Scan(axis) | &Op::Concat(axis) => alike(axis),
         &Op::Routine(Routine::Sort { axis, .. } | Routine::Argsort { axis, .. }) => alike(axis),

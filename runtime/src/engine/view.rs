@@ -1,7 +1,7 @@
 //! Views: the same memory under other sizes and strides.
 
 use super::layout::Layout;
-use super::{Array, MAX_RANK, Result, Site};
+use super::{Array, MAX_RANK, Out, Result, Site, loops};
 
 /// One axis of a view.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +67,14 @@ impl<'a> Array<'a> {
             Some(layout) => Array { layout, ..self.clone() },
             None => Array { layout: Layout::row_major(sizes), ..self.copied(site)? },
         })
+    }
+
+    /// As [`reshape`](Self::reshape), but a copy can be handed to the caller without another.
+    pub fn reshape_result(&self, shape: &[i64], site: &Site) -> Result<Array<'a>> {
+        if self.layout.is_row_major() {
+            return self.reshape(shape, site);
+        }
+        loops::copy(self, Out::result_like(self, site)?).reshape(shape, site)
     }
 
     /// Stretches axes of size 1, and adds leading ones, to reach `shape`.

@@ -10,6 +10,9 @@ use std::ops::AddAssign;
 /// Rows of more bytes than this are left to `memcpy`.
 const LONG_ROW: usize = 512;
 
+/// Zeros of more bytes than this are left to `memset`, which need not read the lines that it fills.
+const LONG_CLEAR: usize = 4096;
+
 /// One axis of a box, with its strides in elements.
 #[derive(Clone, Copy)]
 pub(super) struct Span {
@@ -160,6 +163,9 @@ impl<T: Copy> Plane<T> {
                 (1, 1, size) if size * size_of::<T>() > LONG_ROW => (0..rows.size)
                     .map(|row| self.row(row))
                     .for_each(|(from, to)| to.copy_from_nonoverlapping(from, size)),
+                (0, 1, size) if size * size_of::<T>() > LONG_CLEAR && self.is_zero() => {
+                    (0..rows.size).for_each(|row| self.row(row).1.write_bytes(0, size))
+                }
                 (_, 1, 2) if interleaves => self.interleave::<2>(),
                 (_, 1, 3) if interleaves => self.interleave::<3>(),
                 (0 | 1, 1, 32..) => self.in_chunks::<32>(),
@@ -172,6 +178,14 @@ impl<T: Copy> Plane<T> {
                 _ => self.lengthwise(write),
             }
         }
+    }
+
+    /// Whether the first element of each row has no bit set.
+    unsafe fn is_zero(self) -> bool {
+        // SAFETY: the element is in the plane, and is an integer.
+        let bytes =
+            |row| unsafe { std::slice::from_raw_parts(self.row(row).0.cast(), size_of::<T>()) };
+        (0..self.rows.size).all(|row| bytes(row).iter().all(|&byte: &u8| byte == 0))
     }
 
     /// Takes the columns' strides again, so that they can be constants.

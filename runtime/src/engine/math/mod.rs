@@ -11,6 +11,7 @@ macro_rules! inlined {
     ($($function:item)*) => { $(#[inline(always)] $function)* };
 }
 
+mod angles;
 mod cast;
 mod coefficients;
 mod dispatch;

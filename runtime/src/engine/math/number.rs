@@ -61,8 +61,22 @@ fn remainder_f32(m: Math, a: f32, b: f32) -> f32 {
     select(a.abs() < b.abs(), a, (rest as f32).copysign(a))
 }
 
+/// One step of long division where that is enough. The call for the rest keeps loops scalar.
 #[inline(always)]
-fn remainder_f64(_: Math, a: f64, b: f64) -> f64 {
+fn remainder_f64(m: Math, a: f64, b: f64) -> f64 {
+    let quotient = m.floor(a.abs() / b.abs());
+    if !(m.fused & (quotient < f64::WHOLE) & m.is_finite(b)) {
+        return long_remainder(a, b);
+    }
+    // Division may have rounded up to a whole number.
+    let rest = m.mul_add(-quotient, b.abs(), a.abs());
+    (rest + select(rest < 0.0, b.abs(), 0.0)).copysign(a)
+}
+
+/// A function of its own, or LLVM would compute it for every element and then choose.
+#[cold]
+#[inline(never)]
+fn long_remainder(a: f64, b: f64) -> f64 {
     a % b
 }
 
@@ -81,7 +95,10 @@ macro_rules! integers {
 
                 fn quotient(self, other: Self, m: Math) -> Self {
                     if Self::BITS == 64 {
-                        return self.wrapping_div(select(other == 0, 1, other));
+                        // LLVM branches on whether both fit 32 bits, as signs would upset.
+                        let size = self.magnitude() as u64 / (other.magnitude() as u64).max(1);
+                        let differ = (self < Self::ZERO) != (other < Self::ZERO);
+                        return (size as Self ^ Self::from(differ).wrapping_neg()).plus(differ.into());
                     }
                     // Vectors divide only floats. This one is too wide to round up to an integer.
                     let ratio = self as $float / other as $float;
@@ -183,7 +200,8 @@ impl Math {
     #[inline(always)]
     pub fn floor_mod<T: Number>(self, a: T, b: T) -> T {
         let remainder = a.remainder(b, self);
-        select(opposes(remainder, b), remainder.plus(b), remainder)
+        // Scalar code would branch on the signs, and often guess wrong.
+        std::hint::select_unpredictable(opposes(remainder, b), remainder.plus(b), remainder)
     }
 
     /// `a` to the power `b`. Floats have C's special cases and are within 1.5 ULP. An integer to a

@@ -5,8 +5,8 @@ use super::coefficients::{SIN_OF_TURNS, TURNS_PER_HUGE_RADIAN, TURNS_PER_RADIAN}
 use super::float::{Float, select};
 use std::f64::consts::{FRAC_PI_2, PI};
 
-/// Whether `T` is `f32`, whose angles an `f64` can reduce exactly. An `f64` needs over a thousand
-/// bits of π, and is left to the standard library.
+/// Whether `T` is `f32`, whose angles an `f64` can reduce exactly. An `f64` goes through
+/// `angles`, or without fused multiply-adds through the standard library.
 const fn is_single<T>() -> bool {
     size_of::<T>() == 4
 }
@@ -41,23 +41,32 @@ impl Math {
         turns * self.polynomial(turns * turns, &SIN_OF_TURNS)
     }
 
+    #[inline(always)]
+    fn any_sin_cos<T: Float>(self, x: T) -> (f64, f64) {
+        if const { is_single::<T>() } {
+            self.sin_cos(x.into())
+        } else {
+            self.double_sin_cos(x.into())
+        }
+    }
+
     /// The sine, within 2 ULP.
     #[inline(always)]
     pub fn sin<T: Float>(self, x: T) -> T {
-        T::of(if const { is_single::<T>() } { self.sin_cos(x.into()).0 } else { x.into().sin() })
+        T::of(if is_single::<T>() || self.fused { self.any_sin_cos(x).0 } else { x.into().sin() })
     }
 
     /// The cosine, within 2 ULP.
     #[inline(always)]
     pub fn cos<T: Float>(self, x: T) -> T {
-        T::of(if const { is_single::<T>() } { self.sin_cos(x.into()).1 } else { x.into().cos() })
+        T::of(if is_single::<T>() || self.fused { self.any_sin_cos(x).1 } else { x.into().cos() })
     }
 
-    /// The tangent, within 2 ULP.
+    /// The tangent, within 3 ULP.
     #[inline(always)]
     pub fn tan<T: Float>(self, x: T) -> T {
-        if const { is_single::<T>() } {
-            let (sin, cos) = self.sin_cos(x.into());
+        if is_single::<T>() || self.fused {
+            let (sin, cos) = self.any_sin_cos(x);
             T::of(sin / cos)
         } else {
             T::of(x.into().tan())

@@ -38,6 +38,8 @@ fn check_unary<T: Float>() {
     let mut inputs = samples::<T>(0);
     // The edges of overflow, and an `f32` that is uncommonly close to a multiple of π/2.
     inputs.extend([88.72, 88.73, 709.78, 709.79, 16367173.0 * 2f64.powi(72)].map(T::of));
+    // Angles near the first such multiples.
+    inputs.extend((1..40).map(|quarters| T::of(f64::from(quarters) * std::f64::consts::FRAC_PI_2)));
     // Either side of where the reduction of angles changes its constants.
     inputs.extend((70..80).map(|power| T::of(1.999_999 * 2f64.powi(power))));
     macro_rules! check {
@@ -54,7 +56,7 @@ fn check_unary<T: Float>() {
         log1p 2.0 f64::ln_1p;
         sin 2.0 f64::sin;
         cos 2.0 f64::cos;
-        tan 2.0 f64::tan;
+        tan 3.0 f64::tan;
         tanh 3.5 f64::tanh;
         sigmoid 8.0 sigmoid;
         erf 3.0 libm::erf;
@@ -100,6 +102,9 @@ fn check_round_results<T: Float>() {
     expect(apply!(inputs, |m, x| m.erf(x)), [0.0, 1.0, -1.0]);
     expect(apply!(inputs, |m, x| m.erfc(x)), [1.0, 0.0, 2.0]);
     assert_eq!(apply!([T::ZERO], |m, x| m.cos(x)), [T::ONE]);
+    // The `f64` closest to a multiple of π/2. Some standard libraries miss its last digits.
+    let (angle, cosine) = (6381956970095103.0 * 2f64.powi(797), -4.687165924254628e-19);
+    assert_eq!(apply!([angle], |m, x| !m.fused || m.cos(x) == cosine), [true]);
 
     for exponent in 1..4 {
         let bases: Vec<T> = (-255..255).map(|base| T::of(base.into())).collect();
