@@ -68,8 +68,13 @@ pub(crate) fn exports(module: &Module, blocks: &[Block]) -> TokenStream {
     let (id, bundle) = (&blocks[0].id, blocks.iter().map(|block| Literal::string(&block.encode())));
     let (bundle, mut seen) = (quote!(#(#bundle)*), std::collections::HashSet::new());
     let macros = items(module).filter(|(_, name)| seen.insert(&name.text)).map(|(Header { visibility, .. }, name)| {
-        let (hidden, public, text) = (format_ident!("__shapewise_{id}_{}", COUNT.fetch_add(1, Relaxed)), macro_name(name), &*name.text);
+        let (public, text, count) = (macro_name(name), &*name.text, COUNT.fetch_add(1, Relaxed));
         let export = (visibility.to_string() == "pub").then(|| quote!(#[macro_export]));
+        // rustc shows this name to someone who imports a private item.
+        let hidden = match export {
+            Some(_) => format_ident!("__shapewise_{id}_{count}"),
+            None => format_ident!("__graph_item_{count}"),
+        };
         quote! {
             #[doc(hidden)]
             #export

@@ -7,6 +7,7 @@ use super::method::{Method, gains_by_packing};
 use super::problem::{Operand, Problem};
 use super::schedule::{self, Grain};
 use super::source::Source;
+use super::stream;
 use super::vector::{Real, Widths};
 use crate::element::with_type;
 use crate::engine::memory::Buffer;
@@ -161,7 +162,8 @@ impl Contraction<'_> {
                     *source = Source::Packed(packed.start().as_ptr());
                 }
             }
-            method.run::<T>(problem, rows, self.weights.is_none(), widths, site)
+            let splits = self.weights.is_none() || rows <= stream::ROWS;
+            method.run::<T>(problem, rows, splits, widths, site)
         }
     }
 }

@@ -63,14 +63,34 @@ where
                 }
             }
         }
-        let mut totals = [[T::default(); M]; F];
-        for i in 0..F {
-            for j in 0..M {
-                totals[i][j] = sums[i][j].reduce_sum();
-            }
-        }
-        totals
+        totals(sums)
     }
+}
+
+/// Adds up each vector's lanes pairwise. Two vectors share each step, since it halves them.
+#[inline(always)]
+fn totals<S: Simd, V: SimdFloat<S, Element: Default>, const F: usize, const M: usize>(
+    mut sums: [[V; M]; F],
+) -> [[V::Element; M]; F] {
+    let (vectors, mut len) = (sums.as_flattened_mut(), F * M);
+    // Written out, since the optimiser leaves a loop over the stages rolled.
+    macro_rules! stages {
+        ($($lanes:literal)*) => {$(
+            if V::LEN >= $lanes {
+                for i in 0..(F * M).div_ceil($lanes) {
+                    let (a, b) = (vectors[2 * i], vectors[(2 * i + 1).min(len - 1)]);
+                    vectors[i] = a.unzip_low(b) + a.unzip_high(b);
+                }
+                len = len.div_ceil(2);
+            }
+        )*};
+    }
+    stages!(2 4 8 16);
+    let mut totals = [[V::Element::default(); M]; F];
+    for (totals, vector) in totals.as_flattened_mut().chunks_mut(V::LEN).zip(&vectors[..len]) {
+        totals.copy_from_slice(&vector.as_slice()[..totals.len()]);
+    }
+    totals
 }
 
 /// Adds the products of the vectors that begin `at` elements into each row.

@@ -50,7 +50,13 @@ pub(super) unsafe fn compute<T: Real>(
         for mut columns in chunks(piece.columns.clone(), width) {
             columns.start = columns.start.min(columns.end - lanes);
             let (len, first) = (columns.len(), b.data.wrapping_add(columns.start));
-            let pass = Pass { a: a_rows, b: first, len, sums: sums.data, pitch };
+            let reach = DISTANCE / size_of::<T>() / streams;
+            // A stream that has only some of the columns goes on in its next row.
+            let ahead = match b.rows.step == len as isize || len > 2 * reach {
+                true => reach as isize,
+                false => b.rows.step.wrapping_mul(reach.div_ceil(len) as isize),
+            };
+            let pass = Pass { a: a_rows, b: first, len, sums: sums.data, pitch, ahead };
             let offsets =
                 |term| [a.columns.offset(terms.start + term), b.rows.offset(terms.start + term)];
             // SAFETY: the rows, terms and columns are within the piece, and the sums have room.
@@ -99,6 +105,8 @@ struct Pass<'a, T> {
     len: usize,
     sums: *mut T,
     pitch: usize,
+    /// From an element of `b` to the one to prefetch.
+    ahead: isize,
 }
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
@@ -126,7 +134,7 @@ impl<T: Real> Pass<'_, T> {
                     for j in 0..count {
                         let b = self.b.add((start + j * V::LEN).min(self.len - V::LEN));
                         vectors[j][i] = load(simd, b.offset(terms[i][1]));
-                        prefetch(b.offset(terms[i][1]).wrapping_byte_add(DISTANCE / N));
+                        prefetch(b.offset(terms[i][1]).wrapping_offset(self.ahead));
                     }
                 }
                 for (row, factors) in factors[..self.a.len()].iter().enumerate() {

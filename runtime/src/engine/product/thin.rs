@@ -6,17 +6,21 @@ use super::axes::{Axes, chunks, even_chunk};
 use super::dot::dot_products;
 use super::pack::{Panels, Scratch, pack};
 use super::problem::{Matrix, Piece, Problem};
-use super::vector::{MAX_LANES, Real};
+use super::vector::{MAX_LANES, Real, Widths, tile_vectors};
 use crate::engine::math::with_simd;
 use crate::engine::{Result, Site};
+use fearless_simd::Simd;
 use std::ops::Range;
 
 /// The terms that are summed in registers before they are added to the result.
 const DEPTH: usize = 4096;
-/// The rows of the larger operand in a tile. With four of the other, they fill 16 registers.
+/// The rows of the larger operand in a tile. With four of the other they fill 16 registers, and
+/// with eight, 32.
 pub(super) const MANY: usize = 3;
 /// The bytes of the larger operand that are passed over before moving on.
 const CACHED_BYTES: usize = 24 << 10;
+/// How many bytes ahead each of its rows is prefetched.
+const DISTANCE: usize = 3 << 10;
 /// The rows of the larger operand that are packed at a time.
 const PACKED_ROWS: usize = 4 * MANY;
 
@@ -92,6 +96,12 @@ fn spans(mut terms: Range<usize>, size: usize) -> impl Iterator<Item = Range<usi
     })
 }
 
+/// A constant, so that a tile is compiled only for the instructions that it suits.
+#[inline(always)]
+fn has_registers_for<S: Simd, T: Real, const F: usize>(_: S) -> bool {
+    const { F <= 2 * tile_vectors::<T::Wide<S>>() }
+}
+
 /// Some rows of a matrix, each with its terms side by side.
 struct Rows<'a, T> {
     /// Where row 0 would be.
@@ -152,15 +162,19 @@ impl<T: Real> Block<'_, T> {
         // Several passes over the same rows of `many` should find them in the first-level cache.
         let cached = (CACHED_BYTES / (MANY * self.depth * size_of::<T>())).max(1);
         let (first, gap) = (self.many.range.start, self.gap());
-        for many in chunks(first..first + gap, if self.few.range.len() > 4 { cached } else { gap })
+        let Widths { lanes, panel } = Widths::of::<T>();
+        let most = 2 * panel / lanes;
+        for many in
+            chunks(first..first + gap, if self.few.range.len() > most { cached } else { gap })
         {
-            for few in chunks(self.few.range.clone(), 4) {
+            for few in chunks(self.few.range.clone(), most) {
                 // SAFETY: as for `compute`.
                 unsafe {
                     match few.len() {
                         1 => self.pass::<1, 2>(few, many.clone()),
                         2 => self.pass::<2, 1>(few, many.clone()),
-                        _ => self.pass::<4, 1>(few, many.clone()),
+                        3..=4 => self.pass::<4, 1>(few, many.clone()),
+                        _ => self.pass::<8, 1>(few, many.clone()),
                     }
                 }
             }
@@ -178,9 +192,11 @@ impl<T: Real> Block<'_, T> {
         let few = self.few.starts::<F>(rows.start, 1);
         let targets = self.c.row_starts::<F>(rows.start, rows.len());
         let last = rows.end == self.few.range.end;
-        let (gap, ahead) = (self.gap(), if last { 2048 / size_of::<T>() as isize } else { 0 });
+        let (gap, ahead) =
+            (self.gap(), if last { (DISTANCE / size_of::<T>()) as isize } else { 0 });
         // SAFETY: as for `compute`.
         with_simd!(|simd, _| unsafe {
+            assert!(has_registers_for::<_, T, F>(simd));
             for column in columns {
                 let many = self.many.starts::<MANY>(column, gap);
                 let totals =

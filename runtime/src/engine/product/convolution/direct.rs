@@ -37,11 +37,8 @@ pub(super) fn windows_in_frame(shape: &Shape) -> usize {
 pub(super) unsafe fn across_filters(job: &Job<'_>, w: &Array<'_>) -> Result<()> {
     let (shape, lanes, width) = (&job.shape, job.widths.lanes, job.widths.panel);
     let (taps, at_once) = (shape.taps(), channels_at_once(shape));
-    let filters = Filters::new(job, w, taps, &|part| {
-        // SAFETY: these rows of the panel are the part's own.
-        unsafe { part.pack(part.panel.add(part.channels.start * taps * width)) };
-        Ok(())
-    })?;
+    // SAFETY: the caller's promise.
+    let filters = unsafe { Filters::of_taps(job, w, width)? };
     let heavy_filters = shape.filters * taps > 2 * shape.images * shape.input_plane();
     let cells = windows_in_frame(shape).clamp(200, 512);
     job.run(Cuts { cell: 1, cells, filters: width, heavy_filters }, &|patch| {

@@ -6,7 +6,7 @@ use super::super::pack::{Panels, pack};
 use super::super::problem::Matrix;
 use super::super::schedule::try_each;
 use super::patch::Job;
-use crate::engine::memory::Buffer;
+use crate::engine::memory::{Buffer, HUGE_PAGE};
 use crate::engine::{Array, Result};
 use std::ops::Range;
 
@@ -27,21 +27,35 @@ pub(super) struct Part<'a> {
     job: &'a Job<'a>,
     w: &'a Array<'a>,
     filters: Range<usize>,
+    width: usize,
     pub channels: Range<usize>,
     /// The start of the whole panel.
     pub panel: *mut f32,
 }
 
 impl Filters {
+    /// Panels of `width` filters, with a row for each tap of each channel.
+    ///
+    /// # Safety
+    /// `w` must be the job's filters.
+    pub unsafe fn of_taps(job: &Job<'_>, w: &Array<'_>, width: usize) -> Result<Self> {
+        let taps = job.shape.taps();
+        Self::new(job, w, [taps, width], &|part| {
+            // SAFETY: these rows of the panel are the part's own.
+            unsafe { part.pack(part.panel.add(part.channels.start * taps * width)) };
+            Ok(())
+        })
+    }
+
     /// Panels with `rows` for each channel, from the cache of `w` or else written by `fill`, which
     /// must be the same function whenever `rows` and `w` are the same.
     pub fn new(
         job: &Job<'_>,
         w: &Array<'_>,
-        rows: usize,
+        [rows, width]: [usize; 2],
         fill: &(dyn Fn(&Part<'_>) -> Result<()> + Sync),
     ) -> Result<Self> {
-        let (shape, width) = (&job.shape, job.widths.panel);
+        let shape = &job.shape;
         let (panels, len) =
             (shape.filters.div_ceil(width), (shape.channels * rows).saturating_mul(width));
         let bytes = (shape.groups * panels).saturating_mul(len).saturating_mul(size_of::<f32>());
@@ -53,6 +67,7 @@ impl Filters {
                 fill(&Part {
                     job,
                     w,
+                    width,
                     filters: group + first..group + shape.filters.min(first + width),
                     channels: channel..shape.channels.min(channel + CHANNELS),
                     panel: buffer.start().cast::<f32>().as_ptr().wrapping_add(panel * len),
@@ -68,7 +83,11 @@ impl Filters {
             match w.cache.and_then(|cache| cache.kept(view, bytes, true, &fill_all, job.site)) {
                 Some(kept) => kept.clone(),
                 None => {
-                    let buffer = Buffer::pooled(bytes, job.site)?;
+                    // The pool would keep a large buffer long after the cache has taken over.
+                    let buffer = match bytes >= 2 * HUGE_PAGE {
+                        true => Buffer::for_vec(bytes, 64, job.site)?,
+                        false => Buffer::pooled(bytes, job.site)?,
+                    };
                     fill_all(&buffer)?;
                     buffer
                 }
@@ -89,7 +108,7 @@ impl Part<'_> {
     /// # Safety
     /// `to` must have room for them, and `w` must be the job's filters.
     pub unsafe fn pack(&self, to: *mut f32) {
-        let (taps, width) = (self.job.shape.taps(), self.job.widths.panel);
+        let (taps, width) = (self.job.shape.taps(), self.width);
         let (mut rows, columns) =
             (Axes::none(), Axes::single(self.w.shape()[0], self.w.layout.strides()[0]));
         self.w.layout.axes().skip(1).for_each(|(size, stride)| rows.push(size, stride));

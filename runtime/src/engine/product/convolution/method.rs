@@ -2,6 +2,7 @@
 
 use super::super::vector::{TILE_ROWS, Widths};
 use super::direct::row_by_row;
+use super::passing;
 use super::shape::Shape;
 
 /// Cycles to turn a vector between planes and pixels, and to transform one at one point.
@@ -11,6 +12,11 @@ const TRANSFORM: f32 = 4.0;
 const TILE: f32 = 2.0;
 /// The bytes of filters that arrive from memory in a cycle.
 const BANDWIDTH: f32 = 9.0;
+/// Cycles to transform a vector of filters in passing, and multiply it by one group of cells.
+const PASS: f32 = 110.0;
+/// Transformed filters of more elements than this must be so much quicker, to earn their memory.
+const LARGE_FILTERS: f32 = 1e6;
+const MEMORY_TOLL: f32 = 1.25;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Method {
@@ -20,6 +26,8 @@ pub(super) enum Method {
     AcrossWindows,
     Winograd2,
     Winograd4,
+    /// Likewise, with the filters transformed as they pass.
+    Passing,
 }
 
 impl Method {
@@ -88,10 +96,14 @@ impl Method {
                     (images * down.output.div_ceil(cell) * across.output.div_ceil(cell)) as f32;
                 let points = ((cell + 2) * (cell + 2)) as f32;
                 let each = cells * points * TRANSFORM + pixels * TURN;
-                consider(
-                    method,
-                    points * product(cells, depth) + (vectors(channels) + vectors(filters)) * each,
-                );
+                let turning = (vectors(channels) + vectors(filters)) * each;
+                let is_large = points * depth * filters as f32 > LARGE_FILTERS;
+                let toll = if is_large { MEMORY_TOLL } else { 1.0 };
+                consider(method, toll * points * product(cells, depth) + turning);
+                if cell == 4 && is_large && widths.panel >= passing::CELLS * lanes {
+                    let passes = (cells / passing::CELLS as f32).ceil();
+                    consider(Self::Passing, vectors(filters) * depth * passes * PASS + turning);
+                }
             }
         }
         (best.0, best.1 * groups as f32)

@@ -5,7 +5,7 @@
 //!
 //! | Convolutions | Kernel | Staged by |
 //! |---|---|---|
-//! | 3 by 3, with 16 or more channels and filters | `winograd` | `pixels` |
+//! | 3 by 3, with 16 or more channels and filters | `winograd`, with `passing` for small images | `pixels` |
 //! | One filter for each channel | `depthwise` | `frame` or `pixels` |
 //! | 1 by 1 over large images, and all in `f64` | `unfold`, a contraction | a padded copy |
 //! | Others | `direct` | `frame` |
@@ -19,6 +19,7 @@ mod frame;
 mod gathered;
 mod gradient;
 mod method;
+mod passing;
 mod patch;
 mod pixels;
 mod shape;
@@ -85,8 +86,9 @@ fn forward<'o>(
                 Method::AcrossWindows => {
                     direct::across_windows(job, elements(&w.row_major(site)?))?
                 }
-                Method::Winograd2 => finite = winograd::run::<2>(job, w)?,
-                Method::Winograd4 => finite = winograd::run::<4>(job, w)?,
+                Method::Winograd2 => finite = winograd::run::<2, false>(job, w)?,
+                Method::Winograd4 => finite = winograd::run::<4, false>(job, w)?,
+                Method::Passing => finite = winograd::run::<4, true>(job, w)?,
             }
             if finite {
                 return Ok(out.assume_filled());

@@ -132,6 +132,8 @@ fn layers_that_span_several_patches_match_a_plain_loop() {
         ([1, 33, 30, 27], [70, 33, 3, 3], SAME),
         ([9, 32, 7, 7], [48, 32, 3, 3], SAME),
         ([1, 130, 5, 6], [150, 130, 3, 3], SAME),
+        ([1, 170, 7, 7], [171, 170, 3, 3], SAME),
+        ([1, 340, 3, 11], [340, 170, 3, 3], Convolution { groups: 2, ..SAME }),
         ([1, 32, 6, 300], [32, 32, 3, 3], Convolution { padding: [0, 2], ..SAME }),
         ([2, 64, 9, 13], [66, 32, 3, 3], Convolution { groups: 2, ..SAME }),
         ([1, 70, 14, 14], [140, 70, 3, 3], Convolution { stride: [2; 2], ..SAME }),

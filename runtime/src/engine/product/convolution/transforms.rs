@@ -11,8 +11,14 @@ pub(super) const POINTS: usize = 6;
 /// The pairs for cells of 4. They round less than 1 and 2 do, and their powers are still exact.
 const A: f32 = 0.625;
 const B: f32 = 1.5;
+pub(super) const FINITE_POINTS: [f32; POINTS - 1] = [0.0, A, -A, B, -B];
+/// For each point, the reciprocal of the product of its distances from the others.
+pub(super) const SCALES: [f32; POINTS] = {
+    let (a, b) = (0.5 / (A * A * (A * A - B * B)), 0.5 / (B * B * (B * B - A * A)));
+    [1.0 / (A * A * B * B), a, a, b, b, 1.0]
+};
 
-/// The filter at each point, divided by the product of that point's distances from the others.
+/// The filter at each point, scaled.
 #[inline(always)]
 pub(super) fn filter<S: Simd, V: SimdFloat<S, Element = f32>, const CELL: usize>(
     [g0, g1, g2]: [V; 3],
@@ -21,16 +27,17 @@ pub(super) fn filter<S: Simd, V: SimdFloat<S, Element = f32>, const CELL: usize>
         let even = g0 + g2;
         return [g0, (even + g1) * 0.5, (even - g1) * 0.5, g2, g2, g2];
     }
+    let [u0, u1, u2, u3, u4, u5] = evaluated::<S, V>([g0, g1, g2]);
+    [u0 * SCALES[0], u1 * SCALES[1], u2 * SCALES[2], u3 * SCALES[3], u4 * SCALES[4], u5]
+}
+
+/// The filter at each point for cells of 4, before its [`SCALES`].
+#[inline(always)]
+pub(super) fn evaluated<S: Simd, V: SimdFloat<S, Element = f32>>(
+    [g0, g1, g2]: [V; 3],
+) -> [V; POINTS] {
     let (a, b) = (g2.mul_add(A * A, g0), g2.mul_add(B * B, g0));
-    let (by_a, by_b) = (0.5 / (A * A * (A * A - B * B)), 0.5 / (B * B * (B * B - A * A)));
-    [
-        g0 * (1.0 / (A * A * B * B)),
-        g1.mul_add(A, a) * by_a,
-        g1.mul_add(-A, a) * by_a,
-        g1.mul_add(B, b) * by_b,
-        g1.mul_add(-B, b) * by_b,
-        g2,
-    ]
+    [g0, g1.mul_add(A, a), (-g1).mul_add(A, a), g1.mul_add(B, b), (-g1).mul_add(B, b), g2]
 }
 
 /// The pixels, weighted for each point by the polynomial that vanishes at the others.

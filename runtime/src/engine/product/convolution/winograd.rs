@@ -13,6 +13,7 @@ use super::super::tile::Block;
 use super::super::update::Update;
 use super::super::vector::{TILE_ROWS, load, store};
 use super::filters::{CHANNELS, Filters, Part};
+use super::passing;
 use super::patch::{Cuts, Job, Patch};
 use super::pixels::{Grid, Pixels};
 use super::transforms::{self, POINTS};
@@ -28,12 +29,22 @@ const ELEMENTS: usize = 128 << 10;
 /// since an infinity or a NaN spreads over its whole cell.
 ///
 /// # Safety
-/// The job must be live, with 3 by 3 filters `w` and no stride or dilation.
-pub(super) unsafe fn run<const CELL: usize>(job: &Job<'_>, w: &Array<'_>) -> Result<bool> {
+/// The job must be live, with 3 by 3 filters `w` and no stride or dilation. Only for cells of 4 can
+/// the filters be transformed in `PASSING`.
+pub(super) unsafe fn run<const CELL: usize, const PASSING: bool>(
+    job: &Job<'_>,
+    w: &Array<'_>,
+) -> Result<bool> {
     let (shape, width, points) = (&job.shape, job.widths.panel, (CELL + 2) * (CELL + 2));
     // SAFETY: the caller's promise.
-    let filters =
-        Filters::new(job, w, points, &|part| unsafe { transform_filters::<CELL>(job, part) })?;
+    let filters = unsafe {
+        match PASSING {
+            true => Filters::of_taps(job, w, job.widths.lanes),
+            false => {
+                Filters::new(job, w, [points, width], &|part| transform_filters::<CELL>(job, part))
+            }
+        }
+    }?;
     let all = shape.images * shape.output_plane() / (CELL * CELL);
     let heavy_filters = shape.filters > 2 * all;
     // Filters that do not stay in cache must be used for many cells each time that they pass.
@@ -42,7 +53,7 @@ pub(super) unsafe fn run<const CELL: usize>(job: &Job<'_>, w: &Array<'_>) -> Res
     let finite = AtomicBool::new(true);
     job.run(Cuts { cell: CELL, cells, filters: width, heavy_filters }, &|patch| {
         // SAFETY: the caller's promise.
-        if finite.load(Relaxed) && !unsafe { compute::<CELL>(job, patch, &filters)? } {
+        if finite.load(Relaxed) && !unsafe { compute::<CELL>(job, patch, &filters, PASSING)? } {
             finite.store(false, Relaxed);
         }
         Ok(())
@@ -77,16 +88,23 @@ unsafe fn compute<const CELL: usize>(
     job: &Job<'_>,
     patch: &Patch,
     filters: &Filters,
+    passing: bool,
 ) -> Result<bool> {
     let (lanes, width, depth) = (job.widths.lanes, job.widths.panel, job.shape.channels);
     let ([images, rows, columns], side) = (patch.sizes(), CELL + 2);
     let counts = [images, rows.div_ceil(CELL), columns.div_ceil(CELL)];
     let grid = Grid { rows: counts[1] * CELL + 2, columns: counts[2] * CELL + 2, pitch: lanes };
-    let (frame, cells) =
+    let (frame, mut cells) =
         (Scratch::<f32>::zeroed(grid.len(images), job.site)?, grid.slots(counts, [CELL; 2]));
+    if passing {
+        // The first cell stands in for any that are missing, and is computed again.
+        cells.resize(cells.len().next_multiple_of(passing::CELLS), cells[0]);
+    }
+    let grouped = passing::Cells { count: cells.len(), channels: depth, lanes };
     let in_frame = [grid.slot(0, 1, 0), lanes];
-    // Both are `[point, cell, channel]`.
-    let pitches = [depth, width.min(patch.filters.len())].map(|len| len.next_multiple_of(lanes));
+    // Both are `[point, cell, channel]`, unless `a` is `grouped`.
+    let pitches = [depth, if passing { lanes } else { width.min(patch.filters.len()) }]
+        .map(|len| len.next_multiple_of(lanes));
     let [a_point, c_point] = pitches.map(|pitch| Panels::<f32>::row_width(cells.len() * pitch));
     let a = Scratch::<f32>::new(side * side * a_point, job.site)?;
     let c = Scratch::<f32>::new(side * side * c_point, job.site)?;
@@ -98,8 +116,12 @@ unsafe fn compute<const CELL: usize>(
             let planes = job.input(patch.images.start, patch.group, channels.start);
             input.to_vectors(planes, channels.len(), frame.data);
             with_simd!(|simd, _| for (cell, &slot) in cells.iter().enumerate() {
-                let to =
-                    (a.data.add(cell * pitches[0] + channels.start), [side * a_point, a_point]);
+                let to = match passing {
+                    true => (a.data.add(grouped.offset(cell, channels.start)), grouped.steps()),
+                    false => {
+                        (a.data.add(cell * pitches[0] + channels.start), [side * a_point, a_point])
+                    }
+                };
                 transform::<_, CELL, INPUT>(simd, (frame.data.add(slot), in_frame), to);
             });
         }
@@ -111,7 +133,7 @@ unsafe fn compute<const CELL: usize>(
     for panel in chunks(patch.filters.clone(), width) {
         // SAFETY: as above. The products are written in whole vectors.
         unsafe {
-            for point in 0..side * side {
+            for point in (0..side * side).filter(|_| !passing) {
                 let b = filters.panel(patch.group, panel.start).add(point * depth * width);
                 let block =
                     Block::packed(b, [depth, panel.len().next_multiple_of(lanes)], width, 0);
@@ -122,7 +144,13 @@ unsafe fn compute<const CELL: usize>(
                 strips((a, 0), &block, (c, 0..cells.len()), Update::Overwrite, ahead);
             }
             for vector in chunks(panel.clone(), lanes) {
-                let products = c.data.add(vector.start - panel.start);
+                let products = c.data.add(if passing { 0 } else { vector.start - panel.start });
+                if passing {
+                    let (filters, c_steps) =
+                        (filters.panel(patch.group, vector.start), [c_point, pitches[1]]);
+                    passing::Product { cells: grouped, a: a.data, filters, c: products, c_steps }
+                        .run();
+                }
                 finite &= with_simd!(|simd, _| {
                     // Zero times a total is NaN unless all of its terms are finite.
                     let mut zero = zero(simd);
