@@ -15,6 +15,7 @@ use std::rc::Rc;
 
 /// How long a chain of items may be in which each is needed to work out the one before.
 const MAX_CHAIN: usize = 64;
+const MOST_SUGGESTIONS: usize = 20;
 
 /// One parsed block. The first is the one being compiled.
 pub(crate) struct Unit {
@@ -180,8 +181,10 @@ impl Program {
         self.scopes[0].iter().filter(|(_, other)| **other == item).map(|(name, _)| &**name).min()
     }
 
+    /// The names to suggest from. Each search is through them all, so only early errors get one.
     pub fn item_names(&self, unit: usize) -> impl Iterator<Item = &str> {
-        self.scopes[unit].keys().map(|name| &**name)
+        let is_early = self.errors.borrow().len() < MOST_SUGGESTIONS;
+        self.scopes[unit].keys().take_while(move |_| is_early).map(|name| &**name)
     }
 
     pub fn function(&self, id: ItemId) -> &ast::Function {

@@ -41,7 +41,7 @@ impl<'g> Checker<'g> {
             GenericKind::Axes => Generic::Axes(symbols.clone()),
             GenericKind::Tree => Generic::Tree(symbols[0]),
         };
-        if DType::named(&name.text).is_some() || ["usize", "Self", "self"].contains(&&*name.text) {
+        if DType::named(&name.text).is_some() || &*name.text == "usize" {
             return Err(name.loc.error(format!("`{name}` cannot be the name of a size")));
         }
         match self.generics.insert(name.text.clone(), meaning) {

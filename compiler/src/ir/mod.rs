@@ -145,14 +145,28 @@ impl Region {
 
     /// The positions of the instructions that read each value. A result is read at the end.
     pub fn users(&self) -> HashMap<Value, Vec<usize>> {
-        let mut users: HashMap<_, Vec<_>> = HashMap::new();
+        let (mut users, nested): (HashMap<_, Vec<_>>, _) = (HashMap::new(), self.nested_outputs());
         for (position, instruction) in self.instructions.iter().enumerate() {
-            instruction.visit_uses(&mut |value| users.entry(value).or_default().push(position));
+            instruction.visit_uses(&mut |value| {
+                if nested.get(value.0 as usize) != Some(&true) {
+                    users.entry(value).or_default().push(position)
+                }
+            });
         }
-        self.results
-            .iter()
-            .for_each(|&value| users.entry(value).or_default().push(self.instructions.len()));
+        let end = self.instructions.len();
+        self.results.iter().for_each(|&value| users.entry(value).or_default().push(end));
         users
+    }
+
+    /// Marks the outputs of nested regions. To hash them again at each level is slow if there are many.
+    fn nested_outputs(&self) -> Vec<bool> {
+        let mut ids = Vec::new();
+        for region in self.instructions.iter().flat_map(|instruction| &instruction.regions) {
+            region.walk(&mut |inner| ids.extend_from_slice(&inner.outputs));
+        }
+        let mut marks = vec![false; ids.iter().max().map_or(0, |last| last.0 as usize + 1)];
+        ids.iter().for_each(|id| marks[id.0 as usize] = true);
+        marks
     }
 
     /// Applies `change` to every region inside this one, and then to this one.

@@ -72,12 +72,13 @@ impl Parser {
     fn parameter(&mut self, input: ParseStream) -> Result<Parameter> {
         let borrowed = eat(input, "&");
         let mutable = eat_word(input, "mut");
-        let name = self.name(input)?;
-        if &*name.text == "self" {
+        if peek_word(input).as_deref() == Some("self") {
+            let name = self.path_name(input)?;
             let own = Name::made_up("Self", name.loc);
             let ty = Type { kind: TypeKind::Named(own, Vec::new()), loc: name.loc };
             return Ok(Parameter { name, mutable, in_place: borrowed && mutable, ty });
         }
+        let name = self.name(input)?;
         if borrowed || !eat(input, ":") {
             return Err(name
                 .loc

@@ -88,7 +88,7 @@ impl Parser {
                     .within(input, Delimiter::Brace, |this, inner| this.separated(inner, each))
                     .map(drop);
             }
-            let item = self.name(input)?;
+            let item = self.path_name(input)?;
             if eat(input, "::") {
                 let segment = item.ident;
                 prefix.extend(quote!(#segment ::));

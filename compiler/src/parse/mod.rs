@@ -55,12 +55,22 @@ impl Parser {
         Loc { first: span, last: span, line }
     }
 
+    /// A name that something can be declared with.
     fn name(&mut self, input: ParseStream) -> Result<Name> {
-        let ident = match peek_word(input).as_deref() {
-            Some("self" | "Self" | "super" | "crate") => Ident::parse_any(input)?,
-            _ => input.parse::<Ident>().map_err(|_| expected(input, "a name"))?,
-        };
-        Ok(Name { text: ident.unraw().to_string().into(), loc: self.loc(ident.span()), ident })
+        let ident = input.parse().map_err(|_| expected(input, "a name"))?;
+        Ok(self.named(ident))
+    }
+
+    /// A name, or one of the keywords that can stand in a path.
+    fn path_name(&mut self, input: ParseStream) -> Result<Name> {
+        match peek_word(input).as_deref() {
+            Some("self" | "Self" | "super" | "crate") => Ok(self.named(Ident::parse_any(input)?)),
+            _ => self.name(input),
+        }
+    }
+
+    fn named(&mut self, ident: Ident) -> Name {
+        Name { text: ident.unraw().to_string().into(), loc: self.loc(ident.span()), ident }
     }
 
     /// Counts one more level of nesting, until the enclosing [`Self::nested`] ends.

@@ -85,7 +85,7 @@ impl Parser {
     }
 
     fn path_expr(&mut self, input: ParseStream, braces: Braces) -> Result<Expr> {
-        let name = self.name(input).map_err(|_| expected(input, "an expression"))?;
+        let name = self.path_name(input).map_err(|_| expected(input, "an expression"))?;
         let start = name.loc;
         self.mentions.push(name.text.clone());
         if peek_marks(input) == "!"

@@ -23,8 +23,9 @@ impl Parser {
                 })?;
                 return Ok(Type { kind, loc });
             }
-            let name =
-                this.name(input).map_err(|_| expected(input, "a type, such as `f32[?, 3]`"))?;
+            let name = this
+                .path_name(input)
+                .map_err(|_| expected(input, "a type, such as `f32[?, 3]`"))?;
             let start = name.loc;
             if peek_group(input, Delimiter::Bracket) {
                 let (axes, end) = this.within(input, Delimiter::Bracket, |this, inner| {

@@ -93,6 +93,9 @@ pub(super) const EXACT: &[&str] = &[
     "[$a, $=, $=][$s]",
     "stack([for row in $a { reverse(row, 0) }])",
     "concat([for i in 0..minimum(len($a), 3) { $0[i..] }])",
+    "{ let mut l = Vec::new(); for i in 0..$n { l.push($a); if $c { break; } } stack(l, $r) }",
+    "{ let mut l = [for _ in 0..$n { $a }]; for e in &mut l { e$v = $=; } l[-1] }",
+    "{ let mut o = None; if $c { o = Some($a); } if let Some(e) = o { e$v } else { $= } }",
 ];
 
 /// Their float results are inexact.

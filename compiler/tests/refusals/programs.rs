@@ -61,6 +61,18 @@ fn a_call_that_does_not_fit_shows_the_signature() {
 }
 
 #[test]
+fn keywords_name_nothing() {
+    for block in [
+        "fn Self() {}",
+        "struct S { self: f32 }",
+        "fn f() { let crate = 1; }",
+        "fn f(super: f32) {}",
+    ] {
+        refused(block, &["expected a name"]);
+    }
+}
+
+#[test]
 fn control_flow_that_graphs_lack() {
     refused("fn f() { 'outer: loop { break; } }", &["labels"]);
     refused("fn f() { break; }", &["outside any loop"]);
