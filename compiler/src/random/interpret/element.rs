@@ -123,9 +123,15 @@ impl Arithmetic {
             let products = pairs.map(|[a, b]| integer(a).wrapping_mul(integer(b)));
             return Number::Integer(products.fold(0, i128::wrapping_add)).cast(dtype);
         }
-        let products = pairs.map(|[a, b]| a.as_f64() * b.as_f64());
-        let (sum, scale) = products.fold((0.0, 0.0), |(sum, scale), x| (sum + x, scale + x.abs()));
-        self.inexact(sum, scale, dtype)
+        // A plain running sum would be less accurate than the code that it judges.
+        let (mut sum, mut lost, mut scale) = (0.0f64, 0.0, 0.0);
+        for term in pairs.map(|[a, b]| a.as_f64() * b.as_f64()) {
+            let (large, small) = if sum.abs() >= term.abs() { (sum, term) } else { (term, sum) };
+            sum += term;
+            lost += large - sum + small;
+            scale += term.abs();
+        }
+        self.inexact(if sum.is_finite() { sum + lost } else { sum }, scale, dtype)
     }
 
     /// `dtype` is the elements' type.
