@@ -102,7 +102,8 @@ impl<'g> Sweep<'_, 'g> {
     fn is_cheap(&self, Instruction { op, inputs, outputs, .. }: &Instruction) -> bool {
         let source = || self.graph.node(inputs[0]);
         match op {
-            Op::Constant(_) | Op::SizeValue(_) | Op::Iota | Op::Placeholder | Op::Alias => true,
+            Op::Constant(_) | Op::SizeValue(_) | Op::Iota | Op::Placeholder => true,
+            Op::Alias | Op::Reshape => true,
             Op::Map(function) => function.cost() <= 1 || self.graph.node(outputs[0]).rank() == 0,
             Op::View(view) if shows_all(view, source()) => true,
             Op::View(_) | Op::List(ListOp::Get(_) | ListOp::Len) => self.is_invariant(source()),
@@ -114,7 +115,10 @@ impl<'g> Sweep<'_, 'g> {
     fn is_invariant(&self, mut x: Node<'g>) -> bool {
         while self.shared.in_loops.contains(&x.value) {
             match x.producer() {
-                Some((Op::Alias | Op::View(_) | Op::List(ListOp::Get(_)), source)) => x = source[0],
+                Some((
+                    Op::Alias | Op::Reshape | Op::View(_) | Op::List(ListOp::Get(_)),
+                    source,
+                )) => x = source[0],
                 _ => return false,
             }
         }
@@ -155,8 +159,8 @@ impl<'g> Sweep<'_, 'g> {
                 Some((i.op.defined_symbol()?, i.inputs.first().and_then(|&v| known(v))))
             })
             .collect();
-        let mut store = |value: &dyn Fn() -> Node<'g>, ty: Type| {
-            row.push(graph.extend(forward, value));
+        let mut store = |x: Node<'g>, ty: Type| {
+            row.push(x);
             let get = Op::List(ListOp::Get(row.len() - 2));
             graph.apply(get, &[place.tape, graph.size_value(&place.row)], ty)
         };
@@ -164,7 +168,8 @@ impl<'g> Sweep<'_, 'g> {
             None => symbol.into(),
             Some(Some((_, index))) => index.clone(),
             Some(None) => {
-                let number = store(&|| graph.size_value(symbol), Type::scalar(DType::I64));
+                let number = graph.extend(forward, || graph.size_value(symbol));
+                let number = store(number, Type::scalar(DType::I64));
                 let again = graph.symbol(symbol.kind, graph.describe(symbol));
                 graph.perform(Op::Read(again), &[number]);
                 again.into()
@@ -175,11 +180,7 @@ impl<'g> Sweep<'_, 'g> {
         let argument = |x: Node<'g>| match known(x.value) {
             Some((_, index)) => graph.size_value(index),
             None if !local.contains(&x.value) => x,
-            None => {
-                // A slice would keep its whole source alive, and so from changing in place.
-                let is_slice = matches!(x.producer(), Some((Op::View(_), _)));
-                store(&|| if is_slice { copied(x) } else { x }, substituted(&x.ty(), &renamed))
-            }
+            None => store(apart(x, forward), substituted(&x.ty(), &renamed)),
         };
         let arguments = graph.nodes(&draft.body.parameters).into_iter().map(argument).collect();
         let push = ListOp::Push(vec![false; row.len() - 1].into());
@@ -187,6 +188,17 @@ impl<'g> Sweep<'_, 'g> {
         forward.results.push(longer.value);
         (sizes, arguments)
     }
+}
+
+/// `x`, or a copy if it is a slice, which would keep its source from changing in place. The copy is
+/// made at once, before any such change.
+fn apart<'g>(x: Node<'g>, forward: &mut Region) -> Node<'g> {
+    let Some((Op::View(_), _)) = x.producer() else { return x };
+    let made = forward.instructions.iter().position(|made| made.outputs == [x.value]);
+    let later = forward.instructions.split_off(made.expect("the region defines it") + 1);
+    let copy = x.graph.extend(forward, || copied(x));
+    forward.instructions.extend(later);
+    copy
 }
 
 fn shows_all(view: &View, source: Node) -> bool {
