@@ -5,6 +5,7 @@ use super::text::{self, Form, joined};
 use super::types::Names;
 use crate::check::{Entry, Instance, ListKind, Program, Ty, untrusted};
 use crate::ir::{Site, Type, small_len, static_shape};
+use crate::parse::ast::Field;
 use std::fmt::Write;
 
 struct Wrapper<'a> {
@@ -92,7 +93,10 @@ impl Wrapper<'_> {
                         if shape.is_empty() { "[0]" } else { "" }
                     )
                 }
-                (None, sizes) => format!("rt::static_input({value}, {sizes}, {described})?"),
+                (None, sizes) => format!(
+                    "rt::static_input::<{}, _>({value}, {sizes}, {described})?",
+                    text::element(*dtype)
+                ),
             },
             Ty::Size(_) => format!("rt::size_input({value}, {described})?"),
             Ty::Generator => {
@@ -104,6 +108,14 @@ impl Wrapper<'_> {
                     self.pass(&format!("{value}.{index}"), &format!("{name}.{index}"), part)
                 });
             }
+            Ty::Struct(id, arguments) if self.is_plain(&untrusted(ty)) => {
+                let types = self.program.fields(*id, arguments);
+                for (field, ty) in self.program.structure(*id).fields.iter().zip(types) {
+                    let own = &field.name.text;
+                    self.pass(&format!("&({value}).r#{own}"), &format!("{name}.{own}"), &ty);
+                }
+                return;
+            }
             _ => {
                 let _ = write!(
                     self.before,
@@ -114,6 +126,19 @@ impl Wrapper<'_> {
             }
         };
         self.arguments += &format!("{argument},");
+    }
+
+    /// Whether it holds only static tensors that this block can reach, and so needs no visitor.
+    fn is_plain(&self, ty: &Ty) -> bool {
+        match ty {
+            Ty::Tensor { shape, bare, .. } => !bare && static_shape(shape).is_some(),
+            Ty::Struct(id, arguments) => {
+                let is_public = |field: &Field| field.header.visibility.to_string() == "pub";
+                (id.unit == 0 || self.program.structure(*id).fields.iter().all(is_public))
+                    && self.program.fields(*id, arguments).iter().all(|ty| self.is_plain(ty))
+            }
+            _ => false,
+        }
     }
 
     fn pass_leaves(&mut self, items: &str, ty: &Ty) {
