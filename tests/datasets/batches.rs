@@ -64,6 +64,13 @@ fn each_kind_of_element_stacks() {
 }
 
 #[test]
+fn a_fixed_length_list_keeps_its_static_size() {
+    let batches = numbers(3).map(|i| [i, -i]).batch(3);
+    assert_eq!(batches.element_shape().to_string(), "(?, 2)");
+    assert_eq!(all(batches), [tensor![[0, 0], [1, -1], [2, -2]]]);
+}
+
+#[test]
 fn unequal_sizes_name_both_records_and_point_to_padding() {
     let error = drain(images().map(|s| (s.height, s.label)).batch(3)).1.unwrap();
     let path = sample("images.tfrecord").display().to_string();

@@ -7,34 +7,61 @@ use crate::dims::Static;
 use crate::engine::{Error, ErrorKind, Site};
 use crate::{Dim, Dyn};
 
-impl<T: Batchable> Dataset<T> {
+/// [`Batchable::Batch`], named from the side of the size.
+pub trait BatchOf<T> {
+    /// A batch of this many `T`s.
+    type Batch;
+}
+
+impl<N: Dim, T: Batchable> BatchOf<T> for N {
+    type Batch = T::Batch<N>;
+}
+
+// Rustc shows `Batchable`'s hint only if looking the method up succeeds. So that it does for any `T`,
+// each method has the bound itself, and no public one's result is spelled `T::Batch`.
+impl<T> Dataset<T> {
     /// Stacks each `size` elements. The last batch may be shorter, so the new axis is [`Dyn`].
     ///
     /// Elements of unequal sizes are an error: see [`padded_batch`](Self::padded_batch).
-    pub fn batch(self, size: usize) -> Dataset<T::Batch<Dyn>> {
+    pub fn batch<B>(self, size: usize) -> Dataset<B>
+    where
+        T: Batchable<Batch<Dyn> = B>,
+    {
         self.batches::<Dyn>("batch", size, false, None)
     }
 
     /// Stacks each `N` elements and drops the remainder, so the new axis is the static `N`.
-    pub fn batch_exact<N: Static>(self) -> Dataset<T::Batch<N>> {
+    pub fn batch_exact<N: Static>(self) -> Dataset<<N as BatchOf<T>>::Batch>
+    where
+        T: Batchable,
+    {
         self.batches::<N>("batch_exact", N::SIZE.unwrap_or(0), true, None)
     }
 
     /// [`batch`](Self::batch), dropping a short last batch if asked to. The flag is known only at
     /// run time, so the new axis is [`Dyn`] either way.
-    pub fn batch_with(self, size: usize, drop_remainder: bool) -> Dataset<T::Batch<Dyn>> {
+    pub fn batch_with<B>(self, size: usize, drop_remainder: bool) -> Dataset<B>
+    where
+        T: Batchable<Batch<Dyn> = B>,
+    {
         self.batches::<Dyn>("batch_with", size, drop_remainder, None)
     }
 
     /// [`batch`](Self::batch), with zeros at the end of each axis up to its largest size in the
     /// batch.
-    pub fn padded_batch(self, size: usize) -> Dataset<T::Batch<Dyn>> {
+    pub fn padded_batch<B>(self, size: usize) -> Dataset<B>
+    where
+        T: Batchable<Batch<Dyn> = B>,
+    {
         self.batches::<Dyn>("padded_batch", size, false, Some(T::Padding::default()))
     }
 
     /// [`padded_batch`](Self::padded_batch) with another value than zero, or with a tuple of values
     /// for a tuple.
-    pub fn padded_batch_with(self, size: usize, padding: T::Padding) -> Dataset<T::Batch<Dyn>> {
+    pub fn padded_batch_with<B>(self, size: usize, padding: T::Padding) -> Dataset<B>
+    where
+        T: Batchable<Batch<Dyn> = B>,
+    {
         self.batches::<Dyn>("padded_batch_with", size, false, Some(padding))
     }
 
@@ -44,7 +71,10 @@ impl<T: Batchable> Dataset<T> {
         size: usize,
         drop_remainder: bool,
         padding: Option<T::Padding>,
-    ) -> Dataset<T::Batch<N>> {
+    ) -> Dataset<T::Batch<N>>
+    where
+        T: Batchable,
+    {
         if size == 0 {
             return self.refuse(operation, "needs a size of at least 1".into());
         }

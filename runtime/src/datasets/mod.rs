@@ -13,6 +13,7 @@ mod threads;
 mod transform;
 mod waiting;
 
+pub use batch::BatchOf;
 pub use bytes::Bytes;
 pub use elements::{FieldShapes, IntoElement, Shaped, TupleShapes};
 pub use example::{Example, Feature};

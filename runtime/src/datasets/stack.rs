@@ -6,8 +6,10 @@ use super::Bytes;
 use super::elements::for_tuples;
 use crate::engine::memory::{admit, refusal};
 use crate::engine::{Error, ErrorKind, Result, Site};
+use crate::tensor::Length;
 use crate::{Dim, Dyn, Element, Shape, Tensor, allocation_limit};
 use half::{bf16, f16};
+use typenum::Const;
 
 /// Room for a whole batch is made at once up to this size, since a batch may turn out short.
 const EAGER_BYTES: usize = 256 << 20;
@@ -18,7 +20,7 @@ const EAGER_BYTES: usize = 256 << 20;
 /// |---|---|
 /// | a tensor of rank 7 at most | a tensor with a new first axis |
 /// | a scalar | a tensor of rank 1; `usize` becomes `i64` |
-/// | [`Bytes`], `Vec<T>` | a tensor of rank 2 |
+/// | [`Bytes`], `Vec<T>`, `[T; N]` | a tensor of rank 2 |
 /// | `String` | `Vec<String>` |
 /// | a tuple of up to 8 | the tuple of its members' batches |
 #[diagnostic::on_unimplemented(
@@ -145,10 +147,10 @@ fn copy_to_corner<T: Copy>(from: &[T], from_shape: &[usize], to: &mut [T], to_sh
 
 /// Implements `Batchable` for a type that is a tensor of `$element`s with these axes.
 macro_rules! batchable {
-    ([$($generics:tt)*] $ty:ty, $element:ty, $rank:literal ($($axis:ty),*),
+    ([$($generics:tt)*] $ty:ty $(where [$($bounds:tt)*])?, $element:ty, $rank:literal ($($axis:ty),*),
         |$x:ident| $elements:expr, $shape:expr) => {
         #[diagnostic::do_not_recommend]
-        impl<$($generics)*> Batchable for $ty {
+        impl<$($generics)*> Batchable for $ty $(where $($bounds)*)? {
             type Batch<N: Dim> = Tensor<$element, (N, $($axis),*)>;
             type Padding = $element;
             type Stack = Stack<$element, $rank>;
@@ -188,6 +190,8 @@ tensors! {
 scalars!(f32 f64 f16 bf16 i8 i16 i32 i64 u8 u16 u32 u64 bool);
 batchable!([] Bytes, u8, 1 (Dyn), |x| &x, [x.len()]);
 batchable!([T: Element] Vec<T>, T, 1 (Dyn), |x| &x, [x.len()]);
+batchable!([T: Element, const L: usize] [T; L] where [Const<L>: Length], T,
+    1 (<Const<L> as Length>::Dim), |x| &x, [L]);
 
 #[diagnostic::do_not_recommend]
 impl Batchable for usize {

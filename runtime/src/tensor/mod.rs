@@ -5,6 +5,8 @@ mod nested;
 #[cfg(feature = "serde")]
 mod serde;
 
+#[cfg(feature = "datasets")]
+pub(crate) use nested::Length;
 pub(crate) use nested::Nested;
 
 use crate::engine::memory::vec_with_capacity;
