@@ -66,6 +66,7 @@ fn the_old_file_stays_until_the_writer_finishes() {
     }
     let error = TfRecordWriter::create(folder.path().join("absent/ids")).unwrap_err();
     assert!(error.to_string().starts_with("cannot write `"), "{error}");
+    assert!(TfRecordWriter::create(folder.path().join("absent/")).is_err());
 }
 
 /// Runs itself again in a process whose files cannot grow past one block, as on a full disk.

@@ -122,6 +122,41 @@ fn saving_keeps_links_and_permissions() {
     assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
 }
 
+#[cfg(unix)]
+#[test]
+fn saving_follows_a_link_to_a_file_that_is_not_there_yet() {
+    let folder = tempdir().unwrap();
+    let [link, target, cycle] = ["link", "target", "cycle"].map(|name| folder.path().join(name));
+    std::os::unix::fs::symlink("target", &link).unwrap();
+    std::os::unix::fs::symlink("cycle", &cycle).unwrap();
+    tensor![5].write_npy(&link).unwrap();
+    assert_eq!(Vector::read_npy(&target), Ok(Vector::from(vec![5])));
+    assert!(tensor![5].write_npy(&cycle).is_err() && link.is_symlink() && cycle.is_symlink());
+}
+
+#[test]
+fn a_list_is_not_empty_for_having_another_name_in_the_file() {
+    let list = file(&safetensors("layers.0", "U8", 1, 1, &[7]));
+    let error = message(<(Vec<Vector<u8>>,)>::from_safetensors(&list));
+    assert!(error.contains("list `0` has no keys, but `layers.0` is unused"), "{error}");
+    assert_eq!(<(Option<Vec<Vector<u8>>>,)>::from_safetensors(&list), Ok((None,)));
+
+    let (saved, value) = (file(b""), (Vec::<u8>::new(), vec![7u8]));
+    value.save_safetensors(&saved).unwrap();
+    assert_eq!(Tree::from_safetensors(&saved), Ok(value));
+    // An extra key within a list that is read tells nothing.
+    (Vec::<u8>::new(), vec![(7u8, 8u8)]).save_safetensors(&saved).unwrap();
+    assert_eq!(Tree::from_safetensors(&saved), Ok((Vec::<u8>::new(), vec![(7u8,)])));
+    let other = file(&safetensors("step", "U8", 1, 1, &[7]));
+    assert_eq!(Vec::<u8>::from_safetensors(&other), Ok(vec![]));
+}
+
+#[test]
+fn a_misshapen_file_is_told_from_a_damaged_one() {
+    let kind = |shape| Vector::<u8>::read_npy(file(&npy("'|u1'", shape, &[0]))).unwrap_err().kind();
+    assert_eq!([kind("(1, 1)"), kind("(2,)")], [ErrorKind::Shape, ErrorKind::Format]);
+}
+
 #[test]
 fn other_kinds_of_file_are_named() {
     let cases: [(&[u8], &str); 5] = [
@@ -153,6 +188,8 @@ fn bad_npy_headers_are_refused() {
         (npy("'<f4'", "(1000000000000,)", &[0; 4]), "truncated"),
         (npy("'<f4'", "(18446744073709551615,)", &[]), "too large"),
         (npy("'<f4'", "(-1,)", &[]), "damaged"),
+        (npy("'<f4'", "(1 0,)", &[0; 40]), "damaged"),
+        (npy("'<V2'", "(1,)", &[0; 2]), "bfloat16"),
         (npy("'<f4'", &nested, &[]), "damaged"),
         (npy("[('a', '<f4')]", "(1,)", &[0; 4]), "structured"),
         (npy("'|O'", "(1,)", &[0; 8]), "pickled"),

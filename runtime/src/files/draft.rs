@@ -4,7 +4,7 @@ use super::{io_error, require_regular};
 use crate::engine::{Error, ErrorKind, Result};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 use tempfile::TempPath;
 
 /// A file that is written beside its target and then renamed, so that neither a failure nor a crash
@@ -23,7 +23,7 @@ pub(crate) struct Rename {
 impl Draft {
     /// A file that is replaced keeps its permissions, and a link stays a link.
     pub fn begin(path: &Path) -> Result<Self> {
-        let to = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(io_error)?;
+        let to = destination(path).map_err(io_error)?;
         let old = fs::metadata(&to).ok();
         if let Some(old) = &old {
             require_regular(old)?;
@@ -46,6 +46,20 @@ impl Draft {
         let file = self.file.into_inner().map_err(|failure| io_error(failure.into_error()))?;
         file.sync_all().map_err(io_error)?;
         Ok(self.rename)
+    }
+}
+
+/// The absolute path that `path` leads to, where there need be no file yet.
+fn destination(path: &Path) -> io::Result<PathBuf> {
+    match fs::canonicalize(path) {
+        // A cycle of links is another kind of error, so this ends.
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => match fs::read_link(path) {
+            Ok(target) => destination(&path.with_file_name(target)),
+            // Otherwise only the rename would fail, after everything has been written.
+            Err(_) if path.to_string_lossy().ends_with(is_separator) => Err(cause),
+            Err(_) => std::path::absolute(path),
+        },
+        found => found,
     }
 }
 

@@ -27,15 +27,20 @@ struct Header {
 
 impl Header {
     fn parse(bytes: &[u8]) -> Option<Self> {
-        let text: String =
-            String::from_utf8_lossy(bytes).replace('"', "'").split_whitespace().collect();
-        let entries = text.strip_prefix('{')?.strip_suffix('}')?;
-        let value = |key: &str| Some(entries.split_once(&format!("'{key}':"))?.1);
-        let descr = value("descr")?.strip_prefix('\'').and_then(|rest| rest.split_once('\''));
-        let order = value("fortran_order")?.split(',').next()?;
-        let (sizes, _) = value("shape")?.strip_prefix('(')?.split_once(')')?;
+        let text = String::from_utf8_lossy(bytes).replace('"', "'");
+        let entries = text.trim().strip_prefix('{')?.strip_suffix('}')?;
+        let value = |key: &str| {
+            let mut mentions = entries.match_indices(key).map(|(at, _)| &entries[at + key.len()..]);
+            mentions.find_map(|rest| rest.trim_start().strip_prefix(':')).map(str::trim_start)
+        };
+        let descr = value("'descr'")?.strip_prefix('\'').and_then(|rest| rest.split_once('\''));
+        let order = value("'fortran_order'")?.split(',').next()?.trim_end();
+        let (sizes, _) = value("'shape'")?.strip_prefix('(')?.split_once(')')?;
         // Python 2 wrote its integers with an `L`.
-        let shape = sizes.split_terminator(',').map(|size| size.trim_end_matches('L').parse().ok());
+        let shape = sizes
+            .trim()
+            .split_terminator(',')
+            .map(|size| size.trim().trim_end_matches('L').parse().ok());
         Some(Self {
             descr: descr.map(|(name, _)| name.into()),
             fortran_order: ["False", "True"].iter().position(|&word| word == order)? == 1,
@@ -133,6 +138,8 @@ fn read_header(source: &Source) -> Result<(Header, u64)> {
 }
 
 const STRUCTURED: &str = "it holds a structured array; save each field by itself";
+const UNTYPED: &str =
+    "it holds untyped pairs of bytes, as NumPy saves bfloat16; save it as float32";
 
 /// The element type, and whether it is big-endian.
 fn element_type(header: &Header) -> Result<(DType, bool)> {
@@ -141,6 +148,9 @@ fn element_type(header: &Header) -> Result<(DType, bool)> {
     let big_endian = name.starts_with('>') || cfg!(target_endian = "big") && !name.starts_with('<');
     if let Some(&(_, dtype)) = CODES.iter().find(|&&(known, _)| known == code) {
         return Ok((dtype, big_endian));
+    }
+    if code == "V2" {
+        return Err(malformed(UNTYPED));
     }
     let what = match code.chars().next() {
         Some('O') => "pickled Python objects",

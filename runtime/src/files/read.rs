@@ -4,7 +4,7 @@ use super::convert::{convert, converts, swap_bytes};
 use super::{foreign, io_error, malformed, require_regular};
 use crate::StaticShape;
 use crate::engine::memory::vec_with_capacity;
-use crate::engine::{Array, DType, Error, Out, Result, Site};
+use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site};
 use crate::shapes::element_count;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -31,18 +31,19 @@ pub(super) struct Stored<'a> {
 impl Stored<'_> {
     /// Fails unless it can be loaded as a tensor of this type.
     pub fn require(&self, dtype: DType, shape: StaticShape) -> Result<()> {
-        let cause = if shape.rank() != self.shape.len() {
-            "the rank differs"
+        let (kind, cause) = if shape.rank() != self.shape.len() {
+            (ErrorKind::Shape, "the rank differs")
         } else if !shape.admits(self.shape) {
-            "the shape differs"
+            (ErrorKind::Shape, "the shape differs")
         } else if !converts(self.dtype, dtype) {
-            "the element type does not convert"
+            (ErrorKind::Format, "the element type does not convert")
         } else {
             return Ok(());
         };
         let (found, sizes) = (self.dtype.name(), self.shape);
         let (needed, axes) = (dtype.name(), shape.axes());
-        Err(malformed(format!("it is {found}{sizes:?}, but {needed}[{axes}] is needed ({cause})")))
+        let message = format!("it is {found}{sizes:?}, but {needed}[{axes}] is needed ({cause})");
+        Err(Error::new(kind, message))
     }
 }
 

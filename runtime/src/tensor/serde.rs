@@ -1,4 +1,4 @@
-//! Tensors serialise as ndarray's arrays do.
+//! Tensors serialise as ndarray's `ArrayD` does.
 
 use crate::{Element, Shape, Tensor};
 use serde::de::Error as _;

@@ -8,6 +8,7 @@ use crate::engine::{
 };
 use crate::files::{cannot, malformed};
 use std::collections::BTreeSet;
+use std::ops::Bound::{Included, Unbounded};
 use std::path::Path;
 
 /// How many list elements, in all, may have no key. Those of a `Vec<Option<_>>` rightly lack one,
@@ -39,6 +40,8 @@ struct Loader {
     gaps: usize,
     found: BTreeSet<String>,
     missing: Vec<String>,
+    /// The first `Vec` that has no keys.
+    empty_list: Option<String>,
     faults: Vec<Error>,
     /// Why shards could not be opened, once each.
     shard_faults: Vec<Error>,
@@ -52,6 +55,7 @@ impl Loader {
             gaps: 0,
             found: BTreeSet::new(),
             missing: Vec::new(),
+            empty_list: None,
             faults: Vec::new(),
             shard_faults: Vec::new(),
         }
@@ -63,7 +67,8 @@ impl Loader {
 
     fn require_no_faults(&self) -> Result<()> {
         let faults = || self.shard_faults.iter().chain(&self.faults);
-        let causes: Vec<_> = faults().map(Error::to_string).chain(self.missing_keys()).collect();
+        let absent = self.missing_keys().into_iter().chain(self.misnamed_list());
+        let causes: Vec<_> = faults().map(Error::to_string).chain(absent).collect();
         let kind = faults().next().map_or(ErrorKind::Format, Error::kind);
         if causes.is_empty() { Ok(()) } else { Err(Error::new(kind, causes.join("; "))) }
     }
@@ -75,12 +80,37 @@ impl Loader {
             [key] => format!("key `{key}` is missing"),
             keys => format!("keys `{}` are missing", keys.join("`, `")),
         };
-        let unused = self.checkpoint.below("").filter(|&key| !self.found.contains(key));
-        let examples: Vec<_> = unused.take(EXAMPLES).collect();
+        let examples: Vec<_> = self.unused_keys().take(EXAMPLES).collect();
         if !examples.is_empty() {
             text += &format!(" (unused keys include `{}`)", examples.join("`, `"));
         }
         Some(text)
+    }
+
+    /// A `Vec` without keys is empty, unless the file has a list that nothing reads: a model whose
+    /// field has the wrong name would then load with no layers, and run.
+    fn misnamed_list(&self) -> Option<String> {
+        let list = self.empty_list.as_ref()?;
+        let unused = self.unused_keys().find(|key| self.is_in_unread_list(key))?;
+        let list = if list.is_empty() { "the list".into() } else { format!("list `{list}`") };
+        Some(format!(
+            "{list} has no keys, but `{unused}` is unused; correct its key, or make it an \
+             `Option` if it may be absent"
+        ))
+    }
+
+    /// Whether `key` has an index, and no key was found that shares the text before that.
+    fn is_in_unread_list(&self, key: &str) -> bool {
+        let starts = [0].into_iter().chain(key.match_indices('.').map(|(dot, _)| dot + 1));
+        starts.filter(|&start| leading_index(&key[start..]).is_some()).any(|start| {
+            let list = &key[..start];
+            let mut from_there = self.found.range::<str, _>((Included(list), Unbounded));
+            !from_there.next().is_some_and(|found| found.starts_with(list))
+        })
+    }
+
+    fn unused_keys(&self) -> impl Iterator<Item = &str> {
+        self.checkpoint.below("").filter(|&key| !self.found.contains(key))
     }
 }
 
@@ -114,10 +144,13 @@ impl Surveyor for Loader {
     }
 
     fn expect_rows(&mut self, allowed: Rows) -> usize {
-        self.rows(allowed).unwrap_or_else(|cause| {
-            self.faults.push(self.blame_key(&cause));
-            0
-        })
+        let rows = self.rows(allowed);
+        match (&rows, allowed) {
+            (Ok(0), Rows::Any) => _ = self.empty_list.get_or_insert_with(|| self.key.text.clone()),
+            (Err(cause), _) => self.faults.push(self.blame_key(cause)),
+            _ => {}
+        }
+        rows.unwrap_or(0)
     }
 }
 
