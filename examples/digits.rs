@@ -2,14 +2,19 @@
 //!
 //! `cargo run --release --example digits [-- IMAGES.npy LABELS.npy]`
 //!
-//! Images are `[N, H, W]` numbers and labels are `[N]` integers. The first two thirds are learned.
+//! Images are `[N, H, W]` numbers, or flat, or in colour. Labels are `[N]` or `[N, 1]` whole numbers.
+//! The first two thirds are learned.
 
-use shapewise::ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use shapewise::ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayView2, Axis, s};
 use shapewise::prelude::*;
+use shapewise::{Element, ErrorKind, Shape};
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
+
+/// The race with ndarray is over this many images at most, since its time is quadratic.
+const MOST_TIMED: usize = 2000;
 
 graph! {
     /// The classes that occur, and the mean of each. `K` depends on the data, so it is `Dyn`.
@@ -76,6 +81,55 @@ fn timed<T>(job: impl Fn() -> T) -> (T, Duration) {
     unreachable!("the fifth run returns")
 }
 
+/// Reads a file of rank 1 to 4. A rank is part of a type, so each is tried in turn.
+fn read<T: Element>(path: &Path) -> Result<ArrayD<T>, shapewise::Error> {
+    fn read_as<T: Element, S: Shape>(path: &Path) -> Result<ArrayD<T>, shapewise::Error> {
+        Ok(Tensor::<T, S>::read_npy(path)?.into_array().into_dyn())
+    }
+    let readers =
+        [read_as::<T, shape![?]>, read_as::<T, shape![?, ?]>, read_as::<T, shape![?, ?, ?]>];
+    let mut outcomes = readers.iter().map(|reader| reader(path));
+    outcomes
+        .find(|outcome| !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Shape))
+        .unwrap_or_else(|| read_as::<T, shape![?, ?, ?, ?]>(path))
+}
+
+/// A flat image becomes one column, and the axes after an image's first are joined.
+fn read_images(path: &Path) -> Result<Tensor<f32, shape![?, ?, ?]>, Box<dyn Error>> {
+    let (images, name) = (read::<f32>(path)?, path.display());
+    let shape = match *images.shape() {
+        [count, height, ref rest @ ..] if !images.is_empty() => {
+            [count, height, rest.iter().product()]
+        }
+        ref other => return Err(format!("`{name}` holds no images: its shape is {other:?}").into()),
+    };
+    if let Some(pixel) = images.iter().find(|pixel| !pixel.is_finite()) {
+        return Err(format!("`{name}` has a pixel that is {pixel}").into());
+    }
+    Ok(images.into_shape_with_order(shape)?.try_into()?)
+}
+
+/// Labels are often saved as floats, which serve if they are whole.
+fn read_labels(path: &Path) -> Result<Tensor<i64, shape![?]>, Box<dyn Error>> {
+    let name = path.display();
+    let labels = read::<i64>(path).or_else(|error| {
+        let floats = read::<f64>(path).map_err(|_| error.to_string())?;
+        match floats.iter().find(|&&label| label as i64 as f64 != label) {
+            Some(label) => Err(format!("`{name}` has the label {label}, which is no integer")),
+            None => Ok(floats.mapv(|label| label as i64)),
+        }
+    })?;
+    match labels.shape() {
+        [_] | [_, 1] => Ok(labels.into_iter().collect()),
+        other => Err(format!("`{name}` must hold one label an image, but is {other:?}").into()),
+    }
+}
+
+/// 1,200 of the shipped 1,797, and the same share of any other set.
+fn learned_of(count: usize) -> usize {
+    count * 1200 / 1797
+}
+
 fn run() -> Result<(), Box<dyn Error>> {
     let shipped = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("examples/data/digits");
     let [images, labels] = match std::env::args_os().skip(1).map(PathBuf::from).collect::<Vec<_>>()
@@ -85,19 +139,13 @@ fn run() -> Result<(), Box<dyn Error>> {
             paths.try_into().map_err(|_| "give two paths, IMAGES.npy and LABELS.npy, or none")?
         }
     };
-    let images: Tensor<f32, shape![?, ?, ?]> = Tensor::read_npy(images)?;
-    let labels: Tensor<i64, shape![?]> = Tensor::read_npy(labels)?;
+    let (images, labels) = (read_images(&images)?, read_labels(&labels)?);
     let [count, height, width] = images.shape();
     if count < 2 {
-        return Err(
-            format!("needs an image to learn and one to test, but there are {count}").into()
-        );
+        return Err("needs an image to learn and one to test, but there is only one".into());
     }
-    // 1,200 of the shipped 1,797, and the same share of any other set.
-    let learned = count * 1200 / 1797;
-
-    let (scored, ours) = timed(|| score(&images, &labels, learned));
-    let (classes, right) = scored?;
+    let learned = learned_of(count);
+    let (classes, right) = score(&images, &labels, learned)?;
     println!("{:<10}{:<12}dynamic", "", "static");
     println!("{:<10}{:<12}{:?}", "images", images.get_shape().to_string(), images.shape());
     println!("{:<10}{:<12}{:?}", "labels", labels.get_shape().to_string(), labels.shape());
@@ -107,10 +155,15 @@ fn run() -> Result<(), Box<dyn Error>> {
     println!("nearest centroid:  {} of {} right", right[[0]], count - learned);
     println!("nearest neighbour: {} of {} right", right[[1]], count - learned);
 
-    let rows = images.view().into_shape_with_order((count, height * width))?;
-    let ([centroid, neighbour], theirs) =
-        timed(|| score_with_ndarray(rows, labels.view(), learned));
-    println!("\nshapewise: {ours:.2?}");
+    let count = count.min(MOST_TIMED);
+    let images = images.view().slice_move(s![..count, .., ..]);
+    let (labels, learned) = (labels.view().slice_move(s![..count]), learned_of(count));
+    let rows = images.into_shape_with_order((count, height * width))?;
+    let (scored, ours) = timed(|| score(images, labels, learned));
+    scored?;
+    let ([centroid, neighbour], theirs) = timed(|| score_with_ndarray(rows, labels, learned));
+    println!("\ntimed on {count} images");
+    println!("shapewise: {ours:.2?}");
     println!("ndarray:   {theirs:.2?} ({centroid} and {neighbour} right)");
     println!("{:.1} times as fast", theirs.as_secs_f64() / ours.as_secs_f64());
     Ok(())
@@ -137,5 +190,20 @@ fn the_shipped_digits_score_as_they_do_with_scikit_learn() -> Result<(), shapewi
             .1
             .to_vec()
     );
+    Ok(())
+}
+
+#[test]
+fn files_are_read_as_people_save_them() -> Result<(), Box<dyn Error>> {
+    let file = tempfile::NamedTempFile::new()?;
+    tensor![[1.0, 2.0], [3.0, 4.0]].write_npy(&file)?;
+    assert_eq!(read_images(file.path())?, tensor![[[1.0], [2.0]], [[3.0], [4.0]]]);
+    assert!(read_labels(file.path()).is_err());
+    tensor![[[[1u8, 2, 3], [4, 5, 6]]]].write_npy(&file)?;
+    assert_eq!(read_images(file.path())?, tensor![[[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]]]);
+    tensor![[3.0], [-1.0]].write_npy(&file)?;
+    assert_eq!(read_labels(file.path())?, tensor![3, -1]);
+    tensor![[0.5], [f64::NAN]].write_npy(&file)?;
+    assert!(read_labels(file.path()).is_err() && read_images(file.path()).is_err());
     Ok(())
 }
