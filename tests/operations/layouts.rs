@@ -31,6 +31,19 @@ graph! {
     }
 }
 
+graph! {
+    fn over_rows(x: f32[?, ?, ?]) -> _ {
+        (gather(x, [[3, 0], [39, 3]], -1), sum(x, -1) * 2.0, sum(x, 1) * 2.0, x - max(x, axis = -1, keepdims = true))
+    }
+}
+
+#[test]
+fn a_large_transposed_argument_is_walked_in_its_own_order() -> Outcome {
+    let stored = Array3::from_shape_fn([40, 50, 37], |(a, b, c)| ((a * b + 5 * c) % 23) as f32);
+    assert_eq!(over_rows(stored.t())?, over_rows(&stored.t().as_standard_layout())?);
+    Ok(())
+}
+
 #[test]
 fn strides_change_nothing() -> Outcome {
     // Small whole numbers make every sum exact, in any order.
@@ -44,7 +57,7 @@ fn strides_change_nothing() -> Outcome {
         plane.broadcast([9, 4, 37]).expect("an axis of size 1"),
     ];
     for view in views {
-        assert_eq!(results(&view)?, results(&view.as_standard_layout())?);
+        assert_eq!(results(view)?, results(&view.as_standard_layout())?);
     }
     Ok(())
 }

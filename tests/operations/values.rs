@@ -119,7 +119,9 @@ fn elements_are_picked_from_wide_sheets() -> Outcome {
         (|[a, b, c]: [usize; 3]| (a + 2 * b + 2000 * c) as i32, |b, c| (b * c) % 700);
     let x = Tensor::<i32, shape![?, ?, ?]>::from_fn([2, 700, 201], element)?;
     let ids = Tensor::<i64, shape![?, ?, ?]>::from_fn([2, 3, 201], |[_, b, c]| id(b, c) as i64)?;
-    let expected = Tensor::from_fn([2, 3, 201], |[a, b, c]| element([a, id(b, c), c]))?;
+    let expected = Tensor::<i32, shape![?, ?, ?]>::from_fn([2, 3, 201], |[a, b, c]| {
+        element([a, id(b, c), c])
+    })?;
     assert_eq!(picked(&x, &ids)?, expected);
     Ok(())
 }
@@ -156,8 +158,8 @@ fn ranks_0_and_8_work() -> Outcome {
     let (a, b, c, d, e, f) = lone(&Tensor::scalar(2.5))?;
     assert_eq!([a, b, c, d, e, f].map(|x| x.item()), [2.5, 0.0, 2.5, 2.5, 2.5, 2.5]);
 
-    let x: Tensor<i32, shape![?, 1, 1, 1, 1, 1, 1, ?]> =
-        Tensor::from_vec([2, 1, 1, 1, 1, 1, 1, 2], vec![1, 2, 3, 4])?;
+    type Widest = shape![?, 1, 1, 1, 1, 1, 1, ?];
+    let x = Tensor::<i32, Widest>::from_vec([2, 1, 1, 1, 1, 1, 1, 2], vec![1, 2, 3, 4])?;
     let (tiled, repeated, sums, place) = widest(&x)?;
     assert_eq!(tiled.to_vec(), [1, 2, 1, 2, 3, 4, 3, 4].repeat(2));
     assert_eq!(repeated.to_vec(), [1, 1, 2, 2, 3, 3, 4, 4]);

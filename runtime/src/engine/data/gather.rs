@@ -2,11 +2,12 @@
 
 use super::ids::{assert_spliced, clamp};
 use super::rows::{Moves, copy_rows};
-use super::tasks::{Shared, for_rows, for_tiles};
+use super::tasks::{Shared, for_tiles};
 use super::walk::{CACHED_BYTES, LOOKAHEAD, Run, Walk, prefetch_row};
 use super::word::{Word, elements, uninit_words, with_word};
-use crate::engine::{Array, MAX_RANK, Out, Result, Site, loops};
-use std::mem::MaybeUninit;
+use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops};
+use arrayvec::ArrayVec;
+use std::cmp::Reverse;
 
 /// The slices of `x` at `ids` along `axis`. In the shape of `out`, `ids` replaces that axis.
 pub fn gather<'o>(
@@ -28,12 +29,16 @@ pub fn gather<'o>(
     if !inner.is_contiguous() && ids.layout.len() > sizes[axis] / gain {
         return gather(&x.copied(site)?, ids, axis, out, site);
     }
+    let far = x.layout.len().saturating_mul(x.dtype.width()) > CACHED_BYTES;
+    let is_dense = |(size, stride): (usize, isize)| size >= 16 && stride == 1;
+    if far && inner.len() == 1 && strides[axis].abs() >= 16 && x.layout.axes().any(is_dense) {
+        return gather_transposed(x, ids, axis, out, site);
+    }
     let outer = Walk::new(&sizes[..axis], &strides[..axis]);
     let ids = ids.row_major(site)?;
     let ids = elements::<i64>(&ids);
     let width = x.dtype.width();
     let row_bytes = inner.len() * width;
-    let far = x.layout.len().saturating_mul(width) > CACHED_BYTES;
     let target = Shared::new(uninit_words::<u8>(&mut out));
     for_tiles((outer.len(), ids.len()), 500 + 60 * row_bytes, &|sheets, picks| {
         outer.for_runs(sheets, |run| {
@@ -64,49 +69,26 @@ pub fn gather<'o>(
     Ok(unsafe { out.assume_filled() })
 }
 
-/// NumPy's `take_along_axis`. `ids` has the shape of `out`, and so has `x` but along `axis`.
-pub fn gather_along<'o>(
+/// Takes whole slices in the order of the memory, where single elements would each miss the cache,
+/// and then transposes what was taken.
+fn gather_transposed<'o>(
     x: &Array<'_>,
     ids: &Array<'_>,
     axis: usize,
-    mut out: Out<'o>,
+    out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    assert_eq!((x.dtype, ids.shape()), (out.target.dtype, out.target.shape()));
-    assert_spliced(x.shape(), axis, &ids.shape()[axis..=axis], ids.shape());
-    if x.layout.len() == 0 || ids.layout.len() == 0 {
-        return Ok(zeroed(out));
-    }
-    let ids = ids.row_major(site)?;
-    with_word!(x.dtype, W => pick_along::<W>(x, &ids, axis, uninit_words(&mut out)));
-    // SAFETY: `pick_along` covered it with elements of `x`.
-    Ok(unsafe { out.assume_filled() })
-}
-
-fn pick_along<W: Word>(x: &Array<'_>, ids: &Array<'_>, axis: usize, out: &mut [MaybeUninit<W>]) {
-    let mut strides = [0; MAX_RANK];
-    strides[..x.shape().len()].copy_from_slice(x.layout.strides());
-    let (last, stride) = (x.shape()[axis] - 1, std::mem::take(&mut strides[axis]));
-    let lanes = Walk::new(ids.shape(), &strides[..x.shape().len()]);
-    let ids = elements::<i64>(ids);
-    for_rows(out, 1, 1000, |first, out| {
-        let (source, lane_stride) = (x.data.cast::<W>(), lanes.stride());
-        // SAFETY: each offset below is within `x` along every axis, and `W` is as wide as its type.
-        let read = move |offset: isize| unsafe { source.offset(offset).read() };
-        let (last, stride) = (last, stride);
-        lanes.for_runs(first..first + out.len(), |Run { positions, mut offset }| {
-            let out = &mut out[positions.start - first..positions.end - first];
-            let picks = out.iter_mut().zip(&ids[positions]);
-            if (lane_stride, stride) == (0, 1) {
-                return picks
-                    .for_each(|(out, &id)| _ = out.write(read(offset + clamp(id, last) as isize)));
-            }
-            for (out, &id) in picks {
-                out.write(read(offset + clamp(id, last) as isize * stride));
-                offset = offset.wrapping_add(lane_stride);
-            }
-        });
-    });
+    let (rank, count) = (x.shape().len(), ids.layout.len() as i64);
+    let mut order: ArrayVec<usize, MAX_RANK> = (0..rank).collect();
+    order.sort_by_key(|&axis| Reverse(x.layout.strides()[axis].unsigned_abs()));
+    let place = |axis: usize| order.iter().position(|&other| other == axis).expect("an axis");
+    let there: ArrayVec<_, MAX_RANK> = order.iter().map(|&source| Axis::Whole(source)).collect();
+    let back: ArrayVec<_, MAX_RANK> = (0..rank).map(|own| Axis::Whole(place(own))).collect();
+    let mut shape: ArrayVec<_, MAX_RANK> = order.iter().map(|&source| x.extent(source)).collect();
+    shape[place(axis)] = count;
+    let (ids, taken) = (ids.reshape(&[count], site)?, Out::temporary(x.dtype, &shape, site)?);
+    let taken = gather(&x.view(&[], &there), &ids, place(axis), taken, site)?;
+    Ok(loops::copy(&taken.view(&[], &back), out))
 }
 
 /// The result where there is nothing to take, or nothing to take it from.

@@ -3,6 +3,7 @@
 //! Ids are `i64`s that have passed [`require_ids`]. Given one that has not, a kernel stays within
 //! its arrays and does not panic, but its result is unspecified.
 
+mod along;
 mod bag;
 mod decode;
 mod gather;
@@ -30,9 +31,10 @@ mod word;
 #[cfg(test)]
 mod tests;
 
+pub use along::gather_along;
 pub use bag::gather_sum;
 pub use decode::decode_raw;
-pub use gather::{gather, gather_along};
+pub use gather::gather;
 pub use ids::require_ids;
 pub use partition::partition;
 pub use positions::{partition_ids, repeat_ids, true_ids};

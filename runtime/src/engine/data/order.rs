@@ -43,8 +43,8 @@ impl<W: Word> Order<W> {
         if self.infinity.is_none() {
             return bits ^ self.sign ^ self.flip;
         }
-        let magnitude = bits & !self.sign;
-        let signed = if bits == magnitude { bits } else { self.sign.wrapping_sub(bits) };
+        let (magnitude, negative) = (bits & !self.sign, top_bit_spread(bits));
+        let signed = (magnitude ^ negative).wrapping_sub(negative);
         (if self.is_nan(bits) { !W::default() } else { signed ^ self.sign }) ^ self.flip
     }
 
@@ -52,7 +52,7 @@ impl<W: Word> Order<W> {
     #[inline(always)]
     pub fn encode(self, bits: W) -> W {
         let Some(infinity) = self.infinity else { return self.key(bits) };
-        let ordered = if bits < self.sign { bits ^ self.sign } else { !bits };
+        let ordered = bits ^ self.sign ^ (top_bit_spread(bits) & !self.sign);
         // Counting from minus infinity wraps the NaNs that have a sign round to the top.
         ordered.wrapping_sub(!(infinity ^ self.sign)) ^ self.flip
     }
@@ -61,6 +61,12 @@ impl<W: Word> Order<W> {
     pub fn decode(self, key: W) -> W {
         let Some(infinity) = self.infinity else { return self.key(key) };
         let ordered = (key ^ self.flip).wrapping_add(!(infinity ^ self.sign));
-        if ordered < self.sign { !ordered } else { ordered ^ self.sign }
+        ordered ^ self.sign ^ (top_bit_spread(!ordered) & !self.sign)
     }
+}
+
+/// All ones if the top bit is set. A branch on the signs of data would be mispredicted.
+#[inline(always)]
+fn top_bit_spread<W: Word>(bits: W) -> W {
+    W::truncate((bits.into() >> (8 * size_of::<W>() - 1)).wrapping_neg())
 }
