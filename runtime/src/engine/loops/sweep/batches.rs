@@ -3,7 +3,7 @@
 use super::super::map::nanoseconds;
 use super::super::nest::{Loop, Nest, OUT, Patch, stride_along};
 use super::pass::LANES;
-use super::slots::{Program, Slot};
+use super::slots::{Checked, Program, Slot};
 use crate::engine::layout::Layout;
 use crate::engine::{Array, Out};
 
@@ -11,6 +11,8 @@ use crate::engine::{Array, Out};
 const BATCH_BYTES: usize = 24 << 10;
 /// A batch of a transposed input has this many rows, so that it uses whole cache lines.
 const TRANSPOSED_ROWS: usize = 16;
+/// A pass that costs more has time to fetch the lines that it writes.
+const BRIEF_PASS: usize = 16;
 /// A sweep over more bytes than this would push its own results out of the last cache.
 const CACHED_BYTES: usize = 32 << 20;
 
@@ -110,9 +112,11 @@ impl<'a> Batches<'a> {
             let width = target.dtype.width();
             let is_aligned = (target.data.addr().get() | (size * width) | (step * width)) % 16 == 0;
             let is_read = *initialised || self.program.read >> slot & 1 != 0;
-            let is_read = is_read || !self.is_shared(slot);
-            self.uncached |=
-                u64::from(is_aligned && !is_read && self.program.slots[slot].wide) << slot;
+            let writes = |checked: &&Checked<'_>| checked.pass.writes.contains(&(slot as u8));
+            let is_brief =
+                self.program.passes.iter().find(writes).is_some_and(|own| own.cost < BRIEF_PASS);
+            let is_stored = self.program.slots[slot].wide && self.is_shared(slot);
+            self.uncached |= u64::from(is_aligned && is_brief && is_stored && !is_read) << slot;
         }
     }
 

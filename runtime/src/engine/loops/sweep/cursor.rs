@@ -13,12 +13,16 @@ use crate::engine::{DType, Result, Site};
 use arrayvec::ArrayVec;
 use std::mem::MaybeUninit;
 
-/// One slot's part of the current batch.
+/// One slot's part of the current batch. If `start` stood beside `row` they would be read as one
+/// vector, which would wait for every earlier store.
+#[repr(C)]
 struct Part {
-    operand: Operand,
-    width: usize,
+    start: *const u8,
     /// The bytes to its part of the next batch, if nothing is staged.
     advance: isize,
+    /// The elements between rows.
+    row: isize,
+    width: usize,
     /// Its room in the scratch.
     offset: usize,
 }
@@ -54,9 +58,14 @@ impl<'a> Cursor<'a> {
             } else {
                 row * rows.step as isize
             };
-            let (operand, width) =
-                (Operand { start: std::ptr::null(), row: 0, depth: 0 }, dtype.width());
-            parts.push(Part { operand, width, advance: advance * width as isize, offset: bytes });
+            let (start, width) = (std::ptr::null(), dtype.width());
+            parts.push(Part {
+                start,
+                advance: advance * width as isize,
+                row: 0,
+                width,
+                offset: bytes,
+            });
             // Any slot may need room for a short batch, which is padded.
             let room = if *wide && !batches.is_direct(slot) { cols.step.max(LANES) } else { LANES };
             bytes += (rows.step * room * width).next_multiple_of(64);
@@ -87,8 +96,8 @@ impl<'a> Cursor<'a> {
                 self.write_staged();
                 let mut end = self.patch.starts[along] + 2 * step;
                 while can_advance && end <= size && tiles.next().is_some() {
-                    for Part { operand, advance, .. } in &mut self.parts {
-                        operand.start = operand.start.wrapping_offset(*advance);
+                    for Part { start, advance, .. } in &mut self.parts {
+                        *start = start.wrapping_offset(*advance);
                     }
                     self.run_passes();
                     end += step;
@@ -114,27 +123,28 @@ impl<'a> Cursor<'a> {
         let pitch = if flat { cols } else { cols.max(LANES) } as isize;
         self.staged = 0;
         for (slot, &Slot { dtype, wide }) in batches.program.slots.iter().enumerate() {
-            let Part { operand, advance, offset, width } = &mut self.parts[slot];
+            let part = &mut self.parts[slot];
             if batches.is_direct(slot) && !(wide && padded) {
-                (operand.start, operand.row) =
+                (part.start, part.row) =
                     (batches.address(slot, &self.patch), batches.strides(slot).0);
                 continue;
             }
-            let room = self.scratch.start().as_ptr().wrapping_add(*offset);
-            (operand.start, operand.row) = (room, if wide { pitch } else { 1 });
-            can_advance &= *advance == 0 && !padded;
+            let room = self.scratch.start().as_ptr().wrapping_add(part.offset);
+            (part.start, part.row) = (room, if wide { pitch } else { 1 });
+            can_advance &= part.advance == 0 && !padded;
             if slot >= inputs.len() {
                 self.staged |= u64::from(batches.is_shared(slot)) << slot;
                 continue;
             }
             let ((row, col), from) = (batches.strides(slot), batches.address(slot, &self.patch));
             let extents = [if row == 0 && !flat { 1 } else { rows }, cols];
-            operand.row = if extents[0] == 1 { 0 } else { pitch };
-            if std::mem::replace(&mut self.packed[slot], (from, extents)) != (from, extents) {
+            part.row = if extents[0] == 1 { 0 } else { pitch };
+            let earlier = std::mem::replace(&mut self.packed[slot], (from, extents));
+            if earlier != (from, extents) {
                 // SAFETY: the batch is within the array, and the slot has room for it.
                 unsafe {
-                    if padded {
-                        room.write_bytes(0, self.work.rows.min(extents[0]) * LANES * *width);
+                    if padded && earlier.1 != extents {
+                        room.write_bytes(0, self.work.rows.min(extents[0]) * LANES * part.width);
                     }
                     copy(dtype, extents, (from, row, col), (room, pitch));
                 }
@@ -150,7 +160,10 @@ impl<'a> Cursor<'a> {
         let (parts, work) = (&self.parts, &mut self.work);
         let uncached = self.batches.uncached & !self.staged;
         for checked in &self.batches.program.passes {
-            let operand = |slot: u8| MaybeUninit::new(parts[usize::from(slot)].operand);
+            let operand = |slot: u8| {
+                let Part { start, row, .. } = parts[usize::from(slot)];
+                MaybeUninit::new(Operand { start, row, depth: 0 })
+            };
             let Pass { reads, writes, ahead, .. } = checked.pass;
             work.inputs.iter_mut().zip(*reads).for_each(|(to, &slot)| *to = operand(slot));
             (work.in_place, work.uncached) = (checked.in_place, 0);
@@ -159,14 +172,10 @@ impl<'a> Cursor<'a> {
                 work.uncached |= ((uncached >> slot & 1) as u32) << position;
             }
             for (to, &slot) in work.streams.iter_mut().zip(*ahead) {
-                let Part { operand, advance, width, .. } = parts[usize::from(slot)];
+                let Part { start, advance, row, width, .. } = parts[usize::from(slot)];
                 *to = if uncached >> slot & 1 == 0 {
-                    let start = operand.start.wrapping_offset(advance);
-                    Stream {
-                        start,
-                        row: operand.row * width as isize,
-                        half_chunk: LANES / 2 * width,
-                    }
+                    let start = start.wrapping_offset(advance);
+                    Stream { start, row: row * width as isize, half_chunk: LANES / 2 * width }
                 } else {
                     Stream { start: parts.as_ptr().cast(), row: 0, half_chunk: 0 }
                 };
@@ -183,7 +192,7 @@ impl<'a> Cursor<'a> {
         for slot in
             (inputs.len()..inputs.len() + outs.len()).filter(|slot| self.staged >> slot & 1 != 0)
         {
-            let Operand { start, row, .. } = self.parts[slot].operand;
+            let Part { start, row, .. } = self.parts[slot];
             let to = (self.batches.address(slot, &self.patch), self.batches.strides(slot).0);
             // SAFETY: a pass has filled the room, and this batch of the out is exclusive.
             unsafe { copy(program.slots[slot].dtype, self.extents(), (start, row, 1), to) };

@@ -158,6 +158,10 @@ unsafe fn walk<S: Simd, const HELD: u32, const STREAMS: usize, I: Inputs, O: Sin
                 for (ahead, stream) in ahead.iter_mut().zip(&work.streams) {
                     prefetch(*ahead);
                     prefetch(ahead.wrapping_add(stream.half_chunk));
+                    if const { size_of::<I>() >= 8 * I::COUNT as usize } {
+                        prefetch(ahead.wrapping_add(stream.half_chunk / 2));
+                        prefetch(ahead.wrapping_add(3 * stream.half_chunk / 2));
+                    }
                     *ahead = ahead.wrapping_add(2 * stream.half_chunk);
                 }
                 for lane in 0..LANES {
