@@ -68,7 +68,8 @@ impl<'a> Cursor<'a> {
             });
             // Any slot may need room for a short batch, which is padded.
             let room = if *wide && !batches.is_direct(slot) { cols.step.max(LANES) } else { LANES };
-            bytes += (rows.step * room * width).next_multiple_of(64);
+            let lines = rows.step.saturating_mul(room).saturating_mul(width).div_ceil(64);
+            bytes = lines.saturating_mul(64).saturating_add(bytes);
         }
         let (scratch, patch, work) = (Buffer::pooled(bytes, site)?, Patch::default(), Work::new());
         let packed = [(std::ptr::null_mut(), [0; 2]); MAX_INPUTS];
