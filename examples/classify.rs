@@ -11,7 +11,7 @@ use image::imageops::FilterType;
 use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult};
 use resnet::ResNet18;
 use shapewise::prelude::*;
-use std::io::{Write, stdout};
+use std::io::Write;
 
 const LABELS: &str = include_str!("models/imagenet_labels.txt");
 
@@ -44,7 +44,7 @@ fn middle(path: &str) -> ImageResult<Vec<u8>> {
     Ok(small.into_rgba8().into_raw())
 }
 
-fn classify(arguments: &[&str]) -> hub::Result<()> {
+fn classify(arguments: &[&str], out: &mut dyn Write) -> hub::Result<()> {
     let (path, source) = match *arguments {
         [path] => (path, "timm/resnet18.a1_in1k"),
         [path, folder] => (path, folder),
@@ -57,11 +57,22 @@ fn classify(arguments: &[&str]) -> hub::Result<()> {
     let (chances, classes) = likeliest(&model, &rgba)?;
     let labels: Vec<_> = LABELS.lines().filter(|line| !line.starts_with('#')).collect();
     for (chance, class) in chances.to_vec().into_iter().zip(classes.to_vec()) {
-        writeln!(stdout(), "{:5.1}%  {}", 100.0 * chance, labels[class as usize])?;
+        writeln!(out, "{:5.1}%  {}", 100.0 * chance, labels[class as usize])?;
     }
     Ok(())
 }
 
 fn main() -> std::process::ExitCode {
     hub::main(classify)
+}
+
+#[test]
+fn names_what_pytorch_does_for_the_same_crop() -> hub::Result<()> {
+    let (file, mut out) = (tempfile::NamedTempFile::with_suffix(".png")?, Vec::new());
+    let squares = |x: u32, y: u32| image::Luma([255 * ((x / 25 + y / 25) % 2) as u8]);
+    image::GrayImage::from_fn(401, 250, squares).save(&file)?;
+    classify(&[&file.path().to_string_lossy()], &mut out)?;
+    let out = String::from_utf8(out)?;
+    assert!(out.lines().next().is_some_and(|line| line.ends_with("%  shoji")), "{out}");
+    Ok(())
 }

@@ -9,12 +9,12 @@ mod hub;
 
 use gpt2::{CONTEXT, Gpt2, Past, greedy};
 use shapewise::prelude::*;
-use std::io::{Write, stdout};
+use std::io::Write;
 
 /// GPT-2 writes this between texts.
 const END: i64 = 50256;
 
-fn generate(arguments: &[&str]) -> hub::Result<()> {
+fn generate(arguments: &[&str], out: &mut dyn Write) -> hub::Result<()> {
     let (prompt, count, source) = match *arguments {
         [prompt] => (prompt, "40", "distilbert/distilgpt2"),
         [prompt, count] => (prompt, count, "distilbert/distilgpt2"),
@@ -35,18 +35,29 @@ fn generate(arguments: &[&str]) -> hub::Result<()> {
     let mut ids = Tensor::<i64, shape![1, ?]>::from_vec([1, ids.len()], ids)?;
     let (mut past, mut text) =
         (Past::<U1>::new(1)?, tokenizer.decode_stream(known, Default::default()));
-    write!(stdout(), "{prompt}")?;
+    write!(out, "{prompt}")?;
     for _ in 0..count {
         ids = greedy(&model.forward(&ids, &mut past)?)?.set_shape()?;
         if ids[[0, 0]] == END {
             break;
         }
-        write!(stdout(), "{}", text.step(&[ids[[0, 0]] as u32])?.unwrap_or_default())?;
-        stdout().flush()?;
+        write!(out, "{}", text.step(&[ids[[0, 0]] as u32])?.unwrap_or_default())?;
+        out.flush()?;
     }
-    Ok(writeln!(stdout())?)
+    Ok(writeln!(out)?)
 }
 
 fn main() -> std::process::ExitCode {
     hub::main(generate)
+}
+
+#[test]
+fn writes_what_pytorch_does() -> hub::Result<()> {
+    let mut out = Vec::new();
+    generate(&["She opened the café and saw", "8"], &mut out)?;
+    assert_eq!(
+        String::from_utf8(out)?,
+        "She opened the café and saw a man standing in the doorway.\n\n"
+    );
+    Ok(())
 }

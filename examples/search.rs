@@ -9,7 +9,7 @@ mod hub;
 
 use bert::MiniLm;
 use shapewise::prelude::*;
-use std::io::{Write, stdout};
+use std::io::Write;
 use tokenizers::{EncodeOptions, PaddingParams, Tokenizer, TruncationParams};
 
 graph! {
@@ -25,7 +25,7 @@ fn embed(
 ) -> hub::Result<Tensor<f32, shape![?, 384]>> {
     let options = EncodeOptions::default()
         .with_padding(PaddingParams::default())
-        .with_truncation(TruncationParams { max_length: 256, ..Default::default() });
+        .with_truncation(TruncationParams::new(256));
     let rows = tokenizer.encode(texts, &options).wait()?;
     let shape = [rows.len(), rows[0].len()];
     let ids = Tensor::<_, shape![?, ?]>::from_fn(shape, |[i, j]| rows[i].ids()[j].into())?;
@@ -33,7 +33,7 @@ fn embed(
     Ok(model.embed(&ids, &Tensor::<_, shape![?, ?]>::from_fn(shape, is_real)?)?)
 }
 
-fn search(arguments: &[&str]) -> hub::Result<()> {
+fn search(arguments: &[&str], out: &mut dyn Write) -> hub::Result<()> {
     let (path, query, source) = match *arguments {
         [path, query] => (path, query, "sentence-transformers/all-MiniLM-L6-v2"),
         [path, query, folder] => (path, query, folder),
@@ -54,11 +54,22 @@ fn search(arguments: &[&str]) -> hub::Result<()> {
     }
     ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     for (score, line) in ranked.iter().take(10) {
-        writeln!(stdout(), "{score:6.3}  {line}")?;
+        writeln!(out, "{score:6.3}  {line}")?;
     }
     Ok(())
 }
 
 fn main() -> std::process::ExitCode {
     hub::main(search)
+}
+
+#[test]
+fn finds_a_line_that_shares_no_word_with_the_query() -> hub::Result<()> {
+    let (file, mut out) = (tempfile::NamedTempFile::new()?, Vec::new());
+    let lines = "\u{feff}A kitten naps.\r\n\r\nInterest rates rose sharply last year.\r\nok";
+    std::fs::write(&file, lines)?;
+    search(&[&file.path().to_string_lossy(), "sleeping cat"], &mut out)?;
+    let out = String::from_utf8(out)?;
+    assert_eq!((out.lines().next(), out.lines().count()), (Some(" 0.679  A kitten naps."), 3));
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Finds the files of a pretrained model.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -18,9 +19,10 @@ pub fn file(model: &str, name: &str) -> Result<PathBuf> {
 }
 
 /// Runs a program on its arguments, and prints its error as a sentence.
-pub fn main(program: fn(&[&str]) -> Result<()>) -> ExitCode {
+pub fn main(program: fn(&[&str], &mut dyn Write) -> Result<()>) -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    match program(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+    match program(&arguments.iter().map(String::as_str).collect::<Vec<_>>(), &mut std::io::stdout())
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
