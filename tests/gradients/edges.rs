@@ -58,6 +58,18 @@ graph! {
         grad(sum(max_pool2d(h, 2)), (x, h))
     }
 
+    fn of_pool_in_a_branch(x: f32[2, 2], pools: bool) -> f32[2, 2] {
+        let h = relu(x);
+        grad(if pools { sum(max_pool2d(h, 2)) } else { sum(h) }, x)
+    }
+
+    fn of_neighbours_in_a_loop(x: f32[2, 3], passes: usize) -> f32[2, 3] {
+        let (left, right) = (x[.., 0..2], x[.., 1..3]);
+        let mut loss = 0.0;
+        for _ in 0..passes { loss += sum(maximum(left, right)); }
+        grad(loss, x)
+    }
+
     fn of_no_rows<N>(x: f32[N, 3], w: f32[3, 2]) -> (f32[N, 3], f32[3, 2]) {
         grad(sum(softmax(matmul(x, w))), (x, w))
     }
@@ -112,6 +124,16 @@ fn a_tie_in_a_pool_goes_to_the_first_of_the_window() -> Result<(), Error> {
     let (dx, dh) = of_pool(&[[1.0, 1.0, 0.0, 2.0, -1.0, 0.0], [1.0, 1.0, 2.0, 2.0, 0.0, -1.0]])?;
     assert_eq!(dx, tensor![[1.0, 0.0, 0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]]);
     assert_eq!(dh, tensor![[1.0, 0.0, 0.0, 1.0, 1.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]]);
+    Ok(())
+}
+
+#[test]
+fn a_pool_reaches_what_was_made_before_its_branch_or_loop() -> Result<(), Error> {
+    let x = [[1.0, -2.0], [4.0, 3.0]];
+    assert_eq!(of_pool_in_a_branch(&x, true)?, tensor![[0.0, 0.0], [1.0, 0.0]]);
+    assert_eq!(of_pool_in_a_branch(&x, false)?, tensor![[1.0, 0.0], [1.0, 1.0]]);
+    let dx = of_neighbours_in_a_loop(&[[1.0, 2.0, 0.0], [4.0, 3.0, 5.0]], 2)?;
+    assert_eq!(dx, tensor![[0.0, 4.0, 0.0], [2.0, 0.0, 2.0]]);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ impl<'g> Sweep<'_, 'g> {
     pub fn pool(&mut self, y: Node<'g>, g: Node<'g>) -> Option<()> {
         let (mut first, mut shifts) = (y, Vec::new());
         while let Some((Op::Map(MapFn::Maximum), operands)) = first.producer()
-            && (first == y || !self.is_wrt(first))
+            && (first == y || !self.is_awaited(first))
             && shifts.len() < MOST_SHIFTS
         {
             shifts.insert(0, self.viewed(operands[1])?);
@@ -34,7 +34,7 @@ impl<'g> Sweep<'_, 'g> {
             return None;
         }
         // A `relu` just before is cheaper to undo on the few elements that won.
-        let (source, g) = match rectified(x).filter(|_| !self.is_wrt(x)) {
+        let (source, g) = match rectified(x).filter(|_| !self.is_awaited(x)) {
             Some(source) => (source, y.binary(MapFn::Le, 0.0).select(g.like(0.0), g)),
             None => (x, g),
         };
@@ -64,7 +64,7 @@ impl<'g> Sweep<'_, 'g> {
     fn viewed(&self, x: Node<'g>) -> Option<(Node<'g>, View)> {
         let (mut source, mut view) = (x, View::identity(x.rank()));
         while let Some((Op::View(inner), inputs)) = source.producer()
-            && !self.is_wrt(source)
+            && !self.is_awaited(source)
         {
             (source, view) = (inputs[0], inner.then(&view, &inputs[0].shape()));
         }

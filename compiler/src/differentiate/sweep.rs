@@ -27,6 +27,8 @@ pub(super) struct Sweep<'a, 'g> {
     pub prelude: Region,
     /// The site of the `grad`.
     pub site: Rc<Site>,
+    /// The values whose cotangents the region being walked hands back. Any others are lost with it.
+    pub exits: HashSet<Value>,
     wrt: HashSet<Value>,
 }
 
@@ -66,8 +68,8 @@ impl<'a, 'g> Sweep<'a, 'g> {
         site: Rc<Site>,
     ) -> Self {
         let (graph, wrt) = (shared.graph, wrt.iter().copied().collect());
-        let (cotangents, prelude) = Default::default();
-        Self { graph, shared, inliner, active, cotangents, prelude, site, wrt }
+        let (cotangents, prelude, exits) = Default::default();
+        Self { graph, shared, inliner, active, cotangents, prelude, site, exits, wrt }
     }
 
     /// Adds the backward pass of `forward` to the open region.
@@ -119,9 +121,13 @@ impl<'a, 'g> Sweep<'a, 'g> {
         self.active.contains(&x.value) && is_real(&x.ty())
     }
 
-    /// Whether its own gradient was asked for, so that no rule may step over it.
-    pub fn is_wrt(&self, x: Node) -> bool {
+    fn is_wrt(&self, x: Node) -> bool {
         self.wrt.contains(&x.value)
+    }
+
+    /// Whether its own cotangent is awaited, so that no rule may step over it to its operands.
+    pub fn is_awaited(&self, x: Node) -> bool {
+        self.is_wrt(x) || self.exits.contains(&x.value)
     }
 
     /// The value that keeps the cotangent of `x`. An alias has none, unless it was asked for.

@@ -37,6 +37,7 @@ impl<'g> Sweep<'_, 'g> {
     ) -> Result<Vec<Node<'g>>> {
         let (graph, site, mut draft) = (self.graph, self.graph.site(), Region::default());
         let outer = (std::mem::take(&mut self.cotangents), std::mem::take(&mut self.prelude));
+        let exits = std::mem::replace(&mut self.exits, wanted.iter().map(|x| x.value).collect());
         let sums = graph.extend(&mut draft, || {
             given.iter().for_each(|&(x, g)| self.give(x, || g));
             self.run(&mut forward.instructions)?;
@@ -45,6 +46,7 @@ impl<'g> Sweep<'_, 'g> {
             Result::Ok(sums.collect::<Vec<_>>())
         });
         (self.cotangents, self.prelude) = outer;
+        self.exits = exits;
         draft.results = Node::values(&sums?);
         self.recompute(forward, place, &mut draft);
         let draft = self.closed(draft);
