@@ -53,7 +53,7 @@ pub fn compile(input: TokenStream) -> TokenStream {
     let mut tokens =
         emit::emit(&checked, &planned.unwrap_or_default(), &request.runtime, &blocks[0].id);
     tokens.extend([link::exports(&checked.program.units[0].module, &blocks), confirmations]);
-    tokens.extend(link::privacy_checks(&checked.program, &request.runtime));
+    tokens.extend(emit::privacy_checks(&checked.program, &request.runtime));
     tokens
 }
 

@@ -2,8 +2,8 @@
 
 use crate::check::{Checked, Entry};
 use crate::diagnostic::Result;
-use crate::emit::Planned;
 use crate::ir::{Inliner, callees_first};
+use crate::plan::Planned;
 use crate::{differentiate, plan};
 
 /// Inlines, differentiates and plans these entries, and every function that they reach.

@@ -48,6 +48,18 @@ graph! {
     fn python_true(x: f32[2, 2]) -> _ { sum(x, 0, keepdims = True) }
 
     fn no_generator() -> _ { random_normal([2, 2]) }
+
+    fn torch_dropout(x: f32[2]) -> _ { dropout(x, 0.5) }
+
+    fn torch_size(x: f32[2, 3]) -> _ { x.size(0) }
+
+    fn assignment_by_mask(mut x: f32[2]) { x[x < 0.0] = 0.0; }
+
+    fn no_let(x: f32[2]) { y = x * 2.0; }
+
+    fn numpy_dtype() -> _ { zeros([2], dtype = float32) }
+
+    fn append(x: f32[2], rows: &mut Vec<f32[2]>) { rows.append(x); }
 }
 
 fn main() {}

@@ -1,8 +1,8 @@
 //! The `help:` lines that spell out a repair in the user's own names.
 
 use super::checker::Checker;
-use super::ty::Ty;
-use super::value::Val;
+use super::ty::{ListKind, Ty};
+use super::value::{Argument, Val};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{DType, Node};
 use crate::parse::ast::Expr;
@@ -20,6 +20,23 @@ pub(super) fn cast_text(label: &str, dtype: DType) -> String {
         code if code.contains(' ') => format!("`({code}) as {dtype}`"),
         code => format!("`{code} as {dtype}`"),
     }
+}
+
+/// For a value that holds tensors, where one tensor is needed.
+pub(super) fn advise_on_container(error: Diagnostic, argument: &Argument) -> Diagnostic {
+    let x = code(&argument.label);
+    let help = match &argument.value {
+        Val::Tuple(parts) if !parts.is_empty() => format!("take one of its parts, as in `{x}.0`"),
+        Val::Items(ListKind::Option, _) | Val::List(ListKind::Option, ..) => {
+            format!("take its value with `if let Some(value) = {x} {{ .. }}`")
+        }
+        Val::Items(..) | Val::List(..) => format!("join its elements with `stack({x})`"),
+        Val::Struct(..) => {
+            "take one of its fields, or walk them all with `for .. in leaves(..)`".into()
+        }
+        _ => return error,
+    };
+    error.help(help)
 }
 
 impl<'g> Checker<'g> {

@@ -36,6 +36,9 @@ impl<'g> Checker<'g> {
         match (&target.kind, operator) {
             (ExprKind::Unknown, None) => return Ok(()),
             (ExprKind::Tuple(targets), None) => {
+                if let Some(expr) = value.expr {
+                    self.refuse_tensor_as_tuple(&value.value, expr, target.loc)?;
+                }
                 let parts = self.destructure(&value.value, targets.len(), target.loc)?;
                 return targets.iter().zip(&parts).enumerate().try_for_each(
                     |(i, (target, part))| self.assign_value(target, None, value.part(part, i), loc),

@@ -100,11 +100,16 @@ impl<'g> Checker<'g> {
         self.blame(loc, "if");
         let values = join.arms.each_ref().map(|arm| arm.value.clone());
         let value = self.join(&mut join, values.clone())?.ok_or_else(|| {
-            self.error(format!(
+            let error = self.error(format!(
                 "gives {} in one arm and {} in the other",
                 self.show(&values[0]),
                 self.show(&values[1])
-            ))
+            ));
+            match values.iter().any(|value| matches!(value, Val::Tuple(parts) if parts.is_empty()))
+            {
+                true => error.help("give it an `else`, and end both arms without `;`"),
+                false => error,
+            }
         })?;
         let slots: BTreeSet<Slot> =
             join.arms.iter().flat_map(|arm| arm.changes.keys().copied()).collect();

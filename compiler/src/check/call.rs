@@ -9,6 +9,7 @@ use super::scope::Access;
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Result, counted};
+use crate::ir::DType;
 use crate::parse::ast::{self, ExprKind, Name, Path, TypeKind};
 
 impl<'g> Checker<'g> {
@@ -22,6 +23,11 @@ impl<'g> Checker<'g> {
         if let Some(member) = &path.member {
             if arguments.is_empty() && (&*name.text, &*member.text) == ("Vec", "new") {
                 return Ok(Val::Items(ListKind::Vec, [].into()));
+            }
+            let is_foreign_type = DType::named(&name.text).is_some()
+                || (&*name.text == "Tensor" && self.program.item(self.unit, "Tensor").is_none());
+            if is_foreign_type && ops::find(&member.text).is_some() {
+                return Err(name.loc.error(format!("operations need no `{name}::` before them")));
             }
             let (owner, given) = self.struct_path(path, hint)?;
             let function = self.find_method(owner, member)?;
@@ -56,7 +62,22 @@ impl<'g> Checker<'g> {
                 .loc
                 .error(format!("`{name}` is a struct: build it with `{name} {{ .. }}`"))),
             (_, Some(operation)) => self.call_operation(operation, name, arguments, receiver),
-            _ => Err(ops::unknown(name, self.program.item_names(self.unit))),
+            _ => Err(self.unknown_function(name)),
+        }
+    }
+
+    fn unknown_function(&self, name: &Name) -> Diagnostic {
+        let error = ops::unknown(name, self.program.item_names(self.unit));
+        match (self.scope.find(&name.text).map(|slot| self.scope.get(slot)), &self.own) {
+            (Some(Val::Struct(..)), _) => error
+                .headline(format!("`{name}` is a struct's value, which cannot be called"))
+                .help(format!("call one of its functions, as in `{name}.forward(x)`")),
+            (_, Some(Ty::Struct(owner, _)))
+                if self.program.method(*owner, &name.text).is_some() =>
+            {
+                error.help(format!("write `self.{name}(..)` or `Self::{name}(..)`"))
+            }
+            _ => error,
         }
     }
 

@@ -189,16 +189,29 @@ impl<'g> Checker<'g> {
                     .suggest(&name.text, known.chain(self.program.item_names(self.unit)));
                 match &*name.text {
                     "True" | "False" => error.help(format!("write `{}`", name.text.to_lowercase())),
+                    text if DType::F32.constant(text).is_some() => {
+                        error.help(format!("write `f32::{name}`"))
+                    }
+                    text if self.is_own_field(text) => error.help(format!("write `self.{name}`")),
                     text if ops::find(text).is_some() => {
                         error.help(format!("to call the operation, write `{name}(..)`"))
                     }
                     text if text.len() > 1 && text == text.to_uppercase() => error.note(
                         "a graph sees only the consts that are declared or imported in its block",
                     ),
-                    _ => error,
+                    text => match ops::habits::element_type(text) {
+                        Some(ours) => error.help(format!("write `{ours}`")),
+                        None => error,
+                    },
                 }
             }),
         }
+    }
+
+    fn is_own_field(&self, name: &str) -> bool {
+        let Some(Ty::Struct(id, _)) = &self.own else { return false };
+        self.scope.find("self").is_some()
+            && self.program.structure(*id).fields.iter().any(|field| *field.name.text == *name)
     }
 
     /// The truth of a `bool[]`, if it is a literal.

@@ -74,7 +74,7 @@ impl<'g> Checker<'g> {
             self.blame(loc, &name);
             let magnitude = self.size(&argument).map_err(|error| match argument.value.dtype() {
                 Some(DType::Bool) => error.help(
-                    "to keep the elements where a mask is true, write `boolean_mask(x, mask)`",
+                    "to keep the elements where a mask is true, write `boolean_mask(x, mask)`, and to replace them, `select(mask, new, x)`",
                 ),
                 _ if matches!(argument.value, Val::Literal(_)) => error,
                 _ => error.help("to index by a tensor of ids, write `gather(x, ids)`"),

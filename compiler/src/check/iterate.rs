@@ -198,7 +198,7 @@ impl<'g> Checker<'g> {
         loans: &mut Vec<Loan<'g>>,
     ) -> Result<()> {
         match (pattern, source) {
-            (Pattern::Parts(patterns, _), Source::Zip(sources))
+            (Pattern::Parts { patterns, .. }, Source::Zip(sources))
                 if patterns.len() == sources.len() =>
             {
                 patterns.iter().zip(sources).try_for_each(|(pattern, source)| {

@@ -38,7 +38,9 @@ impl<'g> Checker<'g> {
     ) -> Result<Val<'g>> {
         let patterns = match pattern {
             _ if trees.len() == 1 => std::slice::from_ref(pattern),
-            Pattern::Parts(patterns, _) if patterns.len() == trees.len() && !trees.is_empty() => {
+            Pattern::Parts { patterns, .. }
+                if patterns.len() == trees.len() && !trees.is_empty() =>
+            {
                 patterns
             }
             _ => return Err(loc.error(

@@ -49,7 +49,7 @@ impl<'g> Checker<'g> {
             Pattern::Bind { name, .. } => {
                 self.lend_as(Some(name), place).map(|loan| loans.push(loan))
             }
-            Pattern::Parts(patterns, _) => {
+            Pattern::Parts { patterns, .. } => {
                 let (value, _) = self.fetch(&place)?;
                 if !matches!(&value, Val::Tuple(parts) if parts.len() == patterns.len()) {
                     return Err(self.error(format!(

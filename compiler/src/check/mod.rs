@@ -41,11 +41,12 @@ mod written;
 
 pub(crate) use entry::{Entry, untrusted};
 pub(crate) use function::Instance;
-pub(crate) use program::{Item, ItemId, Program, Unit};
+pub(crate) use program::{Item, ItemId, Program};
 pub(crate) use ty::{ListKind, Ty};
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::{self, FunctionId, MAX_RANK, callees_first};
+use crate::link::Unit;
 use crate::parse::ast::GenericKind;
 use std::collections::HashSet;
 use std::rc::Rc;

@@ -2,6 +2,7 @@
 
 use super::advice::{cast_text, code};
 use super::checker::Checker;
+use super::tensors::refuse_rounded_fraction;
 use super::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Loc, Result, listed};
 use crate::ir::{DType, MapFn, Node, Number, message};
@@ -52,7 +53,9 @@ impl<'g> Checker<'g> {
             Domain::Floats => (float, "f32 or f64", cast(DType::F32)),
             Domain::Integers => (integer, "integers", cast(DType::I64)),
             Domain::Numbers => {
-                (float || integer, "numbers", cast(if bool { DType::I64 } else { DType::F32 }))
+                // The mean of integers is rounded, so a share of trues would come out as 0.
+                let counts = bool && self.operation() != "mean";
+                (float || integer, "numbers", cast(if counts { DType::I64 } else { DType::F32 }))
             }
             Domain::Bools => (bool, "bool", compared),
             Domain::Bits => (integer || bool, "bool or integers", compared),
@@ -68,7 +71,14 @@ impl<'g> Checker<'g> {
         } else {
             String::new()
         };
-        Err(error.note(storage).help(format!("convert it, as in {cast}")))
+        Err(error.note(storage).help(match (&*self.operation(), domain) {
+            ("^", _) => "for a power, write `pow(a, b)` or `square(a)`".into(),
+            ("cross_entropy", Domain::Integers) => format!(
+                "labels are class numbers: convert them with {cast}, or one-hot rows with `argmax({}, -1)`",
+                code(&label)
+            ),
+            _ => format!("convert it, as in {cast}"),
+        }))
     }
 
     /// Runs one operation. Its errors go on to say what its operands are.
@@ -196,6 +206,11 @@ impl<'g> Checker<'g> {
                     self.binary(operator, left.clone(), right)?
                 }
             };
+            if matches!(left.value, Val::Literal(Number::Integer(_)))
+                && (value.has_float_literal() || value.dtype().is_some_and(DType::is_float))
+            {
+                refuse_rounded_fraction(first, rest)?;
+            }
             left = self.argument(value, "the left side".into(), first.loc.to(right.loc));
         }
         Ok(left.value)

@@ -58,7 +58,9 @@ impl<'g> Checker<'g> {
             (ExprKind::Borrow { place, .. }, _) => self.locate(place),
             (_, Some(name)) => {
                 let Some(slot) = self.scope.mention(&name.text) else {
-                    self.name_value(name)?;
+                    self.name_value(name).map_err(|error| {
+                        error.note(format!("a new variable is declared with `let {name} = ..`"))
+                    })?;
                     return Err(name
                         .loc
                         .error(format!("`{name}` is not a variable, so it cannot change")));

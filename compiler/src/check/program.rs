@@ -6,6 +6,7 @@ use super::limits::Effort;
 use super::ty::{Bindings, Ty};
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{DType, Graph, Number};
+use crate::link::Unit;
 use crate::parse::ast::{self, Name, TypeKind};
 use crate::size::Symbol;
 use proc_macro2::LineColumn;
@@ -16,16 +17,6 @@ use std::rc::Rc;
 /// How long a chain of items may be in which each is needed to work out the one before.
 const MAX_CHAIN: usize = 64;
 const MOST_SUGGESTIONS: usize = 20;
-
-/// One parsed block. The first is the one being compiled.
-pub(crate) struct Unit {
-    pub module: ast::Module,
-    /// Whether it is in another crate than the block being compiled.
-    pub is_foreign: bool,
-    pub file: Rc<str>,
-    /// For each of the module's imports, the unit that defines it and its name there.
-    pub imports: Vec<Option<(usize, Rc<str>)>>,
-}
 
 /// A position in one of a unit's lists of items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

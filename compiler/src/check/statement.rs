@@ -7,7 +7,7 @@ use super::scope::{Access, SKIPPING};
 use super::ty::{ListKind, Ty};
 use super::value::Val;
 use crate::diagnostic::{Diagnostic, Loc, Result, counted};
-use crate::parse::ast::{self, Block, Expr, Pattern, Statement};
+use crate::parse::ast::{self, Block, Expr, ExprKind, Pattern, Statement};
 
 impl<'g> Checker<'g> {
     pub(super) fn block(&mut self, block: &'g Block, hint: Option<Ty>) -> Result<Val<'g>> {
@@ -80,6 +80,9 @@ impl<'g> Checker<'g> {
         value: Val<'g>,
         expr: &Expr,
     ) -> Result<()> {
+        if let Pattern::Parts { is_tuple: true, loc, .. } = pattern {
+            self.refuse_tensor_as_tuple(&value, expr, *loc)?;
+        }
         let Some((ty, written)) = annotation else { return self.bind(pattern, value, None) };
         self.blame(written.loc.to(expr.loc), "let");
         let promised = self.promise.as_ref().map(|(_, names)| names.clone()).unwrap_or_default();
@@ -112,7 +115,7 @@ impl<'g> Checker<'g> {
                 let value = self.with_default_types(value)?;
                 self.scope.declare(Some(name), value, Access::Write, declared.cloned());
             }
-            Pattern::Parts(patterns, loc) => {
+            Pattern::Parts { patterns, loc, .. } => {
                 let values = self.destructure(&value, patterns.len(), *loc)?;
                 for (index, (pattern, value)) in patterns.iter().zip(values).enumerate() {
                     let declared = declared
@@ -132,6 +135,33 @@ impl<'g> Checker<'g> {
         }
         let parts = value.parts().iter().map(|part| self.with_default_types(part.clone()));
         Ok(value.with_parts(parts.collect::<Result<_>>()?))
+    }
+
+    /// Else `let (values, ids) = max(x, axis = 1)` would give two rows whenever there are two.
+    pub(super) fn refuse_tensor_as_tuple(
+        &self,
+        value: &Val<'g>,
+        expr: &Expr,
+        loc: Loc,
+    ) -> Result<()> {
+        let called = match &expr.kind {
+            ExprKind::Call(path, _) => &*path.name.text,
+            ExprKind::Method(name, _) => &*name.text,
+            _ => "",
+        };
+        if !matches!(value, Val::Tensor(_)) || called == "shape" {
+            return Ok(());
+        }
+        let error = loc.error(format!(
+            "this pattern is a tuple, but the value is one tensor, {}",
+            self.show(value)
+        ));
+        Err(error.help(match called {
+            "max" | "min" | "sort" => {
+                format!("`{called}` gives only the values, and `arg{called}` gives their positions")
+            }
+            _ => "to take its rows apart, write `unstack(x)`".into(),
+        }))
     }
 
     pub(super) fn destructure(

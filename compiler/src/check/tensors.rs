@@ -1,11 +1,12 @@
 //! Making tensors of literals and brackets, and giving any value its type.
 
-use super::advice::cast_text;
+use super::advice::{advise_on_container, cast_text};
 use super::checker::Checker;
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val, shared_dtype};
 use crate::diagnostic::{Loc, Result};
-use crate::ir::{DType, Node, Number, Op, Type};
+use crate::ir::{DType, MapFn, Node, Number, Op, Type};
+use crate::parse::ast::{Expr, ExprKind, Operator};
 use crate::size::Size;
 use std::rc::Rc;
 
@@ -15,6 +16,11 @@ impl<'g> Checker<'g> {
         let node = match &argument.value {
             Val::Tensor(node) => *node,
             Val::Literal(number) => {
+                if let Some(ExprKind::Binary(first, rest)) = argument.expr.map(|expr| &expr.kind)
+                    && dtype.is_float()
+                {
+                    refuse_rounded_fraction(first, rest)?;
+                }
                 self.graph.number(dtype, self.literal_as(*number, dtype, argument.loc)?)
             }
             Val::Items(ListKind::Array(_), items) => self.bracketed(argument, items, dtype)?,
@@ -25,7 +31,7 @@ impl<'g> Checker<'g> {
                     argument.label,
                     self.show(other)
                 );
-                return Err(self.error_at(argument.loc, what));
+                return Err(advise_on_container(self.error_at(argument.loc, what), argument));
             }
         };
         self.require_possible_rank(node.rank())?;
@@ -142,6 +148,29 @@ impl<'g> Checker<'g> {
         let ty = self.type_of(&value);
         self.conform(value, &ty, "the value")
     }
+}
+
+/// For a chain of operators that is about to be a float: `pow(x, 1 / 3)` would be `pow(x, 0)`.
+pub(super) fn refuse_rounded_fraction(first: &Expr, rest: &[(Operator, Expr)]) -> Result<()> {
+    fn written(expr: &Expr) -> Option<i128> {
+        match &expr.kind {
+            ExprKind::Number(Number::Integer(n), None) => Some(*n),
+            ExprKind::Unary(MapFn::Neg, operand) => written(operand)?.checked_neg(),
+            _ => None,
+        }
+    }
+    if let [(Operator { function: MapFn::Div, loc, .. }, divisor), ..] = rest
+        && let (Some(a), Some(b)) = (written(first), written(divisor))
+        && a.checked_rem(b).is_some_and(|remainder| remainder != 0)
+    {
+        return Err(loc
+            .error(format!(
+                "`{a} / {b}` divides integers and gives {}, but a float is needed",
+                a / b
+            ))
+            .help(format!("write `{a}.0 / {b}.0`")));
+    }
+    Ok(())
 }
 
 /// The shape and elements of evenly nested brackets that hold only literals.

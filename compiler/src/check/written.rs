@@ -1,6 +1,7 @@
 //! Reading the types and generics that users write.
 
 use super::checker::Checker;
+use super::ops::habits;
 use super::program::{Item, ItemId};
 use super::ty::{ListKind, Ty};
 use crate::diagnostic::{Diagnostic, Loc, Result, counted};
@@ -89,11 +90,9 @@ impl<'g> Checker<'g> {
     pub(super) fn element_type(&self, name: &Name) -> Result<DType> {
         DType::named(&name.text).ok_or_else(|| {
             let error = name.loc.error(format!("`{name}` is not an element type"));
-            match &*name.text {
-                "usize" | "isize" | "int" | "long" | "int64" => error.help("write `i64`"),
-                "float" | "float32" => error.help("write `f32`"),
-                "double" | "float64" => error.help("write `f64`"),
-                _ => error.help(format!("they are {}", DType::ALL.map(DType::name).join(", "))),
+            match habits::element_type(&name.text) {
+                Some(ours) => error.help(format!("write `{ours}`")),
+                None => error.help(format!("they are {}", DType::ALL.map(DType::name).join(", "))),
             }
         })
     }
@@ -156,6 +155,11 @@ impl<'g> Checker<'g> {
             }
             (_, _, Some(dtype)) => {
                 return Err(name.loc.error(format!("axes go in brackets, as in `{dtype}[?, 3]`")));
+            }
+            ("Result", ..) => {
+                return Err(name.loc.error("a graph function declares no `Result`").help(
+                    "write only the value's type, without `Ok`: Rust gets it in a `Result`",
+                ));
             }
             _ => {
                 let known = DType::ALL
@@ -253,6 +257,12 @@ impl<'g> Checker<'g> {
         })
     }
 
+    fn is_parameter(&self, name: &Name) -> bool {
+        let mut functions = self.program.units[self.unit].module.functions.iter();
+        let own = functions.find(|function| std::ptr::eq(&function.name, self.name));
+        own.is_some_and(|own| own.parameters.iter().any(|given| given.name.text == name.text))
+    }
+
     fn named_size(&mut self, name: &Name) -> Result<Size> {
         match (self.generics.get(&name.text), self.program.item(self.unit, &name.text)) {
             (Some(Generic::Size(symbol) | Generic::Promised(symbol)), _) => Ok((*symbol).into()),
@@ -271,6 +281,10 @@ impl<'g> Checker<'g> {
                 .loc
                 .error(format!("`{name}` is not a size"))
                 .help("write `?` for any size")),
+            _ if self.is_parameter(name) => Err(name
+                .loc
+                .error(format!("`{name}` is a parameter, so a signature cannot use it as a size"))
+                .help(format!("declare a size `N`, and take `{name}: dim<N>`"))),
             _ => Err(name
                 .loc
                 .error(format!("there is no size `{name}` here"))

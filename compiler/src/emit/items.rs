@@ -1,11 +1,11 @@
 //! The items that a block expands to.
 
-use super::Planned;
 use super::module::Module;
 use super::text::literal;
 use super::types::struct_word;
 use crate::check::{Checked, Item, ItemId, Program};
 use crate::parse::ast::{self, GenericKind, Header};
+use crate::plan::Planned;
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use std::collections::HashMap;

@@ -10,6 +10,7 @@ mod items;
 mod kernel;
 mod list;
 mod module;
+mod privacy;
 mod signature;
 mod small;
 mod structure;
@@ -19,14 +20,4 @@ mod types;
 mod wrapper;
 
 pub(crate) use items::emit;
-
-use crate::ir::{Function, FunctionId};
-
-/// A block's functions, ready to be written.
-#[derive(Default)]
-pub(crate) struct Planned {
-    /// One for each function that Rust can call, or none if the block has a mistake.
-    pub entries: Vec<Function>,
-    /// The functions that stay calls.
-    pub callees: Vec<(FunctionId, Function)>,
-}
+pub(crate) use privacy::privacy_checks;

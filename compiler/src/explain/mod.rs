@@ -9,8 +9,9 @@ mod picture;
 mod report;
 mod steps;
 
-use crate::check::{self, Unit};
+use crate::check;
 use crate::diagnostic::{Loc, Result};
+use crate::link::Unit;
 use crate::lower::lower;
 use crate::parse::ast::GenericKind;
 use names::Names;

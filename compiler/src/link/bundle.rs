@@ -17,7 +17,7 @@ pub(crate) struct Block {
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub(super) fn digest(value: impl Hash) -> String {
+pub(crate) fn digest(value: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     format!("{:016x}", hasher.finish())

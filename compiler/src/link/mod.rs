@@ -6,13 +6,11 @@
 
 mod bundle;
 mod export;
-mod privacy;
 
+pub(crate) use bundle::digest;
 pub use export::confirm;
 pub(crate) use export::exports;
-pub(crate) use privacy::privacy_checks;
 
-use crate::check::Unit;
 use crate::diagnostic::{Loc, Result};
 use crate::parse::ast::{Import, Module};
 use crate::parse::{parse, prepare};
@@ -39,6 +37,16 @@ pub(crate) enum Linked {
     /// The expansion that fetches more imports.
     Fetch(TokenStream),
     Ready(Program),
+}
+
+/// One parsed block. The first is the one being compiled.
+pub(crate) struct Unit {
+    pub module: Module,
+    /// Whether it is in another crate than the block being compiled.
+    pub is_foreign: bool,
+    pub file: Rc<str>,
+    /// For each of the module's imports, the unit that defines it and its name there.
+    pub imports: Vec<Option<(usize, Rc<str>)>>,
 }
 
 pub(crate) struct Program {

@@ -167,7 +167,11 @@ pub(crate) enum Pattern {
         mutable: bool,
     },
     /// `(a, b)` or `[a, b]`.
-    Parts(Vec<Pattern>, Loc),
+    Parts {
+        patterns: Vec<Pattern>,
+        is_tuple: bool,
+        loc: Loc,
+    },
 }
 
 pub(crate) struct Expr {

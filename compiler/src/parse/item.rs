@@ -52,8 +52,17 @@ impl Parser {
             })?;
         } else if eat_word(input, "const") {
             let name = self.name(input)?;
-            expect(input, ":")?;
-            let ty = self.name(input)?;
+            let ty = match eat(input, ":") {
+                true => self.name(input)?,
+                // It is kept, so that its users add no errors.
+                false => {
+                    let error = name
+                        .loc
+                        .error(format!("`{name}` needs a type, as in `const {name}: usize`"));
+                    module.errors.push(error);
+                    Name::made_up("usize", name.loc)
+                }
+            };
             expect(input, "=")?;
             let value = self.expr(input)?;
             expect(input, ";")?;

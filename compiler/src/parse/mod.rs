@@ -1,4 +1,4 @@
-//! Tokens to a syntax tree. No later stage reads syntax.
+//! Tokens to a syntax tree, going on after a mistake.
 
 pub(crate) mod ast;
 mod control;

@@ -15,6 +15,10 @@ impl Parser {
         let argument = |this: &mut Self, input: ParseStream| {
             let ahead = input.fork();
             skip(&ahead, 1);
+            if let Some(word) = peek_word(input).filter(|_| peek_marks(&ahead) == ":") {
+                return Err(here(&ahead, "an argument is named with `=`, not `:`")
+                    .help(format!("write `{word} = ..`")));
+            }
             let named = input.cursor().ident().is_some()
                 && eat(&ahead, "=")
                 && !peek_marks(&ahead).starts_with('=');
@@ -105,8 +109,10 @@ impl Parser {
             }
         }
         if peek_marks(input).starts_with("::") {
-            return Err(here(input, "a graph cannot follow a path")
-                .help("import the item with `use` inside the block"));
+            return Err(here(input, "a graph cannot follow a path").help(match &*name.text {
+                "std" | "core" => format!("leave out `{name}::`, as in `f32::consts::PI`"),
+                _ => "import the item with `use` inside the block".into(),
+            }));
         }
         let end = member.as_ref().map_or(start, |member| member.loc);
         let path = Path { name, arguments, member };

@@ -1,7 +1,7 @@
 //! Types and patterns.
 
 use super::ast::*;
-use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks};
+use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word};
 use crate::diagnostic::Result;
 use proc_macro2::Delimiter;
 use syn::parse::ParseStream;
@@ -18,10 +18,19 @@ impl Parser {
             if peek_group(input, Delimiter::Bracket) {
                 let (kind, loc) = this.within(input, Delimiter::Bracket, |this, inner| {
                     let element = this.ty(inner)?;
-                    expect(inner, ";")?;
+                    expect(inner, ";").map_err(|error| {
+                        error.help(
+                            "a graph has no slices: write a tensor, like `f32[?]`, or a `Vec`",
+                        )
+                    })?;
                     Ok(TypeKind::Array(Box::new(element), Box::new(this.expr(inner)?)))
                 })?;
                 return Ok(Type { kind, loc });
+            }
+            if let Some(word @ ("impl" | "dyn")) = peek_word(input).as_deref() {
+                return Err(here(input, format!("a graph has no `{word}` types")).help(
+                    "any generator is `&mut Rng`, and any struct is an `M` declared as `<M: Tree>`",
+                ));
             }
             let name = this
                 .path_name(input)
@@ -31,6 +40,10 @@ impl Parser {
                 let (axes, end) = this.within(input, Delimiter::Bracket, |this, inner| {
                     this.separated(inner, Self::axis)
                 })?;
+                if peek_group(input, Delimiter::Bracket) {
+                    return Err(here(input, "all the axes of a tensor go in one pair of brackets")
+                        .help(format!("write it like `{name}[3, 4]`")));
+                }
                 return Ok(Type { kind: TypeKind::Tensor(name, axes), loc: start.to(end) });
             }
             if peek_marks(input).starts_with("::") {
@@ -95,13 +108,14 @@ impl Parser {
         self.nested(input, |this| {
             if peek_group(input, Delimiter::Parenthesis) {
                 let (parts, loc) = this.tuple(input, Self::pattern)?;
-                return Ok(parts.map_or_else(|only| only, |parts| Pattern::Parts(parts, loc)));
+                let tuple = |patterns| Pattern::Parts { patterns, is_tuple: true, loc };
+                return Ok(parts.map_or_else(|only| only, tuple));
             }
             if peek_group(input, Delimiter::Bracket) {
-                let (parts, loc) = this.within(input, Delimiter::Bracket, |this, inner| {
+                let (patterns, loc) = this.within(input, Delimiter::Bracket, |this, inner| {
                     this.separated(inner, Self::pattern)
                 })?;
-                return Ok(Pattern::Parts(parts, loc));
+                return Ok(Pattern::Parts { patterns, is_tuple: false, loc });
             }
             if eat_word(input, "_") {
                 return Ok(Pattern::Ignore);

@@ -23,7 +23,16 @@ mod split;
 mod stages;
 mod sweeps;
 
-use crate::ir::{Function, Graph, Value};
+use crate::ir::{Function, FunctionId, Graph, Value};
+
+/// A block's functions, ready to be written.
+#[derive(Default)]
+pub(crate) struct Planned {
+    /// One for each function that Rust can call, or none if the block has a mistake.
+    pub entries: Vec<Function>,
+    /// The functions that stay calls.
+    pub callees: Vec<(FunctionId, Function)>,
+}
 
 /// `lent` are the parameters that are worth updating in place.
 pub(crate) fn plan(graph: &Graph, function: &Function, lent: &[Value]) -> Function {

@@ -8,7 +8,8 @@ mod mutations;
 mod programs;
 mod templates;
 
-use crate::check::{self, Checked, Unit};
+use crate::check::{self, Checked};
+use crate::link::Unit;
 use compare::Batch;
 use fastrand::Rng;
 use proc_macro2::TokenStream;

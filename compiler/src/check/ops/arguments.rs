@@ -127,8 +127,14 @@ impl<'g> Checker<'g> {
         let parameters = parameters(operation.signature);
         let names: Vec<_> = parameters.iter().map(|(name, _)| *name).collect();
         let usage = format!("it is `{}`", operation.signature);
-        let positions = arrange(name, &names, written)
-            .map_err(|error| habits::miscounted(error, operation, written).note(&usage))?;
+        let miscounted = |this: &Self, error| {
+            let is_generator = |name: &Name| {
+                let slot = this.scope.find(&name.text);
+                slot.is_some_and(|slot| matches!(this.scope.get(slot), Val::Generator(_)))
+            };
+            habits::miscounted(error, operation, written, is_generator).note(&usage)
+        };
+        let positions = arrange(name, &names, written).map_err(|error| miscounted(self, error))?;
         let mut arguments = Vec::new();
         for (ast::Argument { value, .. }, &position) in written.iter().zip(&positions) {
             let label = format!("`{}`", names[position].trim_start_matches('.'));
@@ -153,7 +159,7 @@ impl<'g> Checker<'g> {
             if !positions.contains(&position) && parameter != "*" {
                 let default = default.ok_or_else(|| {
                     let error = name.loc.error(format!("`{name}` needs `{parameter}`"));
-                    habits::miscounted(error, operation, written).note(&usage)
+                    miscounted(self, error)
                 })?;
                 arguments.push((
                     parameter,

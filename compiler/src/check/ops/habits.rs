@@ -7,7 +7,7 @@ use crate::check::value::{Argument, Val};
 use crate::diagnostic::Diagnostic;
 use crate::parse::ast::{self, Name};
 
-const OPERATIONS: [(&str, &str); 37] = [
+const OPERATIONS: &[(&str, &str)] = &[
     ("pack vstack dstack", "stack([a, b])"),
     ("unpack unbind", "unstack(x)"),
     ("cat concatenate hstack", "concat([a, b], axis)"),
@@ -44,7 +44,9 @@ const OPERATIONS: [(&str, &str); 37] = [
     ("detach", "stop_gradient(x)"),
     ("backward gradient", "grad(loss, wrt)"),
     ("inv inverse", "solve(a, eye(n))"),
-    ("clone copy contiguous item to_owned unwrap eval", "x"),
+    ("append", "list.push(x)"),
+    ("Axis", "axis = 0"),
+    ("Ok clone copy contiguous item to_owned unwrap eval", "x"),
 ];
 
 const PARAMETERS: [(&str, &str); 6] = [
@@ -54,6 +56,15 @@ const PARAMETERS: [(&str, &str); 6] = [
     ("kernel_size ksize", "size"),
     ("is_causal", "causal"),
     ("stddev", "std"),
+];
+
+const ELEMENT_TYPES: [(&str, &str); 6] = [
+    ("usize isize int long int64", "i64"),
+    ("int32", "i32"),
+    ("uint8", "u8"),
+    ("float16", "f16"),
+    ("float float32", "f32"),
+    ("double float64", "f64"),
 ];
 
 fn translate(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
@@ -67,6 +78,10 @@ pub(super) fn parameter(name: &str) -> Option<&'static str> {
     translate(&PARAMETERS, name)
 }
 
+pub(in crate::check) fn element_type(name: &str) -> Option<&'static str> {
+    translate(&ELEMENT_TYPES, name)
+}
+
 /// The error for calling `name`, which is neither an operation nor one of `items`.
 pub(in crate::check) fn unknown<'a>(
     name: &Name,
@@ -74,7 +89,7 @@ pub(in crate::check) fn unknown<'a>(
 ) -> Diagnostic {
     let error = name.loc.error(format!("there is no operation or graph function `{name}`"));
     let plain = name.text.trim_start_matches("reduce_").trim_end_matches("_axis");
-    match (translate(&OPERATIONS, &name.text), super::find(plain)) {
+    match (translate(OPERATIONS, &name.text), super::find(plain)) {
         (Some(ours), _) => error.help(format!("write `{ours}`")),
         (_, Some(operation)) => error.help(format!("write `{}`", operation.signature)),
         _ if ["zip", "enumerate", "leaves"].contains(&&*name.text) => {
@@ -91,12 +106,17 @@ pub(super) fn miscounted(
     error: Diagnostic,
     operation: &Operation,
     written: &[ast::Argument],
+    is_generator: impl Fn(&Name) -> bool,
 ) -> Diagnostic {
     if written.iter().any(|argument| argument.name.is_some()) {
         return error;
     }
-    let begins_with_name = written.first().is_some_and(|first| first.value.as_name().is_some());
+    let first = written.first().and_then(|first| first.value.as_name());
+    let has_generator = first.is_some_and(is_generator);
     match operation.name() {
+        "size" | "shape" if written.len() == 2 => {
+            error.help("for the size of one axis, write `shape(x)[axis]`")
+        }
         "transpose" if written.len() == 3 => {
             error.help("to swap two axes, write `swap_axes(x, a, b)`")
         }
@@ -105,7 +125,7 @@ pub(super) fn miscounted(
         {
             error.help(IN_BRACKETS)
         }
-        _ if operation.signature.contains("(rng,") && !begins_with_name => {
+        _ if operation.signature.contains("(rng,") && !has_generator => {
             error.help("pass a generator first, from a parameter `rng: &mut Rng`")
         }
         _ => error,

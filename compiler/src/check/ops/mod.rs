@@ -7,7 +7,7 @@ mod create;
 mod dependent;
 mod einsum;
 mod elementwise;
-mod habits;
+pub(super) mod habits;
 mod image;
 mod index;
 mod join;

@@ -4,8 +4,8 @@
 //! visibility among its members, and a user reads that constant. Where it is private, rustc passes
 //! over it to a trait's constant of the same name, which is false.
 
-use super::bundle::digest;
 use crate::check::{Item, ItemId, Program};
+use crate::link::digest;
 use crate::parse::ast::{GenericKind, Header};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
