@@ -45,19 +45,19 @@ pub fn gather_sum<'o>(
     let aligned = (gains && ids.layout.len() >= height).then(|| x.kept_aligned(site)).flatten();
     let table = aligned.map_or_else(|| x.row_major(site), Ok)?;
     let ids = elements(&ids);
-    // The widest strip that a row has room for, up to eight 256-bit registers.
+    // From each width on, the half that lets one strip cover a row, as far as registers allow.
     macro_rules! by_strips {
-        ($T:ty: $($strip:literal)*) => {{
+        ($T:ty: $($from:literal => $half:literal),*) => {{
             let bags = Bags::<$T> { table: elements(&table), width, ids, bag_len };
             match width {
-                $($strip.. => bags.sum::<$strip>(out.as_uninit()),)*
+                $($from.. => bags.sum::<$half>(out.as_uninit()),)*
                 0 => unreachable!("`x` is not empty"),
             }
         }};
     }
     match x.dtype {
-        DType::F32 => by_strips!(f32: 64 16 4 1),
-        _ => by_strips!(f64: 32 4 1),
+        DType::F32 => by_strips!(f32: 65 => 64, 33 => 32, 17 => 16, 8 => 8, 4 => 4, 1 => 1),
+        _ => by_strips!(f64: 33 => 32, 8 => 8, 1 => 1),
     }
     // SAFETY: the strips covered each row.
     Ok(unsafe { out.assume_filled() })
@@ -83,62 +83,88 @@ struct Bags<'a, T> {
     bag_len: usize,
 }
 
+/// The sums of a strip of columns, as two halves that overlap if the rows are narrower.
+type Strip<T, const HALF: usize> = [[T; HALF]; 2];
+
 impl<T: Element + Add<Output = T>> Bags<'_, T> {
-    fn sum<const STRIP: usize>(self, out: &mut [MaybeUninit<T>]) {
-        let cost = self.bag_len.saturating_mul(1000 + 30 * self.width * size_of::<T>());
-        let last = self.table.len() / self.width - 1;
-        for_rows(out, self.width, cost, |first, out| {
-            for (bag, out) in (first..).zip(out.chunks_exact_mut(self.width)) {
-                // The last strip may overlap the one before, and writes the same sums there.
-                for left in (0..self.width).step_by(STRIP).map(|left| left.min(self.width - STRIP))
-                {
-                    let sums =
-                        self.sum_strip::<STRIP>(bag * self.bag_len, self.bag_len, left, last);
-                    out[left..][..STRIP].copy_from_slice(&sums.map(MaybeUninit::new));
-                }
-            }
+    fn sum<const HALF: usize>(self, out: &mut [MaybeUninit<T>]) {
+        let Self { width, bag_len, .. } = self;
+        let cost = bag_len.saturating_mul(1000 + 30 * width * size_of::<T>());
+        let (span, last) = (width.min(2 * HALF), self.table.len() / width - 1);
+        for_rows(out, width, cost, |first, out| {
+            vectorized(
+                #[inline(always)]
+                move |_| {
+                    for (bag, out) in (first..).zip(out.chunks_exact_mut(width)) {
+                        // The last strip may overlap the one before, and writes the same sums there.
+                        for left in (0..width).step_by(2 * HALF).map(|at| at.min(width - span)) {
+                            let (ids, place) = ((bag * bag_len, bag_len), (left, span, last));
+                            let [low, high] = match bag_len <= BLOCK {
+                                true => self.add_rows::<HALF>(ids, place),
+                                false => self.add_halves::<HALF>(ids, place),
+                            };
+                            for (at, sums) in [(left, low), (left + span - HALF, high)] {
+                                let out = &mut out[at..][..HALF];
+                                (0..HALF).for_each(|column| _ = out[column].write(sums[column]));
+                            }
+                        }
+                    }
+                },
+            );
         });
     }
 
-    /// The sum of the columns from `left` of the rows at `len` ids from `start`.
-    fn sum_strip<const STRIP: usize>(
-        &self,
-        start: usize,
-        len: usize,
-        left: usize,
-        last: usize,
-    ) -> [T; STRIP] {
-        assert!(left + STRIP <= self.width && (last + 1) * self.width <= self.table.len());
-        if len > BLOCK {
-            let halves = [(start, len / 2), (start + len / 2, len - len / 2)];
-            let [a, b] = halves.map(|(start, len)| self.sum_strip::<STRIP>(start, len, left, last));
-            return std::array::from_fn(|i| a[i] + b[i]);
+    /// As [`Self::add_rows`], but pairwise.
+    #[inline(never)]
+    fn add_halves<const HALF: usize>(
+        self,
+        (start, len): (usize, usize),
+        place: (usize, usize, usize),
+    ) -> Strip<T, HALF> {
+        if len <= BLOCK {
+            return vectorized(
+                #[inline(always)]
+                move |_| self.add_rows((start, len), place),
+            );
         }
-        vectorized(
-            #[inline(always)]
-            move |_| {
-                let Self { table, width, ids, .. } = *self;
-                let far = size_of_val(table) > CACHED_BYTES;
-                let strip_at =
-                    |id: i64| table.as_ptr().wrapping_add(clamp(id, last) * width + left);
-                let starts =
-                    table.as_ptr().addr() | (width * size_of::<T>()) | (left * size_of::<T>());
-                let mut sums = [T::default(); STRIP];
-                for (i, &id) in (start..).zip(&ids[start..start + len]) {
-                    if far && let Some(&coming) = ids.get(i + LOOKAHEAD) {
-                        prefetch_lines(strip_at(coming).cast(), STRIP * size_of::<T>());
-                        if !starts.is_multiple_of(LINE) {
-                            prefetch(strip_at(coming).wrapping_add(STRIP - 1));
-                        }
-                    }
-                    // SAFETY: the id is clamped to a row of the table, and the strip is within it.
-                    let strip = unsafe { &*strip_at(id).cast::<[T; STRIP]>() };
-                    for column in 0..STRIP {
-                        sums[column] = sums[column] + strip[column];
-                    }
+        let halves = [(start, len / 2), (start + len / 2, len - len / 2)];
+        let [a, b] = halves.map(|ids| self.add_halves::<HALF>(ids, place));
+        [0, 1].map(|half| std::array::from_fn(|column| a[half][column] + b[half][column]))
+    }
+
+    /// The sum of `span` columns from `left` of the rows at `len` ids from `start`. The table's
+    /// rows go up to `last`.
+    #[inline(always)]
+    fn add_rows<const HALF: usize>(
+        self,
+        (start, len): (usize, usize),
+        (left, span, last): (usize, usize, usize),
+    ) -> Strip<T, HALF> {
+        let Self { table, width, ids, .. } = self;
+        assert!(HALF <= span && left + span <= width && (last + 1) * width <= table.len());
+        let far = size_of_val(table) > CACHED_BYTES;
+        let strip_at = |id: i64| table.as_ptr().wrapping_add(clamp(id, last) * width + left);
+        let starts = table.as_ptr().addr() | ((width | left) * size_of::<T>());
+        let (mut low, mut high) = ([T::default(); HALF], [T::default(); HALF]);
+        for (i, &id) in (start..).zip(&ids[start..start + len]) {
+            if far && let Some(&coming) = ids.get(i + LOOKAHEAD) {
+                let strip = strip_at(coming);
+                prefetch_lines(strip.cast(), HALF * size_of::<T>());
+                prefetch_lines(strip.wrapping_add(span - HALF).cast(), HALF * size_of::<T>());
+                if !starts.is_multiple_of(LINE) {
+                    prefetch(strip.wrapping_add(span - 1));
                 }
-                sums
-            },
-        )
+            }
+            // SAFETY: the id is clamped to a row of the table, and both halves are within it.
+            let half = |at: usize| unsafe { &*strip_at(id).add(at).cast::<[T; HALF]>() };
+            let (first, second) = (half(0), half(span - HALF));
+            for column in 0..HALF {
+                low[column] = low[column] + first[column];
+            }
+            for column in 0..HALF {
+                high[column] = high[column] + second[column];
+            }
+        }
+        [low, high]
     }
 }
