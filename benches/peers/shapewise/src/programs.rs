@@ -83,6 +83,14 @@ graph! {
         (centre, spread, skew, min(x, axis = 0), max(x, axis = 0))
     }
 
+    fn describe_centred<N, C>(x: f64[N, C]) -> (f64[C], f64[C], f64[C], f64[C], f64[C]) {
+        let centre = mean(x, axis = 0);
+        let d = x - centre;
+        let spread = sqrt(mean(d * d, axis = 0));
+        let skew = mean(d * d * d, axis = 0) / pow(spread, 3.0);
+        (centre, spread, skew, min(x, axis = 0), max(x, axis = 0))
+    }
+
     fn cdf<N>(z: f32[N]) -> f32[N] {
         0.5 + 0.5 * erf(z * 0.7071067812)
     }
@@ -144,7 +152,8 @@ fn depthwise_conv(job: &Job) -> Result<()> {
 
 fn statistics(job: &Job) -> Result<()> {
     let x: Tensor<f64, shape![?, ?]> = input(job, "x")?;
-    job.time("default", || describe(&x))
+    job.time("default", || describe(&x))?;
+    job.time("centred", || describe_centred(&x))
 }
 
 fn black_scholes(job: &Job) -> Result<()> {
