@@ -32,6 +32,11 @@ graph! {
         concat([z, doubled], axis = 1)
     }
 
+    fn stacked<B, N, C>(x: f32[B, N, C]) -> (f32[B, N, C], f32[B, N]) {
+        let z = exp(x);
+        (z / sum(z, axis = 2, keepdims = true), sum(z * z, axis = 2))
+    }
+
     /// A sum along rows, used along columns, must not be taken for a value of its own row.
     fn crossed<N>(x: f32[N, N], y: f32[N]) -> (f32[N, N], f32[N, N]) {
         let z = exp(x);
@@ -157,6 +162,18 @@ fn results_are_written_into_their_concatenation() {
         let expected = concatenate![Axis(1), scaled_exp(x, gain), wide(x) * 2.0];
         assert_close(side_by_side(x, gain).unwrap().as_slice(), &expected, x.shape());
     });
+}
+
+#[test]
+fn batches_follow_a_transposed_input() {
+    for [cols, rows, count] in [[40, 3, 50], [5, 20, 17]] {
+        let x = matrix(cols, rows * count, 0).into_array();
+        let x = x.into_shape_with_order([cols, rows, count]).unwrap().reversed_axes();
+        let (shares, squares) = stacked(&x).unwrap();
+        let z = x.mapv(f64::from).exp();
+        assert_close(shares.as_slice(), &(&z / &z.sum_axis(Axis(2)).insert_axis(Axis(2))), cols);
+        assert_close(squares.as_slice(), &z.pow2().sum_axis(Axis(2)), cols);
+    }
 }
 
 #[test]

@@ -256,10 +256,15 @@ impl<'a, 'g> Body<'a, 'g> {
             .reduce(|a, b| format!("i64::max({a}, {b})"))
             .expect("a step");
         let product = steps.instructions.iter().any(|step| matches!(step.op, Op::Contract { .. }));
-        let cost = format!(
+        let mut cost = format!(
             "rt::RowCost {{ bytes: {bytes}, work: {}, product: {product} }}",
             text::size(&rows.work)
         );
+        for (index, part) in rows.parts.iter().enumerate().filter(|_| !product) {
+            if matches!(part, Part::Cut { missing: 0, count: 1.. }) {
+                _ = write!(cost, ".given(whole{index}, {})", text::shape(&rows.domain));
+            }
+        }
         let outs = joined(outputs.iter().map(|&output| self.out(output)).collect::<Vec<_>>());
         let parts = joined((0..outputs.len()).map(|index| format!("out{index}")));
         let _ = writeln!(

@@ -171,7 +171,7 @@ impl Body<'_, '_> {
                 joined(numbers.iter().map(|&number| text::literal(number, output.dtype())))
             ),
             Op::Placeholder => format!("[Default::default(); {}]", count(&output.shape())?),
-            Op::Iota => "rt::fixed::map(|i| i as i64)".into(),
+            Op::Iota => format!("rt::fixed::map(|i| i as {})", output.dtype()),
             Op::Reshape | Op::Alias if count(&inputs[0].shape()) == count(&output.shape()) => {
                 format!("*{}", slices[0])
             }

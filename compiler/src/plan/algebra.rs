@@ -159,6 +159,9 @@ impl<'g> Simplifier<'g> {
             (MapFn::Select, Some(condition), _) => operands[if condition == 0.0 { 2 } else { 1 }],
             (MapFn::And, _, Some(1.0)) if dtype == DType::Bool => x,
             (MapFn::Exp, ..) if is_below_peak(x) => self.map(MapFn::ExpNonpositive, &[x], &x.ty()),
+            (MapFn::Cast(DType::F32), ..) if matches!(x.producer(), Some((Op::Iota, _))) => {
+                self.plain(Op::Iota, &[], Type::tensor(DType::F32, x.shape()))
+            }
             (MapFn::Pow, _, Some(2.0)) => times(self, x),
             (MapFn::Pow, _, Some(3.0)) => {
                 let square = times(self, x);

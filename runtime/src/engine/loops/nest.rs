@@ -162,17 +162,23 @@ impl Nest {
         held
     }
 
+    /// If some input is transposed, the loop that it is dense along.
+    #[inline]
+    pub fn dense_loop(&self, inputs: usize) -> Option<usize> {
+        let (last, outer) = self.loops.split_last()?;
+        (0..inputs).filter(|&input| last.strides[input].abs() > 1).find_map(|input| {
+            let nearest = (0..outer.len()).min_by_key(|&at| outer[at].distance(input))?;
+            (outer[nearest].distance(input) < last.distance(input)).then_some(nearest)
+        })
+    }
+
     /// If some input is transposed, cuts tiles that are long both in the last loop and in the one
     /// that the input is dense along, which becomes the last but one. Tells whether it did.
     #[inline]
     pub fn cut_transposed(&mut self, inputs: usize, capacity: usize) -> bool {
-        let Some((last, outer)) = self.loops.split_last() else { return false };
-        let dense = (0..inputs).filter(|&input| last.strides[input].abs() > 1).find_map(|input| {
-            let nearest = (0..outer.len()).min_by_key(|&at| outer[at].distance(input))?;
-            (outer[nearest].distance(input) < last.distance(input)).then_some(nearest)
-        });
-        let Some(dense) = dense else { return false };
-        let (last, run) = (outer.len(), TRANSPOSED_RUN.max(capacity / last.size));
+        let Some(dense) = self.dense_loop(inputs) else { return false };
+        let last = self.loops.len() - 1;
+        let run = TRANSPOSED_RUN.max(capacity / self.loops[last].size);
         self.loops[dense..last].rotate_left(1);
         let rows = self.cut(0..last, run.min(capacity), 2);
         self.cut(last..last + 1, capacity / rows, 2);

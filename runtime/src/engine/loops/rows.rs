@@ -30,6 +30,23 @@ pub struct RowCost {
     pub product: bool,
 }
 
+impl RowCost {
+    /// Blocks of a transposed input would each use a little of many cache lines. If it is about as
+    /// large as any array of the steps, this makes the cost that of a job which is left whole.
+    #[inline]
+    pub fn given(self, input: &Array<'_>, domain: &[i64]) -> Self {
+        let mut moving = input.layout.axes().filter(|&(size, stride)| size > 1 && stride != 0);
+        let (first, last) = (moving.next(), moving.next_back());
+        let is_transposed = first.zip(last).is_some_and(|(a, b)| a.1.abs() < b.1.abs());
+        let largest = || domain.iter().fold(self.bytes, |bytes, &size| bytes.saturating_mul(size));
+        let bytes = || input.layout.len().saturating_mul(input.dtype.width());
+        match is_transposed && !self.product && amount(largest()) / 2 <= bytes() {
+            true => Self { bytes: 0, work: 0, ..self },
+            false => self,
+        }
+    }
+}
+
 /// Rows that are consecutive in row-major order, and form a box.
 pub struct Block {
     domain: Layout,
@@ -151,6 +168,9 @@ struct Cut {
 impl Cut {
     /// `None` if the job is best left whole.
     fn new(domain: &Layout, cost: RowCost) -> Option<Self> {
+        if cost.bytes == 0 && cost.work == 0 {
+            return None;
+        }
         let (rows, bytes) = (domain.len(), amount(cost.bytes));
         let shared = rows.div_ceil(ENOUGH_BLOCKS).max(LEAST_BLOCK_WORK / amount(cost.work));
         let wanted = if cost.product {

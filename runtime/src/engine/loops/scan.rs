@@ -7,7 +7,8 @@ use super::plan::SHORT;
 use super::transfer::Transfer;
 use super::tree::Shared;
 use super::write::{window, write};
-use crate::engine::{Array, Out, vectorized};
+use crate::engine::{Array, DType, Out, vectorized};
+use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 /// About this many elements make a task.
@@ -107,25 +108,32 @@ unsafe fn sum_lines<T: Number>(
     }
 }
 
-/// `start`, `start + step` and so on, as wrapping `i64`s.
+/// `start`, `start + step` and so on, as wrapping `i64`s, which are cast if `out` is for `f32`s.
 pub fn iota<'o>(start: i64, step: i64, mut out: Out<'o>) -> Array<'o> {
-    let memory = out.as_uninit::<i64>();
+    match out.target.dtype {
+        DType::F32 => count(start, step, out.as_uninit(), |value| value as f32),
+        _ => count(start, step, out.as_uninit(), |value| value),
+    }
+    // SAFETY: `count` writes every element.
+    unsafe { out.assume_filled() }
+}
+
+fn count<T>(start: i64, step: i64, memory: &mut [MaybeUninit<T>], cast: impl Fn(i64) -> T + Sync) {
     let (len, to) = (memory.len(), Shared(memory.as_mut_ptr().cast()));
-    parallel::for_each(len.div_ceil(TASK), nanoseconds(len, 1, 8), &|task| {
+    parallel::for_each(len.div_ceil(TASK), nanoseconds(len, 1, size_of::<T>()), &|task| {
         let first = task * TASK;
-        let to = to.at(first * 8).cast::<i64>();
+        let to = to.at(first * size_of::<T>()).cast::<T>();
         vectorized(
             #[inline(always)]
             |_| {
+                let (to, step) = (to, step);
                 let mut value = start.wrapping_add(step.wrapping_mul(first as i64));
                 for at in 0..TASK.min(len - first) {
                     // SAFETY: tasks cover disjoint parts of `out`.
-                    unsafe { to.add(at).write(value) };
+                    unsafe { to.add(at).write(cast(value)) };
                     value = value.wrapping_add(step);
                 }
             },
         );
     });
-    // SAFETY: the tasks cover every element.
-    unsafe { out.assume_filled() }
 }

@@ -83,6 +83,13 @@ impl<'a> Batches<'a> {
             nest.loops.rotate_right(1);
         }
         let last = nest.loops.len() - 1;
+        // Folds down the columns fix the order of the rows. Other batches follow the memory.
+        if let Some(dense) = nest.dense_loop(inputs.len())
+            && self.program.down.is_empty()
+            && nest.loops[dense].size >= TRANSPOSED_ROWS
+        {
+            nest.loops[dense..last].rotate_left(1);
+        }
         let [rows, cols] = [&nest.loops[last - 1], &nest.loops[last]];
         let is_transposed = |input: usize| {
             cols.strides[input].abs() > 2 && rows.distance(input) < cols.distance(input)
@@ -141,7 +148,8 @@ impl<'a> Batches<'a> {
             false if self.program.slots[slot].wide => {
                 (rows.strides[OUT] * self.spacing as isize, 1)
             }
-            false => (1, 0),
+            false if rows.strides[OUT] <= self.row_len as isize => (1, 0),
+            false => (rows.strides[OUT] / self.row_len as isize, 0),
         }
     }
 
@@ -158,7 +166,10 @@ impl<'a> Batches<'a> {
         self.is_shared(slot) && {
             let ([rows, cols], (row, col)) = (self.loops(), self.strides(slot));
             let is_even = !self.flat || rows.size == 1 || row == cols.size as isize;
-            !self.program.slots[slot].wide || (col == 1 && is_even)
+            match self.program.slots[slot].wide {
+                true => col == 1 && is_even,
+                false => slot < self.inputs.len() || row == 1,
+            }
         }
     }
 

@@ -195,8 +195,9 @@ impl<'a> Cursor<'a> {
         {
             let Part { start, row, .. } = self.parts[slot];
             let to = (self.batches.address(slot, &self.patch), self.batches.strides(slot).0);
+            let (Slot { dtype, wide }, [rows, cols]) = (program.slots[slot], self.extents());
             // SAFETY: a pass has filled the room, and this batch of the out is exclusive.
-            unsafe { copy(program.slots[slot].dtype, self.extents(), (start, row, 1), to) };
+            unsafe { copy(dtype, [rows, if wide { cols } else { 1 }], (start, row, 1), to) };
         }
     }
 }

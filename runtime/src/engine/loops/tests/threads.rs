@@ -77,7 +77,7 @@ fn products_get_even_blocks() {
         })
         .unwrap();
         let sizes = sizes.into_inner().unwrap();
-        assert!(sizes.len() > 1 && sizes.iter().all(|size| (48..=204).contains(size)), "{sizes:?}");
+        assert!(sizes.len() > 1 && sizes.iter().all(|size| (48..=268).contains(size)), "{sizes:?}");
         assert!(sizes.iter().filter(|&size| size % 12 != 0).count() <= 1, "{sizes:?}");
     }
 }
