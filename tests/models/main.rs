@@ -49,15 +49,12 @@ fn pattern(shape: [usize; 4]) -> Tensor<f32, shape![?, 3, ?, ?]> {
 }
 
 /// The logits before each of `count` greedy tokens, and those tokens.
-fn continuation(
-    prompts: &Tensor<i64, shape![2, ?]>,
-    count: usize,
-) -> Vec<(Tensor<f32, shape![2, 50257]>, Vec<i64>)> {
+fn continuation(prompts: &Tensor<i64, shape![2, ?]>, count: usize) -> Vec<(Vec<f32>, Vec<i64>)> {
     let (mut past, mut ids) = (gpt2::Past::<U2>::new(2).unwrap(), prompts.clone());
     let step = |_| {
         let logits = GPT2.forward(&ids, &mut past).unwrap();
         ids = gpt2::greedy(&logits).unwrap().set_shape().unwrap();
-        (logits, ids.to_vec())
+        (logits.to_vec(), ids.to_vec())
     };
     (0..count).map(step).collect()
 }
@@ -89,7 +86,7 @@ fn gpt2_chooses_pytorchs_tokens() {
         assert_eq!(*chosen, [tokens[[0, step]], tokens[[1, step]]], "step {step}");
     }
     for ((logits, _), expected) in [(&steps[0], first), (&steps[19], last)] {
-        let rows = logits.as_slice().chunks(50257);
+        let rows = logits.chunks(50257);
         let sampled: Vec<_> = rows.flat_map(|row| row.iter().step_by(16)).copied().collect();
         assert_close(&sampled, expected.as_slice());
     }

@@ -29,7 +29,7 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 /// least as many at a time as it has. It is as large as the view, with its columns rounded up to a
 /// tile's, but 3 by 3 filters may take up to four times their size. A tensor has copies of at most
 /// four views, none over 64 MiB, and the whole process at most 256 MiB of them. Past that, kernels
-/// pack afresh, with the same results.
+/// pack afresh, with the same results. Filters of 2 MiB or more are copied the first time.
 #[derive(Default)]
 pub struct WeightCache {
     /// Two bits for each view that has been used, chosen by its hash.
@@ -137,7 +137,7 @@ impl WeightCache {
     }
 
     /// Records the view. A rare false yes only makes a copy one use early.
-    fn has_seen(&self, view: View) -> bool {
+    pub(super) fn has_seen(&self, view: View) -> bool {
         let mix = |hash: u64, &word: &usize| {
             (hash.rotate_left(29) ^ word as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };

@@ -79,15 +79,15 @@ impl Filters {
         for (axis, (size, stride)) in w.layout.axes().enumerate() {
             (view[4 + axis], view[8 + axis]) = (size, stride as usize);
         }
+        // Large filters are kept at once, or the pool would go on holding their first copy too.
+        if let Some(cache) = w.cache.filter(|_| bytes >= HUGE_PAGE) {
+            cache.has_seen(view);
+        }
         let buffer =
             match w.cache.and_then(|cache| cache.kept(view, bytes, true, &fill_all, job.site)) {
                 Some(kept) => kept.clone(),
                 None => {
-                    // The pool would keep a large buffer long after the cache has taken over.
-                    let buffer = match bytes >= 2 * HUGE_PAGE {
-                        true => Buffer::for_vec(bytes, 64, job.site)?,
-                        false => Buffer::pooled(bytes, job.site)?,
-                    };
+                    let buffer = Buffer::pooled(bytes, job.site)?;
                     fill_all(&buffer)?;
                     buffer
                 }
