@@ -85,9 +85,10 @@ impl<'g> Checker<'g> {
         for subscript in subscripts {
             positions.push(match subscript {
                 Subscript::At(index) => Position::At(signed(index)?),
-                Subscript::Slice { start, end, step } => {
-                    let [start, end, step] =
-                        [start, end, step].map(|bound| bound.as_ref().map(&mut signed).transpose());
+                Subscript::Slice(bounds) => {
+                    let [start, end, step] = bounds
+                        .each_ref()
+                        .map(|bound| bound.as_deref().map(&mut signed).transpose());
                     Position::Slice([start?, end?, step?])
                 }
             });

@@ -18,6 +18,9 @@ use std::rc::Rc;
 const MAX_CHAIN: usize = 64;
 const MOST_SUGGESTIONS: usize = 20;
 
+/// A function, and how many axes each of its `..S` has.
+type InstanceKey = (ItemId, Vec<usize>);
+
 /// A position in one of a unit's lists of items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ItemId {
@@ -63,7 +66,7 @@ pub(crate) struct Program {
     chain: RefCell<Vec<Item>>,
     /// Indexed by `FunctionId`.
     pub(super) instances: RefCell<Vec<Rc<Instance>>>,
-    pub(super) instance_ids: RefCell<HashMap<(ItemId, Vec<usize>), Option<usize>>>,
+    pub(super) instance_ids: RefCell<HashMap<InstanceKey, Option<usize>>>,
     pub(super) effort: Effort,
     pub errors: RefCell<Vec<Diagnostic>>,
     /// The place and text of each error and warning, so that none is given twice.

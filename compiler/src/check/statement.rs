@@ -25,7 +25,7 @@ impl<'g> Checker<'g> {
     ) -> Result<Val<'g>> {
         for (index, statement) in statements.iter().enumerate() {
             let (expr, annotation) = match statement {
-                Statement::Let { value, ty, .. } => (value, ty.as_ref()),
+                Statement::Let { value, ty, .. } => (&**value, ty.as_ref()),
                 Statement::Expr(expr) => (expr, None),
             };
             let annotation = annotation

@@ -156,7 +156,7 @@ pub(crate) struct Block {
 }
 
 pub(crate) enum Statement {
-    Let { pattern: Pattern, ty: Option<Type>, value: Expr },
+    Let { pattern: Pattern, ty: Option<Type>, value: Box<Expr> },
     Expr(Expr),
 }
 
@@ -236,8 +236,9 @@ pub(crate) struct Operator {
 }
 
 pub(crate) enum Subscript {
-    At(Expr),
-    Slice { start: Option<Expr>, end: Option<Expr>, step: Option<Expr> },
+    At(Box<Expr>),
+    /// The start, end and step.
+    Slice([Option<Box<Expr>>; 3]),
 }
 
 pub(crate) struct If {

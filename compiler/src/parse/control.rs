@@ -23,7 +23,7 @@ impl Parser {
                 let pattern = self.pattern(input)?;
                 let ty = eat(input, ":").then(|| self.ty(input)).transpose()?;
                 expect(input, "=")?;
-                statements.push(Statement::Let { pattern, ty, value: self.expr(input)? });
+                statements.push(Statement::Let { pattern, ty, value: Box::new(self.expr(input)?) });
                 end_statement(input)?;
                 continue;
             }

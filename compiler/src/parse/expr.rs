@@ -217,9 +217,12 @@ impl Parser {
             .transpose()?;
         python(input)?;
         let Some(end) = self.range_end(input, Braces::EndIt)? else {
-            return start.map(Subscript::At).ok_or_else(|| expected(input, "an index"));
+            return start
+                .map(Box::new)
+                .map(Subscript::At)
+                .ok_or_else(|| expected(input, "an index"));
         };
         let step = eat(input, ";").then(|| self.binary(input, 0, Braces::EndIt)).transpose()?;
-        Ok(Subscript::Slice { start, end, step })
+        Ok(Subscript::Slice([start, end, step].map(|bound| bound.map(Box::new))))
     }
 }
