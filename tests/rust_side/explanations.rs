@@ -18,6 +18,12 @@ mod inner {
 
 graph! {
     fn proved(a: f32[2, 3], b: f32[3]) -> _ { if sum(b) < 0.0 { a } else { a + b } }
+
+    struct Log { rows: f32[?, 3] }
+
+    impl Log {
+        fn first(&self) -> f32[3] { self.rows[0] }
+    }
 }
 
 /// The lines under a heading, with single spaces.
@@ -50,14 +56,30 @@ fn it_lists_values_checks_steps_and_memory() {
 }
 
 #[test]
-fn what_is_proved_and_small_needs_no_check_and_no_memory() {
+fn what_is_proved_and_small_needs_only_checks_on_entry_and_no_memory() {
     let text = explain!(proved);
-    assert_eq!([section(text, "Checks"), section(text, "Temporary")], [["none"], ["0"]]);
+    assert_eq!(
+        section(text, "Checks"),
+        [
+            "line 20 proved needs `a` to be f32[2, 3], if Rust passes a `Dyn`",
+            "line 20 proved needs `b` to be f32[3], if Rust passes a `Dyn`"
+        ]
+    );
+    assert_eq!(section(text, "Temporary"), ["0"]);
+}
+
+#[test]
+fn a_field_has_one_name_for_its_size_and_a_bound_shows_both_sides() {
+    let text = explain!(Log::first);
+    assert_eq!(section(text, "Sizes known"), ["?1 is axis 0 of `self.rows`"]);
+    let bound = "has the index 0, and 0 <= ?1 - 1 is not proved";
+    assert!(section(text, "Checks").iter().any(|line| line.ends_with(bound)), "{text}");
 }
 
 #[test]
 fn a_picture_tells_static_from_dynamic_axes() {
     let picture = explain!(inner::Table::look_up, dot);
     assert!(picture.contains("<i>V</i></font>, <font color=\"#0b5cad\"><b>8</b>"), "{picture}");
+    assert!(!picture.contains("<i>8</i>") && !picture.contains("</font>]"), "{picture}");
     assert!(explain!(proved, dot).contains("label=\"else\""));
 }

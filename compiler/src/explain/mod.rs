@@ -87,10 +87,11 @@ pub(crate) fn answer(mut units: Vec<Unit>, question: &[Ident]) -> Result<TokenSt
         .and_then(|entry| Some((entry, lower(&checked, &[entry]).ok()?)));
     // The block's own expansion has reported its mistakes.
     let Some((entry, planned)) = planned else { return Ok(quote!("")) };
-    let names = Names::new(program, instance, &planned.entries[0], first_planned);
+    let written = &checked.functions[instance.id.0];
+    let names = Names::new(program, instance, (written, &planned.entries[0]), first_planned);
     let text = match question.first().is_some_and(|form| form == "dot") {
         true => picture::picture(&names, &planned.entries[0]),
-        false => report::report(&names, &checked.functions[instance.id.0], entry, &planned),
+        false => report::report(&names, written, entry, &planned),
     };
     Ok(syn::LitStr::new(&text, Span::call_site()).into_token_stream())
 }

@@ -37,11 +37,11 @@ fn leaf_paths(program: &Program, ty: &Ty, path: String) -> Vec<String> {
 }
 
 impl<'a> Names<'a> {
-    /// Symbols from `first_planned` on were made after checking.
+    /// `entry` is planned. Symbols from `first_planned` on were made after checking.
     pub fn new(
         program: &'a Program,
         instance: &'a Instance,
-        entry: &Function,
+        (checked, entry): (&Function, &Function),
         first_planned: u32,
     ) -> Self {
         let written = program.function(instance.item).parameters.iter().zip(&instance.parameters);
@@ -59,8 +59,8 @@ impl<'a> Names<'a> {
             first_planned,
         };
         // The entry measures each axis afresh, and it is the signature that names them.
-        let declared = instance.parameters.iter().flat_map(|ty| program.leaf_types(ty));
-        for ((value, path), (declared, _)) in names.parameters.iter().zip(declared) {
+        let declared = checked.body.parameters.iter().map(|&value| program.graph.type_of(value));
+        for ((value, path), declared) in names.parameters.iter().zip(declared) {
             for (axis, (measured, declared)) in
                 program.graph.type_of(*value).shape().iter().zip(declared.shape()).enumerate()
             {

@@ -47,10 +47,12 @@ impl Picture<'_> {
             return escaped(&self.names.type_of(value));
         };
         let axes = shape.iter().map(|size| {
-            if size.constant().is_some() { STATIC } else { DYNAMIC }
-                .replace("{}", &self.names.size(size))
+            // The name decides, since an argument's static axis is a symbol until it is checked.
+            let name = self.names.size(size);
+            if name.parse::<u64>().is_ok() { STATIC } else { DYNAMIC }.replace("{}", &name)
         });
-        format!("{dtype}[{}]", axes.collect::<Vec<_>>().join(", "))
+        // Graphviz loses a `]` that stands alone between tags.
+        format!("{dtype}[{}&#93;", axes.collect::<Vec<_>>().join(", "))
     }
 
     fn draw(&mut self, outputs: &[Value], title: &str, shape: &str) {
@@ -108,7 +110,7 @@ impl Picture<'_> {
                 let id = self.boxes.len();
                 let _ = writeln!(
                     self.boxes,
-                    "  subgraph cluster{id} {{\n  graph [label=\"{title}\", style=dashed, color=gray40]"
+                    "  subgraph cluster{id} {{\n  graph [label=\"{title}\", labelloc=t, labeljust=l, style=dashed, color=gray40]"
                 );
                 self.pass(&instruction.inputs, &inner.parameters);
                 self.region(inner);

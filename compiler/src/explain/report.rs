@@ -4,9 +4,12 @@ use super::memory::peaks;
 use super::names::Names;
 use super::steps::step;
 use crate::check::Entry;
-use crate::ir::{Function, Instruction, ListOp, Op, Piece, Region};
+use crate::ir::{
+    Function, Instruction, ListOp, Op, Piece, Region, Relation, Site, Value, static_shape,
+};
 use crate::plan::Planned;
 use crate::size::SymbolKind;
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::rc::Rc;
 
@@ -30,9 +33,10 @@ pub(super) fn report(
         text += if lines.is_empty() { "  none\n" } else { "" };
     };
     section("Values", aligned(values(names, written)));
+    let in_bodies = functions().flat_map(|function| checks(names, &function.body));
     section(
         "Checks left for run time",
-        aligned(functions().flat_map(|function| checks(names, &function.body)).collect()),
+        aligned(static_arguments(names).chain(in_bodies).collect()),
     );
     let mut steps = Vec::new();
     for (index, function) in functions().enumerate() {
@@ -79,8 +83,7 @@ fn values(names: &Names, written: &Function) -> Vec<[String; 3]> {
     let mut rows: Vec<_> = parameters
         .map(|((_, path), &value)| ["argument".into(), path.clone(), names.type_of(value)])
         .collect();
-    let (graph, mut read, mut made) =
-        (&names.program.graph, std::collections::HashMap::new(), Vec::new());
+    let (graph, mut read, mut made) = (&names.program.graph, HashMap::new(), Vec::new());
     written.body.walk(&mut |instruction| {
         instruction.inputs.iter().for_each(|&input| {
             *read.entry(input).or_insert(false) |= !is_from(&made, input, instruction)
@@ -108,15 +111,28 @@ fn values(names: &Names, written: &Function) -> Vec<[String; 3]> {
     rows
 }
 
-fn is_from(
-    made: &[(crate::ir::Value, Rc<crate::ir::Site>)],
-    value: crate::ir::Value,
-    reader: &Instruction,
-) -> bool {
+fn is_from(made: &[(Value, Rc<Site>)], value: Value, reader: &Instruction) -> bool {
     made.iter()
         .rev()
         .take_while(|(_, site)| Rc::ptr_eq(site, &reader.site))
         .any(|(other, _)| *other == value)
+}
+
+/// A wholly static argument is checked before the plan begins.
+fn static_arguments<'a>(names: &'a Names) -> impl Iterator<Item = [String; 3]> + 'a {
+    let name = &names.program.function(names.instance.item).name;
+    names.parameters.iter().filter_map(move |(value, path)| {
+        let ty = names.program.graph.type_of(*value);
+        let is_static = static_shape(ty.shape()).is_some_and(|shape| !shape.is_empty());
+        is_static.then(|| {
+            let claim = format!("needs `{path}` to be {}", names.type_of(*value));
+            [
+                format!("line {}", name.loc.line),
+                name.to_string(),
+                format!("{claim}, if Rust passes a `Dyn`"),
+            ]
+        })
+    })
 }
 
 fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
@@ -131,16 +147,17 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
                 let message: String = requirement.message.0.iter().map(piece).collect();
                 let claim = message.split(", but ").next().unwrap_or_default();
                 let sides = [&requirement.left, &requirement.right];
+                let open = sides.iter().filter(|side| side.constant().is_none());
                 let is_argument =
                     site.operation == *names.program.function(names.instance.item).name.text;
-                match sides
-                    .iter()
-                    .filter(|side| side.constant().is_none())
-                    .map(|side| names.size(side))
-                    .collect::<Vec<_>>()
-                {
-                    _ if is_argument => format!("{claim}, since Rust may pass a `Dyn`"),
-                    open => format!("{claim}, which depends on {}", open.join(" and ")),
+                if is_argument {
+                    format!("{claim}, if Rust passes a `Dyn`")
+                } else if requirement.relation == Relation::AtMost {
+                    let [left, right] = sides.map(|side| names.size(side));
+                    format!("{claim}, and {left} <= {right} is not proved")
+                } else {
+                    let open: Vec<_> = open.map(|side| names.size(side)).collect();
+                    format!("{claim}, which depends on {}", open.join(" and "))
                 }
             }
             Op::RequireIds(limit) => {

@@ -76,6 +76,11 @@ fn append(text: &mut String, token: TokenTree) {
             text.push(if is_round { '(' } else { '[' });
             group.stream().into_iter().for_each(|inner| append(text, inner));
             text.truncate(text.trim_end().len());
+            // rustfmt ends a list of several lines with a comma. Only `(a,)` needs its own.
+            let is_comma = |token: &TokenTree| token.to_string() == ",";
+            if text.ends_with(',') && group.stream().into_iter().filter(is_comma).count() > 1 {
+                text.pop();
+            }
             text.push(if is_round { ')' } else { ']' });
         }
         TokenTree::Punct(punct) => match punct.as_char() {
