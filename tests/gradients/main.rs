@@ -1,5 +1,6 @@
 //! Gradients and training.
 
+mod buffers;
 mod differences;
 mod edges;
 mod memory;

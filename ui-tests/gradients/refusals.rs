@@ -45,4 +45,16 @@ shapewise::graph! {
     }
 }
 
+shapewise::graph! {
+    pub struct Cell { weight: f32[2], state: f32[2] }
+
+    pub fn changed_list(mut cells: Vec<Cell>, mut h: f32[2]) -> (Vec<Cell>, f32[2]) {
+        for cell in &mut cells {
+            h = h * cell.weight + cell.state;
+            cell.state = h;
+        }
+        grad(sum(h), (cells, h))
+    }
+}
+
 fn main() {}

@@ -79,7 +79,10 @@ impl<'g> Checker<'g> {
             ExprKind::Binary(first, rest) => self.chain(first, rest),
             ExprKind::Cast(operand, target) => self.cast(operand, target),
             ExprKind::Borrow { place, .. } => self.expr(place),
-            ExprKind::Call(path, arguments) => self.call(path, arguments, hint),
+            ExprKind::Call(path, arguments) => {
+                self.hint = element.filter(|_| &*path.name.text == "Some");
+                self.call(path, arguments, hint)
+            }
             ExprKind::Method(name, arguments) => self.method(name, arguments),
             ExprKind::Index(base, subscripts) => self.index(base, subscripts, loc),
             ExprKind::Range(..) => Err(loc

@@ -8,7 +8,7 @@ use super::place::Place;
 use super::ty::Ty;
 use super::value::{Argument, Val};
 use crate::diagnostic::Result;
-use crate::ir::Op;
+use crate::ir::{Handover, Op};
 use crate::parse::ast::{self, Axis, GenericKind, TypeKind};
 use crate::size::Size;
 use std::rc::Rc;
@@ -119,6 +119,7 @@ impl<'g> Checker<'g> {
             .iter()
             .zip(&instance.parameters)
             .filter(|(p, ty)| p.in_place && **ty != Ty::Generator);
+        let results = self.program.leaf_types(&result).len();
         let outputs =
             Ty::Tuple([result].into_iter().chain(updated.map(|(_, ty)| ty.clone())).collect());
         let outputs = matching.apply(&outputs).map_sizes(&mut |size| match size
@@ -130,6 +131,8 @@ impl<'g> Checker<'g> {
         let (graph, origin) = (self.graph, format!("is decided inside `{}`", function.name));
         let outputs = self.receive(&outputs, &open, &origin, |outputs| {
             graph.add(Op::Call(instance.id, sizes), &inputs, outputs, Vec::new());
+            graph.set_handover(&outputs[..results], Handover::Fresh);
+            graph.set_handover(&outputs[results..], Handover::Returned);
         })?;
         Ok((outputs.parts()[0].clone(), outputs.parts()[1..].to_vec()))
     }

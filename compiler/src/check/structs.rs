@@ -7,7 +7,7 @@ use super::program::{Item, ItemId};
 use super::ty::{Bindings, Ty};
 use super::value::{Argument, Val};
 use crate::diagnostic::{Loc, Result, listed};
-use crate::ir::{MapFn, Op};
+use crate::ir::{Handover, MapFn, Op};
 use crate::parse::ast::{Expr, Generic, GenericKind, Name, Path};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::rc::Rc;
@@ -43,7 +43,8 @@ impl<'g> Checker<'g> {
     ) -> Result<Val<'g>> {
         let (id, arguments) = self.struct_path(path, hint)?;
         let structure = self.program.structure(id);
-        let hints = arguments.as_ref().map(|arguments| self.program.fields(id, arguments));
+        let known = arguments.as_deref().or(structure.generics.is_empty().then_some(&[]));
+        let hints = known.map(|arguments| self.program.fields(id, arguments));
         let mut values = vec![None; structure.fields.len()];
         for (name, expr) in given {
             let position = self.declared_field(id, &name.text, name.loc)?;
@@ -70,6 +71,7 @@ impl<'g> Checker<'g> {
         // Each field is a value of its own, with its own gradient, even if two are given the same.
         let values: Vec<_> =
             values.into_iter().flatten().map(|value| self.aliased(&value)).collect();
+        values.iter().for_each(|value| self.graph.set_handover(&value.leaves(), Handover::Fresh));
         self.build_struct(id, arguments.as_deref(), &values, "``")
     }
 

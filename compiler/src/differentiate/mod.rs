@@ -3,6 +3,7 @@
 //! | File | What it does |
 //! |---|---|
 //! | `flow` | Finds the active values: those on a path from `wrt` to the loss |
+//! | `versions` | Traces `wrt` back past `&mut` calls and updates that leave its weights alone |
 //! | `refuse` | Reports a gradient that would be zero, or wrong, for want of such a path |
 //! | `sweep` | Walks instructions backwards, and sums the cotangents of each value |
 //! | `maps`, `tensors`, `views`, `pools`, `lists` | The rule of each primitive |
@@ -20,6 +21,7 @@ mod regions;
 mod sweep;
 mod tape;
 mod tensors;
+mod versions;
 mod views;
 
 use crate::diagnostic::Result;
@@ -27,6 +29,7 @@ use crate::ir::{Function, FunctionId, Graph, Inliner, Instruction, Op, Region, V
 use flow::{Flow, Summaries};
 use std::collections::{HashMap, HashSet};
 use sweep::Sweep;
+use versions::{Change, Version, Versions};
 
 /// What lasts from one function to the next.
 pub(crate) struct Differentiator<'g> {
@@ -96,14 +99,21 @@ impl<'g> Differentiator<'g> {
         levels: &mut [Level],
     ) -> Result<Region> {
         let (graph, loss) = (self.graph, self.graph.node(gradient.inputs[0]));
-        let wrt: Vec<_> = gradient.inputs[1..].iter().map(|&v| before_loops(v, levels)).collect();
+        let mut versions = Versions::new(graph, inliner);
+        levels.iter().for_each(|level| versions.add(&level.done));
+        let versions: Vec<_> = gradient.inputs[1..].iter().map(|&v| (v, versions.of(v))).collect();
+        let as_read = |&(value, Version { first, change }): &(Value, Version)| {
+            before_loops(if change == Change::State { first } else { value }, levels)
+        };
+        let wrt: Vec<_> = versions.iter().map(as_read).collect();
         let mut flow = Flow::default();
         for level in &*levels {
             flow.add(graph, inliner, &mut self.summaries, &level.done);
         }
         let active = flow.between(&wrt, &[loss.value]);
-        refuse::unreached(&flow, &active, &wrt, gradient)?;
         let useful = flow.reaching(&[loss.value]);
+        refuse::outdated(&useful, &versions, gradient)?;
+        refuse::unreached(&flow, &active, &wrt, gradient)?;
         for repetition in levels.iter().filter_map(|level| level.repetition.as_ref()) {
             flow.add(graph, inliner, &mut self.summaries, std::slice::from_ref(repetition));
             refuse::carried_over(&flow, &useful, &wrt, repetition, gradient)?;

@@ -2,6 +2,7 @@
 
 use super::defined_in;
 use super::flow::{Barrier, BarrierKind, Flow};
+use super::versions::{Change, Version};
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{Instruction, Site, Value};
 use proc_macro2::Span;
@@ -14,6 +15,24 @@ pub(super) fn error(site: &Site, gradient: &Site, message: String) -> Diagnostic
         None => (gradient.loc.unwrap_or(Loc::from(Span::call_site())).error(message))
             .note(format!("that is at {}:{}", site.file, site.line)),
     }
+}
+
+/// Refuses a list that the loss read only before some of its floats changed. The rest of them would
+/// get zeros.
+pub(super) fn outdated(
+    useful: &HashSet<Value>,
+    wrt: &[(Value, Version)],
+    gradient: &Instruction,
+) -> Result<()> {
+    let is_outdated = |(value, Version { first, change }): &(Value, Version)| {
+        *change == Change::SomeWeights && useful.contains(first) && !useful.contains(value)
+    };
+    if !wrt.iter().any(is_outdated) {
+        return Ok(());
+    }
+    let message = "`grad` is taken with respect to a list that has changed since the loss read it";
+    Err(error(&gradient.site, &gradient.site, message.into())
+        .help("mark the fields that change `#[buffer]`, or pass a copy made before the change"))
 }
 
 /// Refuses a `wrt` that no gradient reaches, and a part of one that the loss sees only in steps.

@@ -24,6 +24,16 @@ struct State {
 struct Definition {
     ty: Type,
     producer: Option<Rc<(Op, Vec<Value>)>>,
+    handover: Option<Handover>,
+}
+
+/// What `grad` takes a value for, where it may only be an earlier one under a new name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Handover {
+    /// A call's result or a new struct's field, which has a gradient of its own.
+    Fresh,
+    /// A `&mut` argument after the call. If that left it alone, it is still the same variable.
+    Returned,
 }
 
 /// A value, with the graph that operations on it are added to.
@@ -56,8 +66,17 @@ impl Graph {
     pub fn declare(&self, ty: Type) -> Node<'_> {
         let State { values, highest_rank, .. } = &mut *self.0.borrow_mut();
         *highest_rank = ty.shape().len().max(*highest_rank);
-        values.push(Definition { ty, producer: None });
+        values.push(Definition { ty, producer: None, handover: None });
         self.node(Value(values.len() as u32 - 1))
+    }
+
+    pub fn set_handover(&self, nodes: &[Node], handover: Handover) {
+        let values = &mut self.0.borrow_mut().values;
+        nodes.iter().for_each(|node| values[node.value.0 as usize].handover = Some(handover));
+    }
+
+    pub fn handover(&self, value: Value) -> Option<Handover> {
+        self.0.borrow().values[value.0 as usize].handover
     }
 
     /// The highest rank of any value made since this was last asked.
@@ -160,7 +179,7 @@ impl<'g> Node<'g> {
     /// Its value, if it is a constant of rank 0.
     pub fn number(self) -> Option<Number> {
         let state = self.graph.0.borrow();
-        let Definition { ty, producer } = &state.values[self.value.0 as usize];
+        let Definition { ty, producer, .. } = &state.values[self.value.0 as usize];
         match &producer.as_ref()?.0 {
             Op::Constant(numbers) if ty.shape().is_empty() => Some(numbers[0]),
             _ => None,

@@ -15,7 +15,7 @@ mod message;
 mod op;
 mod view;
 
-pub(crate) use build::{Graph, Node};
+pub(crate) use build::{Graph, Handover, Node};
 pub(crate) use element::{DType, Number};
 pub(crate) use function::Function as MapFn;
 pub(crate) use fused::{Direction, Kernel, Part, Pass, Rows, Sink, Sweep, Term, cost, spans};
