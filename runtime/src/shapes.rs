@@ -86,6 +86,7 @@ impl StaticShape {
     }
 
     /// The number of axes.
+    #[inline]
     pub const fn rank(&self) -> usize {
         self.0.len()
     }

@@ -18,7 +18,13 @@ pub fn fixed_tensor<T: Element, S: Shape, const N: usize>(
     shape: &[usize],
     site: &Site,
 ) -> Result<Tensor<T, S>> {
-    Tensor::checked(shape, Vec::from(elements), site)
+    // LLVM writes out a copy of up to 128 bytes. `memcpy` would load across the kernel's last
+    // stores, and wait for them.
+    let (head, tail) = elements.split_at(N.min(128 / size_of::<T>()));
+    let mut vec = Vec::with_capacity(N);
+    vec.extend_from_slice(head);
+    vec.extend_from_slice(tail);
+    Tensor::checked(shape, vec, site)
 }
 
 /// An `i64` as the `usize` that it is outside a graph.
