@@ -20,7 +20,11 @@ impl Timing {
             let start = Instant::now();
             for _ in 0..calls {
                 // Hiding the closure hides its inputs, so no work moves out of the loop.
-                black_box(&black_box(&mut run)()?);
+                let result = black_box(&mut run)();
+                // It is looked at where it lies: moving it out would be timed as part of the call.
+                if black_box(&result).is_err() {
+                    return result.map(|_| 0.0);
+                }
             }
             Ok(start.elapsed().as_secs_f64() / calls as f64)
         };
