@@ -1,4 +1,4 @@
-//! The sine and cosine of any `f64`, without a branch or a table look-up.
+//! The sine, cosine and tangent of any `f64`, without a branch or a table look-up.
 
 use super::Math;
 use super::float::{Float, exact_sum, select};
@@ -31,6 +31,12 @@ const fn series(first: u32) -> [f64; 9] {
     }
     coefficients
 }
+
+/// Lambert's continued fraction for `tan x`, to ten terms, is `(x + x³ ABOVE) / (1 + x² BELOW)`.
+/// Both are in `x²`, and that is enough for angles up to 1.
+const TAN_ABOVE: [f64; 4] = [-8.0 / 57.0, 7.0 / 1615.0, -4.0 / 101_745.0, 1.0 / 11_904_165.0];
+const TAN_BELOW: [f64; 5] =
+    [-9.0 / 19.0, 28.0 / 969.0, -7.0 / 14_535.0, 1.0 / 440_895.0, -1.0 / 654_729_075.0];
 
 /// The first `N` of `words`, or those after the first `STEP` if `index` has that bit.
 #[inline(always)]
@@ -102,5 +108,19 @@ impl Math {
             sin.bit_xor(sign(quadrant)).bit_xor(radians.bit_and(-0.0)),
             cos.bit_xor(sign(quadrant + 1)),
         )
+    }
+
+    #[inline(always)]
+    pub(super) fn double_tan(self, radians: f64) -> f64 {
+        let size = radians.abs();
+        let (quarters, high, low) = self.quarters(size);
+        // Infinity times zero is NaN.
+        let angle = high.mul_add(TAU, low.mul_add(TAU, high.mul_add(TAU_LOW, size * 0.0)));
+        let angle = select(size < 1.0, size, angle);
+        let square = angle * angle;
+        let above = (angle * square).mul_add(self.polynomial(square, &TAN_ABOVE), angle);
+        let below = square.mul_add(self.polynomial(square, &TAN_BELOW), 1.0);
+        let odd = ((quarters + 1.5 * f64::WHOLE).to_bits() & 1 != 0) & (size >= 1.0);
+        select(odd, below, above) / select(odd, -above, below).bit_xor(radians.bit_and(-0.0))
     }
 }

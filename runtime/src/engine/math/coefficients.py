@@ -138,6 +138,15 @@ def main() -> None:
     def sine(z: mpf) -> mpf:
         return mp.sinpi(2 * mp.sqrt(z)) / mp.sqrt(z)
 
+    def tangent(z: mpf) -> mpf:
+        return (mp.tan(mp.sqrt(z)) / mp.sqrt(z) * (1 - 4 * z / mp.pi**2) - 1) / z
+
+    def log2(z: mpf) -> mpf:
+        return 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) / mp.ln2
+
+    def exp2(x: mpf) -> mpf:
+        return mp.expm1(x * mp.ln2) / x
+
     def turn_pieces(skipped: int) -> str:
         cuts = [*(leading(1 / (2 * mp.pi), skipped + 29 * k) for k in range(4)), 1 / (2 * mp.pi)]
         return literal([b - a for a, b in pairwise(cuts)])
@@ -155,6 +164,15 @@ pub const TURNS_PER_HUGE_RADIAN: [f64; 4] = {turn_pieces(52)};
 
 /// `sin(2πt) / t` in `t²`, for `|t| <= 1/4`, as closely as an `f32` needs it.
 pub const SIN_OF_TURNS: [f64; 5] = {literal(fit(sine, sine, 0, 1 / 16, 5))};
+
+/// `(tan(x) (1 - 4x² / π²) - x) / x³` in `x²`, for `|x| <= π/2`.
+pub const TAN_WITHOUT_POLES: [f32; 4] = {literal(fit(tangent, lambda z: 1 / z, 0, mp.pi**2 / 4, 4), True)};
+
+/// `2 atanh(s) / (s ln 2)` in `s²`, for `|s| <= 3 - √8`, as closely as a power of `f32` needs it.
+pub const LOG2: [f64; 4] = {literal(fit(log2, log2, 0, (3 - mp.sqrt(8)) ** 2, 4))};
+
+/// `2^r`, for `|r| <= 1/2`, likewise.
+pub const EXP2: [f64; 7] = {literal([mpf(1), *fit(exp2, lambda x: 2**x / x, -0.5, 0.5, 6)])};
 
 /// The constants that depend on a float's precision.
 pub trait Coefficients: Sized + 'static {{

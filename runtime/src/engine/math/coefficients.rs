@@ -19,6 +19,24 @@ pub const SIN_OF_TURNS: [f64; 5] = [
     39.710908315288,
 ];
 
+/// `(tan(x) (1 - 4x² / π²) - x) / x³` in `x²`, for `|x| <= π/2`.
+pub const TAN_WITHOUT_POLES: [f32; 4] = [-0.07195092, -0.0017634152, -6.754043e-05, -4.002258e-06];
+
+/// `2 atanh(s) / (s ln 2)` in `s²`, for `|s| <= 3 - √8`, as closely as a power of `f32` needs it.
+pub const LOG2: [f64; 4] =
+    [2.8853900797890604, 0.9617988475594796, 0.5767143914207166, 0.4317357102544244];
+
+/// `2^r`, for `|r| <= 1/2`, likewise.
+pub const EXP2: [f64; 7] = [
+    1.0,
+    0.6931472028939532,
+    0.240226479180793,
+    0.0555033241658283,
+    0.009618436711450951,
+    0.0013398890750747749,
+    0.00015353558126304155,
+];
+
 /// The constants that depend on a float's precision.
 pub trait Coefficients: Sized + 'static {
     /// Enough of `ln 2` to multiply any exponent exactly.

@@ -1,21 +1,29 @@
 //! The logarithm, and powers of floats.
 
 use super::Math;
+use super::coefficients::{EXP2, LOG2};
 use super::float::{Float, exact_sum, select};
 use std::f64::consts::FRAC_1_SQRT_2;
+
+/// `(n, m)` such that a positive normal `x` is `2^n m`, with `m` between `√½` and `√2`, if `bias` is
+/// `WHOLE + BIAS`. Any more is taken from `n`.
+#[inline(always)]
+fn split_normal<T: Float>(x: T, bias: T) -> (T, T) {
+    let (whole, least) = (T::of(T::WHOLE), T::of(FRAC_1_SQRT_2));
+    let shifted = x.bit_add(T::ONE.bit_sub(least));
+    let fraction = shifted.bit_and(T::of_bits((1 << T::FRACTION_BITS) - 1));
+    (shifted.bit_shr(T::FRACTION_BITS).bit_add(whole) - bias, fraction.bit_add(least))
+}
 
 /// `(n, f)` such that a positive finite `x` is `2^n (1 + f)`, with `1 + f` between `√½` and `√2`.
 #[inline(always)]
 fn split<T: Float>(x: T) -> (T, T) {
-    let (whole, least) = (T::of(T::WHOLE), T::of(FRAC_1_SQRT_2));
     let subnormal = x < T::of_bits(1 << T::FRACTION_BITS);
-    let normal = x * select(subnormal, whole, T::ONE);
+    let normal = x * select(subnormal, T::of(T::WHOLE), T::ONE);
     let bias = T::WHOLE + T::BIAS as f64;
     let bias = select(subnormal, T::of(bias + T::FRACTION_BITS as f64), T::of(bias));
-
-    let shifted = normal.bit_add(T::ONE.bit_sub(least));
-    let fraction = shifted.bit_and(T::of_bits((1 << T::FRACTION_BITS) - 1));
-    (shifted.bit_shr(T::FRACTION_BITS).bit_add(whole) - bias, fraction.bit_add(least) - T::ONE)
+    let (n, significand) = split_normal(normal, bias);
+    (n, significand - T::ONE)
 }
 
 /// `log` where `x` is positive and finite, and elsewhere what the logarithm of `x` is there.
@@ -77,18 +85,35 @@ impl Math {
         (with_limits(x, high), self.mul_add(n, T::LN_2_LOW, low + head_low + high_low))
     }
 
+    /// A power of one `f32` by another, for which an `f64` has digits and exponents to spare.
+    #[inline(always)]
+    fn single_pow(self, size: f64, y: f64) -> f64 {
+        let (n, significand) = split_normal(size, f64::WHOLE + f64::from(f64::BIAS));
+        let n = select(size == 0.0, f64::NEG_INFINITY, select(size < f64::INFINITY, n, size));
+        let s = (significand - 1.0) / (significand + 1.0);
+        let log = self.mul_add(s, self.polynomial(s * s, &LOG2), n);
+        let exponent = (log * y).at_least(-160.0).at_most(160.0);
+        let rounder = 1.5 * f64::WHOLE + f64::from(f64::BIAS);
+        let rounded = exponent + rounder;
+        self.polynomial(exponent - (rounded - rounder), &EXP2) * rounded.bit_shl(f64::FRACTION_BITS)
+    }
+
     #[inline(always)]
     pub(super) fn float_pow<T: Float>(self, x: T, y: T) -> T {
-        let (size, infinity) = (self.abs(x), T::of(f64::INFINITY));
-        let (log, log_low) = self.precise_log(size);
-        let (high, low) = self.exact_product(log, y);
-        let power = self.precise_exp(high, self.mul_add(log_low, y, low));
-
+        let size = self.abs(x);
         let half = y * T::of(0.5);
         let (whole, even) = (self.round(y) == y, self.round(half) == half);
-        let power = select(whole & !even, power.with_sign_of(x), power);
-        let power = select(!whole & (x < T::ZERO) & (size < infinity), T::of(f64::NAN), power);
-        let one = (y == T::ZERO) | (x == T::ONE) | ((size == T::ONE) & (self.abs(y) == infinity));
-        select(one, T::ONE, power)
+        let sign = select(whole & !even, T::ONE.with_sign_of(x), T::ONE);
+        // Infinity times zero is NaN, so only a finite `x` counts as negative.
+        let imaginary = !whole & (self.mul_add(x, T::ZERO, x) < T::ZERO);
+        let factor = select(imaginary, T::of(f64::NAN), sign);
+        let power = if const { size_of::<T>() == 4 } {
+            T::of(self.single_pow(size.into(), y.into()))
+        } else {
+            let (log, log_low) = self.precise_log(size);
+            let (high, low) = self.exact_product(log, y);
+            self.precise_exp(high, self.mul_add(log_low, y, low))
+        };
+        select((y == T::ZERO) | (size == T::ONE), T::ONE, power) * factor
     }
 }

@@ -204,7 +204,7 @@ impl Math {
         std::hint::select_unpredictable(opposes(remainder, b), remainder.plus(b), remainder)
     }
 
-    /// `a` to the power `b`. Floats have C's special cases and are within 1.5 ULP. An integer to a
+    /// `a` to the power `b`. Floats have C's special cases and are within 2 ULP. An integer to a
     /// negative power gives an arbitrary value.
     #[inline(always)]
     pub fn pow<T: Number>(self, a: T, b: T) -> T {

@@ -1,7 +1,9 @@
 //! Sine, cosine and tangent, and the angle of a point.
 
 use super::Math;
-use super::coefficients::{SIN_OF_TURNS, TURNS_PER_HUGE_RADIAN, TURNS_PER_RADIAN};
+use super::coefficients::{
+    SIN_OF_TURNS, TAN_WITHOUT_POLES, TURNS_PER_HUGE_RADIAN, TURNS_PER_RADIAN,
+};
 use super::float::{Float, select};
 use std::f64::consts::{FRAC_PI_2, PI};
 
@@ -12,24 +14,24 @@ const fn is_single<T>() -> bool {
 }
 
 impl Math {
-    /// A positive `f32` angle in turns, less the nearest whole number of them.
+    /// A positive `f32` angle in periods, less the nearest whole number of them. A turn has
+    /// `per_turn` periods, which is a power of two.
     #[inline(always)]
-    fn turns(self, radians: f64) -> f64 {
+    fn periods(self, radians: f64, per_turn: f64) -> f64 {
         let huge = radians >= (1u128 << 75) as f64;
-        let piece = |i: usize| select(huge, TURNS_PER_HUGE_RADIAN[i], TURNS_PER_RADIAN[i]);
-        // Each piece is short enough for an exact product, whose whole turns can then be dropped.
-        let mut turns = -0.0;
-        for i in 0..3 {
-            turns = self.mul_add(radians, piece(i), turns);
-            turns -= self.round(turns);
-        }
-        self.mul_add(radians, piece(3), turns)
+        let piece = |i: usize| {
+            select(huge, TURNS_PER_HUGE_RADIAN[i] * per_turn, TURNS_PER_RADIAN[i] * per_turn)
+        };
+        // Each piece is short enough for an exact product, whose whole periods can then be dropped.
+        let fraction = |periods: f64| periods - self.round(periods);
+        let head = fraction(radians * piece(0)) + fraction(radians * piece(1));
+        self.mul_add(radians, piece(3), fraction(self.mul_add(radians, piece(2), head)))
     }
 
     /// The sine and cosine of an `f32`, to a few more bits than it has.
     #[inline(always)]
     fn sin_cos(self, radians: f64) -> (f64, f64) {
-        let turns = self.turns(radians.abs());
+        let turns = self.periods(radians.abs(), 1.0);
         let (size, sign) = (turns.abs(), turns.bit_xor(radians).bit_and(-0.0));
         let folded = select(0.5 - size < size, 0.5 - size, size);
         (self.sin_of_turns(folded).bit_xor(sign), self.sin_of_turns(0.25 - size))
@@ -62,14 +64,26 @@ impl Math {
         T::of(if is_single::<T>() || self.fused { self.any_sin_cos(x).1 } else { x.into().cos() })
     }
 
-    /// The tangent, within 3 ULP.
+    /// The tangent of an `f32`, as a short polynomial over a parabola that is zero at its poles.
+    #[inline(always)]
+    fn single_tan(self, radians: f32) -> f32 {
+        let halves = self.periods(radians.abs().into(), 2.0);
+        let (angle, poles) =
+            ((halves * PI) as f32, (0.5 - halves) * self.mul_add(halves, 4.0, 2.0));
+        let square = angle * angle;
+        let above =
+            self.mul_add(angle * square, self.polynomial(square, &TAN_WITHOUT_POLES), angle);
+        above / (poles as f32).bit_xor(radians.bit_and(-0.0))
+    }
+
+    /// The tangent, within 4 ULP.
     #[inline(always)]
     pub fn tan<T: Float>(self, x: T) -> T {
-        if is_single::<T>() || self.fused {
-            let (sin, cos) = self.any_sin_cos(x);
-            T::of(sin / cos)
+        let x: f64 = x.into();
+        if const { is_single::<T>() } {
+            T::of(self.single_tan(x as f32).into())
         } else {
-            T::of(x.into().tan())
+            T::of(if self.fused { self.double_tan(x) } else { x.tan() })
         }
     }
 

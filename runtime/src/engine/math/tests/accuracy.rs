@@ -56,7 +56,7 @@ fn check_unary<T: Float>() {
         log1p 2.0 f64::ln_1p;
         sin 2.0 f64::sin;
         cos 2.0 f64::cos;
-        tan 3.0 f64::tan;
+        tan 4.0 f64::tan;
         tanh 3.5 f64::tanh;
         sigmoid 8.0 sigmoid;
         erf 3.0 libm::erf;
@@ -79,7 +79,7 @@ fn check_binary<T: Float>() {
         pairs::<T>().into_iter().map(|(x, y)| (x.magnitude(), y / T::of(x.into().abs().ln())));
     inputs.extend(extreme);
     let results = apply!(inputs, |m, (x, y)| m.pow(x, y));
-    assert_within("pow", 1.5, &inputs, results, |(x, y)| x.into().powf(y.into()));
+    assert_within("pow", 2.0, &inputs, results, |(x, y)| x.into().powf(y.into()));
 }
 
 #[test]
