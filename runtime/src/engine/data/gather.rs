@@ -1,5 +1,6 @@
 //! Reading by ids. The source is read where it lies, whatever its strides.
 
+use super::across::{SLICES, gather_across};
 use super::ids::{assert_spliced, clamp};
 use super::rows::{Moves, copy_rows};
 use super::tasks::{Shared, for_tiles};
@@ -31,12 +32,18 @@ pub fn gather<'o>(
     }
     let far = x.layout.len().saturating_mul(x.dtype.width()) > CACHED_BYTES;
     let is_dense = |(size, stride): (usize, isize)| size >= 16 && stride == 1;
-    if far && inner.len() == 1 && strides[axis].abs() >= 16 && x.layout.axes().any(is_dense) {
+    let misses = far && inner.len() == 1 && strides[axis].abs() >= 16;
+    if misses && x.layout.axes().any(is_dense) {
         return gather_transposed(x, ids, axis, out, site);
     }
     let outer = Walk::new(&sizes[..axis], &strides[..axis]);
     let ids = ids.row_major(site)?;
     let ids = elements::<i64>(&ids);
+    if misses && ids.len().min(outer.len()) >= SLICES {
+        with_word!(x.dtype, W => gather_across::<W>(x, ids, axis, &mut out));
+        // SAFETY: it has been filled with elements of `x`.
+        return Ok(unsafe { out.assume_filled() });
+    }
     let width = x.dtype.width();
     let row_bytes = inner.len() * width;
     let target = Shared::new(uninit_words::<u8>(&mut out));

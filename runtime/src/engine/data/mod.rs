@@ -3,6 +3,7 @@
 //! Ids are `i64`s that have passed [`require_ids`]. Given one that has not, a kernel stays within
 //! its arrays and does not panic, but its result is unspecified.
 
+mod across;
 mod along;
 mod bag;
 mod decode;

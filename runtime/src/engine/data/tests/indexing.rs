@@ -102,6 +102,20 @@ fn large_gathers_and_scatters_are_split_without_changing_a_bit() {
 }
 
 #[test]
+fn large_arrays_with_a_short_dense_axis_are_gathered_across_it() {
+    let rng = &mut Seeded::seed_from_u64(0);
+    let stored = ArrayD::from_shape_simple_fn(vec![90, 37, 11, 3], || rng.random::<i32>());
+    let (mut x, ids) = (stored.t(), Sample::new(rng, &[75], |rng| rng.random_range(0..90i64)));
+    let picks: Vec<_> = ids.to_vec().into_iter().map(|id| id as usize).collect();
+    for reversed in 0..4 {
+        let out = out::<i32>(&[3, 11, 37, 75]);
+        let taken = read::<i32>(gather(&Array::from_view(x.view()), &ids.array(), 3, out, SITE));
+        assert!(taken.iter().eq(&x.select(ndarray::Axis(3), &picks)));
+        x.invert_axis(ndarray::Axis(3 - reversed));
+    }
+}
+
+#[test]
 fn bags_sum_their_rows() {
     fn check<T: Element + From<i8> + std::iter::Sum>(rng: &mut Seeded) {
         let (height, width) = (rng.random_range(1..900), rng.random_range(0..150));
