@@ -190,6 +190,18 @@ impl<T: Real> Span<'_, T> {
 
     #[inline(always)]
     unsafe fn copy_elements(&self, step: isize) {
+        // A long row whose elements share cache lines is best read from end to end.
+        if self.len >= MAX_LANES && step.unsigned_abs() < 64 / size_of::<T>() {
+            for (i, &row) in self.rows.iter().enumerate() {
+                let (source, target) =
+                    (self.source.wrapping_offset(row), self.target.wrapping_add(i * self.width));
+                for column in 0..self.len {
+                    // SAFETY: the element is in the span.
+                    unsafe { target.add(column).write(*source.offset(column as isize * step)) };
+                }
+            }
+            return;
+        }
         for column in 0..self.len {
             let source = self.source.wrapping_offset(column as isize * step);
             for (i, &row) in self.rows.iter().enumerate() {
