@@ -48,6 +48,14 @@ graph! {
         }
     }
 
+    pub struct Pair { pub first: Linear<2, 200>, pub second: Linear<200, 1> }
+
+    impl Pair {
+        fn forward(&self, x: f32[1, 2]) -> f32[1, 1] {
+            self.second.forward(self.first.forward(x))
+        }
+    }
+
     pub struct Heads<D, H> { pub gain: f32[D] }
 
     impl<D, H> Heads<D, H> {
@@ -142,4 +150,12 @@ fn structs_can_be_shared_and_printed() {
         format!("{value:?}")
     }
     assert!(shareable(Linear::new(&[[1.0]], &[2.0]).unwrap()).starts_with("Linear { weight: "));
+}
+
+#[test]
+fn a_struct_of_static_structs_is_passed_by_its_fields() {
+    let pair =
+        Pair { first: Linear::sized(2, 200).unwrap(), second: Linear::sized(200, 1).unwrap() };
+    assert_eq!(pair.forward(&[[1.0, 2.0]]), Ok(tensor![[801.0]]));
+    assert_eq!(crate::allocations::when_warm(|| _ = pair.forward(&[[1.0, 2.0]])), 1);
 }

@@ -108,13 +108,8 @@ impl Wrapper<'_> {
                     self.pass(&format!("{value}.{index}"), &format!("{name}.{index}"), part)
                 });
             }
-            Ty::Struct(id, arguments) if self.is_plain(&untrusted(ty)) => {
-                let types = self.program.fields(*id, arguments);
-                for (field, ty) in self.program.structure(*id).fields.iter().zip(types) {
-                    let own = &field.name.text;
-                    self.pass(&format!("&({value}).r#{own}"), &format!("{name}.{own}"), &ty);
-                }
-                return;
+            Ty::Struct(..) if self.is_plain(&untrusted(ty)) => {
+                return self.pass_plain(value, name, ty);
             }
             _ => {
                 let _ = write!(
@@ -126,6 +121,16 @@ impl Wrapper<'_> {
             }
         };
         self.arguments += &format!("{argument},");
+    }
+
+    /// The types of fields are exact in Rust, so a nested struct's sizes are trusted.
+    fn pass_plain(&mut self, value: &str, name: &str, ty: &Ty) {
+        let Ty::Struct(id, arguments) = ty else { return self.pass(value, name, ty) };
+        let types = self.program.fields(*id, arguments);
+        for (field, ty) in self.program.structure(*id).fields.iter().zip(types) {
+            let own = &field.name.text;
+            self.pass_plain(&format!("&({value}).r#{own}"), &format!("{name}.{own}"), &ty);
+        }
     }
 
     /// Whether it holds only static tensors that this block can reach, and so needs no visitor.
