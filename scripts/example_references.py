@@ -44,7 +44,11 @@ def detection() -> dict[str, object]:
         shared = sides.clip(0).prod(1)
         if scores[i] >= 0.6 and (shared / (areas[kept] + areas[i] - shared) <= 0.4).all():
             kept.append(int(i))
-    return {"kept": kept, "classes": weights[kept].argmax(1).tolist(), "scores": scores[kept].round(6).tolist()}
+    return {
+        "kept": kept,
+        "classes": weights[kept].argmax(1).tolist(),
+        "scores": scores[kept].round(6).tolist(),
+    }
 
 
 if __name__ == "__main__":
