@@ -97,6 +97,7 @@ impl Arithmetic {
             Sub => a - b,
             Mul => a * b,
             Div => a / b,
+            FloorDiv => (a / b).floor(),
             Pow => a.powf(b),
             Atan2 => a.atan2(b),
             Sqrt => a.sqrt(),
@@ -113,7 +114,7 @@ impl Arithmetic {
             Sigmoid => 1.0 / (1.0 + (-a).exp()),
             _ => unimplemented!("no random program has {function:?} of floats"),
         };
-        let is_exact = matches!(function, Neg | Abs | Sign | Floor | Ceil | Round);
+        let is_exact = matches!(function, Neg | Abs | Sign | Floor | Ceil | Round | FloorDiv);
         self.inexact(value, if is_exact { 0.0 } else { value.abs() }, dtype)
     }
 
