@@ -16,6 +16,8 @@ use std::time::{Duration, Instant};
 /// The race with ndarray is over this many images at most, since its time is quadratic.
 const MOST_TIMED: usize = 2000;
 
+type Images = Tensor<f32, shape![?, ?, ?]>;
+
 graph! {
     /// The classes that occur, and the mean of each. `K` depends on the data, so it is `Dyn`.
     fn centroids<N, D, K>(x: f32[N, D], labels: i64[N]) -> (i64[K], f32[K, D]) {
@@ -95,7 +97,7 @@ fn read<T: Element>(path: &Path) -> Result<ArrayD<T>, shapewise::Error> {
 }
 
 /// A flat image becomes one column, and the axes after an image's first are joined.
-fn read_images(path: &Path) -> Result<Tensor<f32, shape![?, ?, ?]>, Box<dyn Error>> {
+fn read_images(path: &Path) -> Result<Images, Box<dyn Error>> {
     let (images, name) = (read::<f32>(path)?, path.display());
     let shape = match *images.shape() {
         [count, height, ref rest @ ..] if !images.is_empty() => {
