@@ -45,7 +45,7 @@ fn main() -> Result<(), shapewise::Error> {
 }
 
 #[cfg(test)]
-#[path = "../tests/rust_side/allocations.rs"]
+#[path = "../tests/common/allocations.rs"]
 mod allocations;
 
 /// The expected values are from `scripts/example_references.py`.

@@ -1,6 +1,8 @@
 //! Datasets and TFRecord files.
 #![allow(clippy::type_complexity, reason = "clippy counts what `shape!` expands to")]
 
+#[path = "../common/allocations.rs"]
+mod allocations;
 mod batches;
 mod damage;
 mod examples;

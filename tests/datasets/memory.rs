@@ -1,45 +1,11 @@
 //! Memory follows the data at hand, not the size of a file or what it claims.
 
-use crate::{COMPRESSIONS, failure, write_records};
+use crate::{COMPRESSIONS, allocations, failure, write_records};
 use shapewise::prelude::*;
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::io::Write;
 
-thread_local! {
-    /// The bytes that this thread holds, and the most that it has held.
-    static HELD: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
-}
-
-struct Counting;
-
-fn count(change: isize) {
-    let (now, peak) = HELD.get();
-    HELD.set((now + change, peak.max(now + change)));
-}
-
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(layout.size() as isize);
-        // SAFETY: as above.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        count(-(layout.size() as isize));
-        // SAFETY: as above.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 fn peak_of(work: impl FnOnce()) -> isize {
-    HELD.set((0, 0));
-    work();
-    HELD.get().1
+    allocations::of(work).peak
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! That programs really are fused, and that fused loops give what plain ones do.
 
+#[path = "../common/allocations.rs"]
+mod allocations;
 mod memory;
 mod sweeps;
 

@@ -1,40 +1,11 @@
 //! What fused programs allocate.
 
-use crate::{matrix, on_threads, vector};
+use crate::{allocations, matrix, on_threads, vector};
 use shapewise::prelude::*;
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
-thread_local! {
-    static ALLOCATED: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: it passes every request on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATED.set(ALLOCATED.get() + layout.size());
-        // SAFETY: the caller's promise is passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise is passed on.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// The bytes that a first call allocates, its results included.
 fn allocated<R>(call: impl FnOnce() -> Result<R, shapewise::Error> + Send) -> usize {
-    on_threads(1, || {
-        let before = ALLOCATED.get();
-        assert!(call().is_ok());
-        ALLOCATED.get() - before
-    })
+    on_threads(1, || allocations::of(|| assert!(call().is_ok())).total)
 }
 
 graph! {

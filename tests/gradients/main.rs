@@ -1,5 +1,7 @@
 //! Gradients and training.
 
+#[path = "../common/allocations.rs"]
+mod allocations;
 mod buffers;
 mod differences;
 mod edges;

@@ -147,7 +147,7 @@ fn a_warm_step_works_in_place_and_allocates_no_tensor() -> Result<(), Error> {
     let x = Tensor::<f32, shape![?, 64]>::from_fn([100, 64], |[i, j]| (i * j % 7) as f32 / 7.0)?;
     let labels = Tensor::<i64, shape![?]>::from_fn([100], |[i]| i as i64 % 7)?;
     let mut losses = Vec::with_capacity(3);
-    let largest = crate::memory::largest_allocation_when_warm(|| {
+    let crate::allocations::Usage { largest, .. } = crate::allocations::of_warm(|| {
         losses.push(net.step(&mut adam, &x, &labels).unwrap());
     });
     // Lists of tensors are still allocated. The smallest matrix here takes 4,096 bytes.

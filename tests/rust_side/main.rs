@@ -3,6 +3,7 @@
 // The types of tensors are spelled out as users would, and so are needless borrows.
 #![allow(clippy::type_complexity, clippy::needless_borrows_for_generic_args)]
 
+#[path = "../common/allocations.rs"]
 mod allocations;
 mod calls;
 mod ecosystem;
