@@ -2,11 +2,10 @@
 //!
 //! Costs are rough, and in picoseconds.
 
+use crate::engine::Result;
 use crate::engine::loops::parallel;
-use crate::engine::{Error, Result};
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 /// Long enough to hide the cost of handing it out, short enough to share evenly.
 const TASK_COST: usize = 20_000_000;
@@ -61,13 +60,7 @@ pub(super) fn try_for_ranges(
     cost: usize,
     task: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
 ) -> Result<()> {
-    let failure = OnceLock::<Error>::new();
-    for_ranges(len, cost, &|range| {
-        if let Err(error) = task(range) {
-            failure.get_or_init(|| error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    parallel::first_error(|report| for_ranges(len, cost, &|range| report(task(range))))
 }
 
 /// As [`for_rows`], for tasks that may fail.
@@ -77,10 +70,8 @@ pub(super) fn try_for_rows<T: Send>(
     cost: usize,
     task: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (len, items) = (items.len(), Shared::new(items));
-    try_for_ranges(len.div_ceil(width.max(1)), cost, &|rows| {
-        // SAFETY: the ranges of different tasks do not overlap.
-        task(rows.start, unsafe { items.part(rows.start * width..len.min(rows.end * width)) })
+    parallel::first_error(|report| {
+        for_rows(items, width, cost, |first, rows| report(task(first, rows)))
     })
 }
 

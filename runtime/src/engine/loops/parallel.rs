@@ -3,13 +3,14 @@
 //! The caller posts its job on a [`Board`] and starts on it at once. Helpers run on rayon, and
 //! linger at the board after a job, so that the next one need not wake a thread.
 
+use crate::engine::Result;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 /// Shorter work, in nanoseconds, stays on the calling thread.
@@ -39,6 +40,18 @@ pub(crate) fn for_each(count: usize, nanoseconds: usize, task: &(dyn Fn(usize) +
 #[inline]
 pub(crate) fn for_ranges(count: usize, nanoseconds: usize, run: &(dyn Fn(Range<usize>) + Sync)) {
     if count > 1 && nanoseconds >= WORTH_SHARING { share(count, run) } else { run(0..count) }
+}
+
+/// Gives `work` a function that takes the outcomes of its tasks, and returns the first error.
+#[inline]
+pub(crate) fn first_error(work: impl FnOnce(&(dyn Fn(Result<()>) + Sync))) -> Result<()> {
+    let failure = OnceLock::new();
+    work(&|outcome| {
+        if let Err(error) = outcome {
+            failure.get_or_init(|| error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// How many threads `for_each` may use from here.

@@ -6,7 +6,6 @@ use super::vector::Real;
 use crate::engine::loops::parallel;
 use crate::engine::{Result, Site};
 use std::ops::Range;
-use std::sync::OnceLock;
 
 /// Work shorter than this is not cut up at all.
 const SERIAL_NANOSECONDS: usize = 8_000;
@@ -127,13 +126,9 @@ pub(super) fn try_each(
     nanoseconds: usize,
     task: &(dyn Fn(usize) -> Result<()> + Sync),
 ) -> Result<()> {
-    let failure = OnceLock::new();
-    parallel::for_each(count, nanoseconds, &|index| {
-        if let Err(error) = task(index) {
-            failure.get_or_init(|| error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    parallel::first_error(|report| {
+        parallel::for_each(count, nanoseconds, &|index| report(task(index)))
+    })
 }
 
 /// One of `count` near-equal ranges of whole `unit`s. The last takes what is left over.

@@ -27,7 +27,6 @@ use batches::Batches;
 use cursor::Cursor;
 use slots::Program;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 /// Where one result of a sweep goes.
 pub enum Place<'o> {
@@ -142,12 +141,12 @@ fn share(
     site: &Site,
     run: &(dyn Fn(&mut Cursor<'_>, Range<usize>) + Sync),
 ) -> Result<()> {
-    let failure = OnceLock::new();
-    parallel::for_ranges(count, batches.nanoseconds(), &|tasks| match &mut Cursor::new(
-        batches, site,
-    ) {
-        Ok(cursor) => run(cursor, tasks),
-        Err(error) => _ = failure.set(error.clone()),
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    parallel::first_error(|report| {
+        parallel::for_ranges(count, batches.nanoseconds(), &|tasks| match &mut Cursor::new(
+            batches, site,
+        ) {
+            Ok(cursor) => run(cursor, tasks),
+            Err(error) => report(Err(error.clone())),
+        });
+    })
 }
