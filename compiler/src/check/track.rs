@@ -75,9 +75,7 @@ impl<'g> Checker<'g> {
 
     /// A new symbol for an `i64[]`.
     pub(super) fn read(&mut self, node: Node<'g>, kind: SymbolKind) -> Size {
-        let symbol = self.graph.symbol(kind, "is computed at run time");
-        self.graph.perform(Op::Read(symbol), &[node]);
-        symbol.into()
+        self.graph.read(node, kind, "is computed at run time")
     }
 
     /// `size`, or a symbol for it if it has grown long.

@@ -29,9 +29,7 @@ impl<'g> Sweep<'_, 'g> {
     }
 
     fn read(&self, number: Node<'g>, kind: SymbolKind) -> Size {
-        let symbol = self.graph.symbol(kind, ORIGIN);
-        self.graph.perform(Op::Read(symbol), &[number]);
-        symbol.into()
+        self.graph.read(number, kind, ORIGIN)
     }
 
     /// Each arm goes on with the sums so far, so that it can add to them in place.

@@ -172,9 +172,7 @@ impl<'g> Sweep<'_, 'g> {
             Some(None) => {
                 let number = graph.extend(forward, || graph.size_value(symbol));
                 let number = store(number, Type::scalar(DType::I64));
-                let again = graph.symbol(symbol.kind, graph.describe(symbol));
-                graph.perform(Op::Read(again), &[number]);
-                again.into()
+                graph.read(number, symbol.kind, graph.describe(symbol))
             }
         };
         let sizes: Vec<Size> = draft.sizes.iter().map(&mut size).collect();

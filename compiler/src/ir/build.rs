@@ -145,6 +145,13 @@ impl Graph {
     pub fn perform(&self, op: Op, inputs: &[Node]) {
         self.add(op, inputs, &[], Vec::new());
     }
+
+    /// A new symbol for the value of an `i64[]`.
+    pub fn read(&self, number: Node, kind: SymbolKind, description: impl Into<Rc<str>>) -> Size {
+        let symbol = self.symbol(kind, description);
+        self.perform(Op::Read(symbol), &[number]);
+        symbol.into()
+    }
 }
 
 impl<'g> Node<'g> {

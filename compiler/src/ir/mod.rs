@@ -117,6 +117,11 @@ pub(crate) struct Instruction {
 }
 
 impl Instruction {
+    /// Whether it may update a value in place, and so must come after every read of the old one.
+    pub fn is_barrier(&self) -> bool {
+        self.op.is_update() || !self.regions.is_empty() || matches!(self.op, Op::Call(..))
+    }
+
     /// Visits its inputs, and every value that its regions read.
     pub fn visit_uses(&self, visit: &mut dyn FnMut(Value)) {
         self.inputs.iter().copied().for_each(&mut *visit);

@@ -77,12 +77,7 @@ pub(super) fn group(graph: &Graph, region: &mut Region, lent: &[Value]) {
         if renews_state || (instruction.op == Op::Alias && state.contains(&instruction.inputs[0])) {
             state.extend(&instruction.outputs);
         }
-        // An update in place must come after every read of the old value.
-        if renews_state
-            || instruction.op.is_update()
-            || !instruction.regions.is_empty()
-            || matches!(instruction.op, Op::Call(..))
-        {
+        if renews_state || instruction.is_barrier() {
             grouper.close_all();
             grouper.placed.push(instruction);
         } else {

@@ -36,11 +36,7 @@ pub(super) fn join(graph: &Graph, region: &mut Region) {
     let (open, owners, closed, ready) = Default::default();
     let mut chainer = Chainer { graph, instructions: &instructions, open, owners, closed, ready };
     for (position, instruction) in instructions.iter().enumerate() {
-        // An update in place must come after every read of the old value.
-        if instruction.op.is_update()
-            || !instruction.regions.is_empty()
-            || matches!(instruction.op, Op::Call(..))
-        {
+        if instruction.is_barrier() {
             chainer.close_all();
         } else {
             chainer.add(position, instruction);
