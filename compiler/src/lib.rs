@@ -23,6 +23,7 @@ mod reference;
 mod size;
 
 pub use example::derive_example;
+pub use ir::capacity::capacity;
 pub use link::confirm;
 pub use reference::operation_reference;
 

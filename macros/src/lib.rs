@@ -35,3 +35,10 @@ pub fn confirm(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 pub fn explain(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     shapewise_compiler::explain(input.into()).into()
 }
+
+/// One of the compiler's capacities, by name. Only the `shapewise` crate itself uses it.
+#[doc(hidden)]
+#[proc_macro]
+pub fn capacity(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    shapewise_compiler::capacity(input.into()).into()
+}

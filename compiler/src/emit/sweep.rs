@@ -3,11 +3,9 @@
 use super::body::Body;
 use super::kernel::statements;
 use super::text::{self, Form, element, joined};
+use crate::ir::capacity::MAX_STREAMS;
 use crate::ir::{Instruction, Op, Pass, Sweep, Term, Value, spans};
 use std::collections::HashMap;
-
-/// The most slots that the runtime lets a pass prefetch.
-const MAX_STREAMS: usize = 3;
 
 impl Body<'_, '_> {
     pub fn sweep(&mut self, sweep: &Sweep, Instruction { inputs, outputs, .. }: &Instruction) {

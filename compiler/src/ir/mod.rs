@@ -5,6 +5,7 @@
 //! parameter; only the `Measure`s just after a value may define symbols in its own type. No instruction fails on a user's data but those that [`Op::has_effect`] names.
 
 mod build;
+pub(crate) mod capacity;
 mod compose;
 mod element;
 mod fold;
@@ -16,6 +17,7 @@ mod op;
 mod view;
 
 pub(crate) use build::{Graph, Handover, Node};
+pub(crate) use capacity::MAX_RANK;
 pub(crate) use element::{DType, Number};
 pub(crate) use function::Function as MapFn;
 pub(crate) use fused::{Direction, Kernel, Part, Pass, Rows, Sink, Sweep, Term, cost, spans};
@@ -30,8 +32,6 @@ use crate::diagnostic::Loc;
 use crate::size::{Size, Symbol};
 use std::collections::HashMap;
 use std::rc::Rc;
-
-pub(crate) const MAX_RANK: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Value(pub u32);

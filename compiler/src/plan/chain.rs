@@ -1,7 +1,8 @@
 //! Kernels that could run as one sweep, and the instructions that then take their place.
 
-use super::passes::{Kind, MAX_PASSES, Member, schedule};
+use super::passes::{Kind, Member, schedule};
 use super::stages;
+use crate::ir::capacity::MAX_PASSES;
 use crate::ir::{Graph, Instruction, Op, Value, cost};
 use crate::size::Size;
 use std::collections::{BTreeMap, HashMap, HashSet};

@@ -3,12 +3,11 @@
 //! A map is computed inside the kernels that read it, and so never stored, unless something else
 //! reads it, a reader stretches it, or several would each repeat costly work.
 
+use crate::ir::capacity::MAX_INPUTS;
 use crate::ir::{Graph, Instruction, Kernel, Node, Op, Region, Term, Value};
 use crate::size::Size;
 use std::collections::{HashMap, HashSet};
 
-/// The most inputs that the runtime's loops take.
-pub(super) const MAX_INPUTS: usize = 12;
 /// Past this many maps a kernel runs out of registers, and is slow to compile.
 pub(super) const MAX_MAPS: usize = 96;
 /// Work of at most this cost is repeated by its readers, of which there may be this many.

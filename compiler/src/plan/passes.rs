@@ -1,14 +1,10 @@
 //! Dividing a sweep's members among passes. Each goes in the first that has its inputs ready.
 
-use super::fuse::{MAX_INPUTS, MAX_MAPS};
+use super::fuse::MAX_MAPS;
+use crate::ir::capacity::{MAX_INPUTS, MAX_SINKS};
 use crate::ir::{DType, Direction, Graph, Instruction, Op, Pass, Sink, Sweep, Term, Value};
 use crate::size::Size;
 use std::collections::HashMap;
-
-/// The most results that the runtime lets a pass have, and the most passes and slots in a sweep.
-pub(super) const MAX_SINKS: usize = 5;
-pub(super) const MAX_PASSES: usize = 12;
-pub(super) const MAX_SLOTS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {

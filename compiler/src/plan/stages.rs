@@ -3,8 +3,8 @@
 //! A processor overlaps only as many iterations as its queue of waiting instructions holds. Short
 //! chains keep it busy, which gains more than their trips through the nearest cache cost.
 
-use super::fuse::MAX_INPUTS;
-use super::passes::{MAX_PASSES, MAX_SINKS, MAX_SLOTS, position_or_push};
+use super::passes::position_or_push;
+use crate::ir::capacity::{MAX_INPUTS, MAX_PASSES, MAX_SINKS, MAX_SLOTS};
 use crate::ir::{MapFn, Pass, Sink, Sweep, Term};
 use std::collections::HashMap;
 

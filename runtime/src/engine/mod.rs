@@ -34,7 +34,7 @@ pub use view::Axis;
 pub use {boundary::*, data::*, loops::*, math::*, product::*};
 
 /// The most axes that a tensor can have.
-pub const MAX_RANK: usize = 8;
+pub const MAX_RANK: usize = shapewise_macros::capacity!(MAX_RANK);
 
 /// The result of anything that can fail on a user's data.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -6,7 +6,7 @@ use crate::engine::{Array, DType, Math, vectorized};
 use std::mem::MaybeUninit;
 
 /// The most inputs that a kernel can have.
-pub(super) const MAX_INPUTS: usize = 12;
+pub(super) const MAX_INPUTS: usize = shapewise_macros::capacity!(MAX_INPUTS);
 /// The bytes of accumulators that [`Tile::sum`] keeps in registers.
 pub(super) const ACCUMULATOR_BYTES: usize = 256;
 /// How many rows of them it keeps with the widest vectors.

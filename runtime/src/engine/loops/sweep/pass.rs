@@ -11,9 +11,9 @@ use std::mem::MaybeUninit;
 /// The elements that are computed at a time. Shorter rows are padded.
 pub(super) const LANES: usize = 32;
 /// The most results that a pass can have.
-pub(super) const MAX_SINKS: usize = 5;
+pub(super) const MAX_SINKS: usize = shapewise_macros::capacity!(MAX_SINKS);
 /// The most arrays that a pass prefetches.
-pub(super) const MAX_STREAMS: usize = 3;
+pub(super) const MAX_STREAMS: usize = shapewise_macros::capacity!(MAX_STREAMS);
 
 /// One walk along each row. It names arrays by slot: the sweep's inputs come first, then the
 /// arrays that it overwrites, then its outs, and then what only passes see.

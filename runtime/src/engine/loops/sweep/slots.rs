@@ -9,8 +9,8 @@ use arrayvec::ArrayVec;
 use std::ops::Range;
 
 /// The most passes and slots that a sweep can have.
-const MAX_PASSES: usize = 12;
-pub(super) const MAX_SLOTS: usize = 40;
+const MAX_PASSES: usize = shapewise_macros::capacity!(MAX_PASSES);
+pub(super) const MAX_SLOTS: usize = shapewise_macros::capacity!(MAX_SLOTS);
 
 #[derive(Clone, Copy)]
 pub(super) struct Slot {

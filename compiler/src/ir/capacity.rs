@@ -1,0 +1,31 @@
+//! How much the runtime's fixed arrays hold. The runtime takes these numbers from here.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+/// The most axes that a tensor can have.
+pub(crate) const MAX_RANK: usize = 8;
+/// The most inputs that a kernel, a pass or a sweep can have.
+pub(crate) const MAX_INPUTS: usize = 12;
+/// The most results that a pass can have.
+pub(crate) const MAX_SINKS: usize = 5;
+/// The most arrays that a pass prefetches.
+pub(crate) const MAX_STREAMS: usize = 3;
+/// The most passes that a sweep can have.
+pub(crate) const MAX_PASSES: usize = 12;
+/// The most slots that a sweep can have.
+pub(crate) const MAX_SLOTS: usize = 40;
+
+/// Expands the name of a capacity to its value.
+pub fn capacity(name: TokenStream) -> TokenStream {
+    let value = match &*name.to_string() {
+        "MAX_RANK" => MAX_RANK,
+        "MAX_INPUTS" => MAX_INPUTS,
+        "MAX_SINKS" => MAX_SINKS,
+        "MAX_STREAMS" => MAX_STREAMS,
+        "MAX_PASSES" => MAX_PASSES,
+        "MAX_SLOTS" => MAX_SLOTS,
+        _ => return quote!(compile_error!("there is no such capacity")),
+    };
+    quote!(#value)
+}
