@@ -163,7 +163,7 @@ impl<'g> Checker<'g> {
     /// Completes "but it is ...".
     pub(super) fn show(&self, value: &Val<'g>) -> String {
         match value {
-            Val::Literal(number) => format!("the number {number}"),
+            Val::Literal(literal) => format!("the number {}", literal.number),
             Val::DType(dtype) => format!("the type `{dtype}`"),
             Val::Text(_) => "a string".into(),
             Val::Word(word) => format!("`{word}`"),

@@ -54,10 +54,13 @@ impl<'g> Checker<'g> {
             .filter(|hint| matches!(hint, Ty::List(..)))
             .map(|list| list.parts()[0].clone());
         match &expr.kind {
-            ExprKind::Number(number, None) => Ok(Val::Literal(*number)),
+            ExprKind::Number(number, None) => Ok((*number).into()),
             ExprKind::Number(number, Some(dtype)) => {
                 self.blame(loc, format!("{number}{dtype}"));
-                Ok(self.graph.number(*dtype, self.literal_as(*number, *dtype, loc)?).into())
+                Ok(self
+                    .graph
+                    .number(*dtype, self.literal_as(&(*number).into(), *dtype, loc)?)
+                    .into())
             }
             ExprKind::Text(text) => Ok(Val::Text(text.as_str().into())),
             ExprKind::Unknown => Ok(Val::Any),
@@ -176,11 +179,7 @@ impl<'g> Checker<'g> {
                 let (number, dtype) = self.program.constant(id, name.loc)?;
                 let is_size =
                     &*self.program.units[id.unit].module.consts[id.index].ty.text == "usize";
-                Ok(if is_size {
-                    Val::Literal(number)
-                } else {
-                    self.graph.number(dtype, number).into()
-                })
+                Ok(if is_size { number.into() } else { self.graph.number(dtype, number).into() })
             }
             (_, Some(Item::Broken)) => Err(Diagnostic::silent()),
             (_, Some(Item::Struct(_))) => Err(error("is a struct, not a value")),
@@ -219,8 +218,8 @@ impl<'g> Checker<'g> {
 
     /// The truth of a `bool[]`, if it is a literal.
     pub(super) fn flag(&self, argument: &Argument<'g>) -> Result<bool> {
-        let number = match argument.value {
-            Val::Literal(number) => Some(number),
+        let number = match &argument.value {
+            Val::Literal(literal) => Some(literal.number),
             Val::Tensor(node) => node.number(),
             _ => None,
         };

@@ -53,7 +53,9 @@ impl<'g> Checker<'g> {
             values.iter().filter(|value| !matches!(value, Val::Never)).collect();
         let (Some(&a), Some(&b)) = (live.first(), live.last()) else { return Ok(Some(Val::Never)) };
         match (a, b) {
-            (Val::Literal(x), Val::Literal(y)) if x == y => return Ok(Some(a.clone())),
+            (Val::Literal(x), Val::Literal(y)) if x.number == y.number => {
+                return Ok(Some(Val::Literal(x.join(y))));
+            }
             (Val::Generator(x), Val::Generator(y)) if x == y => return Ok(Some(a.clone())),
             (Val::Tensor(x) | Val::List(_, _, x), Val::Tensor(y) | Val::List(_, _, y))
                 if x == y && live.len() == 2 =>

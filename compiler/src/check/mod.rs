@@ -20,6 +20,7 @@ mod invoke;
 mod iterate;
 mod leaves;
 mod limits;
+mod literal;
 mod loan;
 mod loops;
 mod matching;

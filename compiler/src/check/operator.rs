@@ -2,7 +2,7 @@
 
 use super::advice::{cast_text, code};
 use super::checker::Checker;
-use super::tensors::refuse_rounded_fraction;
+use super::literal::Literal;
 use super::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Loc, Result, listed};
 use crate::ir::{DType, MapFn, Node, Number, message};
@@ -117,12 +117,14 @@ impl<'g> Checker<'g> {
 
     /// A function of each element, with all of its checks.
     pub(super) fn apply(&mut self, function: MapFn, operands: &[Argument<'g>]) -> Result<Val<'g>> {
-        let literal = |operand: &Argument| {
-            if let Val::Literal(number) = operand.value { Some(number) } else { None }
-        };
-        let literals: Option<Vec<_>> = operands.iter().map(literal).collect();
-        if let Some(number) = literals.and_then(|literals| function.fold(None, &literals)) {
-            return Ok(Val::Literal(number));
+        let literals = operands.iter().map(|operand| match &operand.value {
+            Val::Literal(literal) => Some(literal),
+            _ => None,
+        });
+        if let Some(literals) = literals.collect::<Option<Vec<_>>>()
+            && let Some(folded) = Literal::fold(function, &literals, self.loc)?
+        {
+            return Ok(Val::Literal(folded));
         }
         let domain = Domain::of(function);
         let nodes = self.alike(operands, domain.fallback())?;
@@ -184,7 +186,7 @@ impl<'g> Checker<'g> {
             self.blame(loc, format!("-{n}{dtype}"));
             return Ok(self
                 .graph
-                .number(*dtype, self.literal_as(Number::Integer(-n), *dtype, loc)?)
+                .number(*dtype, self.literal_as(&Number::Integer(-n).into(), *dtype, loc)?)
                 .into());
         }
         let operands = [self.evaluate(operand, "its operand")?];
@@ -206,11 +208,6 @@ impl<'g> Checker<'g> {
                     self.binary(operator, left.clone(), right)?
                 }
             };
-            if matches!(left.value, Val::Literal(Number::Integer(_)))
-                && (value.has_float_literal() || value.dtype().is_some_and(DType::is_float))
-            {
-                refuse_rounded_fraction(first, rest)?;
-            }
             left = self.argument(value, "the left side".into(), first.loc.to(right.loc));
         }
         Ok(left.value)
@@ -246,7 +243,7 @@ impl<'g> Checker<'g> {
             condition(this, &right).map(Val::Tensor)
         };
         let decided = if is_or { left } else { !left };
-        self.branch(decided, operator.loc, |_| Ok(Val::Literal(Number::Bool(is_or))), otherwise)
+        self.branch(decided, operator.loc, |_| Ok(Number::Bool(is_or).into()), otherwise)
     }
 
     pub(super) fn condition(&mut self, argument: &Argument<'g>) -> Result<Node<'g>> {

@@ -1,5 +1,6 @@
 //! Variables, with a log of assignments that lets a branch be taken back.
 
+use super::literal::Literal;
 use super::place::Place;
 use super::ty::Ty;
 use super::value::Val;
@@ -109,13 +110,13 @@ impl<'g> Scope<'g> {
     }
 
     pub fn set_flag(&mut self, slot: Slot, flag: bool) {
-        self.set(slot, Val::Literal(Number::Bool(flag)));
+        self.set(slot, Number::Bool(flag).into());
     }
 
     /// The value of a hidden flag, if it is the same on every path.
     pub fn flag(&self, slot: Slot) -> Option<bool> {
         match self.variables[slot].value {
-            Val::Literal(Number::Bool(flag)) => Some(flag),
+            Val::Literal(Literal { number: Number::Bool(flag), .. }) => Some(flag),
             _ => None,
         }
     }

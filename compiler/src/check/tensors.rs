@@ -2,11 +2,11 @@
 
 use super::advice::{advise_on_container, cast_text};
 use super::checker::Checker;
+use super::literal::Literal;
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val, shared_dtype};
 use crate::diagnostic::{Loc, Result};
-use crate::ir::{DType, MapFn, Node, Number, Op, Type};
-use crate::parse::ast::{Expr, ExprKind, Operator};
+use crate::ir::{DType, Node, Number, Op, Type};
 use crate::size::Size;
 use std::rc::Rc;
 
@@ -15,13 +15,8 @@ impl<'g> Checker<'g> {
     pub(super) fn tensor_as(&mut self, argument: &Argument<'g>, dtype: DType) -> Result<Node<'g>> {
         let node = match &argument.value {
             Val::Tensor(node) => *node,
-            Val::Literal(number) => {
-                if let Some(ExprKind::Binary(first, rest)) = argument.expr.map(|expr| &expr.kind)
-                    && dtype.is_float()
-                {
-                    refuse_rounded_fraction(first, rest)?;
-                }
-                self.graph.number(dtype, self.literal_as(*number, dtype, argument.loc)?)
+            Val::Literal(literal) => {
+                self.graph.number(dtype, self.literal_as(literal, dtype, argument.loc)?)
             }
             Val::Items(ListKind::Array(_), items) => self.bracketed(argument, items, dtype)?,
             Val::Mistake(mistake) => return Err(mistake.clone()),
@@ -78,7 +73,11 @@ impl<'g> Checker<'g> {
             .help(format!("types never convert by themselves: cast one, as in {cast}")))
     }
 
-    pub(super) fn literal_as(&self, number: Number, dtype: DType, loc: Loc) -> Result<Number> {
+    pub(super) fn literal_as(&self, literal: &Literal, dtype: DType, loc: Loc) -> Result<Number> {
+        if dtype.is_float() || dtype.is_half() {
+            literal.require_unrounded()?;
+        }
+        let number = literal.number;
         let fits = match (number, dtype.range()) {
             (Number::Bool(_), _) => dtype == DType::Bool,
             (Number::Integer(value), Some((low, high))) => (low..=high).contains(&value),
@@ -124,7 +123,7 @@ impl<'g> Checker<'g> {
     pub(super) fn type_of(&self, value: &Val<'g>) -> Ty {
         match value {
             Val::Tensor(node) => Ty::tensor(node.dtype(), node.shape()),
-            Val::Literal(number) => Ty::tensor(number.default_type(), []),
+            Val::Literal(literal) => Ty::tensor(literal.number.default_type(), []),
             Val::Items(_, items) if value.is_scalars() => {
                 let Ty::Tensor { shape, .. } = self.type_of(&items[0]) else { return Ty::Never };
                 let shape = [&[Size::from(items.len() as i64)], &*shape].concat();
@@ -150,33 +149,10 @@ impl<'g> Checker<'g> {
     }
 }
 
-/// For a chain of operators that is about to be a float: `pow(x, 1 / 3)` would be `pow(x, 0)`.
-pub(super) fn refuse_rounded_fraction(first: &Expr, rest: &[(Operator, Expr)]) -> Result<()> {
-    fn written(expr: &Expr) -> Option<i128> {
-        match &expr.kind {
-            ExprKind::Number(Number::Integer(n), None) => Some(*n),
-            ExprKind::Unary(MapFn::Neg, operand) => written(operand)?.checked_neg(),
-            _ => None,
-        }
-    }
-    if let [(Operator { function: MapFn::Div, loc, .. }, divisor), ..] = rest
-        && let (Some(a), Some(b)) = (written(first), written(divisor))
-        && a.checked_rem(b).is_some_and(|remainder| remainder != 0)
-    {
-        return Err(loc
-            .error(format!(
-                "`{a} / {b}` divides integers and gives {}, but a float is needed",
-                a / b
-            ))
-            .help(format!("write `{a}.0 / {b}.0`")));
-    }
-    Ok(())
-}
-
 /// The shape and elements of evenly nested brackets that hold only literals.
-fn literals(value: &Val) -> Option<(Vec<Size>, Vec<Number>)> {
+fn literals<'a>(value: &'a Val) -> Option<(Vec<Size>, Vec<&'a Literal>)> {
     match value {
-        Val::Literal(number) => Some((Vec::new(), vec![*number])),
+        Val::Literal(literal) => Some((Vec::new(), vec![literal])),
         Val::Items(ListKind::Array(len), items) => {
             let (mut inner, mut numbers) = (None, Vec::new());
             for item in items.iter() {

@@ -1,5 +1,6 @@
 //! What expressions evaluate to while checking.
 
+use super::literal::Literal;
 use super::program::ItemId;
 use super::ty::{ListKind, Ty};
 use crate::diagnostic::{Diagnostic, Loc};
@@ -10,7 +11,7 @@ use std::rc::Rc;
 #[derive(Clone)]
 pub(super) enum Val<'g> {
     /// A number that will take the type of what it meets.
-    Literal(Number),
+    Literal(Literal),
     Tensor(Node<'g>),
     Tuple(Rc<[Val<'g>]>),
     /// A list whose elements are all at hand. One of scalars can also be a tensor.
@@ -49,6 +50,12 @@ impl<'g> From<Node<'g>> for Val<'g> {
     }
 }
 
+impl From<Number> for Val<'_> {
+    fn from(number: Number) -> Self {
+        Self::Literal(number.into())
+    }
+}
+
 impl<'g> Val<'g> {
     pub fn unit() -> Self {
         Self::Tuple(Rc::new([]))
@@ -64,7 +71,7 @@ impl<'g> Val<'g> {
     }
 
     pub fn integer(value: i64) -> Self {
-        Self::Literal(Number::Integer(value.into()))
+        Number::Integer(value.into()).into()
     }
 
     /// The values directly inside it.
@@ -107,13 +114,13 @@ impl<'g> Val<'g> {
     pub fn dtype(&self) -> Option<DType> {
         match self {
             Self::Tensor(node) => Some(node.dtype()),
-            Self::Literal(Number::Bool(_)) => Some(DType::Bool),
+            Self::Literal(Literal { number: Number::Bool(_), .. }) => Some(DType::Bool),
             _ => self.parts().iter().find_map(Self::dtype),
         }
     }
 
     pub fn has_float_literal(&self) -> bool {
-        matches!(self, Self::Literal(Number::Float(_)))
+        matches!(self, Self::Literal(Literal { number: Number::Float(_), .. }))
             || self.parts().iter().any(Self::has_float_literal)
     }
 

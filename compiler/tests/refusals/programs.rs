@@ -43,6 +43,46 @@ fn types_never_promote() {
 }
 
 #[test]
+fn a_rounded_fraction_never_becomes_a_float() {
+    let block = |body: &str| {
+        format!(
+            "const TWO: usize = 2; const HALF: usize = 7 / 2; struct S {{ a: f32 }}
+            fn g(a: f32) -> f32 {{ a }}
+            fn f(mut x: f32[2], c: bool) -> _ {{ {body} }}"
+        )
+    };
+    for body in [
+        "let h = 1 / 2; x * h",
+        "let (a, b) = (1, 2); x * (a / b)",
+        "x * (1 / TWO)",
+        "x * -(3 * (1 / 2) + 1)",
+        "let t = (1 / 2, 3); x * t.0",
+        "x * [1 / 2, 1]",
+        "[0.5, 1 / 2]",
+        "let h = 1 / 2; h + 0.5",
+        "x * { 1 / 2 }",
+        "x * maximum(1 / 2, 0)",
+        "x * if c { 0 } else { 1 / 2 }",
+        "if c { 0.5 } else { 1 / 2 }",
+        "for h in [1, 1 / 2] { x *= h; } x",
+        "x[0] = 1 / 2; x",
+        "let h: f64 = 1 / 2; h",
+        "let h: f16 = 1 / 2; h",
+        "g(1 / 2)",
+        "S { a: 1 / 2 }",
+        "sqrt(1 / 2)",
+        "pad(x, [[1, 1]], value = 1 / 2)",
+    ] {
+        refused(&block(body), &["`1 / 2` divides integers"]);
+    }
+    refused("const H: f32 = { let h = 1 / 2; h };", &["divides integers"]);
+    refused("fn f() -> f32 { 1 / 2 }", &["divides integers"]);
+    for body in ["x * (4 / 2)", "let h = 7 / 2; x * h as f32", "x * HALF", "x[1 / 2] + 0.5"] {
+        accepted(&block(body));
+    }
+}
+
+#[test]
 fn each_function_gives_its_own_error_and_its_callers_none() {
     let caller = "fn caller(x: f32[2]) -> _ { broken(x, 1) }";
     refused(&format!("fn broken(x: f32[2], n: i64) -> _ {{ x + n }} {caller}"), &["i64"]);

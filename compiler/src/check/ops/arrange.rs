@@ -5,7 +5,8 @@ use crate::check::operator::Domain::Any;
 use crate::check::value::{Argument, Val};
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, ErrorKind, MAX_RANK, MapFn, Node, Op, Reduction, Routine, Type, View, ViewAxis, message,
+    DType, ErrorKind, MAX_RANK, MapFn, Node, Number, Op, Reduction, Routine, Type, View, ViewAxis,
+    message,
 };
 use crate::size::{Size, SymbolKind, Verdict};
 
@@ -212,8 +213,10 @@ fn pad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         };
         widths.push([c.bounded(before, 0)?, c.bounded(after, 0)?]);
     }
-    let is_default = matches!(c.get("value").value, Val::Literal(crate::ir::Number::Integer(0)));
-    let value = if is_default { x.like(0.0) } else { c.scalar("value", x.dtype())? };
+    // The default, 0, is `false` for a `bool`.
+    let is_false = x.dtype() == DType::Bool
+        && matches!(c.get("value").value, Val::Literal(zero) if zero.number == Number::Integer(0));
+    let value = if is_false { x.like(0.0) } else { c.scalar("value", x.dtype())? };
     Ok(padded(x, &widths, value).into())
 }
 

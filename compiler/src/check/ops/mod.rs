@@ -3,6 +3,7 @@
 
 mod arguments;
 mod arrange;
+mod call;
 mod create;
 mod dependent;
 mod einsum;
@@ -19,7 +20,8 @@ mod random;
 mod reduce;
 mod shape;
 
-pub(super) use arguments::{Call, arrange};
+pub(super) use arguments::arrange;
+pub(super) use call::Call;
 pub(super) use habits::unknown;
 
 use super::value::Val;
