@@ -4,6 +4,9 @@
 //! `f64` tensor but those in `#[buffer]` fields. An optimiser is an ordinary graph struct, so its
 //! settings are public fields, and it is saved and loaded like a model.
 //!
+//! An `f16` or `bf16` weight is an `Error` that leaves the model as it was, since such a weight
+//! would round most steps away. Train in `f32` and cast afterwards, or mark it `#[buffer]`.
+//!
 //! ```
 //! use shapewise::optim::Adam;
 //! use shapewise::prelude::*;

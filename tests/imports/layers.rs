@@ -130,6 +130,9 @@ fn initial_weights_have_pytorchs_spread() {
     let conv = nn::Conv2d::<U4, U400, U5, U1, U0>::init(rng).unwrap();
     reaches(conv.weight.as_slice(), 0.1);
     reaches(conv.bias.unwrap().as_slice(), 0.1);
+    let conv = nn::Conv2d::<U4, U400, U5, U1, U0>::init_without_bias(rng).unwrap();
+    reaches(conv.weight.as_slice(), 0.1);
+    assert!(conv.bias.is_none());
     let attention = nn::MultiheadAttention::<U24, U2>::init(rng).unwrap();
     reaches(attention.in_proj_weight.as_slice(), 0.25);
     assert_eq!(attention.out_proj.bias.to_vec(), [0.0; 24]);

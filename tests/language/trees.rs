@@ -85,3 +85,18 @@ fn an_optimiser_is_written_once_for_rust_and_for_graphs() -> Outcome {
     assert_moved(&weights, 4.0, -1.0);
     Ok(())
 }
+
+graph! {
+    struct Mixed { full: f32[2], half: f16[3] }
+    fn mixed() -> Mixed { Mixed { full: ones([2]), half: ones([3]) as f16 } }
+}
+
+#[test]
+fn half_precision_leaves_are_walked_or_refused_before_any_change() -> Outcome {
+    let mut weights = mixed()?;
+    assert_eq!(count(&weights)?, 5);
+    let error = descend_any(&mut weights, &mixed()?).unwrap_err().to_string();
+    assert!(error.contains("1 of the tensors, as they hold f16"), "{error}");
+    assert_eq!(weights.full.to_vec(), [1.0; 2]);
+    Ok(())
+}

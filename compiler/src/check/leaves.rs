@@ -11,6 +11,8 @@ use crate::parse::ast::{Argument, Block, ExprKind, Pattern};
 use crate::size::Size;
 use std::rc::Rc;
 
+const FLOATS: [DType; 4] = [DType::F32, DType::F64, DType::F16, DType::BF16];
+
 /// A part of one of the values being walked. A place is one that the body may change.
 #[derive(Clone)]
 enum Branch<'g> {
@@ -228,35 +230,36 @@ impl<'g> Checker<'g> {
                 &[values[0].leaves()[0], other.leaves()[0]],
             );
         }
-        let mut errors: Vec<Diagnostic> = Vec::new();
-        for dtype in [DType::F32, DType::F64, DType::F16, DType::BF16] {
+        let (mut errors, mut passes): (Vec<Diagnostic>, _) = (Vec::new(), Vec::new());
+        for dtype in FLOATS {
             let mark = self.scope.mark();
-            let (region, walked) = self.region(|this| {
-                dtype.is_float().then(|| this.walk_flattened(walk, branches, dtype))
-            });
-            if let Some(Ok(())) = walked {
-                region
-                    .instructions
-                    .into_iter()
-                    .for_each(|instruction| self.graph.append(instruction));
+            let (region, walked) = self.region(|this| this.walk_flattened(walk, branches, dtype));
+            let Err(error) = walked else {
+                passes.extend(region.instructions);
                 continue;
-            }
-            // The body does not compile for this type, so there must be no such tensor.
+            };
             self.scope.rewind(mark);
-            errors.extend(walked.and_then(Result::err));
+            errors.push(error);
+            // This comes before every pass, so that a refusal changes nothing.
             self.blame(walk.loc, "leaves");
-            let whole = self.branch_value(&branches[0])?;
-            let (_, leaves) = self.split_leaves(&whole, dtype);
-            let count = self.length(&leaves);
-            self.require_at_most((&count, &0.into()), ErrorKind::Value, |_| {
-                message![
-                    format!("has a body that does not work on {dtype}, but meets "),
-                    &count,
-                    " such tensors"
-                ]
-            })?;
+            self.require_no_leaves(&values[0], dtype)?;
         }
-        if errors.len() == 2 { Err(errors.swap_remove(0)) } else { Ok(()) }
+        passes.into_iter().for_each(|instruction| self.graph.append(instruction));
+        if errors.len() == FLOATS.len() { Err(errors.swap_remove(0)) } else { Ok(()) }
+    }
+
+    /// For a type that the body does not compile for.
+    fn require_no_leaves(&mut self, whole: &Val<'g>, dtype: DType) -> Result<()> {
+        let (_, leaves) = self.split_leaves(whole, dtype);
+        let count = self.length(&leaves);
+        let advice = match dtype.is_half() {
+            true => ", which is for storage only: hold them as f32, or mark them `#[buffer]`",
+            false => "",
+        };
+        self.require_at_most((&count, &0.into()), ErrorKind::Value, |this| {
+            let needs = format!("in `{}` has a body that does not work on ", this.name);
+            message![needs, &count, format!(" of the tensors, as they hold {dtype}{advice}")]
+        })
     }
 
     /// The skeleton of a packed value, and the list of its tensors of one type.
