@@ -21,6 +21,7 @@ impl Loc {
             message: message.into(),
             notes: Vec::new(),
             help: None,
+            is_final: false,
         }))
     }
 }
@@ -40,6 +41,8 @@ struct Details {
     message: String,
     notes: Vec<String>,
     help: Option<String>,
+    /// Whether the first line names the cause better than any context could.
+    is_final: bool,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Diagnostic>;
@@ -71,9 +74,15 @@ impl Diagnostic {
         noted
     }
 
+    /// Keeps the first line from being replaced.
+    pub fn finalized(mut self) -> Self {
+        self.0.is_final = true;
+        self
+    }
+
     /// Replaces the first line.
     pub fn headline(mut self, message: String) -> Self {
-        if !self.is_silent() {
+        if !self.is_silent() && !self.0.is_final {
             self.0.message = message;
         }
         self

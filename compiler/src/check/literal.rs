@@ -57,6 +57,7 @@ impl Literal {
                 "`{a} / {b}` divides integers and gives {}, but a float is needed",
                 a / b
             ))
+            .finalized()
             .help(format!(
                 "write `{a}.0 / {b}.0`, or to keep the rounding, cast the result with `as`"
             )))
