@@ -100,3 +100,34 @@ fn half_precision_leaves_are_walked_or_refused_before_any_change() -> Outcome {
     assert_eq!(weights.full.to_vec(), [1.0; 2]);
     Ok(())
 }
+
+graph! {
+    struct Heads<N> { count: dim<N>, pair: (dim<N>, dim<2>), gain: f32[N], seen: usize }
+    struct Layers<N> { first: Heads<N>, rest: Vec<Heads<N>> }
+
+    fn layers<N>(count: dim<N>) -> Layers<N> {
+        let first = Heads { count, pair: (count, 2), gain: ones([N]), seen: 5 };
+        Layers { first, rest: [first, first] }
+    }
+
+    fn zeroed<N>(layers: &Layers<N>) -> Layers<N> { zeros_like(layers) }
+    fn zeroed_any<M: Tree>(tree: &M) -> M { zeros_like(tree) }
+    fn built_and_zeroed<N>(count: dim<N>) -> Layers<N> { zeroed_any(layers(count)) }
+
+    fn gradient<N>(layers: &Layers<N>) -> Layers<N> {
+        grad(0.0 * sum(layers.first.gain + layers.rest[1].gain), layers)
+    }
+}
+
+#[test]
+fn zeros_and_gradients_keep_a_dim_wherever_it_stands() -> Outcome {
+    let given = layers(3)?;
+    for made in [zeroed(&given)?, zeroed_any(&given)?, built_and_zeroed(3)?, gradient(&given)?] {
+        assert_eq!(made.rest.len(), 2);
+        for heads in made.rest.iter().chain([&made.first]) {
+            assert_eq!((heads.count, heads.pair, heads.seen), (3, (3, 2), 0));
+            assert_eq!(heads.gain.to_vec(), [0.0; 3]);
+        }
+    }
+    Ok(())
+}

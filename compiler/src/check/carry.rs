@@ -240,7 +240,7 @@ impl<'g> Checker<'g> {
                 leaves: vec![leaf],
             }));
         }
-        let leaf = |(end, (after, _)): (Node<'g>, (Type, bool))| {
+        let leaf = |(end, (after, _)): (Node<'g>, (Type, _))| {
             // No pass reads it, so its holes need no symbols.
             let unread =
                 after.map_sizes(&mut |size| if size.has_holes() { 0.into() } else { size.clone() });

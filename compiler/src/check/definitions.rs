@@ -5,7 +5,7 @@ use super::program::StructType;
 use super::ty::Ty;
 use super::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{DType, Graph, Instruction, Number, Op, Region, Value};
+use crate::ir::{DType, Graph, Instruction, Number, Op, Region, Role, Value};
 use crate::parse::ast::{self, GenericKind};
 use std::collections::HashMap;
 
@@ -24,19 +24,20 @@ impl<'g> Checker<'g> {
             }
             names.extend(self.declare_generic(generic, 0)?);
         }
-        let mut positions = HashMap::new();
+        let (mut positions, mut roles) = (HashMap::new(), Vec::new());
         for (index, field) in structure.fields.iter().enumerate() {
             if positions.insert(field.name.text.clone(), index).is_some() {
                 return Err(field.name.loc.error(format!("`{}` is declared twice", field.name)));
             }
             fields.push(self.stored_type(&field.ty, true)?);
+            roles.push(role(field, &fields[index])?);
             leaves += self.leaf_count(&fields[index]);
             if leaves > MAX_LEAVES {
                 let error = self.error(format!("holds more than {MAX_LEAVES} tensors"));
                 return Err(error.help("put those that are alike in an array or a `Vec`"));
             }
         }
-        Ok(StructType { names, fields, positions, leaves })
+        Ok(StructType { names, fields, roles, positions, leaves })
     }
 
     fn leaf_count(&self, ty: &Ty) -> usize {
@@ -74,6 +75,25 @@ impl<'g> Checker<'g> {
                     .error("must be one number, made of literals, consts, casts and arithmetic"))
             }
         }
+    }
+}
+
+fn role(field: &ast::Field, ty: &Ty) -> Result<Role> {
+    fn are_dims(ty: &Ty) -> Vec<bool> {
+        match ty {
+            Ty::Tuple(_) | Ty::List(..) => ty.parts().iter().flat_map(are_dims).collect(),
+            _ => vec![matches!(ty, Ty::Size(size) if !size.has_holes())],
+        }
+    }
+    let are_dims = are_dims(ty);
+    match (are_dims.contains(&true), are_dims.contains(&false)) {
+        (true, true) => Err(field
+            .ty
+            .loc
+            .error("a `dim` is part of the struct's shape, so it cannot share a field with data")
+            .help("give it a field of its own")),
+        (true, false) => Ok(Role::Size),
+        _ => Ok(if field.buffer { Role::Buffer } else { Role::Data }),
     }
 }
 

@@ -7,7 +7,7 @@ use super::matching::Matching;
 use super::program::{Item, Program};
 use super::ty::Ty;
 use crate::diagnostic::Result;
-use crate::ir::{self, MapFn, Node, Type, Value, message, static_shape};
+use crate::ir::{self, MapFn, Node, Role, Type, Value, message, static_shape};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::rc::Rc;
 
@@ -35,25 +35,25 @@ impl Program {
     }
 
     /// The types of the leaves that a value of this type crosses as.
-    pub fn leaf_types(&self, ty: &Ty) -> Vec<(Type, bool)> {
+    pub fn leaf_types(&self, ty: &Ty) -> Vec<(Type, Role)> {
         let only = match ty {
             Ty::Tensor { dtype, shape, .. } => Type::Tensor(*dtype, shape.clone()),
             Ty::Size(_) => Type::scalar(ir::DType::I64),
             Ty::List(..) => Type::List,
             Ty::Generator => Type::Generator,
             Ty::Struct(id, arguments) => {
-                let fields =
-                    self.fields(*id, arguments).into_iter().zip(&self.structure(*id).fields);
-                let leaves = fields.flat_map(|(ty, field)| {
+                let definition = self.known_struct(*id);
+                let fields = self.fields(*id, arguments).into_iter().zip(&definition.roles);
+                let leaves = fields.flat_map(|(ty, &outer)| {
                     self.leaf_types(&ty)
                         .into_iter()
-                        .map(|(leaf, buffer)| (leaf, buffer || field.buffer))
+                        .map(move |(leaf, role)| (leaf, role.max(outer)))
                 });
                 return leaves.collect();
             }
             _ => return ty.parts().iter().flat_map(|part| self.leaf_types(part)).collect(),
         };
-        vec![(only, false)]
+        vec![(only, Role::Data)]
     }
 }
 
@@ -134,7 +134,7 @@ impl<'g> Checker<'g> {
         let has_self = first.is_some_and(|first| &*first.name.text == "self");
         let is_hinted = |name: &&Symbol| {
             let is_unconfirmed = |ty: &Ty| {
-                let has_axis = |(leaf, _): &(Type, bool)| leaf.shape().contains(&(**name).into());
+                let has_axis = |(leaf, _): &(Type, Role)| leaf.shape().contains(&(**name).into());
                 matches!(ty, Ty::Struct(..) | Ty::List(..))
                     && ty.symbols().contains(name)
                     && !self.program.leaf_types(ty).iter().any(has_axis)

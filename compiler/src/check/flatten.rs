@@ -6,7 +6,7 @@ use super::matching::Matching;
 use super::ty::{ListKind, Ty};
 use super::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{ListOp, MapFn, Node, Op, Type};
+use crate::ir::{ListOp, MapFn, Node, Op, Role, Type};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -107,13 +107,13 @@ impl<'g> Checker<'g> {
         self.graph.list(ListOp::New, &[])
     }
 
-    fn buffers(&self, element: &Ty) -> Rc<[bool]> {
-        self.program.leaf_types(element).into_iter().map(|(_, buffer)| buffer).collect()
+    fn roles(&self, element: &Ty) -> Rc<[Role]> {
+        self.program.leaf_types(element).into_iter().map(|(_, role)| role).collect()
     }
 
     /// `item` must have been conformed to `element`.
     pub(super) fn push(&self, list: Node<'g>, item: &Val<'g>, element: &Ty) -> Node<'g> {
-        self.graph.list(ListOp::Push(self.buffers(element)), &[vec![list], item.leaves()].concat())
+        self.graph.list(ListOp::Push(self.roles(element)), &[vec![list], item.leaves()].concat())
     }
 
     /// `item` must have been conformed to `element`.
@@ -125,7 +125,7 @@ impl<'g> Checker<'g> {
         element: &Ty,
     ) -> Node<'g> {
         let inputs = [vec![list, self.graph.size_value(index)], item.leaves()].concat();
-        self.graph.list(ListOp::Set(self.buffers(element)), &inputs)
+        self.graph.list(ListOp::Set(self.roles(element)), &inputs)
     }
 
     /// One element of a list, tuple or tensor, at an index that is known to be in range.
@@ -192,14 +192,13 @@ impl<'g> Checker<'g> {
                 element.clone(),
                 self.graph.list(ListOp::ZerosLike, &[*list]),
             ),
-            Val::Struct(id, arguments, fields) => {
-                let types = self.program.fields(*id, arguments);
-                let zeroed = |(field, ty): (&Val<'g>, &Ty)| match ty {
-                    // A `dim<N>` is part of the shape.
-                    Ty::Size(size) if !size.has_holes() => field.clone(),
+            Val::Struct(id, _, fields) => {
+                let zeroed = |(field, &role): (&Val<'g>, _)| match role {
+                    Role::Size => field.clone(),
                     _ => self.zeros_like(field),
                 };
-                value.with_parts(fields.iter().zip(&types).map(zeroed).collect())
+                let roles = &self.program.known_struct(*id).roles;
+                value.with_parts(fields.iter().zip(roles).map(zeroed).collect())
             }
             _ => value.with_parts(value.parts().iter().map(|part| self.zeros_like(part)).collect()),
         }

@@ -5,7 +5,7 @@ use super::function::Instance;
 use super::limits::Effort;
 use super::ty::{Bindings, Ty};
 use crate::diagnostic::{Diagnostic, Loc, Result};
-use crate::ir::{DType, Graph, Number};
+use crate::ir::{DType, Graph, Number, Role};
 use crate::link::Unit;
 use crate::parse::ast::{self, Name, TypeKind};
 use crate::size::Symbol;
@@ -47,6 +47,7 @@ pub(crate) struct Trespass {
 pub(crate) struct StructType {
     pub names: Vec<Symbol>,
     pub fields: Vec<Ty>,
+    pub roles: Vec<Role>,
     pub positions: HashMap<Rc<str>, usize>,
     pub leaves: usize,
 }

@@ -9,7 +9,7 @@ use super::sweep::{Sweep, zero};
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, Function, Instruction, ListOp, Node, Op, Region, Type, Value, View, ViewAxis,
+    DType, Function, Instruction, ListOp, Node, Op, Region, Role, Type, Value, View, ViewAxis,
 };
 use crate::size::{Size, Symbol};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -183,7 +183,7 @@ impl<'g> Sweep<'_, 'g> {
             None => store(apart(x, forward), substituted(&x.ty(), &renamed)),
         };
         let arguments = graph.nodes(&draft.body.parameters).into_iter().map(argument).collect();
-        let push = ListOp::Push(vec![false; row.len() - 1].into());
+        let push = ListOp::Push(vec![Role::Data; row.len() - 1].into());
         let longer = graph.extend(forward, || graph.list(push, &row));
         forward.results.push(longer.value);
         (sizes, arguments)

@@ -5,7 +5,7 @@
 
 use super::flow::is_real;
 use crate::ir::{
-    FunctionId, Graph, Handover, Inliner, Instruction, ListOp, Node, Op, Region, Value,
+    FunctionId, Graph, Handover, Inliner, Instruction, ListOp, Node, Op, Region, Role, Value,
 };
 use std::collections::{HashMap, HashSet};
 
@@ -59,7 +59,7 @@ impl<'a, 'g> Versions<'a, 'g> {
             for (i, &output) in outputs.iter().enumerate() {
                 let version = match op {
                     Op::Alias | Op::List(ListOp::Vacate) => Some(self.of(inputs[0])),
-                    Op::List(ListOp::Set(buffers)) => self.after_set(inputs, buffers),
+                    Op::List(ListOp::Set(roles)) => self.after_set(inputs, roles),
                     Op::List(ListOp::Get(_)) => {
                         stored(self.graph.node(output)).map(|field| self.of(field.value))
                     }
@@ -110,7 +110,7 @@ impl<'a, 'g> Versions<'a, 'g> {
     }
 
     /// `None` if the row keeps none of its weights.
-    fn after_set(&self, inputs: &[Value], buffers: &[bool]) -> Option<Version> {
+    fn after_set(&self, inputs: &[Value], roles: &[Role]) -> Option<Version> {
         let (mut list, index) = (self.graph.node(inputs[0]), self.graph.node(inputs[1]));
         // A row that is lent is first set to zeros, which this replaces.
         while let Some(earlier) = last_set(list, index) {
@@ -122,7 +122,7 @@ impl<'a, 'g> Versions<'a, 'g> {
             self.is_read_from(first, field, list.first, index).then_some(change)
         };
         let is_weight = |&(field, &value): &(usize, &Value)| {
-            !buffers[field] && is_real(&self.graph.type_of(value))
+            roles[field] == Role::Data && is_real(&self.graph.type_of(value))
         };
         let changes: Vec<_> =
             inputs[2..].iter().enumerate().filter(is_weight).map(change).collect();

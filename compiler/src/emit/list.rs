@@ -2,30 +2,30 @@
 
 use super::body::Body;
 use super::text::{self, joined};
-use crate::ir::{ListOp, Type, Value};
+use crate::ir::{ListOp, Role, Type, Value};
 
 impl Body<'_, '_> {
     pub fn list(&mut self, op: &ListOp, inputs: &[Value], outputs: &[Value]) {
         let (site, names) =
             (self.site.clone(), inputs.iter().map(|&input| self.name(input)).collect::<Vec<_>>());
-        let mut row = |buffers: &[bool]| {
-            let fields = inputs[inputs.len() - buffers.len()..].iter().zip(buffers);
-            let items = fields.map(|(&field, &buffer)| {
-                format!(
-                    "rt::Item::from({}){}",
-                    self.owned(field),
-                    if buffer { ".buffer()" } else { "" }
-                )
+        let mut row = |roles: &[Role]| {
+            let fields = inputs[inputs.len() - roles.len()..].iter().zip(roles);
+            let items = fields.map(|(&field, role)| match role {
+                Role::Data => format!("rt::Item::from({})", self.owned(field)),
+                _ => format!(
+                    "rt::Item::from({}).with_role(rt::FieldRole::{role:?})",
+                    self.owned(field)
+                ),
             });
             (joined(items.collect::<Vec<_>>()), self.owned(inputs[0]))
         };
         let value = match op {
-            ListOp::Push(buffers) => {
-                let (items, list) = row(buffers);
+            ListOp::Push(roles) => {
+                let (items, list) = row(roles);
                 format!("{list}.push([{items}], {site})?")
             }
-            ListOp::Set(buffers) => {
-                let (items, list) = row(buffers);
+            ListOp::Set(roles) => {
+                let (items, list) = row(roles);
                 format!("{list}.set({}, [{items}])", names[1])
             }
             ListOp::New => "rt::List::new()".into(),

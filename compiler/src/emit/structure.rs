@@ -4,6 +4,7 @@ use super::items::{Emitter, as_written, attributes};
 use super::text::joined;
 use super::types::{Names, identifier, owned};
 use crate::check::{ItemId, ListKind, Ty};
+use crate::ir::Role;
 use crate::parse::ast::{self, GenericKind, Header};
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -22,7 +23,7 @@ impl Emitter<'_> {
         );
         let (mut fields, mut keys, mut spelled) =
             (TokenStream::new(), TokenStream::new(), String::new());
-        for (position, ast::Field { header, name, key, buffer, written, .. }) in
+        for (position, ast::Field { header, name, key, written, .. }) in
             structure.fields.iter().enumerate()
         {
             let (name, ty) =
@@ -30,14 +31,16 @@ impl Emitter<'_> {
             let text = ty.map(|ty| owned(self.program, ty, &mut |size, _| names.size(size)));
             spelled += &format!("{} ", text.as_deref().unwrap_or_default());
             let rust_type = text.map_or(self.unknown.clone(), |text| self.tokens(&text));
-            let (packed, buffer) = (
-                matches!(ty, Some(Ty::List(ListKind::Packed, _))).then(|| quote!(packed)),
-                buffer.then(|| quote!(buffer)),
-            );
+            let packed = matches!(ty, Some(Ty::List(ListKind::Packed, _))).then(|| quote!(packed));
+            let mode = match definition.as_ref().map(|definition| definition.roles[position]) {
+                Some(Role::Buffer) => quote!(buffer),
+                Some(Role::Size) => quote!(size),
+                _ => quote!(plain),
+            };
             let (Header { attributes, visibility }, written) =
                 (header, as_written(header, written));
             fields.extend(quote!(#attributes #written #visibility #name: #rust_type,));
-            keys.extend(quote!(#name: #key plain #packed #buffer,));
+            keys.extend(quote!(#name: #key #mode #packed,));
         }
         let (generics, arguments) = generics(structure);
         let is_spelled = |name: &&str| {

@@ -24,7 +24,8 @@ pub(crate) use fused::{Direction, Kernel, Part, Pass, Rows, Sink, Sweep, Term, c
 pub(crate) use inline::Inliner;
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{
-    Axes, Convolution, Convolved, ErrorKind, ListOp, Op, Reduction, Relation, Requirement, Routine,
+    Axes, Convolution, Convolved, ErrorKind, ListOp, Op, Reduction, Relation, Requirement, Role,
+    Routine,
 };
 pub(crate) use view::{View, ViewAxis};
 

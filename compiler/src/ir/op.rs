@@ -165,16 +165,27 @@ pub(crate) enum Routine {
     Permutation,
 }
 
+/// What a field of a row is, for code that walks a list without knowing its type. Where two apply,
+/// the greater does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Role {
+    Data,
+    /// In a `#[buffer]` field, which `leaves` passes over.
+    Buffer,
+    /// A `dim<N>`. It is part of the shape, so zeros and gradients keep it.
+    Size,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ListOp {
     New,
     Len,
     /// `(list, index)`: one field of a row.
     Get(usize),
-    /// `(list, fields..)`, and whether each field is a `#[buffer]`.
-    Push(Rc<[bool]>),
+    /// `(list, fields..)`, with the role of each field.
+    Push(Rc<[Role]>),
     /// `(list, index, fields..)`, likewise.
-    Set(Rc<[bool]>),
+    Set(Rc<[Role]>),
     /// `(list, index)`: lets go of a row that is about to be set, so that it can change in place.
     Vacate,
     /// Gives a skeleton, and the list of its tensors of this type, flattened.

@@ -5,7 +5,7 @@ use crate::check::operator::Domain::{Any, Floats};
 use crate::check::ty::{ListKind, Ty};
 use crate::check::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{MapFn, Node, Op};
+use crate::ir::{MapFn, Node, Op, Role};
 
 operations! {
     "grad(loss, wrt)"
@@ -32,23 +32,24 @@ fn grad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (loss, wrt) = (c.x("loss", Floats)?, c.get("wrt"));
     c.require_rank(loss, 0..=0)
         .map_err(|error| error.help("reduce it to one number with `sum` or `mean`"))?;
-    let mut inputs = vec![loss];
-    let gradient = like(c, &wrt.value, &mut inputs, true)?;
-    c.graph.add(Op::Gradient, &inputs, &gradient.leaves(), Vec::new());
+    let (mut inputs, mut outputs) = (vec![loss], Vec::new());
+    let mut fresh = |node: Node<'g>| {
+        inputs.push(node);
+        outputs.push(c.graph.declare(node.ty()));
+        outputs[outputs.len() - 1]
+    };
+    let gradient = like(c, &wrt.value, &mut fresh, true)?;
+    c.graph.add(Op::Gradient, &inputs, &outputs, Vec::new());
     Ok(gradient)
 }
 
-/// A value like `wrt` whose leaves are yet to be defined. Adds those of `wrt` to `leaves`.
+/// A value like `wrt`, with what `fresh` gives in place of each leaf.
 fn like<'g>(
     c: &Call<'_, 'g>,
     wrt: &Val<'g>,
-    leaves: &mut Vec<Node<'g>>,
+    fresh: &mut dyn FnMut(Node<'g>) -> Node<'g>,
     must_be_float: bool,
 ) -> Result<Val<'g>> {
-    let mut fresh = |node: Node<'g>| {
-        leaves.push(node);
-        c.graph.declare(node.ty())
-    };
     match wrt {
         Val::Tensor(node)
             if !must_be_float || node.dtype().is_float() || node.dtype().is_half() =>
@@ -58,14 +59,17 @@ fn like<'g>(
         Val::List(kind, element, node) if **element != Ty::Never => {
             Ok(Val::List(kind.clone(), element.clone(), fresh(*node)))
         }
-        Val::Tuple(parts) | Val::Items(_, parts) | Val::Struct(_, _, parts) => {
-            let must_be_float = must_be_float && !matches!(wrt, Val::Struct(..));
-            Ok(wrt.with_parts(
-                parts
-                    .iter()
-                    .map(|part| like(c, part, leaves, must_be_float))
-                    .collect::<Result<_>>()?,
-            ))
+        Val::Struct(id, _, fields) => {
+            let field = |(field, &role): (&Val<'g>, _)| match role {
+                Role::Size => Ok(field.clone()),
+                _ => like(c, field, fresh, false),
+            };
+            let roles = &c.program.known_struct(*id).roles;
+            Ok(wrt.with_parts(fields.iter().zip(roles).map(field).collect::<Result<_>>()?))
+        }
+        Val::Tuple(parts) | Val::Items(_, parts) => {
+            let parts = parts.iter().map(|part| like(c, part, fresh, must_be_float));
+            Ok(wrt.with_parts(parts.collect::<Result<_>>()?))
         }
         other => Err(c.error_at(
             c.get("wrt").loc,

@@ -1,6 +1,6 @@
 //! Taking a value apart into its leaves, and making one from them.
 
-use super::list::{Item, List, Value};
+use super::list::{FieldRole, Item, List, Value};
 use super::queue::{Queue, Spares};
 use super::tree::{Field, Rows, Step, Supplier, Tree, Visitor, Walk};
 use crate::StaticShape;
@@ -82,7 +82,7 @@ pub(super) fn collect<'a>(
     site: &Site,
     walk: impl FnOnce(&mut dyn Visitor<'a>) -> Result<()>,
 ) -> Result<Items<'a>> {
-    let mut packer = Packer { items: Items::new(), starts: Vec::new(), buffers: 0, site };
+    let mut packer = Packer { items: Items::new(), starts: Vec::new(), open: [0; 3], site };
     walk(&mut packer)?;
     Ok(packer.items)
 }
@@ -91,24 +91,31 @@ struct Packer<'a, 's> {
     items: Items<'a>,
     /// Where each open list begins in `items`.
     starts: Vec<usize>,
-    /// How many `#[buffer]` fields are open.
-    buffers: usize,
+    /// How many fields with each role are open.
+    open: [usize; 3],
     site: &'s Site,
 }
 
 impl<'a> Packer<'a, '_> {
     fn push(&mut self, value: Value<'a>) -> Result<()> {
-        self.items.push(Item { value, buffer: self.buffers > 0 }, self.site)
+        let role = [FieldRole::Size, FieldRole::Buffer]
+            .into_iter()
+            .find(|&role| self.open[role as usize] > 0);
+        self.items.push(Item { value, role: role.unwrap_or(FieldRole::Data) }, self.site)
     }
 }
 
 impl Walk for Packer<'_, '_> {
     fn enter(&mut self, step: Step) {
-        self.buffers += usize::from(matches!(step, Step::Field { buffer: true, .. }));
+        if let Step::Field { role, .. } = step {
+            self.open[role as usize] += 1;
+        }
     }
 
     fn leave(&mut self, step: Step) {
-        self.buffers -= usize::from(matches!(step, Step::Field { buffer: true, .. }));
+        if let Step::Field { role, .. } = step {
+            self.open[role as usize] -= 1;
+        }
     }
 
     fn site(&self) -> &Site {

@@ -1,6 +1,6 @@
 //! Operations on every array in a list, however deep, for code that does not know its structure.
 
-use super::list::{Item, List, Value};
+use super::list::{FieldRole, Item, List, Value};
 use crate::engine::layout::Layout;
 use crate::engine::{Array, DType, Error, ErrorKind, Result, Site};
 
@@ -40,7 +40,7 @@ impl<'a> List<'a> {
         site: &Site,
         action: &mut dyn FnMut(&mut Array<'a>) -> Result<()>,
     ) -> Result<()> {
-        for item in self.unshared(site)?.iter_mut().filter(|item| !item.buffer) {
+        for item in self.unshared(site)?.iter_mut().filter(|item| item.role == FieldRole::Data) {
             match &mut item.value {
                 Value::Array(array) if array.dtype == dtype => action(array)?,
                 Value::List(list) => list.for_each_leaf(dtype, site, action)?,
@@ -54,11 +54,12 @@ impl<'a> List<'a> {
     pub fn zeros_like(&self) -> Self {
         let zeros = self.items().iter().map(|item| {
             let value = match &item.value {
+                size if item.role == FieldRole::Size => size.clone(),
                 Value::Array(array) => Value::Array(zeros_like(array)),
                 Value::List(list) => Value::List(list.zeros_like()),
                 Value::Kept => Value::Kept,
             };
-            Item { value, buffer: item.buffer }
+            Item { value, role: item.role }
         });
         Self::from_items(zeros.collect(), self.rows)
     }

@@ -9,8 +9,18 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Item<'a> {
     pub(super) value: Value<'a>,
-    /// Whether it stands in a `#[buffer]` field, which `leaves` passes over.
-    pub(super) buffer: bool,
+    pub(super) role: FieldRole,
+}
+
+/// What kind of field an item stands in. Where two apply, the greater does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FieldRole {
+    /// An ordinary one.
+    Data,
+    /// A `#[buffer]`, which `leaves` passes over.
+    Buffer,
+    /// A `dim<N>`. It is part of the shape, so zeros and gradients keep it.
+    Size,
 }
 
 #[derive(Clone)]
@@ -24,7 +34,7 @@ pub(super) enum Value<'a> {
 impl<'a> From<Value<'a>> for Item<'a> {
     #[inline]
     fn from(value: Value<'a>) -> Self {
-        Self { value, buffer: false }
+        Self { value, role: FieldRole::Data }
     }
 }
 
@@ -43,10 +53,10 @@ impl<'a> From<List<'a>> for Item<'a> {
 }
 
 impl<'a> Item<'a> {
-    /// The same item, marked as standing in a `#[buffer]` field.
+    /// The same item, with this role if that is greater than its own.
     #[inline]
-    pub fn buffer(self) -> Self {
-        Self { buffer: true, ..self }
+    pub fn with_role(self, role: FieldRole) -> Self {
+        Self { role: self.role.max(role), ..self }
     }
 
     pub(super) fn into_array(self) -> Array<'a> {
@@ -107,12 +117,12 @@ impl<'a> List<'a> {
         Ok(items)
     }
 
-    /// Replaces a row. A field that was marked as a buffer stays so.
+    /// Replaces a row. Each field keeps its role.
     pub fn set<const N: usize>(mut self, index: i64, row: [Item<'a>; N]) -> Self {
         let old = self.row_mut(index);
         assert_eq!(old.len(), N, "rows have equally many fields");
         for (old, new) in old.iter_mut().zip(row) {
-            *old = Item { buffer: old.buffer | new.buffer, ..new };
+            *old = new.with_role(old.role);
         }
         self
     }

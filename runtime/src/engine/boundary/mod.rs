@@ -22,7 +22,7 @@ pub use crate::{Dim, Dyn, Element, Shape, Tensor, dims, dims::Static};
 pub use arguments::{Argument, fixed_input, size_input, static_input};
 pub use input::Input;
 pub use items::{Items, build, build_packed, flatten, flatten_packed};
-pub use list::{Item, List};
+pub use list::{FieldRole, Item, List};
 pub use loan::{Loan, Update, lend, lend_packed, store, store_packed};
 pub use results::{fixed_tensor, size_result, tensor};
 pub use tree::{Field, Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};

@@ -2,7 +2,7 @@
 //! reading one row of a long list costs the backward pass no more than that row.
 
 use super::leaves::zeros_like;
-use super::list::{Item, List, Value};
+use super::list::{FieldRole, Item, List, Value};
 use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, Axis, DType, MAX_RANK, Out, Result, Site, add_to_view};
 use half::{bf16, f16};
@@ -63,10 +63,11 @@ impl<'a> List<'a> {
     }
 
     /// The gradient as an ordinary list, with the structure, types and shapes of `primal`.
-    pub fn densify(&self, primal: &List<'_>, site: &Site) -> Result<Self> {
+    pub fn densify(&self, primal: &Self, site: &Site) -> Result<Self> {
         let mut items = vec_with_capacity(primal.items().len(), site)?;
-        for ((row, field), Item { value, buffer }) in primal.fields() {
+        for ((row, field), Item { value, role }) in primal.fields() {
             let value = match value {
+                size if *role == FieldRole::Size => size.clone(),
                 Value::Array(like) => Value::Array(cast(
                     self.peek_array(row, field, zeros_like(like)),
                     like.dtype,
@@ -75,7 +76,7 @@ impl<'a> List<'a> {
                 Value::List(like) => Value::List(self.peek_list(row, field).densify(like, site)?),
                 Value::Kept => Value::Kept,
             };
-            items.push(Item { value, buffer: *buffer });
+            items.push(Item { value, role: *role });
         }
         Ok(Self::from_items(items, primal.rows))
     }

@@ -1,5 +1,6 @@
 //! The one trait through which calls and files reach the leaves of a value.
 
+use super::list::FieldRole;
 use crate::StaticShape;
 use crate::engine::{Array, DType, Result, Site};
 
@@ -67,8 +68,8 @@ pub enum Step {
     Field {
         /// Its name in files.
         key: &'static str,
-        /// Whether it is a `#[buffer]`.
-        buffer: bool,
+        /// The role of its leaves.
+        role: FieldRole,
     },
     /// An element of a tuple, array or `Vec`.
     Index(usize),
@@ -137,7 +138,7 @@ impl Field {
     /// A field with this name in files.
     #[inline]
     pub const fn new(key: &'static str) -> Self {
-        Self { step: Step::Field { key, buffer: false }, packed: false }
+        Self { step: Step::Field { key, role: FieldRole::Data }, packed: false }
     }
 
     /// An element of a tuple, array or `Vec`.
@@ -154,9 +155,20 @@ impl Field {
 
     /// Marks the field as a `#[buffer]`.
     #[inline]
-    pub const fn buffer(mut self) -> Self {
-        if let Step::Field { buffer, .. } = &mut self.step {
-            *buffer = true;
+    pub const fn buffer(self) -> Self {
+        self.with_role(FieldRole::Buffer)
+    }
+
+    /// Marks the field as a `dim<N>`.
+    #[inline]
+    pub const fn size(self) -> Self {
+        self.with_role(FieldRole::Size)
+    }
+
+    #[inline]
+    const fn with_role(mut self, new: FieldRole) -> Self {
+        if let Step::Field { role, .. } = &mut self.step {
+            *role = new;
         }
         self
     }
@@ -234,7 +246,7 @@ impl Field {
 }
 
 /// Implements [`Tree`] for a graph struct. Each field has its key, then one or more of the modes
-/// `plain`, `buffer` and `packed`.
+/// `plain`, `buffer`, `size` and `packed`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __tree {
