@@ -5,6 +5,7 @@ use crate::diagnostic::Result;
 use crate::ir::{Inliner, callees_first};
 use crate::plan::Planned;
 use crate::{differentiate, plan};
+use std::collections::HashSet;
 
 /// Inlines, differentiates and plans these entries, and every function that they reach.
 pub(crate) fn lower(checked: &Checked, entries: &[&Entry]) -> Result<Planned> {
@@ -13,7 +14,7 @@ pub(crate) fn lower(checked: &Checked, entries: &[&Entry]) -> Result<Planned> {
     let mut differentiator = differentiate::Differentiator::new(graph, checked.functions.len());
     let roots = entries.iter().flat_map(|entry| entry.function.body.callees());
     for id in callees_first(&checked.functions, roots).expect("checking refuses recursion") {
-        let function = inliner.inline(checked.functions[id.0].clone(), false);
+        let function = inliner.inline_within_budget(id, checked.functions[id.0].clone());
         let function = differentiator.function(&mut inliner, function)?;
         inliner.add(id, function);
     }
@@ -23,8 +24,9 @@ pub(crate) fn lower(checked: &Checked, entries: &[&Entry]) -> Result<Planned> {
         .collect();
     let (mut callees, mut wanted) =
         (Vec::new(), entries.iter().flat_map(|entry| entry.body.callees()).collect::<Vec<_>>());
+    let mut seen = HashSet::new();
     while let Some(id) = wanted.pop() {
-        if callees.iter().all(|(planned, _)| *planned != id) {
+        if seen.insert(id) {
             let function = plan::plan(graph, inliner.get(id), &[]);
             wanted.extend(function.body.callees());
             callees.push((id, function));

@@ -108,8 +108,7 @@ impl<'g> Checker<'g> {
         let returned = result.leaves().len();
         let results: Vec<_> =
             [result].iter().chain(&updated).flat_map(|value| value.leaves()).collect();
-        let body =
-            ir::Region { parameters, instructions: Vec::new(), results: Node::values(&results) };
+        let body = ir::Region { parameters, results: Node::values(&results), ..Default::default() };
         let (hinted, sizes) = hints.into_iter().unzip();
         Ok(Entry { function: ir::Function { sizes, body }, hinted, static_only, lent, returned })
     }

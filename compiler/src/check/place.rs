@@ -175,12 +175,14 @@ impl<'g> Checker<'g> {
         label: &str,
     ) -> Result<Val<'g>> {
         let [step, rest @ ..] = path else {
-            return match (declared, self.type_of(&whole)) {
-                (Some(declared), _) => self.conform(new, &declared, label),
-                (None, old) if old.contains(&|ty| matches!(ty, Ty::List(..))) => {
-                    self.with_default_types(new)
-                }
-                (None, old) => self.conform(new, &old.forget(|_| true), label),
+            if let Some(declared) = declared {
+                return self.conform(new, &declared, label);
+            }
+            let is_list = matches!(whole, Val::Items(ListKind::Vec, _));
+            let old = (!is_list).then(|| self.type_of(&whole));
+            return match old.filter(|old| !old.contains(&|ty| matches!(ty, Ty::List(..)))) {
+                Some(old) => self.conform(new, &old.forget(|_| true), label),
+                None => self.with_default_types(new),
             };
         };
         let position = match step {

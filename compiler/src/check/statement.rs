@@ -130,6 +130,9 @@ impl<'g> Checker<'g> {
 
     /// Makes tensors of bare literals, and of brackets around scalars.
     pub(super) fn with_default_types(&mut self, value: Val<'g>) -> Result<Val<'g>> {
+        if matches!(value, Val::Tensor(_)) {
+            return Ok(value);
+        }
         if value.is_scalars() {
             return Ok(self.tensor(&self.argument(value, "its value".into(), self.loc))?.into());
         }

@@ -8,7 +8,7 @@ use crate::parse::ast::{self, GenericKind, Header};
 use crate::plan::Planned;
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub(super) struct Emitter<'a> {
     pub program: &'a Program,
@@ -55,11 +55,12 @@ pub(crate) fn emit(
         markers += &format!("pub enum Function{} {{}}", instance.item.index);
         items.extend(emitter.function(instance, body));
     }
+    let exported: HashSet<_> =
+        checked.exported.iter().map(|(instance, _)| instance.item.index).collect();
     for (index, function) in module.functions.iter().enumerate() {
-        let is_exported = checked.exported.iter().any(|(instance, _)| instance.item.index == index);
         if function.generics.iter().any(|generic| generic.kind == GenericKind::Axes) {
             items.extend(emitter.documentation(ItemId { unit: 0, index }));
-        } else if !is_exported {
+        } else if !exported.contains(&index) {
             items.extend(emitter.broken_function(ItemId { unit: 0, index }));
         }
         items.extend(emitter.warnings(index, function));

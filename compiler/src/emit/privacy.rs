@@ -9,23 +9,25 @@ use crate::link::digest;
 use crate::parse::ast::{GenericKind, Header};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 pub(crate) fn privacy_checks(program: &Program, runtime: &TokenStream) -> TokenStream {
     let (module, mut tokens) = (&program.units[0].module, TokenStream::new());
     // Errors of this kind would only add to those of a block that has a mistake.
     let is_sound = program.errors.borrow().is_empty();
+    let mut methods: HashMap<_, Vec<_>> = HashMap::new();
+    for (index, function) in module.functions.iter().enumerate() {
+        methods.entry(program.owner(ItemId { unit: 0, index })).or_default().push(&function.header);
+    }
     for (index, structure) in module.structs.iter().enumerate() {
         let id = ItemId { unit: 0, index };
         if program.item(0, &structure.name.text) != Some(Item::Struct(id)) {
             continue;
         }
-        let methods = (module.functions.iter().enumerate())
-            .filter(|&(index, _)| program.owner(ItemId { unit: 0, index }) == Some(id));
         let fields = structure.fields.iter().map(|field| &field.header);
         let mut seen = HashSet::new();
         let constants = fields
-            .chain(methods.map(|(_, method)| &method.header))
+            .chain(methods.remove(&Some(id)).unwrap_or_default())
             .filter(|header| header.visibility.to_string() != "pub" && seen.insert(flag(header)))
             .map(|header| {
                 let (visibility, flag) = (&header.visibility, flag(header));

@@ -8,6 +8,9 @@ use std::collections::HashMap;
 const SMALL: usize = 400;
 /// And one of at most this many where a function calls it only once.
 const CALLED_ONCE: usize = 2500;
+/// How many levels of calls one body may hold. Rust can call every function of a chain, so without
+/// this each would hold a copy of all the rest.
+const MOST_LEVELS: usize = 12;
 /// How much a function may grow by inlining.
 const MOST_GROWTH: usize = 20_000;
 /// A call that stays counts as this many instructions.
@@ -19,6 +22,8 @@ const MAX_WEIGHT: usize = 16;
 pub(crate) struct Inliner<'g> {
     graph: &'g Graph,
     done: HashMap<FunctionId, (Function, usize)>,
+    /// How many levels of calls have been inlined into each.
+    levels: HashMap<FunctionId, usize>,
 }
 
 /// New names for the values and symbols of one copy.
@@ -30,7 +35,7 @@ struct Copy {
 
 impl<'g> Inliner<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        Self { graph, done: HashMap::new() }
+        Self { graph, done: HashMap::new(), levels: HashMap::new() }
     }
 
     /// Makes a function available to those that call it.
@@ -46,27 +51,44 @@ impl<'g> Inliner<'g> {
         &self.done[&id].0
     }
 
-    /// Inlines the calls in `function`: all of them, or those within the budget.
-    pub fn inline(&self, mut function: Function, all: bool) -> Function {
+    /// Inlines the calls of the function `id` that are within the budget.
+    pub fn inline_within_budget(&mut self, id: FunctionId, function: Function) -> Function {
         let mut calls: HashMap<FunctionId, usize> = HashMap::new();
+        for callee in function.body.callees() {
+            *calls.entry(callee).or_default() += 1;
+        }
+        let (mut growth, mut levels) = (0, 0);
+        let function = self.inline_where(function, |callee| {
+            let (length, below) = (self.done[&callee].1, *self.levels.get(&callee).unwrap_or(&0));
+            let longest = if calls[&callee] == 1 { CALLED_ONCE } else { SMALL };
+            let fits = length <= longest && growth < MOST_GROWTH && below < MOST_LEVELS;
+            if fits {
+                (growth, levels) = (growth + length, levels.max(below + 1));
+            }
+            fits
+        });
+        self.levels.insert(id, levels);
         function
-            .body
-            .callees()
-            .into_iter()
-            .for_each(|callee| *calls.entry(callee).or_default() += 1);
-        let mut growth = 0;
+    }
+
+    /// Inlines all of the calls in `function`, or none.
+    pub fn inline(&self, function: Function, all: bool) -> Function {
+        self.inline_where(function, |_| all)
+    }
+
+    fn inline_where(
+        &self,
+        mut function: Function,
+        mut is_wanted: impl FnMut(FunctionId) -> bool,
+    ) -> Function {
         function.body.rewrite(&mut |region| {
             let instructions = std::mem::take(&mut region.instructions);
             self.graph.extend(region, || {
                 for instruction in instructions {
                     if let Op::Call(callee, sizes) = &instruction.op
-                        && let (callee_function, length) = &self.done[callee]
-                        && (all
-                            || (*length <= if calls[callee] == 1 { CALLED_ONCE } else { SMALL }
-                                && growth < MOST_GROWTH))
+                        && is_wanted(*callee)
                     {
-                        growth += length;
-                        self.expand(&instruction, callee_function, sizes);
+                        self.expand(&instruction, self.get(*callee), sizes);
                     } else {
                         self.graph.append(instruction);
                     }

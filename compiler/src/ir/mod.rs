@@ -31,6 +31,7 @@ pub(crate) use view::{View, ViewAxis};
 
 use crate::diagnostic::Loc;
 use crate::size::{Size, Symbol};
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -138,6 +139,9 @@ pub(crate) struct Region {
     pub parameters: Vec<Value>,
     pub instructions: Vec<Instruction>,
     pub results: Vec<Value>,
+    /// Kept by `captured`, so that nested regions are not walked again at each level above them.
+    /// Once `users` has been asked, change a region only through `rewrite` or `forget_uses`.
+    pub captured: OnceCell<Vec<Value>>,
 }
 
 impl Region {
@@ -151,28 +155,31 @@ impl Region {
 
     /// The positions of the instructions that read each value. A result is read at the end.
     pub fn users(&self) -> HashMap<Value, Vec<usize>> {
-        let (mut users, nested): (HashMap<_, Vec<_>>, _) = (HashMap::new(), self.nested_outputs());
-        for (position, instruction) in self.instructions.iter().enumerate() {
-            instruction.visit_uses(&mut |value| {
-                if nested.get(value.0 as usize) != Some(&true) {
-                    users.entry(value).or_default().push(position)
-                }
-            });
+        let mut users: HashMap<_, Vec<_>> = HashMap::new();
+        for (position, Instruction { inputs, regions, .. }) in self.instructions.iter().enumerate()
+        {
+            for &value in inputs.iter().chain(regions.iter().flat_map(Self::captured)) {
+                users.entry(value).or_default().push(position);
+            }
         }
         let end = self.instructions.len();
         self.results.iter().for_each(|&value| users.entry(value).or_default().push(end));
         users
     }
 
-    /// Marks the outputs of nested regions. To hash them again at each level is slow if there are many.
-    fn nested_outputs(&self) -> Vec<bool> {
-        let mut ids = Vec::new();
-        for region in self.instructions.iter().flat_map(|instruction| &instruction.regions) {
-            region.walk(&mut |inner| ids.extend_from_slice(&inner.outputs));
-        }
-        let mut marks = vec![false; ids.iter().max().map_or(0, |last| last.0 as usize + 1)];
-        ids.iter().for_each(|id| marks[id.0 as usize] = true);
-        marks
+    /// The outer values that it reads. One that is read more than once is there twice.
+    fn captured(&self) -> &[Value] {
+        self.captured.get_or_init(|| {
+            let mut users = self.users();
+            let outputs = self.instructions.iter().flat_map(|instruction| &instruction.outputs);
+            self.parameters.iter().chain(outputs).for_each(|own| _ = users.remove(own));
+            users.iter().flat_map(|(&value, reads)| vec![value; reads.len().min(2)]).collect()
+        })
+    }
+
+    /// Must follow a change to what it reads.
+    pub fn forget_uses(&mut self) {
+        self.captured.take();
     }
 
     /// Applies `change` to every region inside this one, and then to this one.
@@ -181,6 +188,7 @@ impl Region {
             instruction.regions.iter_mut().for_each(|region| region.rewrite(change));
         }
         change(self);
+        self.forget_uses();
     }
 
     /// The functions that it calls, once for each call.

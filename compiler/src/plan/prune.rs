@@ -29,6 +29,7 @@ impl Pruner<'_> {
             .collect();
         kept.reverse();
         region.instructions = kept;
+        region.forget_uses();
     }
 
     fn instruction(&mut self, mut instruction: Instruction) -> Option<Instruction> {

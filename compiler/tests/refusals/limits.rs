@@ -80,6 +80,18 @@ fn chains_of_items() {
 }
 
 #[test]
+fn a_chain_of_calls_expands_in_step_with_its_length() {
+    let loops = |count: usize| {
+        let call = |i| format!("fn f{i}(x: f32[?]) -> f32[?] {{ f{}(cumsum(x, 0)) }}", i + 1);
+        let last = format!("fn f{}(x: f32[?]) -> f32[?] {{ x }}", count + 1);
+        let input = format!("[] shapewise {{ {} {last} }}", numbered(count, call));
+        shapewise_compiler::compile(input.parse().unwrap()).to_string().matches("rt :: Out").count()
+    };
+    let (short, long) = (loops(20), loops(200));
+    assert!(short >= 20 && long <= 15 * short, "{short} and {long}");
+}
+
+#[test]
 fn values_that_double() {
     on_rustcs_stack(|| {
         for step in
