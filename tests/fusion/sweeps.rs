@@ -44,13 +44,17 @@ graph! {
     }
 }
 
-const SIZES: [[usize; 2]; 16] = [
+const SIZES: [[usize; 2]; 20] = [
     [0, 5],
     [3, 0],
     [1, 1],
     [7, 1],
     [1, 31],
     [700, 3],
+    [333, 10],
+    [40, 11],
+    [90, 16],
+    [9, 17],
     [70, 24],
     [5, 32],
     [41, 33],
@@ -166,7 +170,7 @@ fn results_are_written_into_their_concatenation() {
 
 #[test]
 fn batches_follow_a_transposed_input() {
-    for [cols, rows, count] in [[40, 3, 50], [5, 20, 17]] {
+    for [cols, rows, count] in [[40, 3, 50], [5, 20, 17], [3, 50, 2], [13, 4, 40]] {
         let x = matrix(cols, rows * count, 0).into_array();
         let x = x.into_shape_with_order([cols, rows, count]).unwrap().reversed_axes();
         let (shares, squares) = stacked(&x).unwrap();
@@ -188,9 +192,11 @@ fn a_fold_broadcasts_as_its_shape_says() {
 
 #[test]
 fn a_nan_spoils_only_its_own_row_and_column() {
-    for [row, col] in [[0, 0], [2, 17], [4, 69], [4, 40]] {
-        let (mut x, gain) = (matrix(5, 70, 0), vector(70, 1));
-        x.as_mut_slice()[70 * row + col] = f32::NAN;
+    let long = [[0, 0, 70], [2, 17, 70], [4, 69, 70], [4, 40, 70]];
+    let short = [[0, 0, 3], [39, 2, 3], [20, 1, 3], [1, 11, 12], [3, 0, 20], [3, 19, 20]];
+    for [row, col, cols] in long.into_iter().chain(short) {
+        let (mut x, gain) = (matrix(40, cols, 0), vector(cols, 1));
+        x.as_mut_slice()[cols * row + col] = f32::NAN;
         let nans = |x: &[f32]| (0..x.len()).filter(|&at| x[at].is_nan()).collect::<Vec<_>>();
         let (_, highs, lows, _) = down(&x, &gain).unwrap();
         assert_eq!(nans(across(&x, &gain).unwrap().1.as_slice()), [row]);

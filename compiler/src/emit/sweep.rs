@@ -4,8 +4,11 @@ use super::body::Body;
 use super::kernel::statements;
 use super::text::{self, Form, element, joined};
 use crate::ir::capacity::MAX_STREAMS;
-use crate::ir::{Instruction, Op, Pass, Sweep, Term, Value, spans};
+use crate::ir::{Direction, Instruction, Op, Pass, Sweep, Term, Value, spans};
 use std::collections::HashMap;
+
+/// Rows that are known to be this long need no second loop, for batches that are turned.
+const LONG_ROW: i64 = 24;
 
 impl Body<'_, '_> {
     pub fn sweep(&mut self, sweep: &Sweep, Instruction { inputs, outputs, .. }: &Instruction) {
@@ -33,7 +36,7 @@ impl Body<'_, '_> {
                 .map(|(pass, ahead)| {
                     format!(
                         "rt::Pass {{ kernel: {}, reads: &[{}], writes: &[{}], ahead: &[{}] }}",
-                        self.module.kernel("Batch", function(pass, sweep.held, ahead.len())),
+                        self.module.kernel("Batch", function(sweep, pass, ahead.len())),
                         joined(pass.reads.iter().map(|&slot| renumbered(slot))),
                         joined(pass.sinks.iter().map(|sink| sink.slot)),
                         joined(ahead.iter().map(|&slot| renumbered(slot))),
@@ -157,7 +160,11 @@ fn prefetches(sweep: &Sweep, slots: impl Iterator<Item = usize>) -> Vec<Vec<usiz
 }
 
 /// The body of a pass's function.
-fn function(pass: &Pass, held: u64, streams: usize) -> String {
+fn function(sweep: &Sweep, pass: &Pass, streams: usize) -> String {
+    let (held, length) = (sweep.held, sweep.shape[sweep.shape.len() - 1].constant());
+    let turns = sweep.folds(Direction::Across)
+        && !sweep.folds(Direction::Down)
+        && length.is_none_or(|length| length < LONG_ROW);
     let (code, terms) = statements(&pass.terms, &|position| format!("a{position}"));
     let inputs = pass.terms.iter().filter(|(term, _)| matches!(term, Term::Input(_)));
     let types = joined(inputs.map(|(_, dtype)| element(*dtype)));
@@ -172,6 +179,6 @@ fn function(pass: &Pass, held: u64, streams: usize) -> String {
     let cost = pass.cost(held);
     let held: u64 = pass.reads.iter().enumerate().map(|(at, slot)| (held >> slot & 1) << at).sum();
     format!(
-        "tile.run::<{held}, {streams}, ({types}), _>({cost}, #[inline(always)] |m, ({names})| {{ {code} ({sinks}) }})"
+        "tile.run::<{held}, {streams}, {turns}, ({types}), _>({cost}, #[inline(always)] |m, ({names})| {{ {code} ({sinks}) }})"
     )
 }

@@ -68,13 +68,21 @@ impl Batch {
 
     /// Returns whether the interpreter could tell what must happen.
     fn add_run(&mut self, seed: u64, checked: &Checked, arguments: &[Tensor], fuel: usize) -> bool {
-        let results = match interpret(checked, arguments, fuel, false) {
+        let results = match interpret(checked, arguments, fuel, None) {
             Err(Stop::GaveUp) => return false,
             Err(Stop::Error) => Vec::new(),
             Ok(results) => {
-                let Ok(noisy) = interpret(checked, arguments, fuel, true) else { return false };
-                let tolerances = results.iter().zip(&noisy).map(|(a, b)| tolerance(a, b));
-                tolerances.zip(results.iter().cloned()).collect()
+                let mut tolerances = vec![0.0; results.len()];
+                // Among few elements, the noise of two steps sometimes cancels.
+                for noise in 0..if fuel == SMALL_FUEL { 3 } else { 1 } {
+                    let Ok(noisy) = interpret(checked, arguments, fuel, Some(noise)) else {
+                        return false;
+                    };
+                    for (widest, (a, b)) in tolerances.iter_mut().zip(results.iter().zip(&noisy)) {
+                        *widest = tolerance(a, b).max(*widest);
+                    }
+                }
+                tolerances.into_iter().zip(results).collect()
             }
         };
         self.words.extend([seed, arguments.len() as u64, results.len() as u64]);

@@ -203,7 +203,7 @@ impl<'a> Draft<'a> {
     /// What `show_shape` said, if the program is worth keeping.
     fn try_out(&mut self, source: &str) -> Option<String> {
         let checked = checked(source)?;
-        match interpret(&checked, &self.sample, SAMPLE_FUEL, false) {
+        match interpret(&checked, &self.sample, SAMPLE_FUEL, None) {
             Ok(_) => {}
             Err(Stop::Error) if self.rng.u8(..100) == 0 => {}
             Err(_) => return None,

@@ -46,8 +46,8 @@ pub(super) struct Arithmetic {
 }
 
 impl Arithmetic {
-    pub fn new(noise: bool) -> Self {
-        Self { noise: noise.then(|| fastrand::Rng::with_seed(1)) }
+    pub fn new(noise: Option<u64>) -> Self {
+        Self { noise: noise.map(fastrand::Rng::with_seed) }
     }
 
     /// A result that other code may get slightly otherwise, from terms as large as `scale`.

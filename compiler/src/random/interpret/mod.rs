@@ -73,12 +73,12 @@ struct Interpreter<'a> {
     fuel: usize,
 }
 
-/// Calls the block's last function. With `noise`, inexact steps err by several roundings.
+/// Calls the block's last function. With a seed for `noise`, inexact steps err by several roundings.
 pub(super) fn interpret(
     checked: &Checked,
     arguments: &[Tensor],
     fuel: usize,
-    noise: bool,
+    noise: Option<u64>,
 ) -> Outcome<Vec<Tensor>> {
     let body = &checked.exported.last().unwrap().1.as_ref().unwrap().function.body;
     for (&parameter, argument) in body.parameters.iter().zip(arguments) {

@@ -3,6 +3,7 @@
 
 use super::feed::{Aligned, flattening_pays};
 use super::fold::{Fold, Grid, Partial};
+use super::masked::Mask;
 use super::nest::stride_along;
 use super::plan::{COMPUTED_BYTES, SHORT, TERMS_ACROSS, Terms};
 use super::tile::{Described, Operand, Work};
@@ -50,8 +51,9 @@ fn point(work: &mut Work, inputs: &[&Array<'_>], shape: &[usize], split: usize) 
 
 #[inline]
 fn suits(kernel: &Described, work: &Work) -> bool {
-    let remainders = work.rows * (work.cols % SHORT + 4) * (kernel.cost + 2);
-    work.rows == 1 || remainders < PACKING_SETUP || !flattening_pays(kernel, work.cols)
+    let scalar = if Mask::exists() { 0 } else { work.cols % SHORT };
+    let remainders = work.rows * (scalar + 4) * (kernel.cost + 2);
+    work.rows == 1 || remainders < PACKING_SETUP || !flattening_pays(kernel.cost, work.cols, 1)
 }
 
 #[inline]

@@ -1,5 +1,6 @@
 //! Presenting any strided inputs as the dense rows that inner loops read.
 
+use super::masked::{MASKED, Mask};
 use super::nest::{Nest, Patch};
 use super::tile::{Described, MAX_INPUTS, Operand, Work};
 use super::transfer::{Span, Spans, Transfer};
@@ -25,11 +26,16 @@ pub(super) fn capacity(inputs: &[&Array<'_>], scalars: u32) -> usize {
 }
 
 /// Whether a kernel is quicker over rows of `cols` elements when they are packed end to end,
-/// which leaves no remainders, but takes a copy of some inputs.
+/// which leaves no remainders, but takes so many `copies` of each row.
 #[inline]
-pub(super) fn flattening_pays(kernel: &Described, cols: usize) -> bool {
+pub(super) fn flattening_pays(cost: usize, cols: usize, copies: usize) -> bool {
     const ROW_OVERHEAD: usize = 12;
-    cols < 16 || cols % 8 * (kernel.cost + 2) > ROW_OVERHEAD + cols / 2
+    const COPY: usize = 10;
+    if Mask::exists() {
+        let idle = cols.next_multiple_of(MASKED) - cols;
+        return cols < 3 * MASKED && idle * (cost + 4) / MASKED + ROW_OVERHEAD / 2 > copies * COPY;
+    }
+    cols < 16 || cols % 8 * (cost + 2) > ROW_OVERHEAD + cols / 2
 }
 
 /// How an input reaches the kernel.

@@ -139,7 +139,9 @@ fn cut(nest: &mut Nest, kernel: &Described, inputs: &[&Array<'_>], most: usize) 
     let packable = feed::capacity(inputs, kernel.signature.scalars);
     let cols = nest.loops[last].size;
     let small_planes = last > 1 && cols * nest.loops[last - 1].size < SMALLEST_TILE;
-    if last > 0 && (small_planes || feed::flattening_pays(kernel, cols)) {
+    if last > 0
+        && (small_planes || feed::flattening_pays(kernel.cost, cols, nest.uneven(inputs.len())))
+    {
         nest.cut(nest.all(), most.min(packable / 2), usize::MAX);
         return 0;
     }

@@ -162,6 +162,19 @@ impl Nest {
         held
     }
 
+    /// How many inputs each tile would have to copy, to lay the rows of the last loop end to end.
+    /// The same row every time needs only one copy for all tiles.
+    #[inline]
+    pub fn uneven(&self, inputs: usize) -> usize {
+        let Some([rows, cols]) = self.loops.last_chunk() else { return 0 };
+        let is_uneven = |&input: &usize| {
+            let (row, col) = (rows.strides[input], cols.strides[input]);
+            row != 0 && (row, col) != (cols.size as isize, 1)
+        };
+        let is_packed_anyway = |&input: &usize| !matches!(cols.strides[input], 0 | 1);
+        (0..inputs).filter(is_uneven).filter(|input| !is_packed_anyway(input)).count()
+    }
+
     /// If some input is transposed, the loop that it is dense along.
     #[inline]
     pub fn dense_loop(&self, inputs: usize) -> Option<usize> {

@@ -139,7 +139,9 @@ impl Plan {
         let computed = COMPUTED_BYTES >> terms.dtype().width().ilog2();
         let cols =
             self.cut_within(feed::capacity(terms.inputs, scalars).min(computed), terms_adjacent);
-        let flat = terms.kernel.map_or(cols < SHORT, |kernel| feed::flattening_pays(kernel, cols));
+        let flat = terms.kernel.map_or(cols < SHORT, |kernel| {
+            feed::flattening_pays(kernel.cost, cols, self.nest.uneven(terms.inputs.len()))
+        });
         self.demand = Demand::map(&self.nest, if flat { 0 } else { split }, terms.kernel);
     }
 

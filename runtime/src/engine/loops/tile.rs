@@ -1,6 +1,8 @@
 //! The inner loops: the only part of a fused loop that is compiled for each kernel.
 
 use super::feed::bits;
+use super::inputs::Inputs;
+use super::masked::{MASKED, Mask};
 use crate::Element;
 use crate::engine::{Array, DType, Math, vectorized};
 use std::mem::MaybeUninit;
@@ -11,6 +13,9 @@ pub(super) const MAX_INPUTS: usize = shapewise_macros::capacity!(MAX_INPUTS);
 pub(super) const ACCUMULATOR_BYTES: usize = 256;
 /// How many rows of them it keeps with the widest vectors.
 const ROWS_TOGETHER: usize = 3;
+
+/// The elements in one step of LLVM's vector loop. Where there are masks, they do what is left.
+const UNROLLED: usize = 4 * MASKED;
 
 /// Generated arithmetic. It calls [`Tile::map`] or [`Tile::sum`], the same way each time.
 pub type Kernel = fn(&mut Tile<'_>);
@@ -185,14 +190,32 @@ unsafe fn map_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>
             // SAFETY: every position is within the work.
             unsafe {
                 let scalars = I::read(&inputs, [0; 3], 0, I::ZERO);
-                for row in 0..rows {
-                    let start = out.cast::<MaybeUninit<O>>().offset(row as isize * out_row);
+                let whole = if math.is_widest() { cols / UNROLLED * UNROLLED } else { cols };
+                let start = |row: usize| out.cast::<O>().offset(row as isize * out_row);
+                for row in 0..if whole > 0 { rows } else { 0 } {
                     let held = I::read(&inputs, [row, 0, 0], SCALARS, scalars);
                     fill_row(
-                        std::slice::from_raw_parts_mut(start, cols),
+                        std::slice::from_raw_parts_mut(start(row).cast(), whole),
                         #[inline(always)]
                         |col| f(math, I::read(&inputs, [row, 0, col], SCALARS | STEADY, held)),
                     );
+                }
+                // Going down a strip takes fewer instructions than a short loop in each row.
+                let mut at = whole;
+                while at < cols {
+                    let columns = Mask::first(math, cols - at);
+                    for row in 0..rows {
+                        let held = I::read(&inputs, [row, 0, 0], SCALARS, scalars);
+                        let lanes = I::load(&inputs, [row, 0, at], columns, SCALARS | STEADY);
+                        let mut values = [MaybeUninit::uninit(); MASKED];
+                        fill_row(
+                            &mut values,
+                            #[inline(always)]
+                            |lane| f(math, I::lane(&lanes, lane, SCALARS | STEADY, held)),
+                        );
+                        columns.store(&values, start(row).add(at));
+                    }
+                    at += MASKED;
                 }
             }
         },
@@ -266,70 +289,3 @@ unsafe fn sum_rows<
         },
     );
 }
-
-/// A tuple of one element from each input. Nothing outside this crate can name it.
-pub trait Inputs: Copy {
-    /// The element types, packed.
-    const TYPES: u64;
-    /// How many there are.
-    const COUNT: u32 = (u64::BITS - Self::TYPES.leading_zeros()).div_ceil(4);
-    /// Stands in until the first read.
-    const ZERO: Self;
-
-    /// The elements at `[row, depth, column]`, but those of `held` for the inputs in `mask`.
-    ///
-    /// # Safety
-    /// That position must hold an element of the right type in each input that is read.
-    unsafe fn read(inputs: &Operands, at: [usize; 3], mask: u32, held: Self) -> Self;
-
-    /// These elements for the inputs in `mask`, and else the `others`.
-    fn choose(self, mask: u32, others: Self) -> Self;
-}
-
-/// # Safety
-/// The operand must be set, and have a `T` at this position.
-#[inline(always)]
-unsafe fn element<T: Copy>(operand: &MaybeUninit<Operand>, [row, term, col]: [usize; 3]) -> T {
-    // SAFETY: the caller vouches for both.
-    unsafe {
-        let operand = operand.assume_init_ref();
-        let line = row as isize * operand.row + term as isize * operand.depth;
-        *operand.start.cast::<T>().offset(line).add(col)
-    }
-}
-
-macro_rules! tuples {
-    ([$($done:tt)*]) => {};
-    ([$($T:ident $i:tt)*] $Next:ident $next:tt $($rest:tt)*) => {
-        tuples!(@impl $($T $i)* $Next $next);
-        tuples!([$($T $i)* $Next $next] $($rest)*);
-    };
-    (@impl $($T:ident $i:tt)*) => {
-        impl<$($T: Element),*> Inputs for ($($T,)*) {
-            const TYPES: u64 = {
-                let types = 0;
-                $(let types = append_type(types, $T::DTYPE);)*
-                types
-            };
-            // SAFETY: zero bits are a value of every element type.
-            const ZERO: Self = unsafe { std::mem::zeroed() };
-
-            #[inline(always)]
-            unsafe fn read(inputs: &Operands, at: [usize; 3], mask: u32, held: Self) -> Self {
-                ($(if mask & 1 << $i != 0 {
-                    held.$i
-                } else {
-                    // SAFETY: the caller vouches for the operand and the position.
-                    unsafe { element(&inputs[$i], at) }
-                },)*)
-            }
-
-            #[inline(always)]
-            fn choose(self, mask: u32, others: Self) -> Self {
-                ($(if mask & 1 << $i != 0 { self.$i } else { others.$i },)*)
-            }
-        }
-    };
-}
-
-tuples!([] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);

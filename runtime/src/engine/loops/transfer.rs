@@ -169,9 +169,10 @@ impl<T: Copy> Plane<T> {
                 (_, 1, 2) if interleaves => self.interleave::<2>(),
                 (_, 1, 3) if interleaves => self.interleave::<3>(),
                 (0 | 1, 1, 32..) => self.in_chunks::<32>(),
-                (0 | 1, 1, 8..) => self.in_chunks::<8>(),
-                (0 | 1, 1, 4..) => self.in_chunks::<4>(),
-                (0 | 1, 1, 2..) => self.in_chunks::<2>(),
+                (0 | 1, 1, 16..) => self.by_ends::<16>(),
+                (0 | 1, 1, 8..) => self.by_ends::<8>(),
+                (0 | 1, 1, 4..) => self.by_ends::<4>(),
+                (0 | 1, 1, 2..) => self.by_ends::<2>(),
                 (-1, 1, 8..) => self.each(-1, 1, write),
                 (2, 1, 8..) => self.each(2, 1, write),
                 (3, 1, 8..) => self.each(3, 1, write),
@@ -233,6 +234,25 @@ impl<T: Copy> Plane<T> {
                         col += N;
                     }
                 }
+            }
+        }
+    }
+
+    /// Copies or fills rows of `N` to `2 * N`, as their first and last `N`.
+    #[inline(always)]
+    unsafe fn by_ends<const N: usize>(self) {
+        let last = self.cols.size - N;
+        for row in 0..self.rows.size {
+            let (from, to) = self.row(row);
+            // SAFETY: both ends are within the row, which is dense unless it repeats one element.
+            unsafe {
+                let read = |at: usize| match self.cols.from {
+                    0 => [*from; N],
+                    _ => *from.add(at).cast(),
+                };
+                let (head, tail) = (read(0), read(last));
+                to.cast::<[T; N]>().write(head);
+                to.add(last).cast::<[T; N]>().write(tail);
             }
         }
     }

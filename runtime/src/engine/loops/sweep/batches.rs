@@ -1,19 +1,24 @@
 //! How a sweep is cut into batches of rows, and where each slot's part of one lies.
 
+use super::super::feed::flattening_pays;
 use super::super::map::nanoseconds;
+use super::super::masked::Mask;
 use super::super::nest::{Loop, Nest, OUT, Patch, stride_along};
-use super::pass::LANES;
+use super::pass::{CHUNKS, Gait, LANES, SHORT, TURNED};
 use super::slots::{Checked, Program, Slot};
 use crate::engine::layout::Layout;
 use crate::engine::{Array, Out};
 
 /// The bytes of all the slots in a batch, unless one row that is folded has more.
-const BATCH_BYTES: usize = 24 << 10;
+const BATCH_BYTES: usize = 28 << 10;
 /// A batch of a transposed input has this many rows, so that it uses whole cache lines.
 const TRANSPOSED_ROWS: usize = 16;
+/// Folded rows are turned up to this length.
+const LONGEST_TURNED: usize = 23;
+const LONGEST_TURNED_WITH_MASKS: usize = 10;
 /// A pass that costs more has time to fetch the lines that it writes.
 const BRIEF_PASS: usize = 16;
-/// A sweep over more bytes than this would push its own results out of the last cache.
+/// Roughly the size of the last cache.
 const CACHED_BYTES: usize = 32 << 20;
 
 pub(super) struct Batches<'a> {
@@ -24,6 +29,9 @@ pub(super) struct Batches<'a> {
     pub nest: Nest,
     /// Whether passes see a batch of short rows as one row.
     pub flat: bool,
+    /// If it is [`TURNED`], a batch's rows are the sweep's columns, and what has one element for
+    /// each of the sweep's rows is a single row.
+    pub gait: Gait,
     /// A bit for each out that is written past the cache.
     pub uncached: u64,
     /// How many rows' room each row of a wide out has. It is 1 unless the outs lie side by side.
@@ -46,6 +54,7 @@ impl<'a> Batches<'a> {
             outs,
             nest: Nest::default(),
             flat: false,
+            gait: CHUNKS,
             uncached: 0,
             spacing,
             row_len: 1,
@@ -59,12 +68,30 @@ impl<'a> Batches<'a> {
     }
 
     pub fn nanoseconds(&self) -> usize {
-        let cost = self.program.passes.iter().map(|pass| pass.cost + 1).sum();
-        nanoseconds(self.nest.len(self.nest.all()), cost, self.width())
+        nanoseconds(self.nest.len(self.nest.all()), self.program.cost(), self.width())
+    }
+
+    /// Whether the sweep would push its own results out of the last cache.
+    fn is_large(&self) -> bool {
+        let arrays = self.inputs.iter().copied().chain(self.outs.iter().map(|out| &out.target));
+        let bytes = arrays.map(|array| array.layout.len().saturating_mul(array.dtype.width()));
+        bytes.fold(0, usize::saturating_add) >= CACHED_BYTES
+    }
+
+    /// The positions in a batch. A repeated row takes little of the cache, and neither does what
+    /// is written past it.
+    fn capacity(&self, whole: &Layout) -> usize {
+        let is_light = |slot: usize| match self.inputs.get(slot) {
+            Some(input) => input.layout.sizes().len() == 1 && whole.sizes().len() > 1,
+            None => self.is_shared(slot) && self.program.read >> slot & 1 == 0 && self.is_large(),
+        };
+        let slots = self.program.slots.iter().enumerate();
+        let heavy = slots.filter(|&(index, slot)| slot.wide && !is_light(index));
+        BATCH_BYTES / heavy.map(|(_, slot)| slot.dtype.width()).sum::<usize>().max(4)
     }
 
     pub fn cut(&mut self, whole: &Layout) {
-        let (capacity, folds) = (BATCH_BYTES / self.width(), self.program.folds);
+        let (capacity, folds) = (self.capacity(whole), self.program.folds);
         let (shape, nest, inputs) = (whole.sizes(), &mut self.nest, self.inputs);
         let last = shape.len() - 1;
         let keeps_rows = folds || !self.program.down.is_empty() || self.spacing > 1;
@@ -90,28 +117,50 @@ impl<'a> Batches<'a> {
         {
             nest.loops[dense..last].rotate_left(1);
         }
+        // Turning changes the order of a sum, so it cannot depend on how many rows a block has.
+        let longest = if Mask::exists() { LONGEST_TURNED_WITH_MASKS } else { LONGEST_TURNED };
+        if self.program.can_turn() && (1..=longest).contains(&nest.loops[last].size) {
+            return self.cut_turned(capacity);
+        }
         let [rows, cols] = [&nest.loops[last - 1], &nest.loops[last]];
         let is_transposed = |input: usize| {
             cols.strides[input].abs() > 2 && rows.distance(input) < cols.distance(input)
         };
         let fewest_rows = if (0..inputs.len()).any(is_transposed) { TRANSPOSED_ROWS } else { 1 };
         let size = cols.size;
-        self.flat = !folds && size < LANES;
+        let has_masks = Mask::exists() && self.program.down.is_empty();
+        let copies = || nest.uneven(inputs.len()) + (self.spacing - 1) * self.outs.len();
+        self.flat = !folds
+            && size < LANES
+            && (!has_masks || flattening_pays(self.program.cost(), size, copies()));
+        if has_masks && !self.flat && (1..LANES).contains(&size) {
+            self.gait = SHORT;
+        }
         if folds {
             (nest.loops[last].step, nest.loops[last].tiles) = (size, 1);
         } else {
             nest.cut(last..last + 1, (capacity / fewest_rows).max(2 * LANES), 2);
         }
-        let pitch = if self.flat { size } else { nest.loops[last].step.max(LANES) };
+        let pitch =
+            if self.flat || self.gait == SHORT { size } else { nest.loops[last].step.max(LANES) };
         nest.cut(last - 1..last, (capacity / pitch).max(fewest_rows), 2);
         self.choose_uncached();
     }
 
+    fn cut_turned(&mut self, capacity: usize) {
+        let (last, loops) = (self.nest.loops.len() - 1, &mut self.nest.loops);
+        let fills_lanes = (0..last).max_by_key(|&at| loops[at].size.min(LANES)).expect("two loops");
+        loops[fills_lanes..].rotate_left(1);
+        let rows = &mut loops[last - 1];
+        (rows.step, rows.tiles) = (rows.size, 1);
+        let room = (capacity / rows.size).max(2 * LANES);
+        self.nest.cut(last..last + 1, room, 2);
+        self.gait = TURNED;
+    }
+
     fn choose_uncached(&mut self) {
-        let arrays = self.inputs.iter().copied().chain(self.outs.iter().map(|out| &out.target));
-        let bytes = arrays.map(|array| array.layout.len().saturating_mul(array.dtype.width()));
         let [_, cols] = self.loops();
-        if bytes.fold(0, usize::saturating_add) < CACHED_BYTES || cols.size < 4 * LANES {
+        if cols.size < 4 * LANES || !self.is_large() {
             return;
         }
         let (size, step) = (cols.size, cols.step);
@@ -143,14 +192,22 @@ impl<'a> Batches<'a> {
     #[inline]
     pub fn strides(&self, slot: usize) -> (isize, isize) {
         let [rows, cols] = self.loops();
-        match slot < self.inputs.len() {
-            true => (rows.strides[slot], cols.strides[slot]),
-            false if self.program.slots[slot].wide => {
-                (rows.strides[OUT] * self.spacing as isize, 1)
-            }
-            false if rows.strides[OUT] <= self.row_len as isize => (1, 0),
-            false => (rows.strides[OUT] / self.row_len as isize, 0),
+        if slot < self.inputs.len() {
+            return (rows.strides[slot], cols.strides[slot]);
         }
+        let between = if self.gait == TURNED { cols } else { rows }.strides[OUT];
+        let (row, col) = match self.program.slots[slot].wide {
+            true => (between * self.spacing as isize, 1),
+            false if between <= self.row_len as isize => (1, 0),
+            false => (between / self.row_len as isize, 0),
+        };
+        if self.gait == TURNED { (col, row) } else { (row, col) }
+    }
+
+    /// Whether passes see an element of a slot for each of a batch's columns.
+    #[inline]
+    pub fn has_columns(&self, slot: usize) -> bool {
+        self.gait == TURNED || self.program.slots[slot].wide
     }
 
     /// Whether a slot is an input, or an out with a part for each batch.
@@ -166,11 +223,20 @@ impl<'a> Batches<'a> {
         self.is_shared(slot) && {
             let ([rows, cols], (row, col)) = (self.loops(), self.strides(slot));
             let is_even = !self.flat || rows.size == 1 || row == cols.size as isize;
-            match self.program.slots[slot].wide {
-                true => col == 1 && is_even,
+            match self.has_columns(slot) {
+                true => col == 1 && is_even && !(row == 0 && self.is_worth_aligning(slot)),
                 false => slot < self.inputs.len() || row == 1,
             }
         }
+    }
+
+    /// Whether an input's one row straddles cache lines, and is read by enough batches to pay for
+    /// a copy that does not.
+    #[inline]
+    fn is_worth_aligning(&self, slot: usize) -> bool {
+        let ([rows, cols], input) = (self.loops(), self.inputs.get(slot));
+        (rows.tiles >= 64 && rows.step > 1 && cols.tiles == 1 && self.gait == CHUNKS)
+            && input.is_some_and(|input| input.data.addr().get() % 64 != 0)
     }
 
     /// Where a batch begins in an input or an out.

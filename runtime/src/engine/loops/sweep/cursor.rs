@@ -5,7 +5,7 @@ use super::super::nest::Patch;
 use super::super::tile::{MAX_INPUTS, Operand};
 use super::super::transfer::{Span, Spans, Transfer};
 use super::batches::Batches;
-use super::pass::{LANES, Pass, Stream, Work};
+use super::pass::{LANES, Pass, SHORT, Stream, TURNED, Work};
 use super::sink::finish_uncached;
 use super::slots::{MAX_SLOTS, Slot};
 use crate::engine::memory::Buffer;
@@ -51,7 +51,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn new(batches: &'a Batches<'a>, site: &Site) -> Result<Self> {
         let ([rows, cols], mut parts, mut bytes) = (batches.loops(), ArrayVec::new(), 0);
-        for (slot, Slot { dtype, wide }) in batches.program.slots.iter().enumerate() {
+        for (slot, Slot { dtype, .. }) in batches.program.slots.iter().enumerate() {
             let (row, col) = if batches.is_shared(slot) { batches.strides(slot) } else { (0, 0) };
             let advance = if batches.goes_across() {
                 col * cols.step as isize
@@ -67,11 +67,13 @@ impl<'a> Cursor<'a> {
                 offset: bytes,
             });
             // Any slot may need room for a short batch, which is padded.
-            let room = if *wide && !batches.is_direct(slot) { cols.step.max(LANES) } else { LANES };
+            let is_whole = batches.has_columns(slot) && !batches.is_direct(slot);
+            let room = if is_whole { cols.step.max(LANES) } else { LANES };
             let lines = rows.step.saturating_mul(room).saturating_mul(width).div_ceil(64);
             bytes = lines.saturating_mul(64).saturating_add(bytes);
         }
-        let (scratch, patch, work) = (Buffer::pooled(bytes, site)?, Patch::default(), Work::new());
+        let (scratch, patch) = (Buffer::pooled(bytes, site)?, Patch::default());
+        let work = Work::new(batches.gait);
         let packed = [(std::ptr::null_mut(), [0; 2]); MAX_INPUTS];
         Ok(Self { batches, parts, scratch, patch, work, staged: 0, packed })
     }
@@ -116,22 +118,22 @@ impl<'a> Cursor<'a> {
     /// # Safety
     /// Nothing else may be writing that batch of the inputs.
     unsafe fn locate(&mut self, tile: usize) -> bool {
-        let batches @ &Batches { flat, inputs, .. } = self.batches;
+        let batches @ &Batches { flat, gait, inputs, .. } = self.batches;
         batches.nest.locate(batches.nest.all(), tile, &mut self.patch);
         let [rows, cols] = self.extents();
         (self.work.rows, self.work.cols) = if flat { (1, rows * cols) } else { (rows, cols) };
-        let (padded, mut can_advance) = (self.work.cols < LANES, true);
+        let (padded, mut can_advance) = (self.work.cols < LANES && gait != SHORT, true);
         let pitch = if flat { cols } else { cols.max(LANES) } as isize;
         self.staged = 0;
         for (slot, &Slot { dtype, wide }) in batches.program.slots.iter().enumerate() {
             let part = &mut self.parts[slot];
-            if batches.is_direct(slot) && !(wide && padded) {
+            if batches.is_direct(slot) && !(padded && batches.has_columns(slot)) {
                 (part.start, part.row) =
                     (batches.address(slot, &self.patch), batches.strides(slot).0);
                 continue;
             }
             let room = self.scratch.start().as_ptr().wrapping_add(part.offset);
-            (part.start, part.row) = (room, if wide { pitch } else { 1 });
+            (part.start, part.row) = (room, if wide { pitch } else { isize::from(gait != TURNED) });
             can_advance &= part.advance == 0 && !padded;
             if slot >= inputs.len() {
                 self.staged |= u64::from(batches.is_shared(slot)) << slot;
@@ -147,7 +149,7 @@ impl<'a> Cursor<'a> {
                     if padded && earlier.1 != extents {
                         room.write_bytes(0, self.work.rows.min(extents[0]) * LANES * part.width);
                     }
-                    copy(dtype, extents, (from, row, col), (room, pitch));
+                    copy(dtype, extents, (from, row, col), (room, pitch, 1));
                 }
             }
         }
@@ -189,20 +191,22 @@ impl<'a> Cursor<'a> {
     /// # Safety
     /// The passes must have run on this batch.
     unsafe fn write_staged(&self) {
-        let Batches { inputs, outs, program, .. } = self.batches;
+        let Batches { inputs, outs, program, gait, .. } = *self.batches;
         for slot in
             (inputs.len()..inputs.len() + outs.len()).filter(|slot| self.staged >> slot & 1 != 0)
         {
             let Part { start, row, .. } = self.parts[slot];
-            let to = (self.batches.address(slot, &self.patch), self.batches.strides(slot).0);
+            let (to_row, to_col) = self.batches.strides(slot);
+            let to = (self.batches.address(slot, &self.patch), to_row, to_col);
             let (Slot { dtype, wide }, [rows, cols]) = (program.slots[slot], self.extents());
+            let folded = if gait == TURNED { [1, cols] } else { [rows, 1] };
             // SAFETY: a pass has filled the room, and this batch of the out is exclusive.
-            unsafe { copy(dtype, [rows, if wide { cols } else { 1 }], (start, row, 1), to) };
+            unsafe { copy(dtype, if wide { [rows, cols] } else { folded }, (start, row, 1), to) };
         }
     }
 }
 
-/// Copies a batch to dense rows.
+/// Copies a batch. Each side is a start, and the strides along rows and columns.
 ///
 /// # Safety
 /// As for [`Transfer::run`], but the batch may be empty.
@@ -210,11 +214,11 @@ unsafe fn copy(
     dtype: DType,
     [rows, cols]: [usize; 2],
     (from, row, col): (*const u8, isize, isize),
-    (to, pitch): (*mut u8, isize),
+    (to, to_row, to_col): (*mut u8, isize, isize),
 ) {
     let mut spans = Spans::default();
-    spans.wrap(Span { size: cols, from: col, to: 1 });
-    spans.wrap(Span { size: rows, from: row, to: pitch });
+    spans.wrap(Span { size: cols, from: col, to: to_col });
+    spans.wrap(Span { size: rows, from: row, to: to_row });
     if cols > 0 {
         // SAFETY: the caller's promise is passed on.
         unsafe { Transfer::copy(dtype).run(from, to, &mut spans) }

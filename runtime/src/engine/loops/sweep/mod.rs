@@ -2,6 +2,9 @@
 //!
 //! A pass stores several values, perhaps over its own inputs, and folds others in registers. So a
 //! softmax or a norm reads and writes memory once, and so does an optimiser's update.
+//!
+//! Short rows would leave most lanes of a vector idle, so a batch of them is *turned*: passes see
+//! its transpose, and fold that downwards.
 
 mod batches;
 mod cursor;

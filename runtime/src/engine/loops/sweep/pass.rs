@@ -1,6 +1,8 @@
 //! The inner loop of a pass: the only part of a sweep that is compiled for each kernel.
 
-use super::super::tile::{Inputs, MAX_INPUTS, Operands};
+use super::super::inputs::Inputs;
+use super::super::masked::{MASKED, Mask};
+use super::super::tile::{MAX_INPUTS, Operands};
 use super::sink::{Ending, Kinds, Sinks, Targets};
 use crate::engine::Math;
 use crate::engine::math::with_simd;
@@ -14,6 +16,16 @@ pub(super) const LANES: usize = 32;
 pub(super) const MAX_SINKS: usize = shapewise_macros::capacity!(MAX_SINKS);
 /// The most arrays that a pass prefetches.
 pub(super) const MAX_STREAMS: usize = shapewise_macros::capacity!(MAX_STREAMS);
+
+/// How a pass walks a batch.
+pub type Gait = u8;
+/// In whole chunks, so rows must have [`LANES`] elements or padding.
+pub(super) const CHUNKS: Gait = 0;
+/// Likewise, but no input is held, and what would be folded across is folded down.
+pub(super) const TURNED: Gait = 1;
+/// Down strips that a [`Mask`] covers, through rows of fewer than [`LANES`] elements. Nothing is
+/// folded down.
+pub(super) const SHORT: Gait = 2;
 
 /// One walk along each row. It names arrays by slot: the sweep's inputs come first, then the
 /// arrays that it overwrites, then its outs, and then what only passes see.
@@ -36,6 +48,8 @@ pub(super) struct Signature {
     pub results: Kinds,
     /// The inputs of which it reads one element a row.
     pub held: u32,
+    /// Whether it takes turned batches.
+    pub turns: bool,
 }
 
 /// Memory that a later batch needs. Strides count bytes.
@@ -53,6 +67,7 @@ pub(super) struct Work {
     pub streams: [Stream; MAX_STREAMS],
     pub rows: usize,
     pub cols: usize,
+    pub gait: Gait,
     /// Whether a target is also an input.
     pub in_place: bool,
     /// A bit for each target that is written past the cache. Its rows are aligned to 16 bytes.
@@ -61,13 +76,14 @@ pub(super) struct Work {
 
 impl Work {
     #[inline]
-    pub fn new() -> Self {
+    pub fn new(gait: Gait) -> Self {
         Self {
             inputs: [MaybeUninit::uninit(); MAX_INPUTS],
             targets: [MaybeUninit::uninit(); MAX_SINKS],
             streams: [Stream { start: std::ptr::null(), row: 0, half_chunk: 0 }; MAX_STREAMS],
             rows: 0,
             cols: 0,
+            gait,
             in_place: false,
             uncached: 0,
         }
@@ -94,9 +110,9 @@ impl Pass<'_> {
     /// Fills the targets of `work`.
     ///
     /// # Safety
-    /// `work` must describe memory of the signature's types, with at least [`LANES`] elements in
-    /// each row that is not held or folded. Targets must be exclusive, but for an input in the
-    /// very same place if `in_place`.
+    /// `work` must describe memory of the signature's types, in rows that suit its gait. That can
+    /// be [`TURNED`] only if the signature `turns`. Targets must be exclusive, but for an input in
+    /// the very same place if `in_place`.
     #[inline]
     pub(super) unsafe fn run(&self, signature: &'static Signature, work: &Work) {
         let mut batch = Batch { work: Some(work), signature: Some(signature), cost: 0 };
@@ -115,24 +131,43 @@ impl<'a> Batch<'a> {
     }
 
     /// Hands `f` of each element to its sinks. Bit `i` of `HELD` says that input `i` is constant
-    /// along a row, and `STREAMS` counts the slots that are prefetched. What `f` computes from held inputs, LLVM computes once a row.
+    /// along a row: what `f` computes from those, LLVM computes once a row. `STREAMS` counts the
+    /// slots that are prefetched, and `TURNS` says that rows may be short and folded.
     #[inline(always)]
-    pub fn run<const HELD: u32, const STREAMS: usize, I: Inputs, O: Sinks>(
+    pub fn run<const HELD: u32, const STREAMS: usize, const TURNS: bool, I: Inputs, O: Sinks>(
         &mut self,
         cost: u32,
         f: impl Fn(Math, I) -> O,
     ) {
-        let signature = &const { Signature { inputs: I::TYPES, results: O::KINDS, held: HELD } };
+        let signature =
+            &const { Signature { inputs: I::TYPES, results: O::KINDS, held: HELD, turns: TURNS } };
         let Some(work) = self.begin(signature, cost) else { return };
         // SAFETY: the work was made for this signature.
-        with_simd!(|simd, math| unsafe { walk::<_, HELD, STREAMS, I, O>(simd, math, work, f) })
+        unsafe {
+            if const { TURNS && (HELD != 0 || O::FOLDS) } && work.gait == TURNED {
+                with_simd!(|simd, math| walk::<_, 0, 0, TURNED, I, O>(simd, math, work, f))
+            } else {
+                with_simd!(|simd, math| if math.is_widest() && work.gait == SHORT {
+                    walk_short::<_, HELD, I, O>(simd, math, work, f)
+                } else {
+                    walk::<_, HELD, STREAMS, CHUNKS, I, O>(simd, math, work, f)
+                })
+            }
+        }
     }
 }
 
 /// # Safety
 /// As for [`Pass::run`].
 #[inline(always)]
-unsafe fn walk<S: Simd, const HELD: u32, const STREAMS: usize, I: Inputs, O: Sinks>(
+unsafe fn walk<
+    S: Simd,
+    const HELD: u32,
+    const STREAMS: usize,
+    const GAIT: Gait,
+    I: Inputs,
+    O: Sinks,
+>(
     simd: S,
     math: Math,
     work: &Work,
@@ -143,7 +178,7 @@ unsafe fn walk<S: Simd, const HELD: u32, const STREAMS: usize, I: Inputs, O: Sin
     let last = cols.saturating_sub(LANES);
     let (repeated, filled) = (last.next_multiple_of(LANES) - last, cols.min(LANES));
     let fresh = (u32::MAX << repeated) & ((1u64 << filled) - 1) as u32;
-    let ending = Some(Ending { fresh, only_fresh: work.in_place && fresh != u32::MAX });
+    let ending = Ending::Last { fresh, only_fresh: work.in_place && fresh != u32::MAX };
     let mut ahead = [std::ptr::null(); STREAMS];
     for row in 0..rows {
         for (ahead, stream) in ahead.iter_mut().zip(&work.streams) {
@@ -152,8 +187,10 @@ unsafe fn walk<S: Simd, const HELD: u32, const STREAMS: usize, I: Inputs, O: Sin
         // SAFETY: every position is within the work, and each chunk is filled before it is taken.
         unsafe {
             let held = I::read(&inputs, [row, 0, 0], 0, I::ZERO);
-            let (mut states, mut chunks, mut at) = (O::start(simd), O::EMPTY, 0);
+            let (mut states, mut chunks, mut next) = (O::start(simd), O::EMPTY, 0);
             loop {
+                // A counter that is itself clamped would take three cycles a turn.
+                let at = last.min(next);
                 // Memory is kept busy while the arithmetic is.
                 for (ahead, stream) in ahead.iter_mut().zip(&work.streams) {
                     prefetch(*ahead);
@@ -168,13 +205,57 @@ unsafe fn walk<S: Simd, const HELD: u32, const STREAMS: usize, I: Inputs, O: Sin
                     f(math, I::read(&inputs, [row, 0, at + lane], HELD, held))
                         .put(&mut chunks, lane);
                 }
-                if at == last {
+                if next >= last {
                     break;
                 }
-                O::take(simd, &mut states, &chunks, (&targets, uncached), [row, at], None);
-                at = last.min(at + LANES);
+                O::take::<S, GAIT>(
+                    simd,
+                    &mut states,
+                    &chunks,
+                    (&targets, uncached),
+                    [row, at],
+                    Ending::None,
+                );
+                next += LANES;
             }
-            O::take(simd, &mut states, &chunks, (&targets, uncached), [row, at], ending);
+            O::take::<S, GAIT>(
+                simd,
+                &mut states,
+                &chunks,
+                (&targets, uncached),
+                [row, last],
+                ending,
+            );
         }
+    }
+}
+
+/// # Safety
+/// As for [`Pass::run`], and the CPU must have masks.
+#[inline(always)]
+unsafe fn walk_short<S: Simd, const HELD: u32, I: Inputs, O: Sinks>(
+    simd: S,
+    math: Math,
+    work: &Work,
+    f: impl Fn(Math, I) -> O,
+) {
+    let Work { inputs, targets, rows, cols, .. } = *work;
+    let mut at = 0;
+    while at < cols {
+        let columns = Mask::first(math, cols - at);
+        for row in 0..rows {
+            // SAFETY: each mask ends with the row, and the lanes that it covers are filled.
+            unsafe {
+                let held = I::read(&inputs, [row, 0, 0], 0, I::ZERO);
+                let lanes = I::load(&inputs, [row, 0, at], columns, HELD);
+                let (mut states, mut chunks) = (O::start(simd), O::ZEROS);
+                for lane in 0..MASKED {
+                    f(math, I::lane(&lanes, lane, HELD, held)).put(&mut chunks, lane);
+                }
+                let ending = Ending::Masked(columns);
+                O::take::<S, SHORT>(simd, &mut states, &chunks, (&targets, 0), [row, at], ending);
+            }
+        }
+        at += MASKED;
     }
 }

@@ -1,8 +1,9 @@
 //! What a pass does with the values that it computes: it keeps them, or has `folds` join them.
 
 use super::super::Reduction;
+use super::super::masked::Mask;
 use super::super::tile::Operand;
-use super::pass::{LANES, MAX_SINKS};
+use super::pass::{CHUNKS, Gait, LANES, MAX_SINKS};
 use crate::Element;
 use crate::engine::DType;
 use fearless_simd::Simd;
@@ -24,13 +25,42 @@ pub enum Role {
     Down(Reduction),
 }
 
-/// How a row's last chunk differs from the others.
+/// How a chunk at the end of a row differs from the others.
 #[derive(Clone, Copy)]
-pub struct Ending {
-    /// A bit for each lane that is in the row and in no earlier chunk.
-    pub(super) fresh: u32,
-    /// Whether the others must not be stored, since the pass reads what it overwrites.
-    pub(super) only_fresh: bool,
+pub enum Ending {
+    None,
+    Last {
+        /// A bit for each lane that is in the row and in no earlier chunk.
+        fresh: u32,
+        /// Whether the others must not be stored, since the pass reads what it overwrites.
+        only_fresh: bool,
+    },
+    /// Only these columns are in the row, and there is no room for the others. Earlier strips
+    /// have left their fold as the result.
+    Masked(Mask),
+}
+
+impl Ending {
+    /// A bit for each lane that counts, unless all do.
+    #[inline(always)]
+    pub(super) fn fresh(self) -> Option<u32> {
+        match self {
+            Self::None => None,
+            Self::Last { fresh, .. } => Some(fresh),
+            Self::Masked(columns) => Some(columns.bits()),
+        }
+    }
+}
+
+/// Where a chunk goes.
+#[derive(Clone, Copy)]
+pub struct Spot<T> {
+    pub(super) row: *mut T,
+    /// The chunk's first column.
+    pub(super) at: usize,
+    /// Whether the row is its batch's first.
+    pub(super) is_top: bool,
+    pub(super) uncached: bool,
 }
 
 /// A value to store.
@@ -46,18 +76,18 @@ pub trait Sink {
     fn value(self) -> Self::Element;
     fn start<S: Simd>(simd: S) -> Self::State<S>;
 
-    /// Takes the chunk that begins at column `at`, which is the row's last if there is an `ending`.
+    /// Takes the next chunk of a row.
     ///
     /// # Safety
-    /// The chunk must be filled. `row` must be exclusive, and have room for it or for the fold,
+    /// The chunk must be filled. The row must be exclusive, and have room for it or for the fold,
     /// and be initialised if it holds partial results.
     /// If it is `uncached`, the chunk's place must be aligned to 16 bytes.
-    unsafe fn take<S: Simd>(
+    unsafe fn take<S: Simd, const GAIT: Gait>(
         simd: S,
         state: &mut Self::State<S>,
         chunk: &Chunk<Self::Element>,
-        place: (*mut Self::Element, usize, bool),
-        ending: Option<Ending>,
+        spot: Spot<Self::Element>,
+        ending: Ending,
     );
 }
 
@@ -75,19 +105,23 @@ impl<T: Element> Sink for Keep<T> {
     fn start<S: Simd>(_: S) {}
 
     #[inline(always)]
-    unsafe fn take<S: Simd>(
+    unsafe fn take<S: Simd, const GAIT: Gait>(
         simd: S,
         _: &mut (),
         chunk: &Chunk<T>,
-        (row, at, uncached): (*mut T, usize, bool),
-        ending: Option<Ending>,
+        Spot { row, at, uncached, .. }: Spot<T>,
+        ending: Ending,
     ) {
+        if let Ending::Masked(columns) = ending {
+            // SAFETY: the caller vouches for those columns.
+            return unsafe { columns.store(chunk, row.add(at)) };
+        }
         // SAFETY: the caller vouches for the room.
         let place = unsafe { &mut *row.add(at).cast::<Chunk<T>>() };
         match ending {
-            Some(Ending { fresh, only_fresh: true }) => keep_some(fresh, *chunk, place),
+            Ending::Last { fresh, only_fresh: true } => keep_some(fresh, *chunk, place),
             // SAFETY: the caller vouches for the alignment.
-            _ if const { size_of::<T>() >= 4 } && uncached => unsafe {
+            _ if const { size_of::<T>() >= 4 && GAIT == CHUNKS } && uncached => unsafe {
                 store_uncached(simd, chunk, place)
             },
             _ => *place = *chunk,
@@ -143,8 +177,11 @@ pub(super) fn finish_uncached() {
 /// A tuple of sinks. Nothing outside this crate can name it.
 pub trait Sinks {
     const KINDS: Kinds;
+    /// Whether any of them folds across.
+    const FOLDS: bool;
     type Chunks;
     const EMPTY: Self::Chunks;
+    const ZEROS: Self::Chunks;
     type States<S: Simd>;
 
     fn put(self, chunks: &mut Self::Chunks, lane: usize);
@@ -152,13 +189,13 @@ pub trait Sinks {
 
     /// # Safety
     /// As for [`Sink::take`], with this row of each target.
-    unsafe fn take<S: Simd>(
+    unsafe fn take<S: Simd, const GAIT: Gait>(
         simd: S,
         states: &mut Self::States<S>,
         chunks: &Self::Chunks,
         targets: (&Targets, u32),
         at: [usize; 2],
-        ending: Option<Ending>,
+        ending: Ending,
     );
 }
 
@@ -170,8 +207,10 @@ macro_rules! tuples {
                 $(types[$i] = Some(($T::Element::DTYPE, $T::ROLE));)*
                 types
             };
+            const FOLDS: bool = $(matches!($T::ROLE, Role::Across))||*;
             type Chunks = ($(Chunk<$T::Element>,)*);
             const EMPTY: Self::Chunks = ($([MaybeUninit::<$T::Element>::uninit(); LANES],)*);
+            const ZEROS: Self::Chunks = ($([MaybeUninit::<$T::Element>::zeroed(); LANES],)*);
             type States<S: Simd> = ($($T::State<S>,)*);
 
             #[inline(always)]
@@ -185,21 +224,22 @@ macro_rules! tuples {
             }
 
             #[inline(always)]
-            unsafe fn take<S: Simd>(
+            unsafe fn take<S: Simd, const GAIT: Gait>(
                 simd: S,
                 states: &mut Self::States<S>,
                 chunks: &Self::Chunks,
                 (targets, uncached): (&Targets, u32),
                 [row, at]: [usize; 2],
-                ending: Option<Ending>,
+                ending: Ending,
             ) {
                 // SAFETY: the caller's promise is passed on.
                 $(unsafe {
                     let target = targets[$i].assume_init_ref();
                     let start = target.start.cast::<$T::Element>().cast_mut();
+                    let (is_top, uncached) = (row == 0, uncached >> $i & 1 != 0);
                     let row = start.offset(row as isize * target.row);
-                    let place = (row, at, uncached >> $i & 1 != 0);
-                    $T::take(simd, &mut states.$i, &chunks.$i, place, ending);
+                    let spot = Spot { row, at, is_top, uncached };
+                    $T::take::<S, GAIT>(simd, &mut states.$i, &chunks.$i, spot, ending);
                 })*
             }
         }

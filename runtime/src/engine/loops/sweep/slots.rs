@@ -103,6 +103,18 @@ impl<'a> Program<'a> {
         }
     }
 
+    /// Roughly, the vector instructions for each element.
+    #[inline]
+    pub fn cost(&self) -> usize {
+        self.passes.iter().map(|pass| pass.cost + 1).sum()
+    }
+
+    /// Whether every pass has a loop for turned batches.
+    #[inline]
+    pub fn can_turn(&self) -> bool {
+        self.folds && self.down.is_empty() && self.passes.iter().all(|own| own.signature.turns)
+    }
+
     /// Whether these slots are stored, and none is folded.
     pub fn stores_only(&self, slots: Range<usize>) -> bool {
         self.slots[slots].iter().all(|slot| slot.wide) && self.down.is_empty()
