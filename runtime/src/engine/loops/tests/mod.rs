@@ -2,6 +2,7 @@
 
 mod maps;
 mod reductions;
+mod sweeps;
 mod threads;
 mod writes;
 
