@@ -77,15 +77,14 @@ pub(super) fn fuse(graph: &Graph, region: &mut Region) {
             kernel.inputs.extend(&operands);
         }
     }
-    let kept = instructions.iter().enumerate().filter_map(|(position, instruction)| match kernels
-        .get(&position)
-    {
-        Some(kernel) => Some(kernel_instruction(
-            graph,
-            kernel.members.iter().rev().map(|&member| &instructions[member]),
-            instruction,
-        )),
-        None => hosts[position].0.is_empty().then(|| instruction.clone()),
+    let fused = |(&position, kernel): (&usize, &Gathered)| {
+        let members = kernel.members.iter().rev().map(|&member| &instructions[member]);
+        (position, kernel_instruction(graph, members, &instructions[position]))
+    };
+    let mut fused: HashMap<_, _> = kernels.iter().map(fused).collect();
+    // What stays is moved, since a copy of a branch would copy all that is nested in it.
+    let kept = instructions.into_iter().enumerate().filter_map(|(position, instruction)| {
+        fused.remove(&position).or(hosts[position].0.is_empty().then_some(instruction))
     });
     region.instructions = kept.collect();
 }
