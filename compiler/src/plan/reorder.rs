@@ -37,11 +37,9 @@ pub(super) fn hoist_checks(region: &mut Region) {
 pub(super) fn sink_views(graph: &Graph, region: &mut Region) {
     let (users, instructions) = (region.users(), std::mem::take(&mut region.instructions));
     let readers = |value: &Value| users.get(value).map_or(&[][..], Vec::as_slice);
-    let is_loop = |&position: &usize| {
-        instructions
-            .get(position)
-            .is_some_and(|user| matches!(user.op, Op::Map(_) | Op::Reduce(..)))
-    };
+    let loops: Vec<_> =
+        instructions.iter().map(|user| matches!(user.op, Op::Map(_) | Op::Reduce(..))).collect();
+    let is_loop = |&position: &usize| loops.get(position) == Some(&true);
     let maps = instructions
         .iter()
         .filter(|instruction| matches!(instruction.op, Op::Map(_)))
@@ -49,7 +47,7 @@ pub(super) fn sink_views(graph: &Graph, region: &mut Region) {
     let private: HashSet<_> =
         maps.filter(|map| readers(map).windows(2).all(|pair| pair[0] == pair[1])).collect();
     graph.extend(region, || {
-        for instruction in &instructions {
+        for instruction in instructions {
             let moves = match &instruction.op {
                 Op::View(view) => !view.repeats(),
                 op => *op == Op::Reshape,
@@ -60,7 +58,7 @@ pub(super) fn sink_views(graph: &Graph, region: &mut Region) {
             {
                 graph.set_site(instruction.site.clone());
                 let sunk = sink(
-                    instruction,
+                    &instruction,
                     graph.node(instruction.inputs[0]),
                     &private,
                     &mut HashMap::new(),
@@ -68,7 +66,7 @@ pub(super) fn sink_views(graph: &Graph, region: &mut Region) {
                 );
                 graph.add(Op::Alias, &[sunk], &graph.nodes(&instruction.outputs), Vec::new());
             } else {
-                graph.append(instruction.clone());
+                graph.append(instruction);
             }
         }
     });
