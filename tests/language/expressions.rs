@@ -139,3 +139,58 @@ fn half_precision_floats_are_stored_moved_and_cast() -> Outcome {
     is(y, "(5,)", &[1.0, -1.0, 1.5, -1.0, -1.0].map(f16::from_f32));
     Ok(())
 }
+
+#[test]
+fn shifts_are_rusts() -> Outcome {
+    graph! {
+        const BIG: usize = 1 << 4 + 1;
+        fn signed<N>(x: i8[N], by: u32) -> _ { (x << by, x >> by) }
+        fn unsigned<N>(x: u64[N], by: i8[N]) -> _ { (x << by, x >> by) }
+        fn constant(mut x: i8[3]) -> _ { x >>= 1; concat([x, x >> 7, x << 7, [-7 >> 1, 1 << 2 | 1]]) }
+        fn halved(x: f32[BIG >> 3]) -> _ { x[..size(x) >> 1] }
+    }
+    let (small, large) = ([i8::MIN, -5, 0, 77, i8::MAX], [u64::MAX, 5 << 61]);
+    for by in 0..8 {
+        let (left, right) = signed(&small, by)?;
+        is(left, "(5,)", &small.map(|x| x << by));
+        is(right, "(5,)", &small.map(|x| x >> by));
+    }
+    for by in [0, 1, 33, 63] {
+        let (left, right) = unsigned(&large, &[by; 2])?;
+        is(left, "(2,)", &large.map(|x| x << by));
+        is(right, "(2,)", &large.map(|x| x >> by));
+    }
+    fails(signed(&small, 8), shapewise::ErrorKind::Value);
+    fails(unsigned(&large, &[1, -1]), shapewise::ErrorKind::Value);
+    is(constant(&[-5, 2, 4])?, "(11,)", &[-3, 1, 2, -1, 0, 0, -128, -128, 0, -4, 5]);
+    is(halved(&[1.0; 4])?, "(2,)", &[1.0; 2]);
+    assert_eq!(BIG, 32);
+    Ok(())
+}
+
+#[test]
+fn a_function_of_bare_numbers_is_a_bare_number() -> Outcome {
+    graph! {
+        const LOG: f64 = log(10000.0);
+        fn wide(x: f64) -> _ { [x * sqrt(2), x * pow(2.0, -0.5), LOG, std::f64::consts::LOG2_E] }
+        fn narrow(x: u8) -> u8 { x * pow(2, 3) + abs(-3) }
+    }
+    let expected = [2f64.sqrt(), 2f64.powf(-0.5), 10000f64.ln(), std::f64::consts::LOG2_E];
+    is(wide(1.0)?, "(4,)", &expected);
+    assert_eq!(narrow(2)?, 19);
+    Ok(())
+}
+
+#[test]
+fn a_closed_range_may_end_at_the_greatest_of_its_type() -> Outcome {
+    graph! {
+        fn f(last: u8) -> (i64, i64) {
+            let mut total = 0;
+            for i in 254..=last { total += i as i64; }
+            for &n in [1, 2].iter() { total += n; }
+            (total, size(zeros([300])[..=last]))
+        }
+    }
+    assert_eq!(f(255)?, (512, 256));
+    Ok(())
+}

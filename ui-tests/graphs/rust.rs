@@ -25,7 +25,7 @@ graph! {
 
     fn constructor() -> _ { Tensor::zeros([3]) }
 
-    fn full_path(x: f32[3]) -> _ { x * std::f32::consts::PI }
+    fn full_path(x: f32[3]) -> _ { x * crate::config::SCALE }
 
     fn bare_constant(x: f32[3]) -> _ { x * PI }
 

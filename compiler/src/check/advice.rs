@@ -44,6 +44,24 @@ impl<'g> Checker<'g> {
         self.facts.equal(a, b) == Verdict::Proved
     }
 
+    /// For two operands, by label, whose element types differ. The advice loses no digits.
+    pub(super) fn advise_on_types(&self, [a, b]: [(&str, DType); 2]) -> String {
+        for ((label, own), (_, other)) in [(a, b), (b, a)] {
+            let slot = self.scope.find(code(label)).filter(|_| label.starts_with('`'));
+            if slot.is_some_and(|slot| self.scope.variable(slot).is_defaulted)
+                && (own.is_float() && other.is_float() || own.is_integer() && other.is_integer())
+            {
+                let example = if other.is_float() { "0.0" } else { "0" };
+                return format!(
+                    "{label} began as a bare number, which is {own}: give that a type, as in `{example}{other}`"
+                );
+            }
+        }
+        let room = |dtype: DType| (dtype.is_float(), dtype != DType::Bool, dtype.width());
+        let ((label, _), (_, wider)) = if room(a.1) < room(b.1) { (a, b) } else { (b, a) };
+        format!("types never convert by themselves: cast one, as in {}", cast_text(label, wider))
+    }
+
     /// For operands that do not broadcast: one may have lost its last axes in a reduction.
     pub(super) fn advise_on_broadcast(&self, error: Diagnostic, operands: &[Node]) -> Diagnostic {
         let pairs = operands.iter().flat_map(|a| operands.iter().map(move |b| (*a, *b)));
@@ -69,11 +87,13 @@ impl<'g> Checker<'g> {
         let (Val::Tensor(node), Ty::Tensor { dtype, shape, .. }) = (value, claimed) else {
             return error;
         };
+        if node.dtype() != *dtype && node.rank() == shape.len() {
+            return error
+                .help(format!("types never convert by themselves: cast it with `as {dtype}`"));
+        }
         let is_unknown = |size: &Size| !self.facts.resolve(size).is_nameable();
         let may_hold = |(a, b): (&Size, &Size)| is_unknown(a) || self.is_same_size(a, b);
-        if (node.dtype(), node.rank()) != (*dtype, shape.len())
-            || !node.shape().iter().zip(&**shape).all(may_hold)
-        {
+        if node.rank() != shape.len() || !node.shape().iter().zip(&**shape).all(may_hold) {
             return error;
         }
         let sizes: Vec<_> = shape.iter().map(|size| self.program.show_size(size)).collect();

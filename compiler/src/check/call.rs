@@ -21,8 +21,13 @@ impl<'g> Checker<'g> {
     ) -> Result<Val<'g>> {
         let name = &path.name;
         if let Some(member) = &path.member {
-            if arguments.is_empty() && (&*name.text, &*member.text) == ("Vec", "new") {
-                return Ok(Val::Items(ListKind::Vec, [].into()));
+            if &*name.text == "Vec" && self.program.item(self.unit, "Vec").is_none() {
+                return match (&*member.text, arguments) {
+                    ("new", []) => Ok(Val::Items(ListKind::Vec, [].into())),
+                    _ => Err(member
+                        .loc
+                        .error("a `Vec` is made by `Vec::new()`, `[a, b]` or `[for ..]`")),
+                };
             }
             let is_foreign_type = DType::named(&name.text).is_some()
                 || (&*name.text == "Tensor" && self.program.item(self.unit, "Tensor").is_none());

@@ -88,7 +88,7 @@ impl<'g> Checker<'g> {
             }
             ExprKind::Method(name, arguments) => self.method(name, arguments),
             ExprKind::Index(base, subscripts) => self.index(base, subscripts, loc),
-            ExprKind::Range(..) => Err(loc
+            ExprKind::Range(..) | ExprKind::Inclusive(_) => Err(loc
                 .error("a range stands only in `for` and in `[]`")
                 .help("for a tensor, write `range(a, b)`")),
             ExprKind::Assign(place, operator, value) => self.assign(place, *operator, value, loc),

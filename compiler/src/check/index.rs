@@ -60,6 +60,7 @@ impl<'g> Checker<'g> {
             base.label.strip_prefix('`').map_or("", |name| name.trim_end_matches('`'))
         );
         let mut signed = |expr: &'g Expr| {
+            let (expr, beyond) = expr.as_end();
             let (magnitude, minus) = match &expr.kind {
                 ExprKind::Unary(MapFn::Neg, magnitude) => (&**magnitude, true),
                 _ => (expr, false),
@@ -77,9 +78,12 @@ impl<'g> Checker<'g> {
                     "to keep the elements where a mask is true, write `boolean_mask(x, mask)`, and to replace them, `select(mask, new, x)`",
                 ),
                 _ if matches!(argument.value, Val::Literal(_)) => error,
+                _ if matches!(magnitude.kind, ExprKind::Array(_)) => error.help(
+                    "write `x[i, j]` for one element, or `gather(x, [i, j])` for several rows",
+                ),
                 _ => error.help("to index by a tensor of ids, write `gather(x, ids)`"),
             })?;
-            Ok(Signed { magnitude, minus })
+            Ok(Signed { magnitude: magnitude + beyond, minus })
         };
         let mut positions = Vec::new();
         for subscript in subscripts {

@@ -100,12 +100,13 @@ impl<'g> Checker<'g> {
     fn source(&mut self, expr: &'g Expr) -> Result<(Source<'g>, Size)> {
         match (&expr.kind, self.built_in(expr)) {
             (ExprKind::Range(start, stop), _) => {
+                let (stop, beyond) = stop.as_end();
                 let bounds = [self.evaluate(start, "its start")?, self.evaluate(stop, "its end")?];
                 self.blame(expr.loc, "..");
                 let (start, stop) = (self.size(&bounds[0])?, self.size(&bounds[1])?);
                 let dtype =
                     bounds.iter().rev().find_map(|bound| bound.value.dtype()).unwrap_or(DType::I64);
-                Ok((Source::Range { start: start.clone(), dtype }, stop - start))
+                Ok((Source::Range { start: start.clone(), dtype }, stop + beyond - start))
             }
             (_, Some(("zip", lists))) if lists.len() > 1 => {
                 let (sources, lens): (Vec<_>, Vec<_>) =
@@ -147,6 +148,10 @@ impl<'g> Checker<'g> {
             }
             (_, Some(("iter" | "into_iter", [list]))) => self.source(&list.value),
             (_, Some(("iter_mut", [list]))) => self.rows(&list.value, true),
+            (_, Some((name @ ("skip" | "take" | "chunks" | "windows" | "chain"), _))) => Err(expr
+                .loc
+                .error(format!("`for` has no `{name}`"))
+                .help("walk the indices, as in `for i in 1..len(list)`")),
             (kind, _) => self.rows(expr, matches!(kind, ExprKind::Borrow { mutable: true, .. })),
         }
     }

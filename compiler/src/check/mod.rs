@@ -31,6 +31,7 @@ mod place;
 mod program;
 mod require;
 mod scope;
+mod shift;
 mod signature;
 mod statement;
 mod structs;

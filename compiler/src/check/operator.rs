@@ -221,7 +221,10 @@ impl<'g> Checker<'g> {
     ) -> Result<Val<'g>> {
         self.blame(operator.loc, operator.text);
         let operands = [left, right];
-        self.operate(&operands, |this| this.apply(operator.function, &operands))
+        self.operate(&operands, |this| match operator.is_shift() {
+            true => this.shift(operator.function, &operands),
+            false => this.apply(operator.function, &operands),
+        })
     }
 
     fn short_circuit(

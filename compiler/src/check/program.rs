@@ -33,7 +33,7 @@ pub(crate) enum Item {
     Function(ItemId),
     Struct(ItemId),
     Const(ItemId),
-    /// An import that failed, which has been reported.
+    /// An import or a declaration that failed, which has been reported.
     Broken,
 }
 
@@ -102,6 +102,9 @@ impl Program {
             if *scope.entry(name.text.clone()).or_insert(item) != item {
                 self.report(unit, name.loc.error(format!("`{name}` is defined twice")));
             }
+        }
+        for name in &module.broken {
+            scope.entry(name.clone()).or_insert(Item::Broken);
         }
         scope
     }

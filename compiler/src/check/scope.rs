@@ -37,6 +37,8 @@ pub(super) struct Variable<'g> {
     /// The type that was written for it, which every assignment keeps.
     pub declared: Option<Ty>,
     pub used: bool,
+    /// Whether it has its element type only for want of another, as after `let mut total = 0.0`.
+    pub is_defaulted: bool,
 }
 
 pub(super) struct Scope<'g> {
@@ -80,8 +82,19 @@ impl<'g> Scope<'g> {
         if let Some(name) = name {
             self.by_name.entry(name.text.clone()).or_default().push(slot);
         }
-        self.variables.push(Variable { name: name.cloned(), value, access, declared, used: false });
+        self.variables.push(Variable {
+            name: name.cloned(),
+            value,
+            access,
+            declared,
+            used: false,
+            is_defaulted: false,
+        });
         slot
+    }
+
+    pub fn set_defaulted(&mut self, slot: Slot) {
+        self.variables[slot].is_defaulted = true;
     }
 
     pub fn find(&self, name: &str) -> Option<Slot> {

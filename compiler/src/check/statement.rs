@@ -112,8 +112,12 @@ impl<'g> Checker<'g> {
             }
             Pattern::Bind { name, mutable: true } => {
                 self.blame(name.loc, name);
+                let is_bare = value.is_scalars() && value.dtype().is_none();
                 let value = self.with_default_types(value)?;
-                self.scope.declare(Some(name), value, Access::Write, declared.cloned());
+                let slot = self.scope.declare(Some(name), value, Access::Write, declared.cloned());
+                if is_bare {
+                    self.scope.set_defaulted(slot);
+                }
             }
             Pattern::Parts { patterns, loc, .. } => {
                 let values = self.destructure(&value, patterns.len(), *loc)?;

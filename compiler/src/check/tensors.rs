@@ -62,15 +62,12 @@ impl<'g> Checker<'g> {
         };
         let (usual, label) = (&usual.unwrap_or(&arguments[0]).label, &arguments[odd].label);
         let found = nodes[odd].dtype();
-        let cast = match found.is_float() && !dtype.is_float() {
-            true => cast_text(usual, found),
-            false => cast_text(label, dtype),
-        };
+        let help = self.advise_on_types([(usual, dtype), (label, found)]);
         Err(self
             .error(format!(
                 "needs one element type, but {usual} has {dtype} and {label} has {found}"
             ))
-            .help(format!("types never convert by themselves: cast one, as in {cast}")))
+            .help(help))
     }
 
     pub(super) fn literal_as(&self, literal: &Literal, dtype: DType, loc: Loc) -> Result<Number> {

@@ -233,7 +233,13 @@ impl<'g> Checker<'g> {
             (ExprKind::Binary(first, rest), _) => {
                 let mut size = self.size_arithmetic(first)?;
                 for (operator, operand) in rest {
-                    let other = self.size_arithmetic(operand)?;
+                    let mut other = self.size_arithmetic(operand)?;
+                    if operator.is_shift() {
+                        let amount = other.constant().filter(|amount| (0..63).contains(amount));
+                        let error =
+                            || operand.loc.error("a size is shifted by a number from 0 to 62");
+                        other = (1i64 << amount.ok_or_else(error)?).into();
+                    }
                     size = match operator.function {
                         _ if size.has_holes() || other.has_holes() => Size::hole(),
                         MapFn::Add => size + other,
@@ -244,7 +250,7 @@ impl<'g> Checker<'g> {
                                 .loc
                                 .error("a size can only be divided by one that is positive"));
                         }
-                        MapFn::Div => size.floor_div(&other),
+                        MapFn::Div | MapFn::FloorDiv => size.floor_div(&other),
                         _ => return Err(mistake(operator.loc)),
                     };
                     if size.weight() > MAX_WEIGHT {

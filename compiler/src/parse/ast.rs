@@ -35,6 +35,8 @@ pub(crate) struct Module {
     pub functions: Vec<Function>,
     /// Mistakes that cost a whole item.
     pub errors: Vec<Diagnostic>,
+    /// The names of those items, so that their users add no errors.
+    pub broken: Vec<Rc<str>>,
 }
 
 /// What stands before an item or a field, and passes to Rust unchanged.
@@ -207,6 +209,8 @@ pub(crate) enum ExprKind {
     Field(Box<Expr>, Rc<str>),
     Index(Box<Expr>, Vec<Subscript>),
     Range(Box<Expr>, Box<Expr>),
+    /// The end of a range or a slice that is written with `..=`.
+    Inclusive(Box<Expr>),
     Assign(Box<Expr>, Option<Operator>, Box<Expr>),
     Block(Block),
     If(Box<If>),
@@ -231,8 +235,25 @@ pub(crate) struct Argument {
 #[derive(Clone, Copy)]
 pub(crate) struct Operator {
     pub text: &'static str,
+    /// A shift applies it to a power of 2.
     pub function: MapFn,
     pub loc: Loc,
+}
+
+impl Expr {
+    /// The end of a range as it is written, and how far beyond that the range stops.
+    pub fn as_end(&self) -> (&Self, i64) {
+        match &self.kind {
+            ExprKind::Inclusive(last) => (last, 1),
+            _ => (self, 0),
+        }
+    }
+}
+
+impl Operator {
+    pub fn is_shift(&self) -> bool {
+        matches!(self.text, "<<" | ">>")
+    }
 }
 
 pub(crate) enum Subscript {

@@ -22,10 +22,20 @@ impl Parser {
             if eat_word(input, "let") {
                 let pattern = self.pattern(input)?;
                 let ty = eat(input, ":").then(|| self.ty(input)).transpose()?;
-                expect(input, "=")?;
+                expect(input, "=").map_err(|error| {
+                    error.help(
+                        "a variable gets its value at once, as in `let y = if c { a } else { b };`",
+                    )
+                })?;
                 statements.push(Statement::Let { pattern, ty, value: Box::new(self.expr(input)?) });
                 end_statement(input)?;
                 continue;
+            }
+            if let Some(word @ ("fn" | "const" | "struct" | "use" | "impl")) =
+                peek_word(input).as_deref()
+            {
+                return Err(here(input, format!("`{word}` cannot stand inside a function"))
+                    .help("move it out, to the top level of this `graph!`"));
             }
             // As in Rust, a statement that begins like a block ends with that block.
             let control = self.control(input)?;

@@ -3,7 +3,7 @@
 use super::ast::*;
 use super::{Parser, eat, eat_word, expected, here, peek_group, peek_marks, skip};
 use crate::diagnostic::{Loc, Result};
-use crate::ir::{MapFn, Number};
+use crate::ir::MapFn;
 use proc_macro2::Delimiter;
 use syn::parse::ParseStream;
 
@@ -15,12 +15,15 @@ pub(super) enum Braces {
 }
 
 const COMPARISON: u8 = 2;
-const SUM: u8 = 6;
+const SHIFT: u8 = 6;
+const SUM: u8 = 7;
 
 /// With their precedence. Longer ones come first.
-const OPERATORS: [(&str, MapFn, u8); 16] = [
+const OPERATORS: [(&str, MapFn, u8); 18] = [
     ("||", MapFn::Or, 0),
     ("&&", MapFn::And, 1),
+    ("<<", MapFn::Mul, SHIFT),
+    (">>", MapFn::FloorDiv, SHIFT),
     ("==", MapFn::Eq, COMPARISON),
     ("!=", MapFn::Ne, COMPARISON),
     ("<=", MapFn::Le, COMPARISON),
@@ -32,15 +35,15 @@ const OPERATORS: [(&str, MapFn, u8); 16] = [
     ("&", MapFn::And, 5),
     ("+", MapFn::Add, SUM),
     ("-", MapFn::Sub, SUM),
-    ("*", MapFn::Mul, 7),
-    ("/", MapFn::Div, 7),
-    ("%", MapFn::Rem, 7),
+    ("*", MapFn::Mul, 8),
+    ("/", MapFn::Div, 8),
+    ("%", MapFn::Rem, 8),
 ];
 
 /// The operator ahead, its precedence, and whether an `=` follows it.
 fn peek_operator(input: ParseStream) -> Option<(&'static str, MapFn, u8, bool)> {
     let marks = peek_marks(input);
-    if marks.is_empty() || marks.starts_with("<<") || marks.starts_with(">>") {
+    if marks.is_empty() {
         return None;
     }
     let (text, function, level) =
@@ -62,10 +65,17 @@ impl Parser {
         self.binary(input, SUM, Braces::EndIt)
     }
 
+    /// A size in brackets, where `>>` closes nothing.
+    pub(super) fn axis_size(&mut self, input: ParseStream) -> Result<Expr> {
+        self.binary(input, SHIFT, Braces::EndIt)
+    }
+
     pub(super) fn expr_with(&mut self, input: ParseStream, braces: Braces) -> Result<Expr> {
         let left = self.binary(input, 0, braces)?;
         if let Some(end) = self.range_end(input, braces)? {
-            let end = end.ok_or_else(|| expected(input, "the end of the range"))?;
+            let end = end.ok_or_else(|| {
+                expected(input, "the end of the range").help("to count without end, write `loop`")
+            })?;
             return Ok(spanning(left.loc, end.loc, ExprKind::Range(Box::new(left), Box::new(end))));
         }
         let operator = match peek_operator(input) {
@@ -89,13 +99,14 @@ impl Parser {
         Operator { text, function, loc }
     }
 
-    /// If `..` or `..=` is next, the exclusive end that follows it, if any.
+    /// If `..` or `..=` is next, the end that follows it, if any.
     fn range_end(&mut self, input: ParseStream, braces: Braces) -> Result<Option<Option<Expr>>> {
         let inclusive = eat(input, "..=");
         if !inclusive && !eat(input, "..") {
             return Ok(None);
         }
-        if input.is_empty() || peek_marks(input).starts_with([',', ';']) {
+        let is_body = braces == Braces::EndIt && peek_group(input, Delimiter::Brace);
+        if input.is_empty() || is_body || peek_marks(input).starts_with([',', ';']) {
             return Ok(Some(None));
         }
         let end = self.binary(input, 0, braces)?;
@@ -108,10 +119,7 @@ impl Parser {
                 .error("`..=` cannot count from the end")
                 .help("use `..`, which leaves its end out"));
         }
-        let loc = end.loc;
-        let one = Expr { kind: ExprKind::Number(Number::Integer(1), None), loc };
-        let plus = Operator { text: "+", function: MapFn::Add, loc };
-        Ok(Some(Some(Expr { kind: ExprKind::Binary(Box::new(end), vec![(plus, one)]), loc })))
+        Ok(Some(Some(Expr { loc: end.loc, kind: ExprKind::Inclusive(Box::new(end)) })))
     }
 
     fn binary(&mut self, input: ParseStream, lowest: u8, braces: Braces) -> Result<Expr> {
@@ -130,6 +138,9 @@ impl Parser {
                     return Err(
                         here(input, "there is no `**`").help("write `pow(a, b)`, or `square(a)`")
                     );
+                }
+                if peek_marks(input).starts_with("++") {
+                    return Err(here(input, "there is no `++`").help("write `+= 1`"));
                 }
                 if std::mem::replace(&mut compared, level == COMPARISON) && compared {
                     return Err(here(input, "comparisons cannot be chained")

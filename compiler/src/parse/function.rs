@@ -2,7 +2,7 @@
 
 use super::ast::*;
 use super::text::signature_text;
-use super::{Parser, eat, eat_word, expected, here, peek_group, peek_word, skip};
+use super::{Parser, eat, eat_word, expected, here, peek_group, peek_marks, peek_word, skip};
 use crate::diagnostic::Result;
 use proc_macro2::{Delimiter, TokenTree};
 use syn::parse::ParseStream;
@@ -56,6 +56,11 @@ impl Parser {
             true => Some(self.ty(input)?),
             false => Some(Type { kind: TypeKind::Tuple(Vec::new()), loc: end }),
         };
+        if peek_word(input).as_deref() == Some("where") {
+            return Err(
+                here(input, "a graph has no `where`").help("leave it out: sizes need no bounds")
+            );
+        }
         if !peek_group(input, Delimiter::Brace) {
             return Err(expected(input, "`{`"));
         }
@@ -78,14 +83,21 @@ impl Parser {
             let ty = Type { kind: TypeKind::Named(own, Vec::new()), loc: name.loc };
             return Ok(Parameter { name, mutable, in_place: borrowed && mutable, ty });
         }
-        let name = self.name(input)?;
+        let name = self.name(input).map_err(|error| {
+            error.help("a parameter is one name, such as `pair` or `_unused`, and not a pattern")
+        })?;
         if borrowed || !eat(input, ":") {
             return Err(name
                 .loc
                 .error(format!("`{name}` needs a type, as in `{name}: f32[?, 3]`")));
         }
         let in_place = eat(input, "&") && eat_word(input, "mut");
-        Ok(Parameter { name, mutable: mutable || in_place, in_place, ty: self.ty(input)? })
+        let ty = self.ty(input)?;
+        if peek_marks(input).starts_with('=') {
+            return Err(here(input, "a parameter has no default")
+                .help("pass it in each call, or take an `Option`"));
+        }
+        Ok(Parameter { name, mutable: mutable || in_place, in_place, ty })
     }
 
     pub(super) fn generics(&mut self, input: ParseStream) -> Result<Vec<Generic>> {
@@ -96,6 +108,10 @@ impl Parser {
             let plain = "declare a size by its name alone, as in `fn f<N>`";
             if peek_word(input).as_deref() == Some("const") {
                 return Err(here(input, "sizes are not const generics here").help(plain));
+            }
+            if input.cursor().lifetime().is_some() {
+                return Err(here(input, "a graph has no lifetimes")
+                    .help("leave it out: tensors are values"));
             }
             let many = eat(input, "..");
             let name = this.name(input)?;

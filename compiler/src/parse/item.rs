@@ -6,6 +6,7 @@ use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_mark
 use crate::diagnostic::{Loc, Result};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use std::rc::Rc;
 use syn::parse::ParseStream;
 use syn::parse::discouraged::Speculative;
 use syn::spanned::Spanned;
@@ -19,6 +20,7 @@ impl Parser {
                 Ok(()) => input.advance_to(&attempt),
                 Err(error) => {
                     module.errors.push(error);
+                    module.broken.extend(declared_name(&input.fork()).filter(|_| owner.is_none()));
                     skip_item(input);
                 }
             }
@@ -53,7 +55,7 @@ impl Parser {
         } else if eat_word(input, "const") {
             let name = self.name(input)?;
             let ty = match eat(input, ":") {
-                true => self.name(input)?,
+                true => self.const_type(input)?,
                 // It is kept, so that its users add no errors.
                 false => {
                     let error = name
@@ -75,6 +77,16 @@ impl Parser {
             return Err(expected(input, "`fn`, `struct`, `impl`, `const` or `use`"));
         }
         Ok(())
+    }
+
+    fn const_type(&mut self, input: ParseStream) -> Result<Name> {
+        let ty = self.ty(input)?;
+        match ty.kind {
+            TypeKind::Named(name, arguments) if arguments.is_empty() => Ok(name),
+            _ => Err(ty.loc.error("a `const` is one number").help(
+                "for a tensor, write a function, as in `fn weights() -> f32[2] { [1.0, 2.0] }`",
+            )),
+        }
     }
 
     fn imports(
@@ -155,6 +167,14 @@ fn header(
         }
     }
     Ok(Header { attributes, visibility: input.parse::<syn::Visibility>()?.into_token_stream() })
+}
+
+/// The name that the item ahead declares, however the rest of it is written.
+fn declared_name(input: ParseStream) -> Option<Rc<str>> {
+    header(input, |_| Ok(false)).ok()?;
+    let kinds = ["const", "static", "struct", "enum", "type"];
+    kinds.iter().find(|kind| eat_word(input, kind))?;
+    peek_word(input).map(Rc::from)
 }
 
 /// Skips past the next `;` or `{ .. }`.

@@ -213,7 +213,6 @@ fn stray(input: ParseStream) -> Diagnostic {
         "?" | "?;" => {
             error.help("leave it out: inside a graph, errors reach the caller by themselves")
         }
-        "<<" | ">>" => error.help("graphs have no shifts: multiply or divide by a power of 2"),
         "and" => error.help("write `&`, or `&&` for scalars"),
         "or" => error.help("write `|`, or `||` for scalars"),
         "if" => error.help("write `select(condition, a, b)`, or `if condition { a } else { b }`"),

@@ -52,6 +52,10 @@ impl Parser {
         let kind = if eat(input, "?") || eat_word(input, "_") {
             ExprKind::Unknown
         } else if eat_word(input, "break") {
+            if !input.is_empty() && !peek_marks(input).starts_with([';', ',']) {
+                return Err(here(input, "`break` takes no value or label")
+                    .help("assign to a variable before it, or leave the function with `return`"));
+            }
             ExprKind::Break
         } else if eat_word(input, "continue") {
             ExprKind::Continue
@@ -89,7 +93,11 @@ impl Parser {
     }
 
     fn path_expr(&mut self, input: ParseStream, braces: Braces) -> Result<Expr> {
-        let name = self.path_name(input).map_err(|_| expected(input, "an expression"))?;
+        let mut name = self.path_name(input).map_err(|_| expected(input, "an expression"))?;
+        // `std::f32::consts::PI` is `f32::consts::PI`.
+        if matches!(&*name.text, "std" | "core") && eat(input, "::") {
+            name = self.name(input)?;
+        }
         let start = name.loc;
         self.mentions.push(name.text.clone());
         if peek_marks(input) == "!"
@@ -109,10 +117,8 @@ impl Parser {
             }
         }
         if peek_marks(input).starts_with("::") {
-            return Err(here(input, "a graph cannot follow a path").help(match &*name.text {
-                "std" | "core" => format!("leave out `{name}::`, as in `f32::consts::PI`"),
-                _ => "import the item with `use` inside the block".into(),
-            }));
+            return Err(here(input, "a graph cannot follow a path")
+                .help("import the item with `use` inside the block"));
         }
         let end = member.as_ref().map_or(start, |member| member.loc);
         let path = Path { name, arguments, member };

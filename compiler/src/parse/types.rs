@@ -32,6 +32,15 @@ impl Parser {
                     "any generator is `&mut Rng`, and any struct is an `M` declared as `<M: Tree>`",
                 ));
             }
+            if peek_marks(input).starts_with('&') {
+                return Err(
+                    here(input, "only a whole parameter is a reference").help("leave out the `&`")
+                );
+            }
+            if peek_word(input).as_deref() == Some("_") {
+                return Err(expected(input, "a type, such as `f32[?, 3]`")
+                    .help("`_` stands only for a whole result, as in `-> _`"));
+            }
             let name = this
                 .path_name(input)
                 .map_err(|_| expected(input, "a type, such as `f32[?, 3]`"))?;
@@ -67,7 +76,7 @@ impl Parser {
                 .map_err(|error| error.help("write `..S`, and declare it as `fn f<..S>`"))?;
             return Ok(Axis::Many(name));
         }
-        self.size(input).map(Axis::One)
+        self.axis_size(input).map(Axis::One)
     }
 
     /// What follows a `<`.
@@ -77,7 +86,11 @@ impl Parser {
                 Some((_, after)) => {
                     !after.punct().is_some_and(|(mark, _)| "+-*/".contains(mark.as_char()))
                 }
-                None => peek_group(input, Delimiter::Bracket) || holds_tuple(input),
+                None => {
+                    peek_group(input, Delimiter::Bracket)
+                        || peek_marks(input).starts_with('&')
+                        || holds_tuple(input)
+                }
             };
             if is_type {
                 return this.ty(input);
@@ -106,6 +119,10 @@ impl Parser {
 
     pub(super) fn pattern(&mut self, input: ParseStream) -> Result<Pattern> {
         self.nested(input, |this| {
+            // References are transparent.
+            if eat(input, "&") {
+                eat_word(input, "mut");
+            }
             if peek_group(input, Delimiter::Parenthesis) {
                 let (parts, loc) = this.tuple(input, Self::pattern)?;
                 let tuple = |patterns| Pattern::Parts { patterns, is_tuple: true, loc };
@@ -121,7 +138,13 @@ impl Parser {
                 return Ok(Pattern::Ignore);
             }
             let mutable = eat_word(input, "mut");
-            Ok(Pattern::Bind { name: this.name(input)?, mutable })
+            let name = this.name(input)?;
+            if peek_group(input, Delimiter::Brace) || peek_group(input, Delimiter::Parenthesis) {
+                return Err(name.loc.error("a pattern takes apart only tuples and lists").help(
+                    "read a struct's fields as `value.field`, and an `Option` with `if let Some(x) = ..`",
+                ));
+            }
+            Ok(Pattern::Bind { name, mutable })
         })
     }
 }

@@ -35,7 +35,7 @@ fn recursion() {
 
 #[test]
 fn types_never_promote() {
-    refused("fn f(a: f32[2], b: f64[2]) -> _ { a + b }", &["`b as f32`"]);
+    refused("fn f(a: f32[2], b: f64[2]) -> _ { a + b }", &["`a as f64`"]);
     refused("fn f(a: f16[2]) -> _ { a + a }", &["storage"]);
     refused("fn f(a: u8[2]) -> _ { a + 256 }", &["256"]);
     refused("fn f(a: u8[2]) -> _ { decode_raw(a, bool) }", &["bool"]);
@@ -98,6 +98,29 @@ fn each_function_gives_its_own_error_and_its_callers_none() {
 fn a_call_that_does_not_fit_shows_the_signature() {
     let heading = "fn g<N, ..S>(x: &mut f32[..S, 2 * N + 1], o: Option<(i64, [f32[?]; 2])>) -> _";
     refused(&format!("{heading} {{ x }} fn f(mut x: i64[3]) {{ g(&mut x, None); }}"), &[heading]);
+}
+
+#[test]
+fn rust_that_graphs_lack_is_named() {
+    for (body, mention) in [
+        ("let y; y = x;", "gets its value at once"),
+        ("const K: f32 = 2.0;", "top level"),
+        ("let S { a } = x;", "only tuples and lists"),
+        ("loop { break x; }", "takes no value"),
+        ("for _ in 0.. {}", "`loop`"),
+        ("for _ in x.iter().skip(1) {}", "walk the indices"),
+        ("let _ = Vec::with_capacity(3);", "`Vec::new()`"),
+        ("let _ = x << 1;", "integers"),
+        ("let _ = 1u8 << 8;", "from 0 to 7"),
+        ("let _ = log10(x);", "log(x) / log(10.0)"),
+        ("let mut total = 0.0; total += sum(x);", "`0.0f64`"),
+    ] {
+        refused(&format!("fn f(x: f64[3]) {{ {body} }}"), &[mention]);
+    }
+    refused("fn f(_x: Option<&f32[3]>) {}", &["leave out the `&`"]);
+    refused("fn f(_eps: f32 = 1e-5) {}", &["no default"]);
+    refused("const W: [f32; 2] = [1.0, 2.0]; fn f() -> _ { W }", &["one number"]);
+    refused("type V = f32[3]; fn f() { let _x: V = 1; }", &["expected `fn`"]);
 }
 
 #[test]

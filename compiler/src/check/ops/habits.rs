@@ -46,10 +46,46 @@ const OPERATIONS: &[(&str, &str)] = &[
     ("inv inverse", "solve(a, eye(n))"),
     ("append", "list.push(x)"),
     ("Axis", "axis = 0"),
-    ("Ok clone copy contiguous item to_owned unwrap eval", "x"),
+    ("Ok clone copy contiguous item to_owned eval", "x"),
+    ("unwrap unwrap_or expect", "if let Some(x) = option { x } else { .. }"),
+    ("is_none", "!is_some(option)"),
+    ("is_empty", "len(list) == 0"),
+    ("first", "list[0]"),
+    ("last pop", "list[-1]"),
+    ("slice narrow strided_slice", "x[.., a..b]"),
+    ("roll", "concat([x[-k..], x[..-k]])"),
+    ("neg negative", "-x"),
+    ("eq equal", "a == b"),
+    ("ne not_equal", "a != b"),
+    ("lt less", "a < b"),
+    ("le less_equal", "a <= b"),
+    ("gt greater", "a > b"),
+    ("ge greater_equal", "a >= b"),
+    ("logical_and", "a & b"),
+    ("logical_or", "a | b"),
+    ("logical_not", "!x"),
+    ("is_inf isinf is_infinite", "abs(x) == f32::INFINITY"),
+    ("log2", "log(x) / log(2.0)"),
+    ("log10", "log(x) / log(10.0)"),
+    ("exp2", "pow(2.0, x)"),
+    ("asin arcsin", "atan2(x, sqrt((1.0 - x) * (1.0 + x)))"),
+    ("acos arccos", "atan2(sqrt((1.0 - x) * (1.0 + x)), x)"),
+    ("atan arctan", "atan2(x, 1.0)"),
+    ("sinh", "(expm1(x) - expm1(-x)) / 2.0"),
+    ("cosh", "(exp(x) + exp(-x)) / 2.0"),
+    ("atanh arctanh", "(log1p(x) - log1p(-x)) / 2.0"),
+    ("elu", "select(x > 0.0, x, expm1(minimum(x, 0.0)))"),
+    ("relu6", "clip(x, 0.0, 6.0)"),
+    ("mse_loss", "mean(square(a - b))"),
+    ("outer", "einsum(\"i,j->ij\", a, b)"),
+    ("trace", "einsum(\"ii->\", x)"),
+    ("diag diagonal", "einsum(\"ii->i\", x)"),
+    ("median", "(sort(x)[(len(x) - 1) / 2] + sort(x)[len(x) / 2]) / 2.0"),
 ];
 
-const PARAMETERS: [(&str, &str); 6] = [
+const PARAMETERS: [(&str, &str); 8] = [
+    ("min a_min minval", "low"),
+    ("max a_max maxval", "high"),
     ("dim dims axes", "axis"),
     ("keepdim keep_dims", "keepdims"),
     ("shape size", "dims"),
@@ -92,8 +128,12 @@ pub(in crate::check) fn unknown<'a>(
     match (translate(OPERATIONS, &name.text), super::find(plain)) {
         (Some(ours), _) => error.help(format!("write `{ours}`")),
         (_, Some(operation)) => error.help(format!("write `{}`", operation.signature)),
-        _ if ["zip", "enumerate", "leaves"].contains(&&*name.text) => {
+        _ if ["zip", "enumerate", "leaves", "iter", "iter_mut", "into_iter"].contains(&&*name.text) => {
             name.loc.error(format!("`{name}` stands only after `for .. in`"))
+        }
+        // A name that is spelt alike would be a different function.
+        _ if ["cumprod", "cummax", "cummin", "asinh", "acosh", "selu", "conv3d"].contains(&&*name.text) => {
+            error.help("write it as a function of this block, from the operations that there are")
         }
         _ => error
             .help("a graph calls only operations, and functions that its block declares or imports with `use`")
