@@ -1,5 +1,6 @@
 //! The types that a tensor can hold.
 
+#[cfg(feature = "half")]
 use half::{bf16, f16};
 use std::fmt::{Debug, Display};
 
@@ -16,11 +17,14 @@ pub trait Element:
 }
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed {
+        /// The unsigned integer that is as wide.
+        type Word: crate::engine::Word;
+    }
 }
 
 macro_rules! elements {
-    ($($variant:ident $ty:ident),*) => {
+    ($($(#[$gate:meta])? $variant:ident $ty:ident $word:ident),*) => {
         /// An element type as a value, so that kernels need not be generic.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[allow(missing_docs)]
@@ -33,7 +37,7 @@ macro_rules! elements {
             #[inline]
             pub const fn width(self) -> usize {
                 match self {
-                    $(Self::$variant => size_of::<$ty>()),*
+                    $(Self::$variant => size_of::<$word>()),*
                 }
             }
 
@@ -46,7 +50,11 @@ macro_rules! elements {
         }
 
         $(
-            impl sealed::Sealed for $ty {}
+            $(#[$gate])?
+            impl sealed::Sealed for $ty {
+                type Word = $word;
+            }
+            $(#[$gate])?
             impl Element for $ty {
                 const DTYPE: DType = DType::$variant;
             }
@@ -55,9 +63,20 @@ macro_rules! elements {
 }
 
 elements!(
-    F32 f32, F64 f64, F16 f16, BF16 bf16, I8 i8, I16 i16, I32 i32, I64 i64,
-    U8 u8, U16 u16, U32 u32, U64 u64, Bool bool
+    F32 f32 u32, F64 f64 u64,
+    #[cfg(feature = "half")] F16 f16 u16,
+    #[cfg(feature = "half")] BF16 bf16 u16,
+    I8 i8 u8, I16 i16 u16, I32 i32 u32, I64 i64 u64,
+    U8 u8 u8, U16 u16 u16, U32 u32 u32, U64 u64 u64, Bool bool u8
 );
+
+/// Whether the type `$T` is of a [`DType`]. The branch that this rules out is never compiled.
+macro_rules! is_type {
+    ($T:ty, $variant:ident) => {
+        const { matches!(<$T as $crate::Element>::DTYPE, $crate::element::DType::$variant) }
+    };
+}
+pub(crate) use is_type;
 
 /// Evaluates `$body` with `$T` naming the Rust type of `$dtype`, which must be in the given class:
 /// `float`, `integer`, `number` (those two), `any`, or a list like `[F32 f32, Bool bool]`.

@@ -22,9 +22,11 @@ pub use element::Element;
 pub use engine::memory::{allocation_limit, set_allocation_limit};
 pub use engine::{Input, Tree};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "half")]
+pub use half;
 pub use shapes::{Shape, StaticShape};
 pub use tensor::Tensor;
-pub use {half, ndarray, rand, typenum};
+pub use {ndarray, rand, typenum};
 
 /// Declares tensor functions and structs. Their shapes are checked while compiling, and each
 /// function becomes a plain Rust function that returns a `Result`.

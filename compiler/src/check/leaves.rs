@@ -11,7 +11,11 @@ use crate::parse::ast::{Argument, Block, ExprKind, Pattern};
 use crate::size::Size;
 use std::rc::Rc;
 
-const FLOATS: [DType; 4] = [DType::F32, DType::F64, DType::F16, DType::BF16];
+/// The types that the leaves of an unknown tree may have.
+const FLOATS: &[DType] = match cfg!(feature = "half") {
+    true => &[DType::F32, DType::F64, DType::F16, DType::BF16],
+    false => &[DType::F32, DType::F64],
+};
 
 /// A part of one of the values being walked. A place is one that the body may change.
 #[derive(Clone)]
@@ -231,7 +235,7 @@ impl<'g> Checker<'g> {
             );
         }
         let (mut errors, mut passes): (Vec<Diagnostic>, _) = (Vec::new(), Vec::new());
-        for dtype in FLOATS {
+        for &dtype in FLOATS {
             let mark = self.scope.mark();
             let (region, walked) = self.region(|this| this.walk_flattened(walk, branches, dtype));
             let Err(error) = walked else {

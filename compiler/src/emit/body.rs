@@ -243,7 +243,8 @@ impl<'a, 'g> Body<'a, 'g> {
                 Part::Weights { summed } => {
                     let count = text::size(&crate::size::Size::product(&rows.domain));
                     self.line(format!(
-                        "let {name} = rt::weights(whole{index}, {summed}, {count}, {site})?"
+                        "let {name} = rt::weights::<{}>(whole{index}, {summed}, {count}, {site})?",
+                        self.element(input)
                     ));
                     self.packed.insert(parameter);
                 }

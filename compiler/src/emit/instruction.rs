@@ -44,14 +44,18 @@ impl Body<'_, '_> {
                 self.line(format!("let {} = {}.key()", self.name(outputs[0]), self.name(inputs[0])))
             }
             Op::Routine(Routine::Unique) => self.line(format!(
-                "let (values, ids) = rt::unique({}, {site})?; {}",
+                "let (values, ids) = rt::unique::<{}>({}, {site})?; {}",
+                self.element(inputs[0]),
                 self.array(inputs[0]),
                 self.bindings(outputs, ["values", "ids"])
             )),
             Op::Routine(Routine::PartitionIds) => self.line(format!(
                 "let [{}] = rt::{}({} {site})?",
                 self.names(outputs),
-                if inputs.len() == 1 { "partition_ids" } else { "partition" },
+                match inputs.len() {
+                    1 => "partition_ids".into(),
+                    _ => format!("partition::<{}, _>", self.element(inputs[0])),
+                },
                 joined(inputs.iter().map(|&input| self.array(input)))
             )),
             Op::Alias => {
@@ -87,6 +91,7 @@ impl Body<'_, '_> {
         let arrays: Vec<_> = inputs.iter().map(|&input| self.array(input)).collect();
         let (all, shape) = (joined(&arrays), text::shape(&node.shape()));
         let is_packed = inputs.iter().any(|input| self.packed.contains(input));
+        let element = text::element(node.dtype());
         let mut filled = |function: &str, arguments: String| {
             format!("rt::{function}({arguments} {}, {site})?", self.out(output))
         };
@@ -103,10 +108,13 @@ impl Body<'_, '_> {
             Op::Placeholder if node.ty() == Type::List => "rt::List::new()".into(),
             Op::Placeholder => format!("rt::Array::zeros({}, {shape})", text::dtype(node.dtype())),
             Op::Contract { batch, summed } if !is_packed => {
-                format!("rt::contract({all} {batch}, {summed}, {}, {site})?", self.out(output))
+                format!(
+                    "rt::contract::<{element}>({all} {batch}, {summed}, {}, {site})?",
+                    self.out(output)
+                )
             }
             Op::Contract { .. } => format!(
-                "rt::contract_with({}, &{}, {}, {site})?",
+                "rt::contract_with::<{element}>({}, &{}, {}, {site})?",
                 arrays[0],
                 self.name(inputs[1]),
                 self.out(output)
@@ -124,7 +132,9 @@ impl Body<'_, '_> {
                 format!("{}.{method}({shape}, {site})?", self.viewed(inputs[0], output))
             }
             Op::Gather(axis) => filled("gather", format!("{all} {axis},")),
-            Op::GatherAlong(axis) => filled("gather_along", format!("{all} {axis},")),
+            Op::GatherAlong(axis) => {
+                filled(&format!("gather_along::<{element}>"), format!("{all} {axis},"))
+            }
             Op::Convolve(convolution) => {
                 let Convolution { gives, stride, padding, dilation, groups } = &**convolution;
                 let [stride, padding, dilation] =
@@ -138,7 +148,10 @@ impl Body<'_, '_> {
                     Convolved::InputGradient => "convolve_input_gradient",
                     Convolved::WeightGradient => "convolve_weight_gradient",
                 };
-                filled(function, format!("{all} rt::Convolution {{ {geometry} }},"))
+                filled(
+                    &format!("{function}::<{element}>"),
+                    format!("{all} rt::Convolution {{ {geometry} }},"),
+                )
             }
             Op::Routine(routine) => self.routine(*routine, inputs, output),
             _ => self.update(op, inputs, output),
@@ -164,7 +177,9 @@ impl Body<'_, '_> {
             }
             Routine::NonMaxSuppression => {
                 return format!(
-                    "rt::non_max_suppression({}, {}, {} {site})?",
+                    "rt::non_max_suppression::<{}, {}>({}, {}, {} {site})?",
+                    self.element(inputs[0]),
+                    self.element(inputs[1]),
                     self.array(inputs[0]),
                     self.array(inputs[1]),
                     self.names(&inputs[2..])
@@ -183,7 +198,17 @@ impl Body<'_, '_> {
             Routine::Permutation => ("permutation".into(), names),
             _ => (kernel::snake_case(routine), arrays),
         };
-        format!("rt::{function}({arguments} {}, {site})?", self.out(output))
+        let element = match routine {
+            Routine::Permutation | Routine::DecodeRaw => String::new(),
+            Routine::Argsort { .. } | Routine::TopIds => self.element(inputs[0]),
+            _ => self.element(output),
+        };
+        format!("rt::{function}::<{element}>({arguments} {}, {site})?", self.out(output))
+    }
+
+    /// The element type of a tensor, for a kernel that is compiled only for the types in use.
+    pub fn element(&self, value: Value) -> String {
+        text::element(self.graph.node(value).dtype())
     }
 
     /// An instruction that changes some elements of its first input, in place if it can.
@@ -210,14 +235,17 @@ impl Body<'_, '_> {
         };
         let (others, out) =
             (joined(others), format!("rt::Out::{kind}({}, {site})?", self.owned(inputs[0])));
+        let element = self.element(output);
         match op {
             Op::Assign(view) => format!("rt::assign({}, {others} {out})", text::view(view)),
             Op::AddToView(view) => format!("rt::add_to_view({}, {others} {out})", text::view(view)),
-            Op::ScatterAdd(axis) => format!("rt::scatter_add({others} {axis}, {out}, {site})?"),
-            Op::ScatterAddAlong(axis) => {
-                format!("rt::scatter_add_along({others} {axis}, {out}, {site})?")
+            Op::ScatterAdd(axis) => {
+                format!("rt::scatter_add::<{element}>({others} {axis}, {out}, {site})?")
             }
-            _ => format!("rt::scatter({others} {out}, {site})?"),
+            Op::ScatterAddAlong(axis) => {
+                format!("rt::scatter_add_along::<{element}>({others} {axis}, {out}, {site})?")
+            }
+            _ => format!("rt::scatter::<{element}>({others} {out}, {site})?"),
         }
     }
 

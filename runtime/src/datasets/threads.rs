@@ -52,7 +52,7 @@ impl<T: Send + 'static> Dataset<T> {
         self,
         function: impl Fn(T) -> R + Send + Sync + 'static,
     ) -> Dataset<U> {
-        self.par_map_with(rayon::current_num_threads().min(MOST_THREADS), function)
+        self.par_map_with(rayon_core::current_num_threads().min(MOST_THREADS), function)
     }
 
     /// [`par_map`](Self::par_map) on 1 to 1,024 `threads`.

@@ -107,3 +107,15 @@ impl FromIterator<(usize, isize)> for Layout {
         layout
     }
 }
+
+/// Sorts a few axes, the greatest key first, and keeps the order of ties. The library's sort would
+/// add many kilobytes of code for each caller.
+#[inline]
+pub(super) fn sort_axes(axes: &mut [usize], key: impl Fn(usize) -> usize) {
+    for mut at in 1..axes.len() {
+        while at > 0 && key(axes[at - 1]) < key(axes[at]) {
+            axes.swap(at - 1, at);
+            at -= 1;
+        }
+    }
+}

@@ -3,8 +3,9 @@
 //! Every function here is sound for any arguments. Mistakes in a user's data are `Error`s.
 //! Arguments that the compiler has ruled out, such as a mismatched element type, may panic.
 //!
-//! Heavy kernels take untyped [`Array`]s, so they are compiled once, in this crate. A kernel
-//! whose result has a known shape fills an [`Out`] and returns it as an `Array`.
+//! Kernels take untyped [`Array`]s. Those that most programs call are compiled once, in this crate.
+//! The others have their element type as a parameter, so that only a program that calls one compiles
+//! it. A kernel whose result has a known shape fills an [`Out`] and returns it as an `Array`.
 
 mod array;
 pub mod fixed;
@@ -24,6 +25,7 @@ mod product;
 pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};
 pub use array::Array;
+#[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use out::Out;
 pub use require::{Relation, Site, require, require_shape};

@@ -5,6 +5,7 @@ use super::leaves::zeros_like;
 use super::list::{FieldRole, Item, List, Value};
 use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, Axis, DType, MAX_RANK, Out, Result, Site, add_to_view};
+#[cfg(feature = "half")]
 use half::{bf16, f16};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -123,16 +124,22 @@ fn add<'a>(sum: Array<'a>, term: &Array<'_>, site: &Site) -> Result<Array<'a>> {
 }
 
 /// Converts between `f32` and a half-precision type. Any other array has the type already.
+#[cfg_attr(not(feature = "half"), allow(unused_variables))]
 fn cast<'a>(array: Array<'a>, to: DType, site: &Site) -> Result<Array<'a>> {
     match (array.dtype, to) {
+        #[cfg(feature = "half")]
         (DType::F32, DType::F16) => convert(&array, f16::from_f32, site),
+        #[cfg(feature = "half")]
         (DType::F32, DType::BF16) => convert(&array, bf16::from_f32, site),
+        #[cfg(feature = "half")]
         (DType::F16, DType::F32) => convert(&array, f16::to_f32, site),
+        #[cfg(feature = "half")]
         (DType::BF16, DType::F32) => convert(&array, bf16::to_f32, site),
         _ => Ok(array),
     }
 }
 
+#[cfg(feature = "half")]
 fn convert<A: crate::Element, B: crate::Element>(
     array: &Array<'_>,
     function: impl Fn(A) -> B,

@@ -4,11 +4,10 @@ use super::ids::clamp;
 use super::tasks::{Shared, for_tiles};
 use super::walk::Walk;
 use super::word::{Word, uninit_words};
-use crate::engine::layout::Layout;
+use crate::engine::layout::{Layout, sort_axes};
 use crate::engine::memory::prefetch;
 use crate::engine::{Array, MAX_RANK, Out};
 use arrayvec::ArrayVec;
-use std::cmp::Reverse;
 use std::ops::Range;
 
 /// The slices that are read side by side, few enough for their cache lines to be used up.
@@ -24,10 +23,10 @@ pub(super) fn gather_across<W: Word>(x: &Array<'_>, ids: &[i64], axis: usize, ou
     assert_eq!(x.dtype.width(), size_of::<W>());
     let (sizes, strides) = (x.shape(), x.layout.strides());
     let mut order: ArrayVec<usize, MAX_RANK> = (0..axis).collect();
-    order.sort_by_key(|&axis| Reverse(strides[axis].unsigned_abs()));
+    sort_axes(&mut order, |axis| strides[axis].unsigned_abs());
     let sorted = |strides: &[isize]| {
         let axes = order.iter().map(|&axis| (sizes[axis], strides[axis]));
-        let (sizes, strides): (Vec<_>, Vec<_>) = axes.unzip();
+        let (sizes, strides): (ArrayVec<_, MAX_RANK>, ArrayVec<_, MAX_RANK>) = axes.unzip();
         Walk::new(&sizes, &strides)
     };
     let sources = sorted(strides);

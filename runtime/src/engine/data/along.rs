@@ -4,7 +4,8 @@ use super::gather::zeroed;
 use super::ids::{assert_spliced, clamp};
 use super::tasks::{Shared, for_ranges};
 use super::walk::{CACHED_BYTES, Run, Walk};
-use super::word::{Word, elements, uninit_words, with_word};
+use super::word::{Word, elements, uninit_words};
+use crate::Element;
 use crate::engine::{Array, MAX_RANK, Out, Result, Site};
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -13,7 +14,7 @@ use std::ops::Range;
 const NARROWEST_STRIP: usize = 64;
 
 /// NumPy's `take_along_axis`. `ids` has the shape of `out`, and so has `x` but along `axis`.
-pub fn gather_along<'o>(
+pub fn gather_along<'o, T: Element>(
     x: &Array<'_>,
     ids: &Array<'_>,
     axis: usize,
@@ -21,12 +22,13 @@ pub fn gather_along<'o>(
     site: &Site,
 ) -> Result<Array<'o>> {
     assert_eq!((x.dtype, ids.shape()), (out.target.dtype, out.target.shape()));
+    assert_eq!(x.dtype, T::DTYPE);
     assert_spliced(x.shape(), axis, &ids.shape()[axis..=axis], ids.shape());
     if x.layout.len() == 0 || ids.layout.len() == 0 {
         return Ok(zeroed(out));
     }
     let ids = ids.row_major(site)?;
-    with_word!(x.dtype, W => pick_along::<W>(x, &ids, axis, uninit_words(&mut out)));
+    pick_along::<T::Word>(x, &ids, axis, uninit_words(&mut out));
     // SAFETY: `pick_along` covered it with elements of `x`.
     Ok(unsafe { out.assume_filled() })
 }

@@ -6,9 +6,9 @@ use super::rows::{Moves, copy_rows};
 use super::tasks::{Shared, for_tiles};
 use super::walk::{CACHED_BYTES, LOOKAHEAD, Run, Walk, prefetch_row};
 use super::word::{Word, elements, uninit_words, with_word};
+use crate::engine::layout::sort_axes;
 use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops};
 use arrayvec::ArrayVec;
-use std::cmp::Reverse;
 
 /// The slices of `x` at `ids` along `axis`. In the shape of `out`, `ids` replaces that axis.
 pub fn gather<'o>(
@@ -87,7 +87,7 @@ fn gather_transposed<'o>(
 ) -> Result<Array<'o>> {
     let (rank, count) = (x.shape().len(), ids.layout.len() as i64);
     let mut order: ArrayVec<usize, MAX_RANK> = (0..rank).collect();
-    order.sort_by_key(|&axis| Reverse(x.layout.strides()[axis].unsigned_abs()));
+    sort_axes(&mut order, |axis| x.layout.strides()[axis].unsigned_abs());
     let place = |axis: usize| order.iter().position(|&other| other == axis).expect("an axis");
     let there: ArrayVec<_, MAX_RANK> = order.iter().map(|&source| Axis::Whole(source)).collect();
     let back: ArrayVec<_, MAX_RANK> = (0..rank).map(|own| Axis::Whole(place(own))).collect();

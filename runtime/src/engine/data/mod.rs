@@ -47,3 +47,4 @@ pub use suppress::non_max_suppression;
 pub use top::top_ids;
 pub use unique::unique;
 pub use unpool::unpool;
+pub use word::Word;

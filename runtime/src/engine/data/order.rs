@@ -1,7 +1,7 @@
 //! Unsigned keys that compare as the elements do.
 
 use super::word::Word;
-use crate::engine::{DType, bf16, f16};
+use crate::engine::DType;
 
 /// The order of one element type, on its bits.
 #[derive(Clone, Copy)]
@@ -18,8 +18,8 @@ impl<W: Word> Order<W> {
     pub fn new(dtype: DType, descending: bool) -> Self {
         use DType::*;
         let infinity = match dtype {
-            F16 => Some(f16::INFINITY.to_bits().into()),
-            BF16 => Some(bf16::INFINITY.to_bits().into()),
+            F16 => Some(0x7c00),
+            BF16 => Some(0x7f80),
             F32 => Some(f32::INFINITY.to_bits().into()),
             F64 => Some(f64::INFINITY.to_bits()),
             _ => None,

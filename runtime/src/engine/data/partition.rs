@@ -7,7 +7,8 @@ use super::rows::{Moves, copy_rows};
 use super::scratch::Scratch;
 use super::tasks::{Shared, for_ranges, for_rows};
 use super::walk::prefetch_lines;
-use super::word::{Word, uninit_words, with_word, words};
+use super::word::{Word, uninit_words, words};
+use crate::Element;
 use crate::engine::math::with_simd;
 use crate::engine::{Array, MAX_RANK, Out, Result, Site};
 use arrayvec::ArrayVec;
@@ -25,25 +26,30 @@ const WRITE_AHEAD: usize = 1024;
 
 /// For each part below `N`, the rows of `x` for which the vector `ids`, of any integer type, names
 /// it. There may be up to 64 parts.
-pub fn partition<const N: usize>(
+pub fn partition<Id: Element, const N: usize>(
     ids: &Array<'_>,
     x: &Array<'_>,
     site: &Site,
 ) -> Result<[Array<'static>; N]> {
     const { assert!(0 < N && N <= MOST_PARTS) };
     let mut parts = [const { None }; N];
-    deal(ids, x, &mut parts, site)?;
+    deal::<Id::Word>(ids, x, &mut parts, site)?;
     // SAFETY: `deal` filled each.
     Ok(parts.map(|part| unsafe { part.expect("a part").assume_filled() }))
 }
 
-fn deal(ids: &Array<'_>, x: &Array<'_>, outs: &mut [Option<Out<'_>>], site: &Site) -> Result<()> {
+fn deal<W: Word>(
+    ids: &Array<'_>,
+    x: &Array<'_>,
+    outs: &mut [Option<Out<'_>>],
+    site: &Site,
+) -> Result<()> {
     assert_eq!(ids.shape(), &x.shape()[..1]);
     let (ids, x) = (ids.row_major(site)?, x.row_major(site)?);
     let (parts, groups) = (outs.len(), x.shape()[0].div_ceil(GROUP));
     let mut takers = Scratch::filled(0u64, groups * parts, site)?;
     for_rows(&mut takers, parts, 4000 + 1000 * parts, |first, takers| {
-        with_word!(ids.dtype, W => mark(&words::<W>(&ids)[first * GROUP..], takers, parts));
+        mark(&words::<W>(&ids)[first * GROUP..], takers, parts);
     });
 
     let row_bytes = x.shape()[1..].iter().fold(x.dtype.width(), |n, &size| n.saturating_mul(size));

@@ -4,8 +4,9 @@
 use super::philox::{self, Block, LANES};
 use super::tasks::for_rows;
 use crate::Element;
-use crate::element::with_type;
-use crate::engine::{Array, DType, Error, ErrorKind, Math, Out, Result, Site, vectorized};
+use crate::element::is_type;
+use crate::engine::{Array, Error, ErrorKind, Math, Out, Result, Site, vectorized};
+use ndarray::NdFloat;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Distribution, Gamma};
@@ -41,39 +42,56 @@ macro_rules! generate {
 
 /// Floats uniform in `[0, 1)`, or any `u64`s: the part from position `first` of the sequence for
 /// `key`.
-pub fn random_uniform<'o>(key: u64, first: i64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
-    Ok(match out.target.dtype {
-        DType::F32 => generate!(key, first, out, uniform_f32),
-        DType::U64 => generate!(key, first, out, uniform_u64),
-        _ => generate!(key, first, out, uniform_f64),
+pub fn random_uniform<'o, T: Element>(
+    key: u64,
+    first: i64,
+    out: Out<'o>,
+    _site: &Site,
+) -> Result<Array<'o>> {
+    Ok(if is_type!(T, F32) {
+        generate!(key, first, out, uniform_f32)
+    } else if is_type!(T, U64) {
+        generate!(key, first, out, uniform_u64)
+    } else {
+        generate!(key, first, out, uniform_f64)
     })
 }
 
 /// Standard normal floats: the part from position `first` of the sequence for `key`.
-pub fn random_normal<'o>(key: u64, first: i64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
-    Ok(match out.target.dtype {
-        DType::F32 => generate!(key, first, out, normal_f32),
-        _ => generate!(key, first, out, normal_f64),
+pub fn random_normal<'o, T: Element>(
+    key: u64,
+    first: i64,
+    out: Out<'o>,
+    _site: &Site,
+) -> Result<Array<'o>> {
+    Ok(if is_type!(T, F32) {
+        generate!(key, first, out, normal_f32)
+    } else {
+        generate!(key, first, out, normal_f64)
     })
 }
 
 /// Floats from the gamma distribution of shape `alpha` and rate 1. They are positive and finite.
-pub fn random_gamma<'o>(key: u64, alpha: f64, mut out: Out<'o>, site: &Site) -> Result<Array<'o>> {
+pub fn random_gamma<'o, T: Element + NdFloat>(
+    key: u64,
+    alpha: f64,
+    mut out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
     /// Sampling rejects some draws, so each stretch of this many elements has its own stream.
     const STRETCH: usize = 512;
     let Some(gamma) = Gamma::new(alpha, 1.0).ok().filter(|_| alpha.is_finite()) else {
         let message = format!("got {alpha} for `alpha`, which must be positive and finite");
         return Err(Error::at(site, ErrorKind::Value, message));
     };
-    with_type!(out.target.dtype, float T => {
-        for_rows(out.as_uninit::<T>(), STRETCH, 12_000 * STRETCH, |first, out| {
-            for (index, stretch) in (first as u64..).zip(out.chunks_mut(STRETCH)) {
-                let mut rng = stream(key, index);
-                for out in stretch {
-                    out.write((gamma.sample(&mut rng) as T).clamp(T::MIN_POSITIVE, T::MAX));
-                }
+    for_rows(out.as_uninit::<T>(), STRETCH, 12_000 * STRETCH, |first, out| {
+        for (index, stretch) in (first as u64..).zip(out.chunks_mut(STRETCH)) {
+            let mut rng = stream(key, index);
+            for out in stretch {
+                let value = T::from(gamma.sample(&mut rng)).unwrap_or(T::max_value());
+                out.write(value.max(T::min_positive_value()).min(T::max_value()));
             }
-        });
+        }
     });
     // SAFETY: the stretches cover it.
     Ok(unsafe { out.assume_filled() })

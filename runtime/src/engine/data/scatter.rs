@@ -4,77 +4,53 @@
 use super::ids::{assert_spliced, clamp};
 use super::tasks::{Shared, for_ranges, for_tiles};
 use super::walk::{CACHED_BYTES, LOOKAHEAD, prefetch_row};
-use super::word::{Word, elements, with_word};
+use super::word::elements;
 use crate::Element;
+use crate::element::is_type;
 use crate::engine::loops::parallel;
+use crate::engine::math::Number;
 use crate::engine::memory::prefetch;
-use crate::engine::{Array, DType, Out, Result, Site, vectorized};
+use crate::engine::{Array, Out, Result, Site, vectorized};
 use std::ops::Range;
-
-/// Evaluates `$body` with `$add` adding two `$dtype`s. Signed integers wrap as unsigned ones do.
-macro_rules! with_addition {
-    ($dtype:expr, $add:ident => $body:expr) => {
-        match $dtype {
-            DType::F32 => with_addition!(@bind $add = |a: f32, b: f32| a + b, $body),
-            DType::F64 => with_addition!(@bind $add = |a: f64, b: f64| a + b, $body),
-            DType::F16 | DType::BF16 | DType::Bool => unreachable!("only numbers are added"),
-            integer => with_word!(integer, W => {
-                with_addition!(@bind $add = <W as Word>::wrapping_add, $body)
-            }),
-        }
-    };
-    (@bind $add:ident = $function:expr, $body:expr) => {{
-        let $add = $function;
-        $body
-    }};
-}
 
 /// The transpose of `gather`: adds slices of `updates` to `out` at `ids` along
 /// `axis`. `out` comes from [`Out::over`].
-pub fn scatter_add<'o>(
+pub fn scatter_add<'o, T: Number>(
     updates: &Array<'_>,
     ids: &Array<'_>,
     axis: usize,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
+    assert_eq!(updates.dtype, T::DTYPE);
     assert_spliced(out.target.shape(), axis, ids.shape(), updates.shape());
-    run(updates, ids, axis, out, site, |job| with_addition!(updates.dtype, add => job.by_rows(add)))
+    run(updates, ids, axis, out, site, |job| job.by_rows(T::plus))
 }
 
 /// Overwrites slices of `out` at `ids` along axis 0, the last winning. `out` comes from
 /// [`Out::over`].
-pub fn scatter<'o>(
+pub fn scatter<'o, T: Element>(
     updates: &Array<'_>,
     ids: &Array<'_>,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
     assert_spliced(out.target.shape(), 0, ids.shape(), updates.shape());
-    run(
-        updates,
-        ids,
-        0,
-        out,
-        site,
-        |job| with_word!(updates.dtype, W => job.by_rows(|_, new: W| new)),
-    )
+    run(updates, ids, 0, out, site, |job| job.by_rows(|_, new: T::Word| new))
 }
 
 /// The transpose of [`gather_along`](super::gather_along): adds each of `updates` to `out` at its
 /// own id along `axis`. `out` comes from [`Out::over`].
-pub fn scatter_add_along<'o>(
+pub fn scatter_add_along<'o, T: Number>(
     updates: &Array<'_>,
     ids: &Array<'_>,
     axis: usize,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    assert_eq!(updates.shape(), ids.shape());
+    assert_eq!((updates.dtype, updates.shape()), (T::DTYPE, ids.shape()));
     assert_spliced(out.target.shape(), axis, &ids.shape()[axis..=axis], ids.shape());
-    run(updates, ids, axis, out, site, |job| {
-        with_addition!(updates.dtype, add => job.by_elements(add));
-    })
+    run(updates, ids, axis, out, site, |job| job.by_elements(T::plus))
 }
 
 /// Updates of shape `[sheets, count, width]`, bound for a target of `[sheets, height, width]`.
@@ -96,7 +72,7 @@ fn run<'o>(
     axis: usize,
     out: Out<'o>,
     site: &Site,
-    kernel: impl FnOnce(Job<'_>),
+    kernel: fn(Job<'_>),
 ) -> Result<Array<'o>> {
     assert!(out.initialised && out.target.dtype == updates.dtype);
     let (target, shape) = (&out.target, out.target.shape());
@@ -181,7 +157,7 @@ impl Job<'_> {
                 let updates = self.sheet::<T>(sheet);
                 if self.width == 1 {
                     combine_items(updates, self.ids, band, combine);
-                } else if const { matches!(T::DTYPE, DType::F32) } {
+                } else if is_type!(T, F32) {
                     vectorized(
                         #[inline(always)]
                         |_| combine_rows(updates, band, top..bottom, combine),

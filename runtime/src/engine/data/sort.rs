@@ -6,7 +6,8 @@ use super::order::Order;
 use super::radix::{bit_len, extremes, sort_keys};
 use super::scratch::Scratch;
 use super::tasks::try_for_rows;
-use super::word::{Word, uninit_words, with_word, words};
+use super::word::{Word, uninit_words, words};
+use crate::Element;
 use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops};
 use std::mem::MaybeUninit;
 
@@ -14,48 +15,39 @@ use std::mem::MaybeUninit;
 const COST: usize = 10_000;
 
 /// `x` sorted along `axis`. NaN is greatest.
-pub fn sort<'o>(
+pub fn sort<'o, T: Element>(
     x: &Array<'_>,
     axis: usize,
     descending: bool,
     mut out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
+    assert_eq!(x.dtype, T::DTYPE);
     assert_eq!((x.dtype, x.shape()), (out.target.dtype, out.target.shape()));
     if let Some(lanes) = Lanes::along(x.shape(), axis) {
         let (x, len) = (x.row_major(site)?, x.shape()[axis]);
-        macro_rules! by_keys {
-            ($W:ty, $K:ty, $places:literal) => {{
-                let order = Order::<$W>::new(x.dtype, descending);
-                let (key, element) =
-                    (move |bits, _| order.encode(bits).into(), move |key| order.decode(key as $W));
-                lanes.sort::<$W, $K, $W, $places>(
-                    words(&x),
-                    (uninit_words(&mut out), len),
-                    key,
-                    element,
-                    site,
-                )?
-            }};
-        }
-        match x.dtype.width() {
-            1 => by_keys!(u8, u32, 16),
-            2 => by_keys!(u16, u32, 16),
-            4 => by_keys!(u32, u32, 16),
-            _ => by_keys!(u64, u64, 8),
+        let (x, out_words) = (words(&x), (uninit_words::<T::Word>(&mut out), len));
+        let order = Order::<T::Word>::new(T::DTYPE, descending);
+        let key = move |bits, _| order.encode(bits).into();
+        let element = move |key: u64| order.decode(Word::truncate(key));
+        if const { size_of::<T>() <= 4 } {
+            let narrow_key = move |bits, id| u32::truncate(key(bits, id));
+            lanes.sort(x, out_words, narrow_key, move |key| element(key.into()), site)?;
+        } else {
+            lanes.sort(x, out_words, key, element, site)?;
         }
         // SAFETY: each lane was filled with the elements of that lane of `x`.
         return Ok(unsafe { out.assume_filled() });
     }
     along(x, axis, out, site, &|lanes, mut out| {
-        with_word!(x.dtype, W => sort_lanes::<W>(lanes, descending, uninit_words(&mut out), site))?;
+        sort_lanes::<T::Word>(lanes, descending, uninit_words(&mut out), site)?;
         // SAFETY: each lane was filled with the elements of that lane of `x`.
         Ok(unsafe { out.assume_filled() })
     })
 }
 
 /// The ids that sort `x` along `axis`. Equal elements keep their order, also when descending.
-pub fn argsort<'o>(
+pub fn argsort<'o, T: Element>(
     x: &Array<'_>,
     axis: usize,
     descending: bool,
@@ -63,12 +55,12 @@ pub fn argsort<'o>(
     site: &Site,
 ) -> Result<Array<'o>> {
     assert_eq!(x.shape(), out.target.shape());
-    first_ids(x, axis, descending, out, site)
+    first_ids::<T::Word>(x, axis, descending, out, site)
 }
 
 /// Fills each lane of `out` along `axis` with the first ids that sort that lane of `x`. Only along
 /// the last axis may `out` be shorter.
-pub(super) fn first_ids<'o>(
+pub(super) fn first_ids<'o, W: Word>(
     x: &Array<'_>,
     axis: usize,
     descending: bool,
@@ -76,22 +68,22 @@ pub(super) fn first_ids<'o>(
     site: &Site,
 ) -> Result<Array<'o>> {
     // A network's keys have an element in one half, and its id in the other.
-    let Some(lanes) = Lanes::along(x.shape(), axis).filter(|_| x.dtype.width() <= 4) else {
-        return along(x, axis, out, site, &|lanes, out| rank_lanes(lanes, descending, out, site));
+    let Some(lanes) = Lanes::along(x.shape(), axis).filter(|_| size_of::<W>() <= 4) else {
+        return along(x, axis, out, site, &|lanes, out| {
+            rank_lanes::<W>(lanes, descending, out, site)
+        });
     };
     let (x, kept) = (x.row_major(site)?, out.target.shape()[axis]);
-    with_word!(x.dtype, [1 u8, 2 u16, 4 u32] W => {
-        let order = Order::<W>::new(x.dtype, descending);
-        let key = move |bits, id| u64::from(order.key(bits)) << 32 | id as u64;
-        let id = |key: u64| i64::from(key as u32);
-        lanes.sort::<W, u64, i64, 8>(words(&x), (out.as_uninit(), kept), key, id, site)?;
-    });
+    let order = Order::<W>::new(x.dtype, descending);
+    let key = move |bits, id| order.key(bits).into() << 32 | id as u64;
+    let id = |key: u64| i64::from(key as u32);
+    lanes.sort::<W, u64, i64, 8>(words(&x), (out.as_uninit(), kept), key, id, site)?;
     // SAFETY: each lane was filled.
     Ok(unsafe { out.assume_filled() })
 }
 
 /// As [`first_ids`], along the last axis of the row-major `lanes`.
-fn rank_lanes<'o>(
+fn rank_lanes<'o, W: Word>(
     lanes: &Array<'_>,
     descending: bool,
     mut out: Out<'o>,
@@ -102,10 +94,8 @@ fn rank_lanes<'o>(
     try_for_rows(out.as_uninit::<i64>(), kept, len.saturating_mul(COST), |first, out| {
         let mut sorter = Sorter::new(len, site)?;
         for (lane, out) in (first..).zip(out.chunks_exact_mut(kept)) {
-            with_word!(lanes.dtype, W => {
-                let lane = &words::<W>(lanes)[lane * len..][..len];
-                sorter.rank(lane, Order::new(lanes.dtype, descending), out);
-            });
+            let lane = &words::<W>(lanes)[lane * len..][..len];
+            sorter.rank(lane, Order::new(lanes.dtype, descending), out);
         }
         Ok(())
     })?;

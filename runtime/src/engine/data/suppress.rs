@@ -4,7 +4,6 @@ use super::argsort;
 use super::scratch::Scratch;
 use super::word::elements;
 use crate::Element;
-use crate::element::with_type;
 use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site, loops, vectorized};
 use ndarray::NdFloat;
 
@@ -16,7 +15,7 @@ const LANES: usize = 16;
 ///
 /// A box is two opposite corners. As in TensorFlow, one whose score is NaN or minus infinity is
 /// never kept, and one without area overlaps nothing.
-pub fn non_max_suppression(
+pub fn non_max_suppression<T: Element + NdFloat, Score: Element + NdFloat>(
     boxes: &Array<'_>,
     scores: &Array<'_>,
     max_count: i64,
@@ -34,17 +33,15 @@ pub fn non_max_suppression(
         return Err(Error::at(site, ErrorKind::Value, message));
     }
     let (boxes, scores) = (boxes.row_major(site)?, scores.row_major(site)?);
-    let ranked = argsort(&scores, 0, true, Out::temporary(DType::I64, &[len as i64], site)?, site)?;
+    let ranked =
+        argsort::<Score>(&scores, 0, true, Out::temporary(DType::I64, &[len as i64], site)?, site)?;
     let mut ranked = elements::<i64>(&ranked);
-    with_type!(scores.dtype, float T => {
-        let score = |id: &i64| elements::<T>(&scores)[*id as usize];
-        ranked = &ranked[ranked.partition_point(|id| score(id).is_nan())..];
-        ranked = &ranked[..ranked.partition_point(|id| score(id) > T::NEG_INFINITY)];
-    });
+    let score = |id: &i64| elements::<Score>(&scores)[*id as usize];
+    ranked = &ranked[ranked.partition_point(|id| score(id).is_nan())..];
+    ranked = &ranked[..ranked.partition_point(|id| score(id) > Score::neg_infinity())];
     let most = max_count.min(ranked.len() as i64) as usize;
-    let kept = with_type!(boxes.dtype, float T => {
-        choose(elements::<T>(&boxes).as_chunks().0, ranked, most, iou as T, site)?
-    });
+    let iou = T::from(iou).expect("a float");
+    let kept = choose(elements::<T>(&boxes).as_chunks().0, ranked, most, iou, site)?;
     let out = Out::result(DType::I64, &[kept.len() as i64], site)?;
     Ok(loops::copy(&Array::from_slice(&kept, &[kept.len()]), out))
 }

@@ -4,7 +4,8 @@ use super::order::Order;
 use super::scratch::Scratch;
 use super::sort::{first_ids, lane_len};
 use super::tasks::try_for_rows;
-use super::word::{Word, with_word, words};
+use super::word::{Word, words};
+use crate::Element;
 use crate::engine::{Array, Out, Result, Site, vectorized};
 use std::mem::MaybeUninit;
 
@@ -13,22 +14,24 @@ const GROUP: usize = 32;
 
 /// The ids of the greatest elements along the last axis, as many as `out` has room for: greatest
 /// first, and the lower id first on a tie. NaN is greatest.
-pub fn top_ids<'o>(x: &Array<'_>, mut out: Out<'o>, site: &Site) -> Result<Array<'o>> {
+pub fn top_ids<'o, T: Element>(x: &Array<'_>, mut out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     let (len, kept, last) = (lane_len(x), lane_len(&out.target), x.shape().len() - 1);
     assert!(kept <= len && x.shape()[..last].iter().chain([&kept]).eq(out.target.shape()));
     let x = x.row_major(site)?;
     // A heap that would take in much of the lane is slower than sorting it.
     let is_short = len <= 64 && x.layout.len() >= 8 * len && x.dtype.width() <= 4;
     if is_short || (kept > 8 && kept > len / 32) {
-        return first_ids(&x, last, true, out, site);
+        return first_ids::<T::Word>(&x, last, true, out, site);
     }
     let cost = len.saturating_mul(300).saturating_add(kept * 50_000);
     try_for_rows(out.as_uninit::<i64>(), kept, cost, |first, out| {
         let mut heap = Scratch::filled(0, kept, site)?;
         for (lane, out) in (first..).zip(out.chunks_exact_mut(kept)) {
-            with_word!(x.dtype, W => {
-                select(&words::<W>(&x)[lane * len..][..len], Order::new(x.dtype, true), &mut heap);
-            });
+            select(
+                &words::<T::Word>(&x)[lane * len..][..len],
+                Order::new(x.dtype, true),
+                &mut heap,
+            );
             drain(&mut heap, out);
         }
         Ok(())

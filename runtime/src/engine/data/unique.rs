@@ -5,7 +5,8 @@ use super::order::Order;
 use super::radix::extremes;
 use super::scratch::Scratch;
 use super::table::{AHEAD, BATCH, HashTable, Id, MOST_KEYS};
-use super::word::{Word, with_word, words};
+use super::word::{Word, words};
+use crate::Element;
 use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site, vectorized};
 use std::mem::MaybeUninit;
 
@@ -14,14 +15,14 @@ const KEYS: usize = 256;
 
 /// The distinct values of the vector `x` in the order first seen, and the id among them of each
 /// element. The two zeros are one value, and no NaN equals another.
-pub fn unique(x: &Array<'_>, site: &Site) -> Result<(Array<'static>, Array<'static>)> {
+pub fn unique<T: Element>(x: &Array<'_>, site: &Site) -> Result<(Array<'static>, Array<'static>)> {
     let &[len] = x.shape() else { panic!("`unique` takes a vector") };
     let mut ids = Out::result(DType::I64, &[len as i64], site)?;
     let x = x.row_major(site)?;
     let mut firsts = Scratch::with_capacity(len, site)?;
-    match narrow_range(&x) {
-        Some(range) => number_directly(&x, range, &mut firsts, ids.as_uninit(), site)?,
-        None => number_by_hash(&x, &mut firsts, ids.as_uninit(), site)?,
+    match narrow_range::<T::Word>(&x) {
+        Some(range) => number_directly::<T::Word>(&x, range, &mut firsts, ids.as_uninit(), site)?,
+        None => number_by_hash::<T::Word>(&x, &mut firsts, ids.as_uninit(), site)?,
     }
     let values = Out::result(x.dtype, &[firsts.len() as i64], site)?;
     let values = gather(&x, &Array::from_slice(&firsts, &[firsts.len()]), 0, values, site)?;
@@ -30,7 +31,7 @@ pub fn unique(x: &Array<'_>, site: &Site) -> Result<(Array<'static>, Array<'stat
 }
 
 /// With a slot for each of `span` keys from `least`. Notes where each is first seen.
-fn number_directly(
+fn number_directly<W: Word>(
     x: &Array<'_>,
     (least, span): (u64, usize),
     firsts: &mut Scratch<i64>,
@@ -40,7 +41,7 @@ fn number_directly(
     const UNSEEN: Id = Id::MAX;
     let (slots, mut keys) = (&mut *Scratch::filled(UNSEEN, span, site)?, [0; KEYS]);
     for (ids, start) in ids.chunks_mut(KEYS).zip((0..).step_by(KEYS)) {
-        for (i, (id, key)) in ids.iter_mut().zip(load_keys(x, start, &mut keys)).enumerate() {
+        for (i, (id, key)) in ids.iter_mut().zip(load_keys::<W>(x, start, &mut keys)).enumerate() {
             let slot = &mut slots[(key - least) as usize];
             if *slot == UNSEEN {
                 *slot = firsts.len() as Id;
@@ -52,7 +53,7 @@ fn number_directly(
     Ok(())
 }
 
-fn number_by_hash(
+fn number_by_hash<W: Word>(
     x: &Array<'_>,
     firsts: &mut Scratch<i64>,
     ids: &mut [MaybeUninit<i64>],
@@ -67,24 +68,14 @@ fn number_by_hash(
         }
         table.reserve(len - start, site)?;
         let added = |place: usize| firsts.push((start + place) as i64);
-        table.number(load_keys(x, start, &mut keys), ids, added);
+        table.number(load_keys::<W>(x, start, &mut keys), ids, added);
     }
     Ok(())
 }
 
 /// The keys of the batch of `x` at `start`. They are equal exactly where the elements are.
-fn load_keys<'k>(x: &Array<'_>, start: usize, keys: &'k mut [u64]) -> &'k [u64] {
-    with_word!(x.dtype, W => {
-        load_words(&words::<W>(x)[start..], Order::new(x.dtype, false), start, keys)
-    })
-}
-
-fn load_words<'k, W: Word>(
-    x: &[W],
-    order: Order<W>,
-    start: usize,
-    keys: &'k mut [u64],
-) -> &'k [u64] {
+fn load_keys<'k, W: Word>(x: &Array<'_>, start: usize, keys: &'k mut [u64]) -> &'k [u64] {
+    let (x, order) = (&words::<W>(x)[start..], Order::<W>::new(x.dtype, false));
     vectorized(
         #[inline(always)]
         |_| {
@@ -100,11 +91,11 @@ fn load_words<'k, W: Word>(
 }
 
 /// The least key and the span of the keys, if a slot for each is no more than hashing would take.
-fn narrow_range(x: &Array<'_>) -> Option<(u64, usize)> {
+fn narrow_range<W: Word>(x: &Array<'_>) -> Option<(u64, usize)> {
     let (len, mut keys) = (x.layout.len(), [0; KEYS]);
     let (mut least, mut greatest) = (u64::MAX, 0);
     for start in (0..len).step_by(KEYS) {
-        let (low, high) = extremes(load_keys(x, start, &mut keys));
+        let (low, high) = extremes(load_keys::<W>(x, start, &mut keys));
         (least, greatest) = (least.min(low), greatest.max(high));
         if greatest - least >= (2 * len + 1024).min(MOST_KEYS) as u64 {
             return None;

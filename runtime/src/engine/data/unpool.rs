@@ -2,17 +2,17 @@
 
 use super::tasks::for_rows;
 use crate::Element;
-use crate::element::with_type;
 use crate::engine::{Array, Out, Result, Site, vectorized};
 use std::ops::AddAssign;
 
-trait Real: Element + Default + PartialOrd + AddAssign {}
+/// `f32` or `f64`.
+pub trait Real: Element + Default + PartialOrd + AddAssign {}
 impl Real for f32 {}
 impl Real for f64 {}
 
 /// Adds each element of `gradient` to zeros like `x`, where the first greatest of its window stands.
 /// The windows lie along the last two axes, and `window` holds their two sizes and two strides.
-pub fn unpool<'o>(
+pub fn unpool<'o, T: Real>(
     x: &Array<'_>,
     gradient: &Array<'_>,
     window: &Array<'_>,
@@ -28,24 +28,27 @@ pub fn unpool<'o>(
     let (area, windows) = (height * width, rows * columns);
     let is_halving = (size, stride) == ([2, 2], [2, 2]);
     let cost = if is_halving { 150 * area } else { 500 * size[0] * size[1] * windows + 50 * area };
-    with_type!(x.dtype, float T => {
-        let [x, gradient] = [&x, &gradient].map(|array| array.as_slice::<T>().expect("row-major"));
-        for_rows(out.as_uninit::<T>(), area, cost, |first, planes| vectorized(#[inline(always)] |_| {
-            for (index, plane) in (first..).zip(planes.chunks_exact_mut(area)) {
-                plane.fill(std::mem::MaybeUninit::new(0.0));
-                // SAFETY: every element has just been written.
-                let plane = unsafe { &mut *(std::ptr::from_mut(plane) as *mut [T]) };
-                for row in 0..rows {
-                    let top = row * stride[0] * width;
-                    let (x, to) = (&x[index * area..][top..area], &mut plane[top..]);
-                    let gradient = &gradient[index * windows + row * columns..][..columns];
-                    match is_halving {
-                        true => halving(x, gradient, to, width),
-                        false => any_windows(x, gradient, to, width, size, stride[1]),
+    let [x, gradient] = [&x, &gradient].map(|array| array.as_slice::<T>().expect("row-major"));
+    for_rows(out.as_uninit::<T>(), area, cost, |first, planes| {
+        vectorized(
+            #[inline(always)]
+            |_| {
+                for (index, plane) in (first..).zip(planes.chunks_exact_mut(area)) {
+                    plane.fill(std::mem::MaybeUninit::new(T::default()));
+                    // SAFETY: every element has just been written.
+                    let plane = unsafe { &mut *(std::ptr::from_mut(plane) as *mut [T]) };
+                    for row in 0..rows {
+                        let top = row * stride[0] * width;
+                        let (x, to) = (&x[index * area..][top..area], &mut plane[top..]);
+                        let gradient = &gradient[index * windows + row * columns..][..columns];
+                        match is_halving {
+                            true => halving(x, gradient, to, width),
+                            false => any_windows(x, gradient, to, width, size, stride[1]),
+                        }
                     }
                 }
-            }
-        }));
+            },
+        )
     });
     // SAFETY: the planes cover it, and each was filled.
     Ok(unsafe { out.assume_filled() })

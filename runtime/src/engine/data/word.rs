@@ -6,13 +6,14 @@ use std::mem::MaybeUninit;
 use std::ops::{BitAnd, BitXor, Not};
 
 /// An unsigned integer that stands for any element of its width.
-pub(super) trait Word:
+pub trait Word:
     Element + Ord + BitAnd<Output = Self> + BitXor<Output = Self> + Not<Output = Self> + Into<u64>
 {
     /// The low bits of `wide`.
     fn truncate(wide: u64) -> Self;
     fn wrapping_add(self, other: Self) -> Self;
     fn wrapping_sub(self, other: Self) -> Self;
+    fn wrapping_mul(self, other: Self) -> Self;
 }
 
 macro_rules! words {
@@ -29,6 +30,10 @@ macro_rules! words {
             #[inline(always)]
             fn wrapping_sub(self, other: Self) -> Self {
                 self.wrapping_sub(other)
+            }
+            #[inline(always)]
+            fn wrapping_mul(self, other: Self) -> Self {
+                self.wrapping_mul(other)
             }
         }
     )*};

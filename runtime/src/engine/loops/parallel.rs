@@ -56,7 +56,7 @@ pub(crate) fn first_error(work: impl FnOnce(&(dyn Fn(Result<()>) + Sync))) -> Re
 
 /// How many threads `for_each` may use from here.
 pub(crate) fn threads() -> usize {
-    if SATURATED.get() { 1 } else { rayon::current_num_threads() }
+    if SATURATED.get() { 1 } else { rayon_core::current_num_threads() }
 }
 
 fn share(count: usize, run: &(dyn Fn(Range<usize>) + Sync)) {
@@ -126,7 +126,7 @@ impl Board {
         for _ in self.helpers.load(Relaxed)..job.threads.min(job.count) - 1 {
             self.helpers.fetch_add(1, Relaxed);
             let board = Arc::clone(self);
-            rayon::spawn(move || board.help());
+            rayon_core::spawn(move || board.help());
         }
         // Nothing from here on unwinds, so the job outlives every visit.
         self.job.store(std::ptr::from_ref(job).cast_mut().cast(), SeqCst);
@@ -145,7 +145,7 @@ impl Board {
             self.visit();
             let idle = Instant::now();
             if idle > courtesy {
-                if rayon::yield_now() == Some(rayon::Yield::Executed) {
+                if rayon_core::yield_now() == Some(rayon_core::Yield::Executed) {
                     break;
                 }
                 courtesy = idle + COURTESY;

@@ -3,10 +3,9 @@
 use super::feed::{self, Demand, PACKED_BYTES};
 use super::nest::{Nest, OUT, stride_along};
 use super::tile::{ACCUMULATOR_BYTES, Described};
-use crate::engine::layout::Layout;
+use crate::engine::layout::{Layout, sort_axes};
 use crate::engine::{Array, DType, MAX_RANK};
 use arrayvec::ArrayVec;
-use std::cmp::Reverse;
 use std::ops::Range;
 
 /// The most bytes that a kernel computes at a time.
@@ -87,7 +86,7 @@ impl Plan {
             let axes = if terms.reduces(axis) { &mut reduced } else { &mut kept };
             axes.push(axis);
             if axes.len() > 1 {
-                axes.sort_by_key(|&axis| Reverse(distance(axis)));
+                sort_axes(axes, distance);
             }
             results *= if terms.reduces(axis) { 1 } else { shape[axis] };
         }

@@ -5,7 +5,7 @@ use super::nest::{Nest, OUT, Patch};
 use super::parallel;
 use super::reduce::add_sums;
 use super::transfer::{Span, Spans, Transfer};
-use crate::engine::layout::Layout;
+use crate::engine::layout::{Layout, sort_axes};
 use crate::engine::{Array, Axis, MAX_RANK, Out};
 use arrayvec::ArrayVec;
 
@@ -130,7 +130,7 @@ fn update<'o>(
 /// A set of axes, the longest first, along which no two indices lead to the same element.
 fn disjoint_axes(view: &Layout) -> u32 {
     let mut longest: ArrayVec<usize, MAX_RANK> = (0..view.sizes().len()).collect();
-    longest.sort_by_key(|&axis| std::cmp::Reverse(view.sizes()[axis]));
+    sort_axes(&mut longest, |axis| view.sizes()[axis]);
     let (mut chosen, mut mask) = (ArrayVec::<(usize, usize), MAX_RANK>::new(), 0);
     for axis in longest.into_iter().filter(|&axis| view.sizes()[axis] > 1) {
         let new = (view.strides()[axis].unsigned_abs(), view.sizes()[axis]);
@@ -196,7 +196,7 @@ pub(super) unsafe fn write(transfer: Transfer, source: &Array<'_>, target: &Arra
         return;
     }
     let mut order: ArrayVec<usize, MAX_RANK> = (0..shape.len()).collect();
-    order.sort_by_key(|&axis| std::cmp::Reverse(target.layout.strides()[axis].unsigned_abs()));
+    sort_axes(&mut order, |axis| target.layout.strides()[axis].unsigned_abs());
     let mut nest = Nest::default();
     nest.extend(order, shape, &[source], &target.layout);
     if !nest.cut_transposed(1, TILE_BYTES / width) || nest.tile_len(nest.all()) < 256 {

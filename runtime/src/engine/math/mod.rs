@@ -17,6 +17,8 @@ mod coefficients;
 mod dispatch;
 mod exponential;
 mod float;
+#[cfg(feature = "half")]
+mod halves;
 mod logarithm;
 mod number;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 use super::*;
 use crate::element::with_type;
+use crate::engine::math::Number;
 use crate::engine::{
     Axis, DType, ErrorKind, decode_raw, gather, gather_along, partition_ids, require_ids,
 };
@@ -44,7 +45,7 @@ impl Case {
         ndarray::indices(&*self.spread).into_iter().map(source).collect()
     }
 
-    fn check<T: Element>(
+    fn check<T: Number>(
         &self,
         rng: &mut Seeded,
         element: fn(&mut Seeded) -> T,
@@ -53,7 +54,7 @@ impl Case {
         let (x, updates) =
             (Sample::new(rng, &self.base, element), Sample::new(rng, &self.spread, element));
         let (ids, sources, flat) = (self.ids.array(), self.sources(), x.to_vec());
-        let take = if self.along { gather_along } else { gather };
+        let take = if self.along { gather_along::<T> } else { gather };
         let taken = read::<T>(take(&x.array(), &ids, self.axis, out::<T>(&self.spread), SITE));
         assert!(taken.into_iter().eq(sources.iter().map(|&source| flat[source])));
 
@@ -62,10 +63,10 @@ impl Case {
             (sums[source], lasts[source]) = (add(sums[source], update), update);
         }
         let over = || Out::over(x.array(), SITE).unwrap();
-        let put = if self.along { scatter_add_along } else { scatter_add };
+        let put = if self.along { scatter_add_along::<T> } else { scatter_add::<T> };
         assert_eq!(read::<T>(put(&updates.array(), &ids, self.axis, over(), SITE)), sums);
         if self.axis == 0 && !self.along {
-            assert_eq!(read::<T>(scatter(&updates.array(), &ids, over(), SITE)), lasts);
+            assert_eq!(read::<T>(scatter::<T>(&updates.array(), &ids, over(), SITE)), lasts);
         }
     }
 }
@@ -118,7 +119,8 @@ fn large_arrays_with_a_short_dense_axis_are_gathered_across_it() {
 #[test]
 fn bags_sum_their_rows() {
     fn check<T: Element + From<i8> + std::iter::Sum>(rng: &mut Seeded) {
-        let (height, width) = (rng.random_range(1..900), rng.random_range(0..150));
+        let (height, width) = (rng.random_range(1..900), rng.random_range(0..300));
+        let width = width >> rng.random_range(0..6);
         let (bags, bag_len) = (rng.random_range(0..4), [0, 1, 7, 600][rng.random_range(0..4)]);
         let x = Sample::new(rng, &[height, width], |rng| T::from(rng.random()));
         let ids = Sample::new(rng, &[bags, bag_len], |rng| rng.random_range(0..height as i64));
@@ -127,10 +129,10 @@ fn bags_sum_their_rows() {
             let bag = &flat[i / width * bag_len..][..bag_len];
             bag.iter().map(|&id| table[id as usize * width + i % width]).sum::<T>()
         };
-        let sums = gather_sum(&x.array(), &ids.array(), out::<T>(&[bags, width]), SITE);
+        let sums = gather_sum::<T>(&x.array(), &ids.array(), out::<T>(&[bags, width]), SITE);
         assert!(read::<T>(sums).into_iter().eq((0..bags * width).map(sum)));
     }
-    seeded(40, check::<f32>);
+    seeded(100, check::<f32>);
     seeded(40, check::<f64>);
 }
 
@@ -144,9 +146,12 @@ fn unchecked_ids_stay_within_the_arrays() {
         let each = Array::from_slice(&ids, &[4, 1]).stretch(&[4, width as i64]);
         let taken = read::<f32>(gather(&x, &vector(&ids), 0, out::<f32>(&[4, width]), SITE));
         assert_eq!(taken, vec![height.min(1) as f32; 4 * width]);
-        assert_eq!(taken, read::<f32>(gather_along(&x, &each, 0, out::<f32>(&[4, width]), SITE)));
-        assert!(scatter_add(&rows, &vector(&ids), 0, over(), SITE).is_ok());
-        assert!(scatter_add_along(&rows, &each, 0, over(), SITE).is_ok());
+        assert_eq!(
+            taken,
+            read::<f32>(gather_along::<f32>(&x, &each, 0, out::<f32>(&[4, width]), SITE))
+        );
+        assert!(scatter_add::<f32>(&rows, &vector(&ids), 0, over(), SITE).is_ok());
+        assert!(scatter_add_along::<f32>(&rows, &each, 0, over(), SITE).is_ok());
     }
     let parts = partition_ids::<2>(&vector(&ids), SITE).unwrap();
     assert_eq!(parts[0].extent(0) + parts[1].extent(0), 4);

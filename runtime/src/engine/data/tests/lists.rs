@@ -15,7 +15,7 @@ fn check_unique<T: Element>(rng: &mut Seeded, element: fn(&mut Seeded) -> T) {
         }) as i64
     };
     let expected: Vec<_> = x.to_vec().into_iter().map(number).collect();
-    let (values, ids) = unique(&x.array(), SITE).unwrap();
+    let (values, ids) = unique::<T>(&x.array(), SITE).unwrap();
     assert_eq!(read::<i64>(Ok(ids)), expected);
     // As text, so that NaN equals itself and the sign of the first zero counts.
     assert_eq!(format!("{:?}", read::<T>(Ok(values))), format!("{seen:?}"));
@@ -41,7 +41,7 @@ fn unique_keeps_its_numbering_as_the_table_grows() {
     for distinct in [30_000, 1_000_000] {
         let x: Vec<i64> = (0..300_000).map(|_| rng.random_range(0..distinct) << 32).collect();
         let mut seen = HashMap::new();
-        let (values, ids) = unique(&vector(&x), SITE).unwrap();
+        let (values, ids) = unique::<i64>(&vector(&x), SITE).unwrap();
         let (values, ids) = (read::<i64>(Ok(values)), read::<i64>(Ok(ids)));
         for (&value, id) in x.iter().zip(ids) {
             let next = seen.len() as i64;
@@ -88,7 +88,8 @@ fn partitions_match_plain_filters() {
             if rng.random_ratio(1, 8) { 150_000 / width.max(8) } else { rng.random_range(0..200) };
         let x = Sample::new(rng, &[len, width], |rng| rng.random::<u16>());
         let ids = Sample::new(rng, &[len], |rng| [0i32, 1, 1, 4][rng.random_range(0..4)]);
-        for (part, found) in (0..).zip(partition::<5>(&ids.array(), &x.array(), SITE).unwrap()) {
+        for (part, found) in (0..).zip(partition::<i32, 5>(&ids.array(), &x.array(), SITE).unwrap())
+        {
             let rows: Vec<_> = positions_of(&ids, part).iter().map(|&row| row as usize).collect();
             assert_eq!(found.shape(), [rows.len(), width]);
             assert!(read::<u16>(Ok(found)).iter().eq(&x.view().select(Axis(0), &rows)));
@@ -132,8 +133,12 @@ fn suppression_matches_a_greedy_loop() {
             }
         }
         let narrow: Vec<_> = corners.iter().map(|&corner| corner as f32).collect();
-        for boxes in [boxes.array(), Array::from_slice(&narrow, &[len, 4])] {
-            let found = non_max_suppression(&boxes, &scores.array(), most as i64, iou, SITE);
+        let (narrow, scores, most) =
+            (Array::from_slice(&narrow, &[len, 4]), scores.array(), most as i64);
+        for found in [
+            non_max_suppression::<f64, f64>(&boxes.array(), &scores, most, iou, SITE),
+            non_max_suppression::<f32, f64>(&narrow, &scores, most, iou, SITE),
+        ] {
             assert!(read::<i64>(found).iter().map(|&i| i as usize).eq(kept.iter().copied()));
         }
     });
@@ -143,7 +148,7 @@ fn suppression_matches_a_greedy_loop() {
 fn suppression_refuses_bad_parameters() {
     let (boxes, scores) = (Array::from_slice(&[0f32; 4], &[1, 4]), vector(&[1f32]));
     for (most, iou) in [(-1, 0.5), (1, 1.5), (1, -0.1), (1, f64::NAN)] {
-        let result = non_max_suppression(&boxes, &scores, most, iou, SITE);
+        let result = non_max_suppression::<f32, f32>(&boxes, &scores, most, iou, SITE);
         assert_eq!(result.err().map(|error| error.kind()), Some(ErrorKind::Value));
     }
 }

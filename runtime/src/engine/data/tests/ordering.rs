@@ -22,11 +22,11 @@ fn check<T: Element>(rng: &mut Seeded, shape: &[usize], element: fn(&mut Seeded)
         ids
     };
     let expected = ranked(axis, descending);
-    let ids = read::<i64>(argsort(&x.array(), axis, descending, out::<i64>(shape), SITE));
+    let ids = read::<i64>(argsort::<T>(&x.array(), axis, descending, out::<i64>(shape), SITE));
     assert_eq!(ids, expected.as_slice().unwrap());
 
     let (sorted, view) =
-        (read::<T>(sort(&x.array(), axis, descending, out::<T>(shape), SITE)), x.view());
+        (read::<T>(sort::<T>(&x.array(), axis, descending, out::<T>(shape), SITE)), x.view());
     for ((mut index, &id), value) in expected.indexed_iter().zip(sorted) {
         index[axis] = id as usize;
         assert_eq!(compare(&value, &view[index]), Ordering::Equal);
@@ -37,7 +37,7 @@ fn check<T: Element>(rng: &mut Seeded, shape: &[usize], element: fn(&mut Seeded)
     for most in [8, shape[last] / 32, shape[last]] {
         let kept = rng.random_range(0..=most.min(shape[last]));
         let expected = expected.slice_axis(Axis(last), Slice::from(..kept));
-        let top = read::<i64>(top_ids(&x.array(), out::<i64>(expected.shape()), SITE));
+        let top = read::<i64>(top_ids::<T>(&x.array(), out::<i64>(expected.shape()), SITE));
         assert!(top.iter().eq(expected));
     }
 }
@@ -78,6 +78,6 @@ fn long_lanes_and_many_lanes_sort() {
 #[test]
 fn sorting_keeps_the_bits_of_zeros_and_nans() {
     let x = [-f32::NAN, 0.0, f32::from_bits(0x7f80_0001), -0.0, f32::NEG_INFINITY];
-    let sorted = read::<f32>(sort(&vector(&x), 0, false, out::<f32>(&[5]), SITE));
+    let sorted = read::<f32>(sort::<f32>(&vector(&x), 0, false, out::<f32>(&[5]), SITE));
     assert!(sorted.iter().map(|x| x.to_bits()).eq([4, 3, 1, 2, 0].map(|i| x[i].to_bits())));
 }

@@ -11,9 +11,12 @@ const LEN: usize = 40_000;
 type Sequence = for<'o> fn(u64, i64, Out<'o>, &Site) -> Result<Array<'o>>;
 
 /// A draw at each precision.
-fn draws(draw: impl Fn(Out<'static>) -> Result<Array<'static>>) -> [Vec<f64>; 2] {
-    let narrow = read::<f32>(draw(out::<f32>(&[LEN])));
-    [narrow.into_iter().map(f64::from).collect(), read(draw(out::<f64>(&[LEN])))]
+macro_rules! draws {
+    ($function:ident($($argument:expr),*)) => {{
+        let narrow = read::<f32>($function::<f32>($($argument,)* out::<f32>(&[LEN]), SITE));
+        let wide = read($function::<f64>($($argument,)* out::<f64>(&[LEN]), SITE));
+        [narrow.into_iter().map(f64::from).collect::<Vec<_>>(), wide]
+    }};
 }
 
 /// Checks the moments, the correlation at several lags, and the Kolmogorov-Smirnov statistic.
@@ -39,7 +42,7 @@ fn philox_gives_its_published_answers() {
 
 #[test]
 fn uniform_values_are_uniform() {
-    for values in draws(|out| random_uniform(1, 0, out, SITE)) {
+    for values in draws!(random_uniform(1, 0)) {
         assert!(values.iter().all(|x| (0.0..1.0).contains(x)));
         assert_follows(values, 0.5, 1.0 / 12.0, |x| x);
     }
@@ -47,7 +50,7 @@ fn uniform_values_are_uniform() {
 
 #[test]
 fn normal_values_are_normal() {
-    for values in draws(|out| random_normal(2, 0, out, SITE)) {
+    for values in draws!(random_normal(2, 0)) {
         assert_follows(values, 0.0, 1.0, |x| 0.5 + 0.5 * Math::BASELINE.erf(x / 2f64.sqrt()));
     }
 }
@@ -55,7 +58,7 @@ fn normal_values_are_normal() {
 #[test]
 fn gamma_values_follow_their_shape() {
     let check = |alpha, cdf: fn(f64) -> f64| {
-        for values in draws(|out| random_gamma(3, alpha, out, SITE)) {
+        for values in draws!(random_gamma(3, alpha)) {
             assert_follows(values, alpha, alpha, cdf);
         }
     };
@@ -63,10 +66,10 @@ fn gamma_values_follow_their_shape() {
     check(1.0, |x| 1.0 - (-x).exp());
     check(3.0, |x| 1.0 - (-x).exp() * (1.0 + x + x * x / 2.0));
     let [short, long] =
-        [700, LEN].map(|len| read::<f32>(random_gamma(3, 1e-3, out::<f32>(&[len]), SITE)));
+        [700, LEN].map(|len| read::<f32>(random_gamma::<f32>(3, 1e-3, out::<f32>(&[len]), SITE)));
     assert!(long.starts_with(&short) && long.iter().all(|&x| x > 0.0));
     for alpha in [0.0, -1.0, f64::NAN, f64::INFINITY] {
-        let result = random_gamma(0, alpha, out::<f32>(&[0]), SITE);
+        let result = random_gamma::<f32>(0, alpha, out::<f32>(&[0]), SITE);
         assert_eq!(result.err().map(|error| error.kind()), Some(ErrorKind::Value));
     }
 }
@@ -81,10 +84,10 @@ fn an_element_depends_on_its_key_and_position_alone() {
         }
         assert!(draw(7 + (1 << 32), 0, 9) != whole[..9] && draw(7, 1 << 40, 9) != whole[..9]);
     }
-    for sequence in [random_uniform, random_normal] {
-        check::<f32>(sequence);
-        check::<f64>(sequence);
-    }
+    check::<f32>(random_uniform::<f32>);
+    check::<f64>(random_uniform::<f64>);
+    check::<f32>(random_normal::<f32>);
+    check::<f64>(random_normal::<f64>);
 }
 
 #[test]

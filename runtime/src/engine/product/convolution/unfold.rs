@@ -1,9 +1,10 @@
 //! Convolutions as contractions over a view of the windows of a padded copy.
 
+use super::super::contract::Contract;
 use super::shape::Shape;
 use super::zeroed;
 use crate::engine::Axis::{Repeat, Walk, Whole};
-use crate::engine::{Array, Out, Result, Site, assign, contract};
+use crate::engine::{Array, Out, Result, Site, assign};
 
 /// `[N, groups, channels, KH, KW, OH, OW]`.
 fn windows<'a>(x: &'a Array<'_>, shape: &Shape, site: &Site) -> Result<Array<'a>> {
@@ -38,6 +39,7 @@ pub(super) fn forward<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
     shape: &Shape,
+    contract: Contract,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
@@ -51,6 +53,7 @@ pub(super) fn weight_gradient<'o>(
     x: &Array<'_>,
     gradient: &Array<'_>,
     shape: &Shape,
+    contract: Contract,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
