@@ -194,3 +194,17 @@ fn a_closed_range_may_end_at_the_greatest_of_its_type() -> Outcome {
     assert_eq!(f(255)?, (512, 256));
     Ok(())
 }
+
+#[test]
+fn crossed_bounds_and_wide_padding_have_defined_results() -> Outcome {
+    graph! {
+        fn clipped(x: f32[?]) -> _ { clip(x, 2.0, 1.0) }
+        fn pooled(x: f32[1, 2], padding: usize) -> _ {
+            concat([max_pool2d(x, [1, 3], 1, [0, padding])[0], avg_pool2d(x, [1, 3], 1, [0, padding])[0]])
+        }
+    }
+    is(clipped(&[0.0, 1.5, 3.0])?, "(?,)", &[1.0; 3]);
+    is(pooled(&[[-3.0, -6.0]], 2)?, "(?,)", &[-3.0, -3.0, -3.0, -6.0, -1.0, -3.0, -3.0, -2.0]);
+    fails(pooled(&[[-3.0, -6.0]], 3), shapewise::ErrorKind::Value);
+    Ok(())
+}

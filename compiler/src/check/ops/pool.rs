@@ -80,8 +80,8 @@ fn pool<'g>(
     let mut along = |side: usize| -> Result<Windows> {
         let (axis, size, stride) = (first + side, sizes[side].clone(), strides[side].clone());
         let padding = &padding[side];
-        c.require_at_most((&(padding * 2), &size), ErrorKind::Value, |_| {
-            let needs = "needs `padding` to be at most half of the window ";
+        c.require_at_most((&(padding + 1), &size), ErrorKind::Value, |_| {
+            let needs = "needs `padding` to be less than the window ";
             message![needs, &size, ", but it is ", padding]
         })?;
         widths.push([padding.clone(), padding.clone()]);
