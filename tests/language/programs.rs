@@ -160,3 +160,14 @@ fn a_struct_passes_through_branches_and_loops() -> Outcome {
     is(halve(&counting(8), 2)?, "(?,)", &[0.0, 8.0]);
     Ok(())
 }
+
+#[test]
+fn any_name_suits_a_size_and_any_type_an_element() -> Outcome {
+    graph! {
+        fn f<N, N_1>(x: f32[N], y: f32[N], z: f32[N_1]) -> _ { concat([x + y, z]) }
+        fn units(n: usize) -> Vec<()> { [for _ in 0..n { () }] }
+    }
+    is(f(&[1.0], &[2.0], &[4.0, 5.0])?, "(3,)", &[3.0, 4.0, 5.0]);
+    assert_eq!(units(2)?, [(), ()]);
+    Ok(())
+}

@@ -29,6 +29,12 @@ impl<'g> Checker<'g> {
             if positions.insert(field.name.text.clone(), index).is_some() {
                 return Err(field.name.loc.error(format!("`{}` is declared twice", field.name)));
             }
+            if &*field.name.text == "_sizes" {
+                return Err(field
+                    .name
+                    .loc
+                    .error("the name `_sizes` is kept for a field that Rust needs"));
+            }
             fields.push(self.stored_type(&field.ty, true)?);
             roles.push(role(field, &fields[index])?);
             leaves += self.leaf_count(&fields[index]);

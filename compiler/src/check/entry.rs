@@ -5,7 +5,7 @@ use super::conform::Mode;
 use super::function::Instance;
 use super::matching::Matching;
 use super::program::{Item, Program};
-use super::ty::Ty;
+use super::ty::{LONG_TUPLE, Ty};
 use crate::diagnostic::Result;
 use crate::ir::{self, MapFn, Node, Role, Type, Value, message, static_shape};
 use crate::size::{Size, Symbol, SymbolKind};
@@ -104,7 +104,7 @@ impl<'g> Checker<'g> {
             self.require_hint(name, &matching.bindings.sizes[&name], hint)?;
         }
         let (result, updated) = self.perform_call(instance, &matching, values)?;
-        self.require_imported(&self.type_of(&result))?;
+        self.require_spellable(&self.type_of(&result))?;
         let returned = result.leaves().len();
         let results: Vec<_> =
             [result].iter().chain(&updated).flat_map(|value| value.leaves()).collect();
@@ -113,8 +113,11 @@ impl<'g> Checker<'g> {
         Ok(Entry { function: ir::Function { sizes, body }, hinted, static_only, lent, returned })
     }
 
-    /// Rust needs a path to each struct in an inferred result.
-    fn require_imported(&self, ty: &Ty) -> Result<()> {
+    /// An inferred result must be a type that Rust could be given, with a path to each struct.
+    fn require_spellable(&self, ty: &Ty) -> Result<()> {
+        if !matches!(ty, Ty::Tuple(_)) && ty.has_long_tuple() {
+            return Err(self.error(format!("returns {}", self.show_type(ty))).note(LONG_TUPLE));
+        }
         if let Ty::Struct(id, _) = ty
             && self.program.name_of(Item::Struct(*id)).is_none()
         {
@@ -124,7 +127,7 @@ impl<'g> Checker<'g> {
             ));
             return Err(error.help("import it with `use` inside the block"));
         }
-        ty.parts().iter().try_for_each(|part| self.require_imported(part))
+        ty.parts().iter().try_for_each(|part| self.require_spellable(part))
     }
 
     /// The names that Rust's types may know, where no tensor of the same type confirms them.

@@ -3,7 +3,7 @@
 use super::checker::Checker;
 use super::function::Instance;
 use super::program::ItemId;
-use super::ty::Ty;
+use super::ty::{LONG_TUPLE, Ty};
 use super::written::Generic;
 use crate::diagnostic::Result;
 use crate::ir::FunctionId;
@@ -130,7 +130,9 @@ impl Checker<'_> {
 
     fn parameter_types(&mut self, function: &ast::Function) -> Result<Vec<Ty>> {
         let mut types = Vec::new();
-        for (index, ast::Parameter { name, ty, .. }) in function.parameters.iter().enumerate() {
+        for (index, ast::Parameter { name, ty, in_place, .. }) in
+            function.parameters.iter().enumerate()
+        {
             if &*name.text == "self" && (index > 0 || self.own.is_none()) {
                 return Err(name
                     .loc
@@ -140,6 +142,9 @@ impl Checker<'_> {
                 return Err(name.loc.error(format!("`{name}` is declared twice")));
             }
             types.push(self.written_type(ty)?);
+            if *in_place && types[index].has_long_tuple() {
+                return Err(ty.loc.error(LONG_TUPLE));
+            }
             if types[index] != Ty::Generator && types[index].contains(&|ty| *ty == Ty::Generator) {
                 return Err(ty.loc.error("an `Rng` must be a parameter of its own"));
             }

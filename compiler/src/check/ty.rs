@@ -6,6 +6,8 @@ use crate::size::{Size, Symbol};
 use std::collections::HashMap;
 use std::rc::Rc;
 
+pub(super) const LONG_TUPLE: &str = "a stored tuple has at most 12 elements";
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Ty {
     /// `bare` marks one written `f32`, which is a Rust scalar outside.
@@ -64,6 +66,11 @@ impl Ty {
 
     pub fn contains(&self, wanted: &dyn Fn(&Ty) -> bool) -> bool {
         wanted(self) || self.parts().iter().any(|part| part.contains(wanted))
+    }
+
+    /// Whether it has a tuple that is too long to be a `Tree` in Rust.
+    pub fn has_long_tuple(&self) -> bool {
+        self.contains(&|ty| matches!(ty, Self::Tuple(parts) if parts.len() > 12))
     }
 
     fn map_parts(&self, change: &mut dyn FnMut(&Ty) -> Ty) -> Ty {

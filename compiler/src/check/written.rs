@@ -3,7 +3,7 @@
 use super::checker::Checker;
 use super::ops::habits;
 use super::program::{Item, ItemId};
-use super::ty::{ListKind, Ty};
+use super::ty::{LONG_TUPLE, ListKind, Ty};
 use crate::diagnostic::{Diagnostic, Loc, Result, counted};
 use crate::ir::{DType, MAX_RANK, MapFn, Number};
 use crate::parse::ast::{self, Axis, Expr, ExprKind, GenericKind, Name, TypeKind};
@@ -119,8 +119,8 @@ impl<'g> Checker<'g> {
             "an `Rng` cannot be stored: pass it as a parameter"
         } else if ty.contains(&is_packed) && !(is_field && is_packed(&ty)) {
             "a `Tree` cannot stand inside a list or a field's tuple: give it a field of its own"
-        } else if ty.contains(&|ty| matches!(ty, Ty::Tuple(parts) if parts.len() > 12)) {
-            "a stored tuple has at most 12 elements"
+        } else if ty.has_long_tuple() {
+            LONG_TUPLE
         } else {
             return Ok(ty);
         };

@@ -1,6 +1,6 @@
 //! The Rust function for a graph function, and its warnings.
 
-use super::items::{Emitter, as_written, attributes, parsed};
+use super::items::{Emitter, as_written, parsed};
 use super::signature::{Signature, signature};
 use super::structure::generics;
 use super::types::struct_word;
@@ -126,7 +126,7 @@ impl Emitter<'_> {
             .map(|name| quote!(let #name = ();))
             .chain(notices.map(|(loc, text)| notice(loc.first, text)))
             .collect();
-        let allowed = attributes(&function.header, "allow");
+        let allowed = function.header.attributes_named("allow");
         if statements.is_empty() {
             TokenStream::new()
         } else {

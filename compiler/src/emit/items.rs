@@ -85,19 +85,6 @@ pub(super) fn parsed(code: &str) -> TokenStream {
     code.parse().expect("generated code is made of Rust's tokens")
 }
 
-/// The attributes that begin with this word.
-pub(super) fn attributes(header: &Header, word: &str) -> Vec<Group> {
-    let groups =
-        header.attributes.clone().into_iter().filter_map(|token| {
-            if let TokenTree::Group(group) = token { Some(group) } else { None }
-        });
-    groups
-        .filter(|group| {
-            group.stream().into_iter().next().is_some_and(|first| first.to_string() == word)
-        })
-        .collect()
-}
-
 /// Documentation that shows a signature or a type as the user wrote it, after their own.
 pub(super) fn as_written(header: &Header, source: &str) -> TokenStream {
     // An item without documentation is left so, for `missing_docs` to find.
@@ -110,7 +97,7 @@ pub(super) fn as_written(header: &Header, source: &str) -> TokenStream {
 }
 
 fn has_attribute(header: &Header, word: &str) -> bool {
-    !attributes(header, word).is_empty()
+    !header.attributes_named(word).is_empty()
 }
 
 impl Emitter<'_> {

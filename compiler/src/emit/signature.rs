@@ -7,6 +7,7 @@ use super::text::{element, joined};
 use super::types::{DYN, Names, identifier, number, owned};
 use crate::check::{Instance, Program, Ty};
 use crate::size::{Size, Symbol, SymbolKind};
+use std::collections::HashSet;
 
 /// A size is compared with at most this many earlier ones of its name. Entry checks the rest.
 const MAX_COMPARED: usize = 6;
@@ -40,6 +41,8 @@ struct Builder<'a> {
     program: &'a Program,
     /// The names of the `impl` that no argument has yet stood for.
     unplaced: Vec<Symbol>,
+    /// The names that the user declared, which a made-up one must not repeat.
+    declared: HashSet<String>,
     generics: Vec<String>,
     occurrences: Vec<Occurrence>,
 }
@@ -93,6 +96,13 @@ pub(super) fn signature(
     let mut builder = Builder {
         program,
         unplaced: inherited.clone(),
+        declared: instance
+            .sizes
+            .iter()
+            .chain(&instance.trees)
+            .filter(|symbol| symbol.kind == SymbolKind::Declared)
+            .map(|&symbol| name(symbol))
+            .collect(),
         generics: Vec::new(),
         occurrences: Vec::new(),
     };
@@ -194,10 +204,13 @@ impl Builder<'_> {
             .filter(|_| !size.has_holes())
             .map(|symbol| identifier(&self.program.graph.describe(symbol)));
         let is_first = self.occurrences.iter().all(|earlier| earlier.wanted != *size);
-        let given = match &name {
+        let mut given = match &name {
             Some(name) if is_first => name.clone(),
             _ => format!("{}_{}", name.as_deref().unwrap_or("Size"), self.occurrences.len()),
         };
+        while name.as_ref() != Some(&given) && self.declared.contains(&given) {
+            given.push('_');
+        }
         // A function without `self` takes the sizes of its `impl` from its first arguments.
         match self.unplaced.iter().position(|&symbol| size.symbol() == Some(symbol)) {
             Some(position) => _ = self.unplaced.remove(position),

@@ -1,6 +1,6 @@
 //! The Rust struct for a graph struct.
 
-use super::items::{Emitter, as_written, attributes};
+use super::items::{Emitter, as_written};
 use super::text::joined;
 use super::types::{Names, identifier, owned};
 use crate::check::{ItemId, ListKind, Ty};
@@ -56,7 +56,9 @@ impl Emitter<'_> {
             );
             keys.extend(quote!(_sizes: "" plain,));
         }
-        let derived = attributes(&structure.header, "derive")
+        let derived = structure
+            .header
+            .attributes_named("derive")
             .iter()
             .map(ToString::to_string)
             .collect::<String>();

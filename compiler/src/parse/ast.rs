@@ -2,7 +2,7 @@
 
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{DType, MapFn, Number};
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use std::rc::Rc;
 
 #[derive(Clone, Debug)]
@@ -49,6 +49,18 @@ pub(crate) struct Header {
 impl Header {
     pub fn is_private(&self) -> bool {
         self.visibility.is_empty()
+    }
+
+    /// The attributes that begin with this word.
+    pub fn attributes_named(&self, word: &str) -> Vec<Group> {
+        let is_named = |group: &Group| {
+            group.stream().into_iter().next().is_some_and(|first| first.to_string() == word)
+        };
+        let named = self.attributes.clone().into_iter().filter_map(|token| match token {
+            TokenTree::Group(group) if is_named(&group) => Some(group),
+            _ => None,
+        });
+        named.collect()
     }
 }
 

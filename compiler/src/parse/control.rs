@@ -37,6 +37,13 @@ impl Parser {
                 return Err(here(input, format!("`{word}` cannot stand inside a function"))
                     .help("move it out, to the top level of this `graph!`"));
             }
+            if input.peek(syn::Token![#]) {
+                return Err(here(
+                    input,
+                    "a statement in a graph has no attributes or `///` comments",
+                )
+                .help("put an attribute on the function, and begin a comment with `//`"));
+            }
             // As in Rust, a statement that begins like a block ends with that block.
             let control = self.control(input)?;
             let needs_semicolon = control.is_none();

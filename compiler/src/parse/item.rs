@@ -39,8 +39,10 @@ impl Parser {
         } else if owner.is_some() {
             return Err(expected(input, "`fn`: an `impl` in a graph holds only functions"));
         } else if eat_word(input, "struct") {
+            refuse_cfg(&header, "a struct")?;
             module.structs.push(self.structure(input, header)?);
         } else if eat_word(input, "impl") {
+            refuse_cfg(&header, "an `impl`")?;
             let (generics, target) = (self.generics(input)?, self.ty(input)?);
             if peek_word(input).as_deref() == Some("for") {
                 return Err(here(input, "a graph cannot implement a trait")
@@ -53,6 +55,9 @@ impl Parser {
                 Ok(())
             })?;
         } else if eat_word(input, "const") {
+            if peek_word(input).as_deref() == Some("fn") {
+                return Err(here(input, "a graph function cannot be `const`"));
+            }
             let name = self.name(input)?;
             let ty = match eat(input, ":") {
                 true => self.const_type(input)?,
@@ -147,6 +152,7 @@ impl Parser {
             buffer |= attribute.path().is_ident("buffer");
             Ok(attribute.path().is_ident("buffer"))
         })?;
+        refuse_cfg(&header, "a field")?;
         let name = self.name(input)?;
         expect(input, ":")?;
         let key = key.unwrap_or_else(|| name.to_string());
@@ -160,6 +166,10 @@ fn header(
     input: ParseStream,
     mut ours: impl FnMut(&syn::Attribute) -> Result<bool>,
 ) -> Result<Header> {
+    if input.peek(syn::Token![#]) && input.peek2(syn::Token![!]) {
+        return Err(here(input, "a graph has no inner attributes or `//!` comments")
+            .help("put it on an item, or on the module around this `graph!`"));
+    }
     let mut attributes = TokenStream::new();
     for attribute in input.call(syn::Attribute::parse_outer)? {
         if !ours(&attribute)? {
@@ -167,6 +177,14 @@ fn header(
         }
     }
     Ok(Header { attributes, visibility: input.parse::<syn::Visibility>()?.into_token_stream() })
+}
+
+/// A macro cannot tell whether a `cfg` holds, and code is generated around these parts.
+fn refuse_cfg(header: &Header, part: &str) -> Result<()> {
+    let Some(cfg) = header.attributes_named("cfg").pop() else { return Ok(()) };
+    Err(Loc::from(cfg.span())
+        .error(format!("`cfg` cannot stand on {part} in a graph"))
+        .help("put it on the whole `graph!`, or on a function"))
 }
 
 /// The name that the item ahead declares, however the rest of it is written.

@@ -149,11 +149,11 @@ impl Parser {
     }
 }
 
-/// Whether parentheses follow that have a comma directly in them.
+/// Whether parentheses follow that are empty, or have a comma directly in them.
 fn holds_tuple(input: ParseStream) -> bool {
     input.cursor().group(Delimiter::Parenthesis).is_some_and(|(inner, ..)| {
         let is_comma =
             |token| matches!(token, proc_macro2::TokenTree::Punct(mark) if mark.as_char() == ',');
-        inner.token_stream().into_iter().any(is_comma)
+        inner.eof() || inner.token_stream().into_iter().any(is_comma)
     })
 }

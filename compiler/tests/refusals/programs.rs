@@ -124,6 +124,17 @@ fn rust_that_graphs_lack_is_named() {
 }
 
 #[test]
+fn what_rustc_would_refuse_in_generated_code_is_refused_first() {
+    refused("#[cfg(test)] struct S { a: f32 } fn f() -> _ { S { a: 1.0 } }", &["`cfg`"]);
+    refused("struct S { #[cfg(test)] a: f32 }", &["`cfg`"]);
+    refused("struct S {} #[cfg(test)] impl S {}", &["`cfg`"]);
+    refused("struct S<N> { _sizes: f32 }", &["`_sizes`"]);
+    refused("struct S<N> { a: (dim<N>, f32) }", &["field of its own"]);
+    refused("fn f(x: f32[13]) -> _ { Some(unstack(x)) }", &["at most 12"]);
+    refused(&format!("fn f(_x: &mut ({})) {{}}", "f32, ".repeat(13)), &["at most 12"]);
+}
+
+#[test]
 fn keywords_name_nothing() {
     for block in [
         "fn Self() {}",

@@ -254,7 +254,7 @@ macro_rules! __tree {
         $($field:tt: $key:literal $($mode:ident)+),* $(,)?
     }) => {
         // The methods are `#[inline]` so that those a program never uses make no machine code.
-        #[allow(unused_variables)]
+        #[allow(deprecated, unused_variables)]
         impl<$($generics)*> $crate::Tree for $name<$($arguments)*> {
             #[inline]
             fn __visit<'__a>(
