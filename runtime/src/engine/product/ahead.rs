@@ -1,7 +1,7 @@
 //! What a tile prefetches while it works.
 
 /// The bytes of a cache line.
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 
 /// Evenly spaced stretches of memory. The address need not be valid.
 #[derive(Clone, Copy)]
@@ -39,6 +39,8 @@ pub(super) struct Ahead {
     skip: isize,
     /// If set, the cursor instead keeps this many bytes from the row of `b` that is being read.
     distance: Option<isize>,
+    /// Whether each strip also fetches the next one's rows of `a`.
+    pub fetches_strips: bool,
 }
 
 impl Ahead {
@@ -46,7 +48,15 @@ impl Ahead {
     #[inline]
     pub const fn near(distance: isize) -> Self {
         let (at, distance) = (std::ptr::null(), Some(distance));
-        Self { at, pace: 0, left: usize::MAX, terms_per_stretch: usize::MAX, skip: 0, distance }
+        Self {
+            at,
+            pace: 0,
+            left: usize::MAX,
+            terms_per_stretch: usize::MAX,
+            skip: 0,
+            distance,
+            fetches_strips: false,
+        }
     }
 
     /// Covers `next` in the course of so many terms, counted over all tiles.
@@ -56,7 +66,15 @@ impl Ahead {
         let left = (terms / next.count).max(1);
         let pace = len.div_ceil(left) as isize;
         let skip = next.stride.wrapping_sub(pace * left as isize);
-        Self { at: next.start, pace, left, terms_per_stretch: left, skip, distance: None }
+        Self {
+            at: next.start,
+            pace,
+            left,
+            terms_per_stretch: left,
+            skip,
+            distance: None,
+            fetches_strips: false,
+        }
     }
 
     /// To be called as a tile starts on `b`, whose rows are `stride` apart.

@@ -29,6 +29,8 @@ const DOT_DEPTH: usize = 64;
 const BRIEF_ROWS: usize = 32 * TILE_ROWS;
 /// Up to this many, blocks are small as well, so that little time passes before the first is here.
 const FEW_ROWS: usize = 8 * TILE_ROWS;
+/// Up to this many, they are shallower than usual for the same reason.
+pub(super) const SOME_ROWS: usize = 128;
 
 /// Whether `a` must be packed before it is multiplied by `columns` columns.
 pub(super) fn packs_a(depth: &Axes, columns: usize) -> bool {
@@ -39,8 +41,14 @@ pub(super) fn packs_a(depth: &Axes, columns: usize) -> bool {
 pub(super) fn depth<T>(source: Source, rows: usize) -> usize {
     match source {
         Source::Blocks | Source::Packed(_) if rows <= FEW_ROWS => STRIP_BYTES / 4 / size_of::<T>(),
+        Source::Blocks | Source::Packed(_) if rows <= SOME_ROWS => STRIP_BYTES / 2 / size_of::<T>(),
         _ => STRIP_BYTES / size_of::<T>(),
     }
+}
+
+/// The terms that are summed in registers, if that is at `most` so many.
+pub(super) fn even_depth<T>(piece: &Piece<T>, most: usize) -> usize {
+    even_chunk(piece.depth.len(), most, 4)
 }
 
 /// Computes a piece, with a [`depth`] for the source. `first` is `Overwrite`, or `Subtract` to take
@@ -55,12 +63,13 @@ pub(super) unsafe fn compute<T: Real>(
     widths: Widths,
     site: &Site,
 ) -> Result<()> {
-    let depth = even_chunk(piece.depth.len(), most, 4);
+    let depth = even_depth(piece, most);
     let mut width = piece.columns.len();
     let packs_b = !matches!(source, Source::InPlace);
     // Packing narrow blocks of a row-major `b` would read it in crumbs.
     let crumbles = matches!(source, Source::Blocks) && problem.b.columns.step == 1;
     let few = packs_b && piece.rows.len() <= FEW_ROWS && !crumbles;
+    let unpacked = crumbles && reads_in_place::<T>(&problem.b, piece.rows.len());
     // CPUs with 64-byte vectors have larger caches too. A brief block shares its room with the next.
     let roomy = widths.lanes * size_of::<T>() == 64 && piece.rows.len() > BRIEF_ROWS;
     let bytes = if few { BLOCK_BYTES / 8 } else { BLOCK_BYTES << usize::from(roomy) };
@@ -87,6 +96,9 @@ pub(super) unsafe fn compute<T: Real>(
         for columns in chunks(piece.columns.clone(), width) {
             let c = Matrix { data: c.data.wrapping_add(columns.start), ..c };
             let mut update = first;
+            // Only whole vectors give the bits of a packed block, which may have leftovers.
+            let whole = columns.len().is_multiple_of(widths.lanes);
+            let source = if unpacked && whole { Source::InPlace } else { source };
             for terms in chunks(piece.depth.clone(), depth) {
                 let brief = packs_b && piece.rows.len() <= BRIEF_ROWS;
                 let next =
@@ -95,12 +107,18 @@ pub(super) unsafe fn compute<T: Real>(
                     piece.rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
                 let mut ahead = match next {
                     Some(next) => Ahead::over(next, tiles * terms.len()),
+                    None if matches!(source, Source::InPlace) && unpacked => {
+                        Ahead::near(4 * b.rows.step * size_of::<T>() as isize)
+                    }
                     None => Ahead::near(if packs_b || b.rows.step.unsigned_abs() <= widths.panel {
                         2048
                     } else {
                         128
                     }),
                 };
+                // The CPU cannot foresee rows that are read a little at a time.
+                ahead.fetches_strips =
+                    unpacked && depth < piece.depth.len() && columns.start == piece.columns.start;
                 // SAFETY: the ranges are within the piece, and the scratch was sized for them.
                 unsafe {
                     let mut block = block(b, &terms, &columns, source, b_scratch.data, widths);
@@ -136,6 +154,19 @@ pub(super) unsafe fn compute<T: Real>(
         }
     }
     Ok(())
+}
+
+/// Whether so few rows use a row-major `b` that packing it would cost more than it saves. Rows of
+/// `b` that are far apart compete for the same sets of the cache.
+#[inline]
+fn reads_in_place<T>(b: &Operand, rows: usize) -> bool {
+    let apart = b.rows.step.unsigned_abs().saturating_mul(size_of::<T>());
+    let most = match apart {
+        ..=2048 => BRIEF_ROWS,
+        2049..=4096 => SOME_ROWS / 2,
+        _ => 0,
+    };
+    rows <= most && b.rows.is_single() && b.columns.is_dense()
 }
 
 /// Whether `b` is a dense batch of small matrices that are narrower than a vector. All but the last

@@ -7,6 +7,7 @@ use super::method::{Method, gains_by_packing};
 use super::problem::{Operand, Problem};
 use super::schedule::{self, Grain};
 use super::source::Source;
+use super::sparse::Zeros;
 use super::stream;
 use super::vector::{Real, Widths};
 use crate::Element;
@@ -64,6 +65,9 @@ unsafe fn f32_product(whole: &Contraction<'_>, problem: &mut Problem, site: &Sit
     unsafe { whole.floats::<f32>(problem, site) }
 }
 
+/// Fewer rows are one block, for which `b` is better packed a piece at a time, as it is used.
+const BLOCKED_ROWS: usize = 96;
+
 /// The right operand of a product without batch axes, made ready for many blocks of rows.
 pub struct Weights<'a> {
     b: Array<'a>,
@@ -111,6 +115,7 @@ fn packed<T: Real>(
     unsafe {
         match b.cache.and_then(|cache| cache.packed::<T>(&operand, rows, widths, site)) {
             Some(kept) => Ok(Some(kept.clone())),
+            None if rows < BLOCKED_ROWS => Ok(None),
             None => packed_for_now::<T>(&operand, widths, site),
         }
     }
@@ -218,6 +223,11 @@ impl Contraction<'_> {
                 if let Some(packed) = packed {
                     *source = Source::Packed(packed.start().as_ptr());
                 }
+            }
+            if let (DType::F32, Method::Tiles(source)) = (T::DTYPE, method)
+                && let Some(zeros) = Zeros::find(problem, widths)
+            {
+                method = Method::Sparse(zeros, source);
             }
             let splits = self.weights.is_none() || rows <= stream::ROWS;
             method.run::<T>(problem, rows, splits, widths, site)

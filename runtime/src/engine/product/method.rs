@@ -2,9 +2,10 @@
 
 use super::axes::TABLE;
 use super::blocks;
-use super::problem::{Operand, Problem};
+use super::problem::{Operand, Piece, Problem};
 use super::schedule::{self, Grain};
 use super::source::Source;
+use super::sparse::{self, Zeros};
 use super::update::Update;
 use super::vector::{MAX_LANES, Real, TILE_ROWS, Widths};
 use super::{lanes, stream, thin, windows};
@@ -31,8 +32,12 @@ const PART_BYTES: usize = 512 << 10;
 #[derive(Clone, Copy)]
 pub(super) enum Method {
     Tiles(Source),
+    /// With tiles for the edges.
+    Sparse(Zeros, Source),
     Stream,
-    Dots { few_columns: bool },
+    Dots {
+        few_columns: bool,
+    },
     Pairs,
     Windows,
     Lanes,
@@ -105,11 +110,28 @@ impl Method {
         let grain = self.grain(problem, widths);
         // SAFETY: the caller's promise; `choose` and `grain` meet what each kernel asks besides.
         unsafe {
-            let kernel = |piece: &_| {
+            let kernel = |piece: &Piece<T>| {
                 match self {
                     Self::Tiles(source) => {
                         let plan = (source, blocks::depth::<T>(source, rows), Update::Overwrite);
                         blocks::compute(problem, piece, plan, widths, site)?
+                    }
+                    Self::Sparse(zeros, source) => {
+                        let plan = (source, blocks::depth::<T>(source, rows), Update::Overwrite);
+                        let [core, edges @ ..] = piece.cut_to(zeros.units(widths));
+                        if let Some(core) = core {
+                            let depth = blocks::even_depth(piece, plan.1);
+                            sparse::compute(
+                                problem,
+                                &core.cast(),
+                                (zeros, depth),
+                                widths.lanes,
+                                site,
+                            )?;
+                        }
+                        for edge in edges.iter().flatten() {
+                            blocks::compute(problem, edge, plan, widths, site)?
+                        }
                     }
                     Self::Stream => stream::compute(problem, piece, widths.lanes, site)?,
                     Self::Dots { few_columns } => thin::compute(problem, piece, few_columns, site)?,
@@ -119,7 +141,9 @@ impl Method {
                 }
                 Ok(())
             };
-            match if splits { self.parts::<T>(problem) } else { 1 } {
+            match if splits { self.parts::<T>(problem) } else { 1 }
+                .max(self.halves::<T>(problem, rows))
+            {
                 ..=1 => schedule::run(problem, grain, &kernel),
                 parts => schedule::run_in_parts::<T>(problem, grain, parts, &kernel, site),
             }
@@ -143,6 +167,17 @@ impl Method {
         }
     }
 
+    /// 2 if threads had better share a row-major `b` by its terms. That is how an optimiser's step
+    /// and the product for its gradient share it, so each half stays in one core's cache.
+    #[inline]
+    fn halves<T>(self, problem: &Problem, rows: usize) -> usize {
+        let [items, _, k, n] = problem.sizes();
+        let tall = rows <= blocks::SOME_ROWS && k >= (8 * rows).max(n).max(512);
+        let large = k.saturating_mul(n) >= PART_BYTES / size_of::<T>();
+        let tiles = matches!(self, Self::Tiles(_) | Self::Sparse(..));
+        if tiles && items == 1 && tall && large && problem.b.columns.is_dense() { 2 } else { 1 }
+    }
+
     #[inline]
     pub fn grain(self, problem: &Problem, widths: Widths) -> Grain {
         let [_, m, _, n] = problem.sizes();
@@ -151,6 +186,10 @@ impl Method {
         match self {
             Self::Stream => Grain { rows: m, ample: 4096, ..tiles },
             Self::Tiles(_) | Self::Pairs => tiles,
+            Self::Sparse(zeros, _) => {
+                let [rows, columns] = zeros.units(widths);
+                Grain { rows: rows.max(TILE_ROWS), columns, ..tiles }
+            }
             Self::Dots { few_columns: true } => Grain { rows: thin::MANY, columns: n, ..tiles },
             Self::Dots { few_columns: false } => Grain { rows: m, columns: thin::MANY, ..tiles },
             Self::Windows => {

@@ -8,6 +8,7 @@
 //! | Products | Kernel |
 //! |---|---|
 //! | Most | `blocks`, which `pack`s for `tile` |
+//! | Those with many zeros in an operand | `sparse` |
 //! | Few rows, by a row-major `b` | `stream` |
 //! | Few rows or columns, with their terms side by side | `thin`, over `dot` |
 //! | Few rows and short sums, as in depthwise convolutions | `windows` |
@@ -32,6 +33,7 @@ mod pack;
 mod problem;
 mod schedule;
 mod source;
+mod sparse;
 mod stream;
 #[cfg(test)]
 mod tests;

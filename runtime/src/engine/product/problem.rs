@@ -113,6 +113,29 @@ pub(super) struct Piece<T> {
     pub c: *mut T,
 }
 
+impl<T> Piece<T> {
+    /// The corner whose sides are multiples of `units`, what is beside it, and what is below both.
+    pub fn cut_to(&self, [height, width]: [usize; 2]) -> [Option<Self>; 3] {
+        let Self { rows, columns, .. } = self;
+        let (bottom, right) = (rows.end - rows.len() % height, columns.end - columns.len() % width);
+        [
+            (rows.start..bottom, columns.start..right),
+            (rows.start..bottom, right..columns.end),
+            (bottom..rows.end, columns.clone()),
+        ]
+        .map(|(rows, columns)| {
+            let is_empty = rows.is_empty() || columns.is_empty();
+            (!is_empty).then(|| Self { rows, columns, ..self.cast() })
+        })
+    }
+
+    pub fn cast<U>(&self) -> Piece<U> {
+        let [items, rows, columns, depth] =
+            [&self.items, &self.rows, &self.columns, &self.depth].map(Range::clone);
+        Piece { items, rows, columns, depth, c: self.c.cast() }
+    }
+}
+
 impl Problem {
     #[inline(always)]
     pub fn at(a: &Array<'_>, b: &Array<'_>, out: &Out<'_>) -> Self {

@@ -50,8 +50,12 @@ pub(super) unsafe fn run_in_parts<T: Real>(
 ) -> Result<()> {
     let [items, m, k, n] = problem.sizes();
     let len = items * m * n;
-    let scratch = Scratch::<T>::new(parts * len, site)?;
-    let start = scratch.data.expose_provenance();
+    let scratch = Scratch::<T>::new((parts - 1) * len, site)?;
+    let [first, others] = [problem.c.data.cast(), scratch.data].map(<*mut T>::expose_provenance);
+    let sums = |part: usize| match part {
+        0 => std::ptr::with_exposed_provenance_mut::<T>(first),
+        _ => std::ptr::with_exposed_provenance_mut::<T>(others).wrapping_add((part - 1) * len),
+    };
     let nanoseconds = nanoseconds(problem, grain);
     share([parts * items, m, k, n], grain, nanoseconds, &|[shares, rows, columns]| {
         (shares.start / items..shares.end.div_ceil(items)).try_for_each(|part| {
@@ -61,19 +65,21 @@ pub(super) unsafe fn run_in_parts<T: Real>(
                 rows: rows.clone(),
                 columns: columns.clone(),
                 depth: cut(k, 32, parts, part),
-                c: std::ptr::with_exposed_provenance_mut::<T>(start).wrapping_add(part * len),
+                c: sums(part),
             })
         })
     })?;
-    // SAFETY: the kernel has filled every part.
-    let mut sums = unsafe { std::slice::from_raw_parts_mut(scratch.data, parts * len) };
-    while sums.len() > len {
-        let (kept, folded) = sums.split_at_mut((sums.len() / len).div_ceil(2) * len);
-        kept.iter_mut().zip(folded).for_each(|(sum, other)| *sum += *other);
-        sums = kept;
+    let mut left = parts;
+    while left > 1 {
+        let kept = left.div_ceil(2);
+        for part in kept..left {
+            // SAFETY: the kernel has filled the `len` elements of each part, and these two differ.
+            let [to, from] = [part - kept, part]
+                .map(|part| unsafe { std::slice::from_raw_parts_mut(sums(part), len) });
+            to.iter_mut().zip(from).for_each(|(sum, other)| *sum += *other);
+        }
+        left = kept;
     }
-    // SAFETY: `c` is dense, and has `len` elements.
-    unsafe { problem.c.data.cast::<T>().copy_from_nonoverlapping(sums.as_ptr(), len) };
     Ok(())
 }
 

@@ -1,5 +1,8 @@
 //! Every method against a plain loop, on seeded shapes and strides.
 
+use super::problem::Problem;
+use super::sparse::Zeros;
+use super::vector::Widths;
 use super::{WeightCache, cholesky, contract, contract_with, solve, weights};
 use crate::Element;
 use crate::engine::math::for_each_level;
@@ -193,6 +196,7 @@ fn matrix<T: Element>(data: &[T], [rows, columns]: [usize; 2], turned: bool) -> 
 fn threads_do_not_change_the_bits() {
     for [m, k, n] in [
         [70, 600, 83],
+        [20, 700, 208],
         [1, 600, 1501],
         [5, 300, 1501],
         [1300, 300, 3],
@@ -229,9 +233,16 @@ fn the_cache_fills_on_the_second_use_of_a_view_and_keeps_the_bits() {
 
 #[test]
 fn blocks_of_rows_give_the_bits_of_the_whole() {
-    for [m, k, n] in
-        [[25, 530, 67], [17, 90, 80], [18, 100, 1], [40, 200, 3], [20, 5, 9], [3, 0, 4]]
-    {
+    for [m, k, n] in [
+        [25, 530, 67],
+        [20, 700, 208],
+        [100, 300, 80],
+        [17, 90, 80],
+        [18, 100, 1],
+        [40, 200, 3],
+        [20, 5, 9],
+        [3, 0, 4],
+    ] {
         let (x, y) = (noise(m * k + m), noise(k * n + n));
         for turned in [false, true] {
             let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], turned));
@@ -259,6 +270,52 @@ fn an_infinity_reaches_its_own_row_and_no_other() {
             assert!(c[n].is_nan() && c[n + 1..2 * n].iter().all(|&c| c == f32::INFINITY));
             assert!(c[..n].iter().chain(&c[2 * n..]).all(|c| c.is_finite()));
         }
+    }
+}
+
+/// Noise in which three elements of four are zero.
+fn mostly_zeros(len: usize) -> Vec<f32> {
+    noise(len).into_iter().map(|x| if x > 0.5 { x - 0.75 } else { 0.0 }).collect()
+}
+
+#[test]
+fn skipping_zeros_changes_no_bit() {
+    for ([rows, k, columns], turned) in [([131, 70, 259], false), ([70, 530, 140], true)] {
+        let (zeros, mut other) = (mostly_zeros(rows * k), noise(k * columns));
+        other[k + 3] = f32::INFINITY;
+        // No product with an element of `other` survives being added to a sum of normal size.
+        let tiny: Vec<_> = zeros.iter().map(|&x| if x == 0.0 { 1e-25 } else { x }).collect();
+        let run = |sparse: &[f32], side: Zeros| {
+            let (a, b) = match side {
+                Zeros::InA => {
+                    (matrix(sparse, [rows, k], turned), matrix(&other, [k, columns], turned))
+                }
+                Zeros::InB => {
+                    (matrix(&other, [columns, k], !turned), matrix(sparse, [k, rows], !turned))
+                }
+            };
+            let mut problem = Problem::at(&a, &b, &out::<f32>(&[1]));
+            problem.group(&a, &b, 0, 1);
+            // SAFETY: only `a` and `b` are read.
+            (unsafe { Zeros::find(&problem, Widths::of::<f32>()) }, product::<f32>(&a, &b, 0, 1))
+        };
+        let compare = || {
+            for side in [Zeros::InA, Zeros::InB] {
+                let ((chosen, found), (plain, expected)) = (run(&zeros, side), run(&tiny, side));
+                assert_eq!([chosen, plain], [Some(side), None]);
+                let is_near = |(x, y): (&f32, &f32)| {
+                    x == y || (x - y).abs() < 1e-20 || (x.is_nan() && y.is_infinite())
+                };
+                assert!(found.iter().zip(&expected).all(is_near), "{side:?}, {k} terms");
+                let column = if turned { 3 } else { (k + 3) / columns };
+                let meets =
+                    |row: usize| zeros[if turned { column * rows + row } else { row * k + column }];
+                let nans = (0..rows).filter(|&row| meets(row) == 0.0).count();
+                assert_eq!(found.iter().filter(|x| x.is_nan()).count(), nans);
+            }
+        };
+        POOLS[0].install(|| for_each_level(compare));
+        POOLS[1].install(compare);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The innermost loop of a product: a tile of the result, summed in registers.
 
-use super::ahead::Ahead;
+use super::ahead::{Ahead, LINE};
 use super::dot::dot_products;
 use super::update::{Update, update_lanes};
 use super::vector::{Real, TILE_ROWS, load, store, tile_vectors};
@@ -83,6 +83,14 @@ unsafe fn multiply_rows<T: Real, const ROWS: usize>(
     with_simd!(|simd, _| unsafe {
         for index in 0..strip.count as isize {
             let offsets = [index * strip.jumps[0], index * strip.jumps[1]];
+            if ahead.fetches_strips && strip.a_step == 1 {
+                for row in strip.a {
+                    let next = row.wrapping_offset(offsets[0].wrapping_add(strip.jumps[0]));
+                    for line in 0..=block.depth * size_of::<T>() / LINE {
+                        prefetch(next.wrapping_byte_add(line * LINE));
+                    }
+                }
+            }
             tiles::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, ahead);
             if block.leftovers.1 > 0 {
                 leftovers(strip, block, offsets);
