@@ -3,6 +3,7 @@
 use super::masked::{MASKED, Mask};
 use super::tile::{Operand, Operands, append_type};
 use crate::Element;
+use crate::engine::memory::prefetch;
 use std::mem::MaybeUninit;
 
 /// A tuple of one element from each input. Nothing outside this crate can name it.
@@ -28,6 +29,12 @@ pub trait Inputs: Copy {
     /// As for [`read`](Self::read), at each of those columns.
     unsafe fn load(inputs: &Operands, at: [usize; 3], columns: Mask, mask: u32) -> Self::Lanes;
 
+    /// Asks for `count` columns from a position on, of the inputs that are not in `mask`.
+    ///
+    /// # Safety
+    /// The operands must be set.
+    unsafe fn prefetch(inputs: &Operands, at: [usize; 3], count: usize, mask: u32);
+
     /// One column of what was loaded, but `held` for the inputs in `mask`.
     fn lane(lanes: &Self::Lanes, lane: usize, mask: u32, held: Self) -> Self;
 
@@ -36,14 +43,14 @@ pub trait Inputs: Copy {
 }
 
 /// # Safety
-/// The operand must be set, and have a `T` at this position.
+/// The operand must be set.
 #[inline(always)]
 unsafe fn address<T>(operand: &MaybeUninit<Operand>, [row, term, col]: [usize; 3]) -> *const T {
-    // SAFETY: the caller vouches for both.
+    // SAFETY: the caller vouches for it.
     unsafe {
         let operand = operand.assume_init_ref();
         let line = row as isize * operand.row + term as isize * operand.depth;
-        operand.start.cast::<T>().offset(line).add(col)
+        operand.start.cast::<T>().wrapping_offset(line).wrapping_add(col)
     }
 }
 
@@ -87,6 +94,17 @@ macro_rules! tuples {
                     // SAFETY: the caller vouches for the operand and the columns.
                     unsafe { columns.load(address(&inputs[$i], at)) }
                 },)*)
+            }
+
+            #[inline(always)]
+            unsafe fn prefetch(inputs: &Operands, at: [usize; 3], count: usize, mask: u32) {
+                $(if mask & 1 << $i == 0 {
+                    // SAFETY: the caller vouches for the operand.
+                    let start = unsafe { address::<$T>(&inputs[$i], at) };
+                    for line in 0..count * size_of::<$T>() / 64 {
+                        prefetch(start.wrapping_byte_add(64 * line));
+                    }
+                })*
             }
 
             #[inline(always)]

@@ -2,10 +2,12 @@
 
 use super::direct;
 use super::feed::{self, Aligned, Demand, Feed};
+use super::masked::Mask;
 use super::nest::{Nest, OUT, Patch, assert_broadcasts};
 use super::parallel::{self, WORTH_SHARING};
 use super::tile::{Described, Kernel, MAX_INPUTS, Work};
 use super::transfer::{Span, Spans, Transfer};
+use super::uncached::{self, LINE, overflow_cache};
 use crate::engine::{Array, Out, Result, Site};
 use arrayvec::ArrayVec;
 use std::mem::MaybeUninit;
@@ -15,6 +17,8 @@ const TILE_WORK: usize = 1 << 17;
 /// A tile with fewer elements costs more to set up than to run.
 const SMALLEST_TILE: usize = 256;
 
+/// The ends of shorter rows would be too much of what is written past the cache.
+const SHORTEST_UNCACHED: usize = 512;
 /// The bytes of a tile that is updated in place.
 const STAGED_BYTES: usize = 8 << 10;
 
@@ -93,6 +97,10 @@ unsafe fn fill_tiles(
     let split = cut(&mut nest, kernel, inputs, most);
     let demand = Demand::map(&nest, split, Some(kernel));
     let out_row = nest.stride(0..split, OUT, 0).expect("rows are one loop");
+    let is_uncached = !in_place
+        && Mask::exists()
+        && nest.tile_len(split..nest.loops.len()) >= SHORTEST_UNCACHED
+        && overflow_cache(inputs.iter().copied().chain([target]));
     parallel::for_ranges(nest.tiles(nest.all()), nanoseconds, &|tiles| {
         Feed::with(&nest, inputs, &demand, |feed| {
             let mut patch = Patch::default();
@@ -104,13 +112,41 @@ unsafe fn fill_tiles(
                     feed.load(&patch);
                     if in_place {
                         run_staged(kernel, &mut feed.work)
+                    } else if is_uncached {
+                        run_uncached(kernel, &feed.work, inputs)
                     } else {
                         kernel.run(&feed.work)
                     }
                 }
             }
         });
+        if is_uncached {
+            uncached::finish();
+        }
     });
+}
+
+/// Writes each row past the cache, from its first whole line on.
+///
+/// # Safety
+/// As for [`Described::run`], with these inputs. [`uncached::finish`] must follow.
+unsafe fn run_uncached(kernel: &Described, work: &Work, inputs: &[&Array<'_>]) {
+    let output = kernel.signature.output;
+    for row in 0..work.rows {
+        // SAFETY: the two parts make up a row of the work, and the second starts on a line.
+        unsafe {
+            let head = work.starting_at([row, 0], inputs, output);
+            let cols = (head.out.addr().wrapping_neg() % LINE / output.width()).min(work.cols);
+            let rest = work.starting_at([row, cols], inputs, output);
+            for part in
+                [Work { cols, ..head }, Work { cols: work.cols - cols, uncached: true, ..rest }]
+            {
+                if part.cols > 0 {
+                    kernel.run(&Work { rows: 1, ..part });
+                }
+            }
+        }
+    }
 }
 
 /// Computes a tile aside and then moves it, since inner loops assume that nothing overlaps.

@@ -9,6 +9,7 @@ mod across;
 mod direct;
 mod feed;
 mod fold;
+mod inner;
 mod inputs;
 mod map;
 mod masked;
@@ -25,6 +26,7 @@ mod tests;
 mod tile;
 mod transfer;
 mod tree;
+mod uncached;
 mod write;
 
 pub use map::{map, map_in_place, map_over};

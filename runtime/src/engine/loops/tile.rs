@@ -1,21 +1,15 @@
-//! The inner loops: the only part of a fused loop that is compiled for each kernel.
+//! What passes between a driver and a kernel: a signature one way, and tiles of work the other.
 
-use super::feed::bits;
+use super::inner::{map_rows, sum_rows};
 use super::inputs::Inputs;
-use super::masked::{MASKED, Mask};
 use crate::Element;
-use crate::engine::{Array, DType, Math, vectorized};
+use crate::engine::{Array, DType, Math};
 use std::mem::MaybeUninit;
 
 /// The most inputs that a kernel can have.
 pub(super) const MAX_INPUTS: usize = shapewise_macros::capacity!(MAX_INPUTS);
 /// The bytes of accumulators that [`Tile::sum`] keeps in registers.
 pub(super) const ACCUMULATOR_BYTES: usize = 256;
-/// How many rows of them it keeps with the widest vectors.
-const ROWS_TOGETHER: usize = 3;
-
-/// The elements in one step of LLVM's vector loop. Where there are masks, they do what is left.
-const UNROLLED: usize = 4 * MASKED;
 
 /// Generated arithmetic. It calls [`Tile::map`] or [`Tile::sum`], the same way each time.
 pub type Kernel = fn(&mut Tile<'_>);
@@ -42,13 +36,38 @@ pub(super) struct Work {
     pub depth: usize,
     /// The inputs that have one element for all columns: the scalars, and at most one steady mask.
     pub held: u32,
+    /// Whether a map may write past the cache. Its rows then start on cache lines.
+    pub uncached: bool,
 }
 
 impl Work {
+    /// The same work from another row and column on. Its extent is the caller's to cut.
+    ///
+    /// # Safety
+    /// Each of `inputs` must have its operand.
+    pub unsafe fn starting_at(
+        &self,
+        [row, col]: [usize; 2],
+        inputs: &[&Array<'_>],
+        output: DType,
+    ) -> Self {
+        let mut part = Self { ..*self };
+        for (index, (operand, input)) in part.inputs.iter_mut().zip(inputs).enumerate() {
+            // SAFETY: the caller vouches for it.
+            let Operand { start, row: pitch, .. } = unsafe { operand.assume_init_mut() };
+            let skipped =
+                row as isize * *pitch + if self.held >> index & 1 == 0 { col as isize } else { 0 };
+            *start = start.wrapping_offset(skipped * input.dtype.width() as isize);
+        }
+        let skipped = row as isize * self.out_row + col as isize;
+        part.out = self.out.wrapping_offset(skipped * output.width() as isize);
+        part
+    }
+
     #[inline]
     pub fn new(held: u32) -> Self {
         let (inputs, out) = ([MaybeUninit::uninit(); MAX_INPUTS], std::ptr::null_mut());
-        Self { inputs, out, out_row: 0, rows: 0, cols: 0, depth: 0, held }
+        Self { inputs, out, out_row: 0, rows: 0, cols: 0, depth: 0, held, uncached: false }
     }
 }
 
@@ -174,118 +193,4 @@ impl<'a> Tile<'a> {
 const fn signature<I: Inputs, O: Element>(sums: bool, scalars: u32, steady: [u32; 2]) -> Signature {
     let steady = [steady[0] | scalars, steady[1] | scalars];
     Signature { inputs: I::TYPES, output: O::DTYPE, sums, scalars, steady }
-}
-
-/// # Safety
-/// As for [`Described::run`], with `SCALARS | STEADY` held.
-#[inline(always)]
-unsafe fn map_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>(
-    work: &Work,
-    f: impl Fn(Math, I) -> O,
-) {
-    vectorized(
-        #[inline(always)]
-        move |math| {
-            let Work { inputs, out, out_row, rows, cols, .. } = *work;
-            // SAFETY: every position is within the work.
-            unsafe {
-                let scalars = I::read(&inputs, [0; 3], 0, I::ZERO);
-                let whole = if math.is_widest() { cols / UNROLLED * UNROLLED } else { cols };
-                let start = |row: usize| out.cast::<O>().offset(row as isize * out_row);
-                for row in 0..if whole > 0 { rows } else { 0 } {
-                    let held = I::read(&inputs, [row, 0, 0], SCALARS, scalars);
-                    fill_row(
-                        std::slice::from_raw_parts_mut(start(row).cast(), whole),
-                        #[inline(always)]
-                        |col| f(math, I::read(&inputs, [row, 0, col], SCALARS | STEADY, held)),
-                    );
-                }
-                // Going down a strip takes fewer instructions than a short loop in each row.
-                let mut at = whole;
-                while at < cols {
-                    let columns = Mask::first(math, cols - at);
-                    for row in 0..rows {
-                        let held = I::read(&inputs, [row, 0, 0], SCALARS, scalars);
-                        let lanes = I::load(&inputs, [row, 0, at], columns, SCALARS | STEADY);
-                        let mut values = [MaybeUninit::uninit(); MASKED];
-                        fill_row(
-                            &mut values,
-                            #[inline(always)]
-                            |lane| f(math, I::lane(&lanes, lane, SCALARS | STEADY, held)),
-                        );
-                        columns.store(&values, start(row).add(at));
-                    }
-                    at += MASKED;
-                }
-            }
-        },
-    );
-}
-
-/// A function of its own, since a `&mut` parameter tells LLVM that no input overlaps `out`.
-#[inline(always)]
-#[allow(clippy::needless_range_loop)]
-fn fill_row<O>(out: &mut [MaybeUninit<O>], mut value: impl FnMut(usize) -> O) {
-    for col in 0..out.len() {
-        out[col] = MaybeUninit::new(value(col));
-    }
-}
-
-/// # Safety
-/// As for [`Described::run`], with `SCALARS | STEADY` held and a 32- or 64-bit output.
-#[inline(always)]
-#[allow(clippy::needless_range_loop)]
-unsafe fn sum_rows<
-    const SCALARS: u32,
-    const STEADY: u32,
-    const SHARED: u32,
-    I: Inputs,
-    O: Element,
->(
-    work: &Work,
-    f: impl Fn(Math, O, I) -> O,
-) {
-    vectorized(
-        #[inline(always)]
-        move |math| {
-            let Work { inputs, out, out_row, rows, depth, .. } = *work;
-            let lanes = ACCUMULATOR_BYTES / size_of::<O>();
-            // SAFETY: every position is within the work.
-            unsafe {
-                let scalars = I::read(&inputs, [0; 3], 0, I::ZERO);
-                // Where a row's sums are few vectors, further rows keep the adders busy. They share
-                // the inputs in `SHARED`, so if those differ, each of them is the first again.
-                let together = if math.is_widest() { ROWS_TOGETHER } else { 1 };
-                let is_shared = |input: usize| inputs[input].assume_init_ref().row == 0;
-                let step =
-                    usize::from(bits(SHARED & !STEADY & ((1 << I::COUNT) - 1)).all(is_shared));
-                let mut first = 0;
-                while first < rows {
-                    let row = |index: usize| (first + index * step).min(rows - 1);
-                    let mut sums = [[O::default(); ACCUMULATOR_BYTES / 4]; ROWS_TOGETHER];
-                    for term in 0..depth {
-                        let mut held = [scalars; ROWS_TOGETHER];
-                        for index in 0..together {
-                            held[index] = I::read(&inputs, [row(index), term, 0], SCALARS, scalars);
-                        }
-                        for lane in 0..lanes {
-                            let shared =
-                                I::read(&inputs, [first, term, lane], SCALARS | STEADY, held[0]);
-                            for index in 0..together {
-                                let at = [row(index), term, lane];
-                                let own = I::read(&inputs, at, SCALARS | STEADY, held[index]);
-                                let values = shared.choose(SHARED & !STEADY, own);
-                                sums[index][lane] = f(math, sums[index][lane], values);
-                            }
-                        }
-                    }
-                    for index in 0..together {
-                        let start = out.cast::<O>().offset(row(index) as isize * out_row);
-                        start.copy_from_nonoverlapping(sums[index].as_ptr(), lanes);
-                    }
-                    first = row(together - 1) + 1;
-                }
-            }
-        },
-    );
 }

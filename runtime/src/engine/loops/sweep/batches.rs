@@ -4,6 +4,7 @@ use super::super::feed::flattening_pays;
 use super::super::map::nanoseconds;
 use super::super::masked::Mask;
 use super::super::nest::{Loop, Nest, OUT, Patch, stride_along};
+use super::super::uncached::overflow_cache;
 use super::pass::{CHUNKS, Gait, LANES, SHORT, TURNED};
 use super::slots::{Checked, Program, Slot};
 use crate::engine::layout::Layout;
@@ -18,8 +19,6 @@ const LONGEST_TURNED: usize = 23;
 const LONGEST_TURNED_WITH_MASKS: usize = 10;
 /// A pass that costs more has time to fetch the lines that it writes.
 const BRIEF_PASS: usize = 16;
-/// Roughly the size of the last cache.
-const CACHED_BYTES: usize = 32 << 20;
 
 pub(super) struct Batches<'a> {
     pub program: &'a Program<'a>,
@@ -73,9 +72,7 @@ impl<'a> Batches<'a> {
 
     /// Whether the sweep would push its own results out of the last cache.
     fn is_large(&self) -> bool {
-        let arrays = self.inputs.iter().copied().chain(self.outs.iter().map(|out| &out.target));
-        let bytes = arrays.map(|array| array.layout.len().saturating_mul(array.dtype.width()));
-        bytes.fold(0, usize::saturating_add) >= CACHED_BYTES
+        overflow_cache(self.inputs.iter().copied().chain(self.outs.iter().map(|out| &out.target)))
     }
 
     /// The positions in a batch. A repeated row takes little of the cache, and neither does what
@@ -160,7 +157,7 @@ impl<'a> Batches<'a> {
 
     fn choose_uncached(&mut self) {
         let [_, cols] = self.loops();
-        if cols.size < 4 * LANES || !self.is_large() {
+        if cols.size < LANES || !self.is_large() {
             return;
         }
         let (size, step) = (cols.size, cols.step);

@@ -4,9 +4,9 @@
 use super::super::nest::Patch;
 use super::super::tile::{MAX_INPUTS, Operand};
 use super::super::transfer::{Span, Spans, Transfer};
+use super::super::uncached;
 use super::batches::Batches;
 use super::pass::{LANES, Pass, SHORT, Stream, TURNED, Work};
-use super::sink::finish_uncached;
 use super::slots::{MAX_SLOTS, Slot};
 use crate::engine::memory::Buffer;
 use crate::engine::{DType, Result, Site};
@@ -42,7 +42,7 @@ pub(super) struct Cursor<'a> {
 impl Drop for Cursor<'_> {
     fn drop(&mut self) {
         if self.batches.uncached != 0 {
-            finish_uncached();
+            uncached::finish();
         }
     }
 }

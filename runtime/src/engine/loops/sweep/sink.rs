@@ -3,6 +3,7 @@
 use super::super::Reduction;
 use super::super::masked::Mask;
 use super::super::tile::Operand;
+use super::super::uncached;
 use super::pass::{CHUNKS, Gait, LANES, MAX_SINKS};
 use crate::Element;
 use crate::engine::DType;
@@ -122,7 +123,7 @@ impl<T: Element> Sink for Keep<T> {
             Ending::Last { fresh, only_fresh: true } => keep_some(fresh, *chunk, place),
             // SAFETY: the caller vouches for the alignment.
             _ if const { size_of::<T>() >= 4 && GAIT == CHUNKS } && uncached => unsafe {
-                store_uncached(simd, chunk, place)
+                uncached::store::<false, _, _>(simd, chunk, place)
             },
             _ => *place = *chunk,
         }
@@ -134,43 +135,6 @@ fn keep_some<T: Copy>(fresh: u32, chunk: Chunk<T>, place: &mut Chunk<T>) {
     let lanes = fresh.trailing_zeros() as usize..LANES - fresh.leading_zeros() as usize;
     if fresh != 0 {
         place[lanes.clone()].copy_from_slice(&chunk[lanes]);
-    }
-}
-
-/// Writes without first reading the lines into the cache, where the CPU can.
-///
-/// # Safety
-/// The chunk must be filled, `place` must be aligned to 16 bytes, and [`finish_uncached`] must come before it is read.
-#[inline(always)]
-#[allow(unused_variables)]
-unsafe fn store_uncached<S: Simd, T: Copy>(simd: S, chunk: &Chunk<T>, place: &mut Chunk<T>) {
-    #[cfg(target_arch = "x86_64")]
-    for line in 0..size_of::<Chunk<T>>() / 64 {
-        use fearless_simd::{SimdBase, SimdSplit, u32x16};
-        use std::arch::x86_64::{__m128i, _mm_stream_si128};
-        // SAFETY: the line is within both chunks, and every x86-64 has the instruction.
-        unsafe {
-            // If the chunk were read in short pieces, LLVM would cut the ordinary stores up too.
-            let words = chunk.as_ptr().cast::<[u32; 16]>().add(line).read();
-            let (low, high) = u32x16::load_array(simd, words).split();
-            let ((a, b), (c, d)) = (low.split(), high.split());
-            let to = place.as_mut_ptr().cast::<__m128i>().add(4 * line);
-            _mm_stream_si128(to, a.into());
-            _mm_stream_si128(to.add(1), b.into());
-            _mm_stream_si128(to.add(2), c.into());
-            _mm_stream_si128(to.add(3), d.into());
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    place.copy_from_slice(chunk);
-}
-
-/// Orders this thread's uncached stores before whatever it does next.
-pub(super) fn finish_uncached() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction.
-    unsafe {
-        std::arch::x86_64::_mm_sfence();
     }
 }
 

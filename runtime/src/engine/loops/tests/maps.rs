@@ -44,6 +44,16 @@ fn maps_in_place_read_the_old_contents() {
 }
 
 #[test]
+fn results_too_large_for_the_cache_are_whole() {
+    let (rows, cols) = (1100, 4001);
+    let values: Vec<_> = (0..rows * cols).map(|at| (at % 1009) as f32).collect();
+    let (a, b) = (owned(&values, &[rows, cols]), owned(&values[..rows], &[rows, 1]));
+    let expected: Vec<_> =
+        (0..rows * cols).map(|at| 3.0 * values[at] - values[at / cols]).collect();
+    assert_same(&map(scaled, &[&a, &b], out::<f32>(&[rows, cols])), &expected, &[]);
+}
+
+#[test]
 fn twelve_wide_inputs_fit_the_scratch() {
     type Twelve = (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64);
     fn kernel(tile: &mut Tile<'_>) {
