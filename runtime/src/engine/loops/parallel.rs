@@ -1,9 +1,11 @@
 //! Splitting work among threads, with little latency.
 //!
 //! The caller posts its job on a [`Board`] and starts on it at once. Helpers run on rayon, and
-//! linger at the board after a job, so that the next one need not wake a thread.
+//! linger at the board after a job, so that the next one need not wake a thread. Each thread begins
+//! with the same share of every job, and so finds in its own cache what it wrote in the last.
 
 use crate::engine::Result;
+use arrayvec::ArrayVec;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -19,8 +21,10 @@ pub(super) const WORTH_SHARING: usize = 10_000;
 const LINGER: Duration = Duration::from_micros(100);
 /// This often a helper gives way to the pool's other work, if there is any.
 const COURTESY: Duration = Duration::from_millis(10);
-/// A claim takes this fraction of a thread's share of what is left.
+/// A claim takes this fraction of what is left of a share.
 const CLAIMS_PER_SHARE: usize = 3;
+/// More threads than this have their shares in common.
+const MOST_SHARES: usize = 16;
 
 thread_local! {
     /// Whether this thread is inside a job that has a task for every thread already.
@@ -64,7 +68,11 @@ fn share(count: usize, run: &(dyn Fn(Range<usize>) + Sync)) {
     if threads == 1 {
         return run(0..count);
     }
-    let job = Job { run, count, threads, next: AtomicUsize::new(0), panic: Mutex::new(None) };
+    let (mut shares, len) =
+        (ArrayVec::<_, MOST_SHARES>::new(), threads.min(count).min(MOST_SHARES));
+    let start = |share: usize| count / len * share + share.min(count % len);
+    shares.extend((0..len).map(|share| Share { next: start(share).into(), end: start(share + 1) }));
+    let job = Job { run, count, threads, shares: &shares, panic: Mutex::new(None) };
     let board = BOARDS.try_with(|boards| boards.borrow_mut().pop());
     let board = board.ok().flatten().unwrap_or_default();
     board.host(&job);
@@ -78,27 +86,40 @@ struct Job<'a> {
     run: &'a (dyn Fn(Range<usize>) + Sync),
     count: usize,
     threads: usize,
-    /// The first task that nobody has claimed.
-    next: AtomicUsize,
+    shares: &'a [Share],
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-impl Job<'_> {
-    /// Claims shrink as the job ends: early ones stream through memory, late ones even the load.
-    fn claim(&self) -> Option<Range<usize>> {
-        let end = |start: usize| {
-            start + ((self.count - start) / (CLAIMS_PER_SHARE * self.threads)).max(1)
-        };
-        let advance = |start| (start < self.count).then(|| end(start));
+/// The tasks that one thread takes before it helps with the others'.
+#[repr(align(64))]
+struct Share {
+    /// The first that nobody has claimed.
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Share {
+    /// Claims shrink as it ends: early ones stream through memory, late ones even the load.
+    fn claim(&self, threads: usize) -> Option<Range<usize>> {
+        let end = |start: usize| start + ((self.end - start) / (CLAIMS_PER_SHARE * threads)).max(1);
+        let advance = |start| (start < self.end).then(|| end(start));
         self.next.fetch_update(Relaxed, Relaxed, advance).ok().map(|start| start..end(start))
     }
+}
 
-    /// Runs tasks until none is left. It never unwinds.
-    fn work(&self) {
+impl Job<'_> {
+    /// Runs tasks until none is left, beginning with the share of `seat`. It never unwinds.
+    fn work(&self, seat: usize) {
         let outer = SATURATED.replace(self.count >= self.threads);
-        let all = || std::iter::from_fn(|| self.claim()).for_each(self.run);
+        let (before, after) = self.shares.split_at(seat % self.shares.len());
+        let each = self.threads.div_ceil(self.shares.len());
+        let all = || {
+            for share in after.iter().chain(before) {
+                std::iter::from_fn(|| share.claim(each)).for_each(self.run);
+            }
+        };
         if let Err(payload) = catch_unwind(AssertUnwindSafe(all)) {
-            self.next.store(self.count, Relaxed);
+            self.shares.iter().for_each(|share| share.next.store(share.end, Relaxed));
             if let Ok(mut first) = self.panic.lock() {
                 first.get_or_insert(payload);
             }
@@ -124,25 +145,25 @@ struct Board {
 impl Board {
     fn host(self: &Arc<Self>, job: &Job<'_>) {
         for _ in self.helpers.load(Relaxed)..job.threads.min(job.count) - 1 {
-            self.helpers.fetch_add(1, Relaxed);
+            let seat = self.helpers.fetch_add(1, Relaxed) + 1;
             let board = Arc::clone(self);
-            rayon_core::spawn(move || board.help());
+            rayon_core::spawn(move || board.help(seat));
         }
         // Nothing from here on unwinds, so the job outlives every visit.
         self.job.store(std::ptr::from_ref(job).cast_mut().cast(), SeqCst);
         self.posted.fetch_add(1, SeqCst);
-        job.work();
+        job.work(0);
         self.job.store(std::ptr::null_mut(), SeqCst);
         while !spin_until(|| self.visitors.load(SeqCst) == 0) {
             std::thread::yield_now();
         }
     }
 
-    fn help(&self) {
+    fn help(&self, seat: usize) {
         let mut courtesy = Instant::now() + COURTESY;
         loop {
             let seen = self.posted.load(SeqCst);
-            self.visit();
+            self.visit(seat);
             let idle = Instant::now();
             if idle > courtesy {
                 if rayon_core::yield_now() == Some(rayon_core::Yield::Executed) {
@@ -169,12 +190,12 @@ impl Board {
         true
     }
 
-    fn visit(&self) {
+    fn visit(&self, seat: usize) {
         self.visitors.fetch_add(1, SeqCst);
         // SAFETY: the host clears the pointer and then waits for visitors before its job ends.
         // This visit was counted before the load, so a job that it sees is still alive.
         if let Some(job) = unsafe { self.job.load(SeqCst).cast::<Job<'_>>().as_ref() } {
-            job.work();
+            job.work(seat);
         }
         self.visitors.fetch_sub(1, SeqCst);
     }
