@@ -91,7 +91,8 @@ impl Body<'_, '_> {
         let arrays: Vec<_> = inputs.iter().map(|&input| self.array(input)).collect();
         let (all, shape) = (joined(&arrays), text::shape(&node.shape()));
         let is_packed = inputs.iter().any(|input| self.packed.contains(input));
-        let element = text::element(node.dtype());
+        // A placeholder may be a list, which has none.
+        let element = node.ty().dtype().map(text::element).unwrap_or_default();
         let mut filled = |function: &str, arguments: String| {
             format!("rt::{function}({arguments} {}, {site})?", self.out(output))
         };
