@@ -110,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["check", "loops"])
     parser.add_argument("--lengths", type=int, nargs="+", default=[1000, 10_000], help="operations")
-    parser.add_argument("--opt-level", default=2, help="of the debug build's own crate")
+    parser.add_argument("--opt-level", default=3, help="of the debug build's own crate")
     options = parser.parse_args()
     (CRATE / "src").mkdir(parents=True, exist_ok=True)
     (CRATE / "Cargo.toml").write_text(MANIFEST.format(level=options.opt_level))

@@ -19,6 +19,8 @@ graph! {
 
     fn picked(x: i32[?, ?, ?], ids: i64[?, ?, ?]) -> _ { take_along_axis(x, ids, 1) }
     fn bags(table: f32[?, ?], ids: i64[?, ?]) -> _ { sum(embedding_lookup(table, ids), 1) }
+    fn bag_means(table: f64[?, ?], ids: i64[?, ?]) -> _ { mean(embedding_lookup(table, ids), 1) }
+    fn pair_means(table: f32[?, ?], ids: i64[?, 2]) -> _ { mean(gather(table, ids), 1) / 2.0 }
 
     fn pools(x: f32[?, ?], size: i64) -> _ {
         let slopes = (grad(sum(max_pool2d(x, 3)), x), grad(sum(max_pool2d(x, size)), x));
@@ -139,6 +141,16 @@ fn a_table_that_changes_is_read_afresh() -> Outcome {
         let sums = bags(&table, &ids)?;
         assert!((1..ROWS).all(|row| sums[[row, 3]] == first + row as f32));
     }
+    Ok(())
+}
+
+#[test]
+fn bags_are_averaged_and_an_empty_one_is_nan() -> Outcome {
+    let table = [[1.0, 2.0], [4.0, 8.0]];
+    assert_eq!(bag_means(&table, &[[0i64, 0, 1], [1, 1, 1]])?.to_vec(), [2.0, 4.0, 4.0, 8.0]);
+    let empty = bag_means(&table, &[[0i64; 0]])?.to_vec();
+    assert!(empty.len() == 2 && empty.iter().all(|mean| mean.is_nan()));
+    assert_eq!(pair_means(&[[1.0, 2.0], [4.0, 8.0]], &[[0i64, 1]])?.to_vec(), [1.25, 2.5]);
     Ok(())
 }
 

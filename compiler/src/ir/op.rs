@@ -150,7 +150,7 @@ pub(crate) enum Routine {
     RepeatIds,
     NonMaxSuppression,
     DecodeRaw,
-    /// `(x, ids)`: `Gather(0)`, summed over the last axis of `ids`.
+    /// `(x, ids, divisor)`: `Gather(0)`, summed over the last axis of `ids`, and divided by a scalar.
     GatherSum,
     /// `(x, gradient, window)`: zeros like `x`, plus each element of `gradient` where the first
     /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.

@@ -167,6 +167,10 @@ impl<'g> Simplifier<'g> {
                 let square = times(self, x);
                 times(self, square)
             }
+            (MapFn::Div, ..) if is_mean_of_bags(x, operands[1]) => {
+                let (sums, inputs) = x.producer()?;
+                self.plain(sums, &[inputs[0], inputs[1], operands[1]], x.ty())
+            }
             (MapFn::Div, _, Some(divisor)) if dtype.is_float() && is_power_of_two(divisor) => {
                 let reciprocal = self.number(dtype, Number::float(1.0 / divisor));
                 times(self, reciprocal)
@@ -232,9 +236,10 @@ impl<'g> Simplifier<'g> {
         (reduction == Reduction::Sum && axes == Axes::one(last) && x.dtype().is_float()).then(
             || {
                 let shape = [&x.shape()[..last], &x.shape()[last + 1..]].concat();
+                let one = self.number(x.dtype(), Number::float(1.0));
                 let sums = self.plain(
                     Op::Routine(Routine::GatherSum),
-                    &inputs,
+                    &[inputs[0], inputs[1], one],
                     Type::tensor(x.dtype(), shape),
                 );
                 self.reshape(sums, ty)
@@ -245,6 +250,20 @@ impl<'g> Simplifier<'g> {
 
 fn is_power_of_two(x: f64) -> bool {
     (1e-30..1e30).contains(&x.abs()) && x.to_bits() << 12 == 0
+}
+
+/// Whether `sums` are plain sums of gathered rows, and `count` is how many rows are in each.
+fn is_mean_of_bags(sums: Node, count: Node) -> bool {
+    let Some((Op::Routine(Routine::GatherSum), inputs)) = sums.producer() else { return false };
+    let (bag_len, number) =
+        (inputs[1].size(inputs[1].rank() - 1), |x: Node| x.number().map(Number::as_f64));
+    let is_count = match count.producer() {
+        Some((Op::Map(MapFn::Cast(_)), source)) => {
+            matches!(source[0].producer(), Some((Op::SizeValue(size), _)) if size == bag_len)
+        }
+        _ => bag_len.constant().is_some_and(|len| number(count) == Some(len as f64)),
+    };
+    is_count && count.rank() == 0 && number(inputs[2]) == Some(1.0)
 }
 
 /// Whether `x` is a tensor less its own greatest elements, as in a softmax.

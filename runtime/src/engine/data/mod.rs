@@ -6,6 +6,7 @@
 mod across;
 mod along;
 mod bag;
+mod bag_rows;
 mod decode;
 mod gather;
 mod ids;

@@ -25,7 +25,7 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 /// # Memory
 /// A view is copied the second time that it is the right operand of a product of 9 to 511 rows or
 /// the filters of a convolution, if the tensor has not changed in between. The copy lasts until the
-/// tensor is changed or dropped. So it is with a table whose short rows are summed in bags, at
+/// tensor is changed or dropped. So it is with a table whose rows are summed in bags, at
 /// least as many at a time as it has. It is as large as the view, with its columns rounded up to a
 /// tile's, but 3 by 3 filters may take up to four times their size. A tensor has copies of at most
 /// four views, none over 64 MiB, and the whole process at most 256 MiB of them. Past that, kernels

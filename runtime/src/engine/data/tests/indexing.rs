@@ -118,18 +118,25 @@ fn large_arrays_with_a_short_dense_axis_are_gathered_across_it() {
 
 #[test]
 fn bags_sum_their_rows() {
-    fn check<T: Element + From<i8> + std::iter::Sum>(rng: &mut Seeded) {
-        let (height, width) = (rng.random_range(1..900), rng.random_range(0..300));
-        let width = width >> rng.random_range(0..6);
-        let (bags, bag_len) = (rng.random_range(0..4), [0, 1, 7, 600][rng.random_range(0..4)]);
-        let x = Sample::new(rng, &[height, width], |rng| T::from(rng.random()));
+    fn check<T: Element + ndarray::NdFloat + From<i8> + std::iter::Sum>(rng: &mut Seeded) {
+        let (height, width) = (rng.random_range(1..900), rng.random_range(0..450));
+        let width = width >> [0, 0, 1, 3, 5][rng.random_range(0..5)];
+        let (bags, bag_len) = (rng.random_range(0..4), [0, 1, 11, 600][rng.random_range(0..4)]);
+        let x = Sample::new(rng, &[height, width], |rng| <T as From<i8>>::from(rng.random()));
         let ids = Sample::new(rng, &[bags, bag_len], |rng| rng.random_range(0..height as i64));
         let (table, flat) = (x.to_vec(), ids.to_vec());
+        let divisor = <T as From<i8>>::from(rng.random_range(1..4));
         let sum = |i: usize| {
             let bag = &flat[i / width * bag_len..][..bag_len];
-            bag.iter().map(|&id| table[id as usize * width + i % width]).sum::<T>()
+            bag.iter().map(|&id| table[id as usize * width + i % width]).sum::<T>() / divisor
         };
-        let sums = gather_sum::<T>(&x.array(), &ids.array(), out::<T>(&[bags, width]), SITE);
+        let sums = gather_sum::<T>(
+            &x.array(),
+            &ids.array(),
+            &Array::scalar(&divisor),
+            out::<T>(&[bags, width]),
+            SITE,
+        );
         assert!(read::<T>(sums).into_iter().eq((0..bags * width).map(sum)));
     }
     seeded(100, check::<f32>);
