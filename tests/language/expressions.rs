@@ -208,3 +208,16 @@ fn crossed_bounds_and_wide_padding_have_defined_results() -> Outcome {
     fails(pooled(&[[-3.0, -6.0]], 3), shapewise::ErrorKind::Value);
     Ok(())
 }
+
+#[test]
+fn a_bare_float_keeps_its_digits_on_the_way_to_an_f64() -> Outcome {
+    graph! {
+        fn f(one: f64, c: bool) -> _ {
+            let filled: f64[1] = fill([1], 0.1);
+            let cast = [(if c { 0.1 } else { 0.2 }) as f64, select(c, 0.1, 0.2) as f64];
+            concat([filled, cast, [one * select(c, 0.1, 0.2)], one * linspace(0.1, 0.2, 1)])
+        }
+    }
+    is(f(1.0, true)?, "(5,)", &[0.1; 5]);
+    Ok(())
+}

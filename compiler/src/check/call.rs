@@ -49,7 +49,7 @@ impl<'g> Checker<'g> {
                 "`{name}` takes its sizes from its arguments, so it has no `::<>`"
             )));
         }
-        self.call_by_name(name, arguments, None)
+        self.call_by_name(name, arguments, None, hint)
     }
 
     fn call_by_name(
@@ -57,6 +57,7 @@ impl<'g> Checker<'g> {
         name: &Name,
         arguments: &'g [ast::Argument],
         receiver: Option<Argument<'g>>,
+        hint: Option<Ty>,
     ) -> Result<Val<'g>> {
         match (self.program.item(self.unit, &name.text), ops::find(&name.text)) {
             (Some(Item::Function(function)), _) => {
@@ -66,7 +67,7 @@ impl<'g> Checker<'g> {
             (Some(Item::Struct(_)), _) => Err(name
                 .loc
                 .error(format!("`{name}` is a struct: build it with `{name} {{ .. }}`"))),
-            (_, Some(operation)) => self.call_operation(operation, name, arguments, receiver),
+            (_, Some(operation)) => self.call_operation(operation, name, arguments, receiver, hint),
             _ => Err(self.unknown_function(name)),
         }
     }
@@ -118,7 +119,7 @@ impl<'g> Checker<'g> {
             Val::List(..) | Val::Items(..) if &*name.text == "push" => {
                 self.push_method(name, arguments)
             }
-            _ => self.call_by_name(name, arguments, Some(receiver)),
+            _ => self.call_by_name(name, arguments, Some(receiver), None),
         }
     }
 

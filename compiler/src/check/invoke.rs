@@ -77,7 +77,11 @@ impl<'g> Checker<'g> {
             passed.iter().filter_map(|passed| passed.place.as_ref()).zip(updated)
         {
             let value = self.unpacked(value)?;
-            self.store(place, old, self.argument(value, place.label.clone(), self.loc))?;
+            self.store(
+                place,
+                old,
+                self.argument(value, format!("the new {}", place.label), self.loc),
+            )?;
         }
         self.unpacked(result)
     }

@@ -3,6 +3,7 @@
 use super::advice::{cast_text, code};
 use super::checker::Checker;
 use super::literal::Literal;
+use super::ty::Ty;
 use super::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Loc, Result, listed};
 use crate::ir::{DType, MapFn, Node, Number, message};
@@ -204,6 +205,7 @@ impl<'g> Checker<'g> {
             let value = match operator.text {
                 "&&" | "||" => self.short_circuit(&left, operator, right)?,
                 _ => {
+                    self.hint_if_wide(left.value.dtype());
                     let right = self.evaluate(right, "the right side")?;
                     self.binary(operator, left.clone(), right)?
                 }
@@ -211,6 +213,11 @@ impl<'g> Checker<'g> {
             left = self.argument(value, "the left side".into(), first.loc.to(right.loc));
         }
         Ok(left.value)
+    }
+
+    /// Keeps the digits of the bare floats in the next `if` or `select`, if it is to meet an `f64`.
+    fn hint_if_wide(&mut self, dtype: Option<DType>) {
+        self.hint = (dtype == Some(DType::F64)).then(|| Ty::tensor(DType::F64, []));
     }
 
     pub(super) fn binary(
@@ -271,6 +278,7 @@ impl<'g> Checker<'g> {
     }
 
     pub(super) fn cast(&mut self, operand: &'g Expr, target: &Name) -> Result<Val<'g>> {
+        self.hint_if_wide(DType::named(&target.text));
         let operand = self.evaluate(operand, "its operand")?;
         let dtype = match (
             &*target.text,

@@ -2,6 +2,7 @@
 
 use super::{Call, Operation, habits};
 use crate::check::checker::Checker;
+use crate::check::ty::Ty;
 use crate::check::value::{Argument, Val};
 use crate::diagnostic::{Result, counted};
 use crate::ir::{DType, Number};
@@ -100,6 +101,7 @@ impl<'g> Checker<'g> {
         name: &Name,
         written: &'g [ast::Argument],
         mut receiver: Option<Argument<'g>>,
+        hint: Option<Ty>,
     ) -> Result<Val<'g>> {
         let parameters = parameters(operation.signature);
         let names: Vec<_> = parameters.iter().map(|(name, _)| *name).collect();
@@ -146,7 +148,10 @@ impl<'g> Checker<'g> {
         }
         self.blame(name.loc, name);
         let operands: Vec<_> = arguments.iter().map(|(_, argument)| argument.clone()).collect();
-        self.operate(&operands, |checker| (operation.lower)(&mut Call { checker, arguments }))
-            .map_err(|error| habits::misarranged(error, self, operation, &operands))
+        let is_wide = matches!(hint, Some(Ty::Tensor { dtype: DType::F64, .. }));
+        self.operate(&operands, |checker| {
+            (operation.lower)(&mut Call { checker, arguments, is_wide })
+        })
+        .map_err(|error| habits::misarranged(error, self, operation, &operands))
     }
 }
