@@ -37,6 +37,11 @@ graph! {
         (z / sum(z, axis = 2, keepdims = true), sum(z * z, axis = 2))
     }
 
+    fn raised<N>(x: f32[N]) -> (f32[N], f32[N]) {
+        let twice = tanh(2.0 * x);
+        (1.0 + tanh(x), (twice + 1.0) * twice)
+    }
+
     /// A sum along rows, used along columns, must not be taken for a value of its own row.
     fn crossed<N>(x: f32[N, N], y: f32[N]) -> (f32[N, N], f32[N, N]) {
         let z = exp(x);
@@ -202,6 +207,19 @@ fn a_nan_spoils_only_its_own_row_and_column() {
         assert_eq!(nans(across(&x, &gain).unwrap().1.as_slice()), [row]);
         assert_eq!([nans(highs.as_slice()), nans(lows.as_slice())], [[col], [col]]);
     }
+}
+
+#[test]
+fn one_plus_a_tanh_is_right_whoever_else_reads_it() {
+    let x = vector(100, 0);
+    let (alone, shared) = raised(&x).unwrap();
+    let x = x.view().mapv(f64::from);
+    assert_close(alone.as_slice(), &x.mapv(|x| 1.0 + x.tanh()), "alone");
+    assert_close(
+        shared.as_slice(),
+        &x.mapv(|x| (2.0 * x).tanh()).mapv(|t| (t + 1.0) * t),
+        "shared",
+    );
 }
 
 #[test]

@@ -24,6 +24,8 @@ pub(crate) enum Function {
     Cos,
     Tan,
     Tanh,
+    /// Quicker than `Tanh` alone. Only kernels have it.
+    OnePlusTanh,
     Erf,
     Erfc,
     Sigmoid,
@@ -72,7 +74,8 @@ impl Function {
         match self {
             Detach => 0,
             Div | Sqrt | Rsqrt | FloorDiv => 8,
-            Exp | ExpNonpositive | Expm1 | Log | Log1p | Tanh | Sigmoid | Erf | Erfc => 20,
+            Exp | ExpNonpositive | Expm1 | Log | Log1p | Erf | Erfc => 20,
+            Tanh | OnePlusTanh | Sigmoid => 20,
             Sin | Cos | Tan | Pow | Atan2 | Rem | FloorMod => 40,
             _ => 1,
         }

@@ -4,7 +4,7 @@
 //! reads it, a reader stretches it, or several would each repeat costly work.
 
 use crate::ir::capacity::MAX_INPUTS;
-use crate::ir::{Graph, Instruction, Kernel, Node, Op, Region, Term, Value};
+use crate::ir::{DType, Graph, Instruction, Kernel, MapFn, Node, Op, Region, Term, Value};
 use crate::size::Size;
 use std::collections::{HashMap, HashSet};
 
@@ -140,5 +140,24 @@ fn kernel_instruction<'a>(
         }
     }
     kernel.sources.dedup();
+    join_one_and_tanh(&mut kernel.terms);
     Instruction { op: Op::Kernel(kernel.into()), inputs, ..last.clone() }
+}
+
+/// `1 + tanh(x)`, as in a GELU that is written out, is a logistic function and need not cancel.
+fn join_one_and_tanh(terms: &mut [(Term, DType)]) {
+    for sum in 0..terms.len() {
+        let Term::Apply(MapFn::Add, operands) = &terms[sum].0 else { continue };
+        let is_one = |at: usize| matches!(terms[at].0, Term::Number(one) if one.as_f64() == 1.0);
+        let Some(one) = operands.iter().position(|&operand| is_one(operand)) else { continue };
+        let tanh = operands[1 - one];
+        let reads =
+            |(term, _): &&(Term, _)| matches!(term, Term::Apply(_, all) if all.contains(&tanh));
+        if terms.iter().filter(reads).count() == 1
+            && let Term::Apply(function @ MapFn::Tanh, _) = &mut terms[tanh].0
+        {
+            *function = MapFn::OnePlusTanh;
+            terms[sum].0 = Term::Apply(MapFn::Detach, vec![tanh]);
+        }
+    }
 }

@@ -71,18 +71,33 @@ impl Math {
     /// within 7 ULP, and nears that only where the result is about to underflow.
     #[inline(always)]
     pub fn exp_nonpositive<T: Float>(self, x: T) -> T {
-        let x = x.at_least(lowest::<T>());
-        let (n, power) = self.doublings(x, T::BIAS + HEADROOM);
-        // The constant's own error in an `f32` costs 1 ULP for each 30 of `-x`.
-        let is_short = self.fused && size_of::<T>() == 4;
-        let r = if is_short { self.mul_add(n, T::of(-LN_2), x) } else { self.reduce(x, n) };
-        // This is short enough to be bound by its multiplications, and Horner's rule has fewest.
-        let (mut value, mut rest) =
-            (T::EXP[T::EXP.len() - 1] * T::of(SHRINK), &T::EXP[..T::EXP.len() - 1]);
-        while let [lower @ .., term] = rest {
-            (value, rest) = (self.mul_add(value, r, *term * T::of(SHRINK)), lower);
-        }
+        let (value, power) =
+            self.exp_factors(x.at_least(lowest::<T>()), 1.0, T::BIAS + HEADROOM, SHRINK);
         value * power
+    }
+
+    /// `e^(rate * x)` as a number near `scale`, and a power of two whose exponent has this bias.
+    /// The rate and the scale are constant powers of two, which fold into the coefficients.
+    #[inline(always)]
+    fn exp_factors<T: Float>(self, x: T, rate: f64, bias: u32, scale: f64) -> (T, T) {
+        let (n, power) = self.round_to_exponent(x, rate * LOG2_E, bias);
+        let step = T::of(-1.0 / rate);
+        // The constant's own error in an `f32` costs 1 ULP for each 30 of `rate * x`.
+        let is_short = self.fused && size_of::<T>() == 4;
+        let r = if is_short {
+            self.mul_add(n, T::of(LN_2) * step, x)
+        } else {
+            self.mul_add(n, T::LN_2_LOW * step, self.mul_add(n, T::LN_2_HIGH * step, x))
+        };
+        // This is short enough to be bound by its multiplications, and Horner's rule has fewest.
+        let mut degree = T::EXP.len() - 1;
+        let mut factor = scale * rate.powi(degree as i32);
+        let mut value = T::EXP[degree] * T::of(factor);
+        while degree > 0 {
+            (degree, factor) = (degree - 1, factor / rate);
+            value = self.mul_add(value, r, T::EXP[degree] * T::of(factor));
+        }
+        (value, power)
     }
 
     /// `e^(high + low)` for a tiny `low`, with little error besides the last rounding.
@@ -124,8 +139,23 @@ impl Math {
     /// `1 / (1 + e^-x)`, within 8 ULP.
     #[inline(always)]
     pub fn sigmoid<T: Float>(self, x: T) -> T {
-        let decayed = self.exp_nonpositive(-self.abs(x));
-        select(x.has_sign_bit(), decayed, T::ONE) / (T::ONE + decayed)
+        self.logistic(x, 1.0)
+    }
+
+    /// `1 + tanh(x)`, within 8 ULP however small it is, and quicker than `tanh` alone.
+    #[inline(always)]
+    pub fn one_plus_tanh<T: Float>(self, x: T) -> T {
+        self.logistic(x, 2.0)
+    }
+
+    /// `k / (1 + e^(-k x))`, for a constant power of two.
+    #[inline(always)]
+    fn logistic<T: Float>(self, x: T, k: f64) -> T {
+        // The fraction is shrunk above and below, so that its divisor overflows only where the
+        // result is 0. At the lower limit, the power's bits are those of infinity.
+        let x = x.at_least(-LN_2 * (T::BIAS + 1 + HEADROOM) as f64 / k).at_most(SATURATED / k);
+        let (value, power) = self.exp_factors(x, -k, T::BIAS - HEADROOM, 1.0);
+        T::of(k * SHRINK) / self.mul_add(value, power, T::of(SHRINK))
     }
 
     /// The error function, within 3 ULP.

@@ -59,6 +59,7 @@ fn check_unary<T: Float>() {
         tan 4.0 f64::tan;
         tanh 3.5 f64::tanh;
         sigmoid 8.0 sigmoid;
+        one_plus_tanh 8.0 |x: f64| 2.0 * sigmoid(2.0 * x);
         erf 3.0 libm::erf;
         erfc 6.5 libm::erfc;
     }
@@ -98,6 +99,7 @@ fn check_round_results<T: Float>() {
     expect(apply!(inputs, |m, x| m.exp(x)), [1.0, f64::INFINITY, 0.0]);
     expect(apply!(inputs, |m, x| m.exp_nonpositive(-m.abs(x))), [1.0, 0.0, 0.0]);
     expect(apply!(inputs, |m, x| m.sigmoid(x)), [0.5, 1.0, 0.0]);
+    expect(apply!(inputs, |m, x| m.one_plus_tanh(x)), [1.0, 2.0, 0.0]);
     expect(apply!(inputs, |m, x| m.tanh(x)), [0.0, 1.0, -1.0]);
     expect(apply!(inputs, |m, x| m.erf(x)), [0.0, 1.0, -1.0]);
     expect(apply!(inputs, |m, x| m.erfc(x)), [1.0, 0.0, 2.0]);
