@@ -1,7 +1,8 @@
 //! [`Tree`] for tensors, scalars and Rust's own containers.
 
+use super::field::Field;
 use super::results::{size_result, tensor};
-use super::tree::{Field, Rows, Supplier, Surveyor, Tree, Visitor};
+use super::tree::{Rows, Supplier, Surveyor, Tree, Visitor};
 use crate::engine::memory::{refusal, vec_with_capacity};
 use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, loops};
 use crate::{Element, Shape, Tensor};
@@ -117,16 +118,11 @@ impl<T> Tree for std::marker::PhantomData<T> {
 
 impl<T: Tree> Tree for Option<T> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        visitor.open_list();
-        this.iter().try_for_each(|value| T::__visit(value, visitor))?;
-        visitor.close_list(this.is_some().into())
+        show_rows(this, visitor, |_, value, visitor| T::__visit(value, visitor))
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        let rows = this.is_some().into();
-        visitor.open_list();
-        this.iter_mut().try_for_each(|value| T::__lend(value, visitor))?;
-        visitor.close_list(rows)
+        show_rows(this, visitor, |_, value, visitor| T::__lend(value, visitor))
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -151,11 +147,11 @@ impl<T: Tree> Tree for Option<T> {
 
 impl<T: Tree> Tree for Vec<T> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        visit_all(this, visitor)
+        show_rows(this, visitor, Field::visit)
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        lend_all(this, visitor)
+        show_rows(this, visitor, Field::lend)
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -178,11 +174,11 @@ impl<T: Tree> Tree for Vec<T> {
 
 impl<T: Tree, const N: usize> Tree for [T; N] {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        visit_all(this, visitor)
+        show_rows(this, visitor, Field::visit)
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        lend_all(this, visitor)
+        show_rows(this, visitor, Field::lend)
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -200,21 +196,19 @@ impl<T: Tree, const N: usize> Tree for [T; N] {
     }
 }
 
-fn visit_all<'a, T: Tree>(elements: &'a [T], visitor: &mut dyn Visitor<'a>) -> Result<()> {
+/// Shows a list to `visitor`, whether its rows are borrowed or lent.
+fn show_rows<'a, Row>(
+    rows: impl IntoIterator<Item = Row, IntoIter: ExactSizeIterator>,
+    visitor: &mut dyn Visitor<'a>,
+    show: impl Fn(Field, Row, &mut dyn Visitor<'a>) -> Result<()>,
+) -> Result<()> {
+    let rows = rows.into_iter();
+    let count = rows.len();
     visitor.open_list();
-    for (index, element) in elements.iter().enumerate() {
-        Field::index(index).visit(element, visitor)?;
+    for (index, row) in rows.enumerate() {
+        show(Field::index(index), row, visitor)?;
     }
-    visitor.close_list(elements.len())
-}
-
-fn lend_all<'a, T: Tree>(elements: &'a mut [T], visitor: &mut dyn Visitor<'a>) -> Result<()> {
-    let rows = elements.len();
-    visitor.open_list();
-    for (index, element) in elements.iter_mut().enumerate() {
-        Field::index(index).lend(element, visitor)?;
-    }
-    visitor.close_list(rows)
+    visitor.close_list(count)
 }
 
 fn build_all<T: Tree>(allowed: Rows, supplier: &mut dyn Supplier<'_>) -> Result<Vec<T>> {

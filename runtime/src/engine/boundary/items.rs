@@ -1,8 +1,9 @@
 //! Taking a value apart into its leaves, and making one from them.
 
+use super::field::Field;
 use super::list::{FieldRole, Item, List, Value};
 use super::queue::{Queue, Spares};
-use super::tree::{Field, Rows, Step, Supplier, Tree, Visitor, Walk};
+use super::tree::{Rows, Step, Supplier, Tree, Visitor, Walk};
 use crate::StaticShape;
 use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, DType, Error, ErrorKind, Result, Site};

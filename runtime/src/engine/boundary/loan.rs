@@ -1,9 +1,10 @@
 //! `&mut` arguments: lent to kernels for the call, and brought up to date after it.
 
+use super::field::Field;
 use super::items::{Items, Unpacker, collect};
 use super::list::{Item, List, Value};
 use super::queue::{Queue, Spares};
-use super::tree::{Field, Tree};
+use super::tree::Tree;
 use crate::engine::layout::Layout;
 use crate::engine::memory::{Origin, vec_with_capacity};
 use crate::engine::{Array, Result, Site};

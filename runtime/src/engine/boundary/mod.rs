@@ -8,6 +8,7 @@ mod arguments;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 mod bytes;
 mod containers;
+mod field;
 mod input;
 mod items;
 mod leaves;
@@ -20,12 +21,13 @@ mod tree;
 
 pub use crate::{Dim, Dyn, Element, Shape, Tensor, dims, dims::Static};
 pub use arguments::{Argument, fixed_input, size_input, static_input};
+pub use field::Field;
 pub use input::Input;
 pub use items::{Items, build, build_packed, flatten, flatten_packed};
 pub use list::{FieldRole, Item, List};
 pub use loan::{Loan, Update, lend, lend_packed, store, store_packed};
 pub use results::{fixed_tensor, size_result, tensor};
-pub use tree::{Field, Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};
+pub use tree::{Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};
 
 #[doc(inline)]
 pub use crate::__tree as tree;
