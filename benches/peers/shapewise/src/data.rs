@@ -34,6 +34,16 @@ graph! {
     fn one_part<N, D>(x: f32[N, D], ids: i32[N], part: i32) -> f32[?, D] {
         boolean_mask(x, ids == part)
     }
+
+    fn any_parts<N, D>(x: f32[N, D], ids: i32[N], parts: usize) -> Vec<f32[?, D]> {
+        let order = argsort(ids);
+        let counts = unsorted_segment_sum(ones_like(order), ids, parts);
+        let (ends, mut all) = (cumsum(counts, 0), Vec::new());
+        for part in 0..parts {
+            all.push(gather(x, order[ends[part] - counts[part]..ends[part]]));
+        }
+        all
+    }
 }
 
 fn embedding_bag(job: &Job) -> Result<()> {
@@ -47,8 +57,8 @@ fn unique(job: &Job) -> Result<()> {
     job.time("default", || distinct(&x))
 }
 
-/// The number of parts is the length of a tuple, so each number has a function of its own. Masks
-/// serve for a number that is known only at run time.
+/// The number of parts is the length of a tuple, so each number has a function of its own. A sort,
+/// or masks, serve for a number that is known only at run time.
 fn partition(job: &Job) -> Result<()> {
     let x: Tensor<f32, shape![?, ?]> = input(job, "x")?;
     let ids: Tensor<i32, shape![?]> = input(job, "ids")?;
@@ -57,8 +67,13 @@ fn partition(job: &Job) -> Result<()> {
         3 => job.time("default", || three_parts(&x, &ids)),
         4 => job.time("default", || four_parts(&x, &ids)),
         8 => job.time("default", || eight_parts(&x, &ids).map(<[_; 8]>::from)),
-        parts => job.time("masks", || {
-            (0..parts as i32).map(|part| one_part(&x, &ids, part)).collect::<Result<Vec<_>, _>>()
-        }),
+        parts => {
+            job.time("sort", || any_parts(&x, &ids, parts))?;
+            job.time("masks", || {
+                (0..parts as i32)
+                    .map(|part| one_part(&x, &ids, part))
+                    .collect::<Result<Vec<_>, _>>()
+            })
+        }
     }
 }

@@ -18,10 +18,10 @@ pub(super) const LINE: usize = 64;
 const LOOKAHEAD: usize = 32;
 /// Tables of more bytes than this are likely to be in no cache.
 const SHARED_CACHE_BYTES: usize = 24 << 20;
-/// How many wide rows are added in one pass over their sums.
-const GROUP: usize = 8;
-/// About how many bytes ahead of its use a wide row is asked for. The hardware follows longer ones.
+/// About how many bytes ahead of its use a wide row is asked for.
 const WIDE_LOOKAHEAD: usize = 12 << 10;
+/// Where the hardware follows rows by itself, this many are added in one pass and none is asked for.
+const STREAMS: usize = 8;
 
 /// Floats that are worked on `LANES` at a time.
 pub(super) trait Lanes<const LANES: usize>: Element + NdFloat {
@@ -148,20 +148,23 @@ impl<T: Element> Bags<'_, T> {
         T: Lanes<LANES>,
     {
         with_simd!(|simd, _| {
+            let row_bytes = self.width * size_of::<T>();
+            let is_aligned = (self.table.as_ptr().addr() | row_bytes).is_multiple_of(LINE);
+            let is_followed = row_bytes >= if is_aligned { 48 * LINE } else { 128 * LINE };
             for (out, block) in out.chunks_exact_mut(self.width).zip(self.blocks(first)) {
                 out.fill(MaybeUninit::new(T::default()));
                 // SAFETY: every element has just been written.
                 let sums = unsafe { &mut *(std::ptr::from_mut(out) as *mut [T]) };
                 let mut at = block.start;
-                while at + GROUP <= block.end {
-                    self.add_rows::<GROUP, LANES>(simd, at, sums);
-                    at += GROUP;
+                while is_followed && at + STREAMS <= block.end {
+                    self.add_rows::<STREAMS, LANES>(simd, at, sums);
+                    at += STREAMS;
                 }
-                while at + 2 <= block.end {
-                    self.add_rows::<2, LANES>(simd, at, sums);
-                    at += 2;
+                while at + 4 <= block.end {
+                    self.add_rows::<4, LANES>(simd, at, sums);
+                    at += 4;
                 }
-                if at < block.end {
+                for at in at..block.end {
                     self.add_rows::<1, LANES>(simd, at, sums);
                 }
                 for sum in sums {
@@ -184,10 +187,12 @@ impl<T: Element> Bags<'_, T> {
         let Self { table, width, ids, .. } = self;
         assert!(LANES <= width && sums.len() == width);
         let (last, ahead) = (table.len() / width - 1, WIDE_LOOKAHEAD / size_of_val(sums));
-        let row = |at: usize| table[clamp(ids[at.min(ids.len() - 1)], last) * width..].as_ptr();
+        let row = |at: usize| {
+            table.as_ptr().wrapping_add(clamp(ids[at.min(ids.len() - 1)], last) * width)
+        };
         let (mut rows, sums) = ([(table.as_ptr(), table.as_ptr()); ROWS], sums.as_mut_ptr());
         for (at, pair) in (at..).zip(&mut rows) {
-            *pair = (row(at), row(at + if ahead < 2 { 0 } else { ahead.max(ROWS) }));
+            *pair = (row(at), row(at + ahead.max(ROWS)));
         }
         // Vectors start on the first row's cache lines. Those at the ends overlap their neighbours,
         // so they are read before any is written.
@@ -195,14 +200,14 @@ impl<T: Element> Bags<'_, T> {
         // SAFETY: each vector is within `sums`, and within rows of the table.
         unsafe {
             let first_sums = add_column(simd, *sums.cast(), &rows, 0);
-            let last_sums = add_column(simd, *sums.add(tail).cast(), &rows, tail);
+            let last_sums = *sums.add(tail).cast();
             while column < tail {
                 *sums.add(column).cast() =
                     add_column(simd, *sums.add(column).cast(), &rows, column);
                 column += LANES;
             }
             *sums.cast() = first_sums;
-            *sums.add(tail).cast() = last_sums;
+            *sums.add(tail).cast() = add_column(simd, last_sums, &rows, tail);
         }
     }
 }
@@ -219,7 +224,9 @@ unsafe fn add_column<T: Lanes<LANES>, const LANES: usize, const ROWS: usize>(
     column: usize,
 ) -> [T; LANES] {
     for &(row, coming) in rows {
-        prefetch(coming.wrapping_add(column));
+        if ROWS < STREAMS {
+            prefetch(coming.wrapping_add(column));
+        }
         // SAFETY: the caller's promise.
         sums = T::add_lanes(simd, sums, unsafe { *row.add(column).cast() });
     }

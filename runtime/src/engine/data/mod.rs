@@ -7,6 +7,8 @@ mod across;
 mod along;
 mod bag;
 mod bag_rows;
+#[cfg(target_arch = "x86_64")]
+mod bitonic;
 mod decode;
 mod gather;
 mod ids;
@@ -15,6 +17,8 @@ mod order;
 mod partition;
 mod philox;
 mod positions;
+#[cfg(target_arch = "x86_64")]
+mod quick;
 mod radix;
 mod random;
 mod rows;

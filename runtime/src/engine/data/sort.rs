@@ -1,5 +1,5 @@
 //! Sorting. Every type is sorted as unsigned keys, with its index packed below a key for `argsort`.
-//! Many short lanes go through a `network`, and the others are sorted by `radix`.
+//! Many short lanes go through a `network`, and the others are sorted by `quick` or `radix`.
 
 use super::network::Lanes;
 use super::order::Order;
@@ -8,11 +8,13 @@ use super::scratch::Scratch;
 use super::tasks::try_for_rows;
 use super::word::{Word, uninit_words, words};
 use crate::Element;
-use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops};
+use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops, vectorized};
 use std::mem::MaybeUninit;
 
 /// Picoseconds to sort one element, roughly.
 const COST: usize = 10_000;
+/// The shortest lanes that are sorted one by one, where vectors allow it.
+const QUICK_FROM: usize = 32;
 
 /// `x` sorted along `axis`. NaN is greatest.
 pub fn sort<'o, T: Element>(
@@ -24,7 +26,11 @@ pub fn sort<'o, T: Element>(
 ) -> Result<Array<'o>> {
     assert_eq!(x.dtype, T::DTYPE);
     assert_eq!((x.dtype, x.shape()), (out.target.dtype, out.target.shape()));
-    if let Some(lanes) = Lanes::along(x.shape(), axis) {
+    // A network must transpose lanes along the last axis, which costs more than it gains.
+    let is_quick = axis == x.shape().len() - 1
+        && x.shape()[axis] >= QUICK_FROM
+        && vectorized(|math| math.is_widest());
+    if let Some(lanes) = Lanes::along(x.shape(), axis).filter(|_| !is_quick) {
         let (x, len) = (x.row_major(site)?, x.shape()[axis]);
         let (x, out_words) = (words(&x), (uninit_words::<T::Word>(&mut out), len));
         let order = Order::<T::Word>::new(T::DTYPE, descending);
@@ -146,6 +152,14 @@ fn sort_lanes<W: Word>(
     site: &Site,
 ) -> Result<()> {
     let (len, order) = (lane_len(lanes), Order::<W>::new(lanes.dtype, descending));
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = crate::engine::math::level().as_avx512() {
+        use super::quick::sort_lanes;
+        return match const { size_of::<W>() <= 4 } {
+            true => sort_lanes::<W, u32>(simd, (words(lanes), len), order, out, site),
+            false => sort_lanes::<W, u64>(simd, (words(lanes), len), order, out, site),
+        };
+    }
     try_for_rows(out, len, len.saturating_mul(COST), |first, out| {
         let Sorter { mut keys, mut spare } = Sorter::new(len, site)?;
         let lanes = words::<W>(lanes)[first * len..].chunks_exact(len);

@@ -72,7 +72,7 @@ fn long_lanes_and_many_lanes_sort() {
     (0..10).for_each(|kind| check_some_type(rng, kind, &[5000]));
     check_some_type(rng, 1, &[150, 200]);
     (0..10).for_each(|kind| check_some_type(rng, kind, &[19, 21, 18]));
-    [0, 3].into_iter().for_each(|kind| check_some_type(rng, kind, &[70_000]));
+    [0, 1, 3].into_iter().for_each(|kind| check_some_type(rng, kind, &[70_000]));
 }
 
 #[test]
