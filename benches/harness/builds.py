@@ -82,7 +82,8 @@ def program(operations: int) -> str:
 def cargo(source: str, *arguments: str) -> tuple[float, str]:
     """The processor seconds that cargo takes with this `main.rs`, and what it prints."""
     (CRATE / "src" / "main.rs").write_text(source)
-    env = os.environ | {"CARGO_INCREMENTAL": "0", "RAYON_NUM_THREADS": "1"}
+    # A check is timed from scratch. Loops are built as users build them, which in debug is incrementally.
+    env = os.environ | {"RAYON_NUM_THREADS": "1"} | ({"CARGO_INCREMENTAL": "0"} if "check" in arguments else {})
     before = os.times()
     done = subprocess.run(
         ["cargo", *arguments, "--quiet"], cwd=CRATE, env=env, check=True, stdout=subprocess.PIPE, text=True
