@@ -31,6 +31,11 @@ graph! {
         argmin(sum(square(expand_dims(x, 1) - centroids), axis = 2), 1)
     }
 
+    fn pull<N, D>(position: f32[N, D]) -> f32[N, D] {
+        let d = position - expand_dims(position, 1);
+        sum(d * expand_dims(pow(rsqrt(sum(d * d, axis = 2) + 0.01), 3.0), 2), axis = 1)
+    }
+
     fn attend<T, D>(q: f32[T, D], k: f32[T, D]) -> f32[T, D] {
         matmul(softmax(matmul(q, transpose(k))), k) + attention(q, k, q, causal = true)
     }
@@ -63,6 +68,7 @@ fn what_is_reduced_is_never_stored() {
     assert!(allocated(|| loss(&x, &labels)) < LITTLE);
     assert!(allocated(|| moments(&x)) < LITTLE);
     assert!(allocated(|| nearest(&points, &centroids)) < LITTLE);
+    assert!(allocated(|| pull(&points)) < ROWS * ROWS / 4);
 }
 
 #[test]

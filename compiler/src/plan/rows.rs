@@ -129,7 +129,7 @@ impl Grouper<'_> {
         let shared = input.shape().iter().zip(&*output.shape()).take_while(|(a, b)| a == b).count();
         let depth = group.depth.min(split.depth).min(limit).min(shared);
         // Fewer axes make larger rows, which is worth it only to a step that needs such rows.
-        let takes_last_axis = depth + 1 >= input.rank()
+        let takes_last_axis = input.shape().iter().skip(depth + 1).all(|size| size.is(1))
             && !(matches!(instruction.op, Op::Contract { .. }) && index == 1);
         let is_first_reduction = is_loop(instruction)
             && !is_elementwise(instruction)

@@ -2,7 +2,7 @@
 
 use super::feed::bits;
 use super::inputs::Inputs;
-use super::masked::{MASKED, Mask};
+use super::masked::MASKED;
 use super::tile::{ACCUMULATOR_BYTES, Work};
 use super::uncached;
 use crate::Element;
@@ -30,41 +30,43 @@ pub(super) unsafe fn map_rows<const SCALARS: u32, const STEADY: u32, I: Inputs, 
     with_simd!(|simd, math| unsafe {
         match math.is_widest() {
             true => map_blocks::<_, SCALARS, STEADY, I, O>(simd, math, work, f),
-            false => map_plainly::<SCALARS, STEADY, I, O>(math, work, f),
+            false => map_strip::<SCALARS, STEADY, I, O>(math, work, 0, work.cols, &f),
         }
     })
 }
 
-/// Leaves the vectors and the remainders to LLVM.
+/// Maps `cols` columns of each row, from column `at` on.
 ///
 /// # Safety
-/// As for [`map_rows`].
+/// As for [`map_rows`], and they must be within the work.
 #[inline(always)]
-unsafe fn map_plainly<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>(
+unsafe fn map_strip<const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>(
     math: Math,
     work: &Work,
-    f: impl Fn(Math, I) -> O,
+    at: usize,
+    cols: usize,
+    f: &impl Fn(Math, I) -> O,
 ) {
-    let Work { inputs, out, out_row, rows, cols, .. } = *work;
+    let Work { inputs, out, out_row, rows, .. } = *work;
     // SAFETY: every position is within the work.
     unsafe {
         let scalars = I::read(&inputs, [0; 3], 0, I::ZERO);
-        for row in 0..rows {
-            let start = out.cast::<MaybeUninit<O>>().offset(row as isize * out_row);
+        for row in 0..if cols > 0 { rows } else { 0 } {
+            let start = out.cast::<MaybeUninit<O>>().offset(row as isize * out_row).add(at);
             let held = I::read(&inputs, [row, 0, 0], SCALARS, scalars);
             fill_row(
                 std::slice::from_raw_parts_mut(start, cols),
                 #[inline(always)]
-                |col| f(math, I::read(&inputs, [row, 0, col], SCALARS | STEADY, held)),
+                |col| f(math, I::read(&inputs, [row, 0, at + col], SCALARS | STEADY, held)),
             );
         }
     }
 }
 
-/// Maps whole blocks of each row, and then what is left under masks.
+/// Maps whole blocks of each row, and then what is left in strips.
 ///
 /// # Safety
-/// As for [`map_rows`], and the CPU must have masks.
+/// As for [`map_rows`].
 #[inline(always)]
 unsafe fn map_blocks<S: Simd, const SCALARS: u32, const STEADY: u32, I: Inputs, O: Element>(
     simd: S,
@@ -99,21 +101,12 @@ unsafe fn map_blocks<S: Simd, const SCALARS: u32, const STEADY: u32, I: Inputs, 
         }
         // Going down a strip takes fewer instructions than a short loop in each row.
         let mut at = whole;
-        while at < cols {
-            let columns = Mask::first(math, cols - at);
-            for row in 0..rows {
-                let held = I::read(&inputs, [row, 0, 0], SCALARS, scalars);
-                let lanes = I::load(&inputs, [row, 0, at], columns, SCALARS | STEADY);
-                let mut values = [MaybeUninit::uninit(); MASKED];
-                fill_row(
-                    &mut values,
-                    #[inline(always)]
-                    |lane| f(math, I::lane(&lanes, lane, SCALARS | STEADY, held)),
-                );
-                columns.store(&values, start(row).add(at));
-            }
+        while at + MASKED <= cols {
+            map_strip::<SCALARS, STEADY, I, O>(math, work, at, MASKED, &f);
             at += MASKED;
         }
+        // LLVM sees that this is less than a vector, and makes one step of it under a mask.
+        map_strip::<SCALARS, STEADY, I, O>(math, work, at, cols % MASKED, &f);
     }
 }
 
