@@ -203,7 +203,7 @@ fn crossed_bounds_and_wide_padding_have_defined_results() -> Outcome {
             concat([max_pool2d(x, [1, 3], 1, [0, padding])[0], avg_pool2d(x, [1, 3], 1, [0, padding])[0]])
         }
     }
-    is(clipped(&[0.0, 1.5, 3.0])?, "(?,)", &[1.0; 3]);
+    is(clipped(&[0.0, 1.5, 3.0])?, "(?,)", &[2.0; 3]);
     is(pooled(&[[-3.0, -6.0]], 2)?, "(?,)", &[-3.0, -3.0, -3.0, -6.0, -1.0, -3.0, -3.0, -2.0]);
     fails(pooled(&[[-3.0, -6.0]], 3), shapewise::ErrorKind::Value);
     Ok(())

@@ -32,7 +32,7 @@ operations! {
     "atan2(a, b)" "The angle of the point at height `a` and distance `b`." => |c| binary(c, Atan2);
     "floor_div(a, b)" "`a / b` rounded down." => |c| binary(c, FloorDiv);
     "floor_mod(a, b)" "The remainder that has the sign of `b`." => |c| binary(c, FloorMod);
-    "clip(x, low, high)" "`x`, kept between two bounds. Where they cross, it is `high`." => clip;
+    "clip(x, low, high)" "`x`, kept between two bounds. Where they cross, it is `low`." => clip;
     "select(cond, a, b)" "`a` where `cond` is true, and `b` elsewhere. Both are evaluated." => select;
 }
 
@@ -49,7 +49,7 @@ fn binary<'g>(c: &mut Call<'_, 'g>, function: MapFn) -> Result<Val<'g>> {
 fn clip<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let [x, low, high] = c.xs(["x", "low", "high"], Numbers)?;
     c.elementwise(&[x, low, high])?;
-    Ok(x.binary(Maximum, low).binary(Minimum, high).into())
+    Ok(x.binary(Minimum, high).binary(Maximum, low).into())
 }
 
 fn select<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
