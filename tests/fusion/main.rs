@@ -4,6 +4,7 @@
 mod allocations;
 mod memory;
 mod sweeps;
+mod views;
 
 use shapewise::prelude::*;
 

@@ -9,6 +9,8 @@ use crate::size::Size;
 
 /// How many maps in a row a `take_along_axis` is moved past.
 const MAX_PICKED: usize = 8;
+/// How many parts of a concatenation a view is compared with.
+const MAX_SEARCHED_PARTS: usize = 8;
 
 impl<'g> Simplifier<'g> {
     /// An instruction without effects, in its simplest form.
@@ -62,6 +64,9 @@ impl<'g> Simplifier<'g> {
             _ => (x, view.tidied(&x.shape())),
         };
         let ty = Type::tensor(x.dtype(), shape);
+        if let Some(part) = whole_part(x, &view) {
+            return self.alias(part, &ty);
+        }
         let stays = |(position, axis): (usize, &ViewAxis)| match axis {
             ViewAxis::Repeat(size) => size.is(1) && x.size(position).is(1),
             _ => *axis == ViewAxis::Whole(position),
@@ -246,6 +251,17 @@ impl<'g> Simplifier<'g> {
             },
         )
     }
+}
+
+/// The part of a concatenation that a view shows, if it shows exactly one.
+fn whole_part<'g>(x: Node<'g>, view: &View) -> Option<Node<'g>> {
+    let (Op::Concat(axis), parts) = x.producer()? else { return None };
+    let mut start = Size::from(0);
+    parts.into_iter().take(MAX_SEARCHED_PARTS).find(|part| {
+        let own = View::slice(x.rank(), axis, start.clone(), part.size(axis));
+        start = &start + &part.size(axis);
+        own.tidied(&x.shape()) == *view
+    })
 }
 
 fn is_power_of_two(x: f64) -> bool {

@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `simplify` | Folds, merges equal values, and drops the checks that inlining has proved |
 //! | `prune` | Drops what nothing reads |
-//! | `reorder` | Moves checks early, and views past the maps that they would keep apart |
+//! | `sink` | Moves views and concatenations past the maps that they would keep apart |
+//! | `hoist` | Moves checks early |
 //! | `deal` | Makes a partition's positions, and the gathers by them, one pass |
 //! | `fuse` | Joins maps and a reduction into one kernel |
 //! | `sweeps` | Joins kernels that walk the same rows into `passes`, and cuts those into `stages` |
@@ -14,11 +15,12 @@ mod algebra;
 mod chain;
 mod deal;
 mod fuse;
+mod hoist;
 mod passes;
 mod prune;
-mod reorder;
 mod rows;
 mod simplify;
+mod sink;
 mod split;
 mod stages;
 mod sweeps;
@@ -39,8 +41,8 @@ pub(crate) fn plan(graph: &Graph, function: &Function, lent: &[Value]) -> Functi
     let mut body = simplify::simplify(graph, &function.body);
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| {
-        reorder::sink_views(graph, region);
-        reorder::hoist_checks(region);
+        sink::sink(graph, region);
+        hoist::hoist_checks(region);
     });
     body = simplify::simplify(graph, &body);
     body.rewrite(&mut |region| deal::deal_rows(graph, region));

@@ -27,6 +27,7 @@ mod tile;
 mod transfer;
 mod tree;
 mod uncached;
+mod weave;
 mod write;
 
 pub use map::{map, map_in_place, map_over};

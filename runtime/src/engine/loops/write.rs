@@ -5,6 +5,7 @@ use super::nest::{Nest, OUT, Patch};
 use super::parallel;
 use super::reduce::add_sums;
 use super::transfer::{Span, Spans, Transfer};
+use super::weave::weave;
 use crate::engine::layout::{Layout, sort_axes};
 use crate::engine::{Array, Axis, MAX_RANK, Out};
 use arrayvec::ArrayVec;
@@ -34,6 +35,10 @@ pub fn concat<'o>(parts: &[&Array<'_>], axis: usize, out: Out<'o>) -> Array<'o> 
     });
     assert_eq!(total, Some(shape[axis]), "the parts make up the whole");
 
+    if shape[axis..].iter().product::<usize>() == parts.len() && weave(parts, &out).is_some() {
+        // SAFETY: the parts make up the whole.
+        return unsafe { out.assume_filled() };
+    }
     // Every part is written to one block of the output before the next, while it is in cache.
     let mut nest = Nest::default();
     let row_bytes = shape[axis..].iter().product::<usize>() * dtype.width();
