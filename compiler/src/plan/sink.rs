@@ -1,6 +1,6 @@
 //! Moving views and concatenations past the maps that they would keep apart.
 
-use crate::ir::{Graph, Instruction, Node, Op, Region, Type, Value, View, small_len, spans};
+use crate::ir::{Graph, Instruction, Node, Op, Region, Site, Type, Value, View, small_len, spans};
 use crate::size::Size;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -9,6 +9,9 @@ use std::rc::Rc;
 const MAX_SINKING: usize = 32;
 /// A map is repeated for at most so many parts.
 const MAX_PARTS: usize = 4;
+
+/// The maps that may be moved, and where each was written.
+type Maps = HashMap<Value, Rc<Site>>;
 
 /// Who reads each value of a region.
 struct Readers<'a> {
@@ -44,7 +47,7 @@ impl Readers<'_> {
     }
 
     /// The maps that could be computed elsewhere at no cost, since they serve one purpose.
-    fn movable_maps(&self) -> HashSet<Value> {
+    fn movable_maps(&self) -> Maps {
         // For each of them, the last map of the expression that it is part of.
         let mut roots = HashMap::new();
         for map in self.instructions.iter().rev().filter(|map| matches!(map.op, Op::Map(_))) {
@@ -58,7 +61,15 @@ impl Readers<'_> {
             let own = || (self.is_private(map) || self.is_divided(map)).then_some(map);
             roots.extend(shared.or_else(own).map(|root| (map, root)));
         }
-        roots.into_keys().collect()
+        self.sites(|map| roots.contains_key(map))
+    }
+
+    fn sites(&self, is_wanted: impl Fn(&Value) -> bool) -> Maps {
+        let outputs = self.instructions.iter().filter_map(|own| Some((own.outputs.first()?, own)));
+        outputs
+            .filter(|(map, _)| is_wanted(map))
+            .map(|(&map, own)| (map, own.site.clone()))
+            .collect()
     }
 
     /// The maps that end a chain from a rearrangement of equal parts, and how many those are.
@@ -115,12 +126,12 @@ pub(super) fn sink(graph: &Graph, region: &mut Region) {
         let is_copy =
             || view.op != Op::Reshape && has_one_source(graph.node(view.inputs[0]), &maps);
         moves(view)
-            && maps.contains(&view.inputs[0])
+            && maps.contains_key(&view.inputs[0])
             && (readers.feeds_loops(view) || (is_returned() && is_copy()))
     };
     let views: HashSet<_> =
         region.instructions.iter().filter(sinks).map(|view| view.outputs[0]).collect();
-    maps.extend(ends.keys());
+    maps.extend(readers.sites(|map| ends.contains_key(map)));
     let instructions = std::mem::take(&mut region.instructions);
     graph.extend(region, || {
         for mut instruction in instructions {
@@ -143,11 +154,11 @@ pub(super) fn sink(graph: &Graph, region: &mut Region) {
 }
 
 /// Whether a short expression of movable maps reads only one array of its own size.
-fn has_one_source(map: Node, maps: &HashSet<Value>) -> bool {
+fn has_one_source(map: Node, maps: &Maps) -> bool {
     let (mut seen, mut next, mut sources) = (vec![map], 0, 0);
     while let Some(x) = seen.get(next).filter(|_| next < MAX_SINKING) {
         match x.producer() {
-            Some((Op::Map(_), operands)) if maps.contains(&x.value) => {
+            Some((Op::Map(_), operands)) if maps.contains_key(&x.value) => {
                 for operand in operands.into_iter().filter(|x| spans(&x.shape(), &map.shape())) {
                     seen.extend((!seen.contains(&operand)).then_some(operand));
                 }
@@ -160,7 +171,7 @@ fn has_one_source(map: Node, maps: &HashSet<Value>) -> bool {
 }
 
 /// A map as the concatenation of `count` equal parts of its last axis.
-fn by_parts<'g>(map: Node<'g>, count: usize, maps: &HashSet<Value>) -> Node<'g> {
+fn by_parts<'g>(map: Node<'g>, count: usize, maps: &Maps) -> Node<'g> {
     let (whole, last) = (map.shape(), map.rank() - 1);
     let width = whole[last].floor_div(&(count as i64).into());
     let part = |index: usize| {
@@ -176,12 +187,12 @@ struct Sinker<'a, 'g> {
     view: Op,
     before: Rc<[Size]>,
     after: Rc<[Size]>,
-    maps: &'a HashSet<Value>,
+    maps: &'a Maps,
     done: HashMap<Value, Node<'g>>,
 }
 
 impl<'a, 'g> Sinker<'a, 'g> {
-    fn new(view: Op, x: Node<'g>, after: Rc<[Size]>, maps: &'a HashSet<Value>) -> Self {
+    fn new(view: Op, x: Node<'g>, after: Rc<[Size]>, maps: &'a Maps) -> Self {
         Self { view, before: x.shape(), after, maps, done: HashMap::new() }
     }
 
@@ -195,7 +206,7 @@ impl<'a, 'g> Sinker<'a, 'g> {
             (Some(&sunk), _) => sunk,
             _ if x.rank() == 0 && !self.before.is_empty() => x,
             (_, Some((Op::Map(function), operands)))
-                if self.maps.contains(&x.value)
+                if self.maps.contains_key(&x.value)
                     && x.shape() == self.before
                     && depth < MAX_SINKING
                     && operands.iter().all(can_follow) =>
@@ -203,6 +214,7 @@ impl<'a, 'g> Sinker<'a, 'g> {
                 let operands: Vec<_> =
                     operands.into_iter().map(|operand| self.sink(operand, depth + 1)).collect();
                 let ty = Type::Tensor(x.dtype(), self.after.clone());
+                x.graph.set_site(self.maps[&x.value].clone());
                 x.graph.apply(Op::Map(function), &operands, ty)
             }
             _ => x.broadcast(&self.before).derive(self.view.clone(), &[], self.after.clone()),

@@ -185,10 +185,16 @@ fn cut(nest: &mut Nest, kernel: &Described, inputs: &[&Array<'_>], most: usize) 
     let wanted = |input: usize| isize::from(steady >> input & 1 == 0);
     let direct =
         !kernel.signature.sums && (0..inputs.len()).all(|input| strides[input] == wanted(input));
-    if direct || !nest.cut_transposed(inputs.len(), most.min(packable)) {
+    // What is the same in every row is packed once for a tile, however many rows that has.
+    let is_one_row =
+        |input| last > 0 && wanted(input) == 1 && nest.loops[last - 1].strides[input] == 0;
+    let packs_one_row = !kernel.signature.sums
+        && (0..inputs.len()).all(|input| strides[input] == wanted(input) || is_one_row(input));
+    if packs_one_row || !nest.cut_transposed(inputs.len(), most.min(packable)) {
         let roomy = (TILE_WORK >> (kernel.cost + 4).ilog2()).max(1024);
-        let capacity = most.min(if direct { roomy } else { packable / 2 });
-        let cols = nest.cut(last..last + 1, capacity, 2);
+        let capacity = most.min(if packs_one_row { roomy } else { packable / 2 });
+        let cols =
+            nest.cut(last..last + 1, if direct { capacity } else { capacity.min(packable / 2) }, 2);
         nest.cut(0..last, capacity / cols, 2);
     }
     last
