@@ -169,7 +169,8 @@ pub(super) unsafe fn sum_rows<
                     }
                     for index in 0..together {
                         let start = out.cast::<O>().offset(row(index) as isize * out_row);
-                        start.copy_from_nonoverlapping(sums[index].as_ptr(), lanes);
+                        // A debug build's check of a `copy` would keep the sums out of registers.
+                        *start.cast::<[u8; ACCUMULATOR_BYTES]>() = *sums[index].as_ptr().cast();
                     }
                     first = row(together - 1) + 1;
                 }

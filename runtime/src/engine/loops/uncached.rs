@@ -33,7 +33,9 @@ pub(super) unsafe fn store<const IS_ON_LINE: bool, S: Simd, T: Copy>(
         // SAFETY: the line is within both, and every x86-64 has the instruction.
         unsafe {
             // If the values were read in short pieces, LLVM would cut ordinary stores up too.
-            let words = std::ptr::from_ref(values).cast::<[u32; 16]>().add(line).read_unaligned();
+            // A debug build's checks of `add` and `read_unaligned` would keep them out of registers.
+            let bytes = *std::ptr::from_ref(values).cast::<[u8; LINE]>().wrapping_add(line);
+            let words = std::mem::transmute::<[u8; LINE], [u32; 16]>(bytes);
             if let (true, Some(_)) = (IS_ON_LINE, simd.level().as_avx512()) {
                 _mm512_stream_si512(
                     to.cast::<__m512i>().add(line),
