@@ -44,6 +44,12 @@ graph! {
     fn rows<N, D>(x: f32[N, D]) -> _ { softmax(x) }
     fn distances<N, D>(x: f32[N, D]) -> _ { argmin(sum(square(expand_dims(x, 1) - x[..64]), 2), 1) }
     fn product<N, D>(x: f32[N, D]) -> _ { relu(matmul(x, transpose(x))) }
+    fn doubles<N, D>(x: f64[N, D]) -> _ { matmul(x, transpose(x)) }
+    fn sorted<N, D>(x: f32[N, D]) -> _ { sort(x) }
+    fn best<N, D>(x: f32[N, D]) -> _ { top_k(x, 4) }
+    fn bags<N, D>(x: f32[N, D], ids: i64[N, ?]) -> _ { mean(gather(x, ids), 1) }
+    fn segments<N, D>(x: f32[N, D], ids: i64[N]) -> _ { unsorted_segment_sum(x, ids, 16) }
+    fn noise<N, D>(x: f32[N, D], rng: &mut Rng) -> _ { x + random_normal(rng, [N, D]) }
 }
 
 fn time<R>(name: &str, call: impl Fn() -> R) {
@@ -62,6 +68,15 @@ fn main() {
     time("rows", || rows(&x));
     time("distances", || distances(&x));
     time("product", || product(&x));
+    let wide: Tensor<f64, shape![?, ?]> = Tensor::fill([256, 256], 0.5).unwrap();
+    let ids: Tensor<i64, shape![?]> = Tensor::from_fn([256], |[i]| i as i64 % 16).unwrap();
+    let lists: Tensor<i64, shape![?, ?]> = Tensor::from_fn([256, 8], |[i, j]| (i ^ j) as i64).unwrap();
+    time("doubles", || doubles(&wide));
+    time("sorted", || sorted(&x));
+    time("best", || best(&x));
+    time("bags", || bags(&x, &lists));
+    time("segments", || segments(&x, &ids));
+    time("noise", || noise(&x, &mut shapewise::rand::rng()));
 }
 """
 
