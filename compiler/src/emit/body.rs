@@ -243,8 +243,7 @@ impl<'a, 'g> Body<'a, 'g> {
                 Part::Weights { summed } => {
                     let count = text::size(&crate::size::Size::product(&rows.domain));
                     self.line(format!(
-                        "let {name} = rt::weights::<{}>(whole{index}, {summed}, {count}, {site})?",
-                        self.element(input)
+                        "let {name} = rt::weights(whole{index}, {summed}, {count}, {site})?"
                     ));
                     self.packed.insert(parameter);
                 }

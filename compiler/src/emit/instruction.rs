@@ -92,7 +92,6 @@ impl Body<'_, '_> {
         let (all, shape) = (joined(&arrays), text::shape(&node.shape()));
         let is_packed = inputs.iter().any(|input| self.packed.contains(input));
         // A placeholder may be a list, which has none.
-        let element = node.ty().dtype().map(text::element).unwrap_or_default();
         let mut filled = |function: &str, arguments: String| {
             format!("rt::{function}({arguments} {}, {site})?", self.out(output))
         };
@@ -109,13 +108,10 @@ impl Body<'_, '_> {
             Op::Placeholder if node.ty() == Type::List => "rt::List::new()".into(),
             Op::Placeholder => format!("rt::Array::zeros({}, {shape})", text::dtype(node.dtype())),
             Op::Contract { batch, summed } if !is_packed => {
-                format!(
-                    "rt::contract::<{element}>({all} {batch}, {summed}, {}, {site})?",
-                    self.out(output)
-                )
+                format!("rt::contract({all} {batch}, {summed}, {}, {site})?", self.out(output))
             }
             Op::Contract { .. } => format!(
-                "rt::contract_with::<{element}>({}, &{}, {}, {site})?",
+                "rt::contract_with({}, &{}, {}, {site})?",
                 arrays[0],
                 self.name(inputs[1]),
                 self.out(output)
@@ -133,9 +129,10 @@ impl Body<'_, '_> {
                 format!("{}.{method}({shape}, {site})?", self.viewed(inputs[0], output))
             }
             Op::Gather(axis) => filled("gather", format!("{all} {axis},")),
-            Op::GatherAlong(axis) => {
-                filled(&format!("gather_along::<{element}>"), format!("{all} {axis},"))
-            }
+            Op::GatherAlong(axis) => filled(
+                &format!("gather_along::<{}>", text::element(node.dtype())),
+                format!("{all} {axis},"),
+            ),
             Op::Convolve(convolution) => {
                 let Convolution { gives, stride, padding, dilation, groups } = &**convolution;
                 let [stride, padding, dilation] =
@@ -149,10 +146,7 @@ impl Body<'_, '_> {
                     Convolved::InputGradient => "convolve_input_gradient",
                     Convolved::WeightGradient => "convolve_weight_gradient",
                 };
-                filled(
-                    &format!("{function}::<{element}>"),
-                    format!("{all} rt::Convolution {{ {geometry} }},"),
-                )
+                filled(function, format!("{all} rt::Convolution {{ {geometry} }},"))
             }
             Op::Routine(routine) => self.routine(*routine, inputs, output),
             _ => self.update(op, inputs, output),
@@ -200,7 +194,9 @@ impl Body<'_, '_> {
             _ => (kernel::snake_case(routine), arrays),
         };
         let element = match routine {
-            Routine::Permutation | Routine::DecodeRaw => String::new(),
+            Routine::Permutation | Routine::DecodeRaw | Routine::Solve | Routine::Cholesky => {
+                String::new()
+            }
             Routine::Argsort { .. } | Routine::TopIds => self.element(inputs[0]),
             _ => self.element(output),
         };
@@ -208,7 +204,7 @@ impl Body<'_, '_> {
     }
 
     /// The element type of a tensor, for a kernel that is compiled only for the types in use.
-    pub fn element(&self, value: Value) -> String {
+    fn element(&self, value: Value) -> String {
         text::element(self.graph.node(value).dtype())
     }
 

@@ -5,7 +5,7 @@ use super::walk::CACHED_BYTES;
 use crate::Element;
 use crate::engine::math::with_simd;
 use crate::engine::memory::prefetch;
-use fearless_simd::{Simd, SimdBase, f32x4, f32x8, f32x16, f64x2, f64x4, f64x8};
+use fearless_simd::{Simd, SimdBase, f32x16, f64x8};
 use ndarray::NdFloat;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -23,43 +23,37 @@ const WIDE_LOOKAHEAD: usize = 12 << 10;
 /// Where the hardware follows rows by itself, this many are added in one pass and none is asked for.
 const STREAMS: usize = 8;
 
-/// Floats that are worked on `LANES` at a time.
-pub(super) trait Lanes<const LANES: usize>: Element + NdFloat {
-    #[inline(always)]
-    fn add_lanes(_: impl Simd, mut sums: [Self; LANES], terms: [Self; LANES]) -> [Self; LANES] {
-        for lane in 0..LANES {
-            sums[lane] += terms[lane];
-        }
-        sums
-    }
-
-    #[inline(always)]
-    fn divide_lanes(_: impl Simd, sums: [Self; LANES], divisor: Self) -> [Self; LANES] {
-        sums.map(|sum| sum / divisor)
-    }
+/// Floats of which `LANES` fill a cache line.
+pub(super) trait Line<const LANES: usize>: Element + NdFloat {
+    fn add_lanes(simd: impl Simd, sums: [Self; LANES], terms: [Self; LANES]) -> [Self; LANES];
 }
-
-impl Lanes<1> for f32 {}
-impl Lanes<2> for f32 {}
-impl Lanes<1> for f64 {}
 
 /// Left to itself, the optimiser may make vectors across a row's chunks rather than along them.
 macro_rules! vectors {
     ($($T:ident $LANES:literal $Vector:ident),*) => {$(
-        impl Lanes<$LANES> for $T {
+        impl Line<$LANES> for $T {
             #[inline(always)]
             fn add_lanes(simd: impl Simd, sums: [$T; $LANES], terms: [$T; $LANES]) -> [$T; $LANES] {
                 ($Vector::load_array(simd, sums) + $Vector::load_array(simd, terms)).to_array()
             }
-
-            #[inline(always)]
-            fn divide_lanes(simd: impl Simd, sums: [$T; $LANES], divisor: $T) -> [$T; $LANES] {
-                ($Vector::load_array(simd, sums) / divisor).to_array()
-            }
         }
     )*};
 }
-vectors!(f32 4 f32x4, f32 8 f32x8, f32 16 f32x16, f64 2 f64x2, f64 4 f64x4, f64 8 f64x8);
+vectors!(f32 16 f32x16, f64 8 f64x8);
+
+/// A `for` loop up to a constant of at most 24, written out so that what it indexes stays in registers.
+macro_rules! unrolled {
+    (for $index:ident in 0..$end:ident $body:block) => {
+        unrolled!($index, $end, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23)
+    };
+    ($index:ident, $end:ident, $body:block, $($each:literal)*) => {{
+        const { assert!($end <= 24) };
+        $(if const { $each < $end } {
+            let $index: usize = $each;
+            $body
+        })*
+    }};
+}
 
 /// Bags of `bag_len` ids into a row-major table. None of the sizes is 0.
 #[derive(Clone, Copy)]
@@ -71,7 +65,7 @@ pub(super) struct Bags<'a, T> {
     pub divisor: T,
 }
 
-impl<T: Element> Bags<'_, T> {
+impl<T: Element + NdFloat> Bags<'_, T> {
     /// The places in `ids` of each block from `first` on.
     #[inline(always)]
     fn blocks(self, first: usize) -> impl Iterator<Item = Range<usize>> {
@@ -92,10 +86,8 @@ impl<T: Element> Bags<'_, T> {
         self,
         first: usize,
         out: &mut [MaybeUninit<T>],
-    ) where
-        T: Lanes<LANES>,
-    {
-        with_simd!(|simd, _| {
+    ) {
+        with_simd!(|_, _| {
             let Self { table, width, ids, divisor, .. } = self;
             let whole = if N <= 8 { N - 1 } else { N - N / 4 };
             assert!(LANES.max(whole * LANES) <= width && width <= N * LANES);
@@ -105,7 +97,7 @@ impl<T: Element> Bags<'_, T> {
                 _ if vector + 1 < N => (vector * LANES).min(width - LANES),
                 _ => width - LANES,
             };
-            let ahead = if N > 8 { LOOKAHEAD / 2 } else { LOOKAHEAD }
+            let ahead = (LOOKAHEAD / N.div_ceil(8))
                 << usize::from(N <= 4 && size_of_val(table) > SHARED_CACHE_BYTES);
             // Whether a row can reach into one more cache line than it has vectors.
             let starts = table.as_ptr().addr() | (width * size_of::<T>()) | LINE;
@@ -127,17 +119,22 @@ impl<T: Element> Bags<'_, T> {
                         prefetch(row.wrapping_add(width - 1));
                     }
                     let row = table.as_ptr().wrapping_add(clamp(id, last) * width);
-                    for (vector, sums) in sums.iter_mut().enumerate() {
+                    unrolled!(for vector in 0..N {
                         // SAFETY: the row is the table's, and the vector is within it.
-                        let terms = unsafe { *row.add(place(vector)).cast() };
-                        *sums = T::add_lanes(simd, *sums, terms);
+                        let terms: [T; LANES] = unsafe { *row.wrapping_add(place(vector)).cast() };
+                        for lane in 0..LANES {
+                            sums[vector][lane] += terms[lane];
+                        }
+                    });
+                }
+                unrolled!(for vector in 0..N {
+                    let mut results = sums[vector];
+                    for result in &mut results {
+                        *result /= divisor;
                     }
-                }
-                for (vector, &sums) in sums.iter().enumerate() {
-                    let results = T::divide_lanes(simd, sums, divisor);
                     // SAFETY: `out` is a row too.
-                    unsafe { *out.as_mut_ptr().add(place(vector)).cast() = results };
-                }
+                    unsafe { *out.as_mut_ptr().wrapping_add(place(vector)).cast() = results };
+                });
             }
         });
     }
@@ -145,7 +142,7 @@ impl<T: Element> Bags<'_, T> {
     /// As [`Self::sum_narrow`], for rows that registers cannot hold.
     pub fn sum_wide<const LANES: usize>(self, first: usize, out: &mut [MaybeUninit<T>])
     where
-        T: Lanes<LANES>,
+        T: Line<LANES>,
     {
         with_simd!(|simd, _| {
             let row_bytes = self.width * size_of::<T>();
@@ -182,7 +179,7 @@ impl<T: Element> Bags<'_, T> {
         at: usize,
         sums: &mut [T],
     ) where
-        T: Lanes<LANES>,
+        T: Line<LANES>,
     {
         let Self { table, width, ids, .. } = self;
         assert!(LANES <= width && sums.len() == width);
@@ -200,14 +197,14 @@ impl<T: Element> Bags<'_, T> {
         // SAFETY: each vector is within `sums`, and within rows of the table.
         unsafe {
             let first_sums = add_column(simd, *sums.cast(), &rows, 0);
-            let last_sums = *sums.add(tail).cast();
+            let last_sums = *sums.wrapping_add(tail).cast();
             while column < tail {
-                *sums.add(column).cast() =
-                    add_column(simd, *sums.add(column).cast(), &rows, column);
+                *sums.wrapping_add(column).cast() =
+                    add_column(simd, *sums.wrapping_add(column).cast(), &rows, column);
                 column += LANES;
             }
             *sums.cast() = first_sums;
-            *sums.add(tail).cast() = add_column(simd, last_sums, &rows, tail);
+            *sums.wrapping_add(tail).cast() = add_column(simd, last_sums, &rows, tail);
         }
     }
 }
@@ -217,7 +214,7 @@ impl<T: Element> Bags<'_, T> {
 /// # Safety
 /// The first rows must have `LANES` elements from `column`.
 #[inline(always)]
-unsafe fn add_column<T: Lanes<LANES>, const LANES: usize, const ROWS: usize>(
+unsafe fn add_column<T: Line<LANES>, const LANES: usize, const ROWS: usize>(
     simd: impl Simd,
     mut sums: [T; LANES],
     rows: &[(*const T, *const T); ROWS],
@@ -228,7 +225,7 @@ unsafe fn add_column<T: Lanes<LANES>, const LANES: usize, const ROWS: usize>(
             prefetch(coming.wrapping_add(column));
         }
         // SAFETY: the caller's promise.
-        sums = T::add_lanes(simd, sums, unsafe { *row.add(column).cast() });
+        sums = T::add_lanes(simd, sums, unsafe { *row.wrapping_add(column).cast() });
     }
     sums
 }

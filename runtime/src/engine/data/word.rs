@@ -13,7 +13,6 @@ pub trait Word:
     fn truncate(wide: u64) -> Self;
     fn wrapping_add(self, other: Self) -> Self;
     fn wrapping_sub(self, other: Self) -> Self;
-    fn wrapping_mul(self, other: Self) -> Self;
 }
 
 macro_rules! words {
@@ -30,10 +29,6 @@ macro_rules! words {
             #[inline(always)]
             fn wrapping_sub(self, other: Self) -> Self {
                 self.wrapping_sub(other)
-            }
-            #[inline(always)]
-            fn wrapping_mul(self, other: Self) -> Self {
-                self.wrapping_mul(other)
             }
         }
     )*};

@@ -10,17 +10,16 @@ use super::source::Source;
 use super::sparse::Zeros;
 use super::stream;
 use super::vector::{Real, Widths};
-use crate::Element;
-use crate::element::is_type;
+use crate::element::with_type;
 use crate::engine::memory::Buffer;
-use crate::engine::{Array, DType, Out, Result, Site, Word};
+use crate::engine::{Array, DType, Out, Result, Site};
 
 /// Sums products over the last `summed` axes of `a`, which follow the first `batch` axes in `b`.
 ///
 /// `a` is `[batch.., m.., k..]`, `b` is `[batch.., k.., n..]` and `out` is `[batch.., m.., n..]`.
 /// Any group may have no axes, and the operands may have any strides. Integers wrap. The bits of
 /// a result depend on shapes and strides, but not on threads or on any [`super::WeightCache`].
-pub fn contract<'o, T: Element>(
+pub fn contract<'o>(
     a: &Array<'_>,
     b: &Array<'_>,
     batch: usize,
@@ -28,41 +27,7 @@ pub fn contract<'o, T: Element>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    Contraction { a, b, batch, summed, weights: None }.fill(Kernel::of::<T>(), out, site)
-}
-
-/// [`contract`] for some element type.
-pub(super) type Contract =
-    for<'o> fn(&Array<'_>, &Array<'_>, usize, usize, Out<'o>, &Site) -> Result<Array<'o>>;
-
-/// The products of one element type. This crate compiles those of `f32`, and a program the others.
-#[derive(Clone, Copy)]
-struct Kernel {
-    dtype: DType,
-    /// The problem must be the contraction's, live, and of `dtype`.
-    multiply: unsafe fn(&Contraction<'_>, &mut Problem, &Site) -> Result<()>,
-}
-
-impl Kernel {
-    fn of<T: Element>() -> Self {
-        let multiply = if is_type!(T, F32) {
-            f32_product
-        } else if is_type!(T, F64) {
-            // SAFETY: the caller's promise is passed on.
-            |whole: &Contraction<'_>, problem: &mut _, site: &_| unsafe {
-                whole.floats::<f64>(problem, site)
-            }
-        } else {
-            integer_product::<T::Word>
-        };
-        Self { dtype: T::DTYPE, multiply }
-    }
-}
-
-#[inline(never)]
-unsafe fn f32_product(whole: &Contraction<'_>, problem: &mut Problem, site: &Site) -> Result<()> {
-    // SAFETY: the caller's promise is passed on.
-    unsafe { whole.floats::<f32>(problem, site) }
+    Contraction { a, b, batch, summed, weights: None }.fill(out, site)
 }
 
 /// Fewer rows are one block, for which `b` is better packed a piece at a time, as it is used.
@@ -77,26 +42,14 @@ pub struct Weights<'a> {
 }
 
 /// Makes `b`, which is `[k.., n..]`, ready for a loop over blocks that have `rows` rows in all.
-pub fn weights<'a, T: Element>(
-    b: &'a Array<'_>,
-    summed: usize,
-    rows: i64,
-    site: &Site,
-) -> Result<Weights<'a>> {
+pub fn weights<'a>(b: &'a Array<'_>, summed: usize, rows: i64, site: &Site) -> Result<Weights<'a>> {
     let rows = usize::try_from(rows).unwrap_or(0);
-    let packed = if is_type!(T, F32) {
-        packed_f32(b, summed, rows, site)?
-    } else if is_type!(T, F64) {
-        packed::<f64>(b, summed, rows, site)?
-    } else {
-        None
+    let packed = match b.dtype {
+        DType::F32 => packed::<f32>(b, summed, rows, site)?,
+        DType::F64 => packed::<f64>(b, summed, rows, site)?,
+        _ => None,
     };
     Ok(Weights { b: b.borrowed(), summed, rows, packed })
-}
-
-#[inline(never)]
-fn packed_f32(b: &Array<'_>, summed: usize, rows: usize, site: &Site) -> Result<Option<Buffer>> {
-    packed::<f32>(b, summed, rows, site)
 }
 
 /// A packed copy of `b`, if that many rows gain by one.
@@ -106,7 +59,6 @@ fn packed<T: Real>(
     rows: usize,
     site: &Site,
 ) -> Result<Option<Buffer>> {
-    assert_eq!(b.dtype, T::DTYPE);
     let (operand, widths) = (Operand::of_weights(b, summed), Widths::of::<T>());
     if b.layout.len() == 0 || !gains_by_packing::<T>(&operand, rows, widths) {
         return Ok(None);
@@ -123,18 +75,14 @@ fn packed<T: Real>(
 
 /// [`contract`] for one block of rows. If there are more than 16 in all, the bits do not depend on
 /// how they are cut into blocks.
-pub fn contract_with<'o, T: Element>(
+pub fn contract_with<'o>(
     a: &Array<'_>,
     weights: &Weights<'_>,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
     let Weights { b, summed, .. } = weights;
-    Contraction { a, b, batch: 0, summed: *summed, weights: Some(weights) }.fill(
-        Kernel::of::<T>(),
-        out,
-        site,
-    )
+    Contraction { a, b, batch: 0, summed: *summed, weights: Some(weights) }.fill(out, site)
 }
 
 #[derive(Clone, Copy)]
@@ -147,10 +95,10 @@ struct Contraction<'a> {
 }
 
 impl Contraction<'_> {
-    fn fill<'o>(&self, kernel: Kernel, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
+    fn fill<'o>(&self, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
         let Self { a, b, batch, summed, .. } = *self;
         let len = self.checked_len();
-        assert!([a.dtype, b.dtype, out.target.dtype] == [kernel.dtype; 3], "one element type");
+        assert!(a.dtype == b.dtype && a.dtype == out.target.dtype, "one element type");
         assert_eq!(len, Some(out.target.layout.len()), "the result has the product's size");
 
         // SAFETY: the checks above and the arrays' invariants make a problem that is not empty
@@ -163,9 +111,13 @@ impl Contraction<'_> {
             let mut problem = Problem::at(a, b, &out);
             problem.group(a, b, batch, summed);
             if let Some(dense) = self.repeated_a(&problem, site)? {
-                return Contraction { a: &dense, ..*self }.fill(kernel, out, site);
+                return Contraction { a: &dense, ..*self }.fill(out, site);
             }
-            (kernel.multiply)(self, &mut problem, site)?;
+            match a.dtype {
+                DType::F32 => self.floats::<f32>(&mut problem, site),
+                DType::F64 => self.floats::<f64>(&mut problem, site),
+                dtype => integer_product(dtype, &problem, site),
+            }?;
             Ok(out.assume_filled())
         }
     }
@@ -236,13 +188,11 @@ impl Contraction<'_> {
 }
 
 /// # Safety
-/// The problem must be live, and hold integers as wide as `W`.
-unsafe fn integer_product<W: Word>(
-    _: &Contraction<'_>,
-    problem: &mut Problem,
-    site: &Site,
-) -> Result<()> {
+/// The problem must be live, and hold elements of `dtype`.
+unsafe fn integer_product(dtype: DType, problem: &Problem, site: &Site) -> Result<()> {
     let grain = Grain { rows: 1, columns: 16, ample: 128, speed: 4 };
-    // SAFETY: the caller's promise. The pieces do not overlap.
-    schedule::run::<W>(problem, grain, &|piece| unsafe { integers::compute(problem, piece, site) })
+    with_type!(dtype, [I8 u8, U8 u8, I16 u16, U16 u16, I32 u32, U32 u32, I64 u64, U64 u64] T => {
+        // SAFETY: the caller's promise. The pieces do not overlap.
+        schedule::run::<T>(problem, grain, &|piece| unsafe { integers::compute(problem, piece, site) })
+    })
 }

@@ -4,8 +4,7 @@ use super::eliminate::{Failure, Outcome, Work};
 use super::pack::Scratch;
 use super::problem::Operand;
 use super::vector::Real;
-use crate::Element;
-use crate::element::is_type;
+use crate::element::with_type;
 use crate::engine::loops::parallel;
 use crate::engine::{Array, Error, ErrorKind, Out, Result, Site};
 use std::ops::Range;
@@ -13,64 +12,39 @@ use std::sync::Mutex;
 
 /// Solves `a x = b` for each `[n, n]` matrix of `a` and `[n, k]` matrix of `b`, by elimination
 /// with partial pivoting. A singular matrix is an error.
-pub fn solve<'o, T: Element>(
-    a: &Array<'_>,
-    b: &Array<'_>,
-    out: Out<'o>,
-    site: &Site,
-) -> Result<Array<'o>> {
-    if is_type!(T, F32) { solve_f32(a, b, out, site) } else { solve_for::<f64>(a, b, out, site) }
-}
-
-/// Compiled in this crate, beside the products that it shares.
-#[inline(never)]
-fn solve_f32<'o>(a: &Array<'_>, b: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
-    solve_for::<f32>(a, b, out, site)
-}
-
-fn solve_for<'o, T: Real>(
-    a: &Array<'_>,
-    b: &Array<'_>,
-    out: Out<'o>,
-    site: &Site,
-) -> Result<Array<'o>> {
+pub fn solve<'o>(a: &Array<'_>, b: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     let (a_matrices, b_matrices) = (Operand::of_matrices(a), Operand::of_matrices(b));
     let (n, k) = (a_matrices.rows.len, b_matrices.columns.len);
-    assert!(a_matrices.columns.len == n && [a.dtype, b.dtype] == [T::DTYPE; 2]);
+    assert!(a_matrices.columns.len == n && a.dtype == b.dtype);
     assert_eq!(a.shape()[..a.shape().len() - 1], b.shape()[..b.shape().len() - 1]);
-    let load = |work: &mut Work<'_, T>, item| {
-        // SAFETY: the item is in both batches, whose matrices have these sizes.
-        unsafe {
-            work.load(&a_matrices, item, 0, false);
-            work.load(&b_matrices, item, n, false);
-        }
-    };
-    let factor = |work: &mut Work<'_, T>| work.solve(n..n + k);
-    let job = Job { matrices: &a_matrices, width: n + k, columns: k, fault: "is singular" };
-    job.run(out, site, load, factor, |work, i, j| work.at(i, n + j))
+    with_type!(a.dtype, float T => {
+        let load = |work: &mut Work<'_, T>, item| {
+            // SAFETY: the item is in both batches, whose matrices have these sizes.
+            unsafe {
+                work.load(&a_matrices, item, 0, false);
+                work.load(&b_matrices, item, n, false);
+            }
+        };
+        let factor = |work: &mut Work<'_, T>| work.solve(n..n + k);
+        let job = Job { matrices: &a_matrices, width: n + k, columns: k, fault: "is singular" };
+        job.run(out, site, load, factor, |work, i, j| work.at(i, n + j))
+    })
 }
 
 /// The lower Cholesky factor of each matrix, of which only the lower triangle is read. A matrix
 /// that is not positive definite is an error.
-pub fn cholesky<'o, T: Element>(a: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
-    if is_type!(T, F32) { cholesky_f32(a, out, site) } else { cholesky_for::<f64>(a, out, site) }
-}
-
-#[inline(never)]
-fn cholesky_f32<'o>(a: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
-    cholesky_for::<f32>(a, out, site)
-}
-
-fn cholesky_for<'o, T: Real>(a: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
+pub fn cholesky<'o>(a: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     let matrices = Operand::of_matrices(a);
     let n = matrices.rows.len;
-    assert_eq!((a.dtype, matrices.columns.len), (T::DTYPE, n));
-    // The work is done on the transpose, where eliminating runs along rows.
-    // SAFETY: the item is in the batch, whose matrices are square.
-    let load = |work: &mut Work<'_, T>, item| unsafe { work.load(&matrices, item, 0, true) };
-    let job = Job { matrices: &matrices, width: n, columns: n, fault: "is not positive definite" };
-    let lower = |work: &Work<'_, T>, i, j| if j <= i { work.at(j, i) } else { T::default() };
-    job.run(out, site, load, |work| work.cholesky(0..n), lower)
+    assert_eq!(matrices.columns.len, n);
+    with_type!(a.dtype, float T => {
+        // The work is done on the transpose, where eliminating runs along rows.
+        // SAFETY: the item is in the batch, whose matrices are square.
+        let load = |work: &mut Work<'_, T>, item| unsafe { work.load(&matrices, item, 0, true) };
+        let job = Job { matrices: &matrices, width: n, columns: n, fault: "is not positive definite" };
+        let lower = |work: &Work<'_, T>, i, j| if j <= i { work.at(j, i) } else { 0.0 };
+        job.run(out, site, load, |work| work.cholesky(0..n), lower)
+    })
 }
 
 /// A batch of square matrices, each of which yields `columns` columns of the result.

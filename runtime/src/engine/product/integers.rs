@@ -3,7 +3,9 @@
 use super::axes::{TABLE, Table, chunks};
 use super::pack::Scratch;
 use super::problem::{Piece, Problem};
-use crate::engine::{Result, Site, Word};
+use crate::engine::{Result, Site};
+use std::num::Wrapping;
+use std::ops::{Add, Mul};
 
 /// The rows of `b` in a block.
 const DEPTH: usize = 64;
@@ -12,11 +14,11 @@ const DEPTH: usize = 64;
 ///
 /// # Safety
 /// The problem must be live.
-pub(super) unsafe fn compute<T: Word>(
-    problem: &Problem,
-    piece: &Piece<T>,
-    site: &Site,
-) -> Result<()> {
+pub(super) unsafe fn compute<T>(problem: &Problem, piece: &Piece<T>, site: &Site) -> Result<()>
+where
+    T: Copy + Default,
+    Wrapping<T>: Add<Output = Wrapping<T>> + Mul<Output = Wrapping<T>>,
+{
     let len = piece.depth.len().min(DEPTH) * piece.columns.len().min(TABLE);
     let scratch = Scratch::<T>::new(len, site)?;
     let [mut a_table, mut b_table, mut column_table] = [const { Table::new() }; 3];
@@ -44,9 +46,9 @@ pub(super) unsafe fn compute<T: Word>(
                         }
                         let sums = std::slice::from_raw_parts_mut(c, n);
                         for (&term, b) in a_terms.iter().zip(block.chunks_exact(n)) {
-                            let a = *a.offset(term);
+                            let a = Wrapping(*a.offset(term));
                             for (sum, &b) in sums.iter_mut().zip(b) {
-                                *sum = sum.wrapping_add(a.wrapping_mul(b));
+                                *sum = (Wrapping(*sum) + a * Wrapping(b)).0;
                             }
                         }
                     }

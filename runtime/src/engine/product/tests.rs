@@ -30,7 +30,7 @@ pub(super) fn elements<T: Element>(array: &Array<'_>) -> Vec<T> {
 
 fn product<T: Element>(a: &Array<'_>, b: &Array<'_>, batch: usize, summed: usize) -> Vec<T> {
     let shape = [&a.shape()[..a.shape().len() - summed], &b.shape()[batch + summed..]].concat();
-    elements(&contract::<T>(a, b, batch, summed, out::<T>(&shape), SITE).unwrap())
+    elements(&contract(a, b, batch, summed, out::<T>(&shape), SITE).unwrap())
 }
 
 /// A view of a flat buffer.
@@ -246,13 +246,11 @@ fn blocks_of_rows_give_the_bits_of_the_whole() {
         let (x, y) = (noise(m * k + m), noise(k * n + n));
         for turned in [false, true] {
             let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], turned));
-            let ready = weights::<f32>(&b, 1, m as i64, SITE).unwrap();
+            let ready = weights(&b, 1, m as i64, SITE).unwrap();
             let blocks = [(0, m - 1), (m - 1, 1)].map(|(start, len)| {
                 let a =
                     a.view(&[(0, start as i64)], &[Axis::Walk(0, len as i64, 1), Axis::Whole(1)]);
-                elements::<f32>(
-                    &contract_with::<f32>(&a, &ready, out::<f32>(&[len, n]), SITE).unwrap(),
-                )
+                elements::<f32>(&contract_with(&a, &ready, out::<f32>(&[len, n]), SITE).unwrap())
             });
             assert!(blocks.concat() == product::<f32>(&a, &b, 0, 1), "{m} by {k} by {n}");
         }
@@ -344,7 +342,7 @@ fn solutions_and_factors_multiply_back() {
         let transpose = [Axis::Whole(0), Axis::Whole(2), Axis::Whole(1)];
         let a = Array::from_slice(&data[..2 * n * n], &[2, n, n]).view(&[], &transpose);
         let b = Array::from_slice(&data[2 * n * n..], &[2, n, k]);
-        let x = solve::<f64>(&a, &b, out::<f64>(b.shape()), SITE).unwrap();
+        let x = solve(&a, &b, out::<f64>(b.shape()), SITE).unwrap();
         assert_close(&product(&a, &x, 1, 1), &elements(&b));
 
         let square = product::<f64>(&a, &a.view(&[], &transpose), 1, 1);
@@ -352,7 +350,7 @@ fn solutions_and_factors_multiply_back() {
         let above = |index: usize| index % n > index / n % n;
         (0..lower.len()).filter(|&i| above(i)).for_each(|i| lower[i] = f64::NAN);
         let lower = Array::from_slice(&lower, a.shape());
-        let l = cholesky::<f64>(&lower, out::<f64>(a.shape()), SITE).unwrap();
+        let l = cholesky(&lower, out::<f64>(a.shape()), SITE).unwrap();
         assert_close(&product(&l, &l.view(&[], &transpose), 1, 1), &square);
         assert!(elements::<f64>(&l).iter().enumerate().all(|(i, &x)| !above(i) || x == 0.0));
     }
@@ -367,11 +365,11 @@ fn a_matrix_without_a_factor_is_an_error() {
     };
     let a = Array::from_slice(&[0f32, 1., 1., 0., 1., 2., 2., 4.], &[2, 2, 2]);
     assert_eq!(
-        message(solve::<f32>(&a, &a, out::<f32>(&[2, 2, 2]), SITE)),
+        message(solve(&a, &a, out::<f32>(&[2, 2, 2]), SITE)),
         "`product` was given a matrix that is singular (at index 1 of 2)"
     );
     assert_eq!(
-        message(cholesky::<f32>(&a, out::<f32>(&[2, 2, 2]), SITE)),
+        message(cholesky(&a, out::<f32>(&[2, 2, 2]), SITE)),
         "`product` was given a matrix that is not positive definite (at index 0 of 2)"
     );
 }

@@ -119,7 +119,7 @@ fn large_arrays_with_a_short_dense_axis_are_gathered_across_it() {
 #[test]
 fn bags_sum_their_rows() {
     fn check<T: Element + ndarray::NdFloat + From<i8> + std::iter::Sum>(rng: &mut Seeded) {
-        let (height, width) = (rng.random_range(1..900), rng.random_range(0..450));
+        let (height, width) = (rng.random_range(1..900), rng.random_range(0..600));
         let width = width >> [0, 0, 1, 3, 5][rng.random_range(0..5)];
         let (bags, bag_len) = (rng.random_range(0..4), [0, 1, 11, 600][rng.random_range(0..4)]);
         let x = Sample::new(rng, &[height, width], |rng| <T as From<i8>>::from(rng.random()));

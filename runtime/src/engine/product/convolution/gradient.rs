@@ -4,12 +4,11 @@ use super::super::vector::Widths;
 use super::patch::Job;
 use super::shape::{Convolution, Shape, Side};
 use super::{correlate, forward, unfold, zeroed};
-use crate::Element;
 use crate::engine::Axis::{Walk, Whole};
-use crate::engine::{Array, DType, Out, Result, Site, assign, contract};
+use crate::engine::{Array, DType, Out, Result, Site, assign};
 
 /// The gradient of [`convolve`](super::convolve) by `w`, whose shape `out` has.
-pub fn convolve_weight_gradient<'o, T: Element>(
+pub fn convolve_weight_gradient<'o>(
     x: &Array<'_>,
     gradient: &Array<'_>,
     geometry: Convolution,
@@ -31,14 +30,14 @@ pub fn convolve_weight_gradient<'o, T: Element>(
             }
         }
     }
-    unfold::weight_gradient(x, gradient, &shape, contract::<T>, out, site)
+    unfold::weight_gradient(x, gradient, &shape, out, site)
 }
 
 /// The gradient of [`convolve`](super::convolve) by `x`, whose shape `out` has.
 ///
 /// Pixels that lie whole strides apart are read by the same taps. So each such set of them is a
 /// convolution of `gradient` with those taps, reversed, and with a stride of 1.
-pub fn convolve_input_gradient<'o, T: Element>(
+pub fn convolve_input_gradient<'o>(
     gradient: &Array<'_>,
     w: &Array<'_>,
     geometry: Convolution,
@@ -62,7 +61,6 @@ pub fn convolve_input_gradient<'o, T: Element>(
             gradient,
             &w,
             &Shape { channels: filters, filters: channels, sides, ..shape },
-            contract::<T>,
             out,
             site,
         )

@@ -32,9 +32,7 @@ mod winograd;
 pub use gradient::{convolve_input_gradient, convolve_weight_gradient};
 pub use shape::Convolution;
 
-use super::contract::{Contract, contract};
 use super::vector::Widths;
-use crate::Element;
 use crate::engine::{Array, DType, Out, Result, Site};
 use method::Method;
 use patch::Job;
@@ -46,7 +44,7 @@ use shape::Shape;
 /// The bits of a result do not depend on threads or on any [`super::WeightCache`]. With 3 by 3
 /// filters in `f32`, an element's rounding error is relative to the largest pixel near its window.
 /// An infinity or a NaN reaches only the windows that hold it.
-pub fn convolve<'o, T: Element>(
+pub fn convolve<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
     geometry: Convolution,
@@ -54,7 +52,7 @@ pub fn convolve<'o, T: Element>(
     site: &Site,
 ) -> Result<Array<'o>> {
     match Shape::checked(x, w, &out.target, geometry) {
-        Some(shape) => forward(x, w, &shape, contract::<T>, out, site),
+        Some(shape) => forward(x, w, &shape, out, site),
         None => Ok(zeroed(out)),
     }
 }
@@ -64,7 +62,6 @@ fn forward<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
     shape: &Shape,
-    contract: Contract,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
@@ -83,7 +80,7 @@ fn forward<'o>(
         loop {
             let mut finite = true;
             match method {
-                Method::Unfold => return unfold::forward(&x, w, shape, contract, out, site),
+                Method::Unfold => return unfold::forward(&x, w, shape, out, site),
                 Method::Depthwise => depthwise::run(job, elements(&w.row_major(site)?))?,
                 Method::AcrossFilters => direct::across_filters(job, w)?,
                 Method::AcrossWindows => {

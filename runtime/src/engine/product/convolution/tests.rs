@@ -70,9 +70,9 @@ impl Case {
         let run = || {
             let [to_x, to_w, to_y] = shapes.map(|shape| out::<T>(&shape));
             let found: [Vec<f64>; 3] = [
-                convolve_input_gradient::<T>(&g, &w, self.geometry, to_x, SITE),
-                convolve_weight_gradient::<T>(&x, &g, self.geometry, to_w, SITE),
-                convolve::<T>(&x, &w, self.geometry, to_y, SITE),
+                convolve_input_gradient(&g, &w, self.geometry, to_x, SITE),
+                convolve_weight_gradient(&x, &g, self.geometry, to_w, SITE),
+                convolve(&x, &w, self.geometry, to_y, SITE),
             ]
             .map(|result| wide(&result.unwrap()));
             for (which, (found, expected)) in found.iter().zip(&expected).enumerate() {
@@ -158,7 +158,7 @@ fn layers_that_span_several_patches_match_a_plain_loop() {
 
 fn result(case: Case, x: &[f32], w: &[f32], cache: &WeightCache) -> Vec<f32> {
     let (x, w) = (Array::from_slice(x, &case.x), Array::from_slice(w, &case.w).with_cache(cache));
-    elements(&convolve::<f32>(&x, &w, case.geometry, out::<f32>(&case.y().unwrap()), SITE).unwrap())
+    elements(&convolve(&x, &w, case.geometry, out::<f32>(&case.y().unwrap()), SITE).unwrap())
 }
 
 #[test]
@@ -206,13 +206,8 @@ fn an_infinity_reaches_only_the_taps_that_read_it() {
             Array::from_slice(&x, &[1, 1, 8, 8]),
             Array::scalar(&1f32).stretch(&[1, filters as i64, 6, 6]),
         );
-        let found = convolve_weight_gradient::<f32>(
-            &x,
-            &ones,
-            geometry,
-            out::<f32>(&[filters, 1, 3, 3]),
-            SITE,
-        );
+        let found =
+            convolve_weight_gradient(&x, &ones, geometry, out::<f32>(&[filters, 1, 3, 3]), SITE);
         assert_eq!(
             elements::<f32>(&found.unwrap()),
             [36.0, 36.0, f32::INFINITY].repeat(3 * filters)

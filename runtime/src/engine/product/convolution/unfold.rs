@@ -1,10 +1,9 @@
 //! Convolutions as contractions over a view of the windows of a padded copy.
 
-use super::super::contract::Contract;
 use super::shape::Shape;
 use super::zeroed;
 use crate::engine::Axis::{Repeat, Walk, Whole};
-use crate::engine::{Array, Out, Result, Site, assign};
+use crate::engine::{Array, Out, Result, Site, assign, contract};
 
 /// `[N, groups, channels, KH, KW, OH, OW]`.
 fn windows<'a>(x: &'a Array<'_>, shape: &Shape, site: &Site) -> Result<Array<'a>> {
@@ -39,7 +38,6 @@ pub(super) fn forward<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
     shape: &Shape,
-    contract: Contract,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
@@ -53,7 +51,6 @@ pub(super) fn weight_gradient<'o>(
     x: &Array<'_>,
     gradient: &Array<'_>,
     shape: &Shape,
-    contract: Contract,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
