@@ -24,6 +24,14 @@ graph! {
     impl Log {
         fn first(&self) -> f32[3] { self.rows[0] }
     }
+
+    fn refined<N>(a: f64[N, N], mut x: f64[N, 1], counts: i64[N]) -> _ {
+        let half = x * 0.5;
+        while sum(x) > 1.0 {
+            x = solve(cholesky(a), x - half);
+        }
+        repeat(x, 6 / counts)
+    }
 }
 
 /// The lines under a heading, with single spaces.
@@ -74,6 +82,21 @@ fn a_field_has_one_name_for_its_size_and_a_bound_shows_both_sides() {
     assert_eq!(section(text, "Sizes known"), ["?1 is axis 0 of `self.rows`"]);
     let bound = "has the index 0, and 0 <= ?1 - 1 is not proved";
     assert!(section(text, "Checks").iter().any(|line| line.ends_with(bound)), "{text}");
+}
+
+#[test]
+fn it_lists_the_checks_that_routines_make_and_puts_a_loop_on_its_own_line() {
+    let text = explain!(refined);
+    let checks = section(text, "Checks");
+    for line in [
+        "line 31 solve needs a matrix that is not singular, which depends on the data",
+        "line 31 cholesky needs a matrix that is positive definite, which depends on the data",
+        "line 33 / cannot divide an integer by zero, which depends on the data",
+        "line 33 repeat needs counts that are not negative, which depends on the data",
+    ] {
+        assert!(checks.contains(&line.into()), "{text}");
+    }
+    assert!(section(text, "Values").contains(&"line 30 loop f64[N, 1]".into()), "{text}");
 }
 
 #[test]

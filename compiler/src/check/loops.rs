@@ -21,6 +21,7 @@ impl<'g> Checker<'g> {
             slots.filter(|&slot| self.scope.variable(slot).access != Access::Read).collect();
         let body = &repetition.body;
         self.scope.loops.push(false);
+        self.blame(loc, "loop");
         let value = match &repetition.head {
             LoopHead::For(pattern, source) => {
                 self.for_loop(pattern, source, body, (&slots, loc), collect)

@@ -5,7 +5,8 @@ use super::names::Names;
 use super::steps::step;
 use crate::check::Entry;
 use crate::ir::{
-    Function, Instruction, ListOp, Op, Piece, Region, Relation, Site, Value, static_shape,
+    ErrorKind, Function, Instruction, ListOp, Op, Piece, Region, Relation, Site, Value,
+    static_shape,
 };
 use crate::plan::Planned;
 use crate::size::SymbolKind;
@@ -155,6 +156,8 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
                 } else if requirement.relation == Relation::AtMost {
                     let [left, right] = sides.map(|side| names.size(side));
                     format!("{claim}, and {left} <= {right} is not proved")
+                } else if requirement.kind == ErrorKind::Value {
+                    format!("{claim}, which depends on the data")
                 } else {
                     let open: Vec<_> = open.map(|side| names.size(side)).collect();
                     format!("{claim}, which depends on {}", open.join(" and "))
@@ -166,6 +169,11 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
             Op::RequireShape(dtype, shape) => {
                 format!("needs {dtype}{} not to be too large to address", names.shape(shape))
             }
+            Op::List(ListOp::RequireLike) => "needs values of the same lengths and shapes".into(),
+            Op::Routine(routine) => match routine.demand() {
+                Some(demand) => format!("needs {demand}, which depends on the data"),
+                None => return,
+            },
             _ => return,
         };
         rows.push([format!("line {}", site.line), site.operation.clone(), reason]);

@@ -165,6 +165,19 @@ pub(crate) enum Routine {
     Permutation,
 }
 
+impl Routine {
+    /// What it needs of its data, if it checks that itself.
+    pub fn demand(self) -> Option<&'static str> {
+        match self {
+            Self::Solve => Some("a matrix that is not singular"),
+            Self::Cholesky => Some("a matrix that is positive definite"),
+            Self::Gamma => Some("an `alpha` that is positive and finite"),
+            Self::RepeatIds => Some("counts that are not negative"),
+            _ => None,
+        }
+    }
+}
+
 /// What a field of a row is, for code that walks a list without knowing its type. Where two apply,
 /// the greater does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -236,7 +249,9 @@ pub(crate) enum ErrorKind {
 impl Op {
     /// Whether it must run even if nothing uses its outputs. Regions are judged by what they hold.
     pub fn has_effect(&self) -> bool {
-        use Routine::{Cholesky, Gamma, Key, RepeatIds, Solve};
+        if let Self::Routine(routine) = self {
+            return *routine == Routine::Key || routine.demand().is_some();
+        }
         matches!(
             self,
             Self::Require(_)
@@ -245,7 +260,6 @@ impl Op {
                 | Self::Call(..)
                 | Self::Gradient
                 | Self::List(ListOp::RequireLike)
-                | Self::Routine(Key | Gamma | RepeatIds | Solve | Cholesky)
         )
     }
 
