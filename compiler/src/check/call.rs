@@ -154,12 +154,15 @@ impl<'g> Checker<'g> {
     }
 
     fn find_method(&self, owner: ItemId, name: &Name) -> Result<ItemId> {
-        let structure = &self.program.structure(owner).name;
+        let ast::Struct { name: structure, fields, .. } = self.program.structure(owner);
         let Some(function) = self.program.method(owner, &name.text) else {
-            return Err(name
-                .loc
-                .error(format!("`{structure}` has no function `{name}`"))
-                .suggest(&name.text, self.program.method_names(owner)));
+            let error = name.loc.error(format!("`{structure}` has no function `{name}`"));
+            return Err(match fields.iter().any(|field| field.name.text == name.text) {
+                true => error.help(format!(
+                    "`{name}` is a field: leave out the brackets, or call a layer as `{name}.forward(x)`"
+                )),
+                false => error.suggest(&name.text, self.program.method_names(owner)),
+            });
         };
         let member = (owner, &self.program.function(function).header);
         self.program.require_visible(self.unit, member, || {

@@ -26,6 +26,15 @@ fn a_list_is_not_used_while_an_element_is_lent() {
 }
 
 #[test]
+fn a_field_is_not_called() {
+    let structs = "struct Layer { w: f32[2] } struct Net { first: Layer }";
+    refused(
+        &format!("{structs} fn f(net: &Net, x: f32[2]) -> _ {{ net.first(x) }}"),
+        &["is a field", "`first.forward(x)`"],
+    );
+}
+
+#[test]
 fn recursion() {
     refused("fn f(x: f32) -> f32 { g(x) } fn g(x: f32) -> f32 { f(x) }", &["calls itself"]);
     refused("fn f(x: f32) -> _ { f(x) }", &["itself"]);
