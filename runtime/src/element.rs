@@ -79,8 +79,7 @@ macro_rules! is_type {
 pub(crate) use is_type;
 
 /// Evaluates `$body` with `$T` naming the Rust type of `$dtype`, which must be in the given class:
-/// `float`, `integer`, `number` (those two), `any`, or a list like `[F32 f32, Bool bool]`.
-#[allow(unused_macros)]
+/// `float`, `integer`, `number` (those two), or a list like `[F32 f32, Bool bool]`.
 macro_rules! with_type {
     ($dtype:expr, float $T:ident => $body:expr) => {
         $crate::element::with_type!($dtype, [F32 f32, F64 f64] $T => $body)
@@ -91,10 +90,6 @@ macro_rules! with_type {
     };
     ($dtype:expr, number $T:ident => $body:expr) => {
         $crate::element::with_type!($dtype, [F32 f32, F64 f64,
-            I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64] $T => $body)
-    };
-    ($dtype:expr, any $T:ident => $body:expr) => {
-        $crate::element::with_type!($dtype, [F32 f32, F64 f64, F16 half::f16, BF16 half::bf16, Bool bool,
             I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64] $T => $body)
     };
     ($dtype:expr, [$($variant:ident $ty:ty),*] $T:ident => $body:expr) => {
@@ -108,5 +103,4 @@ macro_rules! with_type {
         }
     };
 }
-#[allow(unused_imports)]
 pub(crate) use with_type;

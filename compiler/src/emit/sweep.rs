@@ -3,12 +3,9 @@
 use super::body::Body;
 use super::kernel::statements;
 use super::text::{self, Form, element, joined};
-use crate::ir::capacity::MAX_STREAMS;
+use crate::ir::capacity::{LONGEST_TURNED, MAX_STREAMS};
 use crate::ir::{Direction, Instruction, Op, Pass, Sweep, Term, Value, spans};
 use std::collections::HashMap;
-
-/// Rows that are known to be this long need no second loop, for batches that are turned.
-const LONG_ROW: i64 = 24;
 
 impl Body<'_, '_> {
     pub fn sweep(&mut self, sweep: &Sweep, Instruction { inputs, outputs, .. }: &Instruction) {
@@ -164,7 +161,7 @@ fn function(sweep: &Sweep, pass: &Pass, streams: usize) -> String {
     let (held, length) = (sweep.held, sweep.shape[sweep.shape.len() - 1].constant());
     let turns = sweep.folds(Direction::Across)
         && !sweep.folds(Direction::Down)
-        && length.is_none_or(|length| length < LONG_ROW);
+        && length.is_none_or(|length| length <= LONGEST_TURNED as i64);
     let (code, terms) = statements(&pass.terms, &|position| format!("a{position}"));
     let inputs = pass.terms.iter().filter(|(term, _)| matches!(term, Term::Input(_)));
     let types = joined(inputs.map(|(_, dtype)| element(*dtype)));

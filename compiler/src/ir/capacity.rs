@@ -1,4 +1,4 @@
-//! How much the runtime's fixed arrays hold. The runtime takes these numbers from here.
+//! The limits that generated code and the runtime share. The runtime takes them from here.
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -15,6 +15,8 @@ pub(crate) const MAX_STREAMS: usize = 3;
 pub(crate) const MAX_PASSES: usize = 12;
 /// The most slots that a sweep can have.
 pub(crate) const MAX_SLOTS: usize = 40;
+/// The longest rows that a sweep turns. Where they are known to be longer, it needs no loop for that.
+pub(crate) const LONGEST_TURNED: usize = 23;
 
 /// Expands the name of a capacity to its value.
 pub fn capacity(name: TokenStream) -> TokenStream {
@@ -25,6 +27,7 @@ pub fn capacity(name: TokenStream) -> TokenStream {
         "MAX_STREAMS" => MAX_STREAMS,
         "MAX_PASSES" => MAX_PASSES,
         "MAX_SLOTS" => MAX_SLOTS,
+        "LONGEST_TURNED" => LONGEST_TURNED,
         _ => return quote!(compile_error!("there is no such capacity")),
     };
     quote!(#value)

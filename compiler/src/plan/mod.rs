@@ -1,4 +1,5 @@
-//! From checked IR to the loops that will run. No pass here changes a result or loses a check.
+//! From checked IR to the loops that will run. No pass here loses a check, or changes a result by
+//! more than its rounding.
 //!
 //! | Pass | What it does |
 //! |---|---|

@@ -7,8 +7,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Temporaries start on a cache line, so that no vector load straddles two.
-const CACHE_LINE: usize = 64;
+/// The bytes of a cache line. Temporaries start on one, so that no vector load straddles two.
+pub(crate) const CACHE_LINE: usize = 64;
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 const POOL_BYTES: usize = 256 << 20;
 const POOL_BUFFERS: usize = 256;

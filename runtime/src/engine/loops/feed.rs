@@ -4,13 +4,13 @@ use super::masked::{MASKED, Mask};
 use super::nest::{Nest, Patch};
 use super::tile::{Described, MAX_INPUTS, Operand, Work};
 use super::transfer::{Span, Spans, Transfer};
+use crate::engine::memory::CACHE_LINE;
 use crate::engine::{Array, MAX_RANK};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// The bytes of packed inputs that a tile may have.
 pub(super) const PACKED_BYTES: usize = 32 << 10;
-const CACHE_LINE: usize = 64;
 const SCRATCH_BYTES: usize = PACKED_BYTES + MAX_INPUTS * CACHE_LINE;
 
 /// Stack memory that starts on a cache line.

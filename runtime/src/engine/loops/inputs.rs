@@ -3,7 +3,7 @@
 use super::masked::{MASKED, Mask};
 use super::tile::{Operand, Operands, append_type};
 use crate::Element;
-use crate::engine::memory::prefetch;
+use crate::engine::memory::{CACHE_LINE, prefetch};
 use std::mem::MaybeUninit;
 
 /// A tuple of one element from each input. Nothing outside this crate can name it.
@@ -101,8 +101,8 @@ macro_rules! tuples {
                 $(if mask & 1 << $i == 0 {
                     // SAFETY: the caller vouches for the operand.
                     let start = unsafe { address::<$T>(&inputs[$i], at) };
-                    for line in 0..count * size_of::<$T>() / 64 {
-                        prefetch(start.wrapping_byte_add(64 * line));
+                    for line in 0..count * size_of::<$T>() / CACHE_LINE {
+                        prefetch(start.wrapping_byte_add(CACHE_LINE * line));
                     }
                 })*
             }

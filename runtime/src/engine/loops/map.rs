@@ -7,7 +7,8 @@ use super::nest::{Nest, OUT, Patch, assert_broadcasts};
 use super::parallel::{self, WORTH_SHARING};
 use super::tile::{Described, Kernel, MAX_INPUTS, Work};
 use super::transfer::{Span, Spans, Transfer};
-use super::uncached::{self, LINE, overflow_cache};
+use super::uncached::{self, overflow_cache};
+use crate::engine::memory::CACHE_LINE;
 use crate::engine::{Array, Out, Result, Site};
 use arrayvec::ArrayVec;
 use std::mem::MaybeUninit;
@@ -136,7 +137,8 @@ unsafe fn run_uncached(kernel: &Described, work: &Work, inputs: &[&Array<'_>]) {
         // SAFETY: the two parts make up a row of the work, and the second starts on a line.
         unsafe {
             let head = work.starting_at([row, 0], inputs, output);
-            let cols = (head.out.addr().wrapping_neg() % LINE / output.width()).min(work.cols);
+            let cols =
+                (head.out.addr().wrapping_neg() % CACHE_LINE / output.width()).min(work.cols);
             let rest = work.starting_at([row, cols], inputs, output);
             for part in
                 [Work { cols, ..head }, Work { cols: work.cols - cols, uncached: true, ..rest }]

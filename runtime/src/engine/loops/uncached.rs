@@ -1,11 +1,12 @@
 //! Writing results that the last cache cannot keep, without first reading their lines into it.
 
 use crate::engine::Array;
+#[cfg(target_arch = "x86_64")]
+use crate::engine::memory::CACHE_LINE;
 use fearless_simd::Simd;
 
 /// Roughly the size of the last cache.
 const CACHED_BYTES: usize = 32 << 20;
-pub(super) const LINE: usize = 64;
 
 /// Whether a loop over these arrays would push its own results out of the last cache.
 #[inline]
@@ -27,15 +28,15 @@ pub(super) unsafe fn store<const IS_ON_LINE: bool, S: Simd, T: Copy>(
     to: *mut T,
 ) {
     #[cfg(target_arch = "x86_64")]
-    for line in 0..size_of::<T>() / LINE {
+    for line in 0..size_of::<T>() / CACHE_LINE {
         use fearless_simd::{SimdBase, SimdSplit, u32x16};
         use std::arch::x86_64::{__m128i, __m512i, _mm_stream_si128, _mm512_stream_si512};
         // SAFETY: the line is within both, and every x86-64 has the instruction.
         unsafe {
             // If the values were read in short pieces, LLVM would cut ordinary stores up too.
             // A debug build's checks of `add` and `read_unaligned` would keep them out of registers.
-            let bytes = *std::ptr::from_ref(values).cast::<[u8; LINE]>().wrapping_add(line);
-            let words = std::mem::transmute::<[u8; LINE], [u32; 16]>(bytes);
+            let bytes = *std::ptr::from_ref(values).cast::<[u8; CACHE_LINE]>().wrapping_add(line);
+            let words = std::mem::transmute::<[u8; CACHE_LINE], [u32; 16]>(bytes);
             if let (true, Some(_)) = (IS_ON_LINE, simd.level().as_avx512()) {
                 _mm512_stream_si512(
                     to.cast::<__m512i>().add(line),

@@ -25,9 +25,8 @@ mod number;
 mod tests;
 mod trigonometry;
 
-#[cfg(test)]
-pub(crate) use dispatch::for_each_level;
 pub use dispatch::{Math, vectorized};
 pub(crate) use dispatch::{baseline, level, outlined, with_simd};
-#[allow(unused_imports)]
-pub(crate) use {cast::Cast, float::Float, number::Number};
+#[cfg(test)]
+pub(crate) use {cast::Cast, dispatch::for_each_level};
+pub(crate) use {float::Float, number::Number};

@@ -8,6 +8,7 @@ use super::super::uncached::overflow_cache;
 use super::pass::{CHUNKS, Gait, LANES, SHORT, TURNED};
 use super::slots::{Checked, Program, Slot};
 use crate::engine::layout::Layout;
+use crate::engine::memory::CACHE_LINE;
 use crate::engine::{Array, Out};
 
 /// The bytes of all the slots in a batch, unless one row that is folded has more.
@@ -15,7 +16,7 @@ const BATCH_BYTES: usize = 28 << 10;
 /// A batch of a transposed input has this many rows, so that it uses whole cache lines.
 const TRANSPOSED_ROWS: usize = 16;
 /// Folded rows are turned up to this length.
-const LONGEST_TURNED: usize = 23;
+const LONGEST_TURNED: usize = shapewise_macros::capacity!(LONGEST_TURNED);
 const LONGEST_TURNED_WITH_MASKS: usize = 10;
 /// A pass that costs more has time to fetch the lines that it writes.
 const BRIEF_PASS: usize = 16;
@@ -233,7 +234,7 @@ impl<'a> Batches<'a> {
     fn is_worth_aligning(&self, slot: usize) -> bool {
         let ([rows, cols], input) = (self.loops(), self.inputs.get(slot));
         (rows.tiles >= 64 && rows.step > 1 && cols.tiles == 1 && self.gait == CHUNKS)
-            && input.is_some_and(|input| input.data.addr().get() % 64 != 0)
+            && input.is_some_and(|input| input.data.addr().get() % CACHE_LINE != 0)
     }
 
     /// Where a batch begins in an input or an out.

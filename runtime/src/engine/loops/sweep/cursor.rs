@@ -8,7 +8,7 @@ use super::super::uncached;
 use super::batches::Batches;
 use super::pass::{LANES, Pass, SHORT, Stream, TURNED, Work};
 use super::slots::{MAX_SLOTS, Slot};
-use crate::engine::memory::Buffer;
+use crate::engine::memory::{Buffer, CACHE_LINE};
 use crate::engine::{DType, Result, Site};
 use arrayvec::ArrayVec;
 use std::mem::MaybeUninit;
@@ -69,8 +69,8 @@ impl<'a> Cursor<'a> {
             // Any slot may need room for a short batch, which is padded.
             let is_whole = batches.has_columns(slot) && !batches.is_direct(slot);
             let room = if is_whole { cols.step.max(LANES) } else { LANES };
-            let lines = rows.step.saturating_mul(room).saturating_mul(width).div_ceil(64);
-            bytes = lines.saturating_mul(64).saturating_add(bytes);
+            let lines = rows.step.saturating_mul(room).saturating_mul(width).div_ceil(CACHE_LINE);
+            bytes = lines.saturating_mul(CACHE_LINE).saturating_add(bytes);
         }
         let (scratch, patch) = (Buffer::pooled(bytes, site)?, Patch::default());
         let work = Work::new(batches.gait);

@@ -3,8 +3,8 @@
 //! A pass stores several values, perhaps over its own inputs, and folds others in registers. So a
 //! softmax or a norm reads and writes memory once, and so does an optimiser's update.
 //!
-//! Short rows would leave most lanes of a vector idle, so a batch of them is *turned*: passes see
-//! its transpose, and fold that downwards.
+//! Short rows would leave most lanes of a vector idle. So a batch of them is laid end to end, or
+//! each is covered by a mask, or the batch is *turned*: passes see its transpose, and fold downwards.
 
 mod batches;
 mod cursor;
