@@ -1,5 +1,9 @@
 //! What a tile prefetches while it works.
 
+use super::problem::Matrix;
+use crate::engine::memory::prefetch;
+use std::ops::Range;
+
 /// The bytes of a cache line.
 pub(super) const LINE: usize = 64;
 
@@ -21,6 +25,76 @@ impl Stretches {
         }
         Self { start, count, len: len * width, stride: stride.wrapping_mul(width as isize) }
     }
+
+    /// A block of a matrix, if that has evenly spaced rows or columns which are dense.
+    pub fn within<T>(
+        matrix: Matrix<'_, T>,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) -> Option<Self> {
+        let regular = matrix.rows.is_single() && matrix.columns.is_single();
+        if !regular || rows.is_empty() || columns.is_empty() {
+            return None;
+        }
+        let start = matrix.address(rows.start, columns.start);
+        match [matrix.rows.step, matrix.columns.step] {
+            [step, 1] => Some(Self::of(start, rows.len(), columns.len(), step)),
+            [1, step] => Some(Self::of(start, columns.len(), rows.len(), step)),
+            _ => None,
+        }
+    }
+}
+
+/// Memory of which each tile fetches a few lines as it starts.
+#[derive(Clone, Copy)]
+pub(super) struct Burst {
+    rest: Stretches,
+    /// The bytes of the first of those that have been fetched.
+    done: usize,
+    lines: usize,
+}
+
+impl Burst {
+    const NONE: Self = {
+        let rest = Stretches { start: std::ptr::null(), count: 0, len: 0, stride: 0 };
+        Self { rest, done: 0, lines: 0 }
+    };
+    /// More lines than this would wait for each other, and the tile for them.
+    const MOST: usize = 48;
+
+    /// Covers `memory` in the course of so many tiles, if they are enough.
+    pub fn over(memory: Option<Stretches>, tiles: usize) -> Self {
+        memory.map_or(Self::NONE, |memory| {
+            let aligned = (memory.start.addr() | memory.stride as usize).is_multiple_of(LINE);
+            let len = memory.len + if aligned { 0 } else { LINE - 1 };
+            let lines = (memory.count * len.div_ceil(LINE)).div_ceil(tiles).min(Self::MOST);
+            Self { rest: Stretches { len, ..memory }, done: 0, lines }
+        })
+    }
+
+    #[inline(always)]
+    fn next(&mut self) {
+        if self.rest.count > 0 {
+            self.fire();
+        }
+    }
+
+    #[inline(never)]
+    fn fire(&mut self) {
+        let Self { mut rest, mut done, lines } = *self;
+        for _ in 0..lines {
+            prefetch(rest.start.wrapping_add(done));
+            done += LINE;
+            if done >= rest.len {
+                (rest.start, rest.count, done) =
+                    (rest.start.wrapping_offset(rest.stride), rest.count - 1, 0);
+                if rest.count == 0 {
+                    break;
+                }
+            }
+        }
+        *self = Self { rest, done, lines };
+    }
 }
 
 /// A cursor that moves with each term that a tile adds.
@@ -39,6 +113,7 @@ pub(super) struct Ahead {
     skip: isize,
     /// If set, the cursor instead keeps this many bytes from the row of `b` that is being read.
     distance: Option<isize>,
+    pub burst: Burst,
     /// Whether each strip also fetches the next one's rows of `a`.
     pub fetches_strips: bool,
 }
@@ -55,6 +130,7 @@ impl Ahead {
             terms_per_stretch: usize::MAX,
             skip: 0,
             distance,
+            burst: Burst::NONE,
             fetches_strips: false,
         }
     }
@@ -73,6 +149,7 @@ impl Ahead {
             terms_per_stretch: left,
             skip,
             distance: None,
+            burst: Burst::NONE,
             fetches_strips: false,
         }
     }
@@ -80,6 +157,7 @@ impl Ahead {
     /// To be called as a tile starts on `b`, whose rows are `stride` apart.
     #[inline(always)]
     pub fn begin<T>(&mut self, b: *const T, stride: isize) {
+        self.burst.next();
         if let Some(distance) = self.distance {
             self.at = b.cast::<u8>().wrapping_offset(distance);
             self.pace = stride.wrapping_mul(size_of::<T>() as isize);

@@ -93,7 +93,8 @@ impl Axes {
             None => (&[][..], &[][..]),
         };
         let (mut index, mut base, mut inner) = ([0; MAX_RANK], 0, range.start);
-        if inner >= self.run {
+        // An axis of size 0 has no run to divide by.
+        if inner >= self.run.max(1) {
             let mut rest = inner / self.run;
             inner %= self.run;
             for axis in (0..sizes.len()).rev() {

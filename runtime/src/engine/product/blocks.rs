@@ -1,11 +1,11 @@
 //! The general product: a block of `b` stays in the second-level cache while strips of `a`, each
 //! in the first, are multiplied by it. `a` is read where it lies unless its rows are scattered.
 
-use super::ahead::Ahead;
+use super::ahead::{Ahead, Burst, Stretches};
 use super::axes::{Axes, chunks, even_chunk};
 use super::pack::{Panels, Scratch, pack};
 use super::problem::{Matrix, Operand, Piece, Problem};
-use super::source::{Source, block, next_block};
+use super::source::{Source, after, block, next_block};
 use super::tile::{Block, Strip, multiply, strip_rows};
 use super::update::Update;
 use super::vector::{Real, TILE_ROWS, Widths};
@@ -29,7 +29,9 @@ const DOT_DEPTH: usize = 64;
 const BRIEF_ROWS: usize = 32 * TILE_ROWS;
 /// Up to this many, blocks are small as well, so that little time passes before the first is here.
 const FEW_ROWS: usize = 8 * TILE_ROWS;
-/// Up to this many, they are shallower than usual for the same reason.
+/// Such a block and the next then fit the first-level cache together.
+const FEW_ROWS_BYTES: usize = 24 << 10;
+/// Up to this many rows, blocks are shallower than usual, so that the first arrives soon.
 pub(super) const SOME_ROWS: usize = 128;
 
 /// Whether `a` must be packed before it is multiplied by `columns` columns.
@@ -38,12 +40,16 @@ pub(super) fn packs_a(depth: &Axes, columns: usize) -> bool {
 }
 
 /// The most terms that are summed in registers, in a product that has `rows` rows in all.
-pub(super) fn depth<T>(source: Source, rows: usize) -> usize {
-    match source {
-        Source::Blocks | Source::Packed(_) if rows <= FEW_ROWS => STRIP_BYTES / 4 / size_of::<T>(),
-        Source::Blocks | Source::Packed(_) if rows <= SOME_ROWS => STRIP_BYTES / 2 / size_of::<T>(),
-        _ => STRIP_BYTES / size_of::<T>(),
-    }
+pub(super) fn depth<T>(problem: &Problem, source: Source, rows: usize) -> usize {
+    let bytes = match source {
+        Source::InPlace => STRIP_BYTES,
+        _ if rows <= FEW_ROWS => FEW_ROWS_BYTES / 64,
+        // Shallow blocks are wide, so that `a` is packed for fewer of them.
+        _ if packs_a(&problem.a.columns, problem.b.columns.len) => STRIP_BYTES * 3 / 8,
+        _ if rows <= SOME_ROWS => STRIP_BYTES / 2,
+        _ => STRIP_BYTES,
+    };
+    bytes / size_of::<T>()
 }
 
 /// The terms that are summed in registers, if that is at `most` so many.
@@ -65,19 +71,20 @@ pub(super) unsafe fn compute<T: Real>(
 ) -> Result<()> {
     let depth = even_depth(piece, most);
     let mut width = piece.columns.len();
+    let packs_a = packs_a(&problem.a.columns, problem.b.columns.len);
     let packs_b = !matches!(source, Source::InPlace);
+    let brief = packs_b && (packs_a || piece.rows.len() <= BRIEF_ROWS);
     // Packing narrow blocks of a row-major `b` would read it in crumbs.
     let crumbles = matches!(source, Source::Blocks) && problem.b.columns.step == 1;
     let few = packs_b && piece.rows.len() <= FEW_ROWS && !crumbles;
     let unpacked = crumbles && reads_in_place::<T>(&problem.b, piece.rows.len());
     // CPUs with 64-byte vectors have larger caches too. A brief block shares its room with the next.
-    let roomy = widths.lanes * size_of::<T>() == 64 && piece.rows.len() > BRIEF_ROWS;
-    let bytes = if few { BLOCK_BYTES / 8 } else { BLOCK_BYTES << usize::from(roomy) };
+    let roomy = widths.lanes * size_of::<T>() == 64 && piece.rows.len() > BRIEF_ROWS && !brief;
+    let bytes = if few { FEW_ROWS_BYTES } else { BLOCK_BYTES << usize::from(roomy) };
     if width * depth * size_of::<T>() > bytes {
         let most = ((bytes / size_of::<T>() / depth) & !(widths.panel - 1)).max(widths.panel);
         width = even_chunk(width, most, widths.panel);
     }
-    let packs_a = packs_a(&problem.a.columns, problem.b.columns.len);
     let takes_dots = packs_b && (packs_a || problem.a.columns.step == 1);
     let runs_on = runs_on(&problem.b, widths);
     let mut leftovers = [const { MaybeUninit::uninit() }; LEFTOVER_ELEMENTS];
@@ -100,11 +107,10 @@ pub(super) unsafe fn compute<T: Real>(
             let whole = columns.len().is_multiple_of(widths.lanes);
             let source = if unpacked && whole { Source::InPlace } else { source };
             for terms in chunks(piece.depth.clone(), depth) {
-                let brief = packs_b && piece.rows.len() <= BRIEF_ROWS;
                 let next =
                     brief.then(|| next_block(b, piece, &terms, &columns, source, widths)).flatten();
-                let tiles =
-                    piece.rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
+                let panels = columns.len().div_ceil(widths.panel);
+                let tiles = piece.rows.len().div_ceil(TILE_ROWS) * panels;
                 let mut ahead = match next {
                     Some(next) => Ahead::over(next, tiles * terms.len()),
                     None if matches!(source, Source::InPlace) && unpacked => {
@@ -133,6 +139,9 @@ pub(super) unsafe fn compute<T: Real>(
                             Matrix { data: panel.data, rows, columns: &Axes::single(depth, 1) };
                         for rows in chunks(piece.rows.clone(), PACKED_ROWS) {
                             pack(a, rows.clone(), terms.clone(), panel);
+                            let next = next_rows(a, piece, &rows, &terms);
+                            ahead.burst =
+                                Burst::over(next, rows.len().div_ceil(TILE_ROWS) * panels);
                             strips((packed, 0), &block, (c, rows), update, &mut ahead);
                         }
                     } else {
@@ -154,6 +163,21 @@ pub(super) unsafe fn compute<T: Real>(
         }
     }
     Ok(())
+}
+
+/// The part of `a` that is packed after this one, for the same columns.
+fn next_rows<T>(
+    a: Matrix<'_, T>,
+    piece: &Piece<T>,
+    rows: &Range<usize>,
+    terms: &Range<usize>,
+) -> Option<Stretches> {
+    let Range { start, end } = piece.rows;
+    if rows.end < end {
+        Stretches::within(a, after(rows, end), terms.clone())
+    } else {
+        Stretches::within(a, start..end.min(start + PACKED_ROWS), after(terms, piece.depth.end))
+    }
 }
 
 /// Whether so few rows use a row-major `b` that packing it would cost more than it saves. Rows of

@@ -210,7 +210,7 @@ impl<T: Real> Work<'_, T> {
         let problem = Problem { a, b: block(terms, columns), c: block(rows, columns) };
         let widths = Widths::of::<T>();
         let source = source::<T>(&problem.b, rows.len(), widths);
-        let depth = blocks::depth::<T>(source, rows.len());
+        let depth = blocks::depth::<T>(&problem, source, rows.len());
         schedule::run::<T>(&problem, Method::Tiles(source).grain(&problem, widths), &|piece| {
             // SAFETY: the blocks are within the matrix, and `terms` meets neither of the other
             // ranges, so the block that is written is apart from those that are read.

@@ -113,11 +113,13 @@ impl Method {
             let kernel = |piece: &Piece<T>| {
                 match self {
                     Self::Tiles(source) => {
-                        let plan = (source, blocks::depth::<T>(source, rows), Update::Overwrite);
+                        let plan =
+                            (source, blocks::depth::<T>(problem, source, rows), Update::Overwrite);
                         blocks::compute(problem, piece, plan, widths, site)?
                     }
                     Self::Sparse(zeros, source) => {
-                        let plan = (source, blocks::depth::<T>(source, rows), Update::Overwrite);
+                        let plan =
+                            (source, blocks::depth::<T>(problem, source, rows), Update::Overwrite);
                         let [core, edges @ ..] = piece.cut_to(zeros.units(widths));
                         if let Some(core) = core {
                             let depth = blocks::even_depth(piece, plan.1);

@@ -69,7 +69,7 @@ impl<T> Scratch<T> {
 /// [`pack`], and zeros that fill out the last panel if it is narrower than a vector.
 ///
 /// # Safety
-/// As for [`pack`].
+/// As for [`pack`], and the last panel must be writable in full.
 pub(super) unsafe fn pack_for_tiles<T: Real>(
     from: Matrix<'_, T>,
     rows: Range<usize>,
@@ -90,7 +90,8 @@ pub(super) unsafe fn pack_for_tiles<T: Real>(
 /// Copies a block of `from` to the start of `to`.
 ///
 /// # Safety
-/// The block must be readable, and `to` must have room for it in whole panels.
+/// The block must be readable, and its place in `to` writable. Unless one panel holds all of the
+/// columns, the width of each must be a multiple of a vector's.
 #[inline(never)]
 pub(super) unsafe fn pack<T: Real>(
     from: Matrix<'_, T>,
@@ -230,8 +231,7 @@ unsafe fn transpose<S: Simd, T: Real>(
             let source = from.data.wrapping_offset(run.offset);
             for (index, group) in offsets.chunks(lanes).enumerate() {
                 let target = to.address(run.position, first + index * lanes);
-                // SAFETY: the group's columns are in the block and share a panel, whose width is a
-                // multiple of a vector's.
+                // SAFETY: the group's columns are in the block and share a panel.
                 unsafe {
                     if group.len() == lanes && run.len >= lanes {
                         turn_columns::<S, T::Wide<S>>(

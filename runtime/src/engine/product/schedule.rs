@@ -4,7 +4,7 @@ use super::pack::Scratch;
 use super::problem::{Piece, Problem};
 use super::vector::Real;
 use crate::engine::loops::parallel;
-use crate::engine::{Result, Site};
+use crate::engine::{Result, Site, vectorized};
 use std::ops::Range;
 
 /// Work shorter than this is not cut up at all.
@@ -76,7 +76,10 @@ pub(super) unsafe fn run_in_parts<T: Real>(
             // SAFETY: the kernel has filled the `len` elements of each part, and these two differ.
             let [to, from] = [part - kept, part]
                 .map(|part| unsafe { std::slice::from_raw_parts_mut(sums(part), len) });
-            to.iter_mut().zip(from).for_each(|(sum, other)| *sum += *other);
+            vectorized(
+                #[inline(always)]
+                |_| to.iter_mut().zip(from).for_each(|(sum, other)| *sum += *other),
+            );
         }
         left = kept;
     }

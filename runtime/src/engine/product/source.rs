@@ -21,6 +21,11 @@ pub(super) enum Source {
 // SAFETY: the address is only read, under the contract of `Problem`.
 unsafe impl Sync for Source {}
 
+/// As many indices again, or those that are left before `end`.
+pub(super) fn after(range: &Range<usize>, end: usize) -> Range<usize> {
+    range.end..end.min(range.end + range.len())
+}
+
 /// The memory to fetch while this block of `b` is in use, if there is more and it is regular.
 pub(super) fn next_block<T: Real>(
     b: Matrix<'_, T>,
@@ -30,7 +35,6 @@ pub(super) fn next_block<T: Real>(
     source: Source,
     widths: Widths,
 ) -> Option<Stretches> {
-    let after = |range: &Range<usize>, end: usize| range.end..end.min(range.end + range.len());
     let (below, beside) = (after(terms, piece.depth.end), after(columns, piece.columns.end));
     let packed = matches!(source, Source::Packed(_));
     if !packed && b.rows.is_dense() && b.columns.is_single() {
@@ -52,14 +56,7 @@ pub(super) fn next_block<T: Real>(
                 (panels.address(terms.start, columns.start), columns.len().div_ceil(widths.panel));
             Some(Stretches::of(start, count, terms.len() * widths.panel, panels.stride as isize))
         }
-        _ => (b.columns.is_dense() && b.rows.is_single()).then(|| {
-            Stretches::of(
-                b.address(terms.start, columns.start),
-                terms.len(),
-                columns.len(),
-                b.rows.step,
-            )
-        }),
+        _ => Stretches::within(b, terms, columns),
     }
 }
 

@@ -330,6 +330,14 @@ fn integers_wrap() {
     assert_eq!(product::<i8>(&a, &a, 0, 1), [20_000i32 as i8]);
 }
 
+#[test]
+fn a_system_may_have_an_empty_slice_on_its_right() {
+    let data = noise(81);
+    let none = Strided::new(&[9, 0], &[9, 1]).over(&data);
+    let solution = solve::<f32>(&matrix(&data, [9, 9], false), &none, out::<f32>(&[9, 0]), SITE);
+    assert_eq!(solution.unwrap().shape(), [9, 0]);
+}
+
 fn assert_close(found: &[f64], expected: &[f64]) {
     assert_eq!(found.len(), expected.len());
     assert!(found.iter().zip(expected).all(|(x, y)| (x - y).abs() < 1e-8), "{found:?}");

@@ -84,11 +84,10 @@ unsafe fn multiply_rows<T: Real, const ROWS: usize>(
         for index in 0..strip.count as isize {
             let offsets = [index * strip.jumps[0], index * strip.jumps[1]];
             if ahead.fetches_strips && strip.a_step == 1 {
-                for row in strip.a {
-                    let next = row.wrapping_offset(offsets[0].wrapping_add(strip.jumps[0]));
-                    for line in 0..=block.depth * size_of::<T>() / LINE {
-                        prefetch(next.wrapping_byte_add(line * LINE));
-                    }
+                let next =
+                    strip.a.map(|row| row.wrapping_offset(offsets[0].wrapping_add(strip.jumps[0])));
+                for line in 0..=block.depth * size_of::<T>() / LINE {
+                    next.iter().for_each(|row| prefetch(row.wrapping_byte_add(line * LINE)));
                 }
             }
             tiles::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, ahead);

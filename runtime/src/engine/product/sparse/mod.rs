@@ -111,7 +111,7 @@ pub(super) unsafe fn compute(
     let (pitch, stages) = (Panels::<f32>::row_width(depth), depth.div_ceil(STAGED));
     let factors = Scratch::<f32>::new(height * pitch, site)?;
     let masks = Scratch::<u64>::new(height * stages, site)?;
-    let staged = Scratch::<f32>::new((STAGED + lanes) * width, site)?;
+    let staged = Scratch::<f32>::new((STAGED + 2 * lanes) * width, site)?;
     let sums = Scratch::<f32>::new(if stages > 1 { height * width } else { 0 }, site)?;
 
     for item in piece.items.clone() {

@@ -25,7 +25,7 @@ pub(super) struct Stage {
     pub to: *mut f32,
     pub steps: [isize; 2],
     pub adds: bool,
-    /// `[lanes, VECTORS]`, where sums wait to be turned.
+    /// `[2 * lanes, VECTORS]`, where sums wait to be turned.
     pub waiting: *mut f32,
 }
 
@@ -61,39 +61,34 @@ impl Stage {
     #[inline(always)]
     unsafe fn sum<S: Simd>(self, simd: S) {
         let (lanes, [down, across]) = (S::f32s::LEN, self.steps);
-        let width = VECTORS * lanes;
-        // SAFETY: as for `run`. Rows that are turned come in whole squares.
+        let (width, turns) = (VECTORS * lanes, across != 1);
+        let waiting = |row: usize| self.waiting.wrapping_add(row % (2 * lanes) * width);
+        // SAFETY: as for `run`. The rows that are turned have all been written.
         unsafe {
             let forced = self.forced(simd);
-            for row in 0..self.rows + if across == 1 { 0 } else { lanes } {
-                let mut sums = [S::f32s::splat(simd, 0.0); VECTORS];
+            for row in 0..self.rows + if turns { lanes } else { 0 } {
                 if row < self.rows {
+                    let mut sums = [S::f32s::splat(simd, 0.0); VECTORS];
                     self.add_terms(simd, row, forced, &mut sums);
+                    let to = if turns { waiting(row) } else { self.to.offset(row as isize * down) };
+                    write(simd, &sums, to, lanes as isize, self.adds && !turns);
                 }
-                let (mut to, mut step) =
-                    (self.to.wrapping_offset(row as isize * down), lanes as isize);
-                if across != 1 {
-                    // Each row takes the place of a few turned vectors. Written all at once, they
-                    // would stall on the few sets of the cache that they share.
-                    let lane = row % lanes;
-                    for j in 0..VECTORS {
-                        let slot = self.waiting.add(lane * width + j * lanes);
-                        let turned = if row < lanes { sums[j] } else { load(simd, slot) };
-                        store(std::mem::replace(&mut sums[j], turned), slot);
-                    }
-                    if lane + 1 == lanes && row < self.rows {
-                        self.turn_waiting(simd);
-                    }
-                    if row < lanes {
-                        continue;
-                    }
-                    to =
-                        to.wrapping_offset(lane as isize * across - (lanes + lane) as isize * down);
-                    step *= across;
+                if !turns || row < lanes {
+                    continue;
                 }
-                for sum in sums {
-                    store(if self.adds { sum + load::<S, S::f32s>(simd, to) } else { sum }, to);
-                    to = to.wrapping_offset(step);
+                // Each row turns its share of the rows before. Written all at once, they would
+                // stall on the few sets of the cache that they share.
+                let (lane, first) = (row % lanes, row - row % lanes - lanes);
+                for column in
+                    (lane * VECTORS / lanes..(lane + 1) * VECTORS / lanes).map(|j| j * lanes)
+                {
+                    let mut square = [S::f32s::splat(simd, 0.0); MAX_LANES];
+                    for i in 0..lanes {
+                        square[i] = load(simd, waiting(first).add(i * width + column));
+                    }
+                    turn(&mut square);
+                    let to = self.to.offset(first as isize * down + column as isize * across);
+                    write(simd, &square[..lanes], to, across, self.adds);
                 }
             }
         }
@@ -128,23 +123,23 @@ impl Stage {
             }
         }
     }
+}
 
-    #[inline(always)]
-    unsafe fn turn_waiting<S: Simd>(&self, simd: S) {
-        let lanes = S::f32s::LEN;
-        for j in 0..VECTORS {
-            let slot = |i: usize| self.waiting.wrapping_add((i * VECTORS + j) * lanes);
-            let mut square = [S::f32s::splat(simd, 0.0); MAX_LANES];
-            // SAFETY: as for `run`. Every row that waits has been written.
-            unsafe {
-                for i in 0..lanes {
-                    square[i] = load(simd, slot(i));
-                }
-                turn(&mut square);
-                for i in 0..lanes {
-                    store(square[i], slot(i));
-                }
+/// Writes `vectors` `step` apart, or adds them to what is there.
+#[inline(always)]
+unsafe fn write<S: Simd>(simd: S, vectors: &[S::f32s], mut to: *mut f32, step: isize, adds: bool) {
+    // SAFETY: as for `Stage::run`.
+    unsafe {
+        if adds {
+            for (i, &vector) in vectors.iter().enumerate() {
+                let to = to.offset(i as isize * step);
+                store(vector + load::<S, S::f32s>(simd, to), to);
             }
+            return;
+        }
+        for &vector in vectors {
+            store(vector, to);
+            to = to.wrapping_offset(step);
         }
     }
 }
