@@ -2,7 +2,8 @@
 //! in the first, are multiplied by it. `a` is read where it lies unless its rows are scattered.
 
 use super::ahead::{Ahead, Burst, Stretches};
-use super::axes::{Axes, chunks, even_chunk};
+use super::axes::{Axes, chunks};
+use super::blocking::{Blocking, STRIP_BYTES};
 use super::pack::{Panels, Scratch, pack};
 use super::problem::{Matrix, Operand, Piece, Problem};
 use super::source::{Source, after, block, next_block};
@@ -13,51 +14,15 @@ use crate::engine::{Result, Site};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// Half of a small second-level cache.
-const BLOCK_BYTES: usize = 256 << 10;
-/// The bytes of each row of a strip, which leave most of the first-level cache to `b`.
-const STRIP_BYTES: usize = 2048;
-/// The rows of `a` that are packed at a time: whole strips, and whole cache lines of a transpose.
-const PACKED_ROWS: usize = 8 * TILE_ROWS;
+/// The rows of `a` in a band: whole strips, and whole cache lines of a transpose.
+const BAND: usize = 8 * TILE_ROWS;
 /// The most columns, and their elements, that are computed as dot products.
 const LEFTOVERS: usize = 4;
 const LEFTOVER_ELEMENTS: usize = LEFTOVERS * STRIP_BYTES / size_of::<f32>();
-
 /// The fewest terms, for each such column, that repay a dot product.
 const DOT_DEPTH: usize = 64;
-/// Up to this many rows, a block is used so briefly that the next must be on its way meanwhile.
-const BRIEF_ROWS: usize = 32 * TILE_ROWS;
-/// Up to this many, blocks are small as well, so that little time passes before the first is here.
-const FEW_ROWS: usize = 8 * TILE_ROWS;
-/// Such a block and the next then fit the first-level cache together.
-const FEW_ROWS_BYTES: usize = 24 << 10;
-/// Up to this many rows, blocks are shallower than usual, so that the first arrives soon.
-pub(super) const SOME_ROWS: usize = 128;
 
-/// Whether `a` must be packed before it is multiplied by `columns` columns.
-pub(super) fn packs_a(depth: &Axes, columns: usize) -> bool {
-    !depth.is_single() || (depth.step.unsigned_abs() > 8 && depth.len > 64 && columns > 32)
-}
-
-/// The most terms that are summed in registers, in a product that has `rows` rows in all.
-pub(super) fn depth<T>(problem: &Problem, source: Source, rows: usize) -> usize {
-    let bytes = match source {
-        Source::InPlace => STRIP_BYTES,
-        _ if rows <= FEW_ROWS => FEW_ROWS_BYTES / 64,
-        // Shallow blocks are wide, so that `a` is packed for fewer of them.
-        _ if packs_a(&problem.a.columns, problem.b.columns.len) => STRIP_BYTES * 3 / 8,
-        _ if rows <= SOME_ROWS => STRIP_BYTES / 2,
-        _ => STRIP_BYTES,
-    };
-    bytes / size_of::<T>()
-}
-
-/// The terms that are summed in registers, if that is at `most` so many.
-pub(super) fn even_depth<T>(piece: &Piece<T>, most: usize) -> usize {
-    even_chunk(piece.depth.len(), most, 4)
-}
-
-/// Computes a piece, with a [`depth`] for the source. `first` is `Overwrite`, or `Subtract` to take
+/// Computes a piece, with a [`depth`](super::blocking::depth) for the source. `first` is `Overwrite`, or `Subtract` to take
 /// the product from `c`.
 ///
 /// # Safety
@@ -69,26 +34,12 @@ pub(super) unsafe fn compute<T: Real>(
     widths: Widths,
     site: &Site,
 ) -> Result<()> {
-    let depth = even_depth(piece, most);
-    let mut width = piece.columns.len();
-    let packs_a = packs_a(&problem.a.columns, problem.b.columns.len);
+    let Blocking { depth, width, brief, b_in_place, in_bands, packs_a, takes_dots } =
+        Blocking::new(problem, piece, source, most, widths);
     let packs_b = !matches!(source, Source::InPlace);
-    let brief = packs_b && (packs_a || piece.rows.len() <= BRIEF_ROWS);
-    // Packing narrow blocks of a row-major `b` would read it in crumbs.
-    let crumbles = matches!(source, Source::Blocks) && problem.b.columns.step == 1;
-    let few = packs_b && piece.rows.len() <= FEW_ROWS && !crumbles;
-    let unpacked = crumbles && reads_in_place::<T>(&problem.b, piece.rows.len());
-    // CPUs with 64-byte vectors have larger caches too. A brief block shares its room with the next.
-    let roomy = widths.lanes * size_of::<T>() == 64 && piece.rows.len() > BRIEF_ROWS && !brief;
-    let bytes = if few { FEW_ROWS_BYTES } else { BLOCK_BYTES << usize::from(roomy) };
-    if width * depth * size_of::<T>() > bytes {
-        let most = ((bytes / size_of::<T>() / depth) & !(widths.panel - 1)).max(widths.panel);
-        width = even_chunk(width, most, widths.panel);
-    }
-    let takes_dots = packs_b && (packs_a || problem.a.columns.step == 1);
     let runs_on = runs_on(&problem.b, widths);
     let mut leftovers = [const { MaybeUninit::uninit() }; LEFTOVER_ELEMENTS];
-    let a_len = PACKED_ROWS.min(piece.rows.len()) * Panels::<T>::row_width(depth);
+    let a_len = BAND.min(piece.rows.len()) * Panels::<T>::row_width(depth);
     let a_scratch = Scratch::<T>::new(if packs_a { a_len } else { 0 }, site)?;
     let b_len = match source {
         Source::Blocks => depth * width.next_multiple_of(widths.panel),
@@ -105,7 +56,7 @@ pub(super) unsafe fn compute<T: Real>(
             let mut update = first;
             // Only whole vectors give the bits of a packed block, which may have leftovers.
             let whole = columns.len().is_multiple_of(widths.lanes);
-            let source = if unpacked && whole { Source::InPlace } else { source };
+            let source = if b_in_place && whole { Source::InPlace } else { source };
             for terms in chunks(piece.depth.clone(), depth) {
                 let next =
                     brief.then(|| next_block(b, piece, &terms, &columns, source, widths)).flatten();
@@ -113,7 +64,7 @@ pub(super) unsafe fn compute<T: Real>(
                 let tiles = piece.rows.len().div_ceil(TILE_ROWS) * panels;
                 let mut ahead = match next {
                     Some(next) => Ahead::over(next, tiles * terms.len()),
-                    None if matches!(source, Source::InPlace) && unpacked => {
+                    None if matches!(source, Source::InPlace) && b_in_place => {
                         Ahead::near(4 * b.rows.step * size_of::<T>() as isize)
                     }
                     None => Ahead::near(if packs_b || b.rows.step.unsigned_abs() <= widths.panel {
@@ -123,8 +74,10 @@ pub(super) unsafe fn compute<T: Real>(
                     }),
                 };
                 // The CPU cannot foresee rows that are read a little at a time.
-                ahead.fetches_strips =
-                    unpacked && depth < piece.depth.len() && columns.start == piece.columns.start;
+                ahead.fetches_strips = b_in_place
+                    && !in_bands
+                    && depth < piece.depth.len()
+                    && columns.start == piece.columns.start;
                 // SAFETY: the ranges are within the piece, and the scratch was sized for them.
                 unsafe {
                     let mut block = block(b, &terms, &columns, source, b_scratch.data, widths);
@@ -132,28 +85,37 @@ pub(super) unsafe fn compute<T: Real>(
                     if takes_dots {
                         set_aside_leftovers(&mut block, &mut leftovers, widths);
                     }
-                    if packs_a {
+                    let at_terms = Matrix { data: a.address(0, terms.start), ..a };
+                    if in_bands {
                         let panel = Panels::for_rows(a_scratch.data, depth);
-                        let rows = &Axes::single(PACKED_ROWS, panel.width as isize);
+                        let rows = &Axes::single(BAND, panel.width as isize);
                         let packed =
                             Matrix { data: panel.data, rows, columns: &Axes::single(depth, 1) };
-                        for rows in chunks(piece.rows.clone(), PACKED_ROWS) {
-                            pack(a, rows.clone(), terms.clone(), panel);
-                            let next = next_rows(a, piece, &rows, &terms);
+                        for rows in chunks(piece.rows.clone(), BAND) {
+                            if packs_a {
+                                pack(a, rows.clone(), terms.clone(), panel);
+                            }
+                            let next = next_band(a, piece, &rows, &terms);
                             ahead.burst =
                                 Burst::over(next, rows.len().div_ceil(TILE_ROWS) * panels);
-                            strips((packed, 0), &block, (c, rows), update, &mut ahead);
+                            let band = if packs_a { (packed, 0) } else { (at_terms, rows.start) };
+                            strips(band, &block, (c, rows), update, &mut ahead);
                         }
                     } else {
-                        let a = Matrix { data: a.address(0, terms.start), ..a };
                         let Range { mut start, end } = piece.rows;
                         if update == Update::Overwrite && can_overrun(&block, c.rows, widths) {
                             let safe = end.saturating_sub(widths.lanes / block.columns).max(start);
                             let rows = start..safe - (safe - start) % TILE_ROWS;
                             start = rows.end;
-                            strips((a, rows.start), &block, (c, rows), Update::Overrun, &mut ahead);
+                            strips(
+                                (at_terms, rows.start),
+                                &block,
+                                (c, rows),
+                                Update::Overrun,
+                                &mut ahead,
+                            );
                         }
-                        strips((a, start), &block, (c, start..end), update, &mut ahead);
+                        strips((at_terms, start), &block, (c, start..end), update, &mut ahead);
                     }
                 }
                 if update == Update::Overwrite {
@@ -165,8 +127,8 @@ pub(super) unsafe fn compute<T: Real>(
     Ok(())
 }
 
-/// The part of `a` that is packed after this one, for the same columns.
-fn next_rows<T>(
+/// The band of `a` that is used after this one, for the same columns.
+fn next_band<T>(
     a: Matrix<'_, T>,
     piece: &Piece<T>,
     rows: &Range<usize>,
@@ -176,21 +138,8 @@ fn next_rows<T>(
     if rows.end < end {
         Stretches::within(a, after(rows, end), terms.clone())
     } else {
-        Stretches::within(a, start..end.min(start + PACKED_ROWS), after(terms, piece.depth.end))
+        Stretches::within(a, start..end.min(start + BAND), after(terms, piece.depth.end))
     }
-}
-
-/// Whether so few rows use a row-major `b` that packing it would cost more than it saves. Rows of
-/// `b` that are far apart compete for the same sets of the cache.
-#[inline]
-fn reads_in_place<T>(b: &Operand, rows: usize) -> bool {
-    let apart = b.rows.step.unsigned_abs().saturating_mul(size_of::<T>());
-    let most = match apart {
-        ..=2048 => BRIEF_ROWS,
-        2049..=4096 => SOME_ROWS / 2,
-        _ => 0,
-    };
-    rows <= most && b.rows.is_single() && b.columns.is_dense()
 }
 
 /// Whether `b` is a dense batch of small matrices that are narrower than a vector. All but the last

@@ -1,6 +1,6 @@
 //! The one primitive behind matrix products, einsum, attention and convolution.
 
-use super::blocks::packs_a;
+use super::blocking::is_scattered;
 use super::cache::packed_for_now;
 use super::integers;
 use super::method::{Method, gains_by_packing};
@@ -135,7 +135,7 @@ impl Contraction<'_> {
     #[inline]
     fn repeated_a(&self, problem: &Problem, site: &Site) -> Result<Option<Array<'static>>> {
         const MOST: usize = 1 << 22;
-        if problem.c.batch.len == 1 || !packs_a(&problem.a.columns, problem.b.columns.len) {
+        if problem.c.batch.len == 1 || !is_scattered(&problem.a.columns, problem.b.columns.len) {
             return Ok(None);
         }
         let repeats = |axis: usize| axis < self.batch && self.a.layout.strides()[axis] == 0;

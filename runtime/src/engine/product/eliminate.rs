@@ -7,7 +7,7 @@ use super::pack::{Panels, pack};
 use super::problem::{Operand, Problem};
 use super::update::Update;
 use super::vector::{Real, Widths};
-use super::{blocks, schedule};
+use super::{blocking, blocks, schedule};
 use crate::engine::{Error, Site};
 use std::ops::Range;
 
@@ -210,7 +210,7 @@ impl<T: Real> Work<'_, T> {
         let problem = Problem { a, b: block(terms, columns), c: block(rows, columns) };
         let widths = Widths::of::<T>();
         let source = source::<T>(&problem.b, rows.len(), widths);
-        let depth = blocks::depth::<T>(&problem, source, rows.len());
+        let depth = blocking::depth::<T>(&problem, source, rows.len());
         schedule::run::<T>(&problem, Method::Tiles(source).grain(&problem, widths), &|piece| {
             // SAFETY: the blocks are within the matrix, and `terms` meets neither of the other
             // ranges, so the block that is written is apart from those that are read.

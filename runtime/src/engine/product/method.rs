@@ -1,13 +1,13 @@
 //! Choosing a kernel from sizes and strides alone.
 
 use super::axes::TABLE;
-use super::blocks;
 use super::problem::{Operand, Piece, Problem};
 use super::schedule::{self, Grain};
 use super::source::Source;
 use super::sparse::{self, Zeros};
 use super::update::Update;
 use super::vector::{MAX_LANES, Real, TILE_ROWS, Widths};
+use super::{blocking, blocks};
 use super::{lanes, stream, thin, windows};
 use crate::engine::{Result, Site};
 
@@ -113,16 +113,22 @@ impl Method {
             let kernel = |piece: &Piece<T>| {
                 match self {
                     Self::Tiles(source) => {
-                        let plan =
-                            (source, blocks::depth::<T>(problem, source, rows), Update::Overwrite);
+                        let plan = (
+                            source,
+                            blocking::depth::<T>(problem, source, rows),
+                            Update::Overwrite,
+                        );
                         blocks::compute(problem, piece, plan, widths, site)?
                     }
                     Self::Sparse(zeros, source) => {
-                        let plan =
-                            (source, blocks::depth::<T>(problem, source, rows), Update::Overwrite);
+                        let plan = (
+                            source,
+                            blocking::depth::<T>(problem, source, rows),
+                            Update::Overwrite,
+                        );
                         let [core, edges @ ..] = piece.cut_to(zeros.units(widths));
                         if let Some(core) = core {
-                            let depth = blocks::even_depth(piece, plan.1);
+                            let depth = blocking::even_depth(piece, plan.1);
                             sparse::compute(
                                 problem,
                                 &core.cast(),
@@ -174,7 +180,7 @@ impl Method {
     #[inline]
     fn halves<T>(self, problem: &Problem, rows: usize) -> usize {
         let [items, _, k, n] = problem.sizes();
-        let tall = rows <= blocks::SOME_ROWS && k >= (8 * rows).max(n).max(512);
+        let tall = rows <= blocking::SOME_ROWS && k >= (8 * rows).max(n).max(512);
         let large = k.saturating_mul(n) >= PART_BYTES / size_of::<T>();
         let tiles = matches!(self, Self::Tiles(_) | Self::Sparse(..));
         if tiles && items == 1 && tall && large && problem.b.columns.is_dense() { 2 } else { 1 }

@@ -7,7 +7,7 @@
 //!
 //! | Products | Kernel |
 //! |---|---|
-//! | Most | `blocks`, which `pack`s for `tile` |
+//! | Most | `blocks`, which `pack`s for `tile` as `blocking` says |
 //! | Those with many zeros in an operand | `sparse` |
 //! | Few rows, by a row-major `b` | `stream` |
 //! | Few rows or columns, with their terms side by side | `thin`, over `dot` |
@@ -19,6 +19,7 @@
 
 mod ahead;
 mod axes;
+mod blocking;
 mod blocks;
 mod cache;
 mod contract;

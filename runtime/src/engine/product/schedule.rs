@@ -69,20 +69,25 @@ pub(super) unsafe fn run_in_parts<T: Real>(
             })
         })
     })?;
-    let mut left = parts;
-    while left > 1 {
-        let kept = left.div_ceil(2);
-        for part in kept..left {
-            // SAFETY: the kernel has filled the `len` elements of each part, and these two differ.
-            let [to, from] = [part - kept, part]
-                .map(|part| unsafe { std::slice::from_raw_parts_mut(sums(part), len) });
-            vectorized(
-                #[inline(always)]
-                |_| to.iter_mut().zip(from).for_each(|(sum, other)| *sum += *other),
-            );
+    const STRETCH: usize = 4096;
+    parallel::for_each(len.div_ceil(STRETCH), parts * len / 16, &|index| {
+        let (start, mut left) = (index * STRETCH, parts);
+        while left > 1 {
+            let kept = left.div_ceil(2);
+            for part in kept..left {
+                // SAFETY: the kernel has filled each part, these two differ, and the stretch is
+                // this task's own.
+                let [to, from] = [part - kept, part].map(|part| unsafe {
+                    std::slice::from_raw_parts_mut(sums(part).add(start), STRETCH.min(len - start))
+                });
+                vectorized(
+                    #[inline(always)]
+                    |_| to.iter_mut().zip(from).for_each(|(sum, other)| *sum += *other),
+                );
+            }
+            left = kept;
         }
-        left = kept;
-    }
+    });
     Ok(())
 }
 

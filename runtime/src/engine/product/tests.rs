@@ -126,6 +126,7 @@ fn sizes_that_span_several_blocks_match_a_plain_loop() {
     let shapes = [
         [1, 17, 530, 131],
         [1, 55, 70, 35],
+        [1, 200, 150, 66],
         [1, 20, 300, 49],
         [1, 2, 40, 1100],
         [1, 1, 5, 4500],
@@ -153,6 +154,14 @@ fn streams_match_a_plain_loop() {
         let (many, few) = (Strided::new(&[n, k], &[1, columns]), Strided::new(&[k, m], &[1, rows]));
         check::<f32>(&many, &few, 0, 1);
         check::<f64>(&many, &few, 0, 1);
+    }
+}
+
+#[test]
+fn gradients_of_weights_match_a_plain_loop() {
+    for [m, k, n] in [[200, 140, 80], [50, 1030, 129], [2100, 70, 33]] {
+        let (x, g) = (Strided::new(&[m, k], &[1, m as i64]), Strided::new(&[k, n], &[n as i64, 1]));
+        check::<f32>(&x, &g, 0, 1);
     }
 }
 
@@ -334,7 +343,7 @@ fn integers_wrap() {
 fn a_system_may_have_an_empty_slice_on_its_right() {
     let data = noise(81);
     let none = Strided::new(&[9, 0], &[9, 1]).over(&data);
-    let solution = solve::<f32>(&matrix(&data, [9, 9], false), &none, out::<f32>(&[9, 0]), SITE);
+    let solution = solve(&matrix(&data, [9, 9], false), &none, out::<f32>(&[9, 0]), SITE);
     assert_eq!(solution.unwrap().shape(), [9, 0]);
 }
 

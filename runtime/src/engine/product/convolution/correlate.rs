@@ -16,6 +16,7 @@ use super::gathered::{Gathered, next_terms};
 use super::patch::{Cuts, Job, Patch, Patches};
 use super::pixels::{Grid, Pixels};
 use super::shape::Shape;
+use super::transformed;
 use crate::engine::Result;
 use crate::engine::math::with_simd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -28,7 +29,7 @@ const TASKS: usize = 16;
 const DEPTH: usize = 256;
 
 /// Fills `out`, which has the filters' shape, from the gradient that stands in for the job's `y`.
-/// If it returns `false`, padding may have met an infinity, and `out` must be computed another way.
+/// If it returns `false`, an infinity may have spread, and `out` must be computed another way.
 ///
 /// # Safety
 /// The job's `x` and `y` must be readable, and `out` exclusive.
@@ -38,7 +39,10 @@ pub(super) unsafe fn run(job: &Job<'_>, out: *mut f32) -> Result<bool> {
     let in_tiles = filters > lanes;
     let cells =
         windows_in_frame(&job.shape).clamp(DEPTH, if in_tiles { 2 * DEPTH } else { 4 * DEPTH });
-    let patches = Patches::new(&job.shape, Cuts { cell: 1, cells, filters, heavy_filters: false });
+    let transforms = transformed::suits(&job.shape);
+    let (cell, cells) =
+        if transforms { (transformed::CELL, transformed::CELLS) } else { (1, cells) };
+    let patches = Patches::new(&job.shape, Cuts { cell, cells, filters, heavy_filters: false });
     let each = patches.len() / groups;
     let parts = TASKS.div_ceil(groups * bands).min(each);
 
@@ -60,6 +64,9 @@ pub(super) unsafe fn run(job: &Job<'_>, out: *mut f32) -> Result<bool> {
                     filters: band(task / parts),
                     ..patches.get(task / parts / bands * each + index)
                 };
+                if transforms {
+                    return transformed::add(job, &patch, sums(task), pitch);
+                }
                 let add = if in_tiles { add_tiles } else { add_dots };
                 add(job, &patch, &Frame::stage(job, &patch)?, sums(task), pitch)
             })
@@ -75,7 +82,8 @@ pub(super) unsafe fn run(job: &Job<'_>, out: *mut f32) -> Result<bool> {
             for part in others.chunks_exact(terms * pitch) {
                 total.iter_mut().zip(part).for_each(|(total, sum)| *total += sum);
             }
-            if !in_tiles && total.iter().fold(false, |found, sum| found | sum.is_nan()) {
+            let may_spread = transforms || !in_tiles;
+            if may_spread && total.iter().fold(false, |found, sum| found | !sum.is_finite()) {
                 finite.store(false, Relaxed);
             }
             for vector in chunks(band(index), lanes) {

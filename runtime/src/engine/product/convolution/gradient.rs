@@ -7,7 +7,8 @@ use super::{correlate, forward, unfold, zeroed};
 use crate::engine::Axis::{Walk, Whole};
 use crate::engine::{Array, DType, Out, Result, Site, assign};
 
-/// The gradient of [`convolve`](super::convolve) by `w`, whose shape `out` has.
+/// The gradient of [`convolve`](super::convolve) by `w`, whose shape `out` has. With 3 by 3 filters
+/// in `f32`, rounding errors are relative to the largest products of nearby pixels.
 pub fn convolve_weight_gradient<'o>(
     x: &Array<'_>,
     gradient: &Array<'_>,

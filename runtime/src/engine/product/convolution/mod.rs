@@ -9,7 +9,7 @@
 //! | One filter for each channel | `depthwise` | `frame` or `pixels` |
 //! | 1 by 1 over large images, and all in `f64` | `unfold`, a contraction | a padded copy |
 //! | Others | `direct` | `frame` |
-//! | The gradient by the filters | `correlate` | `frame` |
+//! | The gradient by the filters | `correlate`, with `transformed` for 3 by 3 | `frame` or `pixels` |
 
 mod correlate;
 mod depthwise;
@@ -25,6 +25,7 @@ mod pixels;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod transformed;
 mod transforms;
 mod unfold;
 mod winograd;

@@ -198,19 +198,23 @@ fn the_cache_keeps_the_bits() {
 
 #[test]
 fn an_infinity_reaches_only_the_taps_that_read_it() {
-    for filters in [2, 40] {
+    for [images, channels, filters] in [[1, 1, 2], [1, 1, 40], [4, 16, 17]] {
         let geometry = Convolution { padding: [0; 2], ..SAME };
-        let mut x = vec![1f32; 8 * 8];
+        let mut x = vec![1f32; images * channels * 8 * 8];
         x[3 * 8 + 7] = f32::INFINITY;
         let (x, ones) = (
-            Array::from_slice(&x, &[1, 1, 8, 8]),
-            Array::scalar(&1f32).stretch(&[1, filters as i64, 6, 6]),
+            Array::from_slice(&x, &[images, channels, 8, 8]),
+            Array::scalar(&1f32).stretch(&[images as i64, filters as i64, 6, 6]),
         );
-        let found =
-            convolve_weight_gradient(&x, &ones, geometry, out::<f32>(&[filters, 1, 3, 3]), SITE);
-        assert_eq!(
-            elements::<f32>(&found.unwrap()),
-            [36.0, 36.0, f32::INFINITY].repeat(3 * filters)
+        let found = convolve_weight_gradient(
+            &x,
+            &ones,
+            geometry,
+            out::<f32>(&[filters, channels, 3, 3]),
+            SITE,
         );
+        let mut filter = vec![36.0 * images as f32; channels * 9];
+        [2, 5, 8].into_iter().for_each(|tap| filter[tap] = f32::INFINITY);
+        assert_eq!(elements::<f32>(&found.unwrap()), filter.repeat(filters));
     }
 }

@@ -1,9 +1,6 @@
 //! 3 by 3 filters with fewer multiplications: 36 for each cell of 4 by 4 results, or 16 for one of
 //! 2 by 2. Each point of the transforms is a product of `[cells, channels]` and `[channels, filters]`.
 
-// Counted loops over the registers are what the optimiser unrolls most surely.
-#![allow(clippy::needless_range_loop)]
-
 use super::super::ahead::{Ahead, Stretches};
 use super::super::axes::{Axes, chunks};
 use super::super::blocks::strips;
@@ -11,15 +8,15 @@ use super::super::pack::{Panels, Scratch};
 use super::super::problem::Matrix;
 use super::super::tile::Block;
 use super::super::update::Update;
-use super::super::vector::{TILE_ROWS, load, store};
+use super::super::vector::TILE_ROWS;
 use super::filters::{CHANNELS, Filters, Part};
 use super::passing;
 use super::patch::{Cuts, Job, Patch};
 use super::pixels::{Grid, Pixels};
-use super::transforms::{self, POINTS};
+use super::transforms::{FILTER, INPUT, OUTPUT, transform, zero};
 use crate::engine::math::with_simd;
 use crate::engine::{Array, Result};
-use fearless_simd::{Simd, SimdBase, SimdFloat};
+use fearless_simd::{SimdBase, SimdFloat};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The transformed pixels and products that a patch should have at most.
@@ -171,60 +168,4 @@ unsafe fn compute<const CELL: usize>(
         }
     }
     Ok(finite)
-}
-
-const FILTER: u8 = 0;
-const INPUT: u8 = 1;
-const OUTPUT: u8 = 2;
-
-/// The first vector of a square, and the elements between its rows and between its columns.
-type Square = (*mut f32, [usize; 2]);
-
-#[inline(always)]
-fn zero<S: Simd>(simd: S) -> S::f32s {
-    S::f32s::splat(simd, 0.0)
-}
-
-/// Transforms a square along both axes, and returns the total of what it wrote.
-#[inline(always)]
-unsafe fn transform<S: Simd, const CELL: usize, const KIND: u8>(
-    simd: S,
-    (from, from_steps): Square,
-    (to, to_steps): Square,
-) -> S::f32s {
-    let (read, written) =
-        (if KIND == FILTER { 3 } else { CELL + 2 }, if KIND == OUTPUT { CELL } else { CELL + 2 });
-    let (mut halfway, mut total) = ([[zero(simd); POINTS]; POINTS], zero(simd));
-    for i in 0..read {
-        let mut row = [zero(simd); POINTS];
-        for j in 0..read {
-            // SAFETY: as for `run`.
-            row[j] = unsafe { load(simd, from.add(i * from_steps[0]).add(j * from_steps[1])) };
-        }
-        halfway[i] = along_axis::<S, CELL, KIND>(row);
-    }
-    for j in 0..written {
-        let mut column = [zero(simd); POINTS];
-        for i in 0..read {
-            column[i] = halfway[i][j];
-        }
-        let column = along_axis::<S, CELL, KIND>(column);
-        for i in 0..written {
-            // SAFETY: as for `run`.
-            unsafe { store(column[i], to.add(j * to_steps[1]).add(i * to_steps[0])) };
-            total += column[i];
-        }
-    }
-    total
-}
-
-#[inline(always)]
-fn along_axis<S: Simd, const CELL: usize, const KIND: u8>(
-    line: [S::f32s; POINTS],
-) -> [S::f32s; POINTS] {
-    match KIND {
-        FILTER => transforms::filter::<S, _, CELL>([line[0], line[1], line[2]]),
-        INPUT => transforms::input::<S, _, CELL>(line),
-        _ => transforms::output::<S, _, CELL>(line),
-    }
 }
