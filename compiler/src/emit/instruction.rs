@@ -91,7 +91,6 @@ impl Body<'_, '_> {
         let arrays: Vec<_> = inputs.iter().map(|&input| self.array(input)).collect();
         let (all, shape) = (joined(&arrays), text::shape(&node.shape()));
         let is_packed = inputs.iter().any(|input| self.packed.contains(input));
-        // A placeholder may be a list, which has none.
         let mut filled = |function: &str, arguments: String| {
             format!("rt::{function}({arguments} {}, {site})?", self.out(output))
         };
