@@ -98,7 +98,9 @@ def cargo(source: str, *arguments: str) -> tuple[float, str]:
     """The processor seconds that cargo takes with this `main.rs`, and what it prints."""
     (CRATE / "src" / "main.rs").write_text(source)
     # A check is timed from scratch. Loops are built as users build them, which in debug is incrementally.
-    env = os.environ | {"RAYON_NUM_THREADS": "1"} | ({"CARGO_INCREMENTAL": "0"} if "check" in arguments else {})
+    env = (
+        os.environ | {"RAYON_NUM_THREADS": "1"} | ({"CARGO_INCREMENTAL": "0"} if "check" in arguments else {})
+    )
     before = os.times()
     done = subprocess.run(
         ["cargo", *arguments, "--quiet"], cwd=CRATE, env=env, check=True, stdout=subprocess.PIPE, text=True
