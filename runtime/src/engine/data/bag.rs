@@ -1,6 +1,6 @@
 //! Sums of gathered rows. Adding each row where it lies takes half the time of copying it first.
 
-use super::bag_rows::{BLOCK, Bags, LINE};
+use super::bag_rows::{BLOCK, Bags};
 use super::gather::gather;
 use super::scratch::Scratch;
 use super::tasks::for_rows;
@@ -8,6 +8,7 @@ use super::walk::CACHED_BYTES;
 use super::word::elements;
 use crate::Element;
 use crate::element::is_type;
+use crate::engine::memory::CACHE_LINE;
 use crate::engine::{Array, MAX_RANK, Out, Result, Site};
 use ndarray::NdFloat;
 use std::mem::MaybeUninit;
@@ -54,7 +55,7 @@ pub fn gather_sum<'o, T: Element + NdFloat>(
 #[inline]
 fn straddles(x: &Array<'_>, width: usize) -> bool {
     let row_bytes = width * x.dtype.width();
-    let grain = 1 << (row_bytes | LINE).trailing_zeros();
+    let grain = 1 << (row_bytes | CACHE_LINE).trailing_zeros();
     let is_large = x.layout.len().saturating_mul(x.dtype.width()) > CACHED_BYTES / 4;
     is_large && !x.data.addr().get().is_multiple_of(grain)
 }

@@ -4,7 +4,7 @@ use super::ids::clamp;
 use super::walk::CACHED_BYTES;
 use crate::Element;
 use crate::engine::math::with_simd;
-use crate::engine::memory::prefetch;
+use crate::engine::memory::{CACHE_LINE, prefetch};
 use fearless_simd::{Simd, SimdBase, f32x16, f64x8};
 use ndarray::NdFloat;
 use std::mem::MaybeUninit;
@@ -12,7 +12,6 @@ use std::ops::Range;
 
 /// The most rows that are added one after another. A longer bag is a sum of such sums.
 pub(super) const BLOCK: usize = 256;
-pub(super) const LINE: usize = 64;
 /// How many ids ahead of its use a narrow row is asked for. Main memory needs more, and the
 /// widest leave room for fewer.
 const LOOKAHEAD: usize = 32;
@@ -100,9 +99,10 @@ impl<T: Element + NdFloat> Bags<'_, T> {
             let ahead = (LOOKAHEAD / N.div_ceil(8))
                 << usize::from(N <= 4 && size_of_val(table) > SHARED_CACHE_BYTES);
             // Whether a row can reach into one more cache line than it has vectors.
-            let starts = table.as_ptr().addr() | (width * size_of::<T>()) | LINE;
-            let spills = LANES * size_of::<T>() == LINE
-                && width * size_of::<T>() + LINE - (1 << starts.trailing_zeros()) > N * LINE;
+            let starts = table.as_ptr().addr() | (width * size_of::<T>()) | CACHE_LINE;
+            let spills = LANES * size_of::<T>() == CACHE_LINE
+                && width * size_of::<T>() + CACHE_LINE - (1 << starts.trailing_zeros())
+                    > N * CACHE_LINE;
             for (out, block) in out.chunks_exact_mut(width).zip(self.blocks(first)) {
                 let coming = &ids[(block.start + ahead).min(ids.len() - block.len())..];
                 let mut sums = [[T::default(); LANES]; N];
@@ -146,8 +146,9 @@ impl<T: Element + NdFloat> Bags<'_, T> {
     {
         with_simd!(|simd, _| {
             let row_bytes = self.width * size_of::<T>();
-            let is_aligned = (self.table.as_ptr().addr() | row_bytes).is_multiple_of(LINE);
-            let is_followed = row_bytes >= if is_aligned { 48 * LINE } else { 128 * LINE };
+            let is_aligned = (self.table.as_ptr().addr() | row_bytes).is_multiple_of(CACHE_LINE);
+            let is_followed =
+                row_bytes >= if is_aligned { 48 * CACHE_LINE } else { 128 * CACHE_LINE };
             for (out, block) in out.chunks_exact_mut(self.width).zip(self.blocks(first)) {
                 out.fill(MaybeUninit::new(T::default()));
                 // SAFETY: every element has just been written.

@@ -1,5 +1,6 @@
 //! Copying rows whose length is known only at run time.
 
+use crate::engine::memory::CACHE_LINE;
 use crate::engine::vectorized;
 use std::ptr::copy_nonoverlapping;
 
@@ -25,15 +26,13 @@ pub(super) unsafe fn copy_rows<M: Moves>(moves: &M, bytes: usize) {
         8 => copy_exact::<M, 8>,
         9..=16 => copy_ends::<M, 8>,
         17..=32 => copy_ends::<M, 16>,
-        33..LINE => copy_ends::<M, 32>,
-        LINE..=1024 => copy_lines,
+        33..CACHE_LINE => copy_ends::<M, 32>,
+        CACHE_LINE..=1024 => copy_lines,
         _ => copy_long,
     };
     // SAFETY: the caller vouches for the rows, and each function gets the lengths that it needs.
     unsafe { copy(moves, bytes) }
 }
-
-const LINE: usize = 64;
 
 unsafe fn copy_exact<M: Moves, const BYTES: usize>(moves: &M, _: usize) {
     // SAFETY: a row has `BYTES`.
@@ -53,17 +52,17 @@ unsafe fn copy_lines<M: Moves>(moves: &M, bytes: usize) {
     vectorized(
         #[inline(always)]
         move |_| {
-            if bytes == LINE {
+            if bytes == CACHE_LINE {
                 // SAFETY: a row has that many bytes.
-                return moves.for_each(LINE, |from, to| unsafe { copy_line(from, to, 0) });
+                return moves.for_each(CACHE_LINE, |from, to| unsafe { copy_line(from, to, 0) });
             }
             moves.for_each(
                 bytes,
                 #[inline(always)]
                 move |from, to| {
-                    for offset in (0..bytes).step_by(LINE) {
+                    for offset in (0..bytes).step_by(CACHE_LINE) {
                         // SAFETY: the last move ends where the row does.
-                        unsafe { copy_line(from, to, offset.min(bytes - LINE)) };
+                        unsafe { copy_line(from, to, offset.min(bytes - CACHE_LINE)) };
                     }
                 },
             );
@@ -74,7 +73,7 @@ unsafe fn copy_lines<M: Moves>(moves: &M, bytes: usize) {
 #[inline(always)]
 unsafe fn copy_line(from: *const u8, to: *mut u8, offset: usize) {
     // SAFETY: the caller keeps the line within both rows.
-    unsafe { copy_nonoverlapping(from.add(offset), to.add(offset), LINE) }
+    unsafe { copy_nonoverlapping(from.add(offset), to.add(offset), CACHE_LINE) }
 }
 
 unsafe fn copy_long<M: Moves>(moves: &M, bytes: usize) {
