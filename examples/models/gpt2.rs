@@ -32,7 +32,7 @@ shapewise::graph! {
         fn forward<B, T>(&self, x: f32[B, T, D], cache: &mut KvCache<B, D>) -> f32[B, T, D] {
             let (q, k, v) = split(self.qkv.forward(self.ln_1.forward(x)), 3, axis = 2);
             cache.append(k, v);
-            let (k, v) = (split_heads(cache.keys, HEADS), split_heads(cache.values, HEADS));
+            let (k, v) = (split_heads(cache.keys(), HEADS), split_heads(cache.values(), HEADS));
             let attended = attention(split_heads(q, HEADS), k, v, causal = true);
             let x = x + self.mix.forward(merge_heads(attended));
             x + self.down.forward(gelu(self.up.forward(self.ln_2.forward(x)), approximate = true))

@@ -17,30 +17,50 @@ crate::graph! {
 
     /// The keys and values of the tokens so far, for `B` sequences of `D` features.
     pub struct KvCache<B, D> {
-        /// One row for each token.
-        pub keys: f32[B, ?, D],
-        /// One row for each token.
-        pub values: f32[B, ?, D],
+        // A row for each token, and then room for more.
+        keys: f32[B, ?, D],
+        values: f32[B, ?, D],
+        tokens: usize,
     }
 
     impl<B, D> KvCache<B, D> {
         /// A cache of no tokens, for `batch` sequences.
         #[inline]
         pub fn new(batch: dim<B>) -> Self {
-            Self { keys: zeros([batch, 0, D]), values: zeros([batch, 0, D]) }
+            Self { keys: zeros([batch, 0, D]), values: zeros([batch, 0, D]), tokens: 0 }
         }
 
         /// How many tokens it holds.
         #[inline]
         pub fn len(&self) -> usize {
-            shape(self.keys)[1]
+            self.tokens
         }
 
-        /// Adds the keys and values of `T` more tokens.
+        /// One row for each token.
+        #[inline]
+        pub fn keys(&self) -> f32[B, ?, D] {
+            self.keys[.., ..self.tokens]
+        }
+
+        /// One row for each token.
+        #[inline]
+        pub fn values(&self) -> f32[B, ?, D] {
+            self.values[.., ..self.tokens]
+        }
+
+        /// Adds the keys and values of `T` more tokens. When it is full it grows by a quarter more
+        /// than it must, so that the earlier ones are seldom copied.
         #[inline]
         pub fn append<T>(&mut self, keys: f32[B, T, D], values: f32[B, T, D]) {
-            self.keys = concat([self.keys, keys], 1);
-            self.values = concat([self.values, values], 1);
+            let (start, end) = (self.tokens, self.tokens + T);
+            if end > shape(self.keys)[1] {
+                let room = zeros([B, T + end / 4, D]);
+                self.keys = concat([self.keys[.., ..start], room], 1);
+                self.values = concat([self.values[.., ..start], room], 1);
+            }
+            self.keys[.., start..start + T] = keys;
+            self.values[.., start..start + T] = values;
+            self.tokens = end;
         }
     }
 
@@ -95,7 +115,7 @@ crate::graph! {
         #[inline]
         pub fn step<B, T>(&self, x: f32[B, T, D], cache: &mut KvCache<B, D>) -> f32[B, T, D] {
             cache.append(self.project(x, 1), self.project(x, 2));
-            self.look_back(x, cache.keys, cache.values)
+            self.look_back(x, cache.keys(), cache.values())
         }
 
         // These two have a `..B` so that they need no Rust function.
