@@ -10,7 +10,7 @@ pub(crate) const MAX_INPUTS: usize = 12;
 /// The most results that a pass can have.
 pub(crate) const MAX_SINKS: usize = 5;
 /// The most arrays that a pass prefetches.
-pub(crate) const MAX_STREAMS: usize = 3;
+pub(crate) const MAX_STREAMS: usize = 4;
 /// The most passes that a sweep can have.
 pub(crate) const MAX_PASSES: usize = 12;
 /// The most slots that a sweep can have.

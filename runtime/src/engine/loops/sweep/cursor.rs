@@ -6,7 +6,7 @@ use super::super::tile::{MAX_INPUTS, Operand};
 use super::super::transfer::{Span, Spans, Transfer};
 use super::super::uncached;
 use super::batches::Batches;
-use super::pass::{LANES, Pass, SHORT, Stream, TURNED, Work};
+use super::pass::{CHUNKS, LANES, Pass, SHORT, Stream, TURNED, Work};
 use super::slots::{MAX_SLOTS, Slot};
 use crate::engine::memory::{Buffer, CACHE_LINE};
 use crate::engine::{DType, Result, Site};
@@ -98,15 +98,34 @@ impl<'a> Cursor<'a> {
                 self.run_passes();
                 self.write_staged();
                 let mut end = self.patch.starts[along] + 2 * step;
+                let (cols, is_stream) = (self.work.cols, can_advance && self.is_stream());
                 while can_advance && end <= size && tiles.next().is_some() {
                     for Part { start, advance, .. } in &mut self.parts {
                         *start = start.wrapping_offset(*advance);
+                    }
+                    if is_stream {
+                        self.work.cols =
+                            cols * (1 + tiles.by_ref().take((size - end) / step).count());
+                        self.run_passes();
+                        break;
                     }
                     self.run_passes();
                     end += step;
                 }
             }
         }
+    }
+
+    /// Whether batches that follow one another can be one. A lone pass keeps nothing in the cache,
+    /// and each start would wait for the long chains of the batch before.
+    fn is_stream(&self) -> bool {
+        let (program, cols) = (self.batches.program, self.work.cols);
+        let runs_on = |(slot, part): (&Slot, &Part)| {
+            part.advance as usize == if slot.wide { cols * part.width } else { 0 }
+        };
+        (program.passes.len() == 1 && !program.folds && program.down.is_empty())
+            && (self.work.rows == 1 && self.batches.gait == CHUNKS)
+            && program.slots.iter().zip(&self.parts).all(runs_on)
     }
 
     fn extents(&self) -> [usize; 2] {
