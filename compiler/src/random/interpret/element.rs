@@ -56,6 +56,8 @@ impl Arithmetic {
             Some(rng) if scale.is_finite() => (0.5 + rng.f64()) * [-1.0, 1.0][rng.usize(..2)],
             _ => return Number::float(value).cast(dtype),
         };
+        // Equal arguments err alike, so real errors need not average out in a long sum.
+        let error = error + 0.25;
         Number::float(value + error * scale * relative_error(dtype)).cast(dtype)
     }
 
