@@ -13,6 +13,7 @@ use super::pixels::{Grid, Pixels};
 use super::shape::Shape;
 use crate::engine::Result;
 use crate::engine::math::with_simd;
+use crate::engine::memory::prefetch;
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 
 /// The pixels that are summed at once.
@@ -56,13 +57,21 @@ unsafe fn along_rows(job: &Job<'_>, patch: &Patch, w: &[f32]) -> Result<()> {
     let (shape, lanes, [images, rows, columns]) = (&job.shape, job.widths.lanes, patch.sizes());
     let (frame, width) = (Frame::new(job, patch)?, shape.sides[1].output);
     let corner = patch.sides[0].start * width + patch.sides[1].start;
+    // Windows that lie one below the other share most of their rows.
+    let down = shape.sides[0];
+    let stacks = down.stride == 1 && down.dilation == 1 && rows >= GROUP;
+    let height = if stacks { GROUP } else { 1 };
     let mut windows = Vec::with_capacity(images * rows * columns.div_ceil(lanes) + GROUP);
+    let starts =
+        |len: usize, size: usize| (0..len.div_ceil(size)).map(move |i| (i * size).min(len - size));
     for image in 0..images {
-        for row in 0..rows {
-            let source = frame.grid.slot(image, row, 0);
-            let target = image * shape.groups * shape.output_plane() + corner + row * width;
-            let starts = (0..columns.div_ceil(lanes)).map(|i| (i * lanes).min(columns - lanes));
-            windows.extend(starts.map(|column| [source + column, target + column]));
+        let target = image * shape.groups * shape.output_plane() + corner;
+        for top in starts(rows, height) {
+            for column in starts(columns, lanes) {
+                let window =
+                    |row| [frame.grid.slot(image, row, column), target + row * width + column];
+                windows.extend((top..top + height).map(window));
+            }
         }
     }
     windows.resize(windows.len().next_multiple_of(GROUP), windows[0]);
@@ -70,11 +79,27 @@ unsafe fn along_rows(job: &Job<'_>, patch: &Patch, w: &[f32]) -> Result<()> {
     for group in patch.filters.clone() {
         let filter = &w[group * shape.taps()..];
         weights.chunks_mut(lanes).zip(filter).for_each(|(vector, &weight)| vector.fill(weight));
+        let [out, next] = [group, group + 1].map(|group| job.output(patch.images.start, group, 0));
+        // Where the planes are alike, so are the offsets in them.
+        let alike = shape.input_plane() == shape.output_plane();
+        let ahead = [
+            next.cast_const(),
+            if alike { job.input(patch.images.start, group + 1, 0) } else { next },
+        ];
+        let (offsets, weights) = (&frame.taps[..], weights.as_ptr());
+        let sums = Sums {
+            frame: frame.scratch.data,
+            offsets,
+            across: shape.sides[1].taps,
+            stacks,
+            weights,
+            out,
+            ahead,
+        };
         // SAFETY: as for `run`. Each vector ends within its row.
         unsafe {
             frame.fill(job, patch, group);
-            let y = job.output(patch.images.start, group, 0);
-            sum(frame.scratch.data, &windows, &frame.taps, weights.as_ptr(), y);
+            sums.write(&windows);
         }
     }
     Ok(())
@@ -101,50 +126,90 @@ unsafe fn across_channels(job: &Job<'_>, patch: &Patch, w: &[f32]) -> Result<()>
         unsafe {
             filter.to_vectors(w[first * taps..].as_ptr(), len, weights.data);
             input.to_vectors(job.input(image, 0, first), len, frame.data);
-            sum(frame.data, &windows, &offsets, weights.data, sums.data);
+            let (frame, weights, out) = (frame.data, weights.data, sums.data);
+            Sums {
+                frame,
+                offsets: &offsets,
+                across: across.taps,
+                stacks: false,
+                weights,
+                out,
+                ahead: [out; 2],
+            }
+            .write(&windows);
             output.to_planes(sums.data, len, job.output(image, 0, first));
         }
     }
     Ok(())
 }
 
-/// Writes a vector for each of `windows`, which are offsets in `frame` and in `out`. Each tap lies
-/// at one of `offsets` from its window, and has a vector of `weights`.
-#[inline(never)]
-unsafe fn sum(
+/// One filter, and the frame that it slides over.
+#[derive(Clone, Copy)]
+struct Sums<'a> {
     frame: *const f32,
-    windows: &[[usize; 2]],
-    offsets: &[usize],
+    /// Of each tap from its window, in rows of `across`.
+    offsets: &'a [usize],
+    across: usize,
+    /// Whether the windows of a group lie one below the other, as far apart as the rows of taps.
+    stacks: bool,
+    /// A vector for each tap.
     weights: *const f32,
     out: *mut f32,
-) {
-    with_simd!(|simd, _| for group in windows.as_chunks::<GROUP>().0 {
-        // SAFETY: as for `run`.
-        unsafe { sum_group(simd, frame, group, offsets, weights, out) }
-    })
+    /// What to prefetch, at the offsets of `out`.
+    ahead: [*const f32; 2],
 }
 
-#[inline(always)]
-unsafe fn sum_group<S: Simd>(
-    simd: S,
-    frame: *const f32,
-    group: &[[usize; 2]; GROUP],
-    offsets: &[usize],
-    weights: *const f32,
-    out: *mut f32,
-) {
-    let mut sums = [S::f32s::splat(simd, 0.0); GROUP];
-    // SAFETY: as for `run`.
-    unsafe {
-        for (tap, &offset) in offsets.iter().enumerate() {
-            let weight: S::f32s = load(simd, weights.add(tap * S::f32s::LEN));
-            for i in 0..GROUP {
-                let pixel: S::f32s = load(simd, frame.add(group[i][0]).add(offset));
-                sums[i] = weight.mul_add(pixel, sums[i]);
+impl Sums<'_> {
+    /// Writes a vector for each of `windows`, which are offsets in the frame and in `out`.
+    #[inline(never)]
+    unsafe fn write(self, windows: &[[usize; 2]]) {
+        with_simd!(|simd, _| for group in windows.as_chunks::<GROUP>().0 {
+            // SAFETY: as for `run`.
+            unsafe { self.write_group(simd, group) }
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn write_group<S: Simd>(self, simd: S, group: &[[usize; 2]; GROUP]) {
+        const STACKED: usize = 3;
+        let Self { frame, offsets, across, weights, .. } = self;
+        let zero = S::f32s::splat(simd, 0.0);
+        let mut sums = [zero; GROUP];
+        // SAFETY: as for `run`. A stack reads the rows that its windows' taps do, once each.
+        unsafe {
+            for column in 0..across {
+                let mut tap = column;
+                while self.stacks && tap + (STACKED - 1) * across < offsets.len() {
+                    let (mut row, step) =
+                        (frame.add(group[0][0] + offsets[tap]), group[1][0] - group[0][0]);
+                    let (mut pixels, mut filter) = ([zero; GROUP + STACKED - 1], [zero; STACKED]);
+                    for j in 0..STACKED {
+                        filter[j] = load(simd, weights.add(tap * S::f32s::LEN));
+                        tap += across;
+                    }
+                    for i in 0..pixels.len() {
+                        pixels[i] = load(simd, row);
+                        row = row.wrapping_add(step);
+                    }
+                    for i in 0..GROUP {
+                        for j in 0..STACKED {
+                            sums[i] = filter[j].mul_add(pixels[i + j], sums[i]);
+                        }
+                    }
+                }
+                while tap < offsets.len() {
+                    let weight: S::f32s = load(simd, weights.add(tap * S::f32s::LEN));
+                    for i in 0..GROUP {
+                        let pixel: S::f32s = load(simd, frame.add(group[i][0]).add(offsets[tap]));
+                        sums[i] = weight.mul_add(pixel, sums[i]);
+                    }
+                    tap += across;
+                }
             }
-        }
-        for i in 0..GROUP {
-            store(sums[i], out.add(group[i][1]));
+            for i in 0..GROUP {
+                store(sums[i], self.out.add(group[i][1]));
+                self.ahead.iter().for_each(|next| prefetch(next.wrapping_add(group[i][1])));
+            }
         }
     }
 }

@@ -140,6 +140,8 @@ fn layers_that_span_several_patches_match_a_plain_loop() {
         ([2, 3, 50, 61], [32, 3, 7, 7], Convolution { stride: [2; 2], padding: [3; 2], ..SAME }),
         ([3, 50, 12, 13], [50, 1, 3, 3], Convolution { groups: 50, ..SAME }),
         ([2, 5, 70, 131], [5, 1, 3, 3], Convolution { groups: 5, stride: [2; 2], ..SAME }),
+        ([2, 3, 19, 70], [3, 1, 7, 4], Convolution { groups: 3, ..SAME }),
+        ([2, 3, 21, 64], [3, 1, 3, 3], Convolution { groups: 3, ..SAME }),
         ([2, 40, 9, 63], [7, 40, 3, 3], SAME),
         ([1, 2, 150, 140], [3, 2, 3, 3], SAME),
         ([1, 8, 1, 9000], [32, 8, 1, 3], Convolution { padding: [0, 1], ..SAME }),
