@@ -1,11 +1,8 @@
 //! What a tile prefetches while it works.
 
 use super::problem::Matrix;
-use crate::engine::memory::prefetch;
+use crate::engine::memory::{CACHE_LINE, prefetch};
 use std::ops::Range;
-
-/// The bytes of a cache line.
-pub(super) const LINE: usize = 64;
 
 /// Evenly spaced stretches of memory. The address need not be valid.
 #[derive(Clone, Copy)]
@@ -65,9 +62,9 @@ impl Burst {
     /// Covers `memory` in the course of so many tiles, if they are enough.
     pub fn over(memory: Option<Stretches>, tiles: usize) -> Self {
         memory.map_or(Self::NONE, |memory| {
-            let aligned = (memory.start.addr() | memory.stride as usize).is_multiple_of(LINE);
-            let len = memory.len + if aligned { 0 } else { LINE - 1 };
-            let lines = (memory.count * len.div_ceil(LINE)).div_ceil(tiles).min(Self::MOST);
+            let aligned = (memory.start.addr() | memory.stride as usize).is_multiple_of(CACHE_LINE);
+            let len = memory.len + if aligned { 0 } else { CACHE_LINE - 1 };
+            let lines = (memory.count * len.div_ceil(CACHE_LINE)).div_ceil(tiles).min(Self::MOST);
             Self { rest: Stretches { len, ..memory }, done: 0, lines }
         })
     }
@@ -84,7 +81,7 @@ impl Burst {
         let Self { mut rest, mut done, lines } = *self;
         for _ in 0..lines {
             prefetch(rest.start.wrapping_add(done));
-            done += LINE;
+            done += CACHE_LINE;
             if done >= rest.len {
                 (rest.start, rest.count, done) =
                     (rest.start.wrapping_offset(rest.stride), rest.count - 1, 0);
@@ -138,7 +135,7 @@ impl Ahead {
     /// Covers `next` in the course of so many terms, counted over all tiles.
     pub fn over(next: Stretches, terms: usize) -> Self {
         // A stretch that does not start on a line ends on one more.
-        let len = next.len + LINE;
+        let len = next.len + CACHE_LINE;
         let left = (terms / next.count).max(1);
         let pace = len.div_ceil(left) as isize;
         let skip = next.stride.wrapping_sub(pace * left as isize);

@@ -4,6 +4,7 @@ use super::axes::{Axes, even_chunk};
 use super::problem::{Operand, Piece, Problem};
 use super::source::Source;
 use super::vector::{TILE_ROWS, Widths};
+use crate::engine::memory::CACHE_LINE;
 
 /// Half of a small second-level cache.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -105,7 +106,7 @@ fn suits_in_place<T>(b: &Operand, rows: usize) -> bool {
     let apart = b.rows.step.unsigned_abs().saturating_mul(size_of::<T>());
     let most = match apart {
         4097.. => 0,
-        _ if rows > BRIEF_ROWS && (b.data.addr() | apart).is_multiple_of(64) => usize::MAX,
+        _ if rows > BRIEF_ROWS && (b.data.addr() | apart).is_multiple_of(CACHE_LINE) => usize::MAX,
         2049.. => SOME_ROWS / 2,
         _ => BRIEF_ROWS,
     };

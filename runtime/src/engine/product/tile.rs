@@ -1,11 +1,11 @@
 //! The innermost loop of a product: a tile of the result, summed in registers.
 
-use super::ahead::{Ahead, LINE};
+use super::ahead::Ahead;
 use super::dot::dot_products;
 use super::update::{Update, update_lanes};
 use super::vector::{Real, TILE_ROWS, load, store, tile_vectors};
 use crate::engine::math::with_simd;
-use crate::engine::memory::prefetch;
+use crate::engine::memory::{CACHE_LINE, prefetch};
 use fearless_simd::{Simd, SimdFloat};
 
 /// A block of `b`, packed or where it lies, as panels of one tile's width.
@@ -86,8 +86,8 @@ unsafe fn multiply_rows<T: Real, const ROWS: usize>(
             if ahead.fetches_strips && strip.a_step == 1 {
                 let next =
                     strip.a.map(|row| row.wrapping_offset(offsets[0].wrapping_add(strip.jumps[0])));
-                for line in 0..=block.depth * size_of::<T>() / LINE {
-                    next.iter().for_each(|row| prefetch(row.wrapping_byte_add(line * LINE)));
+                for line in 0..=block.depth * size_of::<T>() / CACHE_LINE {
+                    next.iter().for_each(|row| prefetch(row.wrapping_byte_add(line * CACHE_LINE)));
                 }
             }
             tiles::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, ahead);
