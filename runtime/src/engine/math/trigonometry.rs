@@ -68,12 +68,12 @@ impl Math {
     #[inline(always)]
     fn single_tan(self, radians: f32) -> f32 {
         let halves = self.periods(radians.abs().into(), 2.0);
-        let (angle, poles) =
-            ((halves * PI) as f32, (0.5 - halves) * self.mul_add(halves, 4.0, 2.0));
-        let square = angle * angle;
-        let above =
-            self.mul_add(angle * square, self.polynomial(square, &TAN_WITHOUT_POLES), angle);
-        above / (poles as f32).bit_xor(radians.bit_and(-0.0))
+        let (angle, poles) = ((halves * PI) as f32, self.mul_add(halves, -halves, 0.25) as f32);
+        // This waits on latency, so the terms are taken in pairs.
+        let (square, [a, b, c, d]) = (angle * angle, TAN_WITHOUT_POLES);
+        let (low, high) = (self.mul_add(square, b, a), self.mul_add(square, d, c));
+        let above = self.mul_add(angle * square, self.mul_add(square * square, high, low), angle);
+        above / (poles * 4f32.copysign(radians))
     }
 
     /// The tangent, within 4 ULP.
