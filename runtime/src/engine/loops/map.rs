@@ -18,8 +18,8 @@ const TILE_WORK: usize = 1 << 17;
 /// A tile with fewer elements costs more to set up than to run.
 const SMALLEST_TILE: usize = 256;
 
-/// The ends of shorter rows would be too much of what is written past the cache.
-const SHORTEST_UNCACHED: usize = 512;
+/// Shorter rows lose more at their ends, which go through the cache, than they gain by passing it.
+const SHORTEST_UNCACHED: usize = 3072;
 /// The bytes of a tile that is updated in place.
 const STAGED_BYTES: usize = 8 << 10;
 
