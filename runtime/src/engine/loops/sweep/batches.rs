@@ -5,7 +5,7 @@ use super::super::map::nanoseconds;
 use super::super::masked::Mask;
 use super::super::nest::{Loop, Nest, OUT, Patch, stride_along};
 use super::super::uncached::overflow_cache;
-use super::pass::{CHUNKS, Gait, LANES, SHORT, TURNED};
+use super::pass::{CHUNKS, Gait, LANES, MOST_UNCACHED_SINKS, SHORT, TURNED};
 use super::slots::{Checked, Program, Slot};
 use crate::engine::layout::Layout;
 use crate::engine::memory::CACHE_LINE;
@@ -167,8 +167,9 @@ impl<'a> Batches<'a> {
             let is_aligned = (target.data.addr().get() | (size * width) | (step * width)) % 16 == 0;
             let is_read = *initialised || self.program.read >> slot & 1 != 0;
             let writes = |checked: &&Checked<'_>| checked.pass.writes.contains(&(slot as u8));
-            let is_brief =
-                self.program.passes.iter().find(writes).is_some_and(|own| own.cost < BRIEF_PASS);
+            let is_brief = self.program.passes.iter().find(writes).is_some_and(|own| {
+                own.cost < BRIEF_PASS && own.pass.writes.len() <= MOST_UNCACHED_SINKS
+            });
             let is_stored = self.program.slots[slot].wide && self.is_shared(slot);
             self.uncached |= u64::from(is_aligned && is_brief && is_stored && !is_read) << slot;
         }

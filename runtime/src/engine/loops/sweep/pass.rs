@@ -17,6 +17,10 @@ pub(super) const MAX_SINKS: usize = shapewise_macros::capacity!(MAX_SINKS);
 /// The most arrays that a pass prefetches.
 pub(super) const MAX_STREAMS: usize = shapewise_macros::capacity!(MAX_STREAMS);
 
+/// A pass with more results writes none past the cache. Those stores can use only half of the
+/// registers, which would slow its other stores too.
+pub(super) const MOST_UNCACHED_SINKS: usize = 2;
+
 /// How a pass walks a batch.
 pub type Gait = u8;
 /// In whole chunks, so rows must have [`LANES`] elements or padding.
@@ -174,6 +178,7 @@ unsafe fn walk<
     f: impl Fn(Math, I) -> O,
 ) {
     let Work { inputs, targets, rows, cols, uncached, .. } = *work;
+    let uncached = if const { O::KINDS[MOST_UNCACHED_SINKS].is_none() } { uncached } else { 0 };
     // The last chunk ends with the row, so it repeats some elements, or else runs into padding.
     let last = cols.saturating_sub(LANES);
     let (repeated, filled) = (last.next_multiple_of(LANES) - last, cols.min(LANES));
