@@ -67,6 +67,21 @@ fn prefer_huge_pages<T>(start: *mut T, bytes: usize) {
     }
 }
 
+/// glibc returns free memory to the system once there is twice as much as the largest block that
+/// it has seen freed. A call with many results, such as a model's gradient, would then fault in all
+/// of their pages each time. So it is shown one large block, which is never touched.
+#[inline]
+#[allow(unused_variables)]
+fn keep_freed_results(bytes: usize) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if bytes >= HUGE_PAGE / 8 {
+        static SHOWN: std::sync::Once = std::sync::Once::new();
+        // SAFETY: what `malloc` gives, null included, may be freed.
+        SHOWN
+            .call_once(|| unsafe { libc::free(std::hint::black_box(libc::malloc(8 * HUGE_PAGE))) });
+    }
+}
+
 /// Asks for the cache line at any address.
 #[inline(always)]
 #[allow(unused_variables)]
@@ -155,6 +170,7 @@ impl Buffer {
             return Self::pooled(0, site);
         }
         admit(bytes, site)?;
+        keep_freed_results(bytes);
         Ok(Self::owning(Block::allocate(bytes, width, Origin::Vec, site)?))
     }
 
