@@ -91,7 +91,7 @@ def program(operations: int) -> str:
         lines.append(f"let h = matmul({g}({f}(h * {1 + step / 1000}) {join} b), w);")
     body = "\n".join(lines)
     signature = "pub fn long<N, D>(h: f32[N, D], w: f32[D, D], b: f32[D]) -> f32[N, D]"
-    return f"shapewise::graph! {{ {signature} {{\n{body}\nh }} }}\nfn main() {{}}\n"
+    return f"#![allow(unused)]\nshapewise::graph! {{ {signature} {{\n{body}\nh }} }}\nfn main() {{}}\n"
 
 
 def cargo(source: str, *arguments: str) -> tuple[float, str]:

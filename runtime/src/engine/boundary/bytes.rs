@@ -1,8 +1,9 @@
 //! Arrays as bytes, for files.
 
+use crate::engine::loops::parallel;
 use crate::engine::{Array, DType, Out, Result};
-use rayon::prelude::*;
 use std::mem::MaybeUninit;
+use std::sync::Mutex;
 
 /// A piece stays in cache between being zeroed and being filled.
 const PIECE_ELEMENTS: usize = 1 << 16;
@@ -35,7 +36,7 @@ impl Out<'static> {
         let memory: &mut [MaybeUninit<u8>] = unsafe {
             std::slice::from_raw_parts_mut(data.cast().as_ptr(), layout.len() * dtype.width())
         };
-        let fill_piece = |(number, piece): (usize, &mut [MaybeUninit<u8>])| {
+        let fill_piece = |number: usize, piece: &mut [MaybeUninit<u8>]| {
             piece.fill(MaybeUninit::new(0));
             // SAFETY: the piece has just been initialised.
             let piece = unsafe { &mut *(std::ptr::from_mut(piece) as *mut [u8]) };
@@ -45,12 +46,13 @@ impl Out<'static> {
             }
             failure
         };
-        let failure = if layout.len() <= PIECE_ELEMENTS {
-            fill_piece((0, memory))
-        } else {
-            let pieces = memory.par_chunks_mut(PIECE_ELEMENTS * dtype.width());
-            pieces.enumerate().find_map_first(fill_piece)
-        };
+        let pieces = memory.chunks_mut(PIECE_ELEMENTS * dtype.width());
+        let pieces: Vec<_> = pieces.map(|piece| Mutex::new((piece, None))).collect();
+        parallel::for_each(pieces.len(), layout.len(), &|number| {
+            let (piece, failure) = &mut *pieces[number].lock().expect("one task for each piece");
+            *failure = fill_piece(number, piece);
+        });
+        let failure = pieces.into_iter().find_map(|piece| piece.into_inner().expect("no panic").1);
         match failure {
             Some(error) => Err(error),
             // SAFETY: every piece was written, and any bytes are a number.
