@@ -32,7 +32,7 @@ fn steps(plan: &str) -> usize {
 
 #[test]
 fn halves_that_change_places_are_not_copied() {
-    assert_eq!(steps(&explain!(rotated)), 1);
+    assert_eq!(steps(explain!(rotated)), 1);
     for [rows, half] in [[0, 2], [3, 0], [50, 3], [9, 40]] {
         let [x, cos] = [0, 1].map(|seed| matrix(rows, 2 * half, seed).into_array());
         let sin = matrix(1, 2 * half, 2).into_array().remove_axis(Axis(0));
@@ -43,7 +43,7 @@ fn halves_that_change_places_are_not_copied() {
 
 #[test]
 fn a_map_that_views_divide_is_never_stored() {
-    assert_eq!(steps(&explain!(overlap)), 1);
+    assert_eq!(steps(explain!(overlap)), 1);
     let boxes = matrix(37, 4, 0);
     let side = |i: usize, j: usize, axis: usize| {
         let end = boxes[[i, axis + 2]].min(boxes[[j, axis + 2]]);
