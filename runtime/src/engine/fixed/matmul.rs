@@ -4,7 +4,9 @@
 
 use super::tile::{IN_FLIGHT, SUMS, Tile, splits, tile_height, tile_width};
 use crate::engine::math::{Math, Number, baseline};
-use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f32x8, f32x16, f64x2, f64x4, f64x8};
+use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f64x2};
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+use fearless_simd::{f32x8, f32x16, f64x4, f64x8};
 use std::ops::Add;
 
 /// Repeats `$body` for each `$at` below a constant of at most [`SUMS`]. LLVM may keep a loop, and
