@@ -35,6 +35,11 @@ pub(crate) fn level() -> Level {
     if let Some(level) = FORCED_LEVEL.get() {
         return level;
     }
+    // The flag is `fearless_simd`'s own. It lets a machine with AVX-512 time the level below.
+    #[cfg(all(disable_dispatch_avx512, target_arch = "x86_64"))]
+    if let Some(token) = Level::new().as_avx2() {
+        return Level::Avx2(token);
+    }
     Level::new()
 }
 
