@@ -6,7 +6,7 @@ use super::update::{Update, update_lanes};
 use super::vector::{Real, TILE_ROWS, load, store, tile_vectors};
 use crate::engine::math::with_simd;
 use crate::engine::memory::{CACHE_LINE, prefetch};
-use fearless_simd::{Simd, SimdFloat};
+use fearless_simd::{Simd, SimdBase, SimdFloat};
 
 /// A block of `b`, packed or where it lies, as panels of one tile's width.
 #[derive(Clone, Copy)]
@@ -66,6 +66,7 @@ pub(super) unsafe fn multiply<T: Real>(strip: &Strip<T>, block: &Block<T>, ahead
     // SAFETY: the caller's promise.
     unsafe {
         match strip.rows {
+            _ if strip.update == Update::Overrun => overrun(strip, block),
             1 => multiply_rows::<T, 1>(strip, block, ahead),
             2..=4 => multiply_rows::<T, 4>(strip, block, ahead),
             _ => multiply_rows::<T, TILE_ROWS>(strip, block, ahead),
@@ -96,6 +97,39 @@ unsafe fn multiply_rows<T: Real, const ROWS: usize>(
             }
         }
     })
+}
+
+/// Writes rows that are narrower than a vector. With few terms, a tile's choices would take as long
+/// as its sums.
+///
+/// # Safety
+/// As for [`multiply`]. The block must be padded, and a vector writable at each row of `c`.
+#[inline(never)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn overrun<T: Real>(strip: &Strip<T>, block: &Block<T>) {
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Real>(simd: S, strip: &Strip<T>, block: &Block<T>) {
+        let Strip { a, a_step, c, count, jumps: [a_jump, c_jump], .. } = *strip;
+        let Block { data, depth, row_stride, .. } = *block;
+        for index in 0..count as isize {
+            let mut sums = [T::Wide::<S>::splat(simd, T::default()); TILE_ROWS];
+            // SAFETY: the caller's promise. The rows past a strip's own repeat its last.
+            unsafe {
+                for term in 0..depth as isize {
+                    let row: T::Wide<S> = load(simd, data.offset(term * row_stride));
+                    for i in 0..TILE_ROWS {
+                        let factor = *a[i].offset(index * a_jump + term * a_step);
+                        sums[i] = T::Wide::<S>::splat(simd, factor).mul_add(row, sums[i]);
+                    }
+                }
+                for i in 0..TILE_ROWS {
+                    store(sums[i], c[i].offset(index * c_jump));
+                }
+            }
+        }
+    }
+    // SAFETY: the caller's promise.
+    with_simd!(|simd, _| unsafe { run(simd, strip, block) })
 }
 
 /// A dot product for each row and column, where a tile would leave most of its lanes empty.
@@ -240,13 +274,6 @@ impl<T: Real> Tile<'_, T> {
                 }
             }
 
-            if narrow && strip.update == Update::Overrun {
-                // The rows past the strip's repeat its last.
-                for i in 0..ROWS {
-                    store(sums[i][0], strip.c[i].offset(self.c));
-                }
-                return;
-            }
             if narrow {
                 for i in 0..ROWS {
                     if i < strip.rows {
