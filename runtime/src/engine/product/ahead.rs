@@ -70,7 +70,7 @@ impl Burst {
     }
 
     #[inline(always)]
-    fn next(&mut self) {
+    pub fn next(&mut self) {
         if self.rest.count > 0 {
             self.fire();
         }

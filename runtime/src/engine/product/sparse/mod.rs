@@ -7,9 +7,11 @@
 
 mod stage;
 
+use super::ahead::{Burst, Stretches};
 use super::axes::{chunks, even_chunk};
 use super::pack::{Panels, Scratch, pack};
 use super::problem::{Matrix, Piece, Problem};
+use super::source::after;
 use super::vector::{MAX_LANES, Widths, load};
 use crate::engine::math::with_simd;
 use crate::engine::{Result, Site};
@@ -138,7 +140,16 @@ pub(super) unsafe fn compute(
                             ),
                             false => (sums.data, [width as isize, 1]),
                         };
+                        let (next_terms, next_columns) = match is_last {
+                            true => (
+                                terms.start..terms.end.min(terms.start + STAGED),
+                                after(&columns, all_columns.end),
+                            ),
+                            false => (after(&some, terms.end), columns.clone()),
+                        };
+                        let next = Stretches::within(dense, next_terms, next_columns);
                         Stage {
+                            ahead: Burst::over(next, rows.len()),
                             factors: factors.data.add(index * STAGED),
                             pitch,
                             masks: masks.data.add(index * rows.len()),

@@ -3,6 +3,7 @@
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
+use super::super::ahead::Burst;
 use super::super::vector::{MAX_LANES, load, store, turn};
 use super::{STAGED, VECTORS};
 use crate::engine::math::with_simd;
@@ -27,6 +28,8 @@ pub(super) struct Stage {
     pub adds: bool,
     /// `[2 * lanes, VECTORS]`, where sums wait to be turned.
     pub waiting: *mut f32,
+    /// What is staged next, of which each row fetches a little.
+    pub ahead: Burst,
 }
 
 impl Stage {
@@ -59,15 +62,17 @@ impl Stage {
     }
 
     #[inline(always)]
-    unsafe fn sum<S: Simd>(self, simd: S) {
+    unsafe fn sum<S: Simd>(mut self, simd: S) {
         let (lanes, [down, across]) = (S::f32s::LEN, self.steps);
         let (width, turns) = (VECTORS * lanes, across != 1);
-        let waiting = |row: usize| self.waiting.wrapping_add(row % (2 * lanes) * width);
+        let room = self.waiting;
+        let waiting = |row: usize| room.wrapping_add(row % (2 * lanes) * width);
         // SAFETY: as for `run`. The rows that are turned have all been written.
         unsafe {
             let forced = self.forced(simd);
             for row in 0..self.rows + if turns { lanes } else { 0 } {
                 if row < self.rows {
+                    self.ahead.next();
                     let mut sums = [S::f32s::splat(simd, 0.0); VECTORS];
                     self.add_terms(simd, row, forced, &mut sums);
                     let to = if turns { waiting(row) } else { self.to.offset(row as isize * down) };
