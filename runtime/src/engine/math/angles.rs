@@ -38,14 +38,12 @@ const TAN_ABOVE: [f64; 4] = [-8.0 / 57.0, 7.0 / 1615.0, -4.0 / 101_745.0, 1.0 / 
 const TAN_BELOW: [f64; 5] =
     [-9.0 / 19.0, 28.0 / 969.0, -7.0 / 14_535.0, 1.0 / 440_895.0, -1.0 / 654_729_075.0];
 
-/// The first `N` of `words`, or those after the first `STEP` if `index` has that bit.
-#[inline(always)]
-fn slide<const N: usize, const STEP: usize>(words: &[u64], index: u64) -> [u64; N] {
-    let mut kept = [0; N];
-    for i in 0..N {
-        kept[i] = select(index & STEP as u64 != 0, words[i + STEP], words[i]);
-    }
-    kept
+/// These elements of `$words`, or those `$step` further on if `$index` has that bit. LLVM would make
+/// a loop into a copy from a computed address, which does not vectorise.
+macro_rules! slide {
+    ($words:ident, $index:ident, $step:literal, $($i:literal)*) => {
+        [$(select($index & $step != 0, $words[$i + $step], $words[$i])),*]
+    };
 }
 
 /// What one unit in the last place of a float with this exponent adds to its angle, in turns and
@@ -53,8 +51,10 @@ fn slide<const N: usize, const STEP: usize>(words: &[u64], index: u64) -> [u64; 
 #[inline(always)]
 fn turns_per_unit(exponent: u64) -> [f64; 4] {
     let (word, bit) = (exponent / 64, exponent % 64);
-    let words = slide::<7, 4>(&slide::<11, 8>(&TURNS_PER_RADIAN, word), word);
-    let words = slide::<4, 1>(&slide::<5, 2>(&words, word), word);
+    let words = slide!(TURNS_PER_RADIAN, word, 8, 0 1 2 3 4 5 6 7 8 9 10);
+    let words = slide!(words, word, 4, 0 1 2 3 4 5 6);
+    let words = slide!(words, word, 2, 0 1 2 3 4);
+    let words = slide!(words, word, 1, 0 1 2 3);
     let shifted = |i: usize| words[i] << bit | words[i + 1] >> 1 >> (63 - bit);
     let (a, b, c) = (shifted(0), shifted(1), shifted(2));
     let piece = |bits: u64, place: u32| {
