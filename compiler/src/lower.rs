@@ -20,7 +20,7 @@ pub(crate) fn lower(checked: &Checked, entries: &[&Entry]) -> Result<Planned> {
     }
     let entries: Vec<_> = entries
         .iter()
-        .map(|entry| plan::plan(graph, &inliner.inline(entry.function.clone(), true), &entry.lent))
+        .map(|entry| plan::plan(graph, &inliner.inline(entry.function.clone()), &entry.lent))
         .collect();
     let (mut callees, mut wanted) =
         (Vec::new(), entries.iter().flat_map(|entry| entry.body.callees()).collect::<Vec<_>>());

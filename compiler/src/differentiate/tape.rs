@@ -60,12 +60,7 @@ impl<'g> Sweep<'_, 'g> {
         graph.extend(&mut caller.body, || {
             graph.add(Op::Call(id, sizes), &arguments, &sums, Vec::new())
         });
-        self.inliner
-            .inline(caller, true)
-            .body
-            .instructions
-            .into_iter()
-            .for_each(|i| graph.append(i));
+        self.inliner.inline(caller).body.instructions.into_iter().for_each(|i| graph.append(i));
         graph.set_site(site);
         Ok(sums)
     }

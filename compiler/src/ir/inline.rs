@@ -71,9 +71,9 @@ impl<'g> Inliner<'g> {
         function
     }
 
-    /// Inlines all of the calls in `function`, or none.
-    pub fn inline(&self, function: Function, all: bool) -> Function {
-        self.inline_where(function, |_| all)
+    /// Inlines all of the calls in `function`.
+    pub fn inline(&self, function: Function) -> Function {
+        self.inline_where(function, |_| true)
     }
 
     fn inline_where(
