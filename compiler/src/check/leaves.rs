@@ -85,6 +85,17 @@ impl<'g> Checker<'g> {
         self.blame(walk.loc, "leaves");
         let values =
             branches.iter().map(|branch| self.branch_value(branch)).collect::<Result<Vec<_>>>()?;
+        // What has no type would pass for alike with anything.
+        match values.iter().find(|value| matches!(self.type_of(value), Ty::Never)) {
+            Some(Val::Never) => return Ok(()),
+            Some(Val::Mistake(mistake)) => return Err(mistake.clone()),
+            Some(odd) => {
+                return Err(
+                    self.error(format!("needs values with tensors, not {}", self.show(odd)))
+                );
+            }
+            None => {}
+        }
         let form = self.type_of(&values[0]);
         if let Some(odd) =
             values.iter().find(|value| self.common_type(&form, &self.type_of(value)).is_none())

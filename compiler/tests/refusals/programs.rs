@@ -162,3 +162,13 @@ fn control_flow_that_graphs_lack() {
     refused("fn f() -> _ { [for i in 0..3 { if i == 1 { break; } i }] }", &["left early"]);
     refused("fn f(c: bool) -> _ { if c { 1.0 } else { [1.0] } }", &["one arm"]);
 }
+
+#[test]
+fn leaves_of_what_is_no_value() {
+    for odd in ["?", "\"text\"", "dtype(x)"] {
+        for (signature, first) in [("<M: Tree>(m: &M, x: f32)", "m"), ("(x: f32)", "x")] {
+            let body = format!("for (_a, _b) in leaves(&{first}, &{odd}) {{}}");
+            refused(&format!("fn f{signature} {{ {body} }}"), &["needs values with tensors"]);
+        }
+    }
+}
