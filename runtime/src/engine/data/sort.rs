@@ -8,7 +8,8 @@ use super::scratch::Scratch;
 use super::tasks::try_for_rows;
 use super::word::{Word, uninit_words, words};
 use crate::Element;
-use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops, vectorized};
+use crate::engine::math::has_widest_vectors;
+use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, loops};
 use std::mem::MaybeUninit;
 
 /// Picoseconds to sort one element, roughly.
@@ -27,9 +28,8 @@ pub fn sort<'o, T: Element>(
     assert_eq!(x.dtype, T::DTYPE);
     assert_eq!((x.dtype, x.shape()), (out.target.dtype, out.target.shape()));
     // A network must transpose lanes along the last axis, which costs more than it gains.
-    let is_quick = axis == x.shape().len() - 1
-        && x.shape()[axis] >= QUICK_FROM
-        && vectorized(|math| math.is_widest());
+    let is_quick =
+        axis == x.shape().len() - 1 && x.shape()[axis] >= QUICK_FROM && has_widest_vectors();
     if let Some(lanes) = Lanes::along(x.shape(), axis).filter(|_| !is_quick) {
         let (x, len) = (x.row_major(site)?, x.shape()[axis]);
         let (x, out_words) = (words(&x), (uninit_words::<T::Word>(&mut out), len));

@@ -121,10 +121,7 @@ pub(super) unsafe fn reduce(terms: &Terms<'_>, fold: &Fold, out: *mut u8) -> Opt
         unsafe {
             kernel.run(&work);
             (fold.across)(&grid, partial(done));
-            for (operand, array) in work.inputs.iter_mut().zip(terms.inputs) {
-                let Operand { start, row, .. } = operand.assume_init_mut();
-                *start = start.wrapping_offset(*row * (work.rows * array.dtype.width()) as isize);
-            }
+            work.skip_inputs([work.rows, 0], terms.inputs);
         }
         done += work.rows;
     }

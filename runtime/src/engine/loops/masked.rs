@@ -1,9 +1,9 @@
-//! Loading and storing the first few elements of a vector, as AVX-512 can. That spares short rows,
-//! and the ends of long ones, a scalar loop or a packed copy.
+//! Loading and storing the first few elements of a vector, as AVX-512 can. That spares a sweep's
+//! short rows a packed copy.
 
 use crate::Element;
 use crate::engine::Math;
-use crate::engine::math::level;
+use crate::engine::math::has_widest_vectors;
 use std::mem::MaybeUninit;
 
 /// The most elements that are moved at a time.
@@ -17,7 +17,7 @@ impl Mask {
     /// Whether this CPU has masks.
     #[inline]
     pub(super) fn exists() -> bool {
-        Math { level: level(), ..Math::BASELINE }.is_widest()
+        has_widest_vectors()
     }
 
     /// The first `count` elements, or all.

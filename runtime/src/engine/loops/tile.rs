@@ -41,6 +41,21 @@ pub(super) struct Work {
 }
 
 impl Work {
+    /// Moves the inputs on by so many rows and columns.
+    ///
+    /// # Safety
+    /// Each of `inputs` must have its operand.
+    #[inline]
+    pub unsafe fn skip_inputs(&mut self, [row, col]: [usize; 2], inputs: &[&Array<'_>]) {
+        for (index, (operand, input)) in self.inputs.iter_mut().zip(inputs).enumerate() {
+            // SAFETY: the caller vouches for it.
+            let Operand { start, row: pitch, .. } = unsafe { operand.assume_init_mut() };
+            let skipped =
+                row as isize * *pitch + if self.held >> index & 1 == 0 { col as isize } else { 0 };
+            *start = start.wrapping_offset(skipped * input.dtype.width() as isize);
+        }
+    }
+
     /// The same work from another row and column on. Its extent is the caller's to cut.
     ///
     /// # Safety
@@ -52,13 +67,8 @@ impl Work {
         output: DType,
     ) -> Self {
         let mut part = Self { ..*self };
-        for (index, (operand, input)) in part.inputs.iter_mut().zip(inputs).enumerate() {
-            // SAFETY: the caller vouches for it.
-            let Operand { start, row: pitch, .. } = unsafe { operand.assume_init_mut() };
-            let skipped =
-                row as isize * *pitch + if self.held >> index & 1 == 0 { col as isize } else { 0 };
-            *start = start.wrapping_offset(skipped * input.dtype.width() as isize);
-        }
+        // SAFETY: the caller's promise is passed on.
+        unsafe { part.skip_inputs([row, col], inputs) };
         let skipped = row as isize * self.out_row + col as isize;
         part.out = self.out.wrapping_offset(skipped * output.width() as isize);
         part

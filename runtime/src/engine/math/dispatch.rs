@@ -43,6 +43,12 @@ pub(crate) fn level() -> Level {
     Level::new()
 }
 
+/// [`Math::is_widest`] for this CPU, for code that only plans.
+#[inline]
+pub(crate) fn has_widest_vectors() -> bool {
+    Math { level: level(), ..Math::BASELINE }.is_widest()
+}
+
 #[cfg(test)]
 thread_local! {
     static FORCED_LEVEL: std::cell::Cell<Option<Level>> = const { std::cell::Cell::new(None) };

@@ -26,7 +26,7 @@ mod tests;
 mod trigonometry;
 
 pub use dispatch::{Math, vectorized};
-pub(crate) use dispatch::{baseline, level, outlined, with_simd};
+pub(crate) use dispatch::{baseline, has_widest_vectors, level, outlined, with_simd};
 #[cfg(test)]
 pub(crate) use {cast::Cast, dispatch::for_each_level};
 pub(crate) use {float::Float, number::Number};

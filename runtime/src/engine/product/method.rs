@@ -110,22 +110,15 @@ impl Method {
         let grain = self.grain(problem, widths);
         // SAFETY: the caller's promise; `choose` and `grain` meet what each kernel asks besides.
         unsafe {
+            let plan =
+                |source| (source, blocking::depth::<T>(problem, source, rows), Update::Overwrite);
             let kernel = |piece: &Piece<T>| {
                 match self {
                     Self::Tiles(source) => {
-                        let plan = (
-                            source,
-                            blocking::depth::<T>(problem, source, rows),
-                            Update::Overwrite,
-                        );
-                        blocks::compute(problem, piece, plan, widths, site)?
+                        blocks::compute(problem, piece, plan(source), widths, site)?
                     }
                     Self::Sparse(zeros, source) => {
-                        let plan = (
-                            source,
-                            blocking::depth::<T>(problem, source, rows),
-                            Update::Overwrite,
-                        );
+                        let plan = plan(source);
                         let [core, edges @ ..] = piece.cut_to(zeros.units(widths));
                         if let Some(core) = core {
                             let depth = blocking::even_depth(piece, plan.1);

@@ -4,7 +4,7 @@ use super::axes::{TABLE, Table, chunks};
 use super::problem::Matrix;
 use super::vector::{MAX_LANES, Real, Widths, load, load_every, store, turn};
 use crate::engine::math::with_simd;
-use crate::engine::memory::Buffer;
+use crate::engine::memory::{Buffer, CACHE_LINE};
 use crate::engine::{Result, Site};
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;
@@ -192,7 +192,7 @@ impl<T: Real> Span<'_, T> {
     #[inline(always)]
     unsafe fn copy_elements(&self, step: isize) {
         // A long row whose elements share cache lines is best read from end to end.
-        if self.len >= MAX_LANES && step.unsigned_abs() < 64 / size_of::<T>() {
+        if self.len >= MAX_LANES && step.unsigned_abs() < CACHE_LINE / size_of::<T>() {
             for (i, &row) in self.rows.iter().enumerate() {
                 let (source, target) =
                     (self.source.wrapping_offset(row), self.target.wrapping_add(i * self.width));

@@ -38,6 +38,8 @@ pub(super) struct Batches<'a> {
     spacing: usize,
     /// The elements in a row, if rows are kept apart.
     row_len: usize,
+    /// Whether the sweep would push its own results out of the last cache.
+    is_large: bool,
 }
 
 impl<'a> Batches<'a> {
@@ -58,6 +60,9 @@ impl<'a> Batches<'a> {
             uncached: 0,
             spacing,
             row_len: 1,
+            is_large: overflow_cache(
+                inputs.iter().copied().chain(outs.iter().map(|out| &out.target)),
+            ),
         }
     }
 
@@ -71,17 +76,12 @@ impl<'a> Batches<'a> {
         nanoseconds(self.nest.len(self.nest.all()), self.program.cost(), self.width())
     }
 
-    /// Whether the sweep would push its own results out of the last cache.
-    fn is_large(&self) -> bool {
-        overflow_cache(self.inputs.iter().copied().chain(self.outs.iter().map(|out| &out.target)))
-    }
-
     /// The positions in a batch. A repeated row takes little of the cache, and neither does what
     /// is written past it.
     fn capacity(&self, whole: &Layout) -> usize {
         let is_light = |slot: usize| match self.inputs.get(slot) {
             Some(input) => input.layout.sizes().len() == 1 && whole.sizes().len() > 1,
-            None => self.is_shared(slot) && self.program.read >> slot & 1 == 0 && self.is_large(),
+            None => self.is_shared(slot) && self.program.read >> slot & 1 == 0 && self.is_large,
         };
         let slots = self.program.slots.iter().enumerate();
         let heavy = slots.filter(|&(index, slot)| slot.wide && !is_light(index));
@@ -158,7 +158,7 @@ impl<'a> Batches<'a> {
 
     fn choose_uncached(&mut self) {
         let [_, cols] = self.loops();
-        if cols.size < LANES || !self.is_large() {
+        if cols.size < LANES || !self.is_large {
             return;
         }
         let (size, step) = (cols.size, cols.step);
