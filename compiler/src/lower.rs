@@ -11,23 +11,22 @@ use std::collections::HashSet;
 pub(crate) fn lower(checked: &Checked, entries: &[&Entry]) -> Result<Planned> {
     let graph = &checked.program.graph;
     let mut inliner = Inliner::new(graph);
-    let mut differentiator = differentiate::Differentiator::new(graph, checked.functions.len());
+    let mut differentiator = differentiate::Differentiator::new(graph, &checked.functions);
     let roots = entries.iter().flat_map(|entry| entry.function.body.callees());
     for id in callees_first(&checked.functions, roots).expect("checking refuses recursion") {
-        let function = inliner.inline_within_budget(id, checked.functions[id.0].clone());
-        let function = differentiator.function(&mut inliner, function)?;
+        let function = differentiator.function(&mut inliner, id)?;
         inliner.add(id, function);
     }
     let entries: Vec<_> = entries
         .iter()
-        .map(|entry| plan::plan(graph, &inliner.inline(entry.function.clone()), &entry.lent))
+        .map(|entry| plan::plan(graph, &inliner, inliner.inline(entry.function.clone()), true))
         .collect();
     let (mut callees, mut wanted) =
         (Vec::new(), entries.iter().flat_map(|entry| entry.body.callees()).collect::<Vec<_>>());
     let mut seen = HashSet::new();
     while let Some(id) = wanted.pop() {
         if seen.insert(id) {
-            let function = plan::plan(graph, inliner.get(id), &[]);
+            let function = plan::plan(graph, &inliner, inliner.get(id).clone(), false);
             wanted.extend(function.body.callees());
             callees.push((id, function));
         }

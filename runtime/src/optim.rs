@@ -4,6 +4,9 @@
 //! `f64` tensor but those in `#[buffer]` fields. An optimiser is an ordinary graph struct, so its
 //! settings are public fields, and it is saved and loaded like a model.
 //!
+//! A tensor whose gradient is all zeros is one that the loss did not reach. A step leaves it and its
+//! averages as they are. No later `grad` goes back through a step.
+//!
 //! An `f16` or `bf16` weight is an `Error` that leaves the model as it was, since such a weight
 //! would round most steps away. Train in `f32` and cast afterwards, or mark it `#[buffer]`.
 //!
@@ -52,10 +55,13 @@ crate::graph! {
         pub fn step(&mut self, model: &mut M, grads: &M) {
             let (rate, momentum) = (self.rate, self.momentum);
             for (p, g, v) in leaves(&mut model, &grads, &mut self.velocity) {
-                let t = dtype(p);
-                v = momentum as t * select(abs(v) < NEGLIGIBLE as t, 0.0, v) + g;
-                p -= rate as t * v;
+                if any(g[..;len(g) / SAMPLES + 1] != 0.0) || any(g != 0.0) {
+                    let t = dtype(p);
+                    v = momentum as t * select(abs(v) < NEGLIGIBLE as t, 0.0, v) + g;
+                    p -= rate as t * v;
+                }
             }
+            (model, self.velocity) = stop_gradient((model, self.velocity));
         }
     }
 
@@ -100,11 +106,15 @@ crate::graph! {
             let (rate, eps) = (self.rate * root / (1.0 - pow(beta1, steps)), self.eps * root);
             let (share1, share2) = (1.0 - beta1, 1.0 - beta2);
             for (p, g, m, v) in leaves(&mut model, &grads, &mut self.mean, &mut self.mean_square) {
-                let t = dtype(p);
-                m = beta1 as t * select(abs(m) < NEGLIGIBLE as t, 0.0, m) + share1 as t * g;
-                v = beta2 as t * select(v < NEGLIGIBLE as t, 0.0, v) + share2 as t * g * g;
-                p = kept as t * p - rate as t * (m / (sqrt(v) + eps as t));
+                if any(g[..;len(g) / SAMPLES + 1] != 0.0) || any(g != 0.0) {
+                    let t = dtype(p);
+                    m = beta1 as t * select(abs(m) < NEGLIGIBLE as t, 0.0, m) + share1 as t * g;
+                    v = beta2 as t * select(v < NEGLIGIBLE as t, 0.0, v) + share2 as t * g * g;
+                    p = kept as t * p - rate as t * (m / (sqrt(v) + eps as t));
+                }
             }
+            model = stop_gradient(model);
+            (self.mean, self.mean_square) = stop_gradient((self.mean, self.mean_square));
         }
     }
 
@@ -152,6 +162,10 @@ crate::graph! {
         }
         norm
     }
+
+    /// A step first looks at about this many elements of a gradient, which nearly always shows that
+    /// it is not all zeros. A prime count keeps them from all falling in one column.
+    const SAMPLES: usize = 61;
 
     /// An average that has decayed below this becomes 0. It would otherwise settle among the
     /// subnormal numbers, on which many processors are a hundred times slower.

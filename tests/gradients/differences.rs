@@ -25,7 +25,7 @@ macro_rules! cases {
             $($items)*
             $(fn $name<A, B, C>(x: f64[A, B, C], y: f64[A, B, C]) -> (f64, (f64[A, B, C], f64[A, B, C])) {
                 let loss = weighed({ $($body)* });
-                (loss, grad(loss, (x, y)))
+                (loss, grad(loss, (x, y), through_updates = true))
             })*
         }
 

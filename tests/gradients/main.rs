@@ -9,3 +9,4 @@ mod memory;
 mod operations;
 mod programs;
 mod training;
+mod variables;

@@ -5,6 +5,8 @@
 
 mod control;
 mod expressions;
+mod failures;
+mod floats;
 mod lists;
 mod programs;
 mod sizes;

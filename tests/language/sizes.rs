@@ -94,7 +94,7 @@ fn only_a_missing_axis_or_a_static_one_stretches() -> Outcome {
     graph! {
         fn outer<N>(a: f32[N, 1], b: f32[1, N]) -> f32[N, N] { a - b }
         fn other_name<N, M>(a: f32[N, 1], b: f32[M]) -> f32[N, M] { a - b }
-        fn number(a: f32[?, 1], b: f32[4]) -> f32[?, 4] { a - b }
+        fn number<N>(a: f32[N, 1], b: f32[4]) -> f32[N, 4] { a - b }
         fn points<N, K, D>(a: f32[N, 1, D], b: f32[K, D]) -> f32[N, K, D] { a - b }
         fn explicit(a: f32[?], n: usize) -> _ { broadcast_to(a, [n]) }
     }

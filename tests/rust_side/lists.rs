@@ -26,7 +26,10 @@ fn a_vacated_row_can_be_written_in_place() {
     let list = rt::lend(&mut value, SITE).unwrap().0.list();
     let array = list.array(0, 0);
     let _list = list.vacate(0);
-    let written = rt::copy(&Array::from_slice(&[3, 4], &[2]), Out::over(array, SITE).unwrap());
+    let written = rt::copy(
+        &Array::from_slice(&[3, 4], &[2]),
+        Out::over(array, rt::Destination::Argument, SITE).unwrap(),
+    );
     assert_eq!(written.as_slice::<i32>().unwrap().as_ptr(), start);
 }
 

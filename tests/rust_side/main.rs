@@ -9,6 +9,7 @@ mod calls;
 mod ecosystem;
 mod explanations;
 mod files;
+mod hidden_sizes;
 pub mod lints;
 mod lists;
 mod samples;

@@ -49,11 +49,11 @@ impl<'g> Checker<'g> {
         for ((label, own), (_, other)) in [(a, b), (b, a)] {
             let slot = self.scope.find(code(label)).filter(|_| label.starts_with('`'));
             if slot.is_some_and(|slot| self.scope.variable(slot).is_defaulted)
-                && (own.is_float() && other.is_float() || own.is_integer() && other.is_integer())
+                && own.is_integer()
+                && other.is_integer()
             {
-                let example = if other.is_float() { "0.0" } else { "0" };
                 return format!(
-                    "{label} began as a bare number, which is {own}: give that a type, as in `{example}{other}`"
+                    "{label} began as a bare number, which is {own}: give that a type, as in `0{other}`"
                 );
             }
         }

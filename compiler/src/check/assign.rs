@@ -5,6 +5,7 @@ use super::limits::require_walkable;
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val};
 use crate::diagnostic::{Loc, Result};
+use crate::ir::Handover;
 use crate::parse::ast::{self, Expr, ExprKind, Name, Operator};
 
 impl<'g> Checker<'g> {
@@ -58,8 +59,9 @@ impl<'g> Checker<'g> {
         }
         self.blame(loc, format!("{}=", operator.map_or("", |operator| operator.text)));
         require_walkable(&value.value, loc)?;
-        self.operate(&[value.clone()], |this| this.store(&place, &old, value).map(|()| Val::unit()))
-            .map(drop)
+        let operands = [value.clone()];
+        let store = |this: &mut Self| this.store(&place, &old, value, Some(Handover::Assigned));
+        self.operate(&operands, |this| store(this).map(|()| Val::unit())).map(drop)
     }
 
     pub(super) fn push_method(
@@ -75,11 +77,13 @@ impl<'g> Checker<'g> {
         self.blame(name.loc, name);
         self.release(&place, &old)?;
         let longer = match &old {
-            Val::Items(ListKind::Array(_) | ListKind::Vec, items) => {
-                Val::Items(ListKind::Vec, items.iter().cloned().chain([item.value]).collect())
-            }
+            Val::Items(ListKind::Array(_) | ListKind::Vec, items) => Val::Items(
+                ListKind::Vec,
+                items.iter().cloned().chain([item.value.declared()]).collect(),
+            ),
             Val::List(ListKind::Vec, element, list) if **element != Ty::Never => {
                 let item = self.conform(item.value, element, &item.label)?;
+                let item = item.replacing(&old, Handover::Assigned);
                 Val::List(ListKind::Vec, element.clone(), self.push(*list, &item, element))
             }
             _ => {
@@ -92,6 +96,7 @@ impl<'g> Checker<'g> {
             }
         };
         require_walkable(&longer, name.loc)?;
-        self.store(&place, &old, self.argument(longer, item.label, item.loc)).map(|()| Val::unit())
+        let longer = self.argument(longer, item.label, item.loc);
+        self.store(&place, &old, longer, None).map(|()| Val::unit())
     }
 }

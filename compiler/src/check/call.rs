@@ -49,7 +49,7 @@ impl<'g> Checker<'g> {
                 "`{name}` takes its sizes from its arguments, so it has no `::<>`"
             )));
         }
-        self.call_by_name(name, arguments, None, hint)
+        self.call_by_name(name, arguments, None)
     }
 
     fn call_by_name(
@@ -57,7 +57,6 @@ impl<'g> Checker<'g> {
         name: &Name,
         arguments: &'g [ast::Argument],
         receiver: Option<Argument<'g>>,
-        hint: Option<Ty>,
     ) -> Result<Val<'g>> {
         match (self.program.item(self.unit, &name.text), ops::find(&name.text)) {
             (Some(Item::Function(function)), _) => {
@@ -67,7 +66,7 @@ impl<'g> Checker<'g> {
             (Some(Item::Struct(_)), _) => Err(name
                 .loc
                 .error(format!("`{name}` is a struct: build it with `{name} {{ .. }}`"))),
-            (_, Some(operation)) => self.call_operation(operation, name, arguments, receiver, hint),
+            (_, Some(operation)) => self.call_operation(operation, name, arguments, receiver),
             _ => Err(self.unknown_function(name)),
         }
     }
@@ -119,7 +118,7 @@ impl<'g> Checker<'g> {
             Val::List(..) | Val::Items(..) if &*name.text == "push" => {
                 self.push_method(name, arguments)
             }
-            _ => self.call_by_name(name, arguments, Some(receiver), None),
+            _ => self.call_by_name(name, arguments, Some(receiver)),
         }
     }
 
@@ -189,7 +188,8 @@ impl<'g> Checker<'g> {
         self.blame(name.loc, name);
         self.operate(&arguments, |this| {
             let ranks = this.pack_ranks(function, &arguments);
-            let instance = this.program.instance(id, ranks)?;
+            let sees_flattened = this.sees_flattened && ranks.contains(&1);
+            let instance = this.program.instance(id, ranks, sees_flattened)?;
             instance.caller.get_or_init(|| name.loc);
             this.invoke(&instance, owner, &passed)
                 .map_err(|error| error.note(format!("it is `{}`", function.heading)))

@@ -217,7 +217,7 @@ impl<'g> Checker<'g> {
         first_local: u32,
     ) -> Result<Option<Carried<'g>>> {
         let (role, value) = match (collected, self.scope.flag(RETURNING)) {
-            (Some(element), _) => (Role::Collected, element),
+            (Some(element), _) => (Role::Collected, self.with_default_types(element)?),
             (None, Some(false)) => return Ok(None),
             (None, _) => {
                 (Role::Returned, Val::tuple([RETURNING, RESULT].map(|x| self.scope.get(x))))

@@ -1,5 +1,6 @@
 //! The state of checking one function, and how it words mistakes.
 
+use super::floats::Floats;
 use super::program::Program;
 use super::scope::Scope;
 use super::ty::{ListKind, Ty};
@@ -42,6 +43,11 @@ pub(crate) struct Checker<'g> {
     pub(super) loc: Loc,
     /// How the current operation's operands are spoken of.
     pub(super) labels: HashMap<Value, String>,
+    pub(super) floats: Floats,
+    /// Whether `leaves` has flattened some tensors here, whose true rank is then unknown.
+    pub(super) sees_flattened: bool,
+    /// What `show_shape` has to say.
+    pub(super) notices: Vec<(Loc, String)>,
     derived: HashMap<(Value, Derived), Val<'g>>,
     derived_order: Vec<(Value, Derived)>,
 }
@@ -68,6 +74,9 @@ impl<'g> Checker<'g> {
             hint: None,
             loc: name.loc,
             labels: HashMap::new(),
+            floats: Floats::default(),
+            sees_flattened: false,
+            notices: Vec::new(),
             derived: HashMap::new(),
             derived_order: Vec::new(),
         };
@@ -92,9 +101,10 @@ impl<'g> Checker<'g> {
 
     /// Runs `work` to learn types, and takes back all that it did.
     pub(super) fn rehearse<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let mark = self.scope.mark();
+        let (mark, guesses) = (self.scope.mark(), self.floats.counts.clone());
         let (_, done) = self.region(work);
         self.scope.rewind(mark);
+        self.floats.counts = guesses;
         done
     }
 
@@ -105,7 +115,7 @@ impl<'g> Checker<'g> {
         what: Derived,
         work: impl FnOnce(&mut Self) -> Val<'g>,
     ) -> Val<'g> {
-        let key = (node.value, what);
+        let key = (node.unnamed().value, what);
         if !self.derived.contains_key(&key) {
             let value = work(self);
             self.derived.insert(key, value);

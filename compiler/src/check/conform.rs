@@ -2,6 +2,7 @@
 
 use super::checker::Checker;
 use super::matching::{Matching, Pair, within};
+use super::structs::field_label;
 use super::ty::{ListKind, Ty};
 use super::value::Val;
 use crate::diagnostic::{Diagnostic, Result};
@@ -90,17 +91,15 @@ impl<'g> Checker<'g> {
                 Ok(Val::Tuple(parts.iter().zip(types).enumerate().map(fit).collect::<Result<_>>()?))
             }
             (Ty::Struct(id, wanted), Val::Struct(other, found, fields)) if id == other => {
-                let (program, mut fitted) = (self.program, Vec::new());
-                let types = program.fields(*id, wanted);
-                for ((field, ty), written) in
-                    fields.iter().zip(&types).zip(&program.structure(*id).fields)
-                {
-                    fitted.push(self.fit(
-                        m,
-                        field.clone(),
-                        ty,
-                        &within(label, &format!(".{}", written.name)),
-                    )?);
+                let (types, mut fitted) = (self.program.fields(*id, wanted), Vec::new());
+                let written = &self.program.structure(*id).fields;
+                // Hidden sizes need reading only from a struct that has just been put together.
+                let has_arguments = !found.iter().any(Ty::is_unknown_size);
+                for (position, (field, ty)) in fields.iter().zip(&types).enumerate() {
+                    fitted.push(match written.get(position) {
+                        None if has_arguments => field.clone(),
+                        own => self.fit(m, field.clone(), ty, &field_label(label, own))?,
+                    });
                 }
                 m.relate(ty, &Ty::Struct(*id, found.clone()), label)
                     .ok_or_else(|| mismatch(self, &value))?;
@@ -134,10 +133,14 @@ impl<'g> Checker<'g> {
                     label,
                 )
             }
-            (Ty::List(_, element), Val::List(..)) => {
-                if m.relate(ty, &self.type_of(&value), label)
-                    .ok_or_else(|| mismatch(self, &value))?
-                {
+            (Ty::List(_, element), &Val::List(_, _, list)) => {
+                let Some(is_loose) = m.relate(ty, &self.type_of(&value), label) else {
+                    if ty.contains(&|ty| matches!(ty, Ty::Tensor { dtype: DType::F64, .. })) {
+                        self.floats.meet(list);
+                    }
+                    return Err(mismatch(self, &value));
+                };
+                if is_loose {
                     m.loose.push((value.clone(), (**element).clone(), within(label, "[..]")));
                 }
                 Ok(value)
@@ -255,10 +258,7 @@ impl<'g> Checker<'g> {
                     _ => wanted.clone(),
                 };
                 let arguments: Rc<[Ty]> = wanted.iter().zip(found.iter()).map(argument).collect();
-                if arguments
-                    .iter()
-                    .any(|argument| matches!(argument, Ty::Size(size) if size.has_holes()))
-                {
+                if arguments.iter().any(Ty::is_unknown_size) {
                     return self.build_struct(*id, Some(&arguments), value.parts(), label);
                 }
                 let fields = parts(self, &self.program.fields(*id, &arguments))?;

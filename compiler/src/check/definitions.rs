@@ -5,7 +5,7 @@ use super::program::StructType;
 use super::ty::Ty;
 use super::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{DType, Graph, Instruction, Number, Op, Region, Role, Value};
+use crate::ir::{DType, Number, Role};
 use crate::parse::ast::{self, GenericKind};
 use std::collections::HashMap;
 
@@ -43,7 +43,16 @@ impl<'g> Checker<'g> {
                 return Err(error.help("put those that are alike in an array or a `Vec`"));
             }
         }
-        Ok(StructType { names, fields, roles, positions, leaves })
+        let shown: Vec<_> = fields.iter().flat_map(Ty::symbols).collect();
+        let is_size = |(_, generic): &(_, &ast::Generic)| generic.kind == GenericKind::Size;
+        let sizes = names.iter().copied().zip(&structure.generics).filter(is_size);
+        let hidden: Vec<_> =
+            sizes.map(|(name, _)| name).filter(|name| !shown.contains(name)).collect();
+        if !hidden.is_empty() {
+            fields.push(Ty::Tuple(hidden.iter().map(|&name| Ty::Size(name.into())).collect()));
+            roles.push(Role::Size);
+        }
+        Ok(StructType { names, fields, hidden, roles, positions, leaves })
     }
 
     fn leaf_count(&self, ty: &Ty) -> usize {
@@ -63,7 +72,8 @@ impl<'g> Checker<'g> {
             this.tensor_as(&value, dtype)
         });
         let node = node?;
-        match folded(self.graph, &steps)
+        match steps
+            .folded(self.graph)
             .remove(&node.value)
             .filter(|_| node.dtype() == dtype && !dtype.is_half())
         {
@@ -101,21 +111,4 @@ fn role(field: &ast::Field, ty: &Ty) -> Result<Role> {
         (true, false) => Ok(Role::Size),
         _ => Ok(if field.buffer { Role::Buffer } else { Role::Data }),
     }
-}
-
-/// The values of a region that can be worked out as single numbers.
-fn folded(graph: &Graph, region: &Region) -> HashMap<Value, Number> {
-    let mut known = HashMap::new();
-    for Instruction { op, inputs, outputs, .. } in &region.instructions {
-        let &[output] = &outputs[..] else { continue };
-        let operands: Option<Vec<_>> = inputs.iter().map(|x| known.get(x).copied()).collect();
-        let number = match (op, operands, inputs.last()) {
-            (Op::Map(function), Some(operands), Some(&last)) => {
-                function.fold(Some(graph.node(last).dtype()), &operands)
-            }
-            _ => graph.node(output).number(),
-        };
-        known.extend(number.map(|number| (output, number)));
-    }
-    known
 }

@@ -7,7 +7,7 @@ use super::matching::Matching;
 use super::program::{Item, Program};
 use super::ty::{LONG_TUPLE, Ty};
 use crate::diagnostic::Result;
-use crate::ir::{self, MapFn, Node, Role, Type, Value, message, static_shape};
+use crate::ir::{self, MapFn, Node, Role, Type, message, static_shape};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::rc::Rc;
 
@@ -18,8 +18,6 @@ pub(crate) struct Entry {
     pub hinted: Vec<Symbol>,
     /// The names that no argument gives at run time, so that they must be static in Rust.
     pub static_only: Vec<Symbol>,
-    /// The parameters that are leaves of a `&mut`.
-    pub lent: Vec<Value>,
     /// How many of its results are leaves of the function's own.
     pub returned: usize,
 }
@@ -81,8 +79,8 @@ impl<'g> Checker<'g> {
             let (first, trusted) = (self.graph.next_symbol(), untrusted(ty));
             let leaves = self.declare_leaves(&trusted, "");
             self.measure(&leaves, first);
+            lent.extend((parameters.len()..).take(leaves.len()).filter(|_| parameter.in_place));
             parameters.extend(Node::values(&leaves));
-            lent.extend(Node::values(&leaves).into_iter().filter(|_| parameter.in_place));
             let value = self.assemble(&trusted, &mut leaves.into_iter());
             values.push(self.fit(&mut matching, value, ty, &format!("`{}`", parameter.name))?);
         }
@@ -110,7 +108,7 @@ impl<'g> Checker<'g> {
             [result].iter().chain(&updated).flat_map(|value| value.leaves()).collect();
         let body = ir::Region { parameters, results: Node::values(&results), ..Default::default() };
         let (hinted, sizes) = hints.into_iter().unzip();
-        Ok(Entry { function: ir::Function { sizes, body }, hinted, static_only, lent, returned })
+        Ok(Entry { function: ir::Function { sizes, lent, body }, hinted, static_only, returned })
     }
 
     /// An inferred result must be a type that Rust could be given, with a path to each struct.

@@ -57,10 +57,7 @@ impl<'g> Checker<'g> {
             ExprKind::Number(number, None) => Ok((*number).into()),
             ExprKind::Number(number, Some(dtype)) => {
                 self.blame(loc, format!("{number}{dtype}"));
-                Ok(self
-                    .graph
-                    .number(*dtype, self.literal_as(&(*number).into(), *dtype, loc)?)
-                    .into())
+                Ok(self.typed_number(*dtype, self.literal_as(&(*number).into(), *dtype, loc)?))
             }
             ExprKind::Text(text) => Ok(Val::Text(text.as_str().into())),
             ExprKind::Unknown => Ok(Val::Any),
@@ -99,6 +96,13 @@ impl<'g> Checker<'g> {
             ExprKind::Continue => self.leave_pass(false, loc),
             ExprKind::Return(value) => self.return_expr(value.as_deref(), loc),
         }
+    }
+
+    /// A number whose type the user wrote.
+    fn typed_number(&mut self, dtype: DType, number: Number) -> Val<'g> {
+        let node = self.graph.number(dtype, number);
+        self.floats.fix(&[node]);
+        node.into()
     }
 
     fn each(
@@ -154,7 +158,7 @@ impl<'g> Checker<'g> {
         let dtype =
             DType::named(&path.name.text).or((&*path.name.text == "usize").then_some(DType::I64));
         match dtype.and_then(|dtype| Some((dtype, dtype.constant(&member.text)?))) {
-            Some((dtype, number)) => Ok(self.graph.number(dtype, number).into()),
+            Some((dtype, number)) => Ok(self.typed_number(dtype, number)),
             None => {
                 Err(member.loc.error(format!("there is no constant `{}::{member}`", path.name)))
             }
@@ -179,7 +183,7 @@ impl<'g> Checker<'g> {
                 let (number, dtype) = self.program.constant(id, name.loc)?;
                 let is_size =
                     &*self.program.units[id.unit].module.consts[id.index].ty.text == "usize";
-                Ok(if is_size { number.into() } else { self.graph.number(dtype, number).into() })
+                Ok(if is_size { number.into() } else { self.typed_number(dtype, number) })
             }
             (_, Some(Item::Broken)) => Err(Diagnostic::silent()),
             (_, Some(Item::Struct(_))) => Err(error("is a struct, not a value")),

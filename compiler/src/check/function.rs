@@ -2,6 +2,7 @@
 
 use super::checker::Checker;
 use super::conform::Mode;
+use super::floats::Inference;
 use super::matching::Matching;
 use super::program::{Item, ItemId, Program};
 use super::scope::{Access, BREAKING, RESULT, RETURNING, SKIPPING};
@@ -9,12 +10,15 @@ use super::ty::Ty;
 use super::value::Val;
 use super::written::Generic;
 use crate::diagnostic::{Diagnostic, Loc, Result};
-use crate::ir::{self, FunctionId, Node, Value};
+use crate::ir::{self, FunctionId, Node};
 use crate::parse::ast::{self, Expr};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+
+/// The type of a result, and the symbols in it that the body decides.
+type Promise = (Ty, Vec<Symbol>);
 
 /// A function, with a rank for each `..S`. Its body is checked once, with its names opaque.
 pub(crate) struct Instance {
@@ -28,19 +32,27 @@ pub(crate) struct Instance {
     pub parameters: Vec<Ty>,
     /// The parameters with each `?` still a hole.
     pub written: Vec<Ty>,
+    /// Whether it is given a tensor that `leaves` has flattened.
+    pub(super) sees_flattened: bool,
     pub(super) generics: HashMap<Rc<str>, Generic>,
-    /// The result, and the symbols in it that the body decides. An inferred one is set by the body.
-    pub result: OnceCell<(Ty, Vec<Symbol>)>,
+    /// An inferred one is set by the body.
+    pub result: OnceCell<Promise>,
     /// The first call, for a mistake that only its ranks bring out.
     pub(super) caller: OnceCell<Loc>,
     pub(super) body: RefCell<Option<Result<ir::Function>>>,
 }
 
 impl Program {
-    pub(super) fn instance(&self, item: ItemId, ranks: Vec<usize>) -> Result<Rc<Instance>> {
-        let key = (item, ranks);
+    pub(super) fn instance(
+        &self,
+        item: ItemId,
+        ranks: Vec<usize>,
+        sees_flattened: bool,
+    ) -> Result<Rc<Instance>> {
+        let key = (item, ranks, sees_flattened);
         if !self.instance_ids.borrow().contains_key(&key) {
             let (_, made) = Checker::run(self, item.unit, &self.function(item).name, |checker| {
+                checker.sees_flattened = sees_flattened;
                 checker.signature(item, &key.1)
             });
             let id = match made {
@@ -62,7 +74,7 @@ impl Program {
     }
 
     /// The result's type, for a call at `loc`. An inferred one needs the body to be checked now.
-    pub(super) fn result(&self, instance: &Instance, loc: Loc) -> Result<(Ty, Vec<Symbol>)> {
+    pub(super) fn result(&self, instance: &Instance, loc: Loc) -> Result<Promise> {
         if instance.result.get().is_none() {
             self.needing(
                 Item::Function(instance.item),
@@ -79,12 +91,35 @@ impl Program {
             return;
         }
         let function = self.function(instance.item);
-        let (mut body, ends) = Checker::run(self, instance.item.unit, &function.name, |checker| {
-            checker.body(instance, function)
-        });
-        let checked = ends.map(|ends| {
-            (body.parameters, body.results) = ends;
-            ir::Function { sizes: instance.sizes.clone(), body }
+        let mut inference = Inference::default();
+        let mut floats = inference.floats(true);
+        let (checked, notices) = loop {
+            let (body, (checked, used, notices)) =
+                Checker::run(self, instance.item.unit, &function.name, |checker| {
+                    checker.floats = floats;
+                    let checked = checker.body(instance, function);
+                    (
+                        checked,
+                        std::mem::take(&mut checker.floats),
+                        std::mem::take(&mut checker.notices),
+                    )
+                });
+            let results = checked.as_ref().ok().map(|(function, _)| &function.body.results[..]);
+            match inference.next(&self.graph, &used, &body, results) {
+                Some(next) => floats = next,
+                None => break (checked.map(|done| (done, body.instructions)), notices),
+            }
+        };
+        for (loc, text) in notices.into_iter().filter(|_| instance.item.unit == 0) {
+            let all = &mut *self.notices.borrow_mut();
+            if !all.iter().any(|(old, said)| old.line == loc.line && *said == text) {
+                all.push((loc, text));
+            }
+        }
+        let checked = checked.map(|((mut function, result), instructions)| {
+            instance.result.get_or_init(|| result);
+            function.body.instructions = instructions;
+            function
         });
         // If the function calls itself, that call has checked it again and found the mistake.
         instance.body.borrow_mut().get_or_insert(checked);
@@ -92,27 +127,34 @@ impl Program {
 }
 
 impl<'g> Checker<'g> {
-    /// Checks a body. Returns its parameters and its results, which end with the `&mut` arguments.
+    /// Checks a body. Returns all of the function but its instructions, and the type of its result.
+    /// The function's results end with the `&mut` arguments.
     fn body(
         &mut self,
         instance: &Instance,
         function: &'g ast::Function,
-    ) -> Result<(Vec<Value>, Vec<Value>)> {
+    ) -> Result<(ir::Function, Promise)> {
         let block = function.body.as_ref().map_err(Diagnostic::clone)?;
         (self.generics, self.own) = (instance.generics.clone(), instance.own.clone());
-        self.promise = instance.result.get().cloned();
+        (self.promise, self.sees_flattened) =
+            (instance.result.get().cloned(), instance.sees_flattened);
         let (start, mut parameters, mut lent) = (self.scope.mark(), Vec::new(), Vec::new());
+        let mut lent_leaves = Vec::new();
         for ((parameter, ty), written) in
             function.parameters.iter().zip(&instance.parameters).zip(&instance.written)
         {
             let origin = format!("comes from `{}`, where it may be anything", parameter.name);
+            let first = parameters.len();
             let value =
                 self.receive(ty, &[], &origin, |leaves| parameters.extend(Node::values(leaves)))?;
+            self.floats.fix(&value.leaves());
             let access = match ty {
                 Ty::Generator => Access::Read,
                 _ if parameter.in_place => Access::Borrowed,
                 _ => [Access::Read, Access::Write][usize::from(parameter.mutable)],
             };
+            lent_leaves.extend((first..parameters.len()).filter(|_| access == Access::Borrowed));
+            let value = if access == Access::Write { value.declared() } else { value };
             let slot =
                 self.scope.declare(Some(&parameter.name), value, access, Some(written.clone()));
             lent.extend((access == Access::Borrowed).then_some((slot, written)));
@@ -122,8 +164,8 @@ impl<'g> Checker<'g> {
         if self.scope.flag(SKIPPING) != Some(true) || matches!(self.scope.get(RESULT), Val::Never) {
             return Err(self.error("never returns"));
         }
-        let result = match self.promise.clone() {
-            Some(_) => self.scope.get(RESULT),
+        let (result, promise) = match self.promise.clone() {
+            Some(promise) => (self.scope.get(RESULT), promise),
             None => self.infer_result(instance)?,
         };
         let mut results = result.leaves();
@@ -132,10 +174,11 @@ impl<'g> Checker<'g> {
         }
         self.scope.close(start);
         self.note_unused(instance.item);
-        Ok((parameters, Node::values(&results)))
+        let body = ir::Region { parameters, results: Node::values(&results), ..Default::default() };
+        Ok((ir::Function { sizes: instance.sizes.clone(), lent: lent_leaves, body }, promise))
     }
 
-    fn infer_result(&mut self, instance: &Instance) -> Result<Val<'g>> {
+    fn infer_result(&mut self, instance: &Instance) -> Result<(Val<'g>, Promise)> {
         let value = self.scope.get(RESULT);
         let ty = self.type_of(&value);
         if ty.contains(&|ty| matches!(ty, Ty::Never | Ty::Generator)) {
@@ -160,8 +203,7 @@ impl<'g> Checker<'g> {
         let open: Vec<_> = names.into_iter().map(|(_, name)| name).collect();
         let ty =
             ty.forget(|size| size.mentions(|symbol| is_local(symbol) && !open.contains(&symbol)));
-        instance.result.get_or_init(|| (ty, open));
-        Ok(value)
+        Ok((value, (ty, open)))
     }
 
     fn note_unused(&mut self, function: ItemId) {
@@ -190,6 +232,9 @@ impl<'g> Checker<'g> {
         self.while_live(loc, |this| {
             this.blame(loc, this.name);
             let value = this.keep_promise(value, expr)?;
+            if this.promise.is_some() {
+                this.floats.fix(&value.leaves());
+            }
             this.scope.set(RESULT, value);
             [SKIPPING, BREAKING, RETURNING]
                 .into_iter()

@@ -77,11 +77,8 @@ impl<'g> Checker<'g> {
             passed.iter().filter_map(|passed| passed.place.as_ref()).zip(updated)
         {
             let value = self.unpacked(value)?;
-            self.store(
-                place,
-                old,
-                self.argument(value, format!("the new {}", place.label), self.loc),
-            )?;
+            let value = self.argument(value, format!("the new {}", place.label), self.loc);
+            self.store(place, old, value, Some(Handover::Updated))?;
         }
         self.unpacked(result)
     }
@@ -123,7 +120,6 @@ impl<'g> Checker<'g> {
             .iter()
             .zip(&instance.parameters)
             .filter(|(p, ty)| p.in_place && **ty != Ty::Generator);
-        let results = self.program.leaf_types(&result).len();
         let outputs =
             Ty::Tuple([result].into_iter().chain(updated.map(|(_, ty)| ty.clone())).collect());
         let outputs = matching.apply(&outputs).map_sizes(&mut |size| match size
@@ -135,8 +131,7 @@ impl<'g> Checker<'g> {
         let (graph, origin) = (self.graph, format!("is decided inside `{}`", function.name));
         let outputs = self.receive(&outputs, &open, &origin, |outputs| {
             graph.add(Op::Call(instance.id, sizes), &inputs, outputs, Vec::new());
-            graph.set_handover(&outputs[..results], Handover::Fresh);
-            graph.set_handover(&outputs[results..], Handover::Returned);
+            outputs.iter().for_each(|output| graph.set_handover(output.value, Handover::Returned));
         })?;
         Ok((outputs.parts()[0].clone(), outputs.parts()[1..].to_vec()))
     }

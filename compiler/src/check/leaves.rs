@@ -6,7 +6,7 @@ use super::scope::{Access, Slot};
 use super::ty::{ListKind, Ty};
 use super::value::Val;
 use crate::diagnostic::{Diagnostic, Loc, Result};
-use crate::ir::{DType, ErrorKind, ListOp, Node, Op, Type, message};
+use crate::ir::{DType, ErrorKind, ListOp, Node, Op, Role, Type, message};
 use crate::parse::ast::{Argument, Block, ExprKind, Pattern};
 use crate::size::Size;
 use std::rc::Rc;
@@ -131,7 +131,7 @@ impl<'g> Checker<'g> {
     ) -> Result<()> {
         let index = Size::from(position as i64);
         let step = match values[0] {
-            Val::Struct(id, ..) if self.program.structure(id).fields[position].buffer => {
+            Val::Struct(id, ..) if self.program.known_struct(id).roles[position] != Role::Data => {
                 return Ok(());
             }
             Val::Items(..) => Step::Row(index.clone()),
@@ -308,13 +308,16 @@ impl<'g> Checker<'g> {
                 }
             });
         }
-        self.walk(walk, lists)?;
+        let outer = std::mem::replace(&mut self.sees_flattened, true);
+        let walked = self.walk(walk, lists);
+        self.sees_flattened = outer;
+        walked?;
         for (place, whole, skeleton, slot) in skeletons {
             let joined = self
                 .graph
                 .list(ListOp::JoinLeaves(dtype), &[skeleton, self.scope.get(slot).leaves()[0]]);
             let joined = self.assemble(&self.type_of(&whole), &mut [joined].into_iter());
-            self.store(place, &whole, self.argument(joined, place.label.clone(), walk.loc))?;
+            self.store(place, &whole, self.argument(joined, place.label.clone(), walk.loc), None)?;
         }
         self.scope.close(mark);
         Ok(())

@@ -87,7 +87,7 @@ impl<'g> Checker<'g> {
     pub(super) fn give_back(&mut self, loans: Vec<Loan<'g>>) -> Result<()> {
         loans.into_iter().rev().try_for_each(|Loan { slot, place, old }| {
             let value = self.argument(self.scope.get(slot), place.label.clone(), self.loc);
-            self.store(&place, &old, value)
+            self.store(&place, &old, value, None)
         })
     }
 

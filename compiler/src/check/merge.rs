@@ -75,9 +75,15 @@ impl<'g> Checker<'g> {
             }
             _ => {}
         }
-        let dtype = shared_dtype(live.iter().copied(), DType::I64);
+        let (guess, dtype) = match a.is_scalars() || matches!(a, Val::Tensor(_)) {
+            true => self.element_type_for(live.iter().copied(), DType::I64, self.loc),
+            false => (None, shared_dtype(live.iter().copied(), DType::I64)),
+        };
+        let is_open = |own| self.floats.tolerates(own, dtype);
         let typed = |value: &Val<'g>| match self.type_of(value) {
-            Ty::Tensor { shape, .. } if value.dtype().is_none() => Ty::tensor(dtype, shape),
+            Ty::Tensor { shape, .. } if value.dtype().is_none_or(is_open) => {
+                Ty::tensor(dtype, shape)
+            }
             ty => ty,
         };
         let Some(ty) = self
@@ -99,6 +105,7 @@ impl<'g> Checker<'g> {
             );
         }
         let output = self.join_nodes(join, nodes);
+        guess.into_iter().for_each(|guess| self.floats.guessed(guess, &[output]));
         Ok(Some(if let Ty::List(kind, element) = ty {
             Val::List(kind, element, output)
         } else {

@@ -14,6 +14,7 @@ mod definitions;
 mod entry;
 mod expr;
 mod flatten;
+mod floats;
 mod function;
 mod index;
 mod invoke;
@@ -39,6 +40,7 @@ mod tensors;
 mod track;
 mod ty;
 mod value;
+mod variables;
 mod written;
 
 pub(crate) use entry::{Entry, untrusted};
@@ -124,7 +126,7 @@ fn first_sound_instance(
     let mut first_failure = None;
     for rank in [1, 0].into_iter().chain(2..=MAX_RANK).take(if packs == 0 { 1 } else { usize::MAX })
     {
-        let instance = match program.instance(item, vec![rank; packs]) {
+        let instance = match program.instance(item, vec![rank; packs], false) {
             Ok(instance) => instance,
             Err(error) => return Err(first_failure.unwrap_or((None, error))),
         };

@@ -3,7 +3,6 @@
 use super::advice::{cast_text, code};
 use super::checker::Checker;
 use super::literal::Literal;
-use super::ty::Ty;
 use super::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Loc, Result, listed};
 use crate::ir::{DType, MapFn, Node, Number, message};
@@ -205,7 +204,6 @@ impl<'g> Checker<'g> {
             let value = match operator.text {
                 "&&" | "||" => self.short_circuit(&left, operator, right)?,
                 _ => {
-                    self.hint_if_wide(left.value.dtype());
                     let right = self.evaluate(right, "the right side")?;
                     self.binary(operator, left.clone(), right)?
                 }
@@ -213,11 +211,6 @@ impl<'g> Checker<'g> {
             left = self.argument(value, "the left side".into(), first.loc.to(right.loc));
         }
         Ok(left.value)
-    }
-
-    /// Keeps the digits of the bare floats in the next `if` or `select`, if it is to meet an `f64`.
-    fn hint_if_wide(&mut self, dtype: Option<DType>) {
-        self.hint = (dtype == Some(DType::F64)).then(|| Ty::tensor(DType::F64, []));
     }
 
     pub(super) fn binary(
@@ -278,7 +271,6 @@ impl<'g> Checker<'g> {
     }
 
     pub(super) fn cast(&mut self, operand: &'g Expr, target: &Name) -> Result<Val<'g>> {
-        self.hint_if_wide(DType::named(&target.text));
         let operand = self.evaluate(operand, "its operand")?;
         let dtype = match (
             &*target.text,
@@ -292,6 +284,11 @@ impl<'g> Checker<'g> {
         // A bare literal keeps all its digits until the cast.
         let widest = if operand.value.has_float_literal() { DType::F64 } else { DType::I64 };
         let source = if dtype.is_integer() && widest == DType::I64 { dtype } else { widest };
-        Ok(self.tensor_as(&operand, operand.value.dtype().unwrap_or(source))?.cast(dtype).into())
+        let source = self.tensor_as(&operand, operand.value.dtype().unwrap_or(source))?;
+        let cast = self.floats.cast(source, dtype);
+        if DType::named(&target.text).is_some() {
+            self.floats.fix(&[cast]);
+        }
+        Ok(cast.into())
     }
 }

@@ -4,6 +4,7 @@ use super::checker::Checker;
 use super::scope::{Access, Slot};
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val};
+use super::variables::Replacement;
 use crate::diagnostic::Result;
 use crate::ir::{Op, View};
 use crate::parse::ast::{Expr, ExprKind};
@@ -134,18 +135,21 @@ impl<'g> Checker<'g> {
     pub(super) fn release(&mut self, place: &Place, value: &Val<'g>) -> Result<()> {
         if self.is_in_list(place) {
             let (whole, zeros) = (self.scope.get(place.slot), self.zeros_like(value));
-            let emptied = self.replaced(whole, &place.path, zeros, None, &place.label)?;
+            let emptied =
+                self.replaced(whole, &place.path, zeros, None, (&place.label, &|new| new))?;
             self.scope.set(place.slot, emptied);
         }
         Ok(())
     }
 
-    /// Puts `value` in a place, where `old` is the value at the end of its path.
+    /// Puts `value` in a place, where `old` is the value at the end of its path. `how` is
+    /// `None` for a value that is only being put back.
     pub(super) fn store(
         &mut self,
         place: &Place,
         old: &Val<'g>,
         value: Argument<'g>,
+        how: Option<Replacement>,
     ) -> Result<()> {
         let new = match (&place.view, old) {
             (Some(view), &Val::Tensor(whole)) => {
@@ -159,31 +163,36 @@ impl<'g> Checker<'g> {
             _ => value.value,
         };
         let declared = self.scope.variable(place.slot).declared.clone();
-        let whole =
-            self.replaced(self.scope.get(place.slot), &place.path, new, declared, &place.label)?;
+        let named = |new: Val<'g>| how.map_or(new.clone(), |how| new.replacing(old, how));
+        let whole = self.scope.get(place.slot);
+        let whole = self.replaced(whole, &place.path, new, declared, (&place.label, &named))?;
         self.scope.set(place.slot, whole);
         Ok(())
     }
 
-    /// `whole` with `new` at the end of `path`. `declared` is the type that `whole` must keep.
+    /// `whole` with `new` at the end of `path`. `declared` is the type that `whole` must keep, and
+    /// `named` is applied to `new` once it has the form of its place.
     fn replaced(
         &mut self,
         whole: Val<'g>,
         path: &[Step],
         new: Val<'g>,
         declared: Option<Ty>,
-        label: &str,
+        (label, named): (&str, &dyn Fn(Val<'g>) -> Val<'g>),
     ) -> Result<Val<'g>> {
         let [step, rest @ ..] = path else {
-            if let Some(declared) = declared {
-                return self.conform(new, &declared, label);
-            }
             let is_list = matches!(whole, Val::Items(ListKind::Vec, _));
-            let old = (!is_list).then(|| self.type_of(&whole));
-            return match old.filter(|old| !old.contains(&|ty| matches!(ty, Ty::List(..)))) {
-                Some(old) => self.conform(new, &old.forget(|_| true), label),
-                None => self.with_default_types(new),
+            let kept = || {
+                let old = (!is_list).then(|| self.type_of(&whole));
+                Some(
+                    old.filter(|old| !old.contains(&|ty| matches!(ty, Ty::List(..))))?
+                        .forget(|_| true),
+                )
             };
+            return Ok(named(match declared.or_else(kept) {
+                Some(ty) => self.conform(new, &ty, label)?,
+                None => self.with_default_types(new)?,
+            }));
         };
         let position = match step {
             Step::Field(position) => Some(*position),
@@ -195,7 +204,7 @@ impl<'g> Checker<'g> {
         match (&whole, position, step) {
             (Val::List(ListKind::Packed, ..), _, Step::Field(_)) => {
                 let (ty, unpacked) = (self.type_of(&whole), self.unpacked(whole.clone())?);
-                let changed = self.replaced(unpacked, path, new, None, label)?;
+                let changed = self.replaced(unpacked, path, new, None, (label, named))?;
                 self.conform(changed, &ty, label)
             }
             (_, Some(position), _) => {
@@ -208,12 +217,13 @@ impl<'g> Checker<'g> {
                 };
                 let mut parts = whole.parts().to_vec();
                 parts[position] =
-                    self.replaced(parts[position].clone(), rest, new, declared, label)?;
+                    self.replaced(parts[position].clone(), rest, new, declared, (label, named))?;
                 Ok(whole.with_parts(parts))
             }
             (Val::List(kind, element, list), _, Step::Row(index)) => {
                 let row = if rest.is_empty() { Val::Never } else { self.row(&whole, index)? };
-                let row = self.replaced(row, rest, new, Some((**element).clone()), label)?;
+                let row =
+                    self.replaced(row, rest, new, Some((**element).clone()), (label, named))?;
                 Ok(Val::List(
                     kind.clone(),
                     element.clone(),
@@ -222,7 +232,7 @@ impl<'g> Checker<'g> {
             }
             (Val::Items(..), ..) if !whole.is_scalars() => {
                 let listed = self.settle(whole)?;
-                self.replaced(listed, path, new, None, label)
+                self.replaced(listed, path, new, None, (label, named))
             }
             _ => Err(self.error(format!(
                 "needs a constant index in {label}, since a tuple's elements may differ"

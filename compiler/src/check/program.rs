@@ -18,8 +18,8 @@ use std::rc::Rc;
 const MAX_CHAIN: usize = 64;
 const MOST_SUGGESTIONS: usize = 20;
 
-/// A function, and how many axes each of its `..S` has.
-type InstanceKey = (ItemId, Vec<usize>);
+/// A function, how many axes each of its `..S` has, and whether one may be a flattened tensor's.
+type InstanceKey = (ItemId, Vec<usize>, bool);
 
 /// A position in one of a unit's lists of items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,7 +46,10 @@ pub(crate) struct Trespass {
 
 pub(crate) struct StructType {
     pub names: Vec<Symbol>,
+    /// The written fields, and then one for the `hidden` sizes if there are any.
     pub fields: Vec<Ty>,
+    /// The sizes that no written field mentions, such as a number of heads.
+    pub hidden: Vec<Symbol>,
     pub roles: Vec<Role>,
     pub positions: HashMap<Rc<str>, usize>,
     pub leaves: usize,

@@ -214,6 +214,11 @@ impl<'g> Checker<'g> {
     /// Checks that tensors broadcast together, leaving out the last `kept` axes of each. Returns
     /// the shape that they reach.
     pub(super) fn broadcast(&mut self, operands: &[Node<'g>], kept: usize) -> Result<Vec<Size>> {
+        self.refuse_stretched_columns(operands, kept)?;
+        self.common_shape(operands, kept)
+    }
+
+    fn common_shape(&mut self, operands: &[Node<'g>], kept: usize) -> Result<Vec<Size>> {
         let rank = operands.iter().map(|operand| operand.rank() - kept).max().unwrap_or(0);
         let mut shape = Vec::new();
         for from_end in (kept + 1..=kept + rank).rev() {
@@ -228,20 +233,33 @@ impl<'g> Checker<'g> {
         Ok(shape)
     }
 
-    /// As `broadcast`, but refuses a shape against itself with a trailing 1.
+    /// As `broadcast`, and also refuses a shape against itself with a trailing 1.
     pub(super) fn elementwise(&mut self, operands: &[Node<'g>]) -> Result<Vec<Size>> {
-        for (&long, &short) in operands.iter().flat_map(|a| operands.iter().map(move |b| (a, b))) {
-            if self.is_column_of(&long.shape(), &short.shape()) {
-                let (long, short) = (self.label(long), self.label(short));
-                let (column, row) = (code(&long), code(&short));
-                let pairs = format!("every element of {long} with every element of {short}");
-                return Err(self.error(format!("would pair {pairs}")).help(format!(
-                    "write `squeeze({column}, -1)` or `expand_dims({row}, -1)`; \
-                     for every pair, `expand_dims({row}, 0)`"
-                )));
+        let is_column =
+            |(long, short): &(Node, Node)| self.is_column_of(&long.shape(), &short.shape());
+        if let Some((long, short)) = pairs(operands).find(is_column) {
+            return Err(self.pairs_every_row(long, short, short.rank()));
+        }
+        self.refuse_stretched_columns(operands, 0)?;
+        self.common_shape(operands, 0).map_err(|error| self.advise_on_broadcast(error, operands))
+    }
+
+    /// Refuses a first axis that would stretch a 1 in an operand of higher rank, if the axis before
+    /// that 1 may be the one that it was meant for, as in `f32[B, 1, H, W] - f32[B, H, W]`.
+    fn refuse_stretched_columns(&self, operands: &[Node<'g>], kept: usize) -> Result<()> {
+        for (long, short) in pairs(operands) {
+            if short.rank() <= kept || short.rank() >= long.rank() {
+                continue;
+            }
+            let axis = long.rank() - short.rank();
+            let (before, first) = (long.size(axis - 1), short.size(0));
+            let stretches = long.size(axis).is(1) && !before.is(1) && !first.is(1);
+            let [before, first] = [before, first].map(|size| self.facts.resolve(&size));
+            if stretches && (before == first || !before.is_nameable() || !first.is_nameable()) {
+                return Err(self.pairs_every_row(long, short, axis));
             }
         }
-        self.broadcast(operands, 0).map_err(|error| self.advise_on_broadcast(error, operands))
+        Ok(())
     }
 
     fn is_column_of(&self, long: &[Size], short: &[Size]) -> bool {
@@ -255,6 +273,21 @@ impl<'g> Checker<'g> {
             && long.iter().zip(short).all(alike)
     }
 
+    /// The error for `short` against `long`, which has one more axis of size 1 at `axis`.
+    fn pairs_every_row(&self, long: Node, short: Node, axis: usize) -> Diagnostic {
+        let is_last = axis + 1 == long.rank();
+        let (long, short) = (self.label(long), self.label(short));
+        let (column, row) = (code(&long), code(&short));
+        let (part, [removed, added]) =
+            if is_last { ("element", [-1, -1]) } else { ("row", [axis as i64, 1]) };
+        self.error(format!("would pair every {part} of {long} with every {part} of {short}")).help(
+            format!(
+                "write `squeeze({column}, {removed})` or `expand_dims({row}, {added})`; \
+                 for every pair, `expand_dims({row}, 0)`"
+            ),
+        )
+    }
+
     /// `value` stretched to the shape of `target`, which does not stretch.
     pub(super) fn broadcast_like(&mut self, value: Node<'g>, target: Node<'g>) -> Result<Node<'g>> {
         self.require_rank(target, value.rank()..)?;
@@ -264,4 +297,9 @@ impl<'g> Checker<'g> {
         }
         Ok(value.broadcast(&target.shape()))
     }
+}
+
+/// Each operand with each, in both orders.
+pub(super) fn pairs<'g>(operands: &[Node<'g>]) -> impl Iterator<Item = (Node<'g>, Node<'g>)> {
+    operands.iter().flat_map(move |&a| operands.iter().map(move |&b| (a, b)))
 }

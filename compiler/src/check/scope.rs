@@ -37,7 +37,7 @@ pub(super) struct Variable<'g> {
     /// The type that was written for it, which every assignment keeps.
     pub declared: Option<Ty>,
     pub used: bool,
-    /// Whether it has its element type only for want of another, as after `let mut total = 0.0`.
+    /// Whether it has its element type only for want of another, as after `let mut total = 0`.
     pub is_defaulted: bool,
 }
 
@@ -108,6 +108,10 @@ impl<'g> Scope<'g> {
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().filter_map(|variable| Some(&*variable.name.as_ref()?.text))
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Val<'g>> {
+        self.variables.iter().map(|variable| &variable.value)
     }
 
     pub fn variable(&self, slot: Slot) -> &Variable<'g> {

@@ -91,6 +91,7 @@ impl Checker<'_> {
             own: self.own.take(),
             parameters,
             written,
+            sees_flattened: self.sees_flattened,
             generics,
             result,
             caller: OnceCell::new(),

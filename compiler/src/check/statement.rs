@@ -96,6 +96,7 @@ impl<'g> Checker<'g> {
                 ))
             },
         )?;
+        self.floats.fix(&value.leaves());
         self.bind(pattern, value, Some(&matching.apply(&ty)))
     }
 
@@ -108,12 +109,12 @@ impl<'g> Checker<'g> {
         match pattern {
             Pattern::Ignore => {}
             Pattern::Bind { name, mutable: false } => {
-                _ = self.scope.declare(Some(name), value, Access::Read, None)
+                _ = self.scope.declare(Some(name), value.declared(), Access::Read, None)
             }
             Pattern::Bind { name, mutable: true } => {
                 self.blame(name.loc, name);
                 let is_bare = value.is_scalars() && value.dtype().is_none();
-                let value = self.with_default_types(value)?;
+                let value = self.with_default_types(value)?.declared();
                 let slot = self.scope.declare(Some(name), value, Access::Write, declared.cloned());
                 if is_bare {
                     self.scope.set_defaulted(slot);

@@ -7,10 +7,15 @@ use super::program::{Item, ItemId};
 use super::ty::{Bindings, Ty};
 use super::value::{Argument, Val};
 use crate::diagnostic::{Loc, Result, listed};
-use crate::ir::{Handover, MapFn, Op};
-use crate::parse::ast::{Expr, Generic, GenericKind, Name, Path};
+use crate::ir::MapFn;
+use crate::parse::ast::{Expr, Field, Generic, GenericKind, Name, Path};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::rc::Rc;
+
+/// How messages speak of a field of the struct `label`. `None` stands for its hidden sizes.
+pub(super) fn field_label(label: &str, field: Option<&Field>) -> String {
+    within(label, &format!(".{}", field.map_or("_sizes", |field| &field.name.text)))
+}
 
 impl<'g> Checker<'g> {
     /// The struct that a path begins with, and its arguments if they are written or hinted.
@@ -68,11 +73,10 @@ impl<'g> Checker<'g> {
         if !missing.is_empty() {
             return Err(self.error(format!("needs a value for {missing}")));
         }
-        // Each field is a value of its own, with its own gradient, even if two are given the same.
-        let values: Vec<_> =
-            values.into_iter().flatten().map(|value| self.aliased(&value)).collect();
-        values.iter().for_each(|value| self.graph.set_handover(&value.leaves(), Handover::Fresh));
-        self.build_struct(id, arguments.as_deref(), &values, "``")
+        let values: Vec<_> = values.iter().flatten().map(Val::declared).collect();
+        let built = self.build_struct(id, arguments.as_deref(), &values, "``")?;
+        self.floats.fix(&built.leaves());
+        Ok(built)
     }
 
     /// The fields of the `base` in `Name { .., ..base }`.
@@ -83,18 +87,6 @@ impl<'g> Checker<'g> {
                 let (wanted, found) = (&self.program.structure(id).name, self.show(&other));
                 Err(base.loc.error(format!("this must be a `{wanted}`, but it is {found}")))
             }
-        }
-    }
-
-    fn aliased(&self, value: &Val<'g>) -> Val<'g> {
-        match value {
-            Val::Tensor(node) => node.assume(&node.shape()).into(),
-            Val::List(kind, element, list) => Val::List(
-                kind.clone(),
-                element.clone(),
-                self.graph.apply(Op::Alias, &[*list], list.ty()),
-            ),
-            _ => value.with_parts(value.parts().iter().map(|part| self.aliased(part)).collect()),
         }
     }
 
@@ -111,8 +103,8 @@ impl<'g> Checker<'g> {
         matching.bindings = Bindings::of(&definition.names, given.unwrap_or_default());
         matching.bindings.sizes.retain(|_, size| !size.has_holes());
         let mut fitted = Vec::new();
-        for ((value, ty), field) in fields.iter().zip(&definition.fields).zip(&structure.fields) {
-            let label = within(label, &format!(".{}", field.name)).replace("`.", "`");
+        for (position, (value, ty)) in fields.iter().zip(&definition.fields).enumerate() {
+            let label = field_label(label, structure.fields.get(position)).replace("`.", "`");
             fitted.push(self.fit(&mut matching, value.clone(), ty, &label)?);
         }
         self.bind_from_rows(&mut matching, &|_| 0.into())?;
@@ -128,6 +120,9 @@ impl<'g> Checker<'g> {
         };
         let arguments: Rc<[Ty]> =
             definition.names.iter().zip(&structure.generics).map(argument).collect();
+        // A literal has no value for the hidden sizes, which `retype` takes from the arguments.
+        let hidden = Val::tuple(definition.hidden.iter().map(|_| Val::integer(0)));
+        fitted.resize(definition.fields.len(), hidden);
         self.retype(
             Val::Struct(id, arguments.clone(), fitted.into()),
             &Ty::Struct(id, arguments),

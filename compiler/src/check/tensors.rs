@@ -2,6 +2,7 @@
 
 use super::advice::{advise_on_container, cast_text};
 use super::checker::Checker;
+use super::floats::Guess;
 use super::literal::Literal;
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val, shared_dtype};
@@ -14,7 +15,7 @@ impl<'g> Checker<'g> {
     /// The argument as a tensor. Bare literals in it take the type `dtype`.
     pub(super) fn tensor_as(&mut self, argument: &Argument<'g>, dtype: DType) -> Result<Node<'g>> {
         let node = match &argument.value {
-            Val::Tensor(node) => *node,
+            Val::Tensor(node) => self.floats.reconciled(*node, dtype),
             Val::Literal(literal) => {
                 self.graph.number(dtype, self.literal_as(literal, dtype, argument.loc)?)
             }
@@ -35,7 +36,31 @@ impl<'g> Checker<'g> {
     }
 
     pub(super) fn tensor(&mut self, argument: &Argument<'g>) -> Result<Node<'g>> {
-        self.tensor_as(argument, shared_dtype([&argument.value], DType::I64))
+        let (guess, dtype) = self.element_type_for([&argument.value], DType::I64, argument.loc);
+        let node = self.tensor_as(argument, dtype)?;
+        guess.into_iter().for_each(|guess| self.floats.guessed(guess, &[node]));
+        Ok(node)
+    }
+
+    /// The element type in which these values meet, and the guess if that is a float type which none
+    /// of them has. It is `fallback` if all are bare integers.
+    pub(super) fn element_type_for<'a>(
+        &mut self,
+        values: impl IntoIterator<Item = &'a Val<'g>> + Clone,
+        fallback: DType,
+        loc: Loc,
+    ) -> (Option<Guess>, DType)
+    where
+        'g: 'a,
+    {
+        let dtype = shared_dtype(values.clone(), fallback);
+        let typed: Vec<_> = values.into_iter().filter_map(Val::dtype).collect();
+        if typed.is_empty() && dtype == DType::F32 {
+            let (guess, dtype) = self.floats.guess(loc);
+            return (Some(guess), dtype);
+        }
+        let is_mixed = typed.iter().any(|&other| self.floats.tolerates(dtype, other));
+        (None, if is_mixed { DType::F64 } else { dtype })
     }
 
     /// Tensors of one element type, which is `fallback` if all are bare integers.
@@ -44,7 +69,8 @@ impl<'g> Checker<'g> {
         arguments: &[Argument<'g>],
         fallback: DType,
     ) -> Result<Vec<Node<'g>>> {
-        let dtype = shared_dtype(arguments.iter().map(|argument| &argument.value), fallback);
+        let values = arguments.iter().map(|argument| &argument.value);
+        let (guess, dtype) = self.element_type_for(values, fallback, self.loc);
         let nodes = arguments.iter().map(|argument| self.tensor_as(argument, dtype));
         let usual = arguments.iter().find(|argument| argument.value.dtype() == Some(dtype));
         let nodes = nodes.collect::<Result<Vec<_>>>().map_err(|error| {
@@ -57,6 +83,7 @@ impl<'g> Checker<'g> {
                 None => error,
             }
         })?;
+        guess.into_iter().for_each(|guess| self.floats.guessed(guess, &nodes));
         let Some(odd) = nodes.iter().position(|node| node.dtype() != dtype) else {
             return Ok(nodes);
         };
@@ -104,7 +131,8 @@ impl<'g> Checker<'g> {
         }
         let parts: Vec<_> = items.iter().enumerate().map(|(i, item)| whole.part(item, i)).collect();
         let parts = self.alike(&parts, dtype)?;
-        self.stack(&parts, 0)
+        let stacked = self.stack(&parts, 0)?;
+        Ok(self.floats.reconciled(stacked, dtype))
     }
 
     /// Joins tensors of one shape along a new axis.

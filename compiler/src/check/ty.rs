@@ -54,6 +54,11 @@ impl Ty {
         Self::Tuple(Vec::new())
     }
 
+    /// Whether it is a struct's size argument that is a `?`.
+    pub fn is_unknown_size(&self) -> bool {
+        matches!(self, Self::Size(size) if size.has_holes())
+    }
+
     /// The types directly inside this one. A struct's are its arguments.
     pub fn parts(&self) -> &[Ty] {
         match self {

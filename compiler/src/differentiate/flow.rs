@@ -1,15 +1,13 @@
 //! Which values depend on which. A loop is only a cycle here, so nothing is iterated.
 
 use crate::ir::{
-    DType, FunctionId, Graph, Inliner, Instruction, ListOp, MapFn, Op, Site, Type, Value,
+    DType, Edges, FunctionId, Graph, Inliner, Instruction, ListOp, MapFn, Op, Site, Type, Value,
 };
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 /// For each function, the `(parameter, result)` positions that a gradient passes between.
 pub(super) type Summaries = HashMap<FunctionId, Rc<[(usize, usize)]>>;
-
-type Edges = HashMap<Value, Vec<Value>>;
 
 #[derive(Default)]
 pub(super) struct Flow {
@@ -51,45 +49,59 @@ impl Flow {
         summaries: &mut Summaries,
         instructions: &[Instruction],
     ) {
-        use MapFn::{Ceil, Detach, Floor, FloorDiv, Round, Sign};
-        for Instruction { op, inputs, outputs, regions, site } in instructions {
-            regions.iter().for_each(|r| self.add(graph, inliner, summaries, &r.instructions));
-            let mut link = |from: &[Value], to: &[Value], barrier: Option<BarrierKind>| {
-                for (&from, &to) in from.iter().flat_map(|a| to.iter().map(move |b| (a, b))) {
-                    self.link(graph, from, to, barrier, site);
-                }
-            };
-            match op {
-                Op::If => {
-                    link(inputs, outputs, None);
-                    for (&result, &output) in
-                        regions.iter().flat_map(|r| r.results.iter().zip(outputs))
-                    {
-                        link(&[result], &[output], None);
-                    }
-                }
-                Op::Loop => {
-                    let body = &regions[0];
-                    link(&[inputs[1], body.results[0]], outputs, None);
-                    for (i, &output) in outputs.iter().enumerate() {
-                        let sources = [inputs[i + 2], body.results[i + 1]];
-                        link(&sources, &[body.parameters[i + 1], output], None);
-                    }
-                }
-                Op::Call(callee, _) => {
-                    link(inputs, outputs, Some(BarrierKind::Decision));
-                    for &(from, to) in &*summary(graph, inliner, summaries, *callee) {
-                        link(&[inputs[from]], &[outputs[to]], None);
-                    }
-                }
-                Op::List(ListOp::ZerosLike | ListOp::Len) => {}
-                Op::List(ListOp::Densify) | Op::Gradient => link(&inputs[..1], outputs, None),
-                Op::Map(Detach) => link(inputs, outputs, Some(BarrierKind::Deliberate)),
-                Op::Map(Floor | Ceil | Round | Sign | FloorDiv) => {
-                    link(inputs, outputs, Some(BarrierKind::Steps))
-                }
-                _ => link(inputs, outputs, None),
+        for instruction in instructions {
+            for region in &instruction.regions {
+                self.add(graph, inliner, summaries, &region.instructions);
             }
+            self.add_one(graph, inliner, summaries, instruction);
+        }
+    }
+
+    /// Leaves out the instructions in its regions.
+    pub fn add_one(
+        &mut self,
+        graph: &Graph,
+        inliner: &Inliner,
+        summaries: &mut Summaries,
+        Instruction { op, inputs, outputs, regions, site }: &Instruction,
+    ) {
+        use MapFn::{Ceil, Detach, Floor, FloorDiv, Round, Sign};
+        let mut link = |from: &[Value], to: &[Value], barrier: Option<BarrierKind>| {
+            for (&from, &to) in from.iter().flat_map(|a| to.iter().map(move |b| (a, b))) {
+                self.link(graph, from, to, barrier, site);
+            }
+        };
+        match op {
+            Op::If => {
+                link(inputs, outputs, None);
+                for (&result, &output) in regions.iter().flat_map(|r| r.results.iter().zip(outputs))
+                {
+                    link(&[result], &[output], None);
+                }
+            }
+            Op::Loop => {
+                let body = &regions[0];
+                link(&[inputs[1], body.results[0]], outputs, None);
+                for (i, &output) in outputs.iter().enumerate() {
+                    let sources = [inputs[i + 2], body.results[i + 1]];
+                    link(&sources, &[body.parameters[i + 1], output], None);
+                }
+            }
+            Op::Call(callee, _) => {
+                link(inputs, outputs, Some(BarrierKind::Decision));
+                for &(from, to) in &*summary(graph, inliner, summaries, *callee) {
+                    link(&[inputs[from]], &[outputs[to]], None);
+                }
+            }
+            Op::List(ListOp::ZerosLike | ListOp::Len) => {}
+            Op::List(ListOp::Densify) | Op::Gradient(_) => link(&inputs[..1], outputs, None),
+            Op::Map(Detach) | Op::List(ListOp::Detach) => {
+                link(inputs, outputs, Some(BarrierKind::Deliberate))
+            }
+            Op::Map(Floor | Ceil | Round | Sign | FloorDiv) => {
+                link(inputs, outputs, Some(BarrierKind::Steps))
+            }
+            _ => link(inputs, outputs, None),
         }
     }
 
@@ -105,8 +117,8 @@ impl Flow {
         let kind = match barrier {
             Some(kind) => kind,
             None if is_real(&source) && is_real(&target) => {
-                self.forward.entry(from).or_default().push(to);
-                return self.backward.entry(to).or_default().push(from);
+                self.forward.add(from, to);
+                return self.backward.add(to, from);
             }
             // An integer in a list was never computed from the floats beside it.
             None if source == Type::List || target.dtype() == Some(DType::Bool) => {
@@ -119,12 +131,17 @@ impl Flow {
 
     /// `sources`, and the values that depend on them differentiably.
     pub fn reached(&self, sources: &[Value]) -> HashSet<Value> {
-        closure(&self.forward, sources)
+        self.forward.closure(sources)
     }
 
     /// `sinks`, and the values that they depend on differentiably.
     pub fn reaching(&self, sinks: &[Value]) -> HashSet<Value> {
-        closure(&self.backward, sinks)
+        self.backward.closure(sinks)
+    }
+
+    /// As `reaching`, but it goes no further back than the values where `stops` is true.
+    pub fn reaching_until(&self, sink: Value, stops: impl Fn(Value) -> bool) -> HashSet<Value> {
+        self.backward.closure_until(&[sink], stops)
     }
 
     /// The values on some path from a source to a sink.
@@ -136,20 +153,10 @@ impl Flow {
     pub fn influencing(&self, sink: Value, crosses: impl Fn(&Barrier) -> bool) -> HashSet<Value> {
         let mut edges = self.backward.clone();
         for barrier in self.barriers.iter().filter(|barrier| crosses(barrier)) {
-            edges.entry(barrier.to).or_default().push(barrier.from);
+            edges.add(barrier.to, barrier.from);
         }
-        closure(&edges, &[sink])
+        edges.closure(&[sink])
     }
-}
-
-fn closure(edges: &Edges, starts: &[Value]) -> HashSet<Value> {
-    let (mut seen, mut stack) = (HashSet::new(), starts.to_vec());
-    while let Some(value) = stack.pop() {
-        if seen.insert(value) {
-            stack.extend(edges.get(&value).into_iter().flatten());
-        }
-    }
-    seen
 }
 
 fn summary(

@@ -43,7 +43,7 @@ impl<'g> Sweep<'_, 'g> {
             Forget(_) => self.give(list, || graph.list(op.clone(), &[g, inputs[1]])),
             Merge => inputs.iter().for_each(|&input| self.give(input, || g)),
             Densify | Sparsify => self.give(list, || g),
-            New | Len | Get(_) | Peek(_) | ZerosLike | RequireLike => {}
+            New | Len | Get(_) | Peek(_) | ZerosLike | Detach | RequireLike => {}
         }
     }
 
@@ -52,7 +52,7 @@ impl<'g> Sweep<'_, 'g> {
         let g = match self.take_parts(y, Op::is_update) {
             // The field's sum so far comes out of the list, to be updated in place.
             Some(parts) => {
-                let sums = self.withdraw(self.owner(list)).unwrap_or_else(|| zero(list));
+                let sums = self.take(self.owner(list));
                 let (graph, sum) = (self.graph, peek(sums, row, field, y));
                 self.give(list, || graph.list(Forget(Some(field)), &[sums, row]));
                 Cotangent { whole: Some(sum), parts }.total(y)

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `flow` | Finds the active values: those on a path from `wrt` to the loss |
 //! | `versions` | Traces `wrt` back past `&mut` calls and updates that leave its weights alone |
+//! | `updates` | Finds a gradient that would go back through an update by an earlier one |
 //! | `refuse` | Reports a gradient that would be zero, or wrong, for want of such a path |
 //! | `sweep` | Walks instructions backwards, and sums the cotangents of each value |
 //! | `maps`, `tensors`, `views`, `pools`, `lists` | The rule of each primitive |
@@ -21,19 +22,24 @@ mod regions;
 mod sweep;
 mod tape;
 mod tensors;
+mod updates;
 mod versions;
 mod views;
 
 use crate::diagnostic::Result;
-use crate::ir::{Function, FunctionId, Graph, Inliner, Instruction, Op, Region, Value};
+use crate::ir::{Function, FunctionId, Graph, Inliner, Instruction, Op, Region, Value, flattened};
 use flow::{Flow, Summaries};
 use std::collections::{HashMap, HashSet};
 use sweep::Sweep;
-use versions::{Change, Version, Versions};
+use versions::Versions;
 
 /// What lasts from one function to the next.
 pub(crate) struct Differentiator<'g> {
     graph: &'g Graph,
+    /// The functions as they were checked.
+    written: &'g [Function],
+    /// How many `grad`s each function runs, in its callees too.
+    gradient_counts: HashMap<FunctionId, usize>,
     next_function: usize,
     summaries: Summaries,
     /// The forward and backward halves of a function, by its active parameters and results.
@@ -50,15 +56,31 @@ struct Level {
 }
 
 impl<'g> Differentiator<'g> {
-    /// The functions that it makes get ids from `next_function` on.
-    pub fn new(graph: &'g Graph, next_function: usize) -> Self {
-        let (summaries, halves, in_loops) = Default::default();
-        Self { graph, next_function, summaries, halves, in_loops }
+    /// The functions that it makes get the ids after those of `written`.
+    pub fn new(graph: &'g Graph, written: &'g [Function]) -> Self {
+        let (gradient_counts, summaries, halves, in_loops) = Default::default();
+        let next_function = written.len();
+        Self { graph, written, gradient_counts, next_function, summaries, halves, in_loops }
     }
 
-    /// `inliner` must have every function that this one calls.
-    pub fn function(&mut self, inliner: &mut Inliner<'g>, mut whole: Function) -> Result<Function> {
-        if has_gradient(&whole.body) {
+    /// Inlines and differentiates a function. `inliner` must have every function that it calls.
+    pub fn function(&mut self, inliner: &mut Inliner<'g>, id: FunctionId) -> Result<Function> {
+        let (graph, written, mut count) = (self.graph, &self.written[id.0], 0usize);
+        written.body.walk(&mut |instruction| {
+            count = count.saturating_add(match &instruction.op {
+                Op::Call(callee, _) => self.gradient_counts[callee],
+                op => usize::from(op.is_gradient()),
+            })
+        });
+        self.gradient_counts.insert(id, count);
+        let differentiates = has_gradient(&written.body);
+        if differentiates && count > 1 {
+            let whole = flattened(graph, self.written, written.clone());
+            updates::Search::new(graph, inliner, &mut self.summaries, &written.body)
+                .region(&whole.body)?;
+        }
+        let mut whole = inliner.inline_within_budget(id, written.clone());
+        if differentiates {
             self.region(inliner, &mut whole.body, None, &mut Vec::new())?;
         }
         Ok(whole)
@@ -74,7 +96,7 @@ impl<'g> Differentiator<'g> {
         let depth = levels.len();
         levels.push(Level { done: Vec::new(), repetition });
         for mut instruction in std::mem::take(&mut region.instructions) {
-            if instruction.op == Op::Gradient {
+            if instruction.op.is_gradient() {
                 let backward = self.gradient(inliner, &instruction, levels)?;
                 levels[depth].done.extend(backward.instructions);
                 continue;
@@ -100,20 +122,20 @@ impl<'g> Differentiator<'g> {
     ) -> Result<Region> {
         let (graph, loss) = (self.graph, self.graph.node(gradient.inputs[0]));
         let mut versions = Versions::new(graph, inliner);
-        levels.iter().for_each(|level| versions.add(&level.done));
-        let versions: Vec<_> = gradient.inputs[1..].iter().map(|&v| (v, versions.of(v))).collect();
-        let as_read = |&(value, Version { first, change }): &(Value, Version)| {
-            before_loops(if change == Change::State { first } else { value }, levels)
-        };
-        let wrt: Vec<_> = versions.iter().map(as_read).collect();
+        for level in &*levels {
+            level.repetition.iter().for_each(|repetition| versions.enter(repetition));
+            versions.add(&level.done);
+        }
+        let wrt: Vec<_> = gradient.inputs[1..].iter().map(|&leaf| versions.first(leaf)).collect();
+        let earlier: Vec<_> = wrt.iter().map(|&leaf| versions.before(leaf)).collect();
         let mut flow = Flow::default();
         for level in &*levels {
             flow.add(graph, inliner, &mut self.summaries, &level.done);
         }
         let active = flow.between(&wrt, &[loss.value]);
         let useful = flow.reaching(&[loss.value]);
-        refuse::outdated(&useful, &versions, gradient)?;
-        refuse::unreached(&flow, &active, &wrt, gradient)?;
+        refuse::assigned(graph, &flow, &useful, (&wrt, &earlier), gradient)?;
+        refuse::unreached(graph, &flow, &active, &wrt, gradient)?;
         for repetition in levels.iter().filter_map(|level| level.repetition.as_ref()) {
             flow.add(graph, inliner, &mut self.summaries, std::slice::from_ref(repetition));
             refuse::carried_over(&flow, &useful, &wrt, repetition, gradient)?;
@@ -144,18 +166,8 @@ impl<'g> Differentiator<'g> {
 
 fn has_gradient(region: &Region) -> bool {
     let mut found = false;
-    region.walk(&mut |instruction| found |= instruction.op == Op::Gradient);
+    region.walk(&mut |instruction| found |= instruction.op.is_gradient());
     found
-}
-
-/// A loop's body begins by renaming the variables that it could change but does not. What was
-/// computed from them before the loop depends on them still.
-fn before_loops(value: Value, levels: &[Level]) -> Value {
-    let bodies = levels.iter().rev().filter(|level| level.repetition.is_some());
-    bodies.fold(value, |value, body| {
-        let mut renamings = body.done.iter().take_while(|first| first.op == Op::Alias);
-        renamings.find(|alias| alias.outputs == [value]).map_or(value, |alias| alias.inputs[0])
-    })
 }
 
 /// The values that these regions define, in nested ones too.

@@ -1,10 +1,9 @@
 //! The gradients that are compile errors.
 
 use super::defined_in;
-use super::flow::{Barrier, BarrierKind, Flow};
-use super::versions::{Change, Version};
+use super::flow::{Barrier, BarrierKind, Flow, is_real};
 use crate::diagnostic::{Diagnostic, Loc, Result};
-use crate::ir::{Instruction, Site, Value};
+use crate::ir::{Graph, Handover, Instruction, Op, Site, Value};
 use proc_macro2::Span;
 use std::collections::HashSet;
 
@@ -17,31 +16,67 @@ pub(super) fn error(site: &Site, gradient: &Site, message: String) -> Diagnostic
     }
 }
 
-/// Refuses a list that the loss read only before some of its floats changed. The rest of them would
-/// get zeros.
-pub(super) fn outdated(
+/// Refuses a part of `wrt` that the loss read before it was assigned, since the paths through that
+/// read would be left out. `earlier` has what each part held before.
+pub(super) fn assigned(
+    graph: &Graph,
+    flow: &Flow,
     useful: &HashSet<Value>,
-    wrt: &[(Value, Version)],
+    (wrt, earlier): (&[Value], &[HashSet<Value>]),
     gradient: &Instruction,
 ) -> Result<()> {
-    let is_outdated = |(value, Version { first, change }): &(Value, Version)| {
-        *change == Change::SomeWeights && useful.contains(first) && !useful.contains(value)
-    };
-    if !wrt.iter().any(is_outdated) {
+    let Op::Gradient(options) = &gradient.op else { unreachable!("only a `grad` is refused") };
+    let assigned: Vec<_> = (0..wrt.len())
+        .filter(|&i| !earlier[i].is_empty() && !options.leaves[i].is_buffer)
+        .collect();
+    if assigned.is_empty() {
         return Ok(());
     }
-    let message = "`grad` is taken with respect to a list that has changed since the loss read it";
-    Err(error(&gradient.site, &gradient.site, message.into())
-        .help("mark the fields that change `#[buffer]`, or pass a copy made before the change"))
+    // Where the loss reads the new values, what they were computed from is no read of its own, and
+    // neither is a copy of an old value, which is another variable.
+    let current: HashSet<_> = assigned.iter().map(|&i| wrt[i]).collect();
+    let old: HashSet<_> = assigned.iter().flat_map(|&i| &earlier[i]).collect();
+    let is_copy = |value: Value| {
+        graph.handover(value) == Some(Handover::Declared)
+            && graph.node(value).producer().is_some_and(|(_, from)| old.contains(&from[0].value))
+    };
+    let beside = flow.reaching_until(gradient.inputs[0], |x| current.contains(&x) || is_copy(x));
+    let is_stale = |&&i: &&usize| {
+        !earlier[i].is_disjoint(if useful.contains(&wrt[i]) { &beside } else { useful })
+    };
+    let Some(&stale) = assigned.iter().find(is_stale) else { return Ok(()) };
+    let label = &options.leaves[stale].label;
+    let message =
+        format!("`grad` is taken by {label}, which may have been assigned since the loss read it");
+    Err(error(&gradient.site, &gradient.site, message).help(
+        "take the gradient before the assignment, or assign to a copy; \
+         mark a field that is not a weight `#[buffer]`",
+    ))
+}
+
+/// The error for a `grad` that would go back through an update by an earlier gradient.
+pub(super) fn through_update(update: &Site, gradient: &Site) -> Diagnostic {
+    let message = "`grad` would go back through an update by an earlier gradient";
+    error(gradient, gradient, message.into())
+        .note(format!(
+            "the update is the `{}` at {}:{}",
+            update.operation, update.file, update.line
+        ))
+        .help(
+            "to keep that gradient constant, as a GAN does, update by `stop_gradient(g)`; \
+             to differentiate it, as meta-learning does, write `grad(.., through_updates = true)`",
+        )
 }
 
 /// Refuses a `wrt` that no gradient reaches, and a part of one that the loss sees only in steps.
 pub(super) fn unreached(
+    graph: &Graph,
     flow: &Flow,
     active: &HashSet<Value>,
     wrt: &[Value],
     gradient: &Instruction,
 ) -> Result<()> {
+    let wrt: Vec<_> = wrt.iter().copied().filter(|&leaf| is_real(&graph.type_of(leaf))).collect();
     let missed: Vec<_> = wrt.iter().copied().filter(|leaf| !active.contains(leaf)).collect();
     if missed.is_empty() {
         return Ok(());
@@ -58,7 +93,7 @@ pub(super) fn unreached(
     let Some(barrier) = barrier else {
         let unused = "`grad` is taken with respect to a value that the loss does not use";
         let unused = error(site, site, unused.into())
-            .help("pass the very value that the loss was computed from, not one made later");
+            .help("pass the very variable that the loss was computed from, not a copy of it");
         return if is_whole { Err(unused) } else { Ok(()) };
     };
     let (operation, subject) = (&barrier.site.operation, if is_whole { "" } else { "a part of " });

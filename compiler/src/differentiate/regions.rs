@@ -3,7 +3,7 @@
 
 use super::defined_in;
 use super::flow::Flow;
-use super::sweep::{Sweep, cotangent_type, zero};
+use super::sweep::{Sweep, cotangent_type};
 use super::tape::Place;
 use crate::diagnostic::Result;
 use crate::ir::{DType, Function, FunctionId, Instruction, ListOp, Node, Op, Region, Type};
@@ -35,8 +35,7 @@ impl<'g> Sweep<'_, 'g> {
     /// Each arm goes on with the sums so far, so that it can add to them in place.
     pub fn branch(&mut self, forward: &mut Instruction) -> Result<()> {
         let (graph, captured) = (self.graph, self.captured(&forward.regions));
-        let seeds: Vec<_> =
-            forward.outputs.iter().map(|&y| self.take_some(graph.node(y))).collect();
+        let seeds: Vec<_> = forward.outputs.iter().map(|&y| self.withdraw(graph.node(y))).collect();
         let sums: Vec<_> = captured.iter().map(|&x| self.withdraw(x)).collect();
         let (tape, mut arms) = (graph.declare(Type::List), Vec::new());
         for arm in &mut forward.regions {
@@ -72,7 +71,7 @@ impl<'g> Sweep<'_, 'g> {
                 starts.push(self.take(last));
             }
         }
-        starts.extend(captured.iter().map(|&x| self.withdraw(x).unwrap_or_else(|| zero(x))));
+        starts.extend(captured.iter().map(|&x| self.take(x)));
         let declare = || -> Vec<_> {
             let sums = captured.iter().map(|&x| graph.declare(cotangent_type(x)));
             variables.iter().map(Variable::declare_cotangent).chain(sums).collect()
@@ -119,8 +118,7 @@ impl<'g> Sweep<'_, 'g> {
         sizes: Vec<Size>,
     ) -> Result<()> {
         let (graph, arguments) = (self.graph, self.graph.nodes(&forward.inputs));
-        let seeds: Vec<_> =
-            forward.outputs.iter().map(|&y| self.take_some(graph.node(y))).collect();
+        let seeds: Vec<_> = forward.outputs.iter().map(|&y| self.withdraw(graph.node(y))).collect();
         let is_active: Vec<_> = arguments.iter().map(|&x| self.is_active(x)).collect();
         let key =
             (callee, is_active.clone(), seeds.iter().map(Option::is_some).collect::<Vec<_>>());
@@ -176,7 +174,7 @@ impl<'g> Sweep<'_, 'g> {
         })?;
         backward.parameters = Node::values(&[vec![tape], seeds].concat());
         backward.results = Node::values(&sums);
-        let backward = Function { sizes: forward.sizes.clone(), body: backward };
+        let backward = Function { sizes: forward.sizes.clone(), lent: Vec::new(), body: backward };
         Ok([forward, backward].map(|half| {
             let id = self.shared.function_id();
             self.inliner.add(id, half);

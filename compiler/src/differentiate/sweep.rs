@@ -3,7 +3,9 @@
 use super::flow::is_real;
 use super::{Differentiator, refuse, views};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::{DType, Graph, Inliner, Instruction, ListOp, Node, Op, Region, Site, Type, Value};
+use crate::ir::{
+    DType, Graph, Handover, Inliner, Instruction, ListOp, Node, Op, Region, Site, Type, Value,
+};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -30,6 +32,13 @@ pub(super) struct Sweep<'a, 'g> {
     /// The values whose cotangents the region being walked hands back. Any others are lost with it.
     pub exits: HashSet<Value>,
     wrt: HashSet<Value>,
+    /// The finished gradient of each `wrt` that has been passed.
+    totals: HashMap<Value, Node<'g>>,
+    /// What has come back from a `wrt` through nothing but copies. It is kept apart so that another
+    /// `wrt`, which the first is a copy of, gets only its own.
+    from_copies: HashMap<Value, Cotangent<'g>>,
+    /// Whether `cotangents` and `from_copies` have changed places.
+    is_copying: bool,
 }
 
 /// A half-precision value has an `f32` cotangent, since there is no arithmetic on its own type.
@@ -45,6 +54,10 @@ pub(super) fn zero(primal: Node) -> Node {
         Type::Tensor(dtype, shape) => primal.graph.zeros(dtype, &shape),
         _ => primal.graph.list(ListOp::New, &[]),
     }
+}
+
+fn is_returned(x: Node) -> bool {
+    x.graph.handover(x.value) == Some(Handover::Returned)
 }
 
 impl<'g> Cotangent<'g> {
@@ -68,20 +81,32 @@ impl<'a, 'g> Sweep<'a, 'g> {
         site: Rc<Site>,
     ) -> Self {
         let (graph, wrt) = (shared.graph, wrt.iter().copied().collect());
-        let (cotangents, prelude, exits) = Default::default();
-        Self { graph, shared, inliner, active, cotangents, prelude, site, exits, wrt }
+        let (cotangents, prelude, exits, totals, from_copies, is_copying) = Default::default();
+        Self {
+            graph,
+            shared,
+            inliner,
+            active,
+            cotangents,
+            prelude,
+            site,
+            exits,
+            wrt,
+            totals,
+            from_copies,
+            is_copying,
+        }
     }
 
     /// Adds the backward pass of `forward` to the open region.
     pub fn run(&mut self, forward: &mut Vec<Instruction>) -> Result<()> {
         let mut reversed = Vec::with_capacity(forward.len());
         while let Some(mut instruction) = forward.pop() {
-            if instruction.outputs.iter().any(|output| self.cotangents.contains_key(output))
-                && (!instruction.regions.is_empty()
-                    || instruction.inputs.iter().any(|input| self.active.contains(input)))
+            if !instruction.regions.is_empty()
+                || instruction.inputs.iter().any(|input| self.active.contains(input))
             {
                 self.graph.set_site(instruction.site.clone());
-                self.instruction(&mut instruction)?;
+                self.step(&mut instruction)?;
             }
             reversed.push(instruction);
             reversed.extend(self.prelude.instructions.drain(..).rev());
@@ -90,7 +115,41 @@ impl<'a, 'g> Sweep<'a, 'g> {
         Ok(())
     }
 
+    /// Finishes each `wrt` that an instruction defines, and goes back through that instruction.
+    fn step(&mut self, instruction: &mut Instruction) -> Result<()> {
+        let outputs = self.graph.nodes(&instruction.outputs);
+        let is_copy = !instruction.moved_inputs().is_empty() && !is_returned(outputs[0]);
+        for y in outputs {
+            if self.is_wrt(y)
+                && let Some(total) = self.withdraw(y)
+            {
+                self.totals.insert(y.value, total);
+                self.through_copies(|this| this.give(y, || total));
+            }
+            if !is_copy && let Some(copied) = self.from_copies.remove(&y.value) {
+                self.give(y, || copied.total(y));
+            }
+        }
+        self.instruction(instruction)?;
+        if is_copy { self.through_copies(|this| this.instruction(instruction)) } else { Ok(()) }
+    }
+
+    /// Runs rules on `from_copies` in place of the ordinary cotangents.
+    fn through_copies<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let swap = |this: &mut Self| {
+            std::mem::swap(&mut this.cotangents, &mut this.from_copies);
+            this.is_copying = !this.is_copying;
+        };
+        swap(self);
+        let done = work(self);
+        swap(self);
+        done
+    }
+
     fn instruction(&mut self, instruction: &mut Instruction) -> Result<()> {
+        if !instruction.outputs.iter().any(|output| self.cotangents.contains_key(output)) {
+            return Ok(());
+        }
         let inputs = self.graph.nodes(&instruction.inputs);
         let outputs = self.graph.nodes(&instruction.outputs);
         match instruction.op.clone() {
@@ -132,7 +191,8 @@ impl<'a, 'g> Sweep<'a, 'g> {
 
     /// The value that keeps the cotangent of `x`. An alias has none, unless it was asked for.
     pub fn owner(&self, mut x: Node<'g>) -> Node<'g> {
-        while let Some((Op::Alias, source)) = x.producer().filter(|_| !self.is_wrt(x)) {
+        let keeps = |x: Node<'g>| self.is_wrt(x) || (self.is_copying && is_returned(x));
+        while let Some((Op::Alias, source)) = x.producer().filter(|_| !keeps(x)) {
             x = source[0];
         }
         x
@@ -161,20 +221,12 @@ impl<'a, 'g> Sweep<'a, 'g> {
         }
     }
 
-    /// The cotangent of `x`, if it is not zero. Only that of a `wrt` is remembered.
-    pub fn take_some(&mut self, x: Node<'g>) -> Option<Node<'g>> {
-        let total = self.withdraw(x)?;
-        if self.is_wrt(x) {
-            self.give(x, || total);
-        }
-        Some(total)
-    }
-
+    /// The cotangent of `x`, which is then forgotten.
     pub fn take(&mut self, x: Node<'g>) -> Node<'g> {
-        self.take_some(x).unwrap_or_else(|| zero(x))
+        self.withdraw(x).unwrap_or_else(|| zero(x))
     }
 
-    /// The sum so far, which the caller must give back.
+    /// As `take`, but `None` stands for zero.
     pub fn withdraw(&mut self, x: Node<'g>) -> Option<Node<'g>> {
         self.cotangents.remove(&x.value).map(|cotangent| cotangent.total(x))
     }
@@ -187,13 +239,13 @@ impl<'a, 'g> Sweep<'a, 'g> {
     ) -> Option<Vec<(Op, Vec<Node<'g>>)>> {
         let Cotangent { whole, parts } = self.cotangents.get(&x.value)?;
         let is_sparse = whole.is_none() && parts.iter().all(|(update, _)| wanted(update));
-        (is_sparse && !self.is_wrt(x))
-            .then(|| self.cotangents.remove(&x.value).unwrap_or_default().parts)
+        is_sparse.then(|| self.cotangents.remove(&x.value).unwrap_or_default().parts)
     }
 
     /// The finished gradient for one leaf of `wrt`, in the type of that leaf.
     pub fn gradient(&mut self, x: Node<'g>) -> Node<'g> {
-        let g = self.take(x);
+        let g = self.totals.get(&x.value).copied().unwrap_or_else(|| self.take(x));
+        self.totals.insert(x.value, g);
         match x.ty().dtype() {
             Some(dtype) => g.cast(dtype),
             None => self.graph.list(ListOp::Densify, &[g, x]),

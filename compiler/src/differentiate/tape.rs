@@ -5,7 +5,7 @@
 //! copied under new names, as an inlined call is.
 
 use super::defined_in;
-use super::sweep::{Sweep, zero};
+use super::sweep::Sweep;
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{
@@ -42,7 +42,7 @@ impl<'g> Sweep<'_, 'g> {
             given.iter().for_each(|&(x, g)| self.give(x, || g));
             self.run(&mut forward.instructions)?;
             graph.set_site(site.clone());
-            let sums = wanted.iter().map(|&x| self.withdraw(x).unwrap_or_else(|| zero(x)));
+            let sums = wanted.iter().map(|&x| self.take(x));
             Result::Ok(sums.collect::<Vec<_>>())
         });
         (self.cotangents, self.prelude) = outer;
@@ -137,7 +137,7 @@ impl<'g> Sweep<'_, 'g> {
             self.graph.type_of(value).shape().iter().for_each(|size| size.visit_symbols(&mut note));
         }
         body.parameters = values.into_iter().filter(|value| !local.contains(value)).collect();
-        Function { sizes: symbols.difference(&defined).copied().collect(), body }
+        Function { sizes: symbols.difference(&defined).copied().collect(), lent: Vec::new(), body }
     }
 
     /// Makes `forward` store its share of what `draft` takes, and returns all of that as the open

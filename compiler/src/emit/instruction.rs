@@ -62,7 +62,11 @@ impl Body<'_, '_> {
                 let value = self.converted(inputs[0], &self.graph.type_of(outputs[0]));
                 self.line(format!("let {} = {value}", self.name(outputs[0])));
             }
-            Op::Gradient | Op::Map(_) | Op::Reduce(..) => {
+            Op::Unlend => {
+                let value = self.owned(inputs[0]);
+                self.line(format!("let {} = {value}.unlent({site})?", self.name(outputs[0])));
+            }
+            Op::Gradient(_) | Op::Map(_) | Op::Reduce(..) => {
                 unreachable!("earlier stages replace these")
             }
             _ => {
@@ -224,13 +228,9 @@ impl Body<'_, '_> {
             self.dying.remove(&inputs[1]);
             others[0] = "&part".into();
         }
-        let kind = if self.returned.contains(&output) && self.form(output) == Form::Array {
-            "result_over"
-        } else {
-            "over"
-        };
-        let (others, out) =
-            (joined(others), format!("rt::Out::{kind}({}, {site})?", self.owned(inputs[0])));
+        let destination = self.destination(inputs[0], output);
+        let (others, target) = (joined(others), self.owned(inputs[0]));
+        let out = format!("rt::Out::over({target}, {destination}, {site})?");
         let element = self.element(output);
         match op {
             Op::Assign(view) => format!("rt::assign({}, {others} {out})", text::view(view)),
@@ -256,7 +256,7 @@ impl Body<'_, '_> {
         let (mut kernel, mut inputs) = (kernel.clone(), inputs.to_vec());
         let overwritten = (0..inputs.len())
             .filter(|&at| kernel.reduction.is_none() && self.can_overwrite(inputs[at], output))
-            .min_by_key(|&at| self.is_computed(inputs[at]));
+            .min_by_key(|&at| (!self.succeeds(inputs[at], output), self.is_computed(inputs[at])));
         if let Some(position) = overwritten {
             inputs.swap(0, position);
             for (term, _) in &mut kernel.terms {
@@ -293,9 +293,9 @@ impl Body<'_, '_> {
                 )
             }
             None if overwritten.is_some() => {
-                let is_result = self.returned.contains(&output);
+                let destination = self.destination(inputs[0], output);
                 format!(
-                    "rt::map_over({function}, {}, &[{}], {is_result}, {})?",
+                    "rt::map_over({function}, {}, &[{}], {destination}, {})?",
                     self.owned(inputs[0]),
                     joined(&arrays[1..]),
                     self.site

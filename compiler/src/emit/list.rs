@@ -28,6 +28,7 @@ impl Body<'_, '_> {
                 let (items, list) = row(roles);
                 format!("{list}.set({}, [{items}])", names[1])
             }
+            ListOp::Detach => unreachable!("planning drops it"),
             ListOp::New => "rt::List::new()".into(),
             ListOp::Len => format!("{}.len()", names[0]),
             ListOp::Get(field) => match self.graph.type_of(outputs[0]) {

@@ -88,9 +88,8 @@ impl<'g> Module<'g> {
             }
         }
         if let Some(entry) = entry {
-            body.read_only.extend(
-                region.parameters.iter().filter(|parameter| !entry.lent.contains(parameter)),
-            );
+            body.read_only.extend(&region.parameters);
+            function.lent_parameters().iter().for_each(|lent| _ = body.read_only.remove(lent));
             body.returned.extend(&region.results[..entry.returned]);
             body.trace_returned(region);
         }

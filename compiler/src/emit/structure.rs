@@ -50,11 +50,12 @@ impl Emitter<'_> {
         };
         let phantoms = joined(arguments.split_terminator(',').filter(|name| !is_spelled(name)));
         if !phantoms.is_empty() {
-            let marker = self.tokens(&format!("::core::marker::PhantomData<({phantoms})>"));
-            fields.extend(
-                quote!(#[doc = "The sizes that no field's type shows."] pub _sizes: #marker,),
-            );
-            keys.extend(quote!(_sizes: "" plain,));
+            let hidden = definition.iter().flat_map(|definition| &definition.hidden);
+            let hidden: Vec<_> = hidden.map(|&symbol| name(symbol)).collect();
+            let [ty, mode] = sizes_field(&phantoms, &hidden).map(|code| self.tokens(&code));
+            fields
+                .extend(quote!(#[doc = "The sizes that no field's type shows."] pub _sizes: #ty,));
+            keys.extend(quote!(_sizes: "_sizes" #mode,));
         }
         let derived = structure
             .header
@@ -78,6 +79,18 @@ impl Emitter<'_> {
             #engine::tree! { impl[#generics] #name[#arguments] { #keys } }
         }
     }
+}
+
+/// The type of `_sizes`, and its mode in `tree!`. It has room for the `hidden` sizes if one is `Dyn`.
+fn sizes_field(phantoms: &str, hidden: &[String]) -> [String; 2] {
+    let marker = format!("::core::marker::PhantomData<({phantoms})>");
+    if hidden.is_empty() {
+        return [marker, "plain".into()];
+    }
+    let stored = format!("[::core::option::Option<::core::primitive::usize>; {}]", hidden.len());
+    let choose = |known: String, size| format!("rt::dims::IfStatic<{size}, {known}, {stored}>");
+    let sizes = joined(hidden.iter().map(|size| format!("({size:?}, <{size} as rt::Dim>::SIZE)")));
+    [hidden.iter().fold(marker, choose), format!("hidden([{sizes}])")]
 }
 
 /// A struct's generics with their bounds, and without.

@@ -57,8 +57,8 @@ impl Body<'_, '_> {
                 .zip(&replaced)
                 .map(|(&output, old)| match old {
                     Some(slot) => {
-                        let is_result = self.returned.contains(&output);
-                        format!("rt::Place::Over({}, {is_result})", self.owned(inputs[*slot]))
+                        let destination = self.destination(inputs[*slot], output);
+                        format!("rt::Place::Over({}, {destination})", self.owned(inputs[*slot]))
                     }
                     None => format!("rt::Place::New({})", self.out(output)),
                 })
@@ -79,6 +79,26 @@ impl Body<'_, '_> {
             && self.can_move(input)
             && self.is_like(input, output)
             && !self.outs.contains_key(&output)
+    }
+
+    /// Whether `output` is assigned to the `&mut` argument that held `input`.
+    pub fn succeeds(&self, input: Value, output: Value) -> bool {
+        let unaliased = |value: Value| match self.graph.node(value).producer() {
+            Some((Op::Alias, source)) => source[0].value,
+            _ => value,
+        };
+        self.graph.overwrites(output).any(|old| unaliased(old) == unaliased(input))
+    }
+
+    /// What memory `output` may take over from `input`, as the runtime names it.
+    pub fn destination(&self, input: Value, output: Value) -> &'static str {
+        if self.returned.contains(&output) && self.form(output) == Form::Array {
+            "rt::Destination::Result"
+        } else if self.succeeds(input, output) {
+            "rt::Destination::Argument"
+        } else {
+            "rt::Destination::Temporary"
+        }
     }
 
     /// Whether an input of a loop has the type of an output that has an element for each index.
@@ -127,12 +147,13 @@ impl Body<'_, '_> {
                             .iter()
                             .all(|later| !later.reads.contains(&slot))
                 };
-                // In an optimiser, a moment feeds fewer results than the gradient does.
-                let fed =
-                    |slot: usize| sources.values().filter(|&&bits| bits >> slot & 1 == 1).count();
-                replaced[sink.slot - inputs.len()] = (0..inputs.len())
-                    .filter(is_free)
-                    .min_by_key(|&slot| (self.is_computed(inputs[slot]), fed(slot)));
+                // The old value of a `&mut` argument is kept for its new one.
+                let order = |&slot: &usize| {
+                    let heir = outputs.iter().find(|&&heir| self.succeeds(inputs[slot], heir));
+                    (heir != Some(&output), heir.is_some(), self.is_computed(inputs[slot]))
+                };
+                replaced[sink.slot - inputs.len()] =
+                    (0..inputs.len()).filter(is_free).min_by_key(order);
             }
         }
         replaced

@@ -64,6 +64,12 @@ fn packing(ty: &Ty) -> &'static str {
     if matches!(ty, Ty::List(ListKind::Packed, _)) { "_packed" } else { "" }
 }
 
+/// A struct's hidden sizes, if all are numbers.
+fn static_sizes(hidden: &Ty) -> Option<Vec<i64>> {
+    let number = |ty: &Ty| if let Ty::Size(size) = ty { size.constant() } else { None };
+    hidden.parts().iter().map(number).collect()
+}
+
 impl Wrapper<'_> {
     fn local(&mut self) -> String {
         self.locals += 1;
@@ -126,10 +132,13 @@ impl Wrapper<'_> {
     /// The types of fields are exact in Rust, so a nested struct's sizes are trusted.
     fn pass_plain(&mut self, value: &str, name: &str, ty: &Ty) {
         let Ty::Struct(id, arguments) = ty else { return self.pass(value, name, ty) };
-        let types = self.program.fields(*id, arguments);
-        for (field, ty) in self.program.structure(*id).fields.iter().zip(types) {
+        let mut types = self.program.fields(*id, arguments).into_iter();
+        for (field, ty) in self.program.structure(*id).fields.iter().zip(&mut types) {
             let own = &field.name.text;
             self.pass_plain(&format!("&({value}).r#{own}"), &format!("{name}.{own}"), &ty);
+        }
+        for hidden in types.filter_map(|ty| static_sizes(&ty)) {
+            self.arguments += &joined(hidden);
         }
     }
 
@@ -139,8 +148,12 @@ impl Wrapper<'_> {
             Ty::Tensor { shape, bare, .. } => !bare && static_shape(shape).is_some(),
             Ty::Struct(id, arguments) => {
                 let is_public = |field: &Field| field.header.visibility.to_string() == "pub";
-                (id.unit == 0 || self.program.structure(*id).fields.iter().all(is_public))
-                    && self.program.fields(*id, arguments).iter().all(|ty| self.is_plain(ty))
+                let (written, types) =
+                    (&self.program.structure(*id).fields, self.program.fields(*id, arguments));
+                let (shown, hidden) = types.split_at(written.len());
+                (id.unit == 0 || written.iter().all(is_public))
+                    && shown.iter().all(|ty| self.is_plain(ty))
+                    && hidden.iter().all(|ty| static_sizes(ty).is_some())
             }
             _ => false,
         }

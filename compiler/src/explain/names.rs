@@ -27,7 +27,11 @@ fn leaf_paths(program: &Program, ty: &Ty, path: String) -> Vec<String> {
     match ty {
         Ty::Struct(id, arguments) => {
             let names = program.structure(*id).fields.iter().map(|field| field.name.to_string());
-            names.zip(&program.fields(*id, arguments)).flat_map(within).collect()
+            names
+                .chain(["_sizes".into()])
+                .zip(&program.fields(*id, arguments))
+                .flat_map(within)
+                .collect()
         }
         Ty::Tuple(parts) => {
             (0..).map(|index: usize| index.to_string()).zip(parts).flat_map(within).collect()

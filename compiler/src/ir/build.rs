@@ -1,6 +1,6 @@
 //! Appending instructions.
 
-use super::{DType, Instruction, Number, Op, Region, Site, Type, Value};
+use super::{DType, Handover, Instruction, Number, Op, Region, Site, Type, Value};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -25,15 +25,8 @@ struct Definition {
     ty: Type,
     producer: Option<Rc<(Op, Vec<Value>)>>,
     handover: Option<Handover>,
-}
-
-/// What `grad` takes a value for, where it may only be an earlier one under a new name.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Handover {
-    /// A call's result or a new struct's field, which has a gradient of its own.
-    Fresh,
-    /// A `&mut` argument after the call. If that left it alone, it is still the same variable.
-    Returned,
+    /// The value of a `&mut` argument whose memory it may take over. Only planning sets it.
+    overwrites: Option<Value>,
 }
 
 /// A value, with the graph that operations on it are added to.
@@ -66,17 +59,26 @@ impl Graph {
     pub fn declare(&self, ty: Type) -> Node<'_> {
         let State { values, highest_rank, .. } = &mut *self.0.borrow_mut();
         *highest_rank = ty.shape().len().max(*highest_rank);
-        values.push(Definition { ty, producer: None, handover: None });
+        values.push(Definition { ty, producer: None, handover: None, overwrites: None });
         self.node(Value(values.len() as u32 - 1))
     }
 
-    pub fn set_handover(&self, nodes: &[Node], handover: Handover) {
-        let values = &mut self.0.borrow_mut().values;
-        nodes.iter().for_each(|node| values[node.value.0 as usize].handover = Some(handover));
+    pub fn set_handover(&self, value: Value, handover: Handover) {
+        self.0.borrow_mut().values[value.0 as usize].handover = Some(handover);
     }
 
     pub fn handover(&self, value: Value) -> Option<Handover> {
-        self.0.borrow().values[value.0 as usize].handover
+        self.0.borrow().values[value.0 as usize].handover.clone()
+    }
+
+    pub fn set_overwrites(&self, value: Value, old: Value) {
+        self.0.borrow_mut().values[value.0 as usize].overwrites = Some(old);
+    }
+
+    /// The values of a `&mut` argument whose memory `value` may take over, latest first.
+    pub fn overwrites(&self, value: Value) -> impl Iterator<Item = Value> {
+        let before = |value: &Value| self.0.borrow().values[value.0 as usize].overwrites;
+        std::iter::successors(before(&value), before)
     }
 
     /// The highest rank of any value made since this was last asked.
@@ -185,8 +187,8 @@ impl<'g> Node<'g> {
 
     /// Its value, if it is a constant of rank 0.
     pub fn number(self) -> Option<Number> {
-        let state = self.graph.0.borrow();
-        let Definition { ty, producer, .. } = &state.values[self.value.0 as usize];
+        let value = self.unnamed().value;
+        let Definition { ty, producer, .. } = &self.graph.0.borrow().values[value.0 as usize];
         match &producer.as_ref()?.0 {
             Op::Constant(numbers) if ty.shape().is_empty() => Some(numbers[0]),
             _ => None,

@@ -1,6 +1,27 @@
 //! Evaluating maps of constants, where the compiler gets exactly the runtime's result.
 
-use super::{DType, MapFn, Number};
+use super::{DType, Graph, Instruction, MapFn, Number, Op, Region, Value};
+use std::collections::HashMap;
+
+impl Region {
+    /// Those of its values that can be worked out as single numbers.
+    pub fn folded(&self, graph: &Graph) -> HashMap<Value, Number> {
+        let mut known = HashMap::new();
+        for Instruction { op, inputs, outputs, .. } in &self.instructions {
+            let &[output] = &outputs[..] else { continue };
+            let operand = |&x: &Value| known.get(&x).copied().or_else(|| graph.node(x).number());
+            let number = match (op, inputs.iter().map(operand).collect::<Option<Vec<_>>>()) {
+                (Op::Map(function), Some(operands)) => {
+                    function.fold(Some(graph.node(inputs[inputs.len() - 1]).dtype()), &operands)
+                }
+                (Op::Alias, Some(source)) => Some(source[0]),
+                _ => graph.node(output).number(),
+            };
+            known.extend(number.map(|number| (output, number)));
+        }
+        known
+    }
+}
 
 impl MapFn {
     /// The result for operands of type `dtype`, or for bare literals, which keep all their digits.
@@ -20,6 +41,8 @@ impl MapFn {
             (_, [Bool(_), ..] | [.., Bool(_)]) => return None,
             (Self::Neg, &[Integer(x)]) => Integer(x.checked_neg()?),
             (Self::Neg, &[x]) => Number::float(-x.as_f64()),
+            (Self::Abs, &[x @ Number::Float(_)]) => Number::float(x.as_f64().abs()),
+            (Self::Ceil, &[x @ Number::Float(_)]) => Number::float(x.as_f64().ceil()),
             (Self::Sqrt, &[x]) if dtype.is_some() => Number::float(x.as_f64().sqrt()),
             (_, &[Integer(a), Integer(b)]) => self.fold_integers(a, b)?,
             (_, &[a, b]) => self.fold_floats(a.as_f64(), b.as_f64())?,

@@ -13,6 +13,9 @@ const CALLED_ONCE: usize = 2500;
 const MOST_LEVELS: usize = 12;
 /// How much a function may grow by inlining.
 const MOST_GROWTH: usize = 20_000;
+/// How far a function is inlined only to be analysed: far beyond any model, and under a second.
+const MOST_FLATTENED: usize = 100_000;
+const MOST_FLATTENED_LEVELS: usize = 64;
 /// A call that stays counts as this many instructions.
 const CALL: usize = 8;
 /// A longer size is passed by name, so that nested calls cannot multiply its length.
@@ -41,8 +44,12 @@ impl<'g> Inliner<'g> {
     /// Makes a function available to those that call it.
     pub fn add(&mut self, id: FunctionId, function: Function) {
         let mut length = 0;
-        function.body.walk(&mut |instruction| {
-            length += if matches!(instruction.op, Op::Call(..)) { CALL } else { 1 }
+        function.body.walk(&mut |Instruction { op, outputs, .. }| {
+            length += match op {
+                Op::Call(..) => CALL,
+                Op::Alias if self.graph.node(outputs[0]).is_variable() => 0,
+                _ => 1,
+            }
         });
         self.done.insert(id, (function, length));
     }
@@ -58,14 +65,14 @@ impl<'g> Inliner<'g> {
             *calls.entry(callee).or_default() += 1;
         }
         let (mut growth, mut levels) = (0, 0);
-        let function = self.inline_where(function, |callee| {
+        let function = inline_where(self.graph, function, |callee| {
             let (length, below) = (self.done[&callee].1, *self.levels.get(&callee).unwrap_or(&0));
             let longest = if calls[&callee] == 1 { CALLED_ONCE } else { SMALL };
             let fits = length <= longest && growth < MOST_GROWTH && below < MOST_LEVELS;
             if fits {
                 (growth, levels) = (growth + length, levels.max(below + 1));
             }
-            fits
+            fits.then(|| self.get(callee))
         });
         self.levels.insert(id, levels);
         function
@@ -73,58 +80,74 @@ impl<'g> Inliner<'g> {
 
     /// Inlines all of the calls in `function`.
     pub fn inline(&self, function: Function) -> Function {
-        self.inline_where(function, |_| true)
+        inline_where(self.graph, function, |callee| Some(self.get(callee)))
     }
+}
 
-    fn inline_where(
-        &self,
-        mut function: Function,
-        mut is_wanted: impl FnMut(FunctionId) -> bool,
-    ) -> Function {
-        function.body.rewrite(&mut |region| {
-            let instructions = std::mem::take(&mut region.instructions);
-            self.graph.extend(region, || {
-                for instruction in instructions {
-                    if let Op::Call(callee, sizes) = &instruction.op
-                        && is_wanted(*callee)
-                    {
-                        self.expand(&instruction, self.get(*callee), sizes);
-                    } else {
-                        self.graph.append(instruction);
-                    }
-                }
-            });
+/// `function` with its calls inlined at every depth, as far as it stays of a size to analyse.
+pub(crate) fn flattened(graph: &Graph, functions: &[Function], mut function: Function) -> Function {
+    let mut growth = 0;
+    for _ in 0..MOST_FLATTENED_LEVELS {
+        let before = growth;
+        function = inline_where(graph, function, |callee| {
+            let callee = Some(&functions[callee.0]).filter(|_| growth < MOST_FLATTENED)?;
+            growth += CALL;
+            callee.body.walk(&mut |_| growth += 1);
+            Some(callee)
         });
-        function
+        if growth == before {
+            break;
+        }
     }
+    function
+}
 
-    /// Arguments and results pass through aliases, so that each keeps a gradient of its own.
-    fn expand(&self, call: &Instruction, callee: &Function, sizes: &[Size]) {
-        let (graph, mut copy) = (self.graph, Copy::default());
-        graph.set_site(call.site.clone());
-        for (&name, size) in callee.sizes.iter().zip(sizes) {
-            if size.weight() > MAX_WEIGHT {
-                graph.perform(Op::Let(copy.symbol(graph, name), size.clone()), &[]);
-            } else {
-                copy.symbols.insert(name, size.clone());
+/// Inlines each call for which `body` gives the callee.
+fn inline_where<'f>(
+    graph: &Graph,
+    mut function: Function,
+    mut body: impl FnMut(FunctionId) -> Option<&'f Function>,
+) -> Function {
+    function.body.rewrite(&mut |region| {
+        let instructions = std::mem::take(&mut region.instructions);
+        graph.extend(region, || {
+            for instruction in instructions {
+                if let Op::Call(callee, sizes) = &instruction.op
+                    && let Some(callee) = body(*callee)
+                {
+                    expand(graph, &instruction, callee, sizes);
+                } else {
+                    graph.append(instruction);
+                }
             }
+        });
+    });
+    function
+}
+
+/// Arguments and results pass through aliases, which give them the types of the other side.
+fn expand(graph: &Graph, call: &Instruction, callee: &Function, sizes: &[Size]) {
+    let mut copy = Copy::default();
+    graph.set_site(call.site.clone());
+    for (&name, size) in callee.sizes.iter().zip(sizes) {
+        if size.weight() > MAX_WEIGHT {
+            graph.perform(Op::Let(copy.symbol(graph, name), size.clone()), &[]);
+        } else {
+            copy.symbols.insert(name, size.clone());
         }
-        let alias = |from: Value, to: Value| {
-            graph.add(Op::Alias, &[graph.node(from)], &[graph.node(to)], Vec::new())
-        };
-        for (&argument, &parameter) in call.inputs.iter().zip(&callee.body.parameters) {
-            match graph.type_of(argument) {
-                super::Type::Generator => _ = copy.values.insert(parameter, argument),
-                _ => alias(argument, copy.define(graph, parameter)),
-            }
+    }
+    let alias = |from: Value, to: Value| {
+        graph.add(Op::Alias, &[graph.node(from)], &[graph.node(to)], Vec::new())
+    };
+    for (&argument, &parameter) in call.inputs.iter().zip(&callee.body.parameters) {
+        match graph.type_of(argument) {
+            super::Type::Generator => _ = copy.values.insert(parameter, argument),
+            _ => alias(argument, copy.define(graph, parameter)),
         }
-        copy.instructions(graph, &callee.body);
-        callee
-            .body
-            .results
-            .iter()
-            .zip(&call.outputs)
-            .for_each(|(result, &output)| alias(copy.values[result], output));
+    }
+    copy.instructions(graph, &callee.body);
+    for (result, &output) in callee.body.results.iter().zip(&call.outputs) {
+        alias(copy.values[result], output);
     }
 }
 
@@ -154,6 +177,9 @@ impl Copy {
     fn define(&mut self, graph: &Graph, value: Value) -> Value {
         let Node { value: new, .. } =
             graph.declare(graph.type_of(value).map_sizes(&mut |size| self.size(graph, size)));
+        if let Some(handover) = graph.handover(value) {
+            graph.set_handover(new, handover.renamed(&self.values));
+        }
         self.values.insert(value, new);
         new
     }

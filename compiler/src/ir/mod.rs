@@ -14,19 +14,21 @@ mod fused;
 mod inline;
 mod message;
 mod op;
+mod variables;
 mod view;
 
-pub(crate) use build::{Graph, Handover, Node};
+pub(crate) use build::{Graph, Node};
 pub(crate) use capacity::MAX_RANK;
 pub(crate) use element::{DType, Number};
 pub(crate) use function::Function as MapFn;
 pub(crate) use fused::{Direction, Kernel, Part, Pass, Rows, Sink, Sweep, Term, cost, spans};
-pub(crate) use inline::Inliner;
+pub(crate) use inline::{Inliner, flattened};
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{
-    Axes, Convolution, Convolved, ErrorKind, ListOp, Op, Reduction, Relation, Requirement, Role,
-    Routine,
+    Axes, Convolution, Convolved, ErrorKind, Gradient, GradientLeaf, ListOp, Op, Reduction,
+    Relation, Requirement, Role, Routine,
 };
+pub(crate) use variables::{Edges, Handover};
 pub(crate) use view::{View, ViewAxis};
 
 use crate::diagnostic::Loc;
@@ -210,7 +212,15 @@ pub(crate) struct FunctionId(pub usize);
 pub(crate) struct Function {
     /// Sizes that the caller gives, before the body's parameters.
     pub sizes: Vec<Symbol>,
+    /// The positions of the parameters that are leaves of a `&mut`.
+    pub lent: Vec<usize>,
     pub body: Region,
+}
+
+impl Function {
+    pub fn lent_parameters(&self) -> Vec<Value> {
+        self.lent.iter().map(|&position| self.body.parameters[position]).collect()
+    }
 }
 
 /// The functions reachable from `roots`, each after those it calls, or else one that is in a cycle.

@@ -69,13 +69,30 @@ pub(crate) enum Op {
     Call(FunctionId, Vec<Size>),
 
     /// `(loss, wrt..)`, with an output like each of `wrt`. Differentiation removes it.
-    Gradient,
+    Gradient(Rc<Gradient>),
+    /// The input, with a copy in place of any memory that the caller lent. Only planning makes it.
+    Unlend,
     /// Fused maps, perhaps reduced. Only planning makes it.
     Kernel(Rc<Kernel>),
     /// Kernels that share their rows, with several outputs. Only planning makes it.
     Sweep(Rc<Sweep>),
     /// Runs its region on blocks of leading axes. Only planning makes it.
     Rows(Rc<Rows>),
+}
+
+/// What a `grad` says besides its operands.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Gradient {
+    /// One for each input after the loss.
+    pub leaves: Vec<GradientLeaf>,
+    pub through_updates: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct GradientLeaf {
+    /// How messages speak of it.
+    pub label: String,
+    pub is_buffer: bool,
 }
 
 /// A convolution over the last two of four axes, or one of its two transposes.
@@ -206,6 +223,8 @@ pub(crate) enum ListOp {
     /// `(skeleton, leaves)`.
     JoinLeaves(DType),
     ZerosLike,
+    /// The list, through which no gradient passes.
+    Detach,
     /// Fails unless two lists have the same lengths and shapes throughout.
     RequireLike,
 
@@ -258,9 +277,13 @@ impl Op {
                 | Self::RequireShape(..)
                 | Self::RequireIds(_)
                 | Self::Call(..)
-                | Self::Gradient
+                | Self::Gradient(_)
                 | Self::List(ListOp::RequireLike)
         )
+    }
+
+    pub fn is_gradient(&self) -> bool {
+        matches!(self, Self::Gradient(_))
     }
 
     pub fn defined_symbol(&self) -> Option<Symbol> {

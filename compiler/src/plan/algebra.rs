@@ -1,5 +1,6 @@
 //! The rewrites of single instructions. Each gives the same elements, up to rounding.
 
+use super::lent::may_be_lent;
 use super::simplify::Simplifier;
 use crate::ir::{
     Axes, DType, ListOp, MapFn, Node, Number, Op, Reduction, Routine, Type, View, ViewAxis,
@@ -16,7 +17,8 @@ impl<'g> Simplifier<'g> {
     /// An instruction without effects, in its simplest form.
     pub fn apply(&mut self, op: Op, inputs: &[Node<'g>], ty: Type) -> Node<'g> {
         let rewritten = match &op {
-            Op::Alias => Some(self.alias(inputs[0], &ty)),
+            Op::Alias | Op::List(ListOp::Detach) => Some(self.alias(inputs[0], &ty)),
+            Op::Unlend => (!may_be_lent(inputs[0])).then_some(inputs[0]),
             Op::SizeValue(size) => size
                 .constant()
                 .map(|number| self.number(DType::I64, Number::Integer(number.into()))),

@@ -3,6 +3,7 @@
 //!
 //! | Pass | What it does |
 //! |---|---|
+//! | `lent` | Finds the assignments that may overwrite the memory of a `&mut` argument |
 //! | `simplify` | Folds, merges equal values, and drops the checks that inlining has proved |
 //! | `prune` | Drops what nothing reads |
 //! | `sink` | Moves views and concatenations past the maps that they would keep apart |
@@ -17,6 +18,7 @@ mod chain;
 mod deal;
 mod fuse;
 mod hoist;
+mod lent;
 mod passes;
 mod prune;
 mod rows;
@@ -26,7 +28,7 @@ mod split;
 mod stages;
 mod sweeps;
 
-use crate::ir::{Function, FunctionId, Graph, Value};
+use crate::ir::{Function, FunctionId, Graph, Inliner};
 
 /// A block's functions, ready to be written.
 #[derive(Default)]
@@ -37,8 +39,17 @@ pub(crate) struct Planned {
     pub callees: Vec<(FunctionId, Function)>,
 }
 
-/// `lent` are the parameters that are worth updating in place.
-pub(crate) fn plan(graph: &Graph, function: &Function, lent: &[Value]) -> Function {
+/// `inliner` has the functions that it calls. An entry is one that Rust calls.
+pub(crate) fn plan(
+    graph: &Graph,
+    inliner: &Inliner,
+    mut function: Function,
+    is_entry: bool,
+) -> Function {
+    // Any parameter of a callee may hold memory that was lent to its caller.
+    if !is_entry || !function.lent.is_empty() {
+        lent::mark(graph, inliner, &mut function);
+    }
     let mut body = simplify::simplify(graph, &function.body);
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| {
@@ -50,6 +61,7 @@ pub(crate) fn plan(graph: &Graph, function: &Function, lent: &[Value]) -> Functi
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| fuse::fuse(graph, region));
     body.rewrite(&mut |region| sweeps::join(graph, region));
-    body.rewrite(&mut |region| rows::group(graph, region, lent));
-    Function { sizes: function.sizes.clone(), body }
+    let lent = function.lent_parameters();
+    body.rewrite(&mut |region| rows::group(graph, region, &lent));
+    Function { body, ..function }
 }

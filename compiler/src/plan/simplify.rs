@@ -12,7 +12,9 @@ type Key = (Op, Vec<Value>, Option<Type>);
 pub(super) struct Simplifier<'g> {
     pub graph: &'g Graph,
     facts: Facts,
-    values: HashMap<Value, Node<'g>>,
+    pub values: HashMap<Value, Node<'g>>,
+    /// Nothing can fail or branch between a value from this one on and the current instruction.
+    pub first_unchecked: Value,
     /// Symbols whose definitions were dropped.
     symbols: HashMap<Symbol, Size>,
     /// What has been done in the open regions, and its output if it has one.
@@ -26,7 +28,9 @@ struct Unreachable;
 /// The parameters stay the same values.
 pub(super) fn simplify(graph: &Graph, body: &Region) -> Region {
     let (facts, values, symbols, done, done_order) = Default::default();
-    let mut simplifier = Simplifier { graph, facts, values, symbols, done, done_order };
+    let first_unchecked = Value(0);
+    let mut simplifier =
+        Simplifier { graph, facts, values, first_unchecked, symbols, done, done_order };
     simplifier.region(body, graph.nodes(&body.parameters))
 }
 
@@ -43,10 +47,15 @@ impl<'g> Simplifier<'g> {
         values.iter().map(|&value| self.graph.declare(self.type_of(value))).collect()
     }
 
+    fn pass_check(&mut self) {
+        self.first_unchecked = Value(self.graph.value_count() as u32);
+    }
+
     fn region(&mut self, region: &Region, parameters: Vec<Node<'g>>) -> Region {
         let (graph, facts, done) = (self.graph, self.facts.mark(), self.done_order.len());
         let mut new = Region { parameters: Node::values(&parameters), ..Region::default() };
         self.values.extend(region.parameters.iter().copied().zip(parameters));
+        self.pass_check();
         new.results = Node::values(&graph.extend(&mut new, || {
             let stand_ins = |this: &Self| {
                 region
@@ -66,7 +75,10 @@ impl<'g> Simplifier<'g> {
     fn instructions(&mut self, region: &Region) -> Result<Vec<Node<'g>>, Unreachable> {
         for instruction in &region.instructions {
             self.graph.set_site(instruction.site.clone());
-            let outputs = self.instruction(instruction)?;
+            let mut outputs = self.instruction(instruction)?;
+            if let (&[written], [output]) = (&instruction.outputs[..], &mut outputs[..]) {
+                *output = self.assigned(written, *output);
+            }
             self.values.extend(instruction.outputs.iter().copied().zip(outputs));
         }
         Ok(region.results.iter().map(|result| self.values[result]).collect())
@@ -108,6 +120,7 @@ impl<'g> Simplifier<'g> {
                 let outputs = self.declare(&instruction.outputs);
                 self.graph.set_site(instruction.site.clone());
                 self.graph.add(op, &inputs, &outputs, regions);
+                self.pass_check();
                 return Ok(outputs);
             }
         }
@@ -122,6 +135,9 @@ impl<'g> Simplifier<'g> {
         }
         let output = key.2.clone().map(|ty| self.graph.declare(ty));
         self.graph.add(key.0.clone(), inputs, output.as_slice(), Vec::new());
+        if key.0.has_effect() {
+            self.pass_check();
+        }
         self.done_order.push(key.clone());
         self.done.insert(key, output);
         output
@@ -155,6 +171,7 @@ impl<'g> Simplifier<'g> {
         };
         if verdict != Verdict::Proved {
             self.graph.perform(Op::Require(requirement.clone().into()), &[]);
+            self.pass_check();
         }
         match (verdict, relation) {
             (Verdict::Proved, _) => Ok(()),

@@ -1,6 +1,7 @@
 //! Programs that must not compile, and what their errors say. None of them needs rustc.
 
 mod conformance;
+mod gradients;
 mod limits;
 mod programs;
 mod sizes;

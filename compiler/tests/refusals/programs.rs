@@ -122,7 +122,7 @@ fn rust_that_graphs_lack_is_named() {
         ("let _ = x << 1;", "integers"),
         ("let _ = 1u8 << 8;", "from 0 to 7"),
         ("let _ = log10(x);", "log(x) / log(10.0)"),
-        ("let mut total = 0.0; total += sum(x);", "`0.0f64`"),
+        ("let mut total = 0; total += sum(x as i32);", "`0i32`"),
     ] {
         refused(&format!("fn f(x: f64[3]) {{ {body} }}"), &[mention]);
     }
@@ -170,5 +170,33 @@ fn leaves_of_what_is_no_value() {
             let body = format!("for (_a, _b) in leaves(&{first}, &{odd}) {{}}");
             refused(&format!("fn f{signature} {{ {body} }}"), &["needs values with tensors"]);
         }
+    }
+}
+
+#[test]
+fn a_flattened_tensor_has_no_rank() {
+    let program = |ty: &str, asked: &str| {
+        format!(
+            "struct Net {{ w: f32[2, 2] }} fn axes<..S>(x: f32[..S]) -> i64 {{ rank(x) }}
+            fn f{ty} -> i64 {{ let mut n = 0; for p in leaves(&m) {{ n += {asked}; }} n }}"
+        )
+    };
+    for asked in ["rank(p)", "rank(p * p)", "len(shape(p))", "axes(p as f32)"] {
+        refused(&program("<M: Tree>(m: &M)", asked), &["flattened"]);
+        accepted(&program("(m: &Net)", asked));
+    }
+    accepted(&program("<M: Tree>(m: &M)", "size(zeros(shape(p)))"));
+}
+
+#[test]
+fn a_float_has_one_type_for_all_its_uses() {
+    for body in [
+        "let z = zeros([2]); (z + a, z + b)",
+        "zeros([2], f32) + b",
+        "let z: f32[2] = zeros([2]); z + b",
+        "(0.1 * eye(2)) as f32 + b",
+        "0.1f32 * ones([2]) + b",
+    ] {
+        refused(&format!("fn f(a: f32[2], b: f64[2]) -> _ {{ {body} }}"), &["`b` has f64"]);
     }
 }

@@ -68,3 +68,28 @@ fn help_names_the_likely_repair() {
     let grows = "fn f(mut x: f32[1, 8]) { let mut y = x; for _ in 0..2 { y = concat([y, x]); } }";
     refused(grows, &["let mut y: f32[?, 8]"]);
 }
+
+#[test]
+fn a_first_axis_does_not_stretch_the_one_after_its_like() {
+    let program = |a: &str, b: &str, body: &str| {
+        format!(
+            "fn f<B, H, W, K>(a: f32[{a}], b: f32[{b}], _all: f32[B, H, W, K]) -> _ {{ {body} }}"
+        )
+    };
+    for (a, b) in [("B, 1", "B"), ("B, 1", "?"), ("?, 1", "4"), ("K, B, 1", "B")] {
+        refused(&program(a, b, "a - b"), &["`squeeze(a, -1)`", "`expand_dims(b, 0)`"]);
+    }
+    for (a, b) in [("B, 1, H, W", "B, H, W"), ("?, 1, W", "K, W"), ("B, 1, 1", "B, W")] {
+        for body in ["a - b", "maximum(b, a)", "select(a > 0.0, b, 0.0)"] {
+            refused(&program(a, b, body), &["every row", ", 1)` or `expand_dims(b, 1)`"]);
+        }
+        for fix in ["squeeze(a, 1) - b", "a - expand_dims(b, 1)", "a - expand_dims(b, 0)"] {
+            accepted(&program(a, b, fix));
+        }
+    }
+    refused(&program("B, 1, H, W", "B, W, K", "matmul(a, b)"), &["every row"]);
+    for (a, b) in [("B, 1, W", "K, W"), ("B, 1", "4"), ("1, 1", "?"), ("B, 1", "1"), ("?, W", "W")]
+    {
+        accepted(&program(a, b, "a - b"));
+    }
+}

@@ -79,6 +79,9 @@ pub type Quot<A, B> = <A as Dim>::Div<B>;
 /// Whichever of two equal sizes is static.
 pub type Unify<A, B> = <A as Dim>::Unify<B>;
 
+/// `Known` if the size `D` is static, and otherwise `Stored`.
+pub type IfStatic<D, Known, Stored> = <<D as Dim>::Known as Bit>::IfSizes<Known, Stored>;
+
 /// A [`Dim`] that is not [`Dyn`].
 #[diagnostic::on_unimplemented(
     message = "this size must be known when compiling, but it is `{Self}`",

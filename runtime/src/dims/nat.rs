@@ -4,6 +4,7 @@
 use super::check::{Fail, Outcome, Pass};
 use super::decimal::{Digit, Digits};
 use super::{Dim, Dyn};
+use crate::engine::HiddenSizes;
 use std::fmt::Debug;
 use typenum::{B0, B1, U0, U1, UInt, Unsigned};
 
@@ -12,6 +13,7 @@ pub trait Bit: typenum::Bit + Debug + Send + Sync {
     type IfBit<T: Bit, E: Bit>: Bit;
     type IfNat<T: Nat, E: Nat>: Nat;
     type IfDigits<T: Digits, E: Digits>: Digits;
+    type IfSizes<T: HiddenSizes, E: HiddenSizes>: HiddenSizes;
     type OrDyn<N: Nat>: Dim;
     type Fails<Kind, At, A: Nat, B: Nat>: Outcome;
 }
@@ -20,6 +22,7 @@ impl Bit for B0 {
     type IfBit<T: Bit, E: Bit> = E;
     type IfNat<T: Nat, E: Nat> = E;
     type IfDigits<T: Digits, E: Digits> = E;
+    type IfSizes<T: HiddenSizes, E: HiddenSizes> = E;
     type OrDyn<N: Nat> = Dyn;
     type Fails<Kind, At, A: Nat, B: Nat> = Pass;
 }
@@ -28,6 +31,7 @@ impl Bit for B1 {
     type IfBit<T: Bit, E: Bit> = T;
     type IfNat<T: Nat, E: Nat> = T;
     type IfDigits<T: Digits, E: Digits> = T;
+    type IfSizes<T: HiddenSizes, E: HiddenSizes> = T;
     type OrDyn<N: Nat> = N;
     type Fails<Kind, At, A: Nat, B: Nat> =
         Fail<Kind, At, <A::Decimal as Digits>::Paired, <B::Decimal as Digits>::Paired>;

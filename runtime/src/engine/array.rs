@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use super::memory::{Buffer, Origin, vec_with_capacity};
 use super::product::WeightCache;
-use super::{DType, Out, Result, Site, loops};
+use super::{DType, Destination, Out, Result, Site, loops};
 use crate::Element;
 use ndarray::{ArrayView, Dimension};
 use std::marker::PhantomData;
@@ -127,11 +127,20 @@ impl<'a> Array<'a> {
         self.as_slice().expect("one element")[0]
     }
 
-    /// Whether a kernel may write over it, and a result written there would need no copy.
+    /// Whether a kernel may write over it, for an output with this destination.
     #[inline]
-    pub(super) fn can_overwrite(&mut self, is_result: bool) -> bool {
-        let is_kept = !is_result || self.buffer.origin() == Some(Origin::Vec);
-        is_kept && self.buffer.is_unique() && self.layout.is_row_major()
+    pub(super) fn can_overwrite(&mut self, destination: Destination) -> bool {
+        let suits = match destination {
+            Destination::Temporary => self.buffer.origin() != Some(Origin::Lent),
+            Destination::Argument => true,
+            Destination::Result => self.buffer.origin() == Some(Origin::Vec),
+        };
+        suits && self.buffer.is_unique() && self.layout.is_row_major()
+    }
+
+    /// The same elements, copied if they are in the memory of a `&mut` argument.
+    pub fn unlent(self, site: &Site) -> Result<Self> {
+        if self.buffer.origin() == Some(Origin::Lent) { self.copied(site) } else { Ok(self) }
     }
 
     /// A row-major copy in a temporary buffer.

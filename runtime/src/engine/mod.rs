@@ -27,7 +27,7 @@ pub use crate::error::{Error, ErrorKind};
 pub use array::Array;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
-pub use out::Out;
+pub use out::{Destination, Out};
 pub use require::{Relation, Site, require, require_shape};
 pub use shapewise_macros::{compile, confirm, explain};
 pub use typenum;

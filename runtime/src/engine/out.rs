@@ -15,6 +15,17 @@ pub struct Out<'a> {
     pub(super) initialised: bool,
 }
 
+/// What a kernel's output is for, which decides whose memory it may take over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    /// A temporary. It stays out of a `&mut` argument, which the caller sees after an `Error`.
+    Temporary,
+    /// The new value of the `&mut` argument that it is written over.
+    Argument,
+    /// A result, which must be in memory that can be handed to the caller without a copy.
+    Result,
+}
+
 impl<'a> Out<'a> {
     /// Memory from the pool.
     pub fn temporary(dtype: DType, shape: &[i64], site: &Site) -> Result<Self> {
@@ -35,21 +46,22 @@ impl<'a> Out<'a> {
         Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
     }
 
-    /// Memory that holds the elements of `array`: its own if nothing else sees it, else a copy.
-    pub fn over(mut array: Array<'a>, site: &Site) -> Result<Self> {
-        if !array.can_overwrite(false) {
-            array = array.copied(site)?;
+    /// Memory that holds the elements of `array`: its own if `destination` may have that, or else
+    /// a copy.
+    pub fn over(mut array: Array<'a>, destination: Destination, site: &Site) -> Result<Self> {
+        if !array.can_overwrite(destination) {
+            array = loops::copy(&array, Self::beside(&array, destination, site)?);
         }
         array.cache = None;
         Ok(Self { target: array, initialised: true })
     }
 
-    /// As [`over`](Self::over), but a copy can be handed to the caller without another.
-    pub fn result_over(mut array: Array<'a>, site: &Site) -> Result<Self> {
-        if !array.can_overwrite(true) {
-            array = loops::copy(&array, Self::result_like(&array, site)?);
+    /// New memory of the same type and shape as `array`.
+    pub(super) fn beside(array: &Array<'_>, destination: Destination, site: &Site) -> Result<Self> {
+        match destination {
+            Destination::Result => Self::result_like(array, site),
+            Destination::Temporary | Destination::Argument => Self::like(array, site),
         }
-        Self::over(array, site)
     }
 
     pub(super) fn result_like(array: &Array<'_>, site: &Site) -> Result<Self> {

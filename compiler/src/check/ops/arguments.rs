@@ -2,7 +2,6 @@
 
 use super::{Call, Operation, habits};
 use crate::check::checker::Checker;
-use crate::check::ty::Ty;
 use crate::check::value::{Argument, Val};
 use crate::diagnostic::{Result, counted};
 use crate::ir::{DType, Number};
@@ -101,7 +100,6 @@ impl<'g> Checker<'g> {
         name: &Name,
         written: &'g [ast::Argument],
         mut receiver: Option<Argument<'g>>,
-        hint: Option<Ty>,
     ) -> Result<Val<'g>> {
         let parameters = parameters(operation.signature);
         let names: Vec<_> = parameters.iter().map(|(name, _)| *name).collect();
@@ -134,24 +132,37 @@ impl<'g> Checker<'g> {
             }
             arguments.push((names[position], argument));
         }
+        let is_typed = arguments.iter().any(|(_, argument)| {
+            let is_variable = |name: &Name| self.scope.find(&name.text).is_some();
+            matches!(argument.value, Val::DType(_))
+                && argument.expr.and_then(ast::Expr::as_name).is_some_and(|name| !is_variable(name))
+        });
+        let mut guess = None;
         for (position, &(parameter, default)) in parameters.iter().enumerate() {
             if !positions.contains(&position) && parameter != "*" {
                 let default = default.ok_or_else(|| {
                     let error = name.loc.error(format!("`{name}` needs `{parameter}`"));
                     miscounted(self, error)
                 })?;
-                arguments.push((
-                    parameter,
-                    self.argument(default_value(default), format!("`{parameter}`"), name.loc),
-                ));
+                let mut value = default_value(default);
+                if let Val::DType(dtype @ DType::F32) = &mut value {
+                    let guessed = self.floats.guess(name.loc);
+                    (guess, *dtype) = (Some(guessed.0), guessed.1);
+                }
+                arguments
+                    .push((parameter, self.argument(value, format!("`{parameter}`"), name.loc)));
             }
         }
         self.blame(name.loc, name);
         let operands: Vec<_> = arguments.iter().map(|(_, argument)| argument.clone()).collect();
-        let is_wide = matches!(hint, Some(Ty::Tensor { dtype: DType::F64, .. }));
-        self.operate(&operands, |checker| {
-            (operation.lower)(&mut Call { checker, arguments, is_wide })
-        })
-        .map_err(|error| habits::misarranged(error, self, operation, &operands))
+        let value = self
+            .operate(&operands, |checker| (operation.lower)(&mut Call { checker, arguments }))
+            .map_err(|error| habits::misarranged(error, self, operation, &operands))?;
+        match guess {
+            Some(guess) => self.floats.guessed(guess, &value.leaves()),
+            None if is_typed => self.floats.fix(&value.leaves()),
+            None => {}
+        }
+        Ok(value)
     }
 }

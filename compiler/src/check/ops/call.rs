@@ -13,8 +13,6 @@ pub(in crate::check) struct Call<'a, 'g> {
     pub(super) checker: &'a mut Checker<'g>,
     /// By parameter. A parameter written `..name` has any number.
     pub(super) arguments: Vec<(&'static str, Argument<'g>)>,
-    /// Whether its result is wanted as `f64`, so that bare floats must not be rounded to `f32`.
-    pub(super) is_wide: bool,
 }
 
 impl<'g> Deref for Call<'_, 'g> {
@@ -57,8 +55,7 @@ impl<'g> Call<'_, 'g> {
         domain: Domain,
     ) -> Result<[Node<'g>; N]> {
         let arguments = self.all(&names);
-        let is_wide = self.is_wide && arguments.iter().any(|x| x.value.has_float_literal());
-        let nodes = self.alike(&arguments, if is_wide { DType::F64 } else { domain.fallback() })?;
+        let nodes = self.alike(&arguments, domain.fallback())?;
         self.require_domain(nodes[0], domain)?;
         Ok(std::array::from_fn(|i| nodes[i]))
     }

@@ -4,7 +4,7 @@ use super::{Call, operations};
 use crate::check::operator::Domain::{Any, Floats, Integers, Numbers};
 use crate::check::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{DType, ErrorKind, MapFn, Node, Op, View, ViewAxis, message, small_len};
+use crate::ir::{DType, ErrorKind, MapFn, Node, Number, Op, View, ViewAxis, message, small_len};
 use crate::size::{Size, SymbolKind};
 
 operations! {
@@ -73,21 +73,34 @@ fn integer_steps<'g>(c: &mut Call<'_, 'g>, bounds: [Node<'g>; 3]) -> Result<Size
     c.require_at_least(&len, 0, "its length").map(|()| len)
 }
 
+/// How many of `start + i * step` lie before `stop`. Decimal bounds are rounded, so a last element
+/// that is `stop` but for that rounding is left out.
 fn float_steps<'g>(c: &mut Call<'_, 'g>, [start, stop, step]: [Node<'g>; 3]) -> Result<Size> {
     const COMPLAINT: &str = "needs finite bounds, and a step that leads from `start` to `stop`";
-    let dtype = start.dtype();
-    if let [Some(start), Some(stop), Some(step)] = [start, stop, step].map(|x| x.number()) {
-        let rounded = |x: f64| crate::ir::Number::float(x).cast(dtype).as_f64();
-        let steps = rounded(rounded(stop.as_f64() - start.as_f64()) / step.as_f64());
-        return if steps >= 0.0 && steps.is_finite() {
-            Ok((steps.ceil() as i64).into())
-        } else {
-            Err(c.error(COMPLAINT))
-        };
+    let (steps, (is_sound, count)) = c.region(|_| {
+        let steps = (stop - start) / step;
+        let count = steps.unary(MapFn::Ceil);
+        let gap = stop - ((count - 1.0) * step + start);
+        let gap = step.binary(MapFn::Gt, 0.0).select(gap, -gap);
+        let epsilon = if step.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let rounding = (start.unary(MapFn::Abs) + stop.unary(MapFn::Abs)) * (2.0 * epsilon);
+        // Where the bounds dwarf the step, their rounding is no reason to lose a whole element.
+        let is_close =
+            gap.binary(MapFn::Le, rounding) & gap.binary(MapFn::Le, step.unary(MapFn::Abs) / 256.0);
+        let overshoots = is_close & count.binary(MapFn::Gt, 1.0);
+        let is_sound = steps.binary(MapFn::Ge, 0.0) & steps.binary(MapFn::Lt, f64::INFINITY);
+        (is_sound, count.cast(DType::I64) - overshoots.cast(DType::I64))
+    });
+    let known = steps.folded(c.graph);
+    match (known.get(&is_sound.value), known.get(&count.value)) {
+        (Some(Number::Bool(false)), _) => Err(c.error(COMPLAINT)),
+        (_, Some(&Number::Integer(count))) => Ok((count as i64).into()),
+        _ => {
+            steps.instructions.into_iter().for_each(|step| c.graph.append(step));
+            c.forbid(!is_sound, message![COMPLAINT]);
+            Ok(c.read(count, SymbolKind::Unknown))
+        }
     }
-    let steps = (stop - start) / step;
-    c.forbid(!(steps.binary(MapFn::Ge, 0.0) & steps.unary(MapFn::IsFinite)), message![COMPLAINT]);
-    Ok(c.read(steps.unary(MapFn::Ceil).cast(DType::I64), SymbolKind::Unknown))
 }
 
 fn linspace<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

@@ -8,6 +8,7 @@ mod create;
 mod dependent;
 mod einsum;
 mod elementwise;
+mod gradient;
 pub(super) mod habits;
 mod image;
 mod index;

@@ -9,7 +9,7 @@ use crate::size::Size;
 
 operations! {
     "shape(x)" "The run-time sizes, as an `i64[rank]` whose entries the compiler tracks." => shape;
-    "rank(x)" "The number of axes, as an `i64[]`." => |c| Ok(c.graph.size_value(c.x("x", Any)?.rank() as i64).into());
+    "rank(x)" "The number of axes, as an `i64[]`." => rank;
     "size(x)" "The number of elements, as an `i64[]`." => size;
     "dtype(x)" "The element type, for a `dtype` argument, or to name with `let` and cast to."
         => |c| Ok(Val::DType(c.x("x", Any)?.dtype()));
@@ -27,6 +27,23 @@ fn shape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
             .into());
     }
     Ok(Val::array(x.shape().iter().map(|size| c.graph.size_value(size).into())))
+}
+
+fn rank<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let x = c.x("x", Any)?;
+    require_true_rank(c, &x.shape())?;
+    Ok(c.graph.size_value(x.rank() as i64).into())
+}
+
+/// Refuses to count the axes of what may be a tensor of an unknown struct, flattened by `leaves`.
+pub(super) fn require_true_rank(c: &Call, shape: &[Size]) -> Result<()> {
+    if !c.sees_flattened || !matches!(shape, [len] if len.constant().is_none()) {
+        return Ok(());
+    }
+    Err(c
+        .error("cannot count the axes of a tensor that `leaves` has flattened")
+        .note("the tensors of a `Tree` parameter are all shown with one axis")
+        .help("give the parameter its struct's own type, whose tensors keep their shapes"))
 }
 
 fn size<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -87,9 +104,7 @@ fn show_shape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
             if sizes.len() == 1 { "," } else { "" }
         );
     }
-    let notices = &mut *c.program.notices.borrow_mut();
-    if c.unit == 0 && !notices.iter().any(|(loc, old)| loc.line == c.loc.line && *old == text) {
-        notices.push((c.loc, text));
-    }
+    let loc = c.loc;
+    c.notices.push((loc, text));
     Ok(x.value)
 }

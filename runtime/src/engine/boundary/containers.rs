@@ -4,7 +4,7 @@ use super::field::Field;
 use super::results::{size_result, tensor};
 use super::tree::{Rows, Supplier, Surveyor, Tree, Visitor};
 use crate::engine::memory::{refusal, vec_with_capacity};
-use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, loops};
+use crate::engine::{Array, DType, Destination, Error, ErrorKind, Out, Result, loops};
 use crate::{Element, Shape, Tensor};
 
 const KEPT_ONLY_IF_LENT: &str = "only a leaf that was lent is kept";
@@ -27,7 +27,7 @@ impl<T: Element, S: Shape> Tree for Tensor<T, S> {
         let Some(array) = supplier.leaf(T::DTYPE, S::STATIC)? else { return Ok(()) };
         if array.shape() == this.shape().as_ref() {
             let memory = Array::lend(this.as_mut_slice(), array.shape());
-            loops::copy(&array, Out::over(memory, supplier.site())?);
+            loops::copy(&array, Out::over(memory, Destination::Argument, supplier.site())?);
         } else {
             *this = tensor(array, supplier.site())?;
         }
@@ -65,16 +65,20 @@ impl<T: Element> Tree for T {
     }
 }
 
-/// Crosses as a copy, since it is an `i64` inside graphs and files.
+/// A `usize` crosses as a copy, since it is an `i64` inside graphs and files.
+pub(super) fn visit_size(size: usize, visitor: &mut dyn Visitor<'_>) -> Result<()> {
+    let site = visitor.site();
+    let value = i64::try_from(size).map_err(|_| {
+        let predicate = format!("needs a `usize` to fit an i64, but it is {size}");
+        Error::at(site, ErrorKind::Value, predicate)
+    })?;
+    let copy = loops::copy(&Array::scalar(&value), Out::temporary(DType::I64, &[], site)?);
+    visitor.leaf(copy)
+}
+
 impl Tree for usize {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        let site = visitor.site();
-        let value = i64::try_from(*this).map_err(|_| {
-            let predicate = format!("needs a `usize` to fit an i64, but it is {this}");
-            Error::at(site, ErrorKind::Value, predicate)
-        })?;
-        let copy = loops::copy(&Array::scalar(&value), Out::temporary(DType::I64, &[], site)?);
-        visitor.leaf(copy)
+        visit_size(*this, visitor)
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {

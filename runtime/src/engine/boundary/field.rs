@@ -101,14 +101,14 @@ impl Field {
         self.survey::<T>(surveyor);
     }
 
-    fn open(self, visitor: &mut dyn Visitor<'_>) {
+    pub(super) fn open(self, visitor: &mut dyn Visitor<'_>) {
         visitor.enter(self.step);
         if self.packed {
             visitor.open_list();
         }
     }
 
-    fn close(self, visitor: &mut dyn Visitor<'_>) -> Result<()> {
+    pub(super) fn close(self, visitor: &mut dyn Visitor<'_>) -> Result<()> {
         if self.packed {
             visitor.close_list(1)?;
         }
@@ -126,12 +126,12 @@ impl Field {
 }
 
 /// Implements [`Tree`] for a graph struct. Each field has its key, then one or more of the modes
-/// `plain`, `buffer`, `size` and `packed`.
+/// `plain`, `buffer`, `size`, `packed` and `hidden(sizes)`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __tree {
     (impl[$($generics:tt)*] $name:ident[$($arguments:tt)*] {
-        $($field:tt: $key:literal $($mode:ident)+),* $(,)?
+        $($field:tt: $key:literal $($mode:ident $(($sizes:expr))?)+),* $(,)?
     }) => {
         // The methods are `#[inline]` so that those a program never uses make no machine code.
         #[allow(deprecated, unused_variables)]
@@ -141,7 +141,7 @@ macro_rules! __tree {
                 __this: &'__a Self,
                 __walk: &mut dyn $crate::engine::Visitor<'__a>,
             ) -> $crate::engine::Result<()> {
-                $($crate::engine::Field::new($key)$(.$mode())+.visit(&__this.$field, __walk)?;)*
+                $($crate::engine::Field::new($key)$(.$mode($($sizes)?))+.visit(&__this.$field, __walk)?;)*
                 ::core::result::Result::Ok(())
             }
 
@@ -150,14 +150,14 @@ macro_rules! __tree {
                 __this: &'__a mut Self,
                 __walk: &mut dyn $crate::engine::Visitor<'__a>,
             ) -> $crate::engine::Result<()> {
-                $($crate::engine::Field::new($key)$(.$mode())+.lend(&mut __this.$field, __walk)?;)*
+                $($crate::engine::Field::new($key)$(.$mode($($sizes)?))+.lend(&mut __this.$field, __walk)?;)*
                 ::core::result::Result::Ok(())
             }
 
             #[inline]
             fn __build(__walk: &mut dyn $crate::engine::Supplier<'_>) -> $crate::engine::Result<Self> {
                 ::core::result::Result::Ok(Self {
-                    $($field: $crate::engine::Field::new($key)$(.$mode())+.build(__walk)?,)*
+                    $($field: $crate::engine::Field::new($key)$(.$mode($($sizes)?))+.build(__walk)?,)*
                 })
             }
 
@@ -166,7 +166,7 @@ macro_rules! __tree {
                 __this: &mut Self,
                 __walk: &mut dyn $crate::engine::Supplier<'_>,
             ) -> $crate::engine::Result<()> {
-                $($crate::engine::Field::new($key)$(.$mode())+.store(&mut __this.$field, __walk)?;)*
+                $($crate::engine::Field::new($key)$(.$mode($($sizes)?))+.store(&mut __this.$field, __walk)?;)*
                 ::core::result::Result::Ok(())
             }
 

@@ -119,6 +119,10 @@ impl Walk for Packer<'_, '_> {
         }
     }
 
+    fn is_call(&self) -> bool {
+        true
+    }
+
     fn site(&self) -> &Site {
         self.site
     }
@@ -160,6 +164,10 @@ impl<'a, 's> Unpacker<'a, 's> {
 }
 
 impl Walk for Unpacker<'_, '_> {
+    fn is_call(&self) -> bool {
+        true
+    }
+
     fn site(&self) -> &Site {
         self.site
     }

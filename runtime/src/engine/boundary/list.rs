@@ -1,7 +1,7 @@
 //! Lists of run-time length, whose elements have their own sizes.
 
 use super::sparse::Terms;
-use crate::engine::memory::{admit, refusal, vec_with_capacity};
+use crate::engine::memory::{Origin, admit, refusal, vec_with_capacity};
 use crate::engine::{Array, Result, Site};
 use std::sync::Arc;
 
@@ -146,6 +146,28 @@ impl<'a> List<'a> {
             };
         }
         self
+    }
+
+    /// The same rows, with a copy of each tensor that is in the memory of a `&mut` argument.
+    pub fn unlent(mut self, site: &Site) -> Result<Self> {
+        if self.holds_lent() {
+            for item in self.unshared(site)? {
+                item.value = match std::mem::replace(&mut item.value, Value::Kept) {
+                    Value::Array(array) => Value::Array(array.unlent(site)?),
+                    Value::List(list) => Value::List(list.unlent(site)?),
+                    Value::Kept => Value::Kept,
+                };
+            }
+        }
+        Ok(self)
+    }
+
+    fn holds_lent(&self) -> bool {
+        self.items().iter().any(|item| match &item.value {
+            Value::Array(array) => array.buffer.origin() == Some(Origin::Lent),
+            Value::List(list) => list.holds_lent(),
+            Value::Kept => false,
+        })
     }
 
     pub(super) fn items(&self) -> &[Item<'a>] {

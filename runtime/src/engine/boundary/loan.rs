@@ -40,7 +40,7 @@ pub fn lend_packed<'a, T: Tree>(value: &'a mut T, site: &Site) -> Result<(Items<
     Loan::of(collect(site, |visitor| Field::PACKED.lend(value, visitor))?, site)
 }
 
-/// Brings a lent value up to date. After a failure it is valid, and may be partly updated.
+/// Brings a lent value up to date. After a failure some of its tensors may be new and others old.
 pub fn store<T: Tree>(value: &mut T, update: Update, site: &Site) -> Result<()> {
     T::__store(value, &mut Unpacker { items: update.0, site })
 }

@@ -4,7 +4,7 @@
 use super::leaves::zeros_like;
 use super::list::{FieldRole, Item, List, Value};
 use crate::engine::memory::vec_with_capacity;
-use crate::engine::{Array, Axis, DType, MAX_RANK, Out, Result, Site, add_to_view};
+use crate::engine::{Array, Axis, DType, Destination, MAX_RANK, Out, Result, Site, add_to_view};
 #[cfg(feature = "half")]
 use half::{bf16, f16};
 use std::collections::BTreeMap;
@@ -120,7 +120,12 @@ impl<'a> List<'a> {
 
 fn add<'a>(sum: Array<'a>, term: &Array<'_>, site: &Site) -> Result<Array<'a>> {
     let whole: [_; MAX_RANK] = std::array::from_fn(Axis::Whole);
-    Ok(add_to_view(&[], &whole[..term.shape().len()], term, Out::over(sum, site)?))
+    Ok(add_to_view(
+        &[],
+        &whole[..term.shape().len()],
+        term,
+        Out::over(sum, Destination::Temporary, site)?,
+    ))
 }
 
 /// Converts between `f32` and a half-precision type. Any other array has the type already.

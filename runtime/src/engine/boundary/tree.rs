@@ -92,6 +92,10 @@ pub trait Walk {
     fn enter(&mut self, _: Step) {}
     /// The walk comes back up.
     fn leave(&mut self, _: Step) {}
+    /// Whether the leaves go to or come from a graph function, and not a file.
+    fn is_call(&self) -> bool {
+        false
+    }
     /// The operation to blame for errors.
     fn site(&self) -> &Site;
 }

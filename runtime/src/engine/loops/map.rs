@@ -9,7 +9,7 @@ use super::tile::{Described, Kernel, MAX_INPUTS, Work};
 use super::transfer::{Span, Spans, Transfer};
 use super::uncached::{self, overflow_cache};
 use crate::engine::memory::CACHE_LINE;
-use crate::engine::{Array, Out, Result, Site};
+use crate::engine::{Array, Destination, Out, Result, Site};
 use arrayvec::ArrayVec;
 use std::mem::MaybeUninit;
 
@@ -47,13 +47,13 @@ pub fn map_over<'o>(
     kernel: Kernel,
     mut first: Array<'o>,
     others: &[&Array<'_>],
-    is_result: bool,
+    destination: Destination,
     site: &Site,
 ) -> Result<Array<'o>> {
-    if first.can_overwrite(is_result) {
-        return Ok(map_in_place(kernel, others, Out::over(first, site)?));
+    if first.can_overwrite(destination) {
+        return Ok(map_in_place(kernel, others, Out::over(first, destination, site)?));
     }
-    let out = if is_result { Out::result_like(&first, site) } else { Out::like(&first, site) }?;
+    let out = Out::beside(&first, destination, site)?;
     let mut inputs = ArrayVec::<_, MAX_INPUTS>::new();
     inputs.push(&first);
     inputs.extend(others.iter().copied());

@@ -62,7 +62,7 @@ impl Case {
         for (&source, update) in sources.iter().zip(updates.to_vec()) {
             (sums[source], lasts[source]) = (add(sums[source], update), update);
         }
-        let over = || Out::over(x.array(), SITE).unwrap();
+        let over = || Out::over(x.array(), Destination::Temporary, SITE).unwrap();
         let put = if self.along { scatter_add_along::<T> } else { scatter_add::<T> };
         assert_eq!(read::<T>(put(&updates.array(), &ids, self.axis, over(), SITE)), sums);
         if self.axis == 0 && !self.along {
@@ -148,7 +148,7 @@ fn unchecked_ids_stay_within_the_arrays() {
     let (ids, updates) = ([-1, i64::MAX, i64::MIN, 3], [1.0f32; 8]);
     for (height, width) in [(0, 1), (0, 2), (3, 1), (3, 2)] {
         let x = Array::from_slice(&updates[..height * width], &[height, width]);
-        let over = || Out::over(x.clone(), SITE).unwrap();
+        let over = || Out::over(x.clone(), Destination::Temporary, SITE).unwrap();
         let rows = Array::from_slice(&updates[..4 * width], &[4, width]);
         let each = Array::from_slice(&ids, &[4, 1]).stretch(&[4, width as i64]);
         let taken = read::<f32>(gather(&x, &vector(&ids), 0, out::<f32>(&[4, width]), SITE));

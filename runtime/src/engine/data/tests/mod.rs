@@ -7,7 +7,7 @@ mod random;
 
 use crate::Element;
 use crate::engine::math::for_each_level;
-use crate::engine::{Array, Out, Site};
+use crate::engine::{Array, Destination, Out, Site};
 use ndarray::{ArrayD, Axis, IxDyn, Slice};
 use rand::rngs::Xoshiro256PlusPlus as Seeded;
 use rand::seq::SliceRandom;

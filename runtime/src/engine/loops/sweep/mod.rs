@@ -24,7 +24,7 @@ use super::reduce::fill_with_identity;
 use super::tile::MAX_INPUTS;
 use super::write::window;
 use crate::engine::layout::Layout;
-use crate::engine::{Array, Out, Result, Site};
+use crate::engine::{Array, Destination, Out, Result, Site};
 use arrayvec::ArrayVec;
 use batches::Batches;
 use cursor::Cursor;
@@ -35,8 +35,8 @@ use std::ops::Range;
 pub enum Place<'o> {
     /// It has the sweep's shape, or else an element for each row or for each column.
     New(Out<'o>),
-    /// Over an input, if nothing else sees that. The flag says whether it is for the caller.
-    Over(Array<'o>, bool),
+    /// Over an input, if nothing else sees that.
+    Over(Array<'o>, Destination),
 }
 
 /// Runs `passes` over the rows of `shape`, to which `inputs` broadcast.
@@ -53,9 +53,9 @@ pub fn sweep<'o, const N: usize>(
     for (place, old) in places.into_iter().zip(&mut old) {
         outs.push(match place {
             Place::New(out) => out,
-            Place::Over(mut array, is_result) => {
+            Place::Over(mut array, destination) => {
                 *old = 1 << (inputs.len() + replaced.len());
-                let out = replacement(&mut array, is_result, site)?;
+                let out = replacement(&mut array, destination, site)?;
                 replaced.push(array);
                 out
             }
@@ -92,11 +92,14 @@ pub fn sweep_joined<'o, const N: usize>(
 }
 
 /// The array's own memory if it can be overwritten, which the array then sees change.
-fn replacement<'o>(array: &mut Array<'o>, is_result: bool, site: &Site) -> Result<Out<'o>> {
-    match array.can_overwrite(is_result) {
+fn replacement<'o>(
+    array: &mut Array<'o>,
+    destination: Destination,
+    site: &Site,
+) -> Result<Out<'o>> {
+    match array.can_overwrite(destination) {
         true => Ok(Out { target: Array { cache: None, ..array.clone() }, initialised: true }),
-        false if is_result => Out::result_like(array, site),
-        false => Out::like(array, site),
+        false => Out::beside(array, destination, site),
     }
 }
 

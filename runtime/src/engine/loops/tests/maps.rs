@@ -39,7 +39,11 @@ fn maps_in_place_read_the_old_contents() {
         let (a, b) = (random_array(rng, &shape, small), random_array(rng, &other, small));
         let pairs = elements::<f32>(&a, &shape).into_iter().zip(elements::<f32>(&b, &shape));
         let expected: Vec<_> = pairs.map(|(a, b)| 3.0 * a - b).collect();
-        assert_same(&map_in_place(scaled, &[&b], Out::over(a, &SITE).unwrap()), &expected, &[&b]);
+        assert_same(
+            &map_in_place(scaled, &[&b], Out::over(a, Destination::Temporary, &SITE).unwrap()),
+            &expected,
+            &[&b],
+        );
     });
 }
 

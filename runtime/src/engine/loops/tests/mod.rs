@@ -7,7 +7,7 @@ mod threads;
 mod writes;
 
 use crate::Element;
-use crate::engine::{Array, Axis, Out, Site};
+use crate::engine::{Array, Axis, Destination, Out, Site};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};

@@ -54,7 +54,7 @@ fn blocks_cover_the_domain() {
         let expected: Vec<_> = pairs.map(|(a, b)| a + b).collect();
         let [bytes, work] = [(); 2].map(|()| *[0, 12, 3000, 90_000, OVERFLOW].choose(rng).unwrap());
         let cost = RowCost { bytes, work, product: rng.random() };
-        let outs = [Out::over(old, &SITE).unwrap(), out::<i64>(&domain)];
+        let outs = [Out::over(old, Destination::Temporary, &SITE).unwrap(), out::<i64>(&domain)];
         let [sums, positions] = rows(&signed(&domain), cost, outs, &|block, [sums, positions]| {
             assert!((0..domain.len()).all(|axis| block.size(axis) == sums.target.extent(axis)));
             let x = block.part(&x, shape.len() - own.len(), domain.len());

@@ -62,8 +62,10 @@ fn views_are_assigned_and_added_to() {
         let (shape, adds) = (random_shape(rng, 20_000), rng.random());
         let base = random_array(rng, &shape, small);
         let mut expected = elements::<f32>(&base, &shape);
-        let (out, (starts, axes)) =
-            (Out::over(base, &SITE).unwrap(), random_view(rng, &shape, adds));
+        let (out, (starts, axes)) = (
+            Out::over(base, Destination::Temporary, &SITE).unwrap(),
+            random_view(rng, &shape, adds),
+        );
         let (first, view) = out.target.layout.view(&starts, &axes);
         let value = random_array(rng, view.sizes(), small);
         for (offset, new) in

@@ -3,7 +3,7 @@
 use super::shape::Shape;
 use super::zeroed;
 use crate::engine::Axis::{Repeat, Walk, Whole};
-use crate::engine::{Array, Out, Result, Site, assign, contract};
+use crate::engine::{Array, Destination, Out, Result, Site, assign, contract};
 
 /// `[N, groups, channels, KH, KW, OH, OW]`.
 fn windows<'a>(x: &'a Array<'_>, shape: &Shape, site: &Site) -> Result<Array<'a>> {
@@ -15,7 +15,11 @@ fn windows<'a>(x: &'a Array<'_>, shape: &Shape, site: &Site) -> Result<Array<'a>
     let [height, width] = shape.sides.map(|side| side.span(side.output));
     if [rows.len(), columns.len()] != [height, width] {
         let sizes = [x.extent(0), x.extent(1), height as i64, width as i64];
-        let zeros = Out::over(zeroed(Out::temporary(x.dtype, &sizes, site)?), site)?;
+        let zeros = Out::over(
+            zeroed(Out::temporary(x.dtype, &sizes, site)?),
+            Destination::Temporary,
+            site,
+        )?;
         padded =
             assign(&[(2, rows.start as i64), (3, columns.start as i64)], &axes, &padded, zeros);
     }

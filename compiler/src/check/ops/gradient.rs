@@ -1,0 +1,145 @@
+//! The arguments of `grad` and `stop_gradient`.
+
+use super::Call;
+use crate::check::matching::within;
+use crate::check::operator::Domain::{Any, Floats};
+use crate::check::ty::Ty;
+use crate::check::value::Val;
+use crate::diagnostic::Result;
+use crate::ir::{Gradient, GradientLeaf, ListOp, MapFn, Node, Op, Role, Type, Value};
+use std::collections::{HashMap, HashSet};
+
+pub(super) fn stop_gradient<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let value = match c.get("x").value {
+        tree @ (Val::Struct(..) | Val::Tuple(_) | Val::List(..)) => tree,
+        list @ Val::Items(..) if !list.is_scalars() => list,
+        _ => c.x("x", Any)?.into(),
+    };
+    Ok(value.map_leaves(&|leaf| match leaf.ty() {
+        Type::List => leaf.graph.list(ListOp::Detach, &[leaf]),
+        ty if ty.is_tracked() => leaf.unary(MapFn::Detach),
+        _ => leaf,
+    }))
+}
+
+pub(super) fn grad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (loss, wrt) = (c.x("loss", Floats)?, c.get("wrt"));
+    c.require_rank(loss, 0..=0)
+        .map_err(|error| error.help("reduce it to one number with `sum` or `mean`"))?;
+    let mut variables = Variables {
+        held: c.scope.values().flat_map(Val::leaves).map(|leaf| leaf.value).collect(),
+        inputs: vec![loss],
+        gradient: Gradient { leaves: Vec::new(), through_updates: c.switch("through_updates")? },
+        outputs: HashMap::new(),
+    };
+    let whole = GradientLeaf { label: wrt.label.clone(), is_buffer: false };
+    variables.collect(c, &wrt.value, whole, true)?;
+    let Variables { inputs, gradient, outputs, .. } = variables;
+    let ordered: Vec<_> = inputs[1..].iter().map(|input| outputs[&input.value]).collect();
+    c.graph.add(Op::Gradient(gradient.into()), &inputs, &ordered, Vec::new());
+    Ok(gradient_like(c, &wrt.value, &outputs))
+}
+
+/// The variables that one `grad` is taken by.
+struct Variables<'g> {
+    /// The values that some variable in scope holds.
+    held: HashSet<Value>,
+    /// The loss, and then each variable.
+    inputs: Vec<Node<'g>>,
+    gradient: Gradient,
+    outputs: HashMap<Value, Node<'g>>,
+}
+
+impl<'g> Variables<'g> {
+    fn collect(
+        &mut self,
+        c: &Call<'_, 'g>,
+        wrt: &Val<'g>,
+        leaf: GradientLeaf,
+        must_be_float: bool,
+    ) -> Result<()> {
+        let part = |step: String, is_buffer: bool| GradientLeaf {
+            label: within(&leaf.label, &step),
+            is_buffer: leaf.is_buffer || is_buffer,
+        };
+        match wrt {
+            Val::Tensor(node)
+                if !must_be_float || node.dtype().is_float() || node.dtype().is_half() =>
+            {
+                self.add(c, *node, leaf)
+            }
+            Val::List(_, element, node) if **element != Ty::Never => self.add(c, *node, leaf),
+            Val::Struct(id, _, fields) => {
+                let (written, roles) =
+                    (&c.program.structure(*id).fields, &c.program.known_struct(*id).roles);
+                let fields = fields.iter().zip(written).zip(roles);
+                fields.filter(|(_, role)| **role != Role::Size).try_for_each(|((field, own), _)| {
+                    self.collect(c, field, part(format!(".{}", own.name), own.buffer), false)
+                })
+            }
+            Val::Tuple(parts) | Val::Items(_, parts) => {
+                parts.iter().enumerate().try_for_each(|(index, value)| {
+                    let is_tuple = matches!(wrt, Val::Tuple(_));
+                    let step = if is_tuple { format!(".{index}") } else { format!("[{index}]") };
+                    self.collect(c, value, part(step, false), must_be_float)
+                })
+            }
+            other => Err(c.error_at(
+                c.get("wrt").loc,
+                format!("can be taken only with respect to float tensors, not {}", c.show(other)),
+            )),
+        }
+    }
+
+    /// An element or a slice that is named in the call itself, as in `grad(loss, layers[1])`, is a
+    /// new value that the loss cannot have read. So the gradient is taken by the whole variable.
+    fn add(&mut self, c: &Call<'_, 'g>, mut node: Node<'g>, leaf: GradientLeaf) -> Result<()> {
+        while node.ty().is_tracked() && !self.held.contains(&node.value) {
+            let Some((_, inputs)) = selection(node) else {
+                let needs = format!("needs {} to be a variable, or a part of one", leaf.label);
+                let error = c.error_at(c.get("wrt").loc, needs);
+                return Err(error.help("name it with `let`, and compute the loss from that name"));
+            };
+            node = inputs[0];
+        }
+        self.outputs.entry(node.value).or_insert_with(|| {
+            self.inputs.push(node);
+            self.gradient.leaves.push(leaf);
+            c.graph.declare(node.ty())
+        });
+        Ok(())
+    }
+}
+
+/// The instruction that made `node`, if it only selects elements of its first input.
+fn selection(node: Node) -> Option<(Op, Vec<Node>)> {
+    node.producer().filter(|(op, _)| match op {
+        Op::Alias | Op::List(ListOp::Get(_)) => true,
+        Op::View(view) => !view.repeats(),
+        _ => false,
+    })
+}
+
+/// A value like `wrt` that holds its gradients, given the `outputs` for whole variables.
+fn gradient_like<'g>(
+    c: &Call<'_, 'g>,
+    wrt: &Val<'g>,
+    outputs: &HashMap<Value, Node<'g>>,
+) -> Val<'g> {
+    fn selected<'g>(node: Node<'g>, outputs: &HashMap<Value, Node<'g>>) -> Node<'g> {
+        outputs.get(&node.value).copied().unwrap_or_else(|| {
+            let (op, mut inputs) = selection(node).expect("it led to a variable");
+            inputs[0] = selected(inputs[0], outputs);
+            node.graph.apply(op, &inputs, node.ty())
+        })
+    }
+    let is_size = |position: usize| matches!(wrt, Val::Struct(id, ..) if c.program.known_struct(*id).roles[position] == Role::Size);
+    let part = |(position, part): (usize, &Val<'g>)| match is_size(position) {
+        true => part.clone(),
+        false => gradient_like(c, part, outputs),
+    };
+    match wrt.parts() {
+        [] => wrt.map_leaves(&|leaf| selected(leaf, outputs)),
+        parts => wrt.with_parts(parts.iter().enumerate().map(part).collect()),
+    }
+}

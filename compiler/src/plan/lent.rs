@@ -1,0 +1,97 @@
+//! Which values may be written over the memory of a `&mut` argument.
+//!
+//! A call can end with an `Error` at any check, and the caller then sees that memory as it is. So
+//! only a value that the program assigns to that very argument may go there, and only if no check
+//! stands between computing it and assigning it. Everything else gets memory of its own.
+//!
+//! That is enough as long as each argument holds no lent memory but its own. After `a = b`, an
+//! `Unlend` sees to that.
+
+use super::simplify::Simplifier;
+use crate::ir::{
+    Edges, Function, Graph, Handover, Inliner, ListOp, Node, Op, Type, Value, small_len,
+};
+use std::collections::HashSet;
+
+/// Notes, for each assignment to a `&mut` argument, the value that it overwrites.
+pub(super) fn mark(graph: &Graph, inliner: &Inliner, function: &mut Function) {
+    let arguments = argument_values(graph, function);
+    function.body.rewrite(&mut |region| {
+        let instructions = std::mem::take(&mut region.instructions);
+        graph.extend(region, || {
+            for mut instruction in instructions {
+                if let [new] = instruction.outputs[..]
+                    && let Some(Handover::Assigned(old)) = graph.handover(new)
+                    && let Some(&old) = old.iter().find(|old| arguments.contains(old))
+                {
+                    graph.set_overwrites(new, old);
+                }
+                // A callee takes any `&mut` for an argument, though it may be a local copy of one.
+                if let Op::Call(callee, _) = instruction.op {
+                    graph.set_site(instruction.site.clone());
+                    for &position in &inliner.get(callee).lent {
+                        let lent = graph.node(instruction.inputs[position]);
+                        if !arguments.contains(&lent.value) {
+                            let own = graph.apply(Op::Unlend, &[lent], lent.ty());
+                            instruction.inputs[position] = own.value;
+                        }
+                    }
+                }
+                graph.append(instruction);
+            }
+        });
+    });
+}
+
+/// The values that the `&mut` arguments, or parts of them, hold at some time.
+fn argument_values(graph: &Graph, function: &Function) -> HashSet<Value> {
+    let mut later = Edges::default();
+    function.body.walk(&mut |instruction| {
+        instruction.successions(graph).into_iter().for_each(|(new, old)| later.add(old, new));
+        // Generic code gets an argument packed in a list, and loops take the rows of one.
+        if let Op::List(ListOp::Get(_) | ListOp::Push(_)) = instruction.op {
+            let moved = instruction.moved_inputs();
+            moved.iter().for_each(|&input| later.add(input, instruction.outputs[0]));
+        }
+    });
+    later.closure_until(&function.lent_parameters(), |value| !graph.type_of(value).is_tracked())
+}
+
+/// Whether a kernel makes this value, and so chooses its memory.
+fn is_computed(x: Node) -> bool {
+    x.producer().is_some_and(|(op, _)| {
+        !matches!(
+            op,
+            Op::Alias | Op::View(_) | Op::Reshape | Op::List(_) | Op::If | Op::Loop | Op::Call(..)
+        )
+    })
+}
+
+/// Whether it may be in the memory of some `&mut` argument.
+pub(super) fn may_be_lent(mut x: Node) -> bool {
+    match x.ty() {
+        Type::Tensor(_, shape) if small_len(&shape).is_none() => {}
+        ty => return ty == Type::List,
+    }
+    while let Some((Op::Alias | Op::View(_) | Op::Reshape, source)) = x.producer() {
+        x = source[0];
+    }
+    !is_computed(x) || x.graph.overwrites(x.value).next().is_some()
+}
+
+impl<'g> Simplifier<'g> {
+    /// `new` is what `written` has been simplified to. If that overwrites an argument, this passes
+    /// the right to do so on to `new`, or else makes sure that `new` is not another's memory.
+    pub fn assigned(&mut self, written: Value, new: Node<'g>) -> Node<'g> {
+        // An old value that nothing reads has been dropped.
+        let old = self.graph.overwrites(written).find_map(|old| self.values.get(&old));
+        let Some(&old) = old.filter(|&&old| old != new) else { return new };
+        if may_be_lent(new) {
+            return self.apply(Op::Unlend, &[new], new.ty());
+        }
+        if is_computed(new) && new.value >= self.first_unchecked && new.value > old.value {
+            self.graph.set_overwrites(new.value, old.value);
+        }
+        new
+    }
+}

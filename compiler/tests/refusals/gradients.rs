@@ -1,0 +1,105 @@
+//! Gradients whose meaning is in doubt.
+
+use crate::{accepted, refused};
+
+const MODEL: &str = "struct P { w: f32[2], b: f32[2], #[buffer] seen: f32[2] }
+    fn loss(a: &P, b: &P) -> f32 { square(sum(a.w * b.w + a.b)) }";
+
+/// A body too long to inline where it is called twice.
+fn long(statement: &str) -> String {
+    format!("let mut pad = a.w; {} a.seen = pad; {statement}", "pad = sin(pad);".repeat(500))
+}
+
+#[test]
+fn a_variable_that_was_assigned_since_the_loss_read_it() {
+    let program = |body: &str| {
+        format!(
+            "{MODEL} fn decay(a: &mut P) {{ a.w *= 0.9; }} fn slow(a: &mut P) {{ {} }}
+            fn scale<M: Tree>(m: &mut M) {{ for p in leaves(&mut m) {{ p *= 0.9; }} }}
+            fn f(p: &mut P, c: bool, n: usize) -> _ {{ let l = loss(&p, &p); {body} grad(l, p) }}",
+            long("a.w *= 0.9;")
+        )
+    };
+    for body in [
+        "p.w *= 0.9;",
+        "if c { p.w *= 0.9; }",
+        "for _ in 0..n { p.w[0] = 0.0; }",
+        "decay(&mut p);",
+        "slow(&mut p); slow(&mut p);",
+        "scale(&mut p);",
+        "(p.w, p.b) = (p.b, p.w);",
+        "let copy = p.w; p.w = copy;",
+        "p = P { seen: p.w, ..p };",
+        "for x in leaves(&mut p) { x *= 2.0; }",
+    ] {
+        refused(&program(body), &["`p.w`", "assigned since the loss read it"]);
+    }
+    accepted(&program("p.seen += p.w;"));
+    accepted(&program("let mut q = p; decay(&mut q);"));
+}
+
+#[test]
+fn a_variable_that_was_read_both_before_and_after_an_assignment() {
+    let program = |body: &str| format!("fn f(mut x: f32, n: usize) -> _ {{ {body} }}");
+    for body in [
+        "let y = sin(x); x *= 2.0; grad(y + x, x)",
+        "let mut total = 0.0; for _ in 0..n { x = sin(x); total += x; } grad(total, x)",
+        "let y = sin(x); for _ in 0..n { x -= grad(x * y, x); } x",
+    ] {
+        refused(&program(body), &["`x`", "assigned since"]);
+    }
+    accepted(&program("x *= 2.0; grad(sin(x), x)"));
+    accepted(&program("let old = x; x *= 2.0; grad(old * x, x)"));
+    accepted(&program("for _ in 0..n { x -= grad(sin(x), x); } x"));
+}
+
+#[test]
+fn a_copy_or_a_temporary_that_the_loss_cannot_have_read() {
+    refused("fn f(x: f32) -> _ { let l = x * x; let y = x; grad(l, y) }", &["does not use"]);
+    refused("fn f(x: f32, y: f32) -> _ { grad(x * y, (x, y * 2.0)) }", &["be a variable"]);
+}
+
+#[test]
+fn going_back_through_an_update() {
+    let program = |update: &str, options: &str| {
+        format!(
+            "{MODEL} fn gradient(a: &P, b: &P) -> P {{ grad(loss(&a, &b), a) }}
+            fn descend<M: Tree>(m: &mut M, g: &M) {{ for (p, d) in leaves(&mut m, &g) {{ p -= d; }} }}
+            fn step(a: &mut P, b: &P) {{ {} }}
+            fn f(a: &mut P, b: &P, n: usize) -> P {{
+                let g = gradient(&a, &b); {update} grad(loss(&a, &b), b {options})
+            }}",
+            long("let g = gradient(&a, &b); a.w -= g.w;")
+        )
+    };
+    for update in [
+        "a.w -= 0.1 * g.w;",
+        "a.w = a.w - 0.1 * g.w;",
+        "a = P { w: a.w - g.w, ..a };",
+        "let mut m = zeros([2]); m += g.w; if n > 0 { a.w[0] -= m[0]; }",
+        "descend(&mut a, &g);",
+        "step(&mut a, &b); step(&mut a, &b);",
+        "for _ in 0..n { a.w -= grad(loss(&a, &b), a).w; }",
+    ] {
+        refused(
+            &program(update, ""),
+            &["`stop_gradient(g)`", "`grad(.., through_updates = true)`"],
+        );
+        accepted(&program(update, ", through_updates = true"));
+    }
+    accepted(&program("a.w -= 0.1 * stop_gradient(g).w;", ""));
+    accepted(&program("descend(&mut a, &stop_gradient(g));", ""));
+}
+
+#[test]
+fn penalties_and_second_derivatives_are_not_updates() {
+    for body in [
+        "let mut l = sum(w * x); l += sum(square(grad(l, x))); grad(l, w)",
+        "let mut y = x; for _ in 0..n { y *= x * w; } y = grad(sum(y), x); grad(sum(y), w)",
+        // The gradient does not depend on `w`, so both readings agree.
+        "x -= w * grad(sum(sin(x)), x); grad(sum(x), w)",
+        "for _ in 0..2 { x -= grad(sum(sin(x * w)), x); } grad(sum(x), x)",
+    ] {
+        accepted(&format!("fn f(mut x: f32[2], w: f32[2], n: usize) -> _ {{ {body} }}"));
+    }
+}
