@@ -56,6 +56,10 @@ graph! {
         x *= rate;
     }
 
+    fn decay_large(x: &mut f32[33, 17], rate: f32) {
+        x *= rate;
+    }
+
     fn step<N>(w: &mut f32[N], g: f32[N], steps: &mut i64) {
         w -= 0.5 * g;
         steps += 1;
@@ -140,6 +144,13 @@ fn a_mutable_argument_changes_in_place() {
     assert_eq!((w[[4999]], steps, w.as_slice().as_ptr()), (-0.5, 3, address));
     assert!(step(&mut w, &[1.0], &mut steps).is_err());
     assert_eq!((w[[0]], steps), (-0.5, 3));
+}
+
+#[test]
+fn a_mutable_argument_may_be_static_and_large() {
+    let mut x = Tensor::<f32, shape![33, 17]>::from_vec([33, 17], vec![3.0; 561]).unwrap();
+    decay_large(&mut x, 0.5).unwrap();
+    assert_eq!(x.to_vec(), [1.5; 561]);
 }
 
 #[test]

@@ -165,7 +165,7 @@ impl Wrapper<'_> {
     }
 
     fn lend(&mut self, value: &str, name: &str, ty: &Ty) {
-        if let Ty::Tensor { shape, bare: false, .. } = ty
+        if let Ty::Tensor { dtype, shape, bare: false, .. } = ty
             && static_shape(shape).is_some()
         {
             // A small tensor is quicker to copy in and out than to lend.
@@ -180,7 +180,8 @@ impl Wrapper<'_> {
             }
             let _ = write!(
                 self.before,
-                "rt::static_input(&*{value}, {}, {})?;",
+                "rt::static_input::<{}, _>(&*{value}, {}, {})?;",
+                text::element(*dtype),
                 text::numbers(shape),
                 self.described(name)
             );
