@@ -5,17 +5,25 @@
 
 mod runs;
 
-use runs::{Argument, Layout, Run, Stored};
+use runs::{Argument, Layout, Probe, Run, Stored};
 use shapewise::Error;
 use std::panic::catch_unwind;
 use std::process::ExitCode;
 
-type Call = fn(&[Argument]) -> Result<Vec<Stored>, Error>;
+#[derive(PartialEq)]
+struct Outcome {
+    results: Result<Vec<Stored>, Error>,
+    /// What the `&mut` arguments hold after the call.
+    lent: Vec<Stored>,
+}
+
+type Call = fn(&[Argument]) -> Outcome;
 
 #[allow(warnings)]
 mod generated {
-    use crate::{Call, Stored};
-    use shapewise::ndarray::{Ix0, Ix1, Ix2, Ix3};
+    use crate::{Call, Outcome, Stored};
+    use shapewise::ndarray::{Ix0, Ix1, Ix2, Ix3, Ix4};
+    use shapewise::shape;
 
     include!(concat!(env!("CARGO_MANIFEST_DIR"), "/target/random/programs.rs"));
 
@@ -24,15 +32,38 @@ mod generated {
     }
 }
 
-fn judge(run: &Run, outcome: &Result<Vec<Stored>, Error>) -> Result<(), String> {
-    let results = match (outcome, run.expected.is_empty()) {
-        (Err(_), true) => return Ok(()),
-        (Err(error), false) => return Err(format!("fails: {error}")),
-        (Ok(_), true) => return Err("should fail".into()),
-        (Ok(results), false) => results,
+fn judge(run: &Run, Outcome { results, lent }: &Outcome) -> Result<(), String> {
+    let results = match (results, &*run.errors) {
+        (Ok(results), []) => results,
+        (Ok(_), _) => return Err("should fail".into()),
+        (Err(error), []) => return Err(format!("fails: {error}")),
+        (Err(error), kinds) if !kinds.contains(&error.kind()) => {
+            return Err(format!("fails with {:?} in place of {kinds:?}: {error}", error.kind()));
+        }
+        (Err(error), _) => {
+            let was_assigned = |got: &Stored| {
+                run.expected.iter().any(|(tolerance, value)| got.compare(value, *tolerance).is_ok())
+            };
+            return match lent.iter().all(was_assigned) {
+                true => Ok(()),
+                false => Err(format!("leaves a value in a `&mut` that it never assigned: {error}")),
+            };
+        }
     };
-    for (index, (got, (tolerance, expected))) in results.iter().zip(&run.expected).enumerate() {
+    assert_eq!(results.len() + lent.len(), run.expected.len());
+    let pairs = results.iter().chain(lent).zip(&run.expected);
+    for (index, (got, (tolerance, expected))) in pairs.enumerate() {
         got.compare(expected, *tolerance).map_err(|reason| format!("result {index} {reason}"))?;
+    }
+    for Probe { derivative, tolerance, direction } in &run.probes {
+        let got: f64 = results[1..].iter().zip(direction).map(|(g, part)| g.dot(part)).sum();
+        if got.is_nan() || (got - derivative).abs() > *tolerance {
+            let moved = (1..results.len()).filter(|i| !direction[i - 1].words.is_empty());
+            return Err(format!(
+                "has the derivative {got} from results {:?}, not within {tolerance:e} of {derivative}",
+                moved.collect::<Vec<_>>()
+            ));
+        }
     }
     Ok(())
 }
@@ -47,7 +78,7 @@ fn check(run: &Run, [one, several]: &[rayon::ThreadPool; 2]) -> Result<(), Strin
         };
         let outcome = call(one)?;
         judge(run, &outcome).map_err(|reason| format!("{reason}, with {layout:?} arguments"))?;
-        if call(several)?.ok() != outcome.ok() {
+        if call(several)? != outcome {
             return Err(format!("depends on the number of threads, with {layout:?} arguments"));
         }
     }

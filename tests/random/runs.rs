@@ -1,13 +1,25 @@
 //! Stored arguments and results. Every element is a word: an `f64`'s bits, or a widened integer.
 
 use shapewise::ndarray::{ArrayD, ArrayView, Axis, Dimension, Slice};
-use shapewise::{Element, Shape, Tensor};
+use shapewise::{Element, ErrorKind, Shape, Tensor};
 
 pub struct Run {
     pub seed: u64,
     pub arguments: Vec<Stored>,
-    /// Each result with its tolerance, or nothing if the call must fail.
+    /// The call must give an `Error` of one of these kinds, or succeed if there are none.
+    pub errors: Vec<ErrorKind>,
+    /// Each result and then each `&mut` argument, with its tolerance. If the call must fail, these
+    /// are the values that a `&mut` argument may be left with.
     pub expected: Vec<(f64, Stored)>,
+    pub probes: Vec<Probe>,
+}
+
+/// The derivative of the first result in one direction, by finite differences.
+pub struct Probe {
+    pub derivative: f64,
+    pub tolerance: f64,
+    /// One part for each of the other results, which are the gradients. An empty part is all zeros.
+    pub direction: Vec<Stored>,
 }
 
 #[derive(PartialEq)]
@@ -27,15 +39,34 @@ pub fn read(path: &str) -> Vec<Run> {
     };
     let mut runs = Vec::new();
     while let Some(seed) = words.next() {
-        let (arguments, results) = (next(words), next(words));
+        let kinds = [(1, ErrorKind::Shape), (2, ErrorKind::Index), (4, ErrorKind::Value)];
+        let bits = next(words);
+        let errors = kinds.iter().filter(|(bit, _)| bits & bit != 0).map(|x| x.1).collect();
+        let (arguments, results, probes) = (next(words), next(words), next(words));
         let arguments = (0..arguments).map(|_| tensor(words)).collect();
         let expected = (0..results).map(|_| (f64::from_bits(next(words)), tensor(words))).collect();
-        runs.push(Run { seed, arguments, expected });
+        let probe = |_| Probe {
+            derivative: f64::from_bits(next(words)),
+            tolerance: f64::from_bits(next(words)),
+            direction: (0..next(words)).map(|_| tensor(words)).collect(),
+        };
+        runs.push(Run {
+            seed,
+            arguments,
+            errors,
+            expected,
+            probes: (0..probes).map(probe).collect(),
+        });
     }
     runs
 }
 
 impl Stored {
+    pub fn dot(&self, other: &Self) -> f64 {
+        let pairs = self.words.iter().zip(&other.words);
+        pairs.map(|(&a, &b)| f64::from_bits(a) * f64::from_bits(b)).sum()
+    }
+
     pub fn compare(&self, expected: &Self, tolerance: f64) -> Result<(), String> {
         let (shape, wanted) = (self.words.shape(), expected.words.shape());
         if (self.is_float, shape) != (expected.is_float, wanted) {
@@ -122,6 +153,13 @@ pub struct Held<T> {
 }
 
 impl Argument<'_> {
+    /// A `&mut` argument is a `Tensor`, which has only one layout.
+    pub fn owned<T: Word, S: Shape<Index = [usize; R]>, const R: usize>(&self) -> Tensor<T, S> {
+        let words = &self.0.words;
+        let elements = words.iter().map(|&word| T::from_word(word)).collect();
+        Tensor::from_vec(words.shape().try_into().unwrap(), elements).unwrap()
+    }
+
     pub fn held<T: Word>(&self) -> Held<T> {
         let Self(Stored { words, .. }, layout) = *self;
         let mut kept = layout.turn(words.view());

@@ -19,9 +19,15 @@ pub(super) enum Extent {
 pub(super) struct Parameter {
     pub dtype: DType,
     pub extents: Vec<Extent>,
+    /// Whether it is a `&mut`.
+    pub is_lent: bool,
 }
 
 impl Parameter {
+    pub fn new(dtype: DType, extents: impl Into<Vec<Extent>>) -> Self {
+        Self { dtype, extents: extents.into(), is_lent: false }
+    }
+
     pub fn sizes(&self) -> Vec<String> {
         let size = |extent: &Extent| match *extent {
             Extent::Fixed(size) => size.to_string(),
@@ -30,13 +36,26 @@ impl Parameter {
         };
         self.extents.iter().map(size).collect()
     }
-
-    pub fn written_type(&self) -> String {
-        format!("{}[{}]", self.dtype, self.sizes().join(", "))
-    }
 }
 
-/// Parameters that share sizes, so that many pairs fit together. The last is an `i64[]`.
+/// The last scalar `i64` is `k`, and the others are named by their positions, in one hexadecimal
+/// digit so that no name contains another.
+pub(super) fn names(parameters: &[Parameter]) -> impl Iterator<Item = String> {
+    let counter = parameters.iter().rposition(|x| x.dtype == I64 && x.extents.is_empty());
+    (0..parameters.len())
+        .map(move |i| if Some(i) == counter { "k".into() } else { format!("p{i:X}") })
+}
+
+/// `start` is what stands before the generics, such as `pub fn f`.
+pub(super) fn signature(start: &str, parameters: &[Parameter], result: &str) -> String {
+    let written = names(parameters).zip(parameters).map(|(name, parameter)| {
+        let borrow = if parameter.is_lent { "&mut " } else { "" };
+        format!("{name}: {borrow}{}[{}]", parameter.dtype, parameter.sizes().join(", "))
+    });
+    format!("{start}<N, M>({}) -> {result}", written.collect::<Vec<_>>().join(", "))
+}
+
+/// Parameters that share sizes, so that many pairs fit together.
 pub(super) fn parameters(rng: &mut Rng) -> Vec<Parameter> {
     use Extent::*;
     let mut fixed = || Fixed(pick(rng, &[2, 3, 4, 5, 6, 8, 16, 17, 33]));
@@ -49,7 +68,7 @@ pub(super) fn parameters(rng: &mut Rng) -> Vec<Parameter> {
     };
     let (float, integer) = (pick(rng, &[F32, F32, F32, F64]), pick(rng, &[I64, I64, I32, U8]));
     let any = [rows, width, a, Fixed(1), Unknown(0), Unknown(1)];
-    let shapes = [
+    let mut shapes = vec![
         (float, vec![rows, width]),
         (float, vec![width, pick(rng, &[a, width])]),
         (float, vec![width]),
@@ -60,7 +79,16 @@ pub(super) fn parameters(rng: &mut Rng) -> Vec<Parameter> {
         (Bool, vec![Named(0), Named(1)]),
         (I64, vec![]),
     ];
-    shapes.into_iter().map(|(dtype, extents)| Parameter { dtype, extents }).collect()
+    if rng.u8(..3) == 0 {
+        let mut fixed = |choices: &[usize]| Fixed(pick(rng, choices));
+        let (channels, filters) = (fixed(&[1, 2, 3, 4]), fixed(&[2, 4, 5]));
+        let images = vec![fixed(&[1, 2]), channels, fixed(&[3, 4, 5]), width];
+        let (height, length) = (fixed(&[1, 2, 3, 3]), fixed(&[1, 2, 3, 3]));
+        // With as many filters as channels, one convolution can follow another.
+        let filters = vec![pick(rng, &[filters, channels]), channels, height, length];
+        shapes.extend([(float, images), (float, filters)]);
+    }
+    shapes.into_iter().map(|(dtype, extents)| Parameter::new(dtype, extents)).collect()
 }
 
 /// What is odd about the arguments of one run.
@@ -70,6 +98,8 @@ pub(super) enum Oddity {
     WrongSize,
     WrongId,
     NotANumber,
+    /// The floats are not round numbers, so that few of them lie on a kink.
+    NoTies,
 }
 
 /// `named` are the sizes of `N` and `M`.
@@ -102,6 +132,7 @@ fn tensor(rng: &mut Rng, dtype: DType, shape: Vec<usize>, oddity: Oddity) -> Ten
     let len = shape.iter().product();
     let mut data: Vec<_> = (0..len)
         .map(|_| match dtype {
+            F32 | F64 if oddity == Oddity::NoTies => Number::float((rng.f32() * 4.0 - 2.0).into()),
             F32 | F64 => Number::float(f64::from(rng.i8(-16..=16)) / 8.0),
             _ if shape.is_empty() => Number::Integer(rng.i128(0..3)).cast(dtype),
             _ => Number::Integer(rng.i128(0..2)).cast(dtype),

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `$a $x $f $i $b` | A variable of any type, of numbers, of floats, of integers, of `bool` |
 //! | `$e $m $j` | A variable of exact numbers, a mutable one, an `i64[]` |
+//! | `$4 $w` | A variable of floats with four axes, one of the first's element type and fixed sizes |
 //! | `$0 $= $~` | The first variable again, one of its element type, an exact one of that type |
 //! | `$d $r $p $v` | The first variable's element type, one of its axes, a permutation, subscripts |
 //! | `$k $n $l $y $t` | 0 to 3, 1 to 3, a literal, `true` or `false`, an element type |
@@ -15,12 +16,43 @@ use fastrand::Rng;
 
 #[derive(Clone)]
 pub(super) struct Variable {
+    /// A name, or a path to a part of an aggregate, such as `v03.layers[1].w`.
     pub name: String,
     pub dtype: DType,
     /// As a type shows them.
     pub sizes: Vec<String>,
     pub is_exact: bool,
     pub is_mutable: bool,
+    pub origin: Origin,
+    /// Where the statement that binds it ends in the function's body, or 0 for a parameter.
+    pub bound_at: usize,
+}
+
+/// Where a variable's first value comes from.
+#[derive(Clone, PartialEq)]
+pub(super) enum Origin {
+    /// An argument, or the result of an operation.
+    Fresh,
+    /// A plain copy of the variable with this name.
+    Copy(String),
+    /// A branch, a call or a list that may hand on another variable unchanged.
+    PerhapsCopy,
+}
+
+impl Variable {
+    /// The aggregates that it is a part of, outermost first, and then its own name.
+    pub fn places(&self) -> Vec<&str> {
+        let outer = self.name.match_indices(['.', '[']).map(|(end, _)| &self.name[..end]);
+        outer.chain([&*self.name]).collect()
+    }
+
+    pub fn is_copy_of(&self, source: &Self) -> bool {
+        matches!(&self.origin, Origin::Copy(name) if *name == source.name)
+    }
+
+    fn has_fixed_sizes(&self) -> bool {
+        self.sizes.iter().all(|size| size.parse::<usize>().is_ok())
+    }
 }
 
 pub(super) struct Filler<'a> {
@@ -68,6 +100,8 @@ impl<'a> Filler<'a> {
             'e' => self.variable(|x| x.is_exact && x.dtype != DType::Bool)?,
             'm' => self.variable(|x| x.is_mutable)?,
             'j' => self.variable(|x| x.dtype == DType::I64 && x.sizes.is_empty())?,
+            '4' => self.variable(|x| x.dtype.is_float() && x.sizes.len() == 4)?,
+            'w' => self.variable(|x| is_alike(x) && x.sizes.len() == 4 && x.has_fixed_sizes())?,
             '=' => self.variable(is_alike)?,
             '~' => self.variable(|x| is_alike(x) && x.is_exact)?,
             '0' => first?.name.clone(),

@@ -1,8 +1,12 @@
 //! Tests on random programs and on damaged ones. `docs/testing.md` says how to run them at length.
 
+mod aggregates;
 mod arguments;
 mod blanks;
 mod compare;
+mod differences;
+mod draft;
+mod gradients;
 mod interpret;
 mod mutations;
 mod programs;
@@ -10,9 +14,9 @@ mod templates;
 
 use crate::check::{self, Checked};
 use crate::link::Unit;
-use compare::Batch;
+use compare::{Batch, Counts};
 use fastrand::Rng;
-use proc_macro2::TokenStream;
+use proc_macro2::TokenTree;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -23,8 +27,12 @@ fn setting(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().expect("a whole number"))
 }
 
-fn request(block: &str) -> TokenStream {
-    format!("[] shapewise {{ {block} }}").parse().expect("balanced brackets")
+/// The first compile error of a block, if it has one.
+fn refusal(block: &str) -> Option<String> {
+    let request = format!("[] shapewise {{ {block} }}").parse().expect("balanced brackets");
+    let is_error = |tree: &TokenTree| matches!(tree, TokenTree::Ident(x) if x == "compile_error");
+    let mut from_error = crate::compile(request).into_iter().skip_while(|tree| !is_error(tree));
+    from_error.nth(2).map(|message| message.to_string())
 }
 
 /// `None` if the block has a mistake.
@@ -65,15 +73,23 @@ fn programs_agree_with_the_interpreter_and_mutants_are_handled() {
     for seeds in seeds.chunks(BATCH) {
         for &seed in seeds {
             let rng = &mut Rng::with_seed(seed);
-            let program = programs::program(rng);
+            let program = programs::program(rng, seed);
             in_context(&program.source, || batch.add_program(rng, seed, &program));
         }
-        let Batch { runs, failing_runs, large_runs, .. } = batch;
-        println!(
-            "{} programs: {runs} runs, {failing_runs} errors, {large_runs} large",
-            seeds.len()
-        );
+        println!("{} programs: {:?}", seeds.len(), batch.counts);
+        let Counts {
+            refused, failing_after_update, derivatives_checked, derivatives_skipped, ..
+        } = batch.counts;
         assert!(std::mem::take(&mut batch).passes(), "see target/random/programs.rs");
+        assert_eq!(refused, 0, "valid programs were refused");
+        // A few programs alone may well consist of kinks, or never fail.
+        if seeds.len() >= 20 {
+            assert!(
+                derivatives_checked > 2 * derivatives_skipped,
+                "too few derivatives are checked"
+            );
+            assert!(failing_after_update > 0, "no call fails after it assigned to a `&mut`");
+        }
     }
     assert_eq!(panics, 0);
 }

@@ -1,7 +1,7 @@
 //! Damaged programs, on which the compiler must neither panic nor hang.
 
 use super::blanks::pick;
-use super::{WORKSPACE, in_context, request};
+use super::{WORKSPACE, in_context, refusal};
 use fastrand::Rng;
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use std::collections::HashSet;
@@ -149,10 +149,6 @@ fn find_blocks(tokens: &[Token], blocks: &mut Vec<Vec<Token>>) {
     }
 }
 
-fn has_error(expansion: TokenStream) -> bool {
-    expansion.into_iter().any(|tree| matches!(tree, TokenTree::Ident(x) if x == "compile_error"))
-}
-
 /// Compiles `total` mutants. Returns those that were accepted, and the number that panicked.
 pub(super) fn compile_mutants(seed: u64, total: usize) -> (Vec<String>, usize) {
     let (sender, receiver) = mpsc::sync_channel(1024);
@@ -165,7 +161,7 @@ pub(super) fn compile_mutants(seed: u64, total: usize) -> (Vec<String>, usize) {
                 .for_each(|_| mutate(&mut rng, &mut program, &mut corpus));
             let source = text(&program);
             sender.send(source.clone()).unwrap();
-            let is_refused = || in_context(&source, || has_error(crate::compile(request(&source))));
+            let is_refused = || in_context(&source, || refusal(&source).is_some());
             match std::panic::catch_unwind(is_refused) {
                 Ok(true) => {}
                 Ok(false) => accepted.push(source),

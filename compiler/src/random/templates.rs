@@ -131,6 +131,7 @@ pub(super) const INEXACT: &[&str] = &[
     "sum(gather($f, $i), rank($i) - 1)",
     "mean($x, $r, $y)",
     "prod($i, $r)",
+    "prod(tanh($f), $r)",
     "var($f, $r, $y)",
     "logsumexp($f, $r)",
     "cumsum($x, $r)",
@@ -155,6 +156,20 @@ pub(super) const INEXACT: &[&str] = &[
     "relu(conv1d($f, $=, stride = $n, padding = $k))",
 ];
 
+/// For programs that have a batch of images and a bank of filters among their parameters.
+pub(super) const IMAGES: &[&str] = &[
+    "conv2d($4, $w, padding = 1)",
+    "conv2d($4, $w, stride = [$n, $n], padding = [$k, $k])",
+    "conv2d($4, $w, padding = 2, dilation = [$n, $n])",
+    "{ let (x, w) = ($4, $w); relu(conv2d(x, w, w[.., 0, 0, 0], stride = $n, padding = $k)) }",
+    "conv2d($4, $w[.., ..1], padding = 1, groups = shape($0)[1])",
+    "conv2d($4, $w[.., ..shape($0)[1] / 2], stride = $n, padding = $k, groups = 2)",
+    "conv1d($4[.., .., 0], $w[.., .., -1], stride = $n, padding = $k, dilation = $n)",
+    "max_pool2d(relu(conv2d($4, $w, padding = 1)), 2)",
+    "max_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
+    "avg_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
+];
+
 pub(super) const CALLS: &[&str] =
     &["helper($f, $=, $s)", "helper($f$v, $=, $k)", "helper(&mut $m, $=, $s)"];
 
@@ -176,6 +191,26 @@ pub(super) const ASSIGNMENTS: &[&str] = &[
     "$m[1..] = $0[..-1];",
     "$m[$s] *= $=;",
     "helper(&mut $m, $=, $s);",
+];
+
+/// Assignments that can fail after a temporary was computed from the variable, perhaps in its memory.
+pub(super) const UPDATES: &[&str] = &[
+    "$m = scatter_add($0 * 0.5, $i, $=);",
+    "$m = { let ids = $i; let u = gather($0, ids * 0); scatter_add($0 * 0.5, ids, u) };",
+    "$m = { let t = $0 + 1; t - sum(gather(t, $i)) };",
+    "$m = { let mut t = tanh($0); t[$s] = $l; t };",
+    "$m = { let mut t = $0; t[0] = $l; t[$s] += 1; t };",
+    "$m = { let mut t = $0; for i in 0..$n { t *= 0.5; t[i] += 1; } t };",
+    "$m = { let t = $0 - 1; if $c { t * ($i[$s] as $d) } else { t } };",
+    "$m = helper($0 * 2, $=, $s);",
+];
+
+/// Variables that are assigned before anything else reads them and never after, so `grad` takes them.
+pub(super) const SETTLED: &[&str] = &[
+    "let mut $# = $f; $# = tanh($#);",
+    "let mut $# = $f; if $c { $# *= $=; }",
+    "let mut $# = $f; for _ in 0..$k { $# = sin($#) + $0; }",
+    "let mut $# = $f; $#$v = $l;",
 ];
 
 /// Those that stand outside a loop do not compile, and so are drawn again.

@@ -43,22 +43,28 @@ pub(super) fn rounded(number: Number, dtype: DType) -> Number {
 
 pub(super) struct Arithmetic {
     noise: Option<fastrand::Rng>,
+    /// Whether an `f32` result keeps the digits of an `f64`.
+    is_wide: bool,
 }
 
 impl Arithmetic {
-    pub fn new(noise: Option<u64>) -> Self {
-        Self { noise: noise.map(fastrand::Rng::with_seed) }
+    pub fn new(noise: Option<u64>, is_wide: bool) -> Self {
+        Self { noise: noise.map(fastrand::Rng::with_seed), is_wide }
+    }
+
+    fn stored(&self, number: Number, dtype: DType) -> Number {
+        rounded(number, if self.is_wide && dtype == DType::F32 { DType::F64 } else { dtype })
     }
 
     /// A result that other code may get slightly otherwise, from terms as large as `scale`.
     fn inexact(&mut self, value: f64, scale: f64, dtype: DType) -> Number {
         let error = match &mut self.noise {
             Some(rng) if scale.is_finite() => (0.5 + rng.f64()) * [-1.0, 1.0][rng.usize(..2)],
-            _ => return Number::float(value).cast(dtype),
+            _ => return self.stored(Number::float(value), dtype),
         };
         // Equal arguments err alike, so real errors need not average out in a long sum.
         let error = error + 0.25;
-        Number::float(value + error * scale * relative_error(dtype)).cast(dtype)
+        self.stored(Number::float(value + error * scale * relative_error(dtype)), dtype)
     }
 
     /// `dtype` is the result's type.
@@ -67,7 +73,7 @@ impl Arithmetic {
         let (a, b) = (x[0], x[x.len() - 1]);
         let holds = |orders: &[_]| Number::Bool(compare(a, b).is_some_and(|o| orders.contains(&o)));
         match function {
-            Cast(_) | Detach => rounded(a, dtype),
+            Cast(_) | Detach => self.stored(a, dtype),
             Select => x[if integer(a) == 1 { 1 } else { 2 }],
             Maximum => x[usize::from(beats(b, a, Greater))],
             Minimum => x[usize::from(beats(b, a, Less))],
@@ -116,7 +122,8 @@ impl Arithmetic {
             Sigmoid => 1.0 / (1.0 + (-a).exp()),
             _ => unimplemented!("no random program has {function:?} of floats"),
         };
-        let is_exact = matches!(function, Neg | Abs | Sign | Floor | Ceil | Round | FloorDiv);
+        let is_exact = matches!(function, Neg | Abs | Sign | Floor | Ceil | Round | FloorDiv)
+            || (function == Add && b == 0.0);
         self.inexact(value, if is_exact { 0.0 } else { value.abs() }, dtype)
     }
 

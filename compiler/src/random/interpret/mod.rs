@@ -4,28 +4,60 @@
 //! of range, or a tensor whose shape is not the one in its type.
 
 mod element;
+mod kinks;
 mod primitives;
 mod tensor;
 
 pub(super) use tensor::Tensor;
 
 use crate::check::Checked;
-use crate::ir::{DType, Instruction, ListOp, Number, Op, Region, Relation, Type, Value};
+use crate::ir::{
+    DType, ErrorKind, Instruction, ListOp, MapFn, Number, Op, Region, Relation, Type, Value,
+};
 use crate::size::{Factor, Size, Symbol};
 use element::Arithmetic;
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hasher};
 use std::rc::Rc;
 
 /// Why a run gave no results.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Stop {
-    /// The compiled program must return an `Error`.
-    Error,
+    /// The compiled program must return an `Error` of this kind.
+    Error(ErrorKind),
     /// It took too much work, or its numbers grew too large to compare.
     GaveUp,
 }
 
 pub(super) type Outcome<T> = Result<T, Stop>;
+
+/// Beyond this size, a float would round away too much of the step of a finite difference.
+const LARGEST_TO_PERTURB: f64 = 1e5;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Settings<'a> {
+    /// How many elements may be computed.
+    pub fuel: usize,
+    /// With a seed, inexact steps err by several roundings.
+    pub noise: Option<u64>,
+    /// For finite differences: all floats keep the digits of an `f64`, and kinks are watched.
+    pub is_wide: bool,
+    /// The `stopped` of an earlier run, which `stop_gradient` gives in place of its argument.
+    pub held: Option<&'a [Tensor]>,
+}
+
+/// What happened in one run.
+pub(super) struct Trace {
+    /// The function's results, and then its `&mut` arguments.
+    pub results: Outcome<Vec<Tensor>>,
+    /// After an error, the kinds of the checks on sizes that were still to come. Compiled code makes
+    /// such checks early, so one of them may fail first.
+    pub pending: Vec<ErrorKind>,
+    /// What each call of `stop_gradient` gave, in order.
+    pub stopped: Vec<Tensor>,
+    /// A hash of the side taken at each kink. Wide runs that share it lie on one smooth piece.
+    pub piece: u64,
+}
 
 #[derive(Clone)]
 enum Datum {
@@ -69,34 +101,41 @@ struct Interpreter<'a> {
     values: HashMap<Value, Datum>,
     symbols: HashMap<Symbol, i64>,
     arithmetic: Arithmetic,
-    /// How many more elements may be computed.
-    fuel: usize,
+    /// Its fuel is what is left.
+    settings: Settings<'a>,
+    pending: Vec<ErrorKind>,
+    stopped: Vec<Tensor>,
+    piece: DefaultHasher,
 }
 
-/// Calls the block's last function. With a seed for `noise`, inexact steps err by several roundings.
-pub(super) fn interpret(
-    checked: &Checked,
-    arguments: &[Tensor],
-    fuel: usize,
-    noise: Option<u64>,
-) -> Outcome<Vec<Tensor>> {
-    let body = &checked.exported.last().unwrap().1.as_ref().unwrap().function.body;
-    for (&parameter, argument) in body.parameters.iter().zip(arguments) {
-        let ty = checked.program.graph.type_of(parameter);
-        let mut sizes = ty.shape().iter().zip(&argument.shape);
-        require(sizes.all(|(size, &found)| size.constant().is_none_or(|n| n == found as i64)))?;
-    }
-    let (values, symbols, arithmetic) = (HashMap::new(), HashMap::new(), Arithmetic::new(noise));
-    let mut interpreter = Interpreter { checked, values, symbols, arithmetic, fuel };
-    let results = interpreter.region(body, arguments.iter().map(|x| x.clone().into()).collect())?;
-    Ok(results.iter().map(|result| result.tensor().clone()).collect())
+/// Calls the block's last function.
+pub(super) fn interpret(checked: &Checked, arguments: &[Tensor], settings: Settings) -> Trace {
+    let (values, symbols, pending, stopped, piece) = Default::default();
+    let arithmetic = Arithmetic::new(settings.noise, settings.is_wide);
+    let mut interpreter =
+        Interpreter { checked, values, symbols, arithmetic, settings, pending, stopped, piece };
+    let results = interpreter.enter(arguments);
+    let Interpreter { pending, stopped, piece, .. } = interpreter;
+    Trace { results, pending, stopped, piece: piece.finish() }
 }
 
-fn require(holds: bool) -> Outcome<()> {
-    holds.then_some(()).ok_or(Stop::Error)
+fn require(holds: bool, kind: ErrorKind) -> Outcome<()> {
+    holds.then_some(()).ok_or(Stop::Error(kind))
 }
 
 impl Interpreter<'_> {
+    fn enter(&mut self, arguments: &[Tensor]) -> Outcome<Vec<Tensor>> {
+        let body = &self.checked.exported.last().unwrap().1.as_ref().unwrap().function.body;
+        for (&parameter, argument) in body.parameters.iter().zip(arguments) {
+            let ty = self.checked.program.graph.type_of(parameter);
+            for (size, &found) in ty.shape().iter().zip(&argument.shape) {
+                require(size.constant().is_none_or(|n| n == found as i64), ErrorKind::Shape)?;
+            }
+        }
+        let results = self.region(body, arguments.iter().map(|x| x.clone().into()).collect())?;
+        Ok(results.iter().map(|result| result.tensor().clone()).collect())
+    }
+
     fn size(&self, size: &Size) -> Outcome<i64> {
         let factor = |factor: &Factor| match factor {
             Factor::Symbol(symbol) => Ok(Some(self.symbols[symbol])),
@@ -115,26 +154,44 @@ impl Interpreter<'_> {
     }
 
     fn shape(&self, sizes: &[Size]) -> Outcome<Vec<usize>> {
-        sizes.iter().map(|size| self.size(size)?.try_into().or(Err(Stop::Error))).collect()
+        let negative = Stop::Error(ErrorKind::Shape);
+        sizes.iter().map(|size| self.size(size)?.try_into().or(Err(negative))).collect()
     }
 
     /// Empty axes count as 1, so that a huge shape is given up on even if it holds nothing.
     fn spend<'s>(&mut self, sizes: impl IntoIterator<Item = &'s usize>) -> Outcome<()> {
         let work = sizes.into_iter().fold(1usize, |work, &size| work.saturating_mul(size.max(1)));
-        self.fuel = self.fuel.checked_sub(work).ok_or(Stop::GaveUp)?;
+        self.settings.fuel = self.settings.fuel.checked_sub(work).ok_or(Stop::GaveUp)?;
         Ok(())
     }
 
     fn region(&mut self, region: &Region, arguments: Vec<Datum>) -> Outcome<Vec<Datum>> {
         assert_eq!(region.parameters.len(), arguments.len());
         self.values.extend(region.parameters.iter().copied().zip(arguments));
-        for instruction in &region.instructions {
+        for (position, instruction) in region.instructions.iter().enumerate() {
             self.spend(&[])?;
-            let outputs = self.instruction(instruction)?;
+            let outputs = self.instruction(instruction).inspect_err(|_| {
+                // A loop's later passes are still to come.
+                let next = position + usize::from(!matches!(instruction.op, Op::Loop));
+                self.note_pending(&region.instructions[next..])
+            })?;
             assert_eq!(instruction.outputs.len(), outputs.len(), "{:?}", instruction.op);
             self.values.extend(instruction.outputs.iter().copied().zip(outputs));
         }
         region.results.iter().map(|&result| self.read(result)).collect()
+    }
+
+    fn note_pending(&mut self, instructions: &[Instruction]) {
+        for Instruction { op, regions, .. } in instructions {
+            match op {
+                Op::Require(check) => self.pending.push(check.kind),
+                Op::RequireShape(..) => self.pending.push(ErrorKind::Shape),
+                Op::Call(callee, _) => {
+                    self.note_pending(&self.checked.functions[callee.0].body.instructions)
+                }
+                _ => regions.iter().for_each(|region| self.note_pending(&region.instructions)),
+            }
+        }
     }
 
     /// A value, once it is seen to have its type. By its first use, all its sizes are defined.
@@ -154,7 +211,7 @@ impl Interpreter<'_> {
     }
 
     fn instruction(&mut self, instruction: &Instruction) -> Outcome<Vec<Datum>> {
-        let Instruction { op, inputs, outputs, regions, .. } = instruction;
+        let Instruction { op, inputs, outputs, regions, site } = instruction;
         if let Op::Measure(symbol, axis) = *op {
             self.symbols.insert(symbol, self.values[&inputs[0]].tensor().shape[axis] as i64);
             return Ok(Vec::new());
@@ -167,15 +224,22 @@ impl Interpreter<'_> {
             Op::Let(symbol, size) => _ = self.symbols.insert(*symbol, self.size(size)?),
             Op::Require(check) => {
                 let (left, right) = (self.size(&check.left)?, self.size(&check.right)?);
-                require(left == right || (check.relation == Relation::AtMost && left < right))?
+                let holds = left == right || (check.relation == Relation::AtMost && left < right);
+                require(holds, check.kind)?
             }
             Op::RequireShape(_, sizes) => self.spend(&self.shape(sizes)?)?,
             Op::RequireIds(limit) => {
                 let valid = 0..i128::from(self.size(limit)?);
                 let ids = &inputs[0].tensor().data;
-                require(ids.iter().all(|&id| valid.contains(&element::integer(id))))?
+                require(
+                    ids.iter().all(|&id| valid.contains(&element::integer(id))),
+                    ErrorKind::Index,
+                )?
             }
             Op::Alias => return Ok(inputs),
+            Op::Map(MapFn::Detach) if site.operation == "stop_gradient" => {
+                return Ok(vec![self.stop_gradient(inputs[0].tensor())?.into()]);
+            }
             Op::SizeValue(size) => return Ok(vec![scalar(self.size(size)?)]),
             Op::Placeholder => return Ok(vec![self.placeholder(&output_type())?]),
             Op::If => return self.region(&regions[usize::from(!inputs[0].is_true())], Vec::new()),
@@ -194,10 +258,25 @@ impl Interpreter<'_> {
                 if results.iter().any(Tensor::is_near_overflow) {
                     return Err(Stop::GaveUp);
                 }
+                if self.settings.is_wide {
+                    if !results.iter().all(|result| result.is_within(LARGEST_TO_PERTURB)) {
+                        return Err(Stop::GaveUp);
+                    }
+                    kinks::note_sides(&mut self.piece, op, &tensors, &results[0]);
+                }
                 return Ok(results.into_iter().map(Datum::from).collect());
             }
         }
         Ok(Vec::new())
+    }
+
+    fn stop_gradient(&mut self, x: &Tensor) -> Outcome<Tensor> {
+        let given = self.settings.held.map_or(Some(x), |held| held.get(self.stopped.len()));
+        // Another shape means that this run has taken another path than the earlier one.
+        let given = given.filter(|given| (given.dtype, &given.shape) == (x.dtype, &x.shape));
+        let given = given.ok_or(Stop::GaveUp)?;
+        self.stopped.push(given.clone());
+        Ok(given.clone())
     }
 
     fn placeholder(&self, ty: &Type) -> Outcome<Datum> {

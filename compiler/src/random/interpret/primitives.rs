@@ -3,7 +3,9 @@
 use super::element::{integer, order, rounded};
 use super::tensor::{Tensor, positions};
 use super::{Interpreter, Outcome, require};
-use crate::ir::{Convolution, MapFn, Number, Op, Reduction, Routine, Type, View, ViewAxis};
+use crate::ir::{
+    Convolution, ErrorKind, MapFn, Number, Op, Reduction, Routine, Type, View, ViewAxis,
+};
 
 impl Interpreter<'_> {
     /// `ty` is the type of the first of `count` outputs.
@@ -200,7 +202,7 @@ impl Interpreter<'_> {
             Routine::TrueIds => vec![holding(1)],
             Routine::PartitionIds => (0..count).map(holding).collect(),
             Routine::RepeatIds => {
-                require(x.data.iter().all(|&count| integer(count) >= 0))?;
+                require(x.data.iter().all(|&count| integer(count) >= 0), ErrorKind::Value)?;
                 let count = |at: usize| integer(x.data[at]) as usize;
                 all.clone().try_for_each(|at| self.spend(&[count(at)]))?;
                 vec![Tensor::id_vector(all.flat_map(|at| std::iter::repeat_n(at, count(at))))]
@@ -220,7 +222,7 @@ impl Interpreter<'_> {
     }
 }
 
-fn argsort(x: &Tensor, axis: usize, descending: bool) -> Tensor {
+pub(super) fn argsort(x: &Tensor, axis: usize, descending: bool) -> Tensor {
     let mut sorted = vec![0; x.data.len()];
     for lane in x.lanes(|other| other == axis) {
         let mut ids: Vec<_> = (0..lane.len()).collect();

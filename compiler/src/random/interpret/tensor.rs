@@ -101,6 +101,12 @@ impl Tensor {
         let is_huge = |x: &Number| (1e25..f64::INFINITY).contains(&x.as_f64().abs());
         self.dtype.is_float() && self.data.iter().any(is_huge)
     }
+
+    /// Whether no float is NaN or beyond the limit. Masks are made of negative infinity, so it passes.
+    pub(super) fn is_within(&self, limit: f64) -> bool {
+        let is_tame = |x: f64| x.abs() <= limit || x == f64::NEG_INFINITY;
+        !self.dtype.is_float() || self.data.iter().all(|x| is_tame(x.as_f64()))
+    }
 }
 
 fn index(id: Number, size: usize) -> usize {
