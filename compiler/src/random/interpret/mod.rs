@@ -237,8 +237,10 @@ impl Interpreter<'_> {
                 )?
             }
             Op::Alias => return Ok(inputs),
-            Op::Map(MapFn::Detach) if site.operation == "stop_gradient" => {
-                return Ok(vec![self.stop_gradient(inputs[0].tensor())?.into()]);
+            Op::Map(MapFn::Detach) | Op::List(ListOp::Detach)
+                if site.operation == "stop_gradient" =>
+            {
+                return Ok(vec![self.stop_gradient(&inputs[0])?]);
             }
             Op::SizeValue(size) => return Ok(vec![scalar(self.size(size)?)]),
             Op::Placeholder => return Ok(vec![self.placeholder(&output_type())?]),
@@ -270,13 +272,22 @@ impl Interpreter<'_> {
         Ok(Vec::new())
     }
 
-    fn stop_gradient(&mut self, x: &Tensor) -> Outcome<Tensor> {
+    fn stop_gradient(&mut self, x: &Datum) -> Outcome<Datum> {
+        let x = match x {
+            Datum::Tensor(x) => &**x,
+            Datum::List(rows) => {
+                let mut row = |row: &Vec<_>| row.iter().map(|x| self.stop_gradient(x)).collect();
+                return Ok(Datum::List(Rc::new(
+                    rows.iter().map(&mut row).collect::<Outcome<_>>()?,
+                )));
+            }
+        };
         let given = self.settings.held.map_or(Some(x), |held| held.get(self.stopped.len()));
         // Another shape means that this run has taken another path than the earlier one.
         let given = given.filter(|given| (given.dtype, &given.shape) == (x.dtype, &x.shape));
         let given = given.ok_or(Stop::GaveUp)?;
         self.stopped.push(given.clone());
-        Ok(given.clone())
+        Ok(given.clone().into())
     }
 
     fn placeholder(&self, ty: &Type) -> Outcome<Datum> {
