@@ -47,6 +47,8 @@ impl MapFn {
             Self::Sub => a - b,
             Self::Mul => a * b,
             Self::Div => a / b,
+            Self::FloorDiv => floor_div(a, b)?,
+            Self::FloorMod => (a % b + if opposes(a % b, b) { b } else { 0.0 }).copysign(b),
             _ => return self.compare(a, b),
         }))
     }
@@ -62,4 +64,17 @@ impl MapFn {
             _ => return None,
         }))
     }
+}
+
+/// Whether a remainder is nonzero and differs in sign from its divisor.
+fn opposes(remainder: f64, divisor: f64) -> bool {
+    remainder != 0.0 && (remainder < 0.0) != (divisor < 0.0)
+}
+
+/// The exact quotient rounded down, if it is a whole number that even an `f32` holds.
+fn floor_div(a: f64, b: f64) -> Option<f64> {
+    let whole = (a / b).floor();
+    let rounded_up = opposes(whole.mul_add(-b, a), b);
+    (b.is_finite() && whole.abs() < f64::from(1 << f32::MANTISSA_DIGITS))
+        .then(|| whole - f64::from(rounded_up))
 }

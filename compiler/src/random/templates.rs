@@ -30,6 +30,8 @@ pub(super) const EXACT: &[&str] = &[
     "$i % 3",
     "floor_div($i, $= | 1)",
     "floor_mod($i, $n)",
+    "floor_div($i as f32, 0.1)",
+    "floor_mod($i as f64, -0.3)",
     "!$i ^ $=",
     "pow($i, $k)",
     "$a$v",

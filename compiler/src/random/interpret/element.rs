@@ -87,6 +87,8 @@ impl Arithmetic {
 
     fn floats(&mut self, function: MapFn, a: f64, b: f64, dtype: DType) -> Number {
         use MapFn::*;
+        // Whether rounding the quotient down differs from rounding it towards zero.
+        let is_below = || a % b != 0.0 && (a < 0.0) != (b < 0.0);
         let value = match function {
             Neg => -a,
             Abs => a.abs(),
@@ -99,7 +101,9 @@ impl Arithmetic {
             Sub => a - b,
             Mul => a * b,
             Div => a / b,
-            FloorDiv => (a / b).floor(),
+            FloorDiv if b == 0.0 => a / b,
+            FloorDiv => (((a - a % b) / b).round() - f64::from(is_below())).copysign(a / b),
+            FloorMod => if is_below() { a % b + b } else { a % b }.copysign(b),
             Pow => a.powf(b),
             Atan2 => a.atan2(b),
             Sqrt => a.sqrt(),
@@ -116,7 +120,8 @@ impl Arithmetic {
             Sigmoid => 1.0 / (1.0 + (-a).exp()),
             _ => unimplemented!("no random program has {function:?} of floats"),
         };
-        let is_exact = matches!(function, Neg | Abs | Sign | Floor | Ceil | Round | FloorDiv);
+        let is_exact =
+            matches!(function, Neg | Abs | Sign | Floor | Ceil | Round | FloorDiv | FloorMod);
         self.inexact(value, if is_exact { 0.0 } else { value.abs() }, dtype)
     }
 

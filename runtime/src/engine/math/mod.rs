@@ -29,4 +29,4 @@ pub use dispatch::{Math, vectorized};
 pub(crate) use dispatch::{baseline, has_widest_vectors, level, outlined, with_simd};
 #[cfg(test)]
 pub(crate) use {cast::Cast, dispatch::for_each_level};
-pub(crate) use {float::Float, number::Number};
+pub(crate) use {float::Float, number::Number, number::two_sum};

@@ -8,6 +8,7 @@ use crate::Element;
 pub trait Number: Element {
     const ZERO: Self;
     const ONE: Self;
+    const IS_FLOAT: bool;
 
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
@@ -17,6 +18,8 @@ pub trait Number: Element {
     fn quotient(self, other: Self, m: Math) -> Self;
     fn floor_quotient(self, other: Self, m: Math) -> Self;
     fn remainder(self, other: Self, m: Math) -> Self;
+    /// Gives a float, even a zero, the sign of `other`. An integer stays as it is.
+    fn with_sign_bit_of(self, other: Self) -> Self;
     fn power(self, other: Self, m: Math) -> Self;
 }
 
@@ -25,6 +28,7 @@ macro_rules! floats {
         impl Number for $ty {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
+            const IS_FLOAT: bool = true;
 
             inlined! {
                 fn plus(self, other: Self) -> Self { self + other }
@@ -35,7 +39,22 @@ macro_rules! floats {
                     if m.fused { self.mul_add(b, c) } else { self * b + c }
                 }
                 fn quotient(self, other: Self, _: Math) -> Self { self / other }
-                fn floor_quotient(self, other: Self, m: Math) -> Self { m.floor(self / other) }
+
+                fn floor_quotient(self, other: Self, m: Math) -> Self {
+                    // Division may round up to a whole number, which the exact remainder shows.
+                    let whole = m.floor(self / other);
+                    let rest = match m.fused || size_of::<Self>() == 8 {
+                        true => whole.mul_add(-other, self),
+                        false => (f64::from(self) - f64::from(whole) * f64::from(other)) as Self,
+                    };
+                    // Zero times an infinite divisor is NaN.
+                    let rest = select(whole == 0.0, self, rest);
+                    let counts_ones = whole.abs() <= 2.0 * Self::WHOLE as Self;
+                    let floor = whole - select(opposes(rest, other) & counts_ones, 1.0, 0.0);
+                    select(m.is_finite(self) | (other == 0.0), floor, Self::NAN)
+                }
+
+                fn with_sign_bit_of(self, other: Self) -> Self { self.copysign(other) }
                 fn remainder(self, other: Self, m: Math) -> Self { $remainder(m, self, other) }
                 fn power(self, other: Self, m: Math) -> Self { m.float_pow(self, other) }
             }
@@ -85,6 +104,7 @@ macro_rules! integers {
         impl Number for $ty {
             const ZERO: Self = 0;
             const ONE: Self = 1;
+            const IS_FLOAT: bool = false;
 
             inlined! {
                 fn plus(self, other: Self) -> Self { self.wrapping_add(other) }
@@ -92,6 +112,7 @@ macro_rules! integers {
                 fn times(self, other: Self) -> Self { self.wrapping_mul(other) }
                 fn magnitude(self) -> Self { select(self < Self::ZERO, self.wrapping_neg(), self) }
                 fn times_plus(self, b: Self, c: Self, _: Math) -> Self { self.times(b).plus(c) }
+                fn with_sign_bit_of(self, _: Self) -> Self { self }
 
                 fn quotient(self, other: Self, m: Math) -> Self {
                     if Self::BITS == 64 {
@@ -138,6 +159,15 @@ integers!(u8 in f32, u16 in f32, u32 in f64, u64 in f64);
 #[inline(always)]
 fn opposes<T: Number>(remainder: T, divisor: T) -> bool {
     (remainder != T::ZERO) & ((remainder < T::ZERO) != (divisor < T::ZERO))
+}
+
+/// The rounded sum and what the rounding lost, which is 0 if the sum is not finite.
+#[inline(always)]
+pub(crate) fn two_sum<T: Number>(a: T, b: T) -> (T, T) {
+    let sum = a.plus(b);
+    let of_b = sum.minus(a);
+    let lost = a.minus(sum.minus(of_b)).plus(b.minus(of_b));
+    (sum, select(lost.times(T::ZERO) == T::ZERO, lost, T::ZERO))
 }
 
 impl Math {
@@ -190,7 +220,7 @@ impl Math {
         a.remainder(b, self)
     }
 
-    /// `a / b`, rounded down to an integer.
+    /// The exact `a / b`, rounded down to an integer. As in Python, an infinite `a` gives NaN.
     #[inline(always)]
     pub fn floor_div<T: Number>(self, a: T, b: T) -> T {
         a.floor_quotient(b, self)
@@ -202,6 +232,7 @@ impl Math {
         let remainder = a.remainder(b, self);
         // Scalar code would branch on the signs, and often guess wrong.
         std::hint::select_unpredictable(opposes(remainder, b), remainder.plus(b), remainder)
+            .with_sign_bit_of(b)
     }
 
     /// `a` to the power `b`. Floats have C's special cases and are within 2 ULP. An integer to a

@@ -56,6 +56,26 @@ fn check_floats<T: Float>() {
         (m.floor_div(T::of(a), T::of(b)).into(), m.floor_mod(T::of(a), T::of(b)).into())
     });
     assert_eq!(floored, [(3.0, 1.5), (-4.0, 0.5), (-4.0, -0.5), (3.0, -1.5), (-3.0, 0.0)]);
+
+    // These follow Python's definitions, which begin with the exact remainder.
+    let modulus = |a: f64, b: f64| match a % b {
+        0.0 => 0f64.copysign(b),
+        rest if (rest < 0.0) != (b < 0.0) => T::of(rest + b).into(),
+        rest => rest,
+    };
+    let quotient = |a: f64, b: f64| {
+        let is_below = a % b != 0.0 && (a < 0.0) != (b < 0.0);
+        let whole = ((a - a % b) / b).round() - f64::from(is_below);
+        if b == 0.0 { a / b } else { whole.copysign(a / b) }
+    };
+    let mut pairs = pairs;
+    for (count, step) in (-60..60).flat_map(|n| [0.1, -0.1, 0.3, 1e-3, 7e20].map(|x| (n, x))) {
+        pairs.push((T::of(f64::from(count) * step), T::of(step)));
+    }
+    agree!(pairs, same, |m, (a, b)| m.floor_mod(a, b).into(), modulus(a.into(), b.into()));
+    let is_vast = |a: f64, b: f64| a.is_finite() && b != 0.0 && (a / b).abs() > T::WHOLE / 8.0;
+    pairs.retain(|&(a, b)| !is_vast(a.into(), b.into()));
+    agree!(pairs, same, |m, (a, b)| m.floor_div(a, b).into(), quotient(a.into(), b.into()));
 }
 
 #[test]
