@@ -11,7 +11,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// The most rows that are added one after another. A longer bag is a sum of such sums.
-pub(super) const BLOCK: usize = 256;
+pub(super) const BLOCK: usize = 64;
 /// How many ids ahead of its use a narrow row is asked for. Main memory needs more, and the
 /// widest leave room for fewer.
 const LOOKAHEAD: usize = 32;

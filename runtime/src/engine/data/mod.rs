@@ -29,6 +29,7 @@ mod suppress;
 mod table;
 mod tasks;
 mod top;
+mod totals;
 mod unique;
 mod unpool;
 mod walk;

@@ -2,7 +2,9 @@
 //! the same for any number of threads.
 
 use super::ids::{assert_spliced, clamp};
-use super::tasks::{Shared, for_ranges, for_tiles};
+use super::scratch::Scratch;
+use super::tasks::{Shared, try_for_ranges};
+use super::totals::{Compensated, Crowded, FEW, Total, may_crowd};
 use super::walk::{CACHED_BYTES, LOOKAHEAD, prefetch_row};
 use super::word::elements;
 use crate::Element;
@@ -24,7 +26,15 @@ pub fn scatter_add<'o, T: Number>(
 ) -> Result<Array<'o>> {
     assert_eq!(updates.dtype, T::DTYPE);
     assert_spliced(out.target.shape(), axis, ids.shape(), updates.shape());
-    run(updates, ids, axis, out, site, |job| job.by_rows(T::plus))
+    run(updates, ids, axis, out, site, |job| {
+        if is_type!(T, F32) && job.count > FEW {
+            job.sum_rows::<f32, f64>()
+        } else if is_type!(T, F64) && job.count > FEW {
+            job.sum_rows::<f64, Compensated<f64>>()
+        } else {
+            job.by_rows(T::plus)
+        }
+    })
 }
 
 /// Overwrites slices of `out` at `ids` along axis 0, the last winning. `out` comes from
@@ -50,7 +60,13 @@ pub fn scatter_add_along<'o, T: Number>(
 ) -> Result<Array<'o>> {
     assert_eq!((updates.dtype, updates.shape()), (T::DTYPE, ids.shape()));
     assert_spliced(out.target.shape(), axis, &ids.shape()[axis..=axis], ids.shape());
-    run(updates, ids, axis, out, site, |job| job.by_elements(T::plus))
+    run(updates, ids, axis, out, site, |job| {
+        if is_type!(T, F32) {
+            job.sum_elements::<f32, f64>()
+        } else {
+            job.sum_elements::<T, Compensated<T>>()
+        }
+    })
 }
 
 /// Updates of shape `[sheets, count, width]`, bound for a target of `[sheets, height, width]`.
@@ -64,6 +80,7 @@ struct Job<'a> {
     count: usize,
     height: usize,
     width: usize,
+    site: &'a Site,
 }
 
 fn run<'o>(
@@ -72,7 +89,7 @@ fn run<'o>(
     axis: usize,
     out: Out<'o>,
     site: &Site,
-    kernel: fn(Job<'_>),
+    kernel: fn(Job<'_>) -> Result<()>,
 ) -> Result<Array<'o>> {
     assert!(out.initialised && out.target.dtype == updates.dtype);
     let (target, shape) = (&out.target, out.target.shape());
@@ -88,7 +105,7 @@ fn run<'o>(
         }
         let ids = ids.row_major(site)?;
         let (ids, height) = (elements(&ids), shape[axis]);
-        kernel(Job { updates: &updates, ids, target, sheets, count, height, width });
+        kernel(Job { updates: &updates, ids, target, sheets, count, height, width, site })?;
     }
     // SAFETY: it was initialised, and holds its own elements, those of `updates`, or their sums.
     Ok(unsafe { out.assume_filled() })
@@ -134,8 +151,11 @@ impl Job<'_> {
         Shared::new(unsafe { std::slice::from_raw_parts_mut(start, len) })
     }
 
-    /// With one id for each row of a sheet.
-    fn by_rows<T: Element>(self, combine: impl Fn(T, T) -> T + Copy + Sync) {
+    /// Calls `apply` with each band of each sheet: its updates, its elements and its rows.
+    fn for_bands<T: Element>(
+        self,
+        apply: impl Fn(Sheet<'_, T>, &mut [T], Range<usize>) -> Result<()> + Sync,
+    ) -> Result<()> {
         // SAFETY: the job is used up, and `T` is a number.
         let target = unsafe { self.target::<T>() };
         let row_bytes = self.width * size_of::<T>();
@@ -145,71 +165,161 @@ impl Job<'_> {
         let splits = self.sheets < 8 && row_bytes >= 512 && cost > 100_000_000;
         let bands = if splits { parallel::threads().min(row_bytes / 64) } else { 1 };
         let band_height = self.height.div_ceil(bands);
-        for_ranges(self.sheets * bands, cost / bands, &|tasks| {
-            for task in tasks {
+        try_for_ranges(self.sheets * bands, cost / bands, &|mut tasks| {
+            tasks.try_for_each(|task| {
                 let (sheet, band) =
                     if bands == 1 { (task, 0) } else { (task / bands, task % bands) };
                 let [top, bottom] = [band, band + 1].map(|b| self.height.min(b * band_height));
                 let [start, end] =
                     [top, bottom].map(|row| (sheet * self.height + row) * self.width);
                 // SAFETY: each band of each sheet belongs to one task.
-                let band = unsafe { target.part(start..end) };
-                let updates = self.sheet::<T>(sheet);
-                if self.width == 1 {
-                    combine_items(updates, self.ids, band, combine);
-                } else if is_type!(T, F32) {
-                    vectorized(
-                        #[inline(always)]
-                        |_| combine_rows(updates, band, top..bottom, combine),
-                    );
-                } else {
-                    combine_rows(updates, band, top..bottom, combine);
-                }
-            }
-        });
+                apply(self.sheet(sheet), unsafe { target.part(start..end) }, top..bottom)
+            })
+        })
     }
 
-    /// With one id for each update.
-    fn by_elements<T: Element>(self, combine: impl Fn(T, T) -> T + Copy + Sync) {
+    /// With one id for each row of a sheet.
+    fn by_rows<T: Element>(self, combine: impl Fn(T, T) -> T + Copy + Sync) -> Result<()> {
+        let Self { ids, width, .. } = self;
+        self.for_bands(|updates, band, rows| {
+            if width == 1 {
+                combine_items(updates, ids, band, |item, update| *item = combine(*item, update));
+            } else if is_type!(T, F32) {
+                vectorized(
+                    #[inline(always)]
+                    |_| combine_rows(updates, band, rows, combine, |_, _| false),
+                );
+            } else {
+                combine_rows(updates, band, rows, combine, |_, _| false);
+            }
+            Ok(())
+        })
+    }
+
+    /// Like [`Self::by_rows`], for more than a few floats to add.
+    fn sum_rows<T: Number, S: Total<T>>(self) -> Result<()> {
+        let Self { ids, height, width, site, .. } = self;
+        if width == 1 && height <= 2 * ids.len() {
+            return self.for_bands(|updates, lane, _| sum_items::<T, S>(updates, ids, lane));
+        }
+        let Some(crowded) = Crowded::find(ids, height, site)? else { return self.by_rows(T::plus) };
+        self.for_bands(|updates, band: &mut [T], rows| {
+            let (slots, top) = (crowded.among(&rows), rows.start);
+            let starts = crowded.rows[slots.clone()].iter().map(|row| (row - top) * width);
+            let mut totals = Scratch::with_capacity(slots.len() * width, site)?;
+            for start in starts.clone() {
+                totals.extend(band[start..start + width].iter().map(|&first| S::of(first)));
+            }
+            vectorized(
+                #[inline(always)]
+                |_| {
+                    combine_rows(
+                        updates,
+                        band,
+                        rows,
+                        T::plus,
+                        #[inline(always)]
+                        |row, update| {
+                            let Some(slot) = crowded.slot(row) else { return false };
+                            let totals = &mut totals[(slot - slots.start) * width..][..width];
+                            zip_row(totals, update, S::add);
+                            true
+                        },
+                    )
+                },
+            );
+            for (start, totals) in starts.zip(totals.chunks_exact(width)) {
+                round(totals, &mut band[start..start + width]);
+            }
+            Ok(())
+        })
+    }
+
+    /// Adds, with one id for each update.
+    fn sum_elements<T: Number, S: Total<T>>(self) -> Result<()> {
         // SAFETY: the job is used up, and `T` is a number.
         let target = unsafe { self.target::<T>() };
-        let Self { count, height, width, .. } = self;
+        let Self { count, height, width, site, .. } = self;
+        let sum_strip = |sheet: usize, columns: Range<usize>| {
+            let ids = &self.ids[sheet * count * width..][..count * width];
+            let (updates, len) = (self.sheet::<T>(sheet), columns.len());
+            let corner = sheet * height * width + columns.start;
+            // SAFETY: each column of each sheet belongs to one task, which holds one part at a time.
+            let part =
+                |start: usize, len| unsafe { target.part(corner + start..corner + start + len) };
+            let strip_ids = || ids.chunks_exact(width).map(|ids| &ids[columns.clone()]);
+            let places = strip_ids().flat_map(|ids| {
+                ids.iter().enumerate().map(|(column, &id)| clamp(id, height - 1) + column * height)
+            });
+            let needs_totals = T::IS_FLOAT
+                && count > FEW
+                && (height <= 2 * count || may_crowd(places, [count * len, height * len], site)?);
+            if width == 1 {
+                if needs_totals {
+                    return sum_items::<T, S>(updates, ids, part(0, height));
+                }
+                combine_items(updates, ids, part(0, height), |item, term| *item = item.plus(term));
+                return Ok(());
+            }
+            let terms = strip_ids().zip(updates.rows(width)).flat_map(|(ids, updates)| {
+                let pairs = ids.iter().zip(&updates[columns.clone()]).enumerate();
+                pairs.map(|(column, (&id, &term))| (clamp(id, height - 1), column, term))
+            });
+            if !needs_totals {
+                terms.for_each(|(row, column, term)| {
+                    // SAFETY: each column of each sheet belongs to one task.
+                    let item = unsafe { target.item(corner + row * width + column) };
+                    *item = item.plus(term);
+                });
+                return Ok(());
+            }
+            let mut totals = Scratch::with_capacity(height * len, site)?;
+            for row in 0..height {
+                totals.extend(part(row * width, len).iter().map(|&first| S::of(first)));
+            }
+            terms.for_each(|(row, column, term)| totals[row * len + column].add(term));
+            for (row, totals) in totals.chunks_exact(len).enumerate() {
+                round(totals, part(row * width, len));
+            }
+            Ok(())
+        };
         // Tasks take strips of columns, each wide enough to use whole cache lines.
         const STRIP: usize = 64;
-        let cost = count.saturating_mul(1500 * width.min(STRIP));
-        for_tiles((self.sheets, width.div_ceil(STRIP)), cost, &|sheets, strips| {
-            let columns = strips.start * STRIP..width.min(strips.end * STRIP);
-            for sheet in sheets {
-                let ids = &self.ids[sheet * count * width..][..count * width];
-                let corner = sheet * height * width + columns.start;
-                if width == 1 {
-                    // SAFETY: a sheet of one column belongs to one task.
-                    let lane = unsafe { target.part(corner..corner + height) };
-                    combine_items(self.sheet(sheet), ids, lane, combine);
-                    continue;
-                }
-                let ids = ids.chunks_exact(width);
-                for (ids, updates) in ids.zip(self.sheet::<T>(sheet).rows(width)) {
-                    let updates = ids[columns.clone()].iter().zip(&updates[columns.clone()]);
-                    for (column, (&id, &update)) in updates.enumerate() {
-                        // SAFETY: each column of each sheet belongs to one task.
-                        let item =
-                            unsafe { target.item(corner + clamp(id, height - 1) * width + column) };
-                        *item = combine(*item, update);
-                    }
-                }
-            }
-        });
+        let (strips, cost) = (width.div_ceil(STRIP), count.saturating_mul(1500 * width.min(STRIP)));
+        try_for_ranges(self.sheets * strips, cost, &|mut tasks| {
+            tasks.try_for_each(|task| {
+                let (sheet, strip) =
+                    if strips == 1 { (task, 0) } else { (task / strips, task % strips) };
+                sum_strip(sheet, strip * STRIP..width.min(strip * STRIP + STRIP))
+            })
+        })
     }
+}
+
+/// Adds a sheet of one column, with a total for every item of `lane`.
+fn sum_items<T: Copy, S: Total<T>>(
+    updates: Sheet<'_, T>,
+    ids: &[i64],
+    lane: &mut [T],
+) -> Result<()> {
+    let mut totals = Scratch::with_capacity(lane.len(), updates.job.site)?;
+    totals.extend(lane.iter().map(|&first| S::of(first)));
+    combine_items(updates, ids, &mut totals, S::add);
+    round(&totals, lane);
+    Ok(())
+}
+
+fn round<T, S: Total<T>>(totals: &[S], items: &mut [T]) {
+    items.iter_mut().zip(totals).for_each(|(item, total)| *item = total.rounded());
 }
 
 /// Applies a sheet of one column.
 #[inline(always)]
-fn combine_items<T: Copy>(
+fn combine_items<T: Copy, S>(
     updates: Sheet<'_, T>,
     ids: &[i64],
-    target: &mut [T],
-    combine: impl Fn(T, T) -> T,
+    target: &mut [S],
+    apply: impl Fn(&mut S, T),
 ) {
     let far = size_of_val(target) > CACHED_BYTES;
     for (i, (&id, update)) in ids.iter().zip(updates.rows(1)).enumerate() {
@@ -217,18 +327,20 @@ fn combine_items<T: Copy>(
             prefetch(target.as_ptr().wrapping_add(coming as usize));
         }
         if let Some(item) = target.get_mut(id as usize) {
-            *item = combine(*item, update[0]);
+            apply(item, update[0]);
         }
     }
 }
 
-/// Applies the updates whose ids are among `rows`, which `band` holds.
+/// Applies the updates whose ids are among `rows`, which `band` holds, except those that `diverts`
+/// takes for itself.
 #[inline(always)]
 fn combine_rows<T: Copy>(
     updates: Sheet<'_, T>,
     band: &mut [T],
     rows: Range<usize>,
     combine: impl Fn(T, T) -> T,
+    mut diverts: impl FnMut(usize, &[T]) -> bool,
 ) {
     let Job { ids, width, .. } = *updates.job;
     let far = size_of_val(band) > CACHED_BYTES;
@@ -239,14 +351,26 @@ fn combine_rows<T: Copy>(
             prefetch_row(band[start..].as_ptr().cast(), width * size_of::<T>());
         }
         let Some(start) = start_of(id) else { continue };
-        // Fixed groups fill vectors from the first, where a plain loop would need a long row.
-        let (groups, rest) = band[start..start + width].as_chunks_mut::<8>();
-        let (update_groups, update_rest) = update.as_chunks::<8>();
-        for (group, update) in groups.iter_mut().zip(update_groups) {
-            *group = std::array::from_fn(|lane| combine(group[lane], update[lane]));
+        if !diverts(id as usize, update) {
+            zip_row(&mut band[start..start + width], update, |item, new| {
+                *item = combine(*item, new)
+            });
         }
-        for (item, &update) in rest.iter_mut().zip(update_rest) {
-            *item = combine(*item, update);
-        }
+    }
+}
+
+/// Applies each element of `update` to its item.
+#[inline(always)]
+fn zip_row<T: Copy, S: Copy>(items: &mut [S], update: &[T], apply: impl Fn(&mut S, T)) {
+    // Fixed groups fill vectors from the first, where a plain loop would need a long row.
+    let (groups, rest) = items.as_chunks_mut::<8>();
+    let (update_groups, update_rest) = update.as_chunks::<8>();
+    for (group, &update) in groups.iter_mut().zip(update_groups) {
+        let mut lanes = *group;
+        (0..8).for_each(|lane| apply(&mut lanes[lane], update[lane]));
+        *group = lanes;
+    }
+    for (item, &update) in rest.iter_mut().zip(update_rest) {
+        apply(item, update);
     }
 }

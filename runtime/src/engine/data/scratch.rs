@@ -28,6 +28,18 @@ impl<T: Copy> Scratch<T> {
         Ok(scratch)
     }
 
+    /// Appends as many of `values` as there is room for.
+    #[inline(always)]
+    pub fn extend(&mut self, values: impl Iterator<Item = T>) {
+        let mut len = self.len;
+        for value in values.take(self.capacity - len) {
+            // SAFETY: `take` keeps it within the capacity.
+            unsafe { self.start.add(len).write(value) };
+            len += 1;
+        }
+        self.len = len;
+    }
+
     /// Panics if it is full.
     #[inline]
     pub fn push(&mut self, value: T) {

@@ -76,10 +76,10 @@ fn gathers_and_scatters_match_plain_loops() {
     seeded(300, |rng| {
         let along = rng.random_bool(0.3);
         let case = Case::any(rng, along);
-        case.check::<f32>(rng, |rng| rng.random(), |a, b| a + b);
+        case.check::<f32>(rng, |rng| rng.random::<i8>().into(), |a, b| a + b);
         case.check::<i8>(rng, |rng| rng.random(), i8::wrapping_add);
         match rng.random_range(0..3) {
-            0 => case.check::<f64>(rng, |rng| rng.random(), |a, b| a + b),
+            0 => case.check::<f64>(rng, |rng| rng.random::<i32>().into(), |a, b| a + b),
             1 => case.check::<u16>(rng, |rng| rng.random(), u16::wrapping_add),
             _ => case.check::<i64>(rng, |rng| rng.random(), i64::wrapping_add),
         }
@@ -98,7 +98,40 @@ fn large_gathers_and_scatters_are_split_without_changing_a_bit() {
     let rng = &mut Seeded::seed_from_u64(0);
     for (base, axis, count, along) in cases {
         let case = Case::new(rng, base.to_vec(), axis, &[count], along);
-        case.check::<f32>(rng, |rng| rng.random(), |a, b| a + b);
+        case.check::<f32>(rng, |rng| rng.random::<i8>().into(), |a, b| a + b);
+    }
+}
+
+#[test]
+fn many_updates_of_one_place_do_not_drift() {
+    fn check<T: crate::engine::math::Float>(shape: [usize; 3], count: usize, epsilon: f64) {
+        let ([sheets, height, width], rng) = (shape, &mut Seeded::seed_from_u64(0));
+        // Half of the updates go to the last row.
+        let ids: Vec<_> =
+            (0..count).map(|_| rng.random_range(0..2 * height).min(height - 1) as i64).collect();
+        let mut terms = vec![1.0; height];
+        ids.iter().for_each(|&id| terms[id as usize] += 1.0);
+        let (tenth, spread) = (T::of(0.1), [sheets, count, width].map(|n| n as i64));
+        let updates = Array::scalar(&tenth).stretch(&spread);
+        let each = Array::from_slice(&ids, &[count, 1]).stretch(&spread);
+        let run = || {
+            let base = || Array::scalar(&tenth).stretch(&shape.map(|n| n as i64));
+            let over = || Out::over(base(), SITE).unwrap();
+            let by_rows = scatter_add::<T>(&updates, &vector(&ids), 1, over(), SITE);
+            [by_rows, scatter_add_along::<T>(&updates, &each, 1, over(), SITE)].map(read::<T>)
+        };
+        let [alone, shared] = [1, 3].map(|threads| {
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(run)
+        });
+        assert!(alone == shared, "threads change {shape:?}");
+        for (at, &sum) in alone.iter().flat_map(|sums| sums.iter().enumerate()) {
+            let exact = terms[at / width % height] * tenth.into();
+            assert!((sum.into() / exact - 1.0).abs() < 4.0 * epsilon, "{sum} in {shape:?}");
+        }
+    }
+    for shape in [[1, 1, 1], [2, 900, 1], [2, 30_000, 1], [3, 5, 11], [1, 700, 131], [1, 9000, 3]] {
+        check::<f32>(shape, 4000, f32::EPSILON.into());
+        check::<f64>(shape, 4000, f64::EPSILON);
     }
 }
 

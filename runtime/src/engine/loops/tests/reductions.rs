@@ -166,3 +166,40 @@ fn scans_run_along_any_axis() {
         assert_same(&scan(&x, axis, out::<i32>(&shape)), &expected, &[&x]);
     });
 }
+
+#[test]
+fn long_running_sums_do_not_drift() {
+    fn check<T: crate::engine::math::Float>(shape: [usize; 3], epsilon: f64) {
+        let term = T::of(0.1);
+        let dense = owned(&vec![term; shape.iter().product()], &shape);
+        for x in [dense, Array::scalar(&term).stretch(&signed(&shape))] {
+            let sums = scan(&x, 1, out::<T>(&shape));
+            for (at, &sum) in sums.as_slice::<T>().unwrap().iter().enumerate() {
+                let exact = (at / shape[2] % shape[1] + 1) as f64 * term.into();
+                assert!((sum.into() / exact - 1.0).abs() < 6.0 * epsilon, "{sum} at {at}");
+            }
+        }
+    }
+    for shape in [[1, 300_001, 1], [2, 30_000, 3], [2, 20_003, 17], [1, 200, 1030]] {
+        check::<f32>(shape, f32::EPSILON.into());
+        check::<f64>(shape, f64::EPSILON);
+    }
+}
+
+#[test]
+fn running_sums_never_fall_and_keep_an_infinity() {
+    cases(4, |rng| {
+        for cols in [1, 9] {
+            let mut terms: Vec<f32> =
+                (0..3000 * cols).map(|_| rng.random_range(-1f32..1.0).max(0.0)).collect();
+            terms[2000 * cols] = f32::INFINITY;
+            let sums = scan(&owned(&terms, &[3000, cols]), 0, out::<f32>(&[3000, cols]));
+            let sums = sums.as_slice::<f32>().unwrap();
+            for at in cols..terms.len() {
+                let (sum, above) = (sums[at], sums[at - cols]);
+                assert!(if terms[at] == 0.0 { sum == above } else { sum >= above }, "at {at}");
+            }
+            assert_eq!(sums[2999 * cols], f32::INFINITY);
+        }
+    });
+}
