@@ -4,6 +4,7 @@
 use super::axes::Axes;
 use super::method::{Method, source};
 use super::pack::{Panels, pack};
+use super::pivots::Factors;
 use super::problem::{Operand, Problem};
 use super::update::Update;
 use super::vector::{Real, Widths};
@@ -65,6 +66,7 @@ impl<T: Real> Work<'_, T> {
     /// Replaces `columns`, which lie beside the square, with the solution for them.
     pub fn solve(&mut self, columns: Range<usize>) -> Outcome {
         self.decompose(0..self.rows)?;
+        self.require_pivots(Factors::Lu)?;
         self.substitute_forward(0..self.rows, &columns)?;
         self.substitute_back(0..self.rows, &columns)
     }

@@ -2,6 +2,7 @@
 
 use super::eliminate::{Failure, Outcome, Work};
 use super::pack::Scratch;
+use super::pivots::Factors;
 use super::problem::Operand;
 use super::vector::Real;
 use crate::element::with_type;
@@ -11,7 +12,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 /// Solves `a x = b` for each `[n, n]` matrix of `a` and `[n, k]` matrix of `b`, by elimination
-/// with partial pivoting. A singular matrix is an error.
+/// with partial pivoting. A singular matrix is an error, and so is one with a pivot that is only
+/// rounding noise.
 pub fn solve<'o>(a: &Array<'_>, b: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     let (a_matrices, b_matrices) = (Operand::of_matrices(a), Operand::of_matrices(b));
     let (n, k) = (a_matrices.rows.len, b_matrices.columns.len);
@@ -25,25 +27,40 @@ pub fn solve<'o>(a: &Array<'_>, b: &Array<'_>, out: Out<'o>, site: &Site) -> Res
                 work.load(&b_matrices, item, n, false);
             }
         };
-        let factor = |work: &mut Work<'_, T>| work.solve(n..n + k);
+        let factor = |work: &mut Work<'_, T>, item| {
+            load(work, item);
+            match work.solve(n..n + k) {
+                // The scales of the rows may have chosen bad pivots.
+                Err(Failure::Pivot) => {
+                    load(work, item);
+                    work.balance_rows();
+                    work.solve(n..n + k)
+                }
+                outcome => outcome,
+            }
+        };
         let job = Job { matrices: &a_matrices, width: n + k, columns: k, fault: "is singular" };
-        job.run(out, site, load, factor, |work, i, j| work.at(i, n + j))
+        job.run(out, site, factor, |work, i, j| work.at(i, n + j))
     })
 }
 
 /// The lower Cholesky factor of each matrix, of which only the lower triangle is read. A matrix
-/// that is not positive definite is an error.
+/// that is not positive definite by more than rounding noise is an error.
 pub fn cholesky<'o>(a: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     let matrices = Operand::of_matrices(a);
     let n = matrices.rows.len;
     assert_eq!(matrices.columns.len, n);
     with_type!(a.dtype, float T => {
-        // The work is done on the transpose, where eliminating runs along rows.
-        // SAFETY: the item is in the batch, whose matrices are square.
-        let load = |work: &mut Work<'_, T>, item| unsafe { work.load(&matrices, item, 0, true) };
+        let factor = |work: &mut Work<'_, T>, item| {
+            // The work is done on the transpose, where eliminating runs along rows.
+            // SAFETY: the item is in the batch, whose matrices are square.
+            unsafe { work.load(&matrices, item, 0, true) };
+            work.cholesky(0..n)?;
+            work.require_pivots(Factors::Cholesky)
+        };
         let job = Job { matrices: &matrices, width: n, columns: n, fault: "is not positive definite" };
         let lower = |work: &Work<'_, T>, i, j| if j <= i { work.at(j, i) } else { 0.0 };
-        job.run(out, site, load, |work| work.cholesky(0..n), lower)
+        job.run(out, site, factor, lower)
     })
 }
 
@@ -61,8 +78,7 @@ impl Job<'_> {
         &self,
         mut out: Out<'o>,
         site: &Site,
-        load: impl Fn(&mut Work<'_, T>, usize) + Sync,
-        factor: impl Fn(&mut Work<'_, T>) -> Outcome + Sync,
+        factor: impl Fn(&mut Work<'_, T>, usize) -> Outcome + Sync,
         result: impl Fn(&Work<'_, T>, usize, usize) -> T + Sync,
     ) -> Result<Array<'o>> {
         let (items, n) = (self.matrices.batch.len, self.matrices.rows.len);
@@ -83,8 +99,7 @@ impl Job<'_> {
             };
             let mut work = Work { elements, rows: n, width, site };
             for item in items {
-                load(&mut work, item);
-                factor(&mut work).map_err(|failure| match failure {
+                factor(&mut work, item).map_err(|failure| match failure {
                     Failure::Pivot => (item, self.fault(item, site)),
                     Failure::Product(error) => (item, error),
                 })?;

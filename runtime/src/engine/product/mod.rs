@@ -31,6 +31,7 @@ mod integers;
 mod lanes;
 mod method;
 mod pack;
+mod pivots;
 mod problem;
 mod schedule;
 mod source;

@@ -12,7 +12,11 @@ pub(super) trait Real: Element + SimdFloatElement {
     type Short<S: Simd>: SimdFloat<S, Element = Self>;
     /// The lanes of [`Real::Short`].
     const SHORT: usize = 16 / size_of::<Self>();
+    /// The distance from 1 to the next number.
+    const EPSILON: f64;
 
+    fn nearest(x: f64) -> Self;
+    fn widened(self) -> f64;
     fn magnitude(self) -> Self;
     fn root(self) -> Self;
 }
@@ -22,6 +26,17 @@ macro_rules! real {
         impl Real for $ty {
             type Wide<S: Simd> = S::$wide;
             type Short<S: Simd> = $short<S>;
+            const EPSILON: f64 = <$ty>::EPSILON as f64;
+
+            #[inline(always)]
+            fn nearest(x: f64) -> Self {
+                x as $ty
+            }
+
+            #[inline(always)]
+            fn widened(self) -> f64 {
+                self.into()
+            }
 
             #[inline(always)]
             fn magnitude(self) -> Self {
