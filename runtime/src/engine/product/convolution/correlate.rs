@@ -16,7 +16,7 @@ use super::gathered::{Gathered, next_terms};
 use super::patch::{Cuts, Job, Patch, Patches};
 use super::pixels::{Grid, Pixels};
 use super::shape::Shape;
-use super::transformed;
+use super::{outliers, transformed};
 use crate::engine::Result;
 use crate::engine::math::with_simd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -39,7 +39,9 @@ pub(super) unsafe fn run(job: &Job<'_>, out: *mut f32) -> Result<bool> {
     let in_tiles = filters > lanes;
     let cells =
         windows_in_frame(&job.shape).clamp(DEPTH, if in_tiles { 2 * DEPTH } else { 4 * DEPTH });
-    let transforms = transformed::suits(&job.shape);
+    let transforms = transformed::suits(&job.shape)
+        // SAFETY: the caller's promise, and the shape suits.
+        && unsafe { outliers::suit_weight_gradient::<{ transformed::CELL }>(job) };
     let (cell, cells) =
         if transforms { (transformed::CELL, transformed::CELLS) } else { (1, cells) };
     let patches = Patches::new(&job.shape, Cuts { cell, cells, filters, heavy_filters: false });

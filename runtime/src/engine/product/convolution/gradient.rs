@@ -7,8 +7,8 @@ use super::{correlate, forward, unfold, zeroed};
 use crate::engine::Axis::{Walk, Whole};
 use crate::engine::{Array, DType, Out, Result, Site, assign};
 
-/// The gradient of [`convolve`](super::convolve) by `w`, whose shape `out` has. With 3 by 3 filters
-/// in `f32`, rounding errors are relative to the largest products of nearby pixels.
+/// The gradient of [`convolve`](super::convolve) by `w`, whose shape `out` has. A tap's rounding
+/// error is relative to the products that it sums, taking each pixel at its largest channel.
 pub fn convolve_weight_gradient<'o>(
     x: &Array<'_>,
     gradient: &Array<'_>,
@@ -23,7 +23,7 @@ pub fn convolve_weight_gradient<'o>(
         let (x, y) = (x.row_major(site)?, gradient.row_major(site)?);
         let nanoseconds = y.layout.len().saturating_mul(shape.channels * shape.taps() + 16) / 64;
         let (x, y) = (x.data.cast().as_ptr(), y.data.cast().as_ptr());
-        let job = Job { shape, x, y, widths: Widths::of::<f32>(), nanoseconds, site };
+        let job = Job { shape, x, y, widths: Widths::of::<f32>(), nanoseconds, only: None, site };
         // SAFETY: the arrays are row-major and have the job's shape. Success fills the result.
         unsafe {
             if correlate::run(&job, out.target.data.cast().as_ptr())? {

@@ -10,6 +10,8 @@
 //! | 1 by 1 over large images, and all in `f64` | `unfold`, a contraction | a padded copy |
 //! | Others | `direct` | `frame` |
 //! | The gradient by the filters | `correlate`, with `transformed` for 3 by 3 | `frame` or `pixels` |
+//!
+//! `winograd` and `transformed` give way to the others wherever `outliers` finds them inaccurate.
 
 mod correlate;
 mod depthwise;
@@ -19,8 +21,10 @@ mod frame;
 mod gathered;
 mod gradient;
 mod method;
+mod outliers;
 mod passing;
 mod patch;
+mod peaks;
 mod pixels;
 mod shape;
 #[cfg(test)]
@@ -42,9 +46,9 @@ use shape::Shape;
 /// Slides `w`, which is `[O, C / groups, KH, KW]`, over `x`, which is `[N, C, H, W]` and padded
 /// with zeros, to fill `[N, O, OH, OW]`. The operands are `f32` or `f64`, with any strides.
 ///
-/// The bits of a result do not depend on threads or on any [`super::WeightCache`]. With 3 by 3
-/// filters in `f32`, an element's rounding error is relative to the largest pixel near its window.
-/// An infinity or a NaN reaches only the windows that hold it.
+/// The bits of a result do not depend on threads or on any [`super::WeightCache`]. An element's
+/// rounding error is relative to the largest pixel in its own window, and an infinity or a NaN
+/// reaches only the windows that hold it.
 pub fn convolve<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
@@ -73,13 +77,13 @@ fn forward<'o>(
     }
     let x = x.row_major(site)?;
     let (input, y) = (x.data.cast().as_ptr(), out.target.data.cast().as_ptr());
-    let job =
-        &Job { shape: *shape, x: input, y, widths, nanoseconds: (cycles / 4.0) as usize, site };
+    let nanoseconds = (cycles / 4.0) as usize;
+    let job = &Job { shape: *shape, x: input, y, widths, nanoseconds, only: None, site };
     // SAFETY: the arrays have the job's shape, `x` is row-major and `out` is exclusive. The method
     // was chosen for that shape, and fills the result.
     unsafe {
         loop {
-            let mut finite = true;
+            let mut is_filled = true;
             match method {
                 Method::Unfold => return unfold::forward(&x, w, shape, out, site),
                 Method::Depthwise => depthwise::run(job, elements(&w.row_major(site)?))?,
@@ -87,11 +91,11 @@ fn forward<'o>(
                 Method::AcrossWindows => {
                     direct::across_windows(job, elements(&w.row_major(site)?))?
                 }
-                Method::Winograd2 => finite = winograd::run::<2, false>(job, w)?,
-                Method::Winograd4 => finite = winograd::run::<4, false>(job, w)?,
-                Method::Passing => finite = winograd::run::<4, true>(job, w)?,
+                Method::Winograd2 => is_filled = winograd::run::<2, false>(job, w)?,
+                Method::Winograd4 => is_filled = winograd::run::<4, false>(job, w)?,
+                Method::Passing => is_filled = winograd::run::<4, true>(job, w)?,
             }
-            if finite {
+            if is_filled {
                 return Ok(out.assume_filled());
             }
             method = Method::choose(shape, widths, false).0;

@@ -18,6 +18,8 @@ pub(super) struct Job<'a> {
     pub widths: Widths,
     /// A rough time on one thread.
     pub nanoseconds: usize,
+    /// The parts of the result that [`Job::run`] covers, if not the whole.
+    pub only: Option<&'a [Patch]>,
     pub site: &'a Site,
 }
 
@@ -70,6 +72,9 @@ impl Job<'_> {
 
     /// Calls `kernel` on patches that cover the result once.
     pub fn run(&self, cuts: Cuts, kernel: &(dyn Fn(&Patch) -> Result<()> + Sync)) -> Result<()> {
+        if let Some(patches) = self.only {
+            return try_each(patches.len(), self.nanoseconds, &|index| kernel(&patches[index]));
+        }
         let mut patches = Patches::new(&self.shape, cuts);
         patches.even_out(parallel::threads().min(self.nanoseconds / 5000).max(1));
         try_each(patches.len(), self.nanoseconds, &|index| kernel(&patches.get(index)))

@@ -1,7 +1,9 @@
 //! Convolutions and their gradients against a plain loop.
 
 use super::super::tests::{POOLS, SITE, Strided, elements, noise, out};
+use super::super::vector::Widths;
 use super::{Convolution, convolve, convolve_input_gradient, convolve_weight_gradient};
+use super::{Job, Shape, outliers};
 use crate::Element;
 use crate::engine::math::for_each_level;
 use crate::engine::{Array, WeightCache};
@@ -175,6 +177,89 @@ fn an_infinity_reaches_only_the_windows_that_hold_it() {
         let found = result(case, &x, &w, &WeightCache::default());
         assert!(found.iter().map(|y| y.is_finite()).eq(finite));
     }
+}
+
+/// Checks all three results against the sizes of what each element reads.
+fn check_term_by_term(case: Case, [x, w, g]: [&[f32]; 3]) {
+    let shapes = [case.x, case.w, case.y().unwrap()];
+    let mut expected = [x, w, g].map(|data| vec![(0.0, 0.0); data.len()]);
+    case.for_each_term(|i, j, k| {
+        for (which, at, a, b) in [(0, i, g[k], w[j]), (1, j, g[k], x[i]), (2, k, x[i], w[j])] {
+            let ((sum, size), term) = (&mut expected[which][at], f64::from(a) * f64::from(b));
+            // A pixel counts in full, however small its weight. The weights are up to 1.
+            let bound = if which == 1 { term.abs() } else { f64::from(a.abs()) / 2.0 };
+            (*sum, *size) = (*sum + term, *size + bound);
+        }
+    });
+    let run = || {
+        let [x, w, g] = [0, 1, 2].map(|i| Array::from_slice([x, w, g][i], &shapes[i]));
+        let [to_x, to_w, to_y] = shapes.map(|shape| out::<f32>(&shape));
+        let found = [
+            convolve_input_gradient(&g, &w, case.geometry, to_x, SITE),
+            convolve_weight_gradient(&x, &g, case.geometry, to_w, SITE),
+            convolve(&x, &w, case.geometry, to_y, SITE),
+        ]
+        .map(|result| elements::<f32>(&result.unwrap()));
+        for (which, (found, expected)) in found.iter().zip(&expected).enumerate() {
+            for (at, (&found, &(sum, size))) in found.iter().zip(expected).enumerate() {
+                let is_close = (f64::from(found) - sum).abs() <= 1e-5 * size;
+                assert!(is_close, "{found} for {sum} at {at} in result {which} of {case:?}");
+            }
+        }
+        found
+    };
+    POOLS[0].install(|| for_each_level(|| drop(run())));
+    assert!(POOLS[0].install(run) == POOLS[1].install(run), "threads change {case:?}");
+}
+
+#[test]
+fn an_outlier_reaches_only_the_results_that_read_it() {
+    let rng = &mut StdRng::seed_from_u64(4);
+    for (x, w, geometry) in [
+        ([1, 32, 32, 32], [32, 32, 3, 3], SAME),
+        ([1, 17, 37, 70], [18, 17, 3, 3], Convolution { padding: [0; 2], ..SAME }),
+        ([3, 32, 13, 15], [64, 16, 3, 3], Convolution { groups: 2, padding: [3, 2], ..SAME }),
+        ([2, 170, 7, 7], [171, 170, 3, 3], SAME),
+    ] {
+        let case = Case { x, w, geometry };
+        let shapes = [x, w, case.y().unwrap()];
+        for (which, outlier, count) in [(0, -9999.0, 1), (0, 1e30, 3), (2, -1e9, 2), (0, 1e6, 90)] {
+            let mut data = shapes.map(|shape| noise(shape.iter().product()));
+            let mut is_bad = vec![false; data[which].len()];
+            for _ in 0..count {
+                let at = rng.random_range(0..is_bad.len());
+                (data[which][at], is_bad[at]) = (outlier, true);
+            }
+            // A loss leaves out the results that read a pixel with no data.
+            if which == 0 {
+                case.for_each_term(|x, _, y| data[2][y] *= f32::from(!is_bad[x]));
+            }
+            check_term_by_term(case, [&data[0], &data[1], &data[2]]);
+        }
+    }
+}
+
+#[test]
+fn only_the_cells_around_an_outlier_are_computed_again() {
+    let mut x: Vec<_> = noise(2 * 16 * 32 * 32).into_iter().map(|x| x.max(0.0)).collect();
+    let (w, y) = (noise(16 * 16 * 9), noise(x.len()));
+    let judged = |x: &[f32]| {
+        let (x, y) =
+            (Array::from_slice(x, &[2, 16, 32, 32]), Array::from_slice(&y, &[2, 16, 32, 32]));
+        let shape = Shape::checked(&x, &Array::from_slice(&w, &[16, 16, 3, 3]), &y, SAME).unwrap();
+        let (x, y, widths) = (x.data.cast().as_ptr(), y.data.cast().as_ptr(), Widths::of::<f32>());
+        let job = &Job { shape, x, y, widths, nanoseconds: 0, only: None, site: SITE };
+        // SAFETY: the arrays have the job's shape, and are only read.
+        let (repairs, suits) =
+            unsafe { (outliers::repairs::<4>(job), outliers::suit_weight_gradient::<4>(job)) };
+        (
+            repairs.unwrap().into_iter().map(|patch| (patch.images.start, patch.sides)).collect(),
+            suits,
+        )
+    };
+    assert_eq!(judged(&x), (vec![], true));
+    x[(21 * 32 + 9) * 32 + 11] = -9999.0;
+    assert_eq!(judged(&x), (vec![(1, [8..12, 8..16])], false));
 }
 
 #[test]

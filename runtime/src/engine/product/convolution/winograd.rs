@@ -10,10 +10,10 @@ use super::super::tile::Block;
 use super::super::update::Update;
 use super::super::vector::TILE_ROWS;
 use super::filters::{CHANNELS, Filters, Part};
-use super::passing;
 use super::patch::{Cuts, Job, Patch};
 use super::pixels::{Grid, Pixels};
 use super::transforms::{FILTER, INPUT, OUTPUT, transform, zero};
+use super::{direct, elements, outliers, passing};
 use crate::engine::math::with_simd;
 use crate::engine::{Array, Result};
 use fearless_simd::{SimdBase, SimdFloat};
@@ -22,8 +22,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// The transformed pixels and products that a patch should have at most.
 const ELEMENTS: usize = 128 << 10;
 
-/// Fills the result and tells whether it is finite. If not, it must be computed again directly,
-/// since an infinity or a NaN spreads over its whole cell.
+/// Fills the result, or returns `false` if it must be computed directly: outliers are too many, or
+/// an infinity or a NaN has spread over its whole cell.
 ///
 /// # Safety
 /// The job must be live, with 3 by 3 filters `w` and no stride or dilation. Only for cells of 4 can
@@ -33,6 +33,8 @@ pub(super) unsafe fn run<const CELL: usize, const PASSING: bool>(
     w: &Array<'_>,
 ) -> Result<bool> {
     let (shape, width, points) = (&job.shape, job.widths.panel, (CELL + 2) * (CELL + 2));
+    // SAFETY: the caller's promise.
+    let Some(repairs) = (unsafe { outliers::repairs::<CELL>(job) }) else { return Ok(false) };
     // SAFETY: the caller's promise.
     let filters = unsafe {
         match PASSING {
@@ -55,7 +57,13 @@ pub(super) unsafe fn run<const CELL: usize, const PASSING: bool>(
         }
         Ok(())
     })?;
-    Ok(finite.into_inner())
+    let finite = finite.into_inner();
+    if finite && !repairs.is_empty() {
+        let job = &Job { only: Some(&repairs), ..*job };
+        // SAFETY: the caller's promise. The repairs are disjoint parts of the result.
+        unsafe { direct::across_windows(job, elements(&w.row_major(job.site)?))? };
+    }
+    Ok(finite)
 }
 
 /// Writes a part of a panel that is `[point, channel, filter]`.
