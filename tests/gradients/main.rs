@@ -7,5 +7,6 @@ mod differences;
 mod edges;
 mod memory;
 mod operations;
+mod pools;
 mod programs;
 mod training;

@@ -54,8 +54,8 @@ impl<'g> Sweep<'_, 'g> {
         let [size, stride] = [0, 2].map(|at| [at, at + 1].map(|i| window[i].as_f64() as usize));
         let places = windows(x, pooled, size, stride).map(|at| (x.view(at.clone()), g.view(at)));
         let winners = places.reduce(|(greatest, chosen), (value, term)| {
-            let wins = value.binary(MapFn::Gt, greatest);
-            (wins.select(value, greatest), wins.select(term, chosen))
+            let stays = greatest.binary(MapFn::Ge, value) | greatest.unary(MapFn::IsNan);
+            (stays.select(greatest, value), stays.select(chosen, term))
         });
         self.give(pooled, || winners.expect("a window has a place").1);
     }

@@ -17,6 +17,8 @@ pub(crate) enum Op {
     Placeholder,
     /// The input as a new value, under a type whose sizes are known to equal its own.
     Alias,
+    /// `(x, twin)`: `x`, whose gradient goes to `twin` instead. Planning drops it, and so the twin.
+    Surrogate,
     /// Operands broadcast: a missing axis stretches, and so does one whose size is the number 1.
     Map(MapFn),
     View(View),

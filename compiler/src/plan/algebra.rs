@@ -16,7 +16,7 @@ impl<'g> Simplifier<'g> {
     /// An instruction without effects, in its simplest form.
     pub fn apply(&mut self, op: Op, inputs: &[Node<'g>], ty: Type) -> Node<'g> {
         let rewritten = match &op {
-            Op::Alias => Some(self.alias(inputs[0], &ty)),
+            Op::Alias | Op::Surrogate => Some(self.alias(inputs[0], &ty)),
             Op::SizeValue(size) => size
                 .constant()
                 .map(|number| self.number(DType::I64, Number::Integer(number.into()))),

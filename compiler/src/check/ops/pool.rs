@@ -7,7 +7,7 @@ use crate::check::operator::Domain::{Floats, Numbers};
 use crate::check::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{
-    Axes, ErrorKind, MapFn, Node, Number, Reduction, View, ViewAxis, message, static_len,
+    Axes, ErrorKind, MapFn, Node, Number, Op, Reduction, View, ViewAxis, message, static_len,
 };
 use crate::size::Size;
 
@@ -65,6 +65,16 @@ fn fold<'g>(parts: impl Iterator<Item = Node<'g>>, function: MapFn) -> Node<'g> 
     parts.reduce(|total, next| total.binary(function, next)).expect("a window is not empty")
 }
 
+/// Fills the padding before the image with the image's edge. That changes no maximum.
+fn edge_repeated<'g>(x: Node<'g>, axis: usize, width: &Size) -> Node<'g> {
+    if width.is(0) {
+        return x;
+    }
+    let edge = x.graph.size_value(width.clone()).broadcast(std::slice::from_ref(width));
+    let padding = View::slice(x.rank(), axis, 0.into(), width.clone());
+    x.update(Op::Assign(padding), &[x.gather(edge, axis)])
+}
+
 /// Each window of `x` combined, and the number of elements in one.
 fn pool<'g>(
     c: &mut Call<'_, 'g>,
@@ -89,7 +99,12 @@ fn pool<'g>(
         Ok(Windows { axis, size, stride, count })
     };
     let (down, across) = (along(0)?, along(1)?);
-    let x = padded(x, &widths, filler);
+    let mut x = padded(x, &widths, filler);
+    if function == MapFn::Maximum && x.dtype().is_float() && !padding.iter().all(|p| p.is(0)) {
+        // Padding wins a tie with a window of `-inf`, and must hand its gradient on to the image.
+        let twin = (first..).zip(&padding).fold(x, |x, (axis, p)| edge_repeated(x, axis, p));
+        x = x.update(Op::Surrogate, &[twin]);
+    }
     let pooled = if static_len(&sizes, MOST_AT_ONCE).is_some() {
         let rows = down.shifts(x).into_iter().flatten();
         fold(rows.flat_map(|row| across.shifts(row).into_iter().flatten()), function)

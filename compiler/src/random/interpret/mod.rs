@@ -176,6 +176,7 @@ impl Interpreter<'_> {
                 require(ids.iter().all(|&id| valid.contains(&element::integer(id))))?
             }
             Op::Alias => return Ok(inputs),
+            Op::Surrogate => return Ok(inputs[..1].to_vec()),
             Op::SizeValue(size) => return Ok(vec![scalar(self.size(size)?)]),
             Op::Placeholder => return Ok(vec![self.placeholder(&output_type())?]),
             Op::If => return self.region(&regions[usize::from(!inputs[0].is_true())], Vec::new()),

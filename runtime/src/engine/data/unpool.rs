@@ -11,7 +11,8 @@ impl Real for f32 {}
 impl Real for f64 {}
 
 /// Adds each element of `gradient` to zeros like `x`, where the first greatest of its window stands.
-/// The windows lie along the last two axes, and `window` holds their two sizes and two strides.
+/// NaN is greatest. The windows lie along the last two axes, and `window` holds their two sizes and
+/// two strides.
 pub fn unpool<'o, T: Real>(
     x: &Array<'_>,
     gradient: &Array<'_>,
@@ -54,6 +55,14 @@ pub fn unpool<'o, T: Real>(
     Ok(unsafe { out.assume_filled() })
 }
 
+/// Whether `later` takes the place of `earlier` as the greatest.
+#[inline(always)]
+#[allow(clippy::eq_op)]
+fn beats<T: Real>(later: T, earlier: T) -> bool {
+    let yields = later <= earlier;
+    !yields & (earlier == earlier)
+}
+
 /// One row of windows, which begins where `x` and `to` do.
 #[inline(always)]
 fn any_windows<T: Real>(
@@ -70,7 +79,7 @@ fn any_windows<T: Real>(
         for start in (0..size[0]).map(|row| row * width + left) {
             for (at, &value) in (start..).zip(&x[start..start + size[1]]) {
                 (winner, greatest) = std::hint::select_unpredictable(
-                    value > greatest,
+                    beats(value, greatest),
                     (at, value),
                     (winner, greatest),
                 );
@@ -105,13 +114,14 @@ fn squares<T: Real, const N: usize>(
             (load(left), load(left + width), [[[T::default(); 2]; N]; 2]);
         for i in 0..N {
             let ([a, b], [c, d]) = (upper[i], lower[i]);
-            let greater = |x: T, y: T| if y > x { y } else { x };
+            let greater = |x: T, y: T| if beats(y, x) { y } else { x };
             let either = |second: bool, term: T| match second {
                 true => [T::default(), term],
                 false => [term, T::default()],
             };
-            let [above, below] = either(greater(c, d) > greater(a, b), terms[i]);
-            (results[0][i], results[1][i]) = (either(b > a, above), either(d > c, below));
+            let [above, below] = either(beats(greater(c, d), greater(a, b)), terms[i]);
+            (results[0][i], results[1][i]) =
+                (either(beats(b, a), above), either(beats(d, c), below));
         }
         to[left..][..2 * N].copy_from_slice(results[0].as_flattened());
         to[left + width..][..2 * N].copy_from_slice(results[1].as_flattened());
