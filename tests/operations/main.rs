@@ -1,6 +1,7 @@
 //! Operations at the edges of their definitions. Expected values are those of TensorFlow, NumPy or
 //! PyTorch, whichever an operation follows.
 
+mod accuracy;
 mod layouts;
 mod random;
 mod storage;

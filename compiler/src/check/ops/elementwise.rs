@@ -30,7 +30,7 @@ operations! {
     "minimum(a, b)" "The lesser, or NaN if either is." => |c| binary(c, Minimum);
     "maximum(a, b)" "The greater, or NaN if either is." => |c| binary(c, Maximum);
     "atan2(a, b)" "The angle of the point at height `a` and distance `b`." => |c| binary(c, Atan2);
-    "floor_div(a, b)" "`a / b` rounded down." => |c| binary(c, FloorDiv);
+    "floor_div(a, b)" "The exact `a / b` rounded down, as in Python: `floor_div(1.0f64, 0.1)` is 9." => |c| binary(c, FloorDiv);
     "floor_mod(a, b)" "The remainder that has the sign of `b`." => |c| binary(c, FloorMod);
     "clip(x, low, high)" "`x`, kept between two bounds. Where they cross, it is `low`." => clip;
     "select(cond, a, b)" "`a` where `cond` is true, and `b` elsewhere. Both are evaluated." => select;

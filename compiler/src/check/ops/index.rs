@@ -12,7 +12,7 @@ operations! {
     "embedding_lookup(table, ids)" "Rows of `[V, D]` at `[..]`: `[.., D]`." => embedding_lookup;
     "gather_nd(x, ids)" "Each `[.., k]` row of `ids` indexes the first `k` axes of `x`." => gather_nd;
     "take_along_axis(x, ids, axis)" "One element of `x` for each id. The other axes broadcast." => take_along_axis;
-    "scatter_add(x, ids, updates)" "`x` with each slice of `updates` added to the row that its id names." => scatter_add;
+    "scatter_add(x, ids, updates)" "`x` with each slice of `updates` added to the row that its id names, as accurately as by `sum`." => scatter_add;
     "unsorted_segment_sum(x, ids, count)" "Sums the slices of `x` that share an id: `[count, ..]`." => unsorted_segment_sum;
     "sort(x, axis = -1, descending = false)" "Sorted along an axis, with NaN greatest." => |c| sort(c, false);
     "argsort(x, axis = -1, descending = false)" "The `i64` ids that sort it. Equal elements keep their order." => |c| sort(c, true);

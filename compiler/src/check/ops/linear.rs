@@ -10,8 +10,8 @@ use crate::size::Size;
 operations! {
     "matmul(a, b)" "`[.., M, K]` by `[.., K, N]` gives `[.., M, N]`. Leading axes broadcast, and a vector is a row or a column."
         => matmul;
-    "solve(a, b)" "The `x` of `matmul(a, x) = b`, for `[.., N, N]` and `[.., N, K]`. A singular matrix is an error." => solve;
-    "cholesky(a)" "The lower factor of each `[.., N, N]`. A matrix that is not positive definite is an error." => cholesky;
+    "solve(a, b)" "The `x` of `matmul(a, x) = b`, for `[.., N, N]` and `[.., N, K]`. A singular matrix is an error, and so is one with a pivot that is only rounding noise. Scaling rows or columns does not make a matrix singular." => solve;
+    "cholesky(a)" "The lower factor of each `[.., N, N]`. A matrix that is not positive definite by more than rounding noise is an error." => cholesky;
 }
 
 /// Matrices stretched to these leading axes.

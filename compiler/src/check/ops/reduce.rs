@@ -24,7 +24,7 @@ operations! {
     "argmax(x, axis, keepdims = false)" "Where the first greatest element stands, as `i64`. A NaN wins."
         => |c| position(c, Reduction::ArgMax);
     "argmin(x, axis, keepdims = false)" "Where the first least element stands, likewise." => |c| position(c, Reduction::ArgMin);
-    "cumsum(x, axis)" "The running sum, in the shape of `x`." => cumsum;
+    "cumsum(x, axis)" "The running sum, in the shape of `x`. It is as accurate as `sum`." => cumsum;
 }
 
 fn operands<'g>(c: &mut Call<'_, 'g>, domain: Domain) -> Result<(Node<'g>, Axes, bool)> {
