@@ -222,7 +222,7 @@ impl Job<'_> {
                         |row, update| {
                             let Some(slot) = crowded.slot(row) else { return false };
                             let totals = &mut totals[(slot - slots.start) * width..][..width];
-                            zip_row(totals, update, S::add);
+                            totals.iter_mut().zip(update).for_each(|(sum, &term)| sum.add(term));
                             true
                         },
                     )
@@ -351,26 +351,17 @@ fn combine_rows<T: Copy>(
             prefetch_row(band[start..].as_ptr().cast(), width * size_of::<T>());
         }
         let Some(start) = start_of(id) else { continue };
-        if !diverts(id as usize, update) {
-            zip_row(&mut band[start..start + width], update, |item, new| {
-                *item = combine(*item, new)
-            });
+        if diverts(id as usize, update) {
+            continue;
         }
-    }
-}
-
-/// Applies each element of `update` to its item.
-#[inline(always)]
-fn zip_row<T: Copy, S: Copy>(items: &mut [S], update: &[T], apply: impl Fn(&mut S, T)) {
-    // Fixed groups fill vectors from the first, where a plain loop would need a long row.
-    let (groups, rest) = items.as_chunks_mut::<8>();
-    let (update_groups, update_rest) = update.as_chunks::<8>();
-    for (group, &update) in groups.iter_mut().zip(update_groups) {
-        let mut lanes = *group;
-        (0..8).for_each(|lane| apply(&mut lanes[lane], update[lane]));
-        *group = lanes;
-    }
-    for (item, &update) in rest.iter_mut().zip(update_rest) {
-        apply(item, update);
+        // Fixed groups fill vectors from the first, where a plain loop would need a long row.
+        let (groups, rest) = band[start..start + width].as_chunks_mut::<8>();
+        let (update_groups, update_rest) = update.as_chunks::<8>();
+        for (group, update) in groups.iter_mut().zip(update_groups) {
+            *group = std::array::from_fn(|lane| combine(group[lane], update[lane]));
+        }
+        for (item, &update) in rest.iter_mut().zip(update_rest) {
+            *item = combine(*item, update);
+        }
     }
 }

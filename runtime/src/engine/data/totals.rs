@@ -60,10 +60,10 @@ impl<T: Number> Total<T> for Compensated<T> {
 /// How many of `places` leave each remainder by `len`, which is a power of two.
 fn tally(places: impl Iterator<Item = usize>, len: usize, site: &Site) -> Result<Scratch<u32>> {
     let mut counts = Scratch::filled(0u32, len, site)?;
-    for place in places {
+    places.for_each(|place| {
         let count = &mut counts[place & (len - 1)];
         *count = count.saturating_add(1);
-    }
+    });
     Ok(counts)
 }
 
