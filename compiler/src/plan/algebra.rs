@@ -17,7 +17,9 @@ impl<'g> Simplifier<'g> {
     /// An instruction without effects, in its simplest form.
     pub fn apply(&mut self, op: Op, inputs: &[Node<'g>], ty: Type) -> Node<'g> {
         let rewritten = match &op {
-            Op::Alias | Op::List(ListOp::Detach) => Some(self.alias(inputs[0], &ty)),
+            Op::Alias | Op::Surrogate | Op::List(ListOp::Detach) => {
+                Some(self.alias(inputs[0], &ty))
+            }
             Op::Unlend => (!may_be_lent(inputs[0])).then_some(inputs[0]),
             Op::SizeValue(size) => size
                 .constant()

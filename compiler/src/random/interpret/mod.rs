@@ -242,6 +242,7 @@ impl Interpreter<'_> {
             {
                 return Ok(vec![self.stop_gradient(&inputs[0])?]);
             }
+            Op::Surrogate => return Ok(inputs[..1].to_vec()),
             Op::SizeValue(size) => return Ok(vec![scalar(self.size(size)?)]),
             Op::Placeholder => return Ok(vec![self.placeholder(&output_type())?]),
             Op::If => return self.region(&regions[usize::from(!inputs[0].is_true())], Vec::new()),
