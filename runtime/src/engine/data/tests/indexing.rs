@@ -116,7 +116,7 @@ fn many_updates_of_one_place_do_not_drift() {
         let each = Array::from_slice(&ids, &[count, 1]).stretch(&spread);
         let run = || {
             let base = || Array::scalar(&tenth).stretch(&shape.map(|n| n as i64));
-            let over = || Out::over(base(), SITE).unwrap();
+            let over = || Out::over(base(), Destination::Temporary, SITE).unwrap();
             let by_rows = scatter_add::<T>(&updates, &vector(&ids), 1, over(), SITE);
             [by_rows, scatter_add_along::<T>(&updates, &each, 1, over(), SITE)].map(read::<T>)
         };
