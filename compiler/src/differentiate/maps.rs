@@ -2,7 +2,7 @@
 
 use super::sweep::{Sweep, cotangent_type};
 use crate::ir::MapFn::{self, *};
-use crate::ir::{Axes, Node, Op, Reduction, View, ViewAxis};
+use crate::ir::{Axes, DType, Node, Op, Reduction, View, ViewAxis};
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 impl<'g> Sweep<'_, 'g> {
@@ -42,9 +42,10 @@ fn partial<'g>(
     };
     Some(match (function, position) {
         (Cast(_), _) => g.cast(cotangent_type(a).dtype()?),
-        (Add, _) | (Sub | Rem | FloorMod, 0) => g,
+        (Add, _) | (Sub | Rem | FloorMod | StraightThrough, 0) => g,
         (Neg | Sub, _) => -g,
-        (Mul, _) => g * operands[1 - position],
+        (Mul, _) | (Scale, 0) => g * operands[1 - position],
+        (Scale, _) => g * (g.binary(Eq, 0.0) & !a.unary(IsFinite)).select(zero(), a),
         (Div, 0) => g / b,
         (Div, _) => -(g / b * y),
         (Rem | FloorMod, _) => g * ((y - a) / b).unary(Round),
@@ -58,22 +59,49 @@ fn partial<'g>(
         (Sin, _) => g * a.unary(Cos),
         (Cos, _) => -(g * a.unary(Sin)),
         (Tan, _) => g * (y * y + 1.0),
-        (Tanh, _) => g * (one() - y * y),
-        (Sigmoid, _) => g * (y * (one() - y)),
+        (Tanh, _) => g * (sigmoid_slope(a * 2.0) * 4.0),
+        (Sigmoid, _) => g * sigmoid_slope(a),
+        (Gate, _) => g * (y * (one() - y)),
         (Erf, _) => g * ((-(a * a)).unary(ExpNonpositive) * FRAC_2_SQRT_PI),
         (Erfc, _) => g * ((-(a * a)).unary(ExpNonpositive) * -FRAC_2_SQRT_PI),
-        // The power 0 is constant even at 0, where the power -1 is infinite.
-        (Pow, 0) => g * b * a.binary(Pow, b.binary(Eq, 0.0).select(one(), b - 1.0)),
-        (Pow, _) => g * y * a.binary(Gt, 0.0).select(a, 1.0).unary(Log),
-        (Atan2, 0) => g / (a * a + b * b) * b,
-        (Atan2, _) => -(g / (a * a + b * b) * a),
-        (Maximum, _) => either(a.binary(Ge, b), position == 0),
-        (Minimum, _) => either(a.binary(Le, b), position == 0),
+        (Pow, 0) => {
+            // The power 0 is constant even at 0, where the power -1 is infinite.
+            let is_singular = b.binary(Eq, 0.0) & !(one() / a).unary(IsFinite);
+            g * b * a.binary(Pow, is_singular.select(zero(), b - 1.0))
+        }
+        (Pow, _) => {
+            // Neither factor may be infinite where the other is 0.
+            let is_flat = a.binary(Le, 0.0) | y.binary(Eq, 0.0);
+            g * is_flat.select(one(), a).unary(Log) * a.binary(Eq, 0.0).select(zero(), y)
+        }
+        (Atan2, 0) => g * over_squared_length(b, [a, b]),
+        (Atan2, _) => -(g * over_squared_length(a, [a, b])),
+        (Maximum, _) => either(a.binary(Ge, b) | a.unary(IsNan), position == 0),
+        (Minimum, _) => either(a.binary(Le, b) | a.unary(IsNan), position == 0),
         // The output of `relu` tells the sign, so its input need not be kept.
         (Select, _) if rectified(y).is_some() => either(y.binary(Le, 0.0), position == 1),
         (Select, _) => either(a, position == 1),
         _ => return None,
     })
+}
+
+/// The derivative of `sigmoid`. From the result it would be `y * (1 - y)`, which loses its digits
+/// as `y` nears 1.
+fn sigmoid_slope(x: Node) -> Node {
+    // The slope is even. `Abs` would serve, but for the higher derivatives at 0.
+    let tail = x.binary(Gt, 0.0).select(-x, x).unary(ExpNonpositive);
+    let total = tail + 1.0;
+    tail / (total * total)
+}
+
+/// `x / (a * a + b * b)`, where `x` is `a` or `b`, without overflow or underflow of the squares.
+/// It is 0 at the origin and at infinity.
+fn over_squared_length<'g>(x: Node<'g>, [a, b]: [Node<'g>; 2]) -> Node<'g> {
+    let unit = a.unary(Abs).binary(Maximum, b.unary(Abs)).unary(Detach);
+    let is_flat = unit.binary(Eq, 0.0) | unit.binary(Eq, f64::INFINITY);
+    let [unit, x, a, b] = [unit, x, a, b].map(|value| is_flat.select(x.like(1.0), value));
+    let [x, a, b] = [x, a, b].map(|value| value / unit);
+    is_flat.select(x.like(0.0), x / (a * a + b * b) / unit)
 }
 
 /// The argument, if `y` is a `relu`.
@@ -115,20 +143,41 @@ pub(super) fn reduction<'g>(
         Reduction::Sum => g.broadcast(&x.shape()),
         Reduction::Prod => g * product_of_others(x, axes),
         _ => {
-            let wins = x.binary(Eq, kept(y)).cast(g.dtype());
-            wins * (g / wins.sum(axes, true))
+            let wins = x.binary(Eq, kept(y)) | x.unary(IsNan);
+            wins.select(g / wins.cast(g.dtype()).sum(axes, true), 0.0)
         }
     }
 }
 
-/// For each element, the product of the rest. It divides by no zero.
-fn product_of_others(x: Node, axes: Axes) -> Node {
-    let is_zero = x.binary(Eq, 0.0);
-    let (nonzero, zero) = (is_zero.select(x.like(1.0), x), is_zero.select(x, 0.0));
-    let others = |own| Node::sum(own, axes, true) - own;
-    let zeros = others(is_zero.cast(x.dtype()));
+/// For each element, the product of the rest. Zeros, infinities and NaNs cannot be divided out of
+/// the whole product, so they are counted instead.
+fn product_of_others<'g>(x: Node<'g>, axes: Axes) -> Node<'g> {
+    let (zero, one) = (x.like(0.0), x.like(1.0));
+    let others = |own: Node<'g>| own.sum(axes, true) - own;
+    let count_others = |flags: Node<'g>| others(flags.cast(DType::I64));
+    let (is_zero, is_finite) = (x.binary(Eq, 0.0), x.unary(IsFinite));
+    let ordinary = (is_finite & !is_zero).select(x, x.binary(Lt, 0.0).select(-one, one));
+    let product = product_of_ordinary_others(ordinary.cast(DType::F64), axes).cast(x.dtype());
+
     // A lone zero among the rest stays a factor, which the second derivative needs.
-    let factor =
-        zeros.binary(Eq, 0.0).select(x.like(1.0), zeros.binary(Eq, 1.0).select(others(zero), 0.0));
-    nonzero.reduce(Reduction::Prod, axes, true) / nonzero * factor
+    let zeros = count_others(is_zero);
+    let lone_zero = zeros.binary(Eq, 1.0).select(others(is_zero.select(x, 0.0)), 0.0);
+    let with_zeros = lone_zero * product.unary(IsFinite).select(product, zero);
+    let product = zeros.binary(Eq, 0.0).select(product, with_zeros);
+
+    let unbounded = count_others(!is_finite).binary(Eq, 0.0).select(one, f64::INFINITY);
+    product * count_others(x.unary(IsNan)).binary(Eq, 0.0).select(unbounded, f64::NAN)
+}
+
+/// Likewise for `f64`s that are finite and not 0. It divides the whole product, which is the more
+/// accurate way, unless that overflows or underflows. Then it sums logarithms.
+fn product_of_ordinary_others(x: Node, axes: Axes) -> Node {
+    let product = |x| Node::reduce(x, Reduction::Prod, axes, true);
+    let size = product(x.unary(Detach)).unary(Abs);
+    let in_range = size.binary(Ge, f64::MIN_POSITIVE) & size.unary(IsFinite);
+    // Each way sees only ones where the other is taken, so that its own gradient is finite there.
+    let (near, far) = (in_range.select(x, 1.0), in_range.select(x.like(1.0), x));
+    let (signs, logs) = (far.unary(Sign), far.unary(Abs).unary(Log));
+    let by_logs = product(signs) * signs * (logs.sum(axes, true) - logs).unary(Exp);
+    in_range.select(product(near) / near, by_logs)
 }

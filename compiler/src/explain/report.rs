@@ -85,7 +85,10 @@ fn values(names: &Names, written: &Function) -> Vec<[String; 3]> {
         .map(|((_, path), &value)| ["argument".into(), path.clone(), names.type_of(value)])
         .collect();
     let (graph, mut read, mut made) = (&names.program.graph, HashMap::new(), Vec::new());
+    let mut yielded_to = HashMap::new();
     written.body.walk(&mut |instruction| {
+        let results = instruction.regions.iter().flat_map(|region| &region.results);
+        yielded_to.extend(results.map(|&result| (result, instruction.site.clone())));
         instruction.inputs.iter().for_each(|&input| {
             *read.entry(input).or_insert(false) |= !is_from(&made, input, instruction)
         });
@@ -98,8 +101,9 @@ fn values(names: &Names, written: &Function) -> Vec<[String; 3]> {
         made.extend(outputs.map(|&output| (output, instruction.site.clone())));
     });
     // What only its own operation reads is a part of that operation, and no value of the user's.
-    made.retain(|(value, _)| {
-        read.get(value) != Some(&false) || written.body.results.contains(value)
+    made.retain(|(value, site)| {
+        let is_yielded = yielded_to.get(value).is_some_and(|branch| Rc::ptr_eq(branch, site));
+        (read.get(value) != Some(&false) && !is_yielded) || written.body.results.contains(value)
     });
     for same in made.chunk_by(|a, b| Rc::ptr_eq(&a.1, &b.1)) {
         let types: Vec<_> = same.iter().map(|(value, _)| names.type_of(*value)).collect();

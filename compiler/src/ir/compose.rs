@@ -2,7 +2,9 @@
 //!
 //! Nothing here checks or reports: callers have made sure that sizes agree.
 
-use super::{Axes, DType, Graph, ListOp, MapFn, Node, Number, Op, Reduction, Type, View, ViewAxis};
+use super::{
+    Axes, DType, Graph, ListOp, MapFn, Node, Number, Op, Reduction, Region, Type, View, ViewAxis,
+};
 use crate::size::Size;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 use std::rc::Rc;
@@ -108,6 +110,29 @@ impl<'g> Node<'g> {
 
     pub fn select(self, yes: Self, no: impl Operand<'g>) -> Self {
         self.graph.map(MapFn::Select, &[self, yes, no.beside(yes)])
+    }
+
+    /// Runs one of two compositions, as this `bool[]` says. Their results must have equal sizes.
+    pub fn branch<const N: usize>(
+        self,
+        yes: impl FnOnce() -> [Self; N],
+        no: impl FnOnce() -> [Self; N],
+    ) -> [Self; N] {
+        let (graph, mut arms) = (self.graph, [Region::default(), Region::default()]);
+        let first = graph.extend(&mut arms[0], yes);
+        let second = graph.extend(&mut arms[1], || {
+            no().iter().zip(first).map(|(own, like)| own.assume(&like.shape())).collect::<Vec<_>>()
+        });
+        (arms[0].results, arms[1].results) = (Node::values(&first), Node::values(&second));
+        let outputs = first.map(|result| graph.declare(result.ty()));
+        graph.add(Op::If, &[self], &outputs, arms.into());
+        outputs
+    }
+
+    /// The elements of `value`, differentiated as if they were these. If no gradient needs these,
+    /// they are never computed.
+    pub fn with_value(self, value: Self) -> Self {
+        self.binary(MapFn::StraightThrough, value.unary(MapFn::Detach))
     }
 
     pub fn cast(self, dtype: DType) -> Self {

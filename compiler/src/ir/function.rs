@@ -8,6 +8,11 @@ pub(crate) enum Function {
     Cast(DType),
     /// The identity, through which no gradient passes.
     Detach,
+    /// The second operand, whose gradient goes to the first. Planning keeps only the second.
+    StraightThrough,
+    /// `Mul`, but where the cotangent is 0, a NaN or infinity in the first operand does not reach
+    /// the gradient of the second. Planning makes it `Mul`.
+    Scale,
     Neg,
     Not,
     Abs,
@@ -29,6 +34,9 @@ pub(crate) enum Function {
     Erf,
     Erfc,
     Sigmoid,
+    /// `Sigmoid`, with a gradient that is found from the result. That is quicker, but rounds to 0
+    /// where the result rounds to 1. Planning makes it `Sigmoid`.
+    Gate,
     Floor,
     Ceil,
     Round,

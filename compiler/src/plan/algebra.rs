@@ -123,7 +123,7 @@ impl<'g> Simplifier<'g> {
     /// A map is computed at the least shape that its operands allow, and then stretched.
     fn map(&mut self, function: MapFn, operands: &[Node<'g>], ty: &Type) -> Node<'g> {
         let operands: Vec<_> = operands.iter().map(|&operand| self.unstretched(operand)).collect();
-        let value = self.shortcut(function, &operands).unwrap_or_else(|| {
+        let value = self.shortcut(function, &operands, ty).unwrap_or_else(|| {
             let (full, rank) =
                 (ty.shape(), operands.iter().map(|operand| operand.rank()).max().unwrap_or(0));
             let size = |from_end: usize| {
@@ -142,7 +142,7 @@ impl<'g> Simplifier<'g> {
         self.broadcast(value, ty.shape())
     }
 
-    fn shortcut(&mut self, function: MapFn, operands: &[Node<'g>]) -> Option<Node<'g>> {
+    fn shortcut(&mut self, function: MapFn, operands: &[Node<'g>], ty: &Type) -> Option<Node<'g>> {
         let dtype = operands[operands.len() - 1].dtype();
         let numbers: Vec<_> = operands.iter().map(|operand| operand.number()).collect();
         if let Some(number) = numbers
@@ -158,6 +158,10 @@ impl<'g> Simplifier<'g> {
         let times = |this: &mut Self, other: Node<'g>| this.map(MapFn::Mul, &[x, other], &x.ty());
         Some(match (function, constant(0), constant(1)) {
             (MapFn::Detach, ..) | (MapFn::Mul | MapFn::Div | MapFn::Pow, _, Some(1.0)) => x,
+            (MapFn::StraightThrough, ..) => operands[1],
+            (MapFn::Scale, ..) => self.map(MapFn::Mul, operands, ty),
+            (MapFn::Gate, ..) => self.map(MapFn::Sigmoid, operands, ty),
+            (MapFn::And, Some(0.0), _) => x,
             (MapFn::Add | MapFn::Sub, _, Some(0.0)) if dtype.is_integer() => x,
             (MapFn::Mul, Some(1.0), _) => operands[1],
             (MapFn::Add, Some(0.0), _) if dtype.is_integer() => operands[1],

@@ -68,6 +68,9 @@ impl Arithmetic {
         let holds = |orders: &[_]| Number::Bool(compare(a, b).is_some_and(|o| orders.contains(&o)));
         match function {
             Cast(_) | Detach => rounded(a, dtype),
+            StraightThrough => b,
+            Gate => self.apply(Sigmoid, x, dtype),
+            Scale => self.apply(Mul, x, dtype),
             Select => x[if integer(a) == 1 { 1 } else { 2 }],
             Maximum => x[usize::from(beats(b, a, Greater))],
             Minimum => x[usize::from(beats(b, a, Less))],
