@@ -257,11 +257,16 @@ impl<'g> Checker<'g> {
 
     /// `value` stretched to the shape of `target`, which does not stretch.
     pub(super) fn broadcast_like(&mut self, value: Node<'g>, target: Node<'g>) -> Result<Node<'g>> {
+        self.require_stretches(value, target).map(|()| value.broadcast(&target.shape()))
+    }
+
+    /// Requires that `value` could be stretched to the shape of `target`.
+    pub(super) fn require_stretches(&mut self, value: Node<'g>, target: Node<'g>) -> Result<()> {
         self.require_rank(target, value.rank()..)?;
         let missing = target.rank() - value.rank();
         for axis in (0..value.rank()).filter(|&axis| !value.size(axis).is(1)) {
             self.same_size((target, missing + axis), (value, axis))?;
         }
-        Ok(value.broadcast(&target.shape()))
+        Ok(())
     }
 }

@@ -148,7 +148,9 @@ pub(super) const INEXACT: &[&str] = &[
     "matmul(softmax($f), $=)",
     "einsum(\"ij,ik->kj\", $x, $=)",
     "einsum(\"bij,bj->bi\", $x, $=)",
+    "einsum(\"ij,kj,kl->il\", $x, $=, $=)",
     "attention($f, $=, $=, causal = $y)",
+    "attention($f, $=, $=, $b, $y)",
     "scatter_add($x, $i, $=)",
     "unsorted_segment_sum($x, floor_mod($i, 4), 4)",
     "avg_pool2d(expand_dims($f, 0), 2, $n)",
@@ -176,6 +178,7 @@ pub(super) const ASSIGNMENTS: &[&str] = &[
     "$m[1..] = $0[..-1];",
     "$m[$s] *= $=;",
     "helper(&mut $m, $=, $s);",
+    "require($s < 40, \"a size is large\");",
 ];
 
 /// Those that stand outside a loop do not compile, and so are drawn again.

@@ -1,19 +1,22 @@
 //! Products written in index notation.
 
+use super::einsum_order::{Order, Planner};
+use super::integers::without_wrapping;
 use super::{Call, operations};
 use crate::check::operator::Domain::Numbers;
 use crate::check::value::Val;
 use crate::diagnostic::{Result, counted};
-use crate::ir::{Node, View, ViewAxis};
+use crate::ir::{DType, MapFn, Node, View, ViewAxis};
 use crate::size::Size;
 
 operations! {
     "einsum(equation, ..operands)"
-        "Sums products over the letters that the result lacks, as in `\"bij,bjk->bik\"`. `...` stands for further axes."
+        "Sums products over the letters that the result lacks, as in `\"bij,bjk->bik\"`. `...` stands for further axes. Three or more operands are multiplied in an order that suits their sizes."
         => einsum;
 }
 
 /// A tensor with a letter for each axis. The axes of `...` are digits, counted from its end.
+#[derive(Clone)]
 struct Labelled<'g> {
     node: Node<'g>,
     letters: Vec<char>,
@@ -145,14 +148,54 @@ fn einsum<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
             format!("needs `{letter}` to stand in an operand, and only once in the result"),
         ));
     }
-    let mut operands: Vec<_> = operands.into_iter().rev().map(Labelled::without_repeats).collect();
-    let mut product = operands.pop().expect("an equation has a term");
-    while let Some(next) = operands.pop() {
-        product = product.times(next, |letter| {
-            result.contains(&letter) || operands.iter().any(|later| later.axis(letter).is_some())
-        });
+    let operands: Vec<_> = operands.into_iter().map(Labelled::without_repeats).collect();
+    if let [only] = &operands[..]
+        && only.letters.len() == result.len()
+    {
+        return Ok(only.arranged(&result).into());
     }
-    Ok(product.summed(|letter| result.contains(&letter)).arranged(&result).into())
+    let axes = operands.iter().map(|Labelled { node, letters }| {
+        letters.iter().copied().zip(node.shape().iter().map(|size| c.facts.resolve(size))).collect()
+    });
+    let planner = Planner::new(axes.collect(), &result);
+    let product = without_wrapping(c, operands[0].node.dtype(), DType::I64, |wide| {
+        let widen = |operand: Labelled<'g>| Labelled { node: operand.node.cast(wide), ..operand };
+        let operands: Vec<_> = operands.into_iter().map(widen).collect();
+        let orders = planner.orders();
+        in_cheapest_order(&planner, &orders, &operands, &result)
+    });
+    Ok(product.into())
+}
+
+/// Chooses among the orders at run time, if there are several.
+fn in_cheapest_order<'g>(
+    planner: &Planner,
+    orders: &[Order],
+    operands: &[Labelled<'g>],
+    result: &[char],
+) -> Node<'g> {
+    let (first, others) = orders.split_first().expect("there is an order");
+    let cost = |order| planner.run_time_cost(operands[0].node.graph, order);
+    let Some(least) = others.iter().map(cost).reduce(|a, b| a.binary(MapFn::Minimum, b)) else {
+        return in_order(first, operands, result);
+    };
+    let [product] = cost(first).binary(MapFn::Le, least).branch(
+        || [in_order(first, operands, result)],
+        || [in_cheapest_order(planner, others, operands, result)],
+    );
+    product
+}
+
+fn in_order<'g>(order: &Order, operands: &[Labelled<'g>], result: &[char]) -> Node<'g> {
+    let mut operands = operands.to_vec();
+    for &[first, second] in order.iter().map(|step| &step.pair) {
+        let (right, left) = (operands.remove(second), operands.remove(first));
+        let product = left.times(right, |letter| {
+            result.contains(&letter) || operands.iter().any(|other| other.axis(letter).is_some())
+        });
+        operands.insert(first, product);
+    }
+    operands.remove(0).summed(|letter| result.contains(&letter)).arranged(result)
 }
 
 /// Checks that each letter has one size, and stretches an axis of size 1 that stands in `...`.

@@ -128,24 +128,27 @@ fn resize<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     Ok(x.into())
 }
 
+/// Positions are integers, in units of `1 / (2 * size)` of a pixel, so they are exact on any axis.
 fn resampled(x: Node, axis: usize, size: Size, is_nearest: bool) -> Node {
-    let (graph, float) = (x.graph, if x.dtype() == DType::F64 { DType::F64 } else { DType::F32 });
+    let graph = x.graph;
     let [from, to] = [x.size(axis), size.clone()].map(|size| graph.size_value(size));
-    let centres = (graph.iota(size).cast(float) + 0.5) * (from.cast(float) / to.cast(float));
-    let sample = |at| {
-        x.gather(
-            Node::cast(at, DType::I64)
-                .binary(MapFn::Minimum, from - 1.0)
-                .binary(MapFn::Maximum, 0.0),
-            axis,
-        )
-    };
+    let (centres, pixel) = ((graph.iota(size) * 2.0 + 1.0) * from, to * 2.0);
     if is_nearest {
-        return sample(centres);
+        // A broadcast axis can be so long that a centre wraps. Then any pixel is the right one.
+        return x.gather(centres.binary(MapFn::Maximum, 0.0) / pixel, axis);
     }
-    let position = centres - 0.5;
-    let floor = position.unary(MapFn::Floor);
-    let (low, high) = (sample(floor), sample(position.unary(MapFn::Ceil)));
-    low + (high - low)
-        * (axis + 1..x.rank()).fold(position - floor, |share, _| share.insert_axis(1, 1))
+    let position =
+        (centres - to).binary(MapFn::Minimum, (from - 1.0) * pixel).binary(MapFn::Maximum, 0.0);
+    let before = position / pixel;
+    let offset = position - before * pixel;
+    let after = before + offset.binary(MapFn::Gt, 0.0).cast(DType::I64);
+    let weight = |part| {
+        let share = Node::cast(part, x.dtype()) / pixel.cast(x.dtype());
+        (axis + 1..x.rank()).fold(share, |share, _| share.insert_axis(1, 1))
+    };
+    let (low, high) = (x.gather(before, axis), x.gather(after, axis));
+    let blend = low * weight(pixel - offset) + high * weight(offset);
+    // Equal neighbours give exactly their value. That includes an infinite pixel on which a
+    // position falls, whose second weight is 0.
+    blend.with_value(low.binary(MapFn::Eq, high).select(low, blend))
 }

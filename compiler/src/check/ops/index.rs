@@ -1,5 +1,6 @@
 //! Indexing by tensors of ids, and sorting. An id that is negative or too large is an error.
 
+use super::integers::without_wrapping;
 use super::{Call, operations};
 use crate::check::operator::Domain::{Any, Integers, Numbers, Ordered};
 use crate::check::value::Val;
@@ -88,7 +89,9 @@ fn scatter_add<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     c.require_rank(updates, rank..=rank)?;
     c.same_axes(updates, 0, ids)?;
     (1..x.rank()).try_for_each(|axis| c.same_size((updates, ids.rank() + axis - 1), (x, axis)))?;
-    Ok(x.update(Op::ScatterAdd(0), &[updates, c.checked_ids(ids, &x.size(0))]).into())
+    let ids = c.checked_ids(ids, &x.size(0));
+    let sums = |wide| x.cast(wide).update(Op::ScatterAdd(0), &[updates.cast(wide), ids]);
+    Ok(without_wrapping(c, x.dtype(), DType::I64, sums).into())
 }
 
 /// Sums the slices of `x` into `count` rows, by checked `ids`.
@@ -101,7 +104,9 @@ pub(super) fn segment_sum<'g>(x: Node<'g>, ids: Node<'g>, count: Size) -> Node<'
 fn unsorted_segment_sum<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (x, ids, count) = (c.x("x", Numbers)?, c.x("ids", Integers)?, c.count("count", 0)?);
     c.same_axes(x, 0, ids)?;
-    Ok(segment_sum(x, c.checked_ids(ids, &count), count).into())
+    let ids = c.checked_ids(ids, &count);
+    Ok(without_wrapping(c, x.dtype(), DType::I64, |wide| segment_sum(x.cast(wide), ids, count))
+        .into())
 }
 
 fn sort<'g>(c: &mut Call<'_, 'g>, gives_ids: bool) -> Result<Val<'g>> {

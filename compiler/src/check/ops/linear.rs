@@ -1,5 +1,6 @@
 //! Matrix products and factorisations.
 
+use super::integers::{product_type, without_wrapping};
 use super::{Call, operations};
 use crate::check::operator::Domain::{Floats, Numbers};
 use crate::check::value::Val;
@@ -23,12 +24,18 @@ fn matmul<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let [a, b] = c.xs(["a", "b"], Numbers)?;
     [a, b].into_iter().try_for_each(|x| c.require_rank(x, 1..))?;
     c.same_size((a, a.rank() - 1), (b, b.rank().saturating_sub(2)))?;
+    let (dtype, wide) = (a.dtype(), product_type(a.dtype(), &a.size(a.rank() - 1)));
     if b.rank() <= 2 {
-        return Ok(a.contract(b, 0, 1).into());
+        return Ok(without_wrapping(c, dtype, wide, |wide| {
+            a.cast(wide).contract(b.cast(wide), 0, 1)
+        })
+        .into());
     }
     let rows = if a.rank() == 1 { a.insert_axis(0, 1) } else { a };
     let batch = c.broadcast(&[rows, b], 2)?;
-    let product = batched(rows, &batch).matmul(batched(b, &batch));
+    let product = without_wrapping(c, dtype, wide, |wide| {
+        batched(rows.cast(wide), &batch).matmul(batched(b.cast(wide), &batch))
+    });
     Ok(if a.rank() == 1 { product.at(batch.len(), 0) } else { product }.into())
 }
 

@@ -3,16 +3,20 @@
 
 mod arguments;
 mod arrange;
+mod attention;
 mod call;
 mod create;
 mod dependent;
 mod einsum;
+mod einsum_order;
 mod elementwise;
 pub(super) mod habits;
 mod image;
 mod index;
+mod integers;
 mod join;
 mod linear;
+mod moments;
 mod neural;
 mod pool;
 mod program;

@@ -1,12 +1,13 @@
 //! The pieces of neural networks. All are compositions, so they fuse with what is around them.
 
-use super::linear::batched;
+use super::attention::attention;
+use super::moments::centred_with_variance;
 use super::reduce::peak;
 use super::{Call, operations};
-use crate::check::operator::Domain::{Bools, Floats, Integers, Numbers};
+use crate::check::operator::Domain::{Floats, Integers, Numbers};
 use crate::check::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::MapFn::{Eq, Erfc, ExpNonpositive, Gt, Le, Log, Log1p, Rsqrt, Sigmoid};
+use crate::ir::MapFn::{Erfc, ExpNonpositive, Gate, Gt, Le, Log, Log1p, Lt, Rsqrt, Sigmoid};
 use crate::ir::{Axes, Node};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
@@ -14,7 +15,7 @@ operations! {
     "relu(x)" "`x` where it is positive or NaN, and else 0."
         => |c| c.x("x", Numbers).map(|x| x.binary(Le, 0.0).select(x.like(0.0), x).into());
     "sigmoid(x)" "`1 / (1 + exp(-x))`." => |c| Ok(c.x("x", Floats)?.unary(Sigmoid).into());
-    "silu(x)" "`x * sigmoid(x)`." => |c| c.x("x", Floats).map(|x| (x * x.unary(Sigmoid)).into());
+    "silu(x)" "`x * sigmoid(x)`." => |c| Ok(gated(c.x("x", Floats)?, |x| x.unary(Gate)).into());
     "softplus(x)" "`log(1 + exp(x))`, without overflow." => softplus;
     "leaky_relu(x, alpha = 0.01)" "`x` where it is positive, and else `alpha * x`." => leaky_relu;
     "gelu(x, approximate = false)" "`x` times the normal distribution function, or its `tanh` approximation." => gelu;
@@ -25,7 +26,7 @@ operations! {
     "rms_norm(x, gain, eps = 1e-5)" "Divides `[.., D]` by its root mean square, then applies a `[D]` gain." => rms_norm;
     "batch_norm(x, mean, var, gain, bias, eps = 1e-5)" "Standardises `[N, C, ..]` with the given `[C]` statistics." => batch_norm;
     "attention(q, k, v, mask = none, causal = false)"
-        "`[.., T, D]`, `[.., S, D]` and `[.., S, E]` give `[.., T, E]`, scaled by `1 / sqrt(D)`. `mask` broadcasts to `[.., T, S]` and is true where attended; a row with none gives 0. `causal` aligns to the last key."
+        "`[.., T, D]`, `[.., S, D]` and `[.., S, E]` give `[.., T, E]`, scaled by `1 / sqrt(D)`. `mask` broadcasts to `[.., T, S]` and is true where attended; a row with none gives 0. `causal` aligns to the last key. A NaN or infinity in a key or value reaches only the queries that attend to it."
         => attention;
     "cross_entropy(logits, labels)" "One loss for each row of `[.., C]`, given integer labels `[..]`." => cross_entropy;
 }
@@ -40,18 +41,33 @@ fn softplus<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 fn leaky_relu<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let [x, alpha] = c.xs(["x", "alpha"], Floats)?;
     c.elementwise(&[x, alpha])?;
-    Ok(x.binary(Gt, 0.0).select(x, x * alpha).into())
+    let is_positive = x.binary(Gt, 0.0);
+    // An infinite `x` that is positive must stay out of the gradient of `alpha`.
+    let leaked = if alpha.number().is_some() { x } else { is_positive.select(x.like(0.0), x) };
+    Ok(is_positive.select(x, leaked * alpha).into())
+}
+
+/// `x * share(x)`, for a share that rises from 0 to 1. Its argument is clamped where it has long
+/// been constant, so that neither the result nor the gradient multiplies an infinity by 0.
+fn gated<'g>(x: Node<'g>, share: impl FnOnce(Node<'g>) -> Node<'g>) -> Node<'g> {
+    /// `exp(-SATURATED)` is 0 even in an `f64`.
+    const SATURATED: f64 = 1000.0;
+    let raised = x.binary(Lt, -SATURATED).select(x.like(-SATURATED), x);
+    // The slope at a bound is the slope beyond it, so the backward pass needs only `clamped`.
+    let clamped = x.with_value(raised.binary(Gt, SATURATED).select(x.like(SATURATED), raised));
+    let share = share(clamped);
+    (clamped * share).with_value(raised * share)
 }
 
 fn gelu<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let x = c.x("x", Floats)?;
     // `(1 + tanh(u)) / 2` is `sigmoid(2 * u)`, and `1 + erf(u)` is `erfc(-u)`. Neither cancels.
     let slope = 2.0 * FRAC_2_PI.sqrt();
-    let share = match c.switch("approximate")? {
-        true => (x * (x * x * (0.044715 * slope) + slope)).unary(Sigmoid),
-        false => (x * -FRAC_1_SQRT_2).unary(Erfc) * 0.5,
-    };
-    Ok((x * share).into())
+    Ok(match c.switch("approximate")? {
+        true => gated(x, |x| (x * (x * x * (0.044715 * slope) + slope)).unary(Gate)),
+        false => gated(x, |x| (x * -FRAC_1_SQRT_2).unary(Erfc) * 0.5),
+    }
+    .into())
 }
 
 fn shifted<'g>(c: &mut Call<'_, 'g>) -> Result<(Node<'g>, Axes)> {
@@ -79,21 +95,22 @@ fn normalised_axes<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, gain: Node<'g>) -> Res
     c.same_axes(x, first, gain).map(|()| (first..x.rank()).collect())
 }
 
-fn rescaled<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, axes: Axes) -> Result<Node<'g>> {
-    Ok(x * ((x * x).mean(axes, true) + c.scalar("eps", x.dtype())?).unary(Rsqrt))
+fn rescaled<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, mean_square: Node<'g>) -> Result<Node<'g>> {
+    Ok(x * (mean_square + c.scalar("eps", x.dtype())?).unary(Rsqrt))
 }
 
 fn layer_norm<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let [x, gain, bias] = c.xs(["x", "gain", "bias"], Floats)?;
     let axes = normalised_axes(c, x, gain)?;
     c.same_shape(gain, bias)?;
-    Ok((rescaled(c, x - x.mean(axes, true), axes)? * gain + bias).into())
+    let (centred, variance) = centred_with_variance(x, axes);
+    Ok((rescaled(c, centred, variance)? * gain + bias).into())
 }
 
 fn rms_norm<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let [x, gain] = c.xs(["x", "gain"], Floats)?;
     let axes = normalised_axes(c, x, gain)?;
-    Ok((rescaled(c, x, axes)? * gain).into())
+    Ok((rescaled(c, x, (x * x).mean(axes, true))? * gain).into())
 }
 
 /// A `[C]` vector with axes added so that it broadcasts along axis 1 of a tensor of this rank.
@@ -111,34 +128,6 @@ fn batch_norm<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let scale = gain * (var + c.scalar("eps", x.dtype())?).unary(Rsqrt);
     let [mean, scale, bias] = [mean, scale, bias].map(|vector| per_channel(vector, x.rank()));
     Ok(((x - mean) * scale + bias).into())
-}
-
-fn attention<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
-    let [q, k, v] = c.xs(["q", "k", "v"], Floats)?;
-    [q, k, v].into_iter().try_for_each(|x| c.require_rank(x, 2..))?;
-    c.same_size((q, q.rank() - 1), (k, k.rank() - 1))?;
-    c.same_size((k, k.rank() - 2), (v, v.rank() - 2))?;
-    let batch = c.broadcast(&[q, k, v], 2)?;
-    let scale = c.graph.size_value(q.size(q.rank() - 1)).cast(q.dtype()).unary(Rsqrt);
-    let mut scores = batched(q * scale, &batch).matmul(batched(k, &batch).transposed());
-    let (last, excluded) = (batch.len() + 1, q.like(f64::NEG_INFINITY));
-    if !c.is("mask", "none") {
-        let mask = c.x("mask", Bools)?;
-        c.labels.insert(scores.value, "the scores".into());
-        scores = c.broadcast_like(mask, scores)?.select(scores, excluded);
-    }
-    if c.switch("causal")? {
-        let (queries, keys) = (scores.size(last - 1), scores.size(last));
-        let latest = c.graph.iota(queries.clone()) + c.graph.size_value(&keys - &queries);
-        scores = c.graph.iota(keys).binary(Le, latest.insert_axis(1, 1)).select(scores, excluded);
-    }
-    let peak = peak(scores, Axes::one(last));
-    let weights =
-        (scores - peak.binary(Eq, excluded).select(q.like(0.0), peak)).unary(ExpNonpositive);
-    let total = weights.sum(Axes::one(last), true);
-    Ok((weights.matmul(batched(v, &batch))
-        * (q.like(1.0) / total.binary(Eq, 0.0).select(q.like(1.0), total)))
-    .into())
 }
 
 fn cross_entropy<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

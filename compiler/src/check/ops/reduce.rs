@@ -1,5 +1,7 @@
 //! Reductions. `axis` is one axis or a list, and `keepdims` leaves each with size 1.
 
+use super::integers::{self, without_wrapping};
+use super::moments::{standard_deviation, variance};
 use super::{Call, operations};
 use crate::check::operator::Domain::{self, Bools, Floats, Numbers, Ordered};
 use crate::check::value::Val;
@@ -7,19 +9,20 @@ use crate::diagnostic::Result;
 use crate::ir::{Axes, DType, ErrorKind, MapFn, Node, Op, Reduction, message};
 
 operations! {
-    "sum(x, axis = all, keepdims = false)" "The sum. The reduced axes go, or stay as 1 with `keepdims`."
-        => |c| plain(c, Numbers, Reduction::Sum);
-    "prod(x, axis = all, keepdims = false)" "The product." => |c| plain(c, Numbers, Reduction::Prod);
-    "mean(x, axis = all, keepdims = false)" "The mean, which for integers is rounded towards 0." => mean;
+    "sum(x, axis = all, keepdims = false)"
+        "The sum. The reduced axes go, or stay as 1 with `keepdims`. A sum of 8- or 16-bit integers that does not fit their type is an error, here and in `cumsum`, `matmul`, `einsum`, `scatter_add` and `unsorted_segment_sum`."
+        => sum;
+    "prod(x, axis = all, keepdims = false)" "The product. One of 8- or 16-bit integers must fit their type too." => prod;
+    "mean(x, axis = all, keepdims = false)" "The mean, which for integers is rounded towards 0 and never overflows." => mean;
     "max(x, *, axis = all, keepdims = false, initial = none)"
         "The greatest, or NaN. Over no elements it is an error, unless `initial` joins them."
         => |c| extreme(c, Reduction::Max, MapFn::Maximum);
     "min(x, *, axis = all, keepdims = false, initial = none)" "The least, likewise."
         => |c| extreme(c, Reduction::Min, MapFn::Minimum);
-    "any(x, axis = all, keepdims = false)" "Whether any element is true." => |c| plain(c, Bools, Reduction::Max);
-    "all(x, axis = all, keepdims = false)" "Whether every element is true." => |c| plain(c, Bools, Reduction::Min);
-    "var(x, axis = all, keepdims = false)" "The mean squared distance from the mean." => |c| variance(c).map(Val::Tensor);
-    "std(x, axis = all, keepdims = false)" "The square root of `var`." => |c| Ok(variance(c)?.unary(MapFn::Sqrt).into());
+    "any(x, axis = all, keepdims = false)" "Whether any element is true." => |c| logical(c, Reduction::Max);
+    "all(x, axis = all, keepdims = false)" "Whether every element is true." => |c| logical(c, Reduction::Min);
+    "var(x, axis = all, keepdims = false)" "The mean squared distance from the mean." => |c| spread(c, variance);
+    "std(x, axis = all, keepdims = false)" "The square root of `var`." => |c| spread(c, standard_deviation);
     "logsumexp(x, axis = all, keepdims = false)" "`log(sum(exp(x)))`, without overflow." => logsumexp;
     "argmax(x, axis, keepdims = false)" "Where the first greatest element stands, as `i64`. A NaN wins."
         => |c| position(c, Reduction::ArgMax);
@@ -43,9 +46,29 @@ fn require_elements<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, axes: Axes) -> Result
     })
 }
 
-fn plain<'g>(c: &mut Call<'_, 'g>, domain: Domain, reduction: Reduction) -> Result<Val<'g>> {
-    let (x, axes, keep) = operands(c, domain)?;
+fn logical<'g>(c: &mut Call<'_, 'g>, reduction: Reduction) -> Result<Val<'g>> {
+    let (x, axes, keep) = operands(c, Bools)?;
     Ok(x.reduce(reduction, axes, keep).into())
+}
+
+fn sum<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (x, axes, keep) = operands(c, Numbers)?;
+    Ok(without_wrapping(c, x.dtype(), DType::I64, |wide| x.cast(wide).sum(axes, keep)).into())
+}
+
+fn prod<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (x, axes, keep) = operands(c, Numbers)?;
+    // Any integer type could wrap. An `f64` is exact for every product that fits 16 bits.
+    let product = without_wrapping(c, x.dtype(), DType::F64, |wide| {
+        let product = x.cast(wide).reduce(Reduction::Prod, axes, keep);
+        // Only an overflow times 0 makes a NaN of integers.
+        if wide == x.dtype() {
+            product
+        } else {
+            product.unary(MapFn::IsNan).select(product.like(0.0), product)
+        }
+    });
+    Ok(product.into())
 }
 
 fn mean<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -54,8 +77,7 @@ fn mean<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         return Ok(x.mean(axes, keep).into());
     }
     require_elements(c, x, axes)?;
-    let wide = if x.dtype() == DType::U64 { DType::U64 } else { DType::I64 };
-    Ok(x.cast(wide).mean(axes, keep).cast(x.dtype()).into())
+    Ok(integers::mean(x, axes, keep).into())
 }
 
 fn extreme<'g>(c: &mut Call<'_, 'g>, reduction: Reduction, pairwise: MapFn) -> Result<Val<'g>> {
@@ -67,10 +89,14 @@ fn extreme<'g>(c: &mut Call<'_, 'g>, reduction: Reduction, pairwise: MapFn) -> R
     Ok(x.reduce(reduction, axes, keep).binary(pairwise, c.scalar("initial", x.dtype())?).into())
 }
 
-fn variance<'g>(c: &mut Call<'_, 'g>) -> Result<Node<'g>> {
+fn spread<'g>(c: &mut Call<'_, 'g>, measure: fn(Node<'g>, Axes) -> Node<'g>) -> Result<Val<'g>> {
     let (x, axes, keep) = operands(c, Floats)?;
-    let centred = x - x.mean(axes, true);
-    Ok((centred * centred).mean(axes, keep))
+    Ok(without_axes(measure(x, axes), axes, keep).into())
+}
+
+/// Drops the axes that a reduction left with size 1, unless they are to be kept.
+fn without_axes(reduced: Node, axes: Axes, keep: bool) -> Node {
+    reduced.permute((0..reduced.rank()).filter(|&axis| keep || !axes.contains(axis)))
 }
 
 /// The greatest element along `axes`, through which no gradient passes.
@@ -81,11 +107,10 @@ pub(super) fn peak(x: Node, axes: Axes) -> Node {
 fn logsumexp<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (x, axes, keep) = operands(c, Floats)?;
     let peak = peak(x, axes);
-    let is_finite = peak.unary(MapFn::IsFinite);
-    let total = (x - is_finite.select(peak, 0.0)).unary(MapFn::ExpNonpositive).sum(axes, true);
-    let value = is_finite.select(total, 1.0).unary(MapFn::Log) + peak;
-    let kept = (0..x.rank()).filter(|&axis| keep || !axes.contains(axis));
-    Ok(value.permute(kept).into())
+    let shift = peak.binary(MapFn::Eq, f64::NEG_INFINITY).select(x.like(0.0), peak);
+    let total = (x - shift).unary(MapFn::ExpNonpositive).sum(axes, true);
+    let value = peak.unary(MapFn::IsFinite).select(total, 1.0).unary(MapFn::Log) + peak;
+    Ok(without_axes(value, axes, keep).into())
 }
 
 fn position<'g>(c: &mut Call<'_, 'g>, reduction: Reduction) -> Result<Val<'g>> {
@@ -97,5 +122,7 @@ fn position<'g>(c: &mut Call<'_, 'g>, reduction: Reduction) -> Result<Val<'g>> {
 
 fn cumsum<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let x = c.x("x", Numbers)?;
-    Ok(x.update(Op::Scan(c.axis("axis", x.rank())?), &[]).into())
+    let scan = Op::Scan(c.axis("axis", x.rank())?);
+    // A running sum leaves the narrow type long before it could wrap in an `i32`.
+    Ok(without_wrapping(c, x.dtype(), DType::I32, |wide| x.cast(wide).update(scan, &[])).into())
 }

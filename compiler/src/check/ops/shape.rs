@@ -1,7 +1,7 @@
 //! Asking about shapes, and adding to what is known of them.
 
 use super::{Call, operations};
-use crate::check::operator::Domain::Any;
+use crate::check::operator::Domain::{Any, Bools};
 use crate::check::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{DType, Op, Type, message};
@@ -14,6 +14,7 @@ operations! {
     "dtype(x)" "The element type, for a `dtype` argument, or to name with `let` and cast to."
         => |c| Ok(Val::DType(c.x("x", Any)?.dtype()));
     "set_shape(x, dims)" "`x` with these sizes, checked at run time. `?` leaves an axis as it is." => set_shape;
+    "require(condition, message)" "Ends the call with an `Error` that quotes `message`, unless every element of `condition` is true." => require;
     "get_shape(x)" "The static sizes, as constants. To use one that is not a known number is a compile error." => get_shape;
     "show_shape(x)" "Gives `x`, and prints its type as a compiler warning." => show_shape;
 }
@@ -32,6 +33,15 @@ fn shape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 fn size<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let count = Size::product(&*c.x("x", Any)?.shape());
     Ok(c.graph.size_value(c.named_if_long(count)).into())
+}
+
+fn require<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (condition, argument) = (c.x("condition", Bools)?, c.get("message"));
+    let Val::Text(text) = &argument.value else {
+        return Err(c.error_at(argument.loc, "needs `message` to be text in quotes"));
+    };
+    c.forbid(!condition, message![format!("failed: {text}")]);
+    Ok(Val::unit())
 }
 
 fn set_shape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
