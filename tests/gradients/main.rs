@@ -2,9 +2,11 @@
 
 #[path = "../common/allocations.rs"]
 mod allocations;
+mod attention;
 mod buffers;
 mod differences;
 mod edges;
+mod extremes;
 mod memory;
 mod operations;
 mod programs;

@@ -39,6 +39,7 @@ crate::differences::cases! {
     matmuls { matmul(x, swap_axes(y, 1, 2)) + matmul(x, transpose(y[0])) }
     matmuls_of_vectors { matmul(x, y[0, 0]) * matmul(x[0, 0], y[1, 1]) + matmul(y[0, 1], swap_axes(x, 1, 2)) }
     einsums { einsum("abc,dbc->da", x, y) + einsum("a,b->ab", x[.., 0, 0], y[.., 1, 1]) }
+    einsum_chains { einsum("ab,cb,cd->ad", x[.., .., 0], y[.., .., 1], x[.., 1]) }
     diagonals { einsum("aii->ai", gram(x)) * einsum("abc->ab", y) }
     solves { solve(gram(x) + x[.., .., ..1] * 0.3, y) + solve(gram(y)[0], x) }
     choleskys { cholesky(gram(x * y)) }

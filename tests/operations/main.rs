@@ -1,8 +1,14 @@
 //! Operations at the edges of their definitions. Expected values are those of TensorFlow, NumPy or
 //! PyTorch, whichever an operation follows.
 
+mod attention;
+mod einsum;
+mod integers;
 mod layouts;
+mod moments;
 mod random;
+mod require;
+mod resize;
 mod storage;
 mod values;
 

@@ -98,6 +98,8 @@ crate::graph! {
             context: f32[B, S, D],
             mask: bool[B, S],
         ) -> f32[B, T, D] {
+            // A NaN in a hidden token would otherwise reach the gradient of the weights.
+            let context = select(reshape(mask, [B, S, 1]), context, 0.0);
             let q = split_heads(self.project(x, 0), H);
             let k = split_heads(self.project(context, 1), H);
             let v = split_heads(self.project(context, 2), H);

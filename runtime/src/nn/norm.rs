@@ -57,6 +57,7 @@ crate::graph! {
     ///
     /// In a graph, both methods take and give `f32[B, C, ..S]`. `forward(x)` uses the running
     /// statistics. `train(x)` uses the batch's, and moves the running ones a tenth of the way there.
+    /// One value for each channel has no variance, so `train` gives an `Error` for it.
     pub struct BatchNorm<C> {
         /// Scales each channel.
         pub weight: f32[C],
@@ -88,8 +89,12 @@ crate::graph! {
 
         pub fn train<B, ..S>(&mut self, x: f32[B, C, ..S]) -> f32[B, C, ..S] {
             let channels = reshape(x, [B, C, -1]);
-            let (centre, spread) = (mean(channels, [0, 2]), var(channels, [0, 2]));
             let count = B * shape(channels)[2];
+            require(count != 1, "`BatchNorm::train` needs more than one value for each channel");
+            // The second mean corrects the rounding of the first, which the norm would magnify.
+            let rough = mean(stop_gradient(channels), [0, 2], keepdims = true);
+            let centre = reshape(rough + mean(channels - rough, [0, 2], keepdims = true), [C]);
+            let spread = var(channels, [0, 2]);
             let unbiased = spread * count as f32 / maximum(count - 1, 1) as f32;
             // An empty batch has no statistics to learn from.
             if count > 0 {

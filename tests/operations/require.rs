@@ -1,0 +1,20 @@
+//! A program's own checks.
+
+use crate::Outcome;
+use shapewise::{ErrorKind, prelude::*};
+
+graph! {
+    fn roots<N>(x: f32[N]) -> f32[N] {
+        require(x >= 0.0, "no {root} of a \"negative\" number");
+        sqrt(x)
+    }
+}
+
+#[test]
+fn a_false_element_ends_the_call_with_the_message() -> Outcome {
+    assert_eq!(roots(&[4.0, 0.0])?.to_vec(), [2.0, 0.0]);
+    let error = roots(&[4.0, -1.0]).expect_err("a negative number");
+    assert_eq!(error.kind(), ErrorKind::Value);
+    assert!(error.to_string().contains(r#"no {root} of a "negative" number"#), "{error}");
+    Ok(())
+}
