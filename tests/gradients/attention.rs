@@ -12,6 +12,16 @@ graph! {
         grad(sum(layer.forward(ones([1, 1, 2]), context, mask)), layer.in_proj_weight)
     }
 
+    /// Attention and `einsum` both branch at run time, here on a loop's tape.
+    fn repeated<T, D>(x: f64[T, D], passes: usize) -> (f64, f64[T, D]) {
+        let mut y = x;
+        for _ in 0..passes {
+            y = attention(y, y, einsum("ab,cb,cd->ad", y, x, y), causal = true);
+        }
+        let loss = sum(y);
+        (loss, grad(loss, x))
+    }
+
     /// Of the first `counted` results.
     fn slopes<T>(x: f64[3, T, 2], mask: bool[T, T], counted: usize) -> f64[3, T, 2] {
         grad(sum(attention(x[0], x[1], x[2], mask)[..counted]), x)
@@ -71,5 +81,18 @@ fn a_hidden_token_stays_out_of_the_gradient_of_a_layer() -> Result<(), Error> {
         weight_slopes(&mut StdRng::seed_from_u64(1), &context, &[[true, true, false]])
     };
     assert_eq!(slopes(f32::NAN)?, slopes(7.0)?);
+    Ok(())
+}
+
+#[test]
+fn a_loop_agrees_with_finite_differences() -> Result<(), Error> {
+    for shape in [[6, 1], [3, 2], [1, 6]] {
+        let run = |step: f64| {
+            let x = vec![0.1 + step, 0.7, -0.4, 0.2, 0.9, 0.3];
+            repeated(&Tensor::<f64, shape![?, ?]>::from_vec(shape, x)?, 2)
+        };
+        let expected = (run(1e-6)?.0 - run(-1e-6)?.0) / 2e-6;
+        assert!((run(0.0)?.1[[0, 0]] / expected - 1.0).abs() < 1e-6, "{shape:?}");
+    }
     Ok(())
 }

@@ -6,6 +6,7 @@ use shapewise::prelude::*;
 
 graph! {
     fn of_std<B, N>(x: f32[B, N]) -> f32[B, N] { grad(sum(std(x, 1)), x) }
+    fn of_var<N>(x: f32[N]) -> (f32[N], f32[N]) { (grad(var(x), x), grad(square(std(x)), x)) }
     fn curvature_of_var(x: f32[2]) -> f32[2] { grad(grad(var(x), x)[0], x) }
     fn of_prod<N>(x: f32[N]) -> f32[N] { grad(prod(x), x) }
 
@@ -49,6 +50,20 @@ fn equal_elements_have_a_flat_std() -> Result<(), Error> {
     assert_close(got.as_slice(), &[0.0, 0.0, -0.5, 0.5, -0.5, 0.5]);
     assert_eq!(of_std(&[[0.3; 7]])?.to_vec(), [0.0; 7]);
     assert_eq!(curvature_of_var(&[0.3, 0.3])?.to_vec(), [0.5, -0.5]);
+    Ok(())
+}
+
+#[test]
+fn a_spread_has_a_gradient_at_every_scale() -> Result<(), Error> {
+    for scale in [1e-30, 1e-12, 1e13, 1e30] {
+        let got = of_std(&[[scale, 3.0 * scale], [scale, -scale]])?;
+        assert_close(got.as_slice(), &[-0.5, 0.5, 0.5, -0.5]);
+    }
+    for scale in [1e-12, 1e13] {
+        let (by_var, by_std) = of_var(&[scale, 3.0 * scale])?;
+        assert_close(by_var.as_slice(), &[-scale, scale]);
+        assert_close(by_std.as_slice(), &[-scale, scale]);
+    }
     Ok(())
 }
 

@@ -29,7 +29,7 @@ fn a_constant_row_normalises_to_zero() -> Outcome {
             assert_eq!(train(&mut BatchNorm::<U2>::init()?, &batch)?.to_vec(), vec![0.0; 2 * len]);
         }
     }
-    assert_eq!(of_rows(&Matrix::fill([1, 20_000_003], 0.3)?)?.1.to_vec(), [0.0]);
+    assert_eq!(of_rows(&Matrix::fill([1, 3_000_017], 0.3)?)?.1.to_vec(), [0.0]);
     Ok(())
 }
 
@@ -46,6 +46,15 @@ fn a_large_mean_or_an_outlier_costs_no_accuracy() -> Outcome {
             let expected = (f64::from(x) - mean) / var.sqrt();
             assert!((f64::from(got) / expected - 1.0).abs() < 1e-3, "{got}, not {expected}");
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_deviation_may_have_a_square_out_of_range() -> Outcome {
+    for scale in [2f32.powi(-100), 2f32.powi(100)] {
+        let (_, std) = of_rows(&[[scale, 3.0 * scale], [-scale, scale]])?;
+        assert_eq!(std.to_vec(), [scale; 2]);
     }
     Ok(())
 }

@@ -32,26 +32,40 @@ fn mean_and_variance(distances: Node, axes: Axes) -> (Node, Node) {
     (error, variance - noise.unary(Detach))
 }
 
-/// The variance in some unit, and that unit. It is 1 unless the mean is so large that even its
-/// rounding error could overflow when squared.
-fn scaled_variance(x: Node, axes: Axes) -> (Node, Node) {
-    // Beside a mean above `large`, a distance is 0 or at least `large * EPSILON / 4`. Its square
-    // does not underflow in this unit.
-    let (large, unit) = if x.dtype() == DType::F32 { (40, 64) } else { (400, 512) };
-    let mean = rough_mean(x, axes);
-    let is_large = mean.unary(Abs).binary(Gt, 2f64.powi(large));
-    let power = |exponent: i32| is_large.select(x.like(2f64.powi(exponent)), 1.0);
-    (mean_and_variance((x - mean) * power(-unit), axes).1, power(unit))
+/// The variance of distances from `mean` in some unit, and that unit. It is 1 unless squares could
+/// overflow or underflow. Neither result is to be differentiated, since the unit's square can too.
+fn scaled_variance<'g>(x: Node<'g>, mean: Node<'g>, axes: Axes) -> (Node<'g>, Node<'g>) {
+    let power = |exponent: i32| x.like(2f64.powi(exponent));
+    // Beside elements above a bound, a distance is 0 or at least `bound * EPSILON / 4`. Its square
+    // does not underflow in the unit for that bound.
+    let unit = if x.dtype() == DType::F32 {
+        let size = x.unary(Abs).mean(axes, true);
+        let unless_large = size.binary(Lt, power(-32)).select(power(-64), 1.0);
+        size.binary(Gt, power(40)).select(power(64), unless_large)
+    } else {
+        // An `f64` has range to spare, so this saves a sum and guards only the mean's own rounding.
+        mean.unary(Abs).binary(Gt, power(400)).select(power(512), 1.0)
+    };
+    (mean_and_variance((x - mean) * (x.like(1.0) / unit), axes).1, unit)
+}
+
+fn centred<'g>(x: Node<'g>, mean: Node<'g>, axes: Axes) -> Node<'g> {
+    let distances = x - mean;
+    distances - distances.mean(axes, true)
 }
 
 pub(super) fn variance(x: Node, axes: Axes) -> Node {
-    let (variance, unit) = scaled_variance(x, axes);
-    variance * unit * unit
+    let mean = rough_mean(x, axes);
+    let ((variance, unit), centred) = (scaled_variance(x, mean, axes), centred(x, mean, axes));
+    (centred * centred).mean(axes, true).with_value(variance * unit * unit)
 }
 
 /// Its gradient is 0 where all elements are equal, although that of `sqrt` is infinite at 0.
 pub(super) fn standard_deviation(x: Node, axes: Axes) -> Node {
-    let (variance, unit) = scaled_variance(x, axes);
-    let is_zero = variance.binary(Eq, 0.0);
-    is_zero.select(x.like(0.0), is_zero.select(x.like(1.0), variance).unary(Sqrt) * unit)
+    let (mean, one) = (rough_mean(x, axes), x.like(1.0));
+    let (variance, unit) = scaled_variance(x, mean, axes);
+    let deviation = (variance.unary(Sqrt) * unit).unary(Detach);
+    // It is differentiated in units of itself, where the variance is 1 and nothing leaves the range.
+    let scores = centred(x, mean, axes) / deviation.binary(Eq, 0.0).select(one, deviation);
+    (scores * scores).mean(axes, true).with_value(one).unary(Sqrt) * deviation
 }
