@@ -6,6 +6,7 @@ use shapewise::prelude::*;
 
 graph! {
     fn of_std<B, N>(x: f32[B, N]) -> f32[B, N] { grad(sum(std(x, 1)), x) }
+    fn of_wide_std<B, N>(x: f64[B, N]) -> f64[B, N] { grad(sum(std(x, 1)), x) }
     fn of_var<N>(x: f32[N]) -> (f32[N], f32[N]) { (grad(var(x), x), grad(square(std(x)), x)) }
     fn curvature_of_var(x: f32[2]) -> f32[2] { grad(grad(var(x), x)[0], x) }
     fn of_prod<N>(x: f32[N]) -> f32[N] { grad(prod(x), x) }
@@ -59,6 +60,8 @@ fn a_spread_has_a_gradient_at_every_scale() -> Result<(), Error> {
         let got = of_std(&[[scale, 3.0 * scale], [scale, -scale]])?;
         assert_close(got.as_slice(), &[-0.5, 0.5, 0.5, -0.5]);
     }
+    let got = of_wide_std(&[[1e200, 3e200], [0.3, 0.3]])?;
+    assert_close(got.as_slice(), &[-0.5, 0.5, 0.0, 0.0]);
     for scale in [1e-12, 1e13] {
         let (by_var, by_std) = of_var(&[scale, 3.0 * scale])?;
         assert_close(by_var.as_slice(), &[-scale, scale]);

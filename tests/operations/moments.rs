@@ -29,7 +29,9 @@ fn a_constant_row_normalises_to_zero() -> Outcome {
             assert_eq!(train(&mut BatchNorm::<U2>::init()?, &batch)?.to_vec(), vec![0.0; 2 * len]);
         }
     }
-    assert_eq!(of_rows(&Matrix::fill([1, 3_000_017], 0.3)?)?.1.to_vec(), [0.0]);
+    for value in [0.3, f32::MIN] {
+        assert_eq!(of_rows(&Matrix::fill([1, 3_000_017], value)?)?.1.to_vec(), [0.0]);
+    }
     Ok(())
 }
 

@@ -91,9 +91,8 @@ crate::graph! {
             let channels = reshape(x, [B, C, -1]);
             let count = B * shape(channels)[2];
             require(count != 1, "`BatchNorm::train` needs more than one value for each channel");
-            // The second mean corrects the rounding of the first, which the norm would magnify.
-            let rough = mean(stop_gradient(channels), [0, 2], keepdims = true);
-            let centre = reshape(rough + mean(channels - rough, [0, 2], keepdims = true), [C]);
+            // The norm would magnify the rounding of a sum in `f32`.
+            let centre = reshape(mean(channels as f64, [0, 2], keepdims = true), [C]) as f32;
             let spread = var(channels, [0, 2]);
             let unbiased = spread * count as f32 / maximum(count - 1, 1) as f32;
             // An empty batch has no statistics to learn from.

@@ -32,40 +32,37 @@ fn mean_and_variance(distances: Node, axes: Axes) -> (Node, Node) {
     (error, variance - noise.unary(Detach))
 }
 
-/// The variance of distances from `mean` in some unit, and that unit. It is 1 unless squares could
-/// overflow or underflow. Neither result is to be differentiated, since the unit's square can too.
-fn scaled_variance<'g>(x: Node<'g>, mean: Node<'g>, axes: Axes) -> (Node<'g>, Node<'g>) {
-    let power = |exponent: i32| x.like(2f64.powi(exponent));
-    // Beside elements above a bound, a distance is 0 or at least `bound * EPSILON / 4`. Its square
-    // does not underflow in the unit for that bound.
-    let unit = if x.dtype() == DType::F32 {
-        let size = x.unary(Abs).mean(axes, true);
-        let unless_large = size.binary(Lt, power(-32)).select(power(-64), 1.0);
-        size.binary(Gt, power(40)).select(power(64), unless_large)
-    } else {
-        // An `f64` has range to spare, so this saves a sum and guards only the mean's own rounding.
-        mean.unary(Abs).binary(Gt, power(400)).select(power(512), 1.0)
-    };
-    (mean_and_variance((x - mean) * (x.like(1.0) / unit), axes).1, unit)
+/// The variance in some unit, and that unit, as `f64`s. They are not to be differentiated: the
+/// unit's square can overflow, and the backward pass would keep `x` as `f64`s.
+fn scaled_variance(x: Node, axes: Axes) -> (Node, Node) {
+    let wide = x.cast(DType::F64);
+    let (mean, one) = (rough_mean(wide, axes), wide.like(1.0));
+    let distances = wide - mean;
+    // For `f32`s this type has the digits and the range to need no correction, which saves a sum.
+    if x.dtype() == DType::F32 {
+        return ((distances * distances).mean(axes, true), one);
+    }
+    // The rounding error of a large mean could overflow when squared. Beside a mean above 2^400, a
+    // distance is 0 or at least 2^346, whose square does not underflow in this unit.
+    let unit = mean.unary(Abs).binary(Gt, 2f64.powi(400)).select(x.like(2f64.powi(512)), one);
+    (mean_and_variance(distances * (one / unit), axes).1, unit)
 }
 
-fn centred<'g>(x: Node<'g>, mean: Node<'g>, axes: Axes) -> Node<'g> {
-    let distances = x - mean;
-    distances - distances.mean(axes, true)
+/// `x` less its mean, for gradients. The backward pass centres them, which undoes its rounding.
+fn centred(x: Node, axes: Axes) -> Node {
+    x - x.mean(axes, true).with_value(rough_mean(x.cast(DType::F64), axes).cast(x.dtype()))
 }
 
 pub(super) fn variance(x: Node, axes: Axes) -> Node {
-    let mean = rough_mean(x, axes);
-    let ((variance, unit), centred) = (scaled_variance(x, mean, axes), centred(x, mean, axes));
-    (centred * centred).mean(axes, true).with_value(variance * unit * unit)
+    let ((variance, unit), centred) = (scaled_variance(x, axes), centred(x, axes));
+    (centred * centred).mean(axes, true).with_value((variance * unit * unit).cast(x.dtype()))
 }
 
 /// Its gradient is 0 where all elements are equal, although that of `sqrt` is infinite at 0.
 pub(super) fn standard_deviation(x: Node, axes: Axes) -> Node {
-    let (mean, one) = (rough_mean(x, axes), x.like(1.0));
-    let (variance, unit) = scaled_variance(x, mean, axes);
-    let deviation = (variance.unary(Sqrt) * unit).unary(Detach);
+    let ((variance, unit), one) = (scaled_variance(x, axes), x.like(1.0));
+    let deviation = (variance.unary(Sqrt) * unit).cast(x.dtype()).unary(Detach);
     // It is differentiated in units of itself, where the variance is 1 and nothing leaves the range.
-    let scores = centred(x, mean, axes) / deviation.binary(Eq, 0.0).select(one, deviation);
+    let scores = centred(x, axes) / deviation.binary(Eq, 0.0).select(one, deviation);
     (scores * scores).mean(axes, true).with_value(one).unary(Sqrt) * deviation
 }
