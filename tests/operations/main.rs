@@ -2,8 +2,14 @@
 //! PyTorch, whichever an operation follows.
 
 mod accuracy;
+mod attention;
+mod einsum;
+mod integers;
 mod layouts;
+mod moments;
 mod random;
+mod require;
+mod resize;
 mod storage;
 mod values;
 

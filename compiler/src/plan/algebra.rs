@@ -17,9 +17,7 @@ impl<'g> Simplifier<'g> {
     /// An instruction without effects, in its simplest form.
     pub fn apply(&mut self, op: Op, inputs: &[Node<'g>], ty: Type) -> Node<'g> {
         let rewritten = match &op {
-            Op::Alias | Op::Surrogate | Op::List(ListOp::Detach) => {
-                Some(self.alias(inputs[0], &ty))
-            }
+            Op::Alias | Op::List(ListOp::Detach) => Some(self.alias(inputs[0], &ty)),
             Op::Unlend => (!may_be_lent(inputs[0])).then_some(inputs[0]),
             Op::SizeValue(size) => size
                 .constant()
@@ -127,7 +125,7 @@ impl<'g> Simplifier<'g> {
     /// A map is computed at the least shape that its operands allow, and then stretched.
     fn map(&mut self, function: MapFn, operands: &[Node<'g>], ty: &Type) -> Node<'g> {
         let operands: Vec<_> = operands.iter().map(|&operand| self.unstretched(operand)).collect();
-        let value = self.shortcut(function, &operands).unwrap_or_else(|| {
+        let value = self.shortcut(function, &operands, ty).unwrap_or_else(|| {
             let (full, rank) =
                 (ty.shape(), operands.iter().map(|operand| operand.rank()).max().unwrap_or(0));
             let size = |from_end: usize| {
@@ -146,7 +144,7 @@ impl<'g> Simplifier<'g> {
         self.broadcast(value, ty.shape())
     }
 
-    fn shortcut(&mut self, function: MapFn, operands: &[Node<'g>]) -> Option<Node<'g>> {
+    fn shortcut(&mut self, function: MapFn, operands: &[Node<'g>], ty: &Type) -> Option<Node<'g>> {
         let dtype = operands[operands.len() - 1].dtype();
         let numbers: Vec<_> = operands.iter().map(|operand| operand.number()).collect();
         if let Some(number) = numbers
@@ -162,6 +160,10 @@ impl<'g> Simplifier<'g> {
         let times = |this: &mut Self, other: Node<'g>| this.map(MapFn::Mul, &[x, other], &x.ty());
         Some(match (function, constant(0), constant(1)) {
             (MapFn::Detach, ..) | (MapFn::Mul | MapFn::Div | MapFn::Pow, _, Some(1.0)) => x,
+            (MapFn::StraightThrough, ..) => operands[1],
+            (MapFn::Scale, ..) => self.map(MapFn::Mul, operands, ty),
+            (MapFn::Gate, ..) => self.map(MapFn::Sigmoid, operands, ty),
+            (MapFn::And, Some(0.0), _) => x,
             (MapFn::Add | MapFn::Sub, _, Some(0.0)) if dtype.is_integer() => x,
             (MapFn::Mul, Some(1.0), _) => operands[1],
             (MapFn::Add, Some(0.0), _) if dtype.is_integer() => operands[1],

@@ -151,7 +151,9 @@ pub(super) const INEXACT: &[&str] = &[
     "matmul(softmax($f), $=)",
     "einsum(\"ij,ik->kj\", $x, $=)",
     "einsum(\"bij,bj->bi\", $x, $=)",
+    "einsum(\"ij,kj,kl->il\", $x, $=, $=)",
     "attention($f, $=, $=, causal = $y)",
+    "attention($f, $=, $=, $b, $y)",
     "scatter_add($x, $i, $=)",
     "unsorted_segment_sum($x, floor_mod($i, 4), 4)",
     "avg_pool2d(expand_dims($f, 0), 2, $n)",
@@ -193,6 +195,7 @@ pub(super) const ASSIGNMENTS: &[&str] = &[
     "$m[1..] = $0[..-1];",
     "$m[$s] *= $=;",
     "helper(&mut $m, $=, $s);",
+    "require($s < 40, \"a size is large\");",
 ];
 
 /// Assignments that can fail after a temporary was computed from the variable, perhaps in its memory.

@@ -57,6 +57,7 @@ crate::graph! {
     ///
     /// In a graph, both methods take and give `f32[B, C, ..S]`. `forward(x)` uses the running
     /// statistics. `train(x)` uses the batch's, and moves the running ones a tenth of the way there.
+    /// One value for each channel has no variance, so `train` gives an `Error` for it.
     pub struct BatchNorm<C> {
         /// Scales each channel.
         pub weight: f32[C],
@@ -88,8 +89,11 @@ crate::graph! {
 
         pub fn train<B, ..S>(&mut self, x: f32[B, C, ..S]) -> f32[B, C, ..S] {
             let channels = reshape(x, [B, C, -1]);
-            let (centre, spread) = (mean(channels, [0, 2]), var(channels, [0, 2]));
             let count = B * shape(channels)[2];
+            require(count != 1, "`BatchNorm::train` needs more than one value for each channel");
+            // The norm would magnify the rounding of a sum in `f32`.
+            let centre = reshape(mean(channels as f64, [0, 2], keepdims = true), [C]) as f32;
+            let spread = var(channels, [0, 2]);
             let unbiased = spread * count as f32 / maximum(count - 1, 1) as f32;
             // An empty batch has no statistics to learn from.
             if count > 0 {

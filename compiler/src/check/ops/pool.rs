@@ -103,7 +103,7 @@ fn pool<'g>(
     if function == MapFn::Maximum && x.dtype().is_float() && !padding.iter().all(|p| p.is(0)) {
         // Padding wins a tie with a window of `-inf`, and must hand its gradient on to the image.
         let twin = (first..).zip(&padding).fold(x, |x, (axis, p)| edge_repeated(x, axis, p));
-        x = x.update(Op::Surrogate, &[twin]);
+        x = twin.with_value(x);
     }
     let pooled = if static_len(&sizes, MOST_AT_ONCE).is_some() {
         let rows = down.shifts(x).into_iter().flatten();
