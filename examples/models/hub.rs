@@ -1,5 +1,7 @@
 //! Finds the files of a pretrained model.
 
+use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use indicatif::{ProgressBar, ProgressStyle};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,9 +15,44 @@ pub fn file(model: &str, name: &str) -> Result<PathBuf> {
         let path = folder.join(name);
         return path.canonicalize().map_err(|error| format!("{}: {error}", path.display()).into());
     }
-    let hub = hf_hub::api::sync::ApiBuilder::from_env().with_progress(true).build()?;
-    let path = hub.model(model.into()).get(name);
-    path.map_err(|error| format!("cannot download {name} of {model}: {error}").into())
+    download(model, name)
+        .map_err(|error| format!("cannot download {name} of {model}: {error}").into())
+}
+
+fn download(model: &str, name: &str) -> hf_hub::HFResult<PathBuf> {
+    let (owner, model) = hf_hub::split_id(model);
+    let repository = hf_hub::HFClientSync::new()?.model(owner, model);
+    let request = || repository.download_file().filename(name);
+    // The cache is asked first, so that later runs start at once and need no network.
+    let cached = request().local_files_only(true).send();
+    cached.or_else(|_| request().progress(DownloadBar::new(name)).send())
+}
+
+/// Shows the progress of one download, if standard error is a terminal.
+struct DownloadBar(ProgressBar);
+
+impl DownloadBar {
+    fn new(name: &str) -> Self {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} ({eta})");
+        let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+        Self(bar.with_message(name.to_owned()))
+    }
+}
+
+impl ProgressHandler for DownloadBar {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let ProgressEvent::Download(event) = event else { return };
+        match event {
+            DownloadEvent::Start { total_bytes, .. } => self.0.set_length(*total_bytes),
+            DownloadEvent::Progress { files } => {
+                files.iter().for_each(|file| self.0.set_position(file.bytes_completed));
+            }
+            DownloadEvent::AggregateProgress { bytes_completed, .. } => {
+                self.0.set_position(*bytes_completed);
+            }
+            DownloadEvent::Complete => self.0.finish(),
+        }
+    }
 }
 
 /// Runs a program on its arguments, and prints its error as a sentence.
