@@ -88,6 +88,17 @@ fn integers_of_every_width_survive_side_by_side() {
 }
 
 #[test]
+fn a_finite_float_never_becomes_infinite() {
+    let error = convert::<Vec<f16>>(vec![1f32, -7e4]).unwrap_err().to_string();
+    assert!(error.contains("it holds -70000.0, which is too large for f16"), "{error}");
+    assert!(convert::<bf16>(f32::MAX).is_err());
+    let error = convert::<f64>(1e300f64).unwrap_err().to_string();
+    assert!(error.contains("it holds 1e300, which is too large for the f32"), "{error}");
+    assert_eq!(convert::<f16>(65519f32).unwrap(), f16::MAX);
+    assert_eq!(convert::<f16>(f64::INFINITY).unwrap(), f16::INFINITY);
+}
+
+#[test]
 fn records_are_the_bytes_that_tensorflow_writes() {
     #[derive(Example)]
     struct Scores {

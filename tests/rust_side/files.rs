@@ -64,8 +64,70 @@ fn floats_convert_to_any_float() {
     assert_eq!(convert(&many), Ok(brains.clone()));
     assert_eq!(convert(&brains), Ok(brains.clone()));
     assert_eq!(convert(&halves), Ok(halves.iter().map(|x| x.to_f64()).collect()));
-    assert_eq!(convert(&[0.1f64, 1e300]), Ok(vec![0.1f32, f32::INFINITY]));
+    assert_eq!(convert(&[0.1f64, 1e-300]), Ok(vec![0.1f32, 0.0]));
     assert!(message(convert::<i32, _>(&[1.0f32])).contains("it is f32[1], but i32[?] is needed"));
+}
+
+#[test]
+fn a_finite_float_never_loads_as_infinity() {
+    let late: Vec<f32> = (0..2000).map(|i| if i == 1999 { -7e4 } else { f32::INFINITY }).collect();
+    assert!(message(convert::<f16, _>(&late)).ends_with("-70000.0, which is too large for f16"));
+    assert!(message(convert::<f32, _>(&[1e300])).ends_with("1e300, which is too large for f32"));
+    assert!(convert::<f16, _>(&[1e300]).is_err() && convert::<bf16, _>(&[1e39]).is_err());
+    assert!(convert::<bf16, _>(&[f32::MAX]).is_err() && convert::<f16, _>(&[bf16::MAX]).is_err());
+    // Each limit is half a unit past the greatest finite number.
+    let (half_limit, brain_limit) = (65520f32, (2.0 - 1.0 / 256.0) * 2f32.powi(127));
+    assert_eq!(convert(&[half_limit.next_down()]), Ok(vec![f16::MAX]));
+    assert_eq!(convert(&[brain_limit.next_down()]), Ok(vec![bf16::MAX]));
+    assert!(convert::<f16, _>(&[half_limit]).is_err());
+    assert!(convert::<bf16, _>(&[brain_limit]).is_err());
+    assert_eq!(convert(&[f64::from(f32::MAX).next_up()]), Ok(vec![f32::MAX]));
+    assert_eq!(convert(&[f64::NEG_INFINITY]), Ok(vec![f16::NEG_INFINITY]));
+}
+
+#[test]
+fn npy_types_have_the_names_that_numpy_writes_and_reads() {
+    fn descr<T: Element>(element: T) -> String {
+        let file = file(b"");
+        Vector::from(vec![element]).write_npy(&file).unwrap();
+        String::from_utf8_lossy(&fs::read(&file).unwrap()).split('\'').nth(3).unwrap().into()
+    }
+    assert_eq!([descr(1u8), descr(1i8), descr(true), descr(1i16)], ["|u1", "|i1", "|b1", "<i2"]);
+
+    let read = |descr, data: &[u8]| Vector::<f64>::read_npy(file(&npy(descr, "(1,)", data)));
+    let cases: [(&str, &[u8], f64); 8] = [
+        ("'<f'", &1.5f32.to_le_bytes(), 1.5),
+        ("'>d'", &1.5f64.to_be_bytes(), 1.5),
+        ("'float32'", &1.5f32.to_ne_bytes(), 1.5),
+        ("'float'", &1.5f64.to_ne_bytes(), 1.5),
+        ("u'<f4'", &1.5f32.to_le_bytes(), 1.5),
+        ("'B'", &[200], 200.0),
+        ("'b'", &[200], -56.0),
+        ("'<u1'", &[200], 200.0),
+    ];
+    for (descr, data, value) in cases {
+        assert_eq!(read(descr, data).map(Vec::from), Ok(vec![value]), "{descr}");
+    }
+    assert_eq!(Vector::read_npy(file(&npy("'?'", "(1,)", &[1]))).map(Vec::from), Ok(vec![true]));
+    assert!(message(read("'<l'", &[0; 8])).contains("depends on the machine"));
+}
+
+#[test]
+fn json_may_begin_with_white_space_or_a_byte_order_mark() {
+    let folder = tempdir().unwrap();
+    let (index, shard) = (folder.path().join("index.json"), folder.path().join("shard"));
+    let (map, plain) = (r#"{"weight_map": {"0": "shard"}}"#, safetensors("0", "U8", 1, 1, &[7]));
+    for start in ["", " ", "\r\n\t", "\u{feff}", "\u{feff}\n", &" ".repeat(100)] {
+        let len = (start.len() + plain.len() - 9) as u64;
+        fs::write(&shard, [&len.to_le_bytes(), start.as_bytes(), &plain[8..]].concat()).unwrap();
+        fs::write(&index, format!("{start}{map}")).unwrap();
+        for path in [&shard, &index] {
+            assert_eq!(Tree::from_safetensors(path), Ok((Vector::from(vec![7u8]),)), "{start:?}");
+        }
+    }
+    let wide = format!("\u{feff}{map}");
+    fs::write(&index, Vec::from_iter(wide.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+    assert!(message(<(u8,)>::from_safetensors(&index)).contains("UTF-16"));
 }
 
 #[test]
@@ -94,6 +156,44 @@ fn a_saved_struct_loads_back() {
     let file = file(b"");
     model().save_safetensors(&file).unwrap();
     assert_eq!(Model::from_safetensors(&file), Ok(model()));
+}
+
+#[test]
+fn lists_load_back_with_elements_that_hold_no_tensor() {
+    #[track_caller]
+    fn round_trip<T: Tree + PartialEq + std::fmt::Debug>(value: T) {
+        let file = file(b"");
+        value.save_safetensors(&file).unwrap();
+        assert_eq!(T::from_safetensors(&file), Ok(value));
+    }
+    round_trip(vec![Some(1f32), None, None]);
+    round_trip(vec![None::<f32>; 3]);
+    round_trip(vec![vec![], vec![Some(1u8), None], vec![None], vec![]]);
+    round_trip((Some(Vec::<f32>::new()), None::<Vec<f32>>, Some(vec![None::<f32>])));
+    round_trip([Some((None::<f32>,)), None, Some((Some(2.0),))]);
+    round_trip((vec![(); 2], Some(()), Some(Some(1i64)), None::<Option<i64>>));
+    round_trip(Vec::<f32>::new());
+}
+
+#[test]
+fn a_save_that_would_not_load_back_is_refused() {
+    struct Shared(Option<f32>, Vec<f32>, Option<f32>);
+    rt::tree! { impl[] Shared[] { 0: "a" plain, 1: "b" plain, 2: "b.1" plain } }
+    let file = file(b"old");
+    let error = message(Shared(None, vec![1.0], Some(2.0)).save_safetensors(&file));
+    assert!(error.contains("`b` has length 1, but would load with length 2"), "{error}");
+    let error = message(Shared(None, vec![1.0, 2.0], None).save_safetensors(&file));
+    assert!(error.contains("`b.1` is `None`, but would load as `Some`"), "{error}");
+    assert!(Some(None::<f32>).save_safetensors(&file).is_err());
+    assert!(message(vec![None::<f32>; 70_000].save_safetensors(&file)).contains("at most 65536"));
+    assert_eq!(fs::read(&file).unwrap(), b"old");
+}
+
+#[test]
+fn the_metadata_says_that_weights_have_pytorchs_layout() {
+    let file = file(b"");
+    (1u8,).save_safetensors(&file).unwrap();
+    assert!(fs::read(&file).unwrap()[8..].starts_with(br#"{"__metadata__":{"format":"pt"},"#));
 }
 
 #[test]
@@ -139,7 +239,10 @@ fn a_list_is_not_empty_for_having_another_name_in_the_file() {
     let list = file(&safetensors("layers.0", "U8", 1, 1, &[7]));
     let error = message(<(Vec<Vector<u8>>,)>::from_safetensors(&list));
     assert!(error.contains("list `0` has no keys, but `layers.0` is unused"), "{error}");
-    assert_eq!(<(Option<Vec<Vector<u8>>>,)>::from_safetensors(&list), Ok((None,)));
+    let mixed = file(b"");
+    (1u8, (), vec![7u8]).save_safetensors(&mixed).unwrap();
+    assert!(<(u8, Vec<u8>)>::from_safetensors(&mixed).is_err());
+    assert_eq!(<(u8, Option<Vec<u8>>)>::from_safetensors(&mixed), Ok((1, None)));
 
     let (saved, value) = (file(b""), (Vec::<u8>::new(), vec![7u8]));
     value.save_safetensors(&saved).unwrap();
@@ -147,8 +250,6 @@ fn a_list_is_not_empty_for_having_another_name_in_the_file() {
     // An extra key within a list that is read tells nothing.
     (Vec::<u8>::new(), vec![(7u8, 8u8)]).save_safetensors(&saved).unwrap();
     assert_eq!(Tree::from_safetensors(&saved), Ok((Vec::<u8>::new(), vec![(7u8,)])));
-    let other = file(&safetensors("step", "U8", 1, 1, &[7]));
-    assert_eq!(Vec::<u8>::from_safetensors(&other), Ok(vec![]));
 }
 
 #[test]
@@ -203,6 +304,10 @@ fn bad_npy_headers_are_refused() {
 
 #[test]
 fn bad_safetensors_headers_are_refused() {
+    let with_length = |length: &str| {
+        let header = format!(r#"{{"__metadata__":{{"shapewise.len:":"{length}"}}}}"#);
+        [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat()
+    };
     let cases = [
         (safetensors("0", "F32", 1 << 40, 4 << 40, &[0; 4]), "truncated"),
         (safetensors("0", "F32", 1 << 40, 4, &[0; 4]), "damaged"),
@@ -212,6 +317,8 @@ fn bad_safetensors_headers_are_refused() {
         (safetensors("2", "F32", 0, 0, &[]), "keys `0`, `1` are missing"),
         ([&u64::MAX.to_le_bytes()[..], b"{}"].concat(), "truncated"),
         (br#"{"weight_map": {"0": "../other"}}"#.to_vec(), "not in its folder"),
+        (with_length("99999999999"), "numbered up to 99999999998"),
+        (with_length("-1"), "its length in the metadata"),
         (br#"{"hidden_size": 384}"#.to_vec(), "weight_map"),
     ];
     for (bytes, cause) in cases {

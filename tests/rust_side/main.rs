@@ -11,6 +11,8 @@ mod explanations;
 mod files;
 pub mod lints;
 mod lists;
+mod misdescribed;
+mod released;
 mod samples;
 mod signatures;
 mod structs;

@@ -1,6 +1,6 @@
 //! Converting a file's elements to the type that was asked for.
 
-use super::malformed;
+use super::{malformed, out_of_range};
 use crate::element::with_type;
 use crate::engine::{DType, Result};
 use half::slice::HalfFloatSliceExt;
@@ -21,7 +21,8 @@ pub(super) fn converts(from: DType, to: DType) -> bool {
 }
 
 /// Converts between two different types for which [`converts`] holds, in the machine's byte order.
-/// Fails on an integer that `to` does not hold exactly.
+/// Fails on an integer that `to` does not hold exactly, and on a finite float that would become
+/// infinite.
 pub(super) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) -> Result<()> {
     let always_exact = from.width() <= 2 && matches!(to, DType::F32 | DType::F64);
     let targets = target.chunks_mut(BLOCK * to.width());
@@ -32,6 +33,7 @@ pub(super) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) 
         for (source, target) in blocks {
             let floats = &mut floats[..source.len() / from.width()];
             to_f32(from, source, floats);
+            require_in_range(from, source, floats, to)?;
             from_f32(floats, to, target);
         }
         return Ok(());
@@ -44,6 +46,30 @@ pub(super) fn convert(from: DType, source: &[u8], to: DType, target: &mut [u8]) 
             malformed(format!("it holds {value}, which {} cannot hold exactly", to.name()))
         })
     })
+}
+
+/// Fails if a finite element of `source`, which `floats` holds as `f32`, is infinite as a `to`.
+fn require_in_range(from: DType, source: &[u8], floats: &[f32], to: DType) -> Result<()> {
+    // The least magnitude that rounds to infinity is half a unit past the greatest finite one.
+    let limit = match (from, to) {
+        (_, DType::F16) => 65520.0,
+        (_, DType::BF16) => f32::from_bits(0x7f7f_8000),
+        (DType::F64, _) => f32::INFINITY,
+        _ => return Ok(()),
+    };
+    // With no early exit, this loop runs in vectors.
+    if !floats.iter().fold(false, |any, x| any | (x.abs() >= limit)) {
+        return Ok(());
+    }
+    let mut beyond = floats.iter().enumerate().filter(|(_, x)| x.abs() >= limit);
+    let finite = beyond.find_map(|(at, x)| match from {
+        DType::F64 => {
+            let x = f64::from_ne_bytes(source.as_chunks().0[at]);
+            x.is_finite().then(|| format!("{x:?}"))
+        }
+        _ => x.is_finite().then(|| format!("{x:?}")),
+    });
+    finite.map_or(Ok(()), |value| Err(out_of_range(value, to.name())))
 }
 
 /// Reverses the bytes of each element.

@@ -5,8 +5,10 @@ use crate::Error;
 
 pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
+const UTF16: &str = "text in UTF-16; a checkpoint's index must be saved as UTF-8";
+
 /// How files that are often mistaken for a tensor's begin, and what to say of each.
-const LOOKALIKES: [(&[u8], &str); 7] = [
+const LOOKALIKES: [(&[u8], &str); 9] = [
     (b"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
     (
         b"PK\x03\x04",
@@ -16,6 +18,8 @@ const LOOKALIKES: [(&[u8], &str); 7] = [
     (b"\x89HDF", "an HDF5 file"),
     (b"GGUF", "a GGUF file"),
     (b"\x1f\x8b", "compressed with gzip; decompress it first"),
+    (b"\xff\xfe", UTF16),
+    (b"\xfe\xff", UTF16),
     (b"<", "HTML or XML, perhaps from a failed download"),
 ];
 
@@ -24,7 +28,7 @@ pub(crate) fn foreign(head: &[u8], expected: &str) -> Option<Error> {
     let lookalike = LOOKALIKES.iter().find(|(start, _)| head.starts_with(start));
     let what = match (lookalike, head) {
         (Some(&(_, what)), _) => what,
-        (_, [_, _, _, _, 0, 0, 0, 0, b'{', ..]) => {
+        (_, [_, _, _, _, 0, 0, 0, 0, b'{' | b' ', ..]) => {
             "a safetensors file; read it with `from_safetensors`"
         }
         (_, [0x80, 2..=5, ..]) => "a Python pickle; save its arrays as .npy or safetensors",

@@ -29,6 +29,12 @@ pub(crate) fn malformed(cause: impl Display) -> Error {
     Error::new(ErrorKind::Format, cause.to_string())
 }
 
+/// The error for a finite number that would become infinite as the float type `target`.
+#[cold]
+pub(crate) fn out_of_range(value: impl Display, target: &str) -> Error {
+    malformed(format!("it holds {value}, which is too large for {target}"))
+}
+
 pub(crate) fn io_error(cause: std::io::Error) -> Error {
     Error::new(ErrorKind::Io, cause.to_string())
 }

@@ -33,7 +33,9 @@ impl Header {
             let mut mentions = entries.match_indices(key).map(|(at, _)| &entries[at + key.len()..]);
             mentions.find_map(|rest| rest.trim_start().strip_prefix(':')).map(str::trim_start)
         };
-        let descr = value("'descr'")?.strip_prefix('\'').and_then(|rest| rest.split_once('\''));
+        // Python 2 wrote a `u` before a Unicode string.
+        let descr = value("'descr'")?.trim_start_matches('u').strip_prefix('\'');
+        let descr = descr.and_then(|rest| rest.split_once('\''));
         let order = value("'fortran_order'")?.split(',').next()?.trim_end();
         let (sizes, _) = value("'shape'")?.strip_prefix('(')?.split_once(')')?;
         // Python 2 wrote its integers with an `L`.
@@ -50,35 +52,44 @@ impl Header {
 }
 
 /// The start of a file of version 1.0.
-fn header_bytes(code: &str, shape: &[usize]) -> Vec<u8> {
+fn header_bytes(code: &str, width: usize, shape: &[usize]) -> Vec<u8> {
+    // A single byte has no order, and some readers refuse a file that gives it one.
+    let order = if width == 1 { '|' } else { '<' };
     let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
-    let text = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let text =
+        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let prefix = NPY_MAGIC.len() + 4;
     let len = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix;
     let padded = format!("{text:<width$}\n", width = len - 1);
     [NPY_MAGIC, &[1, 0], &(len as u16).to_le_bytes(), padded.as_bytes()].concat()
 }
 
-/// NumPy's name for each element type that it has, after the mark of byte order.
-const CODES: [(&str, DType); 12] = [
-    ("f2", DType::F16),
-    ("f4", DType::F32),
-    ("f8", DType::F64),
-    ("i1", DType::I8),
-    ("i2", DType::I16),
-    ("i4", DType::I32),
-    ("i8", DType::I64),
-    ("u1", DType::U8),
-    ("u2", DType::U16),
-    ("u4", DType::U32),
-    ("u8", DType::U64),
-    ("b1", DType::Bool),
+/// NumPy's names for each element type that it has, after the mark of byte order. It writes the
+/// first, and reads them all.
+const CODES: [(&[&str], DType); 12] = [
+    (&["f2", "e", "float16", "half"], DType::F16),
+    (&["f4", "f", "float32", "single"], DType::F32),
+    (&["f8", "d", "float64", "double", "float"], DType::F64),
+    (&["i1", "b", "int8", "byte"], DType::I8),
+    (&["i2", "h", "int16", "short"], DType::I16),
+    (&["i4", "i", "int32", "intc"], DType::I32),
+    (&["i8", "q", "int64", "longlong"], DType::I64),
+    (&["u1", "B", "uint8", "ubyte"], DType::U8),
+    (&["u2", "H", "uint16", "ushort"], DType::U16),
+    (&["u4", "I", "uint32", "uintc"], DType::U32),
+    (&["u8", "Q", "uint64", "ulonglong"], DType::U64),
+    (&["b1", "?", "bool", "bool_"], DType::Bool),
 ];
+
+/// NumPy's names for integers that have 4 bytes on some machines, and 8 on others.
+const MACHINE_INTEGERS: [&str; 13] =
+    ["l", "L", "p", "P", "n", "N", "int", "int_", "uint", "long", "ulong", "intp", "uintp"];
 
 impl<T: Element, S: Shape> Tensor<T, S> {
     /// Reads a `.npy` file of any version, memory order and byte order.
     ///
-    /// A float converts to any float type, and an integer to any number type that holds it exactly.
+    /// A float converts to any float type in whose range it is, and an integer to any number type
+    /// that holds it exactly.
     ///
     /// # Errors
     /// If the file is unreadable or damaged, or its contents do not fit `T` and `S`.
@@ -146,8 +157,14 @@ fn element_type(header: &Header) -> Result<(DType, bool)> {
     let name = header.descr.as_ref().ok_or_else(|| malformed(STRUCTURED))?;
     let code = name.trim_start_matches(['<', '>', '|', '=']);
     let big_endian = name.starts_with('>') || cfg!(target_endian = "big") && !name.starts_with('<');
-    if let Some(&(_, dtype)) = CODES.iter().find(|&&(known, _)| known == code) {
+    if let Some(&(_, dtype)) = CODES.iter().find(|(known, _)| known.contains(&code)) {
         return Ok((dtype, big_endian));
+    }
+    if MACHINE_INTEGERS.contains(&code) {
+        return Err(malformed(format!(
+            "its element type is `{name}`, whose width depends on the machine that wrote it; \
+             save it as int32 or int64"
+        )));
     }
     if code == "V2" {
         return Err(malformed(UNTYPED));
@@ -165,8 +182,8 @@ fn element_type(header: &Header) -> Result<(DType, bool)> {
 fn write(path: &Path, array: &Array<'_>) -> Result<()> {
     let from = array.element_type();
     let known = CODES.iter().copied().find(|&(_, dtype)| dtype == from);
-    let (code, to) = known.unwrap_or(("f4", DType::F32));
-    let header = header_bytes(code, array.shape());
+    let (code, to) = known.map_or(("f4", DType::F32), |(names, dtype)| (names[0], dtype));
+    let header = header_bytes(code, to.width(), array.shape());
     replace(path, &|writer| {
         writer.write_all(&header).map_err(io_error)?;
         if from == to {

@@ -4,7 +4,7 @@ use super::wire::{Payload, fields, invalid, listed_varint, put_bytes, put_nested
 use crate::StaticShape;
 use crate::datasets::{Bytes, Shaped};
 use crate::engine::{Error, ErrorKind, Result};
-use crate::files::malformed;
+use crate::files::{malformed, out_of_range};
 use half::{bf16, f16};
 
 /// The fields of `tf.train.Feature`.
@@ -110,6 +110,12 @@ fn past_int64(value: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Value, format!("it holds {value}, which an int64_list cannot hold"))
 }
 
+#[cold]
+fn past_float32(value: impl std::fmt::Debug) -> Error {
+    let cause = format!("it holds {value:?}, which is too large for the f32 of a float_list");
+    Error::new(ErrorKind::Value, cause)
+}
+
 fn fitted<T: TryFrom<i64>>(n: i64) -> Option<T> {
     T::try_from(n).ok()
 }
@@ -138,6 +144,10 @@ macro_rules! integers {
 integers!(i8 i16 i32 i64 u8 u16 u32 u64 usize => fitted);
 integers!(bool => |n| matches!(n, 0 | 1).then_some(n == 1));
 
+fn to_f32(x: f64) -> f32 {
+    x as f32
+}
+
 macro_rules! floats {
     ($($ty:ty: $from_f32:expr, $to_f32:expr;)*) => {$(
         impl Value for $ty {
@@ -148,13 +158,26 @@ macro_rules! floats {
                         return Err(invalid());
                     };
                     let (floats, []) = run.as_chunks() else { return Err(invalid()) };
-                    values.extend(floats.iter().copied().map(f32::from_le_bytes).map($from_f32));
+                    let floats = floats.iter().copied().map(f32::from_le_bytes);
+                    if size_of::<Self>() < size_of::<f32>() {
+                        let overflows = |&x: &f32| x.is_finite() & $from_f32(x).is_infinite();
+                        if let Some(x) = floats.clone().find(overflows) {
+                            return Err(out_of_range(format_args!("{x:?}"), stringify!($ty)));
+                        }
+                    }
+                    values.extend(floats.map($from_f32));
                     Ok(())
                 })
             }
 
             #[inline]
             fn write_all(values: &[Self], out: &mut Vec<u8>) -> Result<()> {
+                if size_of::<Self>() > size_of::<f32>() {
+                    let overflows = |x: &&Self| x.is_finite() & $to_f32(**x).is_infinite();
+                    if let Some(x) = values.iter().find(overflows) {
+                        return Err(past_float32(x));
+                    }
+                }
                 write_packed(out, FLOATS, values.is_empty(), |out| {
                     out.extend(values.iter().copied().map($to_f32).flat_map(f32::to_le_bytes));
                     Ok(())
@@ -166,7 +189,7 @@ macro_rules! floats {
 
 floats! {
     f32: f32::from, f32::from;
-    f64: f64::from, |x| x as f32;
+    f64: f64::from, to_f32;
     f16: f16::from_f32, f16::to_f32;
     bf16: bf16::from_f32, bf16::to_f32;
 }

@@ -118,11 +118,11 @@ impl<T> Tree for std::marker::PhantomData<T> {
 
 impl<T: Tree> Tree for Option<T> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(this, visitor, |_, value, visitor| T::__visit(value, visitor))
+        show_rows(Rows::Optional, this, visitor, |_, value, visitor| T::__visit(value, visitor))
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(this, visitor, |_, value, visitor| T::__lend(value, visitor))
+        show_rows(Rows::Optional, this, visitor, |_, value, visitor| T::__lend(value, visitor))
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -147,11 +147,11 @@ impl<T: Tree> Tree for Option<T> {
 
 impl<T: Tree> Tree for Vec<T> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(this, visitor, Field::visit)
+        show_rows(Rows::Any, this, visitor, Field::visit)
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(this, visitor, Field::lend)
+        show_rows(Rows::Any, this, visitor, Field::lend)
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -174,11 +174,11 @@ impl<T: Tree> Tree for Vec<T> {
 
 impl<T: Tree, const N: usize> Tree for [T; N] {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(this, visitor, Field::visit)
+        show_rows(Rows::Exactly(N), this, visitor, Field::visit)
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(this, visitor, Field::lend)
+        show_rows(Rows::Exactly(N), this, visitor, Field::lend)
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -198,13 +198,14 @@ impl<T: Tree, const N: usize> Tree for [T; N] {
 
 /// Shows a list to `visitor`, whether its rows are borrowed or lent.
 fn show_rows<'a, Row>(
+    allowed: Rows,
     rows: impl IntoIterator<Item = Row, IntoIter: ExactSizeIterator>,
     visitor: &mut dyn Visitor<'a>,
     show: impl Fn(Field, Row, &mut dyn Visitor<'a>) -> Result<()>,
 ) -> Result<()> {
     let rows = rows.into_iter();
     let count = rows.len();
-    visitor.open_list();
+    visitor.open_list(allowed);
     for (index, row) in rows.enumerate() {
         show(Field::index(index), row, visitor)?;
     }

@@ -104,7 +104,7 @@ impl Field {
     fn open(self, visitor: &mut dyn Visitor<'_>) {
         visitor.enter(self.step);
         if self.packed {
-            visitor.open_list();
+            visitor.open_list(Rows::Exactly(1));
         }
     }
 

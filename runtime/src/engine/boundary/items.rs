@@ -129,7 +129,7 @@ impl<'a> Visitor<'a> for Packer<'a, '_> {
         self.push(Value::Array(array))
     }
 
-    fn open_list(&mut self) {
+    fn open_list(&mut self, _: Rows) {
         self.starts.push(self.items.queue.entries.len());
     }
 

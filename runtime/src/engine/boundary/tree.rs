@@ -13,26 +13,47 @@ use crate::engine::{Array, DType, Result, Site};
 pub trait Tree: Sized {
     /// Loads a safetensors file, or the sharded checkpoint whose index `path` is.
     ///
-    /// A key is the path of a field, as in `layers.0.weight`. Extra keys are ignored, and an
-    /// `Option` without keys is `None`. A float converts to any float type, and an integer to any
-    /// number type that holds it exactly.
+    /// A key is the path of a field, as in `layers.0.weight`, and an `Option` without keys is
+    /// `None`. A float converts to any float type in whose range it is, and an integer to any
+    /// number type that holds it exactly. Whole parts of the file that the type does not have, such
+    /// as a pooler, are ignored, and so are integer buffers.
     ///
     /// # Errors
     /// If the file is unreadable or damaged. One error names every missing or misshapen key.
+    ///
+    /// If unread keys show that the type misdescribes the file: the file has more layers than an
+    /// array, a nested struct lacks a field for a float tensor, a key is spelt nearly like an
+    /// absent `Option`, or no key is read at all.
     #[cfg(feature = "safetensors")]
     fn from_safetensors(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        Self::from_safetensors_ignoring(path, &[])
+    }
+
+    /// Loads as [`from_safetensors`](Self::from_safetensors) does, but lets the keys that match a
+    /// pattern go unread. A key that the type has a field for is still read.
+    ///
+    /// A pattern matches a key and every key below it, and a `*` in it stands for any text. So
+    /// `"layers.3"` covers one layer, `"*.bias"` every nested bias, and `"*"` everything.
+    ///
+    /// # Errors
+    /// As for `from_safetensors`.
+    #[cfg(feature = "safetensors")]
+    fn from_safetensors_ignoring(
+        path: impl AsRef<std::path::Path>,
+        patterns: &[&str],
+    ) -> Result<Self> {
         let mut value = None;
-        crate::files::load_safetensors(path.as_ref(), Self::__survey, &mut |supplier| {
+        crate::files::load_safetensors(path.as_ref(), patterns, Self::__survey, &mut |supplier| {
             Self::__build(supplier).map(|built| value = Some(built))
         })?;
         Ok(value.expect("loading succeeded"))
     }
 
-    /// Saves a safetensors file that [`from_safetensors`](Self::from_safetensors) reads back.
+    /// Saves a safetensors file that [`from_safetensors`](Self::from_safetensors) reads back equal.
     ///
     /// # Errors
-    /// If the file cannot be written, or two different tensors have one key. Whatever was at
-    /// `path` is then unchanged.
+    /// If the file cannot be written, or would not load back equal, as when two different tensors
+    /// have one key. Whatever was at `path` is then unchanged.
     #[cfg(feature = "safetensors")]
     fn save_safetensors(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
         crate::files::save_safetensors(path.as_ref(), &|visitor| Self::__visit(self, visitor))
@@ -100,8 +121,8 @@ pub trait Walk {
 pub trait Visitor<'a>: Walk {
     /// The next tensor or scalar.
     fn leaf(&mut self, array: Array<'a>) -> Result<()>;
-    /// A list begins.
-    fn open_list(&mut self) {}
+    /// A list begins, whose type allows these lengths.
+    fn open_list(&mut self, _allowed: Rows) {}
     /// The innermost list ends.
     fn close_list(&mut self, _rows: usize) -> Result<()> {
         Ok(())

@@ -1,23 +1,24 @@
 //! Finding tensors by key, in one file or in the shards that an index lists.
 
-use super::DTYPES;
+use super::keys::Keys;
+use super::{DTYPES, LONGEST_HEADER};
 use crate::engine::{Error, Result, Site};
 use crate::files::malformed;
 use crate::files::read::{Source, Stored};
+use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::ops::Bound::{Included, Unbounded};
 use std::path::{Component, Path, PathBuf};
 
 pub(super) const LOAD: &Site = &Site::library("from_safetensors");
 
-/// The format's own limit, which also serves for an index.
-const LONGEST_HEADER: u64 = 100_000_000;
+/// The byte-order mark that some editors put before UTF-8 text.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct Checkpoint {
     /// The position in `shards` for each key.
-    keys: BTreeMap<String, usize>,
+    pub keys: Keys<usize>,
     /// Each is opened when a key first needs it, so that one which is not needed may be absent.
     shards: Vec<(PathBuf, OnceCell<Result<Shard>>)>,
 }
@@ -33,17 +34,21 @@ impl Checkpoint {
     pub fn open(path: &Path) -> Result<Self> {
         let source = Source::open(path, LOAD)?;
         // A header's length may begin with the byte of `{` too, but its high bytes are zeros.
-        let is_text = source.head.iter().take(8).all(|&byte| byte >= b'\t' && byte.is_ascii());
-        if is_text && source.head.trim_ascii_start().starts_with(b"{") {
+        let text = without_mark(&source.head);
+        let is_text = text.iter().take(8).all(|&byte| byte >= b'\t' && byte.is_ascii());
+        if is_text && matches!(text.trim_ascii_start(), [] | [b'{', ..]) && text.len() > 1 {
             return Self::from_index(&source, path.parent().unwrap_or(path));
         }
         let shard = Shard::new(source)?;
-        let keys = shard.header.offset_keys().into_iter().map(|key| (key, 0)).collect();
+        let tensors = shard.header.offset_keys().into_iter().map(|key| (key, 0)).collect();
+        let metadata = shard.header.metadata().clone().into_iter().flatten().collect();
+        let keys = Keys { tensors, metadata };
         Ok(Self { keys, shards: vec![(path.into(), Ok(shard).into())] })
     }
 
     fn from_index(source: &Source, folder: &Path) -> Result<Self> {
-        let index: serde_json::Value = serde_json::from_slice(&json_text(source, 0, source.len)?)
+        let text = json_text(source, 0, source.len)?;
+        let index: serde_json::Value = serde_json::from_slice(without_mark(&text))
             .map_err(|cause| bad_json("index", &cause))?;
         let map = index["weight_map"].as_object().ok_or_else(|| {
             malformed("it is JSON, but not the index of a checkpoint: it has no `weight_map`")
@@ -64,28 +69,25 @@ impl Checkpoint {
             });
             keys.insert(key.clone(), position);
         }
-        Ok(Self { keys, shards })
+        Ok(Self { keys: Keys { tensors: keys, metadata: BTreeMap::new() }, shards })
     }
 
     /// The file that should hold `key`, if any does.
     pub fn shard(&self, key: &str) -> Option<&Result<Shard>> {
-        let (path, shard) = &self.shards[*self.keys.get(key)?];
+        let (path, shard) = &self.shards[*self.keys.tensors.get(key)?];
         Some(shard.get_or_init(|| {
             let shard = Source::open(path, LOAD).and_then(Shard::new);
             shard.map_err(|cause| cause.within(format_args!("shard `{}`", path.display())))
         }))
     }
 
-    /// Whether `key` names a tensor.
-    pub fn has(&self, key: &str) -> bool {
-        self.keys.contains_key(key)
-    }
-
-    /// What follows `parent` and a dot, in each key that begins so. The root's key is empty.
-    pub fn below(&self, parent: &str) -> impl Iterator<Item = &str> {
-        let prefix = if parent.is_empty() { String::new() } else { format!("{parent}.") };
-        let from = self.keys.range::<str, _>((Included(prefix.as_str()), Unbounded));
-        from.map_while(move |(key, _)| key.strip_prefix(&prefix))
+    /// False only if the header of its shard says that `key` holds integers or `bool`.
+    pub fn may_hold_floats(&self, key: &str) -> bool {
+        use Dtype::{BOOL, I8, I16, I32, I64, U8, U16, U32, U64};
+        let info = self.shard(key).and_then(|shard| shard.as_ref().ok()?.header.info(key));
+        !info.is_some_and(|info| {
+            matches!(info.dtype, BOOL | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64)
+        })
     }
 }
 
@@ -93,12 +95,19 @@ impl Shard {
     fn new(source: Source) -> Result<Self> {
         let header_len = match source.head.split_first_chunk() {
             Some((&len, [] | [b'{', ..])) => u64::from_le_bytes(len),
+            // JSON may begin with white space, but then so may any text: only the length tells.
+            Some((&len @ [_, _, _, _, 0, 0, 0, 0], rest))
+                if matches!(without_mark(rest).trim_ascii_start(), [] | [b'{', ..]) =>
+            {
+                u64::from_le_bytes(len)
+            }
             None if source.head.ends_with(&[0]) || source.len < 3 => {
                 return Err(malformed("the file is truncated before its header"));
             }
             _ => return Err(source.foreign("a safetensors file")),
         };
-        let header: Metadata = serde_json::from_slice(&json_text(&source, 8, header_len)?)
+        let text = json_text(&source, 8, header_len)?;
+        let header: Metadata = serde_json::from_slice(without_mark(&text))
             .map_err(|cause| bad_json("header", &cause))?;
         let (data_start, data_len) = (8 + header_len, header.data_len() as u64);
         source.require_bytes(data_start, data_len, "the data")?;
@@ -126,6 +135,10 @@ fn json_text(source: &Source, start: u64, len: u64) -> Result<Vec<u8>> {
         return Err(malformed(format!("a header of {len} bytes is longer than the format allows")));
     }
     source.bytes(start, len, "the header")
+}
+
+fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
 }
 
 fn bad_json(what: &str, cause: &serde_json::Error) -> Error {

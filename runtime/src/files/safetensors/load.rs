@@ -2,32 +2,27 @@
 
 use super::Key;
 use super::checkpoint::{Checkpoint, LOAD};
+use super::unread::Coverage;
 use crate::StaticShape;
 use crate::engine::{
     Array, DType, Error, ErrorKind, Result, Rows, Site, Step, Supplier, Surveyor, Walk,
 };
-use crate::files::{cannot, malformed};
-use std::collections::BTreeSet;
-use std::ops::Bound::{Included, Unbounded};
+use crate::files::cannot;
+use std::collections::BTreeMap;
 use std::path::Path;
 
-/// How many list elements, in all, may have no key. Those of a `Vec<Option<_>>` rightly lack one,
-/// but a single key such as `layers.9999999999` must not cost time and memory in proportion.
-const MOST_GAPS: usize = 1 << 16;
-
-/// How many of the file's own keys an error shows beside the missing ones.
-const EXAMPLES: usize = 3;
-
-/// Loads the value that `survey` describes and `build` makes.
+/// Loads the value that `survey` describes and `build` makes. Keys that match a pattern of
+/// `ignored` may go unread.
 pub(crate) fn load_safetensors(
     path: &Path,
+    ignored: &[&str],
     survey: fn(&mut dyn Surveyor),
     build: &mut dyn FnMut(&mut dyn Supplier<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut load = || {
         let mut loader = Loader::new(Checkpoint::open(path)?);
         survey(&mut loader);
-        loader.require_no_faults()?;
+        loader.require_no_faults(ignored)?;
         loader.gaps = 0;
         build(&mut loader).map_err(|cause| loader.blame_key(&cause))
     };
@@ -38,10 +33,10 @@ struct Loader {
     checkpoint: Checkpoint,
     key: Key,
     gaps: usize,
-    found: BTreeSet<String>,
+    coverage: Coverage,
+    /// For each open step of the survey, whether a leaf has been asked for below it.
+    has_leaves: Vec<bool>,
     missing: Vec<String>,
-    /// The first `Vec` that has no keys.
-    empty_list: Option<String>,
     faults: Vec<Error>,
     /// Why shards could not be opened, once each.
     shard_faults: Vec<Error>,
@@ -53,9 +48,9 @@ impl Loader {
             checkpoint,
             key: Key::default(),
             gaps: 0,
-            found: BTreeSet::new(),
+            coverage: Coverage::default(),
+            has_leaves: Vec::new(),
             missing: Vec::new(),
-            empty_list: None,
             faults: Vec::new(),
             shard_faults: Vec::new(),
         }
@@ -65,62 +60,49 @@ impl Loader {
         cause.clone().within(format_args!("key `{}`", self.key.text))
     }
 
-    fn require_no_faults(&self) -> Result<()> {
+    fn require_no_faults(&self, ignored: &[&str]) -> Result<()> {
         let faults = || self.shard_faults.iter().chain(&self.faults);
-        let absent = self.missing_keys().into_iter().chain(self.misnamed_list());
+        // Beside a missing key, an unread one is the same mistake again.
+        let absent =
+            self.missing_keys().or_else(|| self.coverage.mistakes(&self.checkpoint, ignored));
         let causes: Vec<_> = faults().map(Error::to_string).chain(absent).collect();
         let kind = faults().next().map_or(ErrorKind::Format, Error::kind);
         if causes.is_empty() { Ok(()) } else { Err(Error::new(kind, causes.join("; "))) }
     }
 
-    /// Names what is missing, beside keys that went unused, which often show a wrong prefix.
     fn missing_keys(&self) -> Option<String> {
         let mut text = match &self.missing[..] {
             [] => return None,
             [key] => format!("key `{key}` is missing"),
             keys => format!("keys `{}` are missing", keys.join("`, `")),
         };
-        let examples: Vec<_> = self.unused_keys().take(EXAMPLES).collect();
-        if !examples.is_empty() {
-            text += &format!(" (unused keys include `{}`)", examples.join("`, `"));
+        if let Some(examples) = self.coverage.unused_examples(&self.checkpoint) {
+            text += &format!(" ({examples})");
         }
         Some(text)
-    }
-
-    /// A `Vec` without keys is empty, unless the file has a list that nothing reads: a model whose
-    /// field has the wrong name would then load with no layers, and run.
-    fn misnamed_list(&self) -> Option<String> {
-        let list = self.empty_list.as_ref()?;
-        let unused = self.unused_keys().find(|key| self.is_in_unread_list(key))?;
-        let list = if list.is_empty() { "the list".into() } else { format!("list `{list}`") };
-        Some(format!(
-            "{list} has no keys, but `{unused}` is unused; correct its key, or make it an \
-             `Option` if it may be absent"
-        ))
-    }
-
-    /// Whether `key` has an index, and no key was found that shares the text before that.
-    fn is_in_unread_list(&self, key: &str) -> bool {
-        let starts = [0].into_iter().chain(key.match_indices('.').map(|(dot, _)| dot + 1));
-        starts.filter(|&start| leading_index(&key[start..]).is_some()).any(|start| {
-            let list = &key[..start];
-            let mut from_there = self.found.range::<str, _>((Included(list), Unbounded));
-            !from_there.next().is_some_and(|found| found.starts_with(list))
-        })
-    }
-
-    fn unused_keys(&self) -> impl Iterator<Item = &str> {
-        self.checkpoint.below("").filter(|&key| !self.found.contains(key))
     }
 }
 
 impl Walk for Loader {
     fn enter(&mut self, step: Step) {
         self.key.push(step);
+        self.has_leaves.push(false);
     }
 
-    fn leave(&mut self, _: Step) {
+    fn leave(&mut self, step: Step) {
         self.key.pop();
+        let had_leaves = self.has_leaves.pop().expect("an open step");
+        if let Some(outer) = self.has_leaves.last_mut() {
+            *outer |= had_leaves;
+        }
+        let owner = &self.key.text;
+        match step {
+            Step::Index(index) => lengthen(&mut self.coverage.sequences, owner, index + 1),
+            Step::Field { key, .. } if !had_leaves => {
+                self.coverage.absent_fields.entry(owner.clone()).or_default().insert(key);
+            }
+            Step::Field { .. } => {}
+        }
     }
 
     fn site(&self) -> &Site {
@@ -130,6 +112,9 @@ impl Walk for Loader {
 
 impl Surveyor for Loader {
     fn expect_leaf(&mut self, dtype: DType, shape: StaticShape) {
+        if let Some(has_leaves) = self.has_leaves.last_mut() {
+            *has_leaves = true;
+        }
         let key = &self.key.text;
         match self.checkpoint.shard(key) {
             None => return self.missing.push(key.clone()),
@@ -140,13 +125,16 @@ impl Surveyor for Loader {
                 self.faults.extend(fault.map(|cause| self.blame_key(&cause)));
             }
         }
-        self.found.insert(key.clone());
+        self.coverage.read.insert(key.clone());
     }
 
     fn expect_rows(&mut self, allowed: Rows) -> usize {
         let rows = self.rows(allowed);
         match (&rows, allowed) {
-            (Ok(0), Rows::Any) => _ = self.empty_list.get_or_insert_with(|| self.key.text.clone()),
+            (Ok(0), Rows::Any) => {
+                self.coverage.empty_list.get_or_insert_with(|| self.key.text.clone());
+            }
+            (_, Rows::Exactly(rows)) => lengthen(&mut self.coverage.arrays, &self.key.text, rows),
             (Err(cause), _) => self.faults.push(self.blame_key(cause)),
             _ => {}
         }
@@ -163,27 +151,12 @@ impl<'a> Supplier<'a> for Loader {
     }
 
     fn rows(&mut self, allowed: Rows) -> Result<usize> {
-        let (checkpoint, key) = (&self.checkpoint, &self.key.text);
-        let mut below = checkpoint.below(key);
-        let indices: BTreeSet<usize> = match allowed {
-            Rows::Exactly(rows) => return Ok(rows),
-            Rows::Optional => return Ok((checkpoint.has(key) || below.next().is_some()).into()),
-            Rows::Any => below.filter_map(leading_index).collect(),
-        };
-        let Some(&last) = indices.last() else { return Ok(0) };
-        self.gaps = self.gaps.saturating_add(last - (indices.len() - 1));
-        if self.gaps > MOST_GAPS {
-            let present = indices.len();
-            return Err(malformed(format!(
-                "its elements are numbered up to {last}, but only {present} have keys"
-            )));
-        }
-        Ok(last + 1)
+        self.checkpoint.keys.length(&self.key.text, allowed, &mut self.gaps)
     }
 }
 
-/// The 12 of `12.weight`, if it is written as saving would write it.
-fn leading_index(key: &str) -> Option<usize> {
-    let first = key.split('.').next()?;
-    first.parse().ok().filter(|index: &usize| index.to_string() == first)
+/// Notes that the list at `key` has at least `length` elements. Tied lists share a key.
+fn lengthen(lengths: &mut BTreeMap<String, usize>, key: &str, length: usize) {
+    let known = lengths.entry(key.into()).or_default();
+    *known = length.max(*known);
 }

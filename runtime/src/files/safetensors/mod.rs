@@ -1,8 +1,10 @@
 //! Safetensors files and sharded checkpoints.
 
 mod checkpoint;
+mod keys;
 mod load;
 mod save;
+mod unread;
 
 pub(crate) use load::load_safetensors;
 pub(crate) use save::save_safetensors;
@@ -10,6 +12,9 @@ pub(crate) use save::save_safetensors;
 use crate::engine::{DType, Step};
 use safetensors::Dtype;
 use std::fmt::Write;
+
+/// The format's own limit, in bytes. It also serves for an index.
+const LONGEST_HEADER: u64 = 100_000_000;
 
 /// The format's name for each element type.
 const DTYPES: [(Dtype, DType); 13] = [

@@ -1,10 +1,11 @@
 //! Saving a value, straight from its tensors' own memory.
 
-use super::{DTYPES, Key};
-use crate::engine::{Array, Result, Site, Step, Visitor, Walk};
+use super::keys::Keys;
+use super::{DTYPES, Key, LONGEST_HEADER};
+use crate::engine::{Array, Result, Rows, Site, Step, Visitor, Walk};
 use crate::files::write::{replace, write_elements};
 use crate::files::{cannot, io_error, malformed};
-use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::tensor::TensorInfo;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,25 +17,75 @@ pub(crate) fn save_safetensors<'a>(
     path: &Path,
     walk: &dyn Fn(&mut dyn Visitor<'a>) -> Result<()>,
 ) -> Result<()> {
-    let mut leaves = Leaves::default();
-    walk(&mut leaves).and_then(|()| write(path, leaves.arrays)).map_err(cannot("write", path))
+    let save = || {
+        let mut leaves = Leaves::default();
+        walk(&mut leaves)?;
+        // Hugging Face's libraries refuse a file that does not say whose layout its weights have.
+        let metadata = [("format".into(), "pt".into())].into();
+        let mut keys = Keys { tensors: leaves.arrays, metadata };
+        record_lengths(&mut keys, &leaves.lists)?;
+        write(path, keys)
+    };
+    save().map_err(cannot("write", path))
 }
 
-fn write(path: &Path, arrays: BTreeMap<String, Array<'_>>) -> Result<()> {
-    // Widest first, which leaves every tensor aligned for readers that map the file.
-    let mut arrays = Vec::from_iter(arrays);
-    arrays.sort_by_key(|(_, array)| Reverse(array.element_type().width()));
+/// Records each length that the keys do not show. Fails if a list would still load with another.
+fn record_lengths(keys: &mut Keys<Array<'_>>, lists: &[List]) -> Result<()> {
+    let loaded_length = |keys: &Keys<_>, list: &List, gaps: &mut usize| {
+        let length = keys.length(&list.key, list.allowed, gaps);
+        length.map_err(|cause| cause.within(format_args!("key `{}`", list.key)))
+    };
+    for list in lists {
+        if loaded_length(keys, list, &mut 0)? < list.length {
+            keys.record_length(&list.key, list.allowed, list.length);
+        }
+    }
+    let mut gaps = 0;
+    lists.iter().try_for_each(|list @ List { key, length, .. }| {
+        let change = match (loaded_length(keys, list, &mut gaps)?, list.allowed) {
+            (loaded, _) if loaded == *length => return Ok(()),
+            (_, Rows::Optional) => "is `None`, but would load as `Some`".into(),
+            (loaded, _) => format!("has length {length}, but would load with length {loaded}"),
+        };
+        Err(malformed(format!("`{key}` {change}, since another part of the value shares its key")))
+    })
+}
+
+/// The header for tensors whose data follows in this order.
+fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -> Result<Vec<u8>> {
+    // Written entry by entry, since the crate's own header puts the metadata in a random order.
+    let mut header = br#"{"__metadata__":"#.to_vec();
+    serde_json::to_writer(&mut header, metadata).map_err(malformed)?;
     let mut end = 0;
-    let describe = |(key, array): &(String, Array<'_>)| {
+    for (key, array) in arrays {
         let name = DTYPES.iter().find(|(_, dtype)| *dtype == array.element_type());
+        let dtype = name.expect("the format has every element type").0;
         let data_offsets = (end, end + array.as_bytes().len());
         end = data_offsets.1;
-        let dtype = name.expect("the format has every element type").0;
-        (key.clone(), TensorInfo { dtype, shape: array.shape().into(), data_offsets })
-    };
-    let header = Metadata::new(None, arrays.iter().map(describe).collect()).map_err(malformed)?;
-    let mut header = serde_json::to_vec(&header).map_err(malformed)?;
+        let info = TensorInfo { dtype, shape: array.shape().into(), data_offsets };
+        header.push(b',');
+        serde_json::to_writer(&mut header, key).map_err(malformed)?;
+        header.push(b':');
+        serde_json::to_writer(&mut header, &info).map_err(malformed)?;
+    }
+    header.push(b'}');
     header.resize(header.len().next_multiple_of(8), b' ');
+    if header.len() as u64 > LONGEST_HEADER {
+        return Err(malformed(format!(
+            "its {} tensors need a header of {} bytes, but the format allows {LONGEST_HEADER}; \
+             stack them into fewer tensors",
+            arrays.len(),
+            header.len()
+        )));
+    }
+    Ok(header)
+}
+
+fn write(path: &Path, keys: Keys<Array<'_>>) -> Result<()> {
+    // Widest first, which leaves every tensor aligned for readers that map the file.
+    let mut arrays = Vec::from_iter(keys.tensors);
+    arrays.sort_by_key(|(_, array)| Reverse(array.element_type().width()));
+    let header = header(&keys.metadata, &arrays)?;
     replace(path, &|writer| {
         writer.write_all(&(header.len() as u64).to_le_bytes()).map_err(io_error)?;
         writer.write_all(&header).map_err(io_error)?;
@@ -48,6 +99,16 @@ fn write(path: &Path, arrays: BTreeMap<String, Array<'_>>) -> Result<()> {
 struct Leaves<'a> {
     key: Key,
     arrays: BTreeMap<String, Array<'a>>,
+    lists: Vec<List>,
+    /// The kind of each list that is open.
+    open_lists: Vec<Rows>,
+}
+
+/// A `Vec` or an `Option`, whose length loading must find from the file.
+struct List {
+    key: String,
+    allowed: Rows,
+    length: usize,
 }
 
 impl Walk for Leaves<'_> {
@@ -80,5 +141,30 @@ impl<'a> Visitor<'a> for Leaves<'a> {
         }
         self.arrays.insert(key.clone(), array);
         Ok(())
+    }
+
+    fn open_list(&mut self, allowed: Rows) {
+        self.open_lists.push(allowed);
+    }
+
+    fn close_list(&mut self, length: usize) -> Result<()> {
+        let allowed = self.open_lists.pop().expect("an open list");
+        if !matches!(allowed, Rows::Exactly(_)) {
+            self.lists.push(List { key: self.key.text.clone(), allowed, length });
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_that_could_not_be_read_is_refused() {
+        let tensor = |key_length| [("k".repeat(key_length), Array::scalar(&1u8))];
+        assert!(header(&BTreeMap::new(), &tensor(1000)).is_ok());
+        let error = header(&BTreeMap::new(), &tensor(LONGEST_HEADER as usize)).unwrap_err();
+        assert!(error.to_string().contains("the format allows 100000000"));
     }
 }

@@ -1,0 +1,173 @@
+//! Telling which unread keys show that a value's type misdescribes its file.
+//!
+//! A checkpoint may hold whole parts that a model does not use, such as a pooler, and integer
+//! buffers. Any other key that is left unread means that the model would run with a weight missing.
+
+use super::checkpoint::Checkpoint;
+use super::keys::leading_index;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
+
+/// How many unread keys an error shows.
+const EXAMPLES: usize = 3;
+
+/// What a survey of the type asked of the file.
+#[derive(Default)]
+pub(super) struct Coverage {
+    /// The keys that will be read.
+    pub read: BTreeSet<String>,
+    /// The length of each array, by its key.
+    pub arrays: BTreeMap<String, usize>,
+    /// The length of each tuple, array and `Vec` that has elements, by its key.
+    pub sequences: BTreeMap<String, usize>,
+    /// The fields that read nothing, such as an absent `Option`, by the key of their struct.
+    pub absent_fields: BTreeMap<String, BTreeSet<&'static str>>,
+    /// The first `Vec` that has no keys.
+    pub empty_list: Option<String>,
+}
+
+impl Coverage {
+    /// Names some keys that went unused, which beside missing ones often show a wrong prefix.
+    pub fn unused_examples(&self, checkpoint: &Checkpoint) -> Option<String> {
+        let examples: Vec<_> = self.unread(checkpoint).take(EXAMPLES).collect();
+        (!examples.is_empty()).then(|| format!("unused keys include `{}`", examples.join("`, `")))
+    }
+
+    /// Describes the unread keys that show a mistake, leaving out those that match `ignored`.
+    pub fn mistakes(&self, checkpoint: &Checkpoint, ignored: &[&str]) -> Option<String> {
+        let is_ignored = |key: &str| ignored.iter().any(|pattern| covers(pattern, key));
+        let parents: BTreeSet<_> = self.read.iter().map(|key| parent(key)).collect();
+        let unread = self.unread(checkpoint).filter(|key| !is_ignored(key));
+        let mut causes = unread.filter_map(|key| {
+            let holds_floats = || checkpoint.may_hold_floats(key);
+            let is_forgotten =
+                || !parent(key).is_empty() && parents.contains(parent(key)) && holds_floats();
+            (self.extra_element(key, holds_floats))
+                .or_else(|| self.misspelt_field(key))
+                .or_else(|| self.misnamed_list(key))
+                .or_else(|| is_forgotten().then(|| forgotten_field(key)))
+                .or_else(|| self.read.is_empty().then(|| nothing_read(key)))
+        });
+        let mut text = causes.by_ref().take(EXAMPLES).collect::<Vec<_>>().join("; ");
+        if let more @ 1.. = causes.count() {
+            text += &format!("; and so on for {more} more");
+        }
+        (!text.is_empty())
+            .then(|| text + " (to leave keys unread on purpose, use `from_safetensors_ignoring`)")
+    }
+
+    fn unread<'a>(&self, checkpoint: &'a Checkpoint) -> impl Iterator<Item = &'a str> {
+        checkpoint.keys.below("").filter(|&key| !self.read.contains(key))
+    }
+
+    /// An element past the end of an array. A tuple may leave an integer buffer, as a struct may.
+    fn extra_element(&self, key: &str, holds_floats: impl Fn() -> bool) -> Option<String> {
+        levels(key).find_map(|(list, rest)| {
+            let array = self.arrays.get(list);
+            let length = *array.max(self.sequences.get(list))?;
+            let index = leading_index(rest).filter(|&index| index >= length)?;
+            let element = joined(list, &index.to_string());
+            (!self.reads_any_of(&element) && (array.is_some() || holds_floats())).then(|| {
+                format!("`{key}` is unused, since {} has length {length}", named_list(list))
+            })
+        })
+    }
+
+    /// A key that a field which read nothing was probably meant to read.
+    fn misspelt_field(&self, key: &str) -> Option<String> {
+        levels(key).find_map(|(owner, rest)| {
+            let fields = self.absent_fields.get(owner)?;
+            let field = fields.iter().find(|field| {
+                let ends = rest.match_indices('.').map(|(dot, _)| dot).chain([rest.len()]);
+                let mut names = ends.take_while(|&end| end <= 2 * field.len()).map(|n| &rest[..n]);
+                names.any(|name| {
+                    is_near_spelling(name, field) && !self.reads_any_of(&joined(owner, name))
+                })
+            })?;
+            let field = joined(owner, field);
+            Some(format!("`{key}` is unused, and is spelt nearly like `{field}`, which is absent"))
+        })
+    }
+
+    /// A `Vec` without keys is empty, unless the file has a list that nothing reads: a model whose
+    /// field has the wrong name would then load with no layers, and run.
+    fn misnamed_list(&self, key: &str) -> Option<String> {
+        let empty = self.empty_list.as_ref()?;
+        let is_in_unread_list = levels(key)
+            .any(|(list, rest)| leading_index(rest).is_some() && !self.reads_any_of(list));
+        is_in_unread_list.then(|| {
+            format!(
+                "{} has no keys, but `{key}` is unused; correct its key, or make it an `Option` \
+                 if it may be absent",
+                named_list(empty)
+            )
+        })
+    }
+
+    /// Whether `part`, or a key below it, is read.
+    fn reads_any_of(&self, part: &str) -> bool {
+        let prefix = joined(part, "");
+        let mut from_there = self.read.range::<str, _>((Included(&*prefix), Unbounded));
+        self.read.contains(part) || from_there.next().is_some_and(|key| key.starts_with(&prefix))
+    }
+}
+
+fn forgotten_field(key: &str) -> String {
+    format!("`{key}` is unused, though other tensors of `{}` are read", parent(key))
+}
+
+fn nothing_read(key: &str) -> String {
+    format!("no key is read, not even `{key}`")
+}
+
+fn named_list(key: &str) -> String {
+    if key.is_empty() { "the list".into() } else { format!("list `{key}`") }
+}
+
+fn parent(key: &str) -> &str {
+    key.rsplit_once('.').map_or("", |(parent, _)| parent)
+}
+
+fn joined(parent: &str, name: &str) -> String {
+    if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
+}
+
+/// Each way to cut `key` into a parent's key and the rest, from the root down.
+fn levels(key: &str) -> impl Iterator<Item = (&str, &str)> {
+    let cuts = key.match_indices('.').map(|(dot, _)| (&key[..dot], &key[dot + 1..]));
+    [("", key)].into_iter().chain(cuts)
+}
+
+/// Whether two names differ only in case and punctuation, by one slip, or by an ending such as
+/// that of `biases`. Numbered parts, such as `fc1` and `fc2`, are different names.
+fn is_near_spelling(a: &str, b: &str) -> bool {
+    let plain = |name: &str| name.to_lowercase().replace(['_', '-', '.'], "");
+    let digits = |name: &str| name.replace(|c: char| !c.is_ascii_digit(), "");
+    let (a, b) = (plain(a), plain(b));
+    let is_renumbered =
+        !digits(&a).is_empty() && !digits(&b).is_empty() && digits(&a) != digits(&b);
+    let longer = a.len().max(b.len());
+    !is_renumbered
+        && match strsim::osa_distance(&a, &b) {
+            0 => true,
+            1 => longer >= 3,
+            // Two changed letters often make another word, as in `encoder` and `decoder`.
+            2 => longer >= 6 && a.len() != b.len(),
+            _ => false,
+        }
+}
+
+/// Whether `pattern`, in which `*` is any text, matches `key` or the key of a part that holds it.
+fn covers(pattern: &str, key: &str) -> bool {
+    let ends_a_level = |rest: &str| rest.is_empty() || rest.starts_with('.');
+    let mut pieces = pattern.split('*');
+    let Some(mut rest) = pieces.next().and_then(|first| key.strip_prefix(first)) else {
+        return false;
+    };
+    let Some(last) = pieces.next_back() else { return ends_a_level(rest) };
+    for piece in pieces {
+        let Some((_, after)) = rest.split_once(piece) else { return false };
+        rest = after;
+    }
+    rest.ends_with(last) || rest.contains(&format!("{last}."))
+}
