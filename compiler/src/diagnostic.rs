@@ -1,6 +1,8 @@
 //! A user's mistake, and where it is.
 
+use crate::spelling::is_typo;
 use proc_macro2::{Literal, Span, TokenStream, TokenTree};
+use std::collections::BTreeSet;
 
 /// A run of the user's tokens. Stable Rust cannot join spans, so it keeps both ends.
 #[derive(Clone, Copy, Debug)]
@@ -97,17 +99,14 @@ impl Diagnostic {
         self
     }
 
-    /// Suggests the candidate closest to `name`, if one is close.
+    /// Suggests the candidates of which `name` may be a typo.
     pub fn suggest<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
-        let limit = name.len().div_ceil(3);
-        let near = candidates.into_iter().filter(|other| other.len().abs_diff(name.len()) <= limit);
-        let scored = near.map(|other| {
-            (strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase()), other)
-        });
-        match scored.min().filter(|&(distance, _)| distance <= limit && distance < name.len()) {
-            Some((_, other)) => self.help(format!("did you mean `{other}`?")),
-            None => self,
+        let near = candidates.into_iter().filter(|&meant| meant != name && is_typo(name, meant));
+        let near = Vec::from_iter(BTreeSet::from_iter(near));
+        if near.is_empty() {
+            return self;
         }
+        self.help(format!("did you mean `{}`?", near.join("` or `")))
     }
 
     pub fn text(&self) -> String {

@@ -21,7 +21,9 @@ mod plan;
 mod random;
 mod reference;
 mod size;
+mod spelling;
 
+pub use check::ops::foreign::recipes;
 pub use example::derive_example;
 pub use ir::capacity::capacity;
 pub use link::confirm;

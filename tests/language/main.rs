@@ -7,6 +7,7 @@ mod control;
 mod expressions;
 mod lists;
 mod programs;
+mod recipes;
 mod sizes;
 mod soundness;
 mod trees;

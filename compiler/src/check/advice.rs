@@ -1,6 +1,7 @@
 //! The `help:` lines that spell out a repair in the user's own names.
 
 use super::checker::Checker;
+use super::operator::Domain;
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val};
 use crate::diagnostic::Diagnostic;
@@ -14,11 +15,122 @@ pub(super) fn code(label: &str) -> &str {
     quoted.filter(|code| !code.contains('`')).unwrap_or("x")
 }
 
+/// `code` in a form that an operator can take.
+pub(super) fn operand(code: &str) -> String {
+    if code.contains(' ') { format!("({code})") } else { code.into() }
+}
+
 /// "`ids as i64`".
-pub(super) fn cast_text(label: &str, dtype: DType) -> String {
-    match code(label) {
-        code if code.contains(' ') => format!("`({code}) as {dtype}`"),
-        code => format!("`{code} as {dtype}`"),
+fn cast_text(label: &str, dtype: DType) -> String {
+    match label.starts_with('`') {
+        true => format!("`{} as {dtype}`", operand(code(label))),
+        false => format!("`(..) as {dtype}` for {label}"),
+    }
+}
+
+/// The integers up to which `f32` holds every one.
+const EXACT_IN_F32: &str = "16,777,216";
+
+/// "`x as f32`", with a warning if that may round.
+pub(super) fn float_cast_text(label: &str, from: DType) -> String {
+    let cast = cast_text(label, DType::F32);
+    match holds(DType::F32, from) {
+        true => cast,
+        false => format!("{cast}, or use f64 if it may pass {EXACT_IN_F32}, where f32 rounds"),
+    }
+}
+
+/// Whether every value of `from` is one of `to`.
+fn holds(to: DType, from: DType) -> bool {
+    match (to.range(), from.range()) {
+        _ if to == from || from == DType::Bool => true,
+        _ if to == DType::Bool => false,
+        (Some((low, high)), Some((least, most))) => low <= least && most <= high,
+        (Some(_), None) => false,
+        (None, _) => to.width() > from.width(),
+    }
+}
+
+/// For a tensor of `from`, where `to` is needed. It says what a cast would lose.
+pub(super) fn advise_on_cast(from: DType, to: DType) -> String {
+    let loss = match to {
+        _ if holds(to, from) => {
+            return format!("types never convert by themselves: cast it with `as {to}`");
+        }
+        DType::Bool => "make every number but 0 true".into(),
+        _ if !to.is_integer() => "round it".into(),
+        _ if from.is_integer() => format!("wrap what does not fit {to}"),
+        _ => "drop its fractions".into(),
+    };
+    format!(
+        "types never convert by themselves: cast it only if you mean to, since `as {to}` would {loss}"
+    )
+}
+
+/// For a tensor of `dtype`, by label, that `operation` cannot take since it needs `domain`.
+pub(super) fn advise_on_domain(
+    operation: &str,
+    label: &str,
+    dtype: DType,
+    domain: Domain,
+) -> String {
+    let (x, is_bool) = (operand(code(label)), dtype == DType::Bool);
+    let (as_integer, as_float) = (cast_text(label, DType::I64), float_cast_text(label, dtype));
+    match (operation, domain) {
+        ("^", _) => "for a power, write `pow(a, b)` or `square(a)`".into(),
+        ("attention", Domain::Bools) => format!(
+            "a mask is true where attended: write `{x} == 0` for an additive mask of 0 and \
+             -infinity, or `{x} == 1` if 1 marks what is attended; no mask can add other biases"
+        ),
+        ("boolean_mask", Domain::Bools) if dtype.is_integer() => {
+            format!("for ids, use `gather`; if every number but 0 means true, write `{x} != 0`")
+        }
+        (_, Domain::Bools | Domain::Bits) => {
+            format!("compare it: if every number but 0 means true, write `{x} != 0`")
+        }
+        (
+            "gather" | "gather_nd" | "take_along_axis" | "embedding_lookup" | "scatter_add",
+            Domain::Integers,
+        ) if is_bool => {
+            format!(
+                "a mask is not ids: `boolean_mask` keeps the slices where it is true, and \
+                 `nonzero({x})` gives their ids"
+            )
+        }
+        (_, Domain::Integers) if is_bool => format!("convert it, as in {as_integer}"),
+        (_, Domain::Integers) => {
+            format!("if it holds only whole numbers, write {as_integer}, which drops any fraction")
+        }
+        // The mean of integers is rounded, so a share of trues would come out as 0.
+        (_, Domain::Numbers) if is_bool && operation != "mean" => format!(
+            "to count, write {as_integer}; to divide too, write {as_float}, since `/` rounds integers"
+        ),
+        _ => format!("convert it, as in {as_float}"),
+    }
+}
+
+/// The casts that give two operands, by label, one type that holds the values of both.
+fn advise_on_promotion([a, b]: [(&str, DType); 2]) -> String {
+    for ((label, own), (_, other)) in [(a, b), (b, a)] {
+        if other == DType::F32 && own.is_integer() {
+            return format!("cast one, as in {}", float_cast_text(label, own));
+        }
+        // Nothing is wider than f64, and half floats have no arithmetic.
+        if other == DType::F64 || holds(other, own) && !other.is_half() {
+            return format!("cast one, as in {}", cast_text(label, other));
+        }
+    }
+    let wider = [DType::I16, DType::I32, DType::I64, DType::F32, DType::F64];
+    let common = wider.into_iter().find(|&to| holds(to, a.1) && holds(to, b.1));
+    let both = |to| format!("cast both, as in {} and {}", cast_text(a.0, to), cast_text(b.0, to));
+    match common {
+        Some(to) => both(to),
+        None if a.1.is_half() || b.1.is_half() => both(DType::F64),
+        None => {
+            let unsigned = if a.1 == DType::U64 { a.0 } else { b.0 };
+            let cast = cast_text(unsigned, DType::I64);
+            format!("no type holds both, but below 2^63 you can write {cast}")
+        }
     }
 }
 
@@ -57,9 +169,7 @@ impl<'g> Checker<'g> {
                 );
             }
         }
-        let room = |dtype: DType| (dtype.is_float(), dtype != DType::Bool, dtype.width());
-        let ((label, _), (_, wider)) = if room(a.1) < room(b.1) { (a, b) } else { (b, a) };
-        format!("types never convert by themselves: cast one, as in {}", cast_text(label, wider))
+        format!("types never convert by themselves: {}", advise_on_promotion([a, b]))
     }
 
     /// For operands that do not broadcast: one may have lost its last axes in a reduction.
@@ -69,10 +179,11 @@ impl<'g> Checker<'g> {
         let leading = shorter.find(|(long, short)| {
             long.shape().iter().zip(&*short.shape()).all(|(a, b)| self.is_same_size(a, b))
         });
-        let Some((_, short)) = leading else { return error };
+        let Some((long, short)) = leading else { return error };
+        let expanded = (short.rank()..long.rank())
+            .fold(code(&self.label(short)).to_owned(), |x, _| format!("expand_dims({x}, -1)"));
         error.help(format!(
-            "axes line up from the last: reduce with `keepdims = true`, or write `expand_dims({}, -1)`",
-            code(&self.label(short))
+            "axes line up from the last: reduce with `keepdims = true`, or write `{expanded}`"
         ))
     }
 
@@ -88,8 +199,7 @@ impl<'g> Checker<'g> {
             return error;
         };
         if node.dtype() != *dtype && node.rank() == shape.len() {
-            return error
-                .help(format!("types never convert by themselves: cast it with `as {dtype}`"));
+            return error.help(advise_on_cast(node.dtype(), *dtype));
         }
         let is_unknown = |size: &Size| !self.facts.resolve(size).is_nameable();
         let may_hold = |(a, b): (&Size, &Size)| is_unknown(a) || self.is_same_size(a, b);

@@ -34,6 +34,11 @@ impl<'g> Checker<'g> {
             if is_foreign_type && ops::find(&member.text).is_some() {
                 return Err(name.loc.error(format!("operations need no `{name}::` before them")));
             }
+            if ["crate", "super", "self"].contains(&&*name.text) {
+                return Err(name.loc.error("a graph cannot follow a path").help(format!(
+                    "if `{member}` is a graph function, import it with `use` inside the block"
+                )));
+            }
             let (owner, given) = self.struct_path(path, hint)?;
             let function = self.find_method(owner, member)?;
             return self.call_function(
@@ -96,9 +101,9 @@ impl<'g> Checker<'g> {
         let written = &arguments[0].value;
         if let Some(module) =
             written.as_name().filter(|module| self.scope.find(&module.text).is_none())
-            && ["np", "tf", "torch", "jnp", "F"].contains(&&*module.text)
+            && let Some(error) = ops::habits::prefixed(module, name)
         {
-            return Err(module.loc.error(format!("operations need no `{module}.` before them")));
+            return Err(error);
         }
         let receiver = self.receiver(name, written)?;
         match receiver.value {

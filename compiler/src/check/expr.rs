@@ -191,9 +191,9 @@ impl<'g> Checker<'g> {
                     .suggest(&name.text, known.chain(self.program.item_names(self.unit)));
                 match &*name.text {
                     "True" | "False" => error.help(format!("write `{}`", name.text.to_lowercase())),
-                    text if DType::F32.constant(text).is_some() => {
-                        error.help(format!("write `f32::{name}`"))
-                    }
+                    text if DType::F32.constant(text).is_some() => error.help(format!(
+                        "write `f32::{name}` or `f64::{name}`, in the type that it will meet"
+                    )),
                     text if self.is_own_field(text) => error.help(format!("write `self.{name}`")),
                     text if ops::find(text).is_some() => {
                         error.help(format!("to call the operation, write `{name}(..)`"))
@@ -201,8 +201,8 @@ impl<'g> Checker<'g> {
                     text if text.len() > 1 && text == text.to_uppercase() => error.note(
                         "a graph sees only the consts that are declared or imported in its block",
                     ),
-                    text => match ops::habits::element_type(text) {
-                        Some(ours) => error.help(format!("write `{ours}`")),
+                    text => match ops::habits::word(text) {
+                        Some(help) => error.help(help),
                         None => error,
                     },
                 }

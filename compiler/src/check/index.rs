@@ -75,13 +75,13 @@ impl<'g> Checker<'g> {
             self.blame(loc, &name);
             let magnitude = self.size(&argument).map_err(|error| match argument.value.dtype() {
                 Some(DType::Bool) => error.help(
-                    "to keep the elements where a mask is true, write `boolean_mask(x, mask)`, and to replace them, `select(mask, new, x)`",
+                    "to keep the elements where a mask is true, write `boolean_mask(x, mask, axis)`, and to replace them, `select(mask, new, x)` with a mask of the rank of `x`",
                 ),
                 _ if matches!(argument.value, Val::Literal(_)) => error,
                 _ if matches!(magnitude.kind, ExprKind::Array(_)) => error.help(
-                    "write `x[i, j]` for one element, or `gather(x, [i, j])` for several rows",
+                    "write `x[i, j]` for one element, or `gather(x, [i, j], axis)` for several slices",
                 ),
-                _ => error.help("to index by a tensor of ids, write `gather(x, ids)`"),
+                _ => error.help("to index one axis by a tensor of ids, write `gather(x, ids, axis)`, and to index two by pairs, `gather_nd(x, stack([rows, columns], -1))`"),
             })?;
             Ok(Signed { magnitude: magnitude + beyond, minus })
         };

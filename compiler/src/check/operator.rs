@@ -1,6 +1,6 @@
 //! Operators and casts.
 
-use super::advice::{cast_text, code};
+use super::advice::{advise_on_domain, code};
 use super::checker::Checker;
 use super::literal::Literal;
 use super::ty::Ty;
@@ -49,18 +49,13 @@ impl<'g> Checker<'g> {
         let dtype = x.dtype();
         let (float, integer, bool) = (dtype.is_float(), dtype.is_integer(), dtype == DType::Bool);
         let label = self.label(x);
-        let (cast, compared) = (|to| cast_text(&label, to), format!("`{} != 0`", code(&label)));
-        let (fits, wanted, cast) = match domain {
-            Domain::Floats => (float, "f32 or f64", cast(DType::F32)),
-            Domain::Integers => (integer, "integers", cast(DType::I64)),
-            Domain::Numbers => {
-                // The mean of integers is rounded, so a share of trues would come out as 0.
-                let counts = bool && self.operation() != "mean";
-                (float || integer, "numbers", cast(if counts { DType::I64 } else { DType::F32 }))
-            }
-            Domain::Bools => (bool, "bool", compared),
-            Domain::Bits => (integer || bool, "bool or integers", compared),
-            Domain::Ordered => (!dtype.is_half(), "numbers", cast(DType::F32)),
+        let (fits, wanted) = match domain {
+            Domain::Floats => (float, "f32 or f64"),
+            Domain::Integers => (integer, "integers"),
+            Domain::Numbers => (float || integer, "numbers"),
+            Domain::Bools => (bool, "bool"),
+            Domain::Bits => (integer || bool, "bool or integers"),
+            Domain::Ordered => (!dtype.is_half(), "numbers"),
             Domain::Any => return Ok(x),
         };
         if fits {
@@ -72,14 +67,7 @@ impl<'g> Checker<'g> {
         } else {
             String::new()
         };
-        Err(error.note(storage).help(match (&*self.operation(), domain) {
-            ("^", _) => "for a power, write `pow(a, b)` or `square(a)`".into(),
-            ("cross_entropy", Domain::Integers) => format!(
-                "labels are class numbers: convert them with {cast}, or one-hot rows with `argmax({}, -1)`",
-                code(&label)
-            ),
-            _ => format!("convert it, as in {cast}"),
-        }))
+        Err(error.note(storage).help(advise_on_domain(&self.operation(), &label, dtype, domain)))
     }
 
     /// Runs one operation. Its errors go on to say what its operands are.
@@ -243,8 +231,13 @@ impl<'g> Checker<'g> {
         let is_or = operator.function == MapFn::Or;
         let condition = |this: &mut Self, side: &Argument<'g>| {
             this.blame(operator.loc, operator.text);
-            this.condition(side).map_err(|error| {
-                error.help(format!("for each element, write `{}`", &operator.text[1..]))
+            // On integers `&` works bit by bit, and it binds more tightly than a comparison.
+            this.condition(side).map_err(|error| match side.value.dtype() {
+                Some(DType::Bool) => error.help(format!(
+                    "for each element, write `{}`, with each side in parentheses",
+                    &operator.text[1..]
+                )),
+                _ => error,
             })
         };
         let left = condition(self, left)?;

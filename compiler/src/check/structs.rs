@@ -207,7 +207,8 @@ impl<'g> Checker<'g> {
                 self.show(&base.value)
             ));
             match field {
-                "T" | "mT" => error.help("write `transpose(x)`"),
+                "T" => error.help("write `transpose(x)`"),
+                "mT" => error.help("write `swap_axes(x, -1, -2)`"),
                 "ndim" => error.help("write `rank(x)`"),
                 _ if super::ops::find(field).is_some() => error.help(format!("write `{field}(x)`")),
                 _ => error,

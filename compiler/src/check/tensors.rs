@@ -1,6 +1,6 @@
 //! Making tensors of literals and brackets, and giving any value its type.
 
-use super::advice::{advise_on_container, cast_text};
+use super::advice::{advise_on_container, float_cast_text};
 use super::checker::Checker;
 use super::literal::Literal;
 use super::ty::{ListKind, Ty};
@@ -52,7 +52,7 @@ impl<'g> Checker<'g> {
             match usual.filter(|_| has_float && dtype.is_integer()) {
                 Some(usual) => error.help(format!(
                     "types never convert by themselves: cast the tensor, as in {}",
-                    cast_text(&usual.label, DType::F32)
+                    float_cast_text(&usual.label, dtype)
                 )),
                 None => error,
             }

@@ -66,9 +66,12 @@ pub(super) fn unreached(
         .note(format!("the loss depends on {subject}`wrt` in no way that has a gradient"));
     Err(match (is_whole, barrier.kind) {
         (false, _) => blocked.help("to give that part zeros, read it through `stop_gradient`"),
-        (_, BarrierKind::Steps) => blocked.help(
-            "use a smooth loss, or step over rounding with `x + stop_gradient(round(x) - x)`",
-        ),
+        (_, BarrierKind::Steps) if ["round", "floor", "ceil", "sign"].contains(&&**operation) => {
+            blocked.help(format!(
+                "use a smooth loss, or step over rounding with `x + stop_gradient({operation}(x) - x)`"
+            ))
+        }
+        (_, BarrierKind::Steps) => blocked.help("use a smooth loss"),
         _ => blocked,
     })
 }

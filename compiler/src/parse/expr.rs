@@ -128,6 +128,12 @@ impl Parser {
             while eat_word(input, "as") {
                 this.deepen(input)?;
                 let target = this.name(input)?;
+                if &*target.text == "dtype" && peek_group(input, Delimiter::Parenthesis) {
+                    return Err(target
+                        .loc
+                        .error("`as` takes the name of a type")
+                        .help("name it first, as in `{ let t = dtype(x); y as t }`"));
+                }
                 first = spanning(first.loc, target.loc, ExprKind::Cast(Box::new(first), target));
             }
             let (mut rest, mut end, mut compared) = (Vec::new(), first.loc, false);

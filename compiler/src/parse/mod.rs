@@ -213,8 +213,8 @@ fn stray(input: ParseStream) -> Diagnostic {
         "?" | "?;" => {
             error.help("leave it out: inside a graph, errors reach the caller by themselves")
         }
-        "and" => error.help("write `&`, or `&&` for scalars"),
-        "or" => error.help("write `|`, or `||` for scalars"),
+        "and" => error.help("write `&&` for one bool, or `(a) & (b)` for tensors of bool"),
+        "or" => error.help("write `||` for one bool, or `(a) | (b)` for tensors of bool"),
         "if" => error.help("write `select(condition, a, b)`, or `if condition { a } else { b }`"),
         _ => error,
     }

@@ -103,8 +103,18 @@ impl Parser {
         if peek_marks(input) == "!"
             && input.cursor().punct().is_some_and(|(_, next)| next.any_group().is_some())
         {
-            return Err(start.error(format!("`{name}!` is a macro, and a graph cannot call one"))
-                .help("write a list or a constant as `[1.0, 2.0]`, and see a type with `show_shape(x)`"));
+            return Err(start
+                .error(format!("`{name}!` is a macro, and a graph cannot call one"))
+                .help(match &*name.text {
+                    "vec" | "tensor" | "array" => "write a list or a constant as `[1.0, 2.0]`",
+                    "dbg" | "print" | "println" | "eprintln" => {
+                        "return a value to print it in Rust, or see its type with `show_shape(x)`"
+                    }
+                    "assert" | "assert_eq" | "assert_ne" | "debug_assert" | "panic" => {
+                        "return the condition to check it in Rust, or check sizes with `set_shape`"
+                    }
+                    _ => "use it in the Rust around the graph, and pass its value in",
+                }));
         }
         let (mut arguments, mut member) = (Vec::new(), None);
         while member.is_none() && eat(input, "::") {

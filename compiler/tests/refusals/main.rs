@@ -1,5 +1,6 @@
 //! Programs that must not compile, and what their errors say. None of them needs rustc.
 
+mod advice;
 mod conformance;
 mod limits;
 mod programs;

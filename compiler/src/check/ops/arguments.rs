@@ -26,13 +26,7 @@ pub(in crate::check) fn arrange(
             Some(name) => parameters
                 .iter()
                 .position(|&parameter| *parameter == *name.text)
-                .ok_or_else(|| {
-                    let error = name.loc.error(format!("`{function}` has no parameter `{name}`"));
-                    match habits::parameter(&name.text).filter(|ours| parameters.contains(ours)) {
-                        Some(ours) => error.help(format!("write `{ours} =`")),
-                        None => error.suggest(&name.text, parameters.iter().copied()),
-                    }
-                })?,
+                .ok_or_else(|| habits::unknown_parameter(function, name, parameters))?,
             None if arguments[..index].iter().any(|earlier| earlier.name.is_some()) => {
                 return Err(value
                     .loc

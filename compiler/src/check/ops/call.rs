@@ -1,5 +1,6 @@
 //! Reading the arguments of an operation as tensors, sizes, axes and options.
 
+use crate::check::advice::advise_on_cast;
 use crate::check::checker::Checker;
 use crate::check::operator::Domain;
 use crate::check::value::{Argument, Val};
@@ -74,7 +75,7 @@ impl<'g> Call<'_, 'g> {
             argument.loc,
             format!("needs {} to hold {dtype}, but it holds {}", argument.label, node.dtype()),
         );
-        Err(error.help(format!("types never convert by themselves: cast it with `as {dtype}`")))
+        Err(error.help(advise_on_cast(node.dtype(), dtype)))
     }
 
     pub fn scalar(&mut self, name: &str, dtype: DType) -> Result<Node<'g>> {

@@ -1,121 +1,106 @@
 //! What to say of names and layouts that people bring from other libraries.
 
 use super::Operation;
-use crate::check::advice::code;
+use super::foreign::{LACKING, OPTIONS, RECIPES, UNLIKE_NUMPY, UNLIKE_PYTORCH};
+use crate::check::advice::{code, operand};
 use crate::check::checker::Checker;
 use crate::check::value::{Argument, Val};
 use crate::diagnostic::Diagnostic;
 use crate::parse::ast::{self, Name};
+use crate::size::Size;
 
-const OPERATIONS: &[(&str, &str)] = &[
-    ("pack vstack dstack", "stack([a, b])"),
-    ("unpack unbind", "unstack(x)"),
-    ("cat concatenate hstack", "concat([a, b], axis)"),
-    ("dot mm bmm tensordot", "matmul(a, b)"),
-    ("view", "reshape(x, dims)"),
-    ("flatten ravel", "reshape(x, [-1])"),
-    ("permute permuted_axes", "transpose(x, perm)"),
-    ("t", "transpose(x)"),
-    ("swapaxes moveaxis", "swap_axes(x, a, b)"),
-    ("unsqueeze insert_axis", "expand_dims(x, axis)"),
-    ("expand broadcast", "broadcast_to(x, dims)"),
-    ("chunk", "split(x, count)"),
-    ("flip", "reverse(x, axis)"),
-    ("where r#where masked_fill", "select(condition, a, b)"),
-    ("clamp clip_by_value", "clip(x, low, high)"),
-    ("cast astype to to_dtype float double long", "x as f32"),
-    ("arange", "range(start, stop)"),
-    ("full", "fill(dims, value)"),
-    ("constant tensor array", "[1.0, 2.0]"),
-    ("rand uniform", "random_uniform(rng, dims)"),
-    ("randn normal", "random_normal(rng, dims)"),
-    ("numel", "size(x)"),
-    ("ndim dim", "rank(x)"),
-    ("ln", "log(x)"),
-    ("power powf powi", "pow(a, b)"),
-    ("add", "a + b"),
-    ("sub subtract", "a - b"),
-    ("mul multiply", "a * b"),
-    ("div divide", "a / b"),
-    ("recip reciprocal", "1.0 / x"),
-    ("norm", "sqrt(sum(square(x)))"),
-    ("take index_select", "gather(x, ids, axis)"),
-    ("embedding", "embedding_lookup(table, ids)"),
-    ("detach", "stop_gradient(x)"),
-    ("backward gradient", "grad(loss, wrt)"),
-    ("inv inverse", "solve(a, eye(n))"),
-    ("append", "list.push(x)"),
-    ("Axis", "axis = 0"),
-    ("Ok clone copy contiguous item to_owned eval", "x"),
-    ("unwrap unwrap_or expect", "if let Some(x) = option { x } else { .. }"),
-    ("is_none", "!is_some(option)"),
-    ("is_empty", "len(list) == 0"),
-    ("first", "list[0]"),
-    ("last pop", "list[-1]"),
-    ("slice narrow strided_slice", "x[.., a..b]"),
-    ("roll", "concat([x[-k..], x[..-k]])"),
-    ("neg negative", "-x"),
-    ("eq equal", "a == b"),
-    ("ne not_equal", "a != b"),
-    ("lt less", "a < b"),
-    ("le less_equal", "a <= b"),
-    ("gt greater", "a > b"),
-    ("ge greater_equal", "a >= b"),
-    ("logical_and", "a & b"),
-    ("logical_or", "a | b"),
-    ("logical_not", "!x"),
-    ("is_inf isinf is_infinite", "abs(x) == f32::INFINITY"),
-    ("log2", "log(x) / log(2.0)"),
-    ("log10", "log(x) / log(10.0)"),
-    ("exp2", "pow(2.0, x)"),
-    ("asin arcsin", "atan2(x, sqrt((1.0 - x) * (1.0 + x)))"),
-    ("acos arccos", "atan2(sqrt((1.0 - x) * (1.0 + x)), x)"),
-    ("atan arctan", "atan2(x, 1.0)"),
-    ("sinh", "(expm1(x) - expm1(-x)) / 2.0"),
-    ("cosh", "(exp(x) + exp(-x)) / 2.0"),
-    ("atanh arctanh", "(log1p(x) - log1p(-x)) / 2.0"),
-    ("elu", "select(x > 0.0, x, expm1(minimum(x, 0.0)))"),
-    ("relu6", "clip(x, 0.0, 6.0)"),
-    ("mse_loss", "mean(square(a - b))"),
-    ("outer", "einsum(\"i,j->ij\", a, b)"),
-    ("trace", "einsum(\"ii->\", x)"),
-    ("diag diagonal", "einsum(\"ii->i\", x)"),
-    ("median", "(sort(x)[(len(x) - 1) / 2] + sort(x)[len(x) / 2]) / 2.0"),
-];
-
-const PARAMETERS: [(&str, &str); 8] = [
+const PARAMETERS: &[(&str, &str)] = &[
     ("min a_min minval", "low"),
     ("max a_max maxval", "high"),
     ("dim dims axes", "axis"),
+    ("axis", "axes"),
+    ("dims axes", "perm"),
     ("keepdim keep_dims", "keepdims"),
     ("shape size", "dims"),
     ("kernel_size ksize", "size"),
-    ("is_causal", "causal"),
+    ("attn_mask", "mask"),
+    ("negative_slope", "alpha"),
+    ("epsilon", "eps"),
+    ("diagonal", "k"),
     ("stddev", "std"),
 ];
 
-const ELEMENT_TYPES: [(&str, &str); 6] = [
+/// `float` is not here, since it is `f32` in PyTorch and `f64` in NumPy.
+const ELEMENT_TYPES: &[(&str, &str)] = &[
     ("usize isize int long int64", "i64"),
     ("int32", "i32"),
     ("uint8", "u8"),
     ("float16", "f16"),
-    ("float float32", "f32"),
+    ("bfloat16", "bf16"),
+    ("float32", "f32"),
     ("double float64", "f64"),
 ];
 
-fn translate(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
-    table
-        .iter()
-        .find(|(theirs, _)| theirs.split(' ').any(|word| word == name))
-        .map(|(_, ours)| *ours)
+fn is_among(words: &str, name: &str) -> bool {
+    words.split(' ').any(|word| word == name)
 }
 
-pub(super) fn parameter(name: &str) -> Option<&'static str> {
-    translate(&PARAMETERS, name)
+fn translate(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
+    table.iter().find(|(theirs, _)| is_among(theirs, name)).map(|(_, ours)| *ours)
+}
+
+/// The error for an argument called `name`, which is not among the `parameters` of `function`.
+pub(super) fn unknown_parameter(function: &Name, name: &Name, parameters: &[&str]) -> Diagnostic {
+    let error = name.loc.error(format!("`{function}` has no parameter `{name}`"));
+    // A function of the user's may have an operation's name.
+    let operation = super::find(&function.text)
+        .filter(|operation| parameters.iter().all(|own| operation.signature.contains(own)))
+        .map_or("", Operation::name);
+    let option =
+        OPTIONS.iter().find(|&&(of, theirs, _)| of == operation && is_among(theirs, &name.text));
+    let is_from_pytorch = is_among("dim keepdim index", &name.text);
+    let unlike = translate(UNLIKE_PYTORCH, operation).filter(|_| is_from_pytorch);
+    let renamed = PARAMETERS
+        .iter()
+        .find(|(theirs, ours)| is_among(theirs, &name.text) && parameters.contains(ours));
+    match (option.map(|&(.., help)| help).or(unlike), renamed) {
+        (Some(help), _) => error.help(help),
+        (_, Some((_, ours))) => error.help(format!("write `{ours} =`")),
+        _ => error.suggest(&name.text, parameters.iter().copied()),
+    }
 }
 
 pub(in crate::check) fn element_type(name: &str) -> Option<&'static str> {
-    translate(&ELEMENT_TYPES, name)
+    translate(ELEMENT_TYPES, name)
+}
+
+/// The help for a bare word that is a type or an option in other libraries.
+pub(in crate::check) fn word(name: &str) -> Option<String> {
+    match name {
+        "float" => Some("write `f32` for PyTorch's, or `f64` for NumPy's".into()),
+        "bicubic" | "cubic" | "lanczos" | "trilinear" => {
+            Some("Shapewise lacks this method: `resize` has only `bilinear` and `nearest`".into())
+        }
+        _ => element_type(name).map(|ours| format!("write `{ours}`")),
+    }
+}
+
+/// The help for an operation of other libraries that we do not have by that name.
+fn foreign(name: &str) -> Option<String> {
+    if let Some(help) = translate(RECIPES, name) {
+        return Some(if help.starts_with('`') { format!("write {help}") } else { help.into() });
+    }
+    if is_among(LACKING, name) {
+        return Some(
+            "Shapewise lacks this operation: write it as a function of this block, from the \
+             operations that there are"
+                .into(),
+        );
+    }
+    // PyTorch's `relu_` changes its argument, so `relu` in its place would do nothing.
+    if let Some(plain) = name.strip_suffix('_')
+        && (super::find(plain).is_some() || foreign(plain).is_some())
+    {
+        return Some("no operation changes its argument: assign a result, as in `x = ..`".into());
+    }
+    let plain = name.trim_start_matches("reduce_").trim_end_matches("_axis");
+    let operation = super::find(plain).filter(|_| plain != name)?;
+    Some(format!("write `{}`", operation.signature))
 }
 
 /// The error for calling `name`, which is neither an operation nor one of `items`.
@@ -123,22 +108,29 @@ pub(in crate::check) fn unknown<'a>(
     name: &Name,
     items: impl Iterator<Item = &'a str>,
 ) -> Diagnostic {
-    let error = name.loc.error(format!("there is no operation or graph function `{name}`"));
-    let plain = name.text.trim_start_matches("reduce_").trim_end_matches("_axis");
-    match (translate(OPERATIONS, &name.text), super::find(plain)) {
-        (Some(ours), _) => error.help(format!("write `{ours}`")),
-        (_, Some(operation)) => error.help(format!("write `{}`", operation.signature)),
-        _ if ["zip", "enumerate", "leaves", "iter", "iter_mut", "into_iter"].contains(&&*name.text) => {
-            name.loc.error(format!("`{name}` stands only after `for .. in`"))
-        }
-        // A name that is spelt alike would be a different function.
-        _ if ["cumprod", "cummax", "cummin", "asinh", "acosh", "selu", "conv3d"].contains(&&*name.text) => {
-            error.help("write it as a function of this block, from the operations that there are")
-        }
-        _ => error
-            .help("a graph calls only operations, and functions that its block declares or imports with `use`")
-            .suggest(&name.text, items.chain(super::all().map(|operation| -> &str { operation.name() }))),
+    if is_among("zip enumerate leaves iter iter_mut into_iter", &name.text) {
+        return name.loc.error(format!("`{name}` stands only after `for .. in`"));
     }
+    let error = name.loc.error(format!("there is no operation or graph function `{name}`"));
+    if let Some(help) = foreign(&name.text) {
+        return error.help(help);
+    }
+    error
+        .help("a graph calls only operations, and functions that its block declares or imports with `use`")
+        .suggest(&name.text, items.chain(super::all().map(|operation| -> &str { operation.name() })))
+}
+
+/// The error for a call such as `np.exp(x)`, if `module` is such a library.
+pub(in crate::check) fn prefixed(module: &Name, name: &Name) -> Option<Diagnostic> {
+    let unlike = match &*module.text {
+        "torch" | "F" => UNLIKE_PYTORCH,
+        "np" | "jnp" => UNLIKE_NUMPY,
+        "tf" => &[],
+        _ => return None,
+    };
+    let error = module.loc.error(format!("operations need no `{module}.` before them"));
+    let help = translate(unlike, &name.text).map(String::from).or_else(|| foreign(&name.text));
+    Some(help.into_iter().fold(error, Diagnostic::help))
 }
 
 /// Adds help for a call with too many or too few arguments.
@@ -174,6 +166,18 @@ pub(super) fn miscounted(
 
 const IN_BRACKETS: &str = "put the list in brackets, as in `[3, 2]`";
 
+/// The shape of a tensor, or of numbers in brackets.
+fn shape_of(value: &Val) -> Option<Vec<Size>> {
+    match value {
+        Val::Tensor(node) => Some(node.shape().to_vec()),
+        Val::Literal(_) => Some(Vec::new()),
+        _ => {
+            let rows = value.elements()?;
+            Some([vec![(rows.len() as i64).into()], shape_of(rows.first()?)?].concat())
+        }
+    }
+}
+
 /// Adds help for operands that would fit if they were arranged otherwise.
 pub(super) fn misarranged<'g>(
     error: Diagnostic,
@@ -182,27 +186,51 @@ pub(super) fn misarranged<'g>(
     operands: &[Argument<'g>],
 ) -> Diagnostic {
     let [first, second, ..] = operands else { return error };
-    let (a, b) = match (operation.name(), &first.value, &second.value) {
-        ("zeros" | "ones", _, Val::Literal(_)) => return error.help(IN_BRACKETS),
-        (_, Val::Tensor(a), Val::Tensor(b)) => (a.shape(), b.shape()),
-        _ => return error,
+    if let ("zeros" | "ones", Val::Literal(_)) = (operation.name(), &second.value) {
+        return error.help(IN_BRACKETS);
+    }
+    let (Some(a), Some(b)) = (shape_of(&first.value), shape_of(&second.value)) else {
+        return error;
     };
     let same = |a, b| checker.is_same_size(a, b);
+    let (x, y) = (code(&first.label), code(&second.label));
     match (operation.name(), &a[..], &b[..]) {
+        ("matmul", [m, k], [rows, columns])
+            if !same(k, rows) && same(k, columns) && same(m, rows) =>
+        {
+            error.help(format!(
+                "write `matmul({x}, transpose({y}))` to pair their rows, or \
+                 `matmul(transpose({x}), {y})` to pair their columns"
+            ))
+        }
         ("matmul", [.., k], [rows, columns]) if !same(k, rows) && same(k, columns) => {
-            error.help(format!("`transpose({})` would fit", code(&second.label)))
+            error.help(format!("`transpose({y})` would fit"))
         }
         ("matmul", [.., k], [.., rows, columns]) if !same(k, rows) && same(k, columns) => {
-            error.help(format!("`swap_axes({}, -1, -2)` would fit", code(&second.label)))
+            error.help(format!("`swap_axes({y}, -1, -2)` would fit"))
         }
         ("matmul", [rows, columns], [k, _] | [k]) if !same(k, columns) && same(k, rows) => {
-            error.help(format!("`transpose({})` would fit", code(&first.label)))
+            error.help(format!("`transpose({x})` would fit"))
         }
         ("conv2d", [_, c, _, last], [_, wanted, _, _])
             if !same(c, wanted) && same(last, wanted) =>
         {
-            let x = code(&first.label);
-            error.help(format!("images are `[N, C, H, W]`: write `transpose({x}, [0, 3, 1, 2])`"))
+            // TensorFlow's weights may fit by chance, once the image does.
+            error.help(format!(
+                "images are `[N, C, H, W]`: write `transpose({x}, [0, 3, 1, 2])`, and for weights \
+                 that are `[KH, KW, C, O]`, `transpose({y}, [3, 2, 0, 1])`"
+            ))
+        }
+        // A column of labels beside several logits holds class numbers.
+        ("cross_entropy", [.., classes], [.., labels])
+            if a.len() == b.len() && (classes.is(1) || !labels.is(1)) =>
+        {
+            let [x, y] = [x, y].map(operand);
+            error.help(format!(
+                "for soft or one-hot labels along the last axis, write \
+                 `-sum({y} * log_softmax({x}), -1)`; where each logit is a yes or no of its own, \
+                 `softplus({x}) - {x} * {y}`"
+            ))
         }
         _ => error,
     }

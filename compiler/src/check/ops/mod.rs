@@ -8,6 +8,7 @@ mod create;
 mod dependent;
 mod einsum;
 mod elementwise;
+pub(crate) mod foreign;
 pub(super) mod habits;
 mod image;
 mod index;

@@ -43,9 +43,11 @@ fn settings<'g>(
 ) -> Result<(Vec<Size>, [Node<'g>; 2])> {
     let dtype = c.dtype("dtype")?;
     if !(dtype.is_float() || integers && dtype.is_integer()) {
-        return Err(c
-            .error(format!("cannot make {dtype}"))
-            .help(format!("make f32, and cast it with `as {dtype}`")));
+        return Err(c.error(format!("cannot make {dtype}")).help(match dtype {
+            DType::Bool => "for true with chance `p`, write `random_uniform(rng, dims) < p`".into(),
+            _ if dtype.is_integer() => format!("make f32, and write `round(x) as {dtype}`"),
+            _ => format!("make f32, and cast it with `as {dtype}`"),
+        }));
     }
     let shape = c.dims("dims", dtype)?;
     let parameters = [c.typed(names[0], dtype)?, c.typed(names[1], dtype)?];

@@ -1,0 +1,342 @@
+//! Operations of NumPy, PyTorch, JAX, TensorFlow and Rust that we lack, or have in another form.
+//!
+//! A recipe must give that library's numbers, or say when it does. `tests/language/recipes.rs` runs
+//! each one, and fails if one is added here without a test.
+
+/// Their names, and the help. A help that begins with code is the whole recipe.
+pub(super) const RECIPES: &[(&str, &str)] = &[
+    // Arranging.
+    ("pack", "`stack([a, b])`"),
+    ("vstack row_stack", "write `concat([a, b], 0)` for matrices, or `stack([a, b])` for vectors"),
+    ("hstack", "write `concat([a, b], 1)` for matrices, or `concat([a, b], 0)` for vectors"),
+    ("dstack", "write `stack([a, b], 2)` for matrices, or `concat([a, b], 2)` from rank 3 on"),
+    ("column_stack", "write `stack([a, b], 1)` for vectors, or `concat([a, b], 1)` for matrices"),
+    ("unpack unbind", "`unstack(x, axis)`"),
+    ("cat concatenate", "`concat([a, b], axis)`"),
+    ("view to_shape", "`reshape(x, dims)`"),
+    (
+        "flatten ravel",
+        "write `reshape(x, [-1])` for one vector, or `reshape(x, [len(x), -1])` to keep axis 0",
+    ),
+    ("permute permuted_axes permute_dims", "`transpose(x, perm)`"),
+    ("t", "`transpose(x)`"),
+    ("matrix_transpose", "`swap_axes(x, -1, -2)`"),
+    ("swapaxes swapdims", "`swap_axes(x, a, b)`"),
+    (
+        "moveaxis movedim rollaxis",
+        "list the axes in their new order: `transpose(x, [1, 2, 0])` moves the first of three to the end",
+    ),
+    ("unsqueeze insert_axis", "`expand_dims(x, axis)`"),
+    ("expand broadcast", "`broadcast_to(x, dims)`"),
+    ("chunk", "`split(x, count, axis)`"),
+    ("flip", "`reverse(x, axis)`"),
+    ("roll", "along axis 0, write `gather(x, floor_mod(range(len(x)) - shift, len(x)))`"),
+    ("repeat_interleave", "`repeat(x, counts, axis)`"),
+    // Indexing.
+    ("where r#where", "`select(condition, a, b)`"),
+    ("masked_fill", "`select(mask, value, x)`"),
+    ("masked_select", "for a mask with the shape of `x`, write `boolean_mask(x, mask)`"),
+    ("index_select", "`gather(x, ids, axis)`"),
+    (
+        "take",
+        "write `gather(x, ids, axis)`, or where no axis is given, `gather(reshape(x, [-1]), ids)`",
+    ),
+    ("take_along_dim", "`take_along_axis(x, ids, axis)`"),
+    ("embedding", "`embedding_lookup(table, ids)`"),
+    (
+        "scatter put_along_axis index_copy index_put scatter_update",
+        "no operation writes single elements at ids; to replace whole rows, write \
+         `dynamic_stitch([range(len(x)), ids], [x, rows])`",
+    ),
+    ("index_add", "along axis 0, write `scatter_add(x, ids, rows)`"),
+    ("segment_sum", "`unsorted_segment_sum(x, ids, count)`"),
+    ("slice strided_slice", "give a range for each axis: `x[.., start..stop]` cuts axis 1"),
+    ("narrow", "give a range for each axis: `x[.., start..start + length]` cuts axis 1"),
+    (
+        "searchsorted",
+        "for two vectors, `sum((expand_dims(sorted, 0) < expand_dims(values, 1)) as i64, 1)` gives \
+         the leftmost places",
+    ),
+    (
+        "diag diagonal",
+        "write `einsum(\"ii->i\", x)` for the main diagonal of a matrix, or \
+         `select(eye(len(x)) == 1.0, x, 0.0)` to make a matrix of a vector",
+    ),
+    // Making and converting.
+    ("cast astype to to_dtype type_as", "name the element type after `as`, as in `x as f64`"),
+    ("float", "`x as f32`"),
+    ("double", "`x as f64`"),
+    ("long", "`x as i64`"),
+    ("arange", "`range(start, stop, step)`"),
+    ("full", "`fill(dims, value)`"),
+    ("full_like", "`zeros_like(x) + value`"),
+    ("constant tensor array", "write the numbers in brackets, as in `[1.0, 2.0]`"),
+    ("rand", "`random_uniform(rng, dims)`"),
+    ("uniform", "`random_uniform(rng, dims, low, high)`"),
+    ("randint", "`random_uniform(rng, dims, low, high, i64)`"),
+    ("randn", "`random_normal(rng, dims)`"),
+    ("normal", "`random_normal(rng, dims, mean, std)`"),
+    ("randperm", "`permutation(rng, n)`"),
+    ("numel", "`size(x)`"),
+    ("ndim", "`rank(x)`"),
+    ("dim dims", "write `rank(x)` for the number of axes, or `shape(x)` for their sizes"),
+    // Arithmetic and logic.
+    ("add", "`a + b`"),
+    ("sub subtract", "`a - b`"),
+    ("mul multiply", "`a * b`"),
+    (
+        "div divide true_divide",
+        "write `a / b` for floats, and `a as f64 / b as f64` for integers, which it would round",
+    ),
+    ("floor_divide floordiv", "`floor_div(a, b)`"),
+    ("remainder r#mod floormod", "`floor_mod(a, b)`"),
+    ("fmod", "`a % b`"),
+    ("rem_euclid", "`floor_mod(a, abs(b))`"),
+    ("div_euclid", "`floor_div(a, abs(b)) * sign(b)`"),
+    ("recip reciprocal", "`1.0 / x`"),
+    ("neg negative", "`-x`"),
+    ("absolute fabs", "`abs(x)`"),
+    ("power powf powi", "`pow(a, b)`"),
+    ("rint round_ties_even", "`round(x)`"),
+    ("trunc fix", "`select(x < 0.0, ceil(x), floor(x))`"),
+    ("clip_by_value", "`clip(x, low, high)`"),
+    (
+        "clamp",
+        "write `clip(x, low, high)`, or if the bounds may cross, `minimum(maximum(x, low), high)`",
+    ),
+    ("clamp_min", "`maximum(x, low)`"),
+    ("clamp_max", "`minimum(x, high)`"),
+    ("eq", "`a == b`"),
+    ("equal", "write `a == b` for each element, or `all(a == b)` for one answer, as in PyTorch"),
+    ("ne not_equal", "`a != b`"),
+    ("lt less", "`a < b`"),
+    ("le less_equal", "`a <= b`"),
+    ("gt greater", "`a > b`"),
+    ("ge greater_equal", "`a >= b`"),
+    ("logical_and", "`(a as bool) & (b as bool)`"),
+    ("logical_or", "`(a as bool) | (b as bool)`"),
+    ("logical_xor", "`(a as bool) ^ (b as bool)`"),
+    ("logical_not", "`!(x as bool)`"),
+    ("is_inf isinf is_infinite", "`!is_finite(x) & !is_nan(x)`"),
+    // Functions of one number.
+    ("ln", "`log(x)`"),
+    ("ln_1p", "`log1p(x)`"),
+    ("log2", "write `log(x) / log(2.0)`, which may miss a whole number by a rounding error"),
+    ("log10", "write `log(x) / log(10.0)`, which may miss a whole number by a rounding error"),
+    ("exp2", "`pow(2.0, x)`"),
+    ("logaddexp", "`logsumexp(stack([a, b]), 0)`"),
+    ("asin arcsin", "`atan2(x, sqrt((1.0 - x) * (1.0 + x)))`"),
+    ("acos arccos", "`atan2(sqrt((1.0 - x) * (1.0 + x)), x)`"),
+    ("atan arctan", "`atan2(x, 1.0)`"),
+    ("arctan2", "`atan2(a, b)`"),
+    ("sinh", "`(expm1(x) - expm1(-x)) / 2.0`"),
+    ("cosh", "`(exp(x) + exp(-x)) / 2.0`"),
+    ("atanh arctanh", "`(log1p(x) - log1p(-x)) / 2.0`"),
+    ("erfc", "write `1.0 - erf(x)` only where `x` is below about 1: above, it loses its digits"),
+    // Reductions.
+    ("amax", "`max(x, axis = axis)`"),
+    ("amin", "`min(x, axis = axis)`"),
+    ("variance reduce_variance", "write `var(x, axis)`, which divides by the number of elements"),
+    ("count_nonzero", "`sum(x as bool as i64, axis)`"),
+    ("nansum", "`sum(select(is_nan(x), 0.0, x), axis)`"),
+    (
+        "nanmean",
+        "`sum(select(is_nan(x), 0.0, x), axis) / sum(select(is_nan(x), 0.0, ones_like(x)), axis)`",
+    ),
+    ("nanmax", "over all the elements, write `max(boolean_mask(x, !is_nan(x)))`"),
+    ("nanmin", "over all the elements, write `min(boolean_mask(x, !is_nan(x)))`"),
+    (
+        "median",
+        "along axis 0 and without NaN, write `sort(x, 0)[(len(x) - 1) / 2]` for PyTorch's, or \
+         `(sort(x, 0)[(len(x) - 1) / 2] + sort(x, 0)[len(x) / 2]) / 2.0` for NumPy's",
+    ),
+    ("diff", "for a vector, write `x[1..] - x[..-1]`"),
+    (
+        "norm vector_norm",
+        "for the Euclidean norm, write `sqrt(sum(square(x)))`, or `sqrt(sum(square(x), axis))` \
+         along an axis",
+    ),
+    // Linear algebra.
+    ("mm bmm mv", "`matmul(a, b)`"),
+    ("dot", "for vectors and matrices, write `matmul(a, b)`; for higher ranks, use `einsum`"),
+    ("tensordot", "name the axes that are summed, as in `einsum(\"ijk,jkl->il\", a, b)`"),
+    ("outer", "`einsum(\"i,j->ij\", a, b)`"),
+    ("trace", "`einsum(\"ii->\", x)`"),
+    ("inv inverse", "`solve(a, eye(shape(a)[-1], dtype(a)))`"),
+    (
+        "logdet",
+        "for a symmetric, positive definite matrix, write \
+         `2.0 * sum(log(einsum(\"ii->i\", cholesky(a))))`",
+    ),
+    (
+        "cross",
+        "along a last axis of 3, write `gather(a, [1, 2, 0], -1) * gather(b, [2, 0, 1], -1) - \
+         gather(a, [2, 0, 1], -1) * gather(b, [1, 2, 0], -1)`",
+    ),
+    (
+        "cov",
+        "for a variable in each row, write `{ let d = x - mean(x, 1, true); let t = dtype(x); \
+         matmul(d, transpose(d)) / (shape(x)[1] - 1) as t }`",
+    ),
+    // Networks.
+    ("expit", "`sigmoid(x)`"),
+    ("swish", "`silu(x)`"),
+    ("log_sigmoid logsigmoid", "`-softplus(-x)`"),
+    ("softmin", "`softmax(-x, axis)`"),
+    (
+        "elu",
+        "write `select(x > 0.0, x, alpha * expm1(minimum(x, 0.0)))`, where `alpha` is usually 1",
+    ),
+    ("relu6", "`clip(x, 0.0, 6.0)`"),
+    ("mish", "`x * tanh(softplus(x))`"),
+    ("hardswish hard_swish", "`x * clip(x + 3.0, 0.0, 6.0) / 6.0`"),
+    ("linear", "`matmul(x, transpose(weight)) + bias`"),
+    (
+        "normalize",
+        "for a Euclidean length of 1, write `x / maximum(sqrt(sum(square(x), axis, true)), 1e-12)`",
+    ),
+    (
+        "group_norm",
+        "before the gain and bias, it is `{ let g = reshape(x, [len(x), groups, -1]); \
+         reshape((g - mean(g, -1, true)) * rsqrt(var(g, -1, true) + eps), shape(x)) }`",
+    ),
+    (
+        "instance_norm",
+        "for images, before the gain and bias, it is \
+         `(x - mean(x, [2, 3], true)) * rsqrt(var(x, [2, 3], true) + eps)`",
+    ),
+    ("mse_loss", "`mean(square(a - b))`"),
+    ("l1_loss", "`mean(abs(a - b))`"),
+    ("nll_loss", "for a matrix, write `-mean(take_along_axis(x, expand_dims(labels, 1), 1))`"),
+    ("binary_cross_entropy_with_logits", "`mean(softplus(logits) - logits * labels)`"),
+    (
+        "sigmoid_cross_entropy_with_logits sigmoid_binary_cross_entropy",
+        "`softplus(logits) - logits * labels`",
+    ),
+    (
+        "softmax_cross_entropy softmax_cross_entropy_with_logits",
+        "`-sum(labels * log_softmax(logits), -1)`",
+    ),
+    (
+        "scaled_dot_product_attention",
+        "write `attention(q, k, v)`; PyTorch's `is_causal` is \
+         `attention(q, k, v, mask = tril(ones([shape(q)[-2], shape(k)[-2]])) == 1.0)`",
+    ),
+    ("detach", "`stop_gradient(x)`"),
+    ("backward", "`grad(loss, wrt)`"),
+    (
+        "gradient",
+        "for the derivative of a loss, write `grad(loss, wrt)`; Shapewise lacks NumPy's finite \
+         differences",
+    ),
+    // Rust's own.
+    ("Axis", "give the number alone, as in `sum(x, axis = 0)`"),
+    ("Ok clone copy contiguous item to_owned eval", "leave it out: the value itself will do"),
+    ("unwrap unwrap_or expect", "`if let Some(x) = option { x } else { fallback }`"),
+    ("is_none", "`!is_some(option)`"),
+    ("is_empty", "write `len(list) == 0` for a list, or `size(x) == 0` for a tensor"),
+    ("append", "write `list.push(x)` for a `Vec`, or `concat([a, b], axis)` for tensors"),
+    ("first", "`list[0]`"),
+    ("last", "`list[-1]`"),
+    (
+        "pop",
+        "nothing takes an element out of a list: `list[-1]` reads the last, and leaves it there",
+    ),
+];
+
+/// Those that have no short recipe. None of them is a typo, however near it is to a name of ours.
+pub(super) const LACKING: &str = "\
+    acosh adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d addmm allclose alpha_dropout \
+    aminmax angle arccosh arcsinh argpartition argwhere around array_equal array_split asinh average \
+    avg_pool avg_pool1d avg_pool3d baddbmm bernoulli beta betainc binary_cross_entropy binomial \
+    bitcast block_diag bucketize categorical cbrt cdist celu cho_factor cho_solve choice \
+    cholesky_ex cholesky_inverse cholesky_solve choose combinations complex compress cond conj conv \
+    conv1d_transpose conv2d_transpose conv3d conv_transpose conv_transpose1d conv_transpose2d \
+    conv_transpose3d convolve copysign corrcoef correlate cosine_similarity crelu ctc_loss cummax \
+    cummin cumprod cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d det diag_embed \
+    diagflat digamma digitize dist divmod dropout1d dropout2d dropout3d dsplit dynamic_slice \
+    dynamic_update_slice eig eigh eigvals eigvalsh embedding_bag empty empty_like erfcx erfinv exp1 \
+    exp10 expi expm expn exponential fft fft2 fftn fftshift flatnonzero fliplr flipud fmax fmin fold \
+    frac fract frexp gamma gammaln gcd geomspace glu grid_sample gumbel_softmax hard_sigmoid \
+    hard_tanh hardshrink hardsigmoid hardtanh heaviside hessian hinge_loss histc histogram hsplit \
+    huber_loss hypot i0 identity ifft ifft2 ifftn imag in_top_k index_fill inner insert interp \
+    interpolate intersect1d irfft irfft2 isclose isin isnat isneginf isposinf istft jacfwd jacobian \
+    jacrev jvp kl_div kron kthvalue l2_normalize lcm ldexp lerp lexsort lgamma local_response_norm \
+    logcumsumexp logit logm logspace lp_pool2d lstsq lu lu_factor lu_solve masked_scatter \
+    matrix_exp matrix_norm matrix_power matrix_rank matvec max_pool max_pool1d max_pool3d \
+    max_unpool2d meshgrid mode modf moments msort multi_dot multinomial nan_to_num nanargmax \
+    nanargmin nancumprod nancumsum nanmedian nanpercentile nanprod nanquantile nanstd nanvar ndtr \
+    ndtri nextafter partition pdist percentile pinv pinverse pixel_shuffle poisson polyfit \
+    polygamma polyval prelu ptp put qr quantile rad2deg radians rand_like randn_like real renorm \
+    rfft rfft2 rfftn rot90 rrelu rsub scan scatter_div scatter_max scatter_min scatter_mul \
+    scatter_nd scatter_nd_add scatter_reduce scatter_sub segment_max segment_mean segment_min \
+    segment_prod selu setdiff1d sgn shuffle signbit signum sinc slogdet smooth_l1_loss softshrink \
+    softsign solve_triangular sqrtm std_mean stft svd svdvals tanhshrink tensor_split tensorinv \
+    tensorsolve threshold trapezoid trapz tri triangular_solve tril_indices triu_indices \
+    truncated_normal unflatten unfold union1d unique_consecutive unravel_index \
+    unsorted_segment_max unsorted_segment_mean unsorted_segment_min unsorted_segment_prod upsample \
+    value_and_grad vander var_mean vdot vecdot vjp vmap vsplit xlogy zeta";
+
+/// Operations of ours whose name means something else in PyTorch, and the help.
+pub(super) const UNLIKE_PYTORCH: &[(&str, &str)] = &[
+    ("var", "PyTorch divides by one less than the `n` elements: `var(x, axis) * n / (n - 1.0)`"),
+    (
+        "std",
+        "PyTorch divides by one less than the `n` elements: `sqrt(var(x, axis) * n / (n - 1.0))`",
+    ),
+    ("gather", "PyTorch's is `take_along_axis(x, ids, axis)`"),
+    (
+        "split",
+        "PyTorch takes the size of a part, but `split(x, count, axis)` takes the number of parts",
+    ),
+    (
+        "cross_entropy",
+        "PyTorch's is the mean, which for a matrix is `mean(cross_entropy(logits, labels))`",
+    ),
+    ("range", "PyTorch's includes its end, but `range(start, stop, step)` leaves it out"),
+    ("unique", "for the sorted values, write `sort(unique(x).0)`"),
+    ("clip", "if the bounds may cross, write `minimum(maximum(x, low), high)`"),
+];
+
+/// Likewise for NumPy and JAX.
+pub(super) const UNLIKE_NUMPY: &[(&str, &str)] = &[
+    ("split", "NumPy's list has the places to cut, but that of `split(x, [2, 1])` has the sizes"),
+    ("repeat", "where no axis is given, write `repeat(reshape(x, [-1]), counts)`"),
+    ("resize", "NumPy's repeats the elements, but ours resamples an image"),
+    ("mean", "the mean of integers is rounded here, so for those write `mean(x as f64)`"),
+    ("unique", "for the sorted values, write `sort(unique(x).0)`"),
+    ("clip", "if the bounds may cross, write `minimum(maximum(x, low), high)`"),
+];
+
+/// Parameters of theirs that no other name replaces: our operation, their parameters, and the help.
+pub(super) const OPTIONS: &[(&str, &str, &str)] = &[
+    (
+        "var",
+        "ddof correction unbiased",
+        "to divide by one less than the `n` elements, write `var(x, axis) * n / (n - 1.0)`",
+    ),
+    (
+        "std",
+        "ddof correction unbiased",
+        "to divide by one less than the `n` elements, write `sqrt(var(x, axis) * n / (n - 1.0))`",
+    ),
+    (
+        "attention",
+        "is_causal",
+        "for as many queries as keys, write `attention(q, k, v, causal = true)`; PyTorch aligns \
+         to the first key, which is \
+         `attention(q, k, v, mask = tril(ones([shape(q)[-2], shape(k)[-2]])) == 1.0)`",
+    ),
+    (
+        "random_gamma",
+        "scale",
+        "it takes a rate, so write `random_gamma(rng, dims, alpha, 1.0 / scale)`",
+    ),
+    ("dropout", "keep_prob", "it takes the share to drop: `dropout(rng, x, 1.0 - keep_prob)`"),
+];
+
+/// The help of each row of these tables, for the test that runs the code in it.
+pub fn recipes() -> impl Iterator<Item = &'static str> {
+    let operations = [RECIPES, UNLIKE_PYTORCH, UNLIKE_NUMPY].into_iter().flatten();
+    operations.map(|&(_, help)| help).chain(OPTIONS.iter().map(|&(.., help)| help))
+}
