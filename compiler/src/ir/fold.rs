@@ -1,6 +1,27 @@
 //! Evaluating maps of constants, where the compiler gets exactly the runtime's result.
 
-use super::{DType, MapFn, Number};
+use super::{DType, Graph, Instruction, MapFn, Number, Op, Region, Value};
+use std::collections::HashMap;
+
+impl Region {
+    /// Those of its values that can be worked out as single numbers.
+    pub fn folded(&self, graph: &Graph) -> HashMap<Value, Number> {
+        let mut known = HashMap::new();
+        for Instruction { op, inputs, outputs, .. } in &self.instructions {
+            let &[output] = &outputs[..] else { continue };
+            let operand = |&x: &Value| known.get(&x).copied().or_else(|| graph.node(x).number());
+            let number = match (op, inputs.iter().map(operand).collect::<Option<Vec<_>>>()) {
+                (Op::Map(function), Some(operands)) => {
+                    function.fold(Some(graph.node(inputs[inputs.len() - 1]).dtype()), &operands)
+                }
+                (Op::Alias, Some(source)) => Some(source[0]),
+                _ => graph.node(output).number(),
+            };
+            known.extend(number.map(|number| (output, number)));
+        }
+        known
+    }
+}
 
 impl MapFn {
     /// The result for operands of type `dtype`, or for bare literals, which keep all their digits.
@@ -20,6 +41,8 @@ impl MapFn {
             (_, [Bool(_), ..] | [.., Bool(_)]) => return None,
             (Self::Neg, &[Integer(x)]) => Integer(x.checked_neg()?),
             (Self::Neg, &[x]) => Number::float(-x.as_f64()),
+            (Self::Abs, &[x @ Number::Float(_)]) => Number::float(x.as_f64().abs()),
+            (Self::Ceil, &[x @ Number::Float(_)]) => Number::float(x.as_f64().ceil()),
             (Self::Sqrt, &[x]) if dtype.is_some() => Number::float(x.as_f64().sqrt()),
             (_, &[Integer(a), Integer(b)]) => self.fold_integers(a, b)?,
             (_, &[a, b]) => self.fold_floats(a.as_f64(), b.as_f64())?,
@@ -47,6 +70,8 @@ impl MapFn {
             Self::Sub => a - b,
             Self::Mul => a * b,
             Self::Div => a / b,
+            Self::FloorDiv => floor_div(a, b)?,
+            Self::FloorMod => (a % b + if opposes(a % b, b) { b } else { 0.0 }).copysign(b),
             _ => return self.compare(a, b),
         }))
     }
@@ -62,4 +87,17 @@ impl MapFn {
             _ => return None,
         }))
     }
+}
+
+/// Whether a remainder is nonzero and differs in sign from its divisor.
+fn opposes(remainder: f64, divisor: f64) -> bool {
+    remainder != 0.0 && (remainder < 0.0) != (divisor < 0.0)
+}
+
+/// The exact quotient rounded down, if it is a whole number that even an `f32` holds.
+fn floor_div(a: f64, b: f64) -> Option<f64> {
+    let whole = (a / b).floor();
+    let rounded_up = opposes(whole.mul_add(-b, a), b);
+    (b.is_finite() && whole.abs() < f64::from(1 << f32::MANTISSA_DIGITS))
+        .then(|| whole - f64::from(rounded_up))
 }

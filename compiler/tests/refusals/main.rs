@@ -2,6 +2,7 @@
 
 mod advice;
 mod conformance;
+mod gradients;
 mod limits;
 mod programs;
 mod sizes;

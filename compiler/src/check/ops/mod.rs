@@ -9,6 +9,7 @@ mod dependent;
 mod einsum;
 mod elementwise;
 pub(crate) mod foreign;
+mod gradient;
 pub(super) mod habits;
 mod image;
 mod index;
