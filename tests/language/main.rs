@@ -9,6 +9,7 @@ mod failures;
 mod floats;
 mod lists;
 mod programs;
+mod recipes;
 mod sizes;
 mod soundness;
 mod trees;

@@ -12,6 +12,8 @@ mod files;
 mod hidden_sizes;
 pub mod lints;
 mod lists;
+mod misdescribed;
+mod released;
 mod samples;
 mod signatures;
 mod structs;

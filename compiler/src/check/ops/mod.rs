@@ -10,6 +10,7 @@ mod dependent;
 mod einsum;
 mod einsum_order;
 mod elementwise;
+pub(crate) mod foreign;
 mod gradient;
 pub(super) mod habits;
 mod image;
