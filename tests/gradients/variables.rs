@@ -54,7 +54,7 @@ graph! {
 
     fn parts(net: &Net, x: f32[3], i: usize) -> (Layer, f32[?], f32, Net) {
         let loss = sum(net.layers[0].w) * sum(net.layers[1].w) * sum(gather(x * x, net.ids));
-        (grad(loss, net.layers[1]), grad(loss, net.layers[i].w), grad(loss, x[2]), grad(loss, net))
+        (grad(loss, net.layers[1]), grad(loss, net.layers[i].w), grad(loss, x)[2], grad(loss, net))
     }
 
     fn with_frozen(net: &Net) -> Net {

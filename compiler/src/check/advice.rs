@@ -115,6 +115,13 @@ fn advise_on_promotion([a, b]: [(&str, DType); 2]) -> String {
         if other == DType::F32 && own.is_integer() {
             return format!("cast one, as in {}", float_cast_text(label, own));
         }
+        if (own, other) == (DType::F32, DType::F64) {
+            let cast = cast_text(label, other);
+            return format!(
+                "cast one, as in {cast}; to keep the digits of a constant, \
+                 make it as f64, as in `0.1f64` or `dtype = f64`"
+            );
+        }
         // Nothing is wider than f64, and half floats have no arithmetic.
         if other == DType::F64 || holds(other, own) && !other.is_half() {
             return format!("cast one, as in {}", cast_text(label, other));

@@ -193,7 +193,9 @@ impl<'g> Checker<'g> {
         self.blame(name.loc, name);
         self.operate(&arguments, |this| {
             let ranks = this.pack_ranks(function, &arguments);
-            let sees_flattened = this.sees_flattened && ranks.contains(&1);
+            let mut leaves = arguments.iter().flat_map(|argument| argument.value.leaves());
+            let sees_flattened =
+                ranks.contains(&1) && leaves.any(|x| this.may_be_flattened(&x.shape()));
             let instance = this.program.instance(id, ranks, sees_flattened)?;
             instance.caller.get_or_init(|| name.loc);
             this.invoke(&instance, owner, &passed)

@@ -136,7 +136,7 @@ impl<'g> Checker<'g> {
             (Ty::List(_, element), &Val::List(_, _, list)) => {
                 let Some(is_loose) = m.relate(ty, &self.type_of(&value), label) else {
                     if ty.contains(&|ty| matches!(ty, Ty::Tensor { dtype: DType::F64, .. })) {
-                        self.floats.meet(list);
+                        self.floats.need_as_f64(list);
                     }
                     return Err(mismatch(self, &value));
                 };

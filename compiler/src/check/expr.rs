@@ -101,7 +101,7 @@ impl<'g> Checker<'g> {
     /// A number whose type the user wrote.
     fn typed_number(&mut self, dtype: DType, number: Number) -> Val<'g> {
         let node = self.graph.number(dtype, number);
-        self.floats.fix(&[node]);
+        self.floats.note_written(&[node]);
         node.into()
     }
 

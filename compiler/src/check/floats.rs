@@ -24,14 +24,24 @@ pub(super) struct Floats {
     /// Whether an `f32` may meet an `f64`. If one does, the IR is only good for [`Self::widened`].
     is_tolerant: bool,
     pub counts: Counts,
-    narrow: Vec<(Guess, Value)>,
+    /// The values that are `f32` only by a guess.
+    guessed_f32: Vec<(Guess, Value)>,
     /// The `f32` values that have met an `f64`, and those that are cast to it.
-    met: Vec<Value>,
-    cast: Vec<Value>,
+    needed_as_f64: Vec<Value>,
+    cast_to_f64: Vec<Value>,
     /// Values that the user wrote as `f32`.
-    firm: Vec<Value>,
+    written_as_f32: Vec<Value>,
     /// The results of casts, whose type says nothing of their operand's.
-    apart: HashSet<Value>,
+    cast_results: HashSet<Value>,
+    /// Values that share a type although no instruction links them, as `x` and `ones_like(x)` do.
+    alike: Vec<Vec<Value>>,
+}
+
+/// The guesses that must be `f64`, and those that a cast only makes better so.
+#[derive(Default)]
+struct Widened {
+    needed: Vec<Guess>,
+    preferred: Vec<Guess>,
 }
 
 /// The state of inference over all checks of one body.
@@ -41,7 +51,7 @@ pub(super) struct Inference {
     needed: HashSet<Guess>,
     preferred: HashSet<Guess>,
     /// Set once the preferred guesses have led to a mistake.
-    needs_only: bool,
+    ignores_casts: bool,
 }
 
 impl Floats {
@@ -54,13 +64,13 @@ impl Floats {
     }
 
     pub fn guessed(&mut self, guess: Guess, nodes: &[Node]) {
-        let narrow = nodes.iter().filter(|node| is_narrow(&node.ty()));
-        self.narrow.extend(narrow.map(|node| (guess, node.value)));
+        let nodes = nodes.iter().filter(|node| may_hold_f32(&node.ty()));
+        self.guessed_f32.extend(nodes.map(|node| (guess, node.value)));
     }
 
     /// Whether these two types differ only for want of a better guess, as far as is known yet.
     pub fn tolerates(&self, a: DType, b: DType) -> bool {
-        self.is_tolerant && !self.narrow.is_empty() && a != b && a.is_float() && b.is_float()
+        self.is_tolerant && !self.guessed_f32.is_empty() && a != b && a.is_float() && b.is_float()
     }
 
     /// `node` as `dtype` if that is tolerated, or else as it is.
@@ -69,43 +79,49 @@ impl Floats {
             return node;
         }
         let converted = node.cast(dtype);
-        self.meet(if dtype == DType::F32 { converted } else { node });
+        self.need_as_f64(if dtype == DType::F32 { converted } else { node });
         converted
     }
 
     /// Notes that a tensor or a list of `f32` is needed as `f64`.
-    pub fn meet(&mut self, narrow: Node) {
-        self.met.extend(Some(narrow.value).filter(|_| !self.narrow.is_empty()));
+    pub fn need_as_f64(&mut self, node: Node) {
+        self.needed_as_f64.extend(Some(node.value).filter(|_| !self.guessed_f32.is_empty()));
     }
 
     /// `node as dtype`, as the user wrote it.
     pub fn cast<'g>(&mut self, node: Node<'g>, dtype: DType) -> Node<'g> {
         match (node.dtype(), dtype) {
-            (DType::F32, DType::F64) => self.cast.push(node.value),
-            (DType::F32, DType::F32) if !self.narrow.is_empty() && node.number().is_none() => {
-                let apart = node.assume(&node.shape());
-                self.apart.insert(apart.value);
-                return apart;
+            (DType::F32, DType::F64) => self.cast_to_f64.push(node.value),
+            (DType::F32, DType::F32) if !self.guessed_f32.is_empty() && node.number().is_none() => {
+                let result = node.assume(&node.shape());
+                self.cast_results.insert(result.value);
+                return result;
             }
             _ => {}
         }
         node.cast(dtype)
     }
 
-    /// Notes that the user wrote the type of these values.
-    pub fn fix(&mut self, nodes: &[Node]) {
-        self.firm.extend(nodes.iter().map(|node| node.value));
+    pub fn note_alike(&mut self, nodes: &[Node]) {
+        self.alike.extend((!self.guessed_f32.is_empty()).then(|| Node::values(nodes)));
     }
 
-    /// The guesses that must be `f64`, and those that are better so. `results` are the body's.
-    fn widened(&self, graph: &Graph, body: &Region, results: &[Value]) -> [Vec<Guess>; 2] {
-        if self.narrow.is_empty() || (self.met.is_empty() && self.cast.is_empty()) {
+    /// Notes that the user wrote the type of these values.
+    pub fn note_written(&mut self, nodes: &[Node]) {
+        self.written_as_f32.extend(nodes.iter().map(|node| node.value));
+    }
+
+    /// Finds the guesses that are tied to an `f64`. `results` are the body's.
+    fn widened(&self, graph: &Graph, body: &Region, results: &[Value]) -> Widened {
+        if self.guessed_f32.is_empty()
+            || (self.needed_as_f64.is_empty() && self.cast_to_f64.is_empty())
+        {
             return Default::default();
         }
         // A cast alone must not change the type of a result, or the random numbers that are drawn.
-        let (mut ties, mut firm, mut visible) =
-            (Edges::default(), self.firm.clone(), results.to_vec());
-        let may_widen = |value: &Value| is_narrow(&graph.type_of(*value));
+        let (mut ties, mut written, mut observable) =
+            (Edges::default(), self.written_as_f32.clone(), results.to_vec());
+        let may_widen = |value: &Value| may_hold_f32(&graph.type_of(*value));
         let mut tie = |values: &[Value]| {
             let values: Vec<_> = values.iter().copied().filter(may_widen).collect();
             for pair in values.windows(2) {
@@ -113,38 +129,47 @@ impl Floats {
                 ties.add(pair[1], pair[0]);
             }
         };
+        self.alike.iter().for_each(|values| tie(values));
         body.walk(&mut |instruction| {
             let (inputs, outputs) = (&instruction.inputs[..], &instruction.outputs[..]);
             match &instruction.op {
-                Op::Alias if self.apart.contains(&outputs[0]) => return,
+                Op::Alias if self.cast_results.contains(&outputs[0]) => return,
                 Op::Call(..) => {
                     let all = inputs.iter().chain(outputs);
-                    firm.extend(all.clone().filter(|&&value| graph.type_of(value) != Type::List));
-                    visible.extend(all);
+                    written
+                        .extend(all.clone().filter(|&&value| graph.type_of(value) != Type::List));
+                    observable.extend(all);
                 }
                 Op::Gradient(_) => {
                     inputs[1..].iter().zip(outputs).for_each(|(&x, &g)| tie(&[x, g]))
                 }
                 Op::Routine(Routine::Uniform | Routine::Normal | Routine::Gamma) => {
-                    visible.extend(outputs)
+                    observable.extend(outputs)
                 }
                 Op::If | Op::Loop => {}
                 _ => tie(&[inputs, outputs].concat()),
             }
             instruction.successions(graph).into_iter().for_each(|(new, old)| tie(&[new, old]));
         });
-        let (firm, visible) = (ties.closure(&firm), ties.closure(&visible));
+        let (written, observable) = (ties.closure(&written), ties.closure(&observable));
         let guesses = |sources: &[Value], is_free: &dyn Fn(&Value) -> bool| {
             let tied = ties.closure(sources);
-            let widens = |value| tied.contains(value) && !firm.contains(value) && is_free(value);
-            self.narrow.iter().filter(|(_, value)| widens(value)).map(|(guess, _)| *guess).collect()
+            let widens = |value| tied.contains(value) && !written.contains(value) && is_free(value);
+            self.guessed_f32
+                .iter()
+                .filter(|(_, value)| widens(value))
+                .map(|(guess, _)| *guess)
+                .collect()
         };
-        [guesses(&self.met, &|_| true), guesses(&self.cast, &|value| !visible.contains(value))]
+        Widened {
+            needed: guesses(&self.needed_as_f64, &|_| true),
+            preferred: guesses(&self.cast_to_f64, &|value| !observable.contains(value)),
+        }
     }
 }
 
 /// Whether it is of `f32`, or may hold some.
-fn is_narrow(ty: &Type) -> bool {
+fn may_hold_f32(ty: &Type) -> bool {
     *ty == Type::List || ty.dtype() == Some(DType::F32)
 }
 
@@ -164,17 +189,19 @@ impl Inference {
     ) -> Option<Floats> {
         if floats.is_tolerant {
             let known = self.needed.len() + self.preferred.len();
-            let [needed, preferred] = floats.widened(graph, body, results.unwrap_or_default());
+            let Widened { needed, preferred } =
+                floats.widened(graph, body, results.unwrap_or_default());
             self.needed.extend(needed);
-            self.preferred.extend(preferred.into_iter().filter(|_| !self.needs_only));
+            self.preferred.extend(preferred.into_iter().filter(|_| !self.ignores_casts));
             let has_learned = self.needed.len() + self.preferred.len() > known;
-            // A meeting that no guess explains is a mistake, which a strict check words.
-            if has_learned || !floats.met.is_empty() {
+            // A meeting that no guess explains is a mistake, which a strict check words. But
+            // another mistake may have cut the IR short, and so is reported first.
+            if has_learned || (results.is_some() && !floats.needed_as_f64.is_empty()) {
                 return Some(self.floats(has_learned));
             }
         }
         if results.is_none() && !self.preferred.is_empty() {
-            *self = Self { needs_only: true, ..Self::default() };
+            *self = Self { ignores_casts: true, ..Self::default() };
             return Some(self.floats(true));
         }
         None

@@ -147,7 +147,7 @@ impl<'g> Checker<'g> {
             let first = parameters.len();
             let value =
                 self.receive(ty, &[], &origin, |leaves| parameters.extend(Node::values(leaves)))?;
-            self.floats.fix(&value.leaves());
+            self.floats.note_written(&value.leaves());
             let access = match ty {
                 Ty::Generator => Access::Read,
                 _ if parameter.in_place => Access::Borrowed,
@@ -233,7 +233,7 @@ impl<'g> Checker<'g> {
             this.blame(loc, this.name);
             let value = this.keep_promise(value, expr)?;
             if this.promise.is_some() {
-                this.floats.fix(&value.leaves());
+                this.floats.note_written(&value.leaves());
             }
             this.scope.set(RESULT, value);
             [SKIPPING, BREAKING, RETURNING]

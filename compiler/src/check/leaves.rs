@@ -5,6 +5,7 @@ use super::place::{Place, Step};
 use super::scope::{Access, Slot};
 use super::ty::{ListKind, Ty};
 use super::value::Val;
+use super::written::Generic;
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{DType, ErrorKind, ListOp, Node, Op, Role, Type, message};
 use crate::parse::ast::{Argument, Block, ExprKind, Pattern};
@@ -71,6 +72,14 @@ impl<'g> Checker<'g> {
             }
         }
         self.walk(Walk { patterns, body, slots, loc }, branches).map(|()| Val::unit())
+    }
+
+    /// Whether a tensor of this shape may be one that `leaves` has flattened. Its length is a `?`, or
+    /// in a function that it was passed to, the one axis of a `..S`.
+    pub(super) fn may_be_flattened(&self, shape: &[Size]) -> bool {
+        let ([len], true) = (shape, self.sees_flattened) else { return false };
+        let is_its_axis = |generic| matches!(generic, &Generic::Axes(ref axes) if axes.iter().copied().eq(len.symbol()));
+        len.constant().is_none() && (!len.is_nameable() || self.generics.values().any(is_its_axis))
     }
 
     fn branch_value(&mut self, branch: &Branch<'g>) -> Result<Val<'g>> {

@@ -280,7 +280,7 @@ impl<'g> Checker<'g> {
         let source = self.tensor_as(&operand, operand.value.dtype().unwrap_or(source))?;
         let cast = self.floats.cast(source, dtype);
         if DType::named(&target.text).is_some() {
-            self.floats.fix(&[cast]);
+            self.floats.note_written(&[cast]);
         }
         Ok(cast.into())
     }

@@ -245,15 +245,27 @@ impl<'g> Checker<'g> {
     }
 
     /// Refuses a first axis that would stretch a 1 in an operand of higher rank, if the axis before
-    /// that 1 may be the one that it was meant for, as in `f32[B, 1, H, W] - f32[B, H, W]`.
-    fn refuse_stretched_columns(&self, operands: &[Node<'g>], kept: usize) -> Result<()> {
+    /// that 1 may be the one that it was meant for, as in `f32[B, 1, H, W] - f32[B, H, W]`. A
+    /// third operand that has both axes shows that they are meant to differ.
+    pub(super) fn refuse_stretched_columns(
+        &self,
+        operands: &[Node<'g>],
+        kept: usize,
+    ) -> Result<()> {
         for (long, short) in pairs(operands) {
             if short.rank() <= kept || short.rank() >= long.rank() {
                 continue;
             }
             let axis = long.rank() - short.rank();
             let (before, first) = (long.size(axis - 1), short.size(0));
-            let stretches = long.size(axis).is(1) && !before.is(1) && !first.is(1);
+            let has_both = |x: &Node| {
+                let own = x.rank().checked_sub(short.rank() + 1);
+                own.is_some_and(|own| !x.size(own).is(1) && !x.size(own + 1).is(1))
+            };
+            let stretches = long.size(axis).is(1)
+                && !before.is(1)
+                && !first.is(1)
+                && !operands.iter().any(has_both);
             let [before, first] = [before, first].map(|size| self.facts.resolve(&size));
             if stretches && (before == first || !before.is_nameable() || !first.is_nameable()) {
                 return Err(self.pairs_every_row(long, short, axis));

@@ -96,7 +96,7 @@ impl<'g> Checker<'g> {
                 ))
             },
         )?;
-        self.floats.fix(&value.leaves());
+        self.floats.note_written(&value.leaves());
         self.bind(pattern, value, Some(&matching.apply(&ty)))
     }
 

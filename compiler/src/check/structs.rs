@@ -75,7 +75,7 @@ impl<'g> Checker<'g> {
         }
         let values: Vec<_> = values.iter().flatten().map(Val::declared).collect();
         let built = self.build_struct(id, arguments.as_deref(), &values, "``")?;
-        self.floats.fix(&built.leaves());
+        self.floats.note_written(&built.leaves());
         Ok(built)
     }
 

@@ -16,6 +16,8 @@ pub(super) struct Flow {
     backward: Edges,
     /// The others, in the order of the program.
     pub barriers: Vec<Barrier>,
+    /// Whether the results of a `grad` count as constants.
+    holds_gradients: bool,
 }
 
 /// A dependence that no gradient passes along.
@@ -42,6 +44,10 @@ pub(super) fn is_real(ty: &Type) -> bool {
 }
 
 impl Flow {
+    pub fn holding_gradients() -> Self {
+        Self { holds_gradients: true, ..Self::default() }
+    }
+
     pub fn add(
         &mut self,
         graph: &Graph,
@@ -66,6 +72,9 @@ impl Flow {
         Instruction { op, inputs, outputs, regions, site }: &Instruction,
     ) {
         use MapFn::{Ceil, Detach, Floor, FloorDiv, Round, Sign};
+        if self.holds_gradients && op.is_gradient() {
+            return;
+        }
         let mut link = |from: &[Value], to: &[Value], barrier: Option<BarrierKind>| {
             for (&from, &to) in from.iter().flat_map(|a| to.iter().map(move |b| (a, b))) {
                 self.link(graph, from, to, barrier, site);

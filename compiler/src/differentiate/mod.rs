@@ -133,12 +133,42 @@ impl<'g> Differentiator<'g> {
             flow.add(graph, inliner, &mut self.summaries, &level.done);
         }
         let active = flow.between(&wrt, &[loss.value]);
+        let wrt_set: HashSet<_> = wrt.iter().copied().collect();
         let useful = flow.reaching(&[loss.value]);
+        let beside = flow.reaching_until(loss.value, |value| wrt_set.contains(&value));
         refuse::assigned(graph, &flow, &useful, (&wrt, &earlier), gradient)?;
         refuse::unreached(graph, &flow, &active, &wrt, gradient)?;
+        refuse::derived_element(graph, &flow, &versions, (&wrt, &earlier), gradient)?;
+        let leaves = refuse::options(gradient).leaves.iter().zip(wrt.iter().zip(&earlier));
+        let weights = leaves.filter(|(leaf, _)| !leaf.is_buffer).map(|(_, versions)| versions);
+        let held: HashSet<_> =
+            weights.flat_map(|(now, before)| before.iter().chain([now])).collect();
         for repetition in levels.iter().filter_map(|level| level.repetition.as_ref()) {
-            flow.add(graph, inliner, &mut self.summaries, std::slice::from_ref(repetition));
-            refuse::carried_over(&flow, &useful, &wrt, repetition, gradient)?;
+            let (whole, local) =
+                (std::slice::from_ref(repetition), defined_in(&repetition.regions));
+            // A `wrt` from outside the loop has the same value in every pass.
+            flow.add(graph, inliner, &mut self.summaries, whole);
+            let outer: Vec<_> = wrt.iter().copied().filter(|leaf| !local.contains(leaf)).collect();
+            refuse::carried_over(
+                &flow.reached(&outer),
+                &useful,
+                |x| wrt.contains(x),
+                repetition,
+                gradient,
+            )?;
+            // Of one that the loop assigns, an earlier pass may have left a trace in another variable.
+            // What an update by a gradient leaves is not such a trace.
+            let mut passes = Flow::holding_gradients();
+            passes.add(graph, inliner, &mut self.summaries, whole);
+            let carried = &repetition.regions[0].parameters;
+            let assigned: Vec<_> = carried.iter().copied().filter(|x| held.contains(x)).collect();
+            refuse::carried_over(
+                &passes.reached(&assigned),
+                &beside,
+                |x| held.contains(x),
+                repetition,
+                gradient,
+            )?;
         }
 
         let mut backward = Region::default();

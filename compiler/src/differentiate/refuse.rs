@@ -1,9 +1,9 @@
 //! The gradients that are compile errors.
 
-use super::defined_in;
 use super::flow::{Barrier, BarrierKind, Flow, is_real};
+use super::versions::{Versions, is_same_index};
 use crate::diagnostic::{Diagnostic, Loc, Result};
-use crate::ir::{Graph, Handover, Instruction, Op, Site, Value};
+use crate::ir::{Gradient, Graph, Handover, Instruction, ListOp, Node, Op, Site, Type, Value};
 use proc_macro2::Span;
 use std::collections::HashSet;
 
@@ -25,7 +25,7 @@ pub(super) fn assigned(
     (wrt, earlier): (&[Value], &[HashSet<Value>]),
     gradient: &Instruction,
 ) -> Result<()> {
-    let Op::Gradient(options) = &gradient.op else { unreachable!("only a `grad` is refused") };
+    let options = options(gradient);
     let assigned: Vec<_> = (0..wrt.len())
         .filter(|&i| !earlier[i].is_empty() && !options.leaves[i].is_buffer)
         .collect();
@@ -49,8 +49,8 @@ pub(super) fn assigned(
     let message =
         format!("`grad` is taken by {label}, which may have been assigned since the loss read it");
     Err(error(&gradient.site, &gradient.site, message).help(
-        "take the gradient before the assignment, or assign to a copy; \
-         mark a field that is not a weight `#[buffer]`",
+        "to count the old value, take the gradient before the assignment; to leave it out, pass \
+         what was computed from it through `stop_gradient`; mark a field that is no weight `#[buffer]`",
     ))
 }
 
@@ -92,8 +92,9 @@ pub(super) fn unreached(
     });
     let Some(barrier) = barrier else {
         let unused = "`grad` is taken with respect to a value that the loss does not use";
-        let unused = error(site, site, unused.into())
-            .help("pass the very variable that the loss was computed from, not a copy of it");
+        let unused = error(site, site, unused.into()).help(
+            "pass the very variable that the loss was computed from, not another name for it",
+        );
         return if is_whole { Err(unused) } else { Ok(()) };
     };
     let (operation, subject) = (&barrier.site.operation, if is_whole { "" } else { "a part of " });
@@ -111,20 +112,66 @@ pub(super) fn unreached(
     })
 }
 
-/// Refuses a gradient, inside a loop, that would have to go back through the earlier passes.
-/// `flow` includes the whole loop, and `useful` is what the loss depends on within one pass.
-pub(super) fn carried_over(
+/// Refuses a gradient by a list in which one element was computed from another. The paths from the
+/// one to the other lie in an earlier version of the list, and would be left out.
+pub(super) fn derived_element(
+    graph: &Graph,
     flow: &Flow,
-    useful: &HashSet<Value>,
-    wrt: &[Value],
+    versions: &Versions,
+    (wrt, earlier): (&[Value], &[HashSet<Value>]),
+    gradient: &Instruction,
+) -> Result<()> {
+    let is_list = |value: Value| graph.type_of(value) == Type::List;
+    for (i, leaf) in options(gradient).leaves.iter().enumerate().filter(|&(i, _)| is_list(wrt[i])) {
+        let is_own = |list: Value| {
+            versions.first(list) == wrt[i] || earlier[i].contains(&versions.first(list))
+        };
+        for &list in earlier[i].iter().chain([&wrt[i]]) {
+            let (row, fields) = match graph.node(list).producer() {
+                Some((Op::List(ListOp::Push(_)), inputs)) => (None, inputs[1..].to_vec()),
+                Some((Op::List(ListOp::Set(_)), inputs)) => (Some(inputs[1]), inputs[2..].to_vec()),
+                _ => continue,
+            };
+            let is_changed = |field: Node| {
+                let first = graph.node(versions.first(field.value));
+                !matches!(first.producer(), Some((Op::List(ListOp::Get(_)), _)))
+            };
+            // A field that this very step replaces is no longer an element.
+            let reads_element = |value: Value| match graph.node(value).producer() {
+                Some((Op::List(ListOp::Get(field)), from)) if is_own(from[0].value) => {
+                    !row.is_some_and(|row| is_same_index(row, from[1]) && is_changed(fields[field]))
+                }
+                _ => false,
+            };
+            let changed = fields.iter().filter(|&&field| is_changed(field));
+            let mut read = changed.flat_map(|field| flow.reaching_until(field.value, is_list));
+            if !leaf.is_buffer && read.any(reads_element) {
+                let message = format!(
+                    "`grad` is taken by {}, where one element of a list was computed from another",
+                    leaf.label
+                );
+                return Err(error(&gradient.site, &gradient.site, message).help(
+                    "to count the paths between them, hold them in variables or fields of their own; \
+                     to leave those out, copy the list with `let` before the loss reads it",
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a gradient, inside a loop, that would have to go back through the earlier passes.
+/// `reached` is what depends on the values of `wrt` in those passes, and `read` is what the loss
+/// depends on within this one.
+pub(super) fn carried_over(
+    reached: &HashSet<Value>,
+    read: &HashSet<Value>,
+    is_wrt: impl Fn(&Value) -> bool,
     repetition: &Instruction,
     gradient: &Instruction,
 ) -> Result<()> {
-    let local = defined_in(&repetition.regions);
-    let is_outer = |leaf: &Value| !local.contains(leaf);
-    let reached = flow.reached(&wrt.iter().copied().filter(is_outer).collect::<Vec<_>>());
     let is_missed =
-        |carried| reached.contains(carried) && useful.contains(carried) && !wrt.contains(carried);
+        |carried| reached.contains(carried) && read.contains(carried) && !is_wrt(carried);
     if !repetition.regions[0].parameters.iter().any(is_missed) {
         return Ok(());
     }
@@ -132,4 +179,9 @@ pub(super) fn carried_over(
     Err(error(&gradient.site, &gradient.site, message.into())
         .note("the loss reads a variable that the loop changes, and that depends on `wrt`")
         .help("take the gradient after the loop, or read that variable through `stop_gradient`"))
+}
+
+pub(super) fn options(gradient: &Instruction) -> &Gradient {
+    let Op::Gradient(options) = &gradient.op else { unreachable!("it is a `grad`") };
+    options
 }

@@ -135,6 +135,10 @@ impl<'a, 'g> Sweep<'a, 'g> {
     }
 
     /// Runs rules on `from_copies` in place of the ordinary cotangents.
+    ///
+    /// After `let w = x;`, the finished gradient of `w` goes back to `x` in `from_copies`, so the
+    /// total of `x` leaves it out. It joins the ordinary cotangents at the instruction that computed
+    /// `x`, so that whatever `x` was made from gets both.
     fn through_copies<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let swap = |this: &mut Self| {
             std::mem::swap(&mut this.cotangents, &mut this.from_copies);

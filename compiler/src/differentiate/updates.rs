@@ -11,7 +11,7 @@ use super::flow::{Flow, Summaries};
 use super::refuse;
 use super::versions::Versions;
 use crate::diagnostic::Result;
-use crate::ir::{Edges, Graph, Handover, Inliner, Instruction, ListOp, Op, Region, Value};
+use crate::ir::{Edges, Graph, Handover, Inliner, Instruction, ListOp, MapFn, Op, Region, Value};
 use std::collections::HashSet;
 
 pub(super) struct Search<'a, 'g> {
@@ -26,6 +26,8 @@ pub(super) struct Search<'a, 'g> {
     passed: Vec<&'a Instruction>,
     /// From each value to those that it is a plain copy of.
     copies: Edges,
+    /// The same, and also from a slice, a cast or a constant to what it was taken from.
+    sources: Edges,
 }
 
 impl<'a, 'g> Search<'a, 'g> {
@@ -40,9 +42,9 @@ impl<'a, 'g> Search<'a, 'g> {
         written.walk(&mut |instruction| {
             own.extend(instruction.outputs.first().filter(|_| instruction.op.is_gradient()));
         });
-        let ((flow, passed, copies), versions) =
+        let ((flow, passed, copies, sources), versions) =
             (Default::default(), Versions::new(graph, inliner));
-        Self { graph, inliner, summaries, own, flow, versions, passed, copies }
+        Self { graph, inliner, summaries, own, flow, versions, passed, copies, sources }
     }
 
     /// A loop becomes a cycle only after its body, since a `grad` in it sees only one pass.
@@ -62,7 +64,13 @@ impl<'a, 'g> Search<'a, 'g> {
                 matches!(op, Op::List(ListOp::SplitLeaves(_) | ListOp::JoinLeaves(_)));
             let sources = if is_regrouping { inputs } else { instruction.moved_inputs() };
             for &source in sources.iter().filter(|&&x| self.graph.type_of(x).is_tracked()) {
-                outputs.iter().for_each(|&copy| self.copies.add(copy, source));
+                for &copy in outputs {
+                    self.copies.add(copy, source);
+                    self.sources.add(copy, source);
+                }
+            }
+            if keeps_elements(op) {
+                self.sources.add(outputs[0], inputs[0]);
             }
             self.passed.push(instruction);
         }
@@ -90,15 +98,31 @@ impl<'a, 'g> Search<'a, 'g> {
         for (new, old) in after.iter().flat_map(|instruction| instruction.successions(self.graph)) {
             origins.add(new, old);
         }
-        let wrt = self.copies.closure(&gradient.inputs[1..]);
+        let wrt = self.sources.closure(&gradient.inputs[1..]);
         let holders = origins.reversed().closure(&Vec::from_iter(wrt));
         let stepped = self.flow.reached(&gradient.outputs);
+        // To put the gradient itself in the variable, as for a second derivative, is no update.
+        let bare = self.copies.reversed().closure(&gradient.outputs);
         after.iter().copied().find(|instruction| {
             let &[new] = &instruction.outputs[..] else { return false };
             matches!(self.graph.handover(new), Some(Handover::Assigned(old))
                 if active.contains(&new)
                     && stepped.contains(&new)
+                    && !bare.contains(&new)
                     && old.iter().any(|old| holders.contains(old)))
         })
     }
+}
+
+/// Whether each element of its result is an element of its first input.
+fn keeps_elements(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::View(_)
+            | Op::Reshape
+            | Op::Gather(_)
+            | Op::GatherAlong(_)
+            | Op::Map(MapFn::Cast(_) | MapFn::Detach)
+            | Op::List(ListOp::Detach)
+    )
 }

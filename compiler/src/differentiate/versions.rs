@@ -146,7 +146,7 @@ fn stored(x: Node) -> Option<Node> {
     last_set(inputs[0], inputs[1]).map(|set| set[2 + field])
 }
 
-fn is_same_index(a: Node, b: Node) -> bool {
+pub(super) fn is_same_index(a: Node, b: Node) -> bool {
     a.value == b.value
         || matches!((a.producer(), b.producer()),
             (Some((a @ (Op::SizeValue(_) | Op::Constant(_)), _)), Some((b, _))) if a == b)

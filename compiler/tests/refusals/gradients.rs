@@ -103,3 +103,57 @@ fn penalties_and_second_derivatives_are_not_updates() {
         accepted(&format!("fn f(mut x: f32[2], w: f32[2], n: usize) -> _ {{ {body} }}"));
     }
 }
+
+#[test]
+fn an_update_by_the_gradient_of_a_part_or_a_conversion() {
+    for (taken, step) in [
+        ("a[0]", "a[0] -= g;"),
+        ("a as f64", "a -= g as f32;"),
+        ("stop_gradient(a)", "a -= g;"),
+        ("gather(a, [1])", "a = scatter_add(a, [1], -g);"),
+    ] {
+        let body = format!("let w = {taken}; let g = grad(sum(w) as f32 * b, w); {step}");
+        let program = format!("fn f(mut a: f32[2], b: f32) -> _ {{ {body} grad(sum(a) * b, b) }}");
+        refused(&program, &["through_updates"]);
+    }
+    accepted("fn f(mut h: f32, w: f32) -> _ { h = grad(tanh(w * h), h); grad(h * h, w) }");
+}
+
+#[test]
+fn what_an_earlier_pass_computed_from_a_variable_that_the_loop_assigns() {
+    let program = |pass: &str| {
+        format!(
+            "fn f(mut w: f32, mut h: f32, xs: f32[?]) -> _ {{ for x in xs {{ {pass} }} (w, h) }}"
+        )
+    };
+    for pass in [
+        "h += w * x; if x > 0.0 { w -= grad(h, w); h = 0.0; }",
+        "h = w * h; if x > 0.0 { w -= grad(h, w); h = stop_gradient(h); }",
+    ] {
+        refused(&program(pass), &["earlier passes"]);
+    }
+    accepted(&program("h = w * h + x; w -= grad(h, w); h = stop_gradient(h);"));
+    accepted(&program("let (a, b) = (grad(w * h, w), grad(w * h * x, h)); w -= a; h -= b;"));
+    accepted(&program("h = 0.9 * h + grad(w * w * x, w) + 0.1 * w; w -= h;"));
+}
+
+#[test]
+fn a_list_element_that_was_computed_from_another() {
+    let program = |body: &str| {
+        format!(
+            "struct L {{ w: f32, b: f32 }} fn f(mut ls: Vec<L>, n: usize) -> _ {{
+                {body} let mut loss = 0.0; for l in &ls {{ loss += l.w * l.b; }} grad(loss, ls)
+            }}"
+        )
+    };
+    for body in [
+        "for _ in 0..n { ls.push(L { w: ls[-1].w * 3.0, b: 0.0 }); }",
+        "ls[1].w = ls[0].w;",
+        "for l in &mut ls { l.b = 2.0 * l.w; }",
+    ] {
+        refused(&program(body), &["computed from another"]);
+        accepted(&program(&format!("{body} let ls = ls;")));
+    }
+    accepted(&program("for l in &mut ls { l.w *= 0.5; l.b += 1.0; } ls[0].w *= 2.0;"));
+    accepted(&program("let g = grad(ls[0].w, ls); for (p, d) in leaves(&mut ls, &g) { p -= d; }"));
+}

@@ -181,11 +181,19 @@ fn a_flattened_tensor_has_no_rank() {
             fn f{ty} -> i64 {{ let mut n = 0; for p in leaves(&m) {{ n += {asked}; }} n }}"
         )
     };
-    for asked in ["rank(p)", "rank(p * p)", "len(shape(p))", "axes(p as f32)"] {
+    for asked in [
+        "rank(p)",
+        "rank(p * p)",
+        "len(shape(p))",
+        "size(shape(p))",
+        "len(get_shape(p))",
+        "axes(p as f32)",
+    ] {
         refused(&program("<M: Tree>(m: &M)", asked), &["flattened"]);
         accepted(&program("(m: &Net)", asked));
     }
     accepted(&program("<M: Tree>(m: &M)", "size(zeros(shape(p)))"));
+    accepted(&program("<M: Tree, N>(m: &M, x: f32[N])", "size(p) + rank(x) + axes(x) + len([N])"));
 }
 
 #[test]
@@ -199,4 +207,16 @@ fn a_float_has_one_type_for_all_its_uses() {
     ] {
         refused(&format!("fn f(a: f32[2], b: f64[2]) -> _ {{ {body} }}"), &["`b` has f64"]);
     }
+}
+
+#[test]
+fn a_mistake_is_not_hidden_by_a_float_whose_type_is_still_open() {
+    let program = |last: &str| {
+        format!(
+            "fn f(zs: f64[?, 2]) -> _ {{ let mut x = zeros([2]); for z in zs {{ x += z; {last} }} x }}"
+        )
+    };
+    refused(&program("x = tanhh(x);"), &["`tanhh`"]);
+    accepted(&program("x = tanh(x);"));
+    accepted("fn f(y: f64[1]) -> _ { let x = zeros([1]); ones_like(x) * 0.1 + y }");
 }

@@ -87,6 +87,8 @@ fn a_first_axis_does_not_stretch_the_one_after_its_like() {
             accepted(&program(a, b, fix));
         }
     }
+    refused(&program("B, 1, W", "B, W", r#"einsum("...i,...i->...", a, b)"#), &["every row"]);
+    accepted(&program("?, 1", "3", "select(a > 0.0, zeros([len(a), 3]), b)"));
     refused(&program("B, 1, H, W", "B, W, K", "matmul(a, b)"), &["every row"]);
     for (a, b) in [("B, 1, W", "K, W"), ("B, 1", "4"), ("1, 1", "?"), ("B, 1", "1"), ("?, W", "W")]
     {

@@ -45,7 +45,7 @@ graph! {
     }
 
     fn pull_by_pairs<N, D>(position: f32[N, D], mass: f32[N]) -> f32[N, D] {
-        let d = position - expand_dims(position, 1);
+        let d = expand_dims(position, 0) - expand_dims(position, 1);
         let pull = mass * pow(rsqrt(sum(d * d, axis = 2) + 0.01), 3.0);
         sum(d * expand_dims(pull, 2), axis = 1)
     }

@@ -154,7 +154,10 @@ impl<'g> Checker<'g> {
             .map_err(|error| habits::misarranged(error, self, operation, &operands))?;
         match guess {
             Some(guess) => self.floats.guessed(guess, &value.leaves()),
-            None if is_typed => self.floats.fix(&value.leaves()),
+            None if is_typed => self.floats.note_written(&value.leaves()),
+            None if name.text.ends_with("_like") => {
+                self.floats.note_alike(&[operands[0].value.leaves(), value.leaves()].concat())
+            }
             None => {}
         }
         Ok(value)

@@ -6,7 +6,7 @@ use super::{Call, operations};
 use crate::check::operator::Domain::Numbers;
 use crate::check::value::Val;
 use crate::diagnostic::{Result, counted};
-use crate::ir::{DType, MapFn, Node, View, ViewAxis};
+use crate::ir::{DType, MAX_RANK, MapFn, Node, Type, View, ViewAxis};
 use crate::size::Size;
 
 operations! {
@@ -200,6 +200,16 @@ fn in_order<'g>(order: &Order, operands: &[Labelled<'g>], result: &[char]) -> No
 
 /// Checks that each letter has one size, and stretches an axis of size 1 that stands in `...`.
 fn agree<'g>(c: &mut Call<'_, 'g>, operands: &mut [Labelled<'g>]) -> Result<()> {
+    // The axes of a leading `...` broadcast as those of a batch do. One more stands for the rest.
+    let mut batches = Vec::new();
+    for Labelled { node, letters } in &*operands {
+        let leading = letters.iter().take_while(|letter| letter.is_numeric()).count();
+        let shape = [&node.shape()[..leading.min(MAX_RANK - 1)], &[1.into()]].concat();
+        let (batch, label) = (c.graph.declare(Type::tensor(node.dtype(), shape)), c.label(*node));
+        c.labels.insert(batch.value, label);
+        batches.push(batch);
+    }
+    c.refuse_stretched_columns(&batches, 1)?;
     let mut firsts: Vec<(char, (Node<'g>, usize))> = Vec::new();
     for operand in &*operands {
         for (axis, &letter) in operand.letters.iter().enumerate() {

@@ -91,12 +91,15 @@ impl<'g> Variables<'g> {
         }
     }
 
-    /// An element or a slice that is named in the call itself, as in `grad(loss, layers[1])`, is a
+    /// An element that is named in the call itself, as in `grad(loss, layers[1])`, is a
     /// new value that the loss cannot have read. So the gradient is taken by the whole variable.
     fn add(&mut self, c: &Call<'_, 'g>, mut node: Node<'g>, leaf: GradientLeaf) -> Result<()> {
         while node.ty().is_tracked() && !self.held.contains(&node.value) {
             let Some((_, inputs)) = selection(node) else {
-                let needs = format!("needs {} to be a variable, or a part of one", leaf.label);
+                let needs = format!(
+                    "needs {} to be a variable, a field or an element of a list",
+                    leaf.label
+                );
                 let error = c.error_at(c.get("wrt").loc, needs);
                 return Err(error.help("name it with `let`, and compute the loss from that name"));
             };
@@ -111,13 +114,9 @@ impl<'g> Variables<'g> {
     }
 }
 
-/// The instruction that made `node`, if it only selects elements of its first input.
+/// The instruction that made `node`, if it only takes an element of a list or renames one.
 fn selection(node: Node) -> Option<(Op, Vec<Node>)> {
-    node.producer().filter(|(op, _)| match op {
-        Op::Alias | Op::List(ListOp::Get(_)) => true,
-        Op::View(view) => !view.repeats(),
-        _ => false,
-    })
+    node.producer().filter(|(op, _)| matches!(op, Op::Alias | Op::List(ListOp::Get(_))))
 }
 
 /// A value like `wrt` that holds its gradients, given the `outputs` for whole variables.

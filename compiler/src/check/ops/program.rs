@@ -1,12 +1,12 @@
 //! Gradients, and the few functions of lists.
 
 use super::gradient::{grad, stop_gradient};
-use super::shape::require_true_rank;
+use super::shape::require_true_length;
 use super::{Call, operations};
 use crate::check::ty::ListKind;
 use crate::check::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{MapFn, Node, Op};
+use crate::ir::{MapFn, Node};
 
 operations! {
     "grad(loss, wrt, through_updates = false)"
@@ -21,13 +21,7 @@ operations! {
 
 fn len<'g>(c: &mut Call<'_, 'g>) -> Result<Node<'g>> {
     let list = c.all(&["list", "option"]).swap_remove(0);
-    // The length of `shape(x)` is the rank of `x`.
-    if let Val::Items(_, entries) = &list.value
-        && let [Val::Tensor(entry)] = entries[..]
-        && let Some((Op::SizeValue(size), _)) = entry.producer()
-    {
-        require_true_rank(c, &[size])?;
-    }
+    require_true_length(c, &list.value)?;
     match list.value {
         Val::Tuple(_) | Val::Items(..) | Val::List(..) => {}
         _ => c.tensor(&list).and_then(|x| c.require_rank(x, 1..))?,

@@ -37,8 +37,8 @@ fn rank<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 }
 
 /// Refuses to count the axes of what may be a tensor of an unknown struct, flattened by `leaves`.
-pub(super) fn require_true_rank(c: &Call, shape: &[Size]) -> Result<()> {
-    if !c.sees_flattened || !matches!(shape, [len] if len.constant().is_none()) {
+fn require_true_rank(c: &Call, shape: &[Size]) -> Result<()> {
+    if !c.may_be_flattened(shape) {
         return Ok(());
     }
     Err(c
@@ -47,7 +47,17 @@ pub(super) fn require_true_rank(c: &Call, shape: &[Size]) -> Result<()> {
         .help("give the parameter its struct's own type, whose tensors keep their shapes"))
 }
 
+/// Refuses to count the entries of `shape(x)` where that would tell the rank of a flattened `x`.
+pub(super) fn require_true_length(c: &Call, list: &Val) -> Result<()> {
+    let [Val::Tensor(entry)] = list.parts() else { return Ok(()) };
+    match entry.producer() {
+        Some((Op::SizeValue(size), _)) => require_true_rank(c, &[size]),
+        _ => Ok(()),
+    }
+}
+
 fn size<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    require_true_length(c, &c.get("x").value)?;
     let count = Size::product(&*c.x("x", Any)?.shape());
     Ok(c.graph.size_value(c.named_if_long(count)).into())
 }
@@ -87,6 +97,7 @@ fn set_shape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 
 fn get_shape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let x = c.x("x", Any)?;
+    require_true_rank(c, &x.shape())?;
     let entry = |(axis, size): (usize, &Size)| match c.facts.resolve(size).constant() {
         Some(number) => Val::integer(number),
         None => {

@@ -107,16 +107,22 @@ impl<const N: usize> HiddenField<N> {
 
     /// Makes the field's value.
     pub fn build<T: HiddenSizes>(self, supplier: &mut dyn Supplier<'_>) -> Result<T> {
-        if !supplier.is_call() {
-            return self.field.build(supplier);
+        let mut sizes = [None; N];
+        if supplier.is_call() {
+            for size in &mut sizes {
+                *size = Some(usize::__build(supplier)?);
+            }
+        } else {
+            sizes = self.field.build(supplier)?;
         }
-        let mut value = T::default();
-        for position in 0..N {
-            let size = usize::__build(supplier)?;
-            if let Some(stored) = value.stored_mut().get_mut(position) {
-                *stored = Some(size);
+        for ((name, known), found) in self.sizes.into_iter().zip(sizes) {
+            if let Some((known, found)) = known.zip(found).filter(|(known, found)| known != found) {
+                let predicate = format!("needs the size `{name}` to be {known}, but it is {found}");
+                return Err(Error::at(supplier.site(), ErrorKind::Shape, predicate));
             }
         }
+        let mut value = T::default();
+        value.stored_mut().iter_mut().zip(sizes).for_each(|(stored, size)| *stored = size);
         Ok(value)
     }
 
@@ -129,8 +135,8 @@ impl<const N: usize> HiddenField<N> {
         self.build(supplier).map(|built| *value = built)
     }
 
-    /// Surveys the field that an accessor reaches.
-    pub fn survey_at<Owner, T: Tree>(self, field: fn(&Owner) -> &T, surveyor: &mut dyn Surveyor) {
-        self.field.survey_at(field, surveyor);
+    /// Surveys the sizes that a file may have, even if they are static and so only compared.
+    pub fn survey_at<Owner, T>(self, _: fn(&Owner) -> &T, surveyor: &mut dyn Surveyor) {
+        self.field.survey::<[Option<usize>; N]>(surveyor);
     }
 }
