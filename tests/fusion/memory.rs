@@ -32,7 +32,7 @@ graph! {
     }
 
     fn pull<N, D>(position: f32[N, D]) -> f32[N, D] {
-        let d = position - expand_dims(position, 1);
+        let d = expand_dims(position, 0) - expand_dims(position, 1);
         sum(d * expand_dims(pow(rsqrt(sum(d * d, axis = 2) + 0.01), 3.0), 2), axis = 1)
     }
 

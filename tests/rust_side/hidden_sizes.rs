@@ -87,7 +87,7 @@ fn a_file_keeps_a_dyn_size_and_one_without_it_is_told_of() -> Result<(), Error> 
     let saved = Blocks::<Dyn, Dyn>::init(&mut rng(), 4, 2)?;
     saved.save_safetensors(&path)?;
     assert_eq!(Blocks::<Dyn, Dyn>::from_safetensors(&path)?.forward(&X)?, saved.forward(&X)?);
-    assert!(Blocks::<Dyn, U2>::from_safetensors(&path).is_ok());
+    assert_eq!(Blocks::<Dyn, U2>::from_safetensors(&path)?.forward(&X)?, saved.forward(&X)?);
     let error = Blocks::<Dyn, U4>::from_safetensors(&path).unwrap_err().to_string();
     assert!(error.contains("`H` to be 4, but it is 2"), "{error}");
 

@@ -172,7 +172,7 @@ macro_rules! __tree {
 
             #[inline]
             fn __survey(__walk: &mut dyn $crate::engine::Surveyor) {
-                $($crate::engine::Field::new($key).survey_at(|__this: &Self| &__this.$field, __walk);)*
+                $($crate::engine::Field::new($key)$(.$mode($($sizes)?))+.survey_at(|__this: &Self| &__this.$field, __walk);)*
             }
         }
     };
