@@ -78,7 +78,7 @@ impl<'g> Checker<'g> {
     /// in a function that it was passed to, the one axis of a `..S`.
     pub(super) fn may_be_flattened(&self, shape: &[Size]) -> bool {
         let ([len], true) = (shape, self.sees_flattened) else { return false };
-        let is_its_axis = |generic| matches!(generic, &Generic::Axes(ref axes) if axes.iter().copied().eq(len.symbol()));
+        let is_its_axis = |generic: &Generic| matches!(generic, Generic::Axes(axes) if axes.iter().copied().eq(len.symbol()));
         len.constant().is_none() && (!len.is_nameable() || self.generics.values().any(is_its_axis))
     }
 

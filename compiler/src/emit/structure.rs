@@ -74,7 +74,7 @@ impl Emitter<'_> {
         quote! {
             #attributes
             #[derive(#(#missing),*)]
-            #[allow(dead_code, clippy::type_complexity)]
+            #[allow(dead_code, clippy::pub_underscore_fields, clippy::type_complexity)]
             #visibility struct #name<#generics> { #fields }
             #engine::tree! { impl[#generics] #name[#arguments] { #keys } }
         }
