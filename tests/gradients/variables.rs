@@ -48,6 +48,11 @@ graph! {
         grad(loss, (all, first, x))
     }
 
+    fn repeated(x: f32[1], n: usize) -> (f32[1], f32[1]) {
+        let rows = [for _ in 0..n { [for _ in 0..n { x }] }];
+        grad(sum(rows[1][0] + 10.0 * rows[1][1] + 100.0 * rows[0][0] + 1000.0 * x), (rows[1][0], x))
+    }
+
     struct Layer { w: f32[?], steps: i64 }
 
     struct Net { layers: [Layer; 2], ids: i64[2] }
@@ -96,6 +101,7 @@ fn a_copy_counts_for_its_source_unless_both_are_asked_for() -> Result<(), Error>
     assert_eq!((w, x, ends, all), (12.0, 15.0, (8.0, 7.0), (152.0, 3.0, 5.0, 7.0)));
     assert_eq!(through_call, (3.0, 2.0));
     assert_eq!([assigned_copy(1.0, true)?, assigned_copy(1.0, false)?], [(2.0, 3.0), (1.0, 3.0)]);
+    assert_eq!(repeated(&[1.0], 2)?, (tensor![1.0], tensor![1110.0]));
     let (all, first, x) = rows_and_copies(&vec![tensor![1.0, 2.0]], &[3.0, 4.0])?;
     assert_eq!(all, vec![tensor![100.0, 100.0]; 3]);
     assert_eq!((first, x), (tensor![10.0, 10.0], tensor![201.0, 201.0]));

@@ -70,3 +70,18 @@ impl<'g> Sweep<'_, 'g> {
         self.give(list, || g.graph.list(Forget(None), &[g, row]));
     }
 }
+
+/// Divides the cotangent of a list into that of one element and the rest. `gets` lead to it.
+pub(super) fn split_element<'g>(g: Node<'g>, gets: &[Node<'g>]) -> [Node<'g>; 2] {
+    let (graph, empty) = (g.graph, g.graph.list(New, &[]));
+    let Some((&get, inner)) = gets.split_first() else { return [g, empty] };
+    let Some((Op::List(Get(field)), from)) = get.producer() else { unreachable!("it is a `Get`") };
+    let (term, others) =
+        (peek(g, from[1], field, get), graph.list(Forget(Some(field)), &[g, from[1]]));
+    let put = |list, term| graph.list(Accumulate(field), &[list, from[1], term]);
+    if inner.is_empty() {
+        return [put(empty, term), others];
+    }
+    let [element, rest] = split_element(term, inner);
+    [put(empty, element), put(others, rest)]
+}

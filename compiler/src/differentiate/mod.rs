@@ -133,9 +133,12 @@ impl<'g> Differentiator<'g> {
             flow.add(graph, inliner, &mut self.summaries, &level.done);
         }
         let active = flow.between(&wrt, &[loss.value]);
-        let wrt_set: HashSet<_> = wrt.iter().copied().collect();
+        let mut asked: HashMap<_, Vec<_>> = HashMap::new();
+        for (&variable, leaf) in wrt.iter().zip(&refuse::options(gradient).leaves) {
+            asked.entry(variable).or_default().extend(leaf.parts.iter().cloned());
+        }
         let useful = flow.reaching(&[loss.value]);
-        let beside = flow.reaching_until(loss.value, |value| wrt_set.contains(&value));
+        let beside = flow.reaching_until(loss.value, |value| asked.contains_key(&value));
         refuse::assigned(graph, &flow, &useful, (&wrt, &earlier), gradient)?;
         refuse::unreached(graph, &flow, &active, &wrt, gradient)?;
         refuse::derived_element(graph, &flow, &versions, (&wrt, &earlier), gradient)?;
@@ -172,7 +175,7 @@ impl<'g> Differentiator<'g> {
         }
 
         let mut backward = Region::default();
-        let mut sweep = Sweep::new(self, inliner, active, &wrt, gradient.site.clone());
+        let mut sweep = Sweep::new(self, inliner, active, asked, gradient.site.clone());
         graph
             .extend(&mut backward, || {
                 graph.set_site(gradient.site.clone());

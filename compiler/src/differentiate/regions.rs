@@ -169,7 +169,13 @@ impl<'g> Sweep<'_, 'g> {
         let sums = graph.extend(&mut backward, || {
             results.iter().zip(&seeds).for_each(|(&y, &g)| measure(g, y));
             let given: Vec<_> = results.iter().copied().zip(seeds.iter().copied()).collect();
-            let mut sweep = Sweep::new(self.shared, self.inliner, active, &[], self.site.clone());
+            let mut sweep = Sweep::new(
+                self.shared,
+                self.inliner,
+                active,
+                Default::default(),
+                self.site.clone(),
+            );
             sweep.replay(body, &place, &given, &wanted)
         })?;
         backward.parameters = Node::values(&[vec![tape], seeds].concat());

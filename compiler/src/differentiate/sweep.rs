@@ -1,6 +1,7 @@
 //! The walk from the loss back to `wrt`.
 
 use super::flow::is_real;
+use super::lists::split_element;
 use super::{Differentiator, refuse, views};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{
@@ -31,7 +32,8 @@ pub(super) struct Sweep<'a, 'g> {
     pub site: Rc<Site>,
     /// The values whose cotangents the region being walked hands back. Any others are lost with it.
     pub exits: HashSet<Value>,
-    wrt: HashSet<Value>,
+    /// Each `wrt`, with the parts of it that were asked for.
+    wrt: HashMap<Value, Vec<Vec<Value>>>,
     /// The finished gradient of each `wrt` that has been passed.
     totals: HashMap<Value, Node<'g>>,
     /// What has come back from a `wrt` through nothing but copies. It is kept apart so that another
@@ -77,10 +79,10 @@ impl<'a, 'g> Sweep<'a, 'g> {
         shared: &'a mut Differentiator<'g>,
         inliner: &'a mut Inliner<'g>,
         active: HashSet<Value>,
-        wrt: &[Value],
+        wrt: HashMap<Value, Vec<Vec<Value>>>,
         site: Rc<Site>,
     ) -> Self {
-        let (graph, wrt) = (shared.graph, wrt.iter().copied().collect());
+        let graph = shared.graph;
         let (cotangents, prelude, exits, totals, from_copies, is_copying) = Default::default();
         Self {
             graph,
@@ -118,13 +120,18 @@ impl<'a, 'g> Sweep<'a, 'g> {
     /// Finishes each `wrt` that an instruction defines, and goes back through that instruction.
     fn step(&mut self, instruction: &mut Instruction) -> Result<()> {
         let outputs = self.graph.nodes(&instruction.outputs);
-        let is_copy = !instruction.moved_inputs().is_empty() && !is_returned(outputs[0]);
+        // Few gradients have a copy in `wrt`, and only those need a look into regions.
+        let has_copies =
+            outputs.iter().any(|&y| self.is_wrt(y) || self.from_copies.contains_key(&y.value));
+        let is_copy = has_copies && self.only_copies(instruction);
         for y in outputs {
             if self.is_wrt(y)
                 && let Some(total) = self.withdraw(y)
             {
                 self.totals.insert(y.value, total);
-                self.through_copies(|this| this.give(y, || total));
+                let (asked, rest) = self.asked_part(y, total);
+                self.through_copies(|this| this.give(y, || asked));
+                rest.into_iter().for_each(|rest| self.give(y, || rest));
             }
             if !is_copy && let Some(copied) = self.from_copies.remove(&y.value) {
                 self.give(y, || copied.total(y));
@@ -132,6 +139,32 @@ impl<'a, 'g> Sweep<'a, 'g> {
         }
         self.instruction(instruction)?;
         if is_copy { self.through_copies(|this| this.instruction(instruction)) } else { Ok(()) }
+    }
+
+    /// Whether all that it does with active values is to copy them, as `[for _ in 0..n { w }]` does.
+    fn only_copies(&self, instruction: &Instruction) -> bool {
+        let outputs = self.graph.nodes(&instruction.outputs);
+        match &instruction.regions[..] {
+            _ if !outputs.iter().any(|&y| self.is_active(y)) => true,
+            [] => !instruction.moved_inputs().is_empty() && !is_returned(outputs[0]),
+            regions => regions.iter().flat_map(|r| &r.instructions).all(|i| self.only_copies(i)),
+        }
+    }
+
+    /// Divides the `total` of a `wrt` into the part that was asked for, and any rest.
+    fn asked_part(&self, wrt: Node<'g>, total: Node<'g>) -> (Node<'g>, Option<Node<'g>>) {
+        let parts = &self.wrt[&wrt.value];
+        if parts.iter().any(Vec::is_empty) {
+            return (total, None);
+        }
+        let (mut asked, mut rest) = (zero(wrt), total);
+        for gets in parts.iter().map(|gets| self.graph.nodes(gets)) {
+            if is_real(&gets[gets.len() - 1].ty()) {
+                let [element, others] = split_element(rest, &gets);
+                (asked, rest) = (self.graph.list(ListOp::Merge, &[asked, element]), others);
+            }
+        }
+        (asked, Some(rest))
     }
 
     /// Runs rules on `from_copies` in place of the ordinary cotangents.
@@ -185,7 +218,7 @@ impl<'a, 'g> Sweep<'a, 'g> {
     }
 
     fn is_wrt(&self, x: Node) -> bool {
-        self.wrt.contains(&x.value)
+        self.wrt.contains_key(&x.value)
     }
 
     /// Whether its own cotangent is awaited, so that no rule may step over it to its operands.

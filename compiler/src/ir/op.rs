@@ -1,6 +1,6 @@
 //! The primitives.
 
-use super::{DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Rows, Sweep, View};
+use super::{DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Rows, Sweep, Value, View};
 use crate::size::{Size, Symbol};
 use std::rc::Rc;
 
@@ -93,6 +93,9 @@ pub(crate) struct GradientLeaf {
     /// How messages speak of it.
     pub label: String,
     pub is_buffer: bool,
+    /// What was asked for of it: each is the chain of `Get`s that leads to an element, and is empty
+    /// for the whole. A `grad` is replaced before its function is inlined, so these need no renaming.
+    pub parts: Vec<Vec<Value>>,
 }
 
 /// A convolution over the last two of four axes, or one of its two transposes.

@@ -32,10 +32,10 @@ pub(super) fn grad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         gradient: Gradient { leaves: Vec::new(), through_updates: c.switch("through_updates")? },
         outputs: HashMap::new(),
     };
-    let whole = GradientLeaf { label: wrt.label.clone(), is_buffer: false };
+    let whole = GradientLeaf { label: wrt.label.clone(), is_buffer: false, parts: Vec::new() };
     variables.collect(c, &wrt.value, whole, true)?;
     let Variables { inputs, gradient, outputs, .. } = variables;
-    let ordered: Vec<_> = inputs[1..].iter().map(|input| outputs[&input.value]).collect();
+    let ordered: Vec<_> = inputs[1..].iter().map(|input| outputs[&input.value].1).collect();
     c.graph.add(Op::Gradient(gradient.into()), &inputs, &ordered, Vec::new());
     Ok(gradient_like(c, &wrt.value, &outputs))
 }
@@ -47,8 +47,11 @@ struct Variables<'g> {
     /// The loss, and then each variable.
     inputs: Vec<Node<'g>>,
     gradient: Gradient,
-    outputs: HashMap<Value, Node<'g>>,
+    outputs: Outputs<'g>,
 }
+
+/// For each variable, its position in `wrt` and its gradient.
+type Outputs<'g> = HashMap<Value, (usize, Node<'g>)>;
 
 impl<'g> Variables<'g> {
     fn collect(
@@ -61,6 +64,7 @@ impl<'g> Variables<'g> {
         let part = |step: String, is_buffer: bool| GradientLeaf {
             label: within(&leaf.label, &step),
             is_buffer: leaf.is_buffer || is_buffer,
+            parts: Vec::new(),
         };
         match wrt {
             Val::Tensor(node)
@@ -94,8 +98,9 @@ impl<'g> Variables<'g> {
     /// An element that is named in the call itself, as in `grad(loss, layers[1])`, is a
     /// new value that the loss cannot have read. So the gradient is taken by the whole variable.
     fn add(&mut self, c: &Call<'_, 'g>, mut node: Node<'g>, leaf: GradientLeaf) -> Result<()> {
+        let mut gets = Vec::new();
         while node.ty().is_tracked() && !self.held.contains(&node.value) {
-            let Some((_, inputs)) = selection(node) else {
+            let Some((op, inputs)) = selection(node) else {
                 let needs = format!(
                     "needs {} to be a variable, a field or an element of a list",
                     leaf.label
@@ -103,13 +108,15 @@ impl<'g> Variables<'g> {
                 let error = c.error_at(c.get("wrt").loc, needs);
                 return Err(error.help("name it with `let`, and compute the loss from that name"));
             };
+            gets.splice(0..0, (op != Op::Alias).then_some(node.value));
             node = inputs[0];
         }
-        self.outputs.entry(node.value).or_insert_with(|| {
+        let (position, _) = *self.outputs.entry(node.value).or_insert_with(|| {
             self.inputs.push(node);
             self.gradient.leaves.push(leaf);
-            c.graph.declare(node.ty())
+            (self.gradient.leaves.len() - 1, c.graph.declare(node.ty()))
         });
+        self.gradient.leaves[position].parts.push(gets);
         Ok(())
     }
 }
@@ -120,13 +127,9 @@ fn selection(node: Node) -> Option<(Op, Vec<Node>)> {
 }
 
 /// A value like `wrt` that holds its gradients, given the `outputs` for whole variables.
-fn gradient_like<'g>(
-    c: &Call<'_, 'g>,
-    wrt: &Val<'g>,
-    outputs: &HashMap<Value, Node<'g>>,
-) -> Val<'g> {
-    fn selected<'g>(node: Node<'g>, outputs: &HashMap<Value, Node<'g>>) -> Node<'g> {
-        outputs.get(&node.value).copied().unwrap_or_else(|| {
+fn gradient_like<'g>(c: &Call<'_, 'g>, wrt: &Val<'g>, outputs: &Outputs<'g>) -> Val<'g> {
+    fn selected<'g>(node: Node<'g>, outputs: &Outputs<'g>) -> Node<'g> {
+        outputs.get(&node.value).map(|&(_, gradient)| gradient).unwrap_or_else(|| {
             let (op, mut inputs) = selection(node).expect("it led to a variable");
             inputs[0] = selected(inputs[0], outputs);
             node.graph.apply(op, &inputs, node.ty())
