@@ -142,11 +142,15 @@ recipes! {
         "amax()" => (max(x, axis = axis)) => [5, 6];
         "amin()" => (min(x, axis = axis)) => [1, 0];
         "count_nonzero()" => (sum(x as bool as i64, axis)) => [3, 2];
-        "Axis(0)" => (sum(x, axis = 0)) => [5, 5, 9];
+        "x.max(1)" => (max(x, axis = 1)) => [5, 6];
+        "min(x, -1)" => (min(x, axis = -1)) => [1, 0];
+        "max(x, 4)" => (maximum(x, 4)) => [[4, 5, 4], [4, 4, 6]];
+        "split(x, size = 1)" => (split(x, count, axis)) { r.1 } => [[5], [0]];
         "np.mean(x)" => (mean(x as f64)) => (19.0 / 6.0);
     }
     { let (x, ids, axis) = ([[1, 2], [3, 4]], [[1], [0]], 1); let (rows, columns) = ([0, 1], [1, 1]); } {
         "x.gather(dim = 1, index = ids)" => (take_along_axis(x, ids, axis)) => [[2], [3]];
+        "x.gather(1, ids)" => (take_along_axis(x, ids, axis)) => [[2], [3]];
         "x[rows as i64, columns as i64]" => (gather_nd(x, stack([rows, columns], -1))) => [2, 4];
         "diag()" => (einsum("ii->i", x)) => [1, 4];
         "trace()" => (einsum("ii->", x)) => 5;
@@ -274,15 +278,30 @@ recipes! {
     { let (x, axis, n) = ([[4.0, 3.0], [0.0, 8.0]], 1, 2.0); let (weight, bias) = ([[1.0, 10.0]], [0.5]); } {
         "median()" => (sort(x, 0)[(len(x) - 1) / 2]) => [0, 3];
         "median()" => ((sort(x, 0)[(len(x) - 1) / 2] + sort(x, 0)[len(x) / 2]) / 2.0) => [2, 5.5];
-        "norm()" => (sqrt(sum(square(x)))) => (89f64.sqrt());
-        "norm()" => (sqrt(sum(square(x), axis))) => [5, 8];
-        "normalize()" => (x / maximum(sqrt(sum(square(x), axis, true)), 1e-12)) => [[0.8, 0.6], [0, 1]];
+        "norm()" => ({ let s = sum(square(x)); sqrt(select(s == 0.0, 0.0, s)) }) => (89f64.sqrt());
+        "normalize()" => (x * rsqrt(maximum(sum(square(x), axis, true), 1e-24))) => [[0.8, 0.6], [0, 1]];
         "reduce_variance()" => (var(x, axis)) => [0.25, 16];
         "var(x, ddof = 1)" => (var(x, axis) * n / (n - 1.0)) => [0.5, 32];
         "x.std(dim = 1)" => (sqrt(var(x, axis) * n / (n - 1.0))) => [0.5f64.sqrt(), 32f64.sqrt()];
         "cov()" => ({ let d = x - mean(x, 1, true); let t = dtype(x); matmul(d, transpose(d)) / (shape(x)[1] - 1) as t }) => [[0.5, -4], [-4, 32]];
         "softmin()" => (softmax(-x, axis)) { r[0] } => [1.0 / (1.0 + E), E / (1.0 + E)];
         "linear()" => (matmul(x, transpose(weight)) + bias) => [[34.5], [80.5]];
+    }
+    // At a zero vector, PyTorch's `norm` has the gradient 0, and its `normalize` is `x / 1e-12`.
+    { let (x, axis) = ([[0.0, 0.0], [3.0, 4.0]] as f32, 1); } {
+        "norm()" => (sum(square(x), axis)) { let n = sqrt(select(r == 0.0, 0.0, r)); concat([[n], grad(sum(n), x)]) } => [[0, 5], [0, 0], [0.6, 0.8]];
+        "normalize()" => (x * rsqrt(maximum(sum(square(x), axis, true), 1e-24))) { grad(sum(r), x) } => [[1e12, 1e12], [0.032, -0.024]];
+    }
+    { let x = [0.0, 0.0] as f32; } {
+        "norm()" => ({ let s = sum(square(x)); sqrt(select(s == 0.0, 0.0, s)) }) { grad(r, x) } => [0, 0];
+    }
+    { let (x, dims, multiples, n) = ([[[[0.0, 4.0]]]], [1, 4], [1, 1, 1, 2], 2); let size = [1, 2]; } {
+        "interpolate()" => (resize(x, dims)) => [[[[0, 1, 3, 4]]]];
+        "upsample()" => (resize(x, dims, method = nearest)) => [[[[0, 0, 4, 4]]]];
+        "max_pool()" => (max_pool2d(x, size)) => [[[[4]]]];
+        "avg_pool()" => (avg_pool2d(x, size)) => [[[[2]]]];
+        "x.repeat(1, 1, 1, 2)" => (tile(x, multiples)) => [[[[0, 4, 0, 4]]]];
+        "identity()" => (eye(n)) => [[1, 0], [0, 1]];
     }
     { let a = [[2.0f64, 1.0], [1.0, 3.0]]; } {
         "inv()" => (solve(a, eye(shape(a)[-1], dtype(a)))) => [[0.6, -0.2], [-0.2, 0.4]];

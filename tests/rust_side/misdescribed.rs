@@ -16,18 +16,25 @@ graph! {
     struct Prefixed { #[key = "model.fc.weight"] weight: f32 }
     struct Stack { layers: Vec<Biased> }
     struct Parts { weight: f32, decoder: Option<Plain>, fc1: Option<Plain>, #[key = "out.norm"] norm: Option<Plain> }
+    struct Blocks { layers: Vec<Net> }
+    struct Scales { weight: f32, scales: Vec<f32[1]> }
     struct Optional { weight: Option<f32>, layers: Vec<f32> }
 }
 
-/// A file with one scalar for each word: an `f32`, or an `i32` if the word ends in `#`.
+/// A file with one tensor for each word: of `f32`, or of `i32` if the word ends in `#`. It is a
+/// scalar unless a shape follows, as in `gamma:[1,4]`.
 fn contents(keys: &str) -> Vec<u8> {
-    let entry = |(at, word): (usize, &str)| {
+    let mut data = Vec::new();
+    let entry = |word: &str| {
+        let (word, shape) = word.split_once(':').unwrap_or((word, "[]"));
+        let shape: Vec<usize> = serde_json::from_str(shape).unwrap();
+        let start = data.len();
+        data.extend(1f32.to_le_bytes().repeat(shape.iter().product()));
         let dtype = if word.ends_with('#') { "I32" } else { "F32" };
-        let info = json!({"dtype": dtype, "shape": [], "data_offsets": [4 * at, 4 * at + 4]});
+        let info = json!({"dtype": dtype, "shape": shape, "data_offsets": [start, data.len()]});
         (word.trim_end_matches('#').to_owned(), info)
     };
-    let entries: Map<_, _> = keys.split_whitespace().enumerate().map(entry).collect();
-    let data = 1f32.to_le_bytes().repeat(entries.len());
+    let entries: Map<_, _> = keys.split_whitespace().map(entry).collect();
     let header = Value::from(entries).to_string();
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()
 }
@@ -80,6 +87,23 @@ fn a_forgotten_float_of_a_nested_struct_is_refused() {
     refused::<Two>(&format!("{TWO} layers.1.bias"), "`layers.1.bias` is unused");
     refused::<Prefixed>("model.fc.weight model.fc.bias", "`model.fc.bias` is unused");
     refused::<Net>("fc.weight fc.a fc.b fc.c fc.d fc.e", "and so on for 2 more");
+}
+
+#[test]
+fn a_forgotten_float_beside_parts_is_refused_unless_it_is_a_scalar_or_a_mask() {
+    let cause = "`layers.0.gamma` is unused, though other tensors of `layers.0` are read";
+    for shape in ["[1]", "[4,4]", "[1,1,4]", "[1,4,4]", "[1,1,1,1]", "[1,1,2,4]", "[2,1,3,3]"] {
+        refused::<Blocks>(&format!("layers.0.fc.weight layers.0.gamma:{shape}"), cause);
+    }
+    loads::<Blocks>("layers.0.fc.weight layers.0.bias:[1,1,8,8] layers.0.masked_bias");
+    loads::<Blocks>("layers.0.fc.weight layers.0.ids#:[4] layers.0.rotary.angles:[4] top:[4]");
+    refused::<Net>("fc.weight fc.bias:[1,1,8,8]", "`fc.bias` is unused");
+}
+
+#[test]
+fn a_tensor_or_a_struct_is_no_list() {
+    refused::<Scales>("weight scales:[3,1]", "one tensor `scales` where the type has a list");
+    refused::<Scales>("weight scales.weight", "the type has a list at `scales`");
 }
 
 #[test]

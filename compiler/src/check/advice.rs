@@ -1,10 +1,11 @@
 //! The `help:` lines that spell out a repair in the user's own names.
 
 use super::checker::Checker;
+use super::losses::{Loss, losses};
 use super::operator::Domain;
 use super::ty::{ListKind, Ty};
 use super::value::{Argument, Val};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, listed};
 use crate::ir::{DType, Node};
 use crate::parse::ast::Expr;
 use crate::size::{Size, Verdict};
@@ -51,8 +52,35 @@ fn holds(to: DType, from: DType) -> bool {
     }
 }
 
-/// For a tensor of `from`, where `to` is needed. It says what a cast would lose.
-pub(super) fn advise_on_cast(from: DType, to: DType) -> String {
+/// For integers that are needed as `to`, if a cast would come after arithmetic has lost their value.
+pub(super) fn advise_on_early_cast(node: Node, to: DType) -> Option<String> {
+    let from = node.dtype();
+    let causes = losses(node).into_iter().filter_map(|(operation, loss)| match loss {
+        Loss::Rounds => to.is_float().then(|| format!("`{operation}` rounds integers")),
+        Loss::Overflows => {
+            (to.is_float() || holds(to, from)).then(|| format!("`{operation}` may overflow {from}"))
+        }
+    });
+    let causes: Vec<_> = causes.collect();
+    if causes.is_empty() {
+        return None;
+    }
+    let mut help = format!(
+        "{}, so cast the operands with `as {to}` before that, and not the result",
+        listed(causes)
+    );
+    if to == DType::F32 && !holds(to, from) {
+        help += &format!("; use f64 if they may pass {EXACT_IN_F32}, where f32 rounds");
+    }
+    Some(help)
+}
+
+/// For a tensor of another type than `to`, which is needed. It says what a cast would lose.
+pub(super) fn advise_on_cast(node: Node, to: DType) -> String {
+    if let Some(help) = advise_on_early_cast(node, to) {
+        return help;
+    }
+    let from = node.dtype();
     let loss = match to {
         _ if holds(to, from) => {
             return format!("types never convert by themselves: cast it with `as {to}`");
@@ -67,13 +95,14 @@ pub(super) fn advise_on_cast(from: DType, to: DType) -> String {
     )
 }
 
-/// For a tensor of `dtype`, by label, that `operation` cannot take since it needs `domain`.
-pub(super) fn advise_on_domain(
-    operation: &str,
-    label: &str,
-    dtype: DType,
-    domain: Domain,
-) -> String {
+/// For a tensor, with its label, that `operation` cannot take since it needs `domain`.
+pub(super) fn advise_on_domain(operation: &str, label: &str, node: Node, domain: Domain) -> String {
+    if domain == Domain::Floats
+        && let Some(help) = advise_on_early_cast(node, DType::F32)
+    {
+        return help;
+    }
+    let dtype = node.dtype();
     let (x, is_bool) = (operand(code(label)), dtype == DType::Bool);
     let (as_integer, as_float) = (cast_text(label, DType::I64), float_cast_text(label, dtype));
     match (operation, domain) {
@@ -109,6 +138,12 @@ pub(super) fn advise_on_domain(
     }
 }
 
+/// The narrowest type with arithmetic that holds the values of both.
+fn common_type(a: DType, b: DType) -> Option<DType> {
+    let wider = [DType::I16, DType::I32, DType::I64, DType::F32, DType::F64];
+    wider.into_iter().find(|&to| holds(to, a) && holds(to, b))
+}
+
 /// The casts that give two operands, by label, one type that holds the values of both.
 fn advise_on_promotion([a, b]: [(&str, DType); 2]) -> String {
     for ((label, own), (_, other)) in [(a, b), (b, a)] {
@@ -127,10 +162,8 @@ fn advise_on_promotion([a, b]: [(&str, DType); 2]) -> String {
             return format!("cast one, as in {}", cast_text(label, other));
         }
     }
-    let wider = [DType::I16, DType::I32, DType::I64, DType::F32, DType::F64];
-    let common = wider.into_iter().find(|&to| holds(to, a.1) && holds(to, b.1));
     let both = |to| format!("cast both, as in {} and {}", cast_text(a.0, to), cast_text(b.0, to));
-    match common {
+    match common_type(a.1, b.1) {
         Some(to) => both(to),
         None if a.1.is_half() || b.1.is_half() => both(DType::F64),
         None => {
@@ -164,7 +197,8 @@ impl<'g> Checker<'g> {
     }
 
     /// For two operands, by label, whose element types differ. The advice loses no digits.
-    pub(super) fn advise_on_types(&self, [a, b]: [(&str, DType); 2]) -> String {
+    pub(super) fn advise_on_types(&self, operands: [(&str, Node); 2]) -> String {
+        let [a, b] = operands.map(|(label, node)| (label, node.dtype()));
         for ((label, own), (_, other)) in [(a, b), (b, a)] {
             let slot = self.scope.find(code(label)).filter(|_| label.starts_with('`'));
             if slot.is_some_and(|slot| self.scope.variable(slot).is_defaulted)
@@ -176,7 +210,19 @@ impl<'g> Checker<'g> {
                 );
             }
         }
-        format!("types never convert by themselves: {}", advise_on_promotion([a, b]))
+        let early =
+            [(operands[0].1, b.1), (operands[1].1, a.1)].into_iter().find_map(|(node, other)| {
+                let own = node.dtype();
+                let fits = other.is_float() || other.is_integer() && holds(other, own);
+                let to = if fits {
+                    other
+                } else {
+                    common_type(own, other).filter(|_| !holds(own, other))?
+                };
+                advise_on_early_cast(node, to)
+            });
+        let help = early.unwrap_or_else(|| advise_on_promotion([a, b]));
+        format!("types never convert by themselves: {help}")
     }
 
     /// For operands that do not broadcast: one may have lost its last axes in a reduction.
@@ -206,7 +252,7 @@ impl<'g> Checker<'g> {
             return error;
         };
         if node.dtype() != *dtype && node.rank() == shape.len() {
-            return error.help(advise_on_cast(node.dtype(), *dtype));
+            return error.help(advise_on_cast(*node, *dtype));
         }
         let is_unknown = |size: &Size| !self.facts.resolve(size).is_nameable();
         let may_hold = |(a, b): (&Size, &Size)| is_unknown(a) || self.is_same_size(a, b);

@@ -24,6 +24,7 @@ mod limits;
 mod literal;
 mod loan;
 mod loops;
+mod losses;
 mod matching;
 mod merge;
 mod operator;

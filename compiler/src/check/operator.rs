@@ -66,7 +66,7 @@ impl<'g> Checker<'g> {
         } else {
             String::new()
         };
-        Err(error.note(storage).help(advise_on_domain(&self.operation(), &label, dtype, domain)))
+        Err(error.note(storage).help(advise_on_domain(&self.operation(), &label, x, domain)))
     }
 
     /// Runs one operation. Its errors go on to say what its operands are.

@@ -1,6 +1,6 @@
 //! Making tensors of literals and brackets, and giving any value its type.
 
-use super::advice::{advise_on_container, float_cast_text};
+use super::advice::{advise_on_container, advise_on_early_cast, float_cast_text};
 use super::checker::Checker;
 use super::floats::Guess;
 use super::literal::Literal;
@@ -76,10 +76,16 @@ impl<'g> Checker<'g> {
         let nodes = nodes.collect::<Result<Vec<_>>>().map_err(|error| {
             let has_float = arguments.iter().any(|argument| argument.value.has_float_literal());
             match usual.filter(|_| has_float && dtype.is_integer()) {
-                Some(usual) => error.help(format!(
-                    "types never convert by themselves: cast the tensor, as in {}",
-                    float_cast_text(&usual.label, dtype)
-                )),
+                Some(usual) => {
+                    let early = match usual.value {
+                        Val::Tensor(node) => advise_on_early_cast(node, DType::F32),
+                        _ => None,
+                    };
+                    let help = early.unwrap_or_else(|| {
+                        format!("cast the tensor, as in {}", float_cast_text(&usual.label, dtype))
+                    });
+                    error.help(format!("types never convert by themselves: {help}"))
+                }
                 None => error,
             }
         })?;
@@ -87,9 +93,11 @@ impl<'g> Checker<'g> {
         let Some(odd) = nodes.iter().position(|node| node.dtype() != dtype) else {
             return Ok(nodes);
         };
-        let (usual, label) = (&usual.unwrap_or(&arguments[0]).label, &arguments[odd].label);
+        let first = arguments.iter().position(|argument| argument.value.dtype() == Some(dtype));
+        let first = first.unwrap_or(0);
+        let (usual, label) = (&arguments[first].label, &arguments[odd].label);
         let found = nodes[odd].dtype();
-        let help = self.advise_on_types([(usual, dtype), (label, found)]);
+        let help = self.advise_on_types([(usual, nodes[first]), (label, nodes[odd])]);
         Err(self
             .error(format!(
                 "needs one element type, but {usual} has {dtype} and {label} has {found}"

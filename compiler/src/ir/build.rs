@@ -24,6 +24,7 @@ struct State {
 struct Definition {
     ty: Type,
     producer: Option<Rc<(Op, Vec<Value>)>>,
+    site: Rc<Site>,
     handover: Option<Handover>,
     /// The value of a `&mut` argument whose memory it may take over. Only planning sets it.
     overwrites: Option<Value>,
@@ -57,9 +58,15 @@ impl Graph {
 
     /// A value that the caller will make a parameter or an output.
     pub fn declare(&self, ty: Type) -> Node<'_> {
-        let State { values, highest_rank, .. } = &mut *self.0.borrow_mut();
+        let State { values, highest_rank, site, .. } = &mut *self.0.borrow_mut();
         *highest_rank = ty.shape().len().max(*highest_rank);
-        values.push(Definition { ty, producer: None, handover: None, overwrites: None });
+        values.push(Definition {
+            ty,
+            producer: None,
+            site: site.clone(),
+            handover: None,
+            overwrites: None,
+        });
         self.node(Value(values.len() as u32 - 1))
     }
 
@@ -193,6 +200,11 @@ impl<'g> Node<'g> {
             Op::Constant(numbers) if ty.shape().is_empty() => Some(numbers[0]),
             _ => None,
         }
+    }
+
+    /// The operation that the user wrote, of which it is a part.
+    pub fn site(self) -> Rc<Site> {
+        self.graph.0.borrow().values[self.value.0 as usize].site.clone()
     }
 
     /// The operation that made it, and its inputs, if it is that operation's only output.

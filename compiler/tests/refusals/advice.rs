@@ -28,7 +28,7 @@ fn another_librarys_operation_is_no_typo() {
     for name in others.split(' ') {
         assert!(!error(&format!("{name}(x)")).contains("did you mean"), "{name}");
     }
-    for name in ["relu_", "clamp_", "scatter_add_"] {
+    for name in ["zero_", "requires_grad_", "relu_", "clamp_", "scatter_add_"] {
         assert!(error(&format!("x.{name}()")).contains("assign a result"), "{name}");
     }
     assert!(error("np.svd(x)").contains("Shapewise lacks this operation"));
@@ -64,10 +64,46 @@ fn nothing_is_offered_that_compiles_to_other_numbers() {
         ("[1, 2] && [2, 1]", "write `&`"),
         ("random_uniform(rng, [2], dtype = bool)", "as bool"),
         ("grad(sum((x > 0.0) as f32), x)", "round"),
+        ("x.max(1)", "axis = 0"),
+        ("max(x, 0.5)", "axis = 0"),
+        ("sum(x, Axis(1))", "axis = 0"),
+        ("split(x, size = 1)", "did you mean"),
         ("dbg!(x)", "[1.0, 2.0]"),
         ("crate::helper(x)", "struct"),
     ] {
         let error = error(body);
         assert!(!error.contains(misleading), "{error}");
+    }
+}
+
+#[test]
+fn a_cast_goes_before_the_arithmetic_that_would_lose_the_value() {
+    let function = |from: &str, result: &str, body: &str| {
+        format!("fn f(x: {from}[2], y: {from}[2], w: f32[2]) -> {result} {{ {body} }}")
+    };
+    for (from, result, body, cause, to) in [
+        ("u8", "_", "(x / 255) * w", "`/` rounds integers", "f32"),
+        ("u8", "_", "w * (x / 255)", "`/` rounds integers", "f32"),
+        ("u8", "_", "(x / 255) * 0.5", "`/` rounds integers", "f32"),
+        ("u8", "f32[2]", "x / 255", "`/` rounds integers", "f32"),
+        ("u8", "f32[1, 2]", "let z = x / 255; reshape(z, [1, 2])", "`/` rounds integers", "f32"),
+        ("u8", "f32", "mean(x)", "`mean` rounds integers", "f32"),
+        ("i32", "i64", "sum(x)", "`sum` may overflow i32", "i64"),
+        ("i8", "i32", "matmul(x, y)", "`matmul` may overflow i8", "i32"),
+        ("u8", "i32[2]", "abs(x - y)", "`-` may overflow u8", "i32"),
+        ("u8", "i32[2]", "x * y / 2", "`*` may overflow u8", "i32"),
+        ("i64", "_", "sqrt(mean(x * x))", "`*` may overflow i64 and `mean` rounds integers", "f32"),
+    ] {
+        let help = format!("{cause}, so cast the operands with `as {to}` before that");
+        refused(&function(from, result, body), &[&help]);
+    }
+    for (from, result, body) in [
+        ("u8", "i32[2]", "x / y"),
+        ("i64", "i32[2]", "x + y"),
+        ("u8", "f32[2]", "floor_div(x, 2)"),
+        ("u8", "f32[2]", "(x * y) % 7"),
+        ("u8", "f32[2]", "(x / y) as i32"),
+    ] {
+        refused(&function(from, result, body), &["cast it"]);
     }
 }

@@ -33,11 +33,8 @@ pub(in crate::check) fn arrange(
             }
             None if index < by_position || rest.is_some() => index.min(rest.unwrap_or(index)),
             None if by_position < parameters.len() => {
-                let pairwise = if &*function.text == "max" { "maximum" } else { "minimum" };
                 let error = value.loc.error(format!("`{function}` takes `axis` by name only"));
-                return Err(error.help(format!(
-                    "write `{function}(x, axis = 0)`, or to compare two values, `{pairwise}(a, b)`"
-                )));
+                return Err(error.help(habits::unnamed_axis(function, &arguments[0].value, value)));
             }
             None => {
                 let most = counted(parameters.len(), "argument", "arguments");

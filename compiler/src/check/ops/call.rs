@@ -72,7 +72,7 @@ impl<'g> Call<'_, 'g> {
             argument.loc,
             format!("needs {} to hold {dtype}, but it holds {}", argument.label, node.dtype()),
         );
-        Err(error.help(advise_on_cast(node.dtype(), dtype)))
+        Err(error.help(advise_on_cast(node, dtype)))
     }
 
     pub fn scalar(&mut self, name: &str, dtype: DType) -> Result<Node<'g>> {

@@ -70,6 +70,7 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("arange", "`range(start, stop, step)`"),
     ("full", "`fill(dims, value)`"),
     ("full_like", "`zeros_like(x) + value`"),
+    ("identity", "for NumPy's matrix, write `eye(n)`; for TensorFlow's, the value itself will do"),
     ("constant tensor array", "write the numbers in brackets, as in `[1.0, 2.0]`"),
     ("rand", "`random_uniform(rng, dims)`"),
     ("uniform", "`random_uniform(rng, dims, low, high)`"),
@@ -153,8 +154,8 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("diff", "for a vector, write `x[1..] - x[..-1]`"),
     (
         "norm vector_norm",
-        "for the Euclidean norm, write `sqrt(sum(square(x)))`, or `sqrt(sum(square(x), axis))` \
-         along an axis",
+        "for the Euclidean norm, write `{ let s = sum(square(x)); sqrt(select(s == 0.0, 0.0, s)) }`, \
+         whose gradient is 0 for a zero vector; along an axis, `s` is `sum(square(x), axis)`",
     ),
     // Linear algebra.
     ("mm bmm mv", "`matmul(a, b)`"),
@@ -193,7 +194,7 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("linear", "`matmul(x, transpose(weight)) + bias`"),
     (
         "normalize",
-        "for a Euclidean length of 1, write `x / maximum(sqrt(sum(square(x), axis, true)), 1e-12)`",
+        "for a Euclidean length of 1, write `x * rsqrt(maximum(sum(square(x), axis, true), 1e-24))`",
     ),
     (
         "group_norm",
@@ -205,6 +206,14 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
         "for images, before the gain and bias, it is \
          `(x - mean(x, [2, 3], true)) * rsqrt(var(x, [2, 3], true) + eps)`",
     ),
+    (
+        "interpolate upsample",
+        "for bilinear sampling without aligned corners, write `resize(x, dims)`; \
+         `resize(x, dims, method = nearest)` is PyTorch's \"nearest-exact\", which equals its default \
+         when sizes grow by a whole factor",
+    ),
+    ("max_pool", "for images with channels on axis 1, and no padding, write `max_pool2d(x, size)`"),
+    ("avg_pool", "for images with channels on axis 1, and no padding, write `avg_pool2d(x, size)`"),
     ("mse_loss", "`mean(square(a - b))`"),
     ("l1_loss", "`mean(abs(a - b))`"),
     ("nll_loss", "for a matrix, write `-mean(take_along_axis(x, expand_dims(labels, 1), 1))`"),
@@ -230,7 +239,7 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
          differences",
     ),
     // Rust's own.
-    ("Axis", "give the number alone, as in `sum(x, axis = 0)`"),
+    ("Axis", "give the number alone, without `Axis` around it"),
     ("Ok clone copy contiguous item to_owned eval", "leave it out: the value itself will do"),
     ("unwrap unwrap_or expect", "`if let Some(x) = option { x } else { fallback }`"),
     ("is_none", "`!is_some(option)`"),
@@ -248,7 +257,7 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
 pub(super) const LACKING: &str = "\
     acosh adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d addmm allclose alpha_dropout \
     aminmax angle arccosh arcsinh argpartition argwhere around array_equal array_split asinh average \
-    avg_pool avg_pool1d avg_pool3d baddbmm bernoulli beta betainc binary_cross_entropy binomial \
+    avg_pool1d avg_pool3d baddbmm bernoulli beta betainc binary_cross_entropy binomial \
     bitcast block_diag bucketize categorical cbrt cdist celu cho_factor cho_solve choice \
     cholesky_ex cholesky_inverse cholesky_solve choose combinations complex compress cond conj conv \
     conv1d_transpose conv2d_transpose conv3d conv_transpose conv_transpose1d conv_transpose2d \
@@ -259,11 +268,11 @@ pub(super) const LACKING: &str = "\
     exp10 expi expm expn exponential fft fft2 fftn fftshift flatnonzero fliplr flipud fmax fmin fold \
     frac fract frexp gamma gammaln gcd geomspace glu grid_sample gumbel_softmax hard_sigmoid \
     hard_tanh hardshrink hardsigmoid hardtanh heaviside hessian hinge_loss histc histogram hsplit \
-    huber_loss hypot i0 identity ifft ifft2 ifftn imag in_top_k index_fill inner insert interp \
-    interpolate intersect1d irfft irfft2 isclose isin isnat isneginf isposinf istft jacfwd jacobian \
+    huber_loss hypot i0 ifft ifft2 ifftn imag in_top_k index_fill inner insert interp \
+    intersect1d irfft irfft2 isclose isin isnat isneginf isposinf istft jacfwd jacobian \
     jacrev jvp kl_div kron kthvalue l2_normalize lcm ldexp lerp lexsort lgamma local_response_norm \
     logcumsumexp logit logm logspace lp_pool2d lstsq lu lu_factor lu_solve masked_scatter \
-    matrix_exp matrix_norm matrix_power matrix_rank matvec max_pool max_pool1d max_pool3d \
+    matrix_exp matrix_norm matrix_power matrix_rank matvec max_pool1d max_pool3d \
     max_unpool2d meshgrid mode modf moments msort multi_dot multinomial nan_to_num nanargmax \
     nanargmin nancumprod nancumsum nanmedian nanpercentile nanprod nanquantile nanstd nanvar ndtr \
     ndtri nextafter partition pdist percentile pinv pinverse pixel_shuffle poisson polyfit \
@@ -274,7 +283,7 @@ pub(super) const LACKING: &str = "\
     softsign solve_triangular sqrtm std_mean stft svd svdvals tanhshrink tensor_split tensorinv \
     tensorsolve threshold trapezoid trapz tri triangular_solve tril_indices triu_indices \
     truncated_normal unflatten unfold union1d unique_consecutive unravel_index \
-    unsorted_segment_max unsorted_segment_mean unsorted_segment_min unsorted_segment_prod upsample \
+    unsorted_segment_max unsorted_segment_mean unsorted_segment_min unsorted_segment_prod \
     value_and_grad vander var_mean vdot vecdot vjp vmap vsplit xlogy zeta";
 
 /// Operations of ours whose name means something else in PyTorch, and the help.
@@ -292,6 +301,10 @@ pub(super) const UNLIKE_PYTORCH: &[(&str, &str)] = &[
     (
         "cross_entropy",
         "PyTorch's is the mean, which for a matrix is `mean(cross_entropy(logits, labels))`",
+    ),
+    (
+        "repeat",
+        "PyTorch's is `tile(x, multiples)`, and its `repeat_interleave` is `repeat(x, counts, axis)`",
     ),
     ("range", "PyTorch's includes its end, but `range(start, stop, step)` leaves it out"),
     ("unique", "for the sorted values, write `sort(unique(x).0)`"),
@@ -331,6 +344,12 @@ pub(super) const OPTIONS: &[(&str, &str, &str)] = &[
         "random_gamma",
         "scale",
         "it takes a rate, so write `random_gamma(rng, dims, alpha, 1.0 / scale)`",
+    ),
+    (
+        "split",
+        "size split_size split_size_or_sections",
+        "it takes the number of parts, as in `split(x, count, axis)`, or the size of every part, as \
+         in `split(x, [2, 1])`",
     ),
     ("dropout", "keep_prob", "it takes the share to drop: `dropout(rng, x, 1.0 - keep_prob)`"),
 ];

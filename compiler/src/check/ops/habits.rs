@@ -6,7 +6,8 @@ use crate::check::advice::{code, operand};
 use crate::check::checker::Checker;
 use crate::check::value::{Argument, Val};
 use crate::diagnostic::Diagnostic;
-use crate::parse::ast::{self, Name};
+use crate::ir::Number;
+use crate::parse::ast::{self, Expr, ExprKind, Name};
 use crate::size::Size;
 
 const PARAMETERS: &[(&str, &str)] = &[
@@ -65,6 +66,22 @@ pub(super) fn unknown_parameter(function: &Name, name: &Name, parameters: &[&str
     }
 }
 
+/// The help for `max(x, second)` or `min(x, second)`, where `second` is an axis or another value.
+pub(super) fn unnamed_axis(function: &Name, x: &Expr, second: &Expr) -> String {
+    let pairwise = if &*function.text == "max" { "maximum" } else { "minimum" };
+    let is_axis = match &second.kind {
+        ExprKind::Number(number, _) => matches!(number, Number::Integer(_)),
+        _ => true,
+    };
+    let [x, second] = [x, second].map(|expr| expr.snippet().unwrap_or("..".into()));
+    let compared = format!("to compare two values, write `{pairwise}({x}, {second})`");
+    if is_axis {
+        format!("write `{function}({x}, axis = {second})`, or {compared}")
+    } else {
+        compared
+    }
+}
+
 pub(in crate::check) fn element_type(name: &str) -> Option<&'static str> {
     translate(ELEMENT_TYPES, name)
 }
@@ -93,9 +110,7 @@ fn foreign(name: &str) -> Option<String> {
         );
     }
     // PyTorch's `relu_` changes its argument, so `relu` in its place would do nothing.
-    if let Some(plain) = name.strip_suffix('_')
-        && (super::find(plain).is_some() || foreign(plain).is_some())
-    {
+    if name.ends_with('_') && !name.starts_with('_') {
         return Some("no operation changes its argument: assign a result, as in `x = ..`".into());
     }
     let plain = name.trim_start_matches("reduce_").trim_end_matches("_axis");
@@ -149,6 +164,7 @@ pub(super) fn miscounted(
         "size" | "shape" if written.len() == 2 => {
             error.help("for the size of one axis, write `shape(x)[axis]`")
         }
+        "repeat" if written.len() > 3 => unlike_pytorch(error, operation),
         "transpose" if written.len() == 3 => {
             error.help("to swap two axes, write `swap_axes(x, a, b)`")
         }
@@ -162,6 +178,10 @@ pub(super) fn miscounted(
         }
         _ => error,
     }
+}
+
+fn unlike_pytorch(error: Diagnostic, operation: &Operation) -> Diagnostic {
+    translate(UNLIKE_PYTORCH, operation.name()).into_iter().fold(error, Diagnostic::help)
 }
 
 const IN_BRACKETS: &str = "put the list in brackets, as in `[3, 2]`";
@@ -188,6 +208,13 @@ pub(super) fn misarranged<'g>(
     let [first, second, ..] = operands else { return error };
     if let ("zeros" | "ones", Val::Literal(_)) = (operation.name(), &second.value) {
         return error.help(IN_BRACKETS);
+    }
+    // PyTorch's `gather` takes the axis before the ids.
+    if let ("gather", [_, _, third]) = (operation.name(), operands)
+        && shape_of(&second.value).is_some_and(|shape| shape.is_empty())
+        && shape_of(&third.value).is_some_and(|shape| !shape.is_empty())
+    {
+        return unlike_pytorch(error, operation);
     }
     let (Some(a), Some(b)) = (shape_of(&first.value), shape_of(&second.value)) else {
         return error;

@@ -6,7 +6,7 @@ use crate::engine::{Error, Result, Site};
 use crate::files::malformed;
 use crate::files::read::{Source, Stored};
 use safetensors::Dtype;
-use safetensors::tensor::Metadata;
+use safetensors::tensor::{Metadata, TensorInfo};
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -81,11 +81,19 @@ impl Checkpoint {
         }))
     }
 
+    fn info(&self, key: &str) -> Option<&TensorInfo> {
+        self.shard(key)?.as_ref().ok()?.header.info(key)
+    }
+
+    /// The shape of `key`, if its shard can be read.
+    pub fn shape(&self, key: &str) -> Option<&[usize]> {
+        self.info(key).map(|info| &info.shape[..])
+    }
+
     /// False only if the header of its shard says that `key` holds integers or `bool`.
     pub fn may_hold_floats(&self, key: &str) -> bool {
         use Dtype::{BOOL, I8, I16, I32, I64, U8, U16, U32, U64};
-        let info = self.shard(key).and_then(|shard| shard.as_ref().ok()?.header.info(key));
-        !info.is_some_and(|info| {
+        !self.info(key).is_some_and(|info| {
             matches!(info.dtype, BOOL | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64)
         })
     }

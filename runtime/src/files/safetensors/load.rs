@@ -132,7 +132,7 @@ impl Surveyor for Loader {
         let rows = self.rows(allowed);
         match (&rows, allowed) {
             (Ok(0), Rows::Any) => {
-                self.coverage.empty_list.get_or_insert_with(|| self.key.text.clone());
+                self.coverage.empty_lists.insert(self.key.text.clone());
             }
             (_, Rows::Exactly(rows)) => lengthen(&mut self.coverage.arrays, &self.key.text, rows),
             (Err(cause), _) => self.faults.push(self.blame_key(cause)),

@@ -1,7 +1,7 @@
 //! Telling which unread keys show that a value's type misdescribes its file.
 //!
-//! A checkpoint may hold whole parts that a model does not use, such as a pooler, and integer
-//! buffers. Any other key that is left unread means that the model would run with a weight missing.
+//! A checkpoint may hold whole parts that a model does not use, such as a pooler, and buffers.
+//! Any other key that is left unread means that the model would run with a weight missing.
 
 use super::checkpoint::Checkpoint;
 use super::keys::leading_index;
@@ -22,8 +22,8 @@ pub(super) struct Coverage {
     pub sequences: BTreeMap<String, usize>,
     /// The fields that read nothing, such as an absent `Option`, by the key of their struct.
     pub absent_fields: BTreeMap<String, BTreeSet<&'static str>>,
-    /// The first `Vec` that has no keys.
-    pub empty_list: Option<String>,
+    /// The key of each `Vec` that has no elements in the file.
+    pub empty_lists: BTreeSet<String>,
 }
 
 impl Coverage {
@@ -40,9 +40,15 @@ impl Coverage {
         let unread = self.unread(checkpoint).filter(|key| !is_ignored(key));
         let mut causes = unread.filter_map(|key| {
             let holds_floats = || checkpoint.may_hold_floats(key);
-            let is_forgotten =
-                || !parent(key).is_empty() && parents.contains(parent(key)) && holds_floats();
+            let is_forgotten = || {
+                let owner = parent(key);
+                let is_buffer = || checkpoint.shape(key).is_some_and(is_buffer_shape);
+                !owner.is_empty()
+                    && (parents.contains(owner) || self.reads_any_of(owner) && !is_buffer())
+                    && holds_floats()
+            };
             (self.extra_element(key, holds_floats))
+                .or_else(|| self.not_a_list(key))
                 .or_else(|| self.misspelt_field(key))
                 .or_else(|| self.misnamed_list(key))
                 .or_else(|| is_forgotten().then(|| forgotten_field(key)))
@@ -73,6 +79,22 @@ impl Coverage {
         })
     }
 
+    /// A tensor, or a part with named fields, that stands where the type has a `Vec`.
+    fn not_a_list(&self, key: &str) -> Option<String> {
+        let is_unread_list =
+            |list: &str| self.empty_lists.contains(list) && !self.reads_any_of(list);
+        if is_unread_list(key) {
+            return Some(format!(
+                "the file has one tensor `{key}` where the type has a list, whose keys would \
+                 begin with `{key}.0`"
+            ));
+        }
+        let (list, _) = levels(key).skip(1).find(|&(list, _)| is_unread_list(list))?;
+        Some(format!(
+            "`{key}` is unused, since the type has a list at `{list}`, whose keys are numbered"
+        ))
+    }
+
     /// A key that a field which read nothing was probably meant to read.
     fn misspelt_field(&self, key: &str) -> Option<String> {
         levels(key).find_map(|(owner, rest)| {
@@ -92,7 +114,7 @@ impl Coverage {
     /// A `Vec` without keys is empty, unless the file has a list that nothing reads: a model whose
     /// field has the wrong name would then load with no layers, and run.
     fn misnamed_list(&self, key: &str) -> Option<String> {
-        let empty = self.empty_list.as_ref()?;
+        let empty = self.empty_lists.first()?;
         let is_in_unread_list = levels(key)
             .any(|(list, rest)| leading_index(rest).is_some() && !self.reads_any_of(list));
         is_in_unread_list.then(|| {
@@ -109,6 +131,15 @@ impl Coverage {
         let prefix = joined(part, "");
         let mut from_there = self.read.range::<str, _>((Included(&*prefix), Unbounded));
         self.read.contains(part) || from_there.next().is_some_and(|key| key.starts_with(&prefix))
+    }
+}
+
+/// A scalar or an attention mask, which a block often keeps beside its layers, as those of GPT-2 do.
+fn is_buffer_shape(shape: &[usize]) -> bool {
+    match *shape {
+        [] => true,
+        [1, 1, rows, columns] => rows == columns && rows > 1,
+        _ => false,
     }
 }
 
