@@ -313,10 +313,10 @@ recipes! {
         "l1_loss()" => (mean(abs(a - b))) => 3;
     }
     { let (x, groups, eps) = ([[[[0.0, 8.0]], [[1.0, 1.0]]]], 2, 9.0); } {
-        "instance_norm()" => ((x - mean(x, [2, 3], true)) * rsqrt(var(x, [2, 3], true) + eps)) => [[[[-0.8, 0.8]], [[0, 0]]]];
+        "instance_norm()" => ((x - mean(x as f64, [2, 3], true) as f32) * rsqrt(var(x, [2, 3], true) + eps)) => [[[[-0.8, 0.8]], [[0, 0]]]];
     }
     { let (x, groups, eps) = ([[[0.0], [8.0], [1.0], [1.0]]], 2, 9.0); } {
-        "group_norm()" => ({ let g = reshape(x, [len(x), groups, -1]); reshape((g - mean(g, -1, true)) * rsqrt(var(g, -1, true) + eps), shape(x)) }) => [[[-0.8], [0.8], [0], [0]]];
+        "group_norm()" => ({ let g = reshape(x, [len(x), groups, -1]); reshape((g - mean(g as f64, -1, true) as f32) * rsqrt(var(g, -1, true) + eps), shape(x)) }) => [[[-0.8], [0.8], [0], [0]]];
     }
     // The chances are 1/4 and 3/4 as classes, and 1/2 and 3/4 one by one.
     { let (logits, labels) = (log([[1.0, 3.0]]), [[0.25, 0.75]]); } {

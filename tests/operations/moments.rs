@@ -8,11 +8,6 @@ graph! {
     use shapewise::nn::BatchNorm;
 
     fn norm<B, D>(x: f32[B, D]) -> f32[B, D] { layer_norm(x, ones([D]), zeros([D]), 1e-12) }
-    fn by_hand<B, D>(x: f32[B, D]) -> (f32[B, D], f32[B, D]) {
-        let centre = mean(x, 1);
-        let rows = (x - expand_dims(centre, 1)) / (std(x, 1, true) + 1e-8);
-        (rows, (x - mean(x)) * rsqrt(var(x) + 1e-12))
-    }
     fn of_rows<B, D>(x: f32[B, D]) -> (f32[B], f32[B]) { (var(x, 1), std(x, 1)) }
     fn of_columns<B, D>(x: f64[B, D]) -> (f64[D], f64[D]) { (mean(x, 0), std(x, 0)) }
     fn train<B>(norm: &mut BatchNorm<2>, x: f32[B, 2]) -> f32[B, 2] { norm.train(x) }
@@ -26,7 +21,6 @@ fn a_constant_row_normalises_to_zero() -> Outcome {
         for len in [3, 7, 100, 768, 5001] {
             let x = Matrix::fill([3, len], value)?;
             assert_eq!(norm(&x)?.to_vec(), vec![0.0; 3 * len], "{len} of {value}");
-            assert_eq!(by_hand(&x)?, (norm(&x)?, norm(&x)?), "{len} of {value}");
             let (var, std) = of_rows(&x)?;
             assert_eq!([var.to_vec(), std.to_vec()], [[0.0; 3]; 2], "{len} of {value}");
             let columns = Tensor::<f64, shape![?, ?]>::fill([len, 2], f64::from(value) * 1.1e200)?;

@@ -3,7 +3,6 @@
 use super::advice::{advise_on_domain, code};
 use super::checker::Checker;
 use super::literal::Literal;
-use super::ops::exact_centre;
 use super::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Loc, Result, listed};
 use crate::ir::{DType, MapFn, Node, Number, message};
@@ -116,12 +115,9 @@ impl<'g> Checker<'g> {
             return Ok(Val::Literal(folded));
         }
         let domain = Domain::of(function);
-        let mut nodes = self.alike(operands, domain.fallback())?;
+        let nodes = self.alike(operands, domain.fallback())?;
         self.require_domain(nodes[0], domain)?;
         let shape = self.elementwise(&nodes)?;
-        if function == MapFn::Sub {
-            nodes[1] = exact_centre(nodes[0], nodes[1]).unwrap_or(nodes[1]);
-        }
         if let [_, right] = nodes[..]
             && right.dtype().is_integer()
         {

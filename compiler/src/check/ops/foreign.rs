@@ -199,12 +199,12 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     (
         "group_norm",
         "before the gain and bias, it is `{ let g = reshape(x, [len(x), groups, -1]); \
-         reshape((g - mean(g, -1, true)) * rsqrt(var(g, -1, true) + eps), shape(x)) }`",
+         reshape((g - mean(g as f64, -1, true) as f32) * rsqrt(var(g, -1, true) + eps), shape(x)) }`",
     ),
     (
         "instance_norm",
         "for images, before the gain and bias, it is \
-         `(x - mean(x, [2, 3], true)) * rsqrt(var(x, [2, 3], true) + eps)`",
+         `(x - mean(x as f64, [2, 3], true) as f32) * rsqrt(var(x, [2, 3], true) + eps)`",
     ),
     (
         "interpolate upsample",

@@ -29,7 +29,6 @@ mod shape;
 pub(super) use arguments::arrange;
 pub(super) use call::Call;
 pub(super) use habits::unknown;
-pub(super) use moments::exact_centre;
 
 use super::value::Val;
 use crate::diagnostic::Result;

@@ -4,8 +4,8 @@
 //! which measures how the mean was rounded. Otherwise a norm would magnify that rounding: in a row
 //! of equal elements it is all that is left.
 
-use crate::ir::MapFn::{Abs, Detach, Div, Eq, Gt, IsFinite, Lt, Sqrt};
-use crate::ir::{Axes, DType, Node, Op, Reduction};
+use crate::ir::MapFn::{Abs, Detach, Eq, Gt, IsFinite, Lt, Sqrt};
+use crate::ir::{Axes, DType, Node};
 
 /// A bound on the rounding error of two means, in units of the type's `EPSILON`.
 const ROUNDING: f64 = 8.0;
@@ -51,27 +51,6 @@ fn scaled_variance(x: Node, axes: Axes) -> (Node, Node) {
 /// `x` less its mean, for gradients. The backward pass centres them, which undoes its rounding.
 fn centred(x: Node, axes: Axes) -> Node {
     x - x.mean(axes, true).with_value(rough_mean(x.cast(DType::F64), axes).cast(x.dtype()))
-}
-
-/// What to subtract for `x - centre`. If `centre` is the mean of `x`, as in a norm that is written
-/// out, it is made exact for a row of equal `f32`s.
-pub(in crate::check) fn exact_centre<'g>(x: Node<'g>, centre: Node<'g>) -> Option<Node<'g>> {
-    match centre.unnamed().producer()? {
-        (op @ (Op::View(_) | Op::Reshape), mean) => {
-            Some(exact_centre(x, mean[0])?.derive(op, &[], centre.shape()))
-        }
-        (Op::Map(Div), operands) if x.dtype() == DType::F32 => {
-            let (Op::Reduce(Reduction::Sum, axes), terms) = operands[0].producer()? else {
-                return None;
-            };
-            if terms[0].unnamed() != x.unnamed() {
-                return None;
-            }
-            let total = x.cast(DType::F64).sum(axes, operands[0].rank() == x.rank());
-            Some(centre.with_value((total / operands[1].cast(DType::F64)).cast(DType::F32)))
-        }
-        _ => None,
-    }
 }
 
 pub(super) fn variance(x: Node, axes: Axes) -> Node {
