@@ -19,7 +19,9 @@ mod tensor;
 pub use datasets::{Bytes, Compression, Dataset, Example, TfRecordWriter};
 pub use dims::{Dim, Dyn};
 pub use element::Element;
-pub use engine::memory::{allocation_limit, set_allocation_limit};
+pub use engine::memory::{
+    allocation_limit, kept_memory, release_memory, set_allocation_limit, set_kept_memory_limit,
+};
 pub use engine::{Input, Tree};
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "half")]

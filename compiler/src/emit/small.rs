@@ -108,7 +108,7 @@ impl Body<'_, '_> {
                 let (element, name) = (text::element(input.dtype()), self.name(input.value));
                 let _ = write!(
                     self.run.prelude,
-                    "let mut d{id} = None; let e{id} = rt::fixed::borrow::<{element}, {len}>(&{name}, &mut d{id}, {})?;",
+                    "let mut d{id} = None; let e{id} = rt::small::borrow::<{element}, {len}>(&{name}, &mut d{id}, {})?;",
                     self.site
                 );
             }
@@ -160,7 +160,7 @@ impl Body<'_, '_> {
                 let element = text::element(output.dtype());
                 (len * k <= MAX_PRODUCT).then(|| {
                     format!(
-                        "rt::fixed::matmul::<{element}, {m}, {k}, {n}, {len}>(m, {})",
+                        "rt::small::matmul::<{element}, {m}, {k}, {n}, {len}>(m, {})",
                         joined(slices)
                     )
                 })?
@@ -171,21 +171,21 @@ impl Body<'_, '_> {
                 joined(numbers.iter().map(|&number| text::literal(number, output.dtype())))
             ),
             Op::Placeholder => format!("[Default::default(); {}]", count(&output.shape())?),
-            Op::Iota => format!("rt::fixed::map(|i| i as {})", output.dtype()),
+            Op::Iota => format!("rt::small::map(|i| i as {})", output.dtype()),
             Op::Reshape | Op::Alias if count(&inputs[0].shape()) == count(&output.shape()) => {
                 format!("*{}", slices[0])
             }
             Op::View(view) => {
-                format!("rt::fixed::view({}, {})", slices[0], strided(view, &inputs[0].shape())?)
+                format!("rt::small::view({}, {})", slices[0], strided(view, &inputs[0].shape())?)
             }
             Op::Assign(view) => format!(
-                "rt::fixed::assign(*{}, {}, {})",
+                "rt::small::assign(*{}, {}, {})",
                 slices[0],
                 strided(view, &inputs[0].shape())?,
                 slices[1]
             ),
             Op::Concat(axis) => format!(
-                "rt::fixed::concat({}, [{}])",
+                "rt::small::concat({}, [{}])",
                 count(&output.shape()[..*axis])?,
                 joined(slices)
             ),
@@ -206,7 +206,7 @@ impl Body<'_, '_> {
             if static_len(&shape, len) != Some(len) || !order.is_sorted() {
                 let view = View::broadcast(&shape, &kernel.shape)
                     .then(&View::new(order.iter().map(|&axis| ViewAxis::Whole(axis))), &shape);
-                operand = format!("&rt::fixed::view({operand}, {})", strided(&view, &shape)?);
+                operand = format!("&rt::small::view({operand}, {})", strided(&view, &shape)?);
             }
             let _ = write!(
                 code,
@@ -223,7 +223,7 @@ impl Body<'_, '_> {
         };
         let element = text::element(kernel.terms[kernel.terms.len() - 1].1);
         let values = format!(
-            "rt::fixed::map::<{element}, {len}>(#[inline(always)] |i| {})",
+            "rt::small::map::<{element}, {len}>(#[inline(always)] |i| {})",
             arithmetic(kernel, &operand)
         );
         let Some((reduction, _)) = kernel.reduction else {
@@ -239,7 +239,7 @@ impl Body<'_, '_> {
             _ => format!("{}(m,", snake_case(reduction)),
         };
         Some(format!(
-            "{{ {code} let terms = {values}; rt::fixed::{function} &terms, {terms}, {inner}) }}"
+            "{{ {code} let terms = {values}; rt::small::{function} &terms, {terms}, {inner}) }}"
         ))
     }
 }

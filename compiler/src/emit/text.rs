@@ -129,7 +129,7 @@ pub(super) fn from_array(array: &str, ty: &Type) -> String {
     match (Form::of(ty), ty.dtype().map(element)) {
         (Form::Scalar, Some(element)) => format!("{array}.item::<{element}>()"),
         (Form::Small(len), Some(element)) => {
-            format!("rt::fixed::load::<{element}, {len}>(&{array})")
+            format!("rt::small::load::<{element}, {len}>(&{array})")
         }
         _ => array.into(),
     }

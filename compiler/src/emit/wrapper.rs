@@ -232,7 +232,7 @@ impl Wrapper<'_> {
                         "rt::fixed_tensor({name}, {}, __site)?",
                         text::numbers(held.shape())
                     ),
-                    _ => format!("rt::tensor({name}, __site)?"),
+                    _ => format!("rt::result({name}, __site)?"),
                 }
             }
             _ => format!("rt::build{}([{}], __site)?", packing(ty), self.items(ty)),

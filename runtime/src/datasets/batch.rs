@@ -1,8 +1,8 @@
 //! The stages that stack elements along a new first axis.
 
-use super::pipe::{Origin, Source};
-use super::stack::Fault;
-use super::{Batchable, Dataset};
+use crate::datasets::pipe::{Origin, Source};
+use crate::datasets::stack::Fault;
+use crate::datasets::{Batchable, Dataset};
 use crate::dims::Static;
 use crate::engine::{Error, ErrorKind, Site};
 use crate::{Dim, Dyn};

@@ -1,6 +1,6 @@
 //! What can be an element, and what its type says about its shape.
 
-use super::{Bytes, Example};
+use crate::datasets::{Bytes, Example};
 use crate::engine::{Error, Result};
 use crate::{Dyn, Element, Shape, StaticShape, Tensor};
 use half::{bf16, f16};

@@ -1,8 +1,8 @@
 //! Datasets of what is in memory or comes from an iterator.
 
-use super::elements::for_tuples;
-use super::pipe::{Item, Origin, Source, Stage};
-use super::{Dataset, IntoElement};
+use crate::datasets::elements::for_tuples;
+use crate::datasets::pipe::{Item, Origin, Source, Stage};
+use crate::datasets::{Dataset, IntoElement};
 use crate::engine::{Error, ErrorKind, Result, Site};
 use crate::{Dim, Element, Shape, Tensor};
 use std::sync::Arc;

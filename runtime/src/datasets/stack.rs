@@ -2,8 +2,8 @@
 //!
 //! An element is copied in as it arrives, while it is still in cache, and is then freed.
 
-use super::Bytes;
-use super::elements::for_tuples;
+use crate::datasets::Bytes;
+use crate::datasets::elements::for_tuples;
 use crate::engine::memory::{admit, refusal};
 use crate::engine::{Error, ErrorKind, Result, Site};
 use crate::tensor::Length;

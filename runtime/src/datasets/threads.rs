@@ -2,9 +2,9 @@
 //!
 //! They wait on the consumer and on files, which is why they are not tasks on the shared pool.
 
-use super::pipe::{Item, Pipe, Source, Stage};
-use super::waiting::{lock, receive, send};
-use super::{Dataset, IntoElement};
+use crate::datasets::pipe::{Item, Pipe, Source, Stage};
+use crate::datasets::waiting::{lock, receive, send};
+use crate::datasets::{Dataset, IntoElement};
 use crate::engine::{Error, ErrorKind, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
@@ -52,7 +52,7 @@ impl<T: Send + 'static> Dataset<T> {
         self,
         function: impl Fn(T) -> R + Send + Sync + 'static,
     ) -> Dataset<U> {
-        self.par_map_with(rayon_core::current_num_threads().min(MOST_THREADS), function)
+        self.par_map_with(crate::engine::threads::available().min(MOST_THREADS), function)
     }
 
     /// [`par_map`](Self::par_map) on 1 to 1,024 `threads`.

@@ -1,7 +1,7 @@
 //! The stages that change, choose and reorder elements on the calling thread.
 
-use super::pipe::{Origin, Pipe};
-use super::{Dataset, IntoElement};
+use crate::datasets::pipe::{Origin, Pipe};
+use crate::datasets::{Dataset, IntoElement};
 use crate::engine::{Error, ErrorKind, Site};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};

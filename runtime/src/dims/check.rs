@@ -1,8 +1,8 @@
 //! Checks on the static sizes at a Rust call. A `Dyn` passes, and is left to the check on entry.
 
-use super::Dim;
-use super::nat::{And, Bit, Less, Or};
-use super::report::{AxisDiffers, Differ, FieldsDiffer, Negative, Report, Wrong, WrongField};
+use crate::dims::Dim;
+use crate::dims::nat::{And, Bit, Less, Or};
+use crate::dims::report::{AxisDiffers, Differ, FieldsDiffer, Negative, Report, Wrong, WrongField};
 use std::marker::PhantomData;
 
 /// An axis of the parameter at position `P` of a function, and one of that at `Q`.

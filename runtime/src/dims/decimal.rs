@@ -1,6 +1,6 @@
 //! Type-level numbers in decimal, which is how rustc can be made to print them.
 
-use super::nat::Bit;
+use crate::dims::nat::Bit;
 use std::marker::PhantomData;
 use typenum::{B0, B1};
 

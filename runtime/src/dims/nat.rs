@@ -1,9 +1,9 @@
 //! Binary arithmetic on typenum's types. Every operation is a GAT defined for all operands,
 //! so using one needs no where-clause. The module is private, which seals the traits.
 
-use super::check::{Fail, Outcome, Pass};
-use super::decimal::{Digit, Digits};
-use super::{Dim, Dyn};
+use crate::dims::check::{Fail, Outcome, Pass};
+use crate::dims::decimal::{Digit, Digits};
+use crate::dims::{Dim, Dyn};
 use crate::engine::HiddenSizes;
 use std::fmt::Debug;
 use typenum::{B0, B1, U0, U1, UInt, Unsigned};

@@ -1,6 +1,6 @@
 //! The wording of size errors at a Rust call.
 
-use super::decimal::{Digit, Pair};
+use crate::dims::decimal::{Digit, Pair};
 use shapewise_macros::messages;
 
 /// Never holds. Trying it for axis `I` of `P` and axis `J` of `Q` leads rustc to a message.

@@ -6,34 +6,59 @@
 //! Kernels take untyped [`Array`]s. Those that most programs call are compiled once, in this crate.
 //! The others have their element type as a parameter, so that only a program that calls one compiles
 //! it. A kernel whose result has a known shape fills an [`Out`] and returns it as an `Array`.
+//!
+//! The folders stand in layers. Each imports only from those listed before it, and only what their
+//! `mod.rs` exports. `docs/architecture.md` says what each holds.
+
+// The base, which knows no kernel.
+mod cpu;
+
+pub(crate) mod threads;
+
+pub(crate) mod memory;
 
 mod array;
-pub mod fixed;
-mod layout;
-pub(crate) mod memory;
-mod out;
+
+// The families of kernels.
+mod math;
+
+mod fused;
+
+pub mod small;
+
+mod matmul;
+
+mod conv;
+
+mod linalg;
+
+mod index;
+
+mod sort;
+
+mod random;
+
+// Where Rust values enter and leave.
+mod boundary;
+
 mod require;
 pub mod size;
-mod view;
-
-mod boundary;
-mod data;
-mod loops;
-mod math;
-mod product;
 
 pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};
-pub use array::Array;
+pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decode_raw};
+pub use cpu::{Math, vectorized};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
-pub use out::{Destination, Out};
+pub use matmul::{Weights, contract, contract_with, weights};
+pub use memory::WeightCache;
 pub use require::{Relation, Site, require, require_shape};
 pub use shapewise_macros::{compile, confirm, explain};
+pub use threads::CallGuard;
+#[cfg(feature = "simulation")]
+pub use threads::simulation;
 pub use typenum;
-pub use view::Axis;
-
-pub use {boundary::*, data::*, loops::*, math::*, product::*};
+pub use {boundary::*, conv::*, fused::*, index::*, linalg::*, random::*, sort::*};
 
 /// The most axes that a tensor can have.
 pub const MAX_RANK: usize = shapewise_macros::capacity!(MAX_RANK);

@@ -1,7 +1,7 @@
 //! The checks on sizes that the compiler could not settle.
 
-use super::size::OVERFLOW;
-use super::{DType, Error, ErrorKind, Result};
+use crate::engine::size::OVERFLOW;
+use crate::engine::{DType, Error, ErrorKind, Result};
 use std::convert::Infallible;
 use std::fmt::Write;
 

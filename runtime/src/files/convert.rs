@@ -1,8 +1,8 @@
 //! Converting a file's elements to the type that was asked for.
 
-use super::{malformed, out_of_range};
 use crate::element::with_type;
 use crate::engine::{DType, Result};
+use crate::files::{malformed, out_of_range};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 

@@ -1,7 +1,7 @@
 //! Replacing a file all at once.
 
-use super::{io_error, require_regular};
 use crate::engine::{Error, ErrorKind, Result};
+use crate::files::{io_error, require_regular};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf, is_separator};

@@ -1,7 +1,7 @@
 //! Telling what a file is when it is not what was asked for.
 
-use super::malformed;
 use crate::Error;
+use crate::files::malformed;
 
 pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 

@@ -1,11 +1,12 @@
 //! NumPy's `.npy` files.
 
-use super::convert::convert;
-use super::foreign::NPY_MAGIC;
-use super::read::{Source, Stored};
-use super::write::{replace, write_elements};
-use super::{cannot, io_error, malformed};
+use crate::engine::threads::without_starting;
 use crate::engine::{Array, Axis, DType, Result, Site, tensor};
+use crate::files::convert::convert;
+use crate::files::foreign::NPY_MAGIC;
+use crate::files::read::{Source, Stored};
+use crate::files::write::{replace, write_elements};
+use crate::files::{cannot, io_error, malformed};
 use crate::{Element, Shape, StaticShape, Tensor};
 use std::path::Path;
 
@@ -95,8 +96,8 @@ impl<T: Element, S: Shape> Tensor<T, S> {
     /// If the file is unreadable or damaged, or its contents do not fit `T` and `S`.
     pub fn read_npy(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let array = read(path, T::DTYPE, S::STATIC);
-        array.and_then(|array| tensor(array, READ)).map_err(cannot("read", path))
+        without_starting(|| tensor(read(path, T::DTYPE, S::STATIC)?, READ))
+            .map_err(cannot("read", path))
     }
 
     /// Writes a `.npy` file. NumPy has no `bf16`, so that is written as `f32`, which is exact.
@@ -180,7 +181,7 @@ fn element_type(header: &Header) -> Result<(DType, bool)> {
 }
 
 fn write(path: &Path, array: &Array<'_>) -> Result<()> {
-    let from = array.element_type();
+    let from = array.dtype();
     let known = CODES.iter().copied().find(|&(_, dtype)| dtype == from);
     let (code, to) = known.map_or(("f4", DType::F32), |(names, dtype)| (names[0], dtype));
     let header = header_bytes(code, to.width(), array.shape());

@@ -1,10 +1,10 @@
 //! What the two formats share in reading: opening a file, and loading one tensor from it.
 
-use super::convert::{convert, converts, swap_bytes};
-use super::{foreign, io_error, malformed, require_regular};
 use crate::StaticShape;
 use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site};
+use crate::files::convert::{convert, converts, swap_bytes};
+use crate::files::{foreign, io_error, malformed, require_regular};
 use crate::shapes::element_count;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};

@@ -1,8 +1,8 @@
 //! What the two formats share in writing.
 
-use super::convert::swap_bytes;
-use super::{Draft, io_error};
 use crate::engine::{DType, Result};
+use crate::files::convert::swap_bytes;
+use crate::files::{Draft, io_error};
 use std::io::Write;
 use std::path::Path;
 

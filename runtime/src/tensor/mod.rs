@@ -1,6 +1,7 @@
 //! The tensor that Rust code owns.
 
 mod convert;
+mod elements;
 mod nested;
 #[cfg(feature = "serde")]
 mod serde;
@@ -13,6 +14,7 @@ use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, DType, Error, ErrorKind, Result, Site, WeightCache};
 use crate::shapes::element_count;
 use crate::{Element, Shape, StaticShape};
+use elements::Elements;
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 use std::fmt::{self, Debug, Display};
 use std::ops::{Index, IndexMut};
@@ -29,7 +31,7 @@ use std::ops::{Index, IndexMut};
 /// ```
 pub struct Tensor<T, S: Shape> {
     /// Row-major, covers the whole of its `Vec`, and has sizes that `S` admits.
-    array: ndarray::Array<T, S::Ix>,
+    array: Elements<T, S::Ix>,
     /// Holds nothing older than the last mutable access to `array`.
     cache: WeightCache,
 }
@@ -105,7 +107,7 @@ impl<T: Element, S: Shape> Tensor<T, S> {
         sizes.iter().enumerate().for_each(|(axis, &size)| dimension[axis] = size);
         // SAFETY: the sizes are addressable, and multiply to the number of elements.
         let array = unsafe { ndarray::Array::from_shape_vec_unchecked(dimension, elements) };
-        Ok(Self { array, cache: WeightCache::default() })
+        Ok(Self { array: array.into(), cache: WeightCache::default() })
     }
 
     /// The size of each axis, as a `[usize; R]`.
@@ -163,7 +165,7 @@ impl<T: Element, S: Shape> Tensor<T, S> {
 
     /// The elements in row-major order, without a copy.
     pub fn into_vec(self) -> Vec<T> {
-        self.array.into_raw_vec_and_offset().0
+        self.array.into_inner().into_raw_vec_and_offset().0
     }
 
     /// The only element.
@@ -204,7 +206,13 @@ impl<T: Element, S: Shape> Tensor<T, S> {
 
     /// The ndarray array, without a copy.
     pub fn into_array(self) -> ndarray::Array<T, S::Ix> {
-        self.array
+        self.array.into_inner()
+    }
+
+    /// Marks a graph function's result, whose memory can serve the next call when it is dropped.
+    pub(crate) fn into_result(mut self) -> Self {
+        self.array.is_result = true;
+        self
     }
 
     /// The view that kernels read, with the slot for a packed copy.
@@ -258,7 +266,7 @@ impl<T: Element, S: Shape<Index = [usize; R]>, const R: usize> IndexMut<[usize; 
 
 impl<T: Element, S: Shape> Clone for Tensor<T, S> {
     fn clone(&self) -> Self {
-        Self { array: self.array.clone(), cache: WeightCache::default() }
+        Self { array: (*self.array).clone().into(), cache: WeightCache::default() }
     }
 }
 
@@ -272,7 +280,7 @@ impl<T: Element, S: Shape, R: Shape<Index = S::Index>> PartialEq<Tensor<T, R>> f
 /// Prints nested rows as ndarray does: a large tensor is abridged, unless the format is `{:#}`.
 impl<T: Element, S: Shape> Display for Tensor<T, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Display::fmt(&self.array, f)
+        Display::fmt(&*self.array, f)
     }
 }
 
@@ -284,8 +292,8 @@ impl<T: Element, S: Shape> Debug for Tensor<T, S> {
         write!(f, "{}{sizes:?}{gap}", T::DTYPE.name())?;
         // `dbg!` asks for `{:#?}`, which to ndarray means every element of a model.
         match f.precision() {
-            Some(digits) => write!(f, "{:.digits$}", self.array),
-            None => write!(f, "{}", self.array),
+            Some(digits) => write!(f, "{:.digits$}", *self.array),
+            None => write!(f, "{}", *self.array),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The types that a field of an `Example` can have.
 
-use super::values::{Listed, Value};
 use crate::datasets::Shaped;
+use crate::datasets::example::values::{Listed, Value};
 use crate::engine::{Error, ErrorKind, Result, Site};
 use crate::{Element, Shape, StaticShape, Tensor};
 use std::fmt::Display;

@@ -1,7 +1,9 @@
 //! The three kinds of list in a feature, and the Rust types that their values can be.
 
-use super::wire::{Payload, fields, invalid, listed_varint, put_bytes, put_nested, put_varint};
 use crate::StaticShape;
+use crate::datasets::example::wire::{
+    Payload, fields, invalid, listed_varint, put_bytes, put_nested, put_varint,
+};
 use crate::datasets::{Bytes, Shaped};
 use crate::engine::{Error, ErrorKind, Result};
 use crate::files::{malformed, out_of_range};

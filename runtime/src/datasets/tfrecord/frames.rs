@@ -1,7 +1,7 @@
 //! Cutting one file into records.
 
-use super::inflate::Inflate;
-use super::{Compression, FOOTER, HEADER, checksum, length_in};
+use crate::datasets::tfrecord::inflate::Inflate;
+use crate::datasets::tfrecord::{Compression, FOOTER, HEADER, checksum, length_in};
 use crate::engine::memory::{admit, refusal};
 use crate::engine::{Error, Result, Site};
 use crate::files::{foreign, io_error, malformed};

@@ -3,7 +3,7 @@
 //! flate2's own readers drop what they decoded in the call that meets damage, which would lose
 //! sound records and blame the wrong one.
 
-use super::Compression;
+use crate::datasets::tfrecord::Compression;
 use flate2::{Decompress, FlushDecompress, Status};
 use std::io::{self, BufRead, ErrorKind, Read};
 

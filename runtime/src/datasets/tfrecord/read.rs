@@ -1,7 +1,7 @@
 //! Datasets of the records in files.
 
-use super::frames::Frames;
 use crate::datasets::pipe::{Item, Origin, Source, Stage};
+use crate::datasets::tfrecord::frames::Frames;
 use crate::datasets::{Bytes, Dataset, Example};
 use crate::engine::{Error, ErrorKind, Result, Site};
 use crate::files::{cannot, io_error, require_regular};

@@ -1,8 +1,8 @@
 //! Writing records to one file or to a sharded set.
 
-use super::{Compression, checksum, header_for};
 use crate::datasets::Example;
 use crate::datasets::example::encode;
+use crate::datasets::tfrecord::{Compression, checksum, header_for};
 use crate::engine::{Error, ErrorKind, Result, Site};
 use crate::files::{Draft, cannot, io_error};
 use flate2::write::{GzEncoder, ZlibEncoder};

@@ -2,7 +2,7 @@
 
 use super::Input;
 use crate::Element;
-use crate::engine::{Array, Destination, Error, ErrorKind, Out, Result, Site, loops};
+use crate::engine::{Array, Destination, Error, ErrorKind, Out, Result, Site, array};
 
 /// A parameter of a graph function, for error messages.
 #[derive(Debug)]
@@ -39,7 +39,7 @@ fn gather<T: Element>(
     argument: &Argument,
 ) -> Result<()> {
     require_sizes(array.shape(), shape, argument)?;
-    loops::copy(
+    array::copy(
         array,
         Out::over(Array::lend(elements, shape), Destination::Argument, &argument.site)?,
     );

@@ -1,10 +1,10 @@
 //! [`Tree`] for tensors, scalars and Rust's own containers.
 
 use super::field::Field;
-use super::results::{size_result, tensor};
+use super::results::{result, size_result, tensor};
 use super::tree::{Rows, Supplier, Surveyor, Tree, Visitor};
 use crate::engine::memory::{refusal, vec_with_capacity};
-use crate::engine::{Array, DType, Destination, Error, ErrorKind, Out, Result, loops};
+use crate::engine::{Array, DType, Destination, Error, ErrorKind, Out, Result, array};
 use crate::{Element, Shape, Tensor};
 
 const KEPT_ONLY_IF_LENT: &str = "only a leaf that was lent is kept";
@@ -20,14 +20,19 @@ impl<T: Element, S: Shape> Tree for Tensor<T, S> {
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
-        tensor(supplier.leaf(T::DTYPE, S::STATIC)?.expect(KEPT_ONLY_IF_LENT), supplier.site())
+        let array = supplier.leaf(T::DTYPE, S::STATIC)?.expect(KEPT_ONLY_IF_LENT);
+        if supplier.is_call() {
+            result(array, supplier.site())
+        } else {
+            tensor(array, supplier.site())
+        }
     }
 
     fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()> {
         let Some(array) = supplier.leaf(T::DTYPE, S::STATIC)? else { return Ok(()) };
         if array.shape() == this.shape().as_ref() {
             let memory = Array::lend(this.as_mut_slice(), array.shape());
-            loops::copy(&array, Out::over(memory, Destination::Argument, supplier.site())?);
+            array::copy(&array, Out::over(memory, Destination::Argument, supplier.site())?);
         } else {
             *this = tensor(array, supplier.site())?;
         }
@@ -72,7 +77,7 @@ pub(super) fn visit_size(size: usize, visitor: &mut dyn Visitor<'_>) -> Result<(
         let predicate = format!("needs a `usize` to fit an i64, but it is {size}");
         Error::at(site, ErrorKind::Value, predicate)
     })?;
-    let copy = loops::copy(&Array::scalar(&value), Out::temporary(DType::I64, &[], site)?);
+    let copy = array::copy(&Array::scalar(&value), Out::temporary(DType::I64, &[], site)?);
     visitor.leaf(copy)
 }
 

@@ -1,7 +1,7 @@
 //! Operations on every array in a list, however deep, for code that does not know its structure.
 
 use super::list::{FieldRole, Item, List, Value};
-use crate::engine::layout::Layout;
+use crate::engine::array::Layout;
 use crate::engine::{Array, DType, Error, ErrorKind, Result, Site};
 
 impl<'a> List<'a> {
@@ -10,7 +10,7 @@ impl<'a> List<'a> {
     pub fn split_leaves(mut self, dtype: DType, site: &Site) -> Result<(Self, Self)> {
         let mut leaves = List::new();
         self.for_each_leaf(dtype, site, &mut |array| {
-            let flat = array.reshape(&[array.layout.len() as i64], site)?;
+            let flat = array.reshape(&[array.layout().len() as i64], site)?;
             *array = zeros_like(array);
             leaves = std::mem::take(&mut leaves).push([flat.into()], site)?;
             Ok(())
@@ -24,10 +24,10 @@ impl<'a> List<'a> {
         let unlike = |what| Error::at(site, ErrorKind::Shape, format!("cannot change {what}"));
         self.for_each_leaf(dtype, site, &mut |array| {
             let flat = leaves.next().ok_or_else(|| unlike("the number of tensors"))?;
-            if flat.layout.len() != array.layout.len() {
+            if flat.layout().len() != array.layout().len() {
                 return Err(unlike("the size of a tensor"));
             }
-            let shape = signed(&array.layout);
+            let shape = signed(array.layout());
             *array = flat.reshape(&shape[..array.shape().len()], site)?;
             Ok(())
         })?;
@@ -42,7 +42,7 @@ impl<'a> List<'a> {
     ) -> Result<()> {
         for item in self.unshared(site)?.iter_mut().filter(|item| item.role == FieldRole::Data) {
             match &mut item.value {
-                Value::Array(array) if array.dtype == dtype => action(array)?,
+                Value::Array(array) if array.dtype() == dtype => action(array)?,
                 Value::List(list) => list.for_each_leaf(dtype, site, action)?,
                 _ => {}
             }
@@ -85,8 +85,8 @@ impl<'a> List<'a> {
             let difference = match (&a.value, &b.value) {
                 (Value::List(a), Value::List(b)) => a.difference(b)?,
                 (Value::Array(a), Value::Array(b)) => {
-                    let name = |x: &Array<'_>| format!("{}{:?}", x.dtype.name(), x.shape());
-                    let alike = a.dtype == b.dtype && a.shape() == b.shape();
+                    let name = |x: &Array<'_>| format!("{}{:?}", x.dtype().name(), x.shape());
+                    let alike = a.dtype() == b.dtype() && a.shape() == b.shape();
                     (!alike).then(|| format!("{} and {}", name(a), name(b)))?
                 }
                 _ => "a tensor and a list".into(),
@@ -101,7 +101,7 @@ impl<'a> List<'a> {
 }
 
 pub(super) fn zeros_like(array: &Array<'_>) -> Array<'static> {
-    Array::zeros(array.dtype, &signed(&array.layout)[..array.shape().len()])
+    Array::zeros(array.dtype(), &signed(array.layout())[..array.shape().len()])
 }
 
 /// The sizes as generated code writes them, padded with zeros.

@@ -1,7 +1,7 @@
 //! Lists of run-time length, whose elements have their own sizes.
 
 use super::sparse::Terms;
-use crate::engine::memory::{Origin, admit, refusal, vec_with_capacity};
+use crate::engine::memory::{admit, refusal, vec_with_capacity};
 use crate::engine::{Array, Result, Site};
 use std::sync::Arc;
 
@@ -164,7 +164,7 @@ impl<'a> List<'a> {
 
     fn holds_lent(&self) -> bool {
         self.items().iter().any(|item| match &item.value {
-            Value::Array(array) => array.buffer.origin() == Some(Origin::Lent),
+            Value::Array(array) => array.is_lent(),
             Value::List(list) => list.holds_lent(),
             Value::Kept => false,
         })

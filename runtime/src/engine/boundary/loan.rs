@@ -5,10 +5,9 @@ use super::items::{Items, Unpacker, collect};
 use super::list::{Item, List, Value};
 use super::queue::{Queue, Spares};
 use super::tree::Tree;
-use crate::engine::layout::Layout;
-use crate::engine::memory::{Origin, vec_with_capacity};
+use crate::engine::array::Layout;
+use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, Result, Site};
-use std::marker::PhantomData;
 
 thread_local! {
     static SPARES: Spares<Mark> = const { Spares::new(Vec::new()) };
@@ -77,8 +76,8 @@ impl Loan {
 impl Mark {
     fn of(item: &Item<'_>, site: &Site) -> Result<Self> {
         Ok(match &item.value {
-            Value::Array(array) if array.buffer.origin() == Some(Origin::Lent) => {
-                Self::Memory { address: array.data.addr().get(), layout: array.layout }
+            Value::Array(array) if array.is_lent() => {
+                Self::Memory { address: array.data().addr().get(), layout: *array.layout() }
             }
             Value::List(list) => {
                 let mut marks = vec_with_capacity(list.items().len(), site)?;
@@ -93,9 +92,9 @@ impl Mark {
 
     /// Whether `array` is just what was lent here, whatever has been written to it since.
     fn is(&self, array: &Array<'_>) -> bool {
-        matches!(self, Self::Memory { address, layout } if *address == array.data.addr().get()
+        matches!(self, Self::Memory { address, layout } if *address == array.data().addr().get()
             && layout.sizes() == array.shape()
-            && array.layout.is_row_major())
+            && array.layout().is_row_major())
     }
 }
 
@@ -104,13 +103,7 @@ impl Mark {
 fn detach(item: Item<'_>, mark: Option<&Mark>, site: &Site) -> Result<Item<'static>> {
     let value = match item.value {
         Value::Array(array) if !mark.is_some_and(|mark| mark.is(&array)) => {
-            Value::Array(match array.buffer.origin() {
-                Some(Origin::Pool | Origin::Vec) => {
-                    let Array { data, dtype, layout, buffer, .. } = array;
-                    Array { data, dtype, layout, buffer, cache: None, borrow: PhantomData }
-                }
-                Some(Origin::Lent) | None => array.copied(site)?,
-            })
+            Value::Array(array.into_owned(site)?)
         }
         Value::Array(_) | Value::Kept => Value::Kept,
         Value::List(list) => {

@@ -5,8 +5,6 @@
 //! `Option`.
 
 mod arguments;
-#[cfg(any(feature = "npy", feature = "safetensors"))]
-mod bytes;
 mod containers;
 mod field;
 mod hidden;
@@ -28,7 +26,7 @@ pub use input::Input;
 pub use items::{Items, build, build_packed, flatten, flatten_packed};
 pub use list::{FieldRole, Item, List};
 pub use loan::{Loan, Update, lend, lend_packed, store, store_packed};
-pub use results::{fixed_tensor, size_result, tensor};
+pub use results::{fixed_tensor, result, size_result, tensor};
 pub use tree::{Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};
 
 #[doc(inline)]

@@ -3,6 +3,11 @@
 use crate::engine::{Array, Error, ErrorKind, Result, Site};
 use crate::{Element, Shape, Tensor};
 
+/// A graph function's result, whose memory returns to the pool when it is dropped.
+pub fn result<T: Element, S: Shape>(array: Array<'_>, site: &Site) -> Result<Tensor<T, S>> {
+    tensor(array, site).map(Tensor::into_result)
+}
+
 /// The tensor with these elements, which are copied unless `Out::result` made them.
 pub fn tensor<T: Element, S: Shape>(array: Array<'_>, site: &Site) -> Result<Tensor<T, S>> {
     let mut sizes = S::Index::default();

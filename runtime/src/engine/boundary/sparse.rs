@@ -71,7 +71,7 @@ impl<'a> List<'a> {
                 size if *role == FieldRole::Size => size.clone(),
                 Value::Array(like) => Value::Array(cast(
                     self.peek_array(row, field, zeros_like(like)),
-                    like.dtype,
+                    like.dtype(),
                     site,
                 )?),
                 Value::List(like) => Value::List(self.peek_list(row, field).densify(like, site)?),
@@ -87,7 +87,7 @@ impl<'a> List<'a> {
         let mut sparse = Self::new();
         for (key, item) in self.fields() {
             let term = match &item.value {
-                Value::Array(array) => Value::Array(match array.dtype {
+                Value::Array(array) => Value::Array(match array.dtype() {
                     DType::F32 | DType::F64 => array.clone(),
                     DType::F16 | DType::BF16 => cast(array.clone(), DType::F32, site)?,
                     _ => continue,
@@ -131,7 +131,7 @@ fn add<'a>(sum: Array<'a>, term: &Array<'_>, site: &Site) -> Result<Array<'a>> {
 /// Converts between `f32` and a half-precision type. Any other array has the type already.
 #[cfg_attr(not(feature = "half"), allow(unused_variables))]
 fn cast<'a>(array: Array<'a>, to: DType, site: &Site) -> Result<Array<'a>> {
-    match (array.dtype, to) {
+    match (array.dtype(), to) {
         #[cfg(feature = "half")]
         (DType::F32, DType::F16) => convert(&array, f16::from_f32, site),
         #[cfg(feature = "half")]
@@ -151,7 +151,7 @@ fn convert<A: crate::Element, B: crate::Element>(
     site: &Site,
 ) -> Result<Array<'static>> {
     let source = array.row_major(site)?;
-    let mut converted = vec_with_capacity(source.layout.len(), site)?;
+    let mut converted = vec_with_capacity(source.layout().len(), site)?;
     converted.extend(source.as_slice().into_iter().flatten().copied().map(function));
     Array::from_slice(&converted, array.shape()).copied(site)
 }

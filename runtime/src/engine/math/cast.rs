@@ -1,6 +1,7 @@
 //! Conversions between element types.
 
-use super::{Float, Math, float::select};
+use super::float::select;
+use super::{Float, Math};
 use crate::Element;
 
 /// A value of any element type, held exactly. Its variant is a constant once a cast is inlined.

@@ -1,6 +1,7 @@
 //! What lets an algorithm be written once for `f32` and `f64`, and the exact operations on them.
 
-use super::{Math, Number, coefficients::Coefficients};
+use super::coefficients::Coefficients;
+use super::{Math, Number};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 /// `f32` or `f64`. The `bit_` methods treat a value as the unsigned integer with the same bits.

@@ -14,7 +14,6 @@ macro_rules! inlined {
 mod angles;
 mod cast;
 mod coefficients;
-mod dispatch;
 mod exponential;
 mod float;
 #[cfg(feature = "half")]
@@ -25,8 +24,7 @@ mod number;
 mod tests;
 mod trigonometry;
 
-pub use dispatch::{Math, vectorized};
-pub(crate) use dispatch::{baseline, has_widest_vectors, level, outlined, with_simd};
+use super::Math;
 #[cfg(test)]
-pub(crate) use {cast::Cast, dispatch::for_each_level};
+pub(crate) use cast::Cast;
 pub(crate) use {float::Float, number::Number, number::two_sum};

@@ -1,10 +1,10 @@
 //! Finding tensors by key, in one file or in the shards that an index lists.
 
-use super::keys::Keys;
-use super::{DTYPES, LONGEST_HEADER};
 use crate::engine::{Error, Result, Site};
 use crate::files::malformed;
 use crate::files::read::{Source, Stored};
+use crate::files::safetensors::keys::Keys;
+use crate::files::safetensors::{DTYPES, LONGEST_HEADER};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use std::cell::OnceCell;

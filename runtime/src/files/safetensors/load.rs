@@ -1,13 +1,14 @@
 //! Loading a value in two walks: one finds every fault in the headers, and the next reads the data.
 
-use super::Key;
-use super::checkpoint::{Checkpoint, LOAD};
-use super::unread::Coverage;
 use crate::StaticShape;
+use crate::engine::threads::without_starting;
 use crate::engine::{
     Array, DType, Error, ErrorKind, Result, Rows, Site, Step, Supplier, Surveyor, Walk,
 };
 use crate::files::cannot;
+use crate::files::safetensors::Key;
+use crate::files::safetensors::checkpoint::{Checkpoint, LOAD};
+use crate::files::safetensors::unread::Coverage;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -19,14 +20,14 @@ pub(crate) fn load_safetensors(
     survey: fn(&mut dyn Surveyor),
     build: &mut dyn FnMut(&mut dyn Supplier<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut load = || {
+    let load = || {
         let mut loader = Loader::new(Checkpoint::open(path)?);
         survey(&mut loader);
         loader.require_no_faults(ignored)?;
         loader.gaps = 0;
         build(&mut loader).map_err(|cause| loader.blame_key(&cause))
     };
-    load().map_err(cannot("read", path))
+    without_starting(load).map_err(cannot("read", path))
 }
 
 struct Loader {

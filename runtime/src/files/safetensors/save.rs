@@ -1,8 +1,8 @@
 //! Saving a value, straight from its tensors' own memory.
 
-use super::keys::Keys;
-use super::{DTYPES, Key, LONGEST_HEADER};
 use crate::engine::{Array, Result, Rows, Site, Step, Visitor, Walk};
+use crate::files::safetensors::keys::Keys;
+use crate::files::safetensors::{DTYPES, Key, LONGEST_HEADER};
 use crate::files::write::{replace, write_elements};
 use crate::files::{cannot, io_error, malformed};
 use safetensors::tensor::TensorInfo;
@@ -58,7 +58,7 @@ fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -
     serde_json::to_writer(&mut header, metadata).map_err(malformed)?;
     let mut end = 0;
     for (key, array) in arrays {
-        let name = DTYPES.iter().find(|(_, dtype)| *dtype == array.element_type());
+        let name = DTYPES.iter().find(|(_, dtype)| *dtype == array.dtype());
         let dtype = name.expect("the format has every element type").0;
         let data_offsets = (end, end + array.as_bytes().len());
         end = data_offsets.1;
@@ -84,14 +84,14 @@ fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -
 fn write(path: &Path, keys: Keys<Array<'_>>) -> Result<()> {
     // Widest first, which leaves every tensor aligned for readers that map the file.
     let mut arrays = Vec::from_iter(keys.tensors);
-    arrays.sort_by_key(|(_, array)| Reverse(array.element_type().width()));
+    arrays.sort_by_key(|(_, array)| Reverse(array.dtype().width()));
     let header = header(&keys.metadata, &arrays)?;
     replace(path, &|writer| {
         writer.write_all(&(header.len() as u64).to_le_bytes()).map_err(io_error)?;
         writer.write_all(&header).map_err(io_error)?;
-        arrays.iter().try_for_each(|(_, array)| {
-            write_elements(writer, array.element_type(), array.as_bytes())
-        })
+        arrays
+            .iter()
+            .try_for_each(|(_, array)| write_elements(writer, array.dtype(), array.as_bytes()))
     })
 }
 
@@ -133,8 +133,8 @@ impl<'a> Visitor<'a> for Leaves<'a> {
         }
         // Tied weights may share a key for as long as they are equal.
         let differs = |other: &Array<'_>| {
-            (other.element_type(), other.shape(), other.as_bytes())
-                != (array.element_type(), array.shape(), array.as_bytes())
+            (other.dtype(), other.shape(), other.as_bytes())
+                != (array.dtype(), array.shape(), array.as_bytes())
         };
         if self.arrays.get(key).is_some_and(differs) {
             return Err(malformed(format!("two different tensors have the key `{key}`")));

@@ -3,8 +3,8 @@
 //! A checkpoint may hold whole parts that a model does not use, such as a pooler, and buffers.
 //! Any other key that is left unread means that the model would run with a weight missing.
 
-use super::checkpoint::Checkpoint;
-use super::keys::leading_index;
+use crate::files::safetensors::checkpoint::Checkpoint;
+use crate::files::safetensors::keys::leading_index;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 

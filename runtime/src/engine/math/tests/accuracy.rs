@@ -1,7 +1,8 @@
 //! The stated error bounds.
 
 use super::{apply, pairs, same, samples};
-use crate::engine::math::{Float, for_each_level};
+use crate::engine::cpu::for_each_level;
+use crate::engine::math::Float;
 use std::fmt::Debug;
 
 /// The distance from `actual` to `expected` in ULP. NaN and the sign of a zero must match.

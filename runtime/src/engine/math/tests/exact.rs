@@ -1,7 +1,8 @@
 //! The operations that have one right answer.
 
 use super::{apply, pairs, same, sample_count, samples};
-use crate::engine::math::{Float, Math, for_each_level};
+use crate::engine::cpu::for_each_level;
+use crate::engine::math::{Float, Math};
 use half::{bf16, f16};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 

@@ -1,0 +1,210 @@
+//! Several strided axes, counted through as if they were one.
+
+use super::layout::Layout;
+use crate::engine::MAX_RANK;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+/// One axis that `N` arrays are walked along together, with its stride in each.
+#[derive(Clone, Copy)]
+pub(crate) struct StridedAxis<const N: usize> {
+    pub size: usize,
+    pub strides: [isize; N],
+}
+
+impl<const N: usize> StridedAxis<N> {
+    /// The one axis that walks this and, within it, `inner`, if every array's strides allow one.
+    #[inline(always)]
+    pub fn merged(self, inner: Self) -> Option<Self> {
+        let continues =
+            |at: usize| self.strides[at] == inner.strides[at].wrapping_mul(inner.size as isize);
+        match inner.size {
+            1 => Some(self),
+            size => (self.size == 1 || (0..N).all(continues))
+                .then_some(Self { size: self.size * size, ..inner }),
+        }
+    }
+}
+
+/// A group of axes in row-major order. Neighbours that are evenly spaced together are merged.
+#[derive(Clone, Copy)]
+pub(crate) struct Axes {
+    /// The number of indices.
+    pub len: usize,
+    /// The size of the innermost axis.
+    pub run: usize,
+    /// The stride of the innermost axis.
+    pub step: isize,
+    /// The other axes, if there are any.
+    outer: Option<Layout>,
+}
+
+/// Consecutive indices that lie [`Axes::step`] apart in memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    /// How many indices of the range came before.
+    pub position: usize,
+    pub offset: isize,
+    pub len: usize,
+}
+
+impl Axes {
+    /// No axes, and so one index.
+    #[inline(always)]
+    pub const fn none() -> Self {
+        Self::single(1, 1)
+    }
+
+    #[inline(always)]
+    pub const fn single(len: usize, step: isize) -> Self {
+        Self { len, run: len, step, outer: None }
+    }
+
+    /// Appends an axis inside the others.
+    #[inline]
+    pub fn push(&mut self, size: usize, stride: isize) {
+        let (last, new) = (
+            StridedAxis { size: self.run, strides: [self.step] },
+            StridedAxis { size, strides: [stride] },
+        );
+        StridedAxis { size: self.run, strides: [self.step] } =
+            last.merged(new).unwrap_or_else(|| {
+                self.outer.get_or_insert_default().push(last.size, last.strides[0]);
+                new
+            });
+        self.len *= size;
+    }
+
+    /// Whether one stride describes the whole group.
+    #[inline]
+    pub fn is_single(&self) -> bool {
+        self.outer.is_none()
+    }
+
+    /// Whether the elements lie side by side.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        self.is_single() && self.step == 1
+    }
+
+    /// Whether at least `len` elements at a time lie side by side.
+    #[inline]
+    pub fn has_runs_of(&self, len: usize) -> bool {
+        self.step == 1 && self.run >= len
+    }
+
+    #[inline]
+    pub fn offset(&self, index: usize) -> isize {
+        match self.outer {
+            None => index as isize * self.step,
+            Some(_) => self.nested_offset(index),
+        }
+    }
+
+    #[inline(never)]
+    fn nested_offset(&self, index: usize) -> isize {
+        self.runs(index..index + 1).next().map_or(0, |run| run.offset)
+    }
+
+    /// Cuts `range` wherever the innermost axis starts again.
+    #[inline]
+    pub fn runs(&self, range: Range<usize>) -> Runs<'_> {
+        let (sizes, strides) = match &self.outer {
+            Some(outer) => (outer.sizes(), outer.strides()),
+            None => (&[][..], &[][..]),
+        };
+        let (mut index, mut base, mut inner) = ([0; MAX_RANK], 0, range.start);
+        // An axis of size 0 has no run to divide by.
+        if inner >= self.run.max(1) {
+            let mut rest = inner / self.run;
+            inner %= self.run;
+            for axis in (0..sizes.len()).rev() {
+                (index[axis], rest) = (rest % sizes[axis], rest / sizes[axis]);
+                base += index[axis] as isize * strides[axis];
+            }
+        }
+        Runs { axes: self, sizes, strides, index, base, inner, position: 0, len: range.len() }
+    }
+}
+
+/// See [`Axes::runs`].
+pub(crate) struct Runs<'a> {
+    axes: &'a Axes,
+    sizes: &'a [usize],
+    strides: &'a [isize],
+    /// The index along each outer axis, and the offset that they add up to.
+    index: [usize; MAX_RANK],
+    base: isize,
+    inner: usize,
+    position: usize,
+    len: usize,
+}
+
+impl Iterator for Runs<'_> {
+    type Item = Run;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Run> {
+        if self.position == self.len {
+            return None;
+        }
+        let run = Run {
+            position: self.position,
+            offset: self.base + self.inner as isize * self.axes.step,
+            len: (self.axes.run - self.inner).min(self.len - self.position),
+        };
+        (self.position, self.inner) = (self.position + run.len, 0);
+        for axis in (0..self.sizes.len()).rev() {
+            if self.index[axis] + 1 < self.sizes[axis] {
+                self.index[axis] += 1;
+                self.base += self.strides[axis];
+                break;
+            }
+            self.base -= std::mem::take(&mut self.index[axis]) as isize * self.strides[axis];
+        }
+        Some(run)
+    }
+}
+
+/// The most offsets in a [`Table`].
+pub(crate) const TABLE: usize = 256;
+
+/// Room on the stack for the offsets of a range of indices.
+pub(crate) struct Table([MaybeUninit<isize>; TABLE]);
+
+impl Table {
+    #[inline]
+    pub const fn new() -> Self {
+        Self([const { MaybeUninit::uninit() }; TABLE])
+    }
+
+    pub fn fill(&mut self, axes: &Axes, range: Range<usize>) -> &[isize] {
+        let offsets = &mut self.0[..range.len()];
+        for run in axes.runs(range) {
+            let mut offset = run.offset;
+            for slot in &mut offsets[run.position..][..run.len] {
+                slot.write(offset);
+                offset = offset.wrapping_add(axes.step);
+            }
+        }
+        // SAFETY: the runs cover the range, so every offset has been written.
+        unsafe { std::slice::from_raw_parts(offsets.as_ptr().cast(), offsets.len()) }
+    }
+}
+
+/// Cuts `range` into pieces of `size`, of which the last may be shorter.
+#[inline(always)]
+pub(crate) fn chunks(mut range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        let chunk = range.start..range.end.min(range.start + size);
+        range.start = chunk.end;
+        (!chunk.is_empty()).then_some(chunk)
+    })
+}
+
+/// The size of the fewest, most even chunks of `len` that are at most `most`, which like the
+/// result is a multiple of `unit`, unless one chunk holds everything.
+#[inline]
+pub(crate) fn even_chunk(len: usize, most: usize, unit: usize) -> usize {
+    if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(unit) }
+}

@@ -1,0 +1,190 @@
+//! Where a kernel writes.
+
+use super::layout::Layout;
+use crate::Element;
+use crate::engine::memory::Buffer;
+use crate::engine::{Array, DType, Result, Site, copy, require_shape};
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+/// Exclusive row-major memory that may be uninitialised. Only filling it yields an [`Array`], so
+/// generated code needs neither `unsafe` nor a pass that zeroes it.
+pub struct Out<'a> {
+    /// Not to be read unless `initialised`.
+    pub(super) target: Array<'a>,
+    pub(super) initialised: bool,
+}
+
+/// What a kernel's output is for, which decides whose memory it may take over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    /// A temporary. It stays out of a `&mut` argument, which the caller sees after an `Error`.
+    Temporary,
+    /// The new value of the `&mut` argument that it is written over.
+    Argument,
+    /// A result, which must be in memory that can be handed to the caller without a copy.
+    Result,
+}
+
+impl<'a> Out<'a> {
+    /// Memory from the pool.
+    pub fn temporary(dtype: DType, shape: &[i64], site: &Site) -> Result<Self> {
+        let bytes = require_shape(dtype, shape, site)? * dtype.width();
+        Ok(Self::owning(Buffer::pooled(bytes, site)?, dtype, shape.iter().map(|&n| n as usize)))
+    }
+
+    /// Memory that can be handed to the caller without a copy.
+    pub fn result(dtype: DType, shape: &[i64], site: &Site) -> Result<Self> {
+        let bytes = require_shape(dtype, shape, site)? * dtype.width();
+        let buffer = Buffer::for_vec(bytes, dtype.width(), site)?;
+        Ok(Self::owning(buffer, dtype, shape.iter().map(|&n| n as usize)))
+    }
+
+    /// A temporary of the same type and shape as `array`.
+    pub(crate) fn like(array: &Array<'_>, site: &Site) -> Result<Self> {
+        let buffer = Buffer::pooled(array.layout.len().saturating_mul(array.dtype.width()), site)?;
+        Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
+    }
+
+    /// Memory that holds the elements of `array`: its own if `destination` may have that, or else
+    /// a copy.
+    pub fn over(mut array: Array<'a>, destination: Destination, site: &Site) -> Result<Self> {
+        if !array.can_overwrite(destination) {
+            array = copy(&array, Self::beside(&array, destination, site)?);
+        }
+        array.cache = None;
+        Ok(Self { target: array, initialised: true })
+    }
+
+    /// New memory of the same type and shape as `array`.
+    pub(crate) fn beside(array: &Array<'_>, destination: Destination, site: &Site) -> Result<Self> {
+        match destination {
+            Destination::Result => Self::result_like(array, site),
+            Destination::Temporary | Destination::Argument => Self::like(array, site),
+        }
+    }
+
+    pub(crate) fn result_like(array: &Array<'_>, site: &Site) -> Result<Self> {
+        let width = array.dtype.width();
+        let buffer = Buffer::for_vec(array.layout.len().saturating_mul(width), width, site)?;
+        Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
+    }
+
+    pub(crate) fn from_uninit<T: Element>(
+        memory: &'a mut [MaybeUninit<T>],
+        shape: &[usize],
+    ) -> Self {
+        let layout = Layout::row_major(shape.iter().copied());
+        assert_eq!(layout.len(), memory.len());
+        let data = NonNull::from(memory).cast();
+        // SAFETY: the layout covers exactly `memory`, and nothing reads it before it is filled.
+        let target = unsafe { Array::new(data, T::DTYPE, layout, Buffer::BORROWED) };
+        Self { target, initialised: false }
+    }
+
+    fn owning(buffer: Buffer, dtype: DType, sizes: impl Iterator<Item = usize>) -> Self {
+        // SAFETY: each caller sized the buffer for this shape, and nothing reads it unfilled.
+        let target = unsafe { Array::new(buffer.start(), dtype, Layout::row_major(sizes), buffer) };
+        Self { target, initialised: false }
+    }
+
+    #[inline]
+    pub(crate) fn data(&self) -> NonNull<u8> {
+        self.target.data
+    }
+
+    #[inline]
+    pub(crate) fn dtype(&self) -> DType {
+        self.target.dtype
+    }
+
+    #[inline]
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.target.layout
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self) -> &[usize] {
+        self.target.shape()
+    }
+
+    #[inline]
+    pub(crate) fn extent(&self, axis: usize) -> i64 {
+        self.target.extent(axis)
+    }
+
+    /// Whether it holds old elements, as it does after [`over`](Self::over).
+    #[inline]
+    pub(crate) fn initialised(&self) -> bool {
+        self.initialised
+    }
+
+    /// The memory as an array, for code that writes through an array's address and layout.
+    ///
+    /// # Safety
+    /// Nothing may read an element of it that is not initialised.
+    #[inline]
+    pub(crate) unsafe fn target(&self) -> &Array<'a> {
+        &self.target
+    }
+
+    /// A part of the memory, which starts `offset` elements in.
+    ///
+    /// # Safety
+    /// The part must lie within the memory, and nothing else may use it while the result lives.
+    /// Unless its layout is row-major, it may only be written through that layout.
+    #[inline]
+    pub(crate) unsafe fn part(&self, offset: isize, layout: Layout) -> Out<'_> {
+        // SAFETY: the caller keeps the part within the memory.
+        let data = unsafe { self.data().offset(offset * self.dtype().width() as isize) };
+        Out {
+            target: Array { data, layout, ..self.target.borrowed() },
+            initialised: self.initialised,
+        }
+    }
+
+    /// Memory for what replaces `array` in a loop that reads each element before it writes it. That
+    /// is the array's own memory if `destination` may have it.
+    ///
+    /// # Safety
+    /// `array` may then change, so only that loop may read it.
+    pub(crate) unsafe fn replacing(
+        array: &mut Array<'a>,
+        destination: Destination,
+        site: &Site,
+    ) -> Result<Self> {
+        match array.can_overwrite(destination) {
+            true => Ok(Self { target: Array { cache: None, ..array.clone() }, initialised: true }),
+            false => Self::beside(array, destination, site),
+        }
+    }
+
+    /// The same memory, holding zeros.
+    pub(crate) fn zeroed(self) -> Self {
+        // SAFETY: the memory is exclusive and row-major, and zero bytes are a value of every type.
+        unsafe { self.data().write_bytes(0, self.layout().len() * self.dtype().width()) };
+        Self { initialised: true, ..self }
+    }
+
+    /// The elements. Panics unless they are [`initialised`](Self::initialised).
+    pub(crate) fn into_array(self) -> Array<'a> {
+        assert!(self.initialised);
+        self.target
+    }
+
+    /// The memory. Panics if it is not for `T`s.
+    #[inline]
+    pub(crate) fn as_uninit<T: Element>(&mut self) -> &mut [MaybeUninit<T>] {
+        assert_eq!(self.target.dtype, T::DTYPE);
+        let Array { data, layout, .. } = &self.target;
+        // SAFETY: the memory is exclusive and row-major. Kernels never write uninitialised values.
+        unsafe { std::slice::from_raw_parts_mut(data.cast().as_ptr(), layout.len()) }
+    }
+
+    /// # Safety
+    /// Every element must have been written, unless the memory was `initialised` already.
+    #[inline]
+    pub(crate) unsafe fn assume_filled(self) -> Array<'a> {
+        self.target
+    }
+}

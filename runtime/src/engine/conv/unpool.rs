@@ -1,0 +1,130 @@
+//! The gradient of a max pool, in one pass over its input.
+
+use crate::Element;
+use crate::engine::threads::for_rows;
+use crate::engine::{Array, Out, Result, Site, vectorized};
+use std::ops::AddAssign;
+
+/// `f32` or `f64`.
+pub trait Real: Element + Default + PartialOrd + AddAssign {}
+impl Real for f32 {}
+impl Real for f64 {}
+
+/// Adds each element of `gradient` to zeros like `x`, where the first greatest of its window stands.
+/// NaN is greatest. The windows lie along the last two axes, and `window` holds their two sizes and
+/// two strides.
+pub fn unpool<'o, T: Real>(
+    x: &Array<'_>,
+    gradient: &Array<'_>,
+    window: &Array<'_>,
+    mut out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    assert_eq!(x.shape(), out.shape());
+    let window = window.as_slice::<i64>().expect("a constant");
+    let [size, stride] = [0, 2].map(|at| [window[at] as usize, window[at + 1] as usize]);
+    let plane = |array: &Array<'_>| *array.shape().last_chunk::<2>().expect("two axes");
+    let ([height, width], [rows, columns]) = (plane(x), plane(gradient));
+    let (x, gradient) = (x.row_major(site)?, gradient.row_major(site)?);
+    let (area, windows) = (height * width, rows * columns);
+    let is_halving = (size, stride) == ([2, 2], [2, 2]);
+    let cost = if is_halving { 150 * area } else { 500 * size[0] * size[1] * windows + 50 * area };
+    let [x, gradient] = [&x, &gradient].map(|array| array.as_slice::<T>().expect("row-major"));
+    for_rows(out.as_uninit::<T>(), area, cost, |first, planes| {
+        vectorized(
+            #[inline(always)]
+            |_| {
+                for (index, plane) in (first..).zip(planes.chunks_exact_mut(area)) {
+                    plane.fill(std::mem::MaybeUninit::new(T::default()));
+                    // SAFETY: every element has just been written.
+                    let plane = unsafe { &mut *(std::ptr::from_mut(plane) as *mut [T]) };
+                    for row in 0..rows {
+                        let top = row * stride[0] * width;
+                        let (x, to) = (&x[index * area..][top..area], &mut plane[top..]);
+                        let gradient = &gradient[index * windows + row * columns..][..columns];
+                        match is_halving {
+                            true => halving(x, gradient, to, width),
+                            false => any_windows(x, gradient, to, width, size, stride[1]),
+                        }
+                    }
+                }
+            },
+        )
+    });
+    // SAFETY: the planes cover it, and each was filled.
+    Ok(unsafe { out.assume_filled() })
+}
+
+/// Whether `later` takes the place of `earlier` as the greatest.
+#[inline(always)]
+#[allow(clippy::eq_op)]
+fn beats<T: Real>(later: T, earlier: T) -> bool {
+    let yields = later <= earlier;
+    !yields & (earlier == earlier)
+}
+
+/// One row of windows, which begins where `x` and `to` do.
+#[inline(always)]
+fn any_windows<T: Real>(
+    x: &[T],
+    gradient: &[T],
+    to: &mut [T],
+    width: usize,
+    size: [usize; 2],
+    stride: usize,
+) {
+    for (column, &term) in gradient.iter().enumerate() {
+        let left = column * stride;
+        let (mut winner, mut greatest) = (left, x[left]);
+        for start in (0..size[0]).map(|row| row * width + left) {
+            for (at, &value) in (start..).zip(&x[start..start + size[1]]) {
+                (winner, greatest) = std::hint::select_unpredictable(
+                    beats(value, greatest),
+                    (at, value),
+                    (winner, greatest),
+                );
+            }
+        }
+        to[winner] += term;
+    }
+}
+
+/// Likewise for windows of two by two that tile the plane, as most do.
+#[inline(always)]
+fn halving<T: Real>(x: &[T], gradient: &[T], to: &mut [T], width: usize) {
+    let done = squares::<T, 8>(x, gradient, to, width, 0);
+    let done = squares::<T, 4>(x, gradient, to, width, done);
+    squares::<T, 1>(x, gradient, to, width, done);
+}
+
+/// Takes `N` windows at a time from `first` on, and returns how far it came.
+#[inline(always)]
+fn squares<T: Real, const N: usize>(
+    x: &[T],
+    gradient: &[T],
+    to: &mut [T],
+    width: usize,
+    first: usize,
+) -> usize {
+    let (chunks, rest) = gradient[first..].as_chunks::<N>();
+    for (index, terms) in chunks.iter().enumerate() {
+        let left = 2 * (first + index * N);
+        let load = |start: usize| *x[start..].as_chunks::<2>().0.first_chunk::<N>().expect("a row");
+        let (upper, lower, mut results) =
+            (load(left), load(left + width), [[[T::default(); 2]; N]; 2]);
+        for i in 0..N {
+            let ([a, b], [c, d]) = (upper[i], lower[i]);
+            let greater = |x: T, y: T| if beats(y, x) { y } else { x };
+            let either = |second: bool, term: T| match second {
+                true => [T::default(), term],
+                false => [term, T::default()],
+            };
+            let [above, below] = either(beats(greater(c, d), greater(a, b)), terms[i]);
+            (results[0][i], results[1][i]) =
+                (either(beats(b, a), above), either(beats(d, c), below));
+        }
+        to[left..][..2 * N].copy_from_slice(results[0].as_flattened());
+        to[left + width..][..2 * N].copy_from_slice(results[1].as_flattened());
+    }
+    gradient.len() - rest.len()
+}

@@ -1,0 +1,124 @@
+//! Choosing vector instructions at run time.
+
+use fearless_simd::{Level, Simd};
+
+/// What the instructions in use can do. It is a constant wherever [`vectorized`] inlines its
+/// closure, so branching on it costs nothing, and kernels need not be generic.
+#[derive(Clone, Copy, Debug)]
+pub struct Math {
+    /// Whether a multiply-add is one instruction. Where it is, so is rounding to an integer.
+    pub(crate) fused: bool,
+    /// The proof that explicit vector code needs.
+    #[cfg_attr(not(any(target_arch = "x86", target_arch = "x86_64")), allow(dead_code))]
+    pub(crate) level: Level,
+}
+
+impl Math {
+    /// For code outside [`vectorized`].
+    pub const BASELINE: Self =
+        Self { fused: cfg!(target_arch = "aarch64"), level: Level::baseline() };
+
+    /// Whether vectors have 512 bits.
+    #[inline(always)]
+    pub(crate) fn is_widest(self) -> bool {
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        return matches!(self.level, Level::Avx512(_));
+        #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+        false
+    }
+}
+
+/// The best instructions that this CPU has.
+#[inline]
+pub(crate) fn level() -> Level {
+    #[cfg(test)]
+    if let Some(level) = FORCED_LEVEL.get() {
+        return level;
+    }
+    // The flag is `fearless_simd`'s own. It lets a machine with AVX-512 time the level below.
+    #[cfg(all(disable_dispatch_avx512, target_arch = "x86_64"))]
+    if let Some(token) = Level::new().as_avx2() {
+        return Level::Avx2(token);
+    }
+    Level::new()
+}
+
+/// [`Math::is_widest`] for this CPU, for code that only plans.
+#[inline]
+pub(crate) fn has_widest_vectors() -> bool {
+    Math { level: level(), ..Math::BASELINE }.is_widest()
+}
+
+#[cfg(test)]
+thread_local! {
+    static FORCED_LEVEL: std::cell::Cell<Option<Level>> = const { std::cell::Cell::new(None) };
+}
+
+/// Runs `test` once for each level that this CPU has. Only the calling thread is affected.
+#[cfg(test)]
+pub(crate) fn for_each_level(mut test: impl FnMut()) {
+    let best = Level::new();
+    let mut levels = vec![Level::baseline(), best];
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    levels.extend(best.as_avx2().map(Level::Avx2));
+    levels.dedup_by_key(|level| std::mem::discriminant(level));
+    for level in levels {
+        FORCED_LEVEL.set(Some(level));
+        test();
+    }
+    FORCED_LEVEL.set(None);
+}
+
+/// The token for the instructions that every CPU of the target has.
+#[inline(always)]
+pub(crate) fn baseline() -> impl Simd {
+    #[cfg(target_arch = "x86_64")]
+    return Level::baseline().as_sse2().expect("x86-64 includes SSE2");
+    #[cfg(target_arch = "aarch64")]
+    return Level::baseline().as_neon().expect("AArch64 includes NEON");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    fearless_simd::Fallback::new()
+}
+
+/// Keeps the baseline's registers and stack frame out of the function that dispatches.
+#[inline(never)]
+pub(crate) fn outlined<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+/// Evaluates `$body` with a `fearless_simd` token and a [`Math`], compiled once for each level
+/// that is worth its build time: AVX-512, AVX2 and the target's baseline.
+macro_rules! with_simd {
+    (|$simd:pat_param, $math:pat_param| $body:expr) => {
+        match $crate::engine::cpu::level() {
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            fearless_simd::Level::Avx512(token) => {
+                $crate::engine::cpu::with_simd!(@wide token, $simd, $math, $body)
+            }
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            fearless_simd::Level::Avx2(token) => {
+                $crate::engine::cpu::with_simd!(@wide token, $simd, $math, $body)
+            }
+            _ => $crate::engine::cpu::outlined(#[inline(always)] || {
+                let $simd = $crate::engine::cpu::baseline();
+                let $math = $crate::engine::Math::BASELINE;
+                $body
+            }),
+        }
+    };
+    (@wide $token:ident, $simd:pat_param, $math:pat_param, $body:expr) => {
+        fearless_simd::Simd::vectorize($token, #[inline(always)] || {
+            let level = fearless_simd::Simd::level($token);
+            let $simd = $token;
+            let $math = $crate::engine::Math { fused: true, level };
+            $body
+        })
+    };
+}
+pub(crate) use with_simd;
+
+/// Runs `body` compiled for this CPU. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<R>(body: impl FnOnce(Math) -> R) -> R {
+    with_simd!(|_, math| body(math))
+}

@@ -1,0 +1,141 @@
+//! The vector types and tile sizes that every kernel shares.
+
+use super::with_simd;
+use crate::Element;
+use fearless_simd::{Simd, SimdBase, SimdFloat, SimdFloatElement, f32x4, f64x2};
+
+/// `f32` or `f64`.
+pub(crate) trait Real: Element + SimdFloatElement {
+    /// A whole register.
+    type Wide<S: Simd>: SimdFloat<S, Element = Self>;
+    /// 128 bits, for short runs and for transposing.
+    type Short<S: Simd>: SimdFloat<S, Element = Self>;
+    /// The lanes of [`Real::Short`].
+    const SHORT: usize = 16 / size_of::<Self>();
+    /// The distance from 1 to the next number.
+    const EPSILON: f64;
+
+    fn nearest(x: f64) -> Self;
+    fn widened(self) -> f64;
+    fn magnitude(self) -> Self;
+    fn root(self) -> Self;
+}
+
+macro_rules! real {
+    ($ty:ty, $wide:ident, $short:ident) => {
+        impl Real for $ty {
+            type Wide<S: Simd> = S::$wide;
+            type Short<S: Simd> = $short<S>;
+            const EPSILON: f64 = <$ty>::EPSILON as f64;
+
+            #[inline(always)]
+            fn nearest(x: f64) -> Self {
+                x as $ty
+            }
+
+            #[inline(always)]
+            fn widened(self) -> f64 {
+                self.into()
+            }
+
+            #[inline(always)]
+            fn magnitude(self) -> Self {
+                self.abs()
+            }
+
+            #[inline(always)]
+            fn root(self) -> Self {
+                self.sqrt()
+            }
+        }
+    };
+}
+real!(f32, f32s, f32x4);
+real!(f64, f64s, f64x2);
+
+/// The most lanes that a vector has on any CPU.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// The rows of a tile of the result that is summed in registers.
+pub(crate) const TILE_ROWS: usize = 6;
+
+/// The vectors across a tile: as many as leave registers for a row of `b` and an element of `a`.
+pub(crate) const fn tile_vectors<V>() -> usize {
+    let registers = if size_of::<V>() == 64 || cfg!(target_arch = "aarch64") { 32 } else { 16 };
+    (registers - 1) / (TILE_ROWS + 1)
+}
+
+/// The widths, in elements, that this CPU works in.
+#[derive(Clone, Copy)]
+pub(crate) struct Widths {
+    /// Of a vector.
+    pub lanes: usize,
+    /// Of a tile, and so of a packed panel of `b`. It is a power of two.
+    pub panel: usize,
+}
+
+impl Widths {
+    #[inline]
+    pub fn of<T: Real>() -> Self {
+        with_simd!(|simd, _| Self::at::<_, T>(simd))
+    }
+
+    #[inline(always)]
+    fn at<S: Simd, T: Real>(_: S) -> Self {
+        let lanes = T::Wide::<S>::LEN;
+        Self { lanes, panel: lanes * tile_vectors::<T::Wide<S>>() }
+    }
+}
+
+/// # Safety
+/// A vector's worth of elements must be readable.
+#[inline(always)]
+pub(crate) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element) -> V {
+    // SAFETY: the caller's promise. The array is aligned as its elements are.
+    V::load_array_ref(simd, unsafe { &*from.cast() })
+}
+
+/// Loads elements that lie `STEP` apart, which is 1 or 2.
+///
+/// # Safety
+/// They and whatever lies between them must be readable.
+#[inline(always)]
+pub(crate) unsafe fn load_every<S: Simd, V: SimdBase<S>, const STEP: usize>(
+    simd: S,
+    from: *const V::Element,
+) -> V {
+    // SAFETY: the caller's promise. The second load starts early, so as to end on the last element.
+    unsafe {
+        let low: V = load(simd, from);
+        if STEP == 1 {
+            return low;
+        }
+        let high: V = load(simd, from.add(V::LEN - 1));
+        low.unzip_low(high.slide_within_blocks::<1>(high))
+    }
+}
+
+/// # Safety
+/// A vector's worth of elements must be writable.
+#[inline(always)]
+pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Element) {
+    // SAFETY: the caller's promise. The array is aligned as its elements are.
+    unsafe { to.cast::<V::Array>().write(vector.to_array()) }
+}
+
+/// Transposes the first `V::LEN` vectors.
+#[inline(always)]
+pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(square: &mut [V; MAX_LANES]) {
+    // Written out, since the optimiser leaves a loop over the stages rolled.
+    macro_rules! stages {
+        ($($lanes:literal)*) => {$(
+            if V::LEN >= $lanes {
+                let before = *square;
+                for i in 0..V::LEN / 2 {
+                    (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + V::LEN / 2]);
+                }
+            }
+        )*};
+    }
+    stages!(2 4 8 16);
+}

@@ -1,0 +1,62 @@
+//! Checking ids.
+
+use crate::element::with_type;
+use crate::engine::array::{Word, elements, with_word, words};
+use crate::engine::threads::for_chunks;
+use crate::engine::{Array, Error, ErrorKind, Result, Site, vectorized};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Fails unless every one of `ids`, of any integer type, is at least 0 and less than `limit`.
+pub fn require_ids(ids: &Array<'_>, limit: i64, site: &Site) -> Result<()> {
+    let ids = ids.row_major(site)?;
+    let first_bad = if limit > 0 {
+        // As bare bits, a negative id is greater than any that its type can hold.
+        let greatest = with_type!(ids.dtype(), integer T => i128::from(T::MAX));
+        let greatest = greatest.min(i128::from(limit) - 1) as u64;
+        with_word!(ids.dtype(), W => first_above(words(&ids), W::truncate(greatest)))
+    } else {
+        (ids.layout().len() > 0).then_some(0)
+    };
+    first_bad.map_or(Ok(()), |position| Err(bad_id(&ids, position, limit, site)))
+}
+
+fn first_above<W: Word>(ids: &[W], greatest: W) -> Option<usize> {
+    let first = AtomicUsize::new(usize::MAX);
+    for_chunks(ids.len(), 25 * size_of::<W>(), &|range| {
+        let part = &ids[range.clone()];
+        // Its top bit is set where `id > greatest`. Few CPUs compare unsigned vectors as quickly.
+        let borrow = |id: W| {
+            let difference = greatest.wrapping_sub(id);
+            difference ^ ((greatest ^ id) & (id ^ difference))
+        };
+        let clear = vectorized(
+            #[inline(always)]
+            |_| part.iter().fold(!W::default(), |clear, &id| clear & !borrow(id)),
+        );
+        if clear.into() >> (8 * size_of::<W>() - 1) == 0 {
+            let good = part.iter().take_while(|&&id| id <= greatest).count();
+            first.fetch_min(range.start + good, Relaxed);
+        }
+    });
+    Some(first.into_inner()).filter(|&position| position < ids.len())
+}
+
+#[cold]
+fn bad_id(ids: &Array<'_>, position: usize, limit: i64, site: &Site) -> Error {
+    let id = with_type!(ids.dtype(), integer T => i128::from(elements::<T>(ids)[position]));
+    let message = format!("got the id {id}, but ids must be at least 0 and less than {limit}");
+    Error::at(site, ErrorKind::Index, message)
+}
+
+/// `id` as an index of at most `last`, whatever it is.
+#[inline(always)]
+pub(super) fn clamp(id: i64, last: usize) -> usize {
+    (id as usize).min(last)
+}
+
+/// Panics unless `spread` is `base` with the sizes `middle` in place of `axis`.
+#[inline]
+pub(super) fn assert_spliced(base: &[usize], axis: usize, middle: &[usize], spread: &[usize]) {
+    let expected = base[..axis].iter().chain(middle).chain(&base[axis + 1..]);
+    assert!(expected.eq(spread), "the shapes agree off the indexed axis");
+}

@@ -1,0 +1,121 @@
+//! Batches of products too small to fill a vector, computed one to a lane.
+
+use super::problem::{Operand, Piece, Problem};
+use crate::engine::array::{TABLE, Table, chunks};
+use crate::engine::cpu::{Real, load, with_simd};
+use fearless_simd::{Simd, SimdFloat};
+use std::ops::Range;
+
+/// The most elements of each operand that are held as vectors at a time.
+pub(crate) const ELEMENTS: usize = 64;
+
+/// Computes a piece.
+///
+/// # Safety
+/// The problem must be live.
+pub(crate) unsafe fn compute<T: Real>(problem: &Problem, piece: &Piece<T>) {
+    // SAFETY: the caller's promise.
+    with_simd!(|simd, _| unsafe { products::<_, T, T::Wide<_>>(simd, problem, piece) })
+}
+
+#[inline(always)]
+unsafe fn products<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
+    simd: S,
+    Problem { a, b, c }: &Problem,
+    piece: &Piece<T>,
+) {
+    let (m, n) = (piece.rows.len(), piece.columns.len());
+    let zero = V::splat(simd, T::default());
+    let (mut a_vectors, mut b_vectors) = ([zero; ELEMENTS], [zero; ELEMENTS]);
+    let [mut a_table, mut b_table, mut c_table] = [const { Table::new() }; 3];
+    let c_elements = elements(c, &piece.rows, &piece.columns);
+
+    for terms in chunks(piece.depth.clone(), ELEMENTS / m.max(n)) {
+        let (k, adds) = (terms.len(), terms.start > piece.depth.start);
+        let a_elements = &elements(a, &piece.rows, &terms)[..m * k];
+        let b_elements = &elements(b, &terms, &piece.columns)[..k * n];
+        for items in chunks(piece.items.clone(), TABLE) {
+            let a_items = a_table.fill(&a.batch, items.clone()).chunks(V::LEN);
+            let b_items = b_table.fill(&b.batch, items.clone()).chunks(V::LEN);
+            let c_items = c_table.fill(&c.batch, items).chunks(V::LEN);
+            for ((a_items, b_items), c_items) in a_items.zip(b_items).zip(c_items) {
+                // SAFETY: each offset is that of an item plus that of one of its elements.
+                unsafe {
+                    gather(simd, a, a_items, a_elements, &mut a_vectors);
+                    gather(simd, b, b_items, b_elements, &mut b_vectors);
+                    for i in 0..m {
+                        for j in 0..n {
+                            let mut sum = zero;
+                            for p in 0..k {
+                                let (x, y) = ((i * k + p) % ELEMENTS, (p * n + j) % ELEMENTS);
+                                sum = a_vectors[x].mul_add(b_vectors[y], sum);
+                            }
+                            scatter(sum, piece.c.offset(c_elements[i * n + j]), c_items, adds);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The offsets of a block's elements within any item, in row-major order.
+#[inline(never)]
+fn elements(operand: &Operand, rows: &Range<usize>, columns: &Range<usize>) -> [isize; ELEMENTS] {
+    let mut offsets = [0; ELEMENTS];
+    for (row, offsets) in rows.clone().zip(offsets.chunks_mut(columns.len())) {
+        for (column, offset) in columns.clone().zip(offsets) {
+            *offset = operand.rows.offset(row) + operand.columns.offset(column);
+        }
+    }
+    offsets
+}
+
+/// Fills a vector for each of `elements`, with a lane for each of `items`.
+#[inline(always)]
+unsafe fn gather<S: Simd, V: SimdFloat<S>>(
+    simd: S,
+    operand: &Operand,
+    items: &[isize],
+    elements: &[isize],
+    vectors: &mut [V],
+) {
+    let data = operand.data.cast::<V::Element>();
+    // SAFETY: as for `products`.
+    unsafe {
+        if items.len() == V::LEN && operand.batch.is_dense() {
+            for (vector, &element) in vectors.iter_mut().zip(elements) {
+                *vector = load(simd, data.offset(items[0] + element));
+            }
+        } else if items.len() == V::LEN {
+            for (vector, &element) in vectors.iter_mut().zip(elements) {
+                *vector = V::from_fn(simd, |lane| *data.offset(element).offset(items[lane]));
+            }
+        } else {
+            for (vector, &element) in vectors.iter_mut().zip(elements) {
+                for (lane, &item) in items.iter().enumerate() {
+                    vector[lane] = *data.offset(item + element);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn scatter<S: Simd, V: SimdFloat<S>>(
+    sum: V,
+    c: *mut V::Element,
+    items: &[isize],
+    adds: bool,
+) {
+    // SAFETY: as for `products`.
+    unsafe {
+        if items.len() == V::LEN && !adds {
+            (0..V::LEN).for_each(|lane| c.offset(items[lane]).write(sum[lane]));
+        } else {
+            for (&sum, &item) in sum.as_slice().iter().zip(items) {
+                c.offset(item).write(if adds { *c.offset(item) + sum } else { sum });
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Random tensors. Each draws one key from the user's generator, and its elements are functions
+//! of that key and their position, however the work is split.
+
+use super::philox;
+use super::philox::{Block, LANES};
+use crate::Element;
+use crate::element::is_type;
+use crate::engine::threads::for_rows;
+use crate::engine::{Array, Error, ErrorKind, Math, Out, Result, Site, vectorized};
+use ndarray::NdFloat;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+use rand_distr::{Distribution, Gamma};
+use std::mem::MaybeUninit;
+
+/// A user's generator, of any type.
+pub struct Generator<'a>(&'a mut dyn Rng);
+
+impl<'a> Generator<'a> {
+    /// For an unsized generator, pass a reference to the reference.
+    pub fn new(rng: &'a mut impl Rng) -> Self {
+        Self(rng)
+    }
+
+    /// Draws the key of one random operation.
+    pub fn key(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+}
+
+/// [`generate`] with the named function, which would not be inlined if it were passed itself.
+macro_rules! generate {
+    ($key:ident, $first:ident, $out:ident, $shape:ident) => {
+        generate(
+            $key,
+            $first,
+            $out,
+            #[inline(always)]
+            |math, block| $shape(math, block),
+        )
+    };
+}
+
+/// Floats uniform in `[0, 1)`, or any `u64`s: the part from position `first` of the sequence for
+/// `key`.
+pub fn random_uniform<'o, T: Element>(
+    key: u64,
+    first: i64,
+    out: Out<'o>,
+    _site: &Site,
+) -> Result<Array<'o>> {
+    Ok(if is_type!(T, F32) {
+        generate!(key, first, out, uniform_f32)
+    } else if is_type!(T, U64) {
+        generate!(key, first, out, uniform_u64)
+    } else {
+        generate!(key, first, out, uniform_f64)
+    })
+}
+
+/// Standard normal floats: the part from position `first` of the sequence for `key`.
+pub fn random_normal<'o, T: Element>(
+    key: u64,
+    first: i64,
+    out: Out<'o>,
+    _site: &Site,
+) -> Result<Array<'o>> {
+    Ok(if is_type!(T, F32) {
+        generate!(key, first, out, normal_f32)
+    } else {
+        generate!(key, first, out, normal_f64)
+    })
+}
+
+/// Floats from the gamma distribution of shape `alpha` and rate 1. They are positive and finite.
+pub fn random_gamma<'o, T: Element + NdFloat>(
+    key: u64,
+    alpha: f64,
+    mut out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    /// Sampling rejects some draws, so each stretch of this many elements has its own stream.
+    const STRETCH: usize = 512;
+    let Some(gamma) = Gamma::new(alpha, 1.0).ok().filter(|_| alpha.is_finite()) else {
+        let message = format!("got {alpha} for `alpha`, which must be positive and finite");
+        return Err(Error::at(site, ErrorKind::Value, message));
+    };
+    for_rows(out.as_uninit::<T>(), STRETCH, 12_000 * STRETCH, |first, out| {
+        for (index, stretch) in (first as u64..).zip(out.chunks_mut(STRETCH)) {
+            let mut rng = stream(key, index);
+            for out in stretch {
+                let value = T::from(gamma.sample(&mut rng)).unwrap_or(T::max_value());
+                out.write(value.max(T::min_positive_value()).min(T::max_value()));
+            }
+        }
+    });
+    // SAFETY: the stretches cover it.
+    Ok(unsafe { out.assume_filled() })
+}
+
+/// The positions of `out` in an order that is as likely as any other.
+pub fn permutation<'o>(key: u64, mut out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
+    let (ids, mut rng) = (out.as_uninit::<i64>(), stream(key, 0));
+    for next in 0..ids.len() {
+        ids[next].write(next as i64);
+        ids.swap(next, below(next as u64 + 1, &mut rng) as usize);
+    }
+    // SAFETY: each element was written, and swapped only with those before it.
+    Ok(unsafe { out.assume_filled() })
+}
+
+/// A sequential generator that belongs to `key` and `index`.
+fn stream(key: u64, index: u64) -> Xoshiro256PlusPlus {
+    let words = philox::scramble(key, [0, 1], [1, index as u32, (index >> 32) as u32]);
+    let words = words.as_flattened();
+    Xoshiro256PlusPlus::from_seed(std::array::from_fn(|i| words[i / 4].to_le_bytes()[i % 4]))
+}
+
+/// Exactly uniform below `limit`, by Lemire's method. `rand`'s quick ranges are slightly biased.
+#[inline]
+fn below(limit: u64, rng: &mut impl Rng) -> u64 {
+    loop {
+        let product = u128::from(rng.next_u64()) * u128::from(limit);
+        if product as u64 >= limit || product as u64 >= limit.wrapping_neg() % limit {
+            return (product >> 64) as u64;
+        }
+    }
+}
+
+/// Fills `out` from position `first` of a sequence that has `N` values for each block of words.
+fn generate<T: Element, const N: usize>(
+    key: u64,
+    first: i64,
+    mut out: Out<'_>,
+    shape: impl Fn(Math, &Block) -> [T; N] + Sync,
+) -> Array<'_> {
+    for_rows(out.as_uninit::<T>(), N, 80_000, |row, mut out| {
+        let mut position = (first as u64).wrapping_add((row * N) as u64);
+        vectorized(
+            #[inline(always)]
+            |math| {
+                while !out.is_empty() {
+                    let values = shape(math, &philox::block(key, position / N as u64));
+                    let values = values.map(MaybeUninit::new);
+                    let skipped = (position % N as u64) as usize;
+                    let len = out.len().min(N - skipped);
+                    let part = out.split_off_mut(..len).expect("a length within it");
+                    match part.first_chunk_mut() {
+                        Some(whole) => *whole = values,
+                        None => part.copy_from_slice(&values[skipped..][..len]),
+                    }
+                    position = position.wrapping_add(len as u64);
+                }
+            },
+        );
+    });
+    // SAFETY: each task went on until its part was full.
+    unsafe { out.assume_filled() }
+}
+
+#[inline(always)]
+fn unit_f32(word: u32) -> f32 {
+    (word >> 8) as i32 as f32 / (1 << 24) as f32
+}
+
+#[inline(always)]
+fn unit_f64(high: u32, low: u32) -> f64 {
+    let fraction = (u64::from(high) << 32 | u64::from(low)) >> 12;
+    f64::from_bits(1f64.to_bits() | fraction) - 1.0
+}
+
+#[inline(always)]
+fn uniform_f32(_: Math, block: &Block) -> [f32; 4 * LANES] {
+    let mut values = [0.0; 4 * LANES];
+    for (value, &word) in values.iter_mut().zip(block.as_flattened()) {
+        *value = unit_f32(word);
+    }
+    values
+}
+
+#[inline(always)]
+fn uniform_u64(_: Math, block: &Block) -> [u64; 2 * LANES] {
+    let (words, mut values) = (block.as_flattened(), [0; 2 * LANES]);
+    for (i, value) in values.iter_mut().enumerate() {
+        *value = u64::from(words[i]) << 32 | u64::from(words[i + 2 * LANES]);
+    }
+    values
+}
+
+#[inline(always)]
+fn uniform_f64(_: Math, block: &Block) -> [f64; 2 * LANES] {
+    let (words, mut values) = (block.as_flattened(), [0.0; 2 * LANES]);
+    for (i, value) in values.iter_mut().enumerate() {
+        *value = unit_f64(words[i], words[i + 2 * LANES]);
+    }
+    values
+}
+
+/// Two normal values, by Box and Muller's method, from uniform ones: `$tail` in `(0, 1]`, `$angle`
+/// in `[0, 1)`, and two `$bits`. The angle spans a quarter turn, over which `$terms` of the sine's
+/// series are enough, and the bits reflect that round the circle.
+macro_rules! box_muller {
+    ($T:ty, $terms:literal, $math:ident, $tail:expr, $angle:expr, $bits:expr) => {{
+        let radius = $math.sqrt(-2.0 * $math.log($tail));
+        let angle = ($angle - 0.5) * std::f64::consts::FRAC_PI_2 as $T;
+        let mut series = 1.0;
+        for term in (1..$terms).rev() {
+            let factor = -1.0 / (2 * term * (2 * term + 1)) as $T;
+            series = $math.mul_add(series, angle * angle * factor, 1.0);
+        }
+        let sine = angle * series;
+        let cosine = $math.sqrt(1.0 - sine * sine);
+        let (x, y) = (radius * if $bits & 1 == 0 { cosine } else { -cosine }, radius * sine);
+        if $bits & 2 == 0 { (x, y) } else { (y, x) }
+    }};
+}
+
+#[inline(always)]
+fn normal_f32(math: Math, block: &Block) -> [f32; 4 * LANES] {
+    const PAIRS: usize = 2 * LANES;
+    let (words, mut values) = (block.as_flattened(), [0.0; 2 * PAIRS]);
+    for i in 0..PAIRS {
+        // Never 0, and finer near it than `unit_f32`, so that the tails reach past six deviations.
+        let tail = ((words[i] >> 1) as i32 as f32 + 0.5) / (1u32 << 31) as f32;
+        let angle = words[i + PAIRS];
+        (values[i], values[i + PAIRS]) = box_muller!(f32, 5, math, tail, unit_f32(angle), angle);
+    }
+    values
+}
+
+#[inline(always)]
+fn normal_f64(math: Math, [a, b, c, d]: &Block) -> [f64; 2 * LANES] {
+    let mut values = [0.0; 2 * LANES];
+    for i in 0..LANES {
+        let (tail, angle) = (1.0 - unit_f64(a[i], b[i]), unit_f64(c[i], d[i]));
+        (values[i], values[i + LANES]) = box_muller!(f64, 9, math, tail, angle, d[i]);
+    }
+    values
+}

@@ -1,0 +1,154 @@
+//! Kernels for small tensors of static shape, held as row-major arrays on the stack.
+//!
+//! Generated code calls a run of them inside one [`vectorized`](super::vectorized). Each is inlined
+//! and given its sizes as constants, so its loops unroll and its bounds checks fold away.
+
+mod matmul;
+mod reduce;
+#[cfg(test)]
+mod tests;
+mod tile;
+
+pub use matmul::matmul;
+pub use reduce::{argmax, argmin, max, min, prod, sum};
+
+use crate::Element;
+use crate::engine::{Array, Out, Result, Site, array};
+use std::mem::MaybeUninit;
+
+/// The elements of a row-major array.
+#[inline(always)]
+fn elements<'a, T: Element, const N: usize>(x: &'a Array<'_>) -> &'a [T; N] {
+    x.as_slice().and_then(|elements| elements.try_into().ok()).expect("`N` row-major elements")
+}
+
+/// The elements of any array. `spare` holds a copy if they are not row-major.
+#[inline(always)]
+pub fn borrow<'a, T: Element, const N: usize>(
+    x: &'a Array<'_>,
+    spare: &'a mut Option<Array<'static>>,
+    site: &Site,
+) -> Result<&'a [T; N]> {
+    match x.as_slice() {
+        Some(elements) => Ok(elements.try_into().expect("`N` elements")),
+        None => Ok(elements(spare.insert(x.copied(site)?))),
+    }
+}
+
+/// A copy of the elements of any array.
+#[inline]
+pub fn load<T: Element, const N: usize>(x: &Array<'_>) -> [T; N] {
+    if let Some(elements) = x.as_slice() {
+        return elements.try_into().expect("`N` elements");
+    }
+    let mut memory = [MaybeUninit::<T>::uninit(); N];
+    *elements(&array::copy(x, Out::from_uninit(&mut memory, x.shape())))
+}
+
+/// The array of `f(0)` to `f(N - 1)`. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn map<T: Element, const N: usize>(f: impl Fn(usize) -> T) -> [T; N] {
+    let mut out = [T::default(); N];
+    // A separate tail is unrolled into shorter vectors, where one loop would end in scalars.
+    let whole = N / 8 * 8;
+    if const { N >= 8 } {
+        for (i, slot) in out[..whole].iter_mut().enumerate() {
+            *slot = f(i);
+        }
+    }
+    if const { !N.is_multiple_of(8) } {
+        for (i, slot) in out[whole..].iter_mut().enumerate() {
+            *slot = f(whole + i);
+        }
+    }
+    out
+}
+
+/// A copy of the elements of `x` at `offset + index · strides`, for each index below `sizes`.
+#[inline(always)]
+pub fn view<T: Element, const N: usize, const R: usize>(
+    x: &[T],
+    offset: usize,
+    sizes: [usize; R],
+    strides: [isize; R],
+) -> [T; N] {
+    let mut out = [T::default(); N];
+    let (len, step) = last_axis(sizes, strides);
+    for row in 0..N / len {
+        let start = row_start(row, offset, sizes, strides);
+        let line = &mut out[row * len..][..len];
+        if step == 1 {
+            line.copy_from_slice(&x[start..][..len]);
+            continue;
+        }
+        for (i, slot) in line.iter_mut().enumerate() {
+            *slot = x[start.wrapping_add_signed(i as isize * step)];
+        }
+    }
+    out
+}
+
+/// `x`, with `value` in place of the elements that [`view`] would copy.
+#[inline(always)]
+pub fn assign<T: Element, const N: usize, const R: usize>(
+    mut x: [T; N],
+    offset: usize,
+    sizes: [usize; R],
+    strides: [isize; R],
+    value: &[T],
+) -> [T; N] {
+    let (len, step) = last_axis(sizes, strides);
+    for row in 0..value.len() / len {
+        let start = row_start(row, offset, sizes, strides);
+        let line = &value[row * len..][..len];
+        if step == 1 {
+            x[start..][..len].copy_from_slice(line);
+            continue;
+        }
+        for (i, &element) in line.iter().enumerate() {
+            x[start.wrapping_add_signed(i as isize * step)] = element;
+        }
+    }
+    x
+}
+
+/// Cuts each part into `outer` equal chunks, and joins their first chunks, their second, and so on.
+#[inline(always)]
+pub fn concat<T: Element, const N: usize, const P: usize>(
+    outer: usize,
+    parts: [&[T]; P],
+) -> [T; N] {
+    let mut out = [T::default(); N];
+    let mut start = 0;
+    for part in parts {
+        let len = part.len() / outer;
+        for chunk in 0..outer {
+            out[chunk * (N / outer) + start..][..len].copy_from_slice(&part[chunk * len..][..len]);
+        }
+        start += len;
+    }
+    out
+}
+
+/// The length, never 0, and the stride of a view's rows.
+#[inline(always)]
+fn last_axis<const R: usize>(sizes: [usize; R], strides: [isize; R]) -> (usize, isize) {
+    if R == 0 { (1, 1) } else { (sizes[R - 1].max(1), strides[R - 1]) }
+}
+
+/// The position of the first element in one of a view's rows.
+#[inline(always)]
+fn row_start<const R: usize>(
+    mut row: usize,
+    mut start: usize,
+    sizes: [usize; R],
+    strides: [isize; R],
+) -> usize {
+    for axis in (0..R.saturating_sub(1)).rev() {
+        // Leaving out the last remainder shows LLVM that a matrix's rows are evenly spaced.
+        let index = if axis == 0 { row } else { row % sizes[axis] };
+        start = start.wrapping_add_signed(index as isize * strides[axis]);
+        row /= sizes[axis];
+    }
+    start
+}

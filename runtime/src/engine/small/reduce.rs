@@ -1,0 +1,134 @@
+//! Reductions of `x`, seen as `[N / inner, len, inner]`, over its middle axis, which is not empty.
+
+use crate::Element;
+use crate::engine::{Math, math::Number};
+
+/// How many partial results are kept, to fill several vectors at once.
+const PARTIALS: usize = 32;
+
+/// The sums. Integers wrap.
+#[inline(always)]
+pub fn sum<T: Number, const N: usize>(_: Math, x: &[T], len: usize, inner: usize) -> [T; N] {
+    reduce(x, len, inner, T::plus)
+}
+
+/// The products. Integers wrap.
+#[inline(always)]
+pub fn prod<T: Number, const N: usize>(_: Math, x: &[T], len: usize, inner: usize) -> [T; N] {
+    reduce(x, len, inner, T::times)
+}
+
+/// The greatest elements, or NaN where there is one.
+#[inline(always)]
+pub fn max<T: Element, const N: usize>(m: Math, x: &[T], len: usize, inner: usize) -> [T; N] {
+    reduce(x, len, inner, |a, b| m.maximum(a, b))
+}
+
+/// The least elements, or NaN where there is one.
+#[inline(always)]
+pub fn min<T: Element, const N: usize>(m: Math, x: &[T], len: usize, inner: usize) -> [T; N] {
+    reduce(x, len, inner, |a, b| m.minimum(a, b))
+}
+
+/// Where the first greatest element, or else the first NaN, stands.
+#[inline(always)]
+pub fn argmax<T: Element, const N: usize>(x: &[T], len: usize, inner: usize) -> [i64; N] {
+    locate(x, len, inner, max(Math::BASELINE, x, len, inner))
+}
+
+/// Where the first least element, or else the first NaN, stands.
+#[inline(always)]
+pub fn argmin<T: Element, const N: usize>(x: &[T], len: usize, inner: usize) -> [i64; N] {
+    locate(x, len, inner, min(Math::BASELINE, x, len, inner))
+}
+
+#[inline(always)]
+fn reduce<T: Element, const N: usize>(
+    x: &[T],
+    len: usize,
+    inner: usize,
+    combine: impl Fn(T, T) -> T + Copy,
+) -> [T; N] {
+    let mut out = [T::default(); N];
+    // Short rows are laid side by side, and the halves of that wide row are combined at the end.
+    let rows = 1 << (PARTIALS / inner).clamp(1, len).ilog2();
+    for outer in 0..N / inner {
+        let block = &x[outer * len * inner..][..len * inner];
+        let results = &mut out[outer * inner..][..inner];
+        if rows == 1 {
+            fold_rows(results, block, combine);
+            continue;
+        }
+        let mut partials = [T::default(); PARTIALS];
+        let partials = &mut partials[..rows * inner];
+        fold_rows(partials, block, combine);
+        // Written out, since LLVM vectorises a step only if it knows the width beforehand.
+        halve(partials, 16 * inner, block.len(), combine);
+        halve(partials, 8 * inner, block.len(), combine);
+        halve(partials, 4 * inner, block.len(), combine);
+        halve(partials, 2 * inner, block.len(), combine);
+        halve(partials, inner, block.len(), combine);
+        results.copy_from_slice(&partials[..inner]);
+    }
+    out
+}
+
+/// Combines the rows of `block`, which are as wide as `results` but for the last.
+#[inline(always)]
+fn fold_rows<T: Element>(results: &mut [T], block: &[T], combine: impl Fn(T, T) -> T + Copy) {
+    let (width, whole) = (results.len(), block.len() / results.len());
+    results.copy_from_slice(&block[..width]);
+    for row in 1..whole {
+        absorb(results, &block[row * width..][..width], combine);
+    }
+    absorb(results, &block[whole * width..], combine);
+}
+
+/// Combines the second `half` partial results into the first, if there are that many. Together
+/// they stand for `elements`.
+#[inline(always)]
+fn halve<T: Element>(
+    partials: &mut [T],
+    half: usize,
+    elements: usize,
+    combine: impl Fn(T, T) -> T,
+) {
+    if half >= partials.len() {
+        return;
+    }
+    if half * size_of::<T>() % 32 == 16 && elements >= 8 * half {
+        // LLVM widens code backwards from its stores. These are the last that fill whole vectors,
+        // and without them the steps so far would be as narrow as those to come.
+        std::hint::black_box(partials.as_mut_ptr());
+    }
+    let (first, second) = partials.split_at_mut(half);
+    absorb(first, &second[..half], combine);
+}
+
+#[inline(always)]
+fn absorb<T: Element>(results: &mut [T], row: &[T], combine: impl Fn(T, T) -> T) {
+    for i in 0..row.len() {
+        results[i] = combine(results[i], row[i]);
+    }
+}
+
+/// The first position along the middle axis that holds what is wanted there, or a NaN.
+#[inline(always)]
+fn locate<T: Element, const N: usize>(
+    x: &[T],
+    len: usize,
+    inner: usize,
+    wanted: [T; N],
+) -> [i64; N] {
+    let mut first = [u32::MAX; N];
+    for outer in 0..N / inner {
+        for position in 0..len {
+            for i in 0..inner {
+                let (element, at) = (x[(outer * len + position) * inner + i], outer * inner + i);
+                let found = (element == wanted[at]) | Math::BASELINE.is_nan(element);
+                first[at] = first[at].min(if found { position as u32 } else { u32::MAX });
+            }
+        }
+    }
+    super::map(|i| first[i].into())
+}

@@ -1,0 +1,27 @@
+//! Sharing work among threads.
+//!
+//! A kernel cuts its work into tasks, and estimates in nanoseconds how long all of them would take
+//! on one thread. From that estimate `split` says how many tasks and threads pay, `job` hands the
+//! tasks out, and `pool` gets the threads, which are rayon's.
+//!
+//! A result must have the same bits for any number of threads. So a sum is cut by
+//! [`fixed_task_count`], which looks at the work alone.
+
+mod chunks;
+mod job;
+mod pool;
+#[cfg(feature = "simulation")]
+pub mod simulation;
+mod split;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use chunks::{
+    SharedSlice, for_chunks, for_rows, for_tiles, try_for_chunks, try_for_rows,
+};
+pub use pool::CallGuard;
+pub(crate) use pool::{available, without_starting};
+pub(crate) use split::{
+    cut, fixed_task_count, for_each, for_ranges, is_worth_sharing, loop_nanoseconds, task_count,
+    team_size, try_for_each, try_for_ranges,
+};

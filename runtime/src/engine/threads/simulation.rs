@@ -1,0 +1,56 @@
+//! Estimates how long work would take on cores that this machine does not have.
+//!
+//! Work is cut as it would be for those cores. Each task then runs on the calling thread, and its
+//! measured time goes to the simulated core that would have claimed it. This shows serial steps and
+//! uneven tasks. It does not show contention for memory, nor data that moves between caches.
+
+use super::job::Job;
+use std::cell::{Cell, RefCell};
+use std::sync::LazyLock;
+use std::time::Instant;
+
+/// In seconds: the cost of handing over a job and seeing it end, and of each helper besides. A
+/// cache line takes about 50 ns to pass between cores, and a job passes several in turn.
+const JOB_COST: f64 = 1e-6;
+const HELPER_COST: f64 = 50e-9;
+
+thread_local! {
+    /// The speed of each simulated core, relative to this one.
+    static SPEEDS: RefCell<Vec<f64>> = const { RefCell::new(Vec::new()) };
+    /// How many seconds the simulated clock is behind the real one.
+    static SAVED: Cell<f64> = const { Cell::new(0.0) };
+}
+
+/// Simulates cores of these speeds for all later calls on this thread. The caller has the first.
+/// An empty list ends the simulation.
+pub fn set_cores(speeds: &[f64]) {
+    SPEEDS.set(speeds.to_vec());
+}
+
+/// The simulated time in seconds, from an arbitrary start.
+pub fn now() -> f64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_secs_f64() - SAVED.get()
+}
+
+pub(super) fn cores() -> Option<usize> {
+    Some(SPEEDS.with_borrow(Vec::len)).filter(|&cores| cores > 0)
+}
+
+pub(super) fn run(job: &Job<'_>) {
+    let start = now();
+    let core = |position| (HELPER_COST * position as f64, position, job.claims(position));
+    let (mut working, mut end) = ((0..job.team).map(core).collect::<Vec<_>>(), 0.0f64);
+    while let Some(free) = (0..working.len()).min_by(|&a, &b| working[a].0.total_cmp(&working[b].0))
+    {
+        let (clock, position, claims) = &mut working[free];
+        let Some(claim) = claims.next() else {
+            end = end.max(working.swap_remove(free).0);
+            continue;
+        };
+        let before = now();
+        job.work(std::iter::once(claim));
+        *clock += (now() - before) / SPEEDS.with_borrow(|speeds| speeds[*position]);
+    }
+    SAVED.set(SAVED.get() + now() - (start + end + JOB_COST));
+}
