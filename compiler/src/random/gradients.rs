@@ -130,16 +130,20 @@ fn loss(draft: &Draft, leaves: &[Leaf]) -> String {
 fn perturbed(draft: &Draft, leaves: &[Leaf], mut body: String, first: usize) -> String {
     let mut variables: Vec<_> = leaves.iter().map(|leaf| &leaf.variable).zip(first..).collect();
     variables.sort_by_key(|(x, _)| x.bound_at);
-    for (x @ Variable { name, dtype, .. }, position) in variables.into_iter().rev() {
-        // Where `wrt` holds a copy and its source, the source gets nothing through the copy.
-        let is_in_wrt = |x: &Variable| leaves.iter().any(|leaf| leaf.variable.name == x.name);
-        let start = match sources(&draft.scope, x).any(is_in_wrt) {
-            true => format!("stop_gradient({name})"),
-            false => name.clone(),
+    for &(x @ Variable { name, dtype, .. }, position) in variables.iter().rev() {
+        let step = |position: usize| {
+            let step = format!("p{position:X}");
+            let repeated = format!("gather({step}, range(size({name})) % len({step})) as {dtype}");
+            format!("reshape({repeated}, shape({name}))")
         };
-        let (root, step) = (x.places()[0], format!("p{position:X}"));
-        let step = format!("gather({step}, range(size({name})) % len({step})) as {dtype}");
-        let sum = format!("{start} + reshape({step}, shape({name}))");
+        // Where `wrt` holds a copy and its source, the step of the source does not reach the copy.
+        // A step of whatever the source was computed from still does.
+        let position_of = |x: &Variable| variables.iter().find(|(leaf, _)| leaf.name == x.name);
+        let sum = match sources(&draft.scope, x).find_map(position_of) {
+            Some(&(_, source)) => format!("{name} - {} + {}", step(source), step(position)),
+            None => format!("{name} + {}", step(position)),
+        };
+        let root = x.places()[0];
         let line = match root == name {
             true => format!("let {name} = {sum};\n"),
             false => format!("let mut {root} = {root}; {name} = {sum};\n"),
