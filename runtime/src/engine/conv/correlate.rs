@@ -13,7 +13,7 @@ use super::{outliers, transformed};
 use crate::engine::Result;
 use crate::engine::array::{chunks, even_chunk};
 use crate::engine::cpu::{MAX_LANES, with_simd};
-use crate::engine::matmul::{Ahead, Block, Panels, dot_products};
+use crate::engine::matmul::{Panels, Prefetcher, RhsBlock, dot_products};
 use crate::engine::memory::Scratch;
 use crate::engine::threads::{cut, try_for_each};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -119,7 +119,7 @@ unsafe fn add_tiles(
         }
         for some in chunks(0..windows.len(), even_chunk(windows.len(), DEPTH, 1)) {
             let sizes = [some.len(), patch.filters.len().next_multiple_of(lanes)];
-            let block = Block::packed(
+            let block = RhsBlock::packed(
                 gradient.data().add(some.start * pitch),
                 sizes,
                 pitch,
@@ -128,7 +128,7 @@ unsafe fn add_tiles(
             let (a, terms) =
                 (frame.scratch.data().add(windows[some.start]), &next_terms(&windows[some], pitch));
             Gathered { a, rows: &taps, terms, c: sums, pitch, adds: true }
-                .multiply(&block, Ahead::near(1024));
+                .multiply(&block, Prefetcher::at_distance(1024));
         }
     }
     Ok(())

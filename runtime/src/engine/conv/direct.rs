@@ -8,7 +8,7 @@ use super::pixels::{Grid, Pixels};
 use super::shape::Shape;
 use crate::engine::array::{chunks, even_chunk};
 use crate::engine::cpu::TILE_ROWS;
-use crate::engine::matmul::{Ahead, Block, Panels, Stretches};
+use crate::engine::matmul::{Panels, PrefetchRegion, Prefetcher, RhsBlock};
 use crate::engine::memory::Scratch;
 use crate::engine::{Array, Result};
 use std::ops::Range;
@@ -54,9 +54,9 @@ pub(super) unsafe fn across_filters(job: &Job<'_>, w: &Array<'_>) -> Result<()> 
                 let (depth, first) = (channels.len() * taps, channels.start);
                 let b = filters.panel(patch.group, panel.start).wrapping_add(first * taps * width);
                 let block =
-                    Block::packed(b, [depth, panel.len().next_multiple_of(lanes)], width, 0);
-                let next = Stretches::of(b.wrapping_add(depth * width), 1, depth * width, 0);
-                let ahead = Ahead::over(next, depth * windows.len().div_ceil(TILE_ROWS));
+                    RhsBlock::packed(b, [depth, panel.len().next_multiple_of(lanes)], width, 0);
+                let next = PrefetchRegion::new(b.wrapping_add(depth * width), 1, depth * width, 0);
+                let ahead = Prefetcher::covering(next, depth * windows.len().div_ceil(TILE_ROWS));
                 let a = frame.scratch.data().wrapping_add(first * frame.channel);
                 let (c, adds) = (sums.data(), first > 0);
                 let product = Gathered { a, rows: &windows, terms: &terms, c, pitch, adds };
@@ -105,12 +105,12 @@ pub(super) unsafe fn across_windows(job: &Job<'_>, w: &[f32]) -> Result<()> {
             let w = &w[(patch.group * shape.filters + filters.start) * filter_len..];
             for channels in chunks(0..shape.channels, at_once) {
                 let b = frame.scratch.data().wrapping_add(channels.start * frame.channel + first);
-                let block = Block::packed(b, [channels.len() * taps, len], 0, width);
+                let block = RhsBlock::packed(b, [channels.len() * taps, len], 0, width);
                 let (a, rows) = (w[channels.start * taps..].as_ptr(), &starts[..filters.len()]);
                 let product =
                     Gathered { a, rows, terms: &terms, c, pitch, adds: channels.start > 0 };
                 // SAFETY: every vector starts in the frame, and both callers' `c` has room.
-                unsafe { product.multiply(&block, Ahead::near(0)) };
+                unsafe { product.multiply(&block, Prefetcher::at_distance(0)) };
             }
         };
         let [_, rows, columns] = patch.sizes();

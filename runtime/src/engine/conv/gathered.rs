@@ -1,7 +1,7 @@
 //! Tiles that read windows where they lie.
 
 use crate::engine::cpu::{TILE_ROWS, with_simd};
-use crate::engine::matmul::{Ahead, Block, Strip, Update, strip_rows, tiles};
+use crate::engine::matmul::{Prefetcher, RhsBlock, Strip, Update, multiply_strip, strip_rows};
 use fearless_simd::Simd;
 
 /// A product whose rows and terms lie where tables say.
@@ -20,13 +20,13 @@ impl Gathered<'_> {
     /// # Safety
     /// The offsets must lead to readable elements, and `c` must have the rows and columns.
     #[inline(never)]
-    pub unsafe fn multiply(&self, block: &Block<f32>, ahead: Ahead) {
+    pub unsafe fn multiply(&self, block: &RhsBlock<f32>, ahead: Prefetcher) {
         // SAFETY: the caller's promise.
         with_simd!(|simd, _| unsafe { self.strips(simd, block, ahead) })
     }
 
     #[inline(always)]
-    unsafe fn strips<S: Simd>(&self, simd: S, block: &Block<f32>, mut ahead: Ahead) {
+    unsafe fn strips<S: Simd>(&self, simd: S, block: &RhsBlock<f32>, mut ahead: Prefetcher) {
         let (terms, ahead) = (Some(&self.terms[..block.depth]), &mut ahead);
         let update = if self.adds { Update::Add } else { Update::Overwrite };
         let mut first = 0;
@@ -42,9 +42,13 @@ impl Gathered<'_> {
             // SAFETY: the caller's promise.
             unsafe {
                 match rows {
-                    1 => tiles::<_, f32, S::f32s, 1>(simd, strip, block, [0; 2], terms, ahead),
-                    2..=4 => tiles::<_, f32, S::f32s, 4>(simd, strip, block, [0; 2], terms, ahead),
-                    _ => tiles::<_, f32, S::f32s, TILE_ROWS>(
+                    1 => multiply_strip::<_, f32, S::f32s, 1>(
+                        simd, strip, block, [0; 2], terms, ahead,
+                    ),
+                    2..=4 => multiply_strip::<_, f32, S::f32s, 4>(
+                        simd, strip, block, [0; 2], terms, ahead,
+                    ),
+                    _ => multiply_strip::<_, f32, S::f32s, TILE_ROWS>(
                         simd, strip, block, [0; 2], terms, ahead,
                     ),
                 }

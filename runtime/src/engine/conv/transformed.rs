@@ -9,7 +9,7 @@ use super::transforms::{GRADIENT, INPUT, POINTS, TAPS, transform};
 use crate::engine::Result;
 use crate::engine::array::{Axes, chunks};
 use crate::engine::cpu::with_simd;
-use crate::engine::matmul::{Ahead, Block, Matrix, Panels, Update, strips};
+use crate::engine::matmul::{Matrix, Panels, Prefetcher, RhsBlock, Update, multiply_rows};
 use crate::engine::memory::Scratch;
 
 /// The side of a cell.
@@ -83,7 +83,7 @@ pub(super) unsafe fn add(job: &Job<'_>, patch: &Patch, sums: *mut f32, pitch: us
                 );
             });
             for point in 0..POINTS * POINTS {
-                let block = Block::packed(
+                let block = RhsBlock::packed(
                     b.data().add(point * in_b[1]),
                     [cells.len(), width],
                     width,
@@ -99,8 +99,8 @@ pub(super) unsafe fn add(job: &Job<'_>, patch: &Patch, sums: *mut f32, pitch: us
                     rows: c_rows,
                     columns: c_columns,
                 };
-                let ahead = &mut Ahead::near((in_b[1] * size_of::<f32>()) as isize);
-                strips((a, 0), &block, (c, 0..channels.len()), Update::Overwrite, ahead);
+                let ahead = &mut Prefetcher::at_distance((in_b[1] * size_of::<f32>()) as isize);
+                multiply_rows((a, 0), &block, (c, 0..channels.len()), Update::Overwrite, ahead);
             }
             with_simd!(|simd, _| for (row, channel) in channels.clone().enumerate() {
                 for filter in (0..width).step_by(lanes) {

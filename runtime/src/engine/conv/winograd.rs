@@ -8,7 +8,9 @@ use super::transforms::{FILTER, INPUT, OUTPUT, transform, zero};
 use super::{direct, elements, outliers, passing};
 use crate::engine::array::{Axes, chunks};
 use crate::engine::cpu::{TILE_ROWS, with_simd};
-use crate::engine::matmul::{Ahead, Block, Matrix, Panels, Stretches, Update, strips};
+use crate::engine::matmul::{
+    Matrix, Panels, PrefetchRegion, Prefetcher, RhsBlock, Update, multiply_rows,
+};
 use crate::engine::memory::Scratch;
 use crate::engine::{Array, Result};
 use fearless_simd::{SimdBase, SimdFloat};
@@ -137,12 +139,13 @@ unsafe fn compute<const CELL: usize>(
             for point in (0..side * side).filter(|_| !passing) {
                 let b = filters.panel(patch.group, panel.start).add(point * depth * width);
                 let block =
-                    Block::packed(b, [depth, panel.len().next_multiple_of(lanes)], width, 0);
-                let next = Stretches::of(b.add(depth * width), 1, depth * width, 0);
-                let ahead = &mut Ahead::over(next, depth * cells.len().div_ceil(TILE_ROWS));
+                    RhsBlock::packed(b, [depth, panel.len().next_multiple_of(lanes)], width, 0);
+                let next = PrefetchRegion::new(b.add(depth * width), 1, depth * width, 0);
+                let ahead =
+                    &mut Prefetcher::covering(next, depth * cells.len().div_ceil(TILE_ROWS));
                 let a = Matrix { data: a.data().add(point * a_point), rows: &a_rows, columns };
                 let c = Matrix { data: c.data().add(point * c_point), rows: &c_rows, columns };
-                strips((a, 0), &block, (c, 0..cells.len()), Update::Overwrite, ahead);
+                multiply_rows((a, 0), &block, (c, 0..cells.len()), Update::Overwrite, ahead);
             }
             for vector in chunks(panel.clone(), lanes) {
                 let products = c.data().add(if passing { 0 } else { vector.start - panel.start });

@@ -2,9 +2,9 @@
 //! in the first, are multiplied by it. `a` is read where it lies unless its rows are scattered.
 
 use super::blocking::{Blocking, STRIP_BYTES};
-use super::microkernel::{Block, Strip, multiply, strip_rows};
+use super::microkernel::{RhsBlock, Strip, multiply, strip_rows};
 use super::pack::{Panels, pack};
-use super::prefetch::{Ahead, Burst, Stretches};
+use super::prefetch::{Burst, PrefetchRegion, Prefetcher};
 use super::problem::{Matrix, Operand, Piece, Problem};
 use super::source::{Source, after, block, next_block};
 use super::update::Update;
@@ -64,15 +64,17 @@ pub(crate) unsafe fn compute<T: Real>(
                 let panels = columns.len().div_ceil(widths.panel);
                 let tiles = piece.rows.len().div_ceil(TILE_ROWS) * panels;
                 let mut ahead = match next {
-                    Some(next) => Ahead::over(next, tiles * terms.len()),
+                    Some(next) => Prefetcher::covering(next, tiles * terms.len()),
                     None if matches!(source, Source::InPlace) && b_in_place => {
-                        Ahead::near(4 * b.rows.step * size_of::<T>() as isize)
+                        Prefetcher::at_distance(4 * b.rows.step * size_of::<T>() as isize)
                     }
-                    None => Ahead::near(if packs_b || b.rows.step.unsigned_abs() <= widths.panel {
-                        2048
-                    } else {
-                        128
-                    }),
+                    None => Prefetcher::at_distance(
+                        if packs_b || b.rows.step.unsigned_abs() <= widths.panel {
+                            2048
+                        } else {
+                            128
+                        },
+                    ),
                 };
                 // The CPU cannot foresee rows that are read a little at a time.
                 ahead.fetches_strips = b_in_place
@@ -100,7 +102,7 @@ pub(crate) unsafe fn compute<T: Real>(
                             ahead.burst =
                                 Burst::over(next, rows.len().div_ceil(TILE_ROWS) * panels);
                             let band = if packs_a { (packed, 0) } else { (at_terms, rows.start) };
-                            strips(band, &block, (c, rows), update, &mut ahead);
+                            multiply_rows(band, &block, (c, rows), update, &mut ahead);
                         }
                     } else {
                         let Range { mut start, end } = piece.rows;
@@ -108,7 +110,7 @@ pub(crate) unsafe fn compute<T: Real>(
                             let safe = end.saturating_sub(widths.lanes / block.columns).max(start);
                             let rows = start..safe - (safe - start) % TILE_ROWS;
                             start = rows.end;
-                            strips(
+                            multiply_rows(
                                 (at_terms, rows.start),
                                 &block,
                                 (c, rows),
@@ -116,7 +118,13 @@ pub(crate) unsafe fn compute<T: Real>(
                                 &mut ahead,
                             );
                         }
-                        strips((at_terms, start), &block, (c, start..end), update, &mut ahead);
+                        multiply_rows(
+                            (at_terms, start),
+                            &block,
+                            (c, start..end),
+                            update,
+                            &mut ahead,
+                        );
                     }
                 }
                 if update == Update::Overwrite {
@@ -134,12 +142,12 @@ fn next_band<T>(
     piece: &Piece<T>,
     rows: &Range<usize>,
     terms: &Range<usize>,
-) -> Option<Stretches> {
+) -> Option<PrefetchRegion> {
     let Range { start, end } = piece.rows;
     if rows.end < end {
-        Stretches::within(a, after(rows, end), terms.clone())
+        PrefetchRegion::within(a, after(rows, end), terms.clone())
     } else {
-        Stretches::within(a, start..end.min(start + BAND), after(terms, piece.depth.end))
+        PrefetchRegion::within(a, start..end.min(start + BAND), after(terms, piece.depth.end))
     }
 }
 
@@ -155,7 +163,7 @@ fn runs_on(b: &Operand, widths: Widths) -> bool {
 
 /// Whether the block makes whole rows of `c` that are narrower than a vector and lie side by side.
 #[inline]
-fn can_overrun<T>(block: &Block<T>, rows: &Axes, widths: Widths) -> bool {
+fn can_overrun<T>(block: &RhsBlock<T>, rows: &Axes, widths: Widths) -> bool {
     let adjacent = rows.is_single() && rows.step == block.columns as isize;
     block.padded && adjacent && (1..widths.lanes).contains(&block.columns)
 }
@@ -163,7 +171,7 @@ fn can_overrun<T>(block: &Block<T>, rows: &Axes, widths: Widths) -> bool {
 /// Moves the last columns of a deep packed block into `room`, if they would half fill a vector.
 #[inline]
 unsafe fn set_aside_leftovers<T: Real>(
-    block: &mut Block<T>,
+    block: &mut RhsBlock<T>,
     room: &mut [MaybeUninit<T>],
     widths: Widths,
 ) {
@@ -189,12 +197,12 @@ unsafe fn set_aside_leftovers<T: Real>(
 /// # Safety
 /// As for [`multiply`].
 #[inline]
-pub(crate) unsafe fn strips<T: Real>(
+pub(crate) unsafe fn multiply_rows<T: Real>(
     (a, mut a_row): (Matrix<'_, T>, usize),
-    block: &Block<T>,
+    block: &RhsBlock<T>,
     (c, mut rows): (Matrix<'_, T>, Range<usize>),
     update: Update,
-    ahead: &mut Ahead,
+    ahead: &mut Prefetcher,
 ) {
     while !rows.is_empty() {
         let len = strip_rows(rows.len());

@@ -1,7 +1,7 @@
 //! The innermost loop of a product: a tile of the result, summed in registers.
 
 use super::dot::dot_products;
-use super::prefetch::Ahead;
+use super::prefetch::Prefetcher;
 use super::update::{Update, update_lanes};
 use crate::engine::cpu::{
     CACHE_LINE, Real, TILE_ROWS, load, prefetch, store, tile_vectors, with_simd,
@@ -10,7 +10,7 @@ use fearless_simd::{Simd, SimdBase, SimdFloat};
 
 /// A block of `b`, packed or where it lies, as panels of one tile's width.
 #[derive(Clone, Copy)]
-pub(crate) struct Block<T> {
+pub(crate) struct RhsBlock<T> {
     pub data: *const T,
     /// At least 1.
     pub depth: usize,
@@ -24,7 +24,7 @@ pub(crate) struct Block<T> {
     pub leftovers: (*const T, usize),
 }
 
-impl<T> Block<T> {
+impl<T> RhsBlock<T> {
     /// Packed panels of `width` columns, which start `panel_stride` apart.
     #[inline]
     pub fn packed(
@@ -62,23 +62,27 @@ pub(crate) struct Strip<T> {
 /// # Safety
 /// Both must be readable, and the strip of `c` writable. Unless it is overwritten, it is read too.
 #[inline]
-pub(crate) unsafe fn multiply<T: Real>(strip: &Strip<T>, block: &Block<T>, ahead: &mut Ahead) {
+pub(crate) unsafe fn multiply<T: Real>(
+    strip: &Strip<T>,
+    block: &RhsBlock<T>,
+    ahead: &mut Prefetcher,
+) {
     // SAFETY: the caller's promise.
     unsafe {
         match strip.rows {
             _ if strip.update == Update::Overrun => overrun(strip, block),
-            1 => multiply_rows::<T, 1>(strip, block, ahead),
-            2..=4 => multiply_rows::<T, 4>(strip, block, ahead),
-            _ => multiply_rows::<T, TILE_ROWS>(strip, block, ahead),
+            1 => multiply_strips::<T, 1>(strip, block, ahead),
+            2..=4 => multiply_strips::<T, 4>(strip, block, ahead),
+            _ => multiply_strips::<T, TILE_ROWS>(strip, block, ahead),
         }
     }
 }
 
 #[inline(never)]
-unsafe fn multiply_rows<T: Real, const ROWS: usize>(
+unsafe fn multiply_strips<T: Real, const ROWS: usize>(
     strip: &Strip<T>,
-    block: &Block<T>,
-    ahead: &mut Ahead,
+    block: &RhsBlock<T>,
+    ahead: &mut Prefetcher,
 ) {
     // SAFETY: as for `multiply`.
     with_simd!(|simd, _| unsafe {
@@ -91,7 +95,7 @@ unsafe fn multiply_rows<T: Real, const ROWS: usize>(
                     next.iter().for_each(|row| prefetch(row.wrapping_byte_add(line * CACHE_LINE)));
                 }
             }
-            tiles::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, ahead);
+            multiply_strip::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, ahead);
             if block.leftovers.1 > 0 {
                 leftovers(strip, block, offsets);
             }
@@ -106,11 +110,11 @@ unsafe fn multiply_rows<T: Real, const ROWS: usize>(
 /// As for [`multiply`]. The block must be padded, and a vector writable at each row of `c`.
 #[inline(never)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn overrun<T: Real>(strip: &Strip<T>, block: &Block<T>) {
+unsafe fn overrun<T: Real>(strip: &Strip<T>, block: &RhsBlock<T>) {
     #[inline(always)]
-    unsafe fn run<S: Simd, T: Real>(simd: S, strip: &Strip<T>, block: &Block<T>) {
+    unsafe fn run<S: Simd, T: Real>(simd: S, strip: &Strip<T>, block: &RhsBlock<T>) {
         let Strip { a, a_step, c, count, jumps: [a_jump, c_jump], .. } = *strip;
-        let Block { data, depth, row_stride, .. } = *block;
+        let RhsBlock { data, depth, row_stride, .. } = *block;
         for index in 0..count as isize {
             let mut sums = [T::Wide::<S>::splat(simd, T::default()); TILE_ROWS];
             // SAFETY: the caller's promise. The rows past a strip's own repeat its last.
@@ -134,7 +138,7 @@ unsafe fn overrun<T: Real>(strip: &Strip<T>, block: &Block<T>) {
 
 /// A dot product for each row and column, where a tile would leave most of its lanes empty.
 #[inline(never)]
-unsafe fn leftovers<T: Real>(strip: &Strip<T>, block: &Block<T>, [a, c]: [isize; 2]) {
+unsafe fn leftovers<T: Real>(strip: &Strip<T>, block: &RhsBlock<T>, [a, c]: [isize; 2]) {
     let rows = strip.a.map(|row| row.wrapping_offset(a));
     let (data, len) = block.leftovers;
     // SAFETY: as for `multiply`. There are leftovers only if the rows of `a` are dense and long.
@@ -155,13 +159,18 @@ unsafe fn leftovers<T: Real>(strip: &Strip<T>, block: &Block<T>, [a, c]: [isize;
 /// # Safety
 /// As for [`multiply`].
 #[inline(always)]
-pub(crate) unsafe fn tiles<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const ROWS: usize>(
+pub(crate) unsafe fn multiply_strip<
+    S: Simd,
+    T: Real,
+    V: SimdFloat<S, Element = T>,
+    const ROWS: usize,
+>(
     simd: S,
     strip: &Strip<T>,
-    block: &Block<T>,
+    block: &RhsBlock<T>,
     [a, c]: [isize; 2],
     terms: Option<&[[isize; 2]]>,
-    ahead: &mut Ahead,
+    ahead: &mut Prefetcher,
 ) {
     let panel = V::LEN * tile_vectors::<V>();
     let (mut b, mut column) = (block.data, 0);
@@ -194,7 +203,7 @@ pub(crate) unsafe fn tiles<S: Simd, T: Real, V: SimdFloat<S, Element = T>, const
 
 struct Tile<'a, T> {
     strip: &'a Strip<T>,
-    block: &'a Block<T>,
+    block: &'a RhsBlock<T>,
     terms: Option<&'a [[isize; 2]]>,
     /// Where the tile begins, for `a` and `c` as offsets from the strip's rows.
     a: isize,
@@ -211,7 +220,7 @@ impl<T: Real> Tile<'_, T> {
     unsafe fn compute<S, V, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
-        ahead: &mut Ahead,
+        ahead: &mut Prefetcher,
     ) where
         S: Simd,
         V: SimdFloat<S, Element = T>,

@@ -22,6 +22,7 @@ mod blocking;
 mod choose;
 mod contract;
 mod dot;
+mod epilogue;
 mod gemm;
 mod gemv;
 mod integers;
@@ -40,14 +41,15 @@ mod update;
 mod windows;
 
 pub use contract::{Weights, contract, contract_with, weights};
+pub use epilogue::{Epilogue, OutputBlock};
 pub(crate) use {blocking::depth, gemm::compute as gemm, schedule::run as run_pieces};
 pub(crate) use {
     choose::{Method, source},
     dot::dot_products,
-    gemm::strips,
-    microkernel::{Block, Strip, strip_rows, tiles},
+    gemm::multiply_rows,
+    microkernel::{RhsBlock, Strip, multiply_strip, strip_rows},
     pack::{Panels, pack},
-    prefetch::{Ahead, Stretches},
+    prefetch::{PrefetchRegion, Prefetcher},
     problem::{Matrix, Operand, Problem},
     update::Update,
 };

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 /// Evenly spaced stretches of memory. The address need not be valid.
 #[derive(Clone, Copy)]
-pub(crate) struct Stretches {
+pub(crate) struct PrefetchRegion {
     pub start: *const u8,
     pub count: usize,
     /// The bytes in each, and between their starts.
@@ -14,8 +14,8 @@ pub(crate) struct Stretches {
     pub stride: isize,
 }
 
-impl Stretches {
-    pub fn of<T>(start: *const T, count: usize, len: usize, stride: isize) -> Self {
+impl PrefetchRegion {
+    pub fn new<T>(start: *const T, count: usize, len: usize, stride: isize) -> Self {
         let (start, width) = (start.cast(), size_of::<T>());
         if stride == len as isize {
             return Self { start, count: 1, len: count * len * width, stride: 0 };
@@ -35,8 +35,8 @@ impl Stretches {
         }
         let start = matrix.address(rows.start, columns.start);
         match [matrix.rows.step, matrix.columns.step] {
-            [step, 1] => Some(Self::of(start, rows.len(), columns.len(), step)),
-            [1, step] => Some(Self::of(start, columns.len(), rows.len(), step)),
+            [step, 1] => Some(Self::new(start, rows.len(), columns.len(), step)),
+            [1, step] => Some(Self::new(start, columns.len(), rows.len(), step)),
             _ => None,
         }
     }
@@ -45,7 +45,7 @@ impl Stretches {
 /// Memory of which each tile fetches a few lines as it starts.
 #[derive(Clone, Copy)]
 pub(crate) struct Burst {
-    rest: Stretches,
+    rest: PrefetchRegion,
     /// The bytes of the first of those that have been fetched.
     done: usize,
     lines: usize,
@@ -53,19 +53,19 @@ pub(crate) struct Burst {
 
 impl Burst {
     const NONE: Self = {
-        let rest = Stretches { start: std::ptr::null(), count: 0, len: 0, stride: 0 };
+        let rest = PrefetchRegion { start: std::ptr::null(), count: 0, len: 0, stride: 0 };
         Self { rest, done: 0, lines: 0 }
     };
     /// More lines than this would wait for each other, and the tile for them.
     const MOST: usize = 48;
 
     /// Covers `memory` in the course of so many tiles, if they are enough.
-    pub fn over(memory: Option<Stretches>, tiles: usize) -> Self {
+    pub fn over(memory: Option<PrefetchRegion>, tiles: usize) -> Self {
         memory.map_or(Self::NONE, |memory| {
             let aligned = (memory.start.addr() | memory.stride as usize).is_multiple_of(CACHE_LINE);
             let len = memory.len + if aligned { 0 } else { CACHE_LINE - 1 };
             let lines = (memory.count * len.div_ceil(CACHE_LINE)).div_ceil(tiles).min(Self::MOST);
-            Self { rest: Stretches { len, ..memory }, done: 0, lines }
+            Self { rest: PrefetchRegion { len, ..memory }, done: 0, lines }
         })
     }
 
@@ -99,7 +99,7 @@ impl Burst {
 /// Only the first strip of `a` to meet a block of `b` waits for memory. With few strips that wait
 /// would be most of the time, so the cursor fetches the next block, evenly, during all of them.
 #[derive(Clone, Copy)]
-pub(crate) struct Ahead {
+pub(crate) struct Prefetcher {
     pub at: *const u8,
     /// The bytes that each term moves it.
     pub pace: isize,
@@ -115,10 +115,10 @@ pub(crate) struct Ahead {
     pub fetches_strips: bool,
 }
 
-impl Ahead {
+impl Prefetcher {
     /// Stays `distance` bytes from the row that is being read.
     #[inline]
-    pub const fn near(distance: isize) -> Self {
+    pub const fn at_distance(distance: isize) -> Self {
         let (at, distance) = (std::ptr::null(), Some(distance));
         Self {
             at,
@@ -133,7 +133,7 @@ impl Ahead {
     }
 
     /// Covers `next` in the course of so many terms, counted over all tiles.
-    pub fn over(next: Stretches, terms: usize) -> Self {
+    pub fn covering(next: PrefetchRegion, terms: usize) -> Self {
         // A stretch that does not start on a line ends on one more.
         let len = next.len + CACHE_LINE;
         let left = (terms / next.count).max(1);

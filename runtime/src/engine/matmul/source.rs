@@ -1,8 +1,8 @@
 //! Where tiles find a block of `b`.
 
-use super::microkernel::Block;
+use super::microkernel::RhsBlock;
 use super::pack::{Panels, pack_for_tiles};
-use super::prefetch::Stretches;
+use super::prefetch::PrefetchRegion;
 use super::problem::{Matrix, Piece};
 use crate::engine::cpu::{Real, Widths};
 use std::ops::Range;
@@ -34,7 +34,7 @@ pub(crate) fn next_block<T: Real>(
     columns: &Range<usize>,
     source: Source,
     widths: Widths,
-) -> Option<Stretches> {
+) -> Option<PrefetchRegion> {
     let (below, beside) = (after(terms, piece.depth.end), after(columns, piece.columns.end));
     let packed = matches!(source, Source::Packed(_));
     if !packed && b.rows.is_dense() && b.columns.is_single() {
@@ -44,7 +44,7 @@ pub(crate) fn next_block<T: Real>(
         let ours = share(terms.start)..share(terms.end);
         let start = b.address(piece.depth.start, ours.start);
         return (!ours.is_empty())
-            .then(|| Stretches::of(start, ours.len(), piece.depth.len(), b.columns.step));
+            .then(|| PrefetchRegion::new(start, ours.len(), piece.depth.len(), b.columns.step));
     }
     let top = piece.depth.start..piece.depth.start + terms.len();
     let (terms, columns) = if below.is_empty() { (top, beside) } else { (below, columns.clone()) };
@@ -54,9 +54,14 @@ pub(crate) fn next_block<T: Real>(
             let panels = Panels::<T>::for_tiles(data.cast(), b.rows.len, widths);
             let (start, count) =
                 (panels.address(terms.start, columns.start), columns.len().div_ceil(widths.panel));
-            Some(Stretches::of(start, count, terms.len() * widths.panel, panels.stride as isize))
+            Some(PrefetchRegion::new(
+                start,
+                count,
+                terms.len() * widths.panel,
+                panels.stride as isize,
+            ))
         }
-        _ => Stretches::within(b, terms, columns),
+        _ => PrefetchRegion::within(b, terms, columns),
     }
 }
 
@@ -72,12 +77,12 @@ pub(crate) unsafe fn block<T: Real>(
     source: Source,
     scratch: *mut T,
     widths: Widths,
-) -> Block<T> {
+) -> RhsBlock<T> {
     let packed = |data: *mut T, stride| {
-        Block::packed(data, [terms.len(), columns.len()], widths.panel, stride)
+        RhsBlock::packed(data, [terms.len(), columns.len()], widths.panel, stride)
     };
     match source {
-        Source::InPlace => Block {
+        Source::InPlace => RhsBlock {
             row_stride: b.rows.step,
             padded: false,
             ..packed(b.address(terms.start, columns.start), widths.panel)

@@ -8,7 +8,7 @@
 mod stage;
 
 use super::pack::{Panels, pack};
-use super::prefetch::{Burst, Stretches};
+use super::prefetch::{Burst, PrefetchRegion};
 use super::problem::{Matrix, Piece, Problem};
 use super::source::after;
 use crate::engine::array::{chunks, even_chunk};
@@ -147,7 +147,7 @@ pub(crate) unsafe fn compute(
                             ),
                             false => (after(&some, terms.end), columns.clone()),
                         };
-                        let next = Stretches::within(dense, next_terms, next_columns);
+                        let next = PrefetchRegion::within(dense, next_terms, next_columns);
                         Stage {
                             ahead: Burst::over(next, rows.len()),
                             factors: factors.data().add(index * STAGED),
