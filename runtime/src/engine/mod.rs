@@ -30,6 +30,8 @@ mod matmul;
 
 mod conv;
 
+mod pooling;
+
 mod linalg;
 
 mod index;
@@ -52,6 +54,7 @@ pub use cpu::{Math, vectorized};
 pub use half::{bf16, f16};
 pub use matmul::{Epilogue, OutputBlock, Weights, contract, contract_with, weights};
 pub use memory::WeightCache;
+pub use pooling::unpool;
 pub use require::{Relation, Site, require, require_shape};
 pub use shapewise_macros::{compile, confirm, explain};
 pub use threads::CallGuard;

@@ -1,111 +1,90 @@
-//! Choosing a kernel from sizes alone.
+//! Choosing a forward kernel from the sizes alone.
+//!
+//! Costs are counted in vector multiply-adds. The constants were fitted to timings of each kernel
+//! on some forty layers of common networks. They affect speed only.
 
-use super::direct::row_by_row;
-use super::passing;
-use super::shape::Shape;
+use super::shape::ConvShape;
+use super::winograd;
+use crate::engine::DType;
 use crate::engine::cpu::{TILE_ROWS, Widths};
 
-/// Cycles to turn a vector between planes and pixels, and to transform one at one point.
-const TURN: f32 = 8.0;
-const TRANSFORM: f32 = 4.0;
-/// Cycles for a tile to start, and to store each vector.
-const TILE: f32 = 2.0;
-/// The bytes of filters that arrive from memory in a cycle.
-const BANDWIDTH: f32 = 9.0;
-/// Cycles to transform a vector of filters in passing, and multiply it by one group of cells.
-const PASS: f32 = 110.0;
-/// Transformed filters of more elements than this must be so much quicker, to earn their memory.
-const LARGE_FILTERS: f32 = 1e6;
-const MEMORY_TOLL: f32 = 1.25;
+/// Two start in each cycle, at about 3 GHz.
+const MULTIPLY_ADDS_PER_NANOSECOND: f32 = 6.0;
+/// The cost of moving one vector between an image and scratch memory, as it is and transposed.
+const COPY: f32 = 6.0;
+const TRANSPOSE: f32 = 16.0;
+/// The cost of a Winograd transform, for each vector that it has at each point.
+const TRANSFORM: f32 = 9.0;
+/// The cost of reading one weight from main memory, at about 24 GB/s.
+const READ_WEIGHT: f32 = 1.0;
+/// It takes eight independent sums to keep two multiply-add units of latency 4 busy. A microkernel
+/// that is one vector wide has only [`TILE_ROWS`].
+const NARROW_SLOWDOWN: f32 = 8.0 / TILE_ROWS as f32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Method {
-    Unfold,
-    Depthwise,
-    AcrossFilters,
-    AcrossWindows,
+pub(super) enum ConvMethod {
+    Im2col,
+    DepthwiseRows,
+    DepthwiseChannels,
+    DirectFilters,
+    DirectWindows,
     Winograd2,
     Winograd4,
-    /// Likewise, with the filters transformed as they pass.
-    Passing,
 }
 
-impl Method {
-    /// The quickest kernel for `f32`, and a rough count of its cycles. Unless `transforms`, it is
-    /// one that sums each window's own terms.
-    pub fn choose(shape: &Shape, widths: Widths, transforms: bool) -> (Self, f32) {
-        let Shape { images, groups, channels, filters, sides: [down, across] } = *shape;
-        let (lanes, taps) = (widths.lanes, shape.taps() as f32);
+impl ConvMethod {
+    pub fn choose(shape: &ConvShape, dtype: DType) -> Self {
+        let lanes = Widths::of::<f32>().lanes;
+        let is_depthwise = shape.channels == 1 && shape.filters == 1 && dtype == DType::F32;
+        if is_depthwise && shape.axes[1].output >= lanes {
+            return Self::DepthwiseRows;
+        }
+        if is_depthwise && 2 * shape.groups >= lanes {
+            return Self::DepthwiseChannels;
+        }
+        // With disjoint windows, im2col copies no more than the other kernels' staging does.
+        if dtype != DType::F32 || shape.has_disjoint_windows() {
+            return Self::Im2col;
+        }
+        let all = [Self::DirectFilters, Self::DirectWindows, Self::Winograd2, Self::Winograd4];
+        let able = if winograd::suits(shape) { &all[..] } else { &all[..2] };
+        *able.iter().min_by_key(|method| method.nanoseconds(shape)).expect("a method")
+    }
+
+    /// Roughly how long the method takes on one thread.
+    pub fn nanoseconds(self, shape: &ConvShape) -> usize {
+        let ConvShape { images, groups, channels, filters, axes: [down, across] } = *shape;
+        let lanes = Widths::of::<f32>().lanes;
         let vectors = |len: usize| len.div_ceil(lanes) as f32;
-        let (pixels, depth) = ((images * shape.output_plane()) as f32, channels as f32);
-        if channels == 1 && filters == 1 && (3 * groups >= 2 * lanes || across.output >= lanes) {
-            return (
-                Self::Depthwise,
-                groups as f32 * pixels / lanes as f32 * (taps / 2.0 + 2.0 * TURN),
-            );
-        }
-
-        // Two multiply-adds start in a cycle, but not in a tile of few vectors.
-        let step = if filters <= lanes { 0.7 } else { 0.5 };
-        let product = |rows: f32, depth: f32| {
-            let (arithmetic, memory) =
-                (rows * (depth * step + TILE), depth * (4 * lanes) as f32 / BANDWIDTH);
-            vectors(filters) * (arithmetic.max(memory) + 0.3 * arithmetic.min(memory))
+        let matmul = |rows: f32, depth: usize, columns: usize| {
+            let slowdown = if columns <= lanes { NARROW_SLOWDOWN } else { 1.0 };
+            rows * depth as f32 * vectors(columns) * slowdown
         };
-        let mut best =
-            (Self::AcrossFilters, product(pixels, depth * taps) + pixels * vectors(filters) * TURN);
-        let mut consider = |method, cycles: f32| {
-            if cycles < best.1 {
-                best = (method, cycles);
+        let (windows, depth) = (shape.tiles(1) as f32, channels * shape.taps());
+        let winograd = |side: usize| {
+            let (tiles, points) = (shape.tiles(side) as f32, (side + 2).pow(2) as f32);
+            // The transformed filters are large, and are prefetched during the arithmetic.
+            let reading = (channels * filters) as f32 * READ_WEIGHT;
+            let transforms = tiles * points * TRANSFORM + windows * TRANSPOSE;
+            points * matmul(tiles, channels, filters).max(reading)
+                + (vectors(channels) + vectors(filters)) * transforms
+        };
+        let each_group = match self {
+            Self::DepthwiseRows => windows / lanes as f32 * (depth as f32 + 2.0 * COPY),
+            Self::DepthwiseChannels => windows / lanes as f32 * (depth as f32 + 2.0 * TRANSPOSE),
+            Self::DirectFilters | Self::Im2col => {
+                matmul(windows, depth, filters) + windows * vectors(filters) * TRANSPOSE
             }
-        };
-        let strips = match filters % TILE_ROWS {
-            0 => 0.0,
-            1 => 2.0,
-            2..=4 => 4.0,
-            _ => 6.0,
-        };
-        let rows = (filters - filters % TILE_ROWS) as f32 + strips;
-        let flat = (down.output - 1)
-            .saturating_mul(across.phase_len(across.output))
-            .saturating_add(across.output);
-        let each = rows * (depth * taps * if flat < 2 * lanes { 0.8 } else { 0.52 } + TILE);
-        let lines = down.output as f32;
-        let image = if row_by_row(shape, across.output, lanes) {
-            lines * (vectors(across.output) * each + 6.0 * rows)
-        } else {
-            vectors(flat) * each + lines * filters as f32 * (2.0 * vectors(across.output) + 2.0)
-        };
-        consider(Self::AcrossWindows, images as f32 * (image + 100.0));
-
-        let plain = shape.sides.iter().all(|side| side.stride == 1 && side.dilation == 1);
-        let pointwise = shape
-            .sides
-            .iter()
-            .all(|side| side.taps == 1 && side.padding == 0 && side.input == side.output);
-        if plain && pointwise {
-            let plane = shape.output_plane();
-            let sums =
-                vectors(plane) * depth * (rows * if plane <= lanes { 0.7 } else { 0.5 } + 2.0);
-            consider(Self::Unfold, images as f32 * (sums + 100.0));
-        }
-        if transforms && plain && [down.taps, across.taps] == [3, 3] && channels.min(filters) >= 16
-        {
-            for (method, cell) in [(Self::Winograd2, 2), (Self::Winograd4, 4)] {
-                let cells =
-                    (images * down.output.div_ceil(cell) * across.output.div_ceil(cell)) as f32;
-                let points = ((cell + 2) * (cell + 2)) as f32;
-                let each = cells * points * TRANSFORM + pixels * TURN;
-                let turning = (vectors(channels) + vectors(filters)) * each;
-                let is_large = points * depth * filters as f32 > LARGE_FILTERS;
-                let toll = if is_large { MEMORY_TOLL } else { 1.0 };
-                consider(method, toll * points * product(cells, depth) + turning);
-                if cell == 4 && is_large && widths.panel >= passing::CELLS * lanes {
-                    let passes = (cells / passing::CELLS as f32).ceil();
-                    consider(Self::Passing, vectors(filters) * depth * passes * PASS + turning);
-                }
+            Self::DirectWindows => {
+                // The lanes between one row of windows and the next are computed too.
+                let pitch = across.phase_len(across.output);
+                let len = pitch.saturating_mul(down.output - 1).saturating_add(across.output);
+                let rows = filters.next_multiple_of(2) as f32;
+                images as f32 * (matmul(rows, depth, len) + rows * vectors(len) * COPY)
             }
-        }
-        (best.0, best.1 * groups as f32)
+            Self::Winograd2 => winograd(2),
+            Self::Winograd4 => winograd(4),
+        };
+        (groups as f32 * each_group / MULTIPLY_ADDS_PER_NANOSECOND) as usize
     }
 }

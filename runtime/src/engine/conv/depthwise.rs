@@ -1,213 +1,240 @@
-//! One filter for each channel. Vectors run along rows if those are long, and else across channels.
-//! The bits are the same either way.
+//! Depthwise convolution: each group has one channel and one filter.
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use super::frame::Frame;
-use super::patch::{Cuts, Job, Patch};
-use super::pixels::{Grid, Pixels};
-use super::shape::Shape;
-use crate::engine::Result;
+use super::blocks::{BlockGrid, BlockLimits, ConvBlock};
+use super::job::{ConvJob, StagedInput};
+use super::region::Region;
+use super::shape::ConvShape;
+use super::staging::{PixelGrid, PlanarInput};
 use crate::engine::array::chunks;
-use crate::engine::cpu::{load, prefetch, store, with_simd};
+use crate::engine::cpu::{caches, load, prefetch, store, with_simd};
 use crate::engine::memory::Scratch;
+use crate::engine::threads::try_for_each;
+use crate::engine::{Array, Result};
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 
-/// The pixels that are summed at once.
-const GROUP: usize = 8;
-/// The vectors of the input that a patch should have at most.
-const VECTORS: usize = 512;
+/// The vectors that are summed at once: enough to keep two multiply-add units of latency 4 busy.
+const SUMS: usize = 8;
+/// The rows of taps that share their loads. With the sums, they fit 16 registers.
+const SHARED_ROWS: usize = 3;
 
+/// The elements of staged input that take half of the first-level cache.
+fn cached_elements() -> usize {
+    caches().l1 / 2 / size_of::<f32>()
+}
+
+/// Calls `kernel` with the row-major filters on blocks that cover the result once. The blocks treat
+/// all channels as one group, so their `filters` are channels. Each stages `unit` channels at once.
+fn for_each_block(
+    job: &ConvJob<'_>,
+    w: &Array<'_>,
+    unit: usize,
+    kernel: &(dyn Fn(&ConvBlock, &[f32]) -> Result<()> + Sync),
+) -> Result<()> {
+    let ConvShape { groups, channels, filters, axes: [down, across], .. } = *job.shape;
+    assert!(channels == 1 && filters == 1, "a depthwise convolution");
+    let w = w.row_major(job.site)?;
+    let w = w.as_slice().expect("a row-major array");
+    let shape = ConvShape { groups: 1, channels: groups, filters: groups, ..*job.shape };
+    let most_tiles = cached_elements() / unit / down.stride / across.stride;
+    let limits = BlockLimits { tile: 1, most_tiles, filter_unit: unit };
+    let grid = BlockGrid::for_threads(&shape, limits, job.nanoseconds);
+    try_for_each(grid.len(), job.nanoseconds, &|index| kernel(&grid.block(index), w))
+}
+
+/// Gives each lane of a vector one window of a row. Panics if a row is shorter than a vector.
+///
 /// # Safety
-/// The job must be live, with one channel and one filter in each group, and `w` must hold them.
-pub(super) unsafe fn run(job: &Job<'_>, w: &[f32]) -> Result<()> {
-    let (Shape { groups, sides: [down, across], .. }, lanes) = (job.shape, job.widths.lanes);
-    // Each tap costs twice as much along rows, whose vectors straddle cache lines, but nothing
-    // needs to be turned.
-    let taps = job.shape.taps();
-    let cost =
-        |[channels, columns, each]: [usize; 3]| channels as f32 * columns as f32 * each as f32;
-    let long_rows = |columns: usize| {
-        let along = cost([groups, columns.next_multiple_of(lanes), 2 * taps + 10]);
-        columns >= lanes && along < cost([groups.next_multiple_of(lanes), columns, taps + 32])
-    };
-    let (pixels, filters) =
-        if long_rows(across.output) { (VECTORS * lanes, 1) } else { (2 * VECTORS, lanes) };
-    let cells = (pixels / down.stride / across.stride).max(1);
-    // As one group, a patch may have many channels.
-    let whole =
-        Job { shape: Shape { groups: 1, channels: groups, filters: groups, ..job.shape }, ..*job };
-    whole.run(Cuts { cell: 1, cells, filters, heavy_filters: true }, &|patch| {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if long_rows(patch.sides[1].len()) {
-                along_rows(job, patch, w)
-            } else {
-                across_channels(&whole, patch, w)
+/// It must be a forward job, whose result nothing else is writing.
+pub(super) unsafe fn along_rows(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
+    let ([down, across], lanes, taps) = (job.shape.axes, job.widths.lanes, job.shape.taps());
+    for_each_block(job, w, 1, &|block, w| {
+        let [images, rows, columns] = block.sizes();
+        assert!(columns >= lanes, "a row fills a vector");
+        let pixels = images * down.span(rows).saturating_mul(across.span(columns));
+        let at_once = (cached_elements() / pixels).clamp(1, block.filters.len());
+        let (input, strides) =
+            (PlanarInput::with_channels(job, block, at_once)?, job.output(block).strides);
+        // SAFETY: the input is this task's own. Filling it once leaves zeros in its padding.
+        unsafe { input.fill(job, block, 0..at_once)? };
+
+        // The last vector of a row, and the last stack of rows, overlap the one before.
+        let starts = |len: usize, size| (0..len).step_by(size).map(move |at| at.min(len - size));
+        let is_stacked = down.stride == 1 && down.dilation == 1 && rows >= SUMS;
+        let height = if is_stacked { SUMS } else { 1 };
+        let mut vectors = Vec::with_capacity(images * (rows + SUMS) * columns.div_ceil(lanes));
+        for (image, top) in (0..images).flat_map(|i| starts(rows, height).map(move |top| (i, top)))
+        {
+            for column in starts(columns, lanes) {
+                vectors.extend((top..top + height).map(|row| VectorOffsets {
+                    input: input.grid.offset(image, row, column),
+                    output: image * strides[0] + row * strides[2] + column,
+                }));
             }
         }
+        let mut kernel = DepthwiseKernel::new(job, vectors, &input.taps, is_stacked)?;
+        // Where the planes have the same size, the next input plane is prefetched too.
+        let has_like_planes = down.input == down.output && across.input == across.output;
+        for channels in chunks(block.filters.clone(), at_once) {
+            // SAFETY: the input is this task's own.
+            unsafe { input.copy_in(job, block, &channels, 0) };
+            for (position, channel) in channels.clone().enumerate() {
+                let weights = kernel.weights.chunks_mut(lanes).zip(&w[channel * taps..]);
+                weights.for_each(|(vector, &weight)| vector.fill(weight));
+                let output = job.output(&block.with_filters(channel..channel + 1)).data;
+                let source = job.input_planes(block, &(channel..channel + 1)).data;
+                let source =
+                    source.wrapping_add(block.rows.start * strides[2] + block.columns.start);
+                let next = [output, if has_like_planes { source } else { output }];
+                let next = next.map(|plane| plane.wrapping_add(at_once * strides[1]));
+                // SAFETY: each vector ends within a row of the block, which is this task's own.
+                unsafe { kernel.run(input.channel(position), output, next) };
+            }
+            // SAFETY: these channels of the block have been written.
+            unsafe { job.finish(&block.with_filters(channels)) };
+        }
+        Ok(())
     })
 }
 
-/// The patch's filters stand for groups, and its rows must fill a vector.
-unsafe fn along_rows(job: &Job<'_>, patch: &Patch, w: &[f32]) -> Result<()> {
-    let (shape, lanes, [images, rows, columns]) = (&job.shape, job.widths.lanes, patch.sizes());
-    let (frame, width) = (Frame::new(job, patch)?, shape.sides[1].output);
-    let corner = patch.sides[0].start * width + patch.sides[1].start;
-    // Windows that lie one below the other share most of their rows.
-    let down = shape.sides[0];
-    let stacks = down.stride == 1 && down.dilation == 1 && rows >= GROUP;
-    let height = if stacks { GROUP } else { 1 };
-    let mut windows = Vec::with_capacity(images * rows * columns.div_ceil(lanes) + GROUP);
-    let starts =
-        |len: usize, size: usize| (0..len.div_ceil(size)).map(move |i| (i * size).min(len - size));
-    for image in 0..images {
-        let target = image * shape.groups * shape.output_plane() + corner;
-        for top in starts(rows, height) {
-            for column in starts(columns, lanes) {
-                let window =
-                    |row| [frame.grid.slot(image, row, column), target + row * width + column];
-                windows.extend((top..top + height).map(window));
+/// Gives each lane of a vector one channel, for rows that are too short for [`along_rows`].
+///
+/// # Safety
+/// It must be a forward job, whose result nothing else is writing.
+pub(super) unsafe fn across_channels(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
+    let ([down, across], lanes, taps) = (job.shape.axes, job.widths.lanes, job.shape.taps());
+    for_each_block(job, w, lanes, &|block, w| {
+        let [images, rows, columns] = block.sizes();
+        let spans = [down.span(rows), across.span(columns)];
+        let [input_grid, sum_grid, tap_grid] =
+            [[images, spans[0], spans[1]], block.sizes(), [1, 1, taps]]
+                .map(|sizes| PixelGrid { sizes, pitch: lanes });
+        let input = Scratch::<f32>::zeroed(input_grid.len(), job.site)?;
+        let sums = Scratch::<f32>::with_capacity(sum_grid.len(), job.site)?;
+        let windows = input_grid.offsets(block.sizes(), [down.stride, across.stride]).into_iter();
+        let vectors =
+            windows.enumerate().map(|(i, input)| VectorOffsets { input, output: i * lanes });
+        let offsets =
+            input_grid.offsets([1, down.taps, across.taps], [down.dilation, across.dilation]);
+        let kernel = DepthwiseKernel::new(job, vectors.collect(), &offsets, false)?;
+        for channels in chunks(block.filters.clone(), lanes) {
+            let (count, part) = (channels.len(), block.with_filters(channels.clone()));
+            let filters = &w[channels.start * taps..channels.end * taps];
+            let filters = Region::row_major(filters.as_ptr(), [1, count, 1, taps]).unpadded();
+            let pixels = job.input(block, &channels, spans, [0; 2], [1; 2]);
+            // SAFETY: each scratch holds its grid, and the block is this task's own.
+            unsafe {
+                tap_grid.channels_last(kernel.weights.data(), count).paste(filters);
+                input_grid.channels_last(input.data(), count).paste(pixels);
+                kernel.run(input.data(), sums.data(), [sums.data(); 2]);
+                job.output(&part).paste(sum_grid.channels_last(sums.data(), count).unpadded());
+                job.finish(&part);
             }
         }
-    }
-    windows.resize(windows.len().next_multiple_of(GROUP), windows[0]);
-    let mut weights = vec![0.0; shape.taps() * lanes];
-    for group in patch.filters.clone() {
-        let filter = &w[group * shape.taps()..];
-        weights.chunks_mut(lanes).zip(filter).for_each(|(vector, &weight)| vector.fill(weight));
-        let [out, next] = [group, group + 1].map(|group| job.output(patch.images.start, group, 0));
-        // Where the planes are alike, so are the offsets in them.
-        let alike = shape.input_plane() == shape.output_plane();
-        let ahead = [
-            next.cast_const(),
-            if alike { job.input(patch.images.start, group + 1, 0) } else { next },
-        ];
-        let (offsets, weights) = (&frame.taps[..], weights.as_ptr());
-        let sums = Sums {
-            frame: frame.scratch.data(),
-            offsets,
-            across: shape.sides[1].taps,
-            stacks,
-            weights,
-            out,
-            ahead,
-        };
-        // SAFETY: as for `run`. Each vector ends within its row.
-        unsafe {
-            frame.fill(job, patch, group);
-            sums.write(&windows);
-        }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
-/// The job must have all channels in one group.
-unsafe fn across_channels(job: &Job<'_>, patch: &Patch, w: &[f32]) -> Result<()> {
-    let ([down, across], [images, rows, columns]) = (job.shape.sides, patch.sizes());
-    let (lanes, taps) = (job.widths.lanes, job.shape.taps());
-    let grid = Grid { rows: down.span(rows), columns: across.span(columns), pitch: lanes };
-    let frame = Scratch::<f32>::zeroed(grid.len(images), job.site)?;
-    let input = Pixels::of_input(job, patch, grid);
-    let output = Pixels::of_output(job, patch, Grid { rows, columns, pitch: lanes });
-    let sources = grid.slots(patch.sizes(), [down.stride, across.stride]);
-    let mut windows: Vec<_> =
-        sources.iter().enumerate().map(|(i, &source)| [source, i * lanes]).collect();
-    windows.resize(windows.len().next_multiple_of(GROUP), windows[0]);
-    let sums = Scratch::<f32>::with_capacity(sources.len() * lanes, job.site)?;
-    let offsets = grid.slots([1, down.taps, across.taps], [down.dilation, across.dilation]);
-    let (filter, weights) = (Pixels::dense(taps, lanes), Scratch::zeroed(taps * lanes, job.site)?);
-    for channels in chunks(patch.filters.clone(), lanes) {
-        let (image, first, len) = (patch.images.start, channels.start, channels.len());
-        // SAFETY: as for `run`. Each scratch was sized for its slots.
-        unsafe {
-            filter.to_vectors(w[first * taps..].as_ptr(), len, weights.data());
-            input.to_vectors(job.input(image, 0, first), len, frame.data());
-            let (frame, weights, out) = (frame.data(), weights.data(), sums.data());
-            Sums {
-                frame,
-                offsets: &offsets,
-                across: across.taps,
-                stacks: false,
-                weights,
-                out,
-                ahead: [out; 2],
-            }
-            .write(&windows);
-            output.to_planes(sums.data(), len, job.output(image, 0, first));
-        }
-    }
-    Ok(())
-}
-
-/// One filter, and the frame that it slides over.
+/// Where one vector of results has its window, and where it goes.
 #[derive(Clone, Copy)]
-struct Sums<'a> {
-    frame: *const f32,
-    /// Of each tap from its window, in rows of `across`.
-    offsets: &'a [usize],
-    across: usize,
-    /// Whether the windows of a group lie one below the other, as far apart as the rows of taps.
-    stacks: bool,
-    /// A vector for each tap.
-    weights: *const f32,
-    out: *mut f32,
-    /// What to prefetch, at the offsets of `out`.
-    ahead: [*const f32; 2],
+struct VectorOffsets {
+    input: usize,
+    output: usize,
 }
 
-impl Sums<'_> {
-    /// Writes a vector for each of `windows`, which are offsets in the frame and in `out`.
+/// The inner loop of both methods.
+struct DepthwiseKernel<'a> {
+    /// A multiple of [`SUMS`] in number.
+    vectors: Vec<VectorOffsets>,
+    /// The offset of each tap from its window.
+    taps: &'a [usize],
+    taps_per_row: usize,
+    /// Whether each [`SUMS`] vectors lie one below the other, as far apart as the rows of taps.
+    /// They then read mostly the same rows of input, and load each only once.
+    is_stacked: bool,
+    /// A vector for each tap.
+    weights: Scratch<f32>,
+}
+
+impl<'a> DepthwiseKernel<'a> {
+    fn new(
+        job: &ConvJob<'_>,
+        mut vectors: Vec<VectorOffsets>,
+        taps: &'a [usize],
+        is_stacked: bool,
+    ) -> Result<Self> {
+        // The first vector stands in for any that are missing, and is just written again.
+        vectors.resize(vectors.len().next_multiple_of(SUMS), vectors[0]);
+        let weights = Scratch::zeroed(taps.len() * job.widths.lanes, job.site)?;
+        Ok(Self { vectors, taps, taps_per_row: job.shape.axes[1].taps, is_stacked, weights })
+    }
+
+    /// Writes all the vectors, and prefetches the same offsets from each of `next`.
+    ///
+    /// # Safety
+    /// A vector must be readable at each tap of each window, and exclusive at each output.
     #[inline(never)]
-    unsafe fn write(self, windows: &[[usize; 2]]) {
-        with_simd!(|simd, _| for group in windows.as_chunks::<GROUP>().0 {
-            // SAFETY: as for `run`.
-            unsafe { self.write_group(simd, group) }
+    unsafe fn run(&self, input: *const f32, output: *mut f32, next: [*mut f32; 2]) {
+        with_simd!(|simd, _| for vectors in self.vectors.as_chunks::<SUMS>().0 {
+            // SAFETY: the caller vouches for these vectors' windows and outputs.
+            unsafe {
+                let sums = self.sums(simd, input, vectors);
+                for i in 0..SUMS {
+                    store(sums[i], output.add(vectors[i].output));
+                    next.iter().for_each(|next| prefetch(next.wrapping_add(vectors[i].output)));
+                }
+            }
         })
     }
 
+    /// Adds the taps column by column, so that the bits are the same whether or not it is stacked.
+    ///
+    /// # Safety
+    /// A vector must be readable at each tap of these windows.
     #[inline(always)]
-    unsafe fn write_group<S: Simd>(self, simd: S, group: &[[usize; 2]; GROUP]) {
-        const STACKED: usize = 3;
-        let Self { frame, offsets, across, weights, .. } = self;
+    unsafe fn sums<S: Simd>(
+        &self,
+        simd: S,
+        input: *const f32,
+        vectors: &[VectorOffsets; SUMS],
+    ) -> [S::f32s; SUMS] {
+        let (taps, taps_per_row, weights) = (self.taps, self.taps_per_row, self.weights.data());
         let zero = S::f32s::splat(simd, 0.0);
-        let mut sums = [zero; GROUP];
-        // SAFETY: as for `run`. A stack reads the rows that its windows' taps do, once each.
+        let mut sums = [zero; SUMS];
+        // SAFETY: there is a weight for each tap. A stack loads only rows that its taps read.
         unsafe {
-            for column in 0..across {
+            for column in 0..taps_per_row {
                 let mut tap = column;
-                while self.stacks && tap + (STACKED - 1) * across < offsets.len() {
-                    let (mut row, step) =
-                        (frame.add(group[0][0] + offsets[tap]), group[1][0] - group[0][0]);
-                    let (mut pixels, mut filter) = ([zero; GROUP + STACKED - 1], [zero; STACKED]);
-                    for j in 0..STACKED {
+                while self.is_stacked && tap + (SHARED_ROWS - 1) * taps_per_row < taps.len() {
+                    let mut row = input.add(vectors[0].input + taps[tap]);
+                    let mut filter = [zero; SHARED_ROWS];
+                    for j in 0..SHARED_ROWS {
                         filter[j] = load(simd, weights.add(tap * S::f32s::LEN));
-                        tap += across;
+                        tap += taps_per_row;
                     }
+                    let mut pixels = [zero; SUMS + SHARED_ROWS - 1];
                     for i in 0..pixels.len() {
                         pixels[i] = load(simd, row);
-                        row = row.wrapping_add(step);
+                        row = row.wrapping_add(vectors[1].input - vectors[0].input);
                     }
-                    for i in 0..GROUP {
-                        for j in 0..STACKED {
+                    for i in 0..SUMS {
+                        for j in 0..SHARED_ROWS {
                             sums[i] = filter[j].mul_add(pixels[i + j], sums[i]);
                         }
                     }
                 }
-                while tap < offsets.len() {
+                while tap < taps.len() {
                     let weight: S::f32s = load(simd, weights.add(tap * S::f32s::LEN));
-                    for i in 0..GROUP {
-                        let pixel: S::f32s = load(simd, frame.add(group[i][0]).add(offsets[tap]));
+                    for i in 0..SUMS {
+                        let pixel: S::f32s = load(simd, input.add(vectors[i].input).add(taps[tap]));
                         sums[i] = weight.mul_add(pixel, sums[i]);
                     }
-                    tap += across;
+                    tap += taps_per_row;
                 }
             }
-            for i in 0..GROUP {
-                store(sums[i], self.out.add(group[i][1]));
-                self.ahead.iter().for_each(|next| prefetch(next.wrapping_add(group[i][1])));
-            }
         }
+        sums
     }
 }

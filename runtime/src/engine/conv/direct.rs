@@ -1,142 +1,143 @@
-//! Convolutions as products whose tiles read each window from a [`Frame`], where it lies.
+//! Direct convolution: each result is the sum of its own window's terms, by an indirect GEMM.
 
-use super::filters::Filters;
-use super::frame::{Frame, Rows};
-use super::gathered::{Gathered, next_terms};
-use super::patch::{Cuts, Job};
-use super::pixels::{Grid, Pixels};
-use super::shape::Shape;
+use super::blocks::{BlockLimits, ConvBlock};
+use super::filters::PackedFilters;
+use super::indirect::{INDIRECT_DEPTH, IndirectGemm, term_table};
+use super::job::ConvJob;
+use super::shape::ConvShape;
+use super::staging::{PixelGrid, PlanarInput};
 use crate::engine::array::{chunks, even_chunk};
-use crate::engine::cpu::TILE_ROWS;
-use crate::engine::matmul::{Panels, PrefetchRegion, Prefetcher, RhsBlock};
+use crate::engine::cpu::{TILE_ROWS, caches};
+use crate::engine::matmul::{Panels, Prefetcher, RhsBlock};
 use crate::engine::memory::Scratch;
-use crate::engine::{Array, Result};
-use std::ops::Range;
+use crate::engine::{Array, DType, Result};
 
-/// Roughly, the terms that are summed in registers.
-const DEPTH: usize = 256;
-/// The elements that a frame should have at most, which take half of a small second-level cache.
-const FRAME: usize = 64 << 10;
+/// A block has at least this many windows even if they overflow the cache, because every block
+/// reads all the filters again. Reading them from main memory then takes 3% of its time.
+pub(super) const FEWEST_WINDOWS: usize = 256;
+/// The filters that [`across_windows`] sums at once. The second strip finds the input in the
+/// first-level cache. More would only make the sums larger.
+const FILTERS_AT_ONCE: usize = 2 * TILE_ROWS;
 
-/// The channels whose terms are summed in registers.
-fn channels_at_once(shape: &Shape) -> usize {
-    even_chunk(shape.channels, (DEPTH / shape.taps()).max(1), 1)
+/// The channels whose terms one call of the GEMM sums.
+fn channels_at_once(shape: &ConvShape) -> usize {
+    even_chunk(shape.channels, (INDIRECT_DEPTH / shape.taps()).max(1), 1)
 }
 
-/// The windows that fill a frame.
-pub(super) fn windows_in_frame(shape: &Shape) -> usize {
-    let [down, across] = shape.sides.map(|side| side.phases());
-    FRAME / shape.channels / down / across
+/// Blocks whose input fits the cache, and whose sums take at most a quarter of it.
+fn block_limits(shape: &ConvShape, sums_per_window: usize, filter_unit: usize) -> BlockLimits {
+    let for_sums = caches().l2 / 4 / size_of::<f32>() / sums_per_window;
+    let most_tiles = PlanarInput::windows_in_cache(shape).min(for_sums).max(FEWEST_WINDOWS);
+    BlockLimits { tile: 1, most_tiles, filter_unit }
 }
 
-/// With a filter in each lane, which suits any image but needs many filters.
+/// Gives each lane of a vector one filter. It suits images of any size, but needs many filters.
 ///
 /// # Safety
-/// The job must be live, and `w` its filters.
-pub(super) unsafe fn across_filters(job: &Job<'_>, w: &Array<'_>) -> Result<()> {
-    let (shape, lanes, width) = (&job.shape, job.widths.lanes, job.widths.panel);
+/// It must be a forward job, whose result nothing else is writing.
+pub(super) unsafe fn across_filters(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
+    let (shape, width) = (job.shape, job.widths.panel);
     let (taps, at_once) = (shape.taps(), channels_at_once(shape));
-    // SAFETY: the caller's promise.
-    let filters = unsafe { Filters::of_taps(job, w, width)? };
-    let heavy_filters = shape.filters * taps > 2 * shape.images * shape.input_plane();
-    let cells = windows_in_frame(shape).clamp(200, 512);
-    job.run(Cuts { cell: 1, cells, filters: width, heavy_filters }, &|patch| {
-        // SAFETY: the caller's promise.
-        let frame = unsafe { Frame::stage(job, patch)? };
-        let windows = frame.grid.slots(patch.sizes(), [1, 1]);
-        let terms = next_terms(&frame.terms(at_once), width);
-        let [_, rows, columns] = patch.sizes();
-        let pitch = width.min(patch.filters.len().next_multiple_of(lanes));
-        let output = Pixels::of_output(job, patch, Grid { rows, columns, pitch });
-        let sums = Scratch::<f32>::with_capacity(windows.len() * pitch, job.site)?;
-        for panel in chunks(patch.filters.clone(), width) {
+    // SAFETY: there is no transform.
+    let filters = unsafe { PackedFilters::new(job, w, taps, None)? };
+    job.for_each_block(block_limits(shape, width, width), &|block, input: &PlanarInput| {
+        let (windows, offsets) =
+            (input.grid.offsets(block.sizes(), [1, 1]), input.term_offsets(at_once));
+        let (rows, terms) = (&windows, &term_table(offsets.len(), |i| [offsets[i], i * width]));
+        let pitch = width.min(block.filters.len().next_multiple_of(job.widths.lanes));
+        let grid = PixelGrid { sizes: block.sizes(), pitch };
+        let sums = Scratch::<f32>::with_capacity(grid.len(), job.site)?;
+        for panel in chunks(block.filters.clone(), width).map(|some| block.with_filters(some)) {
             for channels in chunks(0..shape.channels, at_once) {
-                let (depth, first) = (channels.len() * taps, channels.start);
-                let b = filters.panel(patch.group, panel.start).wrapping_add(first * taps * width);
-                let block =
-                    RhsBlock::packed(b, [depth, panel.len().next_multiple_of(lanes)], width, 0);
-                let next = PrefetchRegion::new(b.wrapping_add(depth * width), 1, depth * width, 0);
-                let ahead = Prefetcher::covering(next, depth * windows.len().div_ceil(TILE_ROWS));
-                let a = frame.scratch.data().wrapping_add(first * frame.channel);
-                let (c, adds) = (sums.data(), first > 0);
-                let product = Gathered { a, rows: &windows, terms: &terms, c, pitch, adds };
-                // SAFETY: every tap of every window is in the frame, and the sums have room.
-                unsafe { product.multiply(&block, ahead) };
+                let (b, prefetcher) =
+                    filters.rhs(&panel, channels.start * taps..channels.end * taps, rows.len());
+                let (a, accumulates) = (input.channel(channels.start), channels.start > 0);
+                let gemm = IndirectGemm { a, rows, terms, c: sums.data(), pitch, accumulates };
+                // SAFETY: every tap of every window is staged, and each window has a row of sums.
+                unsafe { gemm.multiply(&b, prefetcher) };
             }
-            for vector in chunks(panel.clone(), lanes) {
-                let planes = job.output(patch.images.start, patch.group, vector.start);
-                let vectors = sums.data().wrapping_add(vector.start - panel.start);
-                // SAFETY: the sums have been written in whole vectors.
-                unsafe { output.to_planes(vectors, vector.len(), planes) };
+            // SAFETY: the sums have been written, and no other task has this block.
+            unsafe {
+                job.output(&panel)
+                    .paste(grid.channels_last(sums.data(), panel.filters.len()).unpadded());
+                job.finish(&panel);
             }
         }
         Ok(())
     })
 }
 
-/// Whether rows of so many windows fill tiles, and take few more vectors one by one than together.
-pub(super) fn row_by_row(shape: &Shape, columns: usize, lanes: usize) -> bool {
-    columns > 3 * lanes
-        && shape.filters >= 4
-        && 8 * columns.next_multiple_of(lanes) <= 9 * shape.sides[1].phase_len(columns) + 8
-}
-
-/// With a window in each lane, which suits any number of filters. Unless it goes [`row_by_row`],
-/// vectors run on from one row of the frame to the next, and the lanes between are dropped.
+/// Gives each lane of a vector one window. It suits any number of filters, but needs wide images.
 ///
 /// # Safety
-/// The job must be live, and `w` its filters in row-major order.
-pub(super) unsafe fn across_windows(job: &Job<'_>, w: &[f32]) -> Result<()> {
-    const FILTERS: usize = 2 * TILE_ROWS;
-    let (shape, lanes, width) = (&job.shape, job.widths.lanes, job.widths.panel);
-    let (taps, at_once) = (shape.taps(), channels_at_once(shape));
-    let (filter_len, to) = (shape.channels * taps, [shape.output_plane(), shape.sides[1].output]);
-    let starts: [usize; FILTERS] = std::array::from_fn(|filter| filter * filter_len);
-    let cells =
-        windows_in_frame(shape).min(FRAME / 2 / shape.filters.min(FILTERS)).clamp(256, 4096);
-    job.run(Cuts { cell: 1, cells, filters: TILE_ROWS, heavy_filters: false }, &|patch| {
-        // SAFETY: the caller's promise.
-        let frame = unsafe { Frame::stage(job, patch)? };
-        let mut terms = next_terms(&frame.terms(at_once), 1);
-        // Here the frame is `b`.
-        terms.iter_mut().for_each(|offsets| offsets.reverse());
-        // Fills `len` columns of `c` from the windows at `first` and after.
-        let sum = |filters: &Range<usize>, first: usize, len: usize, c: *mut f32, pitch: usize| {
-            let w = &w[(patch.group * shape.filters + filters.start) * filter_len..];
-            for channels in chunks(0..shape.channels, at_once) {
-                let b = frame.scratch.data().wrapping_add(channels.start * frame.channel + first);
-                let block = RhsBlock::packed(b, [channels.len() * taps, len], 0, width);
-                let (a, rows) = (w[channels.start * taps..].as_ptr(), &starts[..filters.len()]);
-                let product =
-                    Gathered { a, rows, terms: &terms, c, pitch, adds: channels.start > 0 };
-                // SAFETY: every vector starts in the frame, and both callers' `c` has room.
-                unsafe { product.multiply(&block, Prefetcher::at_distance(0)) };
-            }
-        };
-        let [_, rows, columns] = patch.sizes();
-        let len = (frame.grid.slot(0, rows - 1, 0) + columns).next_multiple_of(lanes);
-        let pitch = Panels::<f32>::row_width(len);
-        let sums =
-            Scratch::<f32>::with_capacity(patch.filters.len().min(FILTERS) * pitch, job.site)?;
-        let corner = patch.sides[0].start * to[1] + patch.sides[1].start;
-        let at_a_time = even_chunk(patch.filters.len(), FILTERS, TILE_ROWS);
-        for (position, image) in patch.images.clone().enumerate() {
-            for filters in chunks(patch.filters.clone(), at_a_time) {
-                let y = job.output(image, patch.group, filters.start).wrapping_add(corner);
-                if row_by_row(shape, columns, lanes) {
-                    for row in 0..rows {
-                        let first = frame.grid.slot(position, row, 0);
-                        sum(&filters, first, columns, y.wrapping_add(row * to[1]), to[0]);
-                    }
-                } else {
-                    sum(&filters, frame.grid.slot(position, 0, 0), len, sums.data(), pitch);
-                    let (counts, from) =
-                        ([filters.len(), rows, columns], [pitch, frame.grid.columns, 1]);
-                    // SAFETY: the sums have been written, and the target is within the patch.
-                    unsafe { Rows { counts, from, to }.run(sums.data(), y) };
-                }
-            }
-        }
-        Ok(())
+/// It must be a forward job, whose result nothing else is writing.
+pub(super) unsafe fn across_windows(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
+    let w = w.row_major(job.site)?;
+    let limits = block_limits(job.shape, job.shape.filters.min(FILTERS_AT_ONCE), TILE_ROWS);
+    // SAFETY: no other task has this block, and each part of it is finished once it is written.
+    job.for_each_block(limits, &|block, input| unsafe {
+        write_block(job, &w, block, input, &|part| job.finish(part))
     })
+}
+
+/// Computes one block as [`across_windows`] does, and passes each part to `written`. Vectors run on
+/// from one staged row to the next, and the lanes between the rows of windows are dropped.
+///
+/// # Safety
+/// The caller must have this block of the result to itself, and `input` must be staged for it.
+pub(super) unsafe fn write_block(
+    job: &ConvJob<'_>,
+    w: &Array<'_>,
+    block: &ConvBlock,
+    input: &PlanarInput,
+    written: &dyn Fn(&ConvBlock),
+) -> Result<()> {
+    let (shape, [_, rows, columns]) = (job.shape, block.sizes());
+    assert!(w.dtype() == DType::F32 && w.shape() == shape.weight_sizes());
+    let weight = |axis: usize, index: usize| (w.layout().strides()[axis] * index as isize) as usize;
+    let (at_once, taps) = (channels_at_once(shape), shape.taps());
+    let mut in_filter = Vec::with_capacity(at_once * taps);
+    for (channel, row) in (0..at_once).flat_map(|c| (0..shape.axes[0].taps).map(move |r| (c, r))) {
+        let start = weight(1, channel).wrapping_add(weight(2, row));
+        in_filter.extend((0..shape.axes[1].taps).map(|tap| start.wrapping_add(weight(3, tap))));
+    }
+    let in_input = input.term_offsets(at_once);
+    let terms = &term_table(at_once * taps, |term| [in_filter[term], in_input[term]]);
+    let starts: [usize; FILTERS_AT_ONCE] = std::array::from_fn(|filter| weight(0, filter));
+
+    let len = (input.grid.offset(0, rows - 1, 0) + columns).next_multiple_of(job.widths.lanes);
+    let (pitch, at_a_time) = (
+        Panels::<f32>::row_width(len),
+        even_chunk(block.filters.len(), FILTERS_AT_ONCE, TILE_ROWS),
+    );
+    let sums = Scratch::<f32>::with_capacity(at_a_time * pitch, job.site)?;
+    for (position, image) in block.images.clone().enumerate() {
+        for filters in chunks(block.filters.clone(), at_a_time) {
+            let first = weight(0, block.group * shape.filters + filters.start);
+            for channels in chunks(0..shape.channels, at_once) {
+                let a = w
+                    .data()
+                    .cast::<f32>()
+                    .as_ptr()
+                    .wrapping_add(first)
+                    .wrapping_add(weight(1, channels.start));
+                let b =
+                    input.channel(channels.start).wrapping_add(input.grid.offset(position, 0, 0));
+                let b = RhsBlock::packed(b, [channels.len() * taps, len], 0, job.widths.panel);
+                let (rows, accumulates) = (&starts[..filters.len()], channels.start > 0);
+                let gemm = IndirectGemm { a, rows, terms, c: sums.data(), pitch, accumulates };
+                // SAFETY: the offsets follow the strides of `w`, and every vector starts in `input`.
+                unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
+            }
+            let all = input.grid.planar(sums.data(), filters.len(), pitch).narrowed(0, &(0..1));
+            let part = ConvBlock { images: image..image + 1, ..block.with_filters(filters) };
+            // SAFETY: these sums have been written, and the part is within the caller's block.
+            unsafe {
+                job.output(&part)
+                    .paste(all.narrowed(2, &(0..rows)).narrowed(3, &(0..columns)).unpadded())
+            };
+            written(&part);
+        }
+    }
+    Ok(())
 }

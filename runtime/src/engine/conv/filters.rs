@@ -1,122 +1,132 @@
-//! Filters, packed so that vectors run across them.
+//! Packing filters as the right operand of a matmul, so that each lane of a vector has one filter.
 
-use super::patch::Job;
+use super::blocks::ConvBlock;
+use super::job::ConvJob;
 use crate::engine::array::Axes;
-use crate::engine::matmul::{Matrix, Panels, pack};
-use crate::engine::memory::{Buffer, HUGE_PAGE, PackedKey, Packing};
-use crate::engine::threads::try_for_each;
-use crate::engine::{Array, Result};
+use crate::engine::cpu::{TILE_ROWS, Widths};
+use crate::engine::matmul::{Matrix, Panels, PrefetchRegion, Prefetcher, RhsBlock, pack};
+use crate::engine::memory::{Buffer, HUGE_PAGE, PackedKey, Packing, Scratch};
+use crate::engine::threads::{loop_nanoseconds, try_for_each};
+use crate::engine::{Array, DType, Result};
 use std::ops::Range;
 
-/// The channels that one task packs.
-pub(super) const CHANNELS: usize = 16;
+/// The channels of a panel that one task packs. With 3 by 3 filters they take 36 KiB at most, so a
+/// transform finds them in the first-level cache or near it.
+const CHANNELS_PER_TASK: usize = 16;
 
-/// For each group, panels of filters. Zeros fill out the last of each group.
-pub(super) struct Filters {
+/// Each group's filters in panels of the microkernel's width. Zeros fill out a group's last panel.
+pub(super) struct PackedFilters {
     buffer: Buffer,
-    panels: usize,
-    /// The elements in a panel.
-    len: usize,
-    width: usize,
+    widths: Widths,
+    panels_per_group: usize,
+    panel_len: usize,
 }
 
-/// Some channels of the filters of one panel.
-pub(super) struct Part<'a> {
-    job: &'a Job<'a>,
-    w: &'a Array<'a>,
-    filters: Range<usize>,
-    width: usize,
-    pub channels: Range<usize>,
-    /// The start of the whole panel.
-    pub panel: *mut f32,
-}
+/// Turns the packed `[channel, tap, filter]` of some channels into their rows of a panel. It is
+/// given the packed taps, those channels, the count of all channels, and the start of the panel.
+pub(super) type FilterTransform = unsafe fn(*mut f32, Range<usize>, usize, *mut f32);
 
-impl Filters {
-    /// Panels of `width` filters, with a row for each tap of each channel.
+impl PackedFilters {
+    /// Panels with `rows` rows for each channel: its taps, or what `transform` makes of them. They
+    /// come from the weight cache of `w` if they are there.
     ///
     /// # Safety
-    /// `w` must be the job's filters.
-    pub unsafe fn of_taps(job: &Job<'_>, w: &Array<'_>, width: usize) -> Result<Self> {
-        let taps = job.shape.taps();
-        Self::new(job, w, [taps, width], &|part| {
-            // SAFETY: these rows of the panel are the part's own.
-            unsafe { part.pack(part.panel.add(part.channels.start * taps * width)) };
-            Ok(())
-        })
-    }
-
-    /// Panels with `rows` for each channel, from the cache of `w` or else written by `fill`, which
-    /// must be the same function whenever `rows` and `w` are the same.
-    pub fn new(
-        job: &Job<'_>,
+    /// The transform must write those rows and no others. It must be the only one that is used with
+    /// this count of rows, which is all that tells them apart in the cache.
+    pub unsafe fn new(
+        job: &ConvJob<'_>,
         w: &Array<'_>,
-        [rows, width]: [usize; 2],
-        fill: &(dyn Fn(&Part<'_>) -> Result<()> + Sync),
+        rows: usize,
+        transform: Option<FilterTransform>,
     ) -> Result<Self> {
-        let shape = &job.shape;
-        let (panels, len) =
-            (shape.filters.div_ceil(width), (shape.channels * rows).saturating_mul(width));
-        let bytes = (shape.groups * panels).saturating_mul(len).saturating_mul(size_of::<f32>());
-        let parts = shape.channels.div_ceil(CHANNELS);
-        let fill_all = |buffer: &Buffer| {
-            try_for_each(shape.groups * panels * parts, bytes / 16, &|index| {
-                let (panel, channel) = (index / parts, index % parts * CHANNELS);
-                let (group, first) = (panel / panels * shape.filters, panel % panels * width);
-                fill(&Part {
-                    job,
-                    w,
-                    width,
-                    filters: group + first..group + shape.filters.min(first + width),
-                    channels: channel..shape.channels.min(channel + CHANNELS),
-                    panel: buffer.start().cast::<f32>().as_ptr().wrapping_add(panel * len),
-                })
+        let (shape, width, taps) = (job.shape, job.widths.panel, job.shape.taps());
+        assert!(w.dtype() == DType::F32 && w.shape() == shape.weight_sizes());
+        assert!(transform.is_some() || rows == taps);
+        let (panels_per_group, parts) =
+            (shape.filters.div_ceil(width), shape.channels.div_ceil(CHANNELS_PER_TASK));
+        let (panels, panel_len) =
+            (shape.groups * panels_per_group, (shape.channels * rows).saturating_mul(width));
+        let bytes = panels.saturating_mul(panel_len).saturating_mul(size_of::<f32>());
+        let fill = |buffer: &Buffer| {
+            // Packing transposes, which takes about four times as long as a plain copy.
+            try_for_each(panels * parts, loop_nanoseconds(bytes, 0, 8), &|task| {
+                let (panel, channel) = (task / parts, task % parts * CHANNELS_PER_TASK);
+                let channels = channel..shape.channels.min(channel + CHANNELS_PER_TASK);
+                let (group, first) = (panel / panels_per_group, panel % panels_per_group * width);
+                let before = group * shape.filters;
+                let filters = before + first..before + shape.filters.min(first + width);
+                let terms = channels.start * taps..channels.end * taps;
+                // SAFETY: the ranges are within `w`. The panel is within the buffer, and no other
+                // task has these channels of it.
+                unsafe {
+                    let panel = buffer.start().cast::<f32>().as_ptr().add(panel * panel_len);
+                    if let Some(transform) = transform {
+                        let packed = Scratch::with_capacity(terms.len() * width, job.site)?;
+                        pack_taps(w, terms, filters, packed.data(), width);
+                        transform(packed.data(), channels, shape.channels, panel);
+                    } else {
+                        pack_taps(w, terms.clone(), filters, panel.add(terms.start * width), width);
+                    }
+                }
+                Ok(())
             })
         };
         let packing = Packing::Filters { rows, width, groups: shape.groups };
         let key = PackedKey::new(packing, w.data().addr().get(), w.layout().axes());
-        // Large filters are kept at once, or the pool would go on holding their first copy too.
-        if let Some(cache) = w.cache().filter(|_| bytes >= HUGE_PAGE) {
-            cache.note_request(&key);
-        }
-        let buffer = match w
-            .cache()
-            .and_then(|cache| cache.get_or_pack(key, (bytes, true), &fill_all, job.site))
-        {
-            Some(kept) => kept,
-            None => {
-                let buffer = Buffer::pooled(bytes, job.site)?;
-                fill_all(&buffer)?;
-                buffer
+        let cached = w.cache().and_then(|cache| {
+            // Large filters are cached at their first use. Otherwise the pool would go on holding
+            // the copy from that call as well.
+            if bytes >= HUGE_PAGE {
+                cache.note_request(&key);
             }
-        };
-        Ok(Self { buffer, panels, len, width })
+            cache.get_or_pack(key, (bytes, true), &fill, job.site)
+        });
+        let fresh = || Buffer::pooled(bytes, job.site).and_then(|new| fill(&new).map(|()| new));
+        let buffer = cached.map_or_else(fresh, Ok)?;
+        Ok(Self { buffer, widths: job.widths, panels_per_group, panel_len })
     }
 
-    /// The panel that begins with `filter`.
-    pub fn panel(&self, group: usize, filter: usize) -> *const f32 {
-        let index = group * self.panels + filter / self.width;
-        self.buffer.start().cast::<f32>().as_ptr().wrapping_add(index * self.len)
+    /// Some rows of the panel that holds the block's filters. The prefetcher brings in the rows
+    /// that follow while `lhs_rows` rows of the left operand are multiplied by these.
+    pub fn rhs(
+        &self,
+        block: &ConvBlock,
+        rows: Range<usize>,
+        lhs_rows: usize,
+    ) -> (RhsBlock<f32>, Prefetcher) {
+        let (Widths { lanes, panel: width }, filters) = (self.widths, &block.filters);
+        assert!(filters.start.is_multiple_of(width) && filters.len() <= width);
+        assert!(rows.end * width <= self.panel_len);
+        let panel = block.group * self.panels_per_group + filters.start / width;
+        let start = self.buffer.start().cast::<f32>().as_ptr().wrapping_add(panel * self.panel_len);
+        let row = |row: usize| start.wrapping_add(row * width);
+        let sizes = [rows.len(), filters.len().next_multiple_of(lanes)];
+        let next = PrefetchRegion::new(row(rows.end), 1, rows.len() * width, 0);
+        let prefetcher = Prefetcher::covering(next, rows.len() * lhs_rows.div_ceil(TILE_ROWS));
+        (RhsBlock::packed(row(rows.start), sizes, width, 0), prefetcher)
     }
 }
 
-impl Part<'_> {
-    /// Writes a row of the panel's width for each tap of each channel.
-    ///
-    /// # Safety
-    /// `to` must have room for them, and `w` must be the job's filters.
-    pub unsafe fn pack(&self, to: *mut f32) {
-        let (taps, width) = (self.job.shape.taps(), self.width);
-        let (mut rows, columns) =
-            (Axes::none(), Axes::single(self.w.shape()[0], self.w.layout().strides()[0]));
-        self.w.layout().axes().skip(1).for_each(|(size, stride)| rows.push(size, stride));
-        let matrix = Matrix { data: self.w.data().cast().as_ptr(), rows: &rows, columns: &columns };
-        let terms = self.channels.start * taps..self.channels.end * taps;
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.filters.len() < width {
-                to.write_bytes(0, terms.len() * width);
-            }
-            pack(matrix, terms, self.filters.clone(), Panels { data: to, width, stride: 0 });
+/// Writes a row of `width` for each of `terms`, which count the taps of all channels.
+///
+/// # Safety
+/// `w` must be in `f32` and have these terms and filters, at most `width` of them. The rows must be
+/// exclusive.
+unsafe fn pack_taps(
+    w: &Array<'_>,
+    terms: Range<usize>,
+    filters: Range<usize>,
+    to: *mut f32,
+    width: usize,
+) {
+    let (mut rows, columns) = (Axes::none(), Axes::single(w.shape()[0], w.layout().strides()[0]));
+    w.layout().axes().skip(1).for_each(|(size, stride)| rows.push(size, stride));
+    let matrix = Matrix { data: w.data().cast().as_ptr(), rows: &rows, columns: &columns };
+    // SAFETY: the caller vouches for this block of `w` and for the rows.
+    unsafe {
+        if filters.len() < width {
+            to.write_bytes(0, terms.len() * width);
         }
+        pack(matrix, terms, filters, Panels { data: to, width, stride: 0 });
     }
 }

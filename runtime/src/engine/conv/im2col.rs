@@ -1,24 +1,25 @@
-//! Convolutions as contractions over a view of the windows of a padded copy.
+//! Convolutions as one matmul over a strided view of the windows. The matmul copies the windows a
+//! block at a time as it packs them, so the whole im2col matrix is never stored.
 
-use super::shape::Shape;
+use super::shape::ConvShape;
 use crate::engine::Axis::{Repeat, Walk, Whole};
-use crate::engine::{Array, Out, Result, Site, assign, contract};
+use crate::engine::{Array, Epilogue, Out, Result, Site, assign, contract};
 
-/// `[N, groups, channels, KH, KW, OH, OW]`.
-fn windows<'a>(x: &'a Array<'_>, shape: &Shape, site: &Site) -> Result<Array<'a>> {
-    let [(rows, top), (columns, left)] =
-        shape.sides.map(|side| side.inside(0, 1, side.span(side.output)));
+/// A view `[N, groups, channels, KH, KW, OH, OW]` of `x`, or of a padded copy if windows need one.
+fn windows<'a>(x: &'a Array<'_>, shape: &ConvShape, site: &Site) -> Result<Array<'a>> {
+    let [height, width] = shape.axes.map(|axis| axis.span(axis.output));
+    let [rows, columns] = shape.axes.map(|axis| axis.unpadded(0, 1, axis.span(axis.output)));
+    let [real_height, real_width] = [rows.positions.len(), columns.positions.len()];
     let walk = |axis, size: usize, step: usize| Walk(axis, size as i64, step as i64);
-    let axes = [Whole(0), Whole(1), walk(2, rows.len(), 1), walk(3, columns.len(), 1)];
-    let mut padded = x.view(&[(2, top as i64), (3, left as i64)], &axes);
-    let [height, width] = shape.sides.map(|side| side.span(side.output));
-    if [rows.len(), columns.len()] != [height, width] {
+    let axes = [Whole(0), Whole(1), walk(2, real_height, 1), walk(3, real_width, 1)];
+    let mut padded =
+        x.view(&[(2, rows.first_pixel as i64), (3, columns.first_pixel as i64)], &axes);
+    if [real_height, real_width] != [height, width] {
         let sizes = [x.extent(0), x.extent(1), height as i64, width as i64];
-        let zeros = Out::temporary(x.dtype(), &sizes, site)?.zeroed();
-        padded =
-            assign(&[(2, rows.start as i64), (3, columns.start as i64)], &axes, &padded, zeros);
+        let corner = [(2, rows.positions.start as i64), (3, columns.positions.start as i64)];
+        padded = assign(&corner, &axes, &padded, Out::temporary(x.dtype(), &sizes, site)?.zeroed());
     }
-    let [down, across] = shape.sides;
+    let [down, across] = shape.axes;
     Ok(padded.view(
         &[],
         &[
@@ -36,20 +37,21 @@ fn windows<'a>(x: &'a Array<'_>, shape: &Shape, site: &Site) -> Result<Array<'a>
 pub(super) fn forward<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
-    shape: &Shape,
+    shape: &ConvShape,
+    epilogue: Option<Epilogue<'_>>,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
     let [images, groups, filters] = [shape.images, shape.groups, shape.filters].map(|n| n as i64);
     let (groups, filters) = (Walk(0, groups, filters), Walk(0, filters, 1));
     let w = w.view(&[], &[Repeat(images), groups, filters, Whole(1), Whole(2), Whole(3)]);
-    contract(&w, &windows(x, shape, site)?, 2, 3, out, site)
+    let _ = epilogue; contract(&w, &windows(x, shape, site)?, 2, 3, out, site)
 }
 
 pub(super) fn weight_gradient<'o>(
     x: &Array<'_>,
     gradient: &Array<'_>,
-    shape: &Shape,
+    shape: &ConvShape,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {

@@ -1,49 +1,51 @@
 //! Convolutions over `[N, C, H, W]`, and their gradients.
 //!
-//! `method` picks a kernel, which computes one `patch` of the result at a time. It first stages the
-//! pixels that the patch reads, with their padding, in memory that stays in cache.
+//! A *window* is one position of a filter, and so one pixel of the result. A *tap* is one position
+//! within a filter. A kernel computes a block of windows at a time. It first *stages* the input
+//! that the block reads: it copies it, with its padding, to scratch memory that stays in cache.
 //!
-//! | Convolutions | Kernel | Staged by |
-//! |---|---|---|
-//! | 3 by 3, with 16 or more channels and filters | `winograd`, with `passing` for small images | `pixels` |
-//! | One filter for each channel | `depthwise` | `frame` or `pixels` |
-//! | 1 by 1 over large images, and all in `f64` | `unfold`, a contraction | a padded copy |
-//! | Others | `direct` | `frame` |
-//! | The gradient by the filters | `correlate`, with `transformed` for 3 by 3 | `frame` or `pixels` |
+//! | Kernels | For |
+//! |---|---|
+//! | `winograd` | 3 by 3 filters with many channels |
+//! | `depthwise` | One filter for each channel |
+//! | `im2col` | Windows that do not overlap, as in 1 by 1 filters, and everything in `f64` |
+//! | `direct` | All others |
+//! | `gradient` | The gradients by the input and by the weights |
 //!
-//! `winograd` and `transformed` give way to the others wherever `outliers` finds them inaccurate.
+//! | Shared parts | What they do |
+//! |---|---|
+//! | `shape`, `choose` | Check the sizes, and pick a kernel from them |
+//! | `blocks` | Cuts the result into blocks for the cache and for threads |
+//! | `job`, `region` | Find a block's part of each array, run the blocks and call the epilogue |
+//! | `staging`, `filters` | Lay the input and the filters out for the kernels |
+//! | `indirect` | Runs matmul's microkernel on windows without copying them |
+//!
+//! The timings that comments here quote are from one AMD Zen 3 core, with AVX2.
 
+mod blocks;
 mod choose;
-mod correlate;
 mod depthwise;
 mod direct;
 mod filters;
-mod frame;
-mod gathered;
 mod gradient;
 mod im2col;
-mod outliers;
-mod passing;
-mod patch;
-mod peaks;
-mod pixels;
+mod indirect;
+mod job;
+mod region;
 mod shape;
+mod staging;
 #[cfg(test)]
 mod tests;
-mod transformed;
-mod transforms;
-mod unpool;
 mod winograd;
 
 pub use gradient::{convolve_input_gradient, convolve_weight_gradient};
 pub use shape::Convolution;
-pub use unpool::unpool;
 
-use crate::engine::cpu::Widths;
-use crate::engine::{Array, DType, Out, Result, Site};
-use choose::Method;
-use patch::Job;
-use shape::Shape;
+use crate::engine::array::chunks;
+use crate::engine::{Array, Epilogue, Out, OutputBlock, Result, Site};
+use choose::ConvMethod;
+use job::ConvJob;
+use shape::ConvShape;
 
 /// Slides `w`, which is `[O, C / groups, KH, KW]`, over `x`, which is `[N, C, H, W]` and padded
 /// with zeros, to fill `[N, O, OH, OW]`. The operands are `f32` or `f64`, with any strides.
@@ -58,57 +60,57 @@ pub fn convolve<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    match Shape::checked(
-        [x.dtype(), w.dtype(), out.dtype()],
-        [x.shape(), w.shape(), out.shape()],
-        geometry,
-    ) {
-        Some(shape) => forward(x, w, &shape, out, site),
-        None => Ok(out.zeroed().into_array()),
-    }
+    convolve_then(x, w, geometry, None, out, site)
 }
 
-/// [`convolve`], for arrays that `shape` describes.
-fn forward<'o>(
+/// As [`convolve`], and hands each block of the result to `epilogue` as soon as it is final.
+pub fn convolve_then<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
-    shape: &Shape,
+    geometry: Convolution,
+    epilogue: Option<Epilogue<'_>>,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    let widths = Widths::of::<f32>();
-    let (mut method, cycles) = Method::choose(shape, widths, true);
-    if x.dtype() != DType::F32 {
-        method = Method::Unfold;
+    let dtypes = [x.dtype(), w.dtype(), out.dtype()];
+    if let Some(shape) = ConvShape::checked(dtypes, [x.shape(), w.shape(), out.shape()], geometry) {
+        return forward(ConvMethod::choose(&shape, x.dtype()), x, w, &shape, epilogue, out, site);
     }
-    let x = x.row_major(site)?;
-    let (input, y) = (x.data().cast().as_ptr(), out.data().cast().as_ptr());
-    let nanoseconds = (cycles / 4.0) as usize;
-    let job = &Job { shape: *shape, x: input, y, widths, nanoseconds, only: None, site };
-    // SAFETY: the arrays have the job's shape, `x` is row-major and `out` is exclusive. The method
-    // was chosen for that shape, and fills the result.
-    unsafe {
-        loop {
-            let mut is_filled = true;
-            match method {
-                Method::Unfold => return im2col::forward(&x, w, shape, out, site),
-                Method::Depthwise => depthwise::run(job, elements(&w.row_major(site)?))?,
-                Method::AcrossFilters => direct::across_filters(job, w)?,
-                Method::AcrossWindows => {
-                    direct::across_windows(job, elements(&w.row_major(site)?))?
-                }
-                Method::Winograd2 => is_filled = winograd::run::<2, false>(job, w)?,
-                Method::Winograd4 => is_filled = winograd::run::<4, false>(job, w)?,
-                Method::Passing => is_filled = winograd::run::<4, true>(job, w)?,
-            }
-            if is_filled {
-                return Ok(out.assume_filled());
-            }
-            method = Method::choose(shape, widths, false).0;
-        }
+    // An operand is empty, so every element is a sum of no terms.
+    let out = out.zeroed();
+    if let Some(epilogue) = epilogue.filter(|_| out.layout().len() > 0) {
+        let planes = &mut chunks(0..out.layout().len(), out.shape()[2] * out.shape()[3]);
+        // SAFETY: the planes are disjoint parts of `out`, which is exclusive and holds zeros.
+        epilogue(unsafe { OutputBlock::new(out.data().as_ptr(), out.dtype(), planes) });
     }
+    Ok(out.into_array())
 }
 
-fn elements<'a>(array: &'a Array<'_>) -> &'a [f32] {
-    array.as_slice().expect("a row-major array")
+/// Convolves by `method`. Panics unless the arrays have `shape` and the method can compute it.
+fn forward<'o>(
+    method: ConvMethod,
+    x: &Array<'_>,
+    w: &Array<'_>,
+    shape: &ConvShape,
+    epilogue: Option<Epilogue<'_>>,
+    mut out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    let kernel = match method {
+        ConvMethod::Im2col => return im2col::forward(x, w, shape, epilogue, out, site),
+        ConvMethod::DepthwiseRows => depthwise::along_rows,
+        ConvMethod::DepthwiseChannels => depthwise::across_channels,
+        ConvMethod::DirectFilters => direct::across_filters,
+        ConvMethod::DirectWindows => direct::across_windows,
+        ConvMethod::Winograd2 => winograd::forward::<2>,
+        ConvMethod::Winograd4 => winograd::forward::<4>,
+    };
+    assert_eq!(w.shape(), shape.weight_sizes());
+    let x = x.row_major(site)?;
+    let job = ConvJob::forward(shape, &x, &mut out, method.nanoseconds(shape), epilogue, site);
+    // SAFETY: the job has `out` to itself, and a kernel that succeeds has written every element.
+    unsafe {
+        kernel(&job, w)?;
+        Ok(out.assume_filled())
+    }
 }

@@ -16,9 +16,9 @@ pub struct Convolution {
     pub groups: i64,
 }
 
-/// One axis of the image. Tap `t` of window `i` reads `i * stride + t * dilation - padding`.
+/// The height or the width. Tap `t` of window `i` reads pixel `i * stride + t * dilation - padding`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Side {
+pub(super) struct ConvAxis {
     pub input: usize,
     pub output: usize,
     pub taps: usize,
@@ -28,7 +28,14 @@ pub(super) struct Side {
     pub padding: isize,
 }
 
-impl Side {
+/// The part of some evenly spaced positions in the padded image that is not padding.
+pub(super) struct Unpadded {
+    pub positions: Range<usize>,
+    /// The index in the image of the first of them.
+    pub first_pixel: usize,
+}
+
+impl ConvAxis {
     /// The distance from a window's first tap to its last.
     pub fn reach(&self) -> usize {
         (self.taps - 1) * self.dilation
@@ -39,40 +46,68 @@ impl Side {
         (windows - 1) * self.stride + self.reach() + 1
     }
 
-    /// Which of `len` positions, `step` apart from `start` in the padded image, are not padding,
-    /// and the index in the image of the first of them.
-    pub fn inside(&self, start: usize, step: usize, len: usize) -> (Range<usize>, usize) {
+    /// How many phases the taps read. A phase is a set of pixels that lie whole strides apart.
+    pub fn phases(&self) -> usize {
+        self.stride.min(self.reach() + 1)
+    }
+
+    /// How many pixels of each phase so many windows read.
+    pub fn phase_len(&self, windows: usize) -> usize {
+        windows + self.reach() / self.stride
+    }
+
+    /// Clips to the image `len` positions that lie `step` apart from `start` in the padded image.
+    pub fn unpadded(&self, start: usize, step: usize, len: usize) -> Unpadded {
         let start = start as isize - self.padding;
         let before = |end: isize| ((end - start).max(0) as usize).div_ceil(step).min(len);
-        let range = before(0)..before(self.input as isize);
-        let first = if range.is_empty() { 0 } else { start + (range.start * step) as isize };
-        (range, first as usize)
+        let positions = before(0)..before(self.input as isize);
+        let first =
+            if positions.is_empty() { 0 } else { start + (positions.start * step) as isize };
+        Unpadded { positions, first_pixel: first as usize }
     }
 }
 
-/// A convolution in which no size is 0.
+/// The sizes of a convolution, of which none is 0.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Shape {
+pub(super) struct ConvShape {
     pub images: usize,
     pub groups: usize,
     /// The channels of the input in each group.
     pub channels: usize,
     /// The channels of the result in each group.
     pub filters: usize,
-    pub sides: [Side; 2],
+    pub axes: [ConvAxis; 2],
 }
 
-impl Shape {
-    pub fn input_plane(&self) -> usize {
-        self.sides[0].input * self.sides[1].input
+impl ConvShape {
+    pub fn input_sizes(&self) -> [usize; 4] {
+        [self.images, self.groups * self.channels, self.axes[0].input, self.axes[1].input]
     }
 
-    pub fn output_plane(&self) -> usize {
-        self.sides[0].output * self.sides[1].output
+    pub fn weight_sizes(&self) -> [usize; 4] {
+        [self.groups * self.filters, self.channels, self.axes[0].taps, self.axes[1].taps]
+    }
+
+    pub fn output_sizes(&self) -> [usize; 4] {
+        [self.images, self.groups * self.filters, self.axes[0].output, self.axes[1].output]
     }
 
     pub fn taps(&self) -> usize {
-        self.sides[0].taps * self.sides[1].taps
+        self.axes[0].taps * self.axes[1].taps
+    }
+
+    /// How many squares of `side` by `side` windows cover all the images.
+    pub fn tiles(&self, side: usize) -> usize {
+        self.axes.iter().fold(self.images, |tiles, axis| tiles * axis.output.div_ceil(side))
+    }
+
+    /// Whether no window holds padding, and no pixel is in two windows.
+    pub fn has_disjoint_windows(&self) -> bool {
+        self.axes.iter().all(|axis| {
+            let span = axis.span(axis.output);
+            (axis.reach() < axis.stride || axis.output == 1)
+                && axis.unpadded(0, 1, span).positions.len() == span
+        })
     }
 
     /// The convolution of `x` and `w` that makes `y`, or `None` if one of them is empty. Panics if
@@ -87,12 +122,15 @@ impl Shape {
         if [x, w, y].as_flattened().contains(&0) {
             return None;
         }
-        let positive =
-            |n: i64| usize::try_from(n).ok().filter(|&n| n > 0).expect("a positive step");
+        // A step beyond a 32-bit `usize` is as good as the largest, since it is never taken.
+        let positive = |n: i64| {
+            assert!(n > 0, "a positive step");
+            usize::try_from(n).unwrap_or(usize::MAX)
+        };
         let groups = positive(geometry.groups);
         let grouped = w[1].checked_mul(groups) == Some(x[1]) && w[0].is_multiple_of(groups);
         assert!(grouped && [x[0], w[0]] == y[..2], "channels agree");
-        let sides = [0, 1].map(|axis| {
+        let axes = [0, 1].map(|axis| {
             let (input, taps, output) = (x[axis + 2], w[axis + 2], y[axis + 2]);
             let padding = isize::try_from(geometry.padding[axis]).ok().filter(|&zeros| zeros >= 0);
             let padded =
@@ -101,11 +139,11 @@ impl Shape {
             let [stride, dilation] = [geometry.stride[axis], geometry.dilation[axis]].map(positive);
             let room = (padded as usize - 1).checked_sub((taps - 1).saturating_mul(dilation));
             assert_eq!(room.map(|room| room / stride + 1), Some(output), "the windows fit");
-            // A step that is never taken may be huge.
+            // A step that is never taken may be huge, and would overflow an offset.
             let stride = if output == 1 { 1 } else { stride };
             let dilation = if taps == 1 { 1 } else { dilation };
-            Side { input, output, taps, stride, dilation, padding }
+            ConvAxis { input, output, taps, stride, dilation, padding }
         });
-        Some(Self { images: x[0], groups, channels: w[1], filters: w[0] / groups, sides })
+        Some(Self { images: x[0], groups, channels: w[1], filters: w[0] / groups, axes })
     }
 }

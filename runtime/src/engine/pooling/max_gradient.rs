@@ -6,14 +6,14 @@ use crate::engine::{Array, Out, Result, Site, vectorized};
 use std::ops::AddAssign;
 
 /// `f32` or `f64`.
-pub trait Real: Element + Default + PartialOrd + AddAssign {}
-impl Real for f32 {}
-impl Real for f64 {}
+pub trait PoolFloat: Element + Default + PartialOrd + AddAssign {}
+impl PoolFloat for f32 {}
+impl PoolFloat for f64 {}
 
-/// Adds each element of `gradient` to zeros like `x`, where the first greatest of its window stands.
-/// NaN is greatest. The windows lie along the last two axes, and `window` holds their two sizes and
-/// two strides.
-pub fn unpool<'o, T: Real>(
+/// The gradient of a max pool by its input `x`. Each element of `gradient` goes to the first greatest
+/// element of its window, with NaN as the greatest. The windows lie along the last two axes, and
+/// `window` holds their two sizes and two strides.
+pub fn unpool<'o, T: PoolFloat>(
     x: &Array<'_>,
     gradient: &Array<'_>,
     window: &Array<'_>,
@@ -27,8 +27,10 @@ pub fn unpool<'o, T: Real>(
     let ([height, width], [rows, columns]) = (plane(x), plane(gradient));
     let (x, gradient) = (x.row_major(site)?, gradient.row_major(site)?);
     let (area, windows) = (height * width, rows * columns);
-    let is_halving = (size, stride) == ([2, 2], [2, 2]);
-    let cost = if is_halving { 150 * area } else { 500 * size[0] * size[1] * windows + 50 * area };
+    let is_two_by_two = (size, stride) == ([2, 2], [2, 2]);
+    // Picoseconds for a plane: roughly a cycle and a half for each scalar comparison.
+    let cost =
+        if is_two_by_two { 150 * area } else { 500 * size[0] * size[1] * windows + 50 * area };
     let [x, gradient] = [&x, &gradient].map(|array| array.as_slice::<T>().expect("row-major"));
     for_rows(out.as_uninit::<T>(), area, cost, |first, planes| {
         vectorized(
@@ -42,8 +44,8 @@ pub fn unpool<'o, T: Real>(
                         let top = row * stride[0] * width;
                         let (x, to) = (&x[index * area..][top..area], &mut plane[top..]);
                         let gradient = &gradient[index * windows + row * columns..][..columns];
-                        match is_halving {
-                            true => halving(x, gradient, to, width),
+                        match is_two_by_two {
+                            true => two_by_two(x, gradient, to, width),
                             false => any_windows(x, gradient, to, width, size, stride[1]),
                         }
                     }
@@ -58,14 +60,14 @@ pub fn unpool<'o, T: Real>(
 /// Whether `later` takes the place of `earlier` as the greatest.
 #[inline(always)]
 #[allow(clippy::eq_op)]
-fn beats<T: Real>(later: T, earlier: T) -> bool {
+fn beats<T: PoolFloat>(later: T, earlier: T) -> bool {
     let yields = later <= earlier;
     !yields & (earlier == earlier)
 }
 
-/// One row of windows, which begins where `x` and `to` do.
+/// Adds the gradient of one row of windows to `to`. The row begins where `x` and `to` do.
 #[inline(always)]
-fn any_windows<T: Real>(
+fn any_windows<T: PoolFloat>(
     x: &[T],
     gradient: &[T],
     to: &mut [T],
@@ -89,17 +91,17 @@ fn any_windows<T: Real>(
     }
 }
 
-/// Likewise for windows of two by two that tile the plane, as most do.
+/// As [`any_windows`], for windows of two by two with a stride of two, which most networks use.
 #[inline(always)]
-fn halving<T: Real>(x: &[T], gradient: &[T], to: &mut [T], width: usize) {
-    let done = squares::<T, 8>(x, gradient, to, width, 0);
-    let done = squares::<T, 4>(x, gradient, to, width, done);
-    squares::<T, 1>(x, gradient, to, width, done);
+fn two_by_two<T: PoolFloat>(x: &[T], gradient: &[T], to: &mut [T], width: usize) {
+    let done = two_by_two_vectors::<T, 8>(x, gradient, to, width, 0);
+    let done = two_by_two_vectors::<T, 4>(x, gradient, to, width, done);
+    two_by_two_vectors::<T, 1>(x, gradient, to, width, done);
 }
 
-/// Takes `N` windows at a time from `first` on, and returns how far it came.
+/// Takes `N` windows at a time from window `first` on, and returns the first that it left.
 #[inline(always)]
-fn squares<T: Real, const N: usize>(
+fn two_by_two_vectors<T: PoolFloat, const N: usize>(
     x: &[T],
     gradient: &[T],
     to: &mut [T],

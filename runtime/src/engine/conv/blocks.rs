@@ -1,0 +1,135 @@
+//! Cutting the result into blocks that fit the cache and keep all threads busy.
+
+use super::shape::ConvShape;
+use crate::engine::cpu::{MAX_LANES, TILE_ROWS};
+use crate::engine::threads::{cut, task_count, team_size};
+use std::ops::Range;
+
+/// A box of the result. No forward kernel lets its bounds affect the bits of an element.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct ConvBlock {
+    pub group: usize,
+    pub images: Range<usize>,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// Counted within the group.
+    pub filters: Range<usize>,
+}
+
+impl ConvBlock {
+    /// How many images, rows and columns it has.
+    pub fn sizes(&self) -> [usize; 3] {
+        [self.images.len(), self.rows.len(), self.columns.len()]
+    }
+
+    pub fn with_filters(&self, filters: Range<usize>) -> Self {
+        Self { filters, ..self.clone() }
+    }
+}
+
+/// What a kernel asks of its blocks.
+#[derive(Clone, Copy)]
+pub(super) struct BlockLimits {
+    /// Blocks are made of square tiles of this many windows a side. It is 1 except for Winograd.
+    pub tile: usize,
+    /// About the most tiles that a block may have, if it is to stay in cache.
+    pub most_tiles: usize,
+    /// A block's filters start at a multiple of this.
+    pub filter_unit: usize,
+}
+
+/// Blocks that cover the result once.
+#[derive(Clone, Copy)]
+pub(super) struct BlockGrid<'a> {
+    shape: &'a ConvShape,
+    limits: BlockLimits,
+    /// How many images, rows of tiles, columns of tiles and units of filters a group has.
+    units: [usize; 4],
+    /// How many blocks there are along each of those axes.
+    counts: [usize; 4],
+}
+
+impl<'a> BlockGrid<'a> {
+    /// The fewest blocks that stay in cache, whatever the threads. Each has all its group's filters.
+    pub fn for_cache(shape: &'a ConvShape, limits: BlockLimits) -> Self {
+        let (BlockLimits { tile, most_tiles, filter_unit }, down) = (limits, shape.axes[0]);
+        let [rows, columns] = shape.axes.map(|axis| axis.output.div_ceil(tile));
+        let units = [shape.images, rows, columns, shape.filters.div_ceil(filter_unit)];
+        let mut grid = Self { shape, limits, units, counts: [1; 4] };
+        // Neighbouring blocks stage some of the same rows. This keeps those to a third of them.
+        let fewest_rows = (2 * down.reach() / down.stride).div_ceil(tile).clamp(1, rows);
+        let fitting = |others: usize| (most_tiles / others).max(1);
+        grid.counts[2] = columns.div_ceil(fitting(fewest_rows)).min(grid.most_parts(2));
+        grid.counts[1] = rows.div_ceil(fitting(grid.largest(2)).max(fewest_rows));
+        grid.counts[0] = shape.images.div_ceil(fitting(rows * columns));
+        grid
+    }
+
+    /// Cuts further if there are too few blocks for the threads. Tries each multiple of the team
+    /// size as the number of blocks, with more and more of the cuts going through the filters.
+    pub fn for_threads(shape: &'a ConvShape, limits: BlockLimits, nanoseconds: usize) -> Self {
+        let (coarsest, team) = (Self::for_cache(shape, limits), team_size(nanoseconds));
+        let mut best = coarsest;
+        for tasks in (team..=task_count(nanoseconds)).step_by(team) {
+            let most_filter_parts = (tasks / coarsest.len()).min(coarsest.units[3]);
+            let halves = |&parts: &usize| (parts > 1).then(|| parts.div_ceil(2));
+            for parts in std::iter::successors(Some(most_filter_parts.max(1)), halves) {
+                let mut grid = coarsest;
+                grid.counts[3] = parts;
+                for axis in 0..3 {
+                    let room = tasks / (grid.len() / grid.counts[axis]);
+                    grid.counts[axis] = room.clamp(grid.counts[axis], grid.most_parts(axis));
+                }
+                if grid.duration(team) < best.duration(team) {
+                    best = grid;
+                }
+            }
+        }
+        best
+    }
+
+    /// How finely an axis can be cut. A row of a block keeps a vector's worth of windows.
+    fn most_parts(&self, axis: usize) -> usize {
+        let fewest = if axis == 2 { MAX_LANES.div_ceil(self.limits.tile.pow(2)) } else { 1 };
+        (self.units[axis] / fewest).max(1)
+    }
+
+    /// The most units that a block has along `axis`.
+    fn largest(&self, axis: usize) -> usize {
+        self.units[axis].div_ceil(self.counts[axis])
+    }
+
+    /// A measure of how long `team` threads take over the blocks, for comparing grids.
+    fn duration(&self, team: usize) -> f32 {
+        // Small blocks waste work, as each reads its filters and its staged input afresh. Both are
+        // counted as one more strip of the microkernel.
+        let tiles = self.largest(0) * self.largest(1) * self.largest(2) + TILE_ROWS;
+        let filters = self.shape.filters.min(self.largest(3) * self.limits.filter_unit) + TILE_ROWS;
+        // Large blocks waste time: threads differ in speed, and wait half a block for the last.
+        (self.len().div_ceil(team) as f32 + 0.5) * tiles as f32 * filters as f32
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.groups * self.counts.iter().product::<usize>()
+    }
+
+    /// How many consecutive blocks differ only in their filters, and so read the same input.
+    pub fn filter_parts(&self) -> usize {
+        self.counts[3]
+    }
+
+    /// Blocks are in the order of their group, images, rows, columns and filters.
+    pub fn block(&self, mut index: usize) -> ConvBlock {
+        let Self { shape, limits, units, counts } = self;
+        let mut next = |axis: usize, unit: usize, len: usize| {
+            let range = cut(units[axis], 1, counts[axis], index % counts[axis]);
+            index /= counts[axis];
+            range.start * unit..len.min(range.end * unit)
+        };
+        let filters = next(3, limits.filter_unit, shape.filters);
+        let columns = next(2, limits.tile, shape.axes[1].output);
+        let rows = next(1, limits.tile, shape.axes[0].output);
+        let images = next(0, 1, shape.images);
+        ConvBlock { group: index, images, rows, columns, filters }
+    }
+}

@@ -1,0 +1,257 @@
+//! The gradient by the weights: for each tap and filter, a sum over every window.
+//!
+//! The windows are divided into parts by the shape alone. A task sums one part for some of the
+//! filters, and then the parts are added in order, so the bits do not depend on the threads.
+
+use crate::engine::array::{chunks, even_chunk};
+use crate::engine::conv::blocks::{BlockGrid, BlockLimits, ConvBlock};
+use crate::engine::conv::choose::ConvMethod;
+use crate::engine::conv::direct::FEWEST_WINDOWS;
+use crate::engine::conv::indirect::{INDIRECT_DEPTH, IndirectGemm, term_table};
+use crate::engine::conv::job::ConvJob;
+use crate::engine::conv::region::Region;
+use crate::engine::conv::shape::{ConvShape, Convolution};
+use crate::engine::conv::staging::{PixelGrid, PlanarInput};
+use crate::engine::conv::{im2col, winograd};
+use crate::engine::cpu::{MAX_LANES, Widths, with_simd};
+use crate::engine::matmul::{Panels, Prefetcher, RhsBlock, dot_products};
+use crate::engine::memory::Scratch;
+use crate::engine::threads::{
+    cut, fixed_task_count, for_each, loop_nanoseconds, task_count, try_for_each,
+};
+use crate::engine::{Array, DType, Out, Result, Site};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The most filters that a task sums for, so that its part of the gradient stays in cache. If
+/// threads lack work it takes half as many, though each task then stages the same input.
+const FILTERS_PER_TASK: usize = 64;
+/// The most parts that the windows of all groups are divided into: one for each of 64 cores.
+const MOST_PARTS: usize = 64;
+/// The most windows in a block. Larger ones would gain little, and leave too few parts.
+const MOST_WINDOWS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::engine::conv) enum WeightGradientMethod {
+    Im2col,
+    DirectFilters,
+    DirectWindows,
+    Winograd,
+}
+
+impl WeightGradientMethod {
+    /// The quickest method that sums each tap's own terms, and so is accurate for any data.
+    fn direct(shape: &ConvShape) -> Self {
+        if shape.filters <= Widths::of::<f32>().lanes {
+            Self::DirectWindows
+        } else if shape.has_disjoint_windows() || shape.tiles(1) <= INDIRECT_DEPTH {
+            // Here im2col copies no more than staging would, or the sums are so short that adding
+            // and transposing them afterwards would take much of the time.
+            Self::Im2col
+        } else {
+            Self::DirectFilters
+        }
+    }
+}
+
+/// The gradient of [`convolve`](crate::engine::convolve) by `w`, whose shape `out` has. A tap's
+/// rounding error is relative to the products that it sums, taking each pixel at its largest channel.
+pub fn convolve_weight_gradient<'o>(
+    x: &Array<'_>,
+    gradient: &Array<'_>,
+    geometry: Convolution,
+    mut out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    let (dtype, shapes) = (x.dtype(), [x.shape(), out.shape(), gradient.shape()]);
+    let Some(shape) = ConvShape::checked([dtype, out.dtype(), gradient.dtype()], shapes, geometry)
+    else {
+        return Ok(out.zeroed().into_array());
+    };
+    let (x, gradient) = (x.row_major(site)?, gradient.row_major(site)?);
+    if dtype == DType::F32 {
+        // It has as many terms as the forward convolution.
+        let job = ConvJob::backward(
+            &shape,
+            &x,
+            &gradient,
+            ConvMethod::choose(&shape, dtype).nanoseconds(&shape),
+            site,
+        );
+        // SAFETY: it is a backward job, and `out` has been filled if the sum says so.
+        unsafe {
+            let method = match winograd::suits_weight_gradient(&job) {
+                true => WeightGradientMethod::Winograd,
+                false => WeightGradientMethod::direct(&shape),
+            };
+            if sum_over_windows(method, &job, &mut out)? {
+                return Ok(out.assume_filled());
+            }
+        }
+    }
+    im2col::weight_gradient(&x, &gradient, &shape, out, site)
+}
+
+/// Fills `out`, or returns `false` to leave that to im2col. That is also the answer if an infinity
+/// or a NaN may have spread to taps that do not read it.
+///
+/// # Safety
+/// It must be a backward job.
+pub(in crate::engine::conv) unsafe fn sum_over_windows(
+    method: WeightGradientMethod,
+    job: &ConvJob<'_>,
+    out: &mut Out<'_>,
+) -> Result<bool> {
+    let (shape @ &ConvShape { groups, filters, .. }, lanes) = (job.shape, job.widths.lanes);
+    let most_tiles = PlanarInput::windows_in_cache(shape).clamp(FEWEST_WINDOWS, MOST_WINDOWS);
+    let direct = BlockLimits { tile: 1, most_tiles, filter_unit: filters };
+    let (add_block, limits): (unsafe fn(&ConvJob<'_>, &ConvBlock, *mut f32, usize) -> _, _) =
+        match method {
+            WeightGradientMethod::Im2col => return Ok(false),
+            WeightGradientMethod::DirectFilters => (add_across_filters, direct),
+            WeightGradientMethod::DirectWindows => (add_across_windows, direct),
+            WeightGradientMethod::Winograd => {
+                (winograd::add_weight_gradient, winograd::GRADIENT_BLOCKS)
+            }
+        };
+    assert_eq!(out.shape(), shape.weight_sizes());
+    let (grid, terms) = (BlockGrid::for_cache(shape, limits), shape.channels * shape.taps());
+    let (blocks, pitch) = (grid.len() / groups, filters.next_multiple_of(lanes));
+    // Each part has its own sums. Together they take no more memory than the operands do.
+    let affordable = shape.tiles(1) * (shape.channels + filters) / (terms * pitch);
+    let parts = fixed_task_count(
+        job.nanoseconds / groups,
+        MOST_PARTS.div_ceil(groups).min(blocks).min(affordable),
+    );
+    let len = (groups * parts).saturating_mul(terms * pitch);
+    let scratch = Scratch::<f32>::with_capacity(len, job.site)?;
+    // The sums are `[group, part, term, filter]`.
+    let sums =
+        |part: usize, term: usize| scratch.data().wrapping_add((part * terms + term) * pitch);
+
+    let widest = groups * parts * filters.div_ceil(FILTERS_PER_TASK);
+    let width = FILTERS_PER_TASK / if widest < task_count(job.nanoseconds) { 2 } else { 1 };
+    let bands = filters.div_ceil(width);
+    try_for_each(groups * parts * bands, job.nanoseconds, &|task| {
+        let (part, first) = (task / bands, task % bands * width);
+        // SAFETY: these columns of this part's sums are the task's own, and are zeroed first.
+        unsafe {
+            (0..terms).for_each(|term| {
+                sums(part, term).add(first).write_bytes(0, width.min(pitch - first))
+            });
+            cut(blocks, 1, parts, part % parts).try_for_each(|index| {
+                let block = grid.block(part / parts * blocks + index);
+                let block = block.with_filters(first..filters.min(first + width));
+                add_block(job, &block, sums(part, 0).add(first), pitch)
+            })
+        }
+    })?;
+
+    let result =
+        Region::row_major(out.as_uninit::<f32>().as_mut_ptr().cast(), [groups, filters, 1, terms]);
+    let (is_finite, nanoseconds) = (AtomicBool::new(true), loop_nanoseconds(len, 0, 16));
+    let pieces = task_count(nanoseconds).div_ceil(groups).min(terms);
+    for_each(groups * pieces, nanoseconds, &|task| {
+        let (group, some) = (task / pieces, cut(terms, 1, pieces, task % pieces));
+        // SAFETY: all sums have been written. No other task has these terms of them or of `out`.
+        unsafe {
+            let part = |part| {
+                std::slice::from_raw_parts_mut(
+                    sums(group * parts + part, some.start),
+                    some.len() * pitch,
+                )
+            };
+            let total = part(0);
+            for other in (1..parts).map(part) {
+                total.iter_mut().zip(other).for_each(|(total, sum)| *total += *sum);
+            }
+            if total.iter().fold(false, |found, sum| found | !sum.is_finite()) {
+                is_finite.store(false, Relaxed);
+            }
+            let total = PixelGrid { sizes: [1, 1, some.len()], pitch }
+                .channels_last(total.as_mut_ptr(), filters);
+            result.narrowed(0, &(group..group + 1)).narrowed(3, &some).paste(total.unpadded());
+        }
+    });
+    Ok(is_finite.into_inner() || method == WeightGradientMethod::DirectFilters)
+}
+
+/// Adds a block's terms to `sums`, with one filter in each lane of a vector.
+///
+/// # Safety
+/// It must be a backward job. `sums` must be exclusive and initialised. It has a row for each tap of
+/// each channel, `pitch` apart, with whole vectors for the block's filters.
+unsafe fn add_across_filters(
+    job: &ConvJob<'_>,
+    block: &ConvBlock,
+    sums: *mut f32,
+    pitch: usize,
+) -> Result<()> {
+    let input: PlanarInput = job.stage(block)?;
+    let width = block.filters.len().next_multiple_of(job.widths.lanes);
+    let grid = PixelGrid { sizes: block.sizes(), pitch: width };
+    let gradient = Scratch::<f32>::zeroed(grid.len(), job.site)?;
+    // SAFETY: the scratch holds the grid, and a backward job's gradient is readable.
+    unsafe {
+        grid.channels_last(gradient.data(), block.filters.len()).paste(job.output(block).unpadded())
+    };
+    let (rows, windows) =
+        (&input.term_offsets(job.shape.channels), input.grid.offsets(block.sizes(), [1, 1]));
+    for some in chunks(0..windows.len(), even_chunk(windows.len(), INDIRECT_DEPTH, 1)) {
+        let b = gradient[some.start * width..].as_ptr();
+        let b = RhsBlock::packed(b, [some.len(), width], width, job.widths.panel);
+        let a = input.channel(0).wrapping_add(windows[some.start]);
+        let terms = &term_table(some.len(), |i| [windows[some.start + i], i * width]);
+        let gemm = IndirectGemm { a, rows, terms, c: sums, pitch, accumulates: true };
+        // SAFETY: every tap of every window is staged, and the caller vouches for the sums.
+        unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
+    }
+    Ok(())
+}
+
+/// Adds a block's terms to `sums`, with one window in each lane of a vector. The gradient is laid
+/// out as the input is, with zeros between its rows, so that each sum is one dot product.
+///
+/// # Safety
+/// As for [`add_across_filters`].
+unsafe fn add_across_windows(
+    job: &ConvJob<'_>,
+    block: &ConvBlock,
+    sums: *mut f32,
+    pitch: usize,
+) -> Result<()> {
+    // The sums of this many filters and terms, with their operands, fit 16 registers.
+    const FILTERS: usize = 4;
+    const TERMS: usize = 3;
+    let input: PlanarInput = job.stage(block)?;
+    let ([images, rows, columns], filters) = (block.sizes(), block.filters.len());
+    let len = (input.grid.offset(images - 1, rows - 1, 0) + columns).next_multiple_of(MAX_LANES);
+    let (plane, terms) = (Panels::<f32>::row_width(len), input.term_offsets(job.shape.channels));
+    let gradient = Scratch::<f32>::zeroed(filters * plane, job.site)?;
+    // SAFETY: each plane has room for the block's windows, and every vector starts in `input`.
+    unsafe {
+        input.grid.planar(gradient.data(), filters, plane).paste(job.output(block).unpadded());
+        for some in chunks(0..filters, FILTERS) {
+            // The last filter and the last term stand in for any that are missing.
+            let planes = std::array::from_fn(|i| {
+                gradient[(some.start + i).min(some.end - 1) * plane..].as_ptr()
+            });
+            for (index, terms) in terms.chunks(TERMS).enumerate() {
+                let pixels = std::array::from_fn(|i| {
+                    input.channel(0).add(terms[i.min(terms.len() - 1)]).cast_const()
+                });
+                let totals = with_simd!(|simd, _| match some.len() {
+                    1 =>
+                        [dot_products::<_, f32, 1, TERMS, 2>(simd, [planes[0]], pixels, len, 0)[0];
+                            FILTERS],
+                    _ => dot_products::<_, f32, FILTERS, TERMS, 1>(simd, planes, pixels, len, 0),
+                });
+                for (filter, totals) in some.clone().zip(totals) {
+                    for (term, total) in (index * TERMS..).zip(&totals[..terms.len()]) {
+                        *sums.add(term * pitch + filter) += total;
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}

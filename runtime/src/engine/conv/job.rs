@@ -1,0 +1,162 @@
+//! One convolution in `f32`: where its arrays are, and running its blocks on threads.
+
+use super::blocks::{BlockGrid, BlockLimits, ConvBlock};
+use super::region::{PaddedRegion, Region};
+use super::shape::ConvShape;
+use crate::engine::cpu::Widths;
+use crate::engine::threads::{cut, task_count, try_for_each};
+use crate::engine::{Array, DType, Epilogue, Out, OutputBlock, Result, Site};
+use std::ops::Range;
+
+/// What the kernels share. The input can be read for as long as the job lives, and so can the
+/// gradient of a [`backward`](Self::backward) job. The result of a [`forward`](Self::forward) job
+/// belongs to the job, and a task may write the blocks of it that no other task has.
+pub(super) struct ConvJob<'a> {
+    pub shape: &'a ConvShape,
+    pub widths: Widths,
+    /// Roughly how long it takes on one thread.
+    pub nanoseconds: usize,
+    pub site: &'a Site,
+    x: Region,
+    /// The result, or its gradient.
+    y: Region,
+    epilogue: Option<Epilogue<'a>>,
+}
+
+/// The input of one block, in the form that a kernel reads.
+pub(super) trait StagedInput: Sized + Sync {
+    /// Room for all the channels of the block's group.
+    fn allocate(job: &ConvJob<'_>, block: &ConvBlock) -> Result<Self>;
+
+    /// Stages some channels, which start at a multiple of a vector's lanes.
+    ///
+    /// # Safety
+    /// It must have been allocated for this job and block. Nothing else may use these channels.
+    unsafe fn fill(
+        &self,
+        job: &ConvJob<'_>,
+        block: &ConvBlock,
+        channels: Range<usize>,
+    ) -> Result<()>;
+}
+
+/// Panics unless `array` is row-major, in `f32`, and has these sizes.
+fn region_of(array: &Array<'_>, sizes: [usize; 4]) -> Region {
+    assert_eq!(array.shape(), sizes);
+    Region::row_major(array.as_slice::<f32>().expect("a row-major array").as_ptr(), sizes)
+}
+
+impl<'a> ConvJob<'a> {
+    pub fn forward(
+        shape: &'a ConvShape,
+        x: &'a Array<'_>,
+        out: &'a mut Out<'_>,
+        nanoseconds: usize,
+        epilogue: Option<Epilogue<'a>>,
+        site: &'a Site,
+    ) -> Self {
+        assert_eq!(out.shape(), shape.output_sizes());
+        let y = Region::row_major(out.as_uninit::<f32>().as_mut_ptr().cast(), shape.output_sizes());
+        let x = region_of(x, shape.input_sizes());
+        Self { shape, widths: Widths::of::<f32>(), nanoseconds, site, x, y, epilogue }
+    }
+
+    pub fn backward(
+        shape: &'a ConvShape,
+        x: &'a Array<'_>,
+        gradient: &'a Array<'_>,
+        nanoseconds: usize,
+        site: &'a Site,
+    ) -> Self {
+        let (x, y) = (region_of(x, shape.input_sizes()), region_of(gradient, shape.output_sizes()));
+        Self { shape, widths: Widths::of::<f32>(), nanoseconds, site, x, y, epilogue: None }
+    }
+
+    /// Some channels of the block's images, counted within its group.
+    pub fn input_planes(&self, block: &ConvBlock, channels: &Range<usize>) -> Region {
+        let first = block.group * self.shape.channels + channels.start;
+        self.x.narrowed(0, &block.images).stepped(1, first, channels.len(), 1)
+    }
+
+    /// A box of `sizes` rows and columns of those planes, with their padding. It starts `offsets`
+    /// after the block's first window, and its pixels lie `steps` apart.
+    #[inline]
+    pub fn input(
+        &self,
+        block: &ConvBlock,
+        channels: &Range<usize>,
+        sizes: [usize; 2],
+        offsets: [usize; 2],
+        steps: [usize; 2],
+    ) -> PaddedRegion {
+        let mut input = self.input_planes(block, channels).unpadded();
+        for (i, window) in [block.rows.start, block.columns.start].into_iter().enumerate() {
+            let axis = self.shape.axes[i];
+            let real = axis.unpadded(window * axis.stride + offsets[i], steps[i], sizes[i]);
+            input.pixels =
+                input.pixels.stepped(2 + i, real.first_pixel, real.positions.len(), steps[i]);
+            input.padding[i] = real.positions.start;
+        }
+        input
+    }
+
+    /// The block's part of the result, or of its gradient.
+    pub fn output(&self, block: &ConvBlock) -> Region {
+        let first = block.group * self.shape.filters + block.filters.start;
+        let planes = self.y.narrowed(0, &block.images).stepped(1, first, block.filters.len(), 1);
+        planes.narrowed(2, &block.rows).narrowed(3, &block.columns)
+    }
+
+    /// Hands a block to the epilogue. A kernel does so once for each element.
+    ///
+    /// # Safety
+    /// The caller must have this block of the result to itself, and have written all of it.
+    pub unsafe fn finish(&self, block: &ConvBlock) {
+        if let Some(epilogue) = self.epilogue {
+            let output = self.output(block);
+            let index = |run: *mut f32| (run.addr() - self.y.data.addr()) / size_of::<f32>();
+            let runs = &mut output.runs().map(index).map(|start| start..start + output.run_len());
+            // SAFETY: the runs are disjoint, and make up the caller's block.
+            epilogue(unsafe { OutputBlock::new(self.y.data.cast(), DType::F32, runs) });
+        }
+    }
+
+    /// Calls `kernel` on blocks that cover the result once, each with all of its input staged.
+    pub fn for_each_block<I: StagedInput>(
+        &self,
+        limits: BlockLimits,
+        kernel: &(dyn Fn(&ConvBlock, &I) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let (channels, lanes, nanoseconds) =
+            (self.shape.channels, self.widths.lanes, self.nanoseconds);
+        let grid = BlockGrid::for_threads(self.shape, limits, nanoseconds);
+        let sharers = grid.filter_parts();
+        if sharers == 1 {
+            return try_for_each(grid.len(), nanoseconds, &|index| {
+                let block = grid.block(index);
+                kernel(&block, &self.stage(&block)?)
+            });
+        }
+        // Several blocks read each input, so the threads first stage all the inputs together.
+        let first_reader = |input: usize| grid.block(input * sharers);
+        let inputs = (0..grid.len() / sharers).map(|input| I::allocate(self, &first_reader(input)));
+        let inputs = inputs.collect::<Result<Vec<I>>>()?;
+        let parts = task_count(nanoseconds).div_ceil(inputs.len()).min(channels.div_ceil(lanes));
+        try_for_each(inputs.len() * parts, nanoseconds, &|task| {
+            let (input, vectors) =
+                (task / parts, cut(channels.div_ceil(lanes), 1, parts, task % parts));
+            let channels = vectors.start * lanes..channels.min(vectors.end * lanes);
+            // SAFETY: the input was allocated for this block, and no other task has these channels.
+            unsafe { inputs[input].fill(self, &first_reader(input), channels) }
+        })?;
+        try_for_each(grid.len(), nanoseconds, &|i| kernel(&grid.block(i), &inputs[i / sharers]))
+    }
+
+    /// Stages all the input of one block on this thread.
+    pub fn stage<I: StagedInput>(&self, block: &ConvBlock) -> Result<I> {
+        let input = I::allocate(self, block)?;
+        // SAFETY: it has just been allocated for this block.
+        unsafe { input.fill(self, block, 0..self.shape.channels)? };
+        Ok(input)
+    }
+}

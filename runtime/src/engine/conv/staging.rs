@@ -1,0 +1,158 @@
+//! The two layouts in which kernels keep pixels in scratch memory: planar and channels-last.
+
+use super::blocks::ConvBlock;
+use super::job::{ConvJob, StagedInput};
+use super::region::Region;
+use super::shape::ConvShape;
+use crate::engine::Result;
+use crate::engine::cpu::{MAX_LANES, caches};
+use crate::engine::matmul::Panels;
+use crate::engine::memory::Scratch;
+use std::ops::Range;
+
+/// The pixels of some images in row-major order.
+#[derive(Clone, Copy)]
+pub(super) struct PixelGrid {
+    /// The images, rows and columns.
+    pub sizes: [usize; 3],
+    /// The elements between pixels: 1 if it is planar, and else the room for each one's channels.
+    pub pitch: usize,
+}
+
+impl PixelGrid {
+    #[inline(always)]
+    pub fn offset(&self, image: usize, row: usize, column: usize) -> usize {
+        ((image * self.sizes[1] + row) * self.sizes[2] + column) * self.pitch
+    }
+
+    /// The elements that it takes. A size that overflows is one that no allocation admits.
+    pub fn len(&self) -> usize {
+        self.sizes.into_iter().fold(self.pitch, usize::saturating_mul)
+    }
+
+    /// The offsets of so many images, rows and columns of pixels, which lie `steps` apart.
+    pub fn offsets(&self, [images, rows, columns]: [usize; 3], steps: [usize; 2]) -> Vec<usize> {
+        let mut offsets = Vec::with_capacity(images * rows * columns);
+        for image in 0..images {
+            for row in 0..rows {
+                let (first, step) = (self.offset(image, row * steps[0], 0), steps[1] * self.pitch);
+                offsets.extend((0..columns).map(|column| first + column * step));
+            }
+        }
+        offsets
+    }
+
+    /// A grid for each of `channels`, which start at `data` and lie `channel_stride` apart.
+    pub fn planar(&self, data: *mut f32, channels: usize, channel_stride: usize) -> Region {
+        let [images, rows, columns] = self.sizes;
+        let strides = [self.offset(1, 0, 0), channel_stride, self.offset(0, 1, 0), self.pitch];
+        Region { data, sizes: [images, channels, rows, columns], strides }
+    }
+
+    /// One grid at `data`, with each pixel's `channels` side by side.
+    pub fn channels_last(&self, data: *mut f32, channels: usize) -> Region {
+        assert!(channels <= self.pitch);
+        self.planar(data, channels, 1)
+    }
+}
+
+/// The padded input of a block, as `[channel, phase, image, row, column]`.
+///
+/// Splitting it into phases removes the stride: each tap finds neighbouring windows in neighbouring
+/// elements. A whole vector can be read from any element.
+pub(super) struct PlanarInput {
+    scratch: Scratch<f32>,
+    channels: usize,
+    channel_stride: usize,
+    /// One phase of one channel. A window's offset is that of its own row and column here.
+    pub grid: PixelGrid,
+    /// The offset of each tap from its window.
+    pub taps: Vec<usize>,
+}
+
+impl PlanarInput {
+    /// How many windows' input takes half of the second-level cache. The rest is for the filters
+    /// and the sums.
+    pub fn windows_in_cache(shape: &ConvShape) -> usize {
+        let [down, across] = shape.axes.map(|axis| axis.phases());
+        caches().l2 / 2 / size_of::<f32>() / shape.channels / down / across
+    }
+
+    /// Uninitialised room for so many channels.
+    pub fn with_channels(job: &ConvJob<'_>, block: &ConvBlock, channels: usize) -> Result<Self> {
+        let ([down, across], [images, rows, columns]) = (job.shape.axes, block.sizes());
+        let sizes = [images, down.phase_len(rows), across.phase_len(columns)];
+        let grid = PixelGrid { sizes, pitch: 1 };
+        let len = grid.len().saturating_mul(down.phases()).saturating_mul(across.phases());
+        let channel_stride = Panels::<f32>::row_width(len.min(isize::MAX as usize));
+        let len = channel_stride.saturating_mul(channels);
+        let scratch = Scratch::<f32>::with_capacity(len.saturating_add(MAX_LANES), job.site)?;
+        // SAFETY: the scratch has room for one vector after the last channel.
+        unsafe { scratch.data().add(len).write_bytes(0, MAX_LANES) };
+        let tap = |tap: usize| {
+            let (i, j) = (tap / across.taps * down.dilation, tap % across.taps * across.dilation);
+            let phase = i % down.stride * across.phases() + j % across.stride;
+            phase * grid.len() + grid.offset(0, i / down.stride, j / across.stride)
+        };
+        let taps = (0..job.shape.taps()).map(tap).collect();
+        Ok(Self { scratch, channels, channel_stride, grid, taps })
+    }
+
+    /// The first element of a channel.
+    pub fn channel(&self, channel: usize) -> *mut f32 {
+        self.scratch.data().wrapping_add(channel * self.channel_stride)
+    }
+
+    /// The offset from a window of each tap of so many channels.
+    pub fn term_offsets(&self, channels: usize) -> Vec<usize> {
+        let mut offsets = Vec::with_capacity(channels * self.taps.len());
+        for channel in 0..channels {
+            offsets.extend(self.taps.iter().map(|tap| channel * self.channel_stride + tap));
+        }
+        offsets
+    }
+
+    /// Copies `channels` of the input to the channels from `first` on, and skips their padding.
+    ///
+    /// # Safety
+    /// It must have been made for this job and block. Nothing else may use those channels.
+    pub unsafe fn copy_in(
+        &self,
+        job: &ConvJob<'_>,
+        block: &ConvBlock,
+        channels: &Range<usize>,
+        first: usize,
+    ) {
+        assert!(first + channels.len() <= self.channels);
+        let ([down, across], [_, rows, columns]) = (job.shape.axes, self.grid.sizes);
+        for phase in 0..down.phases() * across.phases() {
+            let offsets = [phase / across.phases(), phase % across.phases()];
+            let source =
+                job.input(block, channels, [rows, columns], offsets, [down.stride, across.stride]);
+            let start = self.channel(first).wrapping_add(phase * self.grid.len());
+            // SAFETY: a job's input is readable, and the target is one phase of those channels.
+            unsafe { self.grid.planar(start, channels.len(), self.channel_stride).paste(source) };
+        }
+    }
+}
+
+impl StagedInput for PlanarInput {
+    fn allocate(job: &ConvJob<'_>, block: &ConvBlock) -> Result<Self> {
+        Self::with_channels(job, block, job.shape.channels)
+    }
+
+    unsafe fn fill(
+        &self,
+        job: &ConvJob<'_>,
+        block: &ConvBlock,
+        channels: Range<usize>,
+    ) -> Result<()> {
+        assert!(channels.end <= self.channels);
+        // SAFETY: these channels exist, and the caller has them to itself.
+        unsafe {
+            self.channel(channels.start).write_bytes(0, channels.len() * self.channel_stride);
+            self.copy_in(job, block, &channels, channels.start);
+        }
+        Ok(())
+    }
+}

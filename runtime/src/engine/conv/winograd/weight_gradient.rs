@@ -1,0 +1,100 @@
+//! The gradient by the weights, which is the transpose of the forward convolution. Each point is a
+//! matmul of `[channels, tiles]` by `[tiles, filters]`.
+
+use super::outliers::weight_gradient_is_accurate;
+use super::tiles::{PointMatrices, TileGrid, TilePixels};
+use super::transforms::{FILTER_TRANSPOSED, INPUT, OUTPUT_TRANSPOSED, Square, transform};
+use crate::engine::Result;
+use crate::engine::array::chunks;
+use crate::engine::conv::blocks::{BlockLimits, ConvBlock};
+use crate::engine::conv::job::ConvJob;
+use crate::engine::cpu::{MAX_LANES, load, store, with_simd};
+use crate::engine::matmul::{Prefetcher, RhsBlock};
+use fearless_simd::Simd;
+
+const TILE: usize = 4;
+/// The transformed gradient of 32 tiles and 64 filters takes 288 KiB, which stays in the second-level
+/// cache. Fewer tiles would make the sums short, and each sum must be transformed back.
+pub(in crate::engine::conv) const GRADIENT_BLOCKS: BlockLimits =
+    BlockLimits { tile: TILE, most_tiles: 32, filter_unit: 1 };
+
+/// Whether this is quicker than the direct methods, and accurate for the job's data. It needs half a
+/// block of tiles, which the images fill at least half.
+///
+/// # Safety
+/// It must be a backward job.
+pub(in crate::engine::conv) unsafe fn suits_weight_gradient(job: &ConvJob<'_>) -> bool {
+    let (windows, tiles) = (job.shape.tiles(1), job.shape.tiles(TILE));
+    super::suits(job.shape)
+        && 2 * tiles >= GRADIENT_BLOCKS.most_tiles
+        && 2 * windows >= tiles * TILE * TILE
+        // SAFETY: it is a backward job.
+        && unsafe { weight_gradient_is_accurate::<TILE>(job) }
+}
+
+/// Adds a block's terms to `sums`. An infinity or a NaN spreads to every tap.
+///
+/// # Safety
+/// It must be a backward job. `sums` must be exclusive and initialised. It has a row for each tap of
+/// each channel, `pitch` apart, with whole vectors for the block's filters.
+pub(in crate::engine::conv) unsafe fn add_weight_gradient(
+    job: &ConvJob<'_>,
+    block: &ConvBlock,
+    sums: *mut f32,
+    pitch: usize,
+) -> Result<()> {
+    assert!(super::can_compute(job.shape));
+    let (tiles, lanes) = (TileGrid::<TILE>::of(block), job.widths.lanes);
+    let gradient = PointMatrices::new(job, tiles.len(), block.filters.len())?;
+    // SAFETY: a backward job's gradient is readable.
+    unsafe {
+        TilePixels::new(job, &tiles)?.transform::<OUTPUT_TRANSPOSED>(
+            job.output(block).unpadded(),
+            &gradient,
+            0,
+        )
+    };
+
+    let (input, width) = (PointMatrices::new(job, tiles.len(), lanes)?, gradient.pitch);
+    let (mut pixels, mut taps) = (TilePixels::new(job, &tiles)?, [0.0; 9 * MAX_LANES]);
+    for channels in chunks(0..job.shape.channels, lanes) {
+        let mut products = PointMatrices::new(job, channels.len(), width)?;
+        // SAFETY: each matrix is written before it is read, and the caller vouches for the sums.
+        unsafe {
+            pixels.transform::<INPUT>(tiles.input(job, block, &channels), &input, 0);
+            for point in 0..PointMatrices::<TILE>::POINTS {
+                let b = RhsBlock::packed(
+                    gradient.matrix(point),
+                    [tiles.len(), width],
+                    width,
+                    job.widths.panel,
+                );
+                let next_point =
+                    Prefetcher::at_distance((gradient.stride * size_of::<f32>()) as isize);
+                products.multiply(point, &input, [1, input.pitch], &b, next_point);
+            }
+            with_simd!(|simd, _| for (row, channel) in channels.enumerate() {
+                for filter in (0..width).step_by(lanes) {
+                    let to = Square::new(taps.as_mut_ptr(), 3, MAX_LANES);
+                    transform::<_, TILE, FILTER_TRANSPOSED>(simd, products.square(row, filter), to);
+                    for (tap, terms) in taps.chunks(MAX_LANES).enumerate() {
+                        add_vector(
+                            simd,
+                            terms.as_ptr(),
+                            sums.add((9 * channel + tap) * pitch + filter),
+                        );
+                    }
+                }
+            });
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+/// A vector must be readable at both places, and exclusive at `to`.
+#[inline(always)]
+unsafe fn add_vector<S: Simd>(simd: S, from: *const f32, to: *mut f32) {
+    // SAFETY: the caller vouches for both vectors.
+    unsafe { store(load::<S, S::f32s>(simd, from) + load::<S, S::f32s>(simd, to), to) }
+}
