@@ -1,13 +1,13 @@
 //! Cutting the result into blocks that fit the cache and keep all threads busy.
 
-use super::shape::ConvShape;
-use crate::engine::cpu::{MAX_LANES, TILE_ROWS};
+use super::ConvShape;
+use crate::engine::cpu::MAX_LANES;
 use crate::engine::threads::{cut, task_count, team_size};
 use std::ops::Range;
 
 /// A box of the result. No forward kernel lets its bounds affect the bits of an element.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct ConvBlock {
+pub(crate) struct ConvBlock {
     pub group: usize,
     pub images: Range<usize>,
     pub rows: Range<usize>,
@@ -29,7 +29,7 @@ impl ConvBlock {
 
 /// What a kernel asks of its blocks.
 #[derive(Clone, Copy)]
-pub(super) struct BlockLimits {
+pub(crate) struct BlockLimits {
     /// Blocks are made of square tiles of this many windows a side. It is 1 except for Winograd.
     pub tile: usize,
     /// About the most tiles that a block may have, if it is to stay in cache.
@@ -101,12 +101,14 @@ impl<'a> BlockGrid<'a> {
 
     /// A measure of how long `team` threads take over the blocks, for comparing grids.
     fn duration(&self, team: usize) -> f32 {
-        // Small blocks waste work, as each reads its filters and its staged input afresh. Both are
-        // counted as one more strip of the microkernel.
-        let tiles = self.largest(0) * self.largest(1) * self.largest(2) + TILE_ROWS;
-        let filters = self.shape.filters.min(self.largest(3) * self.limits.filter_unit) + TILE_ROWS;
-        // Large blocks waste time: threads differ in speed, and wait half a block for the last.
-        (self.len().div_ceil(team) as f32 + 0.5) * tiles as f32 * filters as f32
+        // Small blocks waste work, since each is set up, and reads its filters and its staged input
+        // afresh. That is counted as an eighth of a full block's tiles and of a unit of filters.
+        let BlockLimits { most_tiles, filter_unit, .. } = self.limits;
+        let tiles = self.largest(0) * self.largest(1) * self.largest(2) + most_tiles / 8;
+        let filters = self.shape.filters.min(self.largest(3) * filter_unit) + filter_unit / 8;
+        // Large blocks waste time, since threads differ in speed and wait for the last. That is
+        // counted as a quarter of a block. Both shares come from simulating ResNet-18 on 16 cores.
+        (self.len().div_ceil(team) as f32 + 0.25) * tiles as f32 * filters as f32
     }
 
     pub fn len(&self) -> usize {

@@ -3,8 +3,7 @@
 //! Costs are counted in vector multiply-adds. The constants were fitted to timings of each kernel
 //! on some forty layers of common networks. They affect speed only.
 
-use super::shape::ConvShape;
-use super::winograd;
+use super::{ConvShape, winograd};
 use crate::engine::DType;
 use crate::engine::cpu::{TILE_ROWS, Widths};
 
@@ -35,7 +34,7 @@ pub(super) enum ConvMethod {
 impl ConvMethod {
     pub fn choose(shape: &ConvShape, dtype: DType) -> Self {
         let lanes = Widths::of::<f32>().lanes;
-        let is_depthwise = shape.channels == 1 && shape.filters == 1 && dtype == DType::F32;
+        let is_depthwise = dtype == DType::F32 && shape.channels == 1 && shape.filters == 1;
         if is_depthwise && shape.axes[1].output >= lanes {
             return Self::DepthwiseRows;
         }

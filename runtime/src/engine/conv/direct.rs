@@ -1,16 +1,14 @@
 //! Direct convolution: each result is the sum of its own window's terms, by an indirect GEMM.
 
-use super::blocks::{BlockLimits, ConvBlock};
-use super::filters::PackedFilters;
 use super::indirect::{INDIRECT_DEPTH, IndirectGemm, term_table};
-use super::job::ConvJob;
-use super::shape::ConvShape;
-use super::staging::{PixelGrid, PlanarInput};
+use super::{
+    BlockLimits, ConvBlock, ConvJob, ConvShape, PackedFilters, PixelGrid, PlanarInput, Region,
+};
 use crate::engine::array::{chunks, even_chunk};
 use crate::engine::cpu::{TILE_ROWS, caches};
 use crate::engine::matmul::{Panels, Prefetcher, RhsBlock};
 use crate::engine::memory::Scratch;
-use crate::engine::{Array, DType, Result};
+use crate::engine::{Array, Result};
 
 /// A block has at least this many windows even if they overflow the cache, because every block
 /// reads all the filters again. Reading them from main memory then takes 3% of its time.
@@ -18,6 +16,10 @@ pub(super) const FEWEST_WINDOWS: usize = 256;
 /// The filters that [`across_windows`] sums at once. The second strip finds the input in the
 /// first-level cache. More would only make the sums larger.
 const FILTERS_AT_ONCE: usize = 2 * TILE_ROWS;
+/// It goes row by row if a row has so many vectors, which hides the cost of starting it, and at most
+/// one lane in so many is idle, which is about what the copy would cost.
+const LONG_ROW: usize = 4;
+const MOST_IDLE: usize = 16;
 
 /// The channels whose terms one call of the GEMM sums.
 fn channels_at_once(shape: &ConvShape) -> usize {
@@ -58,8 +60,7 @@ pub(super) unsafe fn across_filters(job: &ConvJob<'_>, w: &Array<'_>) -> Result<
             }
             // SAFETY: the sums have been written, and no other task has this block.
             unsafe {
-                job.output(&panel)
-                    .paste(grid.channels_last(sums.data(), panel.filters.len()).unpadded());
+                job.write(&panel, grid.channels_last(sums.data(), pitch));
                 job.finish(&panel);
             }
         }
@@ -72,70 +73,75 @@ pub(super) unsafe fn across_filters(job: &ConvJob<'_>, w: &Array<'_>) -> Result<
 /// # Safety
 /// It must be a forward job, whose result nothing else is writing.
 pub(super) unsafe fn across_windows(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
-    let w = w.row_major(job.site)?;
-    let limits = block_limits(job.shape, job.shape.filters.min(FILTERS_AT_ONCE), TILE_ROWS);
-    // SAFETY: no other task has this block, and each part of it is finished once it is written.
-    job.for_each_block(limits, &|block, input| unsafe {
-        write_block(job, &w, block, input, &|part| job.finish(part))
+    let (shape, w) = (job.shape, w.row_major(job.site)?);
+    let w = w.as_slice().expect("a row-major array");
+    let limits = block_limits(shape, shape.filters.min(FILTERS_AT_ONCE), TILE_ROWS);
+    job.for_each_block(limits, &|block, input| {
+        let first = block.group * shape.filters + block.filters.start;
+        let w = &w[first * shape.channels * shape.taps()..];
+        // SAFETY: no other task has this block, and each part of it is finished once it is written.
+        unsafe { write_block(job, w, block, input, &|part| job.finish(part)) }
     })
 }
 
-/// Computes one block as [`across_windows`] does, and passes each part to `written`. Vectors run on
-/// from one staged row to the next, and the lanes between the rows of windows are dropped.
+/// Computes one block as [`across_windows`] does, and passes each part of it to `written`. `w` starts
+/// with the block's filters in row-major order.
 ///
 /// # Safety
 /// The caller must have this block of the result to itself, and `input` must be staged for it.
 pub(super) unsafe fn write_block(
     job: &ConvJob<'_>,
-    w: &Array<'_>,
+    w: &[f32],
     block: &ConvBlock,
     input: &PlanarInput,
     written: &dyn Fn(&ConvBlock),
 ) -> Result<()> {
-    let (shape, [_, rows, columns]) = (job.shape, block.sizes());
-    assert!(w.dtype() == DType::F32 && w.shape() == shape.weight_sizes());
-    let weight = |axis: usize, index: usize| (w.layout().strides()[axis] * index as isize) as usize;
-    let (at_once, taps) = (channels_at_once(shape), shape.taps());
-    let mut in_filter = Vec::with_capacity(at_once * taps);
-    for (channel, row) in (0..at_once).flat_map(|c| (0..shape.axes[0].taps).map(move |r| (c, r))) {
-        let start = weight(1, channel).wrapping_add(weight(2, row));
-        in_filter.extend((0..shape.axes[1].taps).map(|tap| start.wrapping_add(weight(3, tap))));
-    }
-    let in_input = input.term_offsets(at_once);
-    let terms = &term_table(at_once * taps, |term| [in_filter[term], in_input[term]]);
-    let starts: [usize; FILTERS_AT_ONCE] = std::array::from_fn(|filter| weight(0, filter));
-
-    let len = (input.grid.offset(0, rows - 1, 0) + columns).next_multiple_of(job.widths.lanes);
-    let (pitch, at_a_time) = (
-        Panels::<f32>::row_width(len),
-        even_chunk(block.filters.len(), FILTERS_AT_ONCE, TILE_ROWS),
-    );
-    let sums = Scratch::<f32>::with_capacity(at_a_time * pitch, job.site)?;
+    let (shape, lanes, [_, rows, columns]) = (job.shape, job.widths.lanes, block.sizes());
+    let (taps, at_once) = (shape.taps(), channels_at_once(shape));
+    let (offsets, filter_len) = (input.term_offsets(at_once), shape.channels * taps);
+    let terms = &term_table(offsets.len(), |term| [term, offsets[term]]);
+    let starts: [usize; FILTERS_AT_ONCE] = std::array::from_fn(|filter| filter * filter_len);
+    // Long rows that nearly fill their vectors go straight to the result, which saves a copy.
+    // Otherwise vectors run on from row to row, and the lanes between rows of windows are dropped.
+    let by_rows = columns >= LONG_ROW * lanes
+        && columns.next_multiple_of(lanes) - columns <= columns / MOST_IDLE;
+    let len = if by_rows {
+        columns
+    } else {
+        input.grid.offset(0, rows - 1, columns).next_multiple_of(lanes)
+    };
+    let (pitch, count) = (Panels::<f32>::row_width(len), block.filters.len());
+    let sums = Scratch::<f32>::with_capacity(count.min(FILTERS_AT_ONCE) * pitch, job.site)?;
     for (position, image) in block.images.clone().enumerate() {
-        for filters in chunks(block.filters.clone(), at_a_time) {
-            let first = weight(0, block.group * shape.filters + filters.start);
-            for channels in chunks(0..shape.channels, at_once) {
-                let a = w
-                    .data()
-                    .cast::<f32>()
-                    .as_ptr()
-                    .wrapping_add(first)
-                    .wrapping_add(weight(1, channels.start));
-                let b =
-                    input.channel(channels.start).wrapping_add(input.grid.offset(position, 0, 0));
-                let b = RhsBlock::packed(b, [channels.len() * taps, len], 0, job.widths.panel);
-                let (rows, accumulates) = (&starts[..filters.len()], channels.start > 0);
-                let gemm = IndirectGemm { a, rows, terms, c: sums.data(), pitch, accumulates };
-                // SAFETY: the offsets follow the strides of `w`, and every vector starts in `input`.
-                unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
-            }
-            let all = input.grid.planar(sums.data(), filters.len(), pitch).narrowed(0, &(0..1));
+        for filters in chunks(block.filters.clone(), even_chunk(count, FILTERS_AT_ONCE, TILE_ROWS))
+        {
+            let w = &w[(filters.start - block.filters.start) * filter_len..]
+                [..filters.len() * filter_len];
+            let sums = input.grid.planar(sums.data(), filters.len(), pitch);
             let part = ConvBlock { images: image..image + 1, ..block.with_filters(filters) };
-            // SAFETY: these sums have been written, and the part is within the caller's block.
-            unsafe {
-                job.output(&part)
-                    .paste(all.narrowed(2, &(0..rows)).narrowed(3, &(0..columns)).unpadded())
-            };
+            let Region { data, strides, .. } = if by_rows { job.output(&part) } else { sums };
+            for row in 0..if by_rows { rows } else { 1 } {
+                let (first, c) =
+                    (input.grid.offset(position, row, 0), data.wrapping_add(row * strides[2]));
+                for channels in chunks(0..shape.channels, at_once) {
+                    let (a, b) =
+                        (w[channels.start * taps..].as_ptr(), input.channel(channels.start));
+                    let b = RhsBlock::packed(
+                        b.wrapping_add(first),
+                        [channels.len() * taps, len],
+                        0,
+                        job.widths.panel,
+                    );
+                    let (rows, accumulates) = (&starts[..part.filters.len()], channels.start > 0);
+                    let gemm = IndirectGemm { a, rows, terms, c, pitch: strides[1], accumulates };
+                    // SAFETY: every vector starts in `input`, and each filter has `len` places in `c`.
+                    unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
+                }
+            }
+            if !by_rows {
+                // SAFETY: these sums have been written, and the part is within the caller's block.
+                unsafe { job.write(&part, sums) };
+            }
             written(&part);
         }
     }

@@ -1,7 +1,6 @@
 //! Packing filters as the right operand of a matmul, so that each lane of a vector has one filter.
 
-use super::blocks::ConvBlock;
-use super::job::ConvJob;
+use super::{ConvBlock, ConvJob};
 use crate::engine::array::Axes;
 use crate::engine::cpu::{TILE_ROWS, Widths};
 use crate::engine::matmul::{Matrix, Panels, PrefetchRegion, Prefetcher, RhsBlock, pack};

@@ -1,7 +1,7 @@
 //! Convolutions as one matmul over a strided view of the windows. The matmul copies the windows a
 //! block at a time as it packs them, so the whole im2col matrix is never stored.
 
-use super::shape::ConvShape;
+use super::ConvShape;
 use crate::engine::Axis::{Repeat, Walk, Whole};
 use crate::engine::{Array, Epilogue, Out, Result, Site, assign, contract};
 
@@ -45,7 +45,8 @@ pub(super) fn forward<'o>(
     let [images, groups, filters] = [shape.images, shape.groups, shape.filters].map(|n| n as i64);
     let (groups, filters) = (Walk(0, groups, filters), Walk(0, filters, 1));
     let w = w.view(&[], &[Repeat(images), groups, filters, Whole(1), Whole(2), Whole(3)]);
-    let _ = epilogue; contract(&w, &windows(x, shape, site)?, 2, 3, out, site)
+    let _ = epilogue;
+    contract(&w, &windows(x, shape, site)?, 2, 3, out, site)
 }
 
 pub(super) fn weight_gradient<'o>(

@@ -9,7 +9,7 @@ use fearless_simd::Simd;
 /// cache or near it, and updating `c` once in so many terms costs about 1%.
 pub(super) const INDIRECT_DEPTH: usize = 256;
 
-/// The product `c = a b`, or `c += a b`. Offsets wrap, so they can be negative.
+/// The product `c = a b`, or `c += a b`.
 pub(super) struct IndirectGemm<'a> {
     pub a: *const f32,
     /// The offset of each row from `a`.
@@ -26,7 +26,7 @@ pub(super) struct IndirectGemm<'a> {
 /// leads from the first term to the one after its own, since the microkernel reads a step ahead.
 pub(super) fn term_table(depth: usize, offsets: impl Fn(usize) -> [usize; 2]) -> Vec<[isize; 2]> {
     let first = offsets(0);
-    let from_first = |next: [usize; 2]| [0, 1].map(|i| next[i].wrapping_sub(first[i]) as isize);
+    let from_first = |next: [usize; 2]| [0, 1].map(|i| next[i] as isize - first[i] as isize);
     (1..depth).map(&offsets).chain([first]).map(from_first).collect()
 }
 

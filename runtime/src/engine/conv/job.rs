@@ -1,8 +1,6 @@
 //! One convolution in `f32`: where its arrays are, and running its blocks on threads.
 
-use super::blocks::{BlockGrid, BlockLimits, ConvBlock};
-use super::region::{PaddedRegion, Region};
-use super::shape::ConvShape;
+use super::{BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvShape, Region};
 use crate::engine::cpu::Widths;
 use crate::engine::threads::{cut, task_count, try_for_each};
 use crate::engine::{Array, DType, Epilogue, Out, OutputBlock, Result, Site};
@@ -11,7 +9,7 @@ use std::ops::Range;
 /// What the kernels share. The input can be read for as long as the job lives, and so can the
 /// gradient of a [`backward`](Self::backward) job. The result of a [`forward`](Self::forward) job
 /// belongs to the job, and a task may write the blocks of it that no other task has.
-pub(super) struct ConvJob<'a> {
+pub(crate) struct ConvJob<'a> {
     pub shape: &'a ConvShape,
     pub widths: Widths,
     /// Roughly how long it takes on one thread.
@@ -24,7 +22,7 @@ pub(super) struct ConvJob<'a> {
 }
 
 /// The input of one block, in the form that a kernel reads.
-pub(super) trait StagedInput: Sized + Sync {
+pub(crate) trait StagedInput: Sized + Sync {
     /// Room for all the channels of the block's group.
     fn allocate(job: &ConvJob<'_>, block: &ConvBlock) -> Result<Self>;
 
@@ -63,38 +61,34 @@ impl<'a> ConvJob<'a> {
 
     pub fn backward(
         shape: &'a ConvShape,
-        x: &'a Array<'_>,
-        gradient: &'a Array<'_>,
-        nanoseconds: usize,
+        x: &'a Array,
+        gradient: &'a Array,
         site: &'a Site,
     ) -> Self {
+        // The weight gradient has as many terms as the forward convolution.
+        let nanoseconds = ConvMethod::choose(shape, DType::F32).nanoseconds(shape);
         let (x, y) = (region_of(x, shape.input_sizes()), region_of(gradient, shape.output_sizes()));
         Self { shape, widths: Widths::of::<f32>(), nanoseconds, site, x, y, epilogue: None }
     }
 
-    /// Some channels of the block's images, counted within its group.
-    pub fn input_planes(&self, block: &ConvBlock, channels: &Range<usize>) -> Region {
-        let first = block.group * self.shape.channels + channels.start;
-        self.x.narrowed(0, &block.images).stepped(1, first, channels.len(), 1)
-    }
-
-    /// A box of `sizes` rows and columns of those planes, with their padding. It starts `offsets`
-    /// after the block's first window, and its pixels lie `steps` apart.
+    /// The real pixels in a box of `sizes` rows and columns of some channels of the padded input.
+    /// It starts at the block's first window. With a `phase`, it starts that many pixels later and
+    /// has only pixels that lie whole strides apart.
     #[inline]
     pub fn input(
         &self,
         block: &ConvBlock,
         channels: &Range<usize>,
         sizes: [usize; 2],
-        offsets: [usize; 2],
-        steps: [usize; 2],
-    ) -> PaddedRegion {
-        let mut input = self.input_planes(block, channels).unpadded();
+        phase: Option<[usize; 2]>,
+    ) -> Region {
+        let first = block.group * self.shape.channels + channels.start;
+        let mut input = self.x.narrowed(0, &block.images).stepped(1, first, channels.len(), 1);
         for (i, window) in [block.rows.start, block.columns.start].into_iter().enumerate() {
             let axis = self.shape.axes[i];
-            let real = axis.unpadded(window * axis.stride + offsets[i], steps[i], sizes[i]);
-            input.pixels =
-                input.pixels.stepped(2 + i, real.first_pixel, real.positions.len(), steps[i]);
+            let (offset, step) = phase.map_or((0, 1), |phase| (phase[i], axis.stride));
+            let real = axis.unpadded(window * axis.stride + offset, step, sizes[i]);
+            input = input.stepped(2 + i, real.first_pixel, real.positions.len(), step);
             input.padding[i] = real.positions.start;
         }
         input
@@ -105,6 +99,17 @@ impl<'a> ConvJob<'a> {
         let first = block.group * self.shape.filters + block.filters.start;
         let planes = self.y.narrowed(0, &block.images).stepped(1, first, block.filters.len(), 1);
         planes.narrowed(2, &block.rows).narrowed(3, &block.columns)
+    }
+
+    /// Fills a block of the result from the start of `sums`, which may be larger.
+    ///
+    /// # Safety
+    /// The caller must have the block to itself, and that part of `sums` must be readable.
+    pub unsafe fn write(&self, block: &ConvBlock, sums: Region) {
+        let output = self.output(block);
+        let sums = (0..4).fold(sums, |sums, axis| sums.stepped(axis, 0, output.sizes[axis], 1));
+        // SAFETY: the caller vouches for both regions.
+        unsafe { output.paste(sums) }
     }
 
     /// Hands a block to the epilogue. A kernel does so once for each element.

@@ -43,9 +43,13 @@ pub use shape::Convolution;
 
 use crate::engine::array::chunks;
 use crate::engine::{Array, Epilogue, Out, OutputBlock, Result, Site};
+use blocks::{BlockGrid, BlockLimits, ConvBlock};
 use choose::ConvMethod;
-use job::ConvJob;
-use shape::ConvShape;
+use filters::PackedFilters;
+use job::{ConvJob, StagedInput};
+use region::Region;
+use shape::{ConvAxis, ConvShape};
+use staging::{PixelGrid, PlanarInput};
 
 /// Slides `w`, which is `[O, C / groups, KH, KW]`, over `x`, which is `[N, C, H, W]` and padded
 /// with zeros, to fill `[N, O, OH, OW]`. The operands are `f32` or `f64`, with any strides.

@@ -7,26 +7,21 @@ use std::ops::Range;
 /// Where the elements of an `[image, channel, row, column]` box lie. Like a raw pointer, it is safe
 /// to make and unsafe to use. A part of a region never reaches outside it.
 #[derive(Clone, Copy)]
-pub(super) struct Region {
+pub(crate) struct Region {
     pub data: *mut f32,
     pub sizes: [usize; 4],
     pub strides: [usize; 4],
+    /// The rows above it and the columns to its left that stand for padding.
+    pub padding: [usize; 2],
 }
 
 // SAFETY: a region only describes memory, and each use of that memory is `unsafe`.
 unsafe impl Sync for Region {}
 
-/// The real pixels in a box of a padded image, and the rows and columns of padding before them.
-#[derive(Clone, Copy)]
-pub(super) struct PaddedRegion {
-    pub pixels: Region,
-    pub padding: [usize; 2],
-}
-
 impl Region {
     pub fn row_major(data: *const f32, sizes @ [_, channels, rows, columns]: [usize; 4]) -> Self {
         let strides = [channels * rows * columns, rows * columns, columns, 1];
-        Self { data: data.cast_mut(), sizes, strides }
+        Self { data: data.cast_mut(), sizes, strides, padding: [0; 2] }
     }
 
     /// Keeps `len` indices of `axis`, which lie `step` apart. Panics if they are out of bounds.
@@ -43,10 +38,6 @@ impl Region {
         self.stepped(axis, range.start, range.len(), 1)
     }
 
-    pub fn unpadded(self) -> PaddedRegion {
-        PaddedRegion { pixels: self, padding: [0; 2] }
-    }
-
     /// The length of the runs of consecutive elements in a region whose rows are dense. A run is a
     /// row, or a whole plane if its rows have no gaps between them.
     pub fn run_len(self) -> usize {
@@ -57,7 +48,7 @@ impl Region {
 
     /// The first element of each of those runs, in row-major order.
     pub fn runs(self) -> impl Iterator<Item = *mut f32> {
-        let Self { data, sizes: [images, channels, rows, columns], strides } = self;
+        let Self { data, sizes: [images, channels, rows, columns], strides, .. } = self;
         let runs = rows * columns / self.run_len().max(1);
         let offset = move |image: usize, channel: usize, run: usize| {
             data.wrapping_add(image * strides[0] + channel * strides[1] + run * strides[2])
@@ -68,24 +59,24 @@ impl Region {
         })
     }
 
-    /// Copies `source` to its place in this region, and leaves the other elements as they are.
-    /// Panics if it does not fit.
+    /// Copies `source` to the start of this region, after its padding. That and any other elements
+    /// stay as they are. Panics if it does not fit.
     ///
     /// # Safety
     /// `source` must be readable. This region must be exclusive, and not overlap itself or `source`.
-    pub unsafe fn paste(self, source: PaddedRegion) {
-        let PaddedRegion { pixels, padding: [top, left] } = source;
-        if pixels.sizes.contains(&0) {
+    pub unsafe fn paste(self, source: Self) {
+        if source.sizes.contains(&0) {
             return;
         }
-        let (mut target, mut spans) = (self, Spans::default());
+        let (mut to, mut spans, [top, left]) = (self, Spans::default(), source.padding);
         for (axis, start) in [0, 0, top, left].into_iter().enumerate().rev() {
-            target = target.stepped(axis, start, pixels.sizes[axis], 1);
-            spans.wrap(pixels.sizes[axis], [pixels, self].map(|side| side.strides[axis] as isize));
+            to = to.stepped(axis, start, source.sizes[axis], 1);
+            spans.wrap(
+                source.sizes[axis],
+                [source.strides[axis] as isize, to.strides[axis] as isize],
+            );
         }
-        // SAFETY: the box is not empty, and is all of `pixels` and a part of this region.
-        unsafe {
-            Transfer::copy(DType::F32).run(pixels.data.cast(), target.data.cast(), &mut spans)
-        }
+        // SAFETY: the box is not empty, and is all of `source` and a part of this region.
+        unsafe { Transfer::copy(DType::F32).run(source.data.cast(), to.data.cast(), &mut spans) }
     }
 }

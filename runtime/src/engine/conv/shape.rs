@@ -18,7 +18,7 @@ pub struct Convolution {
 
 /// The height or the width. Tap `t` of window `i` reads pixel `i * stride + t * dilation - padding`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct ConvAxis {
+pub(crate) struct ConvAxis {
     pub input: usize,
     pub output: usize,
     pub taps: usize,
@@ -29,7 +29,7 @@ pub(super) struct ConvAxis {
 }
 
 /// The part of some evenly spaced positions in the padded image that is not padding.
-pub(super) struct Unpadded {
+pub(crate) struct Unpadded {
     pub positions: Range<usize>,
     /// The index in the image of the first of them.
     pub first_pixel: usize,
@@ -69,7 +69,7 @@ impl ConvAxis {
 
 /// The sizes of a convolution, of which none is 0.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct ConvShape {
+pub(crate) struct ConvShape {
     pub images: usize,
     pub groups: usize,
     /// The channels of the input in each group.

@@ -1,9 +1,6 @@
 //! The two layouts in which kernels keep pixels in scratch memory: planar and channels-last.
 
-use super::blocks::ConvBlock;
-use super::job::{ConvJob, StagedInput};
-use super::region::Region;
-use super::shape::ConvShape;
+use super::{ConvBlock, ConvJob, ConvShape, Region, StagedInput};
 use crate::engine::Result;
 use crate::engine::cpu::{MAX_LANES, caches};
 use crate::engine::matmul::Panels;
@@ -12,7 +9,7 @@ use std::ops::Range;
 
 /// The pixels of some images in row-major order.
 #[derive(Clone, Copy)]
-pub(super) struct PixelGrid {
+pub(crate) struct PixelGrid {
     /// The images, rows and columns.
     pub sizes: [usize; 3],
     /// The elements between pixels: 1 if it is planar, and else the room for each one's channels.
@@ -46,7 +43,7 @@ impl PixelGrid {
     pub fn planar(&self, data: *mut f32, channels: usize, channel_stride: usize) -> Region {
         let [images, rows, columns] = self.sizes;
         let strides = [self.offset(1, 0, 0), channel_stride, self.offset(0, 1, 0), self.pitch];
-        Region { data, sizes: [images, channels, rows, columns], strides }
+        Region { data, sizes: [images, channels, rows, columns], strides, padding: [0; 2] }
     }
 
     /// One grid at `data`, with each pixel's `channels` side by side.
@@ -127,8 +124,7 @@ impl PlanarInput {
         let ([down, across], [_, rows, columns]) = (job.shape.axes, self.grid.sizes);
         for phase in 0..down.phases() * across.phases() {
             let offsets = [phase / across.phases(), phase % across.phases()];
-            let source =
-                job.input(block, channels, [rows, columns], offsets, [down.stride, across.stride]);
+            let source = job.input(block, channels, [rows, columns], Some(offsets));
             let start = self.channel(first).wrapping_add(phase * self.grid.len());
             // SAFETY: a job's input is readable, and the target is one phase of those channels.
             unsafe { self.grid.planar(start, channels.len(), self.channel_stride).paste(source) };

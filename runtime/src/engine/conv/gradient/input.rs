@@ -1,11 +1,9 @@
 //! The gradient by the input, which is a transposed convolution.
 
 use crate::engine::Axis::{Walk, Whole};
-use crate::engine::array::{Transfer, write};
-use crate::engine::conv::choose::ConvMethod;
-use crate::engine::conv::forward;
-use crate::engine::conv::shape::{ConvAxis, ConvShape, Convolution};
-use crate::engine::{Array, Out, Result, Site};
+use crate::engine::conv::{ConvAxis, ConvMethod, ConvShape, Convolution, forward};
+
+use crate::engine::{Array, Destination, Out, Result, Site, assign};
 
 /// The gradient of [`convolve`](crate::engine::convolve) by `x`, whose shape `out` has.
 ///
@@ -39,29 +37,20 @@ pub fn convolve_input_gradient<'o>(
         let phases = shape.axes.map(|axis| InputPhase::all(axis).next().expect("a first tap"));
         return convolve_phase(phases, out);
     }
-    let (sizes, copy) = ([0, 1, 2, 3].map(|axis| out.extent(axis)), Transfer::copy(dtype));
-    let is_covered = |axis: ConvAxis| {
-        InputPhase::all(axis).map(|phase| phase.axis.output).sum::<usize>() == axis.input
-    };
-    // SAFETY: `out` is exclusive, and is only written. The phases are disjoint, so they write every
-    // element if their sizes add up. If not, some pixels are read by no tap, and all start as zeros.
-    unsafe {
-        if !shape.axes.into_iter().all(is_covered) {
-            write(copy, &Array::zeros(dtype, &sizes), out.target());
+    // Some pixels may be read by no tap. Zeroing all costs 1% of a dense layer's time.
+    let (images, planes, mut out) = (out.extent(0), out.extent(1), out.zeroed());
+    for rows in InputPhase::all(down) {
+        for columns in InputPhase::all(across) {
+            let [height, width] = [rows, columns].map(|phase| phase.axis.output as i64);
+            let part = Out::temporary(dtype, &[images, planes, height, width], site)?;
+            let part = convolve_phase([rows, columns], part)?;
+            let starts = [(2, rows.first as i64), (3, columns.first as i64)];
+            let steps = [Walk(2, height, down.stride as i64), Walk(3, width, across.stride as i64)];
+            let target = assign(&starts, &[Whole(0), Whole(1), steps[0], steps[1]], &part, out);
+            out = Out::over(target, Destination::Temporary, site)?;
         }
-        for rows in InputPhase::all(down) {
-            for columns in InputPhase::all(across) {
-                let [height, width] = [rows, columns].map(|phase| phase.axis.output as i64);
-                let part = Out::temporary(dtype, &[sizes[0], sizes[1], height, width], site)?;
-                let starts = [(2, rows.first as i64), (3, columns.first as i64)];
-                let steps =
-                    [Walk(2, height, down.stride as i64), Walk(3, width, across.stride as i64)];
-                let target = out.target().view(&starts, &[Whole(0), Whole(1), steps[0], steps[1]]);
-                write(copy, &convolve_phase([rows, columns], part)?, &target);
-            }
-        }
-        Ok(out.assume_filled())
     }
+    Ok(out.into_array())
 }
 
 /// Along one axis, the pixels that lie whole strides after `first`, and the taps that read them.

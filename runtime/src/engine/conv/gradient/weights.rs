@@ -3,16 +3,14 @@
 //! The windows are divided into parts by the shape alone. A task sums one part for some of the
 //! filters, and then the parts are added in order, so the bits do not depend on the threads.
 
-use crate::engine::array::{chunks, even_chunk};
-use crate::engine::conv::blocks::{BlockGrid, BlockLimits, ConvBlock};
-use crate::engine::conv::choose::ConvMethod;
-use crate::engine::conv::direct::FEWEST_WINDOWS;
+use crate::engine::array::chunks;
+use crate::engine::conv::{
+    BlockGrid, BlockLimits, ConvBlock, ConvJob, ConvShape, Convolution, PixelGrid, PlanarInput,
+    Region, im2col, winograd,
+};
+use std::array::from_fn;
+
 use crate::engine::conv::indirect::{INDIRECT_DEPTH, IndirectGemm, term_table};
-use crate::engine::conv::job::ConvJob;
-use crate::engine::conv::region::Region;
-use crate::engine::conv::shape::{ConvShape, Convolution};
-use crate::engine::conv::staging::{PixelGrid, PlanarInput};
-use crate::engine::conv::{im2col, winograd};
 use crate::engine::cpu::{MAX_LANES, Widths, with_simd};
 use crate::engine::matmul::{Panels, Prefetcher, RhsBlock, dot_products};
 use crate::engine::memory::Scratch;
@@ -27,11 +25,22 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const FILTERS_PER_TASK: usize = 64;
 /// The most parts that the windows of all groups are divided into: one for each of 64 cores.
 const MOST_PARTS: usize = 64;
-/// The most windows in a block. Larger ones would gain little, and leave too few parts.
+/// The most windows in a block of dot products, each of which ends with a sum over its lanes. Larger
+/// blocks would gain little, and leave too few parts.
 const MOST_WINDOWS: usize = 1024;
 
+/// Sums that a task has to itself: a row for each tap of each channel, `pitch` apart, with whole
+/// vectors for the task's filters.
+#[derive(Clone, Copy)]
+pub(crate) struct TapSums {
+    pub data: *mut f32,
+    pub pitch: usize,
+}
+
+type AddBlock = unsafe fn(&ConvJob<'_>, &ConvBlock, TapSums) -> Result<()>;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::engine::conv) enum WeightGradientMethod {
+pub(crate) enum WeightGradientMethod {
     Im2col,
     DirectFilters,
     DirectWindows,
@@ -69,14 +78,7 @@ pub fn convolve_weight_gradient<'o>(
     };
     let (x, gradient) = (x.row_major(site)?, gradient.row_major(site)?);
     if dtype == DType::F32 {
-        // It has as many terms as the forward convolution.
-        let job = ConvJob::backward(
-            &shape,
-            &x,
-            &gradient,
-            ConvMethod::choose(&shape, dtype).nanoseconds(&shape),
-            site,
-        );
+        let job = ConvJob::backward(&shape, &x, &gradient, site);
         // SAFETY: it is a backward job, and `out` has been filled if the sum says so.
         unsafe {
             let method = match winograd::suits_weight_gradient(&job) {
@@ -96,52 +98,47 @@ pub fn convolve_weight_gradient<'o>(
 ///
 /// # Safety
 /// It must be a backward job.
-pub(in crate::engine::conv) unsafe fn sum_over_windows(
+pub(crate) unsafe fn sum_over_windows(
     method: WeightGradientMethod,
     job: &ConvJob<'_>,
     out: &mut Out<'_>,
 ) -> Result<bool> {
     let (shape @ &ConvShape { groups, filters, .. }, lanes) = (job.shape, job.widths.lanes);
-    let most_tiles = PlanarInput::windows_in_cache(shape).clamp(FEWEST_WINDOWS, MOST_WINDOWS);
-    let direct = BlockLimits { tile: 1, most_tiles, filter_unit: filters };
-    let (add_block, limits): (unsafe fn(&ConvJob<'_>, &ConvBlock, *mut f32, usize) -> _, _) =
-        match method {
-            WeightGradientMethod::Im2col => return Ok(false),
-            WeightGradientMethod::DirectFilters => (add_across_filters, direct),
-            WeightGradientMethod::DirectWindows => (add_across_windows, direct),
-            WeightGradientMethod::Winograd => {
-                (winograd::add_weight_gradient, winograd::GRADIENT_BLOCKS)
-            }
-        };
+    let windows = PlanarInput::windows_in_cache(shape).clamp(INDIRECT_DEPTH, MOST_WINDOWS);
+    let (add_block, tile, most_tiles): (AddBlock, _, _) = match method {
+        WeightGradientMethod::Im2col => return Ok(false),
+        WeightGradientMethod::DirectFilters => (add_across_filters, 1, INDIRECT_DEPTH),
+        WeightGradientMethod::DirectWindows => (add_across_windows, 1, windows),
+        WeightGradientMethod::Winograd => {
+            (winograd::add_block, winograd::TILE, winograd::MOST_TILES)
+        }
+    };
+    let limits = BlockLimits { tile, most_tiles, filter_unit: filters };
     assert_eq!(out.shape(), shape.weight_sizes());
     let (grid, terms) = (BlockGrid::for_cache(shape, limits), shape.channels * shape.taps());
     let (blocks, pitch) = (grid.len() / groups, filters.next_multiple_of(lanes));
     // Each part has its own sums. Together they take no more memory than the operands do.
     let affordable = shape.tiles(1) * (shape.channels + filters) / (terms * pitch);
-    let parts = fixed_task_count(
-        job.nanoseconds / groups,
-        MOST_PARTS.div_ceil(groups).min(blocks).min(affordable),
-    );
+    let most_parts = MOST_PARTS.div_ceil(groups).min(blocks).min(affordable);
+    let parts = fixed_task_count(job.nanoseconds / groups, most_parts);
     let len = (groups * parts).saturating_mul(terms * pitch);
     let scratch = Scratch::<f32>::with_capacity(len, job.site)?;
     // The sums are `[group, part, term, filter]`.
-    let sums =
-        |part: usize, term: usize| scratch.data().wrapping_add((part * terms + term) * pitch);
+    let sums = |part: usize| scratch.data().wrapping_add(part * terms * pitch);
 
     let widest = groups * parts * filters.div_ceil(FILTERS_PER_TASK);
     let width = FILTERS_PER_TASK / if widest < task_count(job.nanoseconds) { 2 } else { 1 };
     let bands = filters.div_ceil(width);
     try_for_each(groups * parts * bands, job.nanoseconds, &|task| {
         let (part, first) = (task / bands, task % bands * width);
+        let (data, len) = (sums(part).wrapping_add(first), width.min(pitch - first));
         // SAFETY: these columns of this part's sums are the task's own, and are zeroed first.
         unsafe {
-            (0..terms).for_each(|term| {
-                sums(part, term).add(first).write_bytes(0, width.min(pitch - first))
-            });
+            (0..terms).for_each(|term| data.add(term * pitch).write_bytes(0, len));
             cut(blocks, 1, parts, part % parts).try_for_each(|index| {
                 let block = grid.block(part / parts * blocks + index);
                 let block = block.with_filters(first..filters.min(first + width));
-                add_block(job, &block, sums(part, 0).add(first), pitch)
+                add_block(job, &block, TapSums { data, pitch })
             })
         }
     })?;
@@ -154,12 +151,8 @@ pub(in crate::engine::conv) unsafe fn sum_over_windows(
         let (group, some) = (task / pieces, cut(terms, 1, pieces, task % pieces));
         // SAFETY: all sums have been written. No other task has these terms of them or of `out`.
         unsafe {
-            let part = |part| {
-                std::slice::from_raw_parts_mut(
-                    sums(group * parts + part, some.start),
-                    some.len() * pitch,
-                )
-            };
+            let start = |part: usize| sums(group * parts + part).add(some.start * pitch);
+            let part = |part| std::slice::from_raw_parts_mut(start(part), some.len() * pitch);
             let total = part(0);
             for other in (1..parts).map(part) {
                 total.iter_mut().zip(other).for_each(|(total, sum)| *total += *sum);
@@ -167,9 +160,9 @@ pub(in crate::engine::conv) unsafe fn sum_over_windows(
             if total.iter().fold(false, |found, sum| found | !sum.is_finite()) {
                 is_finite.store(false, Relaxed);
             }
-            let total = PixelGrid { sizes: [1, 1, some.len()], pitch }
-                .channels_last(total.as_mut_ptr(), filters);
-            result.narrowed(0, &(group..group + 1)).narrowed(3, &some).paste(total.unpadded());
+            let total =
+                PixelGrid { sizes: [1, 1, some.len()], pitch }.channels_last(start(0), filters);
+            result.stepped(0, group, 1, 1).narrowed(3, &some).paste(total);
         }
     });
     Ok(is_finite.into_inner() || method == WeightGradientMethod::DirectFilters)
@@ -178,33 +171,21 @@ pub(in crate::engine::conv) unsafe fn sum_over_windows(
 /// Adds a block's terms to `sums`, with one filter in each lane of a vector.
 ///
 /// # Safety
-/// It must be a backward job. `sums` must be exclusive and initialised. It has a row for each tap of
-/// each channel, `pitch` apart, with whole vectors for the block's filters.
-unsafe fn add_across_filters(
-    job: &ConvJob<'_>,
-    block: &ConvBlock,
-    sums: *mut f32,
-    pitch: usize,
-) -> Result<()> {
+/// It must be a backward job, and the sums must be initialised and made for this block's filters.
+unsafe fn add_across_filters(job: &ConvJob<'_>, block: &ConvBlock, sums: TapSums) -> Result<()> {
     let input: PlanarInput = job.stage(block)?;
     let width = block.filters.len().next_multiple_of(job.widths.lanes);
     let grid = PixelGrid { sizes: block.sizes(), pitch: width };
     let gradient = Scratch::<f32>::zeroed(grid.len(), job.site)?;
     // SAFETY: the scratch holds the grid, and a backward job's gradient is readable.
-    unsafe {
-        grid.channels_last(gradient.data(), block.filters.len()).paste(job.output(block).unpadded())
-    };
-    let (rows, windows) =
-        (&input.term_offsets(job.shape.channels), input.grid.offsets(block.sizes(), [1, 1]));
-    for some in chunks(0..windows.len(), even_chunk(windows.len(), INDIRECT_DEPTH, 1)) {
-        let b = gradient[some.start * width..].as_ptr();
-        let b = RhsBlock::packed(b, [some.len(), width], width, job.widths.panel);
-        let a = input.channel(0).wrapping_add(windows[some.start]);
-        let terms = &term_table(some.len(), |i| [windows[some.start + i], i * width]);
-        let gemm = IndirectGemm { a, rows, terms, c: sums, pitch, accumulates: true };
-        // SAFETY: every tap of every window is staged, and the caller vouches for the sums.
-        unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
-    }
+    unsafe { grid.channels_last(gradient.data(), block.filters.len()).paste(job.output(block)) };
+    let windows = input.grid.offsets(block.sizes(), [1, 1]);
+    let terms = &term_table(windows.len(), |i| [windows[i], i * width]);
+    let (a, rows) = (input.channel(0), &input.term_offsets(job.shape.channels));
+    let b = RhsBlock::packed(gradient.data(), [windows.len(), width], width, job.widths.panel);
+    let gemm = IndirectGemm { a, rows, terms, c: sums.data, pitch: sums.pitch, accumulates: true };
+    // SAFETY: every tap of every window is staged, and the caller vouches for the sums.
+    unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
     Ok(())
 }
 
@@ -213,41 +194,39 @@ unsafe fn add_across_filters(
 ///
 /// # Safety
 /// As for [`add_across_filters`].
-unsafe fn add_across_windows(
-    job: &ConvJob<'_>,
-    block: &ConvBlock,
-    sums: *mut f32,
-    pitch: usize,
-) -> Result<()> {
+unsafe fn add_across_windows(job: &ConvJob<'_>, block: &ConvBlock, sums: TapSums) -> Result<()> {
     // The sums of this many filters and terms, with their operands, fit 16 registers.
     const FILTERS: usize = 4;
     const TERMS: usize = 3;
     let input: PlanarInput = job.stage(block)?;
     let ([images, rows, columns], filters) = (block.sizes(), block.filters.len());
-    let len = (input.grid.offset(images - 1, rows - 1, 0) + columns).next_multiple_of(MAX_LANES);
+    let len = input.grid.offset(images - 1, rows - 1, columns).next_multiple_of(MAX_LANES);
     let (plane, terms) = (Panels::<f32>::row_width(len), input.term_offsets(job.shape.channels));
     let gradient = Scratch::<f32>::zeroed(filters * plane, job.site)?;
     // SAFETY: each plane has room for the block's windows, and every vector starts in `input`.
     unsafe {
-        input.grid.planar(gradient.data(), filters, plane).paste(job.output(block).unpadded());
+        input.grid.planar(gradient.data(), filters, plane).paste(job.output(block));
         for some in chunks(0..filters, FILTERS) {
             // The last filter and the last term stand in for any that are missing.
-            let planes = std::array::from_fn(|i| {
-                gradient[(some.start + i).min(some.end - 1) * plane..].as_ptr()
-            });
+            let row = |i: usize| gradient[(some.start + i).min(some.end - 1) * plane..].as_ptr();
             for (index, terms) in terms.chunks(TERMS).enumerate() {
-                let pixels = std::array::from_fn(|i| {
-                    input.channel(0).add(terms[i.min(terms.len() - 1)]).cast_const()
-                });
-                let totals = with_simd!(|simd, _| match some.len() {
-                    1 =>
-                        [dot_products::<_, f32, 1, TERMS, 2>(simd, [planes[0]], pixels, len, 0)[0];
-                            FILTERS],
-                    _ => dot_products::<_, f32, FILTERS, TERMS, 1>(simd, planes, pixels, len, 0),
+                let tap =
+                    |i: usize| input.channel(0).add(terms[i.min(terms.len() - 1)]).cast_const();
+                let totals = with_simd!(|simd, _| if some.len() == 1 {
+                    [dot_products::<_, _, 1, TERMS, 2>(simd, [row(0)], from_fn(tap), len, 0)[0];
+                        FILTERS]
+                } else {
+                    dot_products::<_, _, FILTERS, TERMS, 1>(
+                        simd,
+                        from_fn(row),
+                        from_fn(tap),
+                        len,
+                        0,
+                    )
                 });
                 for (filter, totals) in some.clone().zip(totals) {
                     for (term, total) in (index * TERMS..).zip(&totals[..terms.len()]) {
-                        *sums.add(term * pitch + filter) += total;
+                        *sums.data.add(term * sums.pitch + filter) += total;
                     }
                 }
             }

@@ -5,10 +5,7 @@ use super::outliers::inaccurate_tiles;
 use super::tiles::{PointMatrices, TileGrid, TilePixels};
 use super::transforms::{FILTER, INPUT, OUTPUT, Square, transform};
 use crate::engine::array::chunks;
-use crate::engine::conv::blocks::{BlockLimits, ConvBlock};
-use crate::engine::conv::direct;
-use crate::engine::conv::filters::PackedFilters;
-use crate::engine::conv::job::{ConvJob, StagedInput};
+use crate::engine::conv::{BlockLimits, ConvBlock, ConvJob, PackedFilters, StagedInput, direct};
 use crate::engine::cpu::{Widths, caches, with_simd};
 use crate::engine::{Array, Result};
 use fearless_simd::{SimdBase, SimdMask};
@@ -16,18 +13,15 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
 /// A block has at least this many tiles even if they overflow the cache, because every block reads
-/// all the transformed filters again.
-const FEWEST_TILES: usize = 48;
+/// all the transformed filters again. With 24, layers of 64 and 128 channels took 8 to 17% longer.
+const FEWEST_TILES: usize = 64;
 
 /// Convolves in tiles of `TILE` by `TILE`. A tile that has an outlier, or a result that is not
 /// finite, is then computed again directly, before the epilogue sees it.
 ///
 /// # Safety
 /// It must be a forward job, whose result nothing else is writing.
-pub(in crate::engine::conv) unsafe fn forward<const TILE: usize>(
-    job: &ConvJob<'_>,
-    w: &Array<'_>,
-) -> Result<()> {
+pub(crate) unsafe fn forward<const TILE: usize>(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
     assert!(super::can_compute(job.shape));
     let (channels, width, points) =
         (job.shape.channels, job.widths.panel, PointMatrices::<TILE>::POINTS);
@@ -37,7 +31,7 @@ pub(in crate::engine::conv) unsafe fn forward<const TILE: usize>(
     let limits =
         BlockLimits { tile: TILE, most_tiles: in_cache.max(FEWEST_TILES), filter_unit: width };
     job.for_each_block(limits, &|block, input: &TransformedInput<TILE>| {
-        let tiles = TileGrid::of(block);
+        let (tiles, staged) = (TileGrid::of(block), &input.points);
         let mut products = PointMatrices::new(job, tiles.len(), width.min(block.filters.len()))?;
         let mut pixels = TilePixels::new(job, &tiles)?;
         for panel in chunks(block.filters.clone(), width).map(|some| block.with_filters(some)) {
@@ -47,17 +41,11 @@ pub(in crate::engine::conv) unsafe fn forward<const TILE: usize>(
                 for point in 0..points {
                     let (b, prefetcher) =
                         filters.rhs(&panel, point * channels..(point + 1) * channels, tiles.len());
-                    products.multiply(
-                        point,
-                        &input.points,
-                        [input.points.pitch, 1],
-                        &b,
-                        prefetcher,
-                    );
+                    products.multiply(point, staged, [staged.pitch, 1], &b, prefetcher);
                 }
                 write_results(job, &panel, &products, &mut pixels, &mut is_wrong);
-                for part in wrong_parts(&panel, &tiles, &is_wrong) {
-                    direct::write_block(job, w, &part, &job.stage(&part)?, &|_| ())?;
+                if is_wrong.contains(&true) {
+                    recompute::<TILE>(job, w, &panel, &is_wrong)?;
                 }
                 job.finish(&panel);
             }
@@ -66,29 +54,24 @@ pub(in crate::engine::conv) unsafe fn forward<const TILE: usize>(
     })
 }
 
-/// Writes `channels` of a panel that is `[point, channel, filter]`.
+/// Writes `channels` of a panel that is `[point, channel, filter]`, and has `depth` channels.
 ///
 /// # Safety
 /// `taps` must hold their packed 3 by 3 filters, and their rows of the panel must be exclusive.
 unsafe fn transform_filters<const TILE: usize>(
     taps: *mut f32,
     channels: Range<usize>,
-    all_channels: usize,
+    depth: usize,
     panel: *mut f32,
 ) {
     let Widths { lanes, panel: width } = Widths::of::<f32>();
     with_simd!(|simd, _| for (row, channel) in channels.enumerate() {
         for filter in (0..width).step_by(lanes) {
+            let from = Square::new(taps.wrapping_add(row * 9 * width + filter), 3, width);
+            let to =
+                Square::new(panel.wrapping_add(channel * width + filter), TILE + 2, depth * width);
             // SAFETY: both squares belong to this channel.
-            unsafe {
-                let from = Square::new(taps.add(row * 9 * width + filter), 3, width);
-                let to = Square::new(
-                    panel.add(channel * width + filter),
-                    TILE + 2,
-                    all_channels * width,
-                );
-                transform::<_, TILE, FILTER>(simd, from, to);
-            }
+            unsafe { transform::<_, TILE, FILTER>(simd, from, to) };
         }
     });
 }
@@ -149,42 +132,53 @@ unsafe fn write_results<const TILE: usize>(
     is_wrong: &mut [bool],
 ) {
     for filters in chunks(block.filters.clone(), job.widths.lanes) {
-        let column = filters.start - block.filters.start;
-        with_simd!(|simd, _| for (tile, &corner) in pixels.corners.iter().enumerate() {
-            let (from, to) = (products.square(tile, column), pixels.square(corner));
-            // SAFETY: the caller vouches for the products of each tile, and for its pixels.
-            let total = unsafe { transform::<_, TILE, OUTPUT>(simd, from, to) };
-            // Zero times a total is NaN unless all of its terms are finite.
-            is_wrong[tile] |= !(total * 0.0).simd_eq(0.0).all_true();
+        with_simd!(|simd, _| {
+            let (mut from, pitch) =
+                (products.square(0, filters.start - block.filters.start), products.pitch);
+            let to = pixels.square();
+            for (is_wrong, &corner) in is_wrong.iter_mut().zip(&pixels.corners) {
+                // SAFETY: the caller vouches for the products of each tile, and for its pixels.
+                let total = unsafe { transform::<_, TILE, OUTPUT>(simd, from, to.after(corner)) };
+                // Zero times a total is NaN unless all of its terms are finite.
+                *is_wrong |= !(total * 0.0).simd_eq(0.0).all_true();
+                from = from.after(pitch);
+            }
         });
         let results = pixels.grid.channels_last(pixels.scratch.data(), filters.len());
-        let results =
-            results.narrowed(2, &(0..block.rows.len())).narrowed(3, &(0..block.columns.len()));
         // SAFETY: the results are within the scratch, and their target within the caller's block.
-        unsafe { job.output(&block.with_filters(filters)).paste(results.unpadded()) };
+        unsafe { job.write(&block.with_filters(filters), results) };
     }
 }
 
-/// The parts of `block` that wrong tiles cover. Neighbours in a row are joined.
-fn wrong_parts<const TILE: usize>(
+/// Computes the wrong tiles directly. Neighbours in a row are computed together.
+///
+/// # Safety
+/// The caller must have this block of the result to itself.
+unsafe fn recompute<const TILE: usize>(
+    job: &ConvJob<'_>,
+    w: &Array<'_>,
     block: &ConvBlock,
-    tiles: &TileGrid<TILE>,
     is_wrong: &[bool],
-) -> Vec<ConvBlock> {
-    let ([_, rows, columns], mut parts) = (tiles.counts, Vec::new());
-    for (index, row) in is_wrong.chunks(columns).enumerate().filter(|(_, row)| row.contains(&true))
-    {
-        let (image, top) =
-            (block.images.start + index / rows, block.rows.start + index % rows * TILE);
-        let mut left = block.columns.start;
-        for run in row.chunk_by(bool::eq) {
-            let columns = left..block.columns.end.min(left + run.len() * TILE);
-            left = columns.end;
-            if run[0] {
-                let (images, rows) = (image..image + 1, top..block.rows.end.min(top + TILE));
-                parts.push(ConvBlock { images, rows, columns, ..block.clone() });
+) -> Result<()> {
+    let first = block.group * job.shape.filters + block.filters.start;
+    let w = w.narrowed(&[first], &[block.filters.len()]);
+    let w = w.row_major(job.site)?;
+    let w = w.as_slice().expect("a row-major array");
+    let mut rows_of_tiles = is_wrong.chunks(block.columns.len().div_ceil(TILE));
+    for images in chunks(block.images.clone(), 1) {
+        for (rows, is_wrong) in chunks(block.rows.clone(), TILE).zip(&mut rows_of_tiles) {
+            let mut left = block.columns.start;
+            for run in is_wrong.chunk_by(bool::eq) {
+                let columns = left..block.columns.end.min(left + run.len() * TILE);
+                left = columns.end;
+                if run[0] {
+                    let (images, rows) = (images.clone(), rows.clone());
+                    let part = ConvBlock { images, rows, columns, ..block.clone() };
+                    // SAFETY: the part is within the caller's block.
+                    unsafe { direct::write_block(job, w, &part, &job.stage(&part)?, &|_| ())? };
+                }
             }
         }
     }
-    parts
+    Ok(())
 }

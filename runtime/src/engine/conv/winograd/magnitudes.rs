@@ -1,16 +1,12 @@
 //! Measuring each pixel's magnitude: its greatest absolute value in any channel.
 
-use crate::engine::conv::region::{PaddedRegion, Region};
-use crate::engine::conv::staging::PixelGrid;
+use crate::engine::conv::{PixelGrid, Region};
 use crate::engine::cpu::MAX_LANES;
 use crate::engine::vectorized;
 
-/// The channels that are read between two updates of a magnitude.
-const CHANNELS_AT_ONCE: usize = 8;
-
 /// A magnitude for each pixel of a planar grid, and then [`MAX_LANES`] zeros. They are kept as bits,
 /// which compare as the numbers do and have NaN as the greatest.
-pub(in crate::engine::conv) struct Magnitudes {
+pub(crate) struct Magnitudes {
     pub grid: PixelGrid,
     pub bits: Vec<u32>,
 }
@@ -24,35 +20,36 @@ impl Magnitudes {
     ///
     /// # Safety
     /// `source` must be readable.
-    pub unsafe fn measure(grid: PixelGrid, source: PaddedRegion) -> Self {
-        let Region { sizes: [images, channels, rows, columns], strides, .. } = source.pixels;
-        let (mut dense, len) = (vec![0u32; images * rows * columns], source.pixels.run_len());
-        let runs = source.pixels.narrowed(1, &(0..1)).runs();
-        for (bits, run) in dense.chunks_mut(len.max(1)).zip(runs) {
+    pub unsafe fn measure(grid: PixelGrid, source: Region) -> Self {
+        let ([images, channels, rows, columns], len) = (source.sizes, source.run_len());
+        let (mut dense, mut all) = (vec![0u32; images * rows * columns], Self::zeros(grid));
+        for (bits, run) in dense.chunks_mut(len.max(1)).zip(source.stepped(1, 0, 1, 1).runs()) {
             // SAFETY: this run is within each channel. The last stands in for any that are missing.
             let channel = |index: usize| unsafe {
-                std::slice::from_raw_parts(run.add(index.min(channels - 1) * strides[1]), len)
+                std::slice::from_raw_parts(
+                    run.add(index.min(channels - 1) * source.strides[1]),
+                    len,
+                )
             };
             vectorized(
                 #[inline(always)]
                 |_| {
-                    for first in (0..channels).step_by(CHANNELS_AT_ONCE) {
-                        let runs = std::array::from_fn(|index| channel(first + index));
-                        match len {
-                            16.. => raise::<16>(bits, runs),
-                            4.. => raise::<4>(bits, runs),
-                            _ => raise::<1>(bits, runs),
+                    // Four channels share each load and store of the magnitudes.
+                    for first in (0..channels).step_by(4) {
+                        let (bits, four) =
+                            (&mut bits[..len], [0, 1, 2, 3].map(|i| channel(first + i)));
+                        for (i, bits) in bits.iter_mut().enumerate() {
+                            *bits =
+                                four.iter().fold(*bits, |most, x| most.max(x[i].abs().to_bits()));
                         }
                     }
                 },
             );
         }
-        let pixels = Region::row_major(dense.as_ptr().cast(), [images, 1, rows, columns]);
-        let mut all = Self::zeros(grid);
+        let dense = Region::row_major(dense.as_ptr().cast(), [images, 1, rows, columns]);
+        let target = grid.planar(all.bits.as_mut_ptr().cast(), 1, 0);
         // SAFETY: each region is within its own vector, and a copy keeps every bit.
-        unsafe {
-            grid.planar(all.bits.as_mut_ptr().cast(), 1, 0).paste(PaddedRegion { pixels, ..source })
-        };
+        unsafe { target.paste(Region { padding: source.padding, ..dense }) };
         all
     }
 
@@ -91,19 +88,4 @@ fn greatest_of_three(bits: &[u32], step: usize) -> Vec<u32> {
         *greatest = a.max(b).max(c);
     }
     greatest
-}
-
-/// Raises `bits` to the absolute values in `runs`, `N` at a time. The last `N` overlap those before.
-#[inline(always)]
-fn raise<const N: usize>(bits: &mut [u32], runs: [&[f32]; CHANNELS_AT_ONCE]) {
-    for at in (0..bits.len()).step_by(N) {
-        let at = at.min(bits.len() - N);
-        let bits: &mut [u32; N] = bits[at..].first_chunk_mut().expect("a whole vector");
-        let mut most = *bits;
-        for run in runs {
-            let pixels: &[f32; N] = run[at..].first_chunk().expect("a whole vector");
-            (0..N).for_each(|lane| most[lane] = most[lane].max(pixels[lane].abs().to_bits()));
-        }
-        *bits = most;
-    }
 }

@@ -20,11 +20,11 @@ mod transforms;
 mod weight_gradient;
 
 pub(super) use forward::forward;
-pub(super) use weight_gradient::{GRADIENT_BLOCKS, add_weight_gradient, suits_weight_gradient};
+pub(super) use weight_gradient::{MOST_TILES, TILE, add_block, suits_weight_gradient};
 #[cfg(test)]
 pub(super) use {magnitudes::Magnitudes, tiles::TileGrid};
 
-use super::shape::ConvShape;
+use super::ConvShape;
 
 /// With fewer channels or filters, the transforms cost about as much as the method saves, and a
 /// pixel's largest channel varies too much from its neighbours' to pass the test for outliers.

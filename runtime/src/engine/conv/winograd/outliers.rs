@@ -7,9 +7,7 @@
 
 use super::magnitudes::Magnitudes;
 use super::tiles::TileGrid;
-use crate::engine::conv::blocks::ConvBlock;
-use crate::engine::conv::job::ConvJob;
-use crate::engine::conv::shape::ConvShape;
+use crate::engine::conv::{ConvBlock, ConvJob, ConvShape};
 use crate::engine::threads::{for_each, loop_nanoseconds};
 use crate::engine::vectorized;
 use std::sync::OnceLock;
@@ -29,7 +27,7 @@ const BAND_PIXELS: usize = 1024;
 const FEWEST_BAND_ROWS: usize = 16;
 
 /// For each tile of `block`, whether it must be computed directly, given the magnitudes of its input.
-pub(in crate::engine::conv) fn inaccurate_tiles<const TILE: usize>(
+pub(crate) fn inaccurate_tiles<const TILE: usize>(
     input: &Magnitudes,
     block: &ConvBlock,
 ) -> Vec<bool> {
@@ -59,9 +57,7 @@ pub(in crate::engine::conv) fn inaccurate_tiles<const TILE: usize>(
 ///
 /// # Safety
 /// It must be a backward job.
-pub(in crate::engine::conv) unsafe fn weight_gradient_is_accurate<const TILE: usize>(
-    job: &ConvJob<'_>,
-) -> bool {
+pub(crate) unsafe fn weight_gradient_is_accurate<const TILE: usize>(job: &ConvJob<'_>) -> bool {
     let ConvShape { images, groups, channels, filters, axes: [down, across] } = *job.shape;
     let height = (BAND_PIXELS / across.output).max(FEWEST_BAND_ROWS).next_multiple_of(TILE);
     let per_image = down.output.div_ceil(height);
@@ -77,7 +73,7 @@ pub(in crate::engine::conv) unsafe fn weight_gradient_is_accurate<const TILE: us
             filters: 0..filters,
         };
         let tiles = TileGrid::<TILE>::of(band);
-        let sources = [tiles.input(job, band, &(0..channels)), job.output(band).unpadded()];
+        let sources = [tiles.input(job, band, &(0..channels)), job.output(band)];
         // SAFETY: both arrays of a backward job are readable.
         let [input, gradient] =
             sources.map(|source| unsafe { Magnitudes::measure(tiles.pixels(1), source) });

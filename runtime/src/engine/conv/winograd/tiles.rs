@@ -3,17 +3,14 @@
 use super::transforms::{Square, transform};
 use crate::engine::Result;
 use crate::engine::array::{Axes, chunks};
-use crate::engine::conv::blocks::ConvBlock;
-use crate::engine::conv::job::ConvJob;
-use crate::engine::conv::region::PaddedRegion;
-use crate::engine::conv::staging::PixelGrid;
+use crate::engine::conv::{ConvBlock, ConvJob, PixelGrid, Region};
 use crate::engine::cpu::with_simd;
 use crate::engine::matmul::{Matrix, Panels, Prefetcher, RhsBlock, Update, multiply_rows};
 use crate::engine::memory::Scratch;
 use std::ops::Range;
 
 /// The whole tiles that cover a block.
-pub(in crate::engine::conv) struct TileGrid<const TILE: usize> {
+pub(crate) struct TileGrid<const TILE: usize> {
     /// The images, and the rows and columns of tiles.
     pub counts: [usize; 3],
 }
@@ -35,14 +32,9 @@ impl<const TILE: usize> TileGrid<TILE> {
     }
 
     /// Where those pixels are in the input.
-    pub fn input(
-        &self,
-        job: &ConvJob<'_>,
-        block: &ConvBlock,
-        channels: &Range<usize>,
-    ) -> PaddedRegion {
+    pub fn input(&self, job: &ConvJob<'_>, block: &ConvBlock, channels: &Range<usize>) -> Region {
         let [_, rows, columns] = self.pixels(1).sizes;
-        job.input(block, channels, [rows, columns], [0; 2], [1; 2])
+        job.input(block, channels, [rows, columns], None)
     }
 }
 
@@ -61,36 +53,40 @@ impl<const TILE: usize> TilePixels<TILE> {
         Ok(Self { scratch, grid, corners: grid.offsets(tiles.counts, [TILE; 2]) })
     }
 
-    /// The square of pixels that starts at `corner`.
+    /// The pixels of the first tile.
     #[inline(always)]
-    pub fn square(&self, corner: usize) -> Square {
-        Square::new(self.scratch.data().wrapping_add(corner), self.grid.sizes[2], self.grid.pitch)
+    pub fn square(&self) -> Square {
+        Square::new(self.scratch.data(), self.grid.sizes[2], self.grid.pitch)
     }
 
-    /// Transforms each tile of `source` to a row of `to`, with its channels from `first_column` on.
+    /// Transforms each tile of `source` to a row of `to`, with its channels from column `first` on.
     /// Every call must have the same padding, since that is never written.
     ///
     /// # Safety
     /// `source` must be readable, and those columns of `to` exclusive, in whole vectors.
     pub unsafe fn transform<const KIND: u8>(
         &mut self,
-        source: PaddedRegion,
+        source: Region,
         to: &PointMatrices<TILE>,
-        first_column: usize,
+        first: usize,
     ) {
-        let (lanes, channels) = (self.grid.pitch, source.pixels.sizes[1]);
+        let (lanes, channels) = (self.grid.pitch, source.sizes[1]);
         assert!(
-            self.corners.len() == to.rows
-                && first_column + channels.next_multiple_of(lanes) <= to.pitch
+            self.corners.len() == to.rows && first + channels.next_multiple_of(lanes) <= to.pitch
         );
         for some in chunks(0..channels, lanes) {
-            let vector = PaddedRegion { pixels: source.pixels.narrowed(1, &some), ..source };
             // SAFETY: the scratch holds the grid with all of its tiles, and `to` has room for them.
             unsafe {
-                self.grid.channels_last(self.scratch.data(), some.len()).paste(vector);
-                with_simd!(|simd, _| for (tile, &corner) in self.corners.iter().enumerate() {
-                    let points = to.square(tile, first_column + some.start);
-                    transform::<_, TILE, KIND>(simd, self.square(corner), points);
+                self.grid
+                    .channels_last(self.scratch.data(), some.len())
+                    .paste(source.narrowed(1, &some));
+                with_simd!(|simd, _| {
+                    let (pixels, mut points, pitch) =
+                        (self.square(), to.square(0, first + some.start), to.pitch);
+                    for &corner in &self.corners {
+                        transform::<_, TILE, KIND>(simd, pixels.after(corner), points);
+                        points = points.after(pitch);
+                    }
                 });
             }
         }
@@ -141,17 +137,15 @@ impl<const TILE: usize> PointMatrices<TILE> {
         mut prefetcher: Prefetcher,
     ) {
         assert!(point < Self::POINTS && b.columns <= self.pitch);
-        let axes = |len: usize, stride: usize| Axes::single(len, stride as isize);
-        let a = Matrix {
-            data: a.matrix(point),
-            rows: &axes(self.rows, strides[0]),
-            columns: &axes(b.depth, strides[1]),
-        };
-        let c = Matrix {
-            data: self.matrix(point),
-            rows: &axes(self.rows, self.pitch),
-            columns: &axes(b.columns, 1),
-        };
+        let axes = [
+            (self.rows, strides[0]),
+            (b.depth, strides[1]),
+            (self.rows, self.pitch),
+            (b.columns, 1),
+        ];
+        let axes = axes.map(|(len, stride)| Axes::single(len, stride as isize));
+        let a = Matrix { data: a.matrix(point), rows: &axes[0], columns: &axes[1] };
+        let c = Matrix { data: self.matrix(point), rows: &axes[2], columns: &axes[3] };
         // SAFETY: the caller vouches for the operands, and the result fits this matrix.
         unsafe { multiply_rows((a, 0), b, (c, 0..self.rows), Update::Overwrite, &mut prefetcher) };
     }

@@ -124,6 +124,12 @@ impl Square {
     pub fn new(data: *mut f32, side: usize, step: usize) -> Self {
         Self { data, strides: [side * step, step] }
     }
+
+    /// The one that starts so many elements later.
+    #[inline(always)]
+    pub fn after(self, elements: usize) -> Self {
+        Self { data: self.data.wrapping_add(elements), ..self }
+    }
 }
 
 /// Transforms a square along both axes, and returns the sum of the vectors that it wrote.

@@ -6,27 +6,27 @@ use super::tiles::{PointMatrices, TileGrid, TilePixels};
 use super::transforms::{FILTER_TRANSPOSED, INPUT, OUTPUT_TRANSPOSED, Square, transform};
 use crate::engine::Result;
 use crate::engine::array::chunks;
-use crate::engine::conv::blocks::{BlockLimits, ConvBlock};
-use crate::engine::conv::job::ConvJob;
+use crate::engine::conv::gradient::weights::TapSums;
+use crate::engine::conv::{ConvBlock, ConvJob};
 use crate::engine::cpu::{MAX_LANES, load, store, with_simd};
 use crate::engine::matmul::{Prefetcher, RhsBlock};
 use fearless_simd::Simd;
 
-const TILE: usize = 4;
+/// The side of a tile.
+pub(crate) const TILE: usize = 4;
 /// The transformed gradient of 32 tiles and 64 filters takes 288 KiB, which stays in the second-level
 /// cache. Fewer tiles would make the sums short, and each sum must be transformed back.
-pub(in crate::engine::conv) const GRADIENT_BLOCKS: BlockLimits =
-    BlockLimits { tile: TILE, most_tiles: 32, filter_unit: 1 };
+pub(crate) const MOST_TILES: usize = 32;
 
 /// Whether this is quicker than the direct methods, and accurate for the job's data. It needs half a
 /// block of tiles, which the images fill at least half.
 ///
 /// # Safety
 /// It must be a backward job.
-pub(in crate::engine::conv) unsafe fn suits_weight_gradient(job: &ConvJob<'_>) -> bool {
+pub(crate) unsafe fn suits_weight_gradient(job: &ConvJob<'_>) -> bool {
     let (windows, tiles) = (job.shape.tiles(1), job.shape.tiles(TILE));
     super::suits(job.shape)
-        && 2 * tiles >= GRADIENT_BLOCKS.most_tiles
+        && 2 * tiles >= MOST_TILES
         && 2 * windows >= tiles * TILE * TILE
         // SAFETY: it is a backward job.
         && unsafe { weight_gradient_is_accurate::<TILE>(job) }
@@ -35,21 +35,15 @@ pub(in crate::engine::conv) unsafe fn suits_weight_gradient(job: &ConvJob<'_>) -
 /// Adds a block's terms to `sums`. An infinity or a NaN spreads to every tap.
 ///
 /// # Safety
-/// It must be a backward job. `sums` must be exclusive and initialised. It has a row for each tap of
-/// each channel, `pitch` apart, with whole vectors for the block's filters.
-pub(in crate::engine::conv) unsafe fn add_weight_gradient(
-    job: &ConvJob<'_>,
-    block: &ConvBlock,
-    sums: *mut f32,
-    pitch: usize,
-) -> Result<()> {
+/// It must be a backward job, and the sums must be initialised and made for this block's filters.
+pub(crate) unsafe fn add_block(job: &ConvJob<'_>, block: &ConvBlock, sums: TapSums) -> Result<()> {
     assert!(super::can_compute(job.shape));
     let (tiles, lanes) = (TileGrid::<TILE>::of(block), job.widths.lanes);
     let gradient = PointMatrices::new(job, tiles.len(), block.filters.len())?;
     // SAFETY: a backward job's gradient is readable.
     unsafe {
         TilePixels::new(job, &tiles)?.transform::<OUTPUT_TRANSPOSED>(
-            job.output(block).unpadded(),
+            job.output(block),
             &gradient,
             0,
         )
@@ -77,12 +71,9 @@ pub(in crate::engine::conv) unsafe fn add_weight_gradient(
                 for filter in (0..width).step_by(lanes) {
                     let to = Square::new(taps.as_mut_ptr(), 3, MAX_LANES);
                     transform::<_, TILE, FILTER_TRANSPOSED>(simd, products.square(row, filter), to);
-                    for (tap, terms) in taps.chunks(MAX_LANES).enumerate() {
-                        add_vector(
-                            simd,
-                            terms.as_ptr(),
-                            sums.add((9 * channel + tap) * pitch + filter),
-                        );
+                    for (tap, term) in taps.chunks(MAX_LANES).enumerate() {
+                        let sum = sums.data.add((9 * channel + tap) * sums.pitch + filter);
+                        add_vector(simd, term.as_ptr(), sum);
                     }
                 }
             });
