@@ -50,7 +50,7 @@ pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decod
 pub use cpu::{Math, vectorized};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
-pub use matmul::{Epilogue, OutputBlock, Weights, contract, contract_with, weights};
+pub use matmul::{Epilogue, OutputBlock, Weights, contract, contract_then, contract_with, weights};
 pub use memory::WeightCache;
 pub use require::{Relation, Site, require, require_shape};
 pub use shapewise_macros::{compile, confirm, explain};

@@ -1,38 +1,43 @@
 //! Factoring one matrix in place. Each step halves its range again and again, so that nearly all
-//! of the arithmetic is done by products.
+//! of the arithmetic is done by matmuls.
 
 use super::pivots::Factors;
 use crate::engine::array::{Axes, chunks};
-use crate::engine::cpu::{Real, Widths};
-use crate::engine::matmul::{self, Method, Operand, Panels, Problem, Update, pack, source};
+use crate::engine::cpu::Real;
+use crate::engine::matmul::{Operand, Panels, pack, subtract_matmul};
 use crate::engine::{Error, Site};
 use std::ops::Range;
 
-/// Up to this many rows or columns are eliminated one by one.
+/// Up to this many rows or columns are eliminated one by one, since a matmul would not fill a vector.
 const LEAF: usize = 8;
+/// Cholesky updates this many rows at a time. Fewer would skip more of the lower triangle, but pack
+/// the other operand more often.
+const BAND_ROWS: usize = 96;
 
 pub(super) enum Failure {
     /// The matrix has no such factor.
     Pivot,
-    Product(Error),
+    /// A matmul was refused memory.
+    Matmul(Error),
 }
 
 pub(super) type Outcome = Result<(), Failure>;
 
-/// A row-major matrix that begins with a square.
-pub(super) struct Work<'a, T> {
+/// A row-major matrix that is being factored: a square, and beside it any right-hand sides.
+pub(super) struct Factorisation<'a, T> {
     pub elements: &'a mut [T],
     pub rows: usize,
     pub width: usize,
     pub site: &'a Site,
 }
 
-fn halves(range: &Range<usize>) -> Option<[Range<usize>; 2]> {
+/// The two halves of a range, unless it is a leaf.
+fn bisect(range: &Range<usize>) -> Option<[Range<usize>; 2]> {
     let middle = range.start + (range.len() / 2).next_multiple_of(LEAF);
     (range.len() > LEAF).then_some([range.start..middle, middle..range.end])
 }
 
-impl<T: Real> Work<'_, T> {
+impl<T: Real> Factorisation<'_, T> {
     #[inline]
     pub fn at(&self, row: usize, column: usize) -> T {
         self.elements[row * self.width + column]
@@ -41,14 +46,21 @@ impl<T: Real> Work<'_, T> {
     /// Copies in one of `matrices`, or its transpose, starting at `column`.
     ///
     /// # Safety
-    /// The matrix must be readable, and fit.
+    /// The item must be readable, and hold `T`s.
     #[inline]
-    pub unsafe fn load(&mut self, matrices: &Operand, item: usize, column: usize, turned: bool) {
+    pub unsafe fn load(
+        &mut self,
+        matrices: &Operand,
+        item: usize,
+        column: usize,
+        transposed: bool,
+    ) {
         let matrix = matrices.matrix::<T>(item);
-        let matrix = if turned { matrix.transposed() } else { matrix };
+        let matrix = if transposed { matrix.transposed() } else { matrix };
         let (rows, columns) = (0..self.rows, 0..matrix.columns.len);
-        let data = self.elements[column..].as_mut_ptr();
-        // SAFETY: the caller's promise.
+        assert!(matrix.rows.len == self.rows && column + columns.end <= self.width);
+        let data = self.elements[..self.rows * self.width][column..].as_mut_ptr();
+        // SAFETY: the matrix is readable, and fits from `column` on.
         unsafe {
             if self.rows > LEAF {
                 return pack(matrix, rows, columns, Panels { data, width: self.width, stride: 0 });
@@ -69,10 +81,10 @@ impl<T: Real> Work<'_, T> {
 
     /// Turns `columns` into their part of the LU factors, swapping whole rows to pivot.
     fn decompose(&mut self, columns: Range<usize>) -> Outcome {
-        if let Some([left, right]) = halves(&columns) {
+        if let Some([left, right]) = bisect(&columns) {
             self.decompose(left.clone())?;
             self.substitute_forward(left.clone(), &right)?;
-            self.subtract_product(&(right.start..self.rows), &left, &right, false)?;
+            self.subtract_block(&(right.start..self.rows), &left, &right, false)?;
             return self.decompose(right);
         }
         let width = self.width;
@@ -105,9 +117,9 @@ impl<T: Real> Work<'_, T> {
 
     /// Divides `columns` by the lower triangle on `rows`, whose diagonal is taken as ones.
     fn substitute_forward(&mut self, rows: Range<usize>, columns: &Range<usize>) -> Outcome {
-        if let Some([upper, lower]) = halves(&rows) {
+        if let Some([upper, lower]) = bisect(&rows) {
             self.substitute_forward(upper.clone(), columns)?;
-            self.subtract_product(&lower, &upper, columns, false)?;
+            self.subtract_block(&lower, &upper, columns, false)?;
             return self.substitute_forward(lower, columns);
         }
         for i in rows.clone() {
@@ -118,9 +130,9 @@ impl<T: Real> Work<'_, T> {
 
     /// Divides `columns` by the upper triangle on `rows`.
     fn substitute_back(&mut self, rows: Range<usize>, columns: &Range<usize>) -> Outcome {
-        if let Some([upper, lower]) = halves(&rows) {
+        if let Some([upper, lower]) = bisect(&rows) {
             self.substitute_back(lower.clone(), columns)?;
-            self.subtract_product(&upper, &lower, columns, false)?;
+            self.subtract_block(&upper, &lower, columns, false)?;
             return self.substitute_back(upper, columns);
         }
         for i in rows.clone().rev() {
@@ -132,11 +144,11 @@ impl<T: Real> Work<'_, T> {
 
     /// Turns `rows` into their part of the upper Cholesky factor, using the upper triangle alone.
     pub fn cholesky(&mut self, rows: Range<usize>) -> Outcome {
-        if let Some([upper, lower]) = halves(&rows) {
+        if let Some([upper, lower]) = bisect(&rows) {
             self.cholesky(upper.clone())?;
             // Bands of rows skip most of the lower triangle.
-            for band in chunks(lower.clone(), 96) {
-                self.subtract_product(&band, &upper, &(band.start..self.rows), true)?;
+            for band in chunks(lower.clone(), BAND_ROWS) {
+                self.subtract_block(&band, &upper, &(band.start..self.rows), true)?;
             }
             return self.cholesky(lower);
         }
@@ -150,16 +162,16 @@ impl<T: Real> Work<'_, T> {
         Ok(())
     }
 
-    /// [`Self::subtract_product`] for one row and a few terms.
+    /// [`Self::subtract_block`] for one row and a few terms.
     #[inline(always)]
     fn subtract_rows(
         &mut self,
         row: usize,
         terms: Range<usize>,
         columns: &Range<usize>,
-        turned: bool,
+        transposed: bool,
     ) {
-        let factor = |work: &Self, p| if turned { work.at(p, row) } else { work.at(row, p) };
+        let factor = |lu: &Self, p| if transposed { lu.at(p, row) } else { lu.at(row, p) };
         if columns.len() <= T::SHORT {
             for j in columns.clone() {
                 let subtract = |rest, p| rest - factor(self, p) * self.at(p, j);
@@ -182,18 +194,23 @@ impl<T: Real> Work<'_, T> {
         self.elements[row * self.width..][columns.clone()].iter_mut().for_each(|x| *x /= divisor);
     }
 
-    /// Takes from the block `[rows, columns]` the product of `[rows, terms]`, or if `turned` of
-    /// the transpose of `[terms, rows]`, and `[terms, columns]`.
-    fn subtract_product(
+    /// Subtracts from the block `[rows, columns]` the product of `[rows, terms]`, or if `transposed` of
+    /// the transpose of `[terms, rows]`, and `[terms, columns]`. Panics if a block is out of bounds,
+    /// or if the one that is written overlaps another.
+    fn subtract_block(
         &mut self,
         rows: &Range<usize>,
         terms: &Range<usize>,
         columns: &Range<usize>,
-        turned: bool,
+        transposed: bool,
     ) -> Outcome {
-        if columns.is_empty() {
+        if rows.is_empty() || terms.is_empty() || columns.is_empty() {
             return Ok(());
         }
+        let is_apart = |other: &Range<usize>| terms.end <= other.start || other.end <= terms.start;
+        assert!(is_apart(rows) && is_apart(columns));
+        assert!(rows.end.max(terms.end) <= self.rows && self.rows.max(columns.end) <= self.width);
+        assert!(self.rows.checked_mul(self.width).is_some_and(|len| len <= self.elements.len()));
         let (data, width, site) = (self.elements.as_mut_ptr(), self.width, self.site);
         let block = |rows: &Range<usize>, columns: &Range<usize>| Operand {
             data: data.wrapping_add(rows.start * width + columns.start).cast(),
@@ -201,21 +218,13 @@ impl<T: Real> Work<'_, T> {
             rows: Axes::single(rows.len(), width as isize),
             columns: Axes::single(columns.len(), 1),
         };
-        let mut a = if turned { block(terms, rows) } else { block(rows, terms) };
-        if turned {
+        let mut a = if transposed { block(terms, rows) } else { block(rows, terms) };
+        if transposed {
             a.transpose();
         }
-        let problem = Problem { a, b: block(terms, columns), c: block(rows, columns) };
-        let widths = Widths::of::<T>();
-        let source = source::<T>(&problem.b, rows.len(), widths);
-        let depth = matmul::depth::<T>(&problem, source, rows.len());
-        matmul::run_pieces::<T>(&problem, Method::Tiles(source).grain(&problem, widths), &|piece| {
-            // SAFETY: the blocks are within the matrix, and `terms` meets neither of the other
-            // ranges, so the block that is written is apart from those that are read.
-            unsafe {
-                matmul::gemm(&problem, piece, (source, depth, Update::Subtract), widths, site)
-            }
-        })
-        .map_err(Failure::Product)
+        // SAFETY: the blocks are within the matrix, and `terms` meets neither of the other ranges, so
+        // the block that is written is apart from those that are read.
+        unsafe { subtract_matmul::<T>([a, block(terms, columns), block(rows, columns)], site) }
+            .map_err(Failure::Matmul)
     }
 }

@@ -5,7 +5,7 @@
 //! column of the inverse of `u`, that moves their pivot by `y[i] * l[i, k] * u[k, m] * x[m]` times
 //! the rounding, as a share of itself. Scaling a row or a column changes none of these products.
 
-use super::eliminate::{Failure, Outcome, Work};
+use super::eliminate::{Factorisation, Failure, Outcome};
 use crate::engine::cpu::Real;
 use std::cmp::Reverse;
 
@@ -14,7 +14,7 @@ const MOST_SUSPECTS: usize = 8;
 /// The passes that bring the scales of rows and of columns into agreement.
 const BALANCING_PASSES: usize = 8;
 
-/// What the square of a [`Work`] holds.
+/// What the square of a [`Factorisation`] holds.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Factors {
     Lu,
@@ -22,11 +22,11 @@ pub(super) enum Factors {
     Cholesky,
 }
 
-impl<T: Real> Work<'_, T> {
+impl<T: Real> Factorisation<'_, T> {
     /// Fails if rounding alone could have made one of the pivots.
     #[inline]
     pub fn require_pivots(&self, factors: Factors) -> Outcome {
-        // A pivot that is noise is far less than something above it, or follows one that is.
+        // A pivot that is noise is far smaller than an element above it, or comes after such a pivot.
         let small = (T::EPSILON.sqrt() * self.rows as f64).min(1.0 / 16.0);
         let small = T::nearest(if factors == Factors::Lu { small } else { small.sqrt() });
         let is_small = |j: usize| {
@@ -39,7 +39,7 @@ impl<T: Real> Work<'_, T> {
         }
     }
 
-    /// Examines the likeliest of the pivots from `first` on.
+    /// Examines those pivots, from `first` on, that are the likeliest to be noise.
     #[cold]
     fn examine(&self, first: usize, is_small: &dyn Fn(usize) -> bool, factors: Factors) -> Outcome {
         let mut suspects: Vec<_> = (first..self.rows).collect();
@@ -57,7 +57,7 @@ impl<T: Real> Work<'_, T> {
         if suspects.iter().take(MOST_SUSPECTS).any(is_noise) { Err(Failure::Pivot) } else { Ok(()) }
     }
 
-    /// How many times larger than pivot `j` are the terms that were taken from it.
+    /// How many times larger than pivot `j` are the terms that were subtracted from it.
     fn cancellation(&self, j: usize, factors: Factors) -> f64 {
         let share = |k: usize| self.at(k, j).widened() / self.at(j, j).widened();
         let term = |k: usize| match factors {
@@ -67,7 +67,7 @@ impl<T: Real> Work<'_, T> {
         (0..j).map(term).sum()
     }
 
-    /// The root of the sum of squares of the products that move pivot `j`.
+    /// The root of the sum of squares of the products by which roundings change pivot `j`.
     fn sensitivity(&self, j: usize, factors: Factors) -> f64 {
         let row = |i: usize| &self.elements[i * self.width..][..=j];
         // Here `x` ends in 1. Each of `lengths` is that of a row of `u` times `x`, over the pivot.

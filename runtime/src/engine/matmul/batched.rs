@@ -1,28 +1,52 @@
-//! Batches of products too small to fill a vector, computed one to a lane.
+//! Batches of matmuls that are too small to fill a vector, computed one item to a lane.
 
 use super::problem::{Operand, Piece, Problem};
+use super::rhs::Rhs;
+use crate::engine::Result;
 use crate::engine::array::{TABLE, Table, chunks};
 use crate::engine::cpu::{Real, load, with_simd};
 use fearless_simd::{Simd, SimdFloat};
 use std::ops::Range;
 
-/// The most elements of each operand that are held as vectors at a time.
-pub(crate) const ELEMENTS: usize = 64;
+/// The most elements of each matrix that are held as vectors at a time.
+const ELEMENTS: usize = 64;
+/// Roughly, the multiply-adds in a nanosecond. Moving elements to and from lanes takes most of it.
+pub(super) const SPEED: usize = 4;
+
+/// Whether this kernel is the quickest for these items, rows, depth and columns. It is 13 times as
+/// quick as GEMM on 2 by 2 matrices, and 1.3 times on 6 by 6. If the items are `interleaved`, so
+/// that they load as vectors, it suits any depth.
+#[inline]
+pub(super) fn suits([items, m, k, n]: [usize; 4], interleaved: bool) -> bool {
+    /// A longer dot product is quicker with its terms in the lanes.
+    const DOT_DEPTH: usize = 24;
+    let (side, most) = (ELEMENTS.isqrt(), if m * n == 1 { DOT_DEPTH } else { ELEMENTS });
+    items >= 4 && m <= side && n < side && (interleaved || m.max(n) * k <= most)
+}
 
 /// Computes a piece.
 ///
 /// # Safety
-/// The problem must be live.
-pub(crate) unsafe fn compute<T: Real>(problem: &Problem, piece: &Piece<T>) {
-    // SAFETY: the caller's promise.
-    with_simd!(|simd, _| unsafe { products::<_, T, T::Wide<_>>(simd, problem, piece) })
+/// The problem must be valid, with `b` as its right operand.
+pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
+    problem: &Problem,
+    b: &dyn Fn(usize) -> R,
+    piece: &Piece,
+) -> Result<()> {
+    assert!(piece.rows.len() * piece.columns.len() <= ELEMENTS);
+    assert!(b(0).as_plain().is_some_and(|b| b.data.cast() == problem.b.data), "`b` is not narrow");
+    // SAFETY: the problem is valid, and `problem.b` holds `T`s.
+    with_simd!(|simd, _| unsafe { multiply::<_, T, T::Wide<_>>(simd, problem, piece) });
+    Ok(())
 }
 
+/// # Safety
+/// The problem must be valid, and all three operands must hold `T`s.
 #[inline(always)]
-unsafe fn products<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
+unsafe fn multiply<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
     simd: S,
-    Problem { a, b, c }: &Problem,
-    piece: &Piece<T>,
+    Problem { a, b, c, .. }: &Problem,
+    piece: &Piece,
 ) {
     let (m, n) = (piece.rows.len(), piece.columns.len());
     let zero = V::splat(simd, T::default());
@@ -47,10 +71,12 @@ unsafe fn products<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
                         for j in 0..n {
                             let mut sum = zero;
                             for p in 0..k {
+                                // The remainders change nothing, but spare the bounds checks.
                                 let (x, y) = ((i * k + p) % ELEMENTS, (p * n + j) % ELEMENTS);
                                 sum = a_vectors[x].mul_add(b_vectors[y], sum);
                             }
-                            scatter(sum, piece.c.offset(c_elements[i * n + j]), c_items, adds);
+                            let c = piece.c.cast::<T>().offset(c_elements[i * n + j]);
+                            scatter(sum, c, c_items, adds);
                         }
                     }
                 }
@@ -72,6 +98,9 @@ fn elements(operand: &Operand, rows: &Range<usize>, columns: &Range<usize>) -> [
 }
 
 /// Fills a vector for each of `elements`, with a lane for each of `items`.
+///
+/// # Safety
+/// The operand must be readable at each sum of an item's offset and an element's.
 #[inline(always)]
 unsafe fn gather<S: Simd, V: SimdFloat<S>>(
     simd: S,
@@ -81,7 +110,7 @@ unsafe fn gather<S: Simd, V: SimdFloat<S>>(
     vectors: &mut [V],
 ) {
     let data = operand.data.cast::<V::Element>();
-    // SAFETY: as for `products`.
+    // SAFETY: only those sums are read. The items of a dense batch are consecutive.
     unsafe {
         if items.len() == V::LEN && operand.batch.is_dense() {
             for (vector, &element) in vectors.iter_mut().zip(elements) {
@@ -101,6 +130,10 @@ unsafe fn gather<S: Simd, V: SimdFloat<S>>(
     }
 }
 
+/// Writes or `adds` each lane to its item.
+///
+/// # Safety
+/// `c` must be writable at each of `items`, and initialised there if it `adds`.
 #[inline(always)]
 unsafe fn scatter<S: Simd, V: SimdFloat<S>>(
     sum: V,
@@ -108,7 +141,7 @@ unsafe fn scatter<S: Simd, V: SimdFloat<S>>(
     items: &[isize],
     adds: bool,
 ) {
-    // SAFETY: as for `products`.
+    // SAFETY: only the items' elements are touched.
     unsafe {
         if items.len() == V::LEN && !adds {
             (0..V::LEN).for_each(|lane| c.offset(items[lane]).write(sum[lane]));

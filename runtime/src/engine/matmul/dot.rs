@@ -3,19 +3,20 @@
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use crate::engine::cpu::{Real, load, prefetch};
+use super::rhs::RhsRow;
+use crate::engine::cpu::{CACHE_LINE, Real};
 use fearless_simd::{Select, Simd, SimdBase, SimdFloat};
 
 /// The dot product of each of `few` with each of `many`, as `CHAINS` sums that do not wait for each
-/// other. Unless it is 0, what lies `ahead` of `many` is prefetched.
+/// other. Unless it is 0, the memory `ahead` elements past each read of `many` is prefetched.
 ///
 /// # Safety
-/// Each row must have `depth` readable elements, and that must be at least a vector's.
+/// Each row must have `depth` readable elements, and they must fill a vector.
 #[inline(always)]
 pub(crate) unsafe fn dot_products<S, T, const F: usize, const M: usize, const CHAINS: usize>(
     simd: S,
     few: [*const T; F],
-    many: [*const T; M],
+    many: [impl RhsRow<T>; M],
     depth: usize,
     ahead: isize,
 ) -> [[T; M]; F]
@@ -24,15 +25,16 @@ where
     T: Real,
 {
     let (zero, lanes) = (T::Wide::<S>::splat(simd, T::default()), T::Wide::<S>::LEN);
+    debug_assert!(depth >= lanes);
     let mut chains = [[[zero; M]; F]; CHAINS];
     let mut at = 0;
     // SAFETY: every vector ends within the rows.
     unsafe {
         while at + CHAINS * lanes <= depth {
             for (chain, sums) in chains.iter_mut().enumerate() {
-                if ahead != 0 && (chain * size_of::<T::Wide<S>>()).is_multiple_of(64) {
+                if ahead != 0 && (chain * size_of::<T::Wide<S>>()).is_multiple_of(CACHE_LINE) {
                     for start in many {
-                        prefetch(start.wrapping_offset(ahead).wrapping_add(at));
+                        start.prefetch(ahead.wrapping_add_unsigned(at));
                     }
                 }
                 *sums = step(simd, few, many, at, *sums);
@@ -93,22 +95,25 @@ fn totals<S: Simd, V: SimdFloat<S, Element: Default>, const F: usize, const M: u
 }
 
 /// Adds the products of the vectors that begin `at` elements into each row.
+///
+/// # Safety
+/// Those vectors must be within the rows.
 #[inline(always)]
-unsafe fn step<S: Simd, V: SimdFloat<S>, const F: usize, const M: usize>(
+unsafe fn step<S: Simd, T: Real, const F: usize, const M: usize>(
     simd: S,
-    few: [*const V::Element; F],
-    many: [*const V::Element; M],
+    few: [*const T; F],
+    many: [impl RhsRow<T>; M],
     at: usize,
-    mut sums: [[V; M]; F],
-) -> [[V; M]; F] {
+    mut sums: [[T::Wide<S>; M]; F],
+) -> [[T::Wide<S>; M]; F] {
     let mut columns = sums[0];
-    // SAFETY: the caller keeps the vectors within the rows.
+    // SAFETY: the vectors are within the rows.
     unsafe {
         for j in 0..M {
-            columns[j] = load(simd, many[j].add(at));
+            columns[j] = many[j].load(simd, at);
         }
         for i in 0..F {
-            let row: V = load(simd, few[i].add(at));
+            let row = few[i].load(simd, at);
             for j in 0..M {
                 sums[i][j] = row.mul_add(columns[j], sums[i][j]);
             }

@@ -1,228 +1,200 @@
-//! The general product: a block of `b` stays in the second-level cache while strips of `a`, each
-//! in the first, are multiplied by it. `a` is read where it lies unless its rows are scattered.
+//! The general matmul: the loops over blocks of `b` and bands of `a` around the microkernel.
+//!
+//! `b` is usually packed into panels. `a` is read in place unless its terms are scattered.
 
-use super::blocking::{Blocking, STRIP_BYTES};
-use super::microkernel::{RhsBlock, Strip, multiply, strip_rows};
-use super::pack::{Panels, pack};
-use super::prefetch::{Burst, PrefetchRegion, Prefetcher};
-use super::problem::{Matrix, Operand, Piece, Problem};
-use super::source::{Source, after, block, next_block};
-use super::update::Update;
+use super::blocking::{Blocking, packs_lhs};
+use super::microkernel::{RhsBlock, Update, multiply_rows};
+use super::pack::{Panels, pack, pack_padded};
+use super::prefetch::{PrefetchRegion, Prefetcher};
+use super::problem::{Matrix, Piece, Problem};
+use super::rhs::Rhs;
 use crate::engine::array::{Axes, chunks};
-use crate::engine::cpu::{Real, TILE_ROWS, Widths};
+use crate::engine::cpu::{CACHE_LINE, Real, TILE_ROWS, Widths};
 use crate::engine::memory::Scratch;
 use crate::engine::{Result, Site};
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// The rows of `a` in a band: whole strips, and whole cache lines of a transpose.
-const BAND: usize = 8 * TILE_ROWS;
-/// The most columns, and their elements, that are computed as dot products.
-const LEFTOVERS: usize = 4;
-const LEFTOVER_ELEMENTS: usize = LEFTOVERS * STRIP_BYTES / size_of::<f32>();
-/// The fewest terms, for each such column, that repay a dot product.
-const DOT_DEPTH: usize = 64;
+/// The rows of `a` that are packed at a time: whole strips, and whole cache lines of a transpose.
+const BAND_ROWS: usize = 8 * TILE_ROWS;
+/// How far ahead the microkernel prefetches a panel. At a cache line every few cycles, this covers
+/// the latency of L3.
+const PANEL_PREFETCH_BYTES: isize = 2048;
 
-/// Computes a piece, with a [`depth`](super::blocking::depth) for the source. `first` is `Overwrite`, or `Subtract` to take
-/// the product from `c`.
-///
-/// # Safety
-/// The problem must be live, and fit `source`.
-pub(crate) unsafe fn compute<T: Real>(
-    problem: &Problem,
-    piece: &Piece<T>,
-    (source, most, first): (Source, usize, Update),
-    widths: Widths,
-    site: &Site,
-) -> Result<()> {
-    let Blocking { depth, width, brief, b_in_place, in_bands, packs_a, takes_dots } =
-        Blocking::new(problem, piece, source, most, widths);
-    let packs_b = !matches!(source, Source::InPlace);
-    let runs_on = runs_on(&problem.b, widths);
-    let mut leftovers = [const { MaybeUninit::uninit() }; LEFTOVER_ELEMENTS];
-    let a_len = BAND.min(piece.rows.len()) * Panels::<T>::row_width(depth);
-    let a_scratch = Scratch::<T>::with_capacity(if packs_a { a_len } else { 0 }, site)?;
-    let b_len = match source {
-        Source::Blocks => depth * width.next_multiple_of(widths.panel),
-        _ => 0,
-    };
-    let b_scratch = Scratch::<T>::with_capacity(b_len, site)?;
+/// Where the microkernel finds `b`. The bits are the same for all three.
+#[derive(Clone, Copy)]
+pub(super) enum RhsSource<T> {
+    /// If `b` is not stored as `T`s, each block is packed after all.
+    InPlace,
+    PackEachBlock,
+    Prepacked(Panels<T>),
+}
 
-    for item in piece.items.clone() {
-        let [a, b, c] = problem.matrices(piece, item);
-        let overreads = item + 1 < problem.b.batch.len && runs_on;
-        let source = if overreads { Source::InPlace } else { source };
-        for columns in chunks(piece.columns.clone(), width) {
-            let c = Matrix { data: c.data.wrapping_add(columns.start), ..c };
-            let mut update = first;
-            // Only whole vectors give the bits of a packed block, which may have leftovers.
-            let whole = columns.len().is_multiple_of(widths.lanes);
-            let source = if b_in_place && whole { Source::InPlace } else { source };
-            for terms in chunks(piece.depth.clone(), depth) {
-                let next =
-                    brief.then(|| next_block(b, piece, &terms, &columns, source, widths)).flatten();
-                let panels = columns.len().div_ceil(widths.panel);
-                let tiles = piece.rows.len().div_ceil(TILE_ROWS) * panels;
-                let mut ahead = match next {
-                    Some(next) => Prefetcher::covering(next, tiles * terms.len()),
-                    None if matches!(source, Source::InPlace) && b_in_place => {
-                        Prefetcher::at_distance(4 * b.rows.step * size_of::<T>() as isize)
-                    }
-                    None => Prefetcher::at_distance(
-                        if packs_b || b.rows.step.unsigned_abs() <= widths.panel {
-                            2048
-                        } else {
-                            128
-                        },
-                    ),
-                };
-                // The CPU cannot foresee rows that are read a little at a time.
-                ahead.fetches_strips = b_in_place
-                    && !in_bands
-                    && depth < piece.depth.len()
-                    && columns.start == piece.columns.start;
-                // SAFETY: the ranges are within the piece, and the scratch was sized for them.
+/// What all the pieces of one matmul share.
+pub(super) struct Gemm<'a, T, R> {
+    pub problem: &'a Problem,
+    pub b: &'a (dyn Fn(usize) -> R + Sync),
+    pub source: RhsSource<T>,
+    pub max_depth: usize,
+    pub update: Update,
+    pub widths: Widths,
+}
+
+/// The place of a block in `b`.
+struct GemmBlock {
+    terms: Range<usize>,
+    columns: Range<usize>,
+}
+
+impl GemmBlock {
+    /// The block that follows within `piece`: the one below, or else the top one to the right.
+    fn next(&self, piece: &Piece, blocking: &Blocking) -> Option<Self> {
+        let below = chunks(self.terms.end..piece.depth.end, blocking.depth).next();
+        if let Some(terms) = below {
+            return Some(Self { terms, columns: self.columns.clone() });
+        }
+        let columns = chunks(self.columns.end..piece.columns.end, blocking.width).next()?;
+        Some(Self { terms: piece.depth.start..piece.depth.start + blocking.depth, columns })
+    }
+}
+
+impl<T: Real, R: Rhs<T>> Gemm<'_, T, R> {
+    /// Computes a piece.
+    ///
+    /// # Safety
+    /// The problem must be valid, with `b` as its right operand and in any prepacked panels.
+    pub unsafe fn compute(&self, piece: &Piece, site: &Site) -> Result<()> {
+        let Self { problem, widths, .. } = *self;
+        let packs_b = match self.source {
+            RhsSource::InPlace => (self.b)(0).as_plain().is_none(),
+            RhsSource::PackEachBlock => true,
+            RhsSource::Prepacked(_) => false,
+        };
+        assert!(problem.c.columns.is_dense() && piece.columns.start.is_multiple_of(widths.panel));
+        let is_packed = matches!(self.source, RhsSource::Prepacked(_));
+        let by_rows = !is_packed && problem.b.columns.step == 1;
+        let blocking = Blocking::new::<T>(piece, self.max_depth, by_rows, widths);
+        let packs_a = packs_lhs(&problem.a.columns, piece.columns.len());
+        let a_len = BAND_ROWS.min(piece.rows.len()) * Panels::<T>::row_width(blocking.depth);
+        let b_len = blocking.depth * blocking.width.next_multiple_of(widths.panel);
+        let a_scratch = Scratch::<T>::with_capacity(if packs_a { a_len } else { 0 }, site)?;
+        let b_scratch = Scratch::<T>::with_capacity(if packs_b { b_len } else { 0 }, site)?;
+        let band = packs_a.then(|| Panels::for_rows(a_scratch.data(), blocking.depth));
+
+        for item in piece.items.clone() {
+            let (a, b, c) = (problem.a.matrix(item), (self.b)(item), problem.result(piece, item));
+            let columns = piece.columns.start..piece.columns.start + blocking.width;
+            let terms = piece.depth.start..piece.depth.start + blocking.depth;
+            let mut place = Some(GemmBlock { terms, columns });
+            while let Some(at) = place {
+                place = at.next(piece, &blocking);
+                let next = place.as_ref().filter(|_| blocking.prefetches_next);
+                let mut prefetcher = self.prefetcher(b, &at, next, piece.rows.len());
+                // SAFETY: the block is within the piece, and the scratch was sized for it.
                 unsafe {
-                    let mut block = block(b, &terms, &columns, source, b_scratch.data(), widths);
-                    block.padded |= overreads;
-                    if takes_dots {
-                        set_aside_leftovers(&mut block, &mut leftovers, widths);
-                    }
-                    let at_terms = Matrix { data: a.address(0, terms.start), ..a };
-                    if in_bands {
-                        let panel = Panels::for_rows(a_scratch.data(), depth);
-                        let rows = &Axes::single(BAND, panel.width as isize);
-                        let packed =
-                            Matrix { data: panel.data, rows, columns: &Axes::single(depth, 1) };
-                        for rows in chunks(piece.rows.clone(), BAND) {
-                            if packs_a {
-                                pack(a, rows.clone(), terms.clone(), panel);
-                            }
-                            let next = next_band(a, piece, &rows, &terms);
-                            ahead.burst =
-                                Burst::over(next, rows.len().div_ceil(TILE_ROWS) * panels);
-                            let band = if packs_a { (packed, 0) } else { (at_terms, rows.start) };
-                            multiply_rows(band, &block, (c, rows), update, &mut ahead);
-                        }
-                    } else {
-                        let Range { mut start, end } = piece.rows;
-                        if update == Update::Overwrite && can_overrun(&block, c.rows, widths) {
-                            let safe = end.saturating_sub(widths.lanes / block.columns).max(start);
-                            let rows = start..safe - (safe - start) % TILE_ROWS;
-                            start = rows.end;
-                            multiply_rows(
-                                (at_terms, rows.start),
-                                &block,
-                                (c, rows),
-                                Update::Overrun,
-                                &mut ahead,
-                            );
-                        }
-                        multiply_rows(
-                            (at_terms, start),
-                            &block,
-                            (c, start..end),
-                            update,
-                            &mut ahead,
-                        );
-                    }
-                }
-                if update == Update::Overwrite {
-                    update = Update::Add;
+                    let block = self.rhs_block(b, &at, b_scratch.data());
+                    self.multiply([a, c], &block, &at, piece, band, &mut prefetcher);
                 }
             }
         }
+        Ok(())
     }
-    Ok(())
-}
 
-/// The band of `a` that is used after this one, for the same columns.
-fn next_band<T>(
-    a: Matrix<'_, T>,
-    piece: &Piece<T>,
-    rows: &Range<usize>,
-    terms: &Range<usize>,
-) -> Option<PrefetchRegion> {
-    let Range { start, end } = piece.rows;
-    if rows.end < end {
-        PrefetchRegion::within(a, after(rows, end), terms.clone())
-    } else {
-        PrefetchRegion::within(a, start..end.min(start + BAND), after(terms, piece.depth.end))
-    }
-}
-
-/// Whether `b` is a dense batch of small matrices that are narrower than a vector. All but the last
-/// then need no packing, since a vector that is read from any row ends in the next at the latest.
-#[inline]
-fn runs_on(b: &Operand, widths: Widths) -> bool {
-    let (k, n) = (b.rows.len, b.columns.len);
-    (n < widths.lanes && k < DOT_DEPTH && k * n >= widths.lanes)
-        && (b.columns.is_dense() && b.rows.is_single() && b.rows.step == n as isize)
-        && (b.batch.is_single() && b.batch.step == (k * n) as isize)
-}
-
-/// Whether the block makes whole rows of `c` that are narrower than a vector and lie side by side.
-#[inline]
-fn can_overrun<T>(block: &RhsBlock<T>, rows: &Axes, widths: Widths) -> bool {
-    let adjacent = rows.is_single() && rows.step == block.columns as isize;
-    block.padded && adjacent && (1..widths.lanes).contains(&block.columns)
-}
-
-/// Moves the last columns of a deep packed block into `room`, if they would half fill a vector.
-#[inline]
-unsafe fn set_aside_leftovers<T: Real>(
-    block: &mut RhsBlock<T>,
-    room: &mut [MaybeUninit<T>],
-    widths: Widths,
-) {
-    let len = block.columns & (widths.lanes - 1);
-    if len == 0 || len > LEFTOVERS.min(widths.lanes / 2) || block.depth < DOT_DEPTH * len {
-        return;
-    }
-    block.columns -= len;
-    let panels =
-        Panels { data: block.data.cast_mut(), width: widths.panel, stride: block.panel_stride };
-    for (column, room) in room.chunks_exact_mut(block.depth).take(len).enumerate() {
-        let top = panels.address(0, block.columns + column);
-        for (row, element) in room.iter_mut().enumerate() {
-            // SAFETY: the element is in the block.
-            element.write(unsafe { *top.add(row * widths.panel) });
+    /// Makes a block of `b` ready for the microkernel.
+    ///
+    /// # Safety
+    /// The block must be within `b`, and `scratch` must have room for it if it is packed now.
+    #[inline]
+    unsafe fn rhs_block(&self, b: R, at: &GemmBlock, scratch: *mut T) -> RhsBlock<T> {
+        let (GemmBlock { terms, columns }, widths) = (at, self.widths);
+        let block = |data, stride| {
+            RhsBlock::packed(data, [terms.len(), columns.len()], widths.panel, stride)
+        };
+        match (self.source, b.as_plain()) {
+            (RhsSource::Prepacked(panels), _) => {
+                block(panels.address(terms.start, columns.start), panels.stride)
+            }
+            (RhsSource::InPlace, Some(b)) => {
+                assert!(b.rows.is_single() && b.columns.is_dense() && columns.end >= widths.lanes);
+                let data = b.address(terms.start, columns.start);
+                RhsBlock { row_stride: b.rows.step, is_padded: false, ..block(data, widths.panel) }
+            }
+            _ => {
+                let panels = Panels::for_tiles(scratch, terms.len(), widths);
+                // SAFETY: the block is readable, and the scratch has room for its panels.
+                unsafe { pack_padded(b, terms.clone(), columns.clone(), panels, widths) };
+                block(scratch, panels.stride)
+            }
         }
     }
-    block.leftovers = (room.as_ptr().cast(), len);
-}
 
-/// Multiplies the rows of `a` from `a_row` on by a block, into `rows` of `c`.
-///
-/// # Safety
-/// As for [`multiply`].
-#[inline]
-pub(crate) unsafe fn multiply_rows<T: Real>(
-    (a, mut a_row): (Matrix<'_, T>, usize),
-    block: &RhsBlock<T>,
-    (c, mut rows): (Matrix<'_, T>, Range<usize>),
-    update: Update,
-    ahead: &mut Prefetcher,
-) {
-    while !rows.is_empty() {
-        let len = strip_rows(rows.len());
-        let even = len == TILE_ROWS && a.rows.is_single() && c.rows.is_single();
-        let count = if even {
-            rows.len() / TILE_ROWS - usize::from(rows.len() % TILE_ROWS == 2)
+    /// What to prefetch while so many `rows` are multiplied by the block `at`.
+    #[inline]
+    fn prefetcher(
+        &self,
+        b: R,
+        at: &GemmBlock,
+        next: Option<&GemmBlock>,
+        rows: usize,
+    ) -> Prefetcher {
+        let panel = self.widths.panel;
+        let region = next.and_then(|GemmBlock { terms, columns }| match self.source {
+            RhsSource::Prepacked(panels) => {
+                let start = panels.address(terms.start, columns.start);
+                let count = columns.len().div_ceil(panel);
+                Some(PrefetchRegion::new(start, count, terms.len() * panel, panels.stride as isize))
+            }
+            RhsSource::PackEachBlock => b.region(terms.clone(), columns.clone()),
+            RhsSource::InPlace => None,
+        });
+        if let Some(region) = region {
+            let tiles = rows.div_ceil(TILE_ROWS) * at.columns.len().div_ceil(panel);
+            return Prefetcher::covering(region, tiles * at.terms.len());
+        }
+        // In place, a tile prefetches the columns of a later tile, unless it reads whole rows.
+        let reads_across = matches!(self.source, RhsSource::InPlace)
+            && self.problem.b.rows.step.unsigned_abs() > panel;
+        Prefetcher::at_distance(if reads_across {
+            2 * CACHE_LINE as isize
         } else {
-            1
-        };
-        let strip = Strip {
-            count,
-            jumps: [a.rows.step, c.rows.step].map(|step| step.wrapping_mul(TILE_ROWS as isize)),
-            rows: len,
-            a: a.row_starts(a_row, len).map(<*mut T>::cast_const),
-            a_step: a.columns.step,
-            c: c.row_starts(rows.start, len),
-            update,
-        };
-        // SAFETY: as for `compute`.
-        unsafe { multiply(&strip, block, ahead) };
-        (a_row, rows.start) = (a_row + count * len, rows.start + count * len);
+            PANEL_PREFETCH_BYTES
+        })
+    }
+
+    /// Multiplies the piece's rows of `a` by a block, packing them a `band` at a time if one is given.
+    ///
+    /// # Safety
+    /// The block must be that `at` its place, and a band must have room for its terms.
+    #[inline]
+    unsafe fn multiply(
+        &self,
+        [a, c]: [Matrix<'_, T>; 2],
+        block: &RhsBlock<T>,
+        at: &GemmBlock,
+        piece: &Piece,
+        band: Option<Panels<T>>,
+        prefetcher: &mut Prefetcher,
+    ) {
+        let accumulates = self.update == Update::Overwrite && at.terms.start > piece.depth.start;
+        let update = if accumulates { Update::Add } else { self.update };
+        let c = Matrix { data: c.data.wrapping_add(at.columns.start), ..c };
+        // SAFETY: the rows and terms are within the piece, and the columns of `c` are contiguous.
+        unsafe {
+            let Some(band) = band else {
+                let (a, rows) = (Matrix { data: a.address(0, at.terms.start), ..a }, &piece.rows);
+                return multiply_rows(
+                    (a, rows.start),
+                    block,
+                    (c, rows.clone()),
+                    update,
+                    prefetcher,
+                );
+            };
+            let rows = &Axes::single(BAND_ROWS, band.width as isize);
+            let packed = Matrix { data: band.data, rows, columns: &Axes::single(block.depth, 1) };
+            for rows in chunks(piece.rows.clone(), BAND_ROWS) {
+                pack(a, rows.clone(), at.terms.clone(), band);
+                multiply_rows((packed, 0), block, (c, rows), update, prefetcher);
+            }
+        }
     }
 }

@@ -1,139 +1,140 @@
-//! Products with too few rows to repay packing, in which `b` streams past once, where it lies.
+//! GEMV, for up to a few rows: a row-major `b` is read once, in place, and the sums stay in cache.
 //!
-//! Memory is quickest when it is read in several long streams. So each pass takes one row from each
-//! of several parts of `b`, and the next pass carries on where those rows ended.
+//! Memory is quickest when it is read in several long sequential streams. So each pass over the sums
+//! takes one row from each of several ranges of `b`, and the next pass takes the rows after those.
 
 use super::pack::Panels;
-use super::problem::{Piece, Problem};
+use super::problem::{Matrix, Piece, Problem};
+use super::rhs::{Rhs, RhsRow};
 use crate::engine::array::{chunks, even_chunk};
-use crate::engine::cpu::{MAX_LANES, Real, load, prefetch, store, tile_vectors, with_simd};
+use crate::engine::cpu::{MAX_LANES, Real, caches, load, store, tile_vectors, with_simd};
 use crate::engine::memory::Scratch;
 use crate::engine::{Result, Site};
-use fearless_simd::{Simd, SimdFloat};
+use fearless_simd::{Simd, SimdBase, SimdFloat};
 use std::ops::Range;
 
 /// The most rows of `a`.
-pub(crate) const ROWS: usize = 16;
-/// Streams that are whole pages apart share a set of the cache, which may hold but eight lines.
+pub(super) const MAX_ROWS: usize = 16;
+/// What a piece loses on each row of `b` if it has only some columns: about one wait for memory.
+pub(super) const ROW_START_NANOSECONDS: f32 = 100.0;
+/// Streams that are whole pages apart share one set of L1, which may hold only eight lines.
 const STREAMS: usize = 8;
-/// Fewer are quicker still, if there are few sums to pass over.
+/// With one or two rows of sums to pass over, this many streams are 8 to 25% quicker.
 const FEW_STREAMS: usize = 3;
-/// The most bytes of sums that are passed over again and again.
-const SUMS_BYTES: usize = 256 << 10;
-/// How many bytes ahead the streams are prefetched, all together.
-const DISTANCE: usize = 8 << 10;
+/// How far ahead the streams are prefetched, all together: twice what memory delivers to a core
+/// during one wait for it.
+const PREFETCH_BYTES: usize = 8 << 10;
 
-/// Computes a piece.
+/// The fewest terms in a part of the depth, for so many `rows`. Threads that share the depth keep their
+/// streams whole, which is up to 2.5 times as quick as sharing the columns.
+pub(super) fn part_depth(problem: &Problem, rows: usize) -> usize {
+    /// Each part costs about a microsecond, which is 6% of reading this many bytes from memory.
+    const PART_BYTES: usize = 512 << 10;
+    /// Further threads share the columns. Eight parts would cost two threads up to 12%, and four 3%.
+    const MOST_PARTS: usize = 4;
+    /// The partial sums are at least this many times smaller than `b`.
+    const TERMS_PER_ROW: usize = 16;
+    let [_, _, k, n] = problem.sizes();
+    (PART_BYTES / problem.dtype.width() / n).max(k / MOST_PARTS).max(TERMS_PER_ROW * rows.max(2))
+}
+
+/// Computes a piece. The columns of `c` may have any strides.
 ///
 /// # Safety
-/// The problem must be live and have at most [`ROWS`]. The columns of `b` must be dense, and those
-/// of the piece must fill a vector of `lanes`.
-pub(crate) unsafe fn compute<T: Real>(
+/// The problem must be valid, with `b` as its right operand.
+pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
     problem: &Problem,
-    piece: &Piece<T>,
+    b: &dyn Fn(usize) -> R,
+    piece: &Piece,
     lanes: usize,
     site: &Site,
 ) -> Result<()> {
     let (rows, terms) = (piece.rows.len(), &piece.depth);
-    let most = (SUMS_BYTES / size_of::<T>() / rows).next_multiple_of(MAX_LANES);
+    assert!(rows <= MAX_ROWS && problem.b.columns.is_dense() && piece.columns.len() >= lanes);
+    let most = (caches().l2 / 2 / size_of::<T>() / rows + 1).next_multiple_of(MAX_LANES);
     let width = even_chunk(piece.columns.len(), most, MAX_LANES);
-    // The sums are kept where no other thread comes near.
+    // The sums are kept in scratch, where they share no cache line with another thread's.
     let pitch = Panels::<T>::row_width(width.next_multiple_of(2 * lanes));
-    let sums = Scratch::<T>::with_capacity(rows * pitch, site)?;
-    let streams = if problem.a.rows.len <= 2 { FEW_STREAMS } else { STREAMS };
-    let gap = terms.len() / streams;
+    let scratch = Scratch::<T>::with_capacity(rows * pitch, site)?;
+    let streams = if rows <= 2 { FEW_STREAMS } else { STREAMS };
+    let (k, reach) = (problem.b.rows.len, PREFETCH_BYTES / size_of::<T>() / streams);
+    // A part of the depth stands for its share of every stream, so that a thread which takes the
+    // next part continues where it was. The last part takes the terms that are left over.
+    let (gap, passes) = (k / streams, terms.start / streams..terms.end / streams);
+    let rest = if terms.end == k { gap * streams..k } else { 0..0 };
 
     for item in piece.items.clone() {
-        let [a, b, c] = problem.matrices(piece, item);
-        let a_rows = &a.row_starts::<ROWS>(piece.rows.start, rows)[..rows];
+        let (a, b, c) = (problem.a.matrix::<T>(item), b(item), problem.result(piece, item));
+        let a_rows = &a.row_starts::<MAX_ROWS>(piece.rows.start, rows)[..rows];
         for mut columns in chunks(piece.columns.clone(), width) {
             columns.start = columns.start.min(columns.end - lanes);
-            let (len, first) = (columns.len(), b.data.wrapping_add(columns.start));
-            let reach = DISTANCE / size_of::<T>() / streams;
-            // A stream that has only some of the columns goes on in its next row.
-            let ahead = match b.rows.step == len as isize || len > 2 * reach {
-                true => reach as isize,
-                false => b.rows.step.wrapping_mul(reach.div_ceil(len) as isize),
+            let (len, step) = (columns.len(), problem.b.rows.step);
+            // A stream that has only a few of the columns continues in a later row.
+            let is_long = step == len as isize || len > 2 * reach;
+            let ahead = if is_long {
+                reach as isize
+            } else {
+                step.wrapping_mul(reach.div_ceil(len) as isize)
             };
-            let pass = Pass { a: a_rows, b: first, len, sums: sums.data(), pitch, ahead };
-            let offsets =
-                |term| [a.columns.offset(terms.start + term), b.rows.offset(terms.start + term)];
-            // SAFETY: the rows, terms and columns are within the piece, and the sums have room.
+            let sums = GemvSums { a: a_rows, data: scratch.data(), len, pitch, ahead };
+            let term = |term| (a.columns.offset(term), b.row(term, columns.start));
+            // SAFETY: the rows, terms and columns are within the problem, and the sums have room.
             unsafe {
-                sums.data().write_bytes(0, rows * pitch);
+                sums.data.write_bytes(0, rows * pitch);
                 with_simd!(|simd, _| {
-                    for first in 0..gap {
-                        let term = |stream| offsets(first + stream * gap);
+                    for first in passes.clone() {
+                        let term = |stream| term(first + stream * gap);
                         match streams {
-                            STREAMS => {
-                                pass.add::<_, T::Wide<_>, STREAMS>(simd, std::array::from_fn(term))
-                            }
-                            _ => pass
-                                .add::<_, T::Wide<_>, FEW_STREAMS>(simd, std::array::from_fn(term)),
+                            STREAMS => sums.add::<_, _, STREAMS>(simd, std::array::from_fn(term)),
+                            _ => sums.add::<_, _, FEW_STREAMS>(simd, std::array::from_fn(term)),
                         }
                     }
-                    for term in gap * streams..terms.len() {
-                        pass.add::<_, T::Wide<_>, 1>(simd, [offsets(term)]);
+                    for last in rest.clone() {
+                        sums.add(simd, [term(last)]);
                     }
                 });
-                let (whole, rest) = (len - len % lanes, len % lanes);
-                for row in 0..rows {
-                    let sums = sums.data().add(row * pitch);
-                    if rest > 0 {
-                        sums.add(whole + lanes - rest).copy_to(sums.add(whole), rest);
-                    }
-                    let target = c.address(piece.rows.start + row, 0);
-                    if c.columns.is_dense() {
-                        sums.copy_to(target.add(columns.start), len);
-                    } else {
-                        for (i, column) in columns.clone().enumerate() {
-                            target.offset(c.columns.offset(column)).write(*sums.add(i));
-                        }
-                    }
-                }
+                sums.write(c, piece.rows.start, columns, lanes);
             }
         }
     }
     Ok(())
 }
 
-/// `len` columns of `b`, and a row of sums for each row of `a`.
-struct Pass<'a, T> {
+/// `len` sums for each row of `a`. Their last vector ends with the columns, and has a place of its
+/// own even where it overlaps the one before.
+struct GemvSums<'a, T> {
     a: &'a [*mut T],
-    b: *const T,
+    data: *mut T,
     len: usize,
-    sums: *mut T,
     pitch: usize,
-    /// From an element of `b` to the one to prefetch.
+    /// The elements from one of `b` to the one to prefetch.
     ahead: isize,
 }
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #[allow(clippy::needless_range_loop)]
-impl<T: Real> Pass<'_, T> {
-    /// Adds the terms at these offsets in `a` and `b`. The last vector ends with the columns, and
-    /// has sums of its own even where it overlaps the one before.
+impl<T: Real> GemvSums<'_, T> {
+    /// Adds terms, each given as its offset in a row of `a` and its row of `b`.
+    ///
+    /// # Safety
+    /// The terms must be readable for `len` columns, which must fill a vector.
     #[inline(always)]
-    unsafe fn add<S: Simd, V: SimdFloat<S, Element = T>, const N: usize>(
-        &self,
-        simd: S,
-        terms: [[isize; 2]; N],
-    ) {
-        let mut factors = [[T::default(); N]; ROWS];
-        // SAFETY: as for `compute`.
+    unsafe fn add<S: Simd, L: RhsRow<T>, const N: usize>(&self, simd: S, terms: [(isize, L); N]) {
+        let (mut factors, lanes) = ([[T::default(); N]; MAX_ROWS], T::Wide::<S>::LEN);
+        // SAFETY: every vector of `b` ends within the columns, and `pitch` has room for whole pairs.
         unsafe {
             for (factors, row) in factors.iter_mut().zip(self.a) {
-                *factors = terms.map(|[offset, _]| *row.offset(offset));
+                *factors = terms.map(|(offset, _)| *row.offset(offset));
             }
-            // With registers to spare, each factor serves two vectors.
-            let count = tile_vectors::<V>() / 2;
-            for Range { start, .. } in chunks(0..self.len, count * V::LEN) {
-                let mut vectors = [[V::splat(simd, T::default()); N]; 2];
+            // With 32 registers, each factor serves two vectors.
+            let count = tile_vectors::<T::Wide<S>>() / 2;
+            for Range { start, .. } in chunks(0..self.len, count * lanes) {
+                let mut vectors = [[T::Wide::<S>::splat(simd, T::default()); N]; 2];
                 for i in 0..N {
                     for j in 0..count {
-                        let b = self.b.add((start + j * V::LEN).min(self.len - V::LEN));
-                        vectors[j][i] = load(simd, b.offset(terms[i][1]));
-                        prefetch(b.offset(terms[i][1]).wrapping_offset(self.ahead));
+                        let at = (start + j * lanes).min(self.len - lanes);
+                        vectors[j][i] = terms[i].1.load(simd, at);
+                        terms[i].1.prefetch(self.ahead.wrapping_add_unsigned(at));
                     }
                 }
                 for (row, factors) in factors[..self.a.len()].iter().enumerate() {
@@ -143,8 +144,32 @@ impl<T: Real> Pass<'_, T> {
                         for i in 1..N {
                             sum = vectors[j][i].mul_add(factors[i], sum);
                         }
-                        let sums = self.sums.add(row * self.pitch + start + j * V::LEN);
-                        store(sum + load::<S, V>(simd, sums), sums);
+                        let sums = self.data.add(row * self.pitch + start + j * lanes);
+                        store(sum + load::<S, T::Wide<S>>(simd, sums), sums);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Copies the sums to `columns` of `c`, from the row `top` on.
+    ///
+    /// # Safety
+    /// Those elements must be writable, and the sums must have been added in vectors of `lanes`.
+    unsafe fn write(&self, c: Matrix<'_, T>, top: usize, columns: Range<usize>, lanes: usize) {
+        let (whole, rest) = (self.len - self.len % lanes, self.len % lanes);
+        for row in 0..self.a.len() {
+            // SAFETY: the sums have `len` elements once the last vector's new lanes are moved up.
+            unsafe {
+                let sums = self.data.add(row * self.pitch);
+                if rest > 0 {
+                    sums.add(whole + lanes - rest).copy_to(sums.add(whole), rest);
+                }
+                if c.columns.is_dense() {
+                    sums.copy_to(c.address(top + row, columns.start), self.len);
+                } else {
+                    for (i, column) in columns.clone().enumerate() {
+                        c.address(top + row, column).write(*sums.add(i));
                     }
                 }
             }

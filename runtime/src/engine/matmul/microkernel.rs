@@ -1,14 +1,28 @@
-//! The innermost loop of a product: a tile of the result, summed in registers.
+//! GEMM's microkernel, which sums a *tile* of the result in registers.
+//!
+//! A tile is a *strip* of up to [`TILE_ROWS`] rows of `a` times a *panel* of `b`, which is a few
+//! vectors wide.
 
-use super::dot::dot_products;
 use super::prefetch::Prefetcher;
-use super::update::{Update, update_lanes};
+use super::problem::Matrix;
 use crate::engine::cpu::{
     CACHE_LINE, Real, TILE_ROWS, load, prefetch, store, tile_vectors, with_simd,
 };
 use fearless_simd::{Simd, SimdBase, SimdFloat};
+use std::ops::Range;
 
-/// A block of `b`, packed or where it lies, as panels of one tile's width.
+/// The vectors in a tile of one row. Two multiply-add units with a latency of four need eight sums.
+const ONE_ROW_VECTORS: usize = 8;
+
+/// What becomes of the elements already in `c`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Update {
+    Overwrite,
+    Add,
+    Subtract,
+}
+
+/// A block of `b`, packed or in place, as panels of one tile's width.
 #[derive(Clone, Copy)]
 pub(crate) struct RhsBlock<T> {
     pub data: *const T,
@@ -17,11 +31,9 @@ pub(crate) struct RhsBlock<T> {
     pub columns: usize,
     pub row_stride: isize,
     pub panel_stride: usize,
-    /// Whether a vector can be read from the start of a last panel that is narrower. If not, one
-    /// that ends where the panel does can be.
-    pub padded: bool,
-    /// Columns after `columns` that are too few for a vector, each with its terms side by side.
-    pub leftovers: (*const T, usize),
+    /// Whether a last panel that is narrower than a vector is padded to one. If not, the vector that
+    /// ends with the panel must be readable.
+    pub is_padded: bool,
 }
 
 impl<T> RhsBlock<T> {
@@ -34,7 +46,7 @@ impl<T> RhsBlock<T> {
         panel_stride: usize,
     ) -> Self {
         let row_stride = width as isize;
-        Self { data, depth, columns, row_stride, panel_stride, padded: true, leftovers: (data, 0) }
+        Self { data, depth, columns, row_stride, panel_stride, is_padded: true }
     }
 }
 
@@ -46,6 +58,7 @@ pub(crate) fn strip_rows(left: usize) -> usize {
 }
 
 /// Up to [`TILE_ROWS`] rows of `a` and of `c`. The pointers past `rows` repeat the last row.
+#[derive(Clone, Copy)]
 pub(crate) struct Strip<T> {
     pub rows: usize,
     pub a: [*const T; TILE_ROWS],
@@ -57,107 +70,88 @@ pub(crate) struct Strip<T> {
     pub jumps: [isize; 2],
 }
 
-/// Multiplies strips of `a` by a block of `b`.
+/// Multiplies the rows of `a` from `a_row` on by a block, into `rows` of `c`.
 ///
 /// # Safety
-/// Both must be readable, and the strip of `c` writable. Unless it is overwritten, it is read too.
+/// The block must be readable, and those rows of `a` for as many evenly sstepd terms. The rows of `c`
+/// must be contiguous and writable for the block's columns, and initialised unless overwritten.
 #[inline]
-pub(crate) unsafe fn multiply<T: Real>(
-    strip: &Strip<T>,
+pub(crate) unsafe fn multiply_rows<T: Real>(
+    (a, mut a_row): (Matrix<'_, T>, usize),
     block: &RhsBlock<T>,
-    ahead: &mut Prefetcher,
+    (c, mut rows): (Matrix<'_, T>, Range<usize>),
+    update: Update,
+    prefetcher: &mut Prefetcher,
 ) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match strip.rows {
-            _ if strip.update == Update::Overrun => overrun(strip, block),
-            1 => multiply_strips::<T, 1>(strip, block, ahead),
-            2..=4 => multiply_strips::<T, 4>(strip, block, ahead),
-            _ => multiply_strips::<T, TILE_ROWS>(strip, block, ahead),
+    assert!(block.depth > 0 && a.columns.is_single());
+    while !rows.is_empty() {
+        let len = strip_rows(rows.len());
+        // Whole strips that are evenly sstepd take one call. The last eight rows are left to be halved.
+        let is_regular = len == TILE_ROWS && a.rows.is_single() && c.rows.is_single();
+        let whole = rows.len() / TILE_ROWS - usize::from(rows.len() % TILE_ROWS == 2 && is_regular);
+        let strip = Strip {
+            count: if is_regular { whole } else { 1 },
+            jumps: [a.rows.step, c.rows.step].map(|step| step.wrapping_mul(TILE_ROWS as isize)),
+            rows: len,
+            a: a.row_starts(a_row, len).map(<*mut T>::cast_const),
+            a_step: a.columns.step,
+            c: c.row_starts(rows.start, len),
+            update,
+        };
+        // SAFETY: the strips are within the rows.
+        unsafe {
+            match len {
+                1 => multiply_strips::<T, 1>(&strip, block, prefetcher),
+                2..=4 => multiply_strips::<T, 4>(&strip, block, prefetcher),
+                _ => multiply_strips::<T, TILE_ROWS>(&strip, block, prefetcher),
+            }
         }
+        (a_row, rows.start) = (a_row + strip.count * len, rows.start + strip.count * len);
     }
 }
 
+/// # Safety
+/// As for [`multiply_rows`], for the rows of each strip, which are at most `ROWS`.
 #[inline(never)]
 unsafe fn multiply_strips<T: Real, const ROWS: usize>(
     strip: &Strip<T>,
     block: &RhsBlock<T>,
-    ahead: &mut Prefetcher,
+    prefetcher: &mut Prefetcher,
 ) {
-    // SAFETY: as for `multiply`.
+    // SAFETY: each offset is that of one of the strips.
     with_simd!(|simd, _| unsafe {
-        for index in 0..strip.count as isize {
-            let offsets = [index * strip.jumps[0], index * strip.jumps[1]];
-            if ahead.fetches_strips && strip.a_step == 1 {
-                let next =
-                    strip.a.map(|row| row.wrapping_offset(offsets[0].wrapping_add(strip.jumps[0])));
-                for line in 0..=block.depth * size_of::<T>() / CACHE_LINE {
-                    next.iter().for_each(|row| prefetch(row.wrapping_byte_add(line * CACHE_LINE)));
-                }
+        let offsets = |index: usize| strip.jumps.map(|jump| index as isize * jump);
+        if block.columns < lanes::<_, T>(simd) {
+            // With copies of both, the choices that an edge tile makes move out of the loop.
+            let (strip, block, width) = (&{ *strip }, &{ *block }, block.columns);
+            let is_contiguous = strip.jumps[1] == (ROWS * width) as isize;
+            for index in 0..strip.count {
+                let ([a, c], later) = (offsets(index), (strip.count - 1 - index) * ROWS * width);
+                let tile = Microtile { strip, block, terms: None, a, b: block.data, c, width };
+                tile.compute_edge::<_, T::Wide<_>, ROWS>(
+                    simd,
+                    if is_contiguous { later } else { 0 },
+                );
             }
-            multiply_strip::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, ahead);
-            if block.leftovers.1 > 0 {
-                leftovers(strip, block, offsets);
-            }
+            return;
+        }
+        for offsets in (0..strip.count).map(offsets) {
+            multiply_strip::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, prefetcher);
         }
     })
 }
 
-/// Writes rows that are narrower than a vector. With few terms, a tile's choices would take as long
-/// as its sums.
-///
-/// # Safety
-/// As for [`multiply`]. The block must be padded, and a vector writable at each row of `c`.
-#[inline(never)]
-#[allow(clippy::needless_range_loop)]
-unsafe fn overrun<T: Real>(strip: &Strip<T>, block: &RhsBlock<T>) {
-    #[inline(always)]
-    unsafe fn run<S: Simd, T: Real>(simd: S, strip: &Strip<T>, block: &RhsBlock<T>) {
-        let Strip { a, a_step, c, count, jumps: [a_jump, c_jump], .. } = *strip;
-        let RhsBlock { data, depth, row_stride, .. } = *block;
-        for index in 0..count as isize {
-            let mut sums = [T::Wide::<S>::splat(simd, T::default()); TILE_ROWS];
-            // SAFETY: the caller's promise. The rows past a strip's own repeat its last.
-            unsafe {
-                for term in 0..depth as isize {
-                    let row: T::Wide<S> = load(simd, data.offset(term * row_stride));
-                    for i in 0..TILE_ROWS {
-                        let factor = *a[i].offset(index * a_jump + term * a_step);
-                        sums[i] = T::Wide::<S>::splat(simd, factor).mul_add(row, sums[i]);
-                    }
-                }
-                for i in 0..TILE_ROWS {
-                    store(sums[i], c[i].offset(index * c_jump));
-                }
-            }
-        }
-    }
-    // SAFETY: the caller's promise.
-    with_simd!(|simd, _| unsafe { run(simd, strip, block) })
+#[inline(always)]
+fn lanes<S: Simd, T: Real>(_: S) -> usize {
+    T::Wide::<S>::LEN
 }
 
-/// A dot product for each row and column, where a tile would leave most of its lanes empty.
-#[inline(never)]
-unsafe fn leftovers<T: Real>(strip: &Strip<T>, block: &RhsBlock<T>, [a, c]: [isize; 2]) {
-    let rows = strip.a.map(|row| row.wrapping_offset(a));
-    let (data, len) = block.leftovers;
-    // SAFETY: as for `multiply`. There are leftovers only if the rows of `a` are dense and long.
-    with_simd!(|simd, _| unsafe {
-        for column in 0..len {
-            let b = [data.add(column * block.depth)];
-            let sums = dot_products::<_, T, TILE_ROWS, 1, 2>(simd, rows, b, block.depth, 0);
-            for (row, [sum]) in strip.c.into_iter().zip(sums).take(strip.rows) {
-                strip.update.apply(row.offset(c).add(block.columns + column), sum);
-            }
-        }
-    })
-}
-
-/// Multiplies one strip by a block. Unless the terms are evenly spaced, `terms` lists for each the
-/// offsets in `a` and in `b` of the next. Reading those a step early keeps the sums in registers.
+/// Multiplies one strip, moved by these offsets in `a` and `c`, by a block. If the terms are not evenly
+/// sstepd, `terms` lists for each the offsets in `a` and in `b` of the next. Reading those a step
+/// early keeps the sums in registers.
 ///
 /// # Safety
-/// As for [`multiply`].
+/// As for [`multiply_rows`], for the strip's rows. `terms` must be as long as the block is deep.
 #[inline(always)]
 pub(crate) unsafe fn multiply_strip<
     S: Simd,
@@ -170,38 +164,50 @@ pub(crate) unsafe fn multiply_strip<
     block: &RhsBlock<T>,
     [a, c]: [isize; 2],
     terms: Option<&[[isize; 2]]>,
-    ahead: &mut Prefetcher,
+    prefetcher: &mut Prefetcher,
 ) {
     let panel = V::LEN * tile_vectors::<V>();
     let (mut b, mut column) = (block.data, 0);
     // One row leaves registers for a wider tile, if the panels lie side by side.
-    while ROWS == 1 && block.panel_stride == panel && column + 8 * V::LEN <= block.columns {
-        let tile = Tile { strip, block, terms, a, b, c: c + column as isize, width: 8 * V::LEN };
+    while ROWS == 1
+        && block.panel_stride == panel
+        && column + ONE_ROW_VECTORS * V::LEN <= block.columns
+    {
+        let tile = Microtile {
+            strip,
+            block,
+            terms,
+            a,
+            b,
+            c: c + column as isize,
+            width: ONE_ROW_VECTORS * V::LEN,
+        };
         // SAFETY: the tile is within the strip and the block.
-        unsafe { tile.compute::<S, V, 1, 8>(simd, ahead) };
+        unsafe { tile.compute::<S, V, 1, ONE_ROW_VECTORS>(simd, prefetcher) };
         (b, column) = (b.wrapping_add(tile.width), column + tile.width);
     }
     while column < block.columns {
         let width = panel.min(block.columns - column);
-        let tile = Tile { strip, block, terms, a, b, c: c + column as isize, width };
+        let tile = Microtile { strip, block, terms, a, b, c: c + column as isize, width };
         // SAFETY: the tile is within the strip and the block, and has just enough vectors.
         unsafe {
             match width.div_ceil(V::LEN) {
-                1 => tile.compute::<S, V, ROWS, 1>(simd, ahead),
+                1 if width < V::LEN => tile.compute_edge::<S, V, ROWS>(simd, 0),
+                1 => tile.compute::<S, V, ROWS, 1>(simd, prefetcher),
                 3 if const { tile_vectors::<V>() > 2 } => {
-                    tile.compute::<S, V, ROWS, 3>(simd, ahead)
+                    tile.compute::<S, V, ROWS, 3>(simd, prefetcher)
                 }
                 4 if const { tile_vectors::<V>() > 2 } => {
-                    tile.compute::<S, V, ROWS, 4>(simd, ahead)
+                    tile.compute::<S, V, ROWS, 4>(simd, prefetcher)
                 }
-                _ => tile.compute::<S, V, ROWS, 2>(simd, ahead),
+                _ => tile.compute::<S, V, ROWS, 2>(simd, prefetcher),
             }
         }
         (b, column) = (b.wrapping_add(block.panel_stride), column + width);
     }
 }
 
-struct Tile<'a, T> {
+struct Microtile<'a, T> {
     strip: &'a Strip<T>,
     block: &'a RhsBlock<T>,
     terms: Option<&'a [[isize; 2]]>,
@@ -214,26 +220,26 @@ struct Tile<'a, T> {
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #[allow(clippy::needless_range_loop)]
-impl<T: Real> Tile<'_, T> {
+impl<T: Real> Microtile<'_, T> {
     /// The last vector ends where the tile does, overlapping the one before it if need be.
+    ///
+    /// # Safety
+    /// As for [`multiply_strip`], and the tile must fill a vector and need exactly `VECTORS`.
     #[inline(always)]
     unsafe fn compute<S, V, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
-        ahead: &mut Prefetcher,
+        prefetcher: &mut Prefetcher,
     ) where
         S: Simd,
         V: SimdFloat<S, Element = T>,
     {
         let Self { strip, block, width, .. } = *self;
-        let narrow = VECTORS == 1 && width < V::LEN;
         let mut starts = [0; VECTORS];
         for j in 0..VECTORS - 1 {
             starts[j] = (j * V::LEN) as isize;
         }
-        if !(narrow && block.padded) {
-            starts[VECTORS - 1] = width as isize - V::LEN as isize;
-        }
+        starts[VECTORS - 1] = (width - V::LEN) as isize;
         for i in 0..ROWS {
             prefetch(strip.c[i].wrapping_offset(self.c).wrapping_add(width - 1));
         }
@@ -241,19 +247,22 @@ impl<T: Real> Tile<'_, T> {
         let zero = V::splat(simd, T::default());
         let mut sums = [[zero; VECTORS]; ROWS];
         let (mut b, mut along, mut done) = (self.b, self.a, 0);
-        ahead.begin(b, block.row_stride);
-        // SAFETY: as for `multiply`; `starts` keeps every vector within what can be accessed.
+        prefetcher.begin_tile(b, block.row_stride);
+        // SAFETY: `starts` keeps every vector within the block, and within the tile's columns of `c`.
         unsafe {
-            // Loops that test at their ends leave the sums one way out, and so in registers.
+            // A loop that tests at its end has one exit, which lets the sums stay in registers.
             loop {
-                let (len, mut cursor, pace) =
-                    (ahead.left.min(block.depth - done), ahead.at, ahead.pace);
+                let (len, mut cursor, step) = (
+                    prefetcher.terms_left.min(block.depth - done),
+                    prefetcher.address,
+                    prefetcher.step,
+                );
                 let end = done + len;
                 loop {
                     let mut row = [zero; VECTORS];
                     for j in 0..VECTORS {
                         row[j] = load(simd, b.offset(starts[j]));
-                        if (j * size_of::<V>()).is_multiple_of(64) {
+                        if (j * size_of::<V>()).is_multiple_of(CACHE_LINE) {
                             prefetch(cursor.wrapping_add(j * size_of::<V>()));
                         }
                     }
@@ -263,36 +272,18 @@ impl<T: Real> Tile<'_, T> {
                             sums[i][j] = a.mul_add(row[j], sums[i][j]);
                         }
                     }
-                    (b, along) = match self.terms {
-                        Some(terms) => {
-                            let [in_a, in_b] = *terms.get_unchecked(done);
-                            (self.b.wrapping_offset(in_b), in_a)
-                        }
-                        None => {
-                            (b.wrapping_offset(block.row_stride), along.wrapping_add(strip.a_step))
-                        }
-                    };
-                    (cursor, done) = (cursor.wrapping_offset(pace), done + 1);
+                    (b, along) = self.next_term(done, b, along);
+                    (cursor, done) = (cursor.wrapping_offset(step), done + 1);
                     if done == end {
                         break;
                     }
                 }
-                ahead.moved(cursor, len);
+                prefetcher.advanced(cursor, len);
                 if done == block.depth {
                     break;
                 }
             }
 
-            if narrow {
-                for i in 0..ROWS {
-                    if i < strip.rows {
-                        let (sum, c) = (sums[i][0], strip.c[i].offset(self.c));
-                        let lanes = sum.as_slice().as_ptr().add(starts[0].unsigned_abs());
-                        update_lanes(strip.update, lanes, c, width, V::LEN);
-                    }
-                }
-                return;
-            }
             let sign = V::splat(simd, T::from(if strip.update == Update::Add { 1i8 } else { -1 }));
             for i in 0..ROWS {
                 if i < strip.rows {
@@ -309,5 +300,91 @@ impl<T: Real> Tile<'_, T> {
                 }
             }
         }
+    }
+
+    /// Where the term after number `done` is in `b` and in `a`, given where that one is.
+    ///
+    /// # Safety
+    /// `done` must be less than the block's depth.
+    #[inline(always)]
+    unsafe fn next_term(&self, done: usize, b: *const T, along: isize) -> (*const T, isize) {
+        let Some(terms) = self.terms else {
+            return (
+                b.wrapping_offset(self.block.row_stride),
+                along.wrapping_add(self.strip.a_step),
+            );
+        };
+        // SAFETY: the list is as long as the block is deep.
+        let [in_a, in_b] = unsafe { *terms.get_unchecked(done) };
+        (self.b.wrapping_offset(in_b), in_a)
+    }
+
+    /// Computes an edge tile, which is narrower than a vector. With enough `slack` it stores whole
+    /// vectors, each of which the next row partly overwrites. That is twice as quick at a depth of 3.
+    ///
+    /// # Safety
+    /// As for [`multiply_strip`]. Unless `slack` is 0, the tile must be contiguous in `c`, and followed by
+    /// so many writable elements that later tiles will write.
+    #[inline(always)]
+    unsafe fn compute_edge<S: Simd, V: SimdFloat<S, Element = T>, const ROWS: usize>(
+        &self,
+        simd: S,
+        slack: usize,
+    ) {
+        let Self { strip, block, width, .. } = *self;
+        let first_lane = if block.is_padded { 0 } else { V::LEN - width };
+        let mut sums = [V::splat(simd, T::default()); ROWS];
+        let (mut b, mut along) = (self.b, self.a);
+        // SAFETY: the vector is readable, as `is_padded` says. Stores stay within the tile and its slack.
+        unsafe {
+            for done in 0..block.depth {
+                let row: V = load(simd, b.sub(first_lane));
+                for i in 0..ROWS {
+                    sums[i] = V::splat(simd, *strip.a[i].offset(along)).mul_add(row, sums[i]);
+                }
+                (b, along) = self.next_term(done, b, along);
+            }
+            for i in 0..ROWS {
+                if i < strip.rows {
+                    let (sum, c) = (sums[i], strip.c[i].offset(self.c));
+                    let lanes = sum.as_slice().as_ptr().add(first_lane);
+                    match width {
+                        _ if strip.update != Update::Overwrite => {
+                            accumulate(lanes, c, width, strip.update)
+                        }
+                        _ if slack >= V::LEN && block.is_padded => store(sum, c),
+                        8.. if V::LEN > 8 => copy_ends::<T, 8>(lanes, c, width),
+                        4.. => copy_ends::<T, 4>(lanes, c, width),
+                        2.. => copy_ends::<T, 2>(lanes, c, width),
+                        _ => c.write(*lanes),
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Copies `len` elements as the first `N` and the last `N`, which is quicker than any loop.
+///
+/// # Safety
+/// `len` must be from `N` to twice that, and so many elements readable and writable.
+#[inline(always)]
+unsafe fn copy_ends<T, const N: usize>(from: *const T, to: *mut T, len: usize) {
+    // SAFETY: both ends are within the `len` elements.
+    unsafe {
+        to.copy_from_nonoverlapping(from, N);
+        to.add(len - N).copy_from_nonoverlapping(from.add(len - N), N);
+    }
+}
+
+/// Adds `len` sums to `c`, or subtracts them.
+///
+/// # Safety
+/// Both must have so many initialised elements, and those of `c` must be writable.
+#[inline(never)]
+unsafe fn accumulate<T: Real>(sums: *const T, c: *mut T, len: usize, update: Update) {
+    for i in 0..len {
+        // SAFETY: `i` is less than `len`.
+        unsafe { *c.add(i) += if update == Update::Add { *sums.add(i) } else { -*sums.add(i) } };
     }
 }

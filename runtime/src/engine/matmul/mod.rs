@@ -1,21 +1,28 @@
-//! Matrix products and factorisations.
+//! Matrix multiplication, `c = a b`, for any batch axes and strides.
 //!
-//! [`contract`] groups the axes of its operands into a batch of matrices (`problem`), picks a
-//! method from their sizes and strides (`method`), and hands pieces of the result to threads
-//! (`schedule`). Every method adds an element's terms in an order that no piece's bounds affect,
-//! so the bits do not depend on the number of threads.
+//! `a` has `m` rows, `b` has `n` columns, and each element of `c` is a sum of `k` *terms*. `k` is
+//! also called the *depth*, and each matmul of a batch is an *item*. The order in which terms are
+//! added never depends on how `c` is cut up, so the bits do not depend on the number of threads.
 //!
-//! | Products | Kernel |
+//! | File | What it does |
 //! |---|---|
-//! | Most | `blocks`, which `pack`s for `tile` as `blocking` says |
-//! | Those with many zeros in an operand | `sparse` |
-//! | Few rows, by a row-major `b` | `stream` |
-//! | Few rows or columns, with their terms side by side | `thin`, over `dot` |
-//! | Few rows and short sums, as in depthwise convolutions | `windows` |
-//! | Batches of tiny matrices | `lanes` |
-//! | Integers | `integers` |
+//! | `contract` | The safe entry points |
+//! | `problem` | Groups the operands' axes into a batch of matrices |
+//! | `choose` | Picks a kernel from sizes and strides |
+//! | `floats` | Runs that kernel, with what it needs prepared |
+//! | `schedule` | Cuts the work into pieces for threads, and calls the `epilogue` on each |
+//! | `rhs` | The trait through which the float kernels read `b` |
+//! | `pack`, `prepack` | Copy a block of an operand, or the whole of `b`, into panels |
 //!
-//! `convolution` drives the same tiles over images.
+//! | Kernel | What it is for |
+//! |---|---|
+//! | `gemm`, with `blocking`, `microkernel` and `prefetch` | Most matmuls |
+//! | `gemv` | A few rows times a large row-major `b` |
+//! | `skinny`, with `dot` | A few rows or columns, where the depth is contiguous |
+//! | `batched` | Batches of tiny matrices |
+//! | `integers` | Integers, and an empty depth |
+//!
+//! Ratios in the comments were measured on an AMD EPYC with AVX2, 32 KiB of L1 and 512 KiB of L2.
 
 mod batched;
 mod blocking;
@@ -23,6 +30,7 @@ mod choose;
 mod contract;
 mod dot;
 mod epilogue;
+mod floats;
 mod gemm;
 mod gemv;
 mod integers;
@@ -31,25 +39,19 @@ mod pack;
 mod prefetch;
 mod prepack;
 mod problem;
+mod rhs;
 mod schedule;
 mod skinny;
-mod source;
-mod sparse;
 #[cfg(test)]
 pub(crate) mod tests;
-mod update;
-mod windows;
 
-pub use contract::{Weights, contract, contract_with, weights};
+pub use contract::{Weights, contract, contract_then, contract_with, weights};
 pub use epilogue::{Epilogue, OutputBlock};
-pub(crate) use {blocking::depth, gemm::compute as gemm, schedule::run as run_pieces};
 pub(crate) use {
-    choose::{Method, source},
     dot::dot_products,
-    gemm::multiply_rows,
-    microkernel::{RhsBlock, Strip, multiply_strip, strip_rows},
+    floats::subtract_matmul,
+    microkernel::{RhsBlock, Strip, Update, multiply_rows, multiply_strip, strip_rows},
     pack::{Panels, pack},
     prefetch::{PrefetchRegion, Prefetcher},
-    problem::{Matrix, Operand, Problem},
-    update::Update,
+    problem::{Matrix, Operand},
 };

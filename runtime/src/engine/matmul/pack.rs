@@ -1,12 +1,14 @@
 //! Copying a block of any matrix into the order in which a kernel reads it.
 
 use super::problem::Matrix;
+use super::rhs::Rhs;
 use crate::engine::array::{TABLE, Table, chunks};
-use crate::engine::cpu::{
-    CACHE_LINE, MAX_LANES, Real, Widths, load, load_every, store, transpose, with_simd,
-};
+use crate::engine::cpu::{CACHE_LINE, MAX_LANES, Real, Widths, load, store, transpose, with_simd};
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;
+
+/// The rows of a regular matrix that are copied together. The CPU prefetches only so many streams.
+const ROWS_AT_A_TIME: usize = 16;
 
 /// Row-major panels of `width` columns each, which start `stride` elements apart.
 #[derive(Clone, Copy)]
@@ -16,8 +18,11 @@ pub(crate) struct Panels<T> {
     pub stride: usize,
 }
 
+// SAFETY: panels only describe memory. Reading or writing that memory is `unsafe`.
+unsafe impl<T> Sync for Panels<T> {}
+
 impl<T: Real> Panels<T> {
-    /// The layout in which tiles read a `b` with `depth` rows.
+    /// The layout in which the microkernel reads a `b` with `depth` rows.
     pub fn for_tiles(data: *mut T, depth: usize, widths: Widths) -> Self {
         Self { data, width: widths.panel, stride: depth * widths.panel }
     }
@@ -28,8 +33,9 @@ impl<T: Real> Panels<T> {
         Self { data, width: Self::row_width(columns), stride: 0 }
     }
 
+    /// The elements between the starts of such rows.
     pub fn row_width(columns: usize) -> usize {
-        let line = 64 / size_of::<T>();
+        let line = CACHE_LINE / size_of::<T>();
         columns.next_multiple_of(line) | line
     }
 
@@ -40,24 +46,24 @@ impl<T: Real> Panels<T> {
     }
 }
 
-/// [`pack`], and zeros that fill out the last panel if it is narrower than a vector.
+/// Packs a block of `b` for the microkernel. A last panel narrower than a vector is padded with zeros.
 ///
 /// # Safety
-/// As for [`pack`], and the last panel must be writable in full.
-pub(crate) unsafe fn pack_for_tiles<T: Real>(
-    from: Matrix<'_, T>,
+/// The block must be within `from`, and its rows of each panel writable in full.
+pub(super) unsafe fn pack_padded<T: Real>(
+    from: impl Rhs<T>,
     rows: Range<usize>,
     columns: Range<usize>,
     to: Panels<T>,
     widths: Widths,
 ) {
     let last = columns.len() & (widths.panel - 1);
-    // SAFETY: the caller's promise. The zeros go in the last panel.
+    // SAFETY: the zeros go in the block's rows of the last panel.
     unsafe {
         if (1..widths.lanes).contains(&last) {
             to.address(0, columns.len() - last).write_bytes(0, rows.len() * to.width);
         }
-        pack(from, rows, columns, to);
+        from.pack(rows, columns, to);
     }
 }
 
@@ -73,50 +79,48 @@ pub(crate) unsafe fn pack<T: Real>(
     columns: Range<usize>,
     to: Panels<T>,
 ) {
-    let transposes = from.rows.has_runs_of(T::SHORT)
-        && !(from.columns.run >= T::SHORT && (from.columns.step == 1 || from.has_readable_gaps()));
-    // Long rows are read a few at a time and from end to end, which the CPU can foresee.
-    let streams = !transposes && from.rows.is_single() && from.columns.is_single();
+    let transposes = from.rows.has_runs_of(T::SHORT) && !from.columns.has_runs_of(T::SHORT);
+    let reads_rows = !transposes && from.rows.is_single() && from.columns.is_single();
     let mut table = Table::new();
-    for chunk in chunks(rows.clone(), if streams { 16 } else { TABLE }) {
+    for chunk in chunks(rows.clone(), if reads_rows { ROWS_AT_A_TIME } else { TABLE }) {
         let to = Panels { data: to.data.wrapping_add((chunk.start - rows.start) * to.width), ..to };
-        // SAFETY: the caller's promise covers each chunk.
+        // SAFETY: each chunk is within the block, and has its place in `to`.
         unsafe {
             if transposes {
                 with_simd!(|simd, _| pack_transposed(simd, from, chunk, columns.clone(), to));
             } else {
                 let rows = table.fill(from.rows, chunk);
-                with_simd!(|simd, _| copy(simd, from, rows, columns.clone(), to));
+                with_simd!(|simd, _| pack_rows(simd, from, rows, columns.clone(), to));
             }
         }
     }
 }
 
 /// Packs along the columns, cutting them wherever a run or a panel ends.
+///
+/// # Safety
+/// As for [`pack`], with `rows` as the offsets of the block's rows.
 #[inline(always)]
-unsafe fn copy<S: Simd, T: Real>(
+unsafe fn pack_rows<S: Simd, T: Real>(
     simd: S,
     from: Matrix<'_, T>,
     rows: &[isize],
     columns: Range<usize>,
     to: Panels<T>,
 ) {
-    let (step, gaps) = (from.columns.step, from.has_readable_gaps());
+    let step = from.columns.step;
     let (mut panel, mut lane) = (to.data, 0);
     for run in from.columns.runs(columns) {
         let (mut source, mut left) = (from.data.wrapping_offset(run.offset), run.len);
         while left > 0 {
             let len = left.min(to.width - lane);
             let span =
-                Span { source, rows, target: panel.wrapping_add(lane), width: to.width, len };
-            let (wide, short) = (len >= T::Wide::<S>::LEN, len >= T::SHORT);
+                PanelSpan { source, rows, target: panel.wrapping_add(lane), width: to.width, len };
             // SAFETY: the span is within the block, and as long as the vectors that copy it.
             unsafe {
                 match step {
-                    1 if wide => span.copy_vectors::<S, T::Wide<S>, 1>(simd),
-                    1 if short => span.copy_vectors::<S, T::Short<S>, 1>(simd),
-                    2 if gaps && wide => span.copy_vectors::<S, T::Wide<S>, 2>(simd),
-                    2 if gaps && short => span.copy_vectors::<S, T::Short<S>, 2>(simd),
+                    1 if len >= T::Wide::<S>::LEN => span.copy_vectors::<S, T::Wide<S>>(simd),
+                    1 if len >= T::SHORT => span.copy_vectors::<S, T::Short<S>>(simd),
                     _ => span.copy_elements(step),
                 }
             }
@@ -130,7 +134,7 @@ unsafe fn copy<S: Simd, T: Real>(
 }
 
 /// `len` evenly spaced columns of each of `rows`, all bound for one panel.
-struct Span<'a, T> {
+struct PanelSpan<'a, T> {
     source: *const T,
     rows: &'a [isize],
     target: *mut T,
@@ -138,13 +142,13 @@ struct Span<'a, T> {
     len: usize,
 }
 
-impl<T: Real> Span<'_, T> {
+impl<T: Real> PanelSpan<'_, T> {
     /// Copies two vectors at a time. They overlap where the length does not divide.
+    ///
+    /// # Safety
+    /// The span must be contiguous, readable, writable in its panel, and at least a vector long.
     #[inline(always)]
-    unsafe fn copy_vectors<S: Simd, V: SimdBase<S, Element = T>, const STEP: usize>(
-        &self,
-        simd: S,
-    ) {
+    unsafe fn copy_vectors<S: Simd, V: SimdBase<S, Element = T>>(&self, simd: S) {
         let last = self.len - V::LEN;
         for pair in chunks(0..self.len, 2 * V::LEN) {
             let (first, second) = (pair.start.min(last), (pair.start + V::LEN).min(last));
@@ -153,8 +157,8 @@ impl<T: Real> Span<'_, T> {
                 // SAFETY: both vectors end within the span.
                 unsafe {
                     let source = self.source.offset(row);
-                    let low = load_every::<S, V, STEP>(simd, source.add(first * STEP));
-                    let high = load_every::<S, V, STEP>(simd, source.add(second * STEP));
+                    let low = load::<S, V>(simd, source.add(first));
+                    let high = load::<S, V>(simd, source.add(second));
                     store(low, target.add(first));
                     store(high, target.add(second));
                 }
@@ -163,6 +167,8 @@ impl<T: Real> Span<'_, T> {
         }
     }
 
+    /// # Safety
+    /// The span must be readable with columns `step` apart, and writable in its panel.
     #[inline(always)]
     unsafe fn copy_elements(&self, step: isize) {
         // A long row whose elements share cache lines is best read from end to end.
@@ -187,7 +193,10 @@ impl<T: Real> Span<'_, T> {
     }
 }
 
-/// Packs a matrix whose rows are side by side, turning squares over in registers.
+/// Packs a column-major matrix, by transposing squares of it in registers.
+///
+/// # Safety
+/// As for [`pack`], and the rows must have a step of 1.
 #[inline(always)]
 unsafe fn pack_transposed<S: Simd, T: Real>(
     simd: S,
@@ -208,7 +217,7 @@ unsafe fn pack_transposed<S: Simd, T: Real>(
                 // SAFETY: the group's columns are in the block and share a panel.
                 unsafe {
                     if group.len() == lanes && run.len >= lanes {
-                        turn_columns::<S, T::Wide<S>>(
+                        transpose_columns::<S, T::Wide<S>>(
                             simd, source, group, run.len, target, to.width,
                         );
                         continue;
@@ -216,7 +225,7 @@ unsafe fn pack_transposed<S: Simd, T: Real>(
                     for (index, group) in group.chunks(T::SHORT).enumerate() {
                         let target = target.add(index * T::SHORT);
                         if group.len() == T::SHORT && run.len >= T::SHORT {
-                            turn_columns::<S, T::Short<S>>(
+                            transpose_columns::<S, T::Short<S>>(
                                 simd, source, group, run.len, target, to.width,
                             );
                             continue;
@@ -234,10 +243,13 @@ unsafe fn pack_transposed<S: Simd, T: Real>(
     }
 }
 
-/// Makes `len` rows, `width` apart, of a vector's worth of `columns`, which are no shorter.
+/// Transposes as many `columns` as a vector has lanes into `len` rows that start `width` apart.
+///
+/// # Safety
+/// Each column must have `len` contiguous elements, which fill a vector. The rows must be writable.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn turn_columns<S: Simd, V: SimdBase<S>>(
+unsafe fn transpose_columns<S: Simd, V: SimdBase<S>>(
     simd: S,
     source: *const V::Element,
     columns: &[isize],
@@ -248,7 +260,7 @@ unsafe fn turn_columns<S: Simd, V: SimdBase<S>>(
     let columns = &columns[..V::LEN];
     for rows in chunks(0..len, V::LEN) {
         let row = rows.start.min(len - V::LEN);
-        // SAFETY: as for `pack`. The last square overlaps the one before, to end with the columns.
+        // SAFETY: the last square overlaps the one before, so that it ends with the columns.
         unsafe {
             let mut square = [load::<S, V>(simd, source.offset(columns[0]).add(row)); MAX_LANES];
             for i in 1..V::LEN {

@@ -1,66 +1,98 @@
-//! Packed copies of weights, kept from one call to the next.
+//! Packing the whole of `b` ahead of GEMM, for one call or to keep between calls.
 
-use super::pack::{Panels, pack_for_tiles};
+use super::choose::gains_by_prepacking;
+use super::pack::{Panels, pack_padded};
 use super::problem::Operand;
+use super::schedule::PACK_NANOSECONDS;
 use crate::engine::cpu::{Real, Widths};
 use crate::engine::memory::{Buffer, LARGEST_PACKED, PackedKey, Packing, WeightCache};
 use crate::engine::{Result, Site, threads};
 
-/// From this many rows on, packing afresh is too small a share of a matmul to spend memory on.
-const MANY_ROWS: usize = 512;
+/// From this many rows on no copy is kept. Packing takes as long as multiplying by about a dozen
+/// rows, so a copy would save only 2%.
+const MOST_ROWS_TO_KEEP: usize = 512;
+/// A row group of fewer rows is one block, so each part of `b` is best packed just before its use.
+const SEVERAL_BLOCKS_ROWS: usize = 96;
+/// A packing task takes this many rows and columns of a row-major `b`, and the reverse of a
+/// column-major one. That is a few microseconds of long reads, and whole panels on any CPU.
+const TASK_SHAPE: [usize; 2] = [64, 512];
 
 /// Notes a use of `b` in a matmul of `rows` rows, and returns its packed copy if it has earned one.
 ///
 /// # Safety
-/// `b` must be a readable view of the cache's tensor, with single rows and columns.
-pub(crate) unsafe fn packed_and_kept<T: Real>(
+/// `b` must be a readable view of `T`s in the cache's tensor.
+pub(super) unsafe fn kept<T: Real>(
     cache: &WeightCache,
     b: &Operand,
     rows: usize,
-    widths: Widths,
     site: &Site,
 ) -> Option<Buffer> {
-    let axes = [b.rows, b.columns].map(|axes| (axes.len, axes.step));
+    if !gains_by_prepacking::<T>(b, rows, Widths::of::<T>()) {
+        return None;
+    }
     let fill = |packed: &Buffer| {
         // SAFETY: `b` is readable, and the buffer has the size asked for.
-        unsafe { pack_whole::<T>(b, packed, widths) };
+        unsafe { pack_whole::<T>(b, packed) };
         Ok(())
     };
+    let axes = [&b.rows, &b.columns].map(|axes| (axes.len, axes.step));
     let key = PackedKey::new(Packing::Matmul, b.data.addr(), axes);
-    cache.get_or_pack(key, (packed_bytes::<T>(b, widths), rows < MANY_ROWS), &fill, site)
+    cache.get_or_pack(key, (packed_bytes::<T>(b), rows < MOST_ROWS_TO_KEEP), &fill, site)
 }
 
-/// A copy of `b` in pooled memory, unless it is too large to be worth its room.
+/// The kept copy of `b` or a temporary one, if blocks of `rows` rows in all would gain by it.
 ///
 /// # Safety
-/// `b` must be readable.
-pub(crate) unsafe fn packed_for_now<T: Real>(
+/// As for [`kept`].
+pub(super) unsafe fn for_row_blocks<T: Real>(
+    cache: Option<&WeightCache>,
     b: &Operand,
-    widths: Widths,
+    rows: usize,
     site: &Site,
 ) -> Result<Option<Buffer>> {
-    let bytes = packed_bytes::<T>(b, widths);
-    if bytes > LARGEST_PACKED.min(crate::allocation_limit()) / 2 {
-        return Ok(None);
+    // SAFETY: the caller's conditions are the same.
+    let kept = cache.and_then(|cache| unsafe { kept::<T>(cache, b, rows, site) });
+    let bytes = packed_bytes::<T>(b);
+    let gains = rows >= SEVERAL_BLOCKS_ROWS && gains_by_prepacking::<T>(b, rows, Widths::of::<T>());
+    if kept.is_some() || !gains || bytes > LARGEST_PACKED.min(crate::allocation_limit()) / 2 {
+        return Ok(kept);
     }
     let packed = Buffer::pooled(bytes, site)?;
-    // SAFETY: the caller's promise. The buffer has the size asked for.
-    unsafe { pack_whole::<T>(b, &packed, widths) };
+    // SAFETY: `b` is readable, and the buffer has the size asked for.
+    unsafe { pack_whole::<T>(b, &packed) };
     Ok(Some(packed))
 }
 
-fn packed_bytes<T>(b: &Operand, widths: Widths) -> usize {
-    (b.columns.len.next_multiple_of(widths.panel) * size_of::<T>()).saturating_mul(b.rows.len)
+/// The panels in a packed copy of `b`.
+pub(super) fn panels<T: Real>(packed: &Buffer, b: &Operand, widths: Widths) -> Panels<T> {
+    Panels::for_tiles(packed.start().cast().as_ptr(), b.rows.len, widths)
 }
 
-unsafe fn pack_whole<T: Real>(b: &Operand, packed: &Buffer, widths: Widths) {
-    const COLUMNS: usize = 256;
-    let (k, n) = (b.rows.len, b.columns.len);
-    threads::for_each(n.div_ceil(COLUMNS), k * n / 4, &|index| {
-        let whole = Panels::<T>::for_tiles(packed.start().cast().as_ptr(), k, widths);
-        let columns = index * COLUMNS..n.min((index + 1) * COLUMNS);
-        let to = Panels { data: whole.address(0, columns.start), ..whole };
-        // SAFETY: `b` is readable, the buffer has `packed_bytes`, and each task has its own panels.
-        unsafe { pack_for_tiles(b.matrix(0), 0..k, columns, to, widths) };
+fn packed_bytes<T: Real>(b: &Operand) -> usize {
+    let columns = b.columns.len.next_multiple_of(Widths::of::<T>().panel);
+    columns.saturating_mul(size_of::<T>()).saturating_mul(b.rows.len)
+}
+
+/// # Safety
+/// `b` must be readable as `T`s, and `packed` must have [`packed_bytes`] that nothing else uses.
+unsafe fn pack_whole<T: Real>(b: &Operand, packed: &Buffer) {
+    let (k, n, widths) = (b.rows.len, b.columns.len, Widths::of::<T>());
+    let ([short, long], whole) = (TASK_SHAPE, panels::<T>(packed, b, widths));
+    let [height, width] = if b.rows.step == 1 { [long, short] } else { [short, long] };
+    assert!(width.is_multiple_of(widths.panel));
+    let (down, nanoseconds) = (k.div_ceil(height), ((k * n) as f32 * PACK_NANOSECONDS) as usize);
+    threads::for_each(down * n.div_ceil(width), nanoseconds, &|task| {
+        let (row, column) = (task % down * height, task / down * width);
+        let to = Panels { data: whole.address(row, column), ..whole };
+        // SAFETY: the block is within `b`, and each task has its own rows of its own panels.
+        unsafe {
+            pack_padded(
+                b.matrix(0),
+                row..k.min(row + height),
+                column..n.min(column + width),
+                to,
+                widths,
+            )
+        };
     });
 }

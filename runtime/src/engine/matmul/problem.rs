@@ -1,7 +1,7 @@
-//! A contraction, seen as a batch of matrix products `c = a b`.
+//! A contraction, seen as a batch of matmuls `c = a b`.
 
 use crate::engine::array::Axes;
-use crate::engine::{Array, Out};
+use crate::engine::{Array, DType, Out};
 use std::ops::Range;
 
 /// A batch of matrices in memory.
@@ -82,69 +82,43 @@ impl<T> Matrix<'_, T> {
     pub fn row_starts<const N: usize>(&self, first: usize, len: usize) -> [*mut T; N] {
         std::array::from_fn(|i| self.data.wrapping_offset(self.rows.offset(first + i.min(len - 1))))
     }
-
-    /// Whether the columns are every other element, and those between belong to the matrix too.
-    /// That is so for windows that move two at a time, and lets whole vectors be loaded.
-    #[inline]
-    pub fn has_readable_gaps(&self) -> bool {
-        self.columns.step == 2 && self.rows.has_runs_of(2)
-    }
 }
 
-/// The three operands. No two indices of `c` share an element, and its columns are dense for every
-/// kernel but `stream`.
+/// The three operands.
 ///
-/// The kernels' contract is that the problem is *live*: no size is 0, `a` and `b` can be read at
-/// every index, and nothing else touches the elements of `c` that the kernel is to write.
-pub(crate) struct Problem {
+/// The kernels need it to be *valid*: their sizes agree, and none but the depth is 0; `a` and `b`
+/// can be read at every index; no two indices of `c` share an element; and nothing else touches the
+/// elements of `c` that a kernel is to write.
+pub(super) struct Problem {
     pub a: Operand,
     pub b: Operand,
     pub c: Operand,
+    /// The type of the elements of `a` and `c`.
+    pub dtype: DType,
+    /// Whether `c` is the transpose of the result. If not, its columns are contiguous.
+    pub is_swapped: bool,
 }
 
-// SAFETY: an operand only describes memory. Using it is `unsafe`, under the contract above.
+// SAFETY: an operand only describes memory. Reading or writing that memory is `unsafe`.
 unsafe impl Sync for Operand {}
 
-/// The part of a problem that one call of a kernel computes.
-#[derive(Clone)]
-pub(crate) struct Piece<T> {
+/// The share of a problem that one call of a kernel computes. Only its depth may be empty.
+pub(super) struct Piece {
     pub items: Range<usize>,
     pub rows: Range<usize>,
     pub columns: Range<usize>,
     /// The terms of each sum.
     pub depth: Range<usize>,
-    /// Stands in for the `data` of `c`.
-    pub c: *mut T,
-}
-
-impl<T> Piece<T> {
-    /// The corner whose sides are multiples of `units`, what is beside it, and what is below both.
-    pub fn cut_to(&self, [height, width]: [usize; 2]) -> [Option<Self>; 3] {
-        let Self { rows, columns, .. } = self;
-        let (bottom, right) = (rows.end - rows.len() % height, columns.end - columns.len() % width);
-        [
-            (rows.start..bottom, columns.start..right),
-            (rows.start..bottom, right..columns.end),
-            (bottom..rows.end, columns.clone()),
-        ]
-        .map(|(rows, columns)| {
-            let is_empty = rows.is_empty() || columns.is_empty();
-            (!is_empty).then(|| Self { rows, columns, ..self.cast() })
-        })
-    }
-
-    pub fn cast<U>(&self) -> Piece<U> {
-        let [items, rows, columns, depth] =
-            [&self.items, &self.rows, &self.columns, &self.depth].map(Range::clone);
-        Piece { items, rows, columns, depth, c: self.c.cast() }
-    }
+    /// The `data` of `c`, or of the partial sums that stand in for it.
+    pub c: *mut u8,
 }
 
 impl Problem {
     #[inline(always)]
     pub fn at(a: &Array<'_>, b: &Array<'_>, out: &Out<'_>) -> Self {
         let (a, b, c) = (a.data().as_ptr(), b.data().as_ptr(), out.data().as_ptr());
-        Self { a: Operand::at(a), b: Operand::at(b), c: Operand::at(c) }
+        let (dtype, is_swapped) = (out.dtype(), false);
+        Self { a: Operand::at(a), b: Operand::at(b), c: Operand::at(c), dtype, is_swapped }
     }
 
     /// Groups the axes of `a` and `b`, whose shapes have been checked to agree.
@@ -157,7 +131,7 @@ impl Problem {
             let inner: usize = a.shape()[axis + 1..split].iter().product();
             let (b_stride, c_stride) = (b.layout().strides()[axis], (inner * n) as isize);
             if b_stride == 0 {
-                // These products share `b`, so they are one product with more rows.
+                // These items share `b`, so they are one matmul with more rows.
                 self.a.rows.push(size, stride);
                 self.c.rows.push(size, c_stride);
             } else {
@@ -171,30 +145,45 @@ impl Problem {
         self.c.columns.push(n, 1);
     }
 
-    /// The number of products, and the rows, depth and columns of each.
+    /// The number of items, and the rows, depth and columns of each.
     #[inline]
     pub fn sizes(&self) -> [usize; 4] {
         [self.c.batch.len, self.a.rows.len, self.b.rows.len, self.b.columns.len]
     }
 
-    /// Whether this is a column-major matrix times a vector.
-    #[inline]
-    pub fn sums_columns(&self) -> bool {
-        self.c.columns.len == 1 && self.c.rows.is_dense() && self.a.rows.has_runs_of(4)
-    }
-
-    /// Makes this the product of the transposes, in the other order.
-    #[inline]
-    pub fn transpose(&mut self) {
+    /// Makes this the matmul of the transposes in the other order, which gives the transpose of `c`.
+    pub fn swap_operands(&mut self) {
         std::mem::swap(&mut self.a, &mut self.b);
         [&mut self.a, &mut self.b, &mut self.c].into_iter().for_each(Operand::transpose);
+        self.is_swapped = !self.is_swapped;
     }
 
-    /// The three matrices of one product.
+    /// The matrix to which a piece writes one item.
     #[inline]
-    pub fn matrices<T>(&self, piece: &Piece<T>, item: usize) -> [Matrix<'_, T>; 3] {
-        let data = piece.c.wrapping_offset(self.c.batch.offset(item));
-        let c = Matrix { data, rows: &self.c.rows, columns: &self.c.columns };
-        [self.a.matrix(item), self.b.matrix(item), c]
+    pub fn result<T>(&self, piece: &Piece, item: usize) -> Matrix<'_, T> {
+        let data = piece.c.cast::<T>().wrapping_offset(self.c.batch.offset(item));
+        Matrix { data, rows: &self.c.rows, columns: &self.c.columns }
+    }
+
+    #[inline]
+    pub fn result_start<T>(&self) -> *mut T {
+        self.c.data.cast()
+    }
+
+    /// The length of a row of the result, as it is before any swap.
+    pub fn result_row_len(&self) -> usize {
+        if self.is_swapped { self.c.rows.len } else { self.c.columns.len }
+    }
+
+    /// The offsets of a piece's elements in the result, as one range for each row that it meets.
+    pub fn result_runs(&self, piece: &Piece) -> impl Iterator<Item = Range<usize>> {
+        let (axes, rows, run) = match self.is_swapped {
+            true => (&self.c.columns, &piece.columns, &piece.rows),
+            false => (&self.c.rows, &piece.rows, &piece.columns),
+        };
+        let start = move |item, row| (self.c.batch.offset(item) + axes.offset(row)) as usize;
+        let starts =
+            piece.items.clone().flat_map(move |item| rows.clone().map(move |row| start(item, row)));
+        starts.map(|start| start + run.start..start + run.end)
     }
 }

@@ -1,65 +1,84 @@
-//! Products with a thin side, as dot products whose vectors run along the summed axes.
+//! Matmuls with a thin side, as dot products whose vectors run along the depth.
 //!
-//! The operand with *many* rows streams past once, while the *few* rows of the other stay in cache.
+//! Both operands are seen as rows of terms, so `b` is transposed. The one with *many* rows is read
+//! once, while the *few* rows of the other stay in cache. Rows that are not contiguous are packed.
 
 use super::dot::dot_products;
-use super::pack::{Panels, pack};
+use super::pack::Panels;
 use super::problem::{Matrix, Piece, Problem};
+use super::rhs::Rhs;
 use crate::engine::array::{Axes, chunks, even_chunk};
-use crate::engine::cpu::{MAX_LANES, Real, Widths, tile_vectors, with_simd};
+use crate::engine::cpu::{MAX_LANES, Real, Widths, caches, tile_vectors, with_simd};
 use crate::engine::memory::Scratch;
 use crate::engine::{Result, Site};
 use fearless_simd::Simd;
 use std::ops::Range;
 
-/// The terms that are summed in registers before they are added to the result.
-const DEPTH: usize = 4096;
+/// The most terms that are summed in registers. Longer sums would lose accuracy, and shorter ones
+/// would spend more than 2% of their time adding up lanes.
+pub(super) const SPAN: usize = 4096;
 /// The rows of the larger operand in a tile. With four of the other they fill 16 registers, and
 /// with eight, 32.
-pub(crate) const MANY: usize = 3;
-/// The bytes of the larger operand that are passed over before moving on.
-const CACHED_BYTES: usize = 24 << 10;
-/// How many bytes ahead each of its rows is prefetched.
-const DISTANCE: usize = 3 << 10;
-/// The rows of the larger operand that are packed at a time.
+const MANY: usize = 3;
+/// How far ahead each of those rows is prefetched. Together that is about as far as in `gemv`.
+const PREFETCH_BYTES: usize = 3 << 10;
+/// The rows of the larger operand that are packed at a time: whole tiles, and whole short vectors.
 const PACKED_ROWS: usize = 4 * MANY;
 
-/// Computes a piece. `few_columns` tells which side is thin; the piece must span that side.
+/// The side of the result that is short.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum ThinSide {
+    Rows,
+    Columns,
+}
+
+impl ThinSide {
+    /// The rows and columns in the smallest piece of an `m` by `n` result.
+    pub fn units(self, m: usize, n: usize) -> [usize; 2] {
+        if self == Self::Rows { [m, MANY] } else { [MANY, n] }
+    }
+}
+
+/// Computes a piece.
 ///
 /// # Safety
-/// The problem must be live, and the piece at least [`MAX_LANES`] deep.
-pub(crate) unsafe fn compute<T: Real>(
+/// The problem must be valid, with `b` as its right operand.
+pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
     problem: &Problem,
-    piece: &Piece<T>,
-    few_columns: bool,
+    b: &dyn Fn(usize) -> R,
+    piece: &Piece,
+    side: ThinSide,
     site: &Site,
 ) -> Result<()> {
-    let a_side = (&problem.a.columns, &piece.rows);
-    let b_side = (&problem.b.rows, &piece.columns);
-    let ((few_terms, few_rows), (many_terms, many_rows)) =
-        if few_columns { (b_side, a_side) } else { (a_side, b_side) };
-    let depth = even_chunk(piece.depth.len(), DEPTH, MAX_LANES);
-    let room = |terms: &Axes, rows: usize| {
-        let len = rows * Panels::<T>::row_width(depth + MAX_LANES);
-        Scratch::<T>::with_capacity(if terms.is_dense() { 0 } else { len }, site)
+    assert!(piece.depth.len() >= MAX_LANES);
+    let span = even_chunk(piece.depth.len(), SPAN, MAX_LANES);
+    // An operand is packed if its terms are not contiguous. Few rows are also packed to widen them.
+    let room = |terms: &Axes, rows: usize, is_few: bool, is_plain: bool| {
+        let len = if is_few { rows } else { rows.min(PACKED_ROWS) }
+            * Panels::<T>::row_width(span + MAX_LANES);
+        let packs = !terms.is_dense() || (is_few && !is_plain);
+        packs.then(|| Scratch::<T>::with_capacity(len, site)).transpose()
     };
-    let few_scratch = room(few_terms, few_rows.len())?;
-    let many_scratch = room(many_terms, many_rows.len().min(PACKED_ROWS))?;
-    let at_a_time = if many_terms.is_dense() { many_rows.len() } else { PACKED_ROWS };
+    let a_room = room(&problem.a.columns, piece.rows.len(), side == ThinSide::Rows, true)?;
+    let is_plain = b(0).as_plain().is_some();
+    let b_room = room(&problem.b.rows, piece.columns.len(), side == ThinSide::Columns, is_plain)?;
 
     for item in piece.items.clone() {
-        let [a, b, c] = problem.matrices(piece, item);
-        let (few, many, c) =
-            if few_columns { (b.transposed(), a, c.transposed()) } else { (a, b.transposed(), c) };
-        for terms in spans(piece.depth.clone(), depth) {
+        let a =
+            SkinnyRows { matrix: problem.a.matrix(item), range: piece.rows.clone(), room: &a_room };
+        let b = SkinnyRows {
+            matrix: b(item).transposed(),
+            range: piece.columns.clone(),
+            room: &b_room,
+        };
+        let c = problem.result(piece, item);
+        for terms in spans(piece.depth.clone(), span) {
             let adds = terms.start > piece.depth.start;
             // SAFETY: the ranges are within the piece, and the scratch was sized for them.
             unsafe {
-                let few = Rows::dense(few, few_rows.clone(), &terms, few_scratch.data());
-                for rows in chunks(many_rows.clone(), at_a_time) {
-                    let many = Rows::dense(many, rows, &terms, many_scratch.data());
-                    let block = Block { few: &few, many: &many, c, depth: terms.len(), adds };
-                    block.compute();
+                match side {
+                    ThinSide::Rows => multiply(&a, &b, terms, c, adds),
+                    ThinSide::Columns => multiply(&b, &a, terms, c.transposed(), adds),
                 }
             }
         }
@@ -67,26 +86,33 @@ pub(crate) unsafe fn compute<T: Real>(
     Ok(())
 }
 
-/// Computes a piece that has one dot product for each item, of rows that are both dense.
+/// Computes a piece that has one dot product of contiguous vectors for each item.
 ///
 /// # Safety
 /// As for [`compute`].
-pub(crate) unsafe fn compute_pairs<T: Real>(problem: &Problem, piece: &Piece<T>) {
-    // SAFETY: the caller's promise.
+pub(super) unsafe fn compute_dots<T: Real, R: Rhs<T>>(
+    problem: &Problem,
+    b: &impl Fn(usize) -> R,
+    piece: &Piece,
+) -> Result<()> {
+    assert!(problem.a.columns.is_dense() && problem.b.rows.is_dense());
+    assert!(piece.depth.len() >= MAX_LANES && problem.c.rows.len * problem.c.columns.len == 1);
+    // SAFETY: each span is within both vectors, and at least a register long.
     with_simd!(|simd, _| unsafe {
         for item in piece.items.clone() {
-            let [a, b, c] = problem.matrices(piece, item);
+            let (a, b) = (problem.a.matrix::<T>(item), b(item).transposed());
             let mut total = T::default();
-            for terms in spans(piece.depth.clone(), DEPTH) {
-                let [a, b] = [a.data.add(terms.start), b.data.add(terms.start)];
+            for terms in spans(piece.depth.clone(), SPAN) {
+                let (a, b) = (a.data.add(terms.start).cast_const(), b.row(0, terms.start));
                 total += dot_products::<_, T, 1, 1, 4>(simd, [a], [b], terms.len(), 0)[0][0];
             }
-            c.data.write(total);
+            problem.result::<T>(piece, item).data.write(total);
         }
-    })
+    });
+    Ok(())
 }
 
-/// Cuts `terms` into spans of `size`. What would be too short for a vector joins the last.
+/// Cuts `terms` into spans of `size`. A rest that is too short for a vector joins the last.
 #[inline(always)]
 fn spans(mut terms: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
@@ -96,125 +122,139 @@ fn spans(mut terms: Range<usize>, size: usize) -> impl Iterator<Item = Range<usi
     })
 }
 
-/// A constant, so that a tile is compiled only for the instructions that it suits.
-#[inline(always)]
-fn has_registers_for<S: Simd, T: Real, const F: usize>(_: S) -> bool {
-    const { F <= 2 * tile_vectors::<T::Wide<S>>() }
-}
-
-/// Some rows of a matrix, each with its terms side by side.
-struct Rows<'a, T> {
-    /// Where row 0 would be.
-    data: *const T,
+/// The rows of one operand in a piece, and room to pack them if they cannot be read in place.
+struct SkinnyRows<'a, T, R> {
+    matrix: R,
     range: Range<usize>,
-    step: isize,
-    /// Where the rows lie, if `step` does not tell.
-    nested: Option<&'a Axes>,
+    room: &'a Option<Scratch<T>>,
 }
 
-impl<'a, T: Real> Rows<'a, T> {
-    #[inline(always)]
-    unsafe fn dense(
-        matrix: Matrix<'a, T>,
-        range: Range<usize>,
-        terms: &Range<usize>,
-        scratch: *mut T,
-    ) -> Self {
-        if matrix.columns.is_dense() {
-            let nested = Some(matrix.rows).filter(|rows| !rows.is_single());
-            let data = matrix.data.wrapping_add(terms.start);
-            return Self { data, range, step: matrix.rows.step, nested };
+/// Multiplies `terms` of both operands into `c`, which has a row for each of `few`.
+///
+/// # Safety
+/// The ranges must be within the matrices. An operand must have room, or else contiguous terms.
+#[inline(always)]
+unsafe fn multiply<T: Real>(
+    few: &SkinnyRows<'_, T, impl Rhs<T>>,
+    many: &SkinnyRows<'_, T, impl Rhs<T>>,
+    terms: Range<usize>,
+    c: Matrix<'_, T>,
+    adds: bool,
+) {
+    let pitch = Panels::<T>::row_width(terms.len());
+    let (rows, columns) = (&Axes::single(usize::MAX, pitch as isize), &Axes::single(terms.end, 1));
+    // Packed rows are addressed by the indices that they have in their operand.
+    let packed = |room: &Scratch<T>, top: usize| {
+        let data = room.data().wrapping_sub(top.wrapping_mul(pitch).wrapping_add(terms.start));
+        (Matrix { data, rows, columns }, Panels::for_rows(room.data(), terms.len()))
+    };
+    // SAFETY: the ranges are within the matrices, and the room is enough for the rows packed into it.
+    unsafe {
+        let few_matrix = match few.room {
+            Some(room) => {
+                let (matrix, panel) = packed(room, few.range.start);
+                few.matrix.pack(few.range.clone(), terms.clone(), panel);
+                matrix
+            }
+            None => few.matrix.as_plain().expect("narrow rows have room"),
+        };
+        let block = SkinnyBlock { few: few_matrix, few_rows: &few.range, terms: &terms, c, adds };
+        let Some(room) = many.room else { return block.compute(many.matrix, &many.range) };
+        for range in chunks(many.range.clone(), PACKED_ROWS) {
+            let (matrix, panel) = packed(room, range.start);
+            many.matrix.pack(range.clone(), terms.clone(), panel);
+            block.compute(matrix, &range);
         }
-        let panel = Panels::for_rows(scratch, terms.len());
-        // SAFETY: as for `compute`, which sized the scratch.
-        unsafe { pack(matrix, range.clone(), terms.clone(), panel) };
-        let data = scratch.wrapping_sub(range.start.wrapping_mul(panel.width));
-        Self { data, range, step: panel.width as isize, nested: None }
-    }
-
-    /// Where `N` rows, `gap` apart from `first` on, begin. The last row stands in for any past it.
-    #[inline(always)]
-    fn starts<const N: usize>(&self, first: usize, gap: usize) -> [*const T; N] {
-        std::array::from_fn(|i| {
-            let row = (first + i * gap).min(self.range.end - 1);
-            let even = (row as isize).wrapping_mul(self.step);
-            self.data.wrapping_offset(self.nested.map_or(even, |axes| axes.offset(row)))
-        })
     }
 }
 
-/// `c` has a row for each of `few` and a column for each of `many`.
-struct Block<'a, T> {
-    few: &'a Rows<'a, T>,
-    many: &'a Rows<'a, T>,
+/// A span of the few rows, ready to be multiplied by rows of the larger operand.
+struct SkinnyBlock<'a, T> {
+    few: Matrix<'a, T>,
+    few_rows: &'a Range<usize>,
+    terms: &'a Range<usize>,
     c: Matrix<'a, T>,
-    depth: usize,
     adds: bool,
 }
 
-impl<T: Real> Block<'_, T> {
-    /// How far apart a tile's rows of `many` are. Memory is quickest when read in long streams.
-    fn gap(&self) -> usize {
-        self.many.range.len().div_ceil(MANY)
-    }
-
-    unsafe fn compute(&self) {
-        // Several passes over the same rows of `many` should find them in the first-level cache.
-        let cached = (CACHED_BYTES / (MANY * self.depth * size_of::<T>())).max(1);
-        let (first, gap) = (self.many.range.start, self.gap());
-        let Widths { lanes, panel } = Widths::of::<T>();
-        let most = 2 * panel / lanes;
-        for many in
-            chunks(first..first + gap, if self.few.range.len() > most { cached } else { gap })
-        {
-            for few in chunks(self.few.range.clone(), most) {
-                // SAFETY: as for `compute`.
+impl<T: Real> SkinnyBlock<'_, T> {
+    /// # Safety
+    /// `many` must have these `rows`, and both operands contiguous terms that fill a vector.
+    unsafe fn compute(&self, many: impl Rhs<T>, rows: &Range<usize>) {
+        let (Widths { lanes, panel }, gap) = (Widths::of::<T>(), rows.len().div_ceil(MANY));
+        let most_few = 2 * panel / lanes;
+        // If it takes several passes over the same rows of `many`, the later ones find them in L1.
+        let in_l1 = || (caches().l1 / 2 / (MANY * self.terms.len() * size_of::<T>())).max(1);
+        let at_a_time = if self.few_rows.len() > most_few { in_l1() } else { gap };
+        for tiles in chunks(rows.start..rows.start + gap, at_a_time) {
+            for few in chunks(self.few_rows.clone(), most_few) {
+                // SAFETY: the caller's conditions are the same.
                 unsafe {
                     match few.len() {
-                        1 => self.pass::<1, 2>(few, many.clone()),
-                        2 => self.pass::<2, 1>(few, many.clone()),
-                        3..=4 => self.pass::<4, 1>(few, many.clone()),
-                        _ => self.pass::<8, 1>(few, many.clone()),
+                        1 => self.pass::<1, 2>(few, many, rows, tiles.clone()),
+                        2 => self.pass::<2, 1>(few, many, rows, tiles.clone()),
+                        3..=4 => self.pass::<4, 1>(few, many, rows, tiles.clone()),
+                        _ => self.pass::<8, 1>(few, many, rows, tiles.clone()),
                     }
                 }
             }
         }
     }
 
-    /// Multiplies up to `F` rows of `few` by the tiles of `many` that begin at `columns`.
+    /// Multiplies up to `F` of the few rows by the tiles of `many` whose first rows are `tiles`. A tile
+    /// takes one row from each third of `rows`, so that memory is read in long sequential streams.
+    ///
+    /// # Safety
+    /// As for [`Self::compute`].
     #[inline(never)]
     #[allow(clippy::needless_range_loop)]
     unsafe fn pass<const F: usize, const CHAINS: usize>(
         &self,
-        rows: Range<usize>,
-        columns: Range<usize>,
+        few: Range<usize>,
+        many: impl Rhs<T>,
+        rows: &Range<usize>,
+        tiles: Range<usize>,
     ) {
-        let few = self.few.starts::<F>(rows.start, 1);
-        let targets = self.c.row_starts::<F>(rows.start, rows.len());
-        let last = rows.end == self.few.range.end;
-        let (gap, ahead) =
-            (self.gap(), if last { (DISTANCE / size_of::<T>()) as isize } else { 0 });
-        // SAFETY: as for `compute`.
+        // SAFETY: the last row stands in for any past it, and only results of real rows are written.
         with_simd!(|simd, _| unsafe {
             assert!(has_registers_for::<_, T, F>(simd));
-            for column in columns {
-                let many = self.many.starts::<MANY>(column, gap);
-                let totals =
-                    dot_products::<_, T, F, MANY, CHAINS>(simd, few, many, self.depth, ahead);
+            let (first, depth, end) = (self.terms.start, self.terms.len(), rows.end);
+            let starts =
+                std::array::from_fn(|i| self.few.row((few.start + i).min(few.end - 1), first));
+            let targets = self.c.row_starts::<F>(few.start, few.len());
+            let ahead =
+                if few.end == self.few_rows.end { PREFETCH_BYTES / size_of::<T>() } else { 0 };
+            let gap = rows.len().div_ceil(MANY);
+            let (many, c, adds) = (many, self.c, self.adds);
+            for tile in tiles {
+                let many = std::array::from_fn(|j| many.row((tile + j * gap).min(end - 1), first));
+                let totals = dot_products::<_, T, F, MANY, CHAINS>(
+                    simd,
+                    starts,
+                    many,
+                    depth,
+                    ahead as isize,
+                );
                 for j in 0..MANY {
-                    if column + j * gap >= self.many.range.end {
+                    if tile + j * gap >= end {
                         break;
                     }
-                    let offset = self.c.columns.offset(column + j * gap);
+                    let offset = c.columns.offset(tile + j * gap);
                     for i in 0..F {
-                        if i == rows.len() {
+                        if i == few.len() {
                             break;
                         }
                         let c = targets[i].offset(offset);
-                        c.write(if self.adds { *c + totals[i][j] } else { totals[i][j] });
+                        c.write(if adds { *c + totals[i][j] } else { totals[i][j] });
                     }
                 }
             }
         })
     }
+}
+
+/// A constant, so that a tile is compiled only for the instructions that it suits.
+#[inline(always)]
+fn has_registers_for<S: Simd, T: Real, const F: usize>(_: S) -> bool {
+    const { F <= 2 * tile_vectors::<T::Wide<S>>() }
 }

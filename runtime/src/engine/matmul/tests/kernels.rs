@@ -1,0 +1,182 @@
+//! Each kernel by name: its results, its checks, and its calls of the epilogue.
+
+use super::super::choose::{self, Method};
+use super::super::floats::Matmul;
+use super::super::problem::Problem;
+use super::super::rhs::Rhs;
+use super::super::skinny::ThinSide;
+use super::super::{OutputBlock, contract_then};
+use super::{POOLS, SITE, SIXTEEN_THREADS, Strided, elements, matmul, matrix, out};
+use crate::Element;
+use crate::engine::Array;
+use crate::engine::cpu::{Widths, caches, for_each_level};
+use std::panic::catch_unwind;
+use std::sync::Mutex;
+
+/// For each method, the items, rows, depth and columns of a matmul that it is chosen for, and whether
+/// `b` is column-major. The deep ones have their depth split.
+pub(super) const CASES: [(Method, [usize; 4], bool); 12] = [
+    (Method::Gemm, [2, 50, 160, 83], false),
+    (Method::Gemm, [1, 20, 2112, 67], true),
+    (Method::GemmInPlace, [3, 5, 64, 35], false),
+    (Method::Gemv, [2, 3, 96, 301], false),
+    (Method::Gemv, [1, 1, 608, 1001], false),
+    (Method::Skinny(ThinSide::Rows), [2, 3, 96, 50], true),
+    (Method::Skinny(ThinSide::Rows), [1, 2, 8320, 11], true),
+    (Method::Skinny(ThinSide::Columns), [2, 50, 320, 2], true),
+    (Method::Skinny(ThinSide::Columns), [1, 50, 320, 2], false),
+    (Method::Dots, [9, 1, 96, 1], true),
+    (Method::Dots, [3, 1, 33_024, 1], true),
+    (Method::Batched, [301, 3, 4, 2], false),
+];
+
+/// Small whole numbers, which make every order of summing exact.
+pub(super) fn whole_numbers<T: From<i8>>(len: usize) -> Vec<T> {
+    super::noise(len).into_iter().map(|x| T::from((x * 5.0) as i8)).collect()
+}
+
+/// A batch of matrices, each stored by rows or by columns.
+pub(super) fn batch<T: Element>(data: &[T], sizes: [usize; 3], transposed: bool) -> Array<'_> {
+    let [_, rows, columns] = sizes.map(|size| size as i64);
+    let strides = if transposed { [rows * columns, 1, rows] } else { [rows * columns, columns, 1] };
+    Strided::new(&sizes, &strides).over(data)
+}
+
+/// Runs `body` on the problem of two batches, and returns the result that it has filled.
+pub(super) fn with_problem(a: &Array<'_>, b: &Array<'_>, body: impl FnOnce(&Problem)) -> Vec<f32> {
+    let out = out::<f32>(&[a.shape()[0], a.shape()[1], b.shape()[2]]).zeroed();
+    let mut problem = Problem::at(a, b, &out);
+    problem.group(a, b, 1, 1);
+    body(&problem);
+    elements(&out.into_array())
+}
+
+/// # Safety
+/// The problem must be from [`with_problem`], and `b` must have the layout of its right operand.
+pub(super) unsafe fn force<R: Rhs<f32>>(
+    method: Method,
+    problem: &Problem,
+    b: &(impl Fn(usize) -> R + Sync),
+) {
+    let all_rows = problem.a.rows.len;
+    let matmul = Matmul { problem, method, all_rows, packed: None, epilogue: None, site: SITE };
+    // SAFETY: the problem is valid, and `b` is its right operand.
+    unsafe { matmul.run(b, Widths::of::<f32>()) }.unwrap();
+}
+
+fn forced(method: Method, a: &Array<'_>, b: &Array<'_>) -> Vec<f32> {
+    // SAFETY: `b` is the problem's own operand.
+    with_problem(a, b, |problem| unsafe { force(method, problem, &|item| problem.b.matrix(item)) })
+}
+
+#[test]
+fn each_method_is_chosen_and_matches_a_plain_loop() {
+    for (method, [items, m, k, n], transposed) in CASES {
+        let (x, y) = (whole_numbers::<f32>(items * m * k), whole_numbers::<f32>(items * k * n));
+        let (a, b) = (batch(&x, [items, m, k], false), batch(&y, [items, k, n], transposed));
+        let y = elements::<f32>(&b);
+        let element = |index: usize| -> f32 {
+            let (row, j) = (index / n, index % n);
+            (0..k).map(|p| x[row * k + p] * y[(row / m * k + p) * n + j]).sum()
+        };
+        let expected: Vec<_> = (0..items * m * n).map(element).collect();
+        let compare = || {
+            with_problem(&a, &b, |problem| {
+                assert_eq!(choose::method::<f32>(problem, m, Widths::of::<f32>()), method);
+            });
+            assert!(forced(method, &a, &b) == expected, "{method:?}, depth {k}");
+        };
+        POOLS[0].install(|| for_each_level(compare));
+        SIXTEEN_THREADS.install(compare);
+    }
+}
+
+#[test]
+fn a_kernel_panics_on_a_problem_that_it_cannot_compute() {
+    for (method, [m, k, n], transposed) in [
+        (Method::GemmInPlace, [4, 20, 1], false),
+        (Method::GemmInPlace, [4, 20, 32], true),
+        (Method::Gemv, [17, 20, 32], false),
+        (Method::Gemv, [2, 20, 1], false),
+        (Method::Gemv, [2, 20, 32], true),
+        (Method::Skinny(ThinSide::Rows), [2, 3, 9], true),
+        (Method::Dots, [2, 20, 1], true),
+        (Method::Batched, [9, 2, 9], false),
+    ] {
+        let (x, y) = (vec![1f32; m * k], vec![1f32; k * n]);
+        let run =
+            || forced(method, &batch(&x, [1, m, k], false), &batch(&y, [1, k, n], transposed));
+        assert!(catch_unwind(run).is_err(), "{method:?}");
+    }
+}
+
+/// Adds its column's number to each element, and checks that each was handed over once, finished.
+/// Returns the bytes in the largest block.
+fn check_epilogue<T>(a: &Array<'_>, b: &Array<'_>, batch: usize) -> usize
+where
+    T: Element + From<i16> + std::ops::Add<Output = T>,
+{
+    let n = b.shape()[batch + 1];
+    let shape = [&a.shape()[..=batch], &[n]].concat();
+    let plain = matmul::<T>(a, b, batch, 1);
+    let biased = |index: usize, x: T| x + T::from((index % n) as i16);
+    let expected: Vec<_> = plain.iter().enumerate().map(|(index, &x)| biased(index, x)).collect();
+    let largest = Mutex::new(0);
+    for pool in [&POOLS[0], &*SIXTEEN_THREADS] {
+        let visits = Mutex::new(vec![0; plain.len()]);
+        let epilogue = |block: OutputBlock<'_>| {
+            let (mut visits, mut largest, mut bytes) =
+                (visits.lock().unwrap(), largest.lock().unwrap(), 0);
+            for (start, run) in block.runs::<T>() {
+                assert!(start % n + run.len() <= n && *run == plain[start..][..run.len()]);
+                bytes += size_of_val(run);
+                for (index, x) in (start..).zip(run) {
+                    (*x, visits[index]) = (biased(index, *x), visits[index] + 1);
+                }
+            }
+            *largest = bytes.max(*largest);
+        };
+        let run = || contract_then(a, b, batch, 1, Some(&epilogue), out::<T>(&shape), SITE);
+        assert!(pool.install(|| elements::<T>(&run().unwrap())) == expected);
+        assert!(visits.into_inner().unwrap().iter().all(|&visits| visits == 1));
+    }
+    largest.into_inner().unwrap()
+}
+
+#[test]
+fn the_epilogue_gets_each_element_once_from_every_method() {
+    let empty = [[2, 5, 0, 7], [2, 0, 3, 7]].map(|sizes| (sizes, false));
+    for ([items, m, k, n], transposed) in
+        CASES.map(|case| (case.1, case.2)).into_iter().chain(empty)
+    {
+        let (x, y) =
+            (whole_numbers::<f32>(items * m * k + 99), whole_numbers::<f32>(items * k * n + 99));
+        check_epilogue::<f32>(
+            &batch(&x, [items, m, k], false),
+            &batch(&y, [items, k, n], transposed),
+            1,
+        );
+        let (x, y) = (whole_numbers::<i32>(x.len()), whole_numbers::<i32>(y.len()));
+        check_epilogue::<i32>(
+            &batch(&x, [items, m, k], false),
+            &batch(&y, [items, k, n], transposed),
+            1,
+        );
+    }
+}
+
+#[test]
+fn the_epilogue_sees_the_result_unswapped() {
+    for [m, k, n] in [[300, 40, 1], [300, 40, 3], [1001, 600, 3]] {
+        let (x, y) = (whole_numbers::<f32>(m * k), whole_numbers::<f32>(k * n));
+        check_epilogue::<f32>(&matrix(&x, [m, k], true), &matrix(&y, [k, n], false), 0);
+    }
+}
+
+#[test]
+fn the_epilogue_gets_blocks_that_fit_the_cache() {
+    let n = (3 * caches().l2 / size_of::<f64>()).isqrt();
+    let x = whole_numbers::<f64>(2 * n);
+    let largest = check_epilogue::<f64>(&matrix(&x, [n, 2], false), &matrix(&x, [2, n], false), 0);
+    assert!(largest <= caches().l2 / 2, "{largest}");
+}
