@@ -13,8 +13,11 @@ const REDUCTION_STEPS: usize = 8;
 const SKINNY_ROWS: usize = 8;
 /// The shortest contiguous runs of terms that are worth reading as vectors.
 const SHORTEST_RUN: usize = 8;
-/// Up to this many rows, GEMV beats packing a `b` that comes from memory: by 77% at 8, and 10% at 12.
+/// Up to this many rows, GEMV beats packing a `b` that comes from memory: by about 40% at 8 rows
+/// on one thread, and by 20 to 40% at 12 rows on two.
 const GEMV_ROWS: usize = 12;
+/// Rows of `b` that are at most this far apart are no more scattered than the widest packed panel.
+const SHORT_ROW_BYTES: usize = 4 * CACHE_LINE;
 /// Up to this depth, the CPU's prefetchers can follow all the rows of `b` at once.
 const SHALLOW_DEPTH: usize = 32;
 
@@ -54,8 +57,8 @@ pub(super) fn method<T: Real>(problem: &Problem, m: usize, widths: Widths) -> Me
         if m == 1 && n == 1 && a.columns.is_dense() && b.rows.is_dense() {
             return Method::Dots;
         }
-        // The reductions must cost less than GEMM loses by packing `b`, which is about one step
-        // for each of its elements.
+        // The reductions must cost less than GEMM loses by packing `b`, which is about as many
+        // steps for each of its vectors.
         let by_columns = b.rows.has_runs_of(SHORTEST_RUN) && !is_row_major(b, widths);
         if m <= n.min(SKINNY_ROWS) && ((by_columns && m * lanes <= k) || n == 1) {
             return Method::Skinny(ThinSide::Rows);
@@ -76,7 +79,8 @@ pub(super) fn method<T: Real>(problem: &Problem, m: usize, widths: Widths) -> Me
 /// The choice between GEMV and GEMM, for `m` rows.
 #[inline]
 pub(super) fn wide_method<T: Real>(b: &Operand, m: usize, widths: Widths) -> Method {
-    // Packing a `b` that has to come from memory costs more, so GEMV wins for more rows.
+    // A `b` this large is unlikely to stay in L3 beside a model's other layers.
+    // GEMV then wins for more rows: by 10 to 40% at 16, on two threads.
     let is_large = || b.rows.len * b.columns.len > caches().l3 / 8 / size_of::<T>();
     let has_few_rows = m <= GEMV_ROWS || (m <= gemv::MAX_ROWS && is_large());
     match gemm_method::<T>(b, m, widths) {
@@ -85,14 +89,17 @@ pub(super) fn wide_method<T: Real>(b: &Operand, m: usize, widths: Widths) -> Met
     }
 }
 
-/// Whether GEMM should pack `b` for `m` rows. In place, each tile reads a little of every row of
-/// `b`, which is quick only if the rows are short, or few, or in L1. That gains 25% at 16 rows.
+/// Whether GEMM should pack `b` for `m` rows. In place, each tile reads a little of every row of `b`,
+/// which is quick only if the rows are short, or few, or in L1. On small matrices it gains 15 to 25%.
 #[inline]
 pub(super) fn gemm_method<T: Real>(b: &Operand, m: usize, widths: Widths) -> Method {
-    let has_short_rows = b.rows.step.unsigned_abs() <= 4 * CACHE_LINE / size_of::<T>();
-    let is_small = || b.rows.len * b.columns.len <= caches().l1 / 2 / size_of::<T>();
-    let is_quick = || has_short_rows || b.rows.len <= SHALLOW_DEPTH || is_small();
-    let in_place = m <= gemv::MAX_ROWS && is_row_major(b, widths) && is_quick();
+    let has_short_rows = b.rows.step.unsigned_abs() <= SHORT_ROW_BYTES / size_of::<T>();
+    let is_small = b.rows.len * b.columns.len <= caches().l1 / 2 / size_of::<T>();
+    let in_place = is_row_major(b, widths)
+        && match m {
+            ..=gemv::MAX_ROWS => has_short_rows || is_small || b.rows.len <= SHALLOW_DEPTH,
+            _ => has_short_rows && is_small,
+        };
     if in_place { Method::GemmInPlace } else { Method::Gemm }
 }
 

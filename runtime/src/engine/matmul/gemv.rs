@@ -30,7 +30,7 @@ const PREFETCH_BYTES: usize = 8 << 10;
 pub(super) fn part_depth(problem: &Problem, rows: usize) -> usize {
     /// Each part costs about a microsecond, which is 6% of reading this many bytes from memory.
     const PART_BYTES: usize = 512 << 10;
-    /// Further threads share the columns. Eight parts would cost two threads up to 12%, and four 3%.
+    /// Further threads share the columns. Eight parts would cost two threads about a tenth.
     const MOST_PARTS: usize = 4;
     /// The partial sums are at least this many times smaller than `b`.
     const TERMS_PER_ROW: usize = 16;

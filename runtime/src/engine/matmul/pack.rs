@@ -2,7 +2,7 @@
 
 use super::problem::Matrix;
 use super::rhs::Rhs;
-use crate::engine::array::{TABLE, Table, chunks};
+use crate::engine::array::{Spans, TABLE, Table, Transfer, chunks};
 use crate::engine::cpu::{CACHE_LINE, MAX_LANES, Real, Widths, load, store, transpose, with_simd};
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;
@@ -70,8 +70,7 @@ pub(super) unsafe fn pack_padded<T: Real>(
 /// Copies a block of `from` to the start of `to`.
 ///
 /// # Safety
-/// The block must be readable, and its place in `to` writable. Unless one panel holds all of the
-/// columns, the width of each must be a multiple of a vector's.
+/// The block must be readable, and its place in `to` writable.
 #[inline(never)]
 pub(crate) unsafe fn pack<T: Real>(
     from: Matrix<'_, T>,
@@ -80,195 +79,154 @@ pub(crate) unsafe fn pack<T: Real>(
     to: Panels<T>,
 ) {
     let transposes = from.rows.has_runs_of(T::SHORT) && !from.columns.has_runs_of(T::SHORT);
-    let reads_rows = !transposes && from.rows.is_single() && from.columns.is_single();
-    let mut table = Table::new();
-    for chunk in chunks(rows.clone(), if reads_rows { ROWS_AT_A_TIME } else { TABLE }) {
-        let to = Panels { data: to.data.wrapping_add((chunk.start - rows.start) * to.width), ..to };
-        // SAFETY: each chunk is within the block, and has its place in `to`.
-        unsafe {
-            if transposes {
-                with_simd!(|simd, _| pack_transposed(simd, from, chunk, columns.clone(), to));
-            } else {
-                let rows = table.fill(from.rows, chunk);
-                with_simd!(|simd, _| pack_rows(simd, from, rows, columns.clone(), to));
-            }
-        }
-    }
-}
-
-/// Packs along the columns, cutting them wherever a run or a panel ends.
-///
-/// # Safety
-/// As for [`pack`], with `rows` as the offsets of the block's rows.
-#[inline(always)]
-unsafe fn pack_rows<S: Simd, T: Real>(
-    simd: S,
-    from: Matrix<'_, T>,
-    rows: &[isize],
-    columns: Range<usize>,
-    to: Panels<T>,
-) {
-    let step = from.columns.step;
-    let (mut panel, mut lane) = (to.data, 0);
-    for run in from.columns.runs(columns) {
-        let (mut source, mut left) = (from.data.wrapping_offset(run.offset), run.len);
-        while left > 0 {
-            let len = left.min(to.width - lane);
-            let span =
-                PanelSpan { source, rows, target: panel.wrapping_add(lane), width: to.width, len };
-            // SAFETY: the span is within the block, and as long as the vectors that copy it.
-            unsafe {
-                match step {
-                    1 if len >= T::Wide::<S>::LEN => span.copy_vectors::<S, T::Wide<S>>(simd),
-                    1 if len >= T::SHORT => span.copy_vectors::<S, T::Short<S>>(simd),
-                    _ => span.copy_elements(step),
-                }
-            }
-            (source, left) = (source.wrapping_offset(len as isize * step), left - len);
-            lane += len;
-            if lane == to.width {
-                (panel, lane) = (panel.wrapping_add(to.stride), 0);
-            }
-        }
-    }
-}
-
-/// `len` evenly spaced columns of each of `rows`, all bound for one panel.
-struct PanelSpan<'a, T> {
-    source: *const T,
-    rows: &'a [isize],
-    target: *mut T,
-    width: usize,
-    len: usize,
-}
-
-impl<T: Real> PanelSpan<'_, T> {
-    /// Copies two vectors at a time. They overlap where the length does not divide.
-    ///
-    /// # Safety
-    /// The span must be contiguous, readable, writable in its panel, and at least a vector long.
-    #[inline(always)]
-    unsafe fn copy_vectors<S: Simd, V: SimdBase<S, Element = T>>(&self, simd: S) {
-        let last = self.len - V::LEN;
-        for pair in chunks(0..self.len, 2 * V::LEN) {
-            let (first, second) = (pair.start.min(last), (pair.start + V::LEN).min(last));
-            let mut target = self.target;
-            for &row in self.rows {
-                // SAFETY: both vectors end within the span.
-                unsafe {
-                    let source = self.source.offset(row);
-                    let low = load::<S, V>(simd, source.add(first));
-                    let high = load::<S, V>(simd, source.add(second));
-                    store(low, target.add(first));
-                    store(high, target.add(second));
-                }
-                target = target.wrapping_add(self.width);
-            }
-        }
-    }
-
-    /// # Safety
-    /// The span must be readable with columns `step` apart, and writable in its panel.
-    #[inline(always)]
-    unsafe fn copy_elements(&self, step: isize) {
-        // A long row whose elements share cache lines is best read from end to end.
-        if self.len >= MAX_LANES && step.unsigned_abs() < CACHE_LINE / size_of::<T>() {
-            for (i, &row) in self.rows.iter().enumerate() {
-                let (source, target) =
-                    (self.source.wrapping_offset(row), self.target.wrapping_add(i * self.width));
-                for column in 0..self.len {
-                    // SAFETY: the element is in the span.
-                    unsafe { target.add(column).write(*source.offset(column as isize * step)) };
+    let is_regular = from.rows.is_single() && from.columns.is_single();
+    // SAFETY: each segment is within the block and within one panel, for the rows that it is given.
+    with_simd!(|simd, _| unsafe {
+        if transposes {
+            for run in from.rows.runs(rows) {
+                for segment in segments(from, &columns, to, run.position) {
+                    segment.transpose::<_, T::Wide<_>>(simd, run.offset, run.len);
                 }
             }
             return;
         }
-        for column in 0..self.len {
-            let source = self.source.wrapping_offset(column as isize * step);
-            for (i, &row) in self.rows.iter().enumerate() {
-                // SAFETY: the element is in the span.
-                unsafe { self.target.add(i * self.width + column).write(*source.offset(row)) };
+        let mut table = Table::new();
+        for chunk in chunks(rows.clone(), if is_regular { ROWS_AT_A_TIME } else { TABLE }) {
+            let (top, offsets) = (chunk.start - rows.start, table.fill(from.rows, chunk));
+            for segment in segments(from, &columns, to, top) {
+                segment.copy(simd, offsets);
             }
         }
-    }
+    })
 }
 
-/// Packs a column-major matrix, by transposing squares of it in registers.
-///
-/// # Safety
-/// As for [`pack`], and the rows must have a step of 1.
+/// Evenly spaced columns that are bound for one panel, whose rows start `pitch` apart.
+#[derive(Clone, Copy)]
+struct Segment<T> {
+    /// The first column, in row 0 of its matrix.
+    source: *const T,
+    step: isize,
+    len: usize,
+    target: *mut T,
+    pitch: usize,
+}
+
+/// Cuts `columns` wherever a run or a panel ends. The targets are in the row `top` of the panels.
 #[inline(always)]
-unsafe fn pack_transposed<S: Simd, T: Real>(
-    simd: S,
+fn segments<T: Real>(
     from: Matrix<'_, T>,
-    rows: Range<usize>,
-    columns: Range<usize>,
+    columns: &Range<usize>,
     to: Panels<T>,
-) {
-    let mut table = Table::new();
-    let lanes = T::Wide::<S>::LEN;
-    for chunk in chunks(columns.clone(), TABLE) {
-        let first = chunk.start - columns.start;
-        let offsets = table.fill(from.columns, chunk);
-        for run in from.rows.runs(rows.clone()) {
-            let source = from.data.wrapping_offset(run.offset);
-            for (index, group) in offsets.chunks(lanes).enumerate() {
-                let target = to.address(run.position, first + index * lanes);
-                // SAFETY: the group's columns are in the block and share a panel.
-                unsafe {
-                    if group.len() == lanes && run.len >= lanes {
-                        transpose_columns::<S, T::Wide<S>>(
-                            simd, source, group, run.len, target, to.width,
-                        );
-                        continue;
-                    }
-                    for (index, group) in group.chunks(T::SHORT).enumerate() {
-                        let target = target.add(index * T::SHORT);
-                        if group.len() == T::SHORT && run.len >= T::SHORT {
-                            transpose_columns::<S, T::Short<S>>(
-                                simd, source, group, run.len, target, to.width,
-                            );
-                            continue;
-                        }
-                        for (column, &offset) in group.iter().enumerate() {
-                            for row in 0..run.len {
-                                let element = *source.offset(offset).add(row);
-                                target.add(row * to.width + column).write(element);
-                            }
+    top: usize,
+) -> impl Iterator<Item = Segment<T>> {
+    let (mut runs, step) = (from.columns.runs(columns.clone()), from.columns.step);
+    let (mut source, mut left) = (from.data.cast_const(), 0);
+    let (mut panel, mut lane) = (to.data.wrapping_add(top * to.width), 0);
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            if left == 0 {
+                let run = runs.next()?;
+                (source, left) = (from.data.wrapping_offset(run.offset), run.len);
+            }
+            if lane == to.width {
+                (panel, lane) = (panel.wrapping_add(to.stride), 0);
+            }
+            let len = left.min(to.width - lane);
+            let segment =
+                Segment { source, step, len, target: panel.wrapping_add(lane), pitch: to.width };
+            (source, left, lane) =
+                (source.wrapping_offset(len as isize * step), left - len, lane + len);
+            Some(segment)
+        },
+    )
+}
+
+impl<T: Real> Segment<T> {
+    /// Copies the rows at these offsets.
+    ///
+    /// # Safety
+    /// The segment must be readable in each of them, and writable for as many rows.
+    #[inline(always)]
+    unsafe fn copy<S: Simd>(self, simd: S, rows: &[isize]) {
+        let Self { source, step, len, target, pitch } = self;
+        // SAFETY: the vectors are no longer than the segment, and the elements are within it.
+        unsafe {
+            match step {
+                1 if len >= T::Wide::<S>::LEN => self.copy_vectors::<S, T::Wide<S>>(simd, rows),
+                1 if len >= T::SHORT => self.copy_vectors::<S, T::Short<S>>(simd, rows),
+                _ => {
+                    for column in 0..len {
+                        let source = source.wrapping_offset(column as isize * step);
+                        for (i, &row) in rows.iter().enumerate() {
+                            target.add(i * pitch + column).write(*source.wrapping_offset(row));
                         }
                     }
                 }
             }
         }
     }
-}
 
-/// Transposes as many `columns` as a vector has lanes into `len` rows that start `width` apart.
-///
-/// # Safety
-/// Each column must have `len` contiguous elements, which fill a vector. The rows must be writable.
-#[inline(always)]
-#[allow(clippy::needless_range_loop)]
-unsafe fn transpose_columns<S: Simd, V: SimdBase<S>>(
-    simd: S,
-    source: *const V::Element,
-    columns: &[isize],
-    len: usize,
-    target: *mut V::Element,
-    width: usize,
-) {
-    let columns = &columns[..V::LEN];
-    for rows in chunks(0..len, V::LEN) {
-        let row = rows.start.min(len - V::LEN);
-        // SAFETY: the last square overlaps the one before, so that it ends with the columns.
-        unsafe {
-            let mut square = [load::<S, V>(simd, source.offset(columns[0]).add(row)); MAX_LANES];
-            for i in 1..V::LEN {
-                square[i] = load(simd, source.offset(columns[i]).add(row));
+    /// Copies two vectors of each row at a time. They overlap where the length does not divide.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`]. The segment must be contiguous, and at least a vector long.
+    #[inline(always)]
+    unsafe fn copy_vectors<S: Simd, V: SimdBase<S, Element = T>>(self, simd: S, rows: &[isize]) {
+        for pair in chunks(0..self.len, 2 * V::LEN) {
+            let [first, second] =
+                [pair.start, pair.start + V::LEN].map(|at| at.min(self.len - V::LEN));
+            for (i, &row) in rows.iter().enumerate() {
+                // SAFETY: both vectors end within the segment.
+                unsafe {
+                    let (source, target) =
+                        (self.source.wrapping_offset(row), self.target.add(i * self.pitch));
+                    let (low, high): (V, V) =
+                        (load(simd, source.add(first)), load(simd, source.add(second)));
+                    store(low, target.add(first));
+                    store(high, target.add(second));
+                }
             }
-            transpose(&mut square);
-            for i in 0..V::LEN {
-                store(square[i], target.add((row + i) * width));
+        }
+    }
+
+    /// Copies `height` rows that are contiguous from `offset` on, by transposing squares in registers.
+    /// For `f64`, that makes a matmul of 16 to 32 rows about 1.4 times as quick as the general copy does.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`], for those rows.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn transpose<S: Simd, V: SimdBase<S, Element = T>>(
+        self,
+        simd: S,
+        offset: isize,
+        height: usize,
+    ) {
+        let Self { step, len, target, pitch, .. } = self;
+        let source = self.source.wrapping_offset(offset);
+        let starts =
+            |len: usize| chunks(0..len, V::LEN).map(move |chunk| chunk.start.min(len - V::LEN));
+        // SAFETY: the last square in each direction overlaps the one before, to end with the segment.
+        unsafe {
+            if height.min(len) < V::LEN {
+                let mut spans = Spans::default();
+                spans.wrap(len, [step, 1]);
+                spans.wrap(height, [1, pitch as isize]);
+                return Transfer::copy(T::DTYPE).run(source.cast(), target.cast(), &mut spans);
+            }
+            for column in starts(len) {
+                for row in starts(height) {
+                    let corner = source.offset(column as isize * step).add(row);
+                    let mut square = [load::<S, V>(simd, corner); MAX_LANES];
+                    for i in 1..V::LEN {
+                        square[i] = load(simd, corner.offset(i as isize * step));
+                    }
+                    transpose(&mut square);
+                    for i in 0..V::LEN {
+                        store(square[i], target.add((row + i) * pitch + column));
+                    }
+                }
             }
         }
     }

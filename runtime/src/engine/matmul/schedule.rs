@@ -22,7 +22,7 @@ const ITEM_NANOSECONDS: f32 = 4.0;
 const SHARED_LINE_NANOSECONDS: f32 = 50.0;
 /// The share of a piece's time for which a large team is expected to wait on a slow or late thread.
 /// A small team is less likely to have one. This buys smaller pieces with more repeated reading: on 16
-/// simulated cores, 0.5 gains up to 30% over 0.25 if half are slow, and loses up to 10% if none is.
+/// simulated cores, 0.5 gains up to 30% over 0.25 if half are slow, and mostly loses 5% if none is.
 const STRAGGLING: f32 = 0.5;
 /// The most partial sums of a split depth. A result this large has enough pieces without a split.
 const PARTIAL_SUMS: usize = 1 << 18;
