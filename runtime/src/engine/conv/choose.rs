@@ -34,7 +34,7 @@ pub(super) enum ConvMethod {
 impl ConvMethod {
     pub fn choose(shape: &ConvShape, dtype: DType) -> Self {
         let lanes = Widths::of::<f32>().lanes;
-        let is_depthwise = dtype == DType::F32 && shape.channels == 1 && shape.filters == 1;
+        let is_depthwise = shape.channels == 1 && shape.filters == 1;
         if is_depthwise && shape.axes[1].output >= lanes {
             return Self::DepthwiseRows;
         }

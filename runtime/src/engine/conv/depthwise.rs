@@ -8,7 +8,7 @@ use super::{
     StagedInput,
 };
 use crate::engine::array::chunks;
-use crate::engine::cpu::{caches, load, store, with_simd};
+use crate::engine::cpu::{Real, caches, load, store, with_simd};
 use crate::engine::memory::Scratch;
 use crate::engine::threads::try_for_each;
 use crate::engine::{Array, Result};
@@ -23,18 +23,18 @@ const CHANNELS_AT_ONCE: usize = 32;
 
 /// Calls `kernel` with the row-major filters on blocks that cover the result once. The blocks treat
 /// all channels as one group, so their `filters` are channels. Each stages `unit` channels or more.
-fn for_each_block(
-    job: &ConvJob<'_>,
+fn for_each_block<T: Real>(
+    job: &ConvJob<'_, T>,
     w: &Array<'_>,
     unit: usize,
-    kernel: &(dyn Fn(&ConvBlock, &[f32]) -> Result<()> + Sync),
+    kernel: &(dyn Fn(&ConvBlock, &[T]) -> Result<()> + Sync),
 ) -> Result<()> {
     let ConvShape { groups, channels, filters, axes: [down, across], .. } = *job.shape;
     assert!(channels == 1 && filters == 1, "a depthwise convolution");
     let w = w.row_major(job.site)?;
     let w = w.as_slice().expect("a row-major array");
     let shape = ConvShape { groups: 1, channels: groups, filters: groups, ..*job.shape };
-    let most_tiles = caches().l1 / size_of::<f32>() / unit / down.stride / across.stride;
+    let most_tiles = caches().l1 / size_of::<T>() / unit / down.stride / across.stride;
     let limits = BlockLimits { tile: 1, most_tiles, filter_unit: unit };
     let grid = BlockGrid::for_threads(&shape, limits, job.nanoseconds);
     try_for_each(grid.len(), job.nanoseconds, &|index| kernel(&grid.block(index), w))
@@ -44,14 +44,14 @@ fn for_each_block(
 ///
 /// # Safety
 /// It must be a forward job, whose result nothing else is writing.
-pub(super) unsafe fn along_rows(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
+pub(super) unsafe fn along_rows<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_>) -> Result<()> {
     let ([down, across], lanes, taps) = (job.shape.axes, job.widths.lanes, job.shape.taps());
     for_each_block(job, w, 1, &|block, w| {
         let [images, rows, columns] = block.sizes();
         assert!(columns >= lanes, "a row fills a vector");
         let pixels = down.span(rows).saturating_mul(across.span(columns));
         let at_once =
-            (caches().l1 / size_of::<f32>() / images / pixels).clamp(1, block.filters.len());
+            (caches().l1 / size_of::<T>() / images / pixels).clamp(1, block.filters.len());
         let input = PlanarInput::with_channels(job, block, at_once)?;
         // SAFETY: the input is this task's own. Filling it once leaves zeros in its padding.
         unsafe { input.fill(job, block, 0..at_once)? };
@@ -90,7 +90,7 @@ pub(super) unsafe fn along_rows(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> 
 ///
 /// # Safety
 /// It must be a forward job, whose result nothing else is writing.
-pub(super) unsafe fn across_channels(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
+pub(super) unsafe fn across_channels<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_>) -> Result<()> {
     let ([down, across], taps, pitch) = (job.shape.axes, job.shape.taps(), CHANNELS_AT_ONCE);
     for_each_block(job, w, pitch, &|block, w| {
         let [images, rows, columns] = block.sizes();
@@ -98,7 +98,7 @@ pub(super) unsafe fn across_channels(job: &ConvJob<'_>, w: &Array<'_>) -> Result
         let grids = [[images, spans[0], spans[1]], block.sizes(), [1, 1, taps]];
         let grids @ [input_grid, sum_grid, tap_grid] =
             grids.map(|sizes| PixelGrid { sizes, pitch });
-        let [input, sums, weights] = grids.map(|grid| Scratch::<f32>::zeroed(grid.len(), job.site));
+        let [input, sums, weights] = grids.map(|grid| Scratch::<T>::zeroed(grid.len(), job.site));
         let (input, sums, weights) = (input?, sums?, weights?);
         let windows = input_grid.offsets(block.sizes(), [down.stride, across.stride]);
         let vector = |(i, &input)| VectorOffsets { input, output: i * pitch };
@@ -147,8 +147,8 @@ struct DepthwiseKernel<'a, const ACROSS_CHANNELS: bool> {
 }
 
 impl<'a, const ACROSS_CHANNELS: bool> DepthwiseKernel<'a, ACROSS_CHANNELS> {
-    fn new(
-        job: &ConvJob<'_>,
+    fn new<T>(
+        job: &ConvJob<'_, T>,
         vectors: &'a mut Vec<VectorOffsets>,
         taps: &'a [usize],
         is_stacked: bool,
@@ -166,7 +166,7 @@ impl<'a, const ACROSS_CHANNELS: bool> DepthwiseKernel<'a, ACROSS_CHANNELS> {
     /// # Safety
     /// A vector must be readable at each tap of each window, and exclusive at each output.
     #[inline(never)]
-    unsafe fn run(self, input: *const f32, w: &[f32], output: *mut f32) {
+    unsafe fn run<T: Real>(self, input: *const T, w: &[T], output: *mut T) {
         with_simd!(|simd, _| {
             // Local copies stay in registers, where stores to the result cannot change them.
             let (kernel, input, w, output) = (self, input, w, output);
@@ -187,14 +187,15 @@ impl<'a, const ACROSS_CHANNELS: bool> DepthwiseKernel<'a, ACROSS_CHANNELS> {
     /// # Safety
     /// A vector must be readable at each tap of these windows.
     #[inline(always)]
-    unsafe fn sums<S: Simd>(
+    unsafe fn sums<S: Simd, T: Real>(
         self,
         simd: S,
-        input: *const f32,
-        w: &[f32],
+        input: *const T,
+        w: &[T],
         vectors: &[VectorOffsets; SUMS],
-    ) -> [S::f32s; SUMS] {
-        let (Self { taps, taps_per_row, is_stacked, .. }, zero) = (self, S::f32s::splat(simd, 0.0));
+    ) -> [T::Wide<S>; SUMS] {
+        let (Self { taps, taps_per_row, is_stacked, .. }, zero) =
+            (self, T::Wide::<S>::splat(simd, T::default()));
         let mut sums = [zero; SUMS];
         for mut tap in 0..taps_per_row {
             while !ACROSS_CHANNELS
@@ -205,7 +206,7 @@ impl<'a, const ACROSS_CHANNELS: bool> DepthwiseKernel<'a, ACROSS_CHANNELS> {
                 let (mut filter, mut pixels) =
                     ([zero; SHARED_ROWS], [zero; SUMS + SHARED_ROWS - 1]);
                 for j in 0..SHARED_ROWS {
-                    filter[j] = S::f32s::splat(simd, w[tap]);
+                    filter[j] = T::Wide::<S>::splat(simd, w[tap]);
                     tap += taps_per_row;
                 }
                 for i in 0..pixels.len() {
@@ -221,12 +222,15 @@ impl<'a, const ACROSS_CHANNELS: bool> DepthwiseKernel<'a, ACROSS_CHANNELS> {
             }
             while tap < taps.len() {
                 let weight = match ACROSS_CHANNELS {
-                    true => S::f32s::from_slice(simd, &w[tap * CHANNELS_AT_ONCE..][..S::f32s::LEN]),
-                    false => S::f32s::splat(simd, w[tap]),
+                    true => T::Wide::<S>::from_slice(
+                        simd,
+                        &w[tap * CHANNELS_AT_ONCE..][..T::Wide::<S>::LEN],
+                    ),
+                    false => T::Wide::<S>::splat(simd, w[tap]),
                 };
                 for i in 0..SUMS {
                     // SAFETY: this is a tap of one of the windows.
-                    let pixel: S::f32s =
+                    let pixel: T::Wide<S> =
                         unsafe { load(simd, input.add(vectors[i].input).add(taps[tap])) };
                     sums[i] = weight.mul_add(pixel, sums[i]);
                 }

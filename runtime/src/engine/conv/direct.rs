@@ -29,7 +29,7 @@ fn channels_at_once(shape: &ConvShape) -> usize {
 /// Blocks whose input fits the cache, and whose sums take at most a quarter of it.
 fn block_limits(shape: &ConvShape, sums_per_window: usize, filter_unit: usize) -> BlockLimits {
     let for_sums = caches().l2 / 4 / size_of::<f32>() / sums_per_window;
-    let most_tiles = PlanarInput::windows_in_cache(shape).min(for_sums).max(FEWEST_WINDOWS);
+    let most_tiles = PlanarInput::<f32>::windows_in_cache(shape).min(for_sums).max(FEWEST_WINDOWS);
     BlockLimits { tile: 1, most_tiles, filter_unit }
 }
 

@@ -1,9 +1,9 @@
 //! Convolutions as one matmul over a strided view of the windows. The matmul copies the windows a
 //! block at a time as it packs them, so the whole im2col matrix is never stored.
 
-use super::ConvShape;
+use super::{ConvShape, ForwardConv};
 use crate::engine::Axis::{Repeat, Walk, Whole};
-use crate::engine::{Array, Epilogue, Out, Result, Site, assign, contract};
+use crate::engine::{Array, Out, Result, Site, assign, contract, contract_then};
 
 /// A view `[N, groups, channels, KH, KW, OH, OW]` of `x`, or of a padded copy if windows need one.
 fn windows<'a>(x: &'a Array<'_>, shape: &ConvShape, site: &Site) -> Result<Array<'a>> {
@@ -34,19 +34,12 @@ fn windows<'a>(x: &'a Array<'_>, shape: &ConvShape, site: &Site) -> Result<Array
     ))
 }
 
-pub(super) fn forward<'o>(
-    x: &Array<'_>,
-    w: &Array<'_>,
-    shape: &ConvShape,
-    epilogue: Option<Epilogue<'_>>,
-    out: Out<'o>,
-    site: &Site,
-) -> Result<Array<'o>> {
+pub(super) fn forward<'o>(conv: ForwardConv<'_>, out: Out<'o>) -> Result<Array<'o>> {
+    let ForwardConv { x, w, shape, epilogue, site } = conv;
     let [images, groups, filters] = [shape.images, shape.groups, shape.filters].map(|n| n as i64);
     let (groups, filters) = (Walk(0, groups, filters), Walk(0, filters, 1));
     let w = w.view(&[], &[Repeat(images), groups, filters, Whole(1), Whole(2), Whole(3)]);
-    let _ = epilogue;
-    contract(&w, &windows(x, shape, site)?, 2, 3, out, site)
+    contract_then(&w, &windows(x, shape, site)?, 2, 3, epilogue, out, site)
 }
 
 pub(super) fn weight_gradient<'o>(

@@ -1,30 +1,30 @@
-//! One convolution in `f32`: where its arrays are, and running its blocks on threads.
+//! One convolution: where its arrays are, and running its blocks on threads.
 
 use super::{BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvShape, Region};
-use crate::engine::cpu::Widths;
+use crate::engine::cpu::{Real, Widths};
 use crate::engine::threads::{cut, task_count, try_for_each};
-use crate::engine::{Array, DType, Epilogue, Out, OutputBlock, Result, Site};
+use crate::engine::{Array, Epilogue, Out, OutputBlock, Result, Site};
 use std::ops::Range;
 
 /// What the kernels share. The input can be read for as long as the job lives, and so can the
 /// gradient of a [`backward`](Self::backward) job. The result of a [`forward`](Self::forward) job
 /// belongs to the job, and a task may write the blocks of it that no other task has.
-pub(crate) struct ConvJob<'a> {
+pub(crate) struct ConvJob<'a, T = f32> {
     pub shape: &'a ConvShape,
     pub widths: Widths,
     /// Roughly how long it takes on one thread.
     pub nanoseconds: usize,
     pub site: &'a Site,
-    x: Region,
+    x: Region<T>,
     /// The result, or its gradient.
-    y: Region,
+    y: Region<T>,
     epilogue: Option<Epilogue<'a>>,
 }
 
 /// The input of one block, in the form that a kernel reads.
-pub(crate) trait StagedInput: Sized + Sync {
+pub(crate) trait StagedInput<T = f32>: Sized + Sync {
     /// Room for all the channels of the block's group.
-    fn allocate(job: &ConvJob<'_>, block: &ConvBlock) -> Result<Self>;
+    fn allocate(job: &ConvJob<'_, T>, block: &ConvBlock) -> Result<Self>;
 
     /// Stages some channels, which start at a multiple of a vector's lanes.
     ///
@@ -32,19 +32,19 @@ pub(crate) trait StagedInput: Sized + Sync {
     /// It must have been allocated for this job and block. Nothing else may use these channels.
     unsafe fn fill(
         &self,
-        job: &ConvJob<'_>,
+        job: &ConvJob<'_, T>,
         block: &ConvBlock,
         channels: Range<usize>,
     ) -> Result<()>;
 }
 
-/// Panics unless `array` is row-major, in `f32`, and has these sizes.
-fn region_of(array: &Array<'_>, sizes: [usize; 4]) -> Region {
+/// Panics unless `array` is row-major, holds `T`s, and has these sizes.
+fn region_of<T: Real>(array: &Array<'_>, sizes: [usize; 4]) -> Region<T> {
     assert_eq!(array.shape(), sizes);
-    Region::row_major(array.as_slice::<f32>().expect("a row-major array").as_ptr(), sizes)
+    Region::row_major(array.as_slice::<T>().expect("a row-major array").as_ptr(), sizes)
 }
 
-impl<'a> ConvJob<'a> {
+impl<'a, T: Real> ConvJob<'a, T> {
     pub fn forward(
         shape: &'a ConvShape,
         x: &'a Array<'_>,
@@ -54,21 +54,21 @@ impl<'a> ConvJob<'a> {
         site: &'a Site,
     ) -> Self {
         assert_eq!(out.shape(), shape.output_sizes());
-        let y = Region::row_major(out.as_uninit::<f32>().as_mut_ptr().cast(), shape.output_sizes());
+        let y = Region::row_major(out.as_uninit::<T>().as_mut_ptr().cast(), shape.output_sizes());
         let x = region_of(x, shape.input_sizes());
-        Self { shape, widths: Widths::of::<f32>(), nanoseconds, site, x, y, epilogue }
+        Self { shape, widths: Widths::of::<T>(), nanoseconds, site, x, y, epilogue }
     }
 
     pub fn backward(
         shape: &'a ConvShape,
-        x: &'a Array,
-        gradient: &'a Array,
+        x: &'a Array<'_>,
+        gradient: &'a Array<'_>,
         site: &'a Site,
     ) -> Self {
         // The weight gradient has as many terms as the forward convolution.
-        let nanoseconds = ConvMethod::choose(shape, DType::F32).nanoseconds(shape);
+        let nanoseconds = ConvMethod::choose(shape, T::DTYPE).nanoseconds(shape);
         let (x, y) = (region_of(x, shape.input_sizes()), region_of(gradient, shape.output_sizes()));
-        Self { shape, widths: Widths::of::<f32>(), nanoseconds, site, x, y, epilogue: None }
+        Self { shape, widths: Widths::of::<T>(), nanoseconds, site, x, y, epilogue: None }
     }
 
     /// The real pixels in a box of `sizes` rows and columns of some channels of the padded input.
@@ -81,7 +81,7 @@ impl<'a> ConvJob<'a> {
         channels: &Range<usize>,
         sizes: [usize; 2],
         phase: Option<[usize; 2]>,
-    ) -> Region {
+    ) -> Region<T> {
         let first = block.group * self.shape.channels + channels.start;
         let mut input = self.x.narrowed(0, &block.images).stepped(1, first, channels.len(), 1);
         for (i, window) in [block.rows.start, block.columns.start].into_iter().enumerate() {
@@ -95,7 +95,7 @@ impl<'a> ConvJob<'a> {
     }
 
     /// The block's part of the result, or of its gradient.
-    pub fn output(&self, block: &ConvBlock) -> Region {
+    pub fn output(&self, block: &ConvBlock) -> Region<T> {
         let first = block.group * self.shape.filters + block.filters.start;
         let planes = self.y.narrowed(0, &block.images).stepped(1, first, block.filters.len(), 1);
         planes.narrowed(2, &block.rows).narrowed(3, &block.columns)
@@ -105,7 +105,7 @@ impl<'a> ConvJob<'a> {
     ///
     /// # Safety
     /// The caller must have the block to itself, and that part of `sums` must be readable.
-    pub unsafe fn write(&self, block: &ConvBlock, sums: Region) {
+    pub unsafe fn write(&self, block: &ConvBlock, sums: Region<T>) {
         let output = self.output(block);
         let sums = (0..4).fold(sums, |sums, axis| sums.stepped(axis, 0, output.sizes[axis], 1));
         // SAFETY: the caller vouches for both regions.
@@ -119,15 +119,15 @@ impl<'a> ConvJob<'a> {
     pub unsafe fn finish(&self, block: &ConvBlock) {
         if let Some(epilogue) = self.epilogue {
             let output = self.output(block);
-            let index = |run: *mut f32| (run.addr() - self.y.data.addr()) / size_of::<f32>();
+            let index = |run: *mut T| (run.addr() - self.y.data.addr()) / size_of::<T>();
             let runs = &mut output.runs().map(index).map(|start| start..start + output.run_len());
             // SAFETY: the runs are disjoint, and make up the caller's block.
-            epilogue(unsafe { OutputBlock::new(self.y.data.cast(), DType::F32, runs) });
+            epilogue(unsafe { OutputBlock::new(self.y.data.cast(), T::DTYPE, runs) });
         }
     }
 
     /// Calls `kernel` on blocks that cover the result once, each with all of its input staged.
-    pub fn for_each_block<I: StagedInput>(
+    pub fn for_each_block<I: StagedInput<T>>(
         &self,
         limits: BlockLimits,
         kernel: &(dyn Fn(&ConvBlock, &I) -> Result<()> + Sync),
@@ -158,7 +158,7 @@ impl<'a> ConvJob<'a> {
     }
 
     /// Stages all the input of one block on this thread.
-    pub fn stage<I: StagedInput>(&self, block: &ConvBlock) -> Result<I> {
+    pub fn stage<I: StagedInput<T>>(&self, block: &ConvBlock) -> Result<I> {
         let input = I::allocate(self, block)?;
         // SAFETY: it has just been allocated for this block.
         unsafe { input.fill(self, block, 0..self.shape.channels)? };

@@ -7,8 +7,8 @@
 //! | Kernels | For |
 //! |---|---|
 //! | `winograd` | 3 by 3 filters with many channels |
-//! | `depthwise` | One filter for each channel |
-//! | `im2col` | Windows that do not overlap, as in 1 by 1 filters, and everything in `f64` |
+//! | `depthwise` | One filter for each channel, in `f32` and `f64` |
+//! | `im2col` | Windows that do not overlap, as in 1 by 1 filters, and the rest of `f64` |
 //! | `direct` | All others |
 //! | `gradient` | The gradients by the input and by the weights |
 //!
@@ -42,7 +42,8 @@ pub use gradient::{convolve_input_gradient, convolve_weight_gradient};
 pub use shape::Convolution;
 
 use crate::engine::array::chunks;
-use crate::engine::{Array, Epilogue, Out, OutputBlock, Result, Site};
+use crate::engine::cpu::Real;
+use crate::engine::{Array, DType, Epilogue, Out, OutputBlock, Result, Site};
 use blocks::{BlockGrid, BlockLimits, ConvBlock};
 use choose::ConvMethod;
 use filters::PackedFilters;
@@ -78,7 +79,8 @@ pub fn convolve_then<'o>(
 ) -> Result<Array<'o>> {
     let dtypes = [x.dtype(), w.dtype(), out.dtype()];
     if let Some(shape) = ConvShape::checked(dtypes, [x.shape(), w.shape(), out.shape()], geometry) {
-        return forward(ConvMethod::choose(&shape, x.dtype()), x, w, &shape, epilogue, out, site);
+        let conv = ForwardConv { x, w, shape: &shape, epilogue, site };
+        return conv.run(ConvMethod::choose(&shape, x.dtype()), out);
     }
     // An operand is empty, so every element is a sum of no terms.
     let out = out.zeroed();
@@ -90,31 +92,50 @@ pub fn convolve_then<'o>(
     Ok(out.into_array())
 }
 
-/// Convolves by `method`. Panics unless the arrays have `shape` and the method can compute it.
-fn forward<'o>(
-    method: ConvMethod,
-    x: &Array<'_>,
-    w: &Array<'_>,
-    shape: &ConvShape,
-    epilogue: Option<Epilogue<'_>>,
-    mut out: Out<'o>,
-    site: &Site,
-) -> Result<Array<'o>> {
-    let kernel = match method {
-        ConvMethod::Im2col => return im2col::forward(x, w, shape, epilogue, out, site),
-        ConvMethod::DepthwiseRows => depthwise::along_rows,
-        ConvMethod::DepthwiseChannels => depthwise::across_channels,
-        ConvMethod::DirectFilters => direct::across_filters,
-        ConvMethod::DirectWindows => direct::across_windows,
-        ConvMethod::Winograd2 => winograd::forward::<2>,
-        ConvMethod::Winograd4 => winograd::forward::<4>,
-    };
-    assert_eq!(w.shape(), shape.weight_sizes());
-    let x = x.row_major(site)?;
-    let job = ConvJob::forward(shape, &x, &mut out, method.nanoseconds(shape), epilogue, site);
-    // SAFETY: the job has `out` to itself, and a kernel that succeeds has written every element.
-    unsafe {
-        kernel(&job, w)?;
-        Ok(out.assume_filled())
+/// The operands of a forward convolution.
+#[derive(Clone, Copy)]
+struct ForwardConv<'a> {
+    x: &'a Array<'a>,
+    w: &'a Array<'a>,
+    shape: &'a ConvShape,
+    epilogue: Option<Epilogue<'a>>,
+    site: &'a Site,
+}
+
+impl ForwardConv<'_> {
+    /// Panics unless the arrays have the shape, and the method can compute it in their type.
+    fn run<'o>(self, method: ConvMethod, out: Out<'o>) -> Result<Array<'o>> {
+        use ConvMethod::*;
+        assert_eq!(self.w.shape(), self.shape.weight_sizes());
+        let (time, is_f64) = (method.nanoseconds(self.shape), self.x.dtype() == DType::F64);
+        match method {
+            Im2col => im2col::forward(self, out),
+            DepthwiseRows if is_f64 => self.fill::<f64>(depthwise::along_rows, time, out),
+            DepthwiseChannels if is_f64 => self.fill::<f64>(depthwise::across_channels, time, out),
+            DepthwiseRows => self.fill::<f32>(depthwise::along_rows, time, out),
+            DepthwiseChannels => self.fill::<f32>(depthwise::across_channels, time, out),
+            DirectFilters => self.fill(direct::across_filters, time, out),
+            DirectWindows => self.fill(direct::across_windows, time, out),
+            Winograd2 => self.fill(winograd::forward::<2>, time, out),
+            Winograd4 => self.fill(winograd::forward::<4>, time, out),
+        }
+    }
+
+    /// Fills `out` by one of this folder's kernels, each of which writes all of a job's result.
+    fn fill<'o, T: Real>(
+        self,
+        kernel: ConvKernel<T>,
+        nanoseconds: usize,
+        mut out: Out<'o>,
+    ) -> Result<Array<'o>> {
+        let Self { x, w, shape, epilogue, site } = self;
+        let x = x.row_major(site)?;
+        // SAFETY: the job has `out` to itself, and a kernel that succeeds has written every element.
+        unsafe {
+            kernel(&ConvJob::forward(shape, &x, &mut out, nanoseconds, epilogue, site), w)?;
+            Ok(out.assume_filled())
+        }
     }
 }
+
+type ConvKernel<T> = unsafe fn(&ConvJob<'_, T>, &Array<'_>) -> Result<()>;

@@ -1,14 +1,14 @@
 //! Strided boxes of pixels, and copies between them.
 
-use crate::engine::DType;
 use crate::engine::array::{Spans, Transfer};
+use crate::engine::cpu::Real;
 use std::ops::Range;
 
 /// Where the elements of an `[image, channel, row, column]` box lie. Like a raw pointer, it is safe
 /// to make and unsafe to use. A part of a region never reaches outside it.
 #[derive(Clone, Copy)]
-pub(crate) struct Region {
-    pub data: *mut f32,
+pub(crate) struct Region<T = f32> {
+    pub data: *mut T,
     pub sizes: [usize; 4],
     pub strides: [usize; 4],
     /// The rows above it and the columns to its left that stand for padding.
@@ -16,10 +16,10 @@ pub(crate) struct Region {
 }
 
 // SAFETY: a region only describes memory, and each use of that memory is `unsafe`.
-unsafe impl Sync for Region {}
+unsafe impl<T> Sync for Region<T> {}
 
-impl Region {
-    pub fn row_major(data: *const f32, sizes @ [_, channels, rows, columns]: [usize; 4]) -> Self {
+impl<T: Real> Region<T> {
+    pub fn row_major(data: *const T, sizes @ [_, channels, rows, columns]: [usize; 4]) -> Self {
         let strides = [channels * rows * columns, rows * columns, columns, 1];
         Self { data: data.cast_mut(), sizes, strides, padding: [0; 2] }
     }
@@ -47,7 +47,7 @@ impl Region {
     }
 
     /// The first element of each of those runs, in row-major order.
-    pub fn runs(self) -> impl Iterator<Item = *mut f32> {
+    pub fn runs(self) -> impl Iterator<Item = *mut T> {
         let Self { data, sizes: [images, channels, rows, columns], strides, .. } = self;
         let runs = rows * columns / self.run_len().max(1);
         let offset = move |image: usize, channel: usize, run: usize| {
@@ -77,6 +77,6 @@ impl Region {
             );
         }
         // SAFETY: the box is not empty, and is all of `source` and a part of this region.
-        unsafe { Transfer::copy(DType::F32).run(source.data.cast(), to.data.cast(), &mut spans) }
+        unsafe { Transfer::copy(T::DTYPE).run(source.data.cast(), to.data.cast(), &mut spans) }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{ConvBlock, ConvJob, ConvShape, Region, StagedInput};
 use crate::engine::Result;
-use crate::engine::cpu::{MAX_LANES, caches};
+use crate::engine::cpu::{MAX_LANES, Real, caches};
 use crate::engine::matmul::Panels;
 use crate::engine::memory::Scratch;
 use std::ops::Range;
@@ -40,14 +40,14 @@ impl PixelGrid {
     }
 
     /// A grid for each of `channels`, which start at `data` and lie `channel_stride` apart.
-    pub fn planar(&self, data: *mut f32, channels: usize, channel_stride: usize) -> Region {
+    pub fn planar<T>(&self, data: *mut T, channels: usize, channel_stride: usize) -> Region<T> {
         let [images, rows, columns] = self.sizes;
         let strides = [self.offset(1, 0, 0), channel_stride, self.offset(0, 1, 0), self.pitch];
         Region { data, sizes: [images, channels, rows, columns], strides, padding: [0; 2] }
     }
 
     /// One grid at `data`, with each pixel's `channels` side by side.
-    pub fn channels_last(&self, data: *mut f32, channels: usize) -> Region {
+    pub fn channels_last<T>(&self, data: *mut T, channels: usize) -> Region<T> {
         assert!(channels <= self.pitch);
         self.planar(data, channels, 1)
     }
@@ -57,8 +57,8 @@ impl PixelGrid {
 ///
 /// Splitting it into phases removes the stride: each tap finds neighbouring windows in neighbouring
 /// elements. A whole vector can be read from any element.
-pub(super) struct PlanarInput {
-    scratch: Scratch<f32>,
+pub(super) struct PlanarInput<T = f32> {
+    scratch: Scratch<T>,
     channels: usize,
     channel_stride: usize,
     /// One phase of one channel. A window's offset is that of its own row and column here.
@@ -67,23 +67,23 @@ pub(super) struct PlanarInput {
     pub taps: Vec<usize>,
 }
 
-impl PlanarInput {
+impl<T: Real> PlanarInput<T> {
     /// How many windows' input takes half of the second-level cache. The rest is for the filters
     /// and the sums.
     pub fn windows_in_cache(shape: &ConvShape) -> usize {
         let [down, across] = shape.axes.map(|axis| axis.phases());
-        caches().l2 / 2 / size_of::<f32>() / shape.channels / down / across
+        caches().l2 / 2 / size_of::<T>() / shape.channels / down / across
     }
 
     /// Uninitialised room for so many channels.
-    pub fn with_channels(job: &ConvJob<'_>, block: &ConvBlock, channels: usize) -> Result<Self> {
+    pub fn with_channels(job: &ConvJob<'_, T>, block: &ConvBlock, channels: usize) -> Result<Self> {
         let ([down, across], [images, rows, columns]) = (job.shape.axes, block.sizes());
         let sizes = [images, down.phase_len(rows), across.phase_len(columns)];
         let grid = PixelGrid { sizes, pitch: 1 };
         let len = grid.len().saturating_mul(down.phases()).saturating_mul(across.phases());
-        let channel_stride = Panels::<f32>::row_width(len.min(isize::MAX as usize));
+        let channel_stride = Panels::<T>::row_width(len.min(isize::MAX as usize));
         let len = channel_stride.saturating_mul(channels);
-        let scratch = Scratch::<f32>::with_capacity(len.saturating_add(MAX_LANES), job.site)?;
+        let scratch = Scratch::<T>::with_capacity(len.saturating_add(MAX_LANES), job.site)?;
         // SAFETY: the scratch has room for one vector after the last channel.
         unsafe { scratch.data().add(len).write_bytes(0, MAX_LANES) };
         let tap = |tap: usize| {
@@ -96,7 +96,7 @@ impl PlanarInput {
     }
 
     /// The first element of a channel.
-    pub fn channel(&self, channel: usize) -> *mut f32 {
+    pub fn channel(&self, channel: usize) -> *mut T {
         self.scratch.data().wrapping_add(channel * self.channel_stride)
     }
 
@@ -115,7 +115,7 @@ impl PlanarInput {
     /// It must have been made for this job and block. Nothing else may use those channels.
     pub unsafe fn copy_in(
         &self,
-        job: &ConvJob<'_>,
+        job: &ConvJob<'_, T>,
         block: &ConvBlock,
         channels: &Range<usize>,
         first: usize,
@@ -132,14 +132,14 @@ impl PlanarInput {
     }
 }
 
-impl StagedInput for PlanarInput {
-    fn allocate(job: &ConvJob<'_>, block: &ConvBlock) -> Result<Self> {
+impl<T: Real> StagedInput<T> for PlanarInput<T> {
+    fn allocate(job: &ConvJob<'_, T>, block: &ConvBlock) -> Result<Self> {
         Self::with_channels(job, block, job.shape.channels)
     }
 
     unsafe fn fill(
         &self,
-        job: &ConvJob<'_>,
+        job: &ConvJob<'_, T>,
         block: &ConvBlock,
         channels: Range<usize>,
     ) -> Result<()> {

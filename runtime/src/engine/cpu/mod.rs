@@ -12,6 +12,4 @@ pub(crate) use dispatch::for_each_level;
 pub use dispatch::{Math, vectorized};
 pub(crate) use dispatch::{baseline, has_widest_vectors, level, outlined, with_simd};
 pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
-pub(crate) use vector::{
-    MAX_LANES, Real, TILE_ROWS, Widths, load, load_every, store, tile_vectors, transpose,
-};
+pub(crate) use vector::{MAX_LANES, Real, TILE_ROWS, Widths, load, store, tile_vectors, transpose};

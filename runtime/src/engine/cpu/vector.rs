@@ -95,26 +95,6 @@ pub(crate) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Elem
     V::load_array_ref(simd, unsafe { &*from.cast() })
 }
 
-/// Loads elements that lie `STEP` apart, which is 1 or 2.
-///
-/// # Safety
-/// They and whatever lies between them must be readable.
-#[inline(always)]
-pub(crate) unsafe fn load_every<S: Simd, V: SimdBase<S>, const STEP: usize>(
-    simd: S,
-    from: *const V::Element,
-) -> V {
-    // SAFETY: the caller's promise. The second load starts early, so as to end on the last element.
-    unsafe {
-        let low: V = load(simd, from);
-        if STEP == 1 {
-            return low;
-        }
-        let high: V = load(simd, from.add(V::LEN - 1));
-        low.unzip_low(high.slide_within_blocks::<1>(high))
-    }
-}
-
 /// # Safety
 /// A vector's worth of elements must be writable.
 #[inline(always)]

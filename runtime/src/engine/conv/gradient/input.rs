@@ -1,7 +1,7 @@
 //! The gradient by the input, which is a transposed convolution.
 
 use crate::engine::Axis::{Walk, Whole};
-use crate::engine::conv::{ConvAxis, ConvMethod, ConvShape, Convolution, forward};
+use crate::engine::conv::{ConvAxis, ConvMethod, ConvShape, Convolution, ForwardConv};
 
 use crate::engine::{Array, Destination, Out, Result, Site, assign};
 
@@ -31,7 +31,8 @@ pub fn convolve_input_gradient<'o>(
         let w = w.reshape(&[g * c, f, w.extent(3), w.extent(4)], site)?;
         let axes = phases.map(|phase| phase.axis);
         let shape = ConvShape { channels: filters, filters: channels, axes, ..shape };
-        forward(ConvMethod::choose(&shape, dtype), gradient, &w, &shape, None, out, site)
+        let conv = ForwardConv { x: gradient, w: &w, shape: &shape, epilogue: None, site };
+        conv.run(ConvMethod::choose(&shape, dtype), out)
     };
     if down.stride == 1 && across.stride == 1 {
         let phases = shape.axes.map(|axis| InputPhase::all(axis).next().expect("a first tap"));

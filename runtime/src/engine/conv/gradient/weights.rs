@@ -104,7 +104,7 @@ pub(crate) unsafe fn sum_over_windows(
     out: &mut Out<'_>,
 ) -> Result<bool> {
     let (shape @ &ConvShape { groups, filters, .. }, lanes) = (job.shape, job.widths.lanes);
-    let windows = PlanarInput::windows_in_cache(shape).clamp(INDIRECT_DEPTH, MOST_WINDOWS);
+    let windows = PlanarInput::<f32>::windows_in_cache(shape).clamp(INDIRECT_DEPTH, MOST_WINDOWS);
     let (add_block, tile, most_tiles): (AddBlock, _, _) = match method {
         WeightGradientMethod::Im2col => return Ok(false),
         WeightGradientMethod::DirectFilters => (add_across_filters, 1, INDIRECT_DEPTH),

@@ -46,7 +46,7 @@ impl Magnitudes {
                 },
             );
         }
-        let dense = Region::row_major(dense.as_ptr().cast(), [images, 1, rows, columns]);
+        let dense = Region::row_major(dense.as_ptr().cast::<f32>(), [images, 1, rows, columns]);
         let target = grid.planar(all.bits.as_mut_ptr().cast(), 1, 0);
         // SAFETY: each region is within its own vector, and a copy keeps every bit.
         unsafe { target.paste(Region { padding: source.padding, ..dense }) };

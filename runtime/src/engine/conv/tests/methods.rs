@@ -1,0 +1,178 @@
+//! Every method by name, whatever the cost model would choose, and the epilogue of each.
+
+use super::*;
+use crate::engine::OutputBlock;
+use crate::engine::conv::gradient::weights::{WeightGradientMethod, sum_over_windows};
+use crate::engine::conv::{BlockGrid, BlockLimits, ConvJob, convolve_then, im2col};
+use std::sync::Mutex;
+
+const fn case(x: [usize; 4], w: [usize; 4], stride: i64, groups: i64) -> Case {
+    Case { x, w, geometry: Convolution { stride: [stride; 2], groups, ..SAME } }
+}
+
+/// Those that Winograd's method can compute. Threads cut the first by its filters.
+const PLAIN: [Case; 4] = [
+    case([1, 40, 7, 7], [130, 40, 3, 3], 1, 1),
+    case([3, 18, 13, 32], [34, 9, 3, 3], 1, 2),
+    case([1, 3, 30, 67], [13, 3, 3, 3], 1, 1),
+    case([2, 1, 1, 1], [1, 1, 3, 3], 1, 1),
+];
+const OTHERS: [Case; 3] = [
+    case([2, 31, 14, 15], [70, 31, 3, 4], 2, 1),
+    case([2, 4, 9, 130], [6, 2, 2, 1], 2, 2),
+    Case { x: [2, 3, 11, 9], w: [7, 3, 3, 2], geometry: Convolution { dilation: [3, 2], ..SAME } },
+];
+/// Their rows fill a vector of any CPU. The first is stacked.
+const DEPTHWISE: [Case; 3] = [
+    case([2, 70, 19, 21], [70, 1, 5, 3], 1, 70),
+    case([1, 3, 40, 67], [3, 1, 3, 3], 2, 3),
+    case([3, 1, 2, 900], [1, 1, 1, 5], 1, 1),
+];
+
+/// Compares `run` with a plain loop on each level of instructions, and its bits on 1 and 16 threads.
+fn check_everywhere<T>(run: &(dyn Fn() -> Vec<f64> + Sync), expected: &[f64], what: &str) {
+    POOLS[0].install(|| for_each_level(|| assert_close::<T>(&run(), expected, what)));
+    assert!(POOLS[0].install(run) == POOLS[1].install(run), "threads change {what}");
+}
+
+/// Runs `convolve` with an epilogue that negates each element, and returns what the epilogue saw.
+/// Checks that it saw each element once, and that nothing wrote over what it left.
+fn through_epilogue<T: Element + Into<f64> + std::ops::Neg<Output = T>>(
+    [images, channels, rows, columns]: [usize; 4],
+    convolve: impl Fn(Epilogue<'_>) -> Vec<f64>,
+) -> Vec<f64> {
+    let plane = rows * columns;
+    let seen = Mutex::new(vec![None; images * channels * plane]);
+    let result = convolve(&|block: OutputBlock<'_>| {
+        let mut seen = seen.lock().unwrap();
+        for (start, run) in block.runs::<T>() {
+            assert!(start % plane + run.len() <= plane, "a run stays within a plane");
+            for (seen, element) in seen[start..].iter_mut().zip(run) {
+                assert!(seen.replace((*element).into()).is_none(), "an element comes once");
+                *element = -*element;
+            }
+        }
+    });
+    let seen: Vec<f64> = seen.into_inner().unwrap().into_iter().map(Option::unwrap).collect();
+    assert!(seen.iter().map(|x| -x).eq(result), "the epilogue has the last word");
+    seen
+}
+
+fn check_forward<T>(method: ConvMethod, cases: &[Case])
+where
+    T: Element + From<f32> + Into<f64> + std::ops::Neg<Output = T>,
+{
+    let rng = &mut StdRng::seed_from_u64(5);
+    for case in cases {
+        let views = [case.x, case.w, case.y().unwrap()].map(|shape| Strided::random(&shape, rng));
+        let data: [Vec<T>; 3] =
+            views.each_ref().map(|view| noise(view.span).into_iter().map(T::from).collect());
+        let [x, w, g] = [0, 1, 2].map(|i| views[i].over(&data[i]));
+        let forward = |epilogue: Epilogue<'_>| case.forward::<T>(method, &x, &w, Some(epilogue));
+        let run = || through_epilogue::<T>(case.y().unwrap(), forward);
+        let [_, _, expected] = case.expected::<T>([&x, &w, &g]);
+        check_everywhere::<T>(&run, &expected, &format!("{method:?} of {case:?}"));
+    }
+}
+
+#[test]
+fn im2col_matches_a_plain_loop() {
+    let cases = [&PLAIN[..], &OTHERS, &DEPTHWISE].concat();
+    check_forward::<f32>(ConvMethod::Im2col, &cases);
+    check_forward::<f64>(ConvMethod::Im2col, &cases);
+}
+
+#[test]
+fn the_direct_methods_match_a_plain_loop() {
+    for method in [ConvMethod::DirectFilters, ConvMethod::DirectWindows] {
+        check_forward::<f32>(method, &[&PLAIN[..], &OTHERS, &DEPTHWISE[1..]].concat());
+    }
+}
+
+#[test]
+fn the_depthwise_methods_match_a_plain_loop() {
+    for method in [ConvMethod::DepthwiseRows, ConvMethod::DepthwiseChannels] {
+        check_forward::<f32>(method, &DEPTHWISE);
+        check_forward::<f64>(method, &DEPTHWISE);
+    }
+}
+
+#[test]
+fn the_winograd_methods_match_a_plain_loop() {
+    check_forward::<f32>(ConvMethod::Winograd2, &PLAIN);
+    check_forward::<f32>(ConvMethod::Winograd4, &PLAIN);
+}
+
+#[test]
+fn the_epilogue_gets_a_tile_with_an_outlier_only_after_it_is_computed_again() {
+    let case = case([2, 20, 14, 15], [70, 20, 3, 3], 1, 1);
+    let (mut x, w) = (noise(case.x.iter().product()), noise(case.w.iter().product()));
+    (x[100], x[5000]) = (1e30, -1e30);
+    let mut expected = vec![0.0; case.y().unwrap().iter().product()];
+    case.for_each_term(|i, j, k| expected[k] += f64::from(x[i]) * f64::from(w[j]));
+    let (x, w) = (Array::from_slice(&x, &case.x), Array::from_slice(&w, &case.w));
+    for method in [ConvMethod::Winograd2, ConvMethod::Winograd4] {
+        for pool in &*POOLS {
+            let forward =
+                |epilogue: Epilogue<'_>| case.forward::<f32>(method, &x, &w, Some(epilogue));
+            let seen = pool.install(|| through_epilogue::<f32>(case.y().unwrap(), forward));
+            assert!(
+                seen.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-4 * (1.0 + b.abs()))
+            );
+        }
+    }
+}
+
+#[test]
+fn the_epilogue_gets_the_zeros_of_an_empty_sum() {
+    let (x, w) = (
+        Array::from_slice::<f32>(&[], &[2, 0, 4, 5]),
+        Array::from_slice::<f32>(&[], &[3, 0, 3, 3]),
+    );
+    let seen = through_epilogue::<f32>([2, 3, 4, 5], |epilogue| {
+        let out = out::<f32>(&[2, 3, 4, 5]);
+        widened::<f32>(&convolve_then(&x, &w, SAME, Some(epilogue), out, SITE).unwrap())
+    });
+    assert_eq!(seen, [0.0; 120]);
+}
+
+#[test]
+fn each_weight_gradient_matches_a_plain_loop() {
+    use WeightGradientMethod::*;
+    let all = [&PLAIN[..], &OTHERS, &DEPTHWISE[1..]].concat();
+    for (method, cases) in
+        [(Im2col, &all[..]), (DirectFilters, &all), (DirectWindows, &all), (Winograd, &PLAIN)]
+    {
+        for case in cases {
+            let (shapes, shape) = ([case.x, case.w, case.y().unwrap()], case.shape().unwrap());
+            let data = shapes.map(|shape| noise(shape.iter().product()));
+            let [x, w, g] = [0, 1, 2].map(|i| Array::from_slice(&data[i], &shapes[i]));
+            let run = || {
+                let (job, mut out) = (ConvJob::backward(&shape, &x, &g, SITE), out::<f32>(&case.w));
+                // SAFETY: it is a backward job.
+                let is_filled = unsafe { sum_over_windows(method, &job, &mut out).unwrap() };
+                assert_eq!(is_filled, method != Im2col);
+                widened::<f32>(&match is_filled {
+                    // SAFETY: the sum has filled it.
+                    true => unsafe { out.assume_filled() },
+                    false => im2col::weight_gradient(&x, &g, &shape, out, SITE).unwrap(),
+                })
+            };
+            let [_, expected, _] = case.expected::<f32>([&x, &w, &g]);
+            check_everywhere::<f32>(&run, &expected, &format!("{method:?} of {case:?}"));
+        }
+    }
+}
+
+#[test]
+fn a_small_image_with_many_filters_has_an_even_block_for_each_thread() {
+    let shape = case([1, 512, 7, 7], [512, 512, 3, 3], 1, 1).shape().unwrap();
+    let limits = BlockLimits { tile: 2, most_tiles: 64, filter_unit: 16 };
+    let grid = POOLS[1].install(|| BlockGrid::for_threads(&shape, limits, 1_000_000));
+    let work = |index| {
+        let block = grid.block(index);
+        block.sizes().iter().product::<usize>() * block.filters.len()
+    };
+    assert!(grid.len().is_multiple_of(16));
+    assert!((0..grid.len()).all(|index| work(index) == 49 * 512 / grid.len()));
+}
