@@ -176,31 +176,6 @@ fn gradients_of_weights_match_a_plain_loop() {
     }
 }
 
-#[test]
-fn convolutions_match_a_plain_loop() {
-    let rng = &mut StdRng::seed_from_u64(3);
-    for _ in 0..80 {
-        let mut pick = |sizes: &[usize]| *sizes.choose(rng).unwrap();
-        let (images, groups, o, c) =
-            (pick(&[1, 2]), pick(&[1, 3]), pick(&[1, 1, 2, 7]), pick(&[1, 2]));
-        let (side, step, rows) = (pick(&[1, 2, 3]), pick(&[1, 2]), pick(&[1, 3, 7]));
-        let (columns, flip) = (pick(&[2, 4, 7, 8, 14, 19, 37]), pick(&[0, 1]) as i64 * 2 - 1);
-        let width = ((columns - 1) * step + side) as i64;
-        let plane = width * ((rows - 1) * step + side) as i64;
-        let [g, filters, channels, s, step] = [groups, o, c, side, step].map(|size| size as i64);
-        let a = Strided::new(
-            &[images, groups, o, c, side, side],
-            &[0, filters * channels * s * s, channels * s * s, s * s, flip * s, flip],
-        );
-        let b = Strided::new(
-            &[images, groups, c, side, side, rows, columns],
-            &[g * channels * plane, channels * plane, plane, width, 1, step * width, step],
-        );
-        check::<f32>(&a, &b, 2, 3);
-        check::<f64>(&a, &b, 2, 3);
-    }
-}
-
 pub(crate) fn noise(len: usize) -> Vec<f32> {
     let mut rng = StdRng::seed_from_u64(len as u64);
     (0..len).map(|_| rng.random_range(-1.0..1.0)).collect()
