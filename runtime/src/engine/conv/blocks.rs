@@ -71,7 +71,9 @@ impl<'a> BlockGrid<'a> {
         let (coarsest, team) = (Self::for_cache(shape, limits), team_size(nanoseconds));
         let mut best = coarsest;
         for tasks in (team..=task_count(nanoseconds)).step_by(team) {
-            let most_filter_parts = (tasks / coarsest.len()).min(coarsest.units[3]);
+            // Blocks that differ in their filters wait for one input, which is staged by channels.
+            let most_filter_parts =
+                (tasks / coarsest.len()).min(coarsest.units[3]).min(shape.channels);
             let halves = |&parts: &usize| (parts > 1).then(|| parts.div_ceil(2));
             for parts in std::iter::successors(Some(most_filter_parts.max(1)), halves) {
                 let mut grid = coarsest;

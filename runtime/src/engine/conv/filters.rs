@@ -47,7 +47,7 @@ impl PackedFilters {
             (shape.groups * panels_per_group, (shape.channels * rows).saturating_mul(width));
         let bytes = panels.saturating_mul(panel_len).saturating_mul(size_of::<f32>());
         let fill = |buffer: &Buffer| {
-            // Packing transposes, which takes about four times as long as a plain copy.
+            // Packing transposes and perhaps transforms, so it is counted as four plain copies.
             try_for_each(panels * parts, loop_nanoseconds(bytes, 0, 8), &|task| {
                 let (panel, channel) = (task / parts, task % parts * CHANNELS_PER_TASK);
                 let channels = channel..shape.channels.min(channel + CHANNELS_PER_TASK);

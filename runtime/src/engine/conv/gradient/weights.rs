@@ -15,13 +15,13 @@ use crate::engine::cpu::{MAX_LANES, Widths, with_simd};
 use crate::engine::matmul::{Panels, Prefetcher, RhsBlock, dot_products};
 use crate::engine::memory::Scratch;
 use crate::engine::threads::{
-    cut, fixed_task_count, for_each, loop_nanoseconds, task_count, try_for_each,
+    cut, fixed_task_count, for_each, loop_nanoseconds, task_count, team_size, try_for_each,
 };
 use crate::engine::{Array, DType, Out, Result, Site};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The most filters that a task sums for, so that its part of the gradient stays in cache. If
-/// threads lack work it takes half as many, though each task then stages the same input.
+/// threads would be idle it takes fewer, though each such task then stages the same input.
 const FILTERS_PER_TASK: usize = 64;
 /// The most parts that the windows of all groups are divided into: one for each of 64 cores.
 const MOST_PARTS: usize = 64;
@@ -126,8 +126,10 @@ pub(crate) unsafe fn sum_over_windows(
     // The sums are `[group, part, term, filter]`.
     let sums = |part: usize| scratch.data().wrapping_add(part * terms * pitch);
 
-    let widest = groups * parts * filters.div_ceil(FILTERS_PER_TASK);
-    let width = FILTERS_PER_TASK / if widest < task_count(job.nanoseconds) { 2 } else { 1 };
+    let mut width = FILTERS_PER_TASK;
+    while width > lanes && groups * parts * filters.div_ceil(width) < team_size(job.nanoseconds) {
+        width /= 2;
+    }
     let bands = filters.div_ceil(width);
     try_for_each(groups * parts * bands, job.nanoseconds, &|task| {
         let (part, first) = (task / bands, task % bands * width);

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
 /// A block has at least this many tiles even if they overflow the cache, because every block reads
-/// all the transformed filters again. With 24, layers of 64 and 128 channels took 8 to 17% longer.
+/// all the transformed filters again. With 24, layers of 64 and 128 channels took 7 to 17% longer.
 const FEWEST_TILES: usize = 64;
 
 /// Convolves in tiles of `TILE` by `TILE`. A tile that has an outlier, or a result that is not

@@ -26,8 +26,8 @@ pub(super) use {magnitudes::Magnitudes, tiles::TileGrid};
 
 use super::ConvShape;
 
-/// With fewer channels or filters, the transforms cost about as much as the method saves, and a
-/// pixel's largest channel varies too much from its neighbours' to pass the test for outliers.
+/// The transforms cost the same however few channels share them, and with few channels a pixel's
+/// magnitude varies more, so more tiles have outliers. The manual states this limit.
 const FEWEST_CHANNELS: usize = 16;
 
 /// Whether the method can compute this shape at all.
