@@ -2,8 +2,14 @@
 
 use super::ConvShape;
 use crate::engine::cpu::MAX_LANES;
-use crate::engine::threads::{cut, task_count, team_size};
+use crate::engine::threads::{task_count, team_size};
 use std::ops::Range;
+
+/// Staging a block's input takes about as long as multiplying it by this many filters.
+const STAGING_FILTERS: usize = 16;
+/// Threads share a staged input only if this many read it. On two cores, passing it between their
+/// caches made layers up to 30% slower than staging it twice did.
+const FEWEST_SHARERS: usize = 4;
 
 /// A box of the result. No forward kernel lets its bounds affect the bits of an element.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,9 +77,7 @@ impl<'a> BlockGrid<'a> {
         let (coarsest, team) = (Self::for_cache(shape, limits), team_size(nanoseconds));
         let mut best = coarsest;
         for tasks in (team..=task_count(nanoseconds)).step_by(team) {
-            // Blocks that differ in their filters wait for one input, which is staged by channels.
-            let most_filter_parts =
-                (tasks / coarsest.len()).min(coarsest.units[3]).min(shape.channels);
+            let most_filter_parts = (tasks / coarsest.len()).min(coarsest.units[3]);
             let halves = |&parts: &usize| (parts > 1).then(|| parts.div_ceil(2));
             for parts in std::iter::successors(Some(most_filter_parts.max(1)), halves) {
                 let mut grid = coarsest;
@@ -103,13 +107,15 @@ impl<'a> BlockGrid<'a> {
 
     /// A measure of how long `team` threads take over the blocks, for comparing grids.
     fn duration(&self, team: usize) -> f32 {
-        // Small blocks waste work, since each is set up, and reads its filters and its staged input
-        // afresh. That is counted as an eighth of a full block's tiles and of a unit of filters.
+        // Small blocks waste work, since each is set up and reads its filters afresh. That is counted
+        // as an eighth of a full block's tiles. Reading a shared input is an eighth of staging it.
         let BlockLimits { most_tiles, filter_unit, .. } = self.limits;
         let tiles = self.largest(0) * self.largest(1) * self.largest(2) + most_tiles / 8;
-        let filters = self.shape.filters.min(self.largest(3) * filter_unit) + filter_unit / 8;
+        let (staging, sharers) = (STAGING_FILTERS.min(filter_unit), self.sharers(team));
+        let staging = if sharers > 1 { staging / sharers + staging / 8 } else { staging };
+        let filters = self.shape.filters.min(self.largest(3) * filter_unit) + staging;
         // Large blocks waste time, since threads differ in speed and wait for the last. That is
-        // counted as a quarter of a block. Both shares come from simulating ResNet-18 on 16 cores.
+        // counted as a quarter of a block. These shares come from simulating ResNet-18 on 16 cores.
         (self.len().div_ceil(team) as f32 + 0.25) * tiles as f32 * filters as f32
     }
 
@@ -117,18 +123,22 @@ impl<'a> BlockGrid<'a> {
         self.shape.groups * self.counts.iter().product::<usize>()
     }
 
-    /// How many consecutive blocks differ only in their filters, and so read the same input.
-    pub fn filter_parts(&self) -> usize {
-        self.counts[3]
+    /// How many consecutive blocks share one staged input. They differ only in their filters. Threads
+    /// divide the staging by channels, so there must be enough of those.
+    pub fn sharers(&self, team: usize) -> usize {
+        let threads = (team * self.counts[3] / self.len()).min(self.counts[3]);
+        if threads.min(self.shape.channels) >= FEWEST_SHARERS { self.counts[3] } else { 1 }
     }
 
     /// Blocks are in the order of their group, images, rows, columns and filters.
     pub fn block(&self, mut index: usize) -> ConvBlock {
         let Self { shape, limits, units, counts } = self;
         let mut next = |axis: usize, unit: usize, len: usize| {
-            let range = cut(units[axis], 1, counts[axis], index % counts[axis]);
+            // The larger blocks are spread out, since each thread starts with consecutive ones.
+            let start = |i: usize| (units[axis] as u64 * i as u64 / counts[axis] as u64) as usize;
+            let position = index % counts[axis];
             index /= counts[axis];
-            range.start * unit..len.min(range.end * unit)
+            start(position) * unit..len.min(start(position + 1) * unit)
         };
         let filters = next(3, limits.filter_unit, shape.filters);
         let columns = next(2, limits.tile, shape.axes[1].output);

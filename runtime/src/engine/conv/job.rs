@@ -2,7 +2,7 @@
 
 use super::{BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvShape, Region};
 use crate::engine::cpu::{Real, Widths};
-use crate::engine::threads::{cut, task_count, try_for_each};
+use crate::engine::threads::{cut, task_count, team_size, try_for_each};
 use crate::engine::{Array, Epilogue, Out, OutputBlock, Result, Site};
 use std::ops::Range;
 
@@ -135,7 +135,7 @@ impl<'a, T: Real> ConvJob<'a, T> {
         let (channels, lanes, nanoseconds) =
             (self.shape.channels, self.widths.lanes, self.nanoseconds);
         let grid = BlockGrid::for_threads(self.shape, limits, nanoseconds);
-        let sharers = grid.filter_parts();
+        let sharers = grid.sharers(team_size(nanoseconds));
         if sharers == 1 {
             return try_for_each(grid.len(), nanoseconds, &|index| {
                 let block = grid.block(index);
