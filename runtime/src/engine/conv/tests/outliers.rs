@@ -1,7 +1,9 @@
 //! Outliers, infinities and NaNs stay in the results that read them.
 
 use super::*;
-use crate::engine::conv::winograd::outliers::{inaccurate_tiles, weight_gradient_is_accurate};
+use crate::engine::conv::winograd::outliers::{
+    has_many_outliers, inaccurate_tiles, weight_gradient_is_accurate,
+};
 use crate::engine::conv::winograd::{Magnitudes, TileGrid};
 use crate::engine::conv::{ConvBlock, ConvJob};
 
@@ -143,5 +145,19 @@ fn a_transform_that_overflows_does_not_spoil_finite_results() {
             None,
         );
         assert_close::<f32>(&found, &expected, &format!("{method:?}"));
+    }
+}
+
+#[test]
+fn a_layer_with_many_outliers_is_computed_directly() {
+    let case = Case { x: [16, 16, 16, 16], w: [16, 16, 3, 3], geometry: SAME };
+    let (mut x, w, shape) = (noise(1 << 16), noise(16 * 16 * 9), case.shape().unwrap());
+    for has_outliers in [false, true] {
+        x.iter_mut().step_by(1021).for_each(|x| *x = if has_outliers { 1e6 } else { *x });
+        let (x, w) = (Array::from_slice(&x, &case.x), Array::from_slice(&w, &case.w));
+        assert_eq!(has_many_outliers::<4>(&ConvJob::backward(&shape, &x, &x, SITE)), has_outliers);
+        let [winograd, direct] = [ConvMethod::Winograd4, ConvMethod::DirectFilters]
+            .map(|method| case.forward::<f32>(method, &x, &w, None));
+        assert_eq!(winograd == direct, has_outliers);
     }
 }

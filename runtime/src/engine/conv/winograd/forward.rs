@@ -1,7 +1,7 @@
 //! The forward convolution. Each point is a matmul of `[tiles, channels]` by `[channels, filters]`.
 
 use super::magnitudes::Magnitudes;
-use super::outliers::inaccurate_tiles;
+use super::outliers::{has_many_outliers, inaccurate_tiles};
 use super::tiles::{PointMatrices, TileGrid, TilePixels};
 use super::transforms::{FILTER, INPUT, OUTPUT, Square, transform};
 use crate::engine::array::chunks;
@@ -23,6 +23,10 @@ const FEWEST_TILES: usize = 64;
 /// It must be a forward job, whose result nothing else is writing.
 pub(crate) unsafe fn forward<const TILE: usize>(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
     assert!(super::can_compute(job.shape));
+    if has_many_outliers::<TILE>(job) {
+        // SAFETY: it has the same conditions.
+        return unsafe { direct::across_filters(job, w) };
+    }
     let (channels, width, points) =
         (job.shape.channels, job.widths.panel, PointMatrices::<TILE>::POINTS);
     // SAFETY: the transform writes a row for each point, and no other has that many points.

@@ -7,10 +7,11 @@
 
 use super::magnitudes::Magnitudes;
 use super::tiles::TileGrid;
-use crate::engine::conv::{ConvBlock, ConvJob, ConvShape};
+use crate::engine::conv::{BlockGrid, BlockLimits, ConvBlock, ConvJob, ConvShape};
 use crate::engine::threads::{for_each, loop_nanoseconds};
 use crate::engine::vectorized;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// How many times larger than any pixel of a result's own window a pixel of its tile may be.
 const MOST_CONTRAST: f32 = 16.0;
@@ -21,6 +22,12 @@ const MOST_TAP_CONTRAST: f64 = 8.0;
 /// input and in the gradient of the result.
 const MOST_INPUT_SPREAD: f32 = 64.0;
 const MOST_GRADIENT_SPREAD: f32 = 256.0;
+/// A tile that is computed again takes about twice as long as in a direct convolution. With more
+/// than one tile in so many, which gradients often have, it is quicker to compute all directly.
+const TILES_PER_OUTLIER: usize = 4;
+/// That share is estimated from one in so many blocks of so many tiles, which costs about 1%.
+const SAMPLE_STEP: usize = 4;
+const SAMPLE_TILES: usize = 16;
 /// The weight gradient is judged in bands of rows of one image. A band has about this many pixels,
 /// and at least enough rows that the two which it shares with the next are a small part.
 const BAND_PIXELS: usize = 1024;
@@ -51,6 +58,30 @@ pub(crate) fn inaccurate_tiles<const TILE: usize>(
         },
     );
     found
+}
+
+/// Whether a sample of the tiles, chosen by the shape alone, has too many outliers for the method to
+/// pay. A layer with fewer than four blocks to sample is not judged. This affects only speed.
+pub(crate) fn has_many_outliers<const TILE: usize>(job: &ConvJob<'_>) -> bool {
+    let limits = BlockLimits { tile: TILE, most_tiles: SAMPLE_TILES, filter_unit: 1 };
+    let grid = BlockGrid::for_cache(job.shape, limits);
+    let (samples, [all, wrong]) = (grid.len() / SAMPLE_STEP, [0, 0].map(AtomicUsize::new));
+    let elements = job.shape.input_sizes().iter().product::<usize>() / SAMPLE_STEP;
+    let nanoseconds = loop_nanoseconds(elements, 4, size_of::<f32>());
+    for_each(if samples < 4 { 0 } else { samples }, nanoseconds, &|sample| {
+        // The offset varies, so that the samples do not all lie at one edge of their images.
+        let block = &grid.block(sample * SAMPLE_STEP + sample % SAMPLE_STEP);
+        let tiles = TileGrid::<TILE>::of(block);
+        let source = tiles.input(job, block, &(0..job.shape.channels));
+        // SAFETY: a job's input is readable.
+        let found = inaccurate_tiles::<TILE>(
+            &unsafe { Magnitudes::measure(tiles.pixels(1), source) },
+            block,
+        );
+        all.fetch_add(found.len(), Relaxed);
+        wrong.fetch_add(found.into_iter().filter(|&is_wrong| is_wrong).count(), Relaxed);
+    });
+    wrong.into_inner() * TILES_PER_OUTLIER > all.into_inner()
 }
 
 /// Whether each tap of the weight gradient would get an error that is relative to its own terms.
