@@ -12,6 +12,8 @@ from harness.peers import PEERS
 from harness.workloads import GROUPS, WORKLOADS
 from harness.workloads.base import Sizes
 
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensor-peers"
+
 
 def names_from(known: Iterable[str], groups: dict[str, list[str]]) -> Callable[[str], list[str]]:
     choices = {name: [name] for name in known} | groups
@@ -55,7 +57,6 @@ def read_rivals(path: str) -> dict[str, tuple[str, str]]:
 
 def parse() -> argparse.Namespace:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensor-peers"
     parser = argparse.ArgumentParser("benches/run", description="Time Shapewise beside other CPU engines.")
     add = parser.add_argument
     add("--threads", type=int, default=cpus, metavar="N", help="CPUs and threads per peer (default: all)")
@@ -67,7 +68,7 @@ def parse() -> argparse.Namespace:
     add("--rounds", type=int, default=1, metavar="N", help="times to alternate with the fastest other peer")
     add("--rivals", type=read_rivals, default={}, metavar="FILE", help="skip peers that lost in this --json")
     add("--limits", action="store_true", help="compare with the machine's arithmetic rate and bandwidth")
-    add("--cache", type=Path, default=cache, metavar="DIR", help="inputs, references and exported models")
+    add("--cache", type=Path, default=CACHE, metavar="DIR", help="inputs, references and exported models")
     add("--verbose", action="store_true", help="show the peers' own output")
     steps = parser.add_mutually_exclusive_group()
     steps.add_argument("--build-only", action="store_true", help="build the peers and fill the cache")

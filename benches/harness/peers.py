@@ -57,12 +57,12 @@ def executable(program: str) -> Path:
     return _target_folder(program) / "release" / _package(program)
 
 
-def build(program: str) -> bool:
+def build(program: str, features: str = "") -> bool:
     """Shapewise is built as its users build it. The others may use all that this CPU has."""
     env = os.environ | {"CARGO_TARGET_DIR": str(_target_folder(program))}
     if program not in OURS:
         env["RUSTFLAGS"] = "-C target-cpu=native"
-    cargo = ["cargo", "build", "--release", "--package", _package(program)]
+    cargo = ["cargo", "build", "--release", "--package", _package(program), f"--features={features}"]
     return subprocess.run(cargo, cwd=ROOT, env=env).returncode == 0
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import select
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,15 +39,21 @@ class Runner:
                 return reply | {"detail": f"could not {step}: {reply['detail']}"}
         return None
 
-    def run(self, peer: str, job: Job, variant: str | None = None) -> Result:
-        """Time and check each formulation, or one, and report the fastest. One wrong answer fails all."""
+    def run(self, peer: str, job: Job, variant: str | None = None, cores: Sequence[float] = ()) -> Result:
+        """Time and check each formulation, or one, and report the fastest. One wrong answer fails all.
+
+        `cores` has the speed of each core to simulate, if any.
+        """
         with tempfile.TemporaryDirectory() as scratch:
             timing = TIMING | {"seconds": self.seconds} if self.seconds else None
             onnx = str(job.onnx_folder) if peer in peers.ONNX_READERS else None
-            reply = self._ask(peer, job, variant=variant, timing=timing, scratch=scratch, onnx=onnx)
+            reply = self._ask(
+                peer, job, variant=variant, timing=timing, scratch=scratch, onnx=onnx, cores=cores
+            )
             if "status" in reply:
                 return reply
             for case in reply["cases"]:
+                case["digest"] = hashlib.sha256(Path(case["outputs"]).read_bytes()).hexdigest()[:16]
                 try:
                     job.check(load_outputs(Path(case["outputs"])))
                 except Wrong as error:
@@ -99,4 +107,5 @@ class Runner:
 def _summary(case: Result) -> Result:
     samples, n = sorted(case["samples"]), len(case["samples"])
     spread = {"p10": samples[n // 10], "p90": samples[n * 9 // 10], "samples": n}
-    return {"median": statistics.median(samples), **spread, "peak_memory": case["peak_memory"]}
+    copied = {key: case[key] for key in ("peak_memory", "digest")}
+    return {"median": statistics.median(samples), **spread, **copied}

@@ -21,6 +21,8 @@ pub(crate) struct Request {
     /// Absent when the harness only checks.
     timing: Option<Timing>,
     checked_steps: usize,
+    /// The speed of each core to simulate. It is empty for a real run.
+    cores: Vec<f64>,
 }
 
 /// Gives a workload its inputs, and records its formulations.
@@ -36,6 +38,10 @@ impl Job {
 
     pub(crate) fn into_cases(self) -> Vec<Value> {
         self.cases.into_inner()
+    }
+
+    pub(crate) fn cores(&self) -> &[f64] {
+        &self.request.cores
     }
 
     /// The workload's name, which is `minilm` for both of that model's.

@@ -10,6 +10,7 @@ mod timing;
 pub use anyhow::Result;
 pub use array::{Array, Element, Output, Outputs};
 pub use job::Job;
+pub use timing::{Simulation, offer_simulation};
 
 use serde_json::json;
 
@@ -47,7 +48,7 @@ pub fn serve_with(run: impl FnOnce(&Job) -> Result<()>) -> Result<()> {
     std::io::stdin().read_line(&mut line)?;
     let job = Job::new(serde_json::from_str(&line)?);
     let base_memory = timing::peak_memory();
-    let reply = match run(&job) {
+    let reply = match timing::simulate(job.cores()).and_then(|()| run(&job)) {
         Ok(()) => json!({ "cases": job.into_cases(), "base_memory": base_memory }),
         Err(error) => json!({ "status": "error", "detail": format!("{error:#}") }),
     };

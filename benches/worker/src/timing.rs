@@ -1,8 +1,32 @@
 //! The timing method, which is that of `harness/worker.py`.
 
+use anyhow::Context;
 use serde::Deserialize;
 use std::hint::black_box;
+use std::sync::OnceLock;
 use std::time::Instant;
+
+/// A peer's way to run as if on cores that this machine does not have.
+pub struct Simulation {
+    /// Starts it, given the speed of each core.
+    pub set_cores: fn(&[f64]),
+    /// The simulated time, in seconds.
+    pub now: fn() -> f64,
+}
+
+static SIMULATION: OnceLock<Simulation> = OnceLock::new();
+
+/// Lets requests ask for simulated cores. Samples are then taken on the simulation's clock.
+pub fn offer_simulation(simulation: Simulation) {
+    SIMULATION.get_or_init(|| simulation);
+}
+
+pub(crate) fn simulate(cores: &[f64]) -> anyhow::Result<()> {
+    if !cores.is_empty() {
+        (SIMULATION.get().context("this build cannot simulate cores")?.set_cores)(cores);
+    }
+    Ok(())
+}
 
 /// Durations are in seconds.
 #[derive(Deserialize)]
@@ -16,8 +40,10 @@ pub(crate) struct Timing {
 impl Timing {
     /// Samples of seconds per call, after a warm-up that also picks the group size.
     pub fn measure<R, E>(&self, mut run: impl FnMut() -> Result<R, E>) -> Result<Vec<f64>, E> {
+        let origin = Instant::now();
+        let now = || SIMULATION.get().map_or_else(|| origin.elapsed().as_secs_f64(), |s| (s.now)());
         let mut repeat = |calls: u64| {
-            let start = Instant::now();
+            let start = now();
             for _ in 0..calls {
                 // Hiding the closure hides its inputs, so no work moves out of the loop.
                 let result = black_box(&mut run)();
@@ -26,7 +52,7 @@ impl Timing {
                     return result.map(|_| 0.0);
                 }
             }
-            Ok(start.elapsed().as_secs_f64() / calls as f64)
+            Ok((now() - start) / calls as f64)
         };
         let (mut calls, start) = (0, Instant::now());
         while calls < 2 || start.elapsed().as_secs_f64() < self.warm_up {

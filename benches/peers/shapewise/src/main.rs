@@ -16,6 +16,11 @@ mod tiny;
 mod training;
 
 fn main() -> worker::Result<()> {
+    #[cfg(feature = "simulation")]
+    {
+        use shapewise::engine::simulation::{now, set_cores};
+        worker::offer_simulation(worker::Simulation { set_cores, now });
+    }
     worker::serve(&[
         bert::WORKLOADS,
         data::WORKLOADS,
