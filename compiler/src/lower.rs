@@ -19,16 +19,22 @@ pub(crate) fn lower(checked: &Checked, entries: &[&Entry]) -> Result<Planned> {
     }
     let entries: Vec<_> = entries
         .iter()
-        .map(|entry| plan::plan(graph, &inliner, inliner.inline(entry.function.clone()), true))
+        .map(|entry| {
+            plan::plan(
+                graph,
+                &inliner,
+                inliner.inline(entry.function.clone()),
+                Some(entry.returned),
+            )
+        })
         .collect();
-    let (mut callees, mut wanted) =
-        (Vec::new(), entries.iter().flat_map(|entry| entry.body.callees()).collect::<Vec<_>>());
-    let mut seen = HashSet::new();
+    let mut wanted: Vec<_> = entries.iter().flat_map(|plan| plan.function.body.callees()).collect();
+    let (mut callees, mut seen) = (Vec::new(), HashSet::new());
     while let Some(id) = wanted.pop() {
         if seen.insert(id) {
-            let function = plan::plan(graph, &inliner, inliner.get(id).clone(), false);
-            wanted.extend(function.body.callees());
-            callees.push((id, function));
+            let plan = plan::plan(graph, &inliner, inliner.get(id).clone(), None);
+            wanted.extend(plan.function.body.callees());
+            callees.push((id, plan));
         }
     }
     Ok(Planned { entries, callees })

@@ -1,13 +1,13 @@
 //! The Rust function for a graph function, and its warnings.
 
 use super::items::{Emitter, as_written, parsed};
+use super::module::Written;
 use super::signature::{Signature, signature};
 use super::structure::generics;
 use super::types::struct_word;
 use super::wrapper::wrapper;
 use crate::check::{Entry, Instance, ItemId};
 use crate::diagnostic::Loc;
-use crate::ir::Type;
 use crate::parse::ast::{self, Header};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -17,7 +17,7 @@ impl Emitter<'_> {
     pub fn function(
         &mut self,
         instance: &Instance,
-        body: Option<(&Entry, Vec<Type>)>,
+        body: Option<(&Entry, Written)>,
     ) -> TokenStream {
         let (function, index) = (self.program.function(instance.item), instance.item.index);
         let marker = format!("{}::Function{index}", self.hidden);
@@ -31,12 +31,12 @@ impl Emitter<'_> {
             declared.extend(if name == "self" { quote!(#ty #name,) } else { quote!(#name: #ty,) });
         }
         let code = match body {
-            Some((entry, types)) => wrapper(
+            Some((entry, written)) => wrapper(
                 self.program,
                 instance,
                 entry,
                 &names,
-                (&format!("{}::call{index}", self.hidden), types),
+                (&format!("{}::call{index}", self.hidden), written),
             ),
             None => "::core::unreachable!()".into(),
         };

@@ -2,20 +2,29 @@
 
 use super::body::Body;
 use super::kernel;
-use super::text::{self, Form, joined};
+use super::text::{self, joined};
 use crate::ir::{
-    Convolution, Convolved, Instruction, Kernel, Op, Piece, Requirement, Routine, Term, Type, Value,
+    Convolution, Convolved, Instruction, Kernel, Op, Piece, Requirement, Results, Routine, Storage,
+    Term, Type, TypeArgument, Value,
 };
+use crate::plan::{InPlace, LastUses};
+
+/// Whether it does no work on elements of its own.
+fn is_bookkeeping(op: &Op) -> bool {
+    let is_check = matches!(op, Op::Require(_) | Op::RequireShape(..));
+    let is_view = matches!(op, Op::Alias | Op::View(_) | Op::Reshape | Op::Constant(_));
+    is_check || is_view || op.defined_symbol().is_some() || matches!(op, Op::If | Op::Loop)
+}
 
 impl Body<'_, '_> {
-    pub fn instruction(&mut self, instruction: &Instruction) {
+    pub fn instruction(&mut self, instruction: &Instruction, uses: &LastUses) {
         let Instruction { op, inputs, outputs, .. } = instruction;
-        let site = self.site.clone();
+        self.calls_kernels |= !is_bookkeeping(op);
         match op {
-            Op::If => self.branch(instruction),
-            Op::Loop => self.repetition(instruction),
+            Op::If => self.branch(instruction, uses),
+            Op::Loop => self.repetition(instruction, uses),
             Op::Sweep(sweep) => self.sweep(sweep, instruction),
-            Op::Rows(rows) => self.rows(rows, instruction),
+            Op::Rows(rows) => self.rows(rows, instruction, &uses.regions[0]),
             Op::Call(callee, sizes) => {
                 self.call(*callee, joined(sizes.iter().map(text::size)), instruction)
             }
@@ -29,42 +38,27 @@ impl Body<'_, '_> {
                 self.line(format!("let s{} = {}", symbol.id, text::size(size)))
             }
             Op::Require(requirement) => self.require(requirement),
-            Op::RequireShape(dtype, shape) => self.line(format!(
-                "rt::require_shape({}, {}, {site})?",
-                text::dtype(*dtype),
-                text::shape(shape)
-            )),
-            Op::RequireIds(limit) => self.line(format!(
-                "rt::require_ids({}, {}, {site})?",
-                self.array(inputs[0]),
-                text::size(limit)
-            )),
+            Op::RequireShape(dtype, shape) => {
+                let arguments = joined([text::dtype(*dtype), text::shape(shape)]);
+                self.line(self.fallible("rt::require_shape", arguments))
+            }
+            Op::RequireIds(limit) => {
+                let arguments = joined([self.array(inputs[0]), text::size(limit)]);
+                self.line(self.fallible("rt::require_ids", arguments))
+            }
             Op::List(op) => self.list(op, inputs, outputs),
-            Op::Routine(Routine::Key) => {
+            Op::DrawKey => {
                 self.line(format!("let {} = {}.key()", self.name(outputs[0]), self.name(inputs[0])))
             }
-            Op::Routine(Routine::Unique) => self.line(format!(
-                "let (values, ids) = rt::unique::<{}>({}, {site})?; {}",
-                self.element(inputs[0]),
-                self.array(inputs[0]),
-                self.bindings(outputs, ["values", "ids"])
-            )),
-            Op::Routine(Routine::PartitionIds) => self.line(format!(
-                "let [{}] = rt::{}({} {site})?",
-                self.names(outputs),
-                match inputs.len() {
-                    1 => "partition_ids".into(),
-                    _ => format!("partition::<{}, _>", self.element(inputs[0])),
-                },
-                joined(inputs.iter().map(|&input| self.array(input)))
-            )),
+            Op::Routine(routine) => self.routine(*routine, inputs, outputs),
             Op::Alias => {
                 let value = self.converted(inputs[0], &self.graph.type_of(outputs[0]));
                 self.line(format!("let {} = {value}", self.name(outputs[0])));
             }
             Op::Unlend => {
                 let value = self.owned(inputs[0]);
-                self.line(format!("let {} = {value}.unlent({site})?", self.name(outputs[0])));
+                let value = self.fallible(format!("{value}.unlent"), "");
+                self.line(format!("let {} = {value}", self.name(outputs[0])));
             }
             Op::Gradient(_) | Op::Map(_) | Op::Reduce(..) => {
                 unreachable!("earlier stages replace these")
@@ -89,14 +83,22 @@ impl Body<'_, '_> {
         bindings.collect::<Vec<_>>().join(";")
     }
 
+    /// Names the outputs, given an expression for a Rust array of their `Array`s.
+    pub fn bind_each(&mut self, outputs: &[Value], arrays: &str) {
+        let names: Vec<_> = (0..outputs.len()).map(|index| format!("r{index}")).collect();
+        self.line(format!("let [{}] = {arrays}", joined(&names)));
+        self.line(self.bindings(outputs, names));
+    }
+
     /// The array that an instruction gives.
     fn computed(&mut self, op: &Op, inputs: &[Value], output: Value) -> String {
-        let (site, node) = (self.site.clone(), self.graph.node(output));
+        let node = self.graph.node(output);
         let arrays: Vec<_> = inputs.iter().map(|&input| self.array(input)).collect();
         let (all, shape) = (joined(&arrays), text::shape(&node.shape()));
         let is_packed = inputs.iter().any(|input| self.packed.contains(input));
         let mut filled = |function: &str, arguments: String| {
-            format!("rt::{function}({arguments} {}, {site})?", self.out(output))
+            let out = self.out(output);
+            self.fallible(format!("rt::{function}"), format!("{arguments} {out},"))
         };
         match op {
             Op::Constant(numbers) => {
@@ -110,15 +112,12 @@ impl Body<'_, '_> {
             }
             Op::Placeholder if node.ty() == Type::List => "rt::List::new()".into(),
             Op::Placeholder => format!("rt::Array::zeros({}, {shape})", text::dtype(node.dtype())),
-            Op::Contract { batch, summed } if !is_packed => {
-                format!("rt::contract({all} {batch}, {summed}, {}, {site})?", self.out(output))
+            Op::Contract { .. } if is_packed => {
+                filled("contract_with", format!("{}, &v{},", arrays[0], inputs[1].0))
             }
-            Op::Contract { .. } => format!(
-                "rt::contract_with({}, &{}, {}, {site})?",
-                arrays[0],
-                self.name(inputs[1]),
-                self.out(output)
-            ),
+            Op::Contract { batch, summed } => {
+                filled("contract", format!("{all} {batch}, {summed},"))
+            }
             Op::Iota => format!("rt::iota(0, 1, {})", self.out(output)),
             Op::Scan(axis) => format!("rt::scan({all} {axis}, {})", self.out(output)),
             Op::Concat(axis) => format!("rt::concat(&[{all}], {axis}, {})", self.out(output)),
@@ -127,9 +126,10 @@ impl Body<'_, '_> {
                 format!("{}.view({})", self.viewed(inputs[0], output), text::view(view))
             }
             Op::Reshape => {
-                let is_result = self.returned.contains(&output) && self.form(output) == Form::Array;
-                let method = if is_result { "reshape_result" } else { "reshape" };
-                format!("{}.{method}({shape}, {site})?", self.viewed(inputs[0], output))
+                let method =
+                    if self.buffers.is_result(output) { "reshape_result" } else { "reshape" };
+                let source = self.viewed(inputs[0], output);
+                self.fallible(format!("{source}.{method}"), format!("{shape},"))
             }
             Op::Gather(axis) => filled("gather", format!("{all} {axis},")),
             Op::GatherAlong(axis) => filled(
@@ -151,59 +151,38 @@ impl Body<'_, '_> {
                 };
                 filled(function, format!("{all} rt::Convolution {{ {geometry} }},"))
             }
-            Op::Routine(routine) => self.routine(*routine, inputs, output),
             _ => self.update(op, inputs, output),
         }
     }
 
     /// An array to take a view of. It must own its elements unless the view is copied at once.
     fn viewed(&mut self, source: Value, view: Value) -> String {
-        if self.form(source).is_on_stack() && !self.form(view).is_on_stack() {
+        if self.storage(source).is_on_stack() && !self.storage(view).is_on_stack() {
             self.owned(source)
         } else {
             format!("({})", self.array(source))
         }
     }
 
-    fn routine(&mut self, routine: Routine, inputs: &[Value], output: Value) -> String {
-        let site = self.site.clone();
-        let (arrays, names) =
-            (joined(inputs.iter().map(|&input| self.array(input))), self.names(inputs));
-        let (function, arguments) = match routine {
-            Routine::TrueIds | Routine::RepeatIds => {
-                return format!("rt::{}({arrays} {site})?", kernel::snake_case(routine));
-            }
-            Routine::NonMaxSuppression => {
-                return format!(
-                    "rt::non_max_suppression::<{}, {}>({}, {}, {} {site})?",
-                    self.element(inputs[0]),
-                    self.element(inputs[1]),
-                    self.array(inputs[0]),
-                    self.array(inputs[1]),
-                    self.names(&inputs[2..])
-                );
-            }
-            Routine::Sort { axis, descending } => {
-                ("sort".into(), format!("{arrays} {axis}, {descending},"))
-            }
-            Routine::Argsort { axis, descending } => {
-                ("argsort".into(), format!("{arrays} {axis}, {descending},"))
-            }
-            Routine::Uniform | Routine::Normal => {
-                (format!("random_{}", kernel::snake_case(routine)), format!("{names} 0,"))
-            }
-            Routine::Gamma => ("random_gamma".into(), names),
-            Routine::Permutation => ("permutation".into(), names),
-            _ => (kernel::snake_case(routine), arrays),
-        };
-        let element = match routine {
-            Routine::Permutation | Routine::DecodeRaw | Routine::Solve | Routine::Cholesky => {
-                String::new()
-            }
-            Routine::Argsort { .. } | Routine::TopIds => self.element(inputs[0]),
-            _ => self.element(output),
-        };
-        format!("rt::{function}::<{element}>({arguments} {}, {site})?", self.out(output))
+    fn routine(&mut self, routine: Routine, inputs: &[Value], outputs: &[Value]) {
+        let call = routine.call();
+        let types = joined(call.types.iter().map(|argument| match *argument {
+            TypeArgument::Input(position) => self.element(inputs[position]),
+            TypeArgument::Output(position) => self.element(outputs[position]),
+            TypeArgument::OutputCount => outputs.len().to_string(),
+        }));
+        let (arrays, scalars) = inputs.split_at(call.first_scalar.min(inputs.len()));
+        let mut arguments = joined(arrays.iter().map(|&input| self.array(input)));
+        arguments += &(self.names(scalars) + &joined(routine.attributes()));
+        if call.results == Results::SizedByCaller {
+            arguments += &joined(outputs.iter().map(|&output| self.out(output)));
+        }
+        let value = self.fallible(format!("rt::{}::<{types}>", call.function), arguments);
+        if outputs.len() == 1 && !call.types.contains(&TypeArgument::OutputCount) {
+            self.line(self.bindings(outputs, [value]));
+        } else {
+            self.bind_each(outputs, &value);
+        }
     }
 
     /// The element type of a tensor, for a kernel that is compiled only for the types in use.
@@ -211,53 +190,41 @@ impl Body<'_, '_> {
         text::element(self.graph.node(value).dtype())
     }
 
+    /// The input that a kernel overwrites and the runtime's name for its destination, as arguments.
+    pub fn overwritten(&mut self, input: Value, InPlace { destination, .. }: InPlace) -> String {
+        format!("{}, rt::Destination::{destination:?},", self.owned(input))
+    }
+
     /// An instruction that changes some elements of its first input, in place if it can.
     fn update(&mut self, op: &Op, inputs: &[Value], output: Value) -> String {
-        let site = self.site.clone();
         let mut others: Vec<_> = inputs[1..].iter().map(|&input| self.array(input)).collect();
-        // A view of the target would keep it shared, and so have all of it copied.
-        if self.form(inputs[1]) == Form::Array
-            && self.viewed_root(inputs[1]) == inputs[0]
-            && self.can_move(inputs[1])
-        {
-            self.line(format!(
-                "let part = ({}).copied({site})?; drop({})",
-                others[0],
-                self.name(inputs[1])
-            ));
+        if self.buffers.copies_operand_first(output) {
+            let copy = self.fallible(format!("({}).copied", others[0]), "");
+            self.line(format!("let part = {copy}; drop({})", self.name(inputs[1])));
             self.dying.remove(&inputs[1]);
             others[0] = "&part".into();
         }
-        let destination = self.destination(inputs[0], output);
-        let (others, target) = (joined(others), self.owned(inputs[0]));
-        let out = format!("rt::Out::over({target}, {destination}, {site})?");
-        let element = self.element(output);
+        let in_place = self.buffers.in_place(output).expect("planning places every update");
+        let (others, target) = (joined(others), self.overwritten(inputs[0], in_place));
+        let (out, element) = (self.fallible("rt::Out::over", target), self.element(output));
+        let scatter = |function: &str, axis: String| {
+            self.fallible(format!("rt::{function}::<{element}>"), format!("{others} {axis} {out},"))
+        };
         match op {
             Op::Assign(view) => format!("rt::assign({}, {others} {out})", text::view(view)),
             Op::AddToView(view) => format!("rt::add_to_view({}, {others} {out})", text::view(view)),
-            Op::ScatterAdd(axis) => {
-                format!("rt::scatter_add::<{element}>({others} {axis}, {out}, {site})?")
-            }
-            Op::ScatterAddAlong(axis) => {
-                format!("rt::scatter_add_along::<{element}>({others} {axis}, {out}, {site})?")
-            }
-            _ => format!("rt::scatter::<{element}>({others} {out}, {site})?"),
-        }
-    }
-
-    fn viewed_root(&self, value: Value) -> Value {
-        match self.graph.node(value).producer() {
-            Some((Op::View(_) | Op::Reshape, source)) => self.viewed_root(source[0].value),
-            _ => value,
+            Op::ScatterAdd(axis) => scatter("scatter_add", joined([axis])),
+            Op::ScatterAddAlong(axis) => scatter("scatter_add_along", joined([axis])),
+            Op::Scatter => scatter("scatter", String::new()),
+            _ => unreachable!("{op:?} is no update"),
         }
     }
 
     fn kernel(&mut self, kernel: &Kernel, inputs: &[Value], output: Value) -> String {
         let (mut kernel, mut inputs) = (kernel.clone(), inputs.to_vec());
-        let overwritten = (0..inputs.len())
-            .filter(|&at| kernel.reduction.is_none() && self.can_overwrite(inputs[at], output))
-            .min_by_key(|&at| (!self.succeeds(inputs[at], output), self.is_computed(inputs[at])));
-        if let Some(position) = overwritten {
+        let in_place = self.buffers.in_place(output);
+        // The runtime overwrites the first input.
+        if let Some(InPlace { input: position, .. }) = in_place {
             inputs.swap(0, position);
             for (term, _) in &mut kernel.terms {
                 if let Term::Input(index) = term
@@ -292,16 +259,17 @@ impl Body<'_, '_> {
                     self.out(output)
                 )
             }
-            None if overwritten.is_some() => {
-                let destination = self.destination(inputs[0], output);
-                format!(
-                    "rt::map_over({function}, {}, &[{}], {destination}, {})?",
-                    self.owned(inputs[0]),
-                    joined(&arrays[1..]),
-                    self.site
-                )
-            }
-            None => format!("rt::map({function}, &[{all}], {})", self.out(output)),
+            None => match in_place {
+                Some(InPlace { destination, .. }) => {
+                    let (old, others) = (self.owned(inputs[0]), joined(&arrays[1..]));
+                    let destination = format!("rt::Destination::{destination:?}");
+                    self.fallible(
+                        "rt::map_over",
+                        format!("{function}, {old}, &[{others}], {destination},"),
+                    )
+                }
+                None => format!("rt::map({function}, &[{all}], {})", self.out(output)),
+            },
         }
     }
 
@@ -320,10 +288,8 @@ impl Body<'_, '_> {
             (joined(words.iter().map(|word| format!("{word:?}"))), text::shape(&shown));
         let claim =
             format!("({}, rt::Relation::{relation:?}, {})", text::size(left), text::size(right));
-        self.line(format!(
-            "rt::require({claim}, rt::ErrorKind::{kind:?}, &[{words}], {shown}, {})?",
-            self.site
-        ));
+        let arguments = format!("{claim}, rt::ErrorKind::{kind:?}, &[{words}], {shown},");
+        self.line(self.fallible("rt::require", arguments));
     }
 
     fn call(
@@ -336,21 +302,22 @@ impl Body<'_, '_> {
         let argument = |(&input, ty): (&Value, &Type)| {
             format!(
                 "{}{}",
-                if matches!(Form::of(ty), Form::Small(_)) { "&" } else { "" },
+                if matches!(Storage::of(ty), Storage::Small(_)) { "&" } else { "" },
                 self.converted(input, ty)
             )
         };
         let arguments = joined(inputs.iter().zip(&parameters).map(argument).collect::<Vec<_>>());
         let names = joined((0..outputs.len()).map(|index| format!("r{index}")));
+        self.can_fail.set(true);
         self.line(format!("let ({names}) = f{}({sizes} {arguments})?", callee.0));
         for (index, (&output, ty)) in outputs.iter().zip(&results).enumerate() {
             let (name, wanted) = (format!("r{index}"), self.graph.type_of(output));
-            let value = match (Form::of(ty), Form::of(&wanted)) {
+            let value = match (Storage::of(ty), Storage::of(&wanted)) {
                 (given, wanted) if given == wanted => name,
-                (_, Form::Array) => {
-                    format!("{}.copied({})?", text::lent_array(&name, ty), self.site)
+                (_, Storage::Array) => {
+                    self.fallible(format!("{}.copied", text::borrowed_array(&name, ty)), "")
                 }
-                _ => text::from_array(&text::lent_array(&name, ty), &wanted),
+                _ => text::from_array(&text::borrowed_array(&name, ty), &wanted),
             };
             self.line(format!("let {} = {value}", self.name(output)));
         }

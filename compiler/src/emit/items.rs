@@ -49,8 +49,8 @@ pub(crate) fn emit(
     let mut bodies = Module::new(&program.graph, &planned.callees, is_library);
     let (mut items, mut markers) = (TokenStream::from_iter(errors), String::new());
     for (position, (instance, entry)) in checked.exported.iter().enumerate() {
-        let body = planned.entries.get(position).zip(entry.as_ref()).map(|(function, entry)| {
-            (entry, bodies.function(&format!("call{}", instance.item.index), function, Some(entry)))
+        let body = planned.entries.get(position).zip(entry.as_ref()).map(|(plan, entry)| {
+            (entry, bodies.function(&format!("call{}", instance.item.index), plan, true))
         });
         markers += &format!("pub enum Function{} {{}}", instance.item.index);
         items.extend(emitter.function(instance, body));

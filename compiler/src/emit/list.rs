@@ -6,8 +6,7 @@ use crate::ir::{ListOp, Role, Type, Value};
 
 impl Body<'_, '_> {
     pub fn list(&mut self, op: &ListOp, inputs: &[Value], outputs: &[Value]) {
-        let (site, names) =
-            (self.site.clone(), inputs.iter().map(|&input| self.name(input)).collect::<Vec<_>>());
+        let names: Vec<_> = inputs.iter().map(|&input| self.name(input)).collect();
         let mut row = |roles: &[Role]| {
             let fields = inputs[inputs.len() - roles.len()..].iter().zip(roles);
             let items = fields.map(|(&field, role)| match role {
@@ -22,7 +21,7 @@ impl Body<'_, '_> {
         let value = match op {
             ListOp::Push(roles) => {
                 let (items, list) = row(roles);
-                format!("{list}.push([{items}], {site})?")
+                self.fallible(format!("{list}.push"), format!("[{items}],"))
             }
             ListOp::Set(roles) => {
                 let (items, list) = row(roles);
@@ -37,15 +36,17 @@ impl Body<'_, '_> {
             },
             ListOp::Vacate => format!("{}.vacate({})", self.owned(inputs[0]), names[1]),
             ListOp::ZerosLike => format!("{}.zeros_like()", names[0]),
-            ListOp::JoinLeaves(dtype) => format!(
-                "{}.join_leaves({}, {}, {site})?",
-                self.owned(inputs[0]),
-                text::dtype(*dtype),
-                self.owned(inputs[1])
-            ),
+            ListOp::JoinLeaves(dtype) => {
+                let (skeleton, leaves) = (self.owned(inputs[0]), self.owned(inputs[1]));
+                self.fallible(
+                    format!("{skeleton}.join_leaves"),
+                    joined([text::dtype(*dtype), leaves]),
+                )
+            }
             ListOp::Accumulate(field) => {
                 let (term, sum) = (self.owned(inputs[2]), self.owned(inputs[0]));
-                format!("{sum}.accumulate({}, {field}, rt::Item::from({term}), {site})?", names[1])
+                let arguments = format!("{}, {field}, rt::Item::from({term}),", names[1]);
+                self.fallible(format!("{sum}.accumulate"), arguments)
             }
             ListOp::Peek(field) => match self.graph.type_of(outputs[0]) {
                 Type::List => format!("{}.peek_list({}, {field})", names[0], names[1]),
@@ -64,20 +65,21 @@ impl Body<'_, '_> {
                 )
             }
             ListOp::Merge => {
-                format!("{}.merge({}, {site})?", self.owned(inputs[0]), self.owned(inputs[1]))
+                let (left, right) = (self.owned(inputs[0]), self.owned(inputs[1]));
+                self.fallible(format!("{left}.merge"), joined([right]))
             }
-            ListOp::Densify => format!("{}.densify(&{}, {site})?", names[0], names[1]),
-            ListOp::Sparsify => format!("{}.sparsify({site})?", names[0]),
+            ListOp::Densify => {
+                self.fallible(format!("{}.densify", names[0]), format!("&{},", names[1]))
+            }
+            ListOp::Sparsify => self.fallible(format!("{}.sparsify", names[0]), ""),
             ListOp::SplitLeaves(dtype) => {
-                let list = self.owned(inputs[0]);
-                return self.line(format!(
-                    "let ({}) = {list}.split_leaves({}, {site})?",
-                    self.names(outputs),
-                    text::dtype(*dtype)
-                ));
+                let function = format!("{}.split_leaves", self.owned(inputs[0]));
+                let parts = self.fallible(function, joined([text::dtype(*dtype)]));
+                return self.line(format!("let ({}) = {parts}", self.names(outputs)));
             }
             ListOp::RequireLike => {
-                return self.line(format!("{}.require_like(&{}, {site})?", names[0], names[1]));
+                let function = format!("{}.require_like", names[0]);
+                return self.line(self.fallible(function, format!("&{},", names[1])));
             }
         };
         self.line(format!("let {} = {value}", self.name(outputs[0])));

@@ -1,4 +1,4 @@
-//! Safe Rust that calls the runtime. No other stage writes Rust.
+//! Safe Rust that calls the runtime. It spells out the plan, and decides nothing about memory.
 //!
 //! Code is written as text and parsed once, since building tokens is slow in a macro that Cargo
 //! does not optimise. Users' names enter it only as their own tokens, or inside string literals.
@@ -11,6 +11,7 @@ mod kernel;
 mod list;
 mod module;
 mod privacy;
+mod rows;
 mod signature;
 mod small;
 mod structure;

@@ -1,44 +1,47 @@
 //! The hidden module that holds a block's bodies, kernels and sites. Nothing in it is generic.
 
 use super::body::Body;
-use super::text::{Form, joined, rust_type};
-use crate::check::Entry;
-use crate::ir::{Function, FunctionId, Graph, Site, Type};
-use std::collections::{BTreeSet, HashMap};
+use super::text::{joined, rust_type};
+use crate::ir::{FunctionId, Graph, Site, Storage, Type};
+use crate::plan::Plan;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fmt::Write;
 
 pub(super) struct Module<'g> {
     graph: &'g Graph,
     /// The functions that stay calls.
-    callees: &'g [(FunctionId, Function)],
+    callees: &'g [(FunctionId, Plan)],
     /// `#[inline]` for a library, whose functions then make machine code only where they are used.
     attribute: &'static str,
     kernels: HashMap<String, usize>,
-    sites: HashMap<String, usize>,
+    sites: RefCell<HashMap<String, usize>>,
     items: String,
 }
 
+/// What the caller of a function in the hidden module must know of it.
+pub(super) struct Written {
+    pub results: Vec<Type>,
+    /// Whether it, or the copying of its results, may share work among threads.
+    pub may_use_threads: bool,
+}
+
 impl<'g> Module<'g> {
-    pub fn new(graph: &'g Graph, callees: &'g [(FunctionId, Function)], is_library: bool) -> Self {
+    pub fn new(graph: &'g Graph, callees: &'g [(FunctionId, Plan)], is_library: bool) -> Self {
         let attribute = if is_library { "#[inline]" } else { "" };
-        let mut module = Self {
-            graph,
-            callees,
-            attribute,
-            kernels: HashMap::new(),
-            sites: HashMap::new(),
-            items: String::new(),
-        };
-        for (id, function) in callees {
-            module.function(&format!("f{}", id.0), function, None);
+        let (kernels, sites, items) = Default::default();
+        let mut module = Self { graph, callees, attribute, kernels, sites, items };
+        for (id, plan) in callees {
+            module.function(&format!("f{}", id.0), plan, false);
         }
         module
     }
 
     /// The name of a constant for this site.
-    pub fn site(&mut self, site: &Site) -> String {
-        let (value, next) = (site_value(site), self.sites.len());
-        format!("S{}", self.sites.entry(value).or_insert(next))
+    pub fn site(&self, site: &Site) -> String {
+        let mut sites = self.sites.borrow_mut();
+        let next = sites.len();
+        format!("S{}", sites.entry(site_value(site)).or_insert(next))
     }
 
     /// The name of the kernel with this body, which takes that type of `tile`. Equal kernels are written once.
@@ -57,26 +60,21 @@ impl<'g> Module<'g> {
 
     /// The types of a callee's parameters and results.
     pub fn callee(&self, id: FunctionId) -> (Vec<Type>, Vec<Type>) {
-        let (_, function) =
+        let (_, Plan { function, .. }) =
             self.callees.iter().find(|(other, _)| *other == id).expect("every callee is planned");
         let types = |values: &[_]| values.iter().map(|&value| self.graph.type_of(value)).collect();
         (types(&function.body.parameters), types(&function.body.results))
     }
 
-    /// Writes a function, and returns the types of its results.
-    pub fn function(
-        &mut self,
-        name: &str,
-        function: &Function,
-        entry: Option<&Entry>,
-    ) -> Vec<Type> {
-        let (graph, region) = (self.graph, &function.body);
-        let mut body = Body::new(graph, self);
+    /// Writes a function. An entry is one that Rust calls.
+    pub fn function(&mut self, name: &str, plan: &Plan, is_entry: bool) -> Written {
+        let (graph, function, region) = (self.graph, &plan.function, &plan.function.body);
+        let mut body = Body::new(graph, self, &plan.buffers);
         let mut parameters =
             joined(function.sizes.iter().map(|symbol| format!("s{}: i64", symbol.id)));
         for &parameter in &region.parameters {
             let (name, ty) = (body.name(parameter), graph.type_of(parameter));
-            let is_small = matches!(Form::of(&ty), Form::Small(_));
+            let is_small = matches!(Storage::of(&ty), Storage::Small(_));
             let _ = write!(
                 parameters,
                 "{name}: {}{},",
@@ -87,39 +85,29 @@ impl<'g> Module<'g> {
                 body.referenced.insert(parameter);
             }
         }
-        if let Some(entry) = entry {
-            body.read_only.extend(&region.parameters);
-            function.lent_parameters().iter().for_each(|lent| _ = body.read_only.remove(lent));
-            body.returned.extend(&region.results[..entry.returned]);
-            body.trace_returned(region);
-        }
         let types: Vec<_> = region.results.iter().map(|&result| graph.type_of(result)).collect();
-        let results = body.region(region, &BTreeSet::new(), &types);
-        let (code, result) = (body.code, joined(types.iter().map(rust_type)));
+        let results = body.region(region, &plan.liveness, &types);
+        let Body { code, can_fail, calls_kernels, vector_runs, .. } = body;
+        let result = joined(types.iter().map(rust_type));
         // Around so little work, moving the arguments and results would take as long again.
-        let is_tiny = !code.contains("rt::Out") && code.matches("rt::vectorized").count() == 1;
-        let attribute = if is_tiny && entry.is_some() { "#[inline]" } else { self.attribute };
+        let is_tiny = !calls_kernels && vector_runs == 1;
+        let attribute = if is_tiny && is_entry { "#[inline]" } else { self.attribute };
         // An error that shared its bytes with small results would have them copied piece by piece.
-        let error = if code.contains('?') { "rt::Error" } else { "::core::convert::Infallible" };
+        let error = if can_fail.get() { "rt::Error" } else { "::core::convert::Infallible" };
         let _ = writeln!(
             self.items,
             "{attribute} pub(super) fn {name}<'a>({parameters}) -> ::core::result::Result<({result}), {error}> {{ let m = rt::Math::BASELINE; {code} Ok(({results})) }}",
         );
-        types
+        let has_arrays = types.iter().any(|ty| !Storage::of(ty).is_on_stack());
+        Written { results: types, may_use_threads: calls_kernels || has_arrays }
     }
 
     pub fn finish(mut self) -> String {
-        let mut sites: Vec<_> = self.sites.iter().collect();
-        sites.sort_by_key(|(_, id)| **id);
-        let used: std::collections::HashSet<_> = self
-            .items
-            .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| word.starts_with('S'))
-            .collect();
-        let constants = sites.into_iter().filter(|(_, id)| used.contains(&*format!("S{id}")));
-        let constants: String =
-            constants.map(|(value, id)| format!("const S{id}: &rt::Site = &{value};")).collect();
-        self.items += &constants;
+        let mut sites: Vec<_> = self.sites.into_inner().into_iter().collect();
+        sites.sort_by_key(|(_, id)| *id);
+        for (value, id) in sites {
+            let _ = write!(self.items, "const S{id}: &rt::Site = &{value};");
+        }
         self.items
     }
 }

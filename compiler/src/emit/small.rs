@@ -4,9 +4,10 @@
 
 use super::body::Body;
 use super::kernel::{arithmetic, snake_case};
-use super::text::{self, Form, joined};
+use super::text::{self, joined};
 use crate::ir::{
-    Axes, Instruction, Kernel, Node, Op, Reduction, Value, View, ViewAxis, static_len, static_shape,
+    Axes, Instruction, Kernel, Node, Op, Reduction, Storage, Value, View, ViewAxis, static_len,
+    static_shape,
 };
 use crate::size::Size;
 use std::collections::{BTreeSet, HashMap};
@@ -62,7 +63,7 @@ impl Body<'_, '_> {
         else {
             return false;
         };
-        let (node, form) = (self.graph.node(output), self.form(output));
+        let (node, form) = (self.graph.node(output), self.storage(output));
         let is_bounded = |input: &Node| {
             input.ty().dtype().is_some()
                 && static_len(&input.shape(), MAX_OPERAND).is_some_and(|len| len > 0)
@@ -84,7 +85,7 @@ impl Body<'_, '_> {
         let statement = match (&scalar, form) {
             (Some(scalar), _) => format!("let {name}: {element} = {scalar};"),
             (None, _) => match (self.elements(&instruction.op, &inputs, node), form) {
-                (Some(elements), Form::Small(len)) => {
+                (Some(elements), Storage::Small(len)) => {
                     format!("let {name}: [{element}; {len}] = {elements};")
                 }
                 (Some(elements), _) => format!("let [{name}]: [{element}; 1] = {elements};"),
@@ -101,16 +102,14 @@ impl Body<'_, '_> {
             self.code += &statement;
             return true;
         }
-        for input in inputs.iter().filter(|input| Form::of(&input.ty()) == Form::Array) {
+        for input in inputs.iter().filter(|input| Storage::of(&input.ty()) == Storage::Array) {
             if self.run.borrowed.insert(input.value) {
                 let (id, len) =
                     (input.value.0, static_len(&input.shape(), MAX_OPERAND).expect("bounded"));
                 let (element, name) = (text::element(input.dtype()), self.name(input.value));
-                let _ = write!(
-                    self.run.prelude,
-                    "let mut d{id} = None; let e{id} = rt::small::borrow::<{element}, {len}>(&{name}, &mut d{id}, {})?;",
-                    self.site
-                );
+                let function = format!("rt::small::borrow::<{element}, {len}>");
+                let elements = self.fallible(function, format!("&{name}, &mut d{id},"));
+                let _ = write!(self.run.prelude, "let mut d{id} = None; let e{id} = {elements};");
             }
         }
         self.run.code += &statement;
@@ -125,6 +124,7 @@ impl Body<'_, '_> {
     pub fn end_run(&mut self, position: usize) {
         let Run { prelude, code, outputs, dying, .. } = std::mem::take(&mut self.run);
         if !outputs.is_empty() {
+            self.vector_runs += 1;
             let kept = joined(
                 outputs
                     .iter()
@@ -138,9 +138,9 @@ impl Body<'_, '_> {
 
     /// `&[T; N]`.
     fn slice(&self, x: Node) -> String {
-        match Form::of(&x.ty()) {
-            Form::Scalar => format!("&[{}]", self.name(x.value)),
-            Form::Small(_) => format!("&{}", self.name(x.value)),
+        match Storage::of(&x.ty()) {
+            Storage::Scalar => format!("&[{}]", self.name(x.value)),
+            Storage::Small(_) => format!("&{}", self.name(x.value)),
             _ => format!("e{}", x.value.0),
         }
     }
@@ -165,7 +165,9 @@ impl Body<'_, '_> {
                     )
                 })?
             }
-            _ if inputs.iter().any(|input| Form::of(&input.ty()) == Form::Array) => return None,
+            _ if inputs.iter().any(|input| Storage::of(&input.ty()) == Storage::Array) => {
+                return None;
+            }
             Op::Constant(numbers) => format!(
                 "[{}]",
                 joined(numbers.iter().map(|&number| text::literal(number, output.dtype())))

@@ -1,35 +1,8 @@
 //! Numbers, sizes and types as Rust source. In it, `rt` is the runtime's engine.
 
-use crate::ir::{DType, Number, Type, View, ViewAxis, small_len};
+use crate::ir::{DType, Number, Storage, Type, View, ViewAxis};
 use crate::size::{Factor, Size, Term};
 use std::fmt::Display;
-
-/// How a value is held in generated code.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Form {
-    /// `T`
-    Scalar,
-    /// `[T; N]`, in row-major order.
-    Small(i64),
-    Array,
-    List,
-    Generator,
-}
-
-impl Form {
-    pub fn of(ty: &Type) -> Self {
-        match ty {
-            Type::Tensor(_, shape) if shape.is_empty() => Self::Scalar,
-            Type::Tensor(_, shape) => small_len(shape).map_or(Self::Array, Self::Small),
-            Type::List => Self::List,
-            Type::Generator => Self::Generator,
-        }
-    }
-
-    pub fn is_on_stack(self) -> bool {
-        matches!(self, Self::Scalar | Self::Small(_))
-    }
-}
 
 /// Each item followed by a comma, which also makes a tuple of one.
 pub(super) fn joined<T: Display>(items: impl IntoIterator<Item = T>) -> String {
@@ -46,12 +19,12 @@ pub(super) fn dtype(dtype: DType) -> String {
 
 pub(super) fn rust_type(ty: &Type) -> String {
     let element = || element(ty.dtype().expect("a tensor"));
-    match Form::of(ty) {
-        Form::Scalar => element(),
-        Form::Small(len) => format!("[{}; {len}]", element()),
-        Form::Array => "rt::Array<'a>".into(),
-        Form::List => "rt::List<'a>".into(),
-        Form::Generator => "&mut rt::Generator<'_>".into(),
+    match Storage::of(ty) {
+        Storage::Scalar => element(),
+        Storage::Small(len) => format!("[{}; {len}]", element()),
+        Storage::Array => "rt::Array<'a>".into(),
+        Storage::List => "rt::List<'a>".into(),
+        Storage::Generator => "&mut rt::Generator<'_>".into(),
     }
 }
 
@@ -116,19 +89,19 @@ pub(super) fn view(view: &View) -> String {
 }
 
 /// An array that borrows a value held in a variable.
-pub(super) fn lent_array(name: &str, ty: &Type) -> String {
-    match Form::of(ty) {
-        Form::Scalar => format!("rt::Array::scalar(&{name})"),
-        Form::Small(_) => format!("rt::Array::from_slice(&{name}, {})", numbers(ty.shape())),
+pub(super) fn borrowed_array(name: &str, ty: &Type) -> String {
+    match Storage::of(ty) {
+        Storage::Scalar => format!("rt::Array::scalar(&{name})"),
+        Storage::Small(_) => format!("rt::Array::from_slice(&{name}, {})", numbers(ty.shape())),
         _ => name.into(),
     }
 }
 
 /// The value of type `ty` that an array holds.
 pub(super) fn from_array(array: &str, ty: &Type) -> String {
-    match (Form::of(ty), ty.dtype().map(element)) {
-        (Form::Scalar, Some(element)) => format!("{array}.item::<{element}>()"),
-        (Form::Small(len), Some(element)) => {
+    match (Storage::of(ty), ty.dtype().map(element)) {
+        (Storage::Scalar, Some(element)) => format!("{array}.item::<{element}>()"),
+        (Storage::Small(len), Some(element)) => {
             format!("rt::small::load::<{element}, {len}>(&{array})")
         }
         _ => array.into(),

@@ -1,10 +1,10 @@
 //! The body of the thin generic function that Rust calls: it unwraps arguments, and wraps results.
 
-use super::module::site_value;
-use super::text::{self, Form, joined};
+use super::module::{Written, site_value};
+use super::text::{self, joined};
 use super::types::Names;
 use crate::check::{Entry, Instance, ListKind, Program, Ty, untrusted};
-use crate::ir::{Site, Type, small_len, static_shape};
+use crate::ir::{Site, Storage, Type, small_len, static_shape};
 use crate::parse::ast::Field;
 use std::fmt::Write;
 
@@ -27,7 +27,7 @@ pub(super) fn wrapper(
     instance: &Instance,
     entry: &Entry,
     names: &Names,
-    (callee, types): (&str, Vec<Type>),
+    (callee, Written { results: types, may_use_threads }): (&str, Written),
 ) -> String {
     let function = program.function(instance.item);
     let (operation, file) = (function.name.to_string(), program.units[0].file.clone());
@@ -54,8 +54,9 @@ pub(super) fn wrapper(
         }
     }
     let Wrapper { site, before, settle, store, arguments, .. } = wrapper;
+    let guard = if may_use_threads { "let __guard = rt::CallGuard::default();" } else { "" };
     format!(
-        "let __site: &rt::Site = &{site}; {before} let ({pattern}) = {callee}({arguments})?; \
+        "let __site: &rt::Site = &{site}; {guard} {before} let ({pattern}) = {callee}({arguments})?; \
          let __result = {result}; {settle} {store} ::core::result::Result::Ok(__result)"
     )
 }
@@ -161,9 +162,9 @@ impl Wrapper<'_> {
 
     fn pass_leaves(&mut self, items: &str, ty: &Ty) {
         for (leaf, _) in self.program.leaf_types(&untrusted(ty)) {
-            let _ = match Form::of(&leaf) {
-                Form::List => write!(self.arguments, "{items}.list(),"),
-                Form::Small(_) => write!(
+            let _ = match Storage::of(&leaf) {
+                Storage::List => write!(self.arguments, "{items}.list(),"),
+                Storage::Small(_) => write!(
                     self.arguments,
                     "&{},",
                     text::from_array(&format!("{items}.array()"), &leaf)
@@ -183,7 +184,7 @@ impl Wrapper<'_> {
         {
             // A small tensor is quicker to copy in and out than to lend.
             if small_len(shape).is_some()
-                && self.results.last().is_some_and(|(_, ty)| Form::of(ty).is_on_stack())
+                && self.results.last().is_some_and(|(_, ty)| Storage::of(ty).is_on_stack())
             {
                 self.pass(&format!("&*{value}"), name, ty);
                 let (end, _) = self.results.pop().expect("just seen");
@@ -213,7 +214,10 @@ impl Wrapper<'_> {
     fn items(&mut self, ty: &Ty) -> String {
         let count = self.program.leaf_types(ty).len();
         let leaves = self.results.drain(self.results.len() - count..).rev();
-        joined(leaves.map(|(name, ty)| format!("rt::Item::from({})", text::lent_array(&name, &ty))))
+        joined(
+            leaves
+                .map(|(name, ty)| format!("rt::Item::from({})", text::borrowed_array(&name, &ty))),
+        )
     }
 
     fn result(&mut self, ty: &Ty) -> String {
@@ -223,14 +227,14 @@ impl Wrapper<'_> {
                 joined(parts.iter().map(|part| self.result(part)).collect::<Vec<_>>())
             ),
             Ty::Tensor { .. } | Ty::Size(_) => {
-                let (name, held) = self.results.pop().expect("a result for each leaf");
-                match (ty, Form::of(&held)) {
+                let (name, stored) = self.results.pop().expect("a result for each leaf");
+                match (ty, Storage::of(&stored)) {
                     (Ty::Size(_), _) => format!("rt::size_result({name}, __site)?"),
                     (Ty::Tensor { bare: true, .. }, _) => name,
-                    (_, Form::Scalar) => format!("rt::fixed_tensor([{name}], &[], __site)?"),
-                    (_, Form::Small(_)) => format!(
+                    (_, Storage::Scalar) => format!("rt::fixed_tensor([{name}], &[], __site)?"),
+                    (_, Storage::Small(_)) => format!(
                         "rt::fixed_tensor({name}, {}, __site)?",
-                        text::numbers(held.shape())
+                        text::numbers(stored.shape())
                     ),
                     _ => format!("rt::result({name}, __site)?"),
                 }

@@ -1,59 +1,112 @@
-//! The most temporary memory that a function holds at once.
+//! The most temporary memory that a function holds at once, found by following its plan.
 
-use crate::ir::{Graph, Op, Region, Type, Value, small_len};
+use crate::ir::{Graph, Instruction, Op, Region, Storage, Value};
+use crate::plan::{Buffers, LastUses, Liveness, Plan};
 use crate::size::Size;
 use std::collections::{HashMap, HashSet};
 
 /// Past this many totals of which none is plainly the greatest, two are added up.
 const MAX_PEAKS: usize = 4;
 
-/// The totals in bytes, one of which is the greatest. An update in place may need less.
-/// `kept` are values whose memory goes to the caller.
-pub(super) fn peaks(graph: &Graph, region: &Region, kept: &[Value], threads: &Size) -> Vec<Size> {
-    let users = region.users();
-    let mut last: HashMap<Value, usize> =
-        users.iter().map(|(&value, users)| (value, users[users.len() - 1])).collect();
-    let mut kept: HashSet<Value> = kept.iter().copied().collect();
-    let shares_memory = |op: &Op| matches!(op, Op::View(_) | Op::Reshape | Op::Alias);
-    for view in
-        region.instructions.iter().rev().filter(|instruction| shares_memory(&instruction.op))
-    {
-        let until = last.get(&view.outputs[0]).copied().unwrap_or(0);
-        last.entry(view.inputs[0]).and_modify(|last| *last = until.max(*last));
-        kept.extend(kept.contains(&view.outputs[0]).then_some(view.inputs[0]));
+/// The totals in bytes, one of which is the greatest.
+pub(super) fn peaks(graph: &Graph, plan: &Plan, returned: usize, threads: &Size) -> Vec<Size> {
+    let body = &plan.function.body;
+    Tally::new(graph, &plan.buffers, threads).region(
+        body,
+        &plan.liveness,
+        &body.results[..returned],
+    )
+}
+
+fn is_view(op: &Op) -> bool {
+    matches!(op, Op::View(_) | Op::Reshape | Op::Alias)
+}
+
+/// The buffers that one region has allocated, each named by the first value in it.
+struct Tally<'a> {
+    graph: &'a Graph,
+    buffers: &'a Buffers,
+    threads: &'a Size,
+    buffer_of: HashMap<Value, Value>,
+    /// How many live values refer to each buffer.
+    references: HashMap<Value, usize>,
+    live_bytes: Size,
+}
+
+impl<'a> Tally<'a> {
+    fn new(graph: &'a Graph, buffers: &'a Buffers, threads: &'a Size) -> Self {
+        let (buffer_of, references) = Default::default();
+        Self { graph, buffers, threads, buffer_of, references, live_bytes: 0.into() }
     }
-    let (mut peaks, mut held) = (Vec::new(), Size::from(0));
-    let mut released: HashMap<usize, Vec<Size>> = HashMap::new();
-    for (position, instruction) in region.instructions.iter().enumerate() {
-        let allocates = !shares_memory(&instruction.op)
-            && !matches!(instruction.op, Op::List(_) | Op::Constant(_) | Op::Placeholder);
-        for output in
-            instruction.outputs.iter().filter(|output| allocates && !kept.contains(output))
+
+    /// `results` are counted by whoever gets them.
+    fn region(mut self, region: &Region, liveness: &Liveness, results: &[Value]) -> Vec<Size> {
+        let (mut results, mut peaks) = (HashSet::from_iter(results.iter().copied()), Vec::new());
+        for view in region.instructions.iter().rev().filter(|instruction| is_view(&instruction.op))
         {
-            if let Type::Tensor(dtype, shape) = graph.type_of(*output)
-                && small_len(&shape).is_none()
-            {
-                let bytes = Size::product(&*shape) * dtype.width();
-                held = &held + &bytes;
-                released
-                    .entry(last.get(output).copied().unwrap_or(position))
-                    .or_default()
-                    .push(bytes);
+            results.extend(results.contains(&view.outputs[0]).then_some(view.inputs[0]));
+        }
+        for (instruction, uses) in region.instructions.iter().zip(&liveness.instructions) {
+            for &output in &instruction.outputs {
+                self.define(output, instruction, uses, &results);
             }
+            note(&mut peaks, self.live_bytes.clone());
+            let is_parallel = matches!(instruction.op, Op::Rows(_));
+            let copies = if is_parallel { self.threads.clone() } else { 1.into() };
+            for (inner, liveness) in instruction.regions.iter().zip(&uses.regions) {
+                let tally = Self::new(self.graph, self.buffers, self.threads);
+                for peak in tally.region(inner, liveness, &inner.results) {
+                    note(&mut peaks, &self.live_bytes + &(peak * &copies));
+                }
+            }
+            uses.dying.iter().chain(&uses.unused).for_each(|&value| self.release(value));
         }
-        note(&mut peaks, held.clone());
-        let copies = if matches!(instruction.op, Op::Rows(_)) { threads.clone() } else { 1.into() };
-        for inner in instruction
-            .regions
-            .iter()
-            .flat_map(|inner| self::peaks(graph, inner, &inner.results, threads))
-        {
-            note(&mut peaks, &held + &(inner * &copies));
-        }
-        held =
-            released.remove(&position).into_iter().flatten().fold(held, |held, bytes| held - bytes);
+        peaks
     }
-    peaks
+
+    fn define(
+        &mut self,
+        output: Value,
+        Instruction { op, inputs, .. }: &Instruction,
+        uses: &LastUses,
+        results: &HashSet<Value>,
+    ) {
+        // The runtime overwrites a buffer only through its last reference, and only if no view lies
+        // between, as that may have other strides.
+        let overwritten = (self.buffers.in_place(output).map(|place| inputs[place.input]))
+            .filter(|input| uses.movable.contains(input))
+            .filter(|&input| !self.graph.node(input).producer().is_some_and(|(op, _)| is_view(&op)))
+            .and_then(|input| self.buffer_of.get(&input))
+            .filter(|buffer| self.references[buffer] == 1);
+        let buffer = match overwritten {
+            _ if Storage::of(&self.graph.type_of(output)) != Storage::Array => None,
+            _ if is_view(op) => self.buffer_of.get(&inputs[0]).copied(),
+            _ if matches!(op, Op::List(_) | Op::Constant(_) | Op::Placeholder) => None,
+            _ if results.contains(&output) => None,
+            Some(&buffer) => Some(buffer),
+            None => {
+                self.live_bytes = &self.live_bytes + &self.bytes(output);
+                Some(output)
+            }
+        };
+        if let Some(buffer) = buffer {
+            self.buffer_of.insert(output, buffer);
+            *self.references.entry(buffer).or_default() += 1;
+        }
+    }
+
+    fn release(&mut self, value: Value) {
+        let Some(buffer) = self.buffer_of.remove(&value) else { return };
+        self.references.entry(buffer).and_modify(|count| *count -= 1);
+        if self.references[&buffer] == 0 {
+            self.live_bytes = &self.live_bytes - &self.bytes(buffer);
+        }
+    }
+
+    fn bytes(&self, value: Value) -> Size {
+        let node = self.graph.node(value);
+        Size::product(&*node.shape()) * node.dtype().width()
+    }
 }
 
 fn note(peaks: &mut Vec<Size>, total: Size) {

@@ -88,9 +88,10 @@ pub(crate) fn answer(mut units: Vec<Unit>, question: &[Ident]) -> Result<TokenSt
     // The block's own expansion has reported its mistakes.
     let Some((entry, planned)) = planned else { return Ok(quote!("")) };
     let written = &checked.functions[instance.id.0];
-    let names = Names::new(program, instance, (written, &planned.entries[0]), first_planned);
+    let names =
+        Names::new(program, instance, (written, &planned.entries[0].function), first_planned);
     let text = match question.first().is_some_and(|form| form == "dot") {
-        true => picture::picture(&names, &planned.entries[0]),
+        true => picture::picture(&names, &planned.entries[0].function),
         false => report::report(&names, written, entry, &planned),
     };
     Ok(syn::LitStr::new(&text, Span::call_site()).into_token_stream())

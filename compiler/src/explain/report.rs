@@ -8,7 +8,7 @@ use crate::ir::{
     ErrorKind, Function, Instruction, ListOp, Op, Piece, Region, Relation, Site, Value,
     static_shape,
 };
-use crate::plan::Planned;
+use crate::plan::{Buffers, Planned};
 use crate::size::SymbolKind;
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -22,8 +22,7 @@ pub(super) fn report(
     planned: &Planned,
 ) -> String {
     let (function, graph) = (names.program.function(names.instance.item), &names.program.graph);
-    let functions =
-        || planned.entries.iter().chain(planned.callees.iter().map(|(_, callee)| callee));
+    let plans = || planned.entries.iter().chain(planned.callees.iter().map(|(_, callee)| callee));
     let mut text = format!(
         "`{}`, at {}:{}\n",
         function.name, names.program.units[0].file, function.name.loc.line
@@ -34,24 +33,24 @@ pub(super) fn report(
         text += if lines.is_empty() { "  none\n" } else { "" };
     };
     section("Values", aligned(values(names, written)));
-    let in_bodies = functions().flat_map(|function| checks(names, &function.body));
+    let in_bodies = plans().flat_map(|plan| checks(names, &plan.function.body));
     section(
         "Checks left for run time",
         aligned(static_arguments(names).chain(in_bodies).collect()),
     );
     let mut steps = Vec::new();
-    for (index, function) in functions().enumerate() {
+    for (index, plan) in plans().enumerate() {
         steps.extend(
             (index > 0)
                 .then(|| [String::new(), format!("called function {index}:"), String::new()]),
         );
-        list_steps(names, &function.body, usize::from(index > 0), &mut steps);
+        list_steps(names, &plan.buffers, &plan.function.body, usize::from(index > 0), &mut steps);
     }
     section("Steps", aligned(steps));
 
-    let (body, threads) =
-        (&planned.entries[0].body, graph.symbol(SymbolKind::Declared, "threads").into());
-    let totals: Vec<_> = peaks(graph, body, &body.results[..entry.returned], &threads)
+    let (plan, threads) =
+        (&planned.entries[0], graph.symbol(SymbolKind::Declared, "threads").into());
+    let totals: Vec<_> = peaks(graph, plan, entry.returned, &threads)
         .iter()
         .map(|total| names.size(total))
         .collect();
@@ -61,9 +60,11 @@ pub(super) fn report(
         several => format!("max({})", several.join(", ")),
     }];
     let mut holds_more = !planned.callees.is_empty();
-    body.walk(&mut |instruction| holds_more |= matches!(instruction.op, Op::List(ListOp::Push(_))));
+    plan.function
+        .body
+        .walk(&mut |instruction| holds_more |= matches!(instruction.op, Op::List(ListOp::Push(_))));
     memory.extend(holds_more.then(|| "and what lists and called functions hold".into()));
-    section("Temporary memory in bytes, at most, besides the packed operands of products", memory);
+    section("Temporary memory in bytes, at most, besides the packed operands of matmuls", memory);
     if !names.legend().is_empty() {
         section("Sizes known only at run time", names.legend());
     }
@@ -174,7 +175,7 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
                 format!("needs {dtype}{} not to be too large to address", names.shape(shape))
             }
             Op::List(ListOp::RequireLike) => "needs values of the same lengths and shapes".into(),
-            Op::Routine(routine) => match routine.demand() {
+            Op::Routine(routine) => match routine.call().demand {
                 Some(demand) => format!("needs {demand}, which depends on the data"),
                 None => return,
             },
@@ -185,12 +186,21 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
     rows
 }
 
-fn list_steps(names: &Names, region: &Region, depth: usize, rows: &mut Vec<[String; 3]>) {
+fn list_steps(
+    names: &Names,
+    buffers: &Buffers,
+    region: &Region,
+    depth: usize,
+    rows: &mut Vec<[String; 3]>,
+) {
     let indent = "  ".repeat(depth);
     for instruction in &region.instructions {
         if let Some(step) = step(&names.program.graph, instruction) {
-            let types: Vec<_> =
-                instruction.outputs.iter().map(|&output| names.type_of(output)).collect();
+            let described = |&output: &Value| {
+                let place = if buffers.in_place(output).is_some() { " in place" } else { "" };
+                names.type_of(output) + place
+            };
+            let types: Vec<_> = instruction.outputs.iter().map(described).collect();
             rows.push([
                 step.place(),
                 format!("{indent}{}: {}", step.kind, step.operations.join(" ")),
@@ -206,7 +216,7 @@ fn list_steps(names: &Names, region: &Region, depth: usize, rows: &mut Vec<[Stri
                 _ => "loop:".into(),
             };
             let start = rows.len();
-            list_steps(names, inner, depth + 1, rows);
+            list_steps(names, buffers, inner, depth + 1, rows);
             if rows.len() > start {
                 rows.insert(start, [String::new(), format!("{indent}{title}"), String::new()]);
             }

@@ -3,7 +3,7 @@
 use crate::ir::{Graph, Instruction, Op, small_len};
 
 pub(super) struct Step {
-    /// Such as "kernel" or "product".
+    /// Such as "kernel" or "matmul".
     pub kind: &'static str,
     /// The operations that it does, as the user wrote them.
     pub operations: Vec<String>,
@@ -17,7 +17,8 @@ pub(super) fn step(graph: &Graph, instruction: &Instruction) -> Option<Step> {
         Op::Kernel(kernel) if small_len(&kernel.shape).is_some() => "on the stack",
         Op::Kernel(_) => "kernel",
         Op::Sweep(_) => "sweep",
-        Op::Contract { .. } | Op::Convolve(_) => "product",
+        Op::Contract { .. } => "matmul",
+        Op::Convolve(_) => "convolution",
         Op::Call(..) => "call",
         Op::Routine(_) if graph.node(instruction.outputs[0]).rank() == 0 => return None,
         Op::Routine(_) | Op::Scan(_) | Op::Iota | Op::Gather(_) | Op::GatherAlong(_) => "routine",

@@ -2,7 +2,8 @@
 //!
 //! Structs are flattened to their leaves. A region may use any value or symbol defined before it in
 //! a region that encloses it. Each symbol is defined once, by an instruction or as a function's
-//! parameter; only the `Measure`s just after a value may define symbols in its own type. No instruction fails on a user's data but those that [`Op::has_effect`] names.
+//! parameter; only the `Measure`s just after a value may define symbols in its own type. No
+//! instruction fails on a user's data but those that [`Op::has_effect`] names.
 
 mod build;
 pub(crate) mod capacity;
@@ -14,6 +15,8 @@ mod fused;
 mod inline;
 mod message;
 mod op;
+mod routine;
+mod storage;
 mod variables;
 mod view;
 
@@ -26,8 +29,10 @@ pub(crate) use inline::{Inliner, flattened};
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{
     Axes, Convolution, Convolved, ErrorKind, Gradient, GradientLeaf, ListOp, Op, Reduction,
-    Relation, Requirement, Role, Routine,
+    Relation, Requirement, Role,
 };
+pub(crate) use routine::{Results, Routine, TypeArgument};
+pub(crate) use storage::{Storage, small_len};
 pub(crate) use variables::{Edges, Handover};
 pub(crate) use view::{View, ViewAxis};
 
@@ -90,14 +95,6 @@ pub(crate) fn static_shape(shape: &[Size]) -> Option<Vec<i64>> {
 pub(crate) fn static_len(shape: &[Size], limit: i64) -> Option<i64> {
     let times = |len: i64, size: &Size| len.checked_mul(size.constant().filter(|&n| n >= 0)?);
     shape.iter().try_fold(1, times).filter(|&len| len <= limit)
-}
-
-/// A tensor of static shape with at most this many elements is held on the stack.
-pub(crate) const MAX_SMALL_LEN: i64 = 256;
-
-/// The number of elements, if a tensor of this shape is held on the stack.
-pub(crate) fn small_len(shape: &[Size]) -> Option<i64> {
-    static_len(shape, MAX_SMALL_LEN).filter(|&len| len > 0)
 }
 
 /// The operation that the user wrote, for run-time errors and `explain!`.

@@ -1,6 +1,8 @@
 //! The primitives.
 
-use super::{DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Rows, Sweep, Value, View};
+use super::{
+    DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows, Sweep, Value, View,
+};
 use crate::size::{Size, Symbol};
 use std::rc::Rc;
 
@@ -47,6 +49,8 @@ pub(crate) enum Op {
     /// `(x, updates, ids)`: overwrites along axis 0, the last id winning.
     Scatter,
     Routine(Routine),
+    /// `(generator)`: a `u64[]`, which seeds one random routine.
+    DrawKey,
     List(ListOp),
 
     /// Defines a symbol as the size of an axis of the input.
@@ -152,52 +156,6 @@ impl FromIterator<usize> for Axes {
     }
 }
 
-/// A kernel of the runtime that fuses with nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Routine {
-    Sort {
-        axis: usize,
-        descending: bool,
-    },
-    Argsort {
-        axis: usize,
-        descending: bool,
-    },
-    TopIds,
-    Unique,
-    TrueIds,
-    PartitionIds,
-    RepeatIds,
-    NonMaxSuppression,
-    DecodeRaw,
-    /// `(x, ids, divisor)`: `Gather(0)`, summed over the last axis of `ids`, and divided by a scalar.
-    GatherSum,
-    /// `(x, gradient, window)`: zeros like `x`, plus each element of `gradient` where the first
-    /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.
-    Unpool,
-    Solve,
-    Cholesky,
-    /// Draws a `u64[]` from a generator.
-    Key,
-    Uniform,
-    Normal,
-    Gamma,
-    Permutation,
-}
-
-impl Routine {
-    /// What it needs of its data, if it checks that itself.
-    pub fn demand(self) -> Option<&'static str> {
-        match self {
-            Self::Solve => Some("a matrix that is not singular"),
-            Self::Cholesky => Some("a matrix that is positive definite"),
-            Self::Gamma => Some("an `alpha` that is positive and finite"),
-            Self::RepeatIds => Some("counts that are not negative"),
-            _ => None,
-        }
-    }
-}
-
 /// What a field of a row is, for code that walks a list without knowing its type. Where two apply,
 /// the greater does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -272,11 +230,12 @@ impl Op {
     /// Whether it must run even if nothing uses its outputs. Regions are judged by what they hold.
     pub fn has_effect(&self) -> bool {
         if let Self::Routine(routine) = self {
-            return *routine == Routine::Key || routine.demand().is_some();
+            return routine.call().demand.is_some();
         }
         matches!(
             self,
-            Self::Require(_)
+            Self::DrawKey
+                | Self::Require(_)
                 | Self::RequireShape(..)
                 | Self::RequireIds(_)
                 | Self::Call(..)

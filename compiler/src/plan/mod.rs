@@ -8,18 +8,24 @@
 //! | `prune` | Drops what nothing reads |
 //! | `sink` | Moves views and concatenations past the maps that they would keep apart |
 //! | `hoist` | Moves checks early |
-//! | `deal` | Makes a partition's positions, and the gathers by them, one pass |
+//! | `partition` | Makes a partition's positions, and the gathers by them, one pass |
 //! | `fuse` | Joins maps and a reduction into one kernel |
 //! | `sweeps` | Joins kernels that walk the same rows into `passes`, and cuts those into `stages` |
-//! | `rows` | Runs chains of kernels and products on one block of rows at a time |
+//! | `rows` | Runs chains of kernels and matmuls on one block of rows at a time |
+//! | `liveness` | Finds where each array is released |
+//! | `buffers` | Chooses what is written in place, and what is allocated as a result |
+//! | `prefetch` | Gives each large array of a sweep to a pass that prefetches it |
 
 mod algebra;
+mod buffers;
 mod chain;
-mod deal;
 mod fuse;
 mod hoist;
 mod lent;
+mod liveness;
+mod partition;
 mod passes;
+mod prefetch;
 mod prune;
 mod rows;
 mod simplify;
@@ -28,26 +34,38 @@ mod split;
 mod stages;
 mod sweeps;
 
+pub(crate) use buffers::{Buffers, InPlace};
+pub(crate) use liveness::{LastUses, Liveness};
+pub(crate) use prefetch::prefetches;
+
 use crate::ir::{Function, FunctionId, Graph, Inliner};
 
 /// A block's functions, ready to be written.
 #[derive(Default)]
 pub(crate) struct Planned {
     /// One for each function that Rust can call, or none if the block has a mistake.
-    pub entries: Vec<Function>,
+    pub entries: Vec<Plan>,
     /// The functions that stay calls.
-    pub callees: Vec<(FunctionId, Function)>,
+    pub callees: Vec<(FunctionId, Plan)>,
 }
 
-/// `inliner` has the functions that it calls. An entry is one that Rust calls.
+/// One function's steps, and what becomes of their memory.
+pub(crate) struct Plan {
+    pub function: Function,
+    pub liveness: Liveness,
+    pub buffers: Buffers,
+}
+
+/// `inliner` has the functions that it calls. If Rust calls it, `returned` is the number of its
+/// results that Rust gets. The others are the new values of `&mut` arguments.
 pub(crate) fn plan(
     graph: &Graph,
     inliner: &Inliner,
     mut function: Function,
-    is_entry: bool,
-) -> Function {
+    returned: Option<usize>,
+) -> Plan {
     // Any parameter of a callee may hold memory that was lent to its caller.
-    if !is_entry || !function.lent.is_empty() {
+    if returned.is_none() || !function.lent.is_empty() {
         lent::mark(graph, inliner, &mut function);
     }
     let mut body = simplify::simplify(graph, &function.body);
@@ -57,11 +75,14 @@ pub(crate) fn plan(
         hoist::hoist_checks(region);
     });
     body = simplify::simplify(graph, &body);
-    body.rewrite(&mut |region| deal::deal_rows(graph, region));
+    body.rewrite(&mut |region| partition::join_gathers(graph, region));
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| fuse::fuse(graph, region));
     body.rewrite(&mut |region| sweeps::join(graph, region));
     let lent = function.lent_parameters();
     body.rewrite(&mut |region| rows::group(graph, region, &lent));
-    Function { body, ..function }
+    let function = Function { body, ..function };
+    let liveness = Liveness::of(graph, &function.body, &function.body.parameters);
+    let buffers = Buffers::assign(graph, &function, &liveness, returned);
+    Plan { function, liveness, buffers }
 }

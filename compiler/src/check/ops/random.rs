@@ -31,7 +31,7 @@ fn draw<'g>(
         );
         return Err(error.help("add a parameter `rng: &mut Rng`, and pass that"));
     };
-    let key = c.graph.apply(Op::Routine(Routine::Key), &[generator], Type::scalar(DType::U64));
+    let key = c.graph.apply(Op::DrawKey, &[generator], Type::scalar(DType::U64));
     Ok(c.graph.apply(Op::Routine(routine), &[&[key], more].concat(), Type::tensor(dtype, shape)))
 }
 

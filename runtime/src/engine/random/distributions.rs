@@ -30,7 +30,7 @@ impl<'a> Generator<'a> {
 
 /// [`generate`] with the named function, which would not be inlined if it were passed itself.
 macro_rules! generate {
-    ($key:ident, $first:ident, $out:ident, $shape:ident) => {
+    ($key:ident, $first:literal, $out:ident, $shape:ident) => {
         generate(
             $key,
             $first,
@@ -43,32 +43,22 @@ macro_rules! generate {
 
 /// Floats uniform in `[0, 1)`, or any `u64`s: the part from position `first` of the sequence for
 /// `key`.
-pub fn random_uniform<'o, T: Element>(
-    key: u64,
-    first: i64,
-    out: Out<'o>,
-    _site: &Site,
-) -> Result<Array<'o>> {
+pub fn random_uniform<'o, T: Element>(key: u64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(if is_type!(T, F32) {
-        generate!(key, first, out, uniform_f32)
+        generate!(key, 0, out, uniform_f32)
     } else if is_type!(T, U64) {
-        generate!(key, first, out, uniform_u64)
+        generate!(key, 0, out, uniform_u64)
     } else {
-        generate!(key, first, out, uniform_f64)
+        generate!(key, 0, out, uniform_f64)
     })
 }
 
 /// Standard normal floats: the part from position `first` of the sequence for `key`.
-pub fn random_normal<'o, T: Element>(
-    key: u64,
-    first: i64,
-    out: Out<'o>,
-    _site: &Site,
-) -> Result<Array<'o>> {
+pub fn random_normal<'o, T: Element>(key: u64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(if is_type!(T, F32) {
-        generate!(key, first, out, normal_f32)
+        generate!(key, 0, out, normal_f32)
     } else {
-        generate!(key, first, out, normal_f64)
+        generate!(key, 0, out, normal_f64)
     })
 }
 

@@ -15,7 +15,7 @@ const KEYS: usize = 256;
 
 /// The distinct values of the vector `x` in the order first seen, and the id among them of each
 /// element. The two zeros are one value, and no NaN equals another.
-pub fn unique<T: Element>(x: &Array<'_>, site: &Site) -> Result<(Array<'static>, Array<'static>)> {
+pub fn unique<T: Element>(x: &Array<'_>, site: &Site) -> Result<[Array<'static>; 2]> {
     let &[len] = x.shape() else { panic!("`unique` takes a vector") };
     let mut ids = Out::result(DType::I64, &[len as i64], site)?;
     let x = x.row_major(site)?;
@@ -27,7 +27,7 @@ pub fn unique<T: Element>(x: &Array<'_>, site: &Site) -> Result<(Array<'static>,
     let values = Out::result(x.dtype(), &[firsts.len() as i64], site)?;
     let values = gather(&x, &Array::from_slice(&firsts, &[firsts.len()]), 0, values, site)?;
     // SAFETY: either way of numbering wrote every id.
-    Ok((values, unsafe { ids.assume_filled() }))
+    Ok([values, unsafe { ids.assume_filled() }])
 }
 
 /// With a slot for each of `span` keys from `least`. Notes where each is first seen.

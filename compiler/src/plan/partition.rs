@@ -3,10 +3,10 @@
 use crate::ir::{DType, Graph, Instruction, MapFn, Op, Region, Routine, Value};
 use std::collections::{HashMap, HashSet};
 
-/// The most parts that the runtime deals rows into.
+/// The most parts that the runtime can copy rows into in one pass.
 const MOST_PARTS: usize = 64;
 
-pub(super) fn deal_rows(graph: &Graph, region: &mut Region) {
+pub(super) fn join_gathers(graph: &Graph, region: &mut Region) {
     let is_partition = |instruction: &Instruction| {
         instruction.op == Op::Routine(Routine::PartitionIds)
             && instruction.outputs.len() <= MOST_PARTS
@@ -14,7 +14,7 @@ pub(super) fn deal_rows(graph: &Graph, region: &mut Region) {
     if !region.instructions.iter().any(is_partition) {
         return;
     }
-    let (users, mut dealt) = (region.users(), HashSet::new());
+    let (users, mut joined) = (region.users(), HashSet::new());
     let outputs = region.instructions.iter().map(|instruction| &instruction.outputs).zip(0..);
     let defined_at: HashMap<Value, usize> =
         outputs.flat_map(|(outputs, at)| outputs.iter().map(move |&output| (output, at))).collect();
@@ -45,10 +45,11 @@ pub(super) fn deal_rows(graph: &Graph, region: &mut Region) {
             }
             _ => ids,
         };
+        instructions[at].op = Op::Routine(Routine::Partition);
         (instructions[at].inputs, instructions[at].outputs) = (vec![ids.value, rows], parts);
-        dealt.extend(gathers);
+        joined.extend(gathers);
     }
-    let kept = (0..).zip(std::mem::take(instructions)).filter(|(at, _)| !dealt.contains(at));
+    let kept = (0..).zip(std::mem::take(instructions)).filter(|(at, _)| !joined.contains(at));
     *instructions = kept.map(|(_, instruction)| instruction).collect();
 }
 

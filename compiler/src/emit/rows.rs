@@ -1,0 +1,79 @@
+//! A row group: a closure that runs its steps on one block of rows.
+
+use super::body::Body;
+use super::text::{self, joined};
+use crate::ir::{Instruction, Op, Part, Rows};
+use crate::plan::Liveness;
+use crate::size::Size;
+use std::fmt::Write;
+
+impl Body<'_, '_> {
+    pub fn rows(&mut self, rows: &Rows, instruction: &Instruction, liveness: &Liveness) {
+        let Instruction { inputs, outputs, regions, .. } = instruction;
+        let (steps, dying) = (&regions[0], std::mem::take(&mut self.dying));
+        let results = joined((0..outputs.len()).map(|index| format!("r{index}")));
+        let _ = writeln!(self.code, "let [{results}] = {{");
+        let mut cuts = String::new();
+        for (index, (&input, (part, &parameter))) in
+            inputs.iter().zip(rows.parts.iter().zip(&steps.parameters)).enumerate()
+        {
+            self.line(format!("let whole{index} = {}", self.array(input)));
+            let name = self.name(parameter);
+            match part {
+                Part::Cut { missing, count } => {
+                    _ = write!(cuts, "let {name} = block.part(whole{index}, {missing}, {count});")
+                }
+                Part::Weights { summed } => {
+                    let count = text::size(&Size::product(&rows.domain));
+                    let packed =
+                        self.fallible("rt::weights", format!("whole{index}, {summed}, {count},"));
+                    self.line(format!("let {name} = {packed}"));
+                    self.packed.insert(parameter);
+                }
+            }
+        }
+        let bytes = rows
+            .bytes
+            .iter()
+            .map(text::size)
+            .reduce(|a, b| format!("i64::max({a}, {b})"))
+            .expect("a step");
+        let product = steps.instructions.iter().any(|step| matches!(step.op, Op::Contract { .. }));
+        let mut cost = format!(
+            "rt::RowCost {{ bytes: {bytes}, work: {}, product: {product} }}",
+            text::size(&rows.work)
+        );
+        for (index, part) in rows.parts.iter().enumerate().filter(|_| !product) {
+            if matches!(part, Part::Cut { missing: 0, count: 1.. }) {
+                _ = write!(cost, ".given(whole{index}, {})", text::shape(&rows.domain));
+            }
+        }
+        let outs = joined(outputs.iter().map(|&output| self.out(output)).collect::<Vec<_>>());
+        let parts = joined((0..outputs.len()).map(|index| format!("out{index}")));
+        let _ = writeln!(
+            self.code,
+            "let filled = rt::rows({}, {cost}, [{outs}], &|block, [{parts}]| {{ {cuts}",
+            text::shape(&rows.domain)
+        );
+        for (axis, symbol) in rows.block.iter().enumerate() {
+            self.line(format!("let s{} = block.size({axis})", symbol.id));
+        }
+        self.outs = steps
+            .results
+            .iter()
+            .enumerate()
+            .map(|(index, &result)| (result, format!("out{index}")))
+            .collect();
+        let filled = self.region(steps, liveness, &self.types(&steps.results));
+        self.can_fail.set(true);
+        self.line(format!("Ok([{filled}]) }})?; filled }}"));
+        for (index, &output) in outputs.iter().enumerate() {
+            self.line(format!(
+                "let {} = {}",
+                self.name(output),
+                text::from_array(&format!("r{index}"), &self.graph.type_of(output))
+            ));
+        }
+        self.dying = dying;
+    }
+}

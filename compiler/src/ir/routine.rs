@@ -1,0 +1,120 @@
+//! The table of runtime kernels that fuse with nothing.
+//!
+//! A row is all that planning, `emit` and `explain!` need to know of one. Generated code calls
+//! `function::<types>(inputs.., attributes.., outs.., site)`, which returns a `Result`. That holds an
+//! `Array` if the routine has one result, and an array of them otherwise.
+
+use TypeArgument::{Input, Output, OutputCount};
+
+macro_rules! routines {
+    ($($(#[$doc:meta])* $name:ident $({ $($field:ident: $ty:ty),* })? => $call:expr;)*) => {
+        /// A kernel of the runtime that fuses with nothing.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Routine {
+            $($(#[$doc])* $name $({ $($field: $ty),* })?,)*
+        }
+
+        impl Routine {
+            pub fn call(self) -> RoutineCall {
+                match self {
+                    $(Self::$name { .. } => $call,)*
+                }
+            }
+
+            /// The values of its fields, as Rust literals.
+            pub fn attributes(self) -> Vec<String> {
+                match self {
+                    $(Self::$name $({ $($field),* })? => vec![$($($field.to_string()),*)?],)*
+                }
+            }
+        }
+    };
+}
+
+routines! {
+    Sort { axis: usize, descending: bool } => call("sort", &[Input(0)]);
+    Argsort { axis: usize, descending: bool } => call("argsort", &[Input(0)]);
+    /// `(x)`: the positions of the greatest elements along the last axis, as many as the result holds.
+    TopIds => call("top_ids", &[Input(0)]);
+    /// `(x)`: the distinct values, and the position of each element among them.
+    Unique => call("unique", &[Input(0)]).results(Results::SizedByData);
+    TrueIds => call("true_ids", &[]).results(Results::SizedByData);
+    /// `(ids)`: for each part, the positions that have its id.
+    PartitionIds => call("partition_ids", &[OutputCount]).results(Results::SizedByData);
+    /// `(ids, x)`: for each part, the rows that have its id. Only planning makes it.
+    Partition => call("partition", &[Input(0), OutputCount]).results(Results::SizedByData);
+    RepeatIds => call("repeat_ids", &[])
+        .results(Results::SizedByData)
+        .demands("counts that are not negative");
+    /// `(boxes, scores, max_count, iou)`.
+    NonMaxSuppression => call("non_max_suppression", &[Input(0), Input(1)])
+        .scalars_from(2)
+        .results(Results::SizedByData);
+    DecodeRaw => call("decode_raw", &[]);
+    /// `(x, ids, divisor)`: `Gather(0)`, summed over the last axis of `ids`, and divided by a scalar.
+    GatherSum => call("gather_sum", &[Output(0)]);
+    /// `(x, gradient, window)`: zeros like `x`, plus each element of `gradient` where the first
+    /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.
+    Unpool => call("unpool", &[Output(0)]);
+    Solve => call("solve", &[]).demands("a matrix that is not singular");
+    Cholesky => call("cholesky", &[]).demands("a matrix that is positive definite");
+    /// `(key)`, like the other random routines.
+    Uniform => call("random_uniform", &[Output(0)]).scalars_from(0);
+    Normal => call("random_normal", &[Output(0)]).scalars_from(0);
+    /// `(key, alpha)`.
+    Gamma => call("random_gamma", &[Output(0)])
+        .scalars_from(0)
+        .demands("an `alpha` that is positive and finite");
+    Permutation => call("permutation", &[]).scalars_from(0);
+}
+
+/// How generated code calls a routine.
+#[derive(Clone, Copy)]
+pub(crate) struct RoutineCall {
+    /// Its name in the runtime's engine.
+    pub function: &'static str,
+    /// A kernel that is generic is compiled only for the types that a program uses.
+    pub types: &'static [TypeArgument],
+    /// The inputs from this position on are passed as plain numbers, and the others as `&Array`.
+    pub first_scalar: usize,
+    pub results: Results,
+    /// What it needs of its data, if it checks that itself. It then runs even if its results are unused.
+    pub demand: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TypeArgument {
+    /// The element type of this input.
+    Input(usize),
+    /// The element type of this output.
+    Output(usize),
+    /// The number of outputs. The routine then returns an array of them, even of one.
+    OutputCount,
+}
+
+/// Who allocates the results of a routine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Results {
+    /// Their shapes are known before the call, so it is given an `Out` for each.
+    SizedByCaller,
+    SizedByData,
+}
+
+fn call(function: &'static str, types: &'static [TypeArgument]) -> RoutineCall {
+    let (first_scalar, results) = (usize::MAX, Results::SizedByCaller);
+    RoutineCall { function, types, first_scalar, results, demand: None }
+}
+
+impl RoutineCall {
+    fn scalars_from(self, first_scalar: usize) -> Self {
+        Self { first_scalar, ..self }
+    }
+
+    fn results(self, results: Results) -> Self {
+        Self { results, ..self }
+    }
+
+    fn demands(self, demand: &'static str) -> Self {
+        Self { demand: Some(demand), ..self }
+    }
+}
