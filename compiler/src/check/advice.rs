@@ -1,23 +1,23 @@
 //! The `help:` lines that spell out a repair in the user's own names.
 
 use super::checker::Checker;
-use super::losses::{Loss, losses};
-use super::operator::Domain;
-use super::ty::{ListKind, Ty};
-use super::value::{Argument, Val};
+use super::expressions::integer_loss::{Loss, losses};
+use super::expressions::operator::Domain;
+use super::types::ty::{ListKind, Ty};
+use super::values::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, listed};
 use crate::ir::{DType, Node};
 use crate::parse::ast::Expr;
 use crate::size::{Size, Verdict};
 
 /// The code that a label quotes, or else `x`.
-pub(super) fn code(label: &str) -> &str {
+pub(crate) fn code(label: &str) -> &str {
     let quoted = label.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
     quoted.filter(|code| !code.contains('`')).unwrap_or("x")
 }
 
 /// `code` in a form that an operator can take.
-pub(super) fn operand(code: &str) -> String {
+pub(crate) fn operand(code: &str) -> String {
     if code.contains(' ') { format!("({code})") } else { code.into() }
 }
 
@@ -33,7 +33,7 @@ fn cast_text(label: &str, dtype: DType) -> String {
 const EXACT_IN_F32: &str = "16,777,216";
 
 /// "`x as f32`", with a warning if that may round.
-pub(super) fn float_cast_text(label: &str, from: DType) -> String {
+pub(crate) fn float_cast_text(label: &str, from: DType) -> String {
     let cast = cast_text(label, DType::F32);
     match holds(DType::F32, from) {
         true => cast,
@@ -53,7 +53,7 @@ fn holds(to: DType, from: DType) -> bool {
 }
 
 /// For integers that are needed as `to`, if a cast would come after arithmetic has lost their value.
-pub(super) fn advise_on_early_cast(node: Node, to: DType) -> Option<String> {
+pub(crate) fn advise_on_early_cast(node: Node, to: DType) -> Option<String> {
     let from = node.dtype();
     let causes = losses(node).into_iter().filter_map(|(operation, loss)| match loss {
         Loss::Rounds => to.is_float().then(|| format!("`{operation}` rounds integers")),
@@ -76,7 +76,7 @@ pub(super) fn advise_on_early_cast(node: Node, to: DType) -> Option<String> {
 }
 
 /// For a tensor of another type than `to`, which is needed. It says what a cast would lose.
-pub(super) fn advise_on_cast(node: Node, to: DType) -> String {
+pub(crate) fn advise_on_cast(node: Node, to: DType) -> String {
     if let Some(help) = advise_on_early_cast(node, to) {
         return help;
     }
@@ -96,7 +96,7 @@ pub(super) fn advise_on_cast(node: Node, to: DType) -> String {
 }
 
 /// For a tensor, with its label, that `operation` cannot take since it needs `domain`.
-pub(super) fn advise_on_domain(operation: &str, label: &str, node: Node, domain: Domain) -> String {
+pub(crate) fn advise_on_domain(operation: &str, label: &str, node: Node, domain: Domain) -> String {
     if domain == Domain::Floats
         && let Some(help) = advise_on_early_cast(node, DType::F32)
     {
@@ -175,7 +175,7 @@ fn advise_on_promotion([a, b]: [(&str, DType); 2]) -> String {
 }
 
 /// For a value that holds tensors, where one tensor is needed.
-pub(super) fn advise_on_container(error: Diagnostic, argument: &Argument) -> Diagnostic {
+pub(crate) fn advise_on_container(error: Diagnostic, argument: &Argument) -> Diagnostic {
     let x = code(&argument.label);
     let help = match &argument.value {
         Val::Tuple(parts) if !parts.is_empty() => format!("take one of its parts, as in `{x}.0`"),
@@ -192,12 +192,12 @@ pub(super) fn advise_on_container(error: Diagnostic, argument: &Argument) -> Dia
 }
 
 impl<'g> Checker<'g> {
-    pub(super) fn is_same_size(&self, a: &Size, b: &Size) -> bool {
+    pub(crate) fn is_same_size(&self, a: &Size, b: &Size) -> bool {
         self.facts.equal(a, b) == Verdict::Proved
     }
 
     /// For two operands, by label, whose element types differ. The advice loses no digits.
-    pub(super) fn advise_on_types(&self, operands: [(&str, Node); 2]) -> String {
+    pub(crate) fn advise_on_types(&self, operands: [(&str, Node); 2]) -> String {
         let [a, b] = operands.map(|(label, node)| (label, node.dtype()));
         for ((label, own), (_, other)) in [(a, b), (b, a)] {
             let slot = self.scope.find(code(label)).filter(|_| label.starts_with('`'));
@@ -226,7 +226,7 @@ impl<'g> Checker<'g> {
     }
 
     /// For operands that do not broadcast: one may have lost its last axes in a reduction.
-    pub(super) fn advise_on_broadcast(&self, error: Diagnostic, operands: &[Node]) -> Diagnostic {
+    pub(crate) fn advise_on_broadcast(&self, error: Diagnostic, operands: &[Node]) -> Diagnostic {
         let pairs = operands.iter().flat_map(|a| operands.iter().map(move |b| (*a, *b)));
         let mut shorter = pairs.filter(|(long, short)| (1..long.rank()).contains(&short.rank()));
         let leading = shorter.find(|(long, short)| {
@@ -241,7 +241,7 @@ impl<'g> Checker<'g> {
     }
 
     /// For a tensor that is claimed to have sizes which only a run-time check could give it.
-    pub(super) fn advise_on_claim(
+    pub(crate) fn advise_on_claim(
         &self,
         error: Diagnostic,
         value: &Val<'g>,

@@ -1,11 +1,11 @@
 //! The state of checking one function, and how it words mistakes.
 
-use super::floats::Floats;
-use super::program::Program;
-use super::scope::Scope;
-use super::ty::{ListKind, Ty};
-use super::value::Val;
-use super::written::Generic;
+use super::items::program::Program;
+use super::types::annotations::Generic;
+use super::types::float_inference::Floats;
+use super::types::ty::{ListKind, Ty};
+use super::values::value::Val;
+use super::variables::scope::Scope;
 use crate::diagnostic::{Diagnostic, Loc};
 use crate::ir::{Graph, Node, Region, Site, Value};
 use crate::parse::ast::Name;
@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 /// Something worked out from a value, which must not be worked out twice.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Derived {
+pub(crate) enum Derived {
     /// One element, as a size.
     Entry(usize),
     TrueIds,
@@ -25,36 +25,36 @@ pub(super) enum Derived {
 }
 
 pub(crate) struct Checker<'g> {
-    pub(super) program: &'g Program,
-    pub(super) graph: &'g Graph,
-    pub(super) unit: usize,
+    pub(crate) program: &'g Program,
+    pub(crate) graph: &'g Graph,
+    pub(crate) unit: usize,
     /// The item being checked.
-    pub(super) name: &'g Name,
-    pub(super) facts: Facts,
-    pub(super) scope: Scope<'g>,
-    pub(super) generics: HashMap<Rc<str>, Generic>,
+    pub(crate) name: &'g Name,
+    pub(crate) facts: Facts,
+    pub(crate) scope: Scope<'g>,
+    pub(crate) generics: HashMap<Rc<str>, Generic>,
     /// What `Self` means.
-    pub(super) own: Option<Ty>,
+    pub(crate) own: Option<Ty>,
     /// The declared result, and the names that the body binds in it.
-    pub(super) promise: Option<(Ty, Vec<Symbol>)>,
+    pub(crate) promise: Option<(Ty, Vec<Symbol>)>,
     /// The type that the next expression is wanted as, from which `Linear::init` learns its sizes.
-    pub(super) hint: Option<Ty>,
+    pub(crate) hint: Option<Ty>,
     /// The operation that errors blame.
-    pub(super) loc: Loc,
+    pub(crate) loc: Loc,
     /// How the current operation's operands are spoken of.
-    pub(super) labels: HashMap<Value, String>,
-    pub(super) floats: Floats,
+    pub(crate) labels: HashMap<Value, String>,
+    pub(crate) floats: Floats,
     /// Whether `leaves` has flattened some tensors here, whose true rank is then unknown.
-    pub(super) sees_flattened: bool,
+    pub(crate) sees_flattened: bool,
     /// What `show_shape` has to say.
-    pub(super) notices: Vec<(Loc, String)>,
+    pub(crate) notices: Vec<(Loc, String)>,
     derived: HashMap<(Value, Derived), Val<'g>>,
     derived_order: Vec<(Value, Derived)>,
 }
 
 impl<'g> Checker<'g> {
     /// Runs `work` in a new region.
-    pub(super) fn run<T>(
+    pub(crate) fn run<T>(
         program: &'g Program,
         unit: usize,
         name: &'g Name,
@@ -88,7 +88,7 @@ impl<'g> Checker<'g> {
     }
 
     /// Builds a region. What is learned inside it stays there.
-    pub(super) fn region<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (Region, T) {
+    pub(crate) fn region<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (Region, T) {
         let (facts, derived) = (self.facts.mark(), self.derived_order.len());
         let (graph, mut region) = (self.graph, Region::default());
         let done = graph.extend(&mut region, || work(self));
@@ -100,7 +100,7 @@ impl<'g> Checker<'g> {
     }
 
     /// Runs `work` to learn types, and takes back all that it did.
-    pub(super) fn rehearse<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub(crate) fn rehearse<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let (mark, guesses) = (self.scope.mark(), self.floats.counts.clone());
         let (_, done) = self.region(work);
         self.scope.rewind(mark);
@@ -109,7 +109,7 @@ impl<'g> Checker<'g> {
     }
 
     /// What `work` gave the last time that it was asked of `node`, so that sizes stay tied.
-    pub(super) fn once(
+    pub(crate) fn once(
         &mut self,
         node: Node<'g>,
         what: Derived,
@@ -125,7 +125,7 @@ impl<'g> Checker<'g> {
     }
 
     /// Attributes what follows, and its errors, to this operation.
-    pub(super) fn blame(&mut self, loc: Loc, operation: impl Display) {
+    pub(crate) fn blame(&mut self, loc: Loc, operation: impl Display) {
         self.loc = loc;
         self.labels.clear();
         self.graph.set_site(Rc::new(Site {
@@ -136,42 +136,42 @@ impl<'g> Checker<'g> {
         }));
     }
 
-    pub(super) fn operation(&self) -> String {
+    pub(crate) fn operation(&self) -> String {
         self.graph.site().operation.clone()
     }
 
     /// An error of the current operation. `predicate` continues a sentence begun by its name.
-    pub(super) fn error(&self, predicate: impl Display) -> Diagnostic {
+    pub(crate) fn error(&self, predicate: impl Display) -> Diagnostic {
         self.error_at(self.loc, predicate)
     }
 
-    pub(super) fn error_at(&self, loc: Loc, predicate: impl Display) -> Diagnostic {
+    pub(crate) fn error_at(&self, loc: Loc, predicate: impl Display) -> Diagnostic {
         loc.error(format!("`{}` {predicate}", self.operation()))
     }
 
-    pub(super) fn label(&self, node: Node) -> String {
+    pub(crate) fn label(&self, node: Node) -> String {
         self.labels.get(&node.value).cloned().unwrap_or_else(|| "its operand".into())
     }
 
     /// A new size that is known only at run time. `origin` continues "this size ...".
-    pub(super) fn unknown(&self, origin: impl Into<Rc<str>>) -> Symbol {
+    pub(crate) fn unknown(&self, origin: impl Into<Rc<str>>) -> Symbol {
         self.graph.symbol(SymbolKind::Unknown, origin)
     }
 
-    pub(super) fn through_data(&self) -> String {
+    pub(crate) fn through_data(&self) -> String {
         format!("depends on the data, through `{}`", self.operation())
     }
 
-    pub(super) fn show_size(&self, size: &Size) -> String {
+    pub(crate) fn show_size(&self, size: &Size) -> String {
         self.program.show_size(&self.facts.resolve(size))
     }
 
-    pub(super) fn show_type(&self, ty: &Ty) -> String {
+    pub(crate) fn show_type(&self, ty: &Ty) -> String {
         self.program.show_type(&ty.map_sizes(&mut |size| self.facts.resolve(size)))
     }
 
     /// Completes "but it is ...".
-    pub(super) fn show(&self, value: &Val<'g>) -> String {
+    pub(crate) fn show(&self, value: &Val<'g>) -> String {
         match value {
             Val::Literal(literal) => format!("the number {}", literal.number),
             Val::DType(dtype) => format!("the type `{dtype}`"),

@@ -1,8 +1,8 @@
 //! Bounds on the time, memory and stack that checking may take. `docs/limits.md` states them.
 
 use super::checker::Checker;
-use super::ty::Ty;
-use super::value::Val;
+use super::types::ty::Ty;
+use super::values::value::Val;
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::MAX_RANK;
 use std::cell::Cell;
@@ -17,7 +17,7 @@ const MAX_LEVELS: usize = 64;
 
 /// What checking has used, over all of a block's functions.
 #[derive(Default)]
-pub(super) struct Effort {
+pub(crate) struct Effort {
     depth: Cell<usize>,
     steps: Cell<usize>,
     is_exhausted: Cell<bool>,

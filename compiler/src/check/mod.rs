@@ -1,53 +1,34 @@
-//! Types, sizes and checks: from the syntax tree to the IR. Only this stage reports mistakes.
+//! Types, sizes and checks: from the syntax tree to the IR.
 //!
-//! A function's body is evaluated once, symbolically. An expression gives a `Val`, appending IR as
-//! it goes, and a variable is a name for one. Structs and tuples exist only here.
+//! A function's body is evaluated symbolically. An expression gives a `Val`, appending IR as it goes,
+//! and a variable is a name for one. Structs and tuples exist only here. Each folder adds its own
+//! methods to the one `Checker`.
+//!
+//! | Folder | Checks |
+//! |---|---|
+//! | `items` | Functions, structs and consts, and the entry that Rust calls |
+//! | `control` | Statements, `if` and loops |
+//! | `variables` | Scopes and assignment |
+//! | `expressions` | Operators, indexing and calls |
+//! | `ops` | The named operations, in a table for each family |
+//! | `values` | Literals, tensors and structs as the checker holds them |
+//! | `types` | Whether a value fits a type, and whether two sizes agree |
 
 mod advice;
-mod assign;
-mod branch;
-mod call;
-mod carry;
 mod checker;
-mod conform;
-mod definitions;
-mod entry;
-mod expr;
-mod flatten;
-mod floats;
-mod function;
-mod index;
-mod invoke;
-mod iterate;
-mod leaves;
+mod control;
+mod expressions;
+mod items;
 mod limits;
-mod literal;
-mod loan;
-mod loops;
-mod losses;
-mod matching;
-mod merge;
-mod operator;
 pub(crate) mod ops;
-mod place;
-mod program;
-mod require;
-mod scope;
-mod shift;
-mod signature;
-mod statement;
-mod structs;
-mod tensors;
-mod track;
-mod ty;
-mod value;
+mod types;
+mod values;
 mod variables;
-mod written;
 
-pub(crate) use entry::{Entry, untrusted};
-pub(crate) use function::Instance;
-pub(crate) use program::{Item, ItemId, Program};
-pub(crate) use ty::{ListKind, Ty};
+pub(crate) use items::entry::{Entry, untrusted};
+pub(crate) use items::function::Instance;
+pub(crate) use items::program::{Item, ItemId, Program};
+pub(crate) use types::ty::{ListKind, Ty};
 
 use crate::diagnostic::Diagnostic;
 use crate::ir::{self, FunctionId, MAX_RANK, callees_first};

@@ -1,6 +1,6 @@
 //! The rules of lists. A list's cotangent is sparse: it holds only the fields that got one.
 
-use super::sweep::{Cotangent, Sweep, zero};
+use super::backward::{Backward, Cotangent, zero};
 use crate::ir::ListOp::{self, *};
 use crate::ir::{Node, Op, Type};
 
@@ -10,7 +10,7 @@ fn peek<'g>(sparse: Node<'g>, row: Node<'g>, field: usize, like: Node<'g>) -> No
     sparse.graph.apply(Op::List(Peek(field)), &[sparse, row, zero], zero.ty())
 }
 
-impl<'g> Sweep<'_, 'g> {
+impl<'g> Backward<'_, 'g> {
     pub fn list(&mut self, op: &ListOp, inputs: &[Node<'g>], outputs: &[Node<'g>]) {
         let (graph, list, y) = (self.graph, inputs[0], outputs[0]);
         if let Get(field) | Peek(field) = *op {

@@ -1,11 +1,11 @@
 //! The rules of maps and reductions. Ties and kinks follow TensorFlow.
 
-use super::sweep::{Sweep, cotangent_type};
+use super::backward::{Backward, cotangent_type};
 use crate::ir::MapFn::{self, *};
 use crate::ir::{Axes, DType, Node, Op, Reduction, View, ViewAxis};
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-impl<'g> Sweep<'_, 'g> {
+impl<'g> Backward<'_, 'g> {
     pub fn map(&mut self, function: MapFn, operands: &[Node<'g>], y: Node<'g>, g: Node<'g>) {
         if let [a, b] = *operands
             && (function, a.value) == (Mul, b.value)

@@ -6,20 +6,20 @@
 //! | `versions` | Traces `wrt` back past `&mut` calls and updates that leave its weights alone |
 //! | `updates` | Finds a gradient that would go back through an update by an earlier one |
 //! | `refuse` | Reports a gradient that would be zero, or wrong, for want of such a path |
-//! | `sweep` | Walks instructions backwards, and sums the cotangents of each value |
+//! | `backward` | Walks instructions backwards, and sums the cotangents of each value |
 //! | `maps`, `tensors`, `views`, `pools`, `lists` | The rule of each primitive |
 //! | `regions` | The rules of `If`, `Loop` and `Call` |
 //! | `tape` | What those three keep of their forward pass. Straight-line code keeps no tape |
 //!
 //! Every rule is written in primitives that have rules, so a gradient has a gradient.
 
+mod backward;
 mod flow;
 mod lists;
 mod maps;
 mod pools;
 mod refuse;
 mod regions;
-mod sweep;
 mod tape;
 mod tensors;
 mod updates;
@@ -28,9 +28,9 @@ mod views;
 
 use crate::diagnostic::Result;
 use crate::ir::{Function, FunctionId, Graph, Inliner, Instruction, Op, Region, Value, flattened};
+use backward::Backward;
 use flow::{Flow, Summaries};
 use std::collections::{HashMap, HashSet};
-use sweep::Sweep;
 use versions::Versions;
 
 /// What lasts from one function to the next.
@@ -175,16 +175,16 @@ impl<'g> Differentiator<'g> {
         }
 
         let mut backward = Region::default();
-        let mut sweep = Sweep::new(self, inliner, active, asked, gradient.site.clone());
+        let mut pass = Backward::new(self, inliner, active, asked, gradient.site.clone());
         graph
             .extend(&mut backward, || {
                 graph.set_site(gradient.site.clone());
-                sweep.give(loss, || loss.like(1.0));
-                levels.iter_mut().rev().try_for_each(|level| sweep.run(&mut level.done))?;
+                pass.give(loss, || loss.like(1.0));
+                levels.iter_mut().rev().try_for_each(|level| pass.run(&mut level.done))?;
                 graph.set_site(gradient.site.clone());
                 for (x, output) in graph.nodes(&wrt).into_iter().zip(graph.nodes(&gradient.outputs))
                 {
-                    graph.add(Op::Alias, &[sweep.gradient(x)], &[output], Vec::new());
+                    graph.add(Op::Alias, &[pass.gradient(x)], &[output], Vec::new());
                 }
                 Ok(())
             })

@@ -1,14 +1,14 @@
 //! The rule of a max pool. Its forward pass is a chain of `Maximum`s over shifted views, whose own
 //! rules would keep every link, and scatter once for each shift.
 
+use super::backward::Backward;
 use super::maps::rectified;
-use super::sweep::Sweep;
 use crate::ir::{DType, MapFn, Node, Number, Op, Routine, Type, View, ViewAxis};
 
 /// A longer chain is not examined, which keeps the search linear.
 const MOST_SHIFTS: usize = 16;
 
-impl<'g> Sweep<'_, 'g> {
+impl<'g> Backward<'_, 'g> {
     /// Gives `g` to the tensor that `y` is a max pool of. `None` if it is not one.
     pub fn pool(&mut self, y: Node<'g>, g: Node<'g>) -> Option<()> {
         let (mut first, mut shifts) = (y, Vec::new());

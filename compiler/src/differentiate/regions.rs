@@ -1,9 +1,9 @@
 //! The rules of `If`, `Loop` and `Call`. Each gains an output, its tape, which the backward pass
 //! reads: nothing runs twice that could fail or draw a random key.
 
+use super::backward::{Backward, cotangent_type};
 use super::defined_in;
 use super::flow::Flow;
-use super::sweep::{Sweep, cotangent_type};
 use super::tape::Place;
 use crate::diagnostic::Result;
 use crate::ir::{DType, Function, FunctionId, Instruction, ListOp, Node, Op, Region, Type};
@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 const ORIGIN: &str = "is known when the gradient is taken";
 
-impl<'g> Sweep<'_, 'g> {
+impl<'g> Backward<'_, 'g> {
     /// The active values that these regions read from outside.
     fn captured(&self, regions: &[Region]) -> Vec<Node<'g>> {
         let (local, mut used) = (defined_in(regions), BTreeSet::new());
@@ -169,14 +169,14 @@ impl<'g> Sweep<'_, 'g> {
         let sums = graph.extend(&mut backward, || {
             results.iter().zip(&seeds).for_each(|(&y, &g)| measure(g, y));
             let given: Vec<_> = results.iter().copied().zip(seeds.iter().copied()).collect();
-            let mut sweep = Sweep::new(
+            let mut pass = Backward::new(
                 self.shared,
                 self.inliner,
                 active,
                 Default::default(),
                 self.site.clone(),
             );
-            sweep.replay(body, &place, &given, &wanted)
+            pass.replay(body, &place, &given, &wanted)
         })?;
         backward.parameters = Node::values(&[vec![tape], seeds].concat());
         backward.results = Node::values(&sums);

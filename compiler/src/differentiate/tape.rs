@@ -4,8 +4,8 @@
 //! Those that it reads are then recomputed, if that is nearly free, or else stored. Last it is
 //! copied under new names, as an inlined call is.
 
+use super::backward::Backward;
 use super::defined_in;
-use super::sweep::Sweep;
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{
@@ -25,7 +25,7 @@ pub(super) struct Place<'g> {
     pub index: Option<(Value, Size)>,
 }
 
-impl<'g> Sweep<'_, 'g> {
+impl<'g> Backward<'_, 'g> {
     /// Adds the backward pass of `forward` to the open region. It starts from the cotangents that
     /// are `given`, and returns those of the `wanted` values.
     pub fn replay(

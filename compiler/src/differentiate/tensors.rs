@@ -1,13 +1,13 @@
 //! The rules of products, updates, gathers and routines.
 
+use super::backward::Backward;
 use super::maps;
-use super::sweep::Sweep;
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{Convolution, Convolved, DType, MapFn, Node, Op, Routine, Type, ViewAxis};
 use crate::size::Size;
 
-impl<'g> Sweep<'_, 'g> {
+impl<'g> Backward<'_, 'g> {
     /// `g` is the cotangent of the first output.
     pub fn tensor(
         &mut self,

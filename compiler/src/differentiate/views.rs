@@ -1,10 +1,10 @@
 //! The rule of views: a view again where one will do, and else an update in place.
 
-use super::sweep::Sweep;
+use super::backward::Backward;
 use crate::ir::{Node, Op, View, ViewAxis, small_len};
 use crate::size::Size;
 
-impl<'g> Sweep<'_, 'g> {
+impl<'g> Backward<'_, 'g> {
     pub fn view(&mut self, view: &View, x: Node<'g>, y: Node<'g>) {
         let Some(parts) = self.take_parts(y, |update| matches!(update, Op::AddToView(_))) else {
             let g = self.take(y);

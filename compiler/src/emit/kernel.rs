@@ -74,27 +74,27 @@ pub(super) fn snake_case(name: impl std::fmt::Debug) -> String {
 }
 
 /// The inputs that do not vary along one axis of the kernel, as bits.
-fn steady_along(kernel: &Kernel, inputs: &[Node], axis: usize) -> u32 {
-    let is_steady = |input: &Node| {
+fn broadcast_along(kernel: &Kernel, inputs: &[Node], axis: usize) -> u32 {
+    let is_broadcast = |input: &Node| {
         (axis + input.rank())
             .checked_sub(kernel.shape.len())
             .is_none_or(|own| input.size(own).is(1))
     };
-    mask(inputs, is_steady)
+    mask(inputs, is_broadcast)
 }
 
 fn mask(inputs: &[Node], wanted: impl Fn(&Node) -> bool) -> u32 {
     inputs.iter().enumerate().map(|(position, input)| u32::from(wanted(input)) << position).sum()
 }
 
-/// For a sum over all pairs of two sets of rows, the inputs that are steady along each set.
+/// For a sum over all pairs of two sets of rows, the inputs that are broadcast along each set.
 fn pairwise_masks(kernel: &Kernel, inputs: &[Node], scalars: u32) -> Option<[u32; 2]> {
     let (Reduction::Sum, axes) = kernel.reduction? else { return None };
     let kept = (0..kernel.shape.len())
         .rev()
         .filter(|&axis| !axes.contains(axis) && !kernel.shape[axis].is(1));
     let masks: Vec<_> = kept
-        .map(|axis| steady_along(kernel, inputs, axis) & !scalars)
+        .map(|axis| broadcast_along(kernel, inputs, axis) & !scalars)
         .filter(|&mask| mask != 0)
         .collect();
     let (&first, dtype) = (masks.first()?, kernel.terms[kernel.terms.len() - 1].1);
@@ -131,10 +131,10 @@ pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> (String, bool) {
         );
     }
     let innermost = kernel.shape.iter().rposition(|size| !size.is(1));
-    let steady = innermost.map_or(0, |axis| steady_along(kernel, inputs, axis)) & !scalars;
+    let broadcast = innermost.map_or(0, |axis| broadcast_along(kernel, inputs, axis)) & !scalars;
     (
         format!(
-            "tile.map::<{scalars}, {steady}, {generics}>({cost}, #[inline(always)] |m, ({names})| {})",
+            "tile.map::<{scalars}, {broadcast}, {generics}>({cost}, #[inline(always)] |m, ({names})| {})",
             arithmetic(kernel, &input)
         ),
         false,

@@ -40,14 +40,14 @@ pub(crate) fn privacy_checks(program: &Program, runtime: &TokenStream) -> TokenS
         }
     }
     let mut seen = HashSet::new();
-    for trespass in program.trespasses.borrow().iter().filter(|_| is_sound) {
-        let (flag, text) = (flag(&trespass.header), trespass.error.text());
-        let names_owner = |alias| program.item(0, alias) == Some(Item::Struct(trespass.owner));
+    for check in program.privacy_checks.borrow().iter().filter(|_| is_sound) {
+        let (flag, text) = (flag(&check.header), check.error.text());
+        let names_owner = |alias| program.item(0, alias) == Some(Item::Struct(check.owner));
         let import = module.imports.iter().find(|import| names_owner(&import.alias.text));
         let Some(import) = import.filter(|_| seen.insert(text.clone())) else { continue };
         let (prefix, name) = (&import.prefix, &import.item.ident);
-        let arguments = any_arguments(program, trespass.owner, runtime);
-        let refusal = quote_spanned!(trespass.error.loc().first=> ::core::panic!("{}", #text));
+        let arguments = any_arguments(program, check.owner, runtime);
+        let refusal = quote_spanned!(check.error.loc().first=> ::core::panic!("{}", #text));
         tokens.extend(quote! {
             #[allow(warnings, clippy::all, clippy::pedantic)]
             const _: () = {

@@ -28,7 +28,7 @@ impl Body<'_, '_> {
                         "rt::Pass {{ kernel: {}, reads: &[{}], writes: &[{}], ahead: &[{}] }}",
                         self.module.kernel("Batch", function(sweep, pass, ahead.len())),
                         joined(pass.reads.iter().map(|&slot| renumbered(slot))),
-                        joined(pass.sinks.iter().map(|sink| sink.slot)),
+                        joined(pass.outputs.iter().map(|output| output.slot)),
                         joined(ahead.iter().map(|&slot| renumbered(slot))),
                     )
                 })
@@ -53,7 +53,7 @@ impl Body<'_, '_> {
 
 /// The body of a pass's function.
 fn function(sweep: &Sweep, pass: &Pass, streams: usize) -> String {
-    let (held, length) = (sweep.held, sweep.shape[sweep.shape.len() - 1].constant());
+    let (broadcast, length) = (sweep.broadcast, sweep.shape[sweep.shape.len() - 1].constant());
     let turns = sweep.folds(Direction::Across)
         && !sweep.folds(Direction::Down)
         && length.is_none_or(|length| length <= LONGEST_TURNED as i64);
@@ -61,16 +61,17 @@ fn function(sweep: &Sweep, pass: &Pass, streams: usize) -> String {
     let inputs = pass.terms.iter().filter(|(term, _)| matches!(term, Term::Input(_)));
     let types = joined(inputs.map(|(_, dtype)| element(*dtype)));
     let names = joined((0..pass.reads.len()).map(|position| format!("a{position}")));
-    let sinks = joined(pass.sinks.iter().map(|sink| match sink.fold {
+    let outputs = joined(pass.outputs.iter().map(|output| match output.fold {
         Some((reduction, direction)) => {
             let join = format!("{reduction:?}").to_uppercase();
-            format!("rt::{direction:?}::<_, {{ rt::{join} }}>({})", terms[sink.term])
+            format!("rt::{direction:?}::<_, {{ rt::{join} }}>({})", terms[output.term])
         }
-        None => format!("rt::Keep({})", terms[sink.term]),
+        None => format!("rt::Keep({})", terms[output.term]),
     }));
-    let cost = pass.cost(held);
-    let held: u64 = pass.reads.iter().enumerate().map(|(at, slot)| (held >> slot & 1) << at).sum();
+    let cost = pass.cost(broadcast);
+    let broadcast: u64 =
+        pass.reads.iter().enumerate().map(|(at, slot)| (broadcast >> slot & 1) << at).sum();
     format!(
-        "tile.run::<{held}, {streams}, {turns}, ({types}), _>({cost}, #[inline(always)] |m, ({names})| {{ {code} ({sinks}) }})"
+        "tile.run::<{broadcast}, {streams}, {turns}, ({types}), _>({cost}, #[inline(always)] |m, ({names})| {{ {code} ({outputs}) }})"
     )
 }

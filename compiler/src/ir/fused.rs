@@ -44,7 +44,7 @@ pub(crate) struct Sweep {
     pub shape: Vec<Size>,
     pub passes: Vec<Pass>,
     /// A bit for each slot that is constant along a row. Unless rows are folded, only scalars count.
-    pub held: u64,
+    pub broadcast: u64,
     /// If its only output is several results concatenated along the last axis, how many.
     pub joined: Option<usize>,
     /// Those of all its kernels.
@@ -56,7 +56,7 @@ pub(crate) struct Pass {
     /// The slot of each `Term::Input`.
     pub reads: Vec<usize>,
     pub terms: Vec<(Term, DType)>,
-    pub sinks: Vec<Sink>,
+    pub outputs: Vec<PassOutput>,
 }
 
 /// Along the last axis, or down all the others.
@@ -68,7 +68,7 @@ pub(crate) enum Direction {
 
 /// A term that a pass stores or reduces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Sink {
+pub(crate) struct PassOutput {
     pub term: usize,
     pub fold: Option<(Reduction, Direction)>,
     pub slot: usize,
@@ -76,21 +76,21 @@ pub(crate) struct Sink {
 
 impl Pass {
     /// Roughly how many vector instructions one element takes.
-    pub fn cost(&self, held: u64) -> u32 {
+    pub fn cost(&self, broadcast: u64) -> u32 {
         cost(
             self.terms
                 .iter()
-                .zip(self.varying(held))
+                .zip(self.varying(broadcast))
                 .filter_map(|(term, varies)| varies.then_some(term)),
         )
     }
 
     /// Whether each term changes along a row. The others are computed once a row.
-    pub fn varying(&self, held: u64) -> Vec<bool> {
+    pub fn varying(&self, broadcast: u64) -> Vec<bool> {
         let mut varies: Vec<bool> = Vec::new();
         for (term, _) in &self.terms {
             varies.push(match term {
-                Term::Input(position) => held >> self.reads[*position] & 1 == 0,
+                Term::Input(position) => broadcast >> self.reads[*position] & 1 == 0,
                 Term::Number(_) => false,
                 Term::Apply(_, operands) => operands.iter().any(|&operand| varies[operand]),
             });
@@ -103,8 +103,8 @@ impl Sweep {
     pub fn folds(&self, direction: Direction) -> bool {
         self.passes
             .iter()
-            .flat_map(|pass| &pass.sinks)
-            .any(|sink| sink.fold.is_some_and(|(_, own)| own == direction))
+            .flat_map(|pass| &pass.outputs)
+            .any(|output| output.fold.is_some_and(|(_, own)| own == direction))
     }
 }
 

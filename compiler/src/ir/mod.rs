@@ -24,7 +24,7 @@ pub(crate) use build::{Graph, Node};
 pub(crate) use capacity::MAX_RANK;
 pub(crate) use element::{DType, Number};
 pub(crate) use function::Function as MapFn;
-pub(crate) use fused::{Direction, Kernel, Part, Pass, Rows, Sink, Sweep, Term, cost, spans};
+pub(crate) use fused::{Direction, Kernel, Part, Pass, PassOutput, Rows, Sweep, Term, cost, spans};
 pub(crate) use inline::{Inliner, flattened};
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{

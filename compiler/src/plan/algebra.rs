@@ -210,10 +210,10 @@ impl<'g> Simplifier<'g> {
     /// One element from each row of a map is that map of one element from its operands' rows.
     fn pick(&mut self, x: Node<'g>, ids: Node<'g>, axis: usize, depth: usize) -> Option<Node<'g>> {
         let (Op::Map(function), operands) = x.producer()? else { return None };
-        let is_steady = |operand: &Node| {
+        let is_broadcast = |operand: &Node| {
             (axis + operand.rank()).checked_sub(x.rank()).is_none_or(|own| operand.size(own).is(1))
         };
-        let mut varying = operands.iter().filter(|operand| !is_steady(operand));
+        let mut varying = operands.iter().filter(|operand| !is_broadcast(operand));
         let (&source, None) = (varying.next()?, varying.next()) else { return None };
         let mut shape = x.shape().to_vec();
         shape[axis] = 1.into();

@@ -170,7 +170,7 @@ impl Assigner<'_> {
         let Instruction { inputs, outputs, .. } = instruction;
         let (sources, mut taken) = (source_inputs(sweep, inputs.len()), Vec::new());
         for (index, pass) in sweep.passes.iter().enumerate() {
-            for write in pass.sinks.iter().filter(|write| write.fold.is_none()) {
+            for write in pass.outputs.iter().filter(|write| write.fold.is_none()) {
                 let Some(&output) = outputs.get(write.slot - inputs.len()) else { continue };
                 let is_free = |&slot: &usize| {
                     sources[&write.slot] >> slot & 1 == 1
@@ -259,7 +259,7 @@ fn source_inputs(sweep: &Sweep, inputs: usize) -> HashMap<usize, u32> {
                 Term::Apply(_, operands) => operands.iter().fold(0, |all, &x| all | terms[x]),
             });
         }
-        sources.extend(pass.sinks.iter().map(|write| (write.slot, terms[write.term])));
+        sources.extend(pass.outputs.iter().map(|write| (write.slot, terms[write.term])));
     }
     sources
 }

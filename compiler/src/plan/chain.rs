@@ -77,9 +77,9 @@ impl Chain {
         });
         let results = concat.map_or(&outputs, |at| &instructions[at].inputs);
         let (mut sweep, inputs) = schedule(graph, &self.shape, &members, results).expect("it fits");
-        let written: usize = sweep.passes.iter().map(|pass| pass.sinks.len()).sum();
+        let written: usize = sweep.passes.iter().map(|pass| pass.outputs.len()).sum();
         stages::cut(&mut sweep, inputs.len() + written);
-        if is_alone && sweep.passes.len() == 1 && has_steady_input(graph, &inputs) {
+        if is_alone && sweep.passes.len() == 1 && has_broadcast_input(graph, &inputs) {
             return None;
         }
         sweep.joined = concat.map(|_| outputs.len());
@@ -92,9 +92,9 @@ impl Chain {
 }
 
 /// Whether an input is constant along rows, which a sweep without folds would have to spell out.
-fn has_steady_input(graph: &Graph, inputs: &[Value]) -> bool {
-    let is_steady = |shape: &[Size]| {
+fn has_broadcast_input(graph: &Graph, inputs: &[Value]) -> bool {
+    let is_broadcast = |shape: &[Size]| {
         shape.last().is_some_and(|size| size.is(1)) && !shape.iter().all(|size| size.is(1))
     };
-    inputs.iter().any(|&input| is_steady(&graph.node(input).shape()))
+    inputs.iter().any(|&input| is_broadcast(&graph.node(input).shape()))
 }

@@ -2,7 +2,7 @@
 
 use super::fuse::MAX_MAPS;
 use crate::ir::capacity::{MAX_INPUTS, MAX_SINKS};
-use crate::ir::{DType, Direction, Graph, Instruction, Op, Pass, Sink, Sweep, Term, Value};
+use crate::ir::{DType, Direction, Graph, Instruction, Op, Pass, PassOutput, Sweep, Term, Value};
 use crate::size::Size;
 use std::collections::HashMap;
 
@@ -57,12 +57,12 @@ pub(super) fn schedule(
     for (own, (group, _)) in passes.iter_mut().zip(&groups) {
         for &(member, kind) in group {
             let (output, Op::Kernel(kernel)) = (member.outputs[0], &member.op) else { continue };
-            own.pass.sinks.extend(slots.iter().position(|&value| value == output).map(|slot| {
+            own.pass.outputs.extend(slots.iter().position(|&value| value == output).map(|slot| {
                 let fold = match (kernel.reduction, kind) {
                     (Some((reduction, _)), Kind::Fold(direction)) => Some((reduction, direction)),
                     _ => None,
                 };
-                Sink { term: own.computed[&output], fold, slot }
+                PassOutput { term: own.computed[&output], fold, slot }
             }));
         }
     }
@@ -73,16 +73,17 @@ pub(super) fn schedule(
         _ => &[],
     });
     let folds = members.iter().any(|(_, kind)| *kind == Kind::Fold(Direction::Across));
-    let is_held = |value: &Value| match (made.get(value), graph.node(*value).shape()) {
+    let is_broadcast = |value: &Value| match (made.get(value), graph.node(*value).shape()) {
         (Some((_, kind)), _) => *kind == Kind::Fold(Direction::Across),
         (_, shape) if folds => shape.last().is_none_or(|size| size.is(1)),
         (_, shape) => shape.iter().all(|size| size.is(1)),
     };
-    let held = slots.iter().rev().fold(0, |bits, value| bits << 1 | u64::from(is_held(value)));
+    let broadcast =
+        slots.iter().rev().fold(0, |bits, value| bits << 1 | u64::from(is_broadcast(value)));
     let mut sweep = Sweep {
         shape: shape.to_vec(),
         passes,
-        held,
+        broadcast,
         joined: None,
         sources: sources.cloned().collect(),
     };

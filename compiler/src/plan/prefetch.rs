@@ -23,7 +23,7 @@ pub(crate) fn prefetches(
             continue;
         }
         let time_for_each = |&index: &usize| {
-            let time = sweep.passes[index].cost(sweep.held) + MEMORY_COST[index.min(1)];
+            let time = sweep.passes[index].cost(sweep.broadcast) + MEMORY_COST[index.min(1)];
             f64::from(time) / (assigned[index].len() + 1) as f64
         };
         let open = (0..assigned.len()).filter(|&index| assigned[index].len() < MAX_STREAMS);

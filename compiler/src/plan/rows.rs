@@ -290,7 +290,7 @@ fn row_work(graph: &Graph, step: &Instruction, depth: usize) -> Size {
             Size::product(&kernel.shape[depth..]) * i64::from(cost(&kernel.terms) + 2)
         }
         Op::Sweep(sweep) => {
-            let each: u32 = sweep.passes.iter().map(|pass| pass.cost(sweep.held) + 2).sum();
+            let each: u32 = sweep.passes.iter().map(|pass| pass.cost(sweep.broadcast) + 2).sum();
             Size::product(&sweep.shape[depth..]) * i64::from(each)
         }
         Op::Contract { summed, .. } => {

@@ -5,7 +5,7 @@
 
 use super::passes::position_or_push;
 use crate::ir::capacity::{MAX_INPUTS, MAX_PASSES, MAX_SINKS, MAX_SLOTS};
-use crate::ir::{MapFn, Pass, Sink, Sweep, Term};
+use crate::ir::{MapFn, Pass, PassOutput, Sweep, Term};
 use std::collections::HashMap;
 
 /// A stage ends before its chain passes this many cycles, unless it is then this short.
@@ -24,8 +24,9 @@ fn latency(function: MapFn) -> u32 {
 pub(super) fn cut(sweep: &mut Sweep, mut slots: usize) {
     let (passes, mut count) = (std::mem::take(&mut sweep.passes), slots);
     for (index, pass) in passes.iter().enumerate() {
-        let stages = stages(pass, &mut count, sweep.held);
-        let fits = |stage: &Pass| stage.sinks.len() <= MAX_SINKS && stage.reads.len() <= MAX_INPUTS;
+        let stages = stages(pass, &mut count, sweep.broadcast);
+        let fits =
+            |stage: &Pass| stage.outputs.len() <= MAX_SINKS && stage.reads.len() <= MAX_INPUTS;
         let later = passes.len() - index - 1;
         if stages.len() > 1
             && stages.iter().all(fits)
@@ -40,9 +41,9 @@ pub(super) fn cut(sweep: &mut Sweep, mut slots: usize) {
     }
 }
 
-fn stages(pass: &Pass, slots: &mut usize, held: u64) -> Vec<Pass> {
+fn stages(pass: &Pass, slots: &mut usize, broadcast: u64) -> Vec<Pass> {
     // The stage of each term that varies along a row, and the cycle in which it is ready there.
-    let varies = pass.varying(held);
+    let varies = pass.varying(broadcast);
     let mut times: Vec<Option<(usize, u32)>> = Vec::new();
     for ((term, _), varies) in pass.terms.iter().zip(varies) {
         times.push(match term {
@@ -69,24 +70,24 @@ fn stages(pass: &Pass, slots: &mut usize, held: u64) -> Vec<Pass> {
         let users = |x: usize| (x..homes.len()).filter(move |&user| reads(&pass.terms[user].0, x));
         if let (Term::Apply(function, operands), Some(_)) = (&pass.terms[index].0, homes[index])
             && function.cost() <= 1
-            && pass.sinks.iter().all(|sink| sink.term != index)
+            && pass.outputs.iter().all(|output| output.term != index)
             && operands.iter().all(|&x| homes[x].is_none())
         {
             homes[index] = users(index).filter_map(|user| homes[user]).min().or(homes[index]);
         }
     }
     let mut splitter = Splitter { pass, homes, stages: vec![Default::default(); count], slots };
-    for sink in &pass.sinks {
-        let stage = splitter.homes[sink.term].unwrap_or(count - 1);
-        let term = splitter.term(stage, sink.term);
-        splitter.stages[stage].0.sinks.push(Sink { term, ..*sink });
+    for output in &pass.outputs {
+        let stage = splitter.homes[output.term].unwrap_or(count - 1);
+        let term = splitter.term(stage, output.term);
+        splitter.stages[stage].0.outputs.push(PassOutput { term, ..*output });
     }
     splitter.stages.into_iter().map(|(stage, _)| stage).collect()
 }
 
 struct Splitter<'a> {
     pass: &'a Pass,
-    /// The one stage that computes each term. Any stage can read an input, or repeat held work.
+    /// The one stage that computes each term. Any stage can read an input, or repeat broadcast work.
     homes: Vec<Option<usize>>,
     /// With the new index of each old term.
     stages: Vec<(Pass, HashMap<usize, usize>)>,
@@ -122,13 +123,16 @@ impl Splitter<'_> {
 
     /// The slot in which a stage keeps an old term.
     fn kept(&mut self, stage: usize, old: usize) -> usize {
-        let keeps = |sinks: &[Sink], term: usize| {
-            sinks.iter().find(|sink| sink.term == term && sink.fold.is_none()).map(|sink| sink.slot)
+        let keeps = |outputs: &[PassOutput], term: usize| {
+            outputs
+                .iter()
+                .find(|output| output.term == term && output.fold.is_none())
+                .map(|output| output.slot)
         };
         let term = self.term(stage, old);
-        let sinks = &mut self.stages[stage].0.sinks;
-        keeps(&self.pass.sinks, old).or(keeps(sinks, term)).unwrap_or_else(|| {
-            sinks.push(Sink { term, fold: None, slot: *self.slots });
+        let outputs = &mut self.stages[stage].0.outputs;
+        keeps(&self.pass.outputs, old).or(keeps(outputs, term)).unwrap_or_else(|| {
+            outputs.push(PassOutput { term, fold: None, slot: *self.slots });
             *self.slots += 1;
             *self.slots - 1
         })

@@ -2,10 +2,11 @@
 
 use super::{Call, Operation, habits};
 use crate::check::checker::Checker;
-use crate::check::value::{Argument, Val};
+use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::{Result, counted};
 use crate::ir::{DType, Number};
-use crate::parse::ast::{self, Name};
+use crate::parse::ast;
+use crate::parse::ast::Name;
 
 /// The bare words that are options, unless a variable has that name.
 const WORDS: [&str; 6] = ["none", "None", "all", "reversed", "bilinear", "nearest"];

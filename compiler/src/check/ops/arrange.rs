@@ -1,8 +1,8 @@
 //! The elements of one tensor, in another arrangement.
 
 use super::{Call, operations};
-use crate::check::operator::Domain::Any;
-use crate::check::value::{Argument, Val};
+use crate::check::expressions::operator::Domain::Any;
+use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::Result;
 use crate::ir::{
     DType, ErrorKind, MAX_RANK, MapFn, Node, Number, Op, Reduction, Routine, Type, View, ViewAxis,

@@ -7,8 +7,8 @@
 use super::Call;
 use super::linear::batched;
 use super::reduce::peak;
-use crate::check::operator::Domain::{Bools, Floats};
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Bools, Floats};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::MapFn::{Detach, Eq, ExpNonpositive, Gt, IsFinite, Le, Lt, Maximum, Rsqrt, Scale};
 use crate::ir::{Axes, Node, Reduction, Type, small_len};

@@ -2,8 +2,8 @@
 
 use crate::check::advice::advise_on_cast;
 use crate::check::checker::Checker;
-use crate::check::operator::Domain;
-use crate::check::value::{Argument, Val};
+use crate::check::expressions::operator::Domain;
+use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::{Result, counted};
 use crate::ir::{Axes, DType, Node, Op, message};
 use crate::size::Size;

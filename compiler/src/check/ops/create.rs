@@ -1,8 +1,8 @@
 //! Making tensors from nothing.
 
 use super::{Call, operations};
-use crate::check::operator::Domain::{Any, Floats, Integers, Numbers};
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Any, Floats, Integers, Numbers};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{DType, ErrorKind, MapFn, Node, Number, Op, View, ViewAxis, message, small_len};
 use crate::size::{Size, SymbolKind};

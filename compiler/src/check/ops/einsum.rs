@@ -3,8 +3,8 @@
 use super::einsum_order::{Order, Planner};
 use super::integers::without_wrapping;
 use super::{Call, operations};
-use crate::check::operator::Domain::Numbers;
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::Numbers;
+use crate::check::values::value::Val;
 use crate::diagnostic::{Result, counted};
 use crate::ir::{DType, MAX_RANK, MapFn, Node, Type, View, ViewAxis};
 use crate::size::Size;

@@ -1,10 +1,11 @@
 //! Functions of each element. Their operands broadcast.
 
 use super::{Call, operations};
-use crate::check::operator::Domain::{Any, Bools, Numbers};
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Any, Bools, Numbers};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::MapFn::{self, *};
+use crate::ir::MapFn;
+use crate::ir::MapFn::*;
 
 operations! {
     "abs(x)" "The magnitude." => |c| unary(c, Abs);

@@ -1,10 +1,10 @@
 //! The arguments of `grad` and `stop_gradient`.
 
 use super::Call;
-use crate::check::matching::within;
-use crate::check::operator::Domain::{Any, Floats};
-use crate::check::ty::Ty;
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Any, Floats};
+use crate::check::types::ty::Ty;
+use crate::check::types::unify::within;
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{Gradient, GradientLeaf, ListOp, MapFn, Node, Op, Role, Type, Value};
 use std::collections::{HashMap, HashSet};

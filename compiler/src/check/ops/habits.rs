@@ -4,10 +4,11 @@ use super::Operation;
 use super::foreign::{LACKING, OPTIONS, RECIPES, UNLIKE_NUMPY, UNLIKE_PYTORCH};
 use crate::check::advice::{code, operand};
 use crate::check::checker::Checker;
-use crate::check::value::{Argument, Val};
+use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Number;
-use crate::parse::ast::{self, Expr, ExprKind, Name};
+use crate::parse::ast;
+use crate::parse::ast::{Expr, ExprKind, Name};
 use crate::size::Size;
 
 const PARAMETERS: &[(&str, &str)] = &[

@@ -3,8 +3,8 @@
 use super::neural::per_channel;
 use super::pool::{average_pool, max_pool};
 use super::{Call, operations};
-use crate::check::operator::Domain::{Any, Floats};
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Any, Floats};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{Convolution, Convolved, DType, ErrorKind, MapFn, Node, Op, message};
 use crate::size::Size;

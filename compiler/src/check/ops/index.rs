@@ -2,8 +2,8 @@
 
 use super::integers::without_wrapping;
 use super::{Call, operations};
-use crate::check::operator::Domain::{Any, Integers, Numbers, Ordered};
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Any, Integers, Numbers, Ordered};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{DType, ErrorKind, Node, Op, Routine, Type, message};
 use crate::size::Size;

@@ -2,10 +2,10 @@
 
 use super::{Call, operations};
 use crate::check::checker::Checker;
-use crate::check::operator::Domain::Any;
-use crate::check::scope::Access;
-use crate::check::ty::Ty;
-use crate::check::value::{Argument, Val};
+use crate::check::expressions::operator::Domain::Any;
+use crate::check::types::ty::Ty;
+use crate::check::values::value::{Argument, Val};
+use crate::check::variables::scope::Access;
 use crate::diagnostic::Result;
 use crate::ir::{DType, Node, Op, View, message};
 use crate::size::{Size, SymbolKind};

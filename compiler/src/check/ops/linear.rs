@@ -2,8 +2,8 @@
 
 use super::integers::{product_type, without_wrapping};
 use super::{Call, operations};
-use crate::check::operator::Domain::{Floats, Numbers};
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Floats, Numbers};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{Node, Op, Routine};
 use crate::size::Size;

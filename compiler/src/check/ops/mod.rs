@@ -30,7 +30,7 @@ pub(super) use arguments::arrange;
 pub(super) use call::Call;
 pub(super) use habits::unknown;
 
-use super::value::Val;
+use super::values::value::Val;
 use crate::diagnostic::Result;
 
 pub(crate) struct Operation {

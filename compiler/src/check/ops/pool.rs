@@ -3,8 +3,8 @@
 use super::Call;
 use super::arrange::padded;
 use super::image::{pair, window_count};
-use crate::check::operator::Domain::{Floats, Numbers};
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Floats, Numbers};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{
     Axes, ErrorKind, MapFn, Node, Number, Op, Reduction, View, ViewAxis, message, static_len,

@@ -3,8 +3,8 @@
 use super::gradient::{grad, stop_gradient};
 use super::shape::require_true_length;
 use super::{Call, operations};
-use crate::check::ty::ListKind;
-use crate::check::value::Val;
+use crate::check::types::ty::ListKind;
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{MapFn, Node};
 

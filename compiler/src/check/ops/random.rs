@@ -1,8 +1,8 @@
 //! Random tensors. Each operation draws one key, and its elements are a function of that key.
 
 use super::{Call, operations};
-use crate::check::operator::Domain::Floats;
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::Floats;
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{DType, MapFn, Node, Op, Routine, Type, message};
 use crate::size::Size;

@@ -1,10 +1,11 @@
 //! Reductions. `axis` is one axis or a list, and `keepdims` leaves each with size 1.
 
-use super::integers::{self, without_wrapping};
+use super::integers::without_wrapping;
 use super::moments::{standard_deviation, variance};
-use super::{Call, operations};
-use crate::check::operator::Domain::{self, Bools, Floats, Numbers, Ordered};
-use crate::check::value::Val;
+use super::{Call, integers, operations};
+use crate::check::expressions::operator::Domain;
+use crate::check::expressions::operator::Domain::{Bools, Floats, Numbers, Ordered};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{Axes, DType, ErrorKind, MapFn, Node, Op, Reduction, message};
 

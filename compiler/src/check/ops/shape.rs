@@ -1,8 +1,8 @@
 //! Asking about shapes, and adding to what is known of them.
 
 use super::{Call, operations};
-use crate::check::operator::Domain::{Any, Bools};
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::{Any, Bools};
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{DType, Op, Type, message};
 use crate::size::Size;

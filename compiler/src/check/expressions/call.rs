@@ -1,0 +1,276 @@
+//! Calls: what a name stands for, and evaluating its arguments.
+
+use super::graph_call::Passed;
+use crate::check::checker::Checker;
+use crate::check::items::program::{Item, ItemId};
+use crate::check::ops;
+use crate::check::types::ty::{ListKind, Ty};
+use crate::check::values::value::{Argument, Val};
+use crate::check::variables::place::written_path;
+use crate::check::variables::scope::Access;
+use crate::diagnostic::{Diagnostic, Result, counted};
+use crate::ir::DType;
+use crate::parse::ast;
+use crate::parse::ast::{ExprKind, Name, Path, TypeKind};
+
+impl<'g> Checker<'g> {
+    pub(crate) fn call(
+        &mut self,
+        path: &Path,
+        arguments: &'g [ast::Argument],
+        hint: Option<Ty>,
+    ) -> Result<Val<'g>> {
+        let name = &path.name;
+        if let Some(member) = &path.member {
+            if &*name.text == "Vec" && self.program.item(self.unit, "Vec").is_none() {
+                return match (&*member.text, arguments) {
+                    ("new", []) => Ok(Val::Items(ListKind::Vec, [].into())),
+                    _ => Err(member
+                        .loc
+                        .error("a `Vec` is made by `Vec::new()`, `[a, b]` or `[for ..]`")),
+                };
+            }
+            let is_foreign_type = DType::named(&name.text).is_some()
+                || (&*name.text == "Tensor" && self.program.item(self.unit, "Tensor").is_none());
+            if is_foreign_type && ops::find(&member.text).is_some() {
+                return Err(name.loc.error(format!("operations need no `{name}::` before them")));
+            }
+            if ["crate", "super", "self"].contains(&&*name.text) {
+                return Err(name.loc.error("a graph cannot follow a path").help(format!(
+                    "if `{member}` is a graph function, import it with `use` inside the block"
+                )));
+            }
+            let (owner, given) = self.struct_path(path, hint)?;
+            let function = self.find_method(owner, member)?;
+            return self.call_function(
+                function,
+                member,
+                given.map(|given| Ty::Struct(owner, given)),
+                arguments,
+                None,
+            );
+        }
+        if let Some(argument) = path.arguments.first() {
+            return Err(argument.loc.error(format!(
+                "`{name}` takes its sizes from its arguments, so it has no `::<>`"
+            )));
+        }
+        self.call_by_name(name, arguments, None)
+    }
+
+    fn call_by_name(
+        &mut self,
+        name: &Name,
+        arguments: &'g [ast::Argument],
+        receiver: Option<Argument<'g>>,
+    ) -> Result<Val<'g>> {
+        match (self.program.item(self.unit, &name.text), ops::find(&name.text)) {
+            (Some(Item::Function(function)), _) => {
+                self.call_function(function, name, None, arguments, receiver)
+            }
+            (Some(Item::Broken), _) => Err(Diagnostic::silent()),
+            (Some(Item::Struct(_)), _) => Err(name
+                .loc
+                .error(format!("`{name}` is a struct: build it with `{name} {{ .. }}`"))),
+            (_, Some(operation)) => self.call_operation(operation, name, arguments, receiver),
+            _ => Err(self.unknown_function(name)),
+        }
+    }
+
+    fn unknown_function(&self, name: &Name) -> Diagnostic {
+        let error = ops::unknown(name, self.program.item_names(self.unit));
+        match (self.scope.find(&name.text).map(|slot| self.scope.get(slot)), &self.own) {
+            (Some(Val::Struct(..)), _) => error
+                .headline(format!("`{name}` is a struct's value, which cannot be called"))
+                .help(format!("call one of its functions, as in `{name}.forward(x)`")),
+            (_, Some(Ty::Struct(owner, _)))
+                if self.program.method(*owner, &name.text).is_some() =>
+            {
+                error.help(format!("write `self.{name}(..)` or `Self::{name}(..)`"))
+            }
+            _ => error,
+        }
+    }
+
+    /// `x.f(..)`, where `arguments` begin with `x`.
+    pub(crate) fn method(
+        &mut self,
+        name: &Name,
+        arguments: &'g [ast::Argument],
+    ) -> Result<Val<'g>> {
+        let written = &arguments[0].value;
+        if let Some(module) =
+            written.as_name().filter(|module| self.scope.find(&module.text).is_none())
+            && let Some(error) = ops::habits::prefixed(module, name)
+        {
+            return Err(error);
+        }
+        let receiver = self.receiver(name, written)?;
+        match receiver.value {
+            Val::Struct(owner, ..)
+                if self.program.method(owner, &name.text).is_some() || self.is_unknown(name) =>
+            {
+                let function = self.find_method(owner, name)?;
+                let first = self.program.function(function).parameters.first();
+                if first.is_none_or(|first| &*first.name.text != "self") {
+                    let owner = &self.program.structure(owner).name;
+                    return Err(name
+                        .loc
+                        .error(format!("`{name}` takes no `self`"))
+                        .help(format!("write `{owner}::{name}(..)`")));
+                }
+                self.call_function(function, name, None, arguments, Some(receiver))
+            }
+            Val::List(..) | Val::Items(..) if &*name.text == "push" => {
+                self.push_method(name, arguments)
+            }
+            _ => self.call_by_name(name, arguments, Some(receiver)),
+        }
+    }
+
+    /// The value before `.name(..)`. If the call will take it as a place, which evaluates its
+    /// indices, this gives only its type and does nothing.
+    fn receiver(&mut self, name: &Name, written: &'g ast::Expr) -> Result<Argument<'g>> {
+        let evaluate = |this: &mut Self| this.evaluate(written, "its first argument");
+        if written_path(written).is_some_and(|path| path.iter().any(|step| step == "[]")) {
+            let receiver = self.rehearse(evaluate)?;
+            let function = match (&receiver.value, self.program.item(self.unit, &name.text)) {
+                (Val::List(..) | Val::Items(..), _) if &*name.text == "push" => {
+                    return Ok(receiver);
+                }
+                (&Val::Struct(owner, ..), _)
+                    if self.program.method(owner, &name.text).is_some() =>
+                {
+                    self.program.method(owner, &name.text)
+                }
+                (_, Some(Item::Function(function))) => Some(function),
+                _ => None,
+            };
+            let first = function.and_then(|id| self.program.function(id).parameters.first());
+            if first.is_some_and(|first| first.in_place) {
+                return Ok(receiver);
+            }
+        }
+        evaluate(self)
+    }
+
+    fn is_unknown(&self, name: &Name) -> bool {
+        self.program.item(self.unit, &name.text).is_none() && ops::find(&name.text).is_none()
+    }
+
+    fn find_method(&self, owner: ItemId, name: &Name) -> Result<ItemId> {
+        let ast::Struct { name: structure, fields, .. } = self.program.structure(owner);
+        let Some(function) = self.program.method(owner, &name.text) else {
+            let error = name.loc.error(format!("`{structure}` has no function `{name}`"));
+            return Err(match fields.iter().any(|field| field.name.text == name.text) {
+                true => error.help(format!(
+                    "`{name}` is a field: leave out the brackets, or call a layer as `{name}.forward(x)`"
+                )),
+                false => error.suggest(&name.text, self.program.method_names(owner)),
+            });
+        };
+        let member = (owner, &self.program.function(function).header);
+        self.program.require_visible(self.unit, member, || {
+            name.loc.error(format!("`{structure}::{name}` is private"))
+        })?;
+        Ok(function)
+    }
+
+    /// `owner` is the type that was written before `::`.
+    fn call_function(
+        &mut self,
+        id: ItemId,
+        name: &Name,
+        owner: Option<Ty>,
+        written: &'g [ast::Argument],
+        receiver: Option<Argument<'g>>,
+    ) -> Result<Val<'g>> {
+        let function = self.program.function(id);
+        if function.is_unreadable {
+            return Err(Diagnostic::silent());
+        }
+        let passed = self.pass_arguments(function, name, written, receiver)?;
+        let arguments: Vec<_> = passed.iter().map(|passed| passed.argument.clone()).collect();
+        self.blame(name.loc, name);
+        self.operate(&arguments, |this| {
+            let ranks = this.pack_ranks(function, &arguments);
+            let mut leaves = arguments.iter().flat_map(|argument| argument.value.leaves());
+            let sees_flattened =
+                ranks.contains(&1) && leaves.any(|x| this.may_be_flattened(&x.shape()));
+            let instance = this.program.instance(id, ranks, sees_flattened)?;
+            instance.caller.get_or_init(|| name.loc);
+            this.invoke(&instance, owner, &passed)
+                .map_err(|error| error.note(format!("it is `{}`", function.heading)))
+        })
+    }
+
+    /// Evaluates arguments in the order written, and returns them in the order of the parameters.
+    fn pass_arguments(
+        &mut self,
+        function: &ast::Function,
+        name: &Name,
+        written: &'g [ast::Argument],
+        mut receiver: Option<Argument<'g>>,
+    ) -> Result<Vec<Passed<'g>>> {
+        let parameters = &function.parameters;
+        if written.len() != parameters.len() {
+            let hidden = usize::from(receiver.is_some() && !parameters.is_empty());
+            let (wanted, given) = (
+                counted(parameters.len() - hidden, "argument", "arguments"),
+                written.len() - hidden,
+            );
+            return Err(name.loc.error(format!("`{name}` takes {wanted}, but has {given}")));
+        }
+        let positions = ops::arrange(
+            name,
+            &parameters.iter().map(|p| &*p.name.text).collect::<Vec<_>>(),
+            written,
+        )?;
+        let has_receiver = receiver.is_some();
+        let mut passed: Vec<_> = parameters.iter().map(|_| None).collect();
+        for (ast::Argument { value, .. }, &position) in written.iter().zip(&positions) {
+            let (parameter, evaluated) = (&parameters[position], receiver.take());
+            if !parameter.in_place
+                || matches!(&parameter.ty.kind, TypeKind::Named(ty, _) if &*ty.text == "Rng")
+            {
+                let argument = evaluated
+                    .map_or_else(|| self.evaluate(value, &format!("`{}`", parameter.name)), Ok)?;
+                passed[position] = Some(Passed { argument, place: None });
+            }
+        }
+        // A `&mut` is taken last, so that it sees what the other arguments did.
+        for (index, (ast::Argument { value, .. }, &position)) in
+            written.iter().zip(&positions).enumerate()
+        {
+            if passed[position].is_some() {
+                continue;
+            }
+            let (place, old) = self.place(value)?;
+            let is_lent = matches!(value.kind, ExprKind::Borrow { mutable: true, .. })
+                || (index == 0 && has_receiver);
+            if !is_lent && self.scope.variable(place.slot).access != Access::Borrowed {
+                return Err(value
+                    .loc
+                    .error(format!("`{name}` changes {}, so pass it with `&mut`", place.label)));
+            }
+            let own = written_path(value).unwrap_or_default();
+            let overlaps = |other: &&ast::Argument| {
+                written_path(&other.value)
+                    .is_some_and(|path| path.iter().zip(&own).all(|(a, b)| a == b))
+            };
+            if let Some(other) =
+                written.iter().filter(|other| !std::ptr::eq(&other.value, value)).find(overlaps)
+            {
+                let error = other.value.loc.error(format!(
+                    "this overlaps {}, which `{name}` takes as `&mut`",
+                    place.label
+                ));
+                return Err(error.help("pass a copy: name it with `let` first"));
+            }
+            self.release(&place, &old)?;
+            let argument = self.argument(self.viewed(&place, &old), place.label.clone(), value.loc);
+            passed[position] = Some(Passed { argument, place: Some((place, old)) });
+        }
+        Ok(passed.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,139 @@
+//! Calling a graph function with evaluated arguments: binding its names, and taking its results.
+
+use crate::check::checker::Checker;
+use crate::check::items::function::Instance;
+use crate::check::types::coerce::Mode;
+use crate::check::types::ty::Ty;
+use crate::check::types::unify::Matching;
+use crate::check::values::value::{Argument, Val};
+use crate::check::variables::place::Place;
+use crate::diagnostic::Result;
+use crate::ir::{Handover, Op};
+use crate::parse::ast;
+use crate::parse::ast::{Axis, GenericKind, TypeKind};
+use crate::size::Size;
+use std::rc::Rc;
+
+/// An argument, and where its new value goes if it is a `&mut`.
+pub(crate) struct Passed<'g> {
+    pub argument: Argument<'g>,
+    pub place: Option<(Place, Val<'g>)>,
+}
+
+impl<'g> Checker<'g> {
+    /// How many axes each `..S` of a function has, for these arguments.
+    pub(crate) fn pack_ranks(
+        &self,
+        function: &ast::Function,
+        arguments: &[Argument<'g>],
+    ) -> Vec<usize> {
+        fn rank(pack: &str, written: &ast::Type, ty: &Ty) -> Option<usize> {
+            let inside = |parts: &[ast::Type]| {
+                parts.iter().zip(ty.parts()).find_map(|(written, ty)| rank(pack, written, ty))
+            };
+            match (&written.kind, ty) {
+                (TypeKind::Tensor(_, axes), Ty::Tensor { shape, .. }) => {
+                    let mut packs = axes.iter().filter_map(|axis| {
+                        if let Axis::Many(name) = axis { Some(&*name.text) } else { None }
+                    });
+                    (packs.next()? == pack && packs.next().is_none())
+                        .then(|| (shape.len() + 1).saturating_sub(axes.len()))
+                }
+                (TypeKind::Array(element, _), _) => inside(std::slice::from_ref(element)),
+                (TypeKind::Tuple(parts) | TypeKind::Named(_, parts), _) => inside(parts),
+                _ => None,
+            }
+        }
+        let packs = function.generics.iter().filter(|generic| generic.kind == GenericKind::Axes);
+        let found = packs.map(|pack| {
+            let mut pairs = function.parameters.iter().zip(arguments);
+            pairs.find_map(|(parameter, argument)| {
+                rank(&pack.name.text, &parameter.ty, &self.type_of(&argument.value))
+            })
+        });
+        found.map(Option::unwrap_or_default).collect()
+    }
+
+    pub(crate) fn invoke(
+        &mut self,
+        instance: &Rc<Instance>,
+        owner: Option<Ty>,
+        passed: &[Passed<'g>],
+    ) -> Result<Val<'g>> {
+        let mut matching = Matching::new(&[&instance.sizes[..], &instance.trees].concat());
+        if let (Some(given), Some(own)) = (owner, &instance.own) {
+            matching.relate(own, &given, "the struct").ok_or_else(|| {
+                self.error(format!("is defined only for {}", self.show_type(own)))
+            })?;
+        }
+        let mut values = Vec::new();
+        for (Passed { argument, .. }, ty) in passed.iter().zip(&instance.parameters) {
+            values.push(self.fit(&mut matching, argument.value.clone(), ty, &argument.label)?);
+        }
+        self.bind_from_rows(&mut matching, &|_| 0.into())?;
+        self.require_bound(&matching, instance)?;
+        self.verify(&mut matching, Mode::Check)?;
+        let (result, updated) = self.perform_call(instance, &matching, values)?;
+        for ((place, old), value) in
+            passed.iter().filter_map(|passed| passed.place.as_ref()).zip(updated)
+        {
+            let value = self.unpacked(value)?;
+            let value = self.argument(value, format!("the new {}", place.label), self.loc);
+            self.store(place, old, value, Some(Handover::Updated))?;
+        }
+        self.unpacked(result)
+    }
+
+    pub(crate) fn require_bound(&self, matching: &Matching, instance: &Instance) -> Result<()> {
+        let Some(&name) = matching.unbound().first() else { return Ok(()) };
+        let error =
+            self.error(format!("cannot tell `{}` from its arguments", self.graph.describe(name)));
+        Err(match &instance.own {
+            Some(own @ Ty::Struct(id, _)) if own.symbols().contains(&name) => error.help(format!(
+                "write `{}::<..>::{}(..)`",
+                self.program.structure(*id).name,
+                self.operation()
+            )),
+            _ => error.help("let it stand alone on some axis, or add a parameter `n: dim<N>`"),
+        })
+    }
+
+    /// Calls with values that fit the parameters. Returns the result, and each `&mut`'s new value.
+    pub(crate) fn perform_call(
+        &mut self,
+        instance: &Rc<Instance>,
+        matching: &Matching,
+        values: Vec<Val<'g>>,
+    ) -> Result<(Val<'g>, Vec<Val<'g>>)> {
+        let (result, open) = self.program.result(instance, self.loc)?;
+        let mut inputs = Vec::new();
+        for (value, ty) in values.into_iter().zip(&instance.parameters) {
+            inputs.extend(self.retype(value, &matching.apply(ty), "an argument")?.leaves());
+        }
+        let sizes: Vec<Size> = instance
+            .sizes
+            .iter()
+            .map(|name| self.named_if_long(matching.bindings.sizes[name].clone()))
+            .collect();
+        let function = self.program.function(instance.item);
+        let updated = function
+            .parameters
+            .iter()
+            .zip(&instance.parameters)
+            .filter(|(p, ty)| p.in_place && **ty != Ty::Generator);
+        let outputs =
+            Ty::Tuple([result].into_iter().chain(updated.map(|(_, ty)| ty.clone())).collect());
+        let outputs = matching.apply(&outputs).map_sizes(&mut |size| match size
+            .mentions(|symbol| open.contains(&symbol))
+        {
+            true => size.clone(),
+            false => self.named_if_long(size.clone()),
+        });
+        let (graph, origin) = (self.graph, format!("is decided inside `{}`", function.name));
+        let outputs = self.receive(&outputs, &open, &origin, |outputs| {
+            graph.add(Op::Call(instance.id, sizes), &inputs, outputs, Vec::new());
+            outputs.iter().for_each(|output| graph.set_handover(output.value, Handover::Returned));
+        })?;
+        Ok((outputs.parts()[0].clone(), outputs.parts()[1..].to_vec()))
+    }
+}

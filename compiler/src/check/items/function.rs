@@ -1,0 +1,267 @@
+//! Functions: their bodies and their results.
+
+use super::program::{Item, ItemId, Program};
+use crate::check::checker::Checker;
+use crate::check::types::annotations::Generic;
+use crate::check::types::coerce::Mode;
+use crate::check::types::float_inference::Inference;
+use crate::check::types::ty::Ty;
+use crate::check::types::unify::Matching;
+use crate::check::values::value::Val;
+use crate::check::variables::scope::{Access, BREAKING, RESULT, RETURNING, SKIPPING};
+use crate::diagnostic::{Diagnostic, Loc, Result};
+use crate::ir;
+use crate::ir::{FunctionId, Node};
+use crate::parse::ast;
+use crate::parse::ast::Expr;
+use crate::size::{Size, Symbol, SymbolKind};
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+/// The type of a result, and the symbols in it that the body decides.
+type Promise = (Ty, Vec<Symbol>);
+
+/// A function, with a rank for each `..S`. Its body is checked once, with its names opaque.
+pub(crate) struct Instance {
+    pub id: FunctionId,
+    pub item: ItemId,
+    /// The sizes that a caller gives: declared names, and each `?` that cannot change.
+    pub sizes: Vec<Symbol>,
+    pub trees: Vec<Symbol>,
+    /// The type of its `impl`.
+    pub own: Option<Ty>,
+    pub parameters: Vec<Ty>,
+    /// The parameters with each `?` still a hole.
+    pub written: Vec<Ty>,
+    /// Whether it is given a tensor that `leaves` has flattened.
+    pub(crate) sees_flattened: bool,
+    pub(crate) generics: HashMap<Rc<str>, Generic>,
+    /// An inferred one is set by the body.
+    pub result: OnceCell<Promise>,
+    /// The first call, for a mistake that only its ranks bring out.
+    pub(crate) caller: OnceCell<Loc>,
+    pub(crate) body: RefCell<Option<Result<ir::Function>>>,
+}
+
+impl Program {
+    pub(crate) fn instance(
+        &self,
+        item: ItemId,
+        ranks: Vec<usize>,
+        sees_flattened: bool,
+    ) -> Result<Rc<Instance>> {
+        let key = (item, ranks, sees_flattened);
+        if !self.instance_ids.borrow().contains_key(&key) {
+            let (_, made) = Checker::run(self, item.unit, &self.function(item).name, |checker| {
+                checker.sees_flattened = sees_flattened;
+                checker.signature(item, &key.1)
+            });
+            let id = match made {
+                Ok(instance) => {
+                    self.instances.borrow_mut().push(Rc::new(instance));
+                    Some(self.instances.borrow().len() - 1)
+                }
+                // Only too many axes can be the caller's fault.
+                Err(error) if key.1.iter().any(|&rank| rank > 1) => return Err(error),
+                Err(error) => {
+                    self.report(item.unit, error);
+                    None
+                }
+            };
+            self.instance_ids.borrow_mut().insert(key.clone(), id);
+        }
+        let id = self.instance_ids.borrow()[&key].ok_or_else(Diagnostic::silent)?;
+        Ok(self.instances.borrow()[id].clone())
+    }
+
+    /// The result's type, for a call at `loc`. An inferred one needs the body to be checked now.
+    pub(crate) fn result(&self, instance: &Instance, loc: Loc) -> Result<Promise> {
+        if instance.result.get().is_none() {
+            self.needing(
+                Item::Function(instance.item),
+                &self.function(instance.item).name,
+                loc,
+                || self.check_body(instance),
+            )?;
+        }
+        instance.result.get().cloned().ok_or_else(Diagnostic::silent)
+    }
+
+    pub(crate) fn check_body(&self, instance: &Instance) {
+        if instance.body.borrow().is_some() {
+            return;
+        }
+        let function = self.function(instance.item);
+        let mut inference = Inference::default();
+        let mut floats = inference.floats(true);
+        let (checked, notices) = loop {
+            let (body, (checked, used, notices)) =
+                Checker::run(self, instance.item.unit, &function.name, |checker| {
+                    checker.floats = floats;
+                    let checked = checker.body(instance, function);
+                    (
+                        checked,
+                        std::mem::take(&mut checker.floats),
+                        std::mem::take(&mut checker.notices),
+                    )
+                });
+            let results = checked.as_ref().ok().map(|(function, _)| &function.body.results[..]);
+            match inference.next(&self.graph, &used, &body, results) {
+                Some(next) => floats = next,
+                None => break (checked.map(|done| (done, body.instructions)), notices),
+            }
+        };
+        for (loc, text) in notices.into_iter().filter(|_| instance.item.unit == 0) {
+            let all = &mut *self.notices.borrow_mut();
+            if !all.iter().any(|(old, said)| old.line == loc.line && *said == text) {
+                all.push((loc, text));
+            }
+        }
+        let checked = checked.map(|((mut function, result), instructions)| {
+            instance.result.get_or_init(|| result);
+            function.body.instructions = instructions;
+            function
+        });
+        // If the function calls itself, that call has checked it again and found the mistake.
+        instance.body.borrow_mut().get_or_insert(checked);
+    }
+}
+
+impl<'g> Checker<'g> {
+    /// Checks a body. Returns all of the function but its instructions, and the type of its result.
+    /// The function's results end with the `&mut` arguments.
+    fn body(
+        &mut self,
+        instance: &Instance,
+        function: &'g ast::Function,
+    ) -> Result<(ir::Function, Promise)> {
+        let block = function.body.as_ref().map_err(Diagnostic::clone)?;
+        (self.generics, self.own) = (instance.generics.clone(), instance.own.clone());
+        (self.promise, self.sees_flattened) =
+            (instance.result.get().cloned(), instance.sees_flattened);
+        let (start, mut parameters, mut lent) = (self.scope.mark(), Vec::new(), Vec::new());
+        let mut lent_leaves = Vec::new();
+        for ((parameter, ty), written) in
+            function.parameters.iter().zip(&instance.parameters).zip(&instance.written)
+        {
+            let origin = format!("comes from `{}`, where it may be anything", parameter.name);
+            let first = parameters.len();
+            let value =
+                self.receive(ty, &[], &origin, |leaves| parameters.extend(Node::values(leaves)))?;
+            self.floats.note_written(&value.leaves());
+            let access = match ty {
+                Ty::Generator => Access::Read,
+                _ if parameter.in_place => Access::Borrowed,
+                _ => [Access::Read, Access::Write][usize::from(parameter.mutable)],
+            };
+            lent_leaves.extend((first..parameters.len()).filter(|_| access == Access::Borrowed));
+            let value = if access == Access::Write { value.declared() } else { value };
+            let slot =
+                self.scope.declare(Some(&parameter.name), value, access, Some(written.clone()));
+            lent.extend((access == Access::Borrowed).then_some((slot, written)));
+        }
+        self.block(block, None)?;
+        self.blame(function.name.loc, &function.name);
+        if self.scope.flag(SKIPPING) != Some(true) || matches!(self.scope.get(RESULT), Val::Never) {
+            return Err(self.error("never returns"));
+        }
+        let (result, promise) = match self.promise.clone() {
+            Some(promise) => (self.scope.get(RESULT), promise),
+            None => self.infer_result(instance)?,
+        };
+        let mut results = result.leaves();
+        for (slot, ty) in lent {
+            results.extend(self.conform(self.scope.get(slot), ty, "a `&mut` argument")?.leaves());
+        }
+        self.scope.close(start);
+        self.note_unused(instance.item);
+        let body = ir::Region { parameters, results: Node::values(&results), ..Default::default() };
+        Ok((ir::Function { sizes: instance.sizes.clone(), lent: lent_leaves, body }, promise))
+    }
+
+    fn infer_result(&mut self, instance: &Instance) -> Result<(Val<'g>, Promise)> {
+        let value = self.scope.get(RESULT);
+        let ty = self.type_of(&value);
+        if ty.contains(&|ty| matches!(ty, Ty::Never | Ty::Generator)) {
+            return Err(self
+                .error(format!("cannot return {}", self.show(&value)))
+                .help("write the result's type in place of `_`"));
+        }
+        let value = self.settle(value)?;
+        let is_local =
+            |symbol: Symbol| !instance.sizes.contains(&symbol) && symbol.kind != SymbolKind::Hole;
+        // A local size is known to callers only as an axis of the result, so each becomes one name.
+        let mut names: Vec<(Size, Symbol)> = Vec::new();
+        let ty = ty.map_sizes(&mut |size| self.facts.resolve(size)).map_outer_sizes(&mut |size| {
+            if size.mentions(is_local) && !names.iter().any(|(known, _)| known == size) {
+                names.push((size.clone(), self.unknown("")));
+            }
+            names
+                .iter()
+                .find(|(known, _)| known == size)
+                .map_or(size.clone(), |(_, name)| (*name).into())
+        });
+        let open: Vec<_> = names.into_iter().map(|(_, name)| name).collect();
+        let ty =
+            ty.forget(|size| size.mentions(|symbol| is_local(symbol) && !open.contains(&symbol)));
+        Ok((value, (ty, open)))
+    }
+
+    fn note_unused(&mut self, function: ItemId) {
+        let ended = std::mem::take(&mut self.scope.ended);
+        let key = |name: &ast::Name| (name.loc.first.start(), name.text.clone());
+        let used: HashSet<_> =
+            ended.iter().filter(|(_, is_used)| *is_used).map(|(name, _)| key(name)).collect();
+        for (name, _) in ended.into_iter().filter(|(_, is_used)| !is_used && function.unit == 0) {
+            let is_exempt = name.text.starts_with('_') || &*name.text == "self";
+            if !is_exempt
+                && !used.contains(&key(&name))
+                && self.program.is_first_report(name.loc, format!("`{name}` is unused"))
+            {
+                self.program.unused.borrow_mut().push((function.index, name));
+            }
+        }
+    }
+
+    pub(crate) fn return_expr(&mut self, expr: Option<&'g Expr>, loc: Loc) -> Result<Val<'g>> {
+        self.hint = self
+            .promise
+            .as_ref()
+            .filter(|_| expr.is_some())
+            .map(|(ty, open)| Matching::new(open).apply(ty));
+        let value = expr.map_or(Ok(Val::unit()), |expr| self.outermost(expr))?;
+        self.while_live(loc, |this| {
+            this.blame(loc, this.name);
+            let value = this.keep_promise(value, expr)?;
+            if this.promise.is_some() {
+                this.floats.note_written(&value.leaves());
+            }
+            this.scope.set(RESULT, value);
+            [SKIPPING, BREAKING, RETURNING]
+                .into_iter()
+                .for_each(|slot| this.scope.set_flag(slot, true));
+            Ok(Val::Never)
+        })
+    }
+
+    fn keep_promise(&mut self, value: Val<'g>, expr: Option<&Expr>) -> Result<Val<'g>> {
+        let Some((ty, open)) = self.promise.clone() else { return Ok(value) };
+        self.conform_in(&mut Matching::new(&open), Mode::Claim, value.clone(), &ty, "the result")
+            .map_err(|error| {
+                let (name, promised, found) =
+                    (self.name, self.program.show_type(&ty), self.show(&value));
+                match (ty == Ty::unit(), expr.is_some()) {
+                    (true, _) => error
+                        .headline(format!("`{name}` has no result type, but returns {found}"))
+                        .help("add `-> _` to its signature"),
+                    (_, false) => error
+                        .headline(format!("`{name}` promises {promised}, but returns nothing"))
+                        .help("end it with an expression, without `;`"),
+                    _ => self
+                        .advise_on_claim(error, &value, &ty, expr)
+                        .headline(format!("`{name}` promises {promised}, but returns {found}")),
+                }
+            })
+    }
+}

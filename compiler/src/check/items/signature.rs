@@ -1,0 +1,156 @@
+//! A function's signature: its names, and the types of its parameters and result.
+
+use super::function::Instance;
+use super::program::ItemId;
+use crate::check::checker::Checker;
+use crate::check::types::annotations::Generic;
+use crate::check::types::ty::{LONG_TUPLE, Ty};
+use crate::diagnostic::Result;
+use crate::ir::FunctionId;
+use crate::parse::ast;
+use crate::parse::ast::GenericKind;
+use std::cell::{OnceCell, RefCell};
+
+impl Checker<'_> {
+    pub(crate) fn signature(&mut self, item: ItemId, ranks: &[usize]) -> Result<Instance> {
+        let (function, implementation) =
+            (self.program.function(item), self.program.implementation(item));
+        if let (true, Err(mistake)) = (function.is_unreadable, &function.body) {
+            return Err(mistake.clone());
+        }
+        let (mut sizes, mut trees, mut ranks) = (Vec::new(), Vec::new(), ranks.iter());
+        let inherited = implementation.map_or(&[][..], |implementation| &implementation.generics);
+        if let Some(pack) = inherited.iter().find(|generic| generic.kind == GenericKind::Axes) {
+            return Err(pack.name.loc.error("`..` is declared on a function, not on an `impl`"));
+        }
+        for generic in inherited.iter().chain(&function.generics) {
+            let rank = if generic.kind == GenericKind::Axes {
+                ranks.next().copied().unwrap_or(0)
+            } else {
+                0
+            };
+            let names = if generic.kind == GenericKind::Tree { &mut trees } else { &mut sizes };
+            names.extend(self.declare_generic(generic, rank)?);
+        }
+        if let Some(implementation) = implementation {
+            self.own = Some(self.impl_type(implementation, item)?);
+        }
+        let written = self.parameter_types(function)?;
+        let given: Vec<_> = written.iter().chain(&self.own).flat_map(Ty::symbols).collect();
+        let (mut sizes, promised): (Vec<_>, Vec<_>) =
+            sizes.into_iter().partition(|name| given.contains(name));
+        for generic in inherited.iter().chain(&function.generics) {
+            let meaning = self.generics.get_mut(&generic.name.text).expect("declared above");
+            match meaning {
+                Generic::Size(name) if promised.contains(name) => {
+                    *meaning = Generic::Promised(*name)
+                }
+                Generic::Tree(name)
+                    if !written
+                        .iter()
+                        .chain(&self.own)
+                        .any(|ty| ty.contains(&|ty| *ty == Ty::Opaque(*name))) =>
+                {
+                    return Err(generic
+                        .name
+                        .loc
+                        .error(format!("no parameter has the type `{}`", generic.name)));
+                }
+                _ => {}
+            }
+        }
+        let mut parameters = Vec::new();
+        for (parameter, ty) in function.parameters.iter().zip(&written) {
+            parameters.push(ty.map_outer_sizes(&mut |size| {
+                if parameter.in_place || !size.has_holes() {
+                    return size.clone();
+                }
+                sizes.push(
+                    self.unknown(format!(
+                        "comes from `{}`, where it may be anything",
+                        parameter.name
+                    )),
+                );
+                sizes[sizes.len() - 1].into()
+            }));
+        }
+        let result = OnceCell::new();
+        if let Some(ty) = &function.result {
+            let declared = self.written_type(ty)?;
+            if declared.contains(&|ty| *ty == Ty::Generator) {
+                return Err(ty.loc.error("an `Rng` cannot be returned"));
+            }
+            result.get_or_init(|| (declared, promised));
+        }
+        let (id, generics) =
+            (FunctionId(self.program.instances.borrow().len()), std::mem::take(&mut self.generics));
+        Ok(Instance {
+            id,
+            item,
+            sizes,
+            trees,
+            own: self.own.take(),
+            parameters,
+            written,
+            sees_flattened: self.sees_flattened,
+            generics,
+            result,
+            caller: OnceCell::new(),
+            body: RefCell::new(None),
+        })
+    }
+
+    fn impl_type(&mut self, implementation: &ast::Impl, function: ItemId) -> Result<Ty> {
+        let (own, loc) = (self.written_type(&implementation.target)?, implementation.target.loc);
+        if self.program.owner(function).is_none() {
+            return Err(
+                loc.error("an `impl` must be for a struct that is declared in the same block")
+            );
+        }
+        let is_plain = |argument: &Ty| match argument {
+            Ty::Size(size) => {
+                size.is_nameable() && (size.symbol().is_some() || size.constant().is_some())
+            }
+            _ => true,
+        };
+        let uses = |symbol| {
+            own.symbols().contains(&symbol) || own.contains(&|ty| *ty == Ty::Opaque(symbol))
+        };
+        let is_used = |generic: &ast::Generic| match self.generics[&generic.name.text] {
+            Generic::Size(name) | Generic::Tree(name) => uses(name),
+            _ => false,
+        };
+        match implementation.generics.iter().find(|generic| !is_used(generic)) {
+            Some(unused) => Err(unused
+                .name
+                .loc
+                .error(format!("`{}` is not an argument of this struct", unused.name))),
+            None if own.parts().iter().all(is_plain) => Ok(own),
+            None => Err(loc.error("the sizes of an `impl` must be names or numbers")),
+        }
+    }
+
+    fn parameter_types(&mut self, function: &ast::Function) -> Result<Vec<Ty>> {
+        let mut types = Vec::new();
+        for (index, ast::Parameter { name, ty, in_place, .. }) in
+            function.parameters.iter().enumerate()
+        {
+            if &*name.text == "self" && (index > 0 || self.own.is_none()) {
+                return Err(name
+                    .loc
+                    .error("`self` must be the first parameter of a function in an `impl`"));
+            }
+            if function.parameters[..index].iter().any(|other| other.name.text == name.text) {
+                return Err(name.loc.error(format!("`{name}` is declared twice")));
+            }
+            types.push(self.written_type(ty)?);
+            if *in_place && types[index].has_long_tuple() {
+                return Err(ty.loc.error(LONG_TUPLE));
+            }
+            if types[index] != Ty::Generator && types[index].contains(&|ty| *ty == Ty::Generator) {
+                return Err(ty.loc.error("an `Rng` must be a parameter of its own"));
+            }
+        }
+        Ok(types)
+    }
+}

@@ -1,0 +1,8 @@
+//! Types, and the rules by which a value or a size fits one.
+
+pub(super) mod annotations;
+pub(super) mod coerce;
+pub(super) mod float_inference;
+pub(super) mod size_rules;
+pub(super) mod ty;
+pub(super) mod unify;
