@@ -106,3 +106,35 @@ fn a_picture_tells_static_from_dynamic_axes() {
     assert!(!picture.contains("<i>8</i>") && !picture.contains("</font>]"), "{picture}");
     assert!(explain!(proved, dot).contains("label=\"else\""));
 }
+
+graph! {
+    fn layers<B, D>(x: f32[B, D], w: f32[D, D]) -> f32 {
+        let mut h = cumsum(x, 0);
+        h[0] = w[0];
+        sum(cumsum(tanh(h), 0)[-1])
+    }
+}
+
+#[test]
+fn what_is_written_in_place_is_marked_and_needs_no_more_memory() {
+    let text = explain!(layers);
+    let steps = section(text, "Steps");
+    let is_in_place =
+        |word: &str| steps.iter().any(|s| s.contains(word) && s.ends_with("in place"));
+    assert!(is_in_place("update") && is_in_place("tanh") && !is_in_place("cumsum"), "{text}");
+    // Only the second `cumsum` holds two matrices at once.
+    assert_eq!(section(text, "Temporary"), ["8 * B * D"], "{text}");
+}
+
+graph! {
+    fn marked<N>(x: f32[N]) -> f32 {
+        let mut y = cumsum(x, 0);
+        y[0] = 1.0;
+        sum(y)
+    }
+}
+
+#[test]
+fn an_update_in_place_counts_its_array_once() {
+    assert_eq!(section(explain!(marked), "Temporary"), ["4 * N"]);
+}

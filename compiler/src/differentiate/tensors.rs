@@ -1,4 +1,4 @@
-//! The rules of products, updates, gathers and routines.
+//! The rules of matmuls, updates, gathers and routines.
 
 use super::backward::Backward;
 use super::maps;
@@ -8,7 +8,7 @@ use crate::ir::{Convolution, Convolved, DType, MapFn, Node, Op, Routine, Type, V
 use crate::size::Size;
 
 impl<'g> Backward<'_, 'g> {
-    /// `g` is the cotangent of the first output.
+    /// `g` is the cotangent of the first output. A rule takes any others with `take`.
     pub fn tensor(
         &mut self,
         op: &Op,

@@ -89,10 +89,11 @@ impl<'g> Module<'g> {
         let results = body.region(region, &plan.liveness, &types);
         let Body { code, can_fail, calls_kernels, vector_runs, .. } = body;
         let result = joined(types.iter().map(rust_type));
-        // Around so little work, moving the arguments and results would take as long again.
+        // A tiny function is inlined, since to pass its arguments and results would double its time.
         let is_tiny = !calls_kernels && vector_runs == 1;
         let attribute = if is_tiny && is_entry { "#[inline]" } else { self.attribute };
-        // An error that shared its bytes with small results would have them copied piece by piece.
+        // Without an error type, small results are returned whole. With one they share its bytes, and
+        // are copied piece by piece.
         let error = if can_fail.get() { "rt::Error" } else { "::core::convert::Infallible" };
         let _ = writeln!(
             self.items,

@@ -13,10 +13,11 @@ use crate::size::Size;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
-/// The largest operand, and the most terms that a reduction or a product may have.
+/// The largest operand, and the most terms that a reduction or a matmul may have. Past these the
+/// unrolled code is slow to compile, and a call into the engine is cheap beside the work.
 const MAX_OPERAND: i64 = 4096;
 const MAX_REDUCED: i64 = 1024;
-const MAX_PRODUCT: i64 = 16384;
+const MAX_MATMUL: i64 = 16384;
 /// A longer run would be slow to compile.
 const MAX_RUN: usize = 48;
 
@@ -148,7 +149,7 @@ impl Body<'_, '_> {
     /// The `[T; N]` that an instruction gives, if it can be computed on the stack.
     fn elements(&self, op: &Op, inputs: &[Node], output: Node) -> Option<String> {
         let slices: Vec<_> = inputs.iter().map(|&input| self.slice(input)).collect();
-        let count = |shape: &[Size]| static_len(shape, MAX_PRODUCT);
+        let count = |shape: &[Size]| static_len(shape, MAX_MATMUL);
         Some(match op {
             Op::Kernel(kernel) => self.small_kernel(kernel, inputs)?,
             &Op::Contract { batch, summed } => {
@@ -158,7 +159,7 @@ impl Body<'_, '_> {
                         .map(count);
                 let (m, k, n, len) = (m?, k?, n?, count(&output.shape())?);
                 let element = text::element(output.dtype());
-                (len * k <= MAX_PRODUCT).then(|| {
+                (len * k <= MAX_MATMUL).then(|| {
                     format!(
                         "rt::small::matmul::<{element}, {m}, {k}, {n}, {len}>(m, {})",
                         joined(slices)

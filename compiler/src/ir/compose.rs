@@ -252,7 +252,7 @@ impl<'g> Node<'g> {
         self.derive(Op::Contract { batch, summed }, &[other], shape)
     }
 
-    /// The product of matrices with the same batch axes.
+    /// The matmul of matrices with the same batch axes.
     pub fn matmul(self, other: Self) -> Self {
         self.contract(other, self.rank() - 2, 1)
     }

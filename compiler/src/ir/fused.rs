@@ -37,10 +37,11 @@ pub(crate) fn cost<'a>(terms: impl IntoIterator<Item = &'a (Term, DType)>) -> u3
 
 /// Kernels of one shape, run as a few passes over each row while it is in cache.
 ///
-/// Passes name arrays by slot: the inputs come first, then the outputs, then what only they see.
+/// Its arrays are numbered, and the number of one is its slot. The inputs come first, then the
+/// outputs, and then the temporaries between passes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Sweep {
-    /// The inputs broadcast to it. An output has it, or else an element for each row or column.
+    /// The inputs broadcast to this shape. An output has it too, or has one element for each row or column.
     pub shape: Vec<Size>,
     pub passes: Vec<Pass>,
     /// A bit for each slot that is constant along a row. Unless rows are folded, only scalars count.
@@ -129,12 +130,12 @@ pub(crate) struct Rows {
 pub(crate) enum Part {
     /// Cut along the domain's axes `missing..count`, which are its own first ones.
     Cut { missing: usize, count: usize },
-    /// All of the right operand of a product that sums over this many axes, packed once.
+    /// All of the right operand of a matmul that sums over this many axes, packed once.
     Weights { summed: usize },
 }
 
-/// Whether an operand that broadcasts to `whole` has all of it. A parameter keeps the names of its
-/// own sizes, so equal ones need not look it.
+/// Whether an operand that broadcasts to `whole` has all of it. It compares only which sizes
+/// are 1, since a parameter keeps its own names for sizes that are equal.
 pub(crate) fn spans(operand: &[Size], whole: &[Size]) -> bool {
     operand.len() == whole.len() && operand.iter().zip(whole).all(|(a, b)| a.is(1) == b.is(1))
 }

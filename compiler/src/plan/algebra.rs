@@ -8,9 +8,10 @@ use crate::ir::{
 };
 use crate::size::Size;
 
-/// How many maps in a row a `take_along_axis` is moved past.
+/// How many consecutive maps a `take_along_axis` is moved past. Each may double the search, and a
+/// cross-entropy needs three.
 const MAX_PICKED: usize = 8;
-/// How many parts of a concatenation a view is compared with.
+/// How many parts of a concatenation a view is compared with. The bound keeps planning linear.
 const MAX_SEARCHED_PARTS: usize = 8;
 
 impl<'g> Simplifier<'g> {
@@ -26,7 +27,7 @@ impl<'g> Simplifier<'g> {
             Op::View(view) => Some(self.view(inputs[0], view.clone(), ty.shape())),
             Op::Reshape => Some(self.reshape(inputs[0], &ty)),
             Op::Reduce(reduction, axes) => self.reduce(*reduction, *axes, inputs[0], &ty),
-            Op::Contract { batch: 0, summed: 1 } => self.turned(inputs[0], inputs[1], &ty),
+            Op::Contract { batch: 0, summed: 1 } => self.swapped_matmul(inputs[0], inputs[1], &ty),
             Op::GatherAlong(axis) => self.pick(inputs[0], inputs[1], *axis, MAX_PICKED),
             Op::List(ListOp::Len) => self
                 .rows(inputs[0])
@@ -100,8 +101,8 @@ impl<'g> Simplifier<'g> {
         }
     }
 
-    /// An operand without the repeats that a map would supply by itself.
-    fn unstretched(&mut self, x: Node<'g>) -> Node<'g> {
+    /// An operand without its explicit broadcast, since a map broadcasts its operands anyway.
+    fn unbroadcast(&mut self, x: Node<'g>) -> Node<'g> {
         let Some((Op::View(mut view), source)) = x.producer() else { return x };
         let repeats =
             view.axes.iter().take_while(|axis| matches!(axis, ViewAxis::Repeat(_))).count();
@@ -122,9 +123,9 @@ impl<'g> Simplifier<'g> {
         self.view(source[0], view, &shape[repeats..])
     }
 
-    /// A map is computed at the least shape that its operands allow, and then stretched.
+    /// A map is computed at the smallest shape that its operands allow, and the result is broadcast.
     fn map(&mut self, function: MapFn, operands: &[Node<'g>], ty: &Type) -> Node<'g> {
-        let operands: Vec<_> = operands.iter().map(|&operand| self.unstretched(operand)).collect();
+        let operands: Vec<_> = operands.iter().map(|&operand| self.unbroadcast(operand)).collect();
         let value = self.shortcut(function, &operands, ty).unwrap_or_else(|| {
             let (full, rank) =
                 (ty.shape(), operands.iter().map(|operand| operand.rank()).max().unwrap_or(0));
@@ -169,7 +170,9 @@ impl<'g> Simplifier<'g> {
             (MapFn::Add, Some(0.0), _) if dtype.is_integer() => operands[1],
             (MapFn::Select, Some(condition), _) => operands[if condition == 0.0 { 2 } else { 1 }],
             (MapFn::And, _, Some(1.0)) if dtype == DType::Bool => x,
-            (MapFn::Exp, ..) if is_below_peak(x) => self.map(MapFn::ExpNonpositive, &[x], &x.ty()),
+            (MapFn::Exp, ..) if is_less_its_max(x) => {
+                self.map(MapFn::ExpNonpositive, &[x], &x.ty())
+            }
             (MapFn::Cast(DType::F32), ..) if matches!(x.producer(), Some((Op::Iota, _))) => {
                 self.plain(Op::Iota, &[], Type::tensor(DType::F32, x.shape()))
             }
@@ -190,8 +193,8 @@ impl<'g> Simplifier<'g> {
         })
     }
 
-    /// A small row times transposed weights is the weights times a column, which copies neither.
-    fn turned(&mut self, row: Node<'g>, b: Node<'g>, ty: &Type) -> Option<Node<'g>> {
+    /// Rewrites a small `row @ transpose(w)` as `w @ column`, so that `w` need not be transposed.
+    fn swapped_matmul(&mut self, row: Node<'g>, b: Node<'g>, ty: &Type) -> Option<Node<'g>> {
         let (Op::View(view), weights) = b.producer()? else { return None };
         let depth = small_len(&row.shape()).filter(|&depth| depth >= 8 && b.size(0).is(depth))?;
         if view != View::new([1, 0].map(ViewAxis::Whole))
@@ -207,7 +210,8 @@ impl<'g> Simplifier<'g> {
         Some(self.reshape(product, ty))
     }
 
-    /// One element from each row of a map is that map of one element from its operands' rows.
+    /// Rewrites `take_along_axis(f(a), ids)` as `f(take_along_axis(a, ids))`, where `ids` takes one
+    /// element from each row. A cross-entropy then computes only the log-probability that it needs.
     fn pick(&mut self, x: Node<'g>, ids: Node<'g>, axis: usize, depth: usize) -> Option<Node<'g>> {
         let (Op::Map(function), operands) = x.producer()? else { return None };
         let is_broadcast = |operand: &Node| {
@@ -289,7 +293,7 @@ fn is_mean_of_bags(sums: Node, count: Node) -> bool {
 }
 
 /// Whether `x` is a tensor less its own greatest elements, as in a softmax.
-fn is_below_peak(x: Node) -> bool {
+fn is_less_its_max(x: Node) -> bool {
     let Some((Op::Map(MapFn::Sub), operands)) = x.producer() else { return false };
     matches!(operands[1].producer(), Some((Op::Reduce(Reduction::Max, _), source))
         if source[0] == operands[0] && operands[1].rank() == x.rank())

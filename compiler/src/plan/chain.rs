@@ -7,9 +7,11 @@ use crate::ir::{Graph, Instruction, Op, Value, cost};
 use crate::size::Size;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-/// The most members, counting those of one value a row.
+/// The most instructions in a chain, those that give one value for each row included. Each that
+/// joins has the whole chain scheduled again, so this bounds the time to plan.
 const MAX_MEMBERS: usize = 40;
-/// One map alone gains if it costs more than this, by shorter stages and by prefetching meanwhile.
+/// A single map becomes a sweep if it takes more vector instructions than this, which is one `exp`
+/// and a few more. A sweep costs more to start, but can cut the map into stages and prefetch.
 const COSTLY: u32 = 24;
 
 #[derive(Clone)]
@@ -36,7 +38,7 @@ impl Chain {
             && schedule(graph, &self.shape, &self.listed(instructions), &[]).is_some()
     }
 
-    /// What stands at each position that changes, unless the kernels are as quick apart.
+    /// The instructions to put at each position that changes. `None` if a sweep would gain nothing.
     pub fn replacements(
         &self,
         graph: &Graph,
@@ -63,7 +65,7 @@ impl Chain {
                 (false, _) => {}
             }
         }
-        // Results that are only laid side by side are written there.
+        // If the results are only concatenated, the sweep writes them straight into the concatenation.
         let concat = outsiders(outputs[0]).next().copied().filter(|&at| {
             let is_part = |&(member, kind): &Member| {
                 let output = member.outputs[0];
@@ -91,7 +93,8 @@ impl Chain {
     }
 }
 
-/// Whether an input is constant along rows, which a sweep without folds would have to spell out.
+/// Whether an input is broadcast along the rows. A sweep without reductions would have to copy it
+/// for each element, whereas a kernel keeps it in a register.
 fn has_broadcast_input(graph: &Graph, inputs: &[Value]) -> bool {
     let is_broadcast = |shape: &[Size]| {
         shape.last().is_some_and(|size| size.is(1)) && !shape.iter().all(|size| size.is(1))

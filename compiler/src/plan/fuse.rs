@@ -1,7 +1,7 @@
 //! Joining maps, and the reduction after them, into kernels.
 //!
 //! A map is computed inside the kernels that read it, and so never stored, unless something else
-//! reads it, a reader stretches it, or several would each repeat costly work.
+//! reads it, a reader broadcasts it, or several would each repeat costly work.
 
 use crate::ir::capacity::MAX_INPUTS;
 use crate::ir::{DType, Graph, Instruction, Kernel, MapFn, Node, Op, Region, Term, Value};
@@ -10,8 +10,10 @@ use std::collections::{HashMap, HashSet};
 
 /// Past this many maps a kernel runs out of registers, and is slow to compile.
 pub(super) const MAX_MAPS: usize = 96;
-/// Work of at most this cost is repeated by its readers, of which there may be this many.
+/// A map of at most so many vector instructions is computed again by each of its readers, since to
+/// store and load it would take as long.
 const MAX_REPEATED_COST: u32 = 4;
+/// With more readers than this it is stored, which bounds the growth of the code.
 const MAX_REPEATS: usize = 3;
 
 /// A kernel being gathered, from its last instruction backwards.

@@ -26,7 +26,8 @@ pub(super) fn mark(graph: &Graph, inliner: &Inliner, function: &mut Function) {
                 {
                     graph.set_overwrites(new, old);
                 }
-                // A callee takes any `&mut` for an argument, though it may be a local copy of one.
+                // A callee writes through any `&mut` that it gets. If that is a local copy of an
+                // argument, it must not share the argument's memory.
                 if let Op::Call(callee, _) = instruction.op {
                     graph.set_site(instruction.site.clone());
                     for &position in &inliner.get(callee).lent {

@@ -53,7 +53,7 @@ pub(super) fn join_gathers(graph: &Graph, region: &mut Region) {
     *instructions = kept.map(|(_, instruction)| instruction).collect();
 }
 
-/// Where the gather of rows by `positions` stands, if all else that reads them is their measure.
+/// The position of the gather of rows by `positions`, if nothing else reads them but for their length.
 fn only_gather(
     graph: &Graph,
     instructions: &[Instruction],

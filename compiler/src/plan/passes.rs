@@ -11,7 +11,7 @@ pub(super) enum Kind {
     /// A kernel with a result for each element.
     Map,
     Fold(Direction),
-    /// A map or a view of what folds across give.
+    /// A map or a view of the results of row reductions. It has one value for each row.
     PerRow,
 }
 

@@ -1,4 +1,4 @@
-//! Dropping the instructions that nothing reads and that cannot fail.
+//! Dead code elimination: dropping the instructions that nothing reads and that cannot fail.
 
 use crate::ir::{Graph, Instruction, Op, Region, Value};
 use crate::size::Symbol;

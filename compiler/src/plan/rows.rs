@@ -1,4 +1,5 @@
-//! Grouping steps that treat rows apart, so that each block of rows stays in cache through them all.
+//! Grouping steps that compute each row independently, so that a block of rows stays in cache
+//! through them all.
 //!
 //! A group stays open while instructions pass, and is placed when one outside it needs a result.
 //! What only its own members read is never stored whole, so attention's memory is linear.
@@ -12,8 +13,8 @@ use crate::size::{Size, SymbolKind};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
-/// So few rows are never cut.
-const FEW_ROWS: i64 = 7;
+/// So few rows are never cut into blocks. They are about one tile of the matmul microkernel.
+pub(super) const FEW_ROWS: i64 = 7;
 /// A longer chain is split, which keeps merging groups linear and closures quick to compile.
 const MAX_MEMBERS: usize = 64;
 
@@ -139,7 +140,8 @@ impl Grouper<'_> {
             .then_some(depth)
     }
 
-    /// Whether blocks keep anything in cache. Beside long rows, one number a row is not worth it.
+    /// Whether the steps pass whole rows to each other, or read the same ones. If they share only one
+    /// number for each row, blocks would keep too little in cache to pay.
     fn shares_rows(&self, group: &Group) -> bool {
         let is_long = |&value: &Value| {
             let shape = self.graph.node(value).shape();

@@ -1,4 +1,4 @@
-//! One pass that rebuilds a function with what is known put in, and equal work done once.
+//! Constant folding and common subexpression elimination, in one pass that rebuilds a function.
 
 use crate::ir::{
     Graph, Instruction, ListOp, Node, Number, Op, Region, Relation, Requirement, Type, Value,

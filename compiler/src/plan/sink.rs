@@ -5,9 +5,10 @@ use crate::size::Size;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-/// How many maps in a row one view is moved past.
+/// How many consecutive maps one view is moved past. It bounds the depth of the recursion.
 const MAX_SINKING: usize = 32;
-/// A map is repeated for at most so many parts.
+/// A map is repeated for at most so many parts, since each copy is compiled. A rotary embedding has
+/// two, and an LSTM four.
 const MAX_PARTS: usize = 4;
 
 /// The maps that may be moved, and where each was written.
@@ -46,7 +47,7 @@ impl Readers<'_> {
             && self.of(value).try_fold(0.into(), add) == Some(len(value))
     }
 
-    /// The maps that could be computed elsewhere at no cost, since they serve one purpose.
+    /// The maps that feed only one expression, so that to move them repeats no work.
     fn movable_maps(&self) -> Maps {
         // For each of them, the last map of the expression that it is part of.
         let mut roots = HashMap::new();
@@ -72,7 +73,8 @@ impl Readers<'_> {
             .collect()
     }
 
-    /// The maps that end a chain from a rearrangement of equal parts, and how many those are.
+    /// The last map of each expression that starts at a concatenation of equal parts, with the
+    /// number of those parts.
     fn ends_of_rearrangements(&self) -> HashMap<Value, usize> {
         let mut ends = HashMap::new();
         for Instruction { op, inputs, outputs, .. } in self.instructions {
@@ -198,7 +200,7 @@ impl<'a, 'g> Sinker<'a, 'g> {
 
     /// What the view makes of `x`, which broadcasts to the shape of its input.
     fn sink(&mut self, x: Node<'g>, depth: usize) -> Node<'g> {
-        // A reshape of a stretched operand would have to copy it.
+        // A reshape of a broadcast operand would have to copy it.
         let can_follow = |operand: &Node| {
             self.view != Op::Reshape || operand.rank() == 0 || operand.shape() == self.before
         };

@@ -4,7 +4,8 @@ use crate::ir::{Direction, Graph, Instruction, Op, Routine, ViewAxis, small_len}
 
 pub(super) struct Split {
     pub depth: usize,
-    /// For each input, which of the output's leading axes are its own first ones: `missing..limit`.
+    /// For each input, the range `missing..limit` of the output's axes that are also the input's first
+    /// axes. An input that is broadcast lacks the first `missing`.
     pub inputs: Vec<(usize, usize)>,
 }
 

@@ -1,17 +1,21 @@
 //! Cutting a pass with a long chain of dependent steps into several.
 //!
-//! A processor overlaps only as many iterations as its queue of waiting instructions holds. Short
-//! chains keep it busy, which gains more than their trips through the nearest cache cost.
+//! A processor overlaps only as many loop iterations as its scheduler can hold. With a long
+//! dependency chain that is too few to keep its units busy. Several short loops do better, though
+//! they pass their results through the L1 cache.
 
 use super::passes::position_or_push;
 use crate::ir::capacity::{MAX_INPUTS, MAX_PASSES, MAX_SINKS, MAX_SLOTS};
 use crate::ir::{MapFn, Pass, PassOutput, Sweep, Term};
 use std::collections::HashMap;
 
-/// A stage ends before its chain passes this many cycles, unless it is then this short.
+/// A stage ends before its dependency chain passes this many cycles. A lower bound costs more loads
+/// and stores. This one has room for one `exp` or `tanh` (40) and one division (12), but not two of the first.
 const LONGEST_CHAIN: u32 = 54;
+/// A stage is never cut off before this many cycles, which is a dozen additions.
 const SHORTEST_CHAIN: u32 = 36;
 
+/// In cycles: 3 for an addition, 12 for a division, and 2 for each instruction of a polynomial.
 fn latency(function: MapFn) -> u32 {
     match function.cost() {
         cost @ ..=1 => 3 * cost,
@@ -51,7 +55,7 @@ fn stages(pass: &Pass, slots: &mut usize, broadcast: u64) -> Vec<Pass> {
                 let (stage, start) =
                     operands.iter().filter_map(|&x| times[x]).max().unwrap_or((0, 0));
                 let own = latency(*function);
-                // What only finishes a long function is not worth a stage.
+                // A cheap step after a long function is not worth a stage of its own.
                 let room = if own <= 3 { 2 * LONGEST_CHAIN } else { LONGEST_CHAIN };
                 Some(if start + own > room && start >= SHORTEST_CHAIN {
                     (stage + 1, own)
@@ -87,7 +91,8 @@ fn stages(pass: &Pass, slots: &mut usize, broadcast: u64) -> Vec<Pass> {
 
 struct Splitter<'a> {
     pass: &'a Pass,
-    /// The one stage that computes each term. Any stage can read an input, or repeat broadcast work.
+    /// The one stage that computes each term. Any stage can read an input, or compute a term
+    /// that is the same for the whole row.
     homes: Vec<Option<usize>>,
     /// With the new index of each old term.
     stages: Vec<(Pass, HashMap<usize, usize>)>,

@@ -1,10 +1,12 @@
 //! Joining kernels of one shape, and the folds of their last axis, into sweeps.
 //!
 //! A chain stays open until something outside it needs a result, and runs where its last member
-//! stood. Maps of one value a row are repeated inside it, and also follow it if they are read later.
+//! stood. A map that gives one value for each row is computed inside the sweep, and again after it
+//! if something else reads that value.
 
 use super::chain::Chain;
 use super::passes::Kind;
+use super::rows::FEW_ROWS;
 use crate::ir::{
     Axes, DType, Direction, Graph, Instruction, Kernel, Op, Reduction, Region, Value, ViewAxis,
     small_len, spans, static_len,
@@ -12,12 +14,13 @@ use crate::ir::{
 use crate::size::Size;
 use std::collections::{BTreeMap, HashMap};
 
-/// How many open chains are searched for one that shares an input.
+/// How many open chains are searched for one that shares an input. The bound keeps planning linear.
 const MAX_SIBLINGS: usize = 8;
-/// Shorter rows are quicker to reduce side by side.
+/// A shorter row would fill under half of a 512-bit vector. A kernel reduces several of those at once.
 const SHORTEST_ROW: i64 = 8;
-/// A sweep gives each row to one thread, so so few rows must be known to be no longer than this.
-const FEW_ROWS: i64 = 7;
+/// A sweep gives each row to one thread, whereas a kernel can share one row among threads. So with
+/// at most `FEW_ROWS` rows, a sweep is used only if they are known to be at most this long. Such a
+/// row is 256 KiB of `f32`, which stays in the L2 cache and is too little work to share.
 const LONGEST_LONE_ROW: i64 = 1 << 16;
 
 struct Chainer<'a> {
@@ -68,7 +71,8 @@ fn kind(kernel: &Kernel) -> Option<Kind> {
     (axes == Axes::one(rows.len()) && suits).then_some(Kind::Fold(Direction::Across))
 }
 
-/// Whether `shape` has an element for each row of `whole`, and then whether it keeps the last axis.
+/// `Some` if `shape` has one element for each row of `whole`. It holds whether `shape` keeps the
+/// last axis with size 1, and so broadcasts along the rows.
 fn per_row(shape: &[Size], whole: &[Size]) -> Option<bool> {
     match shape.strip_prefix(&whole[..whole.len() - 1])? {
         [] => Some(shape.is_empty()),
@@ -140,7 +144,8 @@ impl Chainer<'_> {
             && chain.members.keys().any(|&at| self.instructions[at].inputs.iter().any(is_shared))
     }
 
-    /// Adds the fold of a column to a sibling that has closed, if its inputs exist by then.
+    /// Adds a reduction of columns to a closed chain that reads the same input, if all its inputs
+    /// exist where that chain runs.
     fn run_early(&mut self, position: usize, shape: &[Size]) -> bool {
         let instruction = &self.instructions[position];
         let ready = instruction.inputs.iter().filter_map(|input| self.ready.get(input)).max();

@@ -1,4 +1,4 @@
-//! Matrix products and factorisations.
+//! Matmuls and factorisations.
 
 use super::integers::{product_type, without_wrapping};
 use super::{Call, operations};

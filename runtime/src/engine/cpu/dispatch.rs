@@ -22,7 +22,7 @@ impl Math {
     #[inline(always)]
     pub(crate) fn is_widest(self) -> bool {
         #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-        return matches!(self.level, Level::Avx512(_));
+        return self.level.as_avx512().is_some();
         #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
         false
     }
@@ -76,30 +76,64 @@ pub(crate) fn baseline() -> impl Simd {
     return Level::baseline().as_sse2().expect("x86-64 includes SSE2");
     #[cfg(target_arch = "aarch64")]
     return Level::baseline().as_neon().expect("AArch64 includes NEON");
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    return Level::baseline().as_wasm_simd128().expect("the build has SIMD128");
+    #[cfg(not(any(
+        target_arch = "x86_64",
+        target_arch = "aarch64",
+        all(target_arch = "wasm32", target_feature = "simd128")
+    )))]
     fearless_simd::Fallback::new()
 }
 
 /// Keeps the baseline's registers and stack frame out of the function that dispatches.
+///
+/// WebAssembly cannot detect SIMD128 at run time, and Rust leaves it off unless a flag asks for it.
+/// Every current engine has it, so it is turned on here, and LLVM vectorises the portable code.
 #[inline(never)]
+#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
 pub(crate) fn outlined<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
-/// Evaluates `$body` with a `fearless_simd` token and a [`Math`], compiled once for each level
-/// that is worth its build time: AVX-512, AVX2 and the target's baseline.
+/// The levels that are worth the time to compile each kernel for.
+pub(crate) enum Compiled {
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    Avx512(fearless_simd::Avx512),
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    Avx2(fearless_simd::Avx2),
+    Baseline,
+}
+
+impl Compiled {
+    /// It asks what the CPU's level includes, and not which it is. So a level that `fearless_simd`
+    /// adds later runs as the best of ours that it includes, and not as the baseline.
+    #[inline(always)]
+    pub fn best() -> Self {
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        {
+            let level = level();
+            let wide = level.as_avx512().map(Self::Avx512).or(level.as_avx2().map(Self::Avx2));
+            wide.unwrap_or(Self::Baseline)
+        }
+        #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+        Self::Baseline
+    }
+}
+
+/// Evaluates `$body` with a `fearless_simd` token and a [`Math`], once for each [`Compiled`] level.
 macro_rules! with_simd {
     (|$simd:pat_param, $math:pat_param| $body:expr) => {
-        match $crate::engine::cpu::level() {
+        match $crate::engine::cpu::Compiled::best() {
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            fearless_simd::Level::Avx512(token) => {
+            $crate::engine::cpu::Compiled::Avx512(token) => {
                 $crate::engine::cpu::with_simd!(@wide token, $simd, $math, $body)
             }
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            fearless_simd::Level::Avx2(token) => {
+            $crate::engine::cpu::Compiled::Avx2(token) => {
                 $crate::engine::cpu::with_simd!(@wide token, $simd, $math, $body)
             }
-            _ => $crate::engine::cpu::outlined(#[inline(always)] || {
+            $crate::engine::cpu::Compiled::Baseline => $crate::engine::cpu::outlined(#[inline(always)] || {
                 let $simd = $crate::engine::cpu::baseline();
                 let $math = $crate::engine::Math::BASELINE;
                 $body

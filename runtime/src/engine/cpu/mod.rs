@@ -9,8 +9,8 @@ mod vector;
 pub(crate) use caches::{CACHE_LINE, caches};
 #[cfg(test)]
 pub(crate) use dispatch::for_each_level;
+pub(crate) use dispatch::{Compiled, baseline, has_widest_vectors, outlined, with_simd};
 pub use dispatch::{Math, vectorized};
-pub(crate) use dispatch::{baseline, has_widest_vectors, level, outlined, with_simd};
 pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
 pub(crate) use vector::{
     MAX_LANES, Real, TILE_ROWS, Widths, load, load_every, store, tile_vectors, transpose,

@@ -15,7 +15,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-/// It holds the packed weights of a BERT-base encoder's 340 MB in part, beside its temporaries.
+/// More would let larger models keep all their weights packed, and less would leave more to the host.
+/// This is 256 MiB of weights, which is twice ResNet-50's, and half as much again for temporaries.
 static LIMIT: AtomicUsize = AtomicUsize::new(384 << 20);
 /// What all stores have reserved, and the part of it that is for packed weights.
 static RESERVED: AtomicUsize = AtomicUsize::new(0);
@@ -33,7 +34,7 @@ const WORTH_WATCHING: usize = 16 << 20;
 
 /// The bytes that Shapewise keeps between calls: idle buffers, and weights packed for its kernels.
 pub fn kept_memory() -> usize {
-    all_stores().iter().map(|store| store.lock().bytes).sum()
+    all_stores().map(|store| store.lock().bytes).sum()
 }
 
 /// Frees all that [`kept_memory`] counts, whichever thread it was kept for. Later calls give the
@@ -208,8 +209,12 @@ fn tick() -> u64 {
     CLOCK.fetch_add(1, Relaxed) + 1
 }
 
-fn all_stores() -> Vec<Arc<Store>> {
-    STORES.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).collect()
+/// It allocates nothing, since memory may have run out. It goes backwards, so that it misses no
+/// store when another thread removes the dead ones meanwhile.
+fn all_stores() -> impl Iterator<Item = Arc<Store>> {
+    let stores = || STORES.lock().unwrap_or_else(PoisonError::into_inner);
+    let count = stores().len();
+    (0..count).rev().filter_map(move |index| stores().get(index)?.upgrade())
 }
 
 /// Frees blocks that were last used before `time`, store by store, until there `is_enough` room.

@@ -153,7 +153,7 @@ fn sort_lanes<W: Word>(
 ) -> Result<()> {
     let (len, order) = (lane_len(lanes.shape()), Order::<W>::new(lanes.dtype(), descending));
     #[cfg(target_arch = "x86_64")]
-    if let Some(simd) = crate::engine::cpu::level().as_avx512() {
+    if let crate::engine::cpu::Compiled::Avx512(simd) = crate::engine::cpu::Compiled::best() {
         use super::quick::sort_lanes;
         return match const { size_of::<W>() <= 4 } {
             true => sort_lanes::<W, u32>(simd, (words(lanes), len), order, out, site),
