@@ -210,3 +210,10 @@ fn spin_until(mut condition: impl FnMut() -> bool) -> bool {
         }
     })
 }
+
+/// Whether each helper of this thread has been told to stop spinning.
+#[cfg(test)]
+pub(super) fn dismissed() -> Vec<bool> {
+    let is_dismissed = |mailbox: &Arc<Mailbox>| mailbox.content.load(Relaxed) == DISMISSED;
+    TEAMS.with_borrow(|teams| teams.iter().flatten().map(is_dismissed).collect())
+}

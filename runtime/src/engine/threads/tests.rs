@@ -94,3 +94,14 @@ fn the_error_is_that_of_the_lowest_task() {
         assert!(error.to_string().contains("number 5."), "{error}");
     }
 }
+
+#[test]
+fn the_end_of_a_call_in_a_pool_dismisses_its_helpers() {
+    in_pool(3, || {
+        let guard = CallGuard::default();
+        for_each(3, usize::MAX, &|_| ());
+        assert_eq!(pool::dismissed(), [false; 2]);
+        drop(guard);
+        assert_eq!(pool::dismissed(), [true; 2]);
+    });
+}
