@@ -19,7 +19,7 @@ const VECTORS_PER_NANOSECOND: usize = 5;
 const PART_DEPTH: usize = 512;
 /// A part is also this many times as deep as the result is long. Otherwise cutting the result is
 /// as good, and needs no partial sums.
-const PART_ASPECT: usize = 4;
+const PART_ASPECT: usize = 2;
 
 /// A matmul whose method has been chosen.
 pub(super) struct Matmul<'a> {
