@@ -8,7 +8,8 @@ use crate::engine::matmul::{Operand, Panels, pack, subtract_matmul};
 use crate::engine::{Error, Site};
 use std::ops::Range;
 
-/// Up to this many rows or columns are eliminated one by one, since a matmul would not fill a vector.
+/// Up to this many rows or columns are eliminated one by one, since a matmul would not fill a
+/// vector.
 const LEAF: usize = 8;
 /// Cholesky updates this many rows at a time. Fewer would skip more of the lower triangle, but pack
 /// the other operand more often.
@@ -194,9 +195,9 @@ impl<T: Real> Factorisation<'_, T> {
         self.elements[row * self.width..][columns.clone()].iter_mut().for_each(|x| *x /= divisor);
     }
 
-    /// Subtracts from the block `[rows, columns]` the product of `[rows, terms]`, or if `transposed` of
-    /// the transpose of `[terms, rows]`, and `[terms, columns]`. Panics if a block is out of bounds,
-    /// or if the one that is written overlaps another.
+    /// Subtracts from the block `[rows, columns]` the product of `[rows, terms]`, or if
+    /// `transposed` of the transpose of `[terms, rows]`, and `[terms, columns]`. Panics if a block
+    /// is out of bounds, or if the one that is written overlaps another.
     fn subtract_block(
         &mut self,
         rows: &Range<usize>,
@@ -222,8 +223,8 @@ impl<T: Real> Factorisation<'_, T> {
         if transposed {
             a.transpose();
         }
-        // SAFETY: the blocks are within the matrix, and `terms` meets neither of the other ranges, so
-        // the block that is written is apart from those that are read.
+        // SAFETY: the blocks are within the matrix, and `terms` meets neither of the other ranges,
+        // so the block that is written is apart from those that are read.
         unsafe { subtract_matmul::<T>([a, block(terms, columns), block(rows, columns)], site) }
             .map_err(Failure::Matmul)
     }

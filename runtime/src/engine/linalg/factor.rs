@@ -9,8 +9,8 @@ use crate::engine::memory::Scratch;
 use crate::engine::threads::{self, SharedSlice, cut};
 use crate::engine::{Array, Error, ErrorKind, Out, Result, Site};
 
-/// Rows of at least this many elements are padded, so that they do not compete for sets of the cache.
-/// On shorter ones, padding would take too large a share of it.
+/// Rows of at least this many elements are padded, so that they do not compete for sets of the
+/// cache. On shorter ones, padding would take too large a share of it.
 const PADDED_WIDTH: usize = 64;
 
 /// Solves `a x = b` for each `[n, n]` matrix of `a` and `[n, k]` matrix of `b`, by elimination
@@ -41,7 +41,8 @@ pub fn solve<'o>(a: &Array<'_>, b: &Array<'_>, out: Out<'o>, site: &Site) -> Res
                 outcome => outcome,
             }
         };
-        let job = FactorJob { matrices: &a_matrices, width: n + k, columns: k, fault: "is singular" };
+        let fault = "is singular";
+        let job = FactorJob { matrices: &a_matrices, width: n + k, columns: k, fault };
         job.run(out, site, factor, |matrix, i, j| matrix.at(i, n + j))
     })
 }
@@ -60,7 +61,8 @@ pub fn cholesky<'o>(a: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o
             matrix.cholesky(0..n)?;
             matrix.require_pivots(Factors::Cholesky)
         };
-        let job = FactorJob { matrices: &matrices, width: n, columns: n, fault: "is not positive definite" };
+        let fault = "is not positive definite";
+        let job = FactorJob { matrices: &matrices, width: n, columns: n, fault };
         let lower = |matrix: &Factorisation<'_, T>, i, j| if j <= i { matrix.at(j, i) } else { 0.0 };
         job.run(out, site, factor, lower)
     })
@@ -77,7 +79,8 @@ struct FactorJob<'a> {
 }
 
 impl FactorJob<'_> {
-    /// Calls `factor` on each item, and fills `out` from `result`. The error is that of the first item.
+    /// Calls `factor` on each item, and fills `out` from `result`. The error is that of the first
+    /// item.
     fn run<'o, T: Real>(
         &self,
         mut out: Out<'o>,
@@ -92,7 +95,8 @@ impl FactorJob<'_> {
         let width =
             if self.width < PADDED_WIDTH { self.width } else { Panels::<T>::row_width(self.width) };
         let size = n.saturating_mul(width);
-        // Roughly, each element takes a few nanoseconds of scalar work, and `n` multiply-adds in vectors.
+        // Roughly, each element takes a few nanoseconds of scalar work, and `n` multiply-adds in
+        // vectors.
         let nanoseconds = size.saturating_mul(4 + n / 32).saturating_mul(items);
         let tasks = if n == 0 { 0 } else { threads::task_count(nanoseconds).min(items) };
 

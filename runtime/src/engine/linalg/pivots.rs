@@ -26,7 +26,8 @@ impl<T: Real> Factorisation<'_, T> {
     /// Fails if rounding alone could have made one of the pivots.
     #[inline]
     pub fn require_pivots(&self, factors: Factors) -> Outcome {
-        // A pivot that is noise is far smaller than an element above it, or comes after such a pivot.
+        // A pivot that is noise is far smaller than an element above it, or comes after such a
+        // pivot.
         let small = (T::EPSILON.sqrt() * self.rows as f64).min(1.0 / 16.0);
         let small = T::nearest(if factors == Factors::Lu { small } else { small.sqrt() });
         let is_small = |j: usize| {

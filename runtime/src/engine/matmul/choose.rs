@@ -1,13 +1,15 @@
 //! Choosing a kernel from sizes and strides alone.
 //!
-//! Each kernel checks what it needs, so a wrong choice here is slow or panics, and is never unsound.
+//! Each kernel checks what it needs, so a wrong choice here is slow or panics, and is never
+//! unsound.
 
 use super::problem::{Operand, Problem};
 use super::skinny::ThinSide;
 use super::{batched, gemv};
 use crate::engine::cpu::{CACHE_LINE, MAX_LANES, Real, Widths, caches};
 
-/// A dot product ends by adding up its lanes, which takes about as long as this many vectors of terms.
+/// A dot product ends by adding up its lanes, which takes about as long as this many vectors of
+/// terms.
 const REDUCTION_STEPS: usize = 8;
 /// The most rows that `skinny` multiplies by `b` in one pass, on a CPU with 32 vector registers.
 const SKINNY_ROWS: usize = 8;
@@ -89,8 +91,9 @@ pub(super) fn wide_method<T: Real>(b: &Operand, m: usize, widths: Widths) -> Met
     }
 }
 
-/// Whether GEMM should pack `b` for `m` rows. In place, each tile reads a little of every row of `b`,
-/// which is quick only if the rows are short, or few, or in L1. On small matrices it gains 15 to 25%.
+/// Whether GEMM should pack `b` for `m` rows. In place, each tile reads a little of every row of
+/// `b`, which is quick only if the rows are short, or few, or in L1. On small matrices it gains 15
+/// to 25%.
 #[inline]
 pub(super) fn gemm_method<T: Real>(b: &Operand, m: usize, widths: Widths) -> Method {
     let has_short_rows = b.rows.step.unsigned_abs() <= SHORT_ROW_BYTES / size_of::<T>();
@@ -115,7 +118,8 @@ fn is_row_major(b: &Operand, widths: Widths) -> bool {
 pub(super) fn swaps_operands(Problem { a, b, c, .. }: &Problem, widths: Widths) -> bool {
     match b.columns.len {
         1 => c.rows.is_dense() && a.rows.has_runs_of(SHORTEST_RUN / 2),
-        // The result must be transposed back, so the matrix has to be several tiles in each direction.
+        // The result must be transposed back, so the matrix has to be several tiles in each
+        // direction.
         n => {
             let is_large = a.rows.len >= 4 * widths.lanes && a.columns.len >= SHALLOW_DEPTH;
             n < widths.lanes.min(GEMV_ROWS + 1) && a.rows.is_dense() && is_large

@@ -112,7 +112,8 @@ impl Contraction<'_> {
                 let method = choose::method::<T>(&problem, all_rows, widths);
                 let may_keep = weights.is_none() && !problem.is_swapped && method.packs_rhs();
                 let cache = b.cache().filter(|_| may_keep);
-                let kept = cache.and_then(|cache| prepack::kept::<T>(cache, &problem.b, all_rows, site));
+                let kept =
+                    cache.and_then(|cache| prepack::kept::<T>(cache, &problem.b, all_rows, site));
                 let packed = weights.map_or(&kept, |weights| &weights.packed).as_ref();
                 let matmul = Matmul { problem: &problem, method, all_rows, packed, epilogue, site };
                 matmul.run(&|item| problem.b.matrix::<T>(item), widths)?;

@@ -38,8 +38,8 @@ impl Matmul<'_> {
     /// Fills `c`. Panics if the method does not suit the problem.
     ///
     /// # Safety
-    /// The problem must be valid, with some depth and a `c` of `T`s that is a whole row-major array.
-    /// `b` must give each item's matrix, with the sizes and strides of `problem.b`.
+    /// The problem must be valid, with some depth and a `c` of `T`s that is a whole row-major
+    /// array. `b` must give each item's matrix, with the sizes and strides of `problem.b`.
     #[inline]
     pub unsafe fn run<T: Real, R: Rhs<T>>(
         &self,

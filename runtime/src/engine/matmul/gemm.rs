@@ -160,7 +160,8 @@ impl<T: Real, R: Rhs<T>> Gemm<'_, T, R> {
         })
     }
 
-    /// Multiplies the piece's rows of `a` by a block, packing them a `band` at a time if one is given.
+    /// Multiplies the piece's rows of `a` by a block, packing them a `band` at a time if one is
+    /// given.
     ///
     /// # Safety
     /// The block must be that `at` its place, and a band must have room for its terms.

@@ -1,7 +1,8 @@
 //! GEMV, for up to a few rows: a row-major `b` is read once, in place, and the sums stay in cache.
 //!
-//! Memory is quickest when it is read in several long sequential streams. So each pass over the sums
-//! takes one row from each of several ranges of `b`, and the next pass takes the rows after those.
+//! Memory is quickest when it is read in several long sequential streams. So each pass over the
+//! sums takes one row from each of several ranges of `b`, and the next pass takes the rows after
+//! those.
 
 use super::pack::Panels;
 use super::problem::{Matrix, Piece, Problem};
@@ -25,8 +26,8 @@ const FEW_STREAMS: usize = 3;
 /// during one wait for it.
 const PREFETCH_BYTES: usize = 8 << 10;
 
-/// The fewest terms in a part of the depth, for so many `rows`. Threads that share the depth keep their
-/// streams whole, which is up to 2.5 times as quick as sharing the columns.
+/// The fewest terms in a part of the depth, for so many `rows`. Threads that share the depth keep
+/// their streams whole, which is up to 2.5 times as quick as sharing the columns.
 pub(super) fn part_depth(problem: &Problem, rows: usize) -> usize {
     /// Each part costs about a microsecond, which is 6% of reading this many bytes from memory.
     const PART_BYTES: usize = 512 << 10;
@@ -121,7 +122,8 @@ impl<T: Real> GemvSums<'_, T> {
     #[inline(always)]
     unsafe fn add<S: Simd, L: RhsRow<T>, const N: usize>(&self, simd: S, terms: [(isize, L); N]) {
         let (mut factors, lanes) = ([[T::default(); N]; MAX_ROWS], T::Wide::<S>::LEN);
-        // SAFETY: every vector of `b` ends within the columns, and `pitch` has room for whole pairs.
+        // SAFETY: every vector of `b` ends within the columns, and `pitch` has room for whole
+        // pairs.
         unsafe {
             for (factors, row) in factors.iter_mut().zip(self.a) {
                 *factors = terms.map(|(offset, _)| *row.offset(offset));

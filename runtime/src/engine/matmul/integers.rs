@@ -35,8 +35,10 @@ pub(super) unsafe fn run(
         if piece.depth.is_empty() {
             return Ok(());
         }
-        with_type!(problem.dtype, [I8 u8, U8 u8, I16 u16, U16 u16, I32 u32, U32 u32, I64 u64, U64 u64] T => {
-            // SAFETY: the problem is valid, `T` is as wide as its elements, and the piece is zeroed.
+        with_type!(problem.dtype,
+            [I8 u8, U8 u8, I16 u16, U16 u16, I32 u32, U32 u32, I64 u64, U64 u64] T => {
+            // SAFETY: the problem is valid, `T` is as wide as its elements, and the piece is
+            // zeroed.
             unsafe { accumulate::<T>(problem, piece, site) }
         })
     };
@@ -65,7 +67,8 @@ where
             for item in piece.items.clone() {
                 let (a, b) = (problem.a.matrix::<T>(item), problem.b.matrix::<T>(item));
                 let c = problem.result::<T>(piece, item);
-                // SAFETY: every index is within the piece. The block is written before it is borrowed.
+                // SAFETY: every index is within the piece. The block is written before it is
+                // borrowed.
                 unsafe {
                     for (p, &term) in b_terms.iter().enumerate() {
                         for (j, &column) in offsets.iter().enumerate() {

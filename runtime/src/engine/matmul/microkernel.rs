@@ -31,8 +31,8 @@ pub(crate) struct RhsBlock<T> {
     pub columns: usize,
     pub row_stride: isize,
     pub panel_stride: usize,
-    /// Whether a last panel that is narrower than a vector is padded to one. If not, the vector that
-    /// ends with the panel must be readable.
+    /// Whether a last panel that is narrower than a vector is padded to one. If not, the vector
+    /// that ends with the panel must be readable.
     pub is_padded: bool,
 }
 
@@ -73,8 +73,8 @@ pub(crate) struct Strip<T> {
 /// Multiplies the rows of `a` from `a_row` on by a block, into `rows` of `c`.
 ///
 /// # Safety
-/// The block must be readable, and those rows of `a` for as many evenly sstepd terms. The rows of `c`
-/// must be contiguous and writable for the block's columns, and initialised unless overwritten.
+/// The block must be readable, and those rows of `a` for as many evenly sstepd terms. The rows of
+/// `c` must be contiguous and writable for the block's columns, and initialised unless overwritten.
 #[inline]
 pub(crate) unsafe fn multiply_rows<T: Real>(
     (a, mut a_row): (Matrix<'_, T>, usize),
@@ -86,7 +86,8 @@ pub(crate) unsafe fn multiply_rows<T: Real>(
     assert!(block.depth > 0 && a.columns.is_single());
     while !rows.is_empty() {
         let len = strip_rows(rows.len());
-        // Whole strips that are evenly sstepd take one call. The last eight rows are left to be halved.
+        // Whole strips that are evenly sstepd take one call. The last eight rows are left to be
+        // halved.
         let is_regular = len == TILE_ROWS && a.rows.is_single() && c.rows.is_single();
         let whole = rows.len() / TILE_ROWS - usize::from(rows.len() % TILE_ROWS == 2 && is_regular);
         let strip = Strip {
@@ -146,9 +147,9 @@ fn lanes<S: Simd, T: Real>(_: S) -> usize {
     T::Wide::<S>::LEN
 }
 
-/// Multiplies one strip, moved by these offsets in `a` and `c`, by a block. If the terms are not evenly
-/// sstepd, `terms` lists for each the offsets in `a` and in `b` of the next. Reading those a step
-/// early keeps the sums in registers.
+/// Multiplies one strip, moved by these offsets in `a` and `c`, by a block. If the terms are not
+/// evenly sstepd, `terms` lists for each the offsets in `a` and in `b` of the next. Reading those a
+/// step early keeps the sums in registers.
 ///
 /// # Safety
 /// As for [`multiply_rows`], for the strip's rows. `terms` must be as long as the block is deep.
@@ -248,7 +249,8 @@ impl<T: Real> Microtile<'_, T> {
         let mut sums = [[zero; VECTORS]; ROWS];
         let (mut b, mut along, mut done) = (self.b, self.a, 0);
         prefetcher.begin_tile(b, block.row_stride);
-        // SAFETY: `starts` keeps every vector within the block, and within the tile's columns of `c`.
+        // SAFETY: `starts` keeps every vector within the block, and within the tile's columns of
+        // `c`.
         unsafe {
             // A loop that tests at its end has one exit, which lets the sums stay in registers.
             loop {
@@ -320,11 +322,12 @@ impl<T: Real> Microtile<'_, T> {
     }
 
     /// Computes an edge tile, which is narrower than a vector. With enough `slack` it stores whole
-    /// vectors, each of which the next row partly overwrites. That is twice as quick at a depth of 3.
+    /// vectors, each of which the next row partly overwrites. That is twice as quick at a depth of
+    /// 3.
     ///
     /// # Safety
-    /// As for [`multiply_strip`]. Unless `slack` is 0, the tile must be contiguous in `c`, and followed by
-    /// so many writable elements that later tiles will write.
+    /// As for [`multiply_strip`]. Unless `slack` is 0, the tile must be contiguous in `c`, and
+    /// followed by so many writable elements that later tiles will write.
     #[inline(always)]
     unsafe fn compute_edge<S: Simd, V: SimdFloat<S, Element = T>, const ROWS: usize>(
         &self,
@@ -335,7 +338,8 @@ impl<T: Real> Microtile<'_, T> {
         let first_lane = if block.is_padded { 0 } else { V::LEN - width };
         let mut sums = [V::splat(simd, T::default()); ROWS];
         let (mut b, mut along) = (self.b, self.a);
-        // SAFETY: the vector is readable, as `is_padded` says. Stores stay within the tile and its slack.
+        // SAFETY: the vector is readable, as `is_padded` says. Stores stay within the tile and its
+        // slack.
         unsafe {
             for done in 0..block.depth {
                 let row: V = load(simd, b.sub(first_lane));

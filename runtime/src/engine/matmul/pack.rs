@@ -46,7 +46,8 @@ impl<T: Real> Panels<T> {
     }
 }
 
-/// Packs a block of `b` for the microkernel. A last panel narrower than a vector is padded with zeros.
+/// Packs a block of `b` for the microkernel. A last panel narrower than a vector is padded with
+/// zeros.
 ///
 /// # Safety
 /// The block must be within `from`, and its rows of each panel writable in full.
@@ -190,8 +191,9 @@ impl<T: Real> Segment<T> {
         }
     }
 
-    /// Copies `height` rows that are contiguous from `offset` on, by transposing squares in registers.
-    /// For `f64`, that makes a matmul of 16 to 32 rows about 1.4 times as quick as the general copy does.
+    /// Copies `height` rows that are contiguous from `offset` on, by transposing squares in
+    /// registers. For `f64`, that makes a matmul of 16 to 32 rows about 1.4 times as quick as the
+    /// general copy does.
     ///
     /// # Safety
     /// As for [`Self::copy`], for those rows.
@@ -207,7 +209,8 @@ impl<T: Real> Segment<T> {
         let source = self.source.wrapping_offset(offset);
         let starts =
             |len: usize| chunks(0..len, V::LEN).map(move |chunk| chunk.start.min(len - V::LEN));
-        // SAFETY: the last square in each direction overlaps the one before, to end with the segment.
+        // SAFETY: the last square in each direction overlaps the one before, to end with the
+        // segment.
         unsafe {
             if height.min(len) < V::LEN {
                 let mut spans = Spans::default();

@@ -151,7 +151,8 @@ impl Problem {
         [self.c.batch.len, self.a.rows.len, self.b.rows.len, self.b.columns.len]
     }
 
-    /// Makes this the matmul of the transposes in the other order, which gives the transpose of `c`.
+    /// Makes this the matmul of the transposes in the other order, which gives the transpose of
+    /// `c`.
     pub fn swap_operands(&mut self) {
         std::mem::swap(&mut self.a, &mut self.b);
         [&mut self.a, &mut self.b, &mut self.c].into_iter().for_each(Operand::transpose);

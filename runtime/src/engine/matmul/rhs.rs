@@ -2,8 +2,9 @@
 //!
 //! They compute in `f32` or `f64`, but `b` may be stored in any form that can be widened to that:
 //! half floats, or small integers with a scale for each block of terms. Such a form implements
-//! [`Rhs`], and is widened in registers or a block at a time, so it is never copied whole. Its sizes
-//! and strides, counted in elements, stay in the `b` of the `Problem`, which picks the kernel.
+//! [`Rhs`], and is widened in registers or a block at a time, so it is never copied whole. Its
+//! sizes and strides, counted in elements, stay in the `b` of the `Problem`, which picks the
+//! kernel.
 
 use super::pack::{Panels, pack};
 use super::prefetch::PrefetchRegion;

@@ -21,8 +21,9 @@ const ITEM_NANOSECONDS: f32 = 4.0;
 /// For a cache line to pass between cores, as one in each row does where two pieces meet.
 const SHARED_LINE_NANOSECONDS: f32 = 50.0;
 /// The share of a piece's time for which a large team is expected to wait on a slow or late thread.
-/// A small team is less likely to have one. This buys smaller pieces with more repeated reading: on 16
-/// simulated cores, 0.5 gains up to 30% over 0.25 if half are slow, and mostly loses 5% if none is.
+/// A small team is less likely to have one. This buys smaller pieces with more repeated reading: on
+/// 16 simulated cores, 0.5 gains up to 30% over 0.25 if half are slow, and mostly loses 5% if none
+/// is.
 const STRAGGLING: f32 = 0.5;
 /// The most partial sums of a split depth. A result this large has enough pieces without a split.
 const PARTIAL_SUMS: usize = 1 << 18;
@@ -203,7 +204,8 @@ impl<'a> Schedule<'a> {
             let own = cut(len, line, tasks, task);
             for part in (1..parts).rev() {
                 // Each part of the upper half joins one of the lower half, until one is left.
-                // SAFETY: the kernel has filled both, they differ, and the range is this task's own.
+                // SAFETY: the kernel has filled both, they differ, and the range is this task's
+                // own.
                 let [to, from] = [part - (1 << part.ilog2()), part].map(|part| unsafe {
                     std::slice::from_raw_parts_mut(sums(part).add(own.start), own.len())
                 });

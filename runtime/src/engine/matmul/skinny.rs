@@ -148,7 +148,8 @@ unsafe fn multiply<T: Real>(
         let data = room.data().wrapping_sub(top.wrapping_mul(pitch).wrapping_add(terms.start));
         (Matrix { data, rows, columns }, Panels::for_rows(room.data(), terms.len()))
     };
-    // SAFETY: the ranges are within the matrices, and the room is enough for the rows packed into it.
+    // SAFETY: the ranges are within the matrices, and the room is enough for the rows packed into
+    // it.
     unsafe {
         let few_matrix = match few.room {
             Some(room) => {
@@ -201,8 +202,9 @@ impl<T: Real> SkinnyBlock<'_, T> {
         }
     }
 
-    /// Multiplies up to `F` of the few rows by the tiles of `many` whose first rows are `tiles`. A tile
-    /// takes one row from each third of `rows`, so that memory is read in long sequential streams.
+    /// Multiplies up to `F` of the few rows by the tiles of `many` whose first rows are `tiles`. A
+    /// tile takes one row from each third of `rows`, so that memory is read in long sequential
+    /// streams.
     ///
     /// # Safety
     /// As for [`Self::compute`].
@@ -215,7 +217,8 @@ impl<T: Real> SkinnyBlock<'_, T> {
         rows: &Range<usize>,
         tiles: Range<usize>,
     ) {
-        // SAFETY: the last row stands in for any past it, and only results of real rows are written.
+        // SAFETY: the last row stands in for any past it, and only results of real rows are
+        // written.
         with_simd!(|simd, _| unsafe {
             assert!(has_registers_for::<_, T, F>(simd));
             let (first, depth, end) = (self.terms.start, self.terms.len(), rows.end);

@@ -13,8 +13,8 @@ use crate::engine::cpu::{Widths, caches, for_each_level};
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 
-/// For each method, the items, rows, depth and columns of a matmul that it is chosen for, and whether
-/// `b` is column-major. The deep ones have their depth split.
+/// For each method, the items, rows, depth and columns of a matmul that it is chosen for, and
+/// whether `b` is column-major. The deep ones have their depth split.
 pub(super) const CASES: [(Method, [usize; 4], bool); 12] = [
     (Method::Gemm, [2, 50, 160, 83], false),
     (Method::Gemm, [1, 20, 2112, 67], true),
