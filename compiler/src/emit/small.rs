@@ -4,18 +4,20 @@
 
 use super::body::Body;
 use super::kernel::{arithmetic, snake_case};
-use super::text::{self, Form, joined};
+use super::text::{self, joined};
 use crate::ir::{
-    Axes, Instruction, Kernel, Node, Op, Reduction, Value, View, ViewAxis, static_len, static_shape,
+    Axes, Instruction, Kernel, Node, Op, Reduction, Storage, Value, View, ViewAxis, static_len,
+    static_shape,
 };
 use crate::size::Size;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
-/// The largest operand, and the most terms that a reduction or a product may have.
+/// The largest operand, and the most terms that a reduction or a matmul may have. Past these the
+/// unrolled code is slow to compile, and a call into the engine is cheap beside the work.
 const MAX_OPERAND: i64 = 4096;
 const MAX_REDUCED: i64 = 1024;
-const MAX_PRODUCT: i64 = 16384;
+const MAX_MATMUL: i64 = 16384;
 /// A longer run would be slow to compile.
 const MAX_RUN: usize = 48;
 
@@ -62,7 +64,7 @@ impl Body<'_, '_> {
         else {
             return false;
         };
-        let (node, form) = (self.graph.node(output), self.form(output));
+        let (node, form) = (self.graph.node(output), self.storage(output));
         let is_bounded = |input: &Node| {
             input.ty().dtype().is_some()
                 && static_len(&input.shape(), MAX_OPERAND).is_some_and(|len| len > 0)
@@ -84,7 +86,7 @@ impl Body<'_, '_> {
         let statement = match (&scalar, form) {
             (Some(scalar), _) => format!("let {name}: {element} = {scalar};"),
             (None, _) => match (self.elements(&instruction.op, &inputs, node), form) {
-                (Some(elements), Form::Small(len)) => {
+                (Some(elements), Storage::Small(len)) => {
                     format!("let {name}: [{element}; {len}] = {elements};")
                 }
                 (Some(elements), _) => format!("let [{name}]: [{element}; 1] = {elements};"),
@@ -101,16 +103,14 @@ impl Body<'_, '_> {
             self.code += &statement;
             return true;
         }
-        for input in inputs.iter().filter(|input| Form::of(&input.ty()) == Form::Array) {
+        for input in inputs.iter().filter(|input| Storage::of(&input.ty()) == Storage::Array) {
             if self.run.borrowed.insert(input.value) {
                 let (id, len) =
                     (input.value.0, static_len(&input.shape(), MAX_OPERAND).expect("bounded"));
                 let (element, name) = (text::element(input.dtype()), self.name(input.value));
-                let _ = write!(
-                    self.run.prelude,
-                    "let mut d{id} = None; let e{id} = rt::small::borrow::<{element}, {len}>(&{name}, &mut d{id}, {})?;",
-                    self.site
-                );
+                let function = format!("rt::small::borrow::<{element}, {len}>");
+                let elements = self.fallible(function, format!("&{name}, &mut d{id},"));
+                let _ = write!(self.run.prelude, "let mut d{id} = None; let e{id} = {elements};");
             }
         }
         self.run.code += &statement;
@@ -125,6 +125,7 @@ impl Body<'_, '_> {
     pub fn end_run(&mut self, position: usize) {
         let Run { prelude, code, outputs, dying, .. } = std::mem::take(&mut self.run);
         if !outputs.is_empty() {
+            self.vector_runs += 1;
             let kept = joined(
                 outputs
                     .iter()
@@ -138,9 +139,9 @@ impl Body<'_, '_> {
 
     /// `&[T; N]`.
     fn slice(&self, x: Node) -> String {
-        match Form::of(&x.ty()) {
-            Form::Scalar => format!("&[{}]", self.name(x.value)),
-            Form::Small(_) => format!("&{}", self.name(x.value)),
+        match Storage::of(&x.ty()) {
+            Storage::Scalar => format!("&[{}]", self.name(x.value)),
+            Storage::Small(_) => format!("&{}", self.name(x.value)),
             _ => format!("e{}", x.value.0),
         }
     }
@@ -148,7 +149,7 @@ impl Body<'_, '_> {
     /// The `[T; N]` that an instruction gives, if it can be computed on the stack.
     fn elements(&self, op: &Op, inputs: &[Node], output: Node) -> Option<String> {
         let slices: Vec<_> = inputs.iter().map(|&input| self.slice(input)).collect();
-        let count = |shape: &[Size]| static_len(shape, MAX_PRODUCT);
+        let count = |shape: &[Size]| static_len(shape, MAX_MATMUL);
         Some(match op {
             Op::Kernel(kernel) => self.small_kernel(kernel, inputs)?,
             &Op::Contract { batch, summed } => {
@@ -158,14 +159,16 @@ impl Body<'_, '_> {
                         .map(count);
                 let (m, k, n, len) = (m?, k?, n?, count(&output.shape())?);
                 let element = text::element(output.dtype());
-                (len * k <= MAX_PRODUCT).then(|| {
+                (len * k <= MAX_MATMUL).then(|| {
                     format!(
                         "rt::small::matmul::<{element}, {m}, {k}, {n}, {len}>(m, {})",
                         joined(slices)
                     )
                 })?
             }
-            _ if inputs.iter().any(|input| Form::of(&input.ty()) == Form::Array) => return None,
+            _ if inputs.iter().any(|input| Storage::of(&input.ty()) == Storage::Array) => {
+                return None;
+            }
             Op::Constant(numbers) => format!(
                 "[{}]",
                 joined(numbers.iter().map(|&number| text::literal(number, output.dtype())))

@@ -1,8 +1,8 @@
 //! Random tensors. Each operation draws one key, and its elements are a function of that key.
 
 use super::{Call, operations};
-use crate::check::operator::Domain::Floats;
-use crate::check::value::Val;
+use crate::check::expressions::operator::Domain::Floats;
+use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{DType, MapFn, Node, Op, Routine, Type, message};
 use crate::size::Size;
@@ -31,7 +31,7 @@ fn draw<'g>(
         );
         return Err(error.help("add a parameter `rng: &mut Rng`, and pass that"));
     };
-    let key = c.graph.apply(Op::Routine(Routine::Key), &[generator], Type::scalar(DType::U64));
+    let key = c.graph.apply(Op::DrawKey, &[generator], Type::scalar(DType::U64));
     Ok(c.graph.apply(Op::Routine(routine), &[&[key], more].concat(), Type::tensor(dtype, shape)))
 }
 

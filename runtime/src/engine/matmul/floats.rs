@@ -19,7 +19,7 @@ const VECTORS_PER_NANOSECOND: usize = 5;
 const PART_DEPTH: usize = 512;
 /// A part is also this many times as deep as the result is long. Otherwise cutting the result is
 /// as good, and needs no partial sums.
-const PART_ASPECT: usize = 4;
+const PART_ASPECT: usize = 2;
 
 /// A matmul whose method has been chosen.
 pub(super) struct Matmul<'a> {
@@ -38,8 +38,8 @@ impl Matmul<'_> {
     /// Fills `c`. Panics if the method does not suit the problem.
     ///
     /// # Safety
-    /// The problem must be valid, with some depth and a `c` of `T`s that is a whole row-major array.
-    /// `b` must give each item's matrix, with the sizes and strides of `problem.b`.
+    /// The problem must be valid, with some depth and a `c` of `T`s that is a whole row-major
+    /// array. `b` must give each item's matrix, with the sizes and strides of `problem.b`.
     #[inline]
     pub unsafe fn run<T: Real, R: Rhs<T>>(
         &self,
