@@ -56,7 +56,8 @@ pub(super) struct BlockGrid<'a> {
 }
 
 impl<'a> BlockGrid<'a> {
-    /// The fewest blocks that stay in cache, whatever the threads. Each has all its group's filters.
+    /// The fewest blocks that stay in cache, whatever the threads. Each has all its group's
+    /// filters.
     pub fn for_cache(shape: &'a ConvShape, limits: BlockLimits) -> Self {
         let (BlockLimits { tile, most_tiles, filter_unit }, down) = (limits, shape.axes[0]);
         let [rows, columns] = shape.axes.map(|axis| axis.output.div_ceil(tile));
@@ -107,8 +108,9 @@ impl<'a> BlockGrid<'a> {
 
     /// A measure of how long `team` threads take over the blocks, for comparing grids.
     fn duration(&self, team: usize) -> f32 {
-        // Small blocks waste work, since each is set up and reads its filters afresh. That is counted
-        // as an eighth of a full block's tiles. Reading a shared input is an eighth of staging it.
+        // Small blocks waste work, since each is set up and reads its filters afresh. That is
+        // counted as an eighth of a full block's tiles. Reading a shared input is an eighth of
+        // staging it.
         let BlockLimits { most_tiles, filter_unit, .. } = self.limits;
         let tiles = self.largest(0) * self.largest(1) * self.largest(2) + most_tiles / 8;
         let (staging, sharers) = (STAGING_FILTERS.min(filter_unit), self.sharers(team));
@@ -123,8 +125,8 @@ impl<'a> BlockGrid<'a> {
         self.shape.groups * self.counts.iter().product::<usize>()
     }
 
-    /// How many consecutive blocks share one staged input. They differ only in their filters. Threads
-    /// divide the staging by channels, so there must be enough of those.
+    /// How many consecutive blocks share one staged input. They differ only in their filters.
+    /// Threads divide the staging by channels, so there must be enough of those.
     pub fn sharers(&self, team: usize) -> usize {
         let threads = (team * self.counts[3] / self.len()).min(self.counts[3]);
         if threads.min(self.shape.channels) >= FEWEST_SHARERS { self.counts[3] } else { 1 }

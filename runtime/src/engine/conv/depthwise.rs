@@ -18,7 +18,8 @@ use fearless_simd::{Simd, SimdBase, SimdFloat};
 const SUMS: usize = 8;
 /// The rows of taps that share their loads. With the sums, they fit 16 registers.
 const SHARED_ROWS: usize = 3;
-/// The channels that [`across_channels`] transposes at once, which hides the cost of starting a copy.
+/// The channels that [`across_channels`] transposes at once, which hides the cost of starting a
+/// copy.
 const CHANNELS_AT_ONCE: usize = 32;
 
 /// Calls `kernel` with the row-major filters on blocks that cover the result once. The blocks treat

@@ -16,8 +16,8 @@ pub(super) const FEWEST_WINDOWS: usize = 256;
 /// The filters that [`across_windows`] sums at once. The second strip finds the input in the
 /// first-level cache. More would only make the sums larger.
 const FILTERS_AT_ONCE: usize = 2 * TILE_ROWS;
-/// It goes row by row if a row has so many vectors, which hides the cost of starting it, and at most
-/// one lane in so many is idle, which is about what the copy would cost.
+/// It goes row by row if a row has so many vectors, which hides the cost of starting it, and at
+/// most one lane in so many is idle, which is about what the copy would cost.
 const LONG_ROW: usize = 4;
 const MOST_IDLE: usize = 16;
 
@@ -84,8 +84,8 @@ pub(super) unsafe fn across_windows(job: &ConvJob<'_>, w: &Array<'_>) -> Result<
     })
 }
 
-/// Computes one block as [`across_windows`] does, and passes each part of it to `written`. `w` starts
-/// with the block's filters in row-major order.
+/// Computes one block as [`across_windows`] does, and passes each part of it to `written`. `w`
+/// starts with the block's filters in row-major order.
 ///
 /// # Safety
 /// The caller must have this block of the result to itself, and `input` must be staged for it.
@@ -134,7 +134,8 @@ pub(super) unsafe fn write_block(
                     );
                     let (rows, accumulates) = (&starts[..part.filters.len()], channels.start > 0);
                     let gemm = IndirectGemm { a, rows, terms, c, pitch: strides[1], accumulates };
-                    // SAFETY: every vector starts in `input`, and each filter has `len` places in `c`.
+                    // SAFETY: every vector starts in `input`, and each filter has `len` places in
+                    // `c`.
                     unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
                 }
             }

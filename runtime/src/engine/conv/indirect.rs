@@ -33,8 +33,8 @@ pub(super) fn term_table(depth: usize, offsets: impl Fn(usize) -> [usize; 2]) ->
 impl IndirectGemm<'_> {
     /// # Safety
     /// Each of the first `b.depth` terms must be readable in each row of `a`, and in whole vectors
-    /// in `b`. `c` must be exclusive, with a row as wide as `b` for each row of `a`, and initialised
-    /// if this accumulates.
+    /// in `b`. `c` must be exclusive, with a row as wide as `b` for each row of `a`, and
+    /// initialised if this accumulates.
     #[inline(never)]
     pub unsafe fn multiply(&self, b: &RhsBlock<f32>, mut prefetcher: Prefetcher) {
         let (terms, next) = (Some(&self.terms[..b.depth]), &mut prefetcher);

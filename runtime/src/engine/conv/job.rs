@@ -142,7 +142,7 @@ impl<'a, T: Real> ConvJob<'a, T> {
                 kernel(&block, &self.stage(&block)?)
             });
         }
-        // Several blocks read each input, so the threads first stage all the inputs together.
+        // Several threads read each input, so they first stage all the inputs together.
         let first_reader = |input: usize| grid.block(input * sharers);
         let inputs = (0..grid.len() / sharers).map(|input| I::allocate(self, &first_reader(input)));
         let inputs = inputs.collect::<Result<Vec<I>>>()?;

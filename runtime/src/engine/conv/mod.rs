@@ -130,7 +130,8 @@ impl ForwardConv<'_> {
     ) -> Result<Array<'o>> {
         let Self { x, w, shape, epilogue, site } = self;
         let x = x.row_major(site)?;
-        // SAFETY: the job has `out` to itself, and a kernel that succeeds has written every element.
+        // SAFETY: the job has `out` to itself, and a kernel that succeeds has written every
+        // element.
         unsafe {
             kernel(&ConvJob::forward(shape, &x, &mut out, nanoseconds, epilogue, site), w)?;
             Ok(out.assume_filled())

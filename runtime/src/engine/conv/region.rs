@@ -63,7 +63,8 @@ impl<T: Real> Region<T> {
     /// stay as they are. Panics if it does not fit.
     ///
     /// # Safety
-    /// `source` must be readable. This region must be exclusive, and not overlap itself or `source`.
+    /// `source` must be readable. This region must be exclusive, and not overlap itself or
+    /// `source`.
     pub unsafe fn paste(self, source: Self) {
         if source.sizes.contains(&0) {
             return;

@@ -25,8 +25,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const FILTERS_PER_TASK: usize = 64;
 /// The most parts that the windows of all groups are divided into: one for each of 64 cores.
 const MOST_PARTS: usize = 64;
-/// The most windows in a block of dot products, each of which ends with a sum over its lanes. Larger
-/// blocks would gain little, and leave too few parts.
+/// The most windows in a block of dot products, each of which ends with a sum over its lanes.
+/// Larger blocks would gain little, and leave too few parts.
 const MOST_WINDOWS: usize = 1024;
 
 /// Sums that a task has to itself: a row for each tap of each channel, `pitch` apart, with whole
@@ -63,7 +63,8 @@ impl WeightGradientMethod {
 }
 
 /// The gradient of [`convolve`](crate::engine::convolve) by `w`, whose shape `out` has. A tap's
-/// rounding error is relative to the products that it sums, taking each pixel at its largest channel.
+/// rounding error is relative to the products that it sums, taking each pixel at its largest
+/// channel.
 pub fn convolve_weight_gradient<'o>(
     x: &Array<'_>,
     gradient: &Array<'_>,
@@ -118,7 +119,7 @@ pub(crate) unsafe fn sum_over_windows(
     let (grid, terms) = (BlockGrid::for_cache(shape, limits), shape.channels * shape.taps());
     let (blocks, pitch) = (grid.len() / groups, filters.next_multiple_of(lanes));
     // Each part has its own sums. Together they take no more memory than the operands do.
-    let affordable = shape.tiles(1) * (shape.channels + filters) / (terms * pitch);
+    let affordable = shape.tiles(1).saturating_mul(shape.channels + filters) / (terms * pitch);
     let most_parts = MOST_PARTS.div_ceil(groups).min(blocks).min(affordable);
     let parts = fixed_task_count(job.nanoseconds / groups, most_parts);
     let len = (groups * parts).saturating_mul(terms * pitch);

@@ -29,7 +29,8 @@ const DEPTHWISE: [Case; 3] = [
     case([3, 1, 2, 900], [1, 1, 1, 5], 1, 1),
 ];
 
-/// Compares `run` with a plain loop on each level of instructions, and its bits on 1 and 16 threads.
+/// Compares `run` with a plain loop on each level of instructions, and its bits on 1 and 16
+/// threads.
 fn check_everywhere<T>(run: &(dyn Fn() -> Vec<f64> + Sync), expected: &[f64], what: &str) {
     POOLS[0].install(|| for_each_level(|| assert_close::<T>(&run(), expected, what)));
     assert!(POOLS[0].install(run) == POOLS[1].install(run), "threads change {what}");

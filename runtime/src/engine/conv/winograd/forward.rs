@@ -17,7 +17,8 @@ use std::sync::{Mutex, OnceLock};
 const FEWEST_TILES: usize = 64;
 
 /// Convolves in tiles of `TILE` by `TILE`. A tile that has an outlier, or a result that is not
-/// finite, is then computed again directly, before the epilogue sees it.
+/// finite, is then computed again directly, before the epilogue sees it. With many outliers, the
+/// whole layer is computed directly.
 ///
 /// # Safety
 /// It must be a forward job, whose result nothing else is writing.

@@ -4,8 +4,8 @@ use crate::engine::conv::{PixelGrid, Region};
 use crate::engine::cpu::MAX_LANES;
 use crate::engine::vectorized;
 
-/// A magnitude for each pixel of a planar grid, and then [`MAX_LANES`] zeros. They are kept as bits,
-/// which compare as the numbers do and have NaN as the greatest.
+/// A magnitude for each pixel of a planar grid, and then [`MAX_LANES`] zeros. They are kept as
+/// bits, which compare as the numbers do and have NaN as the greatest.
 pub(crate) struct Magnitudes {
     pub grid: PixelGrid,
     pub bits: Vec<u32>,

@@ -15,17 +15,18 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// How many times larger than any pixel of a result's own window a pixel of its tile may be.
 const MOST_CONTRAST: f32 = 16.0;
-/// The same for the weight gradient, where it compares the root sum of squares of what the tiles mix
-/// with that of a tap's own terms. Even data gives a quarter, since a tile has 16 terms.
+/// The same for the weight gradient, where it compares the root sum of squares of what the tiles
+/// mix with that of a tap's own terms. Even data gives a quarter, since a tile has 16 terms.
 const MOST_TAP_CONTRAST: f64 = 8.0;
 /// For the weight gradient, how many times larger than the smallest tile the largest may be, in the
 /// input and in the gradient of the result.
 const MOST_INPUT_SPREAD: f32 = 64.0;
 const MOST_GRADIENT_SPREAD: f32 = 256.0;
-/// A tile that is computed again takes about twice as long as in a direct convolution. With more
-/// than one tile in so many, which gradients often have, it is quicker to compute all directly.
+/// A tile that is computed again costs more than in a direct convolution. With more than one such
+/// tile in so many, which gradients often have, the method no longer pays.
 const TILES_PER_OUTLIER: usize = 4;
-/// That share is estimated from one in so many blocks of so many tiles, which costs about 1%.
+/// That share is estimated from one in so many blocks of so many tiles. Judging all
+/// tiles took 4% of the time, so this takes about 1%.
 const SAMPLE_STEP: usize = 4;
 const SAMPLE_TILES: usize = 16;
 /// The weight gradient is judged in bands of rows of one image. A band has about this many pixels,
@@ -33,7 +34,8 @@ const SAMPLE_TILES: usize = 16;
 const BAND_PIXELS: usize = 1024;
 const FEWEST_BAND_ROWS: usize = 16;
 
-/// For each tile of `block`, whether it must be computed directly, given the magnitudes of its input.
+/// For each tile of `block`, whether it must be computed directly, given the magnitudes of its
+/// input.
 pub(crate) fn inaccurate_tiles<const TILE: usize>(
     input: &Magnitudes,
     block: &ConvBlock,
@@ -60,8 +62,8 @@ pub(crate) fn inaccurate_tiles<const TILE: usize>(
     found
 }
 
-/// Whether a sample of the tiles, chosen by the shape alone, has too many outliers for the method to
-/// pay. A layer with fewer than four blocks to sample is not judged. This affects only speed.
+/// Whether a sample of the tiles, chosen by the shape alone, has too many outliers for the method
+/// to pay. A layer with fewer than four blocks to sample is not judged. This affects only speed.
 pub(crate) fn has_many_outliers<const TILE: usize>(job: &ConvJob<'_>) -> bool {
     let limits = BlockLimits { tile: TILE, most_tiles: SAMPLE_TILES, filter_unit: 1 };
     let grid = BlockGrid::for_cache(job.shape, limits);
@@ -93,7 +95,7 @@ pub(crate) unsafe fn weight_gradient_is_accurate<const TILE: usize>(job: &ConvJo
     let height = (BAND_PIXELS / across.output).max(FEWEST_BAND_ROWS).next_multiple_of(TILE);
     let per_image = down.output.div_ceil(height);
     let bands = vec![OnceLock::new(); groups * images * per_image];
-    let elements = groups * job.shape.tiles(1) * (channels + filters);
+    let elements = (groups * job.shape.tiles(1)).saturating_mul(channels + filters);
     for_each(bands.len(), loop_nanoseconds(elements, 4, size_of::<f32>()), &|index| {
         let (plane, top) = (index / per_image, index % per_image * height);
         let band = &ConvBlock {

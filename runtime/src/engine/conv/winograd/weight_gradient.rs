@@ -14,12 +14,13 @@ use fearless_simd::Simd;
 
 /// The side of a tile.
 pub(crate) const TILE: usize = 4;
-/// The transformed gradient of 32 tiles and 64 filters takes 288 KiB, which stays in the second-level
-/// cache. Fewer tiles would make the sums short, and each sum must be transformed back.
+/// The transformed gradient of 32 tiles and 64 filters takes 288 KiB, which stays in the
+/// second-level cache. Fewer tiles would make the sums short, and each sum must be transformed
+/// back.
 pub(crate) const MOST_TILES: usize = 32;
 
-/// Whether this is quicker than the direct methods, and accurate for the job's data. It needs half a
-/// block of tiles, which the images fill at least half.
+/// Whether this is quicker than the direct methods, and accurate for the job's data. It needs half
+/// a block of tiles, which the images fill at least half.
 ///
 /// # Safety
 /// It must be a backward job.
