@@ -1,11 +1,13 @@
-//! Several strided axes, counted through as if they were one.
+//! Merging strided axes, and finding the offsets of a range of indices.
+//!
+//! [`StridedAxis::merged`] is the engine's only rule for when two axes act as one.
 
 use super::layout::Layout;
 use crate::engine::MAX_RANK;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// One axis that `N` arrays are walked along together, with its stride in each.
+/// An axis that `N` arrays share, with its stride in each.
 #[derive(Clone, Copy)]
 pub(crate) struct StridedAxis<const N: usize> {
     pub size: usize,
@@ -13,7 +15,7 @@ pub(crate) struct StridedAxis<const N: usize> {
 }
 
 impl<const N: usize> StridedAxis<N> {
-    /// The one axis that walks this and, within it, `inner`, if every array's strides allow one.
+    /// This axis and the `inner` one as a single axis, if every array's strides allow that.
     #[inline(always)]
     pub fn merged(self, inner: Self) -> Option<Self> {
         let continues =
@@ -26,7 +28,7 @@ impl<const N: usize> StridedAxis<N> {
     }
 }
 
-/// A group of axes in row-major order. Neighbours that are evenly spaced together are merged.
+/// A group of axes of one array, merged where possible, with one row-major index for all of them.
 #[derive(Clone, Copy)]
 pub(crate) struct Axes {
     /// The number of indices.
@@ -81,13 +83,13 @@ impl Axes {
         self.outer.is_none()
     }
 
-    /// Whether the elements lie side by side.
+    /// Whether the elements are contiguous.
     #[inline]
     pub fn is_dense(&self) -> bool {
         self.is_single() && self.step == 1
     }
 
-    /// Whether at least `len` elements at a time lie side by side.
+    /// Whether at least `len` elements at a time are contiguous.
     #[inline]
     pub fn has_runs_of(&self, len: usize) -> bool {
         self.step == 1 && self.run >= len
@@ -124,6 +126,16 @@ impl Axes {
             }
         }
         Runs { axes: self, sizes, strides, index, base, inner, position: 0, len: range.len() }
+    }
+}
+
+impl FromIterator<(usize, isize)> for Axes {
+    /// From sizes and strides, outermost first.
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = (usize, isize)>>(axes: I) -> Self {
+        let mut all = Self::none();
+        axes.into_iter().for_each(|(size, stride)| all.push(size, stride));
+        all
     }
 }
 
@@ -166,7 +178,7 @@ impl Iterator for Runs<'_> {
     }
 }
 
-/// The most offsets in a [`Table`].
+/// The most offsets in a [`Table`], which then takes 2 KiB of the stack.
 pub(crate) const TABLE: usize = 256;
 
 /// Room on the stack for the offsets of a range of indices.
@@ -202,8 +214,8 @@ pub(crate) fn chunks(mut range: Range<usize>, size: usize) -> impl Iterator<Item
     })
 }
 
-/// The size of the fewest, most even chunks of `len` that are at most `most`, which like the
-/// result is a multiple of `unit`, unless one chunk holds everything.
+/// The chunk size that cuts `len` into as few chunks of at most `most` as possible, and evenly.
+/// `most` must be a multiple of `unit`. So is the result, unless one chunk holds everything.
 #[inline]
 pub(crate) fn even_chunk(len: usize, most: usize, unit: usize) -> usize {
     if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(unit) }

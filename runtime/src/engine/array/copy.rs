@@ -1,23 +1,26 @@
 //! Copies, concatenation, and writes to views.
 
-use super::interleave::interleave;
+use super::interleave::{MOST_COLUMNS, interleave_kernel};
 use super::layout::{Layout, sort_axes};
 use super::nest::{Nest, OUT, Patch};
 use super::transfer::{Spans, Transfer};
-use crate::engine::threads::loop_nanoseconds;
+use crate::engine::threads::{for_chunks, loop_nanoseconds};
 use crate::engine::{Array, Axis, MAX_RANK, Out, threads};
 use arrayvec::ArrayVec;
 
-/// The bytes that are moved at a time.
+/// The bytes in a tile, which is also a task. A tile takes about 1 µs, so that finding it is cheap,
+/// and its source and destination fit any L2 cache.
 const TILE_BYTES: usize = 32 << 10;
+/// A transposing tile of fewer elements would spend most of its time on finding them.
+const LEAST_TRANSPOSED_TILE: usize = 256;
 
 /// Copies `source` in row-major order. `out` has as many elements.
 pub fn copy<'o>(source: &Array<'_>, out: Out<'o>) -> Array<'o> {
     assert_eq!((source.dtype, source.layout.len()), (out.target.dtype, out.target.layout.len()));
-    let target = window(&out, 0, Layout::row_major(source.shape().iter().copied()));
-    // SAFETY: the target is all of `out`.
+    let layout = Layout::row_major(source.shape().iter().copied());
+    // SAFETY: the target is all of `out`, and `write` fills it without reading it.
     unsafe {
-        write(Transfer::copy(source.dtype), source, &target);
+        write(Transfer::copy(source.dtype), source, out.part(0, layout).target());
         out.assume_filled()
     }
 }
@@ -33,18 +36,29 @@ pub fn concat<'o>(parts: &[&Array<'_>], axis: usize, out: Out<'o>) -> Array<'o> 
     });
     assert_eq!(total, Some(shape[axis]), "the parts make up the whole");
 
-    if shape[axis..].iter().product::<usize>() == parts.len() && interleave(parts, &out).is_some() {
+    let (width, row_len) = (dtype.width(), shape[axis..].iter().product::<usize>());
+    let time = loop_nanoseconds(layout.len(), 0, 2 * width);
+    let is_column = |part: &&Array<'_>| part.shape()[axis] == 1 && part.layout.is_row_major();
+    if let Some(interleave) = interleave_kernel(parts.len(), width)
+        && row_len == parts.len()
+        && parts.iter().all(is_column)
+    {
+        // SAFETY: each part has one element for each row of `out`, and each task has its own rows.
+        for_chunks(layout.len() / row_len, time, &|rows| unsafe {
+            let column =
+                |part: &&Array<'_>| part.data.as_ptr().cast_const().add(rows.start * width);
+            let columns: ArrayVec<_, MOST_COLUMNS> = parts.iter().map(column).collect();
+            interleave(&columns, out.data().as_ptr().add(rows.start * row_len * width), rows.len());
+        });
         // SAFETY: the parts make up the whole.
         return unsafe { out.assume_filled() };
     }
-    // Every part is written to one block of the output before the next, while it is in cache.
+    // All parts are written to one tile of the output while that tile is in the cache.
     let mut nest = Nest::default();
-    let row_bytes = shape[axis..].iter().product::<usize>() * dtype.width();
-    if layout.len() > 0 && row_bytes <= TILE_BYTES {
+    if layout.len() > 0 && row_len * width <= TILE_BYTES {
         (0..axis).for_each(|outer| nest.push_unmerged(shape[outer]));
-        nest.cut(nest.all(), TILE_BYTES / row_bytes, usize::MAX);
+        nest.cut(nest.all(), TILE_BYTES / (row_len * width), usize::MAX);
     }
-    let time = loop_nanoseconds(layout.len(), 0, 2 * dtype.width());
     threads::for_each(nest.tiles(nest.all()), time, &|tile| {
         let mut patch = Patch::default();
         nest.locate(nest.all(), tile, &mut patch);
@@ -52,10 +66,10 @@ pub fn concat<'o>(parts: &[&Array<'_>], axis: usize, out: Out<'o>) -> Array<'o> 
         let mut offset = 0;
         for part in parts.iter().filter(|part| part.layout.len() > 0) {
             let place = part.shape().iter().copied().zip(strides.iter().copied()).collect();
-            let target = window(&out, offset, place);
-            // SAFETY: the parts' places are disjoint and within `out`, and so are the blocks.
+            // SAFETY: the parts' places are disjoint and within `out`, and so are the tiles.
             unsafe {
-                let target = target.narrowed(starts, extents);
+                let place = out.part(offset, place);
+                let target = place.target().narrowed(starts, extents);
                 write(Transfer::copy(dtype), &part.narrowed(starts, extents), &target);
             }
             offset += part.shape()[axis] as isize * strides[axis];
@@ -77,8 +91,10 @@ pub fn assign<'o>(
     update_view(starts, axes, value, out, false, &|from, to| unsafe { write(transfer, from, to) })
 }
 
-/// Divides a view into layers that do not overlap themselves, except along axes of stride 0 if
-/// `keep_repeats`, and passes each to `apply` after its part of `value`.
+/// Calls `apply(from, to)` with parts of `value` and the matching parts of a view of `out`.
+///
+/// A view with sliding windows reaches some elements more than once, so it is cut into parts that
+/// do not. If `keep_repeats`, axes of stride 0 stay whole, for `apply` to sum over.
 pub(crate) fn update_view<'o>(
     starts: &[(usize, i64)],
     axes: &[Axis],
@@ -91,17 +107,18 @@ pub(crate) fn update_view<'o>(
     let (offset, view) = out.target.layout.view(starts, axes);
     assert_eq!((value.dtype, value.shape()), (out.target.dtype, view.sizes()));
     if view.len() > 0 {
-        let (target, within) = (window(&out, offset, view), disjoint_axes(&view));
+        // SAFETY: `Layout::view` has checked that it lies within `out`, which is initialised.
+        let (target, whole) = (unsafe { out.part(offset, view) }.target, disjoint_axes(&view));
         let mut nest = Nest::default();
         for (axis, (size, stride)) in view.axes().enumerate() {
             nest.push_unmerged(size);
-            if within >> axis & 1 != 0 || (keep_repeats && stride == 0) {
+            if whole >> axis & 1 != 0 || (keep_repeats && stride == 0) {
                 nest.cut(axis..axis + 1, size, usize::MAX);
             }
         }
         let mut patch = Patch::default();
-        for layer in 0..nest.tiles(nest.all()) {
-            nest.locate(nest.all(), layer, &mut patch);
+        for part in 0..nest.tiles(nest.all()) {
+            nest.locate(nest.all(), part, &mut patch);
             let (starts, extents) = (&patch.starts[nest.all()], &patch.extents[nest.all()]);
             apply(&value.narrowed(starts, extents), &target.narrowed(starts, extents));
         }
@@ -110,7 +127,7 @@ pub(crate) fn update_view<'o>(
     unsafe { out.assume_filled() }
 }
 
-/// A set of axes, the longest first, along which no two indices lead to the same element.
+/// A bit mask of axes along which no two indices lead to the same element. Long axes are preferred.
 fn disjoint_axes(view: &Layout) -> u32 {
     let mut longest: ArrayVec<usize, MAX_RANK> = (0..view.sizes().len()).collect();
     sort_axes(&mut longest, |axis| view.sizes()[axis]);
@@ -119,7 +136,7 @@ fn disjoint_axes(view: &Layout) -> u32 {
         let new = (view.strides()[axis].unsigned_abs(), view.sizes()[axis]);
         let place = chosen.partition_point(|&old| old < new);
         chosen.insert(place, new);
-        // Each stride must step over all that the smaller ones reach.
+        // Each stride must be greater than the offset that the smaller strides reach together.
         let step = |reach, &(stride, size): &(usize, usize)| {
             (stride > reach).then(|| reach + stride * (size - 1))
         };
@@ -132,30 +149,21 @@ fn disjoint_axes(view: &Layout) -> u32 {
     mask
 }
 
-/// Names a part of `out` as a place for [`write`], which reads no element that it is to overwrite.
-fn window<'a>(out: &'a Out<'_>, offset: isize, layout: Layout) -> Array<'a> {
-    Array { layout, ..out.target.borrowed() }.shifted(offset)
-}
-
 impl Array<'_> {
-    /// The same view, starting this many elements further on in the same memory.
-    #[inline]
-    fn shifted(mut self, offset: isize) -> Self {
-        let data = self.data.as_ptr().wrapping_offset(offset * self.dtype.width() as isize);
-        self.data = std::ptr::NonNull::new(data).expect("an offset within the array");
-        self
-    }
-
     /// Cuts each leading axis to a range. Panics if one is out of bounds.
     #[inline]
     pub(crate) fn narrowed(&self, starts: &[usize], extents: &[usize]) -> Array<'_> {
         let (mut part, mut offset) = (self.borrowed(), 0isize);
         for (axis, (&start, &extent)) in starts.iter().zip(extents).enumerate() {
-            assert!(start + extent <= self.shape()[axis], "a part stays within its array");
+            assert!(start.saturating_add(extent) <= self.shape()[axis], "a part within its array");
             offset = offset.wrapping_add(self.layout.strides()[axis].wrapping_mul(start as isize));
             part.layout.shrink(axis, extent);
         }
-        if part.layout.len() == 0 { part } else { part.shifted(offset) }
+        if part.layout.len() > 0 {
+            // SAFETY: the starts are the index of an element.
+            part.data = unsafe { part.data.offset(offset * part.dtype.width() as isize) };
+        }
+        part
     }
 }
 
@@ -165,7 +173,8 @@ impl Array<'_> {
 /// `target` must be exclusive, not overlap itself, and be initialised if `transfer` adds.
 pub(crate) unsafe fn write(transfer: Transfer, source: &Array<'_>, target: &Array<'_>) {
     let (shape, len, width) = (source.shape(), source.layout.len(), source.dtype.width());
-    if len * width <= TILE_BYTES {
+    assert!(shape.iter().eq(target.shape()) && width == target.dtype.width());
+    if len.saturating_mul(width) <= TILE_BYTES {
         let mut spans = Spans::default();
         for ((size, from), &to) in
             source.layout.axes().rev().zip(target.layout.strides().iter().rev())
@@ -173,7 +182,7 @@ pub(crate) unsafe fn write(transfer: Transfer, source: &Array<'_>, target: &Arra
             spans.wrap(size, [from, to]);
         }
         if len > 0 {
-            // SAFETY: the box is the whole of both arrays.
+            // SAFETY: the block is the whole of both arrays.
             unsafe { transfer.run(source.data.as_ptr(), target.data.as_ptr(), &mut spans) };
         }
         return;
@@ -182,10 +191,13 @@ pub(crate) unsafe fn write(transfer: Transfer, source: &Array<'_>, target: &Arra
     sort_axes(&mut order, |axis| target.layout.strides()[axis].unsigned_abs());
     let mut nest = Nest::default();
     nest.extend(order, shape, &[source], &target.layout);
-    if !nest.cut_transposed(1, TILE_BYTES / width) || nest.tile_len(nest.all()) < 256 {
+    let transposes = nest.cut_transposed(1, TILE_BYTES / width);
+    if !transposes || nest.tile_len(nest.all()) < LEAST_TRANSPOSED_TILE {
         nest.cut(nest.all(), TILE_BYTES / width, usize::MAX);
     }
-    threads::for_each(nest.tiles(nest.all()), loop_nanoseconds(len, 0, 2 * width), &|tile| {
+    // Transposing measured at least twice as slow as copying.
+    let time = loop_nanoseconds(len, 0, if transposes { 4 * width } else { 2 * width });
+    threads::for_each(nest.tiles(nest.all()), time, &|tile| {
         let (mut patch, mut spans) = (Patch::default(), Spans::default());
         nest.locate(nest.all(), tile, &mut patch);
         for (each, &size) in nest.loops.iter().zip(&patch.extents).rev() {

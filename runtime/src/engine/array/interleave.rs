@@ -1,56 +1,37 @@
-//! Stacking a few arrays along a new last axis, as for coordinates or complex numbers.
+//! Interleaving a few contiguous columns into rows, as for coordinates or complex numbers.
 
-use crate::engine::threads::loop_nanoseconds;
-use crate::engine::{Array, Out, threads, vectorized};
+use crate::engine::vectorized;
 
-/// The elements of each part in a task.
-const TASK: usize = 4096;
+/// The most columns that have a kernel.
+pub(super) const MOST_COLUMNS: usize = 4;
 
-/// Fills `out` with an element of each part in turn, or returns `None` and does nothing.
-pub(super) fn interleave(parts: &[&Array<'_>], out: &Out<'_>) -> Option<()> {
-    let (Array { dtype, layout, .. }, len) = (&out.target, parts.first()?.layout.len());
-    let is_plain = |part: &&Array<'_>| {
-        part.dtype == *dtype && part.layout.len() == len && part.layout.is_row_major()
-    };
-    let is_woven = parts.iter().all(is_plain) && len * parts.len() == layout.len();
-    let task = match (parts.len(), dtype.width()) {
-        _ if !is_woven => return None,
-        (2, 4) => run::<u32, 2>,
-        (3, 4) => run::<u32, 3>,
-        (4, 4) => run::<u32, 4>,
-        (2, 8) => run::<u64, 2>,
-        _ => return None,
-    };
-    threads::for_each(
-        len.div_ceil(TASK),
-        loop_nanoseconds(layout.len(), 0, 2 * dtype.width()),
-        &|index| {
-            // SAFETY: the sizes have been checked, and each task has its own rows of the `Out`.
-            unsafe { task(parts, &out.target, index * TASK, TASK.min(len - index * TASK)) }
-        },
-    );
-    Some(())
+/// Writes `rows` rows to `to`, each with the next element of every column.
+pub(super) type Interleave = unsafe fn(columns: &[*const u8], to: *mut u8, rows: usize);
+
+/// The kernel for so many columns of elements of this width, if there is one. Each measured two to
+/// four times as fast as a strided copy.
+#[inline]
+pub(super) fn interleave_kernel(columns: usize, width: usize) -> Option<Interleave> {
+    match (columns, width) {
+        (2, 4) => Some(interleave::<u32, 2>),
+        (3, 4) => Some(interleave::<u32, 3>),
+        (4, 4) => Some(interleave::<u32, 4>),
+        (2, 8) => Some(interleave::<u64, 2>),
+        _ => None,
+    }
 }
 
 /// # Safety
-/// There must be `N` row-major parts as wide as `T`, which have these elements. Their rows of the
-/// row-major `target` must be exclusive.
-unsafe fn run<T: Copy, const N: usize>(
-    parts: &[&Array<'_>],
-    target: &Array<'_>,
-    first: usize,
-    len: usize,
-) {
-    let from: [*const T; N] =
-        std::array::from_fn(|part| parts[part].data.as_ptr().cast_const().cast());
-    let to = target.data.as_ptr().cast::<T>();
+/// Each column must have `rows` readable `T`s, and `to` must have exclusive room for all of them.
+unsafe fn interleave<T: Copy, const N: usize>(columns: &[*const u8], to: *mut u8, rows: usize) {
+    let columns: [*const u8; N] = columns.try_into().expect("the kernel's number of columns");
     vectorized(
         #[inline(always)]
         move |_| {
-            for row in first..first + len {
-                for (part, from) in from.iter().enumerate() {
+            for row in 0..rows {
+                for (column, from) in columns.iter().map(|from| from.cast::<T>()).enumerate() {
                     // SAFETY: the caller vouches for both places.
-                    unsafe { to.add(row * N + part).write(*from.add(row)) };
+                    unsafe { to.cast::<T>().add(row * N + column).write(*from.add(row)) };
                 }
             }
         },

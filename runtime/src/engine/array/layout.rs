@@ -1,5 +1,6 @@
 //! Sizes and strides.
 
+use super::axes::StridedAxis;
 use crate::engine::MAX_RANK;
 
 /// The size of each axis, and the distance in elements between neighbours along it.
@@ -63,12 +64,12 @@ impl Layout {
     #[inline]
     pub fn is_row_major(&self) -> bool {
         let mut expected = 1;
-        let dense = self.axes().rev().all(|(size, stride)| {
+        let is_contiguous = self.axes().rev().all(|(size, stride)| {
             let fits = size == 1 || stride == expected;
             expected *= size as isize;
             fits
         });
-        dense || self.len() == 0
+        is_contiguous || self.len() == 0
     }
 
     /// The same elements in the same order under new sizes, if strides can express that.
@@ -78,22 +79,18 @@ impl Layout {
         if self.is_row_major() {
             return Some(new);
         }
-        let mut old = self.axes().rev().filter(|&(size, _)| size != 1);
-        // The evenly spaced run of old elements that new axes have yet to use up.
-        let (mut left, mut stride) = (1, 0);
+        let mut old =
+            self.axes().rev().map(|(size, stride)| StridedAxis { size, strides: [stride] });
+        // The old axes, merged, that the new axes have not used up yet.
+        let mut rest = StridedAxis { size: 1, strides: [0] };
         for axis in (0..new.rank).rev() {
             let size = new.sizes[axis];
-            while left % size != 0 {
-                let (next_size, next_stride) = old.next()?;
-                if left == 1 {
-                    stride = next_stride;
-                } else if next_stride != stride.wrapping_mul(left as isize) {
-                    return None;
-                }
-                left *= next_size;
+            while rest.size % size != 0 {
+                rest = old.next()?.merged(rest)?;
             }
-            new.strides[axis] = stride;
-            (left, stride) = (left / size, stride.wrapping_mul(size as isize));
+            new.strides[axis] = rest.strides[0];
+            (rest.size, rest.strides[0]) =
+                (rest.size / size, rest.strides[0].wrapping_mul(size as isize));
         }
         Some(new)
     }

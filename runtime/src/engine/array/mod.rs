@@ -2,6 +2,17 @@
 //!
 //! An [`Array`] is always initialised. An [`Out`] may not be, and becomes an `Array` only by being
 //! filled. Their fields are private to this folder, so no safe code elsewhere can break that.
+//!
+//! | File | What it does |
+//! |---|---|
+//! | `strided_array`, `out` | The two types |
+//! | `layout`, `view` | Sizes and strides, and views that change them |
+//! | `word` | Elements as unsigned integers, for kernels that only move or compare them |
+//! | `axes` | The rule for merging axes, and the offsets of one array's elements |
+//! | `nest` | Loops over several arrays at once, cut into tiles |
+//! | `copy` | `copy`, `concat` and `assign`, which share tiles among threads |
+//! | `transfer` | The strided copy of one tile, which calls `rows` and `interleave` |
+//! | `bytes`, `decode` | Arrays from and to raw bytes |
 
 mod axes;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
@@ -12,7 +23,10 @@ mod interleave;
 mod layout;
 mod nest;
 mod out;
+mod rows;
 mod strided_array;
+#[cfg(test)]
+pub(crate) mod tests;
 mod transfer;
 mod view;
 mod word;
@@ -24,6 +38,7 @@ pub use decode::decode_raw;
 pub(crate) use layout::{Layout, sort_axes};
 pub(crate) use nest::{Loop, MAX_INPUTS, Nest, OUT, Patch, assert_broadcasts, stride_along};
 pub use out::{Destination, Out};
+pub(crate) use rows::{RowAddresses, copy_rows};
 pub use strided_array::Array;
 pub(crate) use transfer::{Spans, Transfer};
 pub use view::Axis;

@@ -10,10 +10,11 @@ use std::ops::Range;
 pub(crate) const MAX_INPUTS: usize = shapewise_macros::capacity!(MAX_INPUTS);
 /// The output's place among the operands, after the inputs.
 pub(crate) const OUT: usize = MAX_INPUTS;
-/// A tile of a transposed array reads runs of this many elements.
+/// A tile reads at least this many consecutive elements of a transposed input. That is a whole
+/// cache line even of bytes, and a longer run would shorten the rows that the tile writes.
 const TRANSPOSED_RUN: usize = 64;
 
-/// One loop.
+/// One loop of a [`Nest`], over one axis or several merged ones.
 #[derive(Clone, Copy)]
 pub(crate) struct Loop {
     pub size: usize,
@@ -25,7 +26,7 @@ pub(crate) struct Loop {
 }
 
 impl Loop {
-    /// How far apart an operand's elements are. One that does not move counts as farthest.
+    /// How far apart an operand's elements are. A broadcast operand counts as the farthest.
     #[inline]
     pub fn distance(&self, operand: usize) -> usize {
         self.strides[operand].unsigned_abs().wrapping_sub(1)
@@ -40,7 +41,7 @@ pub(crate) struct Patch {
 }
 
 impl Patch {
-    /// The elements that these loops span.
+    /// The iterations of these loops in this tile.
     #[inline]
     pub fn len(&self, loops: Range<usize>) -> usize {
         self.extents[loops].iter().product()
@@ -73,8 +74,8 @@ pub(crate) struct Nest {
 }
 
 impl Nest {
-    /// Appends a loop for each of `axes`, merging those that every operand walks evenly, and
-    /// returns where they are. `shape` is not empty, and the inputs and `out` broadcast to it.
+    /// Appends a loop for each of `axes`, merging neighbours where every operand's strides allow.
+    /// Returns the range of the new loops. `shape` has elements, and all operands broadcast to it.
     #[inline]
     pub fn extend(
         &mut self,
@@ -110,7 +111,7 @@ impl Nest {
         first..self.loops.len()
     }
 
-    /// Appends a loop of any size but 0 that walks no operand, so that loops stand for axes.
+    /// Appends a loop without strides, for a caller that only tiles a shape. `size` is not 0.
     #[inline]
     pub fn push_unmerged(&mut self, size: usize) {
         self.loops.push(Loop { size, step: 1, tiles: size, strides: [0; OUT + 1] });
@@ -140,32 +141,32 @@ impl Nest {
         self.loops[loops].iter().map(|each| each.tiles).product()
     }
 
-    /// Cuts these loops into tiles of at most `capacity` iterations, and returns how many they
-    /// have. Inner loops stay whole, and no further loop is taken in once there are `enough`.
+    /// Cuts these loops into tiles of at most `capacity` iterations, and returns the iterations in
+    /// a tile. It takes whole loops from the innermost outwards, and stops once it has `enough`.
     #[inline]
     pub fn cut(&mut self, loops: Range<usize>, capacity: usize, mut enough: usize) -> usize {
-        let mut held = 1;
+        let mut len_so_far = 1;
         for each in self.loops[loops].iter_mut().rev() {
-            (each.step, each.tiles) = if held >= enough {
+            (each.step, each.tiles) = if len_so_far >= enough {
                 (1, each.size)
-            } else if held * each.size <= capacity {
+            } else if len_so_far * each.size <= capacity {
                 (each.size, 1)
             } else {
                 enough = 0;
-                // Even tiles, in multiples that leave vector loops no remainder.
-                let room = (capacity / held).max(1);
+                // The tiles are nearly equal, and multiples of a vector where there is room.
+                let room = (capacity / len_so_far).max(1);
                 let unit = [32, 8].into_iter().find(|unit| 2 * unit <= room).unwrap_or(1);
                 let tiles = each.size.div_ceil(room / unit * unit);
                 let step = each.size.div_ceil(tiles).next_multiple_of(unit);
                 (step, each.size.div_ceil(step))
             };
-            held *= each.step;
+            len_so_far *= each.step;
         }
-        held
+        len_so_far
     }
 
-    /// How many inputs each tile would have to copy, to lay the rows of the last loop end to end.
-    /// The same row every time needs only one copy for all tiles.
+    /// How many more inputs each tile would have to pack, if it ran its last two loops as one. An
+    /// input that broadcasts one row does not count, since one packed copy serves all tiles.
     #[inline]
     pub fn uneven(&self, inputs: usize) -> usize {
         let Some([rows, cols]) = self.loops.last_chunk() else { return 0 };
@@ -177,7 +178,7 @@ impl Nest {
         (0..inputs).filter(is_uneven).filter(|input| !is_packed_anyway(input)).count()
     }
 
-    /// If some input is transposed, the loop that it is dense along.
+    /// If some input is transposed, the loop along which its stride is smallest.
     #[inline]
     pub fn dense_loop(&self, inputs: usize) -> Option<usize> {
         let (last, outer) = self.loops.split_last()?;
@@ -188,7 +189,7 @@ impl Nest {
     }
 
     /// If some input is transposed, cuts tiles that are long both in the last loop and in the one
-    /// that the input is dense along, which becomes the last but one. Tells whether it did.
+    /// that [`Self::dense_loop`] names, which becomes the last but one. Returns whether it did.
     #[inline]
     pub fn cut_transposed(&mut self, inputs: usize, capacity: usize) -> bool {
         let Some(dense) = self.dense_loop(inputs) else { return false };
@@ -200,21 +201,21 @@ impl Nest {
         true
     }
 
-    /// The one stride that walks an operand through a tile of these loops, if there is one. It
+    /// The stride of an operand through a tile of these loops, if they merge into one axis. It
     /// is `single` if the tile has one iteration.
     #[inline]
     pub fn stride(&self, loops: Range<usize>, operand: usize, single: isize) -> Option<isize> {
-        let mut moving = self.loops[loops].iter().rev().filter(|each| each.step > 1);
-        let Some(mut inner) = moving.next() else { return Some(single) };
-        let stride = inner.strides[operand];
-        for outer in moving {
-            let span = inner.strides[operand].wrapping_mul(inner.size as isize);
-            if outer.strides[operand] != span || (inner.tiles > 1 && stride != 0) {
+        let (mut whole, mut is_cut) = (StridedAxis { size: 1, strides: [single] }, false);
+        for each in self.loops[loops].iter().rev().filter(|each| each.step > 1) {
+            // A tile skips part of an inner loop that is cut, which leaves a gap unless it broadcasts.
+            if is_cut && whole.strides != [0] {
                 return None;
             }
-            inner = outer;
+            whole =
+                StridedAxis { size: each.size, strides: [each.strides[operand]] }.merged(whole)?;
+            is_cut = each.tiles > 1;
         }
-        Some(stride)
+        Some(whole.strides[0])
     }
 
     /// Moves `patch` to a tile of these loops, counted in row-major order. Returns what is left
@@ -231,7 +232,7 @@ impl Nest {
         index
     }
 
-    /// The elements from an operand's start to the patch's.
+    /// The offset of the patch's first element in an operand, in elements.
     #[inline]
     pub fn offset(&self, patch: &Patch, operand: usize) -> isize {
         let steps = self.loops.iter().zip(&patch.starts);

@@ -1,8 +1,11 @@
 //! Where a kernel writes.
 
 use super::layout::Layout;
+use super::word::uninit_words;
 use crate::Element;
+use crate::engine::cpu::CACHE_LINE;
 use crate::engine::memory::Buffer;
+use crate::engine::threads::{for_rows, loop_nanoseconds};
 use crate::engine::{Array, DType, Result, Site, copy, require_shape};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
@@ -18,9 +21,9 @@ pub struct Out<'a> {
 /// What a kernel's output is for, which decides whose memory it may take over.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Destination {
-    /// A temporary. It stays out of a `&mut` argument, which the caller sees after an `Error`.
+    /// A temporary. It must not use a `&mut` argument's memory, which the caller sees after an error.
     Temporary,
-    /// The new value of the `&mut` argument that it is written over.
+    /// The new value of a `&mut` argument, which may overwrite the old value.
     Argument,
     /// A result, which must be in memory that can be handed to the caller without a copy.
     Result,
@@ -42,12 +45,12 @@ impl<'a> Out<'a> {
 
     /// A temporary of the same type and shape as `array`.
     pub(crate) fn like(array: &Array<'_>, site: &Site) -> Result<Self> {
-        let buffer = Buffer::pooled(array.layout.len().saturating_mul(array.dtype.width()), site)?;
+        let buffer = Buffer::pooled(array.bytes(), site)?;
         Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
     }
 
-    /// Memory that holds the elements of `array`: its own if `destination` may have that, or else
-    /// a copy.
+    /// Memory that holds the elements of `array`: the array's own if `destination` allows
+    /// that, or else a copy.
     pub fn over(mut array: Array<'a>, destination: Destination, site: &Site) -> Result<Self> {
         if !array.can_overwrite(destination) {
             array = copy(&array, Self::beside(&array, destination, site)?);
@@ -65,8 +68,7 @@ impl<'a> Out<'a> {
     }
 
     pub(crate) fn result_like(array: &Array<'_>, site: &Site) -> Result<Self> {
-        let width = array.dtype.width();
-        let buffer = Buffer::for_vec(array.layout.len().saturating_mul(width), width, site)?;
+        let buffer = Buffer::for_vec(array.bytes(), array.dtype.width(), site)?;
         Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
     }
 
@@ -144,7 +146,7 @@ impl<'a> Out<'a> {
     }
 
     /// Memory for what replaces `array` in a loop that reads each element before it writes it. That
-    /// is the array's own memory if `destination` may have it.
+    /// is the array's own memory if `destination` allows that.
     ///
     /// # Safety
     /// `array` may then change, so only that loop may read it.
@@ -160,9 +162,11 @@ impl<'a> Out<'a> {
     }
 
     /// The same memory, holding zeros.
-    pub(crate) fn zeroed(self) -> Self {
-        // SAFETY: the memory is exclusive and row-major, and zero bytes are a value of every type.
-        unsafe { self.data().write_bytes(0, self.layout().len() * self.dtype().width()) };
+    pub(crate) fn zeroed(mut self) -> Self {
+        let bytes = uninit_words::<u8>(&mut self);
+        let time = loop_nanoseconds(bytes.len(), 0, 1);
+        // Zero bytes are a value of every type.
+        for_rows(bytes, CACHE_LINE, time, |_, lines| lines.fill(MaybeUninit::new(0)));
         Self { initialised: true, ..self }
     }
 
@@ -176,8 +180,10 @@ impl<'a> Out<'a> {
     #[inline]
     pub(crate) fn as_uninit<T: Element>(&mut self) -> &mut [MaybeUninit<T>] {
         assert_eq!(self.target.dtype, T::DTYPE);
+        // The caller could write uninitialised values.
+        self.initialised = false;
         let Array { data, layout, .. } = &self.target;
-        // SAFETY: the memory is exclusive and row-major. Kernels never write uninitialised values.
+        // SAFETY: the memory is exclusive and row-major.
         unsafe { std::slice::from_raw_parts_mut(data.cast().as_ptr(), layout.len()) }
     }
 

@@ -3,8 +3,7 @@
 use super::layout::Layout;
 use crate::Element;
 use crate::engine::cpu::CACHE_LINE;
-use crate::engine::memory::{Buffer, Origin, WeightCache, vec_with_capacity};
-use crate::engine::memory::{PackedKey, Packing};
+use crate::engine::memory::{Buffer, Origin, PackedKey, Packing, WeightCache, vec_with_capacity};
 use crate::engine::{DType, Destination, Out, Result, Site, copy};
 use ndarray::{ArrayView, Dimension};
 use std::marker::PhantomData;
@@ -88,7 +87,7 @@ impl<'a> Array<'a> {
         unsafe { Self::new(NonNull::from(&ZERO).cast(), dtype, layout, Buffer::BORROWED) }
     }
 
-    /// Lets products keep a packed copy of this array in `cache`.
+    /// Lets kernels keep a packed copy of this array in `cache`.
     #[inline]
     pub(crate) fn with_cache(self, cache: &'a WeightCache) -> Self {
         Self { cache: Some(cache), ..self }
@@ -122,7 +121,7 @@ impl<'a> Array<'a> {
         self.cache
     }
 
-    /// The bytes that a dense copy would take.
+    /// The bytes that a contiguous copy would take.
     #[inline]
     pub(crate) fn bytes(&self) -> usize {
         self.layout.len().saturating_mul(self.dtype.width())
@@ -142,10 +141,10 @@ impl<'a> Array<'a> {
         Ok(Array { data, dtype, layout, buffer, cache: None, borrow: PhantomData })
     }
 
-    /// A copy of this row-major weight that starts on a cache line, if it does not itself and its
-    /// tensor keeps one.
+    /// A copy of this row-major weight that starts on a cache line, from its tensor's [`WeightCache`].
+    /// `None` if the array is aligned already, or the cache keeps no copy.
     pub(crate) fn kept_aligned(&self, site: &Site) -> Option<Array<'static>> {
-        let (address, bytes) = (self.data.addr().get(), self.layout.len() * self.dtype.width());
+        let (address, bytes) = (self.data.addr().get(), self.bytes());
         let cache =
             self.cache.filter(|_| self.layout.is_row_major() && address % CACHE_LINE != 0)?;
         // SAFETY: the buffer has the bytes of this layout, and is filled before it is kept.

@@ -1,28 +1,28 @@
-//! Moving a box of elements between two strided layouts, on one thread.
+//! The strided copy: moving a block of elements from one layout to another, on one thread.
+//!
+//! Two axes of the block make a [`Plane`], whose strides choose the loop. The other axes are plain
+//! loops around that. The loops for steps, interleaving and transposing each measured at least 1.5
+//! times as fast as the general one.
 
 use super::axes::StridedAxis;
+use super::interleave::{MOST_COLUMNS, interleave_kernel};
+use super::rows::{RowAddresses, copy_rows};
 use crate::element::with_type;
-use crate::engine::cpu::baseline;
-use crate::engine::{DType, MAX_RANK, Math, vectorized};
+use crate::engine::cpu::{baseline, load, store, transpose_rows};
+use crate::engine::{DType, MAX_RANK, vectorized};
 use arrayvec::ArrayVec;
-use fearless_simd::{Simd, SimdBase, u32x4};
+use fearless_simd::{Simd, u32x4};
 use std::ops::AddAssign;
 
-/// Rows of more bytes than this are left to `memcpy`.
-const LONG_ROW: usize = 512;
+/// One axis of a block, with its strides at `FROM` and `TO`, in elements.
+type Span = StridedAxis<2>;
+const FROM: usize = 0;
+const TO: usize = 1;
 
-/// Zeros of more bytes than this are left to `memset`, which need not read the lines that it fills.
-const LONG_CLEAR: usize = 4096;
+/// An inner loop of fewer elements than this costs more to set up than to run.
+const SHORT_LOOP: usize = 8;
 
-/// One axis of a box, with its strides in elements.
-#[derive(Clone, Copy)]
-struct Span {
-    pub size: usize,
-    pub from: isize,
-    pub to: isize,
-}
-
-/// A box under construction.
+/// The axes of a block, innermost first.
 #[derive(Default)]
 pub(crate) struct Spans(ArrayVec<Span, MAX_RANK>);
 
@@ -30,271 +30,241 @@ impl Spans {
     /// Adds an axis outside the others, with its strides in the source and the destination.
     #[inline]
     pub fn wrap(&mut self, size: usize, strides: [isize; 2]) {
-        let inner =
-            self.0.last().map(|&Span { size, from, to }| StridedAxis { size, strides: [from, to] });
-        let outer = StridedAxis { size, strides };
-        let merged = inner.and_then(|inner| outer.merged(inner)).inspect(|_| _ = self.0.pop());
-        let StridedAxis { size, strides: [from, to] } = merged.unwrap_or(outer);
-        self.0.extend((size != 1).then_some(Span { size, from, to }));
+        let outer = Span { size, strides };
+        match self.0.last_mut().and_then(|inner| Some((outer.merged(*inner)?, inner))) {
+            Some((merged, inner)) => *inner = merged,
+            None => self.0.extend((size != 1).then_some(outer)),
+        }
     }
 }
 
-/// What to do with each element.
+/// A strided copy or addition, for one element type.
 #[derive(Clone, Copy)]
 pub(crate) struct Transfer {
     width: usize,
-    plane: unsafe fn(*const u8, *mut u8, Span, Span),
+    plane: unsafe fn(&Plane),
 }
 
 impl Transfer {
     /// Overwrites the destination.
     #[inline]
     pub fn copy(dtype: DType) -> Self {
-        let plane = match dtype.width() {
-            1 => copy_plane::<u8>,
-            2 => copy_plane::<u16>,
-            4 => copy_words,
-            _ => copy_plane::<u64>,
-        };
-        Self { width: dtype.width(), plane }
+        Self { width: dtype.width(), plane: super::with_word!(dtype, W => Plane::copy::<W>) }
     }
 
     /// Adds to the destination, which holds floats.
     pub fn add(dtype: DType) -> Self {
-        Self { width: dtype.width(), plane: with_type!(dtype, float T => add_plane::<T>) }
+        Self { width: dtype.width(), plane: with_type!(dtype, float T => Plane::add::<T>) }
     }
 
+    /// Moves the block. It reorders `spans`, which then still describe the same block.
+    ///
     /// # Safety
-    /// The box must not be empty. It must be readable at `from`, and exclusive at `to`, where it
+    /// The block must not be empty. It must be readable at `from`, and exclusive at `to`, where it
     /// must not overlap itself, and must be initialised if this adds.
     pub unsafe fn run(self, from: *const u8, to: *mut u8, spans: &mut Spans) {
         let spans = &mut spans.0;
         while spans.len() < 2 {
-            spans.push(Span { size: 1, from: 1, to: 1 });
+            spans.push(Span { size: 1, strides: [1, 1] });
         }
-        // The plane holds the destination's dense axis, and the source's if that is another.
-        if let Some(dense) = spans.iter().position(|span| span.to == 1 && span.size > 1) {
-            spans.swap(0, dense);
+        // The plane gets the destination's contiguous axis, and the source's if that is another.
+        let is_contiguous = |span: &Span, side: usize| span.strides[side] == 1 && span.size > 1;
+        if let Some(axis) = spans.iter().position(|span| is_contiguous(span, TO)) {
+            spans.swap(0, axis);
         }
-        if let Some(dense) = spans.iter().position(|span| span.from == 1 && span.size > 1)
-            && dense > 1
-            && spans[0].from.abs() > 2
+        if let Some(axis @ 2..) = spans.iter().position(|span| is_contiguous(span, FROM))
+            && spans[0].strides[FROM].abs() > 2
         {
-            spans.swap(1, dense);
+            spans.swap(1, axis);
         }
-        // SAFETY: the same box, in another order.
+        // SAFETY: it is the same block, in another order.
         unsafe { self.planes(from, to, spans) }
     }
 
+    /// # Safety
+    /// As for [`Self::run`].
     unsafe fn planes(self, from: *const u8, to: *mut u8, spans: &[Span]) {
-        // SAFETY: each part is within the box that the caller vouches for.
+        // SAFETY: each part is within the block that the caller vouches for.
         unsafe {
             match *spans {
-                [cols, rows] => (self.plane)(from, to, rows, cols),
-                [ref inner @ .., outer] => (0..outer.size as isize).for_each(|at| {
-                    let bytes = at * self.width as isize;
-                    self.planes(from.offset(bytes * outer.from), to.offset(bytes * outer.to), inner)
+                [cols, rows] => (self.plane)(&Plane { from, to, rows, cols, width: self.width }),
+                [ref inner @ .., outer] => (0..outer.size).for_each(|index| {
+                    let bytes = outer.strides.map(|stride| stride * (index * self.width) as isize);
+                    self.planes(from.offset(bytes[FROM]), to.offset(bytes[TO]), inner)
                 }),
-                [] => unreachable!("a box has two axes"),
+                [] => unreachable!("a block has two axes"),
             }
         }
     }
 }
 
-/// Two axes of a box. Every method needs what [`Transfer::run`] does.
+/// Two axes of a block.
+///
+/// # Safety
+/// Each `unsafe` method needs the conditions of [`Transfer::run`], and a `T` of `width` bytes.
 #[derive(Clone, Copy)]
-struct Plane<T> {
-    from: *const T,
-    to: *mut T,
+struct Plane {
+    from: *const u8,
+    to: *mut u8,
     rows: Span,
     cols: Span,
+    width: usize,
 }
 
-unsafe fn copy_plane<T: Copy>(from: *const u8, to: *mut u8, rows: Span, cols: Span) {
-    // SAFETY: the caller vouches for the plane.
-    unsafe { Plane::<T> { from: from.cast(), to: to.cast(), rows, cols }.copy() }
-}
-
-/// The commonest width is worth compiling for each CPU.
-unsafe fn copy_words(from: *const u8, to: *mut u8, rows: Span, cols: Span) {
-    let plane = Plane::<u32> { from: from.cast(), to: to.cast(), rows, cols };
-    // SAFETY: the caller vouches for the plane.
-    unsafe {
-        if (rows.from, cols.to) == (1, 1) && cols.from.abs() > 1 && rows.size.min(cols.size) >= 4 {
-            plane.transpose(baseline());
-        } else {
-            vectorized(
-                #[inline(always)]
-                |_: Math| plane.copy(),
-            );
+impl RowAddresses for Plane {
+    #[inline(always)]
+    fn for_each(&self, _: usize, mut copy: impl FnMut(*const u8, *mut u8)) {
+        let Self { mut from, mut to, rows, width, .. } = *self;
+        let steps = rows.strides.map(|stride| stride.wrapping_mul(width as isize));
+        for _ in 0..rows.size {
+            copy(from, to);
+            (from, to) = (from.wrapping_offset(steps[FROM]), to.wrapping_offset(steps[TO]));
         }
     }
 }
 
-unsafe fn add_plane<T: Copy + AddAssign>(from: *const u8, to: *mut u8, rows: Span, cols: Span) {
-    let plane = Plane::<T> { from: from.cast(), to: to.cast(), rows, cols };
-    // SAFETY: the caller vouches for the plane, whose destination is initialised.
-    unsafe {
-        match (cols.from, cols.to) {
-            (1, 1) => plane.each(1, 1, |value, to| *to += value),
-            (0, 1) => plane.each(0, 1, |value, to| *to += value),
-            _ => plane.lengthwise(|value, to| *to += value),
+impl Plane {
+    /// # Safety
+    /// See [`Plane`].
+    unsafe fn copy<T: Copy>(&self) {
+        let (&Self { from, to, rows, cols, .. }, width) = (self, size_of::<T>());
+        let transposes = rows.strides[FROM] == 1 && cols.strides[TO] == 1;
+        let interleaves = transposes && rows.strides[TO] == cols.size as isize;
+        let column = |col| from.wrapping_offset(col as isize * cols.strides[FROM] * width as isize);
+        // SAFETY: each branch moves the plane's elements and no others.
+        unsafe {
+            if cols.strides == [1, 1] {
+                copy_rows(self, cols.size * width);
+            } else if interleaves && let Some(interleave) = interleave_kernel(cols.size, width) {
+                let columns: ArrayVec<_, MOST_COLUMNS> = (0..cols.size).map(column).collect();
+                interleave(&columns, to, rows.size);
+            } else if const { size_of::<T>() != 4 } {
+                // Only the commonest width is worth compiling for each instruction set.
+                self.copy_strided::<T>();
+            } else if transposes && cols.strides[FROM].abs() > 1 && rows.size.min(cols.size) >= 4 {
+                self.transpose(baseline());
+            } else {
+                vectorized(
+                    #[inline(always)]
+                    |_| self.copy_strided::<T>(),
+                );
+            }
         }
     }
-}
 
-impl<T: Copy> Plane<T> {
+    /// # Safety
+    /// See [`Plane`].
     #[inline(always)]
-    fn row(self, row: usize) -> (*const T, *mut T) {
-        let (from, to) = (row as isize * self.rows.from, row as isize * self.rows.to);
-        (self.from.wrapping_offset(from), self.to.wrapping_offset(to))
-    }
-
-    #[inline(always)]
-    unsafe fn copy(self) {
-        let Self { rows, cols, .. } = self;
-        let interleaves = rows.from == 1 && rows.to == cols.size as isize && rows.size > 4;
+    unsafe fn copy_strided<T: Copy>(self) {
         // SAFETY: each arm moves the plane's elements and no others.
         unsafe {
             let write = |value, to: *mut T| to.write(value);
-            match (cols.from, cols.to, cols.size) {
-                (1, 1, size) if size * size_of::<T>() > LONG_ROW => (0..rows.size)
-                    .map(|row| self.row(row))
-                    .for_each(|(from, to)| to.copy_from_nonoverlapping(from, size)),
-                (0, 1, size) if size * size_of::<T>() > LONG_CLEAR && self.is_zero() => {
-                    (0..rows.size).for_each(|row| self.row(row).1.write_bytes(0, size))
-                }
-                (_, 1, 2) if interleaves => self.interleave::<2>(),
-                (_, 1, 3) if interleaves => self.interleave::<3>(),
-                (0 | 1, 1, 32..) => self.in_chunks::<32>(),
-                (0 | 1, 1, 16..) => self.by_ends::<16>(),
-                (0 | 1, 1, 8..) => self.by_ends::<8>(),
-                (0 | 1, 1, 4..) => self.by_ends::<4>(),
-                (0 | 1, 1, 2..) => self.by_ends::<2>(),
-                (-1, 1, 8..) => self.each(-1, 1, write),
-                (2, 1, 8..) => self.each(2, 1, write),
-                (3, 1, 8..) => self.each(3, 1, write),
-                _ => self.lengthwise(write),
+            match (self.cols.strides, self.cols.size) {
+                ([0, 1], 32..) => self.broadcast::<T, 32>(),
+                ([0, 1], 8..) => self.broadcast::<T, 8>(),
+                ([0, 1], 4..) => self.broadcast::<T, 4>(),
+                ([0, 1], 2..) => self.broadcast::<T, 2>(),
+                ([-1, 1], SHORT_LOOP..) => self.elementwise([-1, 1], write),
+                ([2, 1], SHORT_LOOP..) => self.elementwise([2, 1], write),
+                ([3, 1], SHORT_LOOP..) => self.elementwise([3, 1], write),
+                _ => self.any_strides(write),
             }
         }
     }
 
-    /// Whether the first element of each row has no bit set.
-    unsafe fn is_zero(self) -> bool {
-        // SAFETY: the element is in the plane, and is an integer.
-        let bytes =
-            |row| unsafe { std::slice::from_raw_parts(self.row(row).0.cast(), size_of::<T>()) };
-        (0..self.rows.size).all(|row| bytes(row).iter().all(|&byte: &u8| byte == 0))
+    /// # Safety
+    /// See [`Plane`].
+    unsafe fn add<T: Copy + AddAssign>(&self) {
+        // SAFETY: each arm adds the plane's elements to its destination, which is initialised.
+        unsafe {
+            match self.cols.strides {
+                [1, 1] => self.elementwise([1, 1], |value: T, to| *to += value),
+                [0, 1] => self.elementwise([0, 1], |value: T, to| *to += value),
+                _ => self.any_strides(|value: T, to| *to += value),
+            }
+        }
     }
 
-    /// Takes the columns' strides again, so that they can be constants.
     #[inline(always)]
-    unsafe fn each(self, from_step: isize, to_step: isize, put: impl Fn(T, *mut T)) {
+    fn row<T>(self, row: usize) -> (*const T, *mut T) {
+        let [from, to] = self.rows.strides.map(|stride| row as isize * stride);
+        (self.from.cast::<T>().wrapping_offset(from), self.to.cast::<T>().wrapping_offset(to))
+    }
+
+    /// Takes the columns' strides again, so that they can be constants and the loop can vectorise.
+    ///
+    /// # Safety
+    /// See [`Plane`]. `strides` must be those of the columns.
+    #[inline(always)]
+    unsafe fn elementwise<T: Copy>(self, strides: [isize; 2], put: impl Fn(T, *mut T)) {
         for row in 0..self.rows.size {
-            let (from, to) = self.row(row);
+            let (from, to) = self.row::<T>(row);
             for col in 0..self.cols.size as isize {
                 // SAFETY: the element is in the plane.
-                unsafe { put(*from.offset(col * from_step), to.offset(col * to_step)) }
+                unsafe { put(*from.offset(col * strides[FROM]), to.offset(col * strides[TO])) }
             }
         }
     }
 
-    /// One element at a time, avoiding a very short inner loop.
+    /// The general loop. It swaps the axes to avoid a very short inner loop.
+    ///
+    /// # Safety
+    /// See [`Plane`].
     #[inline(always)]
-    unsafe fn lengthwise(mut self, put: impl Fn(T, *mut T)) {
-        if self.cols.size < self.rows.size.min(8) {
+    unsafe fn any_strides<T: Copy>(mut self, put: impl Fn(T, *mut T)) {
+        if self.cols.size < self.rows.size.min(SHORT_LOOP) {
             std::mem::swap(&mut self.rows, &mut self.cols);
         }
-        // SAFETY: the same plane.
-        unsafe { self.each(self.cols.from, self.cols.to, put) }
+        // SAFETY: it is the same plane.
+        unsafe { self.elementwise(self.cols.strides, put) }
     }
 
-    /// Copies or fills rows of at least `N`. The last chunk overlaps, which spares a remainder.
+    /// Fills each row with one element, `N` at a time. The last `N` overlap those before.
+    ///
+    /// # Safety
+    /// See [`Plane`].
     #[inline(always)]
-    unsafe fn in_chunks<const N: usize>(self) {
+    unsafe fn broadcast<T: Copy, const N: usize>(self) {
+        assert!(self.cols.strides == [0, 1] && self.cols.size >= N);
         let last = self.cols.size - N;
         for row in 0..self.rows.size {
-            let (from, to) = self.row(row);
-            let mut col = 0;
-            // SAFETY: each chunk is within its row, which is dense unless it repeats one element.
+            let ((from, to), mut col) = (self.row::<T>(row), 0);
+            // SAFETY: each chunk is within its row, which is contiguous.
             unsafe {
-                if self.cols.from == 0 {
-                    let chunk = [*from; N];
-                    while col < last {
-                        to.add(col).cast::<[T; N]>().write(chunk);
-                        col += N;
-                    }
-                    to.add(last).cast::<[T; N]>().write(chunk);
-                } else {
-                    while col < last + N {
-                        let at = col.min(last);
-                        to.add(at).copy_from_nonoverlapping(from.add(at), N);
-                        col += N;
-                    }
+                let chunk = [*from; N];
+                while col < last {
+                    to.add(col).cast::<[T; N]>().write(chunk);
+                    col += N;
                 }
+                to.add(last).cast::<[T; N]>().write(chunk);
             }
         }
     }
 
-    /// Copies or fills rows of `N` to `2 * N`, as their first and last `N`.
-    #[inline(always)]
-    unsafe fn by_ends<const N: usize>(self) {
-        let last = self.cols.size - N;
-        for row in 0..self.rows.size {
-            let (from, to) = self.row(row);
-            // SAFETY: both ends are within the row, which is dense unless it repeats one element.
-            unsafe {
-                let read = |at: usize| match self.cols.from {
-                    0 => [*from; N],
-                    _ => *from.add(at).cast(),
-                };
-                let (head, tail) = (read(0), read(last));
-                to.cast::<[T; N]>().write(head);
-                to.add(last).cast::<[T; N]>().write(tail);
-            }
-        }
-    }
-
-    /// Weaves `N` dense columns into dense rows.
-    #[inline(always)]
-    unsafe fn interleave<const N: usize>(self) {
-        for row in 0..self.rows.size {
-            for col in 0..N {
-                // SAFETY: the element is in the plane.
-                unsafe {
-                    let from = self.from.offset(col as isize * self.cols.from).add(row);
-                    self.to.add(row * N + col).write(*from);
-                }
-            }
-        }
-    }
-}
-
-impl Plane<u32> {
-    /// From dense columns to dense rows, at least four of each, in squares that may overlap.
+    /// From contiguous columns to contiguous rows, in squares of 4 by 4 that may overlap.
+    ///
+    /// # Safety
+    /// See [`Plane`].
     #[inline(always)]
     unsafe fn transpose<S: Simd>(self, simd: S) {
-        let Self { rows, cols, .. } = self;
+        let Self { rows, cols, width, .. } = self;
+        assert!(width == 4 && rows.size.min(cols.size) >= 4);
+        assert!(rows.strides[FROM] == 1 && cols.strides[TO] == 1);
         let square = |row: usize, col: usize| {
-            let (from, to) = self.row(row);
+            let (from, to) = self.row::<u32>(row);
             // SAFETY: the square is in the plane.
             unsafe {
-                let load = |at: usize| {
-                    u32x4::load_array(simd, *from.offset((col + at) as isize * cols.from).cast())
-                };
-                let ((a, b), (c, d)) = (load(0).interleave(load(2)), load(1).interleave(load(3)));
-                let ((a, c), (b, d)) = (a.interleave(c), b.interleave(d));
-                for (at, line) in [a, c, b, d].into_iter().enumerate() {
-                    to.add(col).offset(at as isize * rows.to).cast::<[u32; 4]>().write(*line);
-                }
+                let column = |i: usize| from.offset((col + i) as isize * cols.strides[FROM]);
+                let mut square: [u32x4<S>; 4] = [0, 1, 2, 3].map(|i| load(simd, column(i)));
+                transpose_rows(&mut square, 4);
+                let row = |i: usize| to.add(col).offset(i as isize * rows.strides[TO]);
+                (0..4).for_each(|i| store(square[i], row(i)));
             }
         };
-        // Eight source lines at a time fit one set of the cache, whatever their stride.
+        // Eight source columns at a time fit one set of an 8-way cache, whatever their stride.
         for strip in 0..cols.size.div_ceil(8) {
-            let (left, right) =
-                ((8 * strip).min(cols.size - 4), (8 * strip + 4).min(cols.size - 4));
-            for band in 0..rows.size.div_ceil(4) {
-                let row = (4 * band).min(rows.size - 4);
+            let [left, right] = [8 * strip, 8 * strip + 4].map(|col| col.min(cols.size - 4));
+            for row in (0..rows.size.div_ceil(4)).map(|band| (4 * band).min(rows.size - 4)) {
                 square(row, left);
                 square(row, right);
             }

@@ -8,9 +8,9 @@ use crate::engine::{Array, MAX_RANK, Out, Result, Site, copy};
 pub enum Axis {
     /// The whole of this axis of the source.
     Whole(usize),
-    /// `Walk(axis, size, step)` along an axis of the source. Two that share an axis make windows.
+    /// `Walk(axis, size, step)` is a slice of a source axis. Two of one axis make sliding windows.
     Walk(usize, i64, i64),
-    /// This many repeats.
+    /// A broadcast axis of this size.
     Repeat(i64),
 }
 
@@ -52,7 +52,7 @@ impl Layout {
 
 impl<'a> Array<'a> {
     /// A view that begins at `starts`, given as `(axis, index)`. A source axis that none of `axes`
-    /// walks is indexed away.
+    /// names stays at its start, and so is dropped.
     pub fn view(&self, starts: &[(usize, i64)], axes: &[Axis]) -> Array<'a> {
         let (offset, layout) = self.layout.view(starts, axes);
         // SAFETY: `Layout::view` has checked that the view, and so its start, is within `self`.
@@ -77,7 +77,7 @@ impl<'a> Array<'a> {
         copy(self, Out::result_like(self, site)?).reshape(shape, site)
     }
 
-    /// Stretches axes of size 1, and adds leading ones, to reach `shape`.
+    /// Broadcasts to `shape`, as NumPy does.
     pub fn stretch(&self, shape: &[i64]) -> Array<'a> {
         let added = shape.len() - self.shape().len();
         let mut axes = [Axis::Repeat(1); MAX_RANK];

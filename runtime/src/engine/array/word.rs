@@ -66,10 +66,12 @@ pub(crate) fn words<'a, W: Word>(array: &'a Array<'_>) -> &'a [W] {
     unsafe { std::slice::from_raw_parts(array.data.cast().as_ptr(), array.layout.len()) }
 }
 
-/// The memory of `out`, in units that divide its elements. Whoever calls `assume_filled` answers
-/// for having written valid `bool`s.
+/// The memory of `out`, in units that divide its elements. The caller of `assume_filled` must
+/// make sure that any `bool`s are valid.
 #[inline]
 pub(crate) fn uninit_words<'a, W: Word>(out: &'a mut Out<'_>) -> &'a mut [MaybeUninit<W>] {
+    // The caller could write uninitialised values.
+    out.initialised = false;
     let Array { data, dtype, layout, .. } = &out.target;
     assert!(dtype.width() >= size_of::<W>());
     let len = layout.len() * (dtype.width() / size_of::<W>());

@@ -30,7 +30,8 @@ pub fn unpool<'o, T: Real>(
     let is_halving = (size, stride) == ([2, 2], [2, 2]);
     let cost = if is_halving { 150 * area } else { 500 * size[0] * size[1] * windows + 50 * area };
     let [x, gradient] = [&x, &gradient].map(|array| array.as_slice::<T>().expect("row-major"));
-    for_rows(out.as_uninit::<T>(), area, cost, |first, planes| {
+    let time = (x.len() / area.max(1)).saturating_mul(cost) / 1000;
+    for_rows(out.as_uninit::<T>(), area, time, |first, planes| {
         vectorized(
             #[inline(always)]
             |_| {

@@ -14,4 +14,5 @@ pub(crate) use dispatch::{baseline, has_widest_vectors, level, outlined, with_si
 pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
 pub(crate) use vector::{
     MAX_LANES, Real, TILE_ROWS, Widths, load, load_every, store, tile_vectors, transpose,
+    transpose_rows,
 };

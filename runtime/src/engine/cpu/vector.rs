@@ -126,13 +126,23 @@ pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Eleme
 /// Transposes the first `V::LEN` vectors.
 #[inline(always)]
 pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(square: &mut [V; MAX_LANES]) {
+    transpose_rows(square, V::LEN);
+}
+
+/// Transposes a matrix whose rows are the first `count` vectors, and stores the result in the same
+/// vectors in row-major order. `count` is a constant power of two, and at most 16.
+#[inline(always)]
+pub(crate) fn transpose_rows<S: Simd, V: SimdBase<S>, const N: usize>(
+    rows: &mut [V; N],
+    count: usize,
+) {
     // Written out, since the optimiser leaves a loop over the stages rolled.
     macro_rules! stages {
         ($($lanes:literal)*) => {$(
-            if V::LEN >= $lanes {
-                let before = *square;
-                for i in 0..V::LEN / 2 {
-                    (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + V::LEN / 2]);
+            if count >= $lanes {
+                let before = *rows;
+                for i in 0..count / 2 {
+                    (rows[2 * i], rows[2 * i + 1]) = before[i].interleave(before[i + count / 2]);
                 }
             }
         )*};

@@ -1,21 +1,26 @@
-//! Reading by ids. The source is read where it lies, whatever its strides.
+//! Reading slices by ids.
+//!
+//! The source is seen as `[outer, size, inner]`, and a *row* is the `inner` elements of one id.
 
-use super::across::{SLICES, gather_across};
-use super::ids::{assert_spliced, clamp};
-use super::rows::{Moves, copy_rows};
-use super::walk::{CACHED_BYTES, LOOKAHEAD, Run, Walk};
-use crate::engine::array::{Word, elements, sort_axes, uninit_words, with_word};
-use crate::engine::cpu::prefetch_row;
-use crate::engine::threads::{SharedSlice, for_tiles};
-use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site, array};
+use super::ids::{PREFETCH_IDS, assert_spliced, clamp, needs_prefetch, row_nanoseconds};
+use crate::engine::array::{
+    self, Axes, Layout, RowAddresses, Spans, Transfer, copy_rows, elements, sort_axes,
+};
+use crate::engine::cpu::{CACHE_LINE, prefetch_row};
+use crate::engine::threads::for_chunks;
+use crate::engine::{Array, Axis, MAX_RANK, Out, Result, Site};
 use arrayvec::ArrayVec;
+
+/// Copying all rows to row-major order pays once the ids number this fraction of them, if each
+/// element of a row has a cache line of its own. At 2/5 it measured 1.6 times as fast.
+const FRACTION_WORTH_COPYING: usize = 4;
 
 /// The slices of `x` at `ids` along `axis`. In the shape of `out`, `ids` replaces that axis.
 pub fn gather<'o>(
     x: &Array<'_>,
     ids: &Array<'_>,
     axis: usize,
-    mut out: Out<'o>,
+    out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
     assert_eq!(x.dtype(), out.dtype());
@@ -23,62 +28,58 @@ pub fn gather<'o>(
     if x.layout().len() == 0 || out.layout().len() == 0 {
         return Ok(out.zeroed().into_array());
     }
-    let (sizes, strides) = (x.shape(), x.layout().strides());
-    let inner = Walk::new(&sizes[axis + 1..], &strides[axis + 1..]);
-    // Straightening each slice once pays if they are taken again, or if each element is a miss.
-    let gain = if inner.stride().unsigned_abs() * x.dtype().width() < 64 { 1 } else { 4 };
-    if !inner.is_contiguous() && ids.layout().len() > sizes[axis] / gain {
+    let (size, width) = (x.shape()[axis], x.dtype().width());
+    let (stride, inner) = (x.layout().strides()[axis], x.layout().axes().skip(axis + 1));
+    let row: Axes = inner.clone().collect();
+    let skips_lines = |stride: isize| stride.unsigned_abs() >= CACHE_LINE / width;
+    let enough_ids = if skips_lines(row.step) { size / FRACTION_WORTH_COPYING } else { size };
+    if !row.is_dense() && ids.layout().len() > enough_ids {
         return gather(&x.copied(site)?, ids, axis, out, site);
     }
-    let far = x.layout().len().saturating_mul(x.dtype().width()) > CACHED_BYTES;
-    let is_dense = |(size, stride): (usize, isize)| size >= 16 && stride == 1;
-    let misses = far && inner.len() == 1 && strides[axis].abs() >= 16;
-    if misses && x.layout().axes().any(is_dense) {
-        return gather_transposed(x, ids, axis, out, site);
+    let prefetches = needs_prefetch(x.bytes());
+    let is_contiguous = |(size, stride): (usize, isize)| size > 1 && stride == 1;
+    if prefetches && row.len == 1 && skips_lines(stride) && x.layout().axes().any(is_contiguous) {
+        return gather_then_transpose(x, ids, axis, out, site);
     }
-    let outer = Walk::new(&sizes[..axis], &strides[..axis]);
+    let outer: Axes = x.layout().axes().take(axis).collect();
     let ids = ids.row_major(site)?;
-    let ids = elements::<i64>(&ids);
-    if misses && ids.len().min(outer.len()) >= SLICES {
-        with_word!(x.dtype(), W => gather_across::<W>(x, ids, axis, &mut out));
-        // SAFETY: it has been filled with elements of `x`.
-        return Ok(unsafe { out.assume_filled() });
-    }
-    let width = x.dtype().width();
-    let row_bytes = inner.len() * width;
-    let target = SharedSlice::new(uninit_words::<u8>(&mut out));
-    for_tiles((outer.len(), ids.len()), 500 + 60 * row_bytes, &|sheets, picks| {
-        outer.for_runs(sheets, |run| {
-            let first = run.positions.start * ids.len() + picks.start;
-            let end = first + run.positions.len() * picks.len();
-            // SAFETY: tiles do not overlap.
-            let target = unsafe { target.part(first * row_bytes..end * row_bytes) };
-            let rows = Rows {
-                source: x.data().as_ptr().wrapping_offset(run.offset * width as isize),
-                sheets: run.positions.len(),
-                sheet_stride: outer.stride().wrapping_mul(width as isize),
-                ids: &ids[picks.clone()],
-                last: sizes[axis] - 1,
-                stride: strides[axis].wrapping_mul(width as isize),
-                far,
-                target: target.as_mut_ptr().cast(),
-            };
-            // SAFETY: `rows` describes a part of `x` that fills this tile.
-            unsafe {
-                match inner.is_contiguous() {
-                    true => copy_rows(&rows, row_bytes),
-                    false => with_word!(x.dtype(), W => copy_strided::<W>(&rows, &inner)),
+    let (ids, row_bytes) = (elements::<i64>(&ids), row.len * width);
+    let count = outer.len * ids.len();
+    for_chunks(count, row_nanoseconds(count, row_bytes), &|mut left| {
+        while !left.is_empty() {
+            // Either all ids for several outer indices, or some ids for one.
+            let (index, first) = (left.start / ids.len(), left.start % ids.len());
+            let whole = if first == 0 { (left.len() / ids.len()).max(1) } else { 1 };
+            let ids = &ids[first..ids.len().min(first + left.len())];
+            for run in outer.runs(index..index + whole) {
+                let rows = GatheredRows {
+                    from: x.data().as_ptr().wrapping_offset(run.offset * width as isize),
+                    to: out.data().as_ptr().wrapping_add(left.start * row_bytes),
+                    outer: run.len,
+                    outer_stride: outer.step.wrapping_mul(width as isize),
+                    ids,
+                    last: size - 1,
+                    stride: stride.wrapping_mul(width as isize),
+                    prefetches: prefetches && !skips_lines(row.step),
+                };
+                // SAFETY: these are rows of `x`, and they go to this task's own rows of `out`.
+                unsafe {
+                    match row.is_dense() {
+                        true => copy_rows(&rows, row_bytes),
+                        false => rows.copy_strided(x, &inner.clone().collect()),
+                    }
                 }
+                left.start += run.len * ids.len();
             }
-        });
+        }
     });
-    // SAFETY: the tiles covered it with elements of `x`.
+    // SAFETY: the tasks covered it with elements of `x`.
     Ok(unsafe { out.assume_filled() })
 }
 
-/// Takes whole slices in the order of the memory, where single elements would each miss the cache,
-/// and then transposes what was taken.
-fn gather_transposed<'o>(
+/// Gathers with the axes in the order of the memory, and then transposes the result. Where single
+/// elements would each miss the cache, this measured 1.5 to 3 times as fast.
+fn gather_then_transpose<'o>(
     x: &Array<'_>,
     ids: &Array<'_>,
     axis: usize,
@@ -98,34 +99,34 @@ fn gather_transposed<'o>(
     Ok(array::copy(&taken.view(&[], &back), out))
 }
 
-/// The rows at `ids` in each of several evenly spaced sheets. Strides are in bytes.
+/// The rows at `ids`, for several evenly spaced outer indices. Strides are in bytes.
 #[derive(Clone, Copy)]
-struct Rows<'a> {
-    source: *const u8,
-    sheets: usize,
-    sheet_stride: isize,
+struct GatheredRows<'a> {
+    from: *const u8,
+    /// Where the rows go, one after another.
+    to: *mut u8,
+    outer: usize,
+    outer_stride: isize,
     ids: &'a [i64],
+    /// The greatest valid id.
     last: usize,
     stride: isize,
-    /// Whether rows should be prefetched.
-    far: bool,
-    /// Where they go, one after another.
-    target: *mut u8,
+    prefetches: bool,
 }
 
-impl Moves for Rows<'_> {
+impl RowAddresses for GatheredRows<'_> {
     #[inline(always)]
-    fn for_each(&self, bytes: usize, copy: impl Fn(*const u8, *mut u8)) {
-        let Self { mut source, ids, last, stride, target: mut to, .. } = *self;
-        let ahead = if self.far && bytes > 8 { LOOKAHEAD.min(ids.len()) } else { 0 };
-        let (early, late) = ids.split_at(if ahead > 0 { ids.len() - ahead } else { 0 });
-        for _ in 0..self.sheets {
-            let row = |id: i64| source.wrapping_offset(clamp(id, last) as isize * stride);
-            for &id in &ids[..ahead] {
-                prefetch_row(row(id), bytes);
-            }
-            for (&id, &coming) in early.iter().zip(&ids[ahead..]) {
-                prefetch_row(row(coming), bytes);
+    fn for_each(&self, bytes: usize, mut copy: impl FnMut(*const u8, *mut u8)) {
+        let Self { mut from, mut to, ids, last, stride, .. } = *self;
+        // The CPU overlaps the cache misses of single elements by itself.
+        let prefetches = self.prefetches && bytes > size_of::<u64>();
+        let distance = if prefetches { PREFETCH_IDS.min(ids.len()) } else { 0 };
+        let (early, late) = ids.split_at(if prefetches { ids.len() - distance } else { 0 });
+        for _ in 0..self.outer {
+            let row = |id: i64| from.wrapping_offset(clamp(id, last) as isize * stride);
+            ids[..distance].iter().for_each(|&id| prefetch_row(row(id), bytes));
+            for (&id, &later) in early.iter().zip(&ids[distance..]) {
+                prefetch_row(row(later), bytes);
                 copy(row(id), to);
                 to = to.wrapping_add(bytes);
             }
@@ -133,31 +134,24 @@ impl Moves for Rows<'_> {
                 copy(row(id), to);
                 to = to.wrapping_add(bytes);
             }
-            source = source.wrapping_offset(self.sheet_stride);
+            from = from.wrapping_offset(self.outer_stride);
         }
     }
 }
 
-/// # Safety
-/// `inner` must lead to the elements of each row, and the target must have room for them all.
-unsafe fn copy_strided<W: Word>(rows: &Rows<'_>, inner: &Walk) {
-    let (len, stride) = (inner.len(), inner.stride());
-    let copy_run = move |from: *const W, to: *mut W, len: usize| {
-        // SAFETY: each run is a part of a row.
-        (0..len).for_each(|i| unsafe { *to.add(i) = *from.offset(i as isize * stride) });
-    };
-    let rows = Rows { far: rows.far && (1..=4).contains(&stride), ..*rows };
-    rows.for_each(len * size_of::<W>(), move |from, to| {
-        let (from, to) = (from.cast::<W>(), to.cast::<W>());
-        if inner.is_straight() {
-            return copy_run(from, to, len);
+impl GatheredRows<'_> {
+    /// # Safety
+    /// The rows must be those of `x`, with this layout, and must have exclusive room to go to.
+    unsafe fn copy_strided(&self, x: &Array<'_>, row: &Layout) {
+        let (mut spans, mut len) = (Spans::default(), 1);
+        for (size, stride) in row.axes().rev() {
+            spans.wrap(size, [stride, len as isize]);
+            len *= size;
         }
-        inner.for_runs(0..len, |Run { positions, offset }| {
-            copy_run(
-                from.wrapping_offset(offset),
-                to.wrapping_add(positions.start),
-                positions.len(),
-            );
+        let transfer = Transfer::copy(x.dtype());
+        // SAFETY: the caller vouches for each row.
+        self.for_each(len * x.dtype().width(), |from, to| unsafe {
+            transfer.run(from, to, &mut spans)
         });
-    });
+    }
 }

@@ -1,10 +1,27 @@
-//! Checking ids.
+//! The bounds check of ids, and what the kernels that follow ids have in common.
 
 use crate::element::with_type;
 use crate::engine::array::{Word, elements, with_word, words};
-use crate::engine::threads::for_chunks;
+use crate::engine::cpu::caches;
+use crate::engine::threads::{for_chunks, loop_nanoseconds};
 use crate::engine::{Array, Error, ErrorKind, Result, Site, vectorized};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// How many ids ahead a row is prefetched. A short row takes several nanoseconds, so this is about
+/// the latency of main memory.
+pub(super) const PREFETCH_IDS: usize = 16;
+
+/// Whether a table is too large to stay in the L2 cache beside the other operands.
+#[inline]
+pub(super) fn needs_prefetch(bytes: usize) -> bool {
+    bytes > caches().l2 / 2
+}
+
+/// Roughly how long it takes to copy rows by their ids. Finding a row measured half a nanosecond.
+#[inline]
+pub(super) fn row_nanoseconds(rows: usize, row_bytes: usize) -> usize {
+    rows / 2 + loop_nanoseconds(rows, 0, row_bytes.saturating_mul(2))
+}
 
 /// Fails unless every one of `ids`, of any integer type, is at least 0 and less than `limit`.
 pub fn require_ids(ids: &Array<'_>, limit: i64, site: &Site) -> Result<()> {
@@ -22,9 +39,10 @@ pub fn require_ids(ids: &Array<'_>, limit: i64, site: &Site) -> Result<()> {
 
 fn first_above<W: Word>(ids: &[W], greatest: W) -> Option<usize> {
     let first = AtomicUsize::new(usize::MAX);
-    for_chunks(ids.len(), 25 * size_of::<W>(), &|range| {
+    for_chunks(ids.len(), loop_nanoseconds(ids.len(), 1, size_of::<W>()), &|range| {
         let part = &ids[range.clone()];
-        // Its top bit is set where `id > greatest`. Few CPUs compare unsigned vectors as quickly.
+        // The top bit is the borrow of `greatest - id`, which is set where `id > greatest`. Before
+        // AVX-512, x86 cannot compare unsigned vectors directly.
         let borrow = |id: W| {
             let difference = greatest.wrapping_sub(id);
             difference ^ ((greatest ^ id) & (id ^ difference))
@@ -48,15 +66,15 @@ fn bad_id(ids: &Array<'_>, position: usize, limit: i64, site: &Site) -> Error {
     Error::at(site, ErrorKind::Index, message)
 }
 
-/// `id` as an index of at most `last`, whatever it is.
+/// `id` as an index of at most `last`, even if it has not been checked.
 #[inline(always)]
 pub(super) fn clamp(id: i64, last: usize) -> usize {
     (id as usize).min(last)
 }
 
-/// Panics unless `spread` is `base` with the sizes `middle` in place of `axis`.
+/// Panics unless `spliced` is `base` with the sizes `middle` in place of `axis`.
 #[inline]
-pub(super) fn assert_spliced(base: &[usize], axis: usize, middle: &[usize], spread: &[usize]) {
+pub(super) fn assert_spliced(base: &[usize], axis: usize, middle: &[usize], spliced: &[usize]) {
     let expected = base[..axis].iter().chain(middle).chain(&base[axis + 1..]);
-    assert!(expected.eq(spread), "the shapes agree off the indexed axis");
+    assert!(expected.eq(spliced), "the shapes agree off the indexed axis");
 }

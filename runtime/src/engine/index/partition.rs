@@ -1,11 +1,12 @@
-//! Dealing rows into a few parts, in one pass over them.
+//! Partitioning rows into a few parts, in one pass over them. This measured 1.3 to 2.4 times as fast
+//! as sorting their positions and gathering.
 //!
-//! Rows go in groups of 64, with a word for each part whose bits say which rows it takes. A part's
-//! rows are then written one after another, and no store waits for a cursor in memory.
+//! Rows go in groups of 64, with a bit mask for each part that says which rows it takes. The rows of
+//! one part are then written one after another, so its write position stays in a register.
 
-use super::rows::{Moves, copy_rows};
+use super::ids::row_nanoseconds;
 use crate::Element;
-use crate::engine::array::{Word, uninit_words, words};
+use crate::engine::array::{RowAddresses, Word, copy_rows, uninit_words, words};
 use crate::engine::cpu::{prefetch_lines, with_simd};
 use crate::engine::memory::Scratch;
 use crate::engine::threads::{SharedSlice, for_chunks, for_rows};
@@ -16,12 +17,15 @@ use std::mem::MaybeUninit;
 use std::slice::from_raw_parts;
 
 const GROUP: usize = u64::BITS as usize;
-/// Each part costs a word in every group, so with more a sort of the positions is quicker.
+/// Each part costs a mask in every group, so more parts are left to `partition_ids`. The compiler,
+/// which chooses between the two, has the same limit.
 const MOST_PARTS: usize = 64;
-/// A task takes sections of about this many bytes.
-const SECTION_BYTES: usize = 128 << 10;
-/// How far ahead of its writing a part's memory is asked for.
-const WRITE_AHEAD: usize = 1024;
+/// A task takes chunks of about this many bytes, each of which is just worth a thread.
+const CHUNK_BYTES: usize = 128 << 10;
+/// How far ahead each part's output is prefetched. There can be more parts than the CPU has streams.
+const OUTPUT_PREFETCH_BYTES: usize = 1024;
+/// The bytes of rows that are prefetched. Shorter ones share cache lines, and the CPU follows longer.
+const PREFETCHED_ROWS: std::ops::RangeInclusive<usize> = 16..=512;
 
 /// For each part below `N`, the rows of `x` for which the vector `ids`, of any integer type, names
 /// it. There may be up to 64 parts.
@@ -32,12 +36,12 @@ pub fn partition<Id: Element, const N: usize>(
 ) -> Result<[Array<'static>; N]> {
     const { assert!(0 < N && N <= MOST_PARTS) };
     let mut parts = [const { None }; N];
-    deal::<Id::Word>(ids, x, &mut parts, site)?;
-    // SAFETY: `deal` filled each.
+    partition_rows::<Id::Word>(ids, x, &mut parts, site)?;
+    // SAFETY: `partition_rows` filled each.
     Ok(parts.map(|part| unsafe { part.expect("a part").assume_filled() }))
 }
 
-fn deal<W: Word>(
+fn partition_rows<W: Word>(
     ids: &Array<'_>,
     x: &Array<'_>,
     outs: &mut [Option<Out<'_>>],
@@ -46,57 +50,56 @@ fn deal<W: Word>(
     assert_eq!(ids.shape(), &x.shape()[..1]);
     let (ids, x) = (ids.row_major(site)?, x.row_major(site)?);
     let (parts, groups) = (outs.len(), x.shape()[0].div_ceil(GROUP));
-    let mut takers = Scratch::filled(0u64, groups * parts, site)?;
-    for_rows(&mut takers, parts, 4000 + 1000 * parts, |first, takers| {
-        mark(&words::<W>(&ids)[first * GROUP..], takers, parts);
+    let mut masks = Scratch::filled(0u64, groups * parts, site)?;
+    // A group takes about 4 ns to narrow its ids, and 1 ns for each mask.
+    for_rows(&mut masks, parts, groups * (4 + parts), |first, masks| {
+        build_masks(&words::<W>(&ids)[first * GROUP..], masks, parts);
     });
 
     let row_bytes =
         x.shape()[1..].iter().fold(x.dtype().width(), |n, &size| n.saturating_mul(size));
-    let section = (SECTION_BYTES / GROUP / row_bytes.max(16)).max(1);
-    let sections = groups.div_ceil(section);
-    // For each section, and for the end, how many rows of each part come before it.
-    let mut starts = Scratch::filled(0, (sections + 1) * parts, site)?;
-    for (index, takers) in takers.chunks(section * parts).enumerate() {
+    let chunk = (CHUNK_BYTES / GROUP / row_bytes.max(16)).max(1);
+    let chunks = groups.div_ceil(chunk);
+    // For each chunk, and for the end, how many rows of each part come before it.
+    let mut starts = Scratch::filled(0, (chunks + 1) * parts, site)?;
+    for (index, masks) in masks.chunks(chunk * parts).enumerate() {
         for part in 0..parts {
-            let taken = takers.chunks(parts).map(|group| group[part].count_ones() as usize);
-            starts[(index + 1) * parts + part] =
-                starts[index * parts + part] + taken.sum::<usize>();
+            let mask = masks.chunks(parts).map(|group| group[part].count_ones() as usize);
+            starts[(index + 1) * parts + part] = starts[index * parts + part] + mask.sum::<usize>();
         }
     }
 
     let mut shape: ArrayVec<i64, MAX_RANK> = x.shape().iter().map(|&size| size as i64).collect();
     let mut targets = ArrayVec::<_, MOST_PARTS>::new();
-    for (out, &total) in outs.iter_mut().zip(&starts[sections * parts..]) {
+    for (out, &total) in outs.iter_mut().zip(&starts[chunks * parts..]) {
         shape[0] = total as i64;
         let out = out.insert(Out::result(x.dtype(), &shape, site)?);
         targets.push(SharedSlice::new(uninit_words::<u8>(out)));
     }
     // SAFETY: `x` is row-major, and its elements have no padding.
     let rows = unsafe { from_raw_parts(x.data().as_ptr(), x.shape()[0] * row_bytes) };
-    let cost = (section * GROUP).saturating_mul(row_bytes.saturating_mul(25).saturating_add(400));
-    for_chunks(sections, cost, &|run| {
+    for_chunks(chunks, row_nanoseconds(x.shape()[0], row_bytes), &|run| {
         let target = |(part, target): (usize, &SharedSlice<'_, MaybeUninit<u8>>)| {
             let [start, end] = [run.start, run.end].map(|at| starts[at * parts + part] * row_bytes);
-            // SAFETY: `starts` ascends, so the stretches of different sections do not overlap.
+            // SAFETY: `starts` ascends, so the ranges of different chunks do not overlap.
             unsafe { target.part(start..end) }.as_mut_ptr().cast()
         };
-        let (first, end) = (run.start * section, groups.min(run.end * section));
-        let hand = Hand {
+        let (first, end) = (run.start * chunk, groups.min(run.end * chunk));
+        let rows_to_move = PartitionedRows {
             source: rows[first * GROUP * row_bytes..].as_ptr(),
-            takers: &takers[first * parts..end * parts],
+            masks: &masks[first * parts..end * parts],
             targets: targets.iter().enumerate().map(target).collect(),
         };
-        // SAFETY: each bit is that of a row of `x`, and each stretch has a row for each of its bits.
-        unsafe { copy_rows(&hand, row_bytes) };
+        // SAFETY: each bit is that of a row of `x`, and each range has a row for each of its bits.
+        unsafe { copy_rows(&rows_to_move, row_bytes) };
     });
     Ok(())
 }
 
-/// Fills `takers` for the groups at the start of `ids`.
-fn mark<W: Word>(ids: &[W], takers: &mut [u64], parts: usize) {
+/// Fills `masks` for the groups at the start of `ids`.
+fn build_masks<W: Word>(ids: &[W], masks: &mut [u64], parts: usize) {
     with_simd!(|simd, _| {
-        for (takers, ids) in takers.chunks_exact_mut(parts).zip(ids.chunks(GROUP)) {
+        for (masks, ids) in masks.chunks_exact_mut(parts).zip(ids.chunks(GROUP)) {
             // The padding after the last row is the id of no part.
             let mut bytes = [u8::MAX; GROUP];
             match ids.first_chunk::<GROUP>() {
@@ -104,37 +107,37 @@ fn mark<W: Word>(ids: &[W], takers: &mut [u64], parts: usize) {
                 None => bytes.iter_mut().zip(ids).for_each(|(byte, &id)| *byte = id.into() as u8),
             }
             let ids = u8x64::load_array(simd, bytes);
-            for (part, taken) in takers.iter_mut().enumerate() {
-                *taken = ids.simd_eq(u8x64::splat(simd, part as u8)).to_bitmask();
+            for (part, mask) in masks.iter_mut().enumerate() {
+                *mask = ids.simd_eq(u8x64::splat(simd, part as u8)).to_bitmask();
             }
         }
     });
 }
 
 /// Consecutive groups of rows, and where each part's share of them begins.
-struct Hand<'a> {
+struct PartitionedRows<'a> {
     source: *const u8,
-    takers: &'a [u64],
+    masks: &'a [u64],
     targets: ArrayVec<*mut u8, MOST_PARTS>,
 }
 
-impl Moves for Hand<'_> {
+impl RowAddresses for PartitionedRows<'_> {
     #[inline(always)]
-    fn for_each(&self, bytes: usize, copy: impl Fn(*const u8, *mut u8)) {
+    fn for_each(&self, bytes: usize, mut copy: impl FnMut(*const u8, *mut u8)) {
         let (mut source, mut targets) = (self.source, self.targets.clone());
-        for takers in self.takers.chunks_exact(targets.len()) {
-            // Rows are read out of order, so the next group's are asked for meanwhile.
-            let mut coming = source.wrapping_add(GROUP * bytes);
-            for (target, &taken) in targets.iter_mut().zip(takers) {
-                let (mut to, mut taken) = (*target, taken);
-                while taken != 0 {
-                    if (16..=512).contains(&bytes) {
-                        prefetch_lines(coming, bytes);
-                        prefetch_lines(to.wrapping_add(WRITE_AHEAD), bytes);
+        for masks in self.masks.chunks_exact(targets.len()) {
+            // Rows are read out of order, which the CPU cannot predict, so the next group is prefetched.
+            let mut later = source.wrapping_add(GROUP * bytes);
+            for (target, &mask) in targets.iter_mut().zip(masks) {
+                let (mut to, mut mask) = (*target, mask);
+                while mask != 0 {
+                    if PREFETCHED_ROWS.contains(&bytes) {
+                        prefetch_lines(later, bytes);
+                        prefetch_lines(to.wrapping_add(OUTPUT_PREFETCH_BYTES), bytes);
                     }
-                    copy(source.wrapping_add(taken.trailing_zeros() as usize * bytes), to);
-                    (to, coming) = (to.wrapping_add(bytes), coming.wrapping_add(bytes));
-                    taken &= taken - 1;
+                    copy(source.wrapping_add(mask.trailing_zeros() as usize * bytes), to);
+                    (to, later) = (to.wrapping_add(bytes), later.wrapping_add(bytes));
+                    mask &= mask - 1;
                 }
                 *target = to;
             }

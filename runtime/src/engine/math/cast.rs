@@ -6,7 +6,7 @@ use crate::Element;
 
 /// A value of any element type, held exactly. Its variant is a constant once a cast is inlined.
 #[derive(Clone, Copy)]
-pub enum Wide {
+pub enum CastValue {
     I32(i32),
     U32(u32),
     I64(i64),
@@ -17,8 +17,8 @@ pub enum Wide {
 
 /// An element type, as either end of a cast.
 pub trait Cast: Element {
-    fn widen(self) -> Wide;
-    fn narrow(value: Wide) -> Self;
+    fn widen(self) -> CastValue;
+    fn narrow(value: CastValue) -> Self;
 }
 
 impl Math {
@@ -53,15 +53,15 @@ macro_rules! primitives {
     ($from_float:ident: $($ty:ident $variant:ident),*) => {$(
         impl Cast for $ty {
             inlined! {
-                fn widen(self) -> Wide { Wide::$variant(self.into()) }
-                fn narrow(value: Wide) -> Self {
+                fn widen(self) -> CastValue { CastValue::$variant(self.into()) }
+                fn narrow(value: CastValue) -> Self {
                     match value {
-                        Wide::I32(x) => x as $ty,
-                        Wide::U32(x) => x as $ty,
-                        Wide::I64(x) => x as $ty,
-                        Wide::U64(x) => x as $ty,
-                        Wide::F32(x) => $from_float!(x: f32 => $ty),
-                        Wide::F64(x) => $from_float!(x: f64 => $ty),
+                        CastValue::I32(x) => x as $ty,
+                        CastValue::U32(x) => x as $ty,
+                        CastValue::I64(x) => x as $ty,
+                        CastValue::U64(x) => x as $ty,
+                        CastValue::F32(x) => $from_float!(x: f32 => $ty),
+                        CastValue::F64(x) => $from_float!(x: f64 => $ty),
                     }
                 }
             }
@@ -73,15 +73,15 @@ primitives!(plain_as: f32 F32, f64 F64);
 
 impl Cast for bool {
     #[inline(always)]
-    fn widen(self) -> Wide {
-        Wide::I32(self.into())
+    fn widen(self) -> CastValue {
+        CastValue::I32(self.into())
     }
 
     #[inline(always)]
-    fn narrow(value: Wide) -> Self {
+    fn narrow(value: CastValue) -> Self {
         match value {
-            Wide::F32(x) => x != 0.0,
-            Wide::F64(x) => x != 0.0,
+            CastValue::F32(x) => x != 0.0,
+            CastValue::F64(x) => x != 0.0,
             integer => i64::narrow(integer) != 0,
         }
     }

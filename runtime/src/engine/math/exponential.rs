@@ -1,7 +1,7 @@
 //! The exponential, and the functions that are built on it.
 
 use super::Math;
-use super::float::{Float, exact_sum, select};
+use super::float::{Float, fast_two_sum, select};
 use std::f64::consts::{LN_2, LOG2_E};
 
 /// `2^n` is applied as two factors, one of them `2^±HEADROOM`, since the results span more
@@ -9,10 +9,10 @@ use std::f64::consts::{LN_2, LOG2_E};
 const HEADROOM: u32 = 60;
 const SHRINK: f64 = 1.0 / (1u64 << HEADROOM) as f64;
 
-/// Beyond this, `exp(-x)` vanishes beside 1.
+/// Beyond this, `1 + exp(-x)` rounds to 1.
 const SATURATED: f64 = 40.0;
 
-/// The argument for which the other factor's bits are those of zero. Clamping to it gives very
+/// The argument at which the factor `2^(n + HEADROOM)` has the bits of zero. Clamping to it gives very
 /// negative arguments an exact 0, without the slow arithmetic of subnormals.
 #[inline(always)]
 fn lowest<T: Float>() -> f64 {
@@ -25,7 +25,7 @@ fn highest<T: Float>() -> f64 {
     LN_2 * (T::BIAS + 2) as f64
 }
 
-/// `value * 2^n`, given `n` plus twice the bias in the place of an exponent.
+/// `value * 2^n`, given a float whose exponent field is `n` plus twice the bias.
 #[inline(always)]
 fn scale<T: Float>(value: T, exponent: T, shrinks: bool) -> T {
     let headroom = select(shrinks, T::of(SHRINK), T::of(1.0 / SHRINK));
@@ -35,11 +35,11 @@ fn scale<T: Float>(value: T, exponent: T, shrinks: bool) -> T {
 impl Math {
     /// The integer `n` nearest to `x / ln 2`, and a float whose stored exponent is `n + bias`.
     #[inline(always)]
-    fn doublings<T: Float>(self, x: T, bias: u32) -> (T, T) {
+    fn split_exponent<T: Float>(self, x: T, bias: u32) -> (T, T) {
         self.round_to_exponent(x, LOG2_E, bias)
     }
 
-    /// [`doublings`](Self::doublings), for the integer nearest to `x * factor`.
+    /// [`split_exponent`](Self::split_exponent), for the integer nearest to `x * factor`.
     #[inline(always)]
     fn round_to_exponent<T: Float>(self, x: T, factor: f64, bias: u32) -> (T, T) {
         let rounder = T::of(1.5 * T::WHOLE + bias as f64);
@@ -63,7 +63,7 @@ impl Math {
     #[inline(always)]
     pub fn exp<T: Float>(self, x: T) -> T {
         let x = x.at_least(lowest::<T>()).at_most(highest::<T>());
-        let (n, exponent) = self.doublings(x, 2 * T::BIAS);
+        let (n, exponent) = self.split_exponent(x, 2 * T::BIAS);
         scale(self.polynomial(self.reduce(x, n), T::EXP), exponent, x.has_sign_bit())
     }
 
@@ -82,7 +82,7 @@ impl Math {
     fn exp_factors<T: Float>(self, x: T, rate: f64, bias: u32, scale: f64) -> (T, T) {
         let (n, power) = self.round_to_exponent(x, rate * LOG2_E, bias);
         let step = T::of(-1.0 / rate);
-        // The constant's own error in an `f32` costs 1 ULP for each 30 of `rate * x`.
+        // Using `ln 2` as one `f32`, and not as two parts, costs 1 ULP for each 30 of `rate * x`.
         let is_short = self.fused && size_of::<T>() == 4;
         let r = if is_short {
             self.mul_add(n, T::of(LN_2) * step, x)
@@ -104,10 +104,10 @@ impl Math {
     #[inline(always)]
     pub(super) fn precise_exp<T: Float>(self, high: T, low: T) -> T {
         let x = high.at_least(lowest::<T>()).at_most(highest::<T>());
-        let (n, exponent) = self.doublings(x, 2 * T::BIAS);
+        let (n, exponent) = self.split_exponent(x, 2 * T::BIAS);
         let low = self.mul_add(n, -T::LN_2_LOW, select(x == high, low, T::ZERO));
-        let (r, r_low) = exact_sum(self.mul_add(n, -T::LN_2_HIGH, x), low);
-        let (head, head_low) = exact_sum(T::ONE, r);
+        let (r, r_low) = fast_two_sum(self.mul_add(n, -T::LN_2_HIGH, x), low);
+        let (head, head_low) = fast_two_sum(T::ONE, r);
         let errors = self.mul_add(r_low, head, head_low);
         let tail = self.mul_add(r * r, self.polynomial(r, T::EXPM1), errors);
         scale(head + tail, exponent, x.has_sign_bit())
@@ -118,7 +118,7 @@ impl Math {
     pub fn expm1<T: Float>(self, x: T) -> T {
         let clamped = x.at_least(-SATURATED).at_most(highest::<T>());
         // A quarter of the result is computed, since `2^n` overflows before the result does.
-        let (n, quarter) = self.doublings(clamped, T::BIAS - 2);
+        let (n, quarter) = self.split_exponent(clamped, T::BIAS - 2);
         let small = self.small_expm1(self.reduce(clamped, n));
         let result = self.mul_add(small, quarter, quarter - T::of(0.25)) * T::of(4.0);
         select(self.abs(x) < T::of(SHRINK), x, result)
@@ -151,7 +151,7 @@ impl Math {
     /// `k / (1 + e^(-k x))`, for a constant power of two.
     #[inline(always)]
     fn logistic<T: Float>(self, x: T, k: f64) -> T {
-        // The fraction is shrunk above and below, so that its divisor overflows only where the
+        // Numerator and divisor are both scaled down, so that the divisor overflows only where the
         // result is 0. At the lower limit, the power's bits are those of infinity.
         let x = x.at_least(-LN_2 * (T::BIAS + 1 + HEADROOM) as f64 / k).at_most(SATURATED / k);
         let (value, power) = self.exp_factors(x, -k, T::BIAS - HEADROOM, 1.0);
@@ -163,7 +163,7 @@ impl Math {
     pub fn erf<T: Float>(self, x: T) -> T {
         let size = self.abs(x).at_most(T::ERF_SATURATED.into());
         let log_erfc = self.mul_add(size, self.polynomial(size, T::ERF), -size);
-        let (n, power) = self.doublings(log_erfc, T::BIAS);
+        let (n, power) = self.split_exponent(log_erfc, T::BIAS);
         let small = self.small_expm1(self.mul_add(n, T::of(-LN_2), log_erfc));
         self.mul_add(small, power, power - T::ONE).with_sign_of(x)
     }
@@ -172,8 +172,8 @@ impl Math {
     #[inline(always)]
     pub fn erfc<T: Float>(self, x: T) -> T {
         let size = self.abs(x).at_most((-lowest::<T>()).sqrt());
-        let (square, square_low) = self.exact_product(size, -size);
-        let (n, power) = self.doublings(square, T::BIAS + HEADROOM);
+        let (square, square_low) = self.two_product(size, -size);
+        let (n, power) = self.split_exponent(square, T::BIAS + HEADROOM);
         let r = self.reduce(square, n) + square_low;
         let gaussian = self.scaled_polynomial(r, T::EXP, T::of(SHRINK));
         // The divisor is nearly a line, so the polynomials' roundings hardly reach the result.

@@ -19,7 +19,7 @@ pub trait Float:
     const FRACTION_BITS: u32;
     /// The stored exponent of 1.
     const BIAS: u32;
-    /// The least value whose neighbours are a whole 1 apart.
+    /// The power of two from which floats are 1 apart. Adding it to a smaller one rounds to an integer.
     const WHOLE: f64 = (1u64 << Self::FRACTION_BITS) as f64;
 
     /// The nearest value to `x`.
@@ -32,7 +32,6 @@ pub trait Float:
     fn bit_shl(self, count: u32) -> Self;
     fn bit_shr(self, count: u32) -> Self;
     fn has_sign_bit(self) -> bool;
-    fn with_sign_of(self, other: Self) -> Self;
     fn native_mul_add(self, b: Self, c: Self) -> Self;
     fn native_sqrt(self) -> Self;
     fn native_floor(self) -> Self;
@@ -79,7 +78,6 @@ macro_rules! floats {
                     Self::from_bits(self.to_bits().wrapping_shr(count))
                 }
                 fn has_sign_bit(self) -> bool { self.is_sign_negative() }
-                fn with_sign_of(self, other: Self) -> Self { self.copysign(other) }
                 fn native_mul_add(self, b: Self, c: Self) -> Self { self.mul_add(b, c) }
                 fn native_sqrt(self) -> Self { self.sqrt() }
                 fn native_floor(self) -> Self { self.floor() }
@@ -98,7 +96,7 @@ pub(super) fn select<T>(condition: bool, yes: T, no: T) -> T {
 
 /// The rounded sum and its error, where `large` is zero or has the greater exponent.
 #[inline(always)]
-pub(super) fn exact_sum<T: Float>(large: T, small: T) -> (T, T) {
+pub(super) fn fast_two_sum<T: Float>(large: T, small: T) -> (T, T) {
     let sum = large + small;
     (sum, (large - sum) + small)
 }
@@ -157,8 +155,8 @@ impl Math {
     /// A polynomial times a constant power of two, which is folded into the coefficients.
     #[inline(always)]
     pub(super) fn scaled_polynomial<T: Float>(self, x: T, coefficients: &[T], scale: T) -> T {
-        // These loops wait on latency, which taking terms in pairs halves. The constant term is
-        // added alone, so that only one rounding is as large as the result's.
+        // Latency bounds these loops, and taking terms in pairs halves it. The constant term is
+        // added last, so that only one rounding is as large as the result's.
         let square = x * x;
         let (mut value, mut rest) = match coefficients {
             [rest @ .., a, b] if rest.len() % 2 == 1 => {
@@ -176,7 +174,7 @@ impl Math {
 
     /// The rounded product and its error.
     #[inline(always)]
-    pub(super) fn exact_product<T: Float>(self, a: T, b: T) -> (T, T) {
+    pub(super) fn two_product<T: Float>(self, a: T, b: T) -> (T, T) {
         let product = a * b;
         if self.fused {
             return (product, a.native_mul_add(b, -product));

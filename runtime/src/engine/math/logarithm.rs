@@ -2,11 +2,11 @@
 
 use super::Math;
 use super::coefficients::{EXP2, LOG2};
-use super::float::{Float, exact_sum, select};
+use super::float::{Float, fast_two_sum, select};
 use std::f64::consts::FRAC_1_SQRT_2;
 
 /// `(n, m)` such that a positive normal `x` is `2^n m`, with `m` between `√½` and `√2`, if `bias` is
-/// `WHOLE + BIAS`. Any more is taken from `n`.
+/// `WHOLE + BIAS`. A greater `bias` is subtracted from `n`.
 #[inline(always)]
 fn split_normal<T: Float>(x: T, bias: T) -> (T, T) {
     let (whole, least) = (T::of(T::WHOLE), T::of(FRAC_1_SQRT_2));
@@ -26,9 +26,9 @@ fn split<T: Float>(x: T) -> (T, T) {
     (n, significand - T::ONE)
 }
 
-/// `log` where `x` is positive and finite, and elsewhere what the logarithm of `x` is there.
+/// `log` if `x` is positive and finite, or else the logarithm of zero, infinity or a negative number.
 #[inline(always)]
-fn with_limits<T: Float>(x: T, log: T) -> T {
+fn with_special_cases<T: Float>(x: T, log: T) -> T {
     let log = select(x < T::of(f64::INFINITY), log, x);
     select(x > T::ZERO, log, select(x == T::ZERO, T::of(f64::NEG_INFINITY), T::of(f64::NAN)))
 }
@@ -43,7 +43,7 @@ impl Math {
         let square = s * s;
         let shortfall = self.mul_add(square, self.polynomial(square, T::LOG), -f);
         let tail = self.mul_add(s, shortfall, self.mul_add(n, T::LN_2_LOW, correction));
-        with_limits(x, self.mul_add(n, T::LN_2_HIGH, f + tail))
+        with_special_cases(x, self.mul_add(n, T::LN_2_HIGH, f + tail))
     }
 
     /// The natural logarithm, within 2 ULP.
@@ -67,27 +67,27 @@ impl Math {
         let (n, f) = split(x);
         let inverse = T::ONE / (f + T::of(2.0));
         let s = f * inverse;
-        let (sf, sf_low) = self.exact_product(s, f);
+        let (sf, sf_low) = self.two_product(s, f);
         let s_low = (f - (s + s) - sf - sf_low) * inverse;
 
-        let (square, square_low) = self.exact_product(s, s);
-        let (cube, cube_low) = self.exact_product(square, s);
+        let (square, square_low) = self.two_product(s, s);
+        let (cube, cube_low) = self.two_product(square, s);
         let cube_low = self.mul_add(square_low, s, cube_low);
         let series = self.mul_add(square, self.polynomial(square, T::POW), T::TWO_THIRDS_LOW);
-        let (factor, factor_low) = exact_sum(T::of(2.0 / 3.0), series);
-        let (tail, low) = self.exact_product(cube, factor);
+        let (factor, factor_low) = fast_two_sum(T::of(2.0 / 3.0), series);
+        let (tail, low) = self.two_product(cube, factor);
         let low = self.mul_add(cube_low, factor, self.mul_add(cube, factor_low, low));
         let slope = self.polynomial(square, &[T::of(2.0); 3]);
         let low = self.mul_add(s_low, slope, low);
 
-        let (head, head_low) = exact_sum(n * T::LN_2_HIGH, s + s);
-        let (high, high_low) = exact_sum(head, tail);
-        (with_limits(x, high), self.mul_add(n, T::LN_2_LOW, low + head_low + high_low))
+        let (head, head_low) = fast_two_sum(n * T::LN_2_HIGH, s + s);
+        let (high, high_low) = fast_two_sum(head, tail);
+        (with_special_cases(x, high), self.mul_add(n, T::LN_2_LOW, low + head_low + high_low))
     }
 
     /// A power of one `f32` by another, for which an `f64` has digits and exponents to spare.
     #[inline(always)]
-    fn single_pow(self, size: f64, y: f64) -> f64 {
+    fn pow_f32(self, size: f64, y: f64) -> f64 {
         let (n, significand) = split_normal(size, f64::WHOLE + f64::from(f64::BIAS));
         let n = select(size == 0.0, f64::NEG_INFINITY, select(size < f64::INFINITY, n, size));
         let s = (significand - 1.0) / (significand + 1.0);
@@ -108,10 +108,10 @@ impl Math {
         let imaginary = !whole & (self.mul_add(x, T::ZERO, x) < T::ZERO);
         let factor = select(imaginary, T::of(f64::NAN), sign);
         let power = if const { size_of::<T>() == 4 } {
-            T::of(self.single_pow(size.into(), y.into()))
+            T::of(self.pow_f32(size.into(), y.into()))
         } else {
             let (log, log_low) = self.precise_log(size);
-            let (high, low) = self.exact_product(log, y);
+            let (high, low) = self.two_product(log, y);
             self.precise_exp(high, self.mul_add(log_low, y, low))
         };
         select((y == T::ZERO) | (size == T::ONE), T::ONE, power) * factor

@@ -3,6 +3,15 @@
 //! The methods of [`Math`] are inlined into plain loops, so they hold no calls and no panics, and
 //! each `if` in them chooses between two values that are already computed.
 //!
+//! | File | What it does |
+//! |---|---|
+//! | `number` | Arithmetic that floats and integers share |
+//! | `float` | Rounding, bit operations, polynomials, and error-free sums and products |
+//! | `cast`, `half_precision` | Conversions between element types |
+//! | `exponential`, `logarithm` | `exp`, `tanh`, `sigmoid` and `erf`; `log` and `pow` |
+//! | `trigonometry`, `trigonometry_f64` | `sin`, `cos`, `tan` and `atan2` |
+//! | `coefficients` | Minimax polynomials, written by `coefficients.py` |
+//!
 //! Errors are stated in units in the last place (ULP) of the true result. They hold for every
 //! argument, subnormals included, with and without fused multiply-adds.
 
@@ -11,18 +20,18 @@ macro_rules! inlined {
     ($($function:item)*) => { $(#[inline(always)] $function)* };
 }
 
-mod angles;
 mod cast;
 mod coefficients;
 mod exponential;
 mod float;
 #[cfg(feature = "half")]
-mod halves;
+mod half_precision;
 mod logarithm;
 mod number;
 #[cfg(test)]
 mod tests;
 mod trigonometry;
+mod trigonometry_f64;
 
 use super::Math;
 #[cfg(test)]

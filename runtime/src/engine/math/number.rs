@@ -19,7 +19,7 @@ pub trait Number: Element {
     fn floor_quotient(self, other: Self, m: Math) -> Self;
     fn remainder(self, other: Self, m: Math) -> Self;
     /// Gives a float, even a zero, the sign of `other`. An integer stays as it is.
-    fn with_sign_bit_of(self, other: Self) -> Self;
+    fn with_sign_of(self, other: Self) -> Self;
     fn power(self, other: Self, m: Math) -> Self;
 }
 
@@ -49,12 +49,12 @@ macro_rules! floats {
                     };
                     // Zero times an infinite divisor is NaN.
                     let rest = select(whole == 0.0, self, rest);
-                    let counts_ones = whole.abs() <= 2.0 * Self::WHOLE as Self;
-                    let floor = whole - select(opposes(rest, other) & counts_ones, 1.0, 0.0);
+                    let is_exact = whole.abs() <= 2.0 * Self::WHOLE as Self;
+                    let floor = whole - select(has_opposite_sign(rest, other) & is_exact, 1.0, 0.0);
                     select(m.is_finite(self) | (other == 0.0), floor, Self::NAN)
                 }
 
-                fn with_sign_bit_of(self, other: Self) -> Self { self.copysign(other) }
+                fn with_sign_of(self, other: Self) -> Self { self.copysign(other) }
                 fn remainder(self, other: Self, m: Math) -> Self { $remainder(m, self, other) }
                 fn power(self, other: Self, m: Math) -> Self { m.float_pow(self, other) }
             }
@@ -80,7 +80,7 @@ fn remainder_f32(m: Math, a: f32, b: f32) -> f32 {
     select(a.abs() < b.abs(), a, (rest as f32).copysign(a))
 }
 
-/// One step of long division where that is enough. The call for the rest keeps loops scalar.
+/// One step of long division where that is enough. Other cases need a call, so this does not vectorise.
 #[inline(always)]
 fn remainder_f64(m: Math, a: f64, b: f64) -> f64 {
     let quotient = m.floor(a.abs() / b.abs());
@@ -112,23 +112,25 @@ macro_rules! integers {
                 fn times(self, other: Self) -> Self { self.wrapping_mul(other) }
                 fn magnitude(self) -> Self { select(self < Self::ZERO, self.wrapping_neg(), self) }
                 fn times_plus(self, b: Self, c: Self, _: Math) -> Self { self.times(b).plus(c) }
-                fn with_sign_bit_of(self, _: Self) -> Self { self }
+                fn with_sign_of(self, _: Self) -> Self { self }
 
                 fn quotient(self, other: Self, m: Math) -> Self {
                     if Self::BITS == 64 {
-                        // LLVM branches on whether both fit 32 bits, as signs would upset.
+                        // LLVM uses a quicker division if both fit 32 bits. With magnitudes, that
+                        // branch does not depend on the signs.
                         let size = self.magnitude() as u64 / (other.magnitude() as u64).max(1);
                         let differ = (self < Self::ZERO) != (other < Self::ZERO);
                         return (size as Self ^ Self::from(differ).wrapping_neg()).plus(differ.into());
                     }
-                    // Vectors divide only floats. This one is too wide to round up to an integer.
+                    // Vectors divide only floats. This type is precise enough that a quotient
+                    // never rounds up to an integer.
                     let ratio = self as $float / other as $float;
                     let whole = m.floor(ratio.abs()).copysign(ratio);
                     (whole + 1.5 * $float::WHOLE as $float).to_bits() as Self
                 }
 
                 fn floor_quotient(self, other: Self, m: Math) -> Self {
-                    let rounded_up = opposes(self.remainder(other, m), other);
+                    let rounded_up = has_opposite_sign(self.remainder(other, m), other);
                     self.quotient(other, m).minus(Self::from(rounded_up))
                 }
 
@@ -139,7 +141,7 @@ macro_rules! integers {
                 fn power(self, other: Self, _: Math) -> Self {
                     let (mut result, mut square, mut bits) = (Self::ONE, self, other);
                     for _ in 0..Self::BITS {
-                        // Vectors multiply 64 bits too slowly to make up for a fixed count.
+                        // A fixed count vectorises, but 64-bit products are too slow to gain by that.
                         if Self::BITS == 64 && bits == 0 {
                             break;
                         }
@@ -157,11 +159,11 @@ integers!(u8 in f32, u16 in f32, u32 in f64, u64 in f64);
 
 /// Whether a remainder is nonzero and differs in sign from its divisor.
 #[inline(always)]
-fn opposes<T: Number>(remainder: T, divisor: T) -> bool {
+fn has_opposite_sign<T: Number>(remainder: T, divisor: T) -> bool {
     (remainder != T::ZERO) & ((remainder < T::ZERO) != (divisor < T::ZERO))
 }
 
-/// The rounded sum and what the rounding lost, which is 0 if the sum is not finite.
+/// The rounded sum and its rounding error, which is 0 if the sum is not finite.
 #[inline(always)]
 pub(crate) fn two_sum<T: Number>(a: T, b: T) -> (T, T) {
     let sum = a.plus(b);
@@ -231,8 +233,12 @@ impl Math {
     pub fn floor_mod<T: Number>(self, a: T, b: T) -> T {
         let remainder = a.remainder(b, self);
         // Scalar code would branch on the signs, and often guess wrong.
-        std::hint::select_unpredictable(opposes(remainder, b), remainder.plus(b), remainder)
-            .with_sign_bit_of(b)
+        std::hint::select_unpredictable(
+            has_opposite_sign(remainder, b),
+            remainder.plus(b),
+            remainder,
+        )
+        .with_sign_of(b)
     }
 
     /// `a` to the power `b`. Floats have C's special cases and are within 2 ULP. An integer to a

@@ -8,13 +8,13 @@ use super::float::{Float, select};
 use std::f64::consts::{FRAC_PI_2, PI};
 
 /// Whether `T` is `f32`, whose angles an `f64` can reduce exactly. An `f64` goes through
-/// `angles`, or without fused multiply-adds through the standard library.
-const fn is_single<T>() -> bool {
+/// `trigonometry_f64`, or without fused multiply-adds through the standard library.
+const fn is_f32<T>() -> bool {
     size_of::<T>() == 4
 }
 
 impl Math {
-    /// A positive `f32` angle in periods, less the nearest whole number of them. A turn has
+    /// Range reduction: a positive `f32` angle in periods, less the nearest whole number. A turn has
     /// `per_turn` periods, which is a power of two.
     #[inline(always)]
     fn periods(self, radians: f64, per_turn: f64) -> f64 {
@@ -30,7 +30,7 @@ impl Math {
 
     /// The sine and cosine of an `f32`, to a few more bits than it has.
     #[inline(always)]
-    fn sin_cos(self, radians: f64) -> (f64, f64) {
+    fn sin_cos_f32(self, radians: f64) -> (f64, f64) {
         let turns = self.periods(radians.abs(), 1.0);
         let (size, sign) = (turns.abs(), turns.bit_xor(radians).bit_and(-0.0));
         let folded = select(0.5 - size < size, 0.5 - size, size);
@@ -45,45 +45,47 @@ impl Math {
 
     #[inline(always)]
     fn any_sin_cos<T: Float>(self, x: T) -> (f64, f64) {
-        if const { is_single::<T>() } {
-            self.sin_cos(x.into())
+        if const { is_f32::<T>() } {
+            self.sin_cos_f32(x.into())
         } else {
-            self.double_sin_cos(x.into())
+            self.sin_cos_f64(x.into())
         }
     }
 
     /// The sine, within 2 ULP.
     #[inline(always)]
     pub fn sin<T: Float>(self, x: T) -> T {
-        T::of(if is_single::<T>() || self.fused { self.any_sin_cos(x).0 } else { x.into().sin() })
+        T::of(if is_f32::<T>() || self.fused { self.any_sin_cos(x).0 } else { x.into().sin() })
     }
 
     /// The cosine, within 2 ULP.
     #[inline(always)]
     pub fn cos<T: Float>(self, x: T) -> T {
-        T::of(if is_single::<T>() || self.fused { self.any_sin_cos(x).1 } else { x.into().cos() })
+        T::of(if is_f32::<T>() || self.fused { self.any_sin_cos(x).1 } else { x.into().cos() })
     }
 
     /// The tangent of an `f32`, as a short polynomial over a parabola that is zero at its poles.
     #[inline(always)]
-    fn single_tan(self, radians: f32) -> f32 {
-        let halves = self.periods(radians.abs().into(), 2.0);
-        let (angle, poles) = ((halves * PI) as f32, self.mul_add(halves, -halves, 0.25) as f32);
-        // This waits on latency, so the terms are taken in pairs.
+    fn tan_f32(self, radians: f32) -> f32 {
+        let half_turns = self.periods(radians.abs().into(), 2.0);
+        let (angle, poles) =
+            ((half_turns * PI) as f32, self.mul_add(half_turns, -half_turns, 0.25) as f32);
+        // Latency bounds this loop, so the terms are taken in pairs (Estrin's scheme).
         let (square, [a, b, c, d]) = (angle * angle, TAN_WITHOUT_POLES);
         let (low, high) = (self.mul_add(square, b, a), self.mul_add(square, d, c));
-        let above = self.mul_add(angle * square, self.mul_add(square * square, high, low), angle);
-        above / (poles * 4f32.copysign(radians))
+        let numerator =
+            self.mul_add(angle * square, self.mul_add(square * square, high, low), angle);
+        numerator / (poles * 4f32.copysign(radians))
     }
 
     /// The tangent, within 4 ULP.
     #[inline(always)]
     pub fn tan<T: Float>(self, x: T) -> T {
         let x: f64 = x.into();
-        if const { is_single::<T>() } {
-            T::of(self.single_tan(x as f32).into())
+        if const { is_f32::<T>() } {
+            T::of(self.tan_f32(x as f32).into())
         } else {
-            T::of(if self.fused { self.double_tan(x) } else { x.tan() })
+            T::of(if self.fused { self.tan_f64(x) } else { x.tan() })
         }
     }
 

@@ -2,7 +2,7 @@
 //! of that key and their position, however the work is split.
 
 use super::philox;
-use super::philox::{Block, LANES};
+use super::philox::{LANES, RandomBlock};
 use crate::Element;
 use crate::element::is_type;
 use crate::engine::threads::for_rows;
@@ -30,13 +30,13 @@ impl<'a> Generator<'a> {
 
 /// [`generate`] with the named function, which would not be inlined if it were passed itself.
 macro_rules! generate {
-    ($key:ident, $first:ident, $out:ident, $shape:ident) => {
+    ($key:ident, $first:ident, $out:ident, $distribution:ident) => {
         generate(
             $key,
             $first,
             $out,
             #[inline(always)]
-            |math, block| $shape(math, block),
+            |math, block| $distribution(math, block),
         )
     };
 }
@@ -79,26 +79,29 @@ pub fn random_gamma<'o, T: Element + NdFloat>(
     mut out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    /// Sampling rejects some draws, so each stretch of this many elements has its own stream.
-    const STRETCH: usize = 512;
+    /// Sampling rejects some draws, so each chunk of this many elements has its own stream.
+    /// Changing it would change the numbers that a seed gives.
+    const STREAM_LEN: usize = 512;
     let Some(gamma) = Gamma::new(alpha, 1.0).ok().filter(|_| alpha.is_finite()) else {
         let message = format!("got {alpha} for `alpha`, which must be positive and finite");
         return Err(Error::at(site, ErrorKind::Value, message));
     };
-    for_rows(out.as_uninit::<T>(), STRETCH, 12_000 * STRETCH, |first, out| {
-        for (index, stretch) in (first as u64..).zip(out.chunks_mut(STRETCH)) {
+    // A sample takes a normal and a uniform draw, and often a logarithm: roughly 12 ns.
+    let time = out.layout().len().saturating_mul(12);
+    for_rows(out.as_uninit::<T>(), STREAM_LEN, time, |first, out| {
+        for (index, chunk) in (first as u64..).zip(out.chunks_mut(STREAM_LEN)) {
             let mut rng = stream(key, index);
-            for out in stretch {
+            for out in chunk {
                 let value = T::from(gamma.sample(&mut rng)).unwrap_or(T::max_value());
                 out.write(value.max(T::min_positive_value()).min(T::max_value()));
             }
         }
     });
-    // SAFETY: the stretches cover it.
+    // SAFETY: the chunks cover it.
     Ok(unsafe { out.assume_filled() })
 }
 
-/// The positions of `out` in an order that is as likely as any other.
+/// A uniformly random permutation of the positions of `out`, by the Fisher-Yates shuffle.
 pub fn permutation<'o>(key: u64, mut out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     let (ids, mut rng) = (out.as_uninit::<i64>(), stream(key, 0));
     for next in 0..ids.len() {
@@ -111,7 +114,7 @@ pub fn permutation<'o>(key: u64, mut out: Out<'o>, _site: &Site) -> Result<Array
 
 /// A sequential generator that belongs to `key` and `index`.
 fn stream(key: u64, index: u64) -> Xoshiro256PlusPlus {
-    let words = philox::scramble(key, [0, 1], [1, index as u32, (index >> 32) as u32]);
+    let words = philox::philox_4x32(key, [0, 1], [1, index as u32, (index >> 32) as u32]);
     let words = words.as_flattened();
     Xoshiro256PlusPlus::from_seed(std::array::from_fn(|i| words[i / 4].to_le_bytes()[i % 4]))
 }
@@ -132,15 +135,17 @@ fn generate<T: Element, const N: usize>(
     key: u64,
     first: i64,
     mut out: Out<'_>,
-    shape: impl Fn(Math, &Block) -> [T; N] + Sync,
+    distribution: impl Fn(Math, &RandomBlock) -> [T; N] + Sync,
 ) -> Array<'_> {
-    for_rows(out.as_uninit::<T>(), N, 80_000, |row, mut out| {
+    // A block of normal values measured about 100 ns.
+    let time = (out.layout().len() / N).saturating_mul(100);
+    for_rows(out.as_uninit::<T>(), N, time, |row, mut out| {
         let mut position = (first as u64).wrapping_add((row * N) as u64);
         vectorized(
             #[inline(always)]
             |math| {
                 while !out.is_empty() {
-                    let values = shape(math, &philox::block(key, position / N as u64));
+                    let values = distribution(math, &philox::block(key, position / N as u64));
                     let values = values.map(MaybeUninit::new);
                     let skipped = (position % N as u64) as usize;
                     let len = out.len().min(N - skipped);
@@ -170,7 +175,7 @@ fn unit_f64(high: u32, low: u32) -> f64 {
 }
 
 #[inline(always)]
-fn uniform_f32(_: Math, block: &Block) -> [f32; 4 * LANES] {
+fn uniform_f32(_: Math, block: &RandomBlock) -> [f32; 4 * LANES] {
     let mut values = [0.0; 4 * LANES];
     for (value, &word) in values.iter_mut().zip(block.as_flattened()) {
         *value = unit_f32(word);
@@ -179,7 +184,7 @@ fn uniform_f32(_: Math, block: &Block) -> [f32; 4 * LANES] {
 }
 
 #[inline(always)]
-fn uniform_u64(_: Math, block: &Block) -> [u64; 2 * LANES] {
+fn uniform_u64(_: Math, block: &RandomBlock) -> [u64; 2 * LANES] {
     let (words, mut values) = (block.as_flattened(), [0; 2 * LANES]);
     for (i, value) in values.iter_mut().enumerate() {
         *value = u64::from(words[i]) << 32 | u64::from(words[i + 2 * LANES]);
@@ -188,7 +193,7 @@ fn uniform_u64(_: Math, block: &Block) -> [u64; 2 * LANES] {
 }
 
 #[inline(always)]
-fn uniform_f64(_: Math, block: &Block) -> [f64; 2 * LANES] {
+fn uniform_f64(_: Math, block: &RandomBlock) -> [f64; 2 * LANES] {
     let (words, mut values) = (block.as_flattened(), [0.0; 2 * LANES]);
     for (i, value) in values.iter_mut().enumerate() {
         *value = unit_f64(words[i], words[i + 2 * LANES]);
@@ -216,7 +221,7 @@ macro_rules! box_muller {
 }
 
 #[inline(always)]
-fn normal_f32(math: Math, block: &Block) -> [f32; 4 * LANES] {
+fn normal_f32(math: Math, block: &RandomBlock) -> [f32; 4 * LANES] {
     const PAIRS: usize = 2 * LANES;
     let (words, mut values) = (block.as_flattened(), [0.0; 2 * PAIRS]);
     for i in 0..PAIRS {
@@ -229,7 +234,7 @@ fn normal_f32(math: Math, block: &Block) -> [f32; 4 * LANES] {
 }
 
 #[inline(always)]
-fn normal_f64(math: Math, [a, b, c, d]: &Block) -> [f64; 2 * LANES] {
+fn normal_f64(math: Math, [a, b, c, d]: &RandomBlock) -> [f64; 2 * LANES] {
     let mut values = [0.0; 2 * LANES];
     for i in 0..LANES {
         let (tail, angle) = (1.0 - unit_f64(a[i], b[i]), unit_f64(c[i], d[i]));

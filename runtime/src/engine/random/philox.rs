@@ -1,10 +1,10 @@
 //! Philox4x32-10, the counter-based generator of Salmon, Moraes, Dror and Shaw (2011).
 
-/// How many counters make one block.
+/// How many counters make one block. Changing it would change the numbers that a seed gives.
 pub(super) const LANES: usize = 16;
 
 /// The four words of each of [`LANES`] consecutive counters.
-pub(super) type Block = [[u32; LANES]; 4];
+pub(super) type RandomBlock = [[u32; LANES]; 4];
 
 const ROUNDS: u32 = 10;
 const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
@@ -12,18 +12,22 @@ const KEY_STEPS: [u64; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
 /// The random words that belong to `key` and `index`.
 #[inline(always)]
-pub(super) fn block(key: u64, index: u64) -> Block {
-    scramble(key, std::array::from_fn(|lane| lane as u32), [0, index as u32, (index >> 32) as u32])
+pub(super) fn block(key: u64, index: u64) -> RandomBlock {
+    philox_4x32(
+        key,
+        std::array::from_fn(|lane| lane as u32),
+        [0, index as u32, (index >> 32) as u32],
+    )
 }
 
 /// The words of `N` counters, which differ only in their first word.
 #[inline(always)]
-pub(crate) fn scramble<const N: usize>(
+pub(super) fn philox_4x32<const N: usize>(
     key: u64,
     firsts: [u32; N],
     rest: [u32; 3],
 ) -> [[u32; N]; 4] {
-    // Words stay in 64-bit lanes, with waste above them, so that products need no shuffles.
+    // Words stay in 64-bit lanes, whose high halves are ignored, so that products need no shuffles.
     let low = |word: u64| word & u64::from(u32::MAX);
     let mut a = firsts.map(u64::from);
     let [mut b, mut c, mut d] = rest.map(|word| [u64::from(word); N]);

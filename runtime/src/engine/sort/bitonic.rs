@@ -1,7 +1,8 @@
 //! Sorting a few hundred keys in registers, with a bitonic network.
 //!
-//! Lane `l` of vector `v` has the place `l * N + v`, so most steps compare whole vectors.
+//! Lane `l` of vector `v` holds position `l * N + v`, so most steps compare whole vectors.
 
+use crate::engine::cpu::transpose_rows;
 use fearless_simd::{Bytes, Select, Simd, SimdBase, SimdInt, SimdMask};
 
 /// Sorts the first `N` vectors' worth of `keys`. `N` is a power of two, and at most 16.
@@ -33,23 +34,13 @@ pub(super) fn sort_vectors<S: Simd, V: SimdInt<S>, const N: usize>(
         128: 127 32 16 8 4 2 1;
         256: 255 64 32 16 8 4 2 1;
     }
-    macro_rules! transpose {
-        ($($count:literal)*) => {$(
-            if const { $count <= N } {
-                let before = vectors;
-                for at in 0..N / 2 {
-                    (vectors[2 * at], vectors[2 * at + 1]) = before[at].interleave(before[at + N / 2]);
-                }
-            }
-        )*};
-    }
-    transpose!(2 4 8 16);
+    transpose_rows(&mut vectors, N);
     for at in 0..N {
         vectors[at].store_slice(&mut keys[at * V::LEN..][..V::LEN]);
     }
 }
 
-/// Orders each pair of keys whose places differ by the bits of `FLIP`.
+/// Orders each pair of keys whose positions differ by the bits of `FLIP`.
 #[inline(always)]
 fn compare<S: Simd, V: SimdInt<S>, const N: usize, const FLIP: usize>(
     simd: S,

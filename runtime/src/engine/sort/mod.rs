@@ -1,19 +1,31 @@
-//! Sorting, and the kernels that rank or compare elements: `top_k`, `unique` and box suppression.
+//! Sorting, and the kernels that rank or compare elements.
+//!
+//! A *segment* is the elements along the sorted axis, at one index of the other axes.
+//!
+//! | File | What it does |
+//! |---|---|
+//! | `keys` | Turns elements of any type into unsigned keys with the same order |
+//! | `segmented` | `sort` and `argsort`, which choose one of the next two |
+//! | `network` | Sorts many short segments at once, one in each lane of a vector |
+//! | `quicksort` | Sorts one segment, on several threads if it is long |
+//! | `bitonic` | Sorts the short pieces of a quicksort in registers |
+//! | `top_k` | Finds the greatest elements with a heap |
+//! | `unique`, `hash_table` | Number distinct values |
+//! | `non_max_suppression` | Chooses among overlapping boxes |
 
-#[cfg(target_arch = "x86_64")]
 mod bitonic;
-mod lanes;
+mod hash_table;
+mod keys;
 mod network;
-mod order;
-#[cfg(target_arch = "x86_64")]
-mod quick;
-mod radix;
-mod suppress;
-mod table;
-mod top;
+mod non_max_suppression;
+mod quicksort;
+mod segmented;
+#[cfg(test)]
+mod tests;
+mod top_k;
 mod unique;
 
-pub use lanes::{argsort, sort};
-pub use suppress::non_max_suppression;
-pub use top::top_ids;
+pub use non_max_suppression::non_max_suppression;
+pub use segmented::{argsort, sort};
+pub use top_k::top_ids;
 pub use unique::unique;

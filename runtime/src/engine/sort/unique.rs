@@ -1,17 +1,14 @@
 //! Numbering distinct values. Every type is turned into 64-bit keys, a batch at a time.
 
-use super::order::Order;
-use super::radix::extremes;
-use super::table::{AHEAD, BATCH, HashTable, Id, MOST_KEYS};
+use super::hash_table::{BATCH, HashTable, Id, MOST_KEYS, PREFETCH_KEYS};
+use super::keys::{KeyOrder, min_and_max};
 use crate::Element;
 use crate::engine::array::{Word, words};
 use crate::engine::index::gather;
 use crate::engine::memory::Scratch;
 use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site, vectorized};
 use std::mem::MaybeUninit;
-
-/// How many keys are made at a time, where no table sets that.
-const KEYS: usize = 256;
+use std::ops::RangeInclusive;
 
 /// The distinct values of the vector `x` in the order first seen, and the id among them of each
 /// element. The two zeros are one value, and no NaN equals another.
@@ -21,7 +18,7 @@ pub fn unique<T: Element>(x: &Array<'_>, site: &Site) -> Result<(Array<'static>,
     let x = x.row_major(site)?;
     let mut firsts = Scratch::with_capacity(len, site)?;
     match narrow_range::<T::Word>(&x) {
-        Some(range) => number_directly::<T::Word>(&x, range, &mut firsts, ids.as_uninit(), site)?,
+        Some(range) => number_by_lookup::<T::Word>(&x, range, &mut firsts, ids.as_uninit(), site)?,
         None => number_by_hash::<T::Word>(&x, &mut firsts, ids.as_uninit(), site)?,
     }
     let values = Out::result(x.dtype(), &[firsts.len() as i64], site)?;
@@ -30,19 +27,21 @@ pub fn unique<T: Element>(x: &Array<'_>, site: &Site) -> Result<(Array<'static>,
     Ok((values, unsafe { ids.assume_filled() }))
 }
 
-/// With a slot for each of `span` keys from `least`. Notes where each is first seen.
-fn number_directly<W: Word>(
+/// Numbers keys with a lookup table that has a slot for each of the `range`, which measured twice
+/// as fast as hashing. `firsts` gets the position at which each value is first seen.
+fn number_by_lookup<W: Word>(
     x: &Array<'_>,
-    (least, span): (u64, usize),
+    range: RangeInclusive<u64>,
     firsts: &mut Scratch<i64>,
     ids: &mut [MaybeUninit<i64>],
     site: &Site,
 ) -> Result<()> {
     const UNSEEN: Id = Id::MAX;
-    let (slots, mut keys) = (&mut *Scratch::filled(UNSEEN, span, site)?, [0; KEYS]);
-    for (ids, start) in ids.chunks_mut(KEYS).zip((0..).step_by(KEYS)) {
+    let (slots, mut keys) =
+        (&mut *Scratch::filled(UNSEEN, range.clone().count(), site)?, [0; BATCH]);
+    for (ids, start) in ids.chunks_mut(BATCH).zip((0..).step_by(BATCH)) {
         for (i, (id, key)) in ids.iter_mut().zip(load_keys::<W>(x, start, &mut keys)).enumerate() {
-            let slot = &mut slots[(key - least) as usize];
+            let slot = &mut slots[(key - range.start()) as usize];
             if *slot == UNSEEN {
                 *slot = firsts.len() as Id;
                 firsts.push((start + i) as i64);
@@ -59,7 +58,7 @@ fn number_by_hash<W: Word>(
     ids: &mut [MaybeUninit<i64>],
     site: &Site,
 ) -> Result<()> {
-    let (len, mut keys) = (ids.len(), [0; BATCH + AHEAD]);
+    let (len, mut keys) = (ids.len(), [0; BATCH + PREFETCH_KEYS]);
     let mut table = HashTable::new(len, site)?;
     for (ids, start) in ids.chunks_mut(BATCH).zip((0..).step_by(BATCH)) {
         if firsts.len() > MOST_KEYS - BATCH {
@@ -75,13 +74,13 @@ fn number_by_hash<W: Word>(
 
 /// The keys of the batch of `x` at `start`. They are equal exactly where the elements are.
 fn load_keys<'k, W: Word>(x: &Array<'_>, start: usize, keys: &'k mut [u64]) -> &'k [u64] {
-    let (x, order) = (&words::<W>(x)[start..], Order::<W>::new(x.dtype(), false));
+    let (x, order) = (&words::<W>(x)[start..], KeyOrder::<W>::new(x.dtype(), false));
     vectorized(
         #[inline(always)]
         |_| {
             let (order, start) = (order, start as u64);
             for (i, (key, &bits)) in keys.iter_mut().zip(x).enumerate() {
-                // The keys above infinity are free, and are enough for each NaN to have its own.
+                // The keys above infinity are unused, and there are enough to give each NaN its own.
                 *key =
                     if order.is_nan(bits) { !(start + i as u64) } else { order.key(bits).into() };
             }
@@ -90,16 +89,16 @@ fn load_keys<'k, W: Word>(x: &Array<'_>, start: usize, keys: &'k mut [u64]) -> &
     &keys[..x.len().min(keys.len())]
 }
 
-/// The least key and the span of the keys, if a slot for each is no more than hashing would take.
-fn narrow_range<W: Word>(x: &Array<'_>) -> Option<(u64, usize)> {
-    let (len, mut keys) = (x.layout().len(), [0; KEYS]);
+/// The range of the keys, if a slot for each takes no more memory than a hash table would.
+fn narrow_range<W: Word>(x: &Array<'_>) -> Option<RangeInclusive<u64>> {
+    let (len, mut keys) = (x.layout().len(), [0; BATCH]);
     let (mut least, mut greatest) = (u64::MAX, 0);
-    for start in (0..len).step_by(KEYS) {
-        let (low, high) = extremes(load_keys::<W>(x, start, &mut keys));
+    for start in (0..len).step_by(BATCH) {
+        let (low, high) = min_and_max(load_keys::<W>(x, start, &mut keys));
         (least, greatest) = (least.min(low), greatest.max(high));
-        if greatest - least >= (2 * len + 1024).min(MOST_KEYS) as u64 {
+        if greatest - least >= (2 * len + BATCH).min(MOST_KEYS) as u64 {
             return None;
         }
     }
-    Some((least, greatest.saturating_sub(least) as usize + 1))
+    Some(least..=greatest)
 }

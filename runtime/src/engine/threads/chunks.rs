@@ -1,82 +1,67 @@
-//! Cutting work into tasks that write to separate parts of one array.
+//! Sharing a range or a slice among threads, for kernels whose result does not depend on the cuts.
 //!
-//! Costs are rough, and in picoseconds.
+//! Each function takes the nanoseconds that the whole job would need on one thread.
 
-use crate::engine::{Result, threads};
+use super::split::{cut, fixed_task_count, for_ranges, try_for_ranges};
+use crate::engine::Result;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-/// Long enough to hide the cost of handing it out, short enough to share evenly.
-const TASK_COST: usize = 20_000_000;
+/// The indices that belong to some consecutive `tasks`, when `0..len` is cut into `count` of them.
+fn indices(len: usize, count: usize, tasks: Range<usize>) -> Range<usize> {
+    let start = |task| if task == count { len } else { cut(len, 1, count, task).start };
+    if count == 1 { 0..len } else { start(tasks.start)..start(tasks.end) }
+}
 
-/// Covers a grid whose cells each take `cost` with tiles, given as rows and columns. A tile is
-/// either whole rows or part of one row, so its cells are consecutive. None is empty.
+/// Covers `0..len` with ranges that are not empty.
 #[inline]
-pub(crate) fn for_tiles(
-    (rows, columns): (usize, usize),
-    cost: usize,
-    task: &(dyn Fn(Range<usize>, Range<usize>) + Sync),
-) {
-    let total = (rows * columns).saturating_mul(cost.max(1));
-    if total <= TASK_COST {
-        return if total > 0 {
-            task(0..rows, 0..columns)
-        };
+pub(crate) fn for_chunks(len: usize, nanoseconds: usize, run: &(dyn Fn(Range<usize>) + Sync)) {
+    let count = fixed_task_count(nanoseconds, len);
+    if len > 0 {
+        for_ranges(count, nanoseconds, &|tasks| run(indices(len, count, tasks)));
     }
-    let cells = TASK_COST.div_ceil(cost.max(1));
-    let (height, across) = ((cells / columns).max(1), columns.div_ceil(cells));
-    threads::for_each(rows.div_ceil(height) * across, total / 1000, &|tile| {
-        let (top, left) = (tile / across * height, tile % across * cells);
-        task(top..rows.min(top + height), left..columns.min(left + cells));
-    });
 }
 
-/// Covers `0..len`, where each index takes `cost`, with ranges that are not empty.
-#[inline]
-pub(crate) fn for_chunks(len: usize, cost: usize, task: &(dyn Fn(Range<usize>) + Sync)) {
-    for_tiles((1, len), cost, &|_, range| task(range));
+/// As [`for_chunks`], for work that may fail. The error is that of the lowest range.
+pub(crate) fn try_for_chunks(
+    len: usize,
+    nanoseconds: usize,
+    run: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+) -> Result<()> {
+    let count = fixed_task_count(nanoseconds, len);
+    match len {
+        0 => Ok(()),
+        _ => try_for_ranges(count, nanoseconds, &|tasks| run(indices(len, count, tasks))),
+    }
 }
 
-/// Covers `items` with runs of whole rows of `width` items, the last of which may be short. Each
-/// task is told the index of its first row. A row takes `cost`.
+/// Covers `items` with groups of whole rows of `width` items. The last row may be short. `run` is
+/// given the index of its first row.
 #[inline]
 pub(crate) fn for_rows<T: Send>(
     items: &mut [T],
     width: usize,
-    cost: usize,
-    task: impl Fn(usize, &mut [T]) + Sync,
+    nanoseconds: usize,
+    run: impl Fn(usize, &mut [T]) + Sync,
 ) {
-    let (len, items) = (items.len(), SharedSlice::new(items));
-    for_chunks(len.div_ceil(width.max(1)), cost, &|rows| {
-        // SAFETY: the ranges of different tasks do not overlap.
-        task(rows.start, unsafe { items.part(rows.start * width..len.min(rows.end * width)) });
-    });
+    let run = |first, rows: &mut [T]| {
+        run(first, rows);
+        Ok(())
+    };
+    try_for_rows(items, width, nanoseconds, run).expect("no task fails");
 }
 
-/// As [`for_chunks`], for tasks that may fail.
-pub(crate) fn try_for_chunks(
-    len: usize,
-    cost: usize,
-    task: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
-) -> Result<()> {
-    let per_task = TASK_COST.div_ceil(cost.max(1));
-    let chunk = |task: usize| task * per_task..len.min((task + 1) * per_task);
-    threads::try_for_each(len.div_ceil(per_task), len.saturating_mul(cost) / 1000, &|index| {
-        task(chunk(index))
-    })
-}
-
-/// As [`for_rows`], for tasks that may fail.
+/// As [`for_rows`], for work that may fail.
 pub(crate) fn try_for_rows<T: Send>(
     items: &mut [T],
     width: usize,
-    cost: usize,
-    task: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
+    nanoseconds: usize,
+    run: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
     let (len, items) = (items.len(), SharedSlice::new(items));
-    try_for_chunks(len.div_ceil(width.max(1)), cost, &|rows| {
+    try_for_chunks(len.div_ceil(width.max(1)), nanoseconds, &|rows| {
         // SAFETY: the ranges of different tasks do not overlap.
-        task(rows.start, unsafe { items.part(rows.start * width..len.min(rows.end * width)) })
+        run(rows.start, unsafe { items.part(rows.start * width..len.min(rows.end * width)) })
     })
 }
 

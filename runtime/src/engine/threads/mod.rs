@@ -16,9 +16,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use chunks::{
-    SharedSlice, for_chunks, for_rows, for_tiles, try_for_chunks, try_for_rows,
-};
+pub(crate) use chunks::{SharedSlice, for_chunks, for_rows, try_for_chunks, try_for_rows};
 pub use pool::CallGuard;
 pub(crate) use pool::{available, without_starting};
 pub(crate) use split::{

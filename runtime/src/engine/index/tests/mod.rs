@@ -1,94 +1,10 @@
 //! Each kernel against a plain loop, on seeded shapes and strides.
 
-mod indexing;
-mod lists;
-mod ordering;
-mod random;
+mod gather_scatter;
+mod positions;
 
 use crate::Element;
-use crate::engine::cpu::for_each_level;
-use crate::engine::{Array, Destination, Out, Site};
-use ndarray::{ArrayD, Axis, IxDyn, Slice};
-use rand::rngs::Xoshiro256PlusPlus as Seeded;
-use rand::seq::SliceRandom;
+use crate::engine::array::tests::*;
+use crate::engine::{Array, Destination, Out};
+use ndarray::{ArrayD, Axis, IxDyn};
 use rand::{RngExt, SeedableRng};
-
-const SITE: &Site = &Site::library("test");
-
-/// Runs `case` with each of `count` seeds, at each vector level.
-fn seeded(count: u64, mut case: impl FnMut(&mut Seeded)) {
-    for_each_level(|| (0..count).for_each(|seed| case(&mut Seeded::seed_from_u64(seed))));
-}
-
-/// Small sizes, now and then 0, of which one may be up to `longest`.
-fn any_shape(rng: &mut Seeded, rank: usize, longest: usize) -> Vec<usize> {
-    let mut shape: Vec<_> = (0..rank).map(|_| rng.random_range(1..5)).collect();
-    if rank > 0 {
-        shape[rng.random_range(0..rank)] = rng.random_range(1..=longest);
-        shape[rng.random_range(0..rank)] *= usize::from(rng.random_ratio(15, 16));
-    }
-    shape
-}
-
-/// An array whose axes may be permuted, reversed, stepped or broadcast.
-struct Sample<T> {
-    stored: ArrayD<T>,
-    shape: Vec<usize>,
-}
-
-impl<T: Element> Sample<T> {
-    fn new(rng: &mut Seeded, shape: &[usize], mut element: impl FnMut(&mut Seeded) -> T) -> Self {
-        let plain = rng.random_bool(0.4);
-        let mut order: Vec<_> = (0..shape.len()).collect();
-        if !plain {
-            order.shuffle(rng);
-        }
-        let mut step = |_| if plain { 1 } else { [1, 1, -1, 2, 0isize][rng.random_range(0..5)] };
-        let steps: Vec<_> = shape.iter().map(&mut step).collect();
-        let mut sizes = shape.to_vec();
-        for (axis, &step) in steps.iter().enumerate() {
-            sizes[order[axis]] = if step == 0 { 1 } else { shape[axis] * step.unsigned_abs() };
-        }
-        let mut stored = ArrayD::from_shape_simple_fn(sizes, || element(rng)).permuted_axes(order);
-        for (axis, &step) in steps.iter().enumerate().filter(|&(_, &step)| step != 0) {
-            stored.slice_axis_inplace(Axis(axis), Slice::new(0, None, step));
-        }
-        Self { stored, shape: shape.to_vec() }
-    }
-
-    fn view(&self) -> ndarray::ArrayViewD<'_, T> {
-        self.stored.broadcast(IxDyn(&self.shape)).unwrap()
-    }
-
-    fn array(&self) -> Array<'_> {
-        Array::from_view(self.view())
-    }
-
-    fn to_vec(&self) -> Vec<T> {
-        self.view().iter().copied().collect()
-    }
-}
-
-fn out<T: Element>(shape: &[usize]) -> Out<'static> {
-    let shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
-    Out::temporary(T::DTYPE, &shape, SITE).unwrap()
-}
-
-fn vector<T: Element>(elements: &[T]) -> Array<'_> {
-    Array::from_slice(elements, &[elements.len()])
-}
-
-fn read<T: Element>(array: crate::engine::Result<Array<'_>>) -> Vec<T> {
-    array.unwrap().as_slice().unwrap().to_vec()
-}
-
-/// Floats with many ties and every special value.
-fn awkward(rng: &mut Seeded) -> f64 {
-    let special = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 1e-40];
-    match rng.random_range(0..8) {
-        0 => special[rng.random_range(0..special.len())],
-        1 | 2 => f64::from(rng.random_range(-3..4)),
-        3 => 1.0 + f64::from(rng.random_range(0..64)) * f64::EPSILON,
-        _ => rng.random_range(-100.0..100.0),
-    }
-}

@@ -40,7 +40,8 @@ fn check_unary<T: Float>() {
     // The edges of overflow, and an `f32` that is uncommonly close to a multiple of π/2.
     inputs.extend([88.72, 88.73, 709.78, 709.79, 16367173.0 * 2f64.powi(72)].map(T::of));
     // Angles near the first such multiples.
-    inputs.extend((1..40).map(|quarters| T::of(f64::from(quarters) * std::f64::consts::FRAC_PI_2)));
+    inputs
+        .extend((1..40).map(|quadrants| T::of(f64::from(quadrants) * std::f64::consts::FRAC_PI_2)));
     // Either side of where the reduction of angles changes its constants.
     inputs.extend((70..80).map(|power| T::of(1.999_999 * 2f64.powi(power))));
     macro_rules! check {

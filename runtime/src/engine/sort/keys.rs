@@ -1,11 +1,11 @@
 //! Unsigned keys that compare as the elements do.
 
-use crate::engine::DType;
 use crate::engine::array::Word;
+use crate::engine::{DType, vectorized};
 
-/// The order of one element type, on its bits.
+/// Converts between the bits of one element type and keys.
 #[derive(Clone, Copy)]
-pub(super) struct Order<W> {
+pub(super) struct KeyOrder<W> {
     /// The sign bit, or 0 if there is none.
     sign: W,
     /// The bits of infinity, for floats.
@@ -14,7 +14,7 @@ pub(super) struct Order<W> {
     flip: W,
 }
 
-impl<W: Word> Order<W> {
+impl<W: Word> KeyOrder<W> {
     pub fn new(dtype: DType, descending: bool) -> Self {
         use DType::*;
         let infinity = match dtype {
@@ -43,7 +43,7 @@ impl<W: Word> Order<W> {
         if self.infinity.is_none() {
             return bits ^ self.sign ^ self.flip;
         }
-        let (magnitude, negative) = (bits & !self.sign, top_bit_spread(bits));
+        let (magnitude, negative) = (bits & !self.sign, sign_mask(bits));
         let signed = (magnitude ^ negative).wrapping_sub(negative);
         (if self.is_nan(bits) { !W::default() } else { signed ^ self.sign }) ^ self.flip
     }
@@ -52,8 +52,8 @@ impl<W: Word> Order<W> {
     #[inline(always)]
     pub fn encode(self, bits: W) -> W {
         let Some(infinity) = self.infinity else { return self.key(bits) };
-        let ordered = bits ^ self.sign ^ (top_bit_spread(bits) & !self.sign);
-        // Counting from minus infinity wraps the NaNs that have a sign round to the top.
+        let ordered = bits ^ self.sign ^ (sign_mask(bits) & !self.sign);
+        // Subtracting the key of minus infinity wraps negative NaNs round to above the positive ones.
         ordered.wrapping_sub(!(infinity ^ self.sign)) ^ self.flip
     }
 
@@ -61,12 +61,21 @@ impl<W: Word> Order<W> {
     pub fn decode(self, key: W) -> W {
         let Some(infinity) = self.infinity else { return self.key(key) };
         let ordered = (key ^ self.flip).wrapping_add(!(infinity ^ self.sign));
-        ordered ^ self.sign ^ (top_bit_spread(!ordered) & !self.sign)
+        ordered ^ self.sign ^ (sign_mask(!ordered) & !self.sign)
     }
 }
 
 /// All ones if the top bit is set. A branch on the signs of data would be mispredicted.
 #[inline(always)]
-fn top_bit_spread<W: Word>(bits: W) -> W {
+fn sign_mask<W: Word>(bits: W) -> W {
     W::truncate((bits.into() >> (8 * size_of::<W>() - 1)).wrapping_neg())
+}
+
+/// The least and the greatest key.
+pub(super) fn min_and_max(keys: &[u64]) -> (u64, u64) {
+    let widen = |(least, greatest): (u64, u64), &key: &u64| (least.min(key), greatest.max(key));
+    vectorized(
+        #[inline(always)]
+        |_| keys.iter().fold((u64::MAX, 0), widen),
+    )
 }

@@ -1,5 +1,8 @@
+use super::super::network::Network;
+use super::super::quicksort::quicksort;
 use super::*;
 use crate::engine::{argsort, bf16, f16, sort, top_ids};
+use ndarray::{ArrayD, Axis, Slice};
 use std::cmp::Ordering;
 
 /// NaN, which alone is not comparable with itself, is greatest.
@@ -44,14 +47,14 @@ fn check<T: Element>(rng: &mut Seeded, shape: &[usize], element: fn(&mut Seeded)
 
 fn check_some_type(rng: &mut Seeded, kind: u32, shape: &[usize]) {
     match kind {
-        0 => check(rng, shape, awkward),
-        1 => check(rng, shape, |rng| awkward(rng) as f32),
-        2 => check(rng, shape, |rng| awkward(rng) as i64),
+        0 => check(rng, shape, special_float),
+        1 => check(rng, shape, |rng| special_float(rng) as f32),
+        2 => check(rng, shape, |rng| special_float(rng) as i64),
         3 => check::<u64>(rng, shape, |rng| rng.random::<u64>() >> rng.random_range(0..64)),
         4 => check::<i64>(rng, shape, |rng| rng.random_range(-500..500)),
         5 => check::<i8>(rng, shape, |rng| rng.random()),
         6 => check(rng, shape, |rng| f16::from_bits(rng.random())),
-        7 => check(rng, shape, |rng| bf16::from_f64(awkward(rng))),
+        7 => check(rng, shape, |rng| bf16::from_f64(special_float(rng))),
         8 => check::<i32>(rng, shape, |rng| rng.random()),
         _ => check::<bool>(rng, shape, |rng| rng.random()),
     }
@@ -67,12 +70,38 @@ fn sorts_match_a_stable_comparison_sort() {
 }
 
 #[test]
-fn long_lanes_and_many_lanes_sort() {
-    let rng = &mut Seeded::seed_from_u64(0);
-    (0..10).for_each(|kind| check_some_type(rng, kind, &[5000]));
-    check_some_type(rng, 1, &[150, 200]);
-    (0..10).for_each(|kind| check_some_type(rng, kind, &[19, 21, 18]));
-    [0, 1, 3].into_iter().for_each(|kind| check_some_type(rng, kind, &[70_000]));
+fn long_segments_and_many_segments_sort_on_any_threads() {
+    on_any_threads(|| {
+        let rng = &mut Seeded::seed_from_u64(0);
+        (0..10).for_each(|kind| check_some_type(rng, kind, &[5000]));
+        check_some_type(rng, 1, &[150, 200]);
+        [0, 1, 3].into_iter().for_each(|kind| check_some_type(rng, kind, &[30_000]));
+    });
+}
+
+#[test]
+fn the_network_sorts_along_any_axis() {
+    let shape = [9, 13, 10];
+    assert!((0..3).all(|axis| Network::along(&shape, axis).is_some()));
+    seeded(2, |rng| (0..10).for_each(|kind| check_some_type(rng, kind, &shape)));
+}
+
+#[test]
+fn quicksort_finds_the_least_keys_at_every_length() {
+    fn check<K: super::super::quicksort::Key>(mut keys: Vec<K>, kept: usize) {
+        let (mut expected, mut spare, mut out) =
+            (keys.clone(), keys.clone(), keys[..kept].to_vec());
+        expected.sort();
+        quicksort(&mut keys, &mut spare, &mut out, |key| key);
+        assert_eq!(out, expected[..kept]);
+    }
+    seeded(1, |rng| {
+        for len in 0..400 {
+            let (shift, kept) = ([0, 30, 31][len % 3], if len % 4 == 0 { len / 3 } else { len });
+            check((0..len).map(|_| rng.random::<u32>() >> shift).collect(), kept);
+            check((0..len).map(|_| rng.random::<u64>() >> (2 * shift)).collect(), kept);
+        }
+    });
 }
 
 #[test]

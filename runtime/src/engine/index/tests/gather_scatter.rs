@@ -2,8 +2,8 @@ use super::*;
 use crate::element::with_type;
 use crate::engine::math::Number;
 use crate::engine::{
-    Axis, DType, ErrorKind, decode_raw, gather, gather_along, gather_sum, partition_ids,
-    require_ids, scatter, scatter_add, scatter_add_along,
+    Axis, DType, ErrorKind, gather, gather_along, gather_sum, partition_ids, require_ids, scatter,
+    scatter_add, scatter_add_along,
 };
 use ndarray::Dimension;
 
@@ -98,7 +98,9 @@ fn large_gathers_and_scatters_are_split_without_changing_a_bit() {
     let rng = &mut Seeded::seed_from_u64(0);
     for (base, axis, count, along) in cases {
         let case = Case::new(rng, base.to_vec(), axis, &[count], along);
-        case.check::<f32>(rng, |rng| rng.random::<i8>().into(), |a, b| a + b);
+        on_any_threads(|| {
+            case.check::<f32>(&mut rng.clone(), |rng| rng.random::<i8>().into(), |a, b| a + b)
+        });
     }
 }
 
@@ -120,10 +122,7 @@ fn many_updates_of_one_place_do_not_drift() {
             let by_rows = scatter_add::<T>(&updates, &vector(&ids), 1, over(), SITE);
             [by_rows, scatter_add_along::<T>(&updates, &each, 1, over(), SITE)].map(read::<T>)
         };
-        let [alone, shared] = [1, 3].map(|threads| {
-            rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(run)
-        });
-        assert!(alone == shared, "threads change {shape:?}");
+        let alone = on_any_threads(run);
         for (at, &sum) in alone.iter().flat_map(|sums| sums.iter().enumerate()) {
             let exact = terms[at / width % height] * tenth.into();
             assert!((sum.into() / exact - 1.0).abs() < 4.0 * epsilon, "{sum} in {shape:?}");
@@ -136,10 +135,12 @@ fn many_updates_of_one_place_do_not_drift() {
 }
 
 #[test]
-fn large_arrays_with_a_short_dense_axis_are_gathered_across_it() {
+fn gather_then_transpose_serves_large_transposed_arrays() {
     let rng = &mut Seeded::seed_from_u64(0);
-    let stored = ArrayD::from_shape_simple_fn(vec![90, 37, 11, 3], || rng.random::<i32>());
-    let (mut x, ids) = (stored.t(), Sample::new(rng, &[75], |rng| rng.random_range(0..90i64)));
+    let height = crate::engine::cpu::caches().l2 / (37 * 11 * 3 * 4) + 1;
+    let stored = ArrayD::from_shape_simple_fn(vec![height, 37, 11, 3], || rng.random::<i32>());
+    let (mut x, ids) =
+        (stored.t(), Sample::new(rng, &[75], |rng| rng.random_range(0..height as i64)));
     let picks: Vec<_> = ids.to_vec().into_iter().map(|id| id as usize).collect();
     for reversed in 0..4 {
         let out = out::<i32>(&[3, 11, 37, 75]);
@@ -177,6 +178,38 @@ fn bags_sum_their_rows() {
 }
 
 #[test]
+fn sum_in_registers_and_sum_in_memory_cover_every_width() {
+    fn check<T: Element + ndarray::NdFloat + From<i8>>(width: usize, rng: &mut Seeded) {
+        let table: Vec<_> = (0..9 * width).map(|_| <T as From<i8>>::from(rng.random())).collect();
+        let ids: Vec<i64> = (0..14).map(|_| rng.random_range(0..9)).collect();
+        let (x, bags) = (Array::from_slice(&table, &[9, width]), Array::from_slice(&ids, &[2, 7]));
+        let sums =
+            gather_sum::<T>(&x, &bags, &Array::scalar(&T::one()), out::<T>(&[2, width]), SITE);
+        for (at, sum) in read::<T>(sums).into_iter().enumerate() {
+            let terms = ids[at / width * 7..][..7]
+                .iter()
+                .map(|&id| table[id as usize * width + at % width]);
+            assert_eq!(sum, terms.fold(T::zero(), |sum, term| sum + term), "width {width}");
+        }
+    }
+    seeded(1, |rng| (1..200).for_each(|width| check::<f32>(width, rng)));
+    seeded(1, |rng| (1..70).for_each(|width| check::<f64>(width, rng)));
+}
+
+#[test]
+fn bags_have_the_same_bits_on_any_threads() {
+    let rng = &mut Seeded::seed_from_u64(0);
+    for (width, bags, bag_len) in [(50, 500, 20), (300, 3, 2000)] {
+        let x = Sample::new(rng, &[3000, width], |rng| rng.random::<f32>());
+        let ids = Sample::new(rng, &[bags, bag_len], |rng| rng.random_range(0..3000i64));
+        on_any_threads(|| {
+            let (divisor, out) = (Array::scalar(&3f32), out::<f32>(&[bags, width]));
+            read::<f32>(gather_sum::<f32>(&x.array(), &ids.array(), &divisor, out, SITE))
+        });
+    }
+}
+
+#[test]
 fn unchecked_ids_stay_within_the_arrays() {
     let (ids, updates) = ([-1, i64::MAX, i64::MIN, 3], [1.0f32; 8]);
     for (height, width) in [(0, 1), (0, 2), (3, 1), (3, 2)] {
@@ -198,10 +231,10 @@ fn unchecked_ids_stay_within_the_arrays() {
 }
 
 #[test]
-fn a_little_of_a_vast_view_is_gathered_without_copying_it() {
-    let vast = vector(&[1u8, 2, 3]).stretch(&[1 << 50, 3]);
-    let vast = vast.view(&[(1, 2)], &[Axis::Whole(0), Axis::Walk(1, 3, -1)]);
-    let taken = gather(&vast, &vector(&[1i64 << 49]), 0, out::<u8>(&[1, 3]), SITE);
+fn a_little_of_a_huge_view_is_gathered_without_copying_it() {
+    let huge = vector(&[1u8, 2, 3]).stretch(&[1 << 50, 3]);
+    let huge = huge.view(&[(1, 2)], &[Axis::Whole(0), Axis::Walk(1, 3, -1)]);
+    let taken = gather(&huge, &vector(&[1i64 << 49]), 0, out::<u8>(&[1, 3]), SITE);
     assert_eq!(read::<u8>(taken), [3, 2, 1]);
 }
 
@@ -230,17 +263,4 @@ fn the_first_bad_id_is_named() {
         error.to_string(),
         "`test` got the id 7, but ids must be at least 0 and less than 3"
     );
-}
-
-#[test]
-fn raw_bytes_are_little_endian_at_any_alignment() {
-    seeded(20, |rng| {
-        let bytes = Sample::<u8>::new(rng, &[3, 8], |rng| rng.random());
-        let flat = [vec![0], bytes.to_vec()].concat();
-        let expected: Vec<_> =
-            flat[1..].as_chunks().0.iter().map(|&b| i32::from_le_bytes(b)).collect();
-        for bytes in [bytes.array(), vector(&flat[1..])] {
-            assert_eq!(read::<i32>(decode_raw(&bytes, out::<i32>(&[3, 2]), SITE)), expected);
-        }
-    });
 }

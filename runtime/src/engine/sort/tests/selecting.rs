@@ -1,7 +1,5 @@
 use super::*;
-use crate::engine::{
-    ErrorKind, non_max_suppression, partition, partition_ids, repeat_ids, true_ids, unique,
-};
+use crate::engine::{ErrorKind, non_max_suppression, unique};
 use std::collections::HashMap;
 
 fn check_unique<T: Element>(rng: &mut Seeded, element: fn(&mut Seeded) -> T) {
@@ -24,11 +22,11 @@ fn check_unique<T: Element>(rng: &mut Seeded, element: fn(&mut Seeded) -> T) {
 #[test]
 fn unique_matches_a_linear_search() {
     seeded(15, |rng| {
-        check_unique(rng, awkward);
-        check_unique(rng, |rng| awkward(rng) as f32);
-        check_unique(rng, |rng| awkward(rng) as i64);
+        check_unique(rng, special_float);
+        check_unique(rng, |rng| special_float(rng) as f32);
+        check_unique(rng, |rng| special_float(rng) as i64);
         check_unique(rng, |_| f64::NAN);
-        check_unique(rng, |rng| half::f16::from_f64(awkward(rng)));
+        check_unique(rng, |rng| half::f16::from_f64(special_float(rng)));
         check_unique::<u64>(rng, |rng| rng.random_range(0..200u64) << 40);
         check_unique::<i32>(rng, |rng| rng.random_range(-90..90));
         check_unique::<bool>(rng, |rng| rng.random());
@@ -51,60 +49,6 @@ fn unique_keeps_its_numbering_as_the_table_grows() {
     }
 }
 
-fn positions_of<T: Element>(x: &Sample<T>, wanted: T) -> Vec<i64> {
-    (0..).zip(x.to_vec()).filter(|&(_, value)| value == wanted).map(|(i, _)| i).collect()
-}
-
-#[test]
-fn positions_match_plain_filters() {
-    seeded(50, |rng| {
-        let longest = if rng.random_ratio(1, 10) { 70_000 } else { 200 };
-        let (rank, density) =
-            (rng.random_range(0..3), [0.0, 0.01, 0.5, 1.0][rng.random_range(0..4)]);
-        let (shape, len) = (any_shape(rng, rank, longest), any_shape(rng, 1, longest));
-        let mask = Sample::new(rng, &shape, |rng| rng.random_bool(density));
-        assert_eq!(read::<i64>(true_ids(&mask.array(), SITE)), positions_of(&mask, true));
-
-        let ids = Sample::new(rng, &len, |rng| [0i64, 1, 3, 11][rng.random_range(0..4)]);
-        for (part, found) in (0..).zip(partition_ids::<12>(&ids.array(), SITE).unwrap()) {
-            assert_eq!(read::<i64>(Ok(found)), positions_of(&ids, part));
-        }
-        let few = Sample::new(rng, &len, |rng| {
-            if rng.random_bool(density) { 7 } else { rng.random_range(0..8i64) }
-        });
-        for (part, found) in (0..).zip(partition_ids::<8>(&few.array(), SITE).unwrap()) {
-            assert_eq!(read::<i64>(Ok(found)), positions_of(&few, part));
-        }
-        let repeats = (0..).zip(ids.to_vec()).flat_map(|(i, n)| std::iter::repeat_n(i, n as usize));
-        assert!(read::<i64>(repeat_ids(&ids.array(), SITE)).into_iter().eq(repeats));
-    });
-}
-
-#[test]
-fn partitions_match_plain_filters() {
-    seeded(40, |rng| {
-        let width = [0, 1, 3, 7, 12, 32, 50, 600][rng.random_range(0..8)];
-        let len =
-            if rng.random_ratio(1, 8) { 150_000 / width.max(8) } else { rng.random_range(0..200) };
-        let x = Sample::new(rng, &[len, width], |rng| rng.random::<u16>());
-        let ids = Sample::new(rng, &[len], |rng| [0i32, 1, 1, 4][rng.random_range(0..4)]);
-        for (part, found) in (0..).zip(partition::<i32, 5>(&ids.array(), &x.array(), SITE).unwrap())
-        {
-            let rows: Vec<_> = positions_of(&ids, part).iter().map(|&row| row as usize).collect();
-            assert_eq!(found.shape(), [rows.len(), width]);
-            assert!(read::<u16>(Ok(found)).iter().eq(&x.view().select(Axis(0), &rows)));
-        }
-    });
-}
-
-#[test]
-fn impossible_repeats_are_errors() {
-    let kind = |counts: &[i64]| repeat_ids(&vector(counts), SITE).err().map(|error| error.kind());
-    assert_eq!(kind(&[3, -1]), Some(ErrorKind::Value));
-    assert_eq!(kind(&[i64::MAX, i64::MAX, 2]), Some(ErrorKind::Memory));
-    assert_eq!(kind(&[1 << 40]), Some(ErrorKind::Memory));
-}
-
 fn overlap(a: &[f64], b: &[f64]) -> f64 {
     let span = |r: &[f64], axis: usize| (r[axis].min(r[axis + 2]), r[axis].max(r[axis + 2]));
     let shared = |a, b| -> f64 {
@@ -121,7 +65,7 @@ fn suppression_matches_a_greedy_loop() {
         let (len, most) = (rng.random_range(0..90), rng.random_range(0..60));
         let boxes = Sample::new(rng, &[len, 4], |rng| f64::from(rng.random_range(0..9)));
         let (scores, iou) =
-            (Sample::new(rng, &[len], awkward), f64::from(rng.random_range(0..5)) / 4.0);
+            (Sample::new(rng, &[len], special_float), f64::from(rng.random_range(0..5)) / 4.0);
         let (corners, score) = (boxes.to_vec(), scores.to_vec());
         let mut ranked: Vec<_> = (0..len).filter(|&i| score[i] > f64::NEG_INFINITY).collect();
         ranked.sort_by(|&a, &b| score[b].partial_cmp(&score[a]).unwrap());

@@ -1,9 +1,11 @@
-use super::*;
-use crate::engine::random::philox;
+use super::philox;
+use crate::Element;
+use crate::engine::array::tests::*;
 use crate::engine::{
-    ErrorKind, Generator, Math, Result, Rng, permutation, random_gamma, random_normal,
-    random_uniform,
+    Array, ErrorKind, Generator, Math, Out, Result, Rng, Site, permutation, random_gamma,
+    random_normal, random_uniform,
 };
+use rand::SeedableRng;
 use std::collections::HashMap;
 
 const LEN: usize = 40_000;
@@ -35,7 +37,7 @@ fn assert_follows(mut values: Vec<f64>, mean: f64, variance: f64, cdf: impl Fn(f
 
 #[test]
 fn philox_gives_its_published_answers() {
-    let words = |key, word| philox::scramble(key, [word], [word; 3]).concat();
+    let words = |key, word| philox::philox_4x32(key, [word], [word; 3]).concat();
     assert_eq!(words(0, 0), [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]);
     assert_eq!(words(u64::MAX, u32::MAX), [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd]);
 }

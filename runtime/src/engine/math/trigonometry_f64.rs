@@ -1,7 +1,7 @@
 //! The sine, cosine and tangent of any `f64`, without a branch or a table look-up.
 
 use super::Math;
-use super::float::{Float, exact_sum, select};
+use super::float::{Float, fast_two_sum, select};
 use std::f64::consts::TAU;
 
 /// The binary fraction of `1 / 2π`, after 52 zeros.
@@ -13,7 +13,7 @@ const TURNS_PER_RADIAN: [u64; 19] = [
     0xE25FFF7816603FBC, 0xBC462D6829B47DB4, 0xD9FB3C9F2C26DD3D, 0x18FD9A797FA8B5D4,
     0x9EEB1FAF97C5ECF4, 0x1CE7DE294A4BA9AF, 0xED7EC47E35742158,
 ];
-/// What `TAU` lacks of 2π.
+/// `2π - TAU`, the rounding error of that constant.
 const TAU_LOW: f64 = 2.4492935982947064e-16;
 /// The bits in each piece of the fraction. A few are spare, so that sums of pieces are exact.
 const PIECE: u32 = 48;
@@ -32,29 +32,28 @@ const fn series(first: u32) -> [f64; 9] {
     coefficients
 }
 
-/// Lambert's continued fraction for `tan x`, to ten terms, is `(x + x³ ABOVE) / (1 + x² BELOW)`.
+/// Lambert's continued fraction for `tan x`, to ten terms, is `(x + x³ NUMERATOR) / (1 + x² DENOMINATOR)`.
 /// Both are in `x²`, and that is enough for angles up to 1.
-const TAN_ABOVE: [f64; 4] = [-8.0 / 57.0, 7.0 / 1615.0, -4.0 / 101_745.0, 1.0 / 11_904_165.0];
-const TAN_BELOW: [f64; 5] =
+const TAN_NUMERATOR: [f64; 4] = [-8.0 / 57.0, 7.0 / 1615.0, -4.0 / 101_745.0, 1.0 / 11_904_165.0];
+const TAN_DENOMINATOR: [f64; 5] =
     [-9.0 / 19.0, 28.0 / 969.0, -7.0 / 14_535.0, 1.0 / 440_895.0, -1.0 / 654_729_075.0];
 
 /// These elements of `$words`, or those `$step` further on if `$index` has that bit. LLVM would make
 /// a loop into a copy from a computed address, which does not vectorise.
-macro_rules! slide {
+macro_rules! window {
     ($words:ident, $index:ident, $step:literal, $($i:literal)*) => {
         [$(select($index & $step != 0, $words[$i + $step], $words[$i])),*]
     };
 }
 
-/// What one unit in the last place of a float with this exponent adds to its angle, in turns and
-/// without whole ones, as four pieces.
+/// The angle of one ULP of a float with this exponent, in turns and modulo 1, as a sum of four pieces.
 #[inline(always)]
 fn turns_per_unit(exponent: u64) -> [f64; 4] {
     let (word, bit) = (exponent / 64, exponent % 64);
-    let words = slide!(TURNS_PER_RADIAN, word, 8, 0 1 2 3 4 5 6 7 8 9 10);
-    let words = slide!(words, word, 4, 0 1 2 3 4 5 6);
-    let words = slide!(words, word, 2, 0 1 2 3 4);
-    let words = slide!(words, word, 1, 0 1 2 3);
+    let words = window!(TURNS_PER_RADIAN, word, 8, 0 1 2 3 4 5 6 7 8 9 10);
+    let words = window!(words, word, 4, 0 1 2 3 4 5 6);
+    let words = window!(words, word, 2, 0 1 2 3 4);
+    let words = window!(words, word, 1, 0 1 2 3);
     let shifted = |i: usize| words[i] << bit | words[i + 1] >> 1 >> (63 - bit);
     let (a, b, c) = (shifted(0), shifted(1), shifted(2));
     let piece = |bits: u64, place: u32| {
@@ -68,7 +67,7 @@ impl Math {
     /// An angle of at least 1 as whole quarter turns and the turns left over, which are the sum of
     /// two floats. This is Payne and Hanek's method, and needs fused multiply-adds.
     #[inline(always)]
-    fn quarters(self, radians: f64) -> (f64, f64, f64) {
+    fn reduce_angle(self, radians: f64) -> (f64, f64, f64) {
         let bits = radians.to_bits();
         let units = f64::from_bits(bits & ((1 << 52) - 1) | f64::WHOLE.to_bits());
         let [first, second, third, fourth] = turns_per_unit((bits >> 52).wrapping_sub(1023));
@@ -77,23 +76,25 @@ impl Math {
         let rounder = 1.5 * 256.0;
         let middle = units.mul_add(second, rounder) - rounder;
         let turns = head + (middle - self.round(middle));
-        let quarters = self.round(4.0 * turns);
-        let (high, low) = exact_sum(quarters.mul_add(-0.25, turns), units.mul_add(second, -middle));
-        let (tail, tail_low) = self.exact_product(units, third);
-        let (high, error) = exact_sum(high, tail);
-        (quarters, high, low + error + units.mul_add(fourth, tail_low))
+        let quadrants = self.round(4.0 * turns);
+        let (high, low) =
+            fast_two_sum(quadrants.mul_add(-0.25, turns), units.mul_add(second, -middle));
+        let (tail, tail_low) = self.two_product(units, third);
+        let (high, error) = fast_two_sum(high, tail);
+        (quadrants, high, low + error + units.mul_add(fourth, tail_low))
     }
 
     #[inline(always)]
-    pub(super) fn double_sin_cos(self, radians: f64) -> (f64, f64) {
+    pub(super) fn sin_cos_f64(self, radians: f64) -> (f64, f64) {
         let size = radians.abs();
-        let (quarters, high, low) = self.quarters(size);
-        let (angle, error) = self.exact_product(high, TAU);
+        let (quadrants, high, low) = self.reduce_angle(size);
+        let (angle, error) = self.two_product(high, TAU);
         let error = low.mul_add(TAU, high.mul_add(TAU_LOW, error));
-        // Infinity less itself is NaN.
+        // Infinity minus itself is NaN, which is the result for an infinite angle.
         #[allow(clippy::eq_op)]
         let angle = select(size < 1.0, size, angle + (size - size));
-        let (quarters, error) = (select(size < 1.0, 0.0, quarters), select(size < 1.0, 0.0, error));
+        let (quadrants, error) =
+            (select(size < 1.0, 0.0, quadrants), select(size < 1.0, 0.0, error));
 
         let square = angle * angle;
         let odd = self.polynomial(square, &const { series(3) });
@@ -101,7 +102,7 @@ impl Math {
         let sin = angle + (angle * square).mul_add(odd, error);
         let cos = square.mul_add(-0.5, 1.0) + (square * square).mul_add(even, -angle * error);
 
-        let quadrant = (quarters + 1.5 * f64::WHOLE).to_bits();
+        let quadrant = (quadrants + 1.5 * f64::WHOLE).to_bits();
         let sign = |quadrant: u64| f64::from_bits(quadrant >> 1 << 63);
         let (sin, cos) = (select(quadrant & 1 == 0, sin, cos), select(quadrant & 1 == 0, cos, sin));
         (
@@ -111,16 +112,17 @@ impl Math {
     }
 
     #[inline(always)]
-    pub(super) fn double_tan(self, radians: f64) -> f64 {
+    pub(super) fn tan_f64(self, radians: f64) -> f64 {
         let size = radians.abs();
-        let (quarters, high, low) = self.quarters(size);
-        // Infinity times zero is NaN.
+        let (quadrants, high, low) = self.reduce_angle(size);
+        // Infinity times zero is NaN, which is the result for an infinite angle.
         let angle = high.mul_add(TAU, low.mul_add(TAU, high.mul_add(TAU_LOW, size * 0.0)));
         let angle = select(size < 1.0, size, angle);
         let square = angle * angle;
-        let above = (angle * square).mul_add(self.polynomial(square, &TAN_ABOVE), angle);
-        let below = square.mul_add(self.polynomial(square, &TAN_BELOW), 1.0);
-        let odd = ((quarters + 1.5 * f64::WHOLE).to_bits() & 1 != 0) & (size >= 1.0);
-        select(odd, below, above) / select(odd, -above, below).bit_xor(radians.bit_and(-0.0))
+        let numerator = (angle * square).mul_add(self.polynomial(square, &TAN_NUMERATOR), angle);
+        let denominator = square.mul_add(self.polynomial(square, &TAN_DENOMINATOR), 1.0);
+        let odd = ((quadrants + 1.5 * f64::WHOLE).to_bits() & 1 != 0) & (size >= 1.0);
+        select(odd, denominator, numerator)
+            / select(odd, -numerator, denominator).bit_xor(radians.bit_and(-0.0))
     }
 }

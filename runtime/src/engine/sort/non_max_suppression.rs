@@ -1,4 +1,4 @@
-//! Choosing among overlapping boxes.
+//! Non-maximum suppression (NMS): choosing among overlapping boxes.
 
 use crate::Element;
 use crate::engine::array::elements;
@@ -8,7 +8,7 @@ use crate::engine::{
 };
 use ndarray::NdFloat;
 
-/// How many kept boxes a candidate is compared with at once.
+/// How many kept boxes a candidate is compared with at once: one vector of the widest kind.
 const LANES: usize = 16;
 
 /// The ids of at most `max_count` of `boxes`, best score first, leaving out each whose
@@ -42,15 +42,15 @@ pub fn non_max_suppression<T: Element + NdFloat, Score: Element + NdFloat>(
     ranked = &ranked[..ranked.partition_point(|id| score(id) > Score::neg_infinity())];
     let most = max_count.min(ranked.len() as i64) as usize;
     let iou = T::from(iou).expect("a float");
-    let kept = choose(elements::<T>(&boxes).as_chunks().0, ranked, most, iou, site)?;
+    let kept = select_greedily(elements::<T>(&boxes).as_chunks().0, ranked, most, iou, site)?;
     let out = Out::result(DType::I64, &[kept.len() as i64], site)?;
     Ok(array::copy(&Array::from_slice(&kept, &[kept.len()]), out))
 }
 
-/// Boxes side by side: their two low edges, two high edges and areas. Unused lanes have no area.
-type Group<T> = [[T; LANES]; 5];
+/// One box in each lane: their tops, lefts, bottoms, rights and areas. Unused lanes have no area.
+type BoxGroup<T> = [[T; LANES]; 5];
 
-fn choose<T: Element + NdFloat>(
+fn select_greedily<T: Element + NdFloat>(
     boxes: &[[T; 4]],
     ranked: &[i64],
     most: usize,
@@ -58,7 +58,7 @@ fn choose<T: Element + NdFloat>(
     site: &Site,
 ) -> Result<Scratch<i64>> {
     let mut kept = Scratch::with_capacity(most, site)?;
-    let mut groups = Scratch::<Group<T>>::with_capacity(most.div_ceil(LANES), site)?;
+    let mut groups = Scratch::<BoxGroup<T>>::with_capacity(most.div_ceil(LANES), site)?;
     for &id in ranked {
         if kept.len() == most {
             break;
@@ -84,7 +84,7 @@ fn choose<T: Element + NdFloat>(
 
 #[inline(always)]
 fn overlaps<T: NdFloat>(
-    groups: &[Group<T>],
+    groups: &[BoxGroup<T>],
     [top, left, bottom, right, area]: [T; 5],
     iou: T,
 ) -> bool {
@@ -104,7 +104,7 @@ fn overlaps<T: NdFloat>(
     false
 }
 
-/// One instruction, unlike the standard one, which passes over NaN.
+/// This is one instruction on x86. The standard `min` takes several, because it ignores NaN.
 #[inline(always)]
 fn min<T: PartialOrd>(a: T, b: T) -> T {
     if a < b { a } else { b }

@@ -1,12 +1,12 @@
-//! Sums of gathered rows. Adding each row where it lies takes half the time of copying it first.
+//! Sums of gathered rows, as in PyTorch's `EmbeddingBag`. Rows are added straight from the table.
 
-use super::bag_rows::{BLOCK, Bags};
+use super::embedding_bag_kernels::{BLOCK, Bags};
 use super::gather::gather;
-use super::walk::CACHED_BYTES;
+use super::ids::row_nanoseconds;
 use crate::Element;
 use crate::element::is_type;
 use crate::engine::array::elements;
-use crate::engine::cpu::CACHE_LINE;
+use crate::engine::cpu::{CACHE_LINE, caches};
 use crate::engine::memory::Scratch;
 use crate::engine::threads::for_rows;
 use crate::engine::{Array, MAX_RANK, Out, Result, Site};
@@ -36,9 +36,10 @@ pub fn gather_sum<'o, T: Element + NdFloat>(
     if !x.layout().is_row_major() && len < height {
         // Only the rows that are used are copied.
         let rows = gather(x, &ids.reshape(&[len as i64], site)?, 0, rows_of(x, len, site)?, site)?;
-        return sum_in_order::<T>(&rows, bags, divisor, out, site);
+        return sum_consecutive::<T>(&rows, bags, divisor, out, site);
     }
-    let aligned = (len >= height && straddles(x, width)).then(|| x.kept_aligned(site)).flatten();
+    let aligned =
+        (len >= height && is_misaligned(x, width)).then(|| x.kept_aligned(site)).flatten();
     let table = aligned.map_or_else(|| x.row_major(site), Ok)?;
     if bag_len <= BLOCK {
         sum_blocks::<T>(&table, elements(&ids), bag_len, divisor, &mut out);
@@ -48,16 +49,15 @@ pub fn gather_sum<'o, T: Element + NdFloat>(
     let mut sums = rows_of(x, len / bag_len * bag_len.div_ceil(BLOCK), site)?;
     sum_blocks::<T>(&table, elements(&ids), bag_len, &Array::scalar(&T::one()), &mut sums);
     // SAFETY: each block's row has been written.
-    sum_in_order::<T>(&unsafe { sums.assume_filled() }, bags, divisor, out, site)
+    sum_consecutive::<T>(&unsafe { sums.assume_filled() }, bags, divisor, out, site)
 }
 
-/// Whether the rows of `x` would lie on fewer cache lines if it started on one.
+/// Whether the rows of `x` would touch fewer cache lines if it started on one, and it is too large
+/// for the L1 cache. An aligned copy measured 1.4 times as fast for rows of 64 and 256 bytes.
 #[inline]
-fn straddles(x: &Array<'_>, width: usize) -> bool {
-    let row_bytes = width * x.dtype().width();
-    let grain = 1 << (row_bytes | CACHE_LINE).trailing_zeros();
-    let is_large = x.layout().len().saturating_mul(x.dtype().width()) > CACHED_BYTES / 4;
-    is_large && !x.data().addr().get().is_multiple_of(grain)
+fn is_misaligned(x: &Array<'_>, width: usize) -> bool {
+    let best_alignment = 1 << ((width * x.dtype().width()) | CACHE_LINE).trailing_zeros();
+    x.bytes() > caches().l1 && !x.data().addr().get().is_multiple_of(best_alignment)
 }
 
 /// Room for `count` rows like those of `x`.
@@ -67,8 +67,8 @@ fn rows_of(x: &Array<'_>, count: usize, site: &Site) -> Result<Out<'static>> {
     Out::temporary(x.dtype(), &shape[..rank], site)
 }
 
-/// Sums `rows`, of which each of the `bags` takes as many in turn.
-fn sum_in_order<'o, T: Element + NdFloat>(
+/// Sums consecutive `rows`, an equal number for each bag. `bags` is the shape of the bags.
+fn sum_consecutive<'o, T: Element + NdFloat>(
     rows: &Array<'_>,
     bags: &[usize],
     divisor: &Array<'_>,
@@ -77,7 +77,7 @@ fn sum_in_order<'o, T: Element + NdFloat>(
 ) -> Result<Array<'o>> {
     let len = rows.shape()[0];
     let mut ids = Scratch::with_capacity(len, site)?;
-    (0..len as i64).for_each(|id| ids.push(id));
+    ids.extend(0..len as i64);
     let mut shape = [len / bags.iter().product::<usize>(); MAX_RANK];
     shape[..bags.len()].copy_from_slice(bags);
     gather_sum::<T>(rows, &Array::from_slice(&ids, &shape[..=bags.len()]), divisor, out, site)
@@ -92,25 +92,25 @@ fn sum_blocks<T: Element>(
     out: &mut Out<'_>,
 ) {
     let width = table.layout().len() / table.shape()[0];
-    // Up to each width, the fewest vectors that cover a row.
+    // Rows are read but not written, so they move half the bytes of a copy.
+    let time = row_nanoseconds(ids.len(), width * size_of::<T>() / 2);
+    // Each entry is the widest row for a number of chunks and lanes. Registers measured 1.2 to 3.4
+    // times as fast as memory up to 80 `f32`s, level from 128, and slower from 200 with AVX2.
     macro_rules! by_width {
-        ($T:ty, $line:literal: $($most:literal => $count:literal x $lanes:literal),*) => {{
+        ($T:ty: $($most:literal => $chunks:literal x $lanes:literal),*) => {{
             let divisor = divisor.item();
             let bags = Bags::<$T> { table: elements(table), width, ids, bag_len, divisor };
             let sum = match width {
-                $(_ if width <= $most => Bags::sum_narrow::<$count, $lanes>,)*
-                _ => Bags::sum_wide::<$line>,
+                $(_ if width <= $most => Bags::sum_in_registers::<$chunks, $lanes>,)*
+                _ => Bags::sum_in_memory,
             };
-            let cost = bag_len.min(BLOCK).saturating_mul(500 + 10 * width * size_of::<$T>());
-            for_rows(out.as_uninit(), width, cost, |first, out| sum(bags, first, out));
+            for_rows(out.as_uninit(), width, time, |first, out| sum(bags, first, out));
         }};
     }
     if is_type!(T, F32) {
-        by_width!(f32, 16: 1 => 1 x 1, 3 => 2 x 2, 7 => 2 x 4, 15 => 2 x 8, 16 => 1 x 16,
-            32 => 2 x 16, 48 => 3 x 16, 64 => 4 x 16, 80 => 5 x 16, 96 => 6 x 16, 112 => 7 x 16,
-            128 => 8 x 16, 144 => 9 x 16, 192 => 12 x 16, 256 => 16 x 16, 320 => 20 x 16,
-            384 => 24 x 16)
+        by_width!(f32: 1 => 1 x 1, 3 => 2 x 2, 7 => 2 x 4, 15 => 2 x 8, 16 => 1 x 16, 32 => 2 x 16, 48 => 3 x 16,
+            64 => 4 x 16, 96 => 6 x 16, 128 => 8 x 16)
     } else {
-        by_width!(f64, 8: 1 => 1 x 1, 3 => 2 x 2, 7 => 2 x 4, 16 => 2 x 8, 24 => 3 x 8, 32 => 4 x 8)
+        by_width!(f64: 1 => 1 x 1, 3 => 2 x 2, 8 => 2 x 4, 16 => 2 x 8, 32 => 4 x 8)
     }
 }
