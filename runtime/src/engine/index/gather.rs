@@ -37,8 +37,8 @@ pub fn gather<'o>(
         return gather(&x.copied(site)?, ids, axis, out, site);
     }
     let prefetches = needs_prefetch(x.bytes());
-    let is_contiguous = |(size, stride): (usize, isize)| size > 1 && stride == 1;
-    if prefetches && row.len == 1 && skips_lines(stride) && x.layout().axes().any(is_contiguous) {
+    let fills_lines = |(size, stride): (usize, isize)| size >= CACHE_LINE / width && stride == 1;
+    if prefetches && row.len == 1 && skips_lines(stride) && x.layout().axes().any(fills_lines) {
         return gather_then_transpose(x, ids, axis, out, site);
     }
     let outer: Axes = x.layout().axes().take(axis).collect();

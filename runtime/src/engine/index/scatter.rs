@@ -1,8 +1,8 @@
 //! Writing and adding by ids.
 //!
 //! Updates are seen as `[outer, count, width]` and the target as `[outer, height, width]`. A task
-//! takes a [`Strip`] of columns and applies all of its updates in order. So tasks are even whatever
-//! the ids are, and the result is the same for any number of threads.
+//! owns a [`Region`] of the target and applies all of its updates in order, so the result is the
+//! same for any number of threads.
 
 use super::accurate_sum::{Accumulator, Compensated, HotRows, MOST_PLAIN_ADDS, may_have_hot};
 use super::ids::{PREFETCH_IDS, assert_spliced, clamp, needs_prefetch, row_nanoseconds};
@@ -16,9 +16,20 @@ use crate::engine::threads::{cut, team_size, try_for_chunks};
 use crate::engine::{Array, Out, Result, Site, vectorized};
 use std::ops::Range;
 
-/// A strip is a multiple of this many bytes wide. CPUs fetch cache lines in pairs, so threads would
-/// contend for narrower ones.
-const STRIP_BYTES: usize = 2 * CACHE_LINE;
+/// Each band of rows reads all ids, and mispredicts which are its own. That takes about as long as
+/// adding this many bytes, so a row pays for one band with each.
+const ROW_BYTES_PER_BAND: usize = 2 * CACHE_LINE;
+/// The columns in a strip. This measured 1.5 to 2 times as fast as 32, for `f32`.
+const STRIP_COLUMNS: usize = 64;
+
+/// How the target is cut into regions, at each outer index.
+enum Cut {
+    /// Into bands of whole rows, one for each thread. Threads that shared rows would prefetch each
+    /// other's cache lines, which measured up to four times as slow.
+    Bands,
+    /// Into strips of columns, which do not depend on the threads. For one id per element.
+    Strips,
+}
 
 /// The transpose of `gather`: adds slices of `updates` to `out` at `ids` along `axis`. `out` comes
 /// from [`Out::over`].
@@ -110,52 +121,58 @@ impl Scatter<'_> {
         Ok(out.into_array())
     }
 
-    /// Calls `apply` for strips that cover the target. Each strip reads all ids again, so there is
-    /// only one for each thread, unless `fixed_cuts` asks for cuts that ignore the threads.
-    fn for_strips<T: Element>(
+    /// Calls `apply` for regions that cover the target.
+    fn for_regions<T: Element>(
         &self,
-        fixed_cuts: bool,
-        apply: impl Fn(Strip<'_, T>) -> Result<()> + Sync,
+        how: Cut,
+        apply: impl Fn(Region<'_, T>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let &Self { updates, target, count, height, width, .. } = self;
+        let &Self { updates, count, height, width, .. } = self;
         assert_eq!(size_of::<T>(), updates.dtype().width());
-        let (outer, unit) = (updates.shape()[0], STRIP_BYTES / size_of::<T>());
-        let time = match fixed_cuts {
-            true => row_nanoseconds(updates.layout().len(), size_of::<T>() + size_of::<i64>()),
-            false => row_nanoseconds(outer * count, width * size_of::<T>()),
+        let (outer, row_bytes) = (updates.shape()[0], width * size_of::<T>());
+        let (time, bands, strips) = match how {
+            Cut::Bands => {
+                let time = row_nanoseconds(outer * count, row_bytes);
+                let most = (row_bytes / ROW_BYTES_PER_BAND).clamp(1, height);
+                (time, team_size(time).div_ceil(outer).min(most), 1)
+            }
+            Cut::Strips => {
+                let time =
+                    row_nanoseconds(updates.layout().len(), size_of::<T>() + size_of::<i64>());
+                (time, 1, (width / STRIP_COLUMNS).max(1))
+            }
         };
-        // With one id for each element, strips of two units measured 1.5 to 2 times as fast as one.
-        let shares =
-            if fixed_cuts { width.div_ceil(2 * unit) } else { team_size(time).div_ceil(outer) };
-        let strips = shares.min(width / unit).max(1);
-        try_for_chunks(outer * strips, time, &|mut tasks| {
+        try_for_chunks(outer * bands * strips, time, &|mut tasks| {
             tasks.try_for_each(|task| {
-                let (index, columns) = match strips {
-                    1 => (task, 0..width),
-                    _ => (task / strips, cut(width, unit, strips, task % strips)),
+                let (index, rows, columns) = match (bands, strips) {
+                    (1, 1) => (task, 0..height, 0..width),
+                    (_, 1) => (task / bands, cut(height, 1, bands, task % bands), 0..width),
+                    _ => {
+                        (task / strips, 0..height, cut(width, STRIP_COLUMNS, strips, task % strips))
+                    }
                 };
                 let first = index as isize * updates.layout().strides()[0] + columns.start as isize;
-                let corner = index * height * width + columns.start;
                 let updates = updates.data().cast::<T>().as_ptr().wrapping_offset(first);
-                let target = target.data().cast::<T>().as_ptr().wrapping_add(corner);
-                apply(Strip { scatter: self, index, columns, updates, target })
+                let target = self.target.data().cast::<T>().as_ptr();
+                let target = target.wrapping_add(index * height * width + columns.start);
+                apply(Region { scatter: self, index, rows, columns, updates, target })
             })
         })
     }
 
     /// Combines each row of updates with the row of the target that its id names.
     fn combine_rows<T: Element>(self, combine: impl Fn(T, T) -> T + Copy + Sync) -> Result<()> {
-        self.for_strips(false, |mut strip| {
+        self.for_regions(Cut::Bands, |mut region| {
             if self.width == 1 {
-                let (updates, column) = (strip.updates(), strip.only_column());
+                let (updates, column) = (region.updates(), region.only_column());
                 update_column(column, self.ids, updates, |old, new| *old = combine(*old, new));
             } else if is_type!(T, F32) {
                 vectorized(
                     #[inline(always)]
-                    |_| strip.combine_rows(combine, |_, _| false),
+                    |_| region.combine_rows(combine, |_, _| false),
                 );
             } else {
-                strip.combine_rows(combine, |_, _| false);
+                region.combine_rows(combine, |_, _| false);
             }
             Ok(())
         })
@@ -165,29 +182,30 @@ impl Scatter<'_> {
     fn add_rows<T: Number, A: Accumulator<T>>(self) -> Result<()> {
         let Self { ids, count, height, width, site, .. } = self;
         if width == 1 && count > MOST_PLAIN_ADDS && height <= 2 * count {
-            return self.for_strips(false, |strip| strip.add_column::<A>(ids));
+            return self.for_regions(Cut::Bands, |region| region.add_column::<A>(ids));
         }
         let Some(hot) = HotRows::find(ids, height, site)? else {
             return self.combine_rows(T::plus);
         };
-        self.for_strips(false, |mut strip: Strip<'_, T>| {
-            let (mut sums, len) = (strip.load::<A>(hot.rows.iter().copied())?, strip.columns.len());
+        self.for_regions(Cut::Bands, |mut region: Region<'_, T>| {
+            let (mut sums, len) =
+                (region.load::<A>(hot.rows.iter().copied())?, region.columns.len());
             vectorized(
                 #[inline(always)]
                 |_| {
-                    strip.combine_rows(
+                    region.combine_rows(
                         T::plus,
                         #[inline(always)]
                         |row, update| {
                             let Some(rank) = hot.rank(row) else { return false };
-                            let sums = &mut sums[rank * len..][..len];
+                            let sums = &mut sums[(rank - own.start) * width..][..width];
                             sums.iter_mut().zip(update).for_each(|(sum, &term)| sum.add(term));
                             true
                         },
                     )
                 },
             );
-            strip.store(hot.rows.iter().copied(), &sums);
+            region.store(rows, &sums);
             Ok(())
         })
     }
@@ -195,10 +213,10 @@ impl Scatter<'_> {
     /// Adds, with one id for each update. Whether sums are accumulated is decided for each strip.
     fn add_elements<T: Number, A: Accumulator<T>>(self) -> Result<()> {
         let Self { count, height, width, site, .. } = self;
-        self.for_strips(true, |mut strip: Strip<'_, T>| {
-            let ids = &self.ids[strip.index * count * width..][..count * width];
-            let (columns, len) = (strip.columns.clone(), strip.columns.len());
-            let rows = ids.chunks_exact(width).zip(strip.updates());
+        self.for_regions(Cut::Strips, |mut region: Region<'_, T>| {
+            let ids = &self.ids[region.index * count * width..][..count * width];
+            let (columns, len) = (region.columns.clone(), region.columns.len());
+            let rows = ids.chunks_exact(width).zip(region.updates());
             let terms = rows.flat_map(|(ids, updates)| {
                 let pairs = ids[columns.clone()].iter().zip(updates).enumerate();
                 pairs.map(|(column, (&id, &term))| (clamp(id, height - 1), column, term))
@@ -207,32 +225,36 @@ impl Scatter<'_> {
             let accumulates = T::IS_FLOAT
                 && count > MOST_PLAIN_ADDS
                 && (height <= 2 * count || may_have_hot(places, count * len, height * len, site)?);
-            let add = |sum: &mut T, term| *sum = sum.plus(term);
             match (accumulates, width) {
-                (true, 1) => strip.add_column::<A>(ids)?,
+                (true, 1) => region.add_column::<A>(ids)?,
                 (true, _) => {
-                    let mut sums = strip.load::<A>(0..height)?;
+                    let mut sums = region.load::<A>(0..height)?;
                     terms.for_each(|(row, column, term)| sums[row * len + column].add(term));
-                    strip.store(0..height, &sums);
+                    region.store(0..height, &sums);
                 }
-                (false, _) => terms.for_each(|(row, at, term)| add(&mut strip.row(row)[at], term)),
+                (false, _) => terms.for_each(|(row, column, term)| {
+                    let sum = &mut region.row(row)[column];
+                    *sum = sum.plus(term);
+                }),
             }
             Ok(())
         })
     }
 }
 
-/// Some columns of the updates and of the target, at one outer index. No two strips overlap.
-struct Strip<'a, T> {
+/// Some rows and columns of the target at one outer index, and the same columns of the updates. No
+/// two regions overlap.
+struct Region<'a, T> {
     scatter: &'a Scatter<'a>,
     index: usize,
+    rows: Range<usize>,
     columns: Range<usize>,
-    /// The first column of the first row, in each.
+    /// The first of the columns in row 0, of each.
     updates: *const T,
     target: *mut T,
 }
 
-impl<'a, T: Element> Strip<'a, T> {
+impl<'a, T: Element> Region<'a, T> {
     #[inline(always)]
     fn updates(&self) -> impl Iterator<Item = &'a [T]> + Clone + use<'a, T> {
         let (start, len) = (self.updates, self.columns.len());
@@ -242,18 +264,18 @@ impl<'a, T: Element> Strip<'a, T> {
             .map(move |row| unsafe { std::slice::from_raw_parts(start.offset(row * stride), len) })
     }
 
-    /// The strip's part of a row of the target.
+    /// The region's part of a row of the target.
     #[inline(always)]
     fn row(&mut self, row: usize) -> &mut [T] {
-        assert!(row < self.scatter.height);
+        assert!(self.rows.contains(&row));
         let start = self.target.wrapping_add(row * self.scatter.width);
-        // SAFETY: the elements are initialised, and belong to this strip alone.
+        // SAFETY: the elements are initialised, and belong to this region alone.
         unsafe { std::slice::from_raw_parts_mut(start, self.columns.len()) }
     }
 
-    /// The whole strip, in a target that is one column wide.
+    /// The whole region, in a target that is one column wide.
     fn only_column(&mut self) -> &mut [T] {
-        assert_eq!(self.scatter.width, 1);
+        assert!(self.scatter.width == 1 && self.rows.len() == self.scatter.height);
         // SAFETY: as for `row`, and the rows are adjacent.
         unsafe { std::slice::from_raw_parts_mut(self.target, self.scatter.height) }
     }
@@ -283,24 +305,21 @@ impl<'a, T: Element> Strip<'a, T> {
         Ok(())
     }
 
-    /// Applies each row of updates, unless `intercepts` takes it and returns true.
+    /// Applies each row of updates that belongs here, unless `intercepts` takes it and returns true.
     #[inline(always)]
     fn combine_rows(
         &mut self,
         combine: impl Fn(T, T) -> T,
         mut intercepts: impl FnMut(usize, &[T]) -> bool,
     ) {
-        let Scatter { ids, height, width, .. } = *self.scatter;
-        let bytes = self.columns.len() * size_of::<T>();
-        let prefetches = needs_prefetch(height * bytes);
-        for (i, (&id, update)) in ids.iter().zip(self.updates()).enumerate() {
-            if prefetches && let Some(&later) = ids.get(i + PREFETCH_IDS) {
-                prefetch_row(
-                    self.target.wrapping_add(clamp(later, height - 1) * width).cast(),
-                    bytes,
-                );
+        let (&Scatter { ids, width, .. }, rows) = (self.scatter, self.rows.clone());
+        let own = |id: &i64| Some(*id as usize).filter(|row| rows.contains(row));
+        let prefetches = needs_prefetch(rows.len() * width * size_of::<T>());
+        for (i, (id, update)) in ids.iter().zip(self.updates()).enumerate() {
+            if prefetches && let Some(later) = ids.get(i + PREFETCH_IDS).and_then(own) {
+                prefetch_row(self.row(later).as_ptr().cast(), size_of_val(update));
             }
-            let row = clamp(id, height - 1);
+            let Some(row) = own(id) else { continue };
             if intercepts(row, update) {
                 continue;
             }

@@ -137,13 +137,13 @@ fn many_updates_of_one_place_do_not_drift() {
 #[test]
 fn gather_then_transpose_serves_large_transposed_arrays() {
     let rng = &mut Seeded::seed_from_u64(0);
-    let height = crate::engine::cpu::caches().l2 / (37 * 11 * 3 * 4) + 1;
-    let stored = ArrayD::from_shape_simple_fn(vec![height, 37, 11, 3], || rng.random::<i32>());
+    let height = crate::engine::cpu::caches().l2 / (7 * 11 * 17 * 4) + 1;
+    let stored = ArrayD::from_shape_simple_fn(vec![height, 7, 11, 17], || rng.random::<i32>());
     let (mut x, ids) =
         (stored.t(), Sample::new(rng, &[75], |rng| rng.random_range(0..height as i64)));
     let picks: Vec<_> = ids.to_vec().into_iter().map(|id| id as usize).collect();
     for reversed in 0..4 {
-        let out = out::<i32>(&[3, 11, 37, 75]);
+        let out = out::<i32>(&[17, 11, 7, 75]);
         let taken = read::<i32>(gather(&Array::from_view(x.view()), &ids.array(), 3, out, SITE));
         assert!(taken.iter().eq(&x.select(ndarray::Axis(3), &picks)));
         x.invert_axis(ndarray::Axis(3 - reversed));
