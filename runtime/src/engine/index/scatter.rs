@@ -188,8 +188,10 @@ impl Scatter<'_> {
             return self.combine_rows(T::plus);
         };
         self.for_regions(Cut::Bands, |mut region: Region<'_, T>| {
-            let (mut sums, len) =
-                (region.load::<A>(hot.rows.iter().copied())?, region.columns.len());
+            let before = |end: usize| hot.rows.partition_point(|&row| row < end);
+            let own = before(region.rows.start)..before(region.rows.end);
+            let rows = hot.rows[own.clone()].iter().copied();
+            let mut sums = region.load::<A>(rows.clone())?;
             vectorized(
                 #[inline(always)]
                 |_| {

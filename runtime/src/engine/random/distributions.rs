@@ -30,10 +30,9 @@ impl<'a> Generator<'a> {
 
 /// [`generate`] with the named function, which would not be inlined if it were passed itself.
 macro_rules! generate {
-    ($key:ident, $first:ident, $out:ident, $distribution:ident) => {
+    ($key:ident, $out:ident, $distribution:ident) => {
         generate(
             $key,
-            $first,
             $out,
             #[inline(always)]
             |math, block| $distribution(math, block),
@@ -41,34 +40,22 @@ macro_rules! generate {
     };
 }
 
-/// Floats uniform in `[0, 1)`, or any `u64`s: the part from position `first` of the sequence for
-/// `key`.
-pub fn random_uniform<'o, T: Element>(
-    key: u64,
-    first: i64,
-    out: Out<'o>,
-    _site: &Site,
-) -> Result<Array<'o>> {
+/// Floats uniform in `[0, 1)`, or any `u64`s.
+pub fn random_uniform<'o, T: Element>(key: u64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(if is_type!(T, F32) {
-        generate!(key, first, out, uniform_f32)
+        generate!(key, out, uniform_f32)
     } else if is_type!(T, U64) {
-        generate!(key, first, out, uniform_u64)
+        generate!(key, out, uniform_u64)
     } else {
-        generate!(key, first, out, uniform_f64)
+        generate!(key, out, uniform_f64)
     })
 }
 
-/// Standard normal floats: the part from position `first` of the sequence for `key`.
-pub fn random_normal<'o, T: Element>(
-    key: u64,
-    first: i64,
-    out: Out<'o>,
-    _site: &Site,
-) -> Result<Array<'o>> {
-    Ok(if is_type!(T, F32) {
-        generate!(key, first, out, normal_f32)
-    } else {
-        generate!(key, first, out, normal_f64)
+/// Standard normal floats.
+pub fn random_normal<'o, T: Element>(key: u64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
+    Ok(match is_type!(T, F32) {
+        true => generate!(key, out, normal_f32),
+        false => generate!(key, out, normal_f64),
     })
 }
 
@@ -130,36 +117,30 @@ fn below(limit: u64, rng: &mut impl Rng) -> u64 {
     }
 }
 
-/// Fills `out` from position `first` of a sequence that has `N` values for each block of words.
+/// Fills `out` with the `N` values that `distribution` makes from each block of random words.
 fn generate<T: Element, const N: usize>(
     key: u64,
-    first: i64,
     mut out: Out<'_>,
     distribution: impl Fn(Math, &RandomBlock) -> [T; N] + Sync,
 ) -> Array<'_> {
     // A block of normal values measured about 100 ns.
     let time = (out.layout().len() / N).saturating_mul(100);
-    for_rows(out.as_uninit::<T>(), N, time, |row, mut out| {
-        let mut position = (first as u64).wrapping_add((row * N) as u64);
+    for_rows(out.as_uninit::<T>(), N, time, |first, out| {
         vectorized(
             #[inline(always)]
             |math| {
-                while !out.is_empty() {
-                    let values = distribution(math, &philox::block(key, position / N as u64));
-                    let values = values.map(MaybeUninit::new);
-                    let skipped = (position % N as u64) as usize;
-                    let len = out.len().min(N - skipped);
-                    let part = out.split_off_mut(..len).expect("a length within it");
-                    match part.first_chunk_mut() {
+                for (index, out) in (first as u64..).zip(out.chunks_mut(N)) {
+                    let values =
+                        distribution(math, &philox::block(key, index)).map(MaybeUninit::new);
+                    match out.first_chunk_mut() {
                         Some(whole) => *whole = values,
-                        None => part.copy_from_slice(&values[skipped..][..len]),
+                        None => out.copy_from_slice(&values[..out.len()]),
                     }
-                    position = position.wrapping_add(len as u64);
                 }
             },
         );
     });
-    // SAFETY: each task went on until its part was full.
+    // SAFETY: the blocks cover it.
     unsafe { out.assume_filled() }
 }
 
@@ -203,7 +184,7 @@ fn uniform_f64(_: Math, block: &RandomBlock) -> [f64; 2 * LANES] {
 
 /// Two normal values, by Box and Muller's method, from uniform ones: `$tail` in `(0, 1]`, `$angle`
 /// in `[0, 1)`, and two `$bits`. The angle spans a quarter turn, over which `$terms` of the sine's
-/// series are enough, and the bits reflect that round the circle.
+/// series are enough, and the bits reflect it to the other quadrants.
 macro_rules! box_muller {
     ($T:ty, $terms:literal, $math:ident, $tail:expr, $angle:expr, $bits:expr) => {{
         let radius = $math.sqrt(-2.0 * $math.log($tail));

@@ -13,7 +13,7 @@ fn check_unique<T: Element>(rng: &mut Seeded, element: fn(&mut Seeded) -> T) {
         }) as i64
     };
     let expected: Vec<_> = x.to_vec().into_iter().map(number).collect();
-    let (values, ids) = unique::<T>(&x.array(), SITE).unwrap();
+    let [values, ids] = unique::<T>(&x.array(), SITE).unwrap();
     assert_eq!(read::<i64>(Ok(ids)), expected);
     // As text, so that NaN equals itself and the sign of the first zero counts.
     assert_eq!(format!("{:?}", read::<T>(Ok(values))), format!("{seen:?}"));
@@ -39,7 +39,7 @@ fn unique_keeps_its_numbering_as_the_table_grows() {
     for distinct in [30_000, 1_000_000] {
         let x: Vec<i64> = (0..300_000).map(|_| rng.random_range(0..distinct) << 32).collect();
         let mut seen = HashMap::new();
-        let (values, ids) = unique::<i64>(&vector(&x), SITE).unwrap();
+        let [values, ids] = unique::<i64>(&vector(&x), SITE).unwrap();
         let (values, ids) = (read::<i64>(Ok(values)), read::<i64>(Ok(ids)));
         for (&value, id) in x.iter().zip(ids) {
             let next = seen.len() as i64;
