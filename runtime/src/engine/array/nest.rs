@@ -207,7 +207,7 @@ impl Nest {
     pub fn stride(&self, loops: Range<usize>, operand: usize, single: isize) -> Option<isize> {
         let (mut whole, mut is_cut) = (StridedAxis { size: 1, strides: [single] }, false);
         for each in self.loops[loops].iter().rev().filter(|each| each.step > 1) {
-            // A tile skips part of an inner loop that is cut, which leaves a gap unless it broadcasts.
+            // An inner loop that is cut leaves gaps, unless the operand is broadcast along it.
             if is_cut && whole.strides != [0] {
                 return None;
             }

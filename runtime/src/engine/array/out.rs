@@ -21,7 +21,7 @@ pub struct Out<'a> {
 /// What a kernel's output is for, which decides whose memory it may take over.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Destination {
-    /// A temporary. It must not use a `&mut` argument's memory, which the caller sees after an error.
+    /// A temporary. It must not overwrite a `&mut` argument, which the caller sees after an error.
     Temporary,
     /// The new value of a `&mut` argument, which may overwrite the old value.
     Argument,

@@ -17,7 +17,7 @@ pub(crate) trait RowAddresses {
 /// Chooses a loop for the length once, so that a short row takes only a few instructions.
 ///
 /// # Safety
-/// Each source must have `bytes` that are readable, and each destination as many that are exclusive.
+/// Each source must have `bytes` readable bytes, and each destination as many exclusive ones.
 #[inline]
 pub(crate) unsafe fn copy_rows<R: RowAddresses>(rows: &R, bytes: usize) {
     let copy = match bytes {

@@ -141,8 +141,8 @@ impl<'a> Array<'a> {
         Ok(Array { data, dtype, layout, buffer, cache: None, borrow: PhantomData })
     }
 
-    /// A copy of this row-major weight that starts on a cache line, from its tensor's [`WeightCache`].
-    /// `None` if the array is aligned already, or the cache keeps no copy.
+    /// A copy of this row-major weight that starts on a cache line, from its tensor's
+    /// [`WeightCache`]. `None` if the array is aligned already, or the cache keeps no copy.
     pub(crate) fn kept_aligned(&self, site: &Site) -> Option<Array<'static>> {
         let (address, bytes) = (self.data.addr().get(), self.bytes());
         let cache =

@@ -25,23 +25,32 @@ pub fn fixed_input<'a, T: Element, S, const N: usize>(
         Ok(elements) => Ok(elements.try_into().expect("`N` is the number of elements")),
         Err(x) => {
             let spare = spare.insert([T::default(); N]);
-            gather(&Input::array(x), shape, spare, argument)?;
+            copy_strided(&Input::array(x), shape, spare, argument)?;
             Ok(spare)
         }
     }
 }
 
 #[cold]
-fn gather<T: Element>(
+fn copy_strided<T: Element>(
     array: &Array<'_>,
     shape: &[usize],
     elements: &mut [T],
     argument: &Argument,
 ) -> Result<()> {
     require_sizes(array.shape(), shape, argument)?;
+    copy_to_slice(array, elements, &argument.site)
+}
+
+/// Overwrites `elements` with those of `array`, in row-major order.
+pub(super) fn copy_to_slice<T: Element>(
+    array: &Array<'_>,
+    elements: &mut [T],
+    site: &Site,
+) -> Result<()> {
     array::copy(
         array,
-        Out::over(Array::lend(elements, shape), Destination::Argument, &argument.site)?,
+        Out::over(Array::lend(elements, array.shape()), Destination::Argument, site)?,
     );
     Ok(())
 }

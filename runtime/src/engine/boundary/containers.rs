@@ -1,10 +1,11 @@
 //! [`Tree`] for tensors, scalars and Rust's own containers.
 
+use super::arguments::copy_to_slice;
 use super::field::Field;
 use super::results::{result, size_result, tensor};
 use super::tree::{Rows, Supplier, Surveyor, Tree, Visitor};
 use crate::engine::memory::{refusal, vec_with_capacity};
-use crate::engine::{Array, DType, Destination, Error, ErrorKind, Out, Result, array};
+use crate::engine::{Array, Error, ErrorKind, Result};
 use crate::{Element, Shape, Tensor};
 
 const KEPT_ONLY_IF_LENT: &str = "only a leaf that was lent is kept";
@@ -31,8 +32,7 @@ impl<T: Element, S: Shape> Tree for Tensor<T, S> {
     fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()> {
         let Some(array) = supplier.leaf(T::DTYPE, S::STATIC)? else { return Ok(()) };
         if array.shape() == this.shape().as_ref() {
-            let memory = Array::lend(this.as_mut_slice(), array.shape());
-            array::copy(&array, Out::over(memory, Destination::Argument, supplier.site())?);
+            copy_to_slice(&array, this.as_mut_slice(), supplier.site())?;
         } else {
             *this = tensor(array, supplier.site())?;
         }
@@ -77,7 +77,7 @@ pub(super) fn visit_size(size: usize, visitor: &mut dyn Visitor<'_>) -> Result<(
         let predicate = format!("needs a `usize` to fit an i64, but it is {size}");
         Error::at(site, ErrorKind::Value, predicate)
     })?;
-    let copy = array::copy(&Array::scalar(&value), Out::temporary(DType::I64, &[], site)?);
+    let copy = Array::scalar(&value).copied(site)?;
     visitor.leaf(copy)
 }
 
@@ -104,7 +104,7 @@ impl Tree for usize {
     }
 }
 
-/// Holds the sizes of a struct that no field shows. It has no leaves.
+/// The `_sizes` field of a struct whose hidden sizes are all static. It has no leaves.
 impl<T> Tree for std::marker::PhantomData<T> {
     fn __visit<'a>(_: &'a Self, _: &mut dyn Visitor<'a>) -> Result<()> {
         Ok(())
@@ -127,11 +127,11 @@ impl<T> Tree for std::marker::PhantomData<T> {
 
 impl<T: Tree> Tree for Option<T> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(Rows::Optional, this, visitor, |_, value, visitor| T::__visit(value, visitor))
+        visit_rows(Rows::Optional, this, visitor, |_, value, visitor| T::__visit(value, visitor))
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(Rows::Optional, this, visitor, |_, value, visitor| T::__lend(value, visitor))
+        visit_rows(Rows::Optional, this, visitor, |_, value, visitor| T::__lend(value, visitor))
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -156,11 +156,11 @@ impl<T: Tree> Tree for Option<T> {
 
 impl<T: Tree> Tree for Vec<T> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(Rows::Any, this, visitor, Field::visit)
+        visit_rows(Rows::Any, this, visitor, Field::visit)
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(Rows::Any, this, visitor, Field::lend)
+        visit_rows(Rows::Any, this, visitor, Field::lend)
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -183,11 +183,11 @@ impl<T: Tree> Tree for Vec<T> {
 
 impl<T: Tree, const N: usize> Tree for [T; N] {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(Rows::Exactly(N), this, visitor, Field::visit)
+        visit_rows(Rows::Exactly(N), this, visitor, Field::visit)
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        show_rows(Rows::Exactly(N), this, visitor, Field::lend)
+        visit_rows(Rows::Exactly(N), this, visitor, Field::lend)
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -205,18 +205,18 @@ impl<T: Tree, const N: usize> Tree for [T; N] {
     }
 }
 
-/// Shows a list to `visitor`, whether its rows are borrowed or lent.
-fn show_rows<'a, Row>(
+/// Visits a list, whose rows may be shared or mutable references.
+fn visit_rows<'a, Row>(
     allowed: Rows,
     rows: impl IntoIterator<Item = Row, IntoIter: ExactSizeIterator>,
     visitor: &mut dyn Visitor<'a>,
-    show: impl Fn(Field, Row, &mut dyn Visitor<'a>) -> Result<()>,
+    visit: impl Fn(Field, Row, &mut dyn Visitor<'a>) -> Result<()>,
 ) -> Result<()> {
     let rows = rows.into_iter();
     let count = rows.len();
     visitor.open_list(allowed);
     for (index, row) in rows.enumerate() {
-        show(Field::index(index), row, visitor)?;
+        visit(Field::index(index), row, visitor)?;
     }
     visitor.close_list(count)
 }

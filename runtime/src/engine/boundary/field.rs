@@ -1,10 +1,10 @@
-//! Walking through one field, and [`Tree`] for a struct of fields.
+//! Traversing one field, and the macro that implements [`Tree`] for a struct.
 
 use super::list::FieldRole;
 use super::tree::{Rows, Step, Supplier, Surveyor, Tree, Visitor};
 use crate::engine::Result;
 
-/// A field of a struct, with each of [`Tree`]'s walks through it.
+/// A field of a struct, with a method for each of [`Tree`]'s traversals.
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
     step: Step,
@@ -27,7 +27,7 @@ impl Field {
         Self { step: Step::Index(index), packed: false }
     }
 
-    /// The field as it is.
+    /// Changes nothing. It lets the macro give every field at least one mode.
     #[inline]
     pub const fn plain(self) -> Self {
         self
@@ -59,7 +59,7 @@ impl Field {
         Self { packed: true, ..self }
     }
 
-    /// Shows the field's leaves to `visitor`.
+    /// Passes the field's leaves to `visitor`.
     pub fn visit<'a, T: Tree>(self, value: &'a T, visitor: &mut dyn Visitor<'a>) -> Result<()> {
         self.open(visitor);
         T::__visit(value, visitor)?;
@@ -89,14 +89,14 @@ impl Field {
         Ok(())
     }
 
-    /// Surveys a field of type `T`.
+    /// Tells `surveyor` which leaves a field of type `T` needs.
     pub(super) fn survey<T: Tree>(self, surveyor: &mut dyn Surveyor) {
         surveyor.enter(self.step);
         T::__survey(surveyor);
         surveyor.leave(self.step);
     }
 
-    /// Surveys the field that an accessor reaches, for a macro that cannot name its type.
+    /// As `survey`, with the type taken from an accessor, since the macro cannot name it.
     pub fn survey_at<Owner, T: Tree>(self, _: fn(&Owner) -> &T, surveyor: &mut dyn Surveyor) {
         self.survey::<T>(surveyor);
     }

@@ -1,7 +1,7 @@
-//! The sizes of a struct that no field shows, such as a number of heads.
+//! The sizes of a struct that are in no field's shape, such as a number of heads.
 //!
 //! A graph holds each of them as one more `dim<N>` field. In Rust they are in the field `_sizes`,
-//! which stores nothing while their types say it all. Files have only what `_sizes` stores.
+//! which is empty if all of them are static. Files have only what `_sizes` stores.
 
 use super::containers::visit_size;
 use super::field::Field;
@@ -15,7 +15,7 @@ use std::marker::PhantomData;
 pub trait HiddenSizes: Tree + Copy + Debug + Default + Ord + Hash + Send + Sync + Serde {
     /// One for each hidden size, or none if all are static.
     fn stored(&self) -> &[Option<usize>];
-    /// The same, to change.
+    /// The same, mutably.
     fn stored_mut(&mut self) -> &mut [Option<usize>];
 }
 
@@ -53,7 +53,7 @@ where
     }
 }
 
-/// The `_sizes` field, with the walks that [`Field`] has.
+/// The `_sizes` field, with the traversals that [`Field`] has.
 #[derive(Clone, Copy, Debug)]
 pub struct HiddenField<const N: usize> {
     field: Field,
@@ -73,7 +73,7 @@ impl Field {
 }
 
 impl<const N: usize> HiddenField<N> {
-    /// Shows the sizes to `visitor`.
+    /// Passes the sizes to `visitor`.
     pub fn visit<'a, T: HiddenSizes>(
         self,
         value: &'a T,

@@ -26,7 +26,7 @@ pub trait Input<T, S>: Sized {
     where
         Self: 'a;
 
-    /// The elements, if they lie in row-major order with this shape. Otherwise the input back.
+    /// The elements, if they are row-major and have this shape. Otherwise it returns the input.
     #[doc(hidden)]
     fn elements<'a>(input: Self, shape: &[usize]) -> Result<&'a [T], Self>
     where
@@ -54,7 +54,7 @@ where
     where
         Self: 'a,
     {
-        if input.is_dense(shape) { Ok(T::same(input.into_slice())) } else { Err(input) }
+        if input.is_row_major_with(shape) { Ok(T::same(input.into_slice())) } else { Err(input) }
     }
 }
 
@@ -94,7 +94,7 @@ pub trait Borrowed {
         Self: 'a;
 
     /// Whether it has this shape and is row-major.
-    fn is_dense(&self, shape: &[usize]) -> bool;
+    fn is_row_major_with(&self, shape: &[usize]) -> bool;
 
     /// Panics unless it is row-major.
     fn into_slice<'a>(self) -> &'a [Self::Element]
@@ -102,7 +102,7 @@ pub trait Borrowed {
         Self: 'a;
 }
 
-/// Implements `Borrowed` from three expressions in `$x`.
+/// Implements `Borrowed` from the bodies of its three methods, in which `$x` is `self`.
 macro_rules! borrowed {
     ($([$($generics:tt)*] $($ty:ty),+ => $element:ty, $static:ty, |$x:ident, $shape:ident| $body:tt)*) => {
         $(borrowed!(@each [$($generics)*] [$($ty),+] $element, $static, $x, $shape, $body);)*
@@ -111,7 +111,7 @@ macro_rules! borrowed {
         $(borrowed!(@one $generics $ty, $element, $static, $x, $shape, $body);)+
     };
     (@one [$($generics:tt)*] $ty:ty, $element:ty, $static:ty, $x:ident, $shape:ident,
-        { array: $array:expr, dense: $dense:expr, slice: $slice:expr, }) => {
+        { array: $array:expr, row_major: $row_major:expr, slice: $slice:expr, }) => {
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Borrowed for $ty {
             type Element = $element;
@@ -124,9 +124,9 @@ macro_rules! borrowed {
             }
 
             #[inline]
-            fn is_dense(&self, $shape: &[usize]) -> bool {
+            fn is_row_major_with(&self, $shape: &[usize]) -> bool {
                 let $x = self;
-                $dense
+                $row_major
             }
 
             #[inline]
@@ -141,27 +141,27 @@ macro_rules! borrowed {
 borrowed! {
     [T: Element, S: Shape] &Tensor<T, S>, &mut Tensor<T, S>, &&Tensor<T, S> => T, S, |x, shape| {
         array: Tensor::borrowed(x),
-        dense: x.shape().as_ref().iter().eq(shape),
+        row_major: x.shape().as_ref().iter().eq(shape),
         slice: Tensor::as_slice(x),
     }
     [T: Element] &[T], &Vec<T> => T, (Dyn,), |x, shape| {
         array: Array::from_slice(x, &[x.len()]),
-        dense: shape == [x.len()],
+        row_major: shape == [x.len()],
         slice: x,
     }
     [T: Element, D: Ranked] ArrayView<'_, T, D> => T, D::Shape, |x, shape| {
         array: Array::from_view(x.reborrow()),
-        dense: x.shape() == shape && x.is_standard_layout(),
+        row_major: x.shape() == shape && x.is_standard_layout(),
         slice: x.to_slice().expect("row-major"),
     }
     [T: Element, D: Ranked] &ArrayRef<T, D> => T, D::Shape, |x, shape| {
         array: Array::from_view(x.view()),
-        dense: x.shape() == shape && x.is_standard_layout(),
+        row_major: x.shape() == shape && x.is_standard_layout(),
         slice: x.as_slice().expect("row-major"),
     }
     [A: Data<Elem: Element>, D: Ranked] &ArrayBase<A, D> => A::Elem, D::Shape, |x, shape| {
         array: Array::from_view(x.view()),
-        dense: x.shape() == shape && x.is_standard_layout(),
+        row_major: x.shape() == shape && x.is_standard_layout(),
         slice: x.as_slice().expect("row-major"),
     }
 }
@@ -170,7 +170,7 @@ borrowed! {
 borrowed! {
     [] &crate::Bytes, &&crate::Bytes => u8, (Dyn,), |x, shape| {
         array: Array::from_slice(x.as_slice(), &[x.len()]),
-        dense: shape == [x.len()],
+        row_major: shape == [x.len()],
         slice: x.as_slice(),
     }
 }
@@ -191,7 +191,7 @@ where
     }
 
     #[inline]
-    fn is_dense(&self, shape: &[usize]) -> bool {
+    fn is_row_major_with(&self, shape: &[usize]) -> bool {
         <[Row; N]>::SIZES == shape
     }
 

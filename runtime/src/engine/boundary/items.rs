@@ -15,7 +15,7 @@ thread_local! {
 
 /// The leaves of a value, to be taken in order.
 pub struct Items<'a> {
-    /// The items really borrow for `'a`. Hiding that lets the queue's memory outlive the call, and
+    /// The items in fact borrow for `'a`. Hiding that lets the queue's memory outlive the call, and
     /// ends the borrow at the last use of `Items`, not at the end of its scope.
     queue: Queue<Item<'static>>,
     /// Invariant, as items are put in as well as taken out.
@@ -47,11 +47,11 @@ impl<'a> Items<'a> {
 
     pub(super) fn push(&mut self, item: Item<'a>, site: &Site) -> Result<()> {
         self.queue.reserve(1, site)?;
-        self.queue.entries.push_back(Self::conceal(item));
+        self.queue.entries.push_back(Self::erase_lifetime(item));
         Ok(())
     }
 
-    fn conceal(item: Item<'a>) -> Item<'static> {
+    fn erase_lifetime(item: Item<'a>) -> Item<'static> {
         // SAFETY: only the lifetime changes. Items leave the queue as `Item<'a>`, and dropping one
         // after `'a` touches nothing that it borrows.
         unsafe { std::mem::transmute(item) }
@@ -70,25 +70,25 @@ pub fn flatten_packed<'a, T: Tree>(value: &'a T, site: &Site) -> Result<Items<'a
 
 /// The value that has these leaves.
 pub fn build<T: Tree, const N: usize>(items: [Item<'_>; N], site: &Site) -> Result<T> {
-    T::__build(&mut Unpacker::of(&mut items.into_iter(), site)?)
+    T::__build(&mut LeafSupplier::of(&mut items.into_iter(), site)?)
 }
 
 /// The value whose leaves are the one row of the one list in `items`.
 pub fn build_packed<T: Tree, const N: usize>(items: [Item<'_>; N], site: &Site) -> Result<T> {
-    Field::PACKED.build(&mut Unpacker::of(&mut items.into_iter(), site)?)
+    Field::PACKED.build(&mut LeafSupplier::of(&mut items.into_iter(), site)?)
 }
 
-/// The leaves that `walk` shows to a visitor.
+/// The leaves that `walk` passes to a visitor.
 pub(super) fn collect<'a>(
     site: &Site,
     walk: impl FnOnce(&mut dyn Visitor<'a>) -> Result<()>,
 ) -> Result<Items<'a>> {
-    let mut packer = Packer { items: Items::new(), starts: Vec::new(), open: [0; 3], site };
-    walk(&mut packer)?;
-    Ok(packer.items)
+    let mut flattener = Flattener { items: Items::new(), starts: Vec::new(), open: [0; 3], site };
+    walk(&mut flattener)?;
+    Ok(flattener.items)
 }
 
-struct Packer<'a, 's> {
+struct Flattener<'a, 's> {
     items: Items<'a>,
     /// Where each open list begins in `items`.
     starts: Vec<usize>,
@@ -97,7 +97,7 @@ struct Packer<'a, 's> {
     site: &'s Site,
 }
 
-impl<'a> Packer<'a, '_> {
+impl<'a> Flattener<'a, '_> {
     fn push(&mut self, value: Value<'a>) -> Result<()> {
         let role = [FieldRole::Size, FieldRole::Buffer]
             .into_iter()
@@ -106,7 +106,7 @@ impl<'a> Packer<'a, '_> {
     }
 }
 
-impl Walk for Packer<'_, '_> {
+impl Walk for Flattener<'_, '_> {
     fn enter(&mut self, step: Step) {
         if let Step::Field { role, .. } = step {
             self.open[role as usize] += 1;
@@ -128,7 +128,7 @@ impl Walk for Packer<'_, '_> {
     }
 }
 
-impl<'a> Visitor<'a> for Packer<'a, '_> {
+impl<'a> Visitor<'a> for Flattener<'a, '_> {
     fn leaf(&mut self, array: Array<'a>) -> Result<()> {
         self.push(Value::Array(array))
     }
@@ -147,13 +147,13 @@ impl<'a> Visitor<'a> for Packer<'a, '_> {
     }
 }
 
-/// Hands out leaves by value, so that an array that nothing shares becomes a tensor uncopied.
-pub(super) struct Unpacker<'a, 's> {
+/// Hands out leaves by value, so that an unshared array becomes a tensor without a copy.
+pub(super) struct LeafSupplier<'a, 's> {
     pub items: Items<'a>,
     pub site: &'s Site,
 }
 
-impl<'a, 's> Unpacker<'a, 's> {
+impl<'a, 's> LeafSupplier<'a, 's> {
     fn of(leaves: &mut dyn Iterator<Item = Item<'a>>, site: &'s Site) -> Result<Self> {
         let mut items = Items::new();
         for item in leaves {
@@ -163,7 +163,7 @@ impl<'a, 's> Unpacker<'a, 's> {
     }
 }
 
-impl Walk for Unpacker<'_, '_> {
+impl Walk for LeafSupplier<'_, '_> {
     fn is_call(&self) -> bool {
         true
     }
@@ -173,7 +173,7 @@ impl Walk for Unpacker<'_, '_> {
     }
 }
 
-impl<'a> Supplier<'a> for Unpacker<'a, '_> {
+impl<'a> Supplier<'a> for LeafSupplier<'a, '_> {
     fn leaf(&mut self, _: DType, _: StaticShape) -> Result<Option<Array<'a>>> {
         let item = self.items.pop();
         Ok(if matches!(item.value, Value::Kept) { None } else { Some(item.into_array()) })
@@ -194,7 +194,7 @@ impl<'a> Supplier<'a> for Unpacker<'a, '_> {
         let items = list.into_items(self.site)?;
         self.items.queue.reserve(items.len(), self.site)?;
         for item in items.into_iter().rev() {
-            self.items.queue.entries.push_front(Items::conceal(item));
+            self.items.queue.entries.push_front(Items::erase_lifetime(item));
         }
         Ok(rows)
     }

@@ -6,7 +6,7 @@ use crate::engine::{Array, DType, Error, ErrorKind, Result, Site};
 
 impl<'a> List<'a> {
     /// Takes out every array of `dtype` that is not a buffer, depth first. Returns the skeleton,
-    /// which has zeros of the same shapes in their place, and the arrays at rank 1, one to a row.
+    /// which has zeros of the same shapes in their place, and a list of the arrays, flattened.
     pub fn split_leaves(mut self, dtype: DType, site: &Site) -> Result<(Self, Self)> {
         let mut leaves = List::new();
         self.for_each_leaf(dtype, site, &mut |array| {
@@ -72,14 +72,14 @@ impl<'a> List<'a> {
         })
     }
 
-    /// The first difference, followed by its place from the inside out.
+    /// The first difference, followed by its path, innermost field first.
     fn difference(&self, other: &List<'_>) -> Option<String> {
         if self.rows != other.rows {
             return Some(format!("{} and {} elements", self.rows, other.rows));
         }
-        let fields = self.items().len() / self.rows.max(1);
+        let fields = self.fields_per_row();
         if self.items().len() != other.items().len() {
-            return Some(format!("{fields} and {} fields", other.items().len() / self.rows));
+            return Some(format!("{fields} and {} fields", other.fields_per_row()));
         }
         self.items().iter().zip(other.items()).enumerate().find_map(|(position, (a, b))| {
             let difference = match (&a.value, &b.value) {

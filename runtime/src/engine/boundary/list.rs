@@ -12,12 +12,12 @@ pub struct Item<'a> {
     pub(super) role: FieldRole,
 }
 
-/// What kind of field an item stands in. Where two apply, the greater does.
+/// The kind of field that an item is in. In nested fields, the greatest role applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FieldRole {
     /// An ordinary one.
     Data,
-    /// A `#[buffer]`, which `leaves` passes over.
+    /// A `#[buffer]`, which `leaves` skips.
     Buffer,
     /// A `dim<N>`. It is part of the shape, so zeros and gradients keep it.
     Size,
@@ -76,7 +76,7 @@ impl<'a> Item<'a> {
 pub struct List<'a> {
     /// Row after row. `None` saves an empty list its allocation.
     items: Option<Arc<Vec<Item<'a>>>>,
-    /// Kept apart because rows may have no fields.
+    /// Stored separately, because rows may have no fields.
     pub(super) rows: usize,
     /// What it holds instead of rows, if it is a gradient that is being summed.
     pub(super) terms: Option<Arc<Terms<'a>>>,
@@ -137,7 +137,7 @@ impl<'a> List<'a> {
         self.items()[self.span(index)][field].clone().into_list()
     }
 
-    /// Lets go of a row until it is `set`, so that what was fetched from it can change in place.
+    /// Drops a row's references until it is `set`, so that arrays read from it can change in place.
     pub fn vacate(mut self, index: i64) -> Self {
         for item in self.row_mut(index) {
             item.value = match &item.value {
@@ -174,7 +174,11 @@ impl<'a> List<'a> {
         self.items.as_deref().map_or(&[], Vec::as_slice)
     }
 
-    /// The items, to change. They are copied first if another list shares them.
+    pub(super) fn fields_per_row(&self) -> usize {
+        self.items().len() / self.rows.max(1)
+    }
+
+    /// The items, mutably. They are copied first if another list shares them.
     pub(super) fn unshared(&mut self, site: &Site) -> Result<&mut Vec<Item<'a>>> {
         let items = self.items.get_or_insert_default();
         if Arc::get_mut(items).is_none() {
@@ -196,7 +200,7 @@ impl<'a> List<'a> {
 
     fn span(&self, index: i64) -> std::ops::Range<usize> {
         assert!((0..self.len()).contains(&index), "a checked index");
-        let fields = self.items().len() / self.rows;
+        let fields = self.fields_per_row();
         index as usize * fields..(index as usize + 1) * fields
     }
 }

@@ -1,7 +1,8 @@
-//! `&mut` arguments: lent to kernels for the call, and brought up to date after it.
+//! `&mut` arguments. Their memory is *lent* to the call, so that kernels can update it in place.
+//! Afterwards, any new value that is not already in that memory is stored into the argument.
 
 use super::field::Field;
-use super::items::{Items, Unpacker, collect};
+use super::items::{Items, LeafSupplier, collect};
 use super::list::{Item, List, Value};
 use super::queue::{Queue, Spares};
 use super::tree::Tree;
@@ -10,18 +11,19 @@ use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, Result, Site};
 
 thread_local! {
-    static SPARES: Spares<Mark> = const { Spares::new(Vec::new()) };
+    static SPARES: Spares<LentLeaf> = const { Spares::new(Vec::new()) };
 }
 
-/// Remembers which memory was lent at each position.
-pub struct Loan(Queue<Mark>);
+/// Records which memory was lent for each leaf.
+pub struct Loan(Queue<LentLeaf>);
 
-enum Mark {
+/// What was lent for one leaf.
+enum LentLeaf {
     Memory {
         address: usize,
         layout: Layout,
     },
-    List(Vec<Mark>),
+    List(Vec<LentLeaf>),
     /// A copy was lent, as for a `usize`.
     Copy,
 }
@@ -39,24 +41,25 @@ pub fn lend_packed<'a, T: Tree>(value: &'a mut T, site: &Site) -> Result<(Items<
     Loan::of(collect(site, |visitor| Field::PACKED.lend(value, visitor))?, site)
 }
 
-/// Brings a lent value up to date. After a failure some of its tensors may be new and others old.
+/// Stores the final leaves into a lent value. After a failure some of its tensors may be new and
+/// others old.
 pub fn store<T: Tree>(value: &mut T, update: Update, site: &Site) -> Result<()> {
-    T::__store(value, &mut Unpacker { items: update.0, site })
+    T::__store(value, &mut LeafSupplier { items: update.0, site })
 }
 
 /// As [`store`], after [`lend_packed`].
 pub fn store_packed<T: Tree>(value: &mut T, update: Update, site: &Site) -> Result<()> {
-    Field::PACKED.store(value, &mut Unpacker { items: update.0, site })
+    Field::PACKED.store(value, &mut LeafSupplier { items: update.0, site })
 }
 
 impl Loan {
     fn of<'a>(items: Items<'a>, site: &Site) -> Result<(Items<'a>, Self)> {
-        let mut marks = Queue::new(&SPARES);
-        marks.reserve(items.iter().len(), site)?;
+        let mut lent = Queue::new(&SPARES);
+        lent.reserve(items.iter().len(), site)?;
         for item in items.iter() {
-            marks.entries.push_back(Mark::of(item, site)?);
+            lent.entries.push_back(LentLeaf::of(item, site)?);
         }
-        Ok((items, Self(marks)))
+        Ok((items, Self(lent)))
     }
 
     /// Ends the loan, given the value's leaves as the call left them.
@@ -73,24 +76,24 @@ impl Loan {
     }
 }
 
-impl Mark {
+impl LentLeaf {
     fn of(item: &Item<'_>, site: &Site) -> Result<Self> {
         Ok(match &item.value {
             Value::Array(array) if array.is_lent() => {
                 Self::Memory { address: array.data().addr().get(), layout: *array.layout() }
             }
             Value::List(list) => {
-                let mut marks = vec_with_capacity(list.items().len(), site)?;
+                let mut lent = vec_with_capacity(list.items().len(), site)?;
                 for item in list.items() {
-                    marks.push(Self::of(item, site)?);
+                    lent.push(Self::of(item, site)?);
                 }
-                Self::List(marks)
+                Self::List(lent)
             }
             _ => Self::Copy,
         })
     }
 
-    /// Whether `array` is just what was lent here, whatever has been written to it since.
+    /// Whether `array` is exactly the memory that was lent here, with the same shape.
     fn is(&self, array: &Array<'_>) -> bool {
         matches!(self, Self::Memory { address, layout } if *address == array.data().addr().get()
             && layout.sizes() == array.shape()
@@ -98,20 +101,20 @@ impl Mark {
     }
 }
 
-/// Frees a final leaf from every borrow. Storing begins only when all are free, since one may be a
-/// view of another's tensor.
-fn detach(item: Item<'_>, mark: Option<&Mark>, site: &Site) -> Result<Item<'static>> {
+/// Copies a final leaf if it borrows anything other than its own lent memory. All leaves are
+/// detached before any is stored, since one may be a view of a tensor that another overwrites.
+fn detach(item: Item<'_>, leaf: Option<&LentLeaf>, site: &Site) -> Result<Item<'static>> {
     let value = match item.value {
-        Value::Array(array) if !mark.is_some_and(|mark| mark.is(&array)) => {
+        Value::Array(array) if !leaf.is_some_and(|leaf| leaf.is(&array)) => {
             Value::Array(array.into_owned(site)?)
         }
         Value::Array(_) | Value::Kept => Value::Kept,
         Value::List(list) => {
-            let marks = if let Some(Mark::List(marks)) = mark { &marks[..] } else { &[] };
+            let lent = if let Some(LentLeaf::List(lent)) = leaf { &lent[..] } else { &[] };
             let rows = list.rows;
             let mut items = vec_with_capacity(list.items().len(), site)?;
             for (position, item) in list.into_items(site)?.into_iter().enumerate() {
-                items.push(detach(item, marks.get(position), site)?);
+                items.push(detach(item, lent.get(position), site)?);
             }
             Value::List(List::from_items(items, rows))
         }

@@ -3,6 +3,17 @@
 //! Tensors cross through [`Input`] and [`tensor`]. Anything larger is a [`Tree`], which crosses as
 //! its leaves in order: an array for each tensor or scalar, and a [`List`] for each `Vec`, array or
 //! `Option`.
+//!
+//! | File | What it does |
+//! |---|---|
+//! | `input`, `arguments` | The Rust types that can be passed for a tensor, and the checks of their sizes |
+//! | `results` | Turns arrays into the tensors that a function returns |
+//! | `tree` | The trait `Tree`, and the visitors that traverse one |
+//! | `containers`, `field`, `hidden` | `Tree` for Rust's own types, and for a `graph!` struct |
+//! | `items`, `queue` | Flattens a value into its leaves, and builds one from them |
+//! | `loan` | Lets kernels update a `&mut` argument in place |
+//! | `list`, `leaves` | Lists of run-time length, and operations on all arrays in one |
+//! | `sparse` | The gradient of a list |
 
 mod arguments;
 mod containers;

@@ -6,10 +6,10 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::thread::LocalKey;
 
-/// A queue that has grown past this many entries is freed, not kept.
+/// A queue that has grown past this many entries is freed, which bounds what a thread keeps.
 const MOST_KEPT: usize = 4096;
 
-/// A thread's empty queues. There are never more than it once had in use together.
+/// A thread's empty queues. It never keeps more than it has had in use at one time.
 pub(super) type Spares<T> = RefCell<Vec<VecDeque<T>>>;
 
 pub(super) struct Queue<T: 'static> {
@@ -39,7 +39,7 @@ impl<T> Drop for Queue<T> {
         self.entries.clear();
         if self.entries.capacity() <= MOST_KEPT {
             let entries = std::mem::take(&mut self.entries);
-            // A thread that is ending has no use for it.
+            // This fails only while the thread ends, and then the queue is freed.
             let _ = self.spares.try_with(|spares| spares.borrow_mut().push(entries));
         }
     }

@@ -1,4 +1,4 @@
-//! Tensors and sizes on their way out.
+//! Converting the results of a graph function to tensors and `usize`s.
 
 use crate::engine::{Array, Error, ErrorKind, Result, Site};
 use crate::{Element, Shape, Tensor};
@@ -16,15 +16,15 @@ pub fn tensor<T: Element, S: Shape>(array: Array<'_>, site: &Site) -> Result<Ten
     Tensor::checked(sizes.as_ref(), array.into_vec(site)?, site)
 }
 
-/// The tensor with these few elements, for the price of one allocation.
+/// The tensor with these few elements, made with one allocation.
 #[inline]
 pub fn fixed_tensor<T: Element, S: Shape, const N: usize>(
     elements: [T; N],
     shape: &[usize],
     site: &Site,
 ) -> Result<Tensor<T, S>> {
-    // LLVM writes out a copy of up to 128 bytes. `memcpy` would load across the kernel's last
-    // stores, and wait for them.
+    // LLVM inlines a copy of up to 128 bytes. The wide loads of `memcpy` would each span several of
+    // the kernel's last stores, and stall because those cannot be forwarded.
     let (head, tail) = elements.split_at(N.min(128 / size_of::<T>()));
     let mut vec = Vec::with_capacity(N);
     vec.extend_from_slice(head);

@@ -1,5 +1,5 @@
 //! The gradient of a list while it is being summed. It holds only the fields that are not zero, so
-//! reading one row of a long list costs the backward pass no more than that row.
+//! the backward pass of reading one row takes no longer in a long list.
 
 use super::leaves::zeros_like;
 use super::list::{FieldRole, Item, List, Value};
@@ -10,7 +10,8 @@ use half::{bf16, f16};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Floats, and the terms of nested lists, by row and field. Half-precision floats are held as `f32`.
+/// Floats, and the terms of nested lists, by row and field. Half-precision floats are held as
+/// `f32`.
 pub(super) type Terms<'a> = BTreeMap<(i64, usize), Value<'a>>;
 
 impl<'a> List<'a> {
@@ -43,17 +44,17 @@ impl<'a> List<'a> {
         })
     }
 
-    /// One field that is an array, or else `zeros`.
+    /// The gradient of a field that is an array, or `zeros` if it has none.
     pub fn peek_array(&self, row: i64, field: usize, zeros: Array<'a>) -> Array<'a> {
         self.term(row, field).map_or(zeros, Item::into_array)
     }
 
-    /// One field that is a list.
+    /// The gradient of a field that is a list.
     pub fn peek_list(&self, row: i64, field: usize) -> Self {
         self.term(row, field).map(Item::into_list).unwrap_or_default()
     }
 
-    /// Makes one field zero, or a whole row.
+    /// Sets the gradient of one field to zero, or of a whole row if `field` is `None`.
     pub fn forget(mut self, row: i64, field: Option<usize>) -> Self {
         let fields = (row, field.unwrap_or(0))..=(row, field.unwrap_or(usize::MAX));
         let terms = self.terms_mut();
@@ -102,11 +103,8 @@ impl<'a> List<'a> {
 
     /// The items of an ordinary list, by row and field.
     fn fields(&self) -> impl Iterator<Item = ((i64, usize), &Item<'a>)> {
-        let width = self.items().len() / self.rows.max(1);
-        (0..)
-            .map(move |position| ((position / width) as i64, position % width))
-            .take(self.items().len())
-            .zip(self.items())
+        let (width, items) = (self.fields_per_row(), self.items().iter().enumerate());
+        items.map(move |(position, item)| (((position / width) as i64, position % width), item))
     }
 
     fn term(&self, row: i64, field: usize) -> Option<Item<'a>> {

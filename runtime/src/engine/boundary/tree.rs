@@ -61,11 +61,11 @@ pub trait Tree: Sized {
 
     // The hidden methods take no `self`, so that they never hide a user's own methods.
 
-    /// Shows each leaf to `visitor`.
+    /// Passes each leaf to `visitor`.
     #[doc(hidden)]
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()>;
 
-    /// Shows each leaf to `visitor`, as memory that may be overwritten.
+    /// Passes each leaf to `visitor`, as memory that may be overwritten.
     #[doc(hidden)]
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()>;
 
@@ -107,17 +107,17 @@ pub enum Rows {
     Any,
 }
 
-/// Follows a walk through a [`Tree`]. An error ends the walk where it stands.
+/// What all traversals of a [`Tree`] share. After an error, `leave` is not called.
 pub trait Walk {
-    /// The walk goes down a level.
+    /// Called on entering a field or an element.
     fn enter(&mut self, _: Step) {}
-    /// The walk comes back up.
+    /// Called on leaving it.
     fn leave(&mut self, _: Step) {}
     /// Whether the leaves go to or come from a graph function, and not a file.
     fn is_call(&self) -> bool {
         false
     }
-    /// The operation to blame for errors.
+    /// The operation that errors name.
     fn site(&self) -> &Site;
 }
 
@@ -141,7 +141,7 @@ pub trait Supplier<'a>: Walk {
     fn rows(&mut self, allowed: Rows) -> Result<usize>;
 }
 
-/// Hears what a [`Supplier`] would be asked, so that every fault is found before any work is done.
+/// A dry run of a [`Supplier`], so that every fault in a file is found before anything is loaded.
 pub trait Surveyor: Walk {
     /// A tensor or scalar would be needed here.
     fn expect_leaf(&mut self, dtype: DType, shape: StaticShape);

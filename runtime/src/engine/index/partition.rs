@@ -1,8 +1,8 @@
-//! Partitioning rows into a few parts, in one pass over them. This measured 1.3 to 2.4 times as fast
-//! as sorting their positions and gathering.
+//! Partitioning rows into a few parts, in one pass over them. This measured 1.3 to 2.4 times as
+//! fast as sorting their positions and gathering.
 //!
-//! Rows go in groups of 64, with a bit mask for each part that says which rows it takes. The rows of
-//! one part are then written one after another, so its write position stays in a register.
+//! Rows go in groups of 64, with a bit mask for each part that says which rows it takes. The rows
+//! of one part are then written one after another, so its write position stays in a register.
 
 use super::ids::row_nanoseconds;
 use crate::Element;
@@ -22,9 +22,9 @@ const GROUP: usize = u64::BITS as usize;
 const MOST_PARTS: usize = 64;
 /// A task takes chunks of about this many bytes, each of which is just worth a thread.
 const CHUNK_BYTES: usize = 128 << 10;
-/// How far ahead each part's output is prefetched. There can be more parts than the CPU has streams.
+/// How far ahead each part's output is prefetched. A CPU follows only a few streams by itself.
 const OUTPUT_PREFETCH_BYTES: usize = 1024;
-/// The bytes of rows that are prefetched. Shorter ones share cache lines, and the CPU follows longer.
+/// Rows of these bytes are prefetched. Shorter ones share cache lines; the CPU follows longer ones.
 const PREFETCHED_ROWS: std::ops::RangeInclusive<usize> = 16..=512;
 
 /// For each part below `N`, the rows of `x` for which the vector `ids`, of any integer type, names
@@ -51,7 +51,7 @@ fn partition_rows<W: Word>(
     let (ids, x) = (ids.row_major(site)?, x.row_major(site)?);
     let (parts, groups) = (outs.len(), x.shape()[0].div_ceil(GROUP));
     let mut masks = Scratch::filled(0u64, groups * parts, site)?;
-    // A group takes about 4 ns to narrow its ids, and 1 ns for each mask.
+    // A group takes roughly 4 ns to narrow its ids, and 1 ns for each mask.
     for_rows(&mut masks, parts, groups * (4 + parts), |first, masks| {
         build_masks(&words::<W>(&ids)[first * GROUP..], masks, parts);
     });
@@ -126,7 +126,7 @@ impl RowAddresses for PartitionedRows<'_> {
     fn for_each(&self, bytes: usize, mut copy: impl FnMut(*const u8, *mut u8)) {
         let (mut source, mut targets) = (self.source, self.targets.clone());
         for masks in self.masks.chunks_exact(targets.len()) {
-            // Rows are read out of order, which the CPU cannot predict, so the next group is prefetched.
+            // The CPU cannot predict the order of the reads, so the next group is prefetched.
             let mut later = source.wrapping_add(GROUP * bytes);
             for (target, &mask) in targets.iter_mut().zip(masks) {
                 let (mut to, mut mask) = (*target, mask);

@@ -10,7 +10,7 @@ use fearless_simd::{SimdBase, SimdMask, u8x64};
 use std::mem::MaybeUninit;
 
 /// Input is counted in chunks of this many elements, so that each chunk knows where its output
-/// starts. A chunk takes 5 to 30 µs, which is the least that is worth a thread.
+/// starts. A chunk takes several microseconds, and so is just worth a thread.
 const CHUNK: usize = 1 << 14;
 
 /// The row-major positions of the trues in `mask`.
@@ -22,14 +22,14 @@ pub fn true_ids(mask: &Array<'_>, site: &Site) -> Result<Array<'static>> {
     let mut starts = Scratch::filled(0, chunks + 1, site)?;
     for_rows(&mut starts[..chunks], 1, loop_nanoseconds(mask.len(), 1, 1), |first, counts| {
         for (count, mask) in counts.iter_mut().zip(mask[first * CHUNK..].chunks(CHUNK)) {
-            // Sums of bytes vectorise best. 224 is the most whole 32-byte vectors that cannot overflow.
+            // Sums of bytes vectorise best. 224 is the last multiple of 32 that cannot overflow.
             *count = mask.chunks(224).map(|run| usize::from(run.iter().sum::<u8>())).sum();
         }
     });
     let total = starts.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
     let mut out = Out::temporary(DType::I64, &[total as i64], site)?;
     let (target, starts) = (SharedSlice::new(out.as_uninit()), &*starts);
-    // Listing measured about half a nanosecond for each element of the mask.
+    // Listing measured up to half a nanosecond for each element of the mask.
     for_chunks(chunks, mask.len() / 2, &|run| {
         let (first, end) = (run.start * CHUNK, mask.len().min(run.end * CHUNK));
         // SAFETY: `starts` ascends, so the parts of different chunks do not overlap.
@@ -151,7 +151,7 @@ pub fn repeat_ids(counts: &Array<'_>, site: &Site) -> Result<Array<'static>> {
         move |_| {
             for (position, &count) in (0i64..).zip(counts) {
                 let (position, count) = (MaybeUninit::new(position), count as usize);
-                // A short count always writes eight, since a loop of its length would be mispredicted.
+                // A short count writes eight, since a loop of its length would be mispredicted.
                 match rest.first_chunk_mut::<8>() {
                     Some(short) if count <= short.len() => *short = [position; 8],
                     _ => rest[..count].fill(position),

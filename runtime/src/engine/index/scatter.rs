@@ -16,9 +16,9 @@ use crate::engine::threads::{cut, team_size, try_for_chunks};
 use crate::engine::{Array, Out, Result, Site, vectorized};
 use std::ops::Range;
 
-/// Each band of rows reads all ids, and mispredicts which are its own. That takes about as long as
-/// adding this many bytes, so a row pays for one band with each.
-const ROW_BYTES_PER_BAND: usize = 2 * CACHE_LINE;
+/// Each band of rows reads all ids, and mispredicts which are its own. Two bands measured slower
+/// than one for rows of 256 bytes, and faster for 512. Such rows get a band for each cache line.
+const SHORTEST_SHARED_ROW: usize = 512;
 /// The columns in a strip. This measured 1.5 to 2 times as fast as 32, for `f32`.
 const STRIP_COLUMNS: usize = 64;
 
@@ -133,7 +133,7 @@ impl Scatter<'_> {
         let (time, bands, strips) = match how {
             Cut::Bands => {
                 let time = row_nanoseconds(outer * count, row_bytes);
-                let most = (row_bytes / ROW_BYTES_PER_BAND).clamp(1, height);
+                let most = if row_bytes < SHORTEST_SHARED_ROW { 1 } else { row_bytes / CACHE_LINE };
                 (time, team_size(time).div_ceil(outer).min(most), 1)
             }
             Cut::Strips => {
@@ -164,7 +164,7 @@ impl Scatter<'_> {
     fn combine_rows<T: Element>(self, combine: impl Fn(T, T) -> T + Copy + Sync) -> Result<()> {
         self.for_regions(Cut::Bands, |mut region| {
             if self.width == 1 {
-                let (updates, column) = (region.updates(), region.only_column());
+                let (updates, column) = (region.updates(), region.band());
                 update_column(column, self.ids, updates, |old, new| *old = combine(*old, new));
             } else if is_type!(T, F32) {
                 vectorized(
@@ -275,11 +275,15 @@ impl<'a, T: Element> Region<'a, T> {
         unsafe { std::slice::from_raw_parts_mut(start, self.columns.len()) }
     }
 
-    /// The whole region, in a target that is one column wide.
-    fn only_column(&mut self) -> &mut [T] {
-        assert!(self.scatter.width == 1 && self.rows.len() == self.scatter.height);
-        // SAFETY: as for `row`, and the rows are adjacent.
-        unsafe { std::slice::from_raw_parts_mut(self.target, self.scatter.height) }
+    /// All elements of a region of whole rows.
+    #[inline(always)]
+    fn band(&mut self) -> &mut [T] {
+        let (rows, width) = (&self.rows, self.scatter.width);
+        assert_eq!(self.columns.len(), width);
+        // SAFETY: as for `row`, and whole rows are adjacent.
+        unsafe {
+            std::slice::from_raw_parts_mut(self.target.add(rows.start * width), rows.len() * width)
+        }
     }
 
     /// An accumulator for each element of these rows.
@@ -301,13 +305,14 @@ impl<'a, T: Element> Region<'a, T> {
     /// 8 times as fast as finding the hot rows.
     fn add_column<A: Accumulator<T>>(mut self, ids: &[i64]) -> Result<()> {
         let mut sums = Scratch::with_capacity(self.scatter.height, self.scatter.site)?;
-        sums.extend(self.only_column().iter().map(|&first| A::of(first)));
+        sums.extend(self.band().iter().map(|&first| A::of(first)));
         update_column(&mut sums, ids, self.updates(), A::add);
-        round(&sums, self.only_column());
+        round(&sums, self.band());
         Ok(())
     }
 
-    /// Applies each row of updates that belongs here, unless `intercepts` takes it and returns true.
+    /// Applies each row of updates that belongs here, unless `intercepts` takes it and returns
+    /// true.
     #[inline(always)]
     fn combine_rows(
         &mut self,
@@ -316,17 +321,19 @@ impl<'a, T: Element> Region<'a, T> {
     ) {
         let (&Scatter { ids, width, .. }, rows) = (self.scatter, self.rows.clone());
         let own = |id: &i64| Some(*id as usize).filter(|row| rows.contains(row));
-        let prefetches = needs_prefetch(rows.len() * width * size_of::<T>());
-        for (i, (id, update)) in ids.iter().zip(self.updates()).enumerate() {
+        let (updates, band) = (self.updates(), self.band());
+        let (start, prefetches) =
+            (|row: usize| (row - rows.start) * width, needs_prefetch(size_of_val(band)));
+        for (i, (id, update)) in ids.iter().zip(updates).enumerate() {
             if prefetches && let Some(later) = ids.get(i + PREFETCH_IDS).and_then(own) {
-                prefetch_row(self.row(later).as_ptr().cast(), size_of_val(update));
+                prefetch_row(band[start(later)..].as_ptr().cast(), size_of_val(update));
             }
             let Some(row) = own(id) else { continue };
             if intercepts(row, update) {
                 continue;
             }
             // Groups of 8 vectorise even short rows, which the optimiser's unrolled loop would not.
-            let (groups, rest) = self.row(row).as_chunks_mut::<8>();
+            let (groups, rest) = band[start(row)..][..width].as_chunks_mut::<8>();
             let (update_groups, update_rest) = update.as_chunks::<8>();
             for (group, update) in groups.iter_mut().zip(update_groups) {
                 *group = std::array::from_fn(|lane| combine(group[lane], update[lane]));

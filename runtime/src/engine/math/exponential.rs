@@ -12,8 +12,8 @@ const SHRINK: f64 = 1.0 / (1u64 << HEADROOM) as f64;
 /// Beyond this, `1 + exp(-x)` rounds to 1.
 const SATURATED: f64 = 40.0;
 
-/// The argument at which the factor `2^(n + HEADROOM)` has the bits of zero. Clamping to it gives very
-/// negative arguments an exact 0, without the slow arithmetic of subnormals.
+/// The argument at which the factor `2^(n + HEADROOM)` has the bits of zero. Clamping to it gives
+/// very negative arguments an exact 0, without the slow arithmetic of subnormals.
 #[inline(always)]
 fn lowest<T: Float>() -> f64 {
     -LN_2 * (T::BIAS + HEADROOM) as f64

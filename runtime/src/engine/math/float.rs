@@ -19,7 +19,7 @@ pub trait Float:
     const FRACTION_BITS: u32;
     /// The stored exponent of 1.
     const BIAS: u32;
-    /// The power of two from which floats are 1 apart. Adding it to a smaller one rounds to an integer.
+    /// From this value on floats are 1 apart, so adding it to a smaller one rounds to an integer.
     const WHOLE: f64 = (1u64 << Self::FRACTION_BITS) as f64;
 
     /// The nearest value to `x`.

@@ -18,7 +18,7 @@ impl Cast for bf16 {
     }
 }
 
-/// The difference between the stored exponents of an `f32` and an equal `f16`, shifted into position.
+/// The difference between the stored exponents of an `f32` and an equal `f16`, at bit 23.
 const REBIAS: u32 = (127 - 15) << 23;
 const F16_INFINITY: u32 = 0x7c00;
 
@@ -39,7 +39,7 @@ impl Cast for f16 {
         let x = round_to_odd(value);
         let size = x.abs();
         let normal = shift_to_even(size.to_bits().wrapping_sub(REBIAS), 13).min(F16_INFINITY);
-        // The `f32`s just above 0.5 are as far apart as subnormal `f16`s, so this sum does the rounding.
+        // The `f32`s just above 0.5 are as far apart as subnormal `f16`s, so this sum rounds.
         let subnormal = (size + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
         let number = select(size < 1.0 / (1 << 14) as f32, subnormal, normal);
         Self::from_bits((select(x.is_nan(), 0x7e00, number) | x.to_bits() >> 16 & 0x8000) as u16)

@@ -5,8 +5,8 @@ use super::coefficients::{EXP2, LOG2};
 use super::float::{Float, fast_two_sum, select};
 use std::f64::consts::FRAC_1_SQRT_2;
 
-/// `(n, m)` such that a positive normal `x` is `2^n m`, with `m` between `√½` and `√2`, if `bias` is
-/// `WHOLE + BIAS`. A greater `bias` is subtracted from `n`.
+/// `(n, m)` such that a positive normal `x` is `2^n m`, with `m` between `√½` and `√2`, if `bias`
+/// is `WHOLE + BIAS`. A greater `bias` is subtracted from `n`.
 #[inline(always)]
 fn split_normal<T: Float>(x: T, bias: T) -> (T, T) {
     let (whole, least) = (T::of(T::WHOLE), T::of(FRAC_1_SQRT_2));
@@ -26,7 +26,7 @@ fn split<T: Float>(x: T) -> (T, T) {
     (n, significand - T::ONE)
 }
 
-/// `log` if `x` is positive and finite, or else the logarithm of zero, infinity or a negative number.
+/// `log` if `x` is positive and finite, or else the logarithm of that special value.
 #[inline(always)]
 fn with_special_cases<T: Float>(x: T, log: T) -> T {
     let log = select(x < T::of(f64::INFINITY), log, x);

@@ -80,7 +80,7 @@ fn remainder_f32(m: Math, a: f32, b: f32) -> f32 {
     select(a.abs() < b.abs(), a, (rest as f32).copysign(a))
 }
 
-/// One step of long division where that is enough. Other cases need a call, so this does not vectorise.
+/// One step of long division where that is enough. The other case is a call, so it is scalar.
 #[inline(always)]
 fn remainder_f64(m: Math, a: f64, b: f64) -> f64 {
     let quotient = m.floor(a.abs() / b.abs());
@@ -141,7 +141,7 @@ macro_rules! integers {
                 fn power(self, other: Self, _: Math) -> Self {
                     let (mut result, mut square, mut bits) = (Self::ONE, self, other);
                     for _ in 0..Self::BITS {
-                        // A fixed count vectorises, but 64-bit products are too slow to gain by that.
+                        // A fixed count vectorises, which gains nothing for 64-bit products.
                         if Self::BITS == 64 && bits == 0 {
                             break;
                         }

@@ -14,8 +14,8 @@ const fn is_f32<T>() -> bool {
 }
 
 impl Math {
-    /// Range reduction: a positive `f32` angle in periods, less the nearest whole number. A turn has
-    /// `per_turn` periods, which is a power of two.
+    /// Range reduction: a positive `f32` angle in periods, less the nearest whole number. A turn
+    /// has `per_turn` periods, which is a power of two.
     #[inline(always)]
     fn periods(self, radians: f64, per_turn: f64) -> f64 {
         let huge = radians >= (1u128 << 75) as f64;

@@ -32,21 +32,21 @@ const fn series(first: u32) -> [f64; 9] {
     coefficients
 }
 
-/// Lambert's continued fraction for `tan x`, to ten terms, is `(x + x³ NUMERATOR) / (1 + x² DENOMINATOR)`.
-/// Both are in `x²`, and that is enough for angles up to 1.
+/// Lambert's continued fraction for `tan x`, to ten terms, is `(x + x³ NUMERATOR) / (1 + x²
+/// DENOMINATOR)`. Both are in `x²`, and that is enough for angles up to 1.
 const TAN_NUMERATOR: [f64; 4] = [-8.0 / 57.0, 7.0 / 1615.0, -4.0 / 101_745.0, 1.0 / 11_904_165.0];
 const TAN_DENOMINATOR: [f64; 5] =
     [-9.0 / 19.0, 28.0 / 969.0, -7.0 / 14_535.0, 1.0 / 440_895.0, -1.0 / 654_729_075.0];
 
-/// These elements of `$words`, or those `$step` further on if `$index` has that bit. LLVM would make
-/// a loop into a copy from a computed address, which does not vectorise.
+/// These elements of `$words`, or those `$step` further on if `$index` has that bit. LLVM would
+/// make a loop into a copy from a computed address, which does not vectorise.
 macro_rules! window {
     ($words:ident, $index:ident, $step:literal, $($i:literal)*) => {
         [$(select($index & $step != 0, $words[$i + $step], $words[$i])),*]
     };
 }
 
-/// The angle of one ULP of a float with this exponent, in turns and modulo 1, as a sum of four pieces.
+/// The angle of one ULP of a float with this exponent, in turns and modulo 1, in four pieces.
 #[inline(always)]
 fn turns_per_unit(exponent: u64) -> [f64; 4] {
     let (word, bit) = (exponent / 64, exponent % 64);

@@ -20,7 +20,8 @@ pub(super) const MOST_KEYS: usize = Id::MAX as usize;
 
 /// As many keys and ids as fit a cache line beside their count.
 const SLOTS: usize = 5;
-/// The first table takes 256 KiB, which fits the L2 cache. A large growth factor keeps rehashing rare.
+/// The first table takes 256 KiB, which fits the L2 cache. A large growth factor keeps rehashing
+/// rare.
 const FIRST_CAPACITY: usize = 8192;
 const GROWTH: usize = 4;
 

@@ -53,7 +53,7 @@ impl<W: Word> KeyOrder<W> {
     pub fn encode(self, bits: W) -> W {
         let Some(infinity) = self.infinity else { return self.key(bits) };
         let ordered = bits ^ self.sign ^ (sign_mask(bits) & !self.sign);
-        // Subtracting the key of minus infinity wraps negative NaNs round to above the positive ones.
+        // Subtracting the key of minus infinity wraps the negative NaNs round to the top.
         ordered.wrapping_sub(!(infinity ^ self.sign)) ^ self.flip
     }
 

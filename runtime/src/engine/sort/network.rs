@@ -103,7 +103,7 @@ macro_rules! columns {
 }
 columns!(u32 16 u32x16, u64 8 u64x8);
 
-/// Calls `order` with each pair of Batcher's network for `len` items, as in Knuth's Algorithm 5.2.2M.
+/// Calls `order` with each pair of Batcher's network for `len` items (Knuth's Algorithm 5.2.2M).
 #[inline(always)]
 fn merge_exchange(len: usize, mut order: impl FnMut(usize, usize)) {
     let half = len.next_power_of_two() / 2;

@@ -119,7 +119,7 @@ impl<K: Key, T: Send> Piece<'_, K, T> {
         );
     }
 
-    /// The keys up to a pivot, and those above it. A side is `None` if nothing is left to do for it.
+    /// The keys up to a pivot, and those above it. A side that needs no more work is `None`.
     #[inline(never)]
     fn partition<S: Simd>(self, simd: S, result: impl Fn(K) -> T) -> [Option<Self>; 2] {
         simd.vectorize(
@@ -161,7 +161,7 @@ impl<K: Key, T: Send> Piece<'_, K, T> {
     }
 }
 
-/// Moves the keys up to `pivot` to the front, and counts them. The others go to the front of `rest`.
+/// Moves the keys up to `pivot` to the front, and counts them. The others go to `rest`.
 #[inline(always)]
 fn keep_up_to<S: Simd, K: Key>(simd: S, keys: &mut [K], rest: &mut [K], pivot: K) -> usize {
     let (lanes, pivots) = (K::Vector::<S>::LEN, K::Vector::<S>::splat(simd, pivot));

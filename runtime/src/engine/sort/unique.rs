@@ -80,7 +80,7 @@ fn load_keys<'k, W: Word>(x: &Array<'_>, start: usize, keys: &'k mut [u64]) -> &
         |_| {
             let (order, start) = (order, start as u64);
             for (i, (key, &bits)) in keys.iter_mut().zip(x).enumerate() {
-                // The keys above infinity are unused, and there are enough to give each NaN its own.
+                // The keys above infinity are unused, so each NaN can have one of its own.
                 *key =
                     if order.is_nan(bits) { !(start + i as u64) } else { order.key(bits).into() };
             }
