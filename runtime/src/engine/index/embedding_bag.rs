@@ -16,7 +16,7 @@ use std::mem::MaybeUninit;
 /// `gather(x, ids, axis = 0)` summed over the last axis of `ids`, and divided by the scalar
 /// `divisor`, for floats. The shape of `out` is that of `ids` without its last axis, and then
 /// that of `x` without its first.
-pub fn gather_sum<'o, T: Element + NdFloat>(
+pub fn embedding_bag<'o, T: Element + NdFloat>(
     x: &Array<'_>,
     ids: &Array<'_>,
     divisor: &Array<'_>,
@@ -80,7 +80,7 @@ fn sum_consecutive<'o, T: Element + NdFloat>(
     ids.extend(0..len as i64);
     let mut shape = [len / bags.iter().product::<usize>(); MAX_RANK];
     shape[..bags.len()].copy_from_slice(bags);
-    gather_sum::<T>(rows, &Array::from_slice(&ids, &shape[..=bags.len()]), divisor, out, site)
+    embedding_bag::<T>(rows, &Array::from_slice(&ids, &shape[..=bags.len()]), divisor, out, site)
 }
 
 /// Writes a row of `out` for each block of each bag.

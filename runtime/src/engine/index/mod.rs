@@ -25,10 +25,10 @@ mod scatter;
 #[cfg(test)]
 mod tests;
 
-pub use embedding_bag::gather_sum;
+pub use embedding_bag::embedding_bag;
 pub use gather::gather;
 pub use gather_along::gather_along;
 pub use ids::require_ids;
 pub use partition::partition;
-pub use positions::{partition_ids, repeat_ids, true_ids};
+pub use positions::{nonzero, partition_ids, repeat_ids};
 pub use scatter::{scatter, scatter_add, scatter_add_along};

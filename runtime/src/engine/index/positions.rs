@@ -14,7 +14,7 @@ use std::mem::MaybeUninit;
 const CHUNK: usize = 1 << 14;
 
 /// The row-major positions of the trues in `mask`.
-pub fn true_ids(mask: &Array<'_>, site: &Site) -> Result<Array<'static>> {
+pub fn nonzero(mask: &Array<'_>, site: &Site) -> Result<Array<'static>> {
     assert_eq!(mask.dtype(), DType::Bool);
     let mask = mask.row_major(site)?;
     let mask = words::<u8>(&mask);

@@ -27,5 +27,5 @@ mod unique;
 
 pub use non_max_suppression::non_max_suppression;
 pub use segmented::{argsort, sort};
-pub use top_k::top_ids;
+pub use top_k::top_k_ids;
 pub use unique::unique;

@@ -18,7 +18,11 @@ const SMALL_HEAP: usize = 8;
 
 /// The ids of the greatest elements along the last axis, as many as `out` has room for: greatest
 /// first, and the lower id first on a tie. NaN is greatest.
-pub fn top_ids<'o, T: Element>(x: &Array<'_>, mut out: Out<'o>, site: &Site) -> Result<Array<'o>> {
+pub fn top_k_ids<'o, T: Element>(
+    x: &Array<'_>,
+    mut out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
     let last = x.shape().len() - 1;
     let (len, k) = (x.shape()[last], out.shape()[last]);
     assert!(k <= len && x.shape()[..last].iter().chain([&k]).eq(out.shape()));

@@ -2,7 +2,7 @@
 //!
 //! Each function takes the nanoseconds that the whole job would need on one thread.
 
-use super::split::{cut, fixed_task_count, for_ranges, try_for_ranges};
+use super::{cut, fixed_task_count, for_ranges, try_for_ranges};
 use crate::engine::Result;
 use std::marker::PhantomData;
 use std::ops::Range;

@@ -2,8 +2,8 @@ use super::*;
 use crate::element::with_type;
 use crate::engine::math::Number;
 use crate::engine::{
-    Axis, DType, ErrorKind, gather, gather_along, gather_sum, partition_ids, require_ids, scatter,
-    scatter_add, scatter_add_along,
+    Axis, DType, ErrorKind, embedding_bag, gather, gather_along, partition_ids, require_ids,
+    scatter, scatter_add, scatter_add_along,
 };
 use ndarray::Dimension;
 
@@ -164,7 +164,7 @@ fn bags_sum_their_rows() {
             let bag = &flat[i / width * bag_len..][..bag_len];
             bag.iter().map(|&id| table[id as usize * width + i % width]).sum::<T>() / divisor
         };
-        let sums = gather_sum::<T>(
+        let sums = embedding_bag::<T>(
             &x.array(),
             &ids.array(),
             &Array::scalar(&divisor),
@@ -184,7 +184,7 @@ fn sum_in_registers_and_sum_in_memory_cover_every_width() {
         let ids: Vec<i64> = (0..14).map(|_| rng.random_range(0..9)).collect();
         let (x, bags) = (Array::from_slice(&table, &[9, width]), Array::from_slice(&ids, &[2, 7]));
         let sums =
-            gather_sum::<T>(&x, &bags, &Array::scalar(&T::one()), out::<T>(&[2, width]), SITE);
+            embedding_bag::<T>(&x, &bags, &Array::scalar(&T::one()), out::<T>(&[2, width]), SITE);
         for (at, sum) in read::<T>(sums).into_iter().enumerate() {
             let terms = ids[at / width * 7..][..7]
                 .iter()
@@ -204,7 +204,7 @@ fn bags_have_the_same_bits_on_any_threads() {
         let ids = Sample::new(rng, &[bags, bag_len], |rng| rng.random_range(0..3000i64));
         on_any_threads(|| {
             let (divisor, out) = (Array::scalar(&3f32), out::<f32>(&[bags, width]));
-            read::<f32>(gather_sum::<f32>(&x.array(), &ids.array(), &divisor, out, SITE))
+            read::<f32>(embedding_bag::<f32>(&x.array(), &ids.array(), &divisor, out, SITE))
         });
     }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::engine::{ErrorKind, partition, partition_ids, repeat_ids, true_ids};
+use crate::engine::{ErrorKind, nonzero, partition, partition_ids, repeat_ids};
 
 fn positions_of<T: Element>(x: &Sample<T>, wanted: T) -> Vec<i64> {
     (0..).zip(x.to_vec()).filter(|&(_, value)| value == wanted).map(|(i, _)| i).collect()
@@ -13,7 +13,7 @@ fn positions_match_plain_filters() {
             (rng.random_range(0..3), [0.0, 0.01, 0.5, 1.0][rng.random_range(0..4)]);
         let (shape, len) = (any_shape(rng, rank, longest), any_shape(rng, 1, longest));
         let mask = Sample::new(rng, &shape, |rng| rng.random_bool(density));
-        assert_eq!(read::<i64>(true_ids(&mask.array(), SITE)), positions_of(&mask, true));
+        assert_eq!(read::<i64>(nonzero(&mask.array(), SITE)), positions_of(&mask, true));
 
         let ids = Sample::new(rng, &len, |rng| [0i64, 1, 3, 11][rng.random_range(0..4)]);
         for (part, found) in (0..).zip(partition_ids::<12>(&ids.array(), SITE).unwrap()) {
@@ -64,7 +64,7 @@ fn positions_and_partitions_are_the_same_on_any_threads() {
     let [trues, by_ids, rows] = on_any_threads(|| {
         let [_, by_ids, _] = partition_ids::<3>(&ids.array(), SITE).unwrap();
         let [_, rows, _] = partition::<i64, 3>(&ids.array(), &x.array(), SITE).unwrap();
-        [true_ids(&vector(&mask), SITE), Ok(by_ids), Ok(rows)].map(read::<i64>)
+        [nonzero(&vector(&mask), SITE), Ok(by_ids), Ok(rows)].map(read::<i64>)
     });
     let (expected, x) = (positions_of(&ids, 1), x.to_vec());
     assert!(trues == expected && by_ids == expected);

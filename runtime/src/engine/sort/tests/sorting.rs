@@ -1,7 +1,7 @@
 use super::super::network::Network;
 use super::super::quicksort::quicksort;
 use super::*;
-use crate::engine::{argsort, bf16, f16, sort, top_ids};
+use crate::engine::{argsort, bf16, f16, sort, top_k_ids};
 use ndarray::{ArrayD, Axis, Slice};
 use std::cmp::Ordering;
 
@@ -40,7 +40,7 @@ fn check<T: Element>(rng: &mut Seeded, shape: &[usize], element: fn(&mut Seeded)
     for most in [8, shape[last] / 32, shape[last]] {
         let kept = rng.random_range(0..=most.min(shape[last]));
         let expected = expected.slice_axis(Axis(last), Slice::from(..kept));
-        let top = read::<i64>(top_ids::<T>(&x.array(), out::<i64>(expected.shape()), SITE));
+        let top = read::<i64>(top_k_ids::<T>(&x.array(), out::<i64>(expected.shape()), SITE));
         assert!(top.iter().eq(expected));
     }
 }
