@@ -1,14 +1,16 @@
-use super::*;
-use crate::engine::random::philox;
+use super::philox;
+use crate::Element;
+use crate::engine::array::tests::*;
 use crate::engine::{
-    ErrorKind, Generator, Math, Result, Rng, permutation, random_gamma, random_normal,
-    random_uniform,
+    Array, ErrorKind, Generator, Math, Out, Result, Rng, Site, permutation, random_gamma,
+    random_normal, random_uniform,
 };
+use rand::SeedableRng;
 use std::collections::HashMap;
 
 const LEN: usize = 40_000;
 
-type Sequence = for<'o> fn(u64, i64, Out<'o>, &Site) -> Result<Array<'o>>;
+type Sequence = for<'o> fn(u64, Out<'o>, &Site) -> Result<Array<'o>>;
 
 /// A draw at each precision.
 macro_rules! draws {
@@ -35,14 +37,14 @@ fn assert_follows(mut values: Vec<f64>, mean: f64, variance: f64, cdf: impl Fn(f
 
 #[test]
 fn philox_gives_its_published_answers() {
-    let words = |key, word| philox::scramble(key, [word], [word; 3]).concat();
+    let words = |key, word| philox::philox_4x32(key, [word], [word; 3]).concat();
     assert_eq!(words(0, 0), [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]);
     assert_eq!(words(u64::MAX, u32::MAX), [0x408f_276d, 0x41c8_3b0e, 0xa20b_c7c6, 0x6d54_51fd]);
 }
 
 #[test]
 fn uniform_values_are_uniform() {
-    for values in draws!(random_uniform(1, 0)) {
+    for values in draws!(random_uniform(1)) {
         assert!(values.iter().all(|x| (0.0..1.0).contains(x)));
         assert_follows(values, 0.5, 1.0 / 12.0, |x| x);
     }
@@ -50,7 +52,7 @@ fn uniform_values_are_uniform() {
 
 #[test]
 fn normal_values_are_normal() {
-    for values in draws!(random_normal(2, 0)) {
+    for values in draws!(random_normal(2)) {
         assert_follows(values, 0.0, 1.0, |x| 0.5 + 0.5 * Math::BASELINE.erf(x / 2f64.sqrt()));
     }
 }
@@ -77,12 +79,12 @@ fn gamma_values_follow_their_shape() {
 #[test]
 fn an_element_depends_on_its_key_and_position_alone() {
     fn check<T: Element>(sequence: Sequence) {
-        let draw = |key, first, len| read::<T>(sequence(key, first as i64, out::<T>(&[len]), SITE));
-        let whole = draw(7, 0, 2 * LEN);
-        for (first, len) in [(0, 0), (1, 5), (63, 2), (64, 64), (1001, LEN + 3)] {
-            assert_eq!(draw(7, first, len), whole[first..first + len]);
+        let draw = |key, len| on_any_threads(|| read::<T>(sequence(key, out::<T>(&[len]), SITE)));
+        let whole = draw(7, 2 * LEN);
+        for len in [0, 5, 64, 65, LEN + 3] {
+            assert_eq!(draw(7, len), whole[..len]);
         }
-        assert!(draw(7 + (1 << 32), 0, 9) != whole[..9] && draw(7, 1 << 40, 9) != whole[..9]);
+        assert!(draw(7 + (1 << 32), 9) != whole[..9]);
     }
     check::<f32>(random_uniform::<f32>);
     check::<f64>(random_uniform::<f64>);
