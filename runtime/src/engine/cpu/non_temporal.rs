@@ -15,7 +15,7 @@ pub(crate) fn overflow_cache(bytes: impl Iterator<Item = usize>) -> bool {
 ///
 /// # Safety
 /// They must be initialised. `to` must be exclusive, and aligned to 16 bytes, or to a line if it
-/// `IS_ON_LINE`. [`finish`] must come before it is read.
+/// `IS_ON_LINE`. A [`Fence`] must be dropped before it is read.
 #[inline(always)]
 #[allow(unused_variables)]
 pub(crate) unsafe fn store<const IS_ON_LINE: bool, S: Simd, T: Copy>(
@@ -56,11 +56,16 @@ pub(crate) unsafe fn store<const IS_ON_LINE: bool, S: Simd, T: Copy>(
     }
 }
 
-/// Orders this thread's uncached stores before whatever it does next.
-pub(crate) fn finish() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction.
-    unsafe {
-        std::arch::x86_64::_mm_sfence();
+/// Dropping it, even in a panic, orders this thread's non-temporal stores before what it does next.
+#[derive(Default)]
+pub(crate) struct Fence(());
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 has the instruction.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+        }
     }
 }

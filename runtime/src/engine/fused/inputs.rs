@@ -1,57 +1,70 @@
 //! How an inner loop reads its inputs, whatever their number and types.
+//!
+//! A position is `[row, depth, column]`. A set of inputs is a mask with bit `i` for input `i`.
 
-use super::masked::{MASKED, Mask};
-use super::tile::{Operand, Operands, append_type};
 use crate::Element;
+use crate::engine::DType;
+use crate::engine::array::MAX_INPUTS;
 use crate::engine::cpu::{CACHE_LINE, prefetch};
 use std::mem::MaybeUninit;
 
-/// A tuple of one element from each input. Nothing outside this crate can name it.
-pub trait Inputs: Copy {
-    /// The element types, packed.
-    const TYPES: u64;
-    /// How many there are.
-    const COUNT: u32 = (u64::BITS - Self::TYPES.leading_zeros()).div_ceil(4);
-    /// Stands in until the first read.
-    const ZERO: Self;
-    /// [`MASKED`] elements of each.
-    type Lanes;
-
-    /// The elements at `[row, depth, column]`, but those of `held` for the inputs in `mask`.
-    ///
-    /// # Safety
-    /// That position must hold an element of the right type in each input that is read.
-    unsafe fn read(inputs: &Operands, at: [usize; 3], mask: u32, held: Self) -> Self;
-
-    /// The chosen `columns` from a position on, of the inputs that are not in `mask`.
-    ///
-    /// # Safety
-    /// As for [`read`](Self::read), at each of those columns.
-    unsafe fn load(inputs: &Operands, at: [usize; 3], columns: Mask, mask: u32) -> Self::Lanes;
-
-    /// Asks for `count` columns from a position on, of the inputs that are not in `mask`.
-    ///
-    /// # Safety
-    /// The operands must be set.
-    unsafe fn prefetch(inputs: &Operands, at: [usize; 3], count: usize, mask: u32);
-
-    /// One column of what was loaded, but `held` for the inputs in `mask`.
-    fn lane(lanes: &Self::Lanes, lane: usize, mask: u32, held: Self) -> Self;
-
-    /// These elements for the inputs in `mask`, and else the `others`.
-    fn choose(self, mask: u32, others: Self) -> Self;
+/// Where an inner loop finds one operand. Columns are adjacent, and the strides count elements.
+#[derive(Clone, Copy)]
+pub struct StridedPtr {
+    pub(super) start: *const u8,
+    pub(super) row: isize,
+    pub(super) depth: isize,
 }
 
-/// # Safety
-/// The operand must be set.
-#[inline(always)]
-unsafe fn address<T>(operand: &MaybeUninit<Operand>, [row, term, col]: [usize; 3]) -> *const T {
-    // SAFETY: the caller vouches for it.
-    unsafe {
-        let operand = operand.assume_init_ref();
-        let line = row as isize * operand.row + term as isize * operand.depth;
-        operand.start.cast::<T>().wrapping_offset(line).wrapping_add(col)
+impl StridedPtr {
+    #[inline(always)]
+    fn at<T>(&self, [row, depth, col]: [usize; 3]) -> *const T {
+        let offset = row as isize * self.row + depth as isize * self.depth;
+        self.start.cast::<T>().wrapping_offset(offset).wrapping_add(col)
     }
+}
+
+/// Only as many as the kernel has inputs are initialised. Writing the rest would slow small calls.
+pub(super) type InputPtrs = [MaybeUninit<StridedPtr>; MAX_INPUTS];
+
+/// Appends to a list of types that is packed in four bits each, so that lists compare quickly.
+pub(super) const fn append_type(types: u64, dtype: DType) -> u64 {
+    types << 4 | (dtype as u64 + 1)
+}
+
+/// The inputs in a mask.
+#[inline]
+pub(super) fn set_bits(mask: u32) -> impl Iterator<Item = usize> {
+    let mut left = mask & ((1 << MAX_INPUTS) - 1);
+    std::iter::from_fn(move || {
+        let bit = (left != 0).then(|| left.trailing_zeros() as usize)?;
+        left &= left - 1;
+        Some(bit)
+    })
+}
+
+/// A tuple of one element from each input. Nothing outside this crate can name it.
+pub trait Inputs: Copy {
+    /// The element types, as [`append_type`] packs them.
+    const TYPES: u64;
+    const COUNT: u32 = (u64::BITS - Self::TYPES.leading_zeros()).div_ceil(4);
+    /// A placeholder for `known`, when no input is known yet.
+    const ZERO: Self;
+
+    /// The elements at a position. The inputs in `mask` are not read, but taken from `known`.
+    ///
+    /// # Safety
+    /// Each input that is read must have a pointer, and an element of its type at that position.
+    unsafe fn read(inputs: &InputPtrs, at: [usize; 3], mask: u32, known: Self) -> Self;
+
+    /// Prefetches `count` columns from a position on, of the inputs that are not in `mask`.
+    ///
+    /// # Safety
+    /// Each of those inputs must have a pointer.
+    unsafe fn prefetch(inputs: &InputPtrs, at: [usize; 3], count: usize, mask: u32);
+
+    /// These elements for the inputs in `mask`, and the `others` for the rest.
+    fn select(self, mask: u32, others: Self) -> Self;
 }
 
 macro_rules! tuples {
@@ -69,38 +82,22 @@ macro_rules! tuples {
             };
             // SAFETY: zero bits are a value of every element type.
             const ZERO: Self = unsafe { std::mem::zeroed() };
-            type Lanes = ($([$T; MASKED],)*);
 
             #[inline(always)]
-            unsafe fn read(inputs: &Operands, at: [usize; 3], mask: u32, held: Self) -> Self {
+            unsafe fn read(inputs: &InputPtrs, at: [usize; 3], mask: u32, known: Self) -> Self {
                 ($(if mask & 1 << $i != 0 {
-                    held.$i
+                    known.$i
                 } else {
-                    // SAFETY: the caller vouches for the operand and the position.
-                    unsafe { *address(&inputs[$i], at) }
+                    // SAFETY: the input has a pointer, and an element at this position.
+                    unsafe { *inputs[$i].assume_init_ref().at(at) }
                 },)*)
             }
 
             #[inline(always)]
-            unsafe fn load(
-                inputs: &Operands,
-                at: [usize; 3],
-                columns: Mask,
-                mask: u32,
-            ) -> Self::Lanes {
-                ($(if mask & 1 << $i != 0 {
-                    [Self::ZERO.$i; MASKED]
-                } else {
-                    // SAFETY: the caller vouches for the operand and the columns.
-                    unsafe { columns.load(address(&inputs[$i], at)) }
-                },)*)
-            }
-
-            #[inline(always)]
-            unsafe fn prefetch(inputs: &Operands, at: [usize; 3], count: usize, mask: u32) {
+            unsafe fn prefetch(inputs: &InputPtrs, at: [usize; 3], count: usize, mask: u32) {
                 $(if mask & 1 << $i == 0 {
-                    // SAFETY: the caller vouches for the operand.
-                    let start = unsafe { address::<$T>(&inputs[$i], at) };
+                    // SAFETY: the input has a pointer.
+                    let start = unsafe { inputs[$i].assume_init_ref() }.at::<$T>(at);
                     for line in 0..count * size_of::<$T>() / CACHE_LINE {
                         prefetch(start.wrapping_byte_add(CACHE_LINE * line));
                     }
@@ -108,12 +105,7 @@ macro_rules! tuples {
             }
 
             #[inline(always)]
-            fn lane(lanes: &Self::Lanes, lane: usize, mask: u32, held: Self) -> Self {
-                held.choose(mask, ($(lanes.$i[lane],)*))
-            }
-
-            #[inline(always)]
-            fn choose(self, mask: u32, others: Self) -> Self {
+            fn select(self, mask: u32, others: Self) -> Self {
                 ($(if mask & 1 << $i != 0 { self.$i } else { others.$i },)*)
             }
         }

@@ -1,20 +1,22 @@
-//! The drivers of fused loops.
+//! Fused loops. Generated code supplies scalar arithmetic, which is wrapped in an inner loop that
+//! LLVM vectorises. Everything around that loop is compiled once, here.
 //!
-//! Generated code supplies a [`Kernel`]: scalar arithmetic, which [`Tile`] wraps in a loop that
-//! LLVM vectorises. All else is compiled once, here. A driver merges axes into a `nest` of loops
-//! and cuts it into tiles, `feed` presents each tile's inputs as dense rows, packing them through
-//! `transfer` where they are not, and `parallel` shares the tiles among threads.
+//! | Module | What it does |
+//! |---|---|
+//! | `call` | Calls a generated kernel, and checks that it did its work |
+//! | `inputs` | Reads one element of each input, whatever their number and types |
+//! | `combine` | Combines scalars and vectors, for every reduction |
+//! | `tile` | Kernels with one result, their inner loops, and the packing of their inputs |
+//! | `map` | Runs such a kernel elementwise |
+//! | `reduce` | Reduces an array, or a kernel's results, over any axes |
+//! | `sweep` | Runs several passes over rows that stay in the L1 cache, as a softmax needs |
+//! | `row_blocks` | Runs a chain of steps, matmuls included, on rows that stay in the L2 cache |
+//! | `scan` | Cumulative sums, and `iota` |
 
-mod across;
-mod direct;
-mod feed;
-mod fold;
-mod inner;
+mod call;
+mod combine;
 mod inputs;
 mod map;
-mod masked;
-mod number;
-mod plan;
 mod reduce;
 mod row_blocks;
 mod scan;
@@ -22,12 +24,15 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod tile;
-mod tree;
 
-pub use map::{map, map_in_place, map_over};
-pub use number::{MAX, MIN, SUM};
-pub use reduce::{Reduction, add_to_view, broadcast_sum, map_reduce, reduce};
-pub use row_blocks::{Block, RowCost, rows};
+pub use combine::{MAX, MIN, Reduction, SUM};
+pub use map::{map, map_over};
+pub use reduce::{add_to_view, map_reduce, reduce};
+pub use row_blocks::{RowBlock, RowCost, rows};
 pub use scan::{iota, scan};
-pub use sweep::{Across, Batch, Down, Keep, Pass, Place, sweep, sweep_joined};
-pub use tile::{Kernel, Tile};
+pub use sweep::{Batch, ColumnFold, Pass, Place, RowFold, Stored, sweep, sweep_joined};
+pub use tile::Tile;
+
+/// Stack memory that starts on a cache line.
+#[repr(align(64))]
+struct Aligned<const BYTES: usize>(#[allow(dead_code)] [u8; BYTES]);

@@ -1,22 +1,29 @@
-//! Running a chain of steps over one cache-sized block of rows at a time.
+//! Running a chain of steps on one block of rows at a time, so that its arrays stay in the L2 cache.
+//!
+//! A step may choose its method from the size of a block. So blocks never depend on the number of
+//! threads. If there are more threads than blocks, each block's steps get a share of them.
 
+use super::tile::SHORT_ROW;
 use crate::engine::array::Layout;
-use crate::engine::{Array, Error, MAX_RANK, Out, Result, threads};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use crate::engine::cpu::{TILE_ROWS, caches};
+use crate::engine::{Array, MAX_RANK, Out, Result, threads};
 
-/// The bytes of a block's largest array. Several such arrays fit the second-level cache.
-const BLOCK_BYTES: usize = 128 << 10;
-/// A product rereads its other operand for each block, so its blocks are larger.
-const PRODUCT_BLOCK_BYTES: usize = 256 << 10;
-const FEWEST_PRODUCT_ROWS: usize = 48;
-const MOST_PRODUCT_ROWS: usize = 256;
-/// Products compute this many rows at a time.
-const PRODUCT_UNIT: usize = 12;
-/// A job is cut into this many blocks if it can be, so that threads can share it evenly.
-const ENOUGH_BLOCKS: usize = 8;
-/// A block with fewer operations spends too much of its time between steps.
-const LEAST_BLOCK_WORK: usize = 1 << 17;
+/// So many arrays as large as a block's largest fit the L2 cache: a step's inputs and its result.
+const ARRAYS_IN_CACHE: usize = 4;
+/// A matmul reads all of its right operand for each block, which eight rows of tiles share. More
+/// would use that operand better, but would leave fewer blocks for the threads.
+const FEWEST_MATMUL_ROWS: usize = 8 * TILE_ROWS;
+/// By this many rows that read is under 1% of the loads, so larger blocks would only fill the cache.
+const MOST_MATMUL_ROWS: usize = 256;
+/// Work is cut into this many blocks for the threads' sake, and into more only for the cache's. It
+/// gives 16 threads two each, while 64 threads work in pairs.
+const SHARED_BLOCKS: usize = 32;
+/// Fewer rows than this, if each overflows a block, are left for the steps themselves to split.
+const FEW_HUGE_ROWS: usize = 8;
+/// Roughly the scalar operations that a core does in a nanosecond in vector loops, and the bytes of
+/// its largest array that a chain of steps gets through.
+const OPERATIONS_PER_NANOSECOND: usize = 32;
+const BYTES_PER_NANOSECOND: usize = 16;
 
 /// What one row costs. A size may be [`OVERFLOW`](crate::engine::size::OVERFLOW).
 #[derive(Clone, Copy, Debug)]
@@ -25,45 +32,23 @@ pub struct RowCost {
     pub bytes: i64,
     /// Roughly, its scalar operations.
     pub work: i64,
-    /// Whether a step is a matrix product.
-    pub product: bool,
+    /// Whether a step is a matmul.
+    pub has_matmul: bool,
 }
 
-impl RowCost {
-    /// Blocks of a transposed input would each use a little of many cache lines. If it is about as
-    /// large as any array of the steps, this makes the cost that of a job which is left whole.
-    #[inline]
-    pub fn given(self, input: &Array<'_>, domain: &[i64]) -> Self {
-        let mut moving = input.layout().axes().filter(|&(size, stride)| size > 1 && stride != 0);
-        let (first, last) = (moving.next(), moving.next_back());
-        let is_transposed = first.zip(last).is_some_and(|(a, b)| a.1.abs() < b.1.abs());
-        let largest = || domain.iter().fold(self.bytes, |bytes, &size| bytes.saturating_mul(size));
-        let bytes = || input.layout().len().saturating_mul(input.dtype().width());
-        match is_transposed && !self.product && amount(largest()) / 2 <= bytes() {
-            true => Self { bytes: 0, work: 0, ..self },
-            false => self,
-        }
-    }
-}
-
-/// Rows that are consecutive in row-major order, and form a box.
-pub struct Block {
+/// A range of each axis of the *domain*, which is the leading axes that the steps' results share.
+/// Its rows are consecutive in row-major order.
+pub struct RowBlock {
     domain: Layout,
     starts: [usize; MAX_RANK],
     extents: [usize; MAX_RANK],
 }
 
-impl Block {
+impl RowBlock {
     /// This block's size along an axis of the domain.
     #[inline]
     pub fn size(&self, axis: usize) -> i64 {
         self.extents[..self.domain.sizes().len()][axis] as i64
-    }
-
-    /// The row-major position in the domain of this block's first row.
-    #[inline]
-    pub fn first_row(&self) -> i64 {
-        self.domain.strides().iter().zip(self.starts).map(|(&by, at)| by as i64 * at as i64).sum()
     }
 
     /// This block's part of `array`, whose axis `d - missing` is axis `d` of the domain for `d` in
@@ -92,8 +77,8 @@ impl Block {
 }
 
 /// The signature of the steps that [`rows`] runs.
-type Body<'f, const N: usize> =
-    dyn for<'b> Fn(&Block, [Out<'b>; N]) -> Result<[Array<'b>; N]> + Sync + 'f;
+type Steps<'f, const N: usize> =
+    dyn for<'b> Fn(&RowBlock, [Out<'b>; N]) -> Result<[Array<'b>; N]> + Sync + 'f;
 
 /// Runs `body` on each block of `domain`, with that block's part of each of `outs`, whose shapes
 /// start with `domain`. It must fill them and return them in order. The blocks depend only on
@@ -105,23 +90,26 @@ pub fn rows<'a, const N: usize>(
     domain: &[i64],
     cost: RowCost,
     outs: [Out<'a>; N],
-    body: &Body<'_, N>,
+    body: &Steps<'_, N>,
 ) -> Result<[Array<'a>; N]> {
     for_blocks(domain, cost, &outs, &|block| {
         // SAFETY: `for_blocks` has checked the shapes, and its blocks are disjoint.
         let parts = outs.each_ref().map(|whole| unsafe { block.out(whole) });
-        // SAFETY: `identity` reads no element.
-        let given = parts.each_ref().map(|part| identity(unsafe { part.target() }));
+        // SAFETY: `extent_in_memory` reads no element.
+        let given = parts.each_ref().map(|part| extent_in_memory(unsafe { part.target() }));
         let filled = body(block, parts)?;
-        assert!(filled.iter().map(identity).eq(given), "a block returns the outs that it is given");
+        assert!(
+            filled.iter().map(extent_in_memory).eq(given),
+            "a block returns the outs that it is given"
+        );
         Ok(())
     })?;
     // SAFETY: only filling an `Out` yields an array at its address, and the blocks cover the domain.
     Ok(outs.map(|out| unsafe { out.assume_filled() }))
 }
 
-/// The memory that an array covers, if it is row-major.
-fn identity(array: &Array<'_>) -> (usize, usize, bool) {
+/// An array's address and bytes, and whether it is row-major.
+fn extent_in_memory(array: &Array<'_>) -> (usize, usize, bool) {
     let bytes = array.layout().len().wrapping_mul(array.dtype().width());
     (array.data().addr().get(), bytes, array.layout().is_row_major())
 }
@@ -130,87 +118,71 @@ fn for_blocks(
     domain: &[i64],
     cost: RowCost,
     outs: &[Out<'_>],
-    run: &(dyn Fn(&Block) -> Result<()> + Sync),
+    run: &(dyn Fn(&RowBlock) -> Result<()> + Sync),
 ) -> Result<()> {
     let domain = Layout::row_major(domain.iter().map(|&size| size as usize));
     let sizes = domain.sizes();
     assert!(outs.iter().all(|out| out.shape().starts_with(sizes)), "outs span the domain");
     let mut extents = [1; MAX_RANK];
     extents[..sizes.len()].copy_from_slice(sizes);
-    let whole = Block { domain, starts: [0; MAX_RANK], extents };
-    let Some(cut) = Cut::new(&domain, cost) else { return run(&whole) };
-
-    let (first_failed, failure) = (AtomicUsize::new(usize::MAX), Mutex::new(None::<Error>));
-    let time = domain.len().saturating_mul(amount(cost.work) / 32 + amount(cost.bytes) / 16 + 1);
-    let count = sizes[..cut.axis].iter().product::<usize>() * cut.pieces;
-    threads::for_each(count, time, &|index| {
-        if index < first_failed.load(Relaxed)
-            && let Err(error) = run(&cut.block(&whole, index))
-            && let Ok(mut failure) = failure.lock()
-            && index < first_failed.fetch_min(index, Relaxed)
-        {
-            *failure = Some(error);
-        }
-    });
-    failure.into_inner().expect("nothing panics under the lock").map_or(Ok(()), Err)
+    let whole = RowBlock { domain, starts: [0; MAX_RANK], extents };
+    let row_nanoseconds = positive(cost.work) / OPERATIONS_PER_NANOSECOND
+        + positive(cost.bytes).div_ceil(BYTES_PER_NANOSECOND);
+    let nanoseconds = domain.len().saturating_mul(row_nanoseconds);
+    let Some(grid) = BlockGrid::new(&domain, cost, nanoseconds) else { return run(&whole) };
+    let count = sizes[..grid.axis].iter().product::<usize>() * grid.pieces;
+    threads::try_for_each(count, nanoseconds, &|index| run(&grid.block(&whole, index)))
 }
 
 /// A cost as a positive number. One that overflowed is the greatest.
-fn amount(cost: i64) -> usize {
+fn positive(cost: i64) -> usize {
     usize::try_from(cost).unwrap_or(usize::MAX).max(1)
 }
 
-/// Blocks have one index of each axis before `axis`, one of its `pieces`, and all of the others.
-struct Cut {
+/// A block has one index of each axis before `axis`, one of its `pieces`, and all of the later axes.
+struct BlockGrid {
     axis: usize,
     pieces: usize,
     /// Pieces start at multiples of this.
     unit: usize,
 }
 
-impl Cut {
-    /// `None` if the job is best left whole.
-    fn new(domain: &Layout, cost: RowCost) -> Option<Self> {
-        if cost.bytes == 0 && cost.work == 0 {
-            return None;
-        }
-        let (rows, bytes) = (domain.len(), amount(cost.bytes));
-        let shared = rows.div_ceil(ENOUGH_BLOCKS).max(LEAST_BLOCK_WORK / amount(cost.work));
-        let wanted = if cost.product {
-            let fewest = FEWEST_PRODUCT_ROWS.max(LEAST_BLOCK_WORK / amount(cost.work));
-            shared.min(PRODUCT_BLOCK_BYTES / bytes).min(MOST_PRODUCT_ROWS).max(fewest)
-        } else {
-            shared.min(BLOCK_BYTES / bytes).max(1)
+impl BlockGrid {
+    /// `None` if the rows are best left whole.
+    fn new(domain: &Layout, cost: RowCost, nanoseconds: usize) -> Option<Self> {
+        let (rows, bytes) = (domain.len(), positive(cost.bytes));
+        let block_bytes = caches().l2 / ARRAYS_IN_CACHE;
+        // Larger blocks use a matmul's right operand better, which is worth some cache misses.
+        let (fewest, most) = match cost.has_matmul {
+            true => (FEWEST_MATMUL_ROWS, (2 * block_bytes / bytes).min(MOST_MATMUL_ROWS)),
+            false => (1, block_bytes / bytes),
         };
-        // A few huge rows are better split by the steps themselves.
-        if rows < 2 * wanted || (rows < ENOUGH_BLOCKS && bytes > BLOCK_BYTES) {
+        let tasks = 1 << threads::fixed_task_count(nanoseconds, SHARED_BLOCKS).ilog2();
+        let wanted = rows.div_ceil(tasks).min(most).max(fewest);
+        if rows <= wanted || rows < 2 * fewest || (rows < FEW_HUGE_ROWS && bytes > block_bytes) {
             return None;
         }
         // Row-major strides count the rows that one index of an axis stands for.
         let axis = domain.strides().iter().position(|&inner| inner as usize <= wanted)?;
         let (size, inner) = (domain.sizes()[axis], domain.strides()[axis] as usize);
-        let mut pieces = (size * inner).div_ceil(wanted).min(size);
-        if cost.product && size * inner / pieces < FEWEST_PRODUCT_ROWS {
-            pieces = (pieces - 1).max(1);
+        let mut pieces = size.div_ceil(wanted / inner).min(size * inner / fewest).max(1);
+        // A piece that is this long can be made a little longer or shorter, and all stay even.
+        let is_long = |pieces: usize, unit: usize| size / pieces >= 4 * unit;
+        // Few blocks are shared evenly by the usual numbers of cores only as a power of two.
+        if rows / (size * inner) * pieces < 2 * SHARED_BLOCKS && is_long(pieces, 1) {
+            pieces = 1 << pieces.ilog2();
         }
-        // An odd block at the end would leave all threads but one idle.
-        if rows == size * inner && (3..2 * ENOUGH_BLOCKS).contains(&pieces) {
-            pieces -= pieces % 2;
-        }
-        let multiple = if cost.product { PRODUCT_UNIT } else { 8 };
-        let unit = (1..=multiple).find(|unit| unit * inner % multiple == 0).unwrap_or(1);
-        Some(Self { axis, pieces, unit: if size / pieces >= 4 * unit { unit } else { 1 } })
+        // Blocks are whole tiles of a matmul, or whole vectors of an array with one element a row.
+        let multiple = if cost.has_matmul { TILE_ROWS } else { SHORT_ROW };
+        let unit = (1..=multiple).find(|unit| unit * inner % multiple == 0);
+        Some(Self { axis, pieces, unit: unit.filter(|&unit| is_long(pieces, unit)).unwrap_or(1) })
     }
 
-    fn block(&self, whole: &Block, index: usize) -> Block {
-        let (mut block, sizes) = (Block { ..*whole }, whole.domain.sizes());
-        let (mut outer, piece, size) = (index / self.pieces, index % self.pieces, sizes[self.axis]);
-        let units = size.div_ceil(self.unit) as u128;
-        let start = |piece: usize| {
-            ((units * piece as u128 / self.pieces as u128) as usize * self.unit).min(size)
-        };
-        block.starts[self.axis] = start(piece);
-        block.extents[self.axis] = start(piece + 1) - start(piece);
+    fn block(&self, whole: &RowBlock, index: usize) -> RowBlock {
+        let (mut block, sizes) = (RowBlock { ..*whole }, whole.domain.sizes());
+        let piece = threads::cut(sizes[self.axis], self.unit, self.pieces, index % self.pieces);
+        (block.starts[self.axis], block.extents[self.axis]) = (piece.start, piece.len());
+        let mut outer = index / self.pieces;
         for axis in (0..self.axis).rev() {
             (block.starts[axis], block.extents[axis]) = (outer % sizes[axis], 1);
             outer /= sizes[axis];

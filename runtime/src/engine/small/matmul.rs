@@ -1,8 +1,8 @@
-//! Products of small matrices, straight from their rows, with the sums held in registers.
+//! Matmul of small matrices, without packing, and with the accumulators in registers.
 //!
 //! Floats use explicit vectors, since LLVM finds them only by luck in fully unrolled code.
 
-use super::tile::{IN_FLIGHT, SUMS, Tile, splits, tile_height, tile_width};
+use super::tile::{IN_FLIGHT, MAX_ACCUMULATORS, RegisterTile, splits, tile_height, tile_width};
 use crate::engine::cpu::baseline;
 use crate::engine::{Math, math::Number};
 use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f64x2};
@@ -10,7 +10,7 @@ use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f64x2};
 use fearless_simd::{f32x8, f32x16, f64x4, f64x8};
 use std::ops::Add;
 
-/// Repeats `$body` for each `$at` below a constant of at most [`SUMS`]. LLVM may keep a loop, and
+/// Repeats `$body` for each `$at` below a constant of at most [`MAX_ACCUMULATORS`]. LLVM may keep a loop, and
 /// the sums that it indexes would then live in memory.
 macro_rules! unroll {
     ($at:ident < $count:expr => $body:block) => {
@@ -33,15 +33,16 @@ pub fn matmul<T: Multiply, const M: usize, const K: usize, const N: usize, const
 ) -> [T; LEN] {
     let mut out = [T::ZERO; LEN];
     for i in 0..LEN / (M * N) {
-        let pair = Pair::<T, M, K, N> { a: &a[i * M * K..][..M * K], b: &b[i * K * N..][..K * N] };
-        T::multiply(m, pair, &mut out[i * M * N..][..M * N]);
+        let operands =
+            SmallMatmul::<T, M, K, N> { a: &a[i * M * K..][..M * K], b: &b[i * K * N..][..K * N] };
+        T::multiply(m, operands, &mut out[i * M * N..][..M * N]);
     }
     out
 }
 
-/// The operands of one product.
+/// The operands of one matmul.
 #[derive(Clone, Copy)]
-pub struct Pair<'a, T, const M: usize, const K: usize, const N: usize> {
+pub struct SmallMatmul<'a, T, const M: usize, const K: usize, const N: usize> {
     a: &'a [T],
     b: &'a [T],
 }
@@ -52,10 +53,10 @@ pub trait Multiply: Number {
     #[inline(always)]
     fn multiply<const M: usize, const K: usize, const N: usize>(
         m: Math,
-        pair: Pair<Self, M, K, N>,
+        operands: SmallMatmul<Self, M, K, N>,
         out: &mut [Self],
     ) {
-        pair.by_elements(m, out);
+        operands.in_scalars(m, out);
     }
 }
 
@@ -66,32 +67,33 @@ macro_rules! multiply {
             #[inline(always)]
             fn multiply<const M: usize, const K: usize, const N: usize>(
                 m: Math,
-                pair: Pair<Self, M, K, N>,
+                operands: SmallMatmul<Self, M, K, N>,
                 out: &mut [Self],
             ) {
+                // A dot product that does not fill an AVX2 vector is quicker in scalars.
                 if const { N == 1 && K * size_of::<Self>() < 32 } {
-                    return pair.by_elements(m, out);
+                    return operands.in_scalars(m, out);
                 }
                 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
                 if const { (if N == 1 { K } else { N } * size_of::<Self>()).is_multiple_of(64) }
                     && let Some(avx512) = m.level.as_avx512()
                 {
-                    return pair.by_vectors::<_, $wide<_>, $widest<_>>(avx512, out);
+                    return operands.in_vectors::<_, $wide<_>, $widest<_>>(avx512, out);
                 }
                 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
                 if let Some(avx2) = m.level.as_avx2() {
-                    return pair.by_vectors::<_, $narrow<_>, $wide<_>>(avx2, out);
+                    return operands.in_vectors::<_, $narrow<_>, $wide<_>>(avx2, out);
                 }
-                pair.by_vectors::<_, $narrow<_>, $narrow<_>>(baseline(), out);
+                operands.in_vectors::<_, $narrow<_>, $narrow<_>>(baseline(), out);
             }
         })*
     };
 }
 multiply!(i8 i16 i32 i64 u8 u16 u32 u64; f32 f32x4 f32x8 f32x16, f64 f64x2 f64x4 f64x8);
 
-impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K, N> {
+impl<T: Number, const M: usize, const K: usize, const N: usize> SmallMatmul<'_, T, M, K, N> {
     #[inline(always)]
-    fn by_elements(self, m: Math, out: &mut [T]) {
+    fn in_scalars(self, m: Math, out: &mut [T]) {
         for i in 0..M {
             for k in 0..K {
                 for j in 0..N {
@@ -103,32 +105,34 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K
     }
 
     #[inline(always)]
-    fn by_vectors<S: Simd, Narrow, Wide>(self, simd: S, out: &mut [T])
+    fn in_vectors<S: Simd, Narrow, Wide>(self, simd: S, out: &mut [T])
     where
         Narrow: SimdFloat<S, Element = T>,
         Wide: SimdFloat<S, Element = T>,
     {
         if const { N == 1 } {
-            self.by_dots::<S, Wide>(simd, out);
+            self.gemv::<S, Wide>(simd, out);
         } else if const { N <= Narrow::LEN } {
-            self.by_tiles::<S, Narrow>(simd, out);
+            self.gemm::<S, Narrow>(simd, out);
         } else {
+            // An `a` of up to four AVX2 vectors fits the spare registers. A larger one is reloaded.
             let a = if const { Wide::LEN > Narrow::LEN && M * K > 32 } {
                 in_memory(self.a)
             } else {
                 self.a
             };
-            Self { a, ..self }.by_tiles::<S, Wide>(simd, out);
+            Self { a, ..self }.gemm::<S, Wide>(simd, out);
         }
     }
 
-    /// A matrix times a column, with vectors along `K`.
+    /// GEMV: a dot product for each row, with vectors along `K`.
     #[inline(always)]
-    fn by_dots<S: Simd, V: SimdFloat<S, Element = T>>(self, simd: S, out: &mut [T]) {
-        // Rows overlap in the processor, so only a few long ones need their sums split.
+    fn gemv<S: Simd, V: SimdFloat<S, Element = T>>(self, simd: S, out: &mut [T]) {
+        // The processor overlaps the work of several rows, so only a matrix with few rows needs
+        // more than one accumulator for each.
         let splits = const { splits(M.div_ceil(4), K / V::LEN) };
         let stride = splits * V::LEN;
-        for (i, slot) in out.iter_mut().enumerate() {
+        for (i, result) in out.iter_mut().enumerate() {
             let row = &self.a[i * K..][..K];
             let mut sums = [V::splat(simd, T::ZERO); IN_FLIGHT];
             for step in 0..K / stride {
@@ -144,13 +148,13 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K
                 let (a, b): (V, V) = (load(simd, row, k, K - k), load(simd, self.b, k, K - k));
                 *sum = a.mul_add(b, *sum);
             }
-            *slot = total(&sums, 0, 1, splits).reduce_sum();
+            *result = pairwise_sum(&sums, 0, 1, splits).reduce_sum();
         }
     }
 
     /// Covers the result with tiles of nearly equal size, with vectors along `N`.
     #[inline(always)]
-    fn by_tiles<S: Simd, V: SimdFloat<S, Element = T>>(self, simd: S, out: &mut [T]) {
+    fn gemm<S: Simd, V: SimdFloat<S, Element = T>>(self, simd: S, out: &mut [T]) {
         let width = const { tile_width(M, N, V::LEN) };
         for tile in 0..N / width {
             self.strip::<S, V, false>(simd, tile * width, out);
@@ -187,13 +191,13 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K
     ) {
         macro_rules! shape {
             () => {
-                Tile::new(M, K, N, V::LEN, RIGHT, BOTTOM)
+                RegisterTile::new(M, K, N, V::LEN, RIGHT, BOTTOM)
             };
         }
-        let Tile { width, columns, size, splits } = const { shape!() };
+        let RegisterTile { width, columns, size, splits } = const { shape!() };
         let (a, b) = (&self.a[top * K..], &self.b[left..]);
         // Adding to -0 changes nothing, so the first step of an unrolled sum is just a product.
-        let mut sums = [V::splat(simd, T::ZERO.times(T::ZERO.minus(T::ONE))); SUMS];
+        let mut sums = [V::splat(simd, T::ZERO.times(T::ZERO.minus(T::ONE))); MAX_ACCUMULATORS];
         macro_rules! accumulate {
             ($first:expr, $count:expr) => {
                 unroll!(at < $count * shape!().size => {
@@ -210,7 +214,7 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K
         accumulate!(K / splits * splits, K % shape!().splits);
         unroll!(at < shape!().size => {
             let (i, j) = (at / columns, at % columns * V::LEN);
-            let (sum, len) = (total(&sums, at, size, splits), V::LEN.min(width - j));
+            let (sum, len) = (pairwise_sum(&sums, at, size, splits), V::LEN.min(width - j));
             out[(top + i) * N + left + j..][..len].copy_from_slice(&sum.as_slice()[..len]);
         });
     }
@@ -218,7 +222,12 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> Pair<'_, T, M, K
 
 /// The sum, pairwise, of 1, 2, 4 or 8 vectors that are `step` apart.
 #[inline(always)]
-fn total<V: Copy + Add<Output = V>>(sums: &[V], first: usize, step: usize, count: usize) -> V {
+fn pairwise_sum<V: Copy + Add<Output = V>>(
+    sums: &[V],
+    first: usize,
+    step: usize,
+    count: usize,
+) -> V {
     let mut terms = [sums[first]; IN_FLIGHT];
     for i in 1..count {
         terms[i] = sums[first + i * step];

@@ -2,6 +2,9 @@
 //!
 //! Generated code calls a run of them inside one [`vectorized`](super::vectorized). Each is inlined
 //! and given its sizes as constants, so its loops unroll and its bounds checks fold away.
+//!
+//! This file has maps and copies. `matmul` multiplies in the tiles that `tile` chooses, and `reduce`
+//! reduces over one axis.
 
 mod matmul;
 mod reduce;
@@ -49,16 +52,17 @@ pub fn load<T: Element, const N: usize>(x: &Array<'_>) -> [T; N] {
 #[inline(always)]
 pub fn map<T: Element, const N: usize>(f: impl Fn(usize) -> T) -> [T; N] {
     let mut out = [T::default(); N];
-    // A separate tail is unrolled into shorter vectors, where one loop would end in scalars.
+    // The first loop has whole AVX2 vectors. LLVM unrolls the second into shorter vectors, whereas
+    // a single loop would end in scalar code.
     let whole = N / 8 * 8;
     if const { N >= 8 } {
-        for (i, slot) in out[..whole].iter_mut().enumerate() {
-            *slot = f(i);
+        for (i, element) in out[..whole].iter_mut().enumerate() {
+            *element = f(i);
         }
     }
     if const { !N.is_multiple_of(8) } {
-        for (i, slot) in out[whole..].iter_mut().enumerate() {
-            *slot = f(whole + i);
+        for (i, element) in out[whole..].iter_mut().enumerate() {
+            *element = f(whole + i);
         }
     }
     out
@@ -81,8 +85,8 @@ pub fn view<T: Element, const N: usize, const R: usize>(
             line.copy_from_slice(&x[start..][..len]);
             continue;
         }
-        for (i, slot) in line.iter_mut().enumerate() {
-            *slot = x[start.wrapping_add_signed(i as isize * step)];
+        for (i, element) in line.iter_mut().enumerate() {
+            *element = x[start.wrapping_add_signed(i as isize * step)];
         }
     }
     out
@@ -112,7 +116,7 @@ pub fn assign<T: Element, const N: usize, const R: usize>(
     x
 }
 
-/// Cuts each part into `outer` equal chunks, and joins their first chunks, their second, and so on.
+/// Cuts each part into `outer` equal chunks, and concatenates their first chunks, their second, and so on.
 #[inline(always)]
 pub fn concat<T: Element, const N: usize, const P: usize>(
     outer: usize,

@@ -3,7 +3,7 @@
 use crate::Element;
 use crate::engine::{Math, math::Number};
 
-/// How many partial results are kept, to fill several vectors at once.
+/// How many partial results are kept. As `f32`s they are four AVX2 vectors, whose additions overlap.
 const PARTIALS: usize = 32;
 
 /// The sums. Integers wrap.
@@ -50,7 +50,7 @@ fn reduce<T: Element, const N: usize>(
     combine: impl Fn(T, T) -> T + Copy,
 ) -> [T; N] {
     let mut out = [T::default(); N];
-    // Short rows are laid side by side, and the halves of that wide row are combined at the end.
+    // Short rows are read several at a time as one wide row, which is then halved down to one row.
     let rows = 1 << (PARTIALS / inner).clamp(1, len).ilog2();
     for outer in 0..N / inner {
         let block = &x[outer * len * inner..][..len * inner];
@@ -79,13 +79,13 @@ fn fold_rows<T: Element>(results: &mut [T], block: &[T], combine: impl Fn(T, T) 
     let (width, whole) = (results.len(), block.len() / results.len());
     results.copy_from_slice(&block[..width]);
     for row in 1..whole {
-        absorb(results, &block[row * width..][..width], combine);
+        combine_into(results, &block[row * width..][..width], combine);
     }
-    absorb(results, &block[whole * width..], combine);
+    combine_into(results, &block[whole * width..], combine);
 }
 
-/// Combines the second `half` partial results into the first, if there are that many. Together
-/// they stand for `elements`.
+/// Combines the second `half` partial results into the first, if there are that many. They
+/// were folded from so many `elements`.
 #[inline(always)]
 fn halve<T: Element>(
     partials: &mut [T],
@@ -97,16 +97,16 @@ fn halve<T: Element>(
         return;
     }
     if half * size_of::<T>() % 32 == 16 && elements >= 8 * half {
-        // LLVM widens code backwards from its stores. These are the last that fill whole vectors,
-        // and without them the steps so far would be as narrow as those to come.
+        // LLVM chooses a vector width by working back from stores. This is the last step that has
+        // whole vectors, so forcing its stores keeps the earlier steps at the full width.
         std::hint::black_box(partials.as_mut_ptr());
     }
     let (first, second) = partials.split_at_mut(half);
-    absorb(first, &second[..half], combine);
+    combine_into(first, &second[..half], combine);
 }
 
 #[inline(always)]
-fn absorb<T: Element>(results: &mut [T], row: &[T], combine: impl Fn(T, T) -> T) {
+fn combine_into<T: Element>(results: &mut [T], row: &[T], combine: impl Fn(T, T) -> T) {
     for i in 0..row.len() {
         results[i] = combine(results[i], row[i]);
     }

@@ -1,24 +1,24 @@
-//! How a small product is cut into tiles that fit in registers. All of it runs while compiling.
+//! How a small matmul is cut into tiles that fit in registers. All of it runs while compiling.
 
-/// The vectors of sums that a tile may hold, leaving registers for its operands.
-pub const SUMS: usize = 12;
-/// The independent sums that keep two multiply-add units busy.
+/// The most accumulators in a tile. Of AVX2's 16 registers, that leaves four for the operands.
+pub const MAX_ACCUMULATORS: usize = 12;
+/// The independent accumulators that keep two multiply-add units with a latency of four cycles busy.
 pub const IN_FLIGHT: usize = 8;
 
-/// The constant measures of a tile.
-pub struct Tile {
+/// The sizes of a tile, all of which are constants.
+pub struct RegisterTile {
     /// The elements in a row.
     pub width: usize,
     /// The vectors in a row.
     pub columns: usize,
     /// The vectors in all.
     pub size: usize,
-    /// How many interleaved sums along `K` each vector has.
+    /// How many accumulators each vector of results has. They take turns along `K`.
     pub splits: usize,
 }
 
-impl Tile {
-    /// A tile of an `[m, k]` by `[k, n]` product, perhaps cut short by the right or bottom edge.
+impl RegisterTile {
+    /// A tile of an `[m, k]` by `[k, n]` matmul, perhaps cut short by the right or bottom edge.
     pub const fn new(
         m: usize,
         k: usize,
@@ -40,10 +40,11 @@ const fn even_part(len: usize, limit: usize) -> usize {
     len.div_ceil(len.div_ceil(limit))
 }
 
-/// The elements across a tile. One row streams `b` from memory; more keep a row of it in registers.
+/// The elements across a tile. With one row, each vector of `b` is used once and needs no register.
+/// With more, a row of `b` stays in the four spare registers, of which taller tiles need one for `a`.
 pub const fn tile_width(m: usize, n: usize, lanes: usize) -> usize {
     let limit = match m {
-        1 => SUMS,
+        1 => MAX_ACCUMULATORS,
         2 => 4,
         _ => 3,
     };
@@ -52,10 +53,11 @@ pub const fn tile_width(m: usize, n: usize, lanes: usize) -> usize {
 
 /// The rows in a tile.
 pub const fn tile_height(m: usize, n: usize, lanes: usize) -> usize {
-    even_part(m, SUMS / (tile_width(m, n, lanes) / lanes))
+    even_part(m, MAX_ACCUMULATORS / (tile_width(m, n, lanes) / lanes))
 }
 
-/// Into how many parts each of `sums` sums of `terms` terms is split, to hide their latency.
+/// How many accumulators each of so many sums gets, to hide the latency of a multiply-add. Each
+/// keeps at least four of the `terms`, since the accumulators must be added up at the end.
 pub const fn splits(sums: usize, terms: usize) -> usize {
     let mut splits = 1;
     while 2 * splits * sums <= IN_FLIGHT && 8 * splits <= terms {

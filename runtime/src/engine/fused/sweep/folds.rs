@@ -1,99 +1,25 @@
-//! The sinks that join values along rows or down columns. NaN propagates.
+//! The outputs that reduce values along rows or down columns. NaN propagates.
 
-use super::pass::{Gait, LANES, SHORT, TURNED};
-use super::sink::{Chunk, Ending, Role, Sink, Spot};
-use crate::Element;
+use super::outputs::{Chunk, ChunkEnd, ChunkTarget, Output, OutputKind};
+use super::pass::CHUNK;
 use crate::engine::fused::Reduction;
-use crate::engine::fused::across::join;
-use crate::engine::fused::masked::MASKED;
-use crate::engine::fused::number::{Join, MAX, Number, SUM};
-use fearless_simd::{Select, Simd, SimdBase, SimdFloat, SimdFloatElement, SimdMask, f32x16, f64x8};
+use crate::engine::fused::combine::{FoldFloat, FoldOp, LaneFold, MAX, SUM};
+use fearless_simd::{Select, Simd, SimdBase, SimdFloat, SimdMask};
 
-/// A sum moves to a wider total after this many terms, which keeps long rows accurate.
-const SEGMENT: usize = 4096;
+/// A row's sum moves to an `f64` total after this many terms, which are 128 additions for each
+/// lane. That keeps long rows accurate, at the cost of one horizontal sum.
+const SEGMENT: usize = 128 * CHUNK;
 
-/// A value that is joined with the rest of its row, by [`SUM`], [`MAX`] or [`MIN`](crate::engine::MIN).
-pub struct Across<T, const JOIN: Join>(pub T);
-/// A value that is joined with the rest of its column, likewise.
-pub struct Down<T, const JOIN: Join>(pub T);
+/// A value that is reduced with the rest of its row, by [`SUM`], [`MAX`] or [`MIN`](crate::engine::MIN).
+pub struct RowFold<T, const OP: FoldOp>(pub T);
+/// A value that is reduced with the rest of its column, likewise.
+pub struct ColumnFold<T, const OP: FoldOp>(pub T);
 
-/// A float, with the vector that folds it. That has 512 bits on every CPU.
-pub trait Foldable: Element + SimdFloatElement + Into<f64> {
-    type Vector<S: Simd>: SimdFloat<S, Element = Self>;
-    const IDENTITIES: [Self; 4];
-    const LEN: usize = 64 / size_of::<Self>();
-    fn narrowed(wide: f64) -> Self;
-    fn joined<const JOIN: Join>(self, other: Self) -> Self;
-}
-
-macro_rules! foldable {
-    ($($T:ident $Vector:ident),*) => {$(
-        impl Foldable for $T {
-            type Vector<S: Simd> = $Vector<S>;
-            const IDENTITIES: [Self; 4] = <$T as Number>::IDENTITIES;
-
-            #[inline(always)]
-            fn narrowed(wide: f64) -> Self {
-                wide as $T
-            }
-
-            #[inline(always)]
-            fn joined<const JOIN: Join>(self, other: Self) -> Self {
-                self.join::<JOIN>(other)
-            }
-        }
-    )*};
-}
-foldable!(f32 f32x16, f64 f64x8);
-
-/// Two vectors of a chunk from lane `first`, with the identity in the lanes that do not count.
-///
-/// # Safety
-/// The chunk must be filled.
-#[inline(always)]
-unsafe fn pair<S: Simd, T: Foldable, const JOIN: Join>(
-    simd: S,
-    chunk: &Chunk<T>,
-    first: usize,
-    fresh: Option<u32>,
-) -> [T::Vector<S>; 2] {
-    // SAFETY: the caller has filled it.
-    let chunk = unsafe { &*chunk.as_ptr().cast::<[T; LANES]>() };
-    let a = T::Vector::<S>::from_slice(simd, &chunk[first..][..T::LEN]);
-    let b = T::Vector::<S>::from_slice(simd, &chunk[first + T::LEN..][..T::LEN]);
-    let Some(fresh) = fresh else { return [a, b] };
-    let identity = T::Vector::<S>::splat(simd, T::IDENTITIES[JOIN as usize]);
-    let mask = Flags::<S, T>::from_bitmask;
-    let a = mask(simd, (fresh >> first).into()).select(a, identity);
-    [a, mask(simd, (fresh >> (first + T::LEN)).into()).select(b, identity)]
-}
-
-/// A flag for each lane of a vector.
-type Flags<S, T> = <<T as Foldable>::Vector<S> as SimdBase<S>>::Mask;
-
-/// A function of its own, or LLVM would compute it for every row and then choose.
-#[cold]
-#[inline(never)]
-fn widely_added<T: Foldable>(total: f64, value: T) -> T {
-    T::narrowed(total + value.into())
-}
-
-/// Joins the lanes. Vectors' own maximum and minimum forget which have met `nan`.
-#[inline(always)]
-fn collapse<S: Simd, T: Foldable, const JOIN: Join>(lanes: T::Vector<S>, nan: Flags<S, T>) -> T {
-    match JOIN {
-        SUM => lanes.reduce_sum(),
-        _ if nan.any_true() => T::narrowed(f64::NAN),
-        MAX => lanes.reduce_max(),
-        _ => lanes.reduce_min(),
-    }
-}
-
-impl<T: Foldable, const JOIN: Join> Sink for Across<T, JOIN> {
+impl<T: FoldFloat, const OP: FoldOp> Output for RowFold<T, OP> {
     type Element = T;
-    /// The lanes so far, those that have met NaN, and the sum of earlier segments.
-    type State<S: Simd> = (T::Vector<S>, Flags<S, T>, f64);
-    const ROLE: Role = Role::Across;
+    /// The fold of this segment, and the sum of earlier ones.
+    type State<S: Simd> = (LaneFold<S, T::Vector<S>, OP>, f64);
+    const KIND: OutputKind = OutputKind::RowFold;
 
     #[inline(always)]
     fn value(self) -> T {
@@ -102,52 +28,46 @@ impl<T: Foldable, const JOIN: Join> Sink for Across<T, JOIN> {
 
     #[inline(always)]
     fn start<S: Simd>(simd: S) -> Self::State<S> {
-        (SimdBase::splat(simd, T::IDENTITIES[JOIN as usize]), SimdMask::splat(simd, false), 0.0)
+        (LaneFold::new(simd), 0.0)
     }
 
     #[inline(always)]
-    unsafe fn take<S: Simd, const GAIT: Gait>(
+    unsafe fn write<S: Simd, const TRANSPOSED: bool>(
         simd: S,
-        (lanes, nan, total): &mut Self::State<S>,
+        (fold, total): &mut Self::State<S>,
         chunk: &Chunk<T>,
-        Spot { row: result, at, is_top, .. }: Spot<T>,
-        ending: Ending,
+        ChunkTarget { row, at, is_first_row, end, .. }: ChunkTarget<T>,
     ) {
-        if const { GAIT == TURNED } {
-            // SAFETY: the batch's top row begins the results, and the others find them.
-            return unsafe { join_down::<S, T, JOIN>(simd, chunk, result.add(at), is_top, ending) };
-        }
-        if const { GAIT == SHORT } {
-            // SAFETY: the caller's promise is passed on.
-            return unsafe { join_strip::<S, T, JOIN>(simd, chunk, result, at == 0, ending) };
+        if const { TRANSPOSED } {
+            // SAFETY: all rows share one row of results, which the first of them initialises.
+            return unsafe {
+                fold_columns::<S, T, OP>(simd, chunk, row.add(at), is_first_row, end)
+            };
         }
         let mut first = 0;
-        while first < LANES {
-            // SAFETY: the caller has filled the chunk.
-            let [a, b] = unsafe { pair::<S, T, JOIN>(simd, chunk, first, ending.fresh()) };
-            if const { JOIN != SUM } {
-                *nan |= a.is_nan() | b.is_nan();
-            }
-            *lanes = join::<S, _, JOIN>(*lanes, join::<S, _, JOIN>(a, b));
-            first += 2 * T::LEN;
+        while first < CHUNK {
+            // SAFETY: the chunk is filled.
+            let [a, b] = unsafe { load_pair::<S, T, OP>(simd, chunk, first, end) };
+            fold.push(a, b);
+            first += 2 * T::LANES;
         }
-        if ending.fresh().is_some() {
-            let mut value = collapse::<S, T, JOIN>(*lanes, *nan);
-            if const { JOIN == SUM } && at >= SEGMENT - LANES {
-                value = widely_added(*total, value);
+        if end.is_some() {
+            let mut value = fold.finish();
+            if const { OP == SUM } && at >= SEGMENT - CHUNK {
+                value = add_in_f64(*total, value);
             }
-            // SAFETY: the caller vouches for the room.
-            unsafe { result.write(value) };
-        } else if const { JOIN == SUM } && at % SEGMENT == SEGMENT - LANES {
-            *total += std::mem::replace(lanes, Self::start(simd).0).reduce_sum().into();
+            // SAFETY: the row has room for one result.
+            unsafe { row.write(value) };
+        } else if const { OP == SUM } && at % SEGMENT == SEGMENT - CHUNK {
+            *total += std::mem::replace(fold, LaneFold::new(simd)).finish().into();
         }
     }
 }
 
-impl<T: Foldable, const JOIN: Join> Sink for Down<T, JOIN> {
+impl<T: FoldFloat, const OP: FoldOp> Output for ColumnFold<T, OP> {
     type Element = T;
     type State<S: Simd> = ();
-    const ROLE: Role = Role::Down(match JOIN {
+    const KIND: OutputKind = OutputKind::ColumnFold(match OP {
         SUM => Reduction::Sum,
         MAX => Reduction::Max,
         _ => Reduction::Min,
@@ -162,72 +82,78 @@ impl<T: Foldable, const JOIN: Join> Sink for Down<T, JOIN> {
     fn start<S: Simd>(_: S) {}
 
     #[inline(always)]
-    unsafe fn take<S: Simd, const GAIT: Gait>(
+    unsafe fn write<S: Simd, const TRANSPOSED: bool>(
         simd: S,
         _: &mut (),
         chunk: &Chunk<T>,
-        Spot { row, at, .. }: Spot<T>,
-        ending: Ending,
+        ChunkTarget { row, at, end, .. }: ChunkTarget<T>,
     ) {
-        // SAFETY: the caller's promise is passed on.
-        unsafe { join_down::<S, T, JOIN>(simd, chunk, row.add(at), false, ending) }
+        // SAFETY: the chunk is filled, and the row holds initialised partial results.
+        unsafe { fold_columns::<S, T, OP>(simd, chunk, row.add(at), false, end) }
     }
 }
 
-/// Joins a chunk into partial results, which it `begins` if there are none yet.
+/// A function of its own, or LLVM would compute it for every row and then select.
+#[cold]
+#[inline(never)]
+fn add_in_f64<T: FoldFloat>(total: f64, value: T) -> T {
+    T::from_f64(total + value.into())
+}
+
+/// Two vectors of a chunk from lane `first` on, with the identity in the lanes that are not new.
 ///
 /// # Safety
-/// The chunk must be filled. `partials` must be exclusive, and initialised unless it begins them.
+/// The chunk must be filled.
 #[inline(always)]
-unsafe fn join_down<S: Simd, T: Foldable, const JOIN: Join>(
+unsafe fn load_pair<S: Simd, T: FoldFloat, const OP: FoldOp>(
+    simd: S,
+    chunk: &Chunk<T>,
+    first: usize,
+    end: Option<ChunkEnd>,
+) -> [T::Vector<S>; 2] {
+    // SAFETY: the chunk is filled.
+    let chunk = unsafe { &*chunk.as_ptr().cast::<[T; CHUNK]>() };
+    let a = T::Vector::<S>::from_slice(simd, &chunk[first..][..T::LANES]);
+    let b = T::Vector::<S>::from_slice(simd, &chunk[first + T::LANES..][..T::LANES]);
+    let Some(ChunkEnd { new_lanes, .. }) = end else { return [a, b] };
+    let identity = T::Vector::<S>::splat(simd, T::IDENTITIES[OP as usize]);
+    let mask = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask;
+    let a = mask(simd, (new_lanes >> first).into()).select(a, identity);
+    [a, mask(simd, (new_lanes >> (first + T::LANES)).into()).select(b, identity)]
+}
+
+/// Combines a chunk into as many partial results, or initialises them if it `is_first`.
+///
+/// # Safety
+/// The chunk must be filled. `partials` must be exclusive, and initialised unless it is the first.
+#[inline(always)]
+unsafe fn fold_columns<S: Simd, T: FoldFloat, const OP: FoldOp>(
     simd: S,
     chunk: &Chunk<T>,
     partials: *mut T,
-    begins: bool,
-    ending: Ending,
+    is_first: bool,
+    end: Option<ChunkEnd>,
 ) {
-    // Lanes that are begun twice get the same value twice.
-    let fresh = ending.fresh().map(|fresh| if begins { u32::MAX } else { fresh });
-    // SAFETY: the caller vouches for the chunk and for the partial results.
+    // A repeated lane of the first row is initialised again, so it needs its value again.
+    let end = end.map(|end| if is_first { ChunkEnd { new_lanes: u32::MAX, ..end } } else { end });
+    // SAFETY: the chunk is filled, and the partial results are read only if they are initialised.
     unsafe {
-        let partials = partials.cast::<[T; LANES]>();
-        let mut joined = if begins { [T::IDENTITIES[JOIN as usize]; LANES] } else { *partials };
+        let partials = partials.cast::<[T; CHUNK]>();
+        let mut all = if is_first { [T::IDENTITIES[OP as usize]; CHUNK] } else { *partials };
         let mut first = 0;
-        while first < LANES {
-            for new in pair::<S, T, JOIN>(simd, chunk, first, fresh) {
-                let place = &mut joined[first..][..T::LEN];
+        while first < CHUNK {
+            for new in load_pair::<S, T, OP>(simd, chunk, first, end) {
+                let place = &mut all[first..][..T::LANES];
                 let old = T::Vector::<S>::from_slice(simd, place);
-                match JOIN {
+                match OP {
                     SUM => old + new,
                     MAX => (new.simd_gt(old) | new.is_nan()).select(new, old),
                     _ => (new.simd_lt(old) | new.is_nan()).select(new, old),
                 }
                 .store_slice(place);
-                first += T::LEN;
+                first += T::LANES;
             }
         }
-        partials.write(joined);
-    }
-}
-
-/// Folds a row's part of a strip into its result, which it `begins` if there is none yet.
-///
-/// # Safety
-/// The chunk must be filled. `result` must be exclusive, and initialised unless it is begun.
-#[inline(always)]
-unsafe fn join_strip<S: Simd, T: Foldable, const JOIN: Join>(
-    simd: S,
-    chunk: &Chunk<T>,
-    result: *mut T,
-    begins: bool,
-    ending: Ending,
-) {
-    // SAFETY: the caller vouches for the chunk and for the result.
-    unsafe {
-        let [a, b] = pair::<S, T, JOIN>(simd, chunk, 0, ending.fresh());
-        let is_pair = T::LEN < MASKED;
-        let lanes = if is_pair { join::<S, _, JOIN>(a, b) } else { a };
-        let value = collapse::<S, T, JOIN>(lanes, a.is_nan() | b.is_nan());
-        result.write(if begins { value } else { T::joined::<JOIN>(*result, value) });
+        partials.write(all);
     }
 }

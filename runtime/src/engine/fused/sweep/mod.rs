@@ -1,31 +1,38 @@
-//! Several passes over a few rows at a time, while they are in the nearest cache.
+//! A *sweep* is a fused loop of several passes over a *batch* of rows that stays in the L1 cache.
 //!
-//! A pass stores several values, perhaps over its own inputs, and folds others in registers. So a
-//! softmax or a norm reads and writes memory once, and so does an optimiser's update.
+//! A pass stores several values, perhaps over its own inputs, and folds others along rows or down
+//! columns. So a softmax or a norm reads and writes memory once, and so does an optimiser's update.
 //!
-//! Short rows would leave most lanes of a vector idle. So a batch of them is laid end to end, or
-//! each is covered by a mask, or the batch is *turned*: passes see its transpose, and fold downwards.
+//! | File | What it does |
+//! |---|---|
+//! | `pass` | The inner loop of a pass, which is compiled for each kernel |
+//! | `outputs`, `folds` | What that loop does with each value: it stores it or folds it |
+//! | `program` | Checks the passes against one another and against the arrays |
+//! | `batches` | Cuts the rows into batches, and flattens or transposes short rows |
+//! | `runner` | Runs batches on one thread, and packs the operands that need it |
+//! | `column_folds` | Shares a sweep that folds columns among threads |
 
 mod batches;
-mod cursor;
+mod column_folds;
 mod folds;
+mod outputs;
 mod pass;
-mod sink;
-mod slabs;
-mod slots;
+mod program;
+mod runner;
+#[cfg(test)]
+mod tests;
 
-pub use folds::{Across, Down};
+pub use folds::{ColumnFold, RowFold};
+pub use outputs::Stored;
 pub use pass::{Batch, Pass};
-pub use sink::Keep;
 
 use super::reduce::fill_with_identity;
 use crate::engine::array::{Layout, MAX_INPUTS, assert_broadcasts};
 use crate::engine::{Array, Destination, Out, Result, Site, threads};
 use arrayvec::ArrayVec;
-use batches::Batches;
-use cursor::Cursor;
-use slots::Program;
-use std::ops::Range;
+use batches::BatchPlan;
+use program::Program;
+use runner::BatchRunner;
 
 /// Where one result of a sweep goes.
 pub enum Place<'o> {
@@ -33,6 +40,16 @@ pub enum Place<'o> {
     New(Out<'o>),
     /// Over an input, if nothing else sees that.
     Over(Array<'o>, Destination),
+}
+
+/// The results of a sweep.
+#[derive(Clone, Copy)]
+struct SweepOuts<'a> {
+    arrays: &'a [Out<'a>],
+    /// For each, a mask with a bit for the input that it overwrites, if any.
+    overwritten: &'a [u64],
+    /// How many of them lie side by side in each row of one larger array, or else 1.
+    side_by_side: usize,
 }
 
 /// Runs `passes` over the rows of `shape`, to which `inputs` broadcast.
@@ -45,12 +62,12 @@ pub fn sweep<'o, const N: usize>(
     site: &Site,
 ) -> Result<[Array<'o>; N]> {
     let (mut outs, mut replaced) = (ArrayVec::<_, N>::new(), ArrayVec::<_, N>::new());
-    let mut old = [0; N];
-    for (place, old) in places.into_iter().zip(&mut old) {
+    let mut overwritten = [0; N];
+    for (place, overwritten) in places.into_iter().zip(&mut overwritten) {
         outs.push(match place {
             Place::New(out) => out,
             Place::Over(mut array, destination) => {
-                *old = 1 << (inputs.len() + replaced.len());
+                *overwritten = 1 << (inputs.len() + replaced.len());
                 // SAFETY: only the sweep reads the array from here on.
                 let out = unsafe { Out::replacing(&mut array, destination, site) }?;
                 replaced.push(array);
@@ -58,13 +75,14 @@ pub fn sweep<'o, const N: usize>(
             }
         });
     }
-    fill(passes, shape, (inputs, &replaced), (&outs, &old, 1), site)?;
+    let all = SweepOuts { arrays: &outs, overwritten: &overwritten, side_by_side: 1 };
+    fill(passes, shape, inputs, &replaced, all, site)?;
     let mut outs = outs.into_iter();
     // SAFETY: `fill` has checked that a pass writes each out, and has run it on every row.
     Ok(std::array::from_fn(|_| unsafe { outs.next().expect("`N` outs").assume_filled() }))
 }
 
-/// Like [`sweep`] with `N` outs of its shape, which lie side by side along the last axis of `out`.
+/// Like [`sweep`] with `N` results of its shape, which are concatenated along the last axis of `out`.
 #[inline]
 pub fn sweep_joined<'o, const N: usize>(
     passes: &[Pass<'_>],
@@ -78,10 +96,11 @@ pub fn sweep_joined<'o, const N: usize>(
     assert!(part.sizes().len() == shape.len() && part.sizes()[last] == N * cols);
     part.shrink(last, cols);
     let step = if part.len() == 0 { 0 } else { cols };
-    // SAFETY: the parts lie side by side within `out`, and `fill` is told their spacing.
+    // SAFETY: the parts lie side by side within `out`, and `fill` is told so.
     let parts: [_; N] =
         std::array::from_fn(|index| unsafe { out.part((index * step) as isize, part) });
-    fill(passes, shape, (inputs, &[]), (&parts, &[0; N], N), site)?;
+    let all = SweepOuts { arrays: &parts, overwritten: &[0; N], side_by_side: N };
+    fill(passes, shape, inputs, &[], all, site)?;
     drop(parts);
     // SAFETY: `fill` has written each part, and they make up the whole.
     Ok(unsafe { out.assume_filled() })
@@ -90,54 +109,36 @@ pub fn sweep_joined<'o, const N: usize>(
 fn fill(
     passes: &[Pass<'_>],
     shape: &[i64],
-    (given, replaced): (&[&Array<'_>], &[Array<'_>]),
-    (outs, old, spacing): (&[Out<'_>], &[u64], usize),
+    borrowed: &[&Array<'_>],
+    replaced: &[Array<'_>],
+    outs: SweepOuts<'_>,
     site: &Site,
 ) -> Result<()> {
     let mut inputs = ArrayVec::<&Array<'_>, MAX_INPUTS>::new();
-    inputs.extend(given.iter().copied());
-    inputs.extend(replaced);
-    let inputs = &inputs[..];
+    inputs.extend(borrowed.iter().copied().chain(replaced));
     let whole = Layout::row_major(shape.iter().map(|&size| size as usize));
     let (shape, last) = (whole.sizes(), shape.len() - 1);
-    assert_broadcasts(inputs, shape);
+    assert_broadcasts(&inputs, shape);
     let mut program = Program::default();
-    program.check(passes, shape, inputs, (outs, old));
-    assert!(spacing == 1 || program.stores_only(inputs.len()..inputs.len() + outs.len()));
-    if shape[..last].contains(&0) || (shape[last] == 0 && !program.folds) {
-        for &(slot, reduction) in &program.down {
+    program.check(passes, shape, &inputs, outs);
+    // Rows of no elements still have row folds, which the passes write.
+    if shape[..last].contains(&0) || (shape[last] == 0 && !program.folds_rows) {
+        for &(operand, reduction) in &program.column_folds {
+            let out = &outs.arrays[operand - inputs.len()];
             // SAFETY: an out is exclusive and row-major.
-            unsafe { fill_with_identity(reduction, &outs[slot - inputs.len()].target()) };
+            unsafe { fill_with_identity(reduction, out.dtype(), out.data().as_ptr(), shape[last]) };
         }
         return Ok(());
     }
-    let mut batches = Batches::new(&program, inputs, outs, spacing);
-    batches.cut(&whole);
-    // SAFETY: outs are exclusive, and each thread has batches of its own.
-    unsafe {
-        if program.down.is_empty() {
-            let count = batches.nest.tiles(batches.nest.all());
-            share(&batches, count, site, &|cursor, tiles| cursor.run(tiles))
-        } else {
-            slabs::run(&batches, site)
-        }
+    let mut plan = BatchPlan::new(&program, &inputs, outs);
+    plan.cut(&whole);
+    if !program.column_folds.is_empty() {
+        return column_folds::run(&plan, site);
     }
-}
-
-/// Divides `count` tasks among threads, each with a cursor.
-fn share(
-    batches: &Batches<'_>,
-    count: usize,
-    site: &Site,
-    run: &(dyn Fn(&mut Cursor<'_>, Range<usize>) + Sync),
-) -> Result<()> {
-    threads::try_for_ranges(count, batches.nanoseconds(), &|tasks| match &mut Cursor::new(
-        batches, site,
-    ) {
-        Ok(cursor) => {
-            run(cursor, tasks);
-            Ok(())
-        }
-        Err(error) => Err(error.clone()),
+    threads::try_for_ranges(plan.nest.tiles(plan.nest.all()), plan.nanoseconds(), &|batches| {
+        BatchRunner::with(&plan, site, |runner| {
+            // SAFETY: each task has batches of its own.
+            batches.for_each(|batch| unsafe { runner.run(batch) })
+        })
     })
 }

@@ -1,266 +1,179 @@
 //! The inner loop of a pass: the only part of a sweep that is compiled for each kernel.
 
-use super::sink::{Ending, Kinds, Sinks, Targets};
+use super::outputs::{ChunkEnd, OutputPtrs, OutputTypes, Outputs};
 use crate::engine::Math;
 use crate::engine::array::MAX_INPUTS;
 use crate::engine::cpu::{prefetch, with_simd};
-use crate::engine::fused::inputs::Inputs;
-use crate::engine::fused::masked::{MASKED, Mask};
-use crate::engine::fused::tile::Operands;
+use crate::engine::fused::call::{Call, KnownKernel};
+use crate::engine::fused::inputs::{InputPtrs, Inputs};
 use fearless_simd::Simd;
 use std::mem::MaybeUninit;
 
-/// The elements that are computed at a time. Shorter rows are padded.
-pub(super) const LANES: usize = 32;
-/// The most results that a pass can have.
-pub(super) const MAX_SINKS: usize = shapewise_macros::capacity!(MAX_SINKS);
-/// The most arrays that a pass prefetches.
-pub(super) const MAX_STREAMS: usize = shapewise_macros::capacity!(MAX_STREAMS);
+/// The elements that are computed at a time: two AVX-512 vectors of `f32`, whose steps overlap.
+/// Shorter rows are padded. A set of a chunk's lanes is a `u32`.
+pub(super) const CHUNK: usize = 32;
+pub(super) const MAX_OUTPUTS: usize = shapewise_macros::capacity!(MAX_SINKS);
+const MAX_PREFETCHES: usize = shapewise_macros::capacity!(MAX_STREAMS);
+/// A pass with more outputs has no non-temporal stores. Those can use only 16 of AVX-512's 32
+/// registers, which would slow its ordinary stores too.
+pub(super) const MOST_NON_TEMPORAL_OUTPUTS: usize = 2;
 
-/// A pass with more results writes none past the cache. Those stores can use only half of the
-/// registers, which would slow its other stores too.
-pub(super) const MOST_UNCACHED_SINKS: usize = 2;
-
-/// How a pass walks a batch.
-pub type Gait = u8;
-/// In whole chunks, so rows must have [`LANES`] elements or padding.
-pub(super) const CHUNKS: Gait = 0;
-/// Likewise, but no input is held, and what would be folded across is folded down.
-pub(super) const TURNED: Gait = 1;
-/// Down strips that a [`Mask`] covers, through rows of fewer than [`LANES`] elements. Nothing is
-/// folded down.
-pub(super) const SHORT: Gait = 2;
-
-/// One walk along each row. It names arrays by slot: the sweep's inputs come first, then the
-/// arrays that it overwrites, then its outs, and then what only passes see.
+/// One walk along each row. It names operands by number: the sweep's inputs come first, then the
+/// arrays that it overwrites, then its results, and then the values that only passes see.
 pub struct Pass<'a> {
     /// Generated arithmetic. It calls [`Batch::run`], the same way each time.
     pub kernel: fn(&mut Batch<'_>),
-    /// The slot of each input.
+    /// The operand for each input.
     pub reads: &'a [u8],
-    /// The slot of each result.
+    /// The operand for each output.
     pub writes: &'a [u8],
-    /// The slots whose next batch it prefetches.
-    pub ahead: &'a [u8],
+    /// The operands whose next batch it prefetches.
+    pub prefetches: &'a [u8],
 }
 
-/// What a pass says of itself.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Signature {
-    /// The inputs' types, packed.
-    pub inputs: u64,
-    pub results: Kinds,
-    /// The inputs of which it reads one element a row.
-    pub held: u32,
-    /// Whether it takes turned batches.
-    pub turns: bool,
+/// Rows to which a [`Pass`] applies its arithmetic.
+pub type Batch<'a> = Call<'a, PassSignature, PassArgs>;
+pub(super) type PassKernel = KnownKernel<PassSignature, PassArgs>;
+
+#[derive(PartialEq)]
+pub struct PassSignature {
+    pub(super) input_types: u64,
+    pub(super) outputs: OutputTypes,
+    /// The inputs of which it reads one element for each row.
+    pub(super) broadcast: u32,
+    pub(super) can_transpose: bool,
 }
 
-/// Memory that a later batch needs. Strides count bytes.
+/// Memory that the next batch needs. The strides count bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Stream {
+pub(super) struct Prefetch {
     pub start: *const u8,
     pub row: isize,
     pub half_chunk: usize,
 }
 
-/// A few rows' worth of work for a pass.
-pub(super) struct Work {
-    pub inputs: Operands,
-    pub targets: Targets,
-    pub streams: [Stream; MAX_STREAMS],
-    pub rows: usize,
-    pub cols: usize,
-    pub gait: Gait,
-    /// Whether a target is also an input.
-    pub in_place: bool,
-    /// A bit for each target that is written past the cache. Its rows are aligned to 16 bytes.
-    pub uncached: u32,
+/// One batch of a pass's operands. To run the pass on it:
+/// - Each operand must have its signature's type, and rows of at least [`CHUNK`] elements with
+///   padding. Unless it is transposed, a broadcast input or a row fold has one element a row.
+/// - Inputs and column folds must be initialised.
+/// - Nothing else may use an output, except as an input at the same address if it is `in_place`.
+/// - It may be transposed only if the signature allows that.
+pub struct PassArgs {
+    pub(super) inputs: InputPtrs,
+    pub(super) outputs: OutputPtrs,
+    pub(super) prefetches: [Prefetch; MAX_PREFETCHES],
+    pub(super) rows: usize,
+    pub(super) cols: usize,
+    is_transposed: bool,
+    pub(super) in_place: bool,
+    /// The outputs that get non-temporal stores. Their rows must be aligned to 16 bytes.
+    pub(super) non_temporal: u32,
 }
 
-impl Work {
+impl PassArgs {
     #[inline]
-    pub fn new(gait: Gait) -> Self {
+    pub(super) fn new(is_transposed: bool) -> Self {
+        let nothing = Prefetch { start: std::ptr::null(), row: 0, half_chunk: 0 };
         Self {
             inputs: [MaybeUninit::uninit(); MAX_INPUTS],
-            targets: [MaybeUninit::uninit(); MAX_SINKS],
-            streams: [Stream { start: std::ptr::null(), row: 0, half_chunk: 0 }; MAX_STREAMS],
+            outputs: [MaybeUninit::uninit(); MAX_OUTPUTS],
+            prefetches: [nothing; MAX_PREFETCHES],
             rows: 0,
             cols: 0,
-            gait,
+            is_transposed,
             in_place: false,
-            uncached: 0,
+            non_temporal: 0,
         }
     }
 }
 
-/// Rows that a [`Pass`] applies its arithmetic to.
-pub struct Batch<'a> {
-    /// `None` while the pass is only asked to describe itself, and once the work is taken.
-    work: Option<&'a Work>,
-    signature: Option<&'static Signature>,
-    cost: u32,
-}
-
-impl Pass<'_> {
-    /// Its signature, and roughly its vector instructions for each element.
-    #[inline]
-    pub(super) fn describe(&self) -> (&'static Signature, usize) {
-        let mut batch = Batch { work: None, signature: None, cost: 0 };
-        (self.kernel)(&mut batch);
-        (batch.signature.expect("a pass uses its batch"), batch.cost as usize)
-    }
-
-    /// Fills the targets of `work`.
-    ///
-    /// # Safety
-    /// `work` must describe memory of the signature's types, in rows that suit its gait. That can
-    /// be [`TURNED`] only if the signature `turns`. Targets must be exclusive, but for an input in
-    /// the very same place if `in_place`.
-    #[inline]
-    pub(super) unsafe fn run(&self, signature: &'static Signature, work: &Work) {
-        let mut batch = Batch { work: Some(work), signature: Some(signature), cost: 0 };
-        (self.kernel)(&mut batch);
-        assert!(batch.work.is_none(), "a pass uses its batch");
-    }
-}
-
-impl<'a> Batch<'a> {
-    #[inline]
-    fn begin(&mut self, signature: &'static Signature, cost: u32) -> Option<&'a Work> {
-        let known = *self.signature.get_or_insert(signature);
-        assert!(std::ptr::eq(known, signature) || known == signature, "a pass never changes");
-        self.cost = cost;
-        self.work.take()
-    }
-
-    /// Hands `f` of each element to its sinks. Bit `i` of `HELD` says that input `i` is constant
-    /// along a row: what `f` computes from those, LLVM computes once a row. `STREAMS` counts the
-    /// slots that are prefetched, and `TURNS` says that rows may be short and folded.
+impl Batch<'_> {
+    /// Stores or folds the outputs of `f` for each element. Bit `i` of `BROADCAST` says that input
+    /// `i` is constant along a row, so LLVM computes what depends only on those once for each row.
+    /// `PREFETCHES` counts [`Pass::prefetches`]. `TRANSPOSES` asks for a loop for short folded rows.
     #[inline(always)]
-    pub fn run<const HELD: u32, const STREAMS: usize, const TURNS: bool, I: Inputs, O: Sinks>(
+    pub fn run<const BROADCAST: u32, const PREFETCHES: usize, const TRANSPOSES: bool, I, O>(
         &mut self,
         cost: u32,
         f: impl Fn(Math, I) -> O,
-    ) {
-        let signature =
-            &const { Signature { inputs: I::TYPES, results: O::KINDS, held: HELD, turns: TURNS } };
-        let Some(work) = self.begin(signature, cost) else { return };
-        // SAFETY: the work was made for this signature.
+    ) where
+        I: Inputs,
+        O: Outputs,
+    {
+        let signature = &const {
+            let (broadcast, can_transpose) = (BROADCAST, TRANSPOSES);
+            PassSignature { input_types: I::TYPES, outputs: O::TYPES, broadcast, can_transpose }
+        };
+        let Some(args) = self.begin(signature, cost) else { return };
+        // SAFETY: the arguments were made for this signature. A pass that neither broadcasts nor
+        // folds is elementwise, so its ordinary loop also serves a transposed batch.
         unsafe {
-            if const { TURNS && (HELD != 0 || O::FOLDS) } && work.gait == TURNED {
-                with_simd!(|simd, math| walk::<_, 0, 0, TURNED, I, O>(simd, math, work, f))
+            if const { TRANSPOSES && (BROADCAST != 0 || O::FOLDS_ROWS) } && args.is_transposed {
+                with_simd!(|simd, math| run_rows::<_, 0, 0, true, I, O>(simd, math, args, f))
             } else {
-                with_simd!(|simd, math| if math.is_widest() && work.gait == SHORT {
-                    walk_short::<_, HELD, I, O>(simd, math, work, f)
-                } else {
-                    walk::<_, HELD, STREAMS, CHUNKS, I, O>(simd, math, work, f)
+                with_simd!(|simd, math| {
+                    run_rows::<_, BROADCAST, PREFETCHES, false, I, O>(simd, math, args, f)
                 })
             }
         }
+        self.finish();
     }
 }
 
 /// # Safety
-/// As for [`Pass::run`].
+/// `args` must meet its type's conditions, and must broadcast just the inputs in `BROADCAST`.
 #[inline(always)]
-unsafe fn walk<
-    S: Simd,
-    const HELD: u32,
-    const STREAMS: usize,
-    const GAIT: Gait,
-    I: Inputs,
-    O: Sinks,
->(
+unsafe fn run_rows<S, const BROADCAST: u32, const PREFETCHES: usize, const TRANSPOSED: bool, I, O>(
     simd: S,
     math: Math,
-    work: &Work,
+    args: &PassArgs,
     f: impl Fn(Math, I) -> O,
-) {
-    let Work { inputs, targets, rows, cols, uncached, .. } = *work;
-    let uncached = if const { O::KINDS[MOST_UNCACHED_SINKS].is_none() } { uncached } else { 0 };
+) where
+    S: Simd,
+    I: Inputs,
+    O: Outputs,
+{
+    let PassArgs { inputs, outputs, rows, cols, non_temporal, .. } = *args;
+    let has_few_outputs = const { O::TYPES[MOST_NON_TEMPORAL_OUTPUTS].is_none() };
+    let outputs = (&outputs, if has_few_outputs { non_temporal } else { 0 });
     // The last chunk ends with the row, so it repeats some elements, or else runs into padding.
-    let last = cols.saturating_sub(LANES);
-    let (repeated, filled) = (last.next_multiple_of(LANES) - last, cols.min(LANES));
-    let fresh = (u32::MAX << repeated) & ((1u64 << filled) - 1) as u32;
-    let ending = Ending::Last { fresh, only_fresh: work.in_place && fresh != u32::MAX };
-    let mut ahead = [std::ptr::null(); STREAMS];
+    let last = cols.saturating_sub(CHUNK);
+    let (repeated, filled) = (last.next_multiple_of(CHUNK) - last, cols.min(CHUNK));
+    let new_lanes = (u32::MAX << repeated) & ((1u64 << filled) - 1) as u32;
+    let end = ChunkEnd { new_lanes, stores_only_new: args.in_place && new_lanes != u32::MAX };
+    let mut prefetched = [std::ptr::null(); PREFETCHES];
     for row in 0..rows {
-        for (ahead, stream) in ahead.iter_mut().zip(&work.streams) {
-            *ahead = stream.start.wrapping_offset(row as isize * stream.row);
+        for (address, next) in prefetched.iter_mut().zip(&args.prefetches) {
+            *address = next.start.wrapping_offset(row as isize * next.row);
         }
-        // SAFETY: every position is within the work, and each chunk is filled before it is taken.
+        // SAFETY: every position is within the batch, and each chunk is filled before it is written.
         unsafe {
-            let held = I::read(&inputs, [row, 0, 0], 0, I::ZERO);
-            let (mut states, mut chunks, mut next) = (O::start(simd), O::EMPTY, 0);
+            let broadcast = I::read(&inputs, [row, 0, 0], 0, I::ZERO);
+            let (mut states, mut chunks, mut next) = (O::start(simd), O::UNINIT, 0);
             loop {
-                // A counter that is itself clamped would take three cycles a turn.
+                // Clamping the counter itself would make each iteration wait three cycles for it.
                 let at = last.min(next);
-                // Memory is kept busy while the arithmetic is.
-                for (ahead, stream) in ahead.iter_mut().zip(&work.streams) {
-                    prefetch(*ahead);
-                    prefetch(ahead.wrapping_add(stream.half_chunk));
+                // A chunk of `f32`s has two cache lines, and one of `f64`s has four.
+                for (address, next) in prefetched.iter_mut().zip(&args.prefetches) {
+                    prefetch(*address);
+                    prefetch(address.wrapping_add(next.half_chunk));
                     if const { size_of::<I>() >= 8 * I::COUNT as usize } {
-                        prefetch(ahead.wrapping_add(stream.half_chunk / 2));
-                        prefetch(ahead.wrapping_add(3 * stream.half_chunk / 2));
+                        prefetch(address.wrapping_add(next.half_chunk / 2));
+                        prefetch(address.wrapping_add(3 * next.half_chunk / 2));
                     }
-                    *ahead = ahead.wrapping_add(2 * stream.half_chunk);
+                    *address = address.wrapping_add(2 * next.half_chunk);
                 }
-                for lane in 0..LANES {
-                    f(math, I::read(&inputs, [row, 0, at + lane], HELD, held))
-                        .put(&mut chunks, lane);
+                for lane in 0..CHUNK {
+                    let values = I::read(&inputs, [row, 0, at + lane], BROADCAST, broadcast);
+                    f(math, values).set_lane(&mut chunks, lane);
                 }
                 if next >= last {
                     break;
                 }
-                O::take::<S, GAIT>(
-                    simd,
-                    &mut states,
-                    &chunks,
-                    (&targets, uncached),
-                    [row, at],
-                    Ending::None,
-                );
-                next += LANES;
+                O::write::<S, TRANSPOSED>(simd, &mut states, &chunks, outputs, [row, at], None);
+                next += CHUNK;
             }
-            O::take::<S, GAIT>(
-                simd,
-                &mut states,
-                &chunks,
-                (&targets, uncached),
-                [row, last],
-                ending,
-            );
+            O::write::<S, TRANSPOSED>(simd, &mut states, &chunks, outputs, [row, last], Some(end));
         }
-    }
-}
-
-/// # Safety
-/// As for [`Pass::run`], and the CPU must have masks.
-#[inline(always)]
-unsafe fn walk_short<S: Simd, const HELD: u32, I: Inputs, O: Sinks>(
-    simd: S,
-    math: Math,
-    work: &Work,
-    f: impl Fn(Math, I) -> O,
-) {
-    let Work { inputs, targets, rows, cols, .. } = *work;
-    let mut at = 0;
-    while at < cols {
-        let columns = Mask::first(math, cols - at);
-        for row in 0..rows {
-            // SAFETY: each mask ends with the row, and the lanes that it covers are filled.
-            unsafe {
-                let held = I::read(&inputs, [row, 0, 0], 0, I::ZERO);
-                let lanes = I::load(&inputs, [row, 0, at], columns, HELD);
-                let (mut states, mut chunks) = (O::start(simd), O::ZEROS);
-                for lane in 0..MASKED {
-                    f(math, I::lane(&lanes, lane, HELD, held)).put(&mut chunks, lane);
-                }
-                let ending = Ending::Masked(columns);
-                O::take::<S, SHORT>(simd, &mut states, &chunks, (&targets, 0), [row, at], ending);
-            }
-        }
-        at += MASKED;
     }
 }

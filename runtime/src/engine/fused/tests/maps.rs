@@ -1,5 +1,8 @@
 use super::*;
-use crate::engine::{Tile, map, map_in_place};
+use crate::engine::cpu::non_temporal::Fence;
+use crate::engine::fused::map::run_non_temporal;
+use crate::engine::fused::tile::{TileArgs, TileKernel};
+use crate::engine::{Tile, map, map_over};
 
 fn mixed(tile: &mut Tile<'_>) {
     tile.map::<0b1000, 0b0010, _, _>(5, |_, (a, b, c, d): (f32, f64, bool, i16)| {
@@ -40,7 +43,7 @@ fn maps_in_place_read_the_old_contents() {
         let pairs = elements::<f32>(&a, &shape).into_iter().zip(elements::<f32>(&b, &shape));
         let expected: Vec<_> = pairs.map(|(a, b)| 3.0 * a - b).collect();
         assert_same(
-            &map_in_place(scaled, &[&b], Out::over(a, Destination::Temporary, &SITE).unwrap()),
+            &map_over(scaled, a, &[&b], Destination::Temporary, &SITE).unwrap(),
             &expected,
             &[&b],
         );
@@ -48,13 +51,40 @@ fn maps_in_place_read_the_old_contents() {
 }
 
 #[test]
-fn results_too_large_for_the_cache_are_whole() {
-    let (rows, cols) = (1100, 4001);
-    let values: Vec<_> = (0..rows * cols).map(|at| (at % 1009) as f32).collect();
-    let (a, b) = (owned(&values, &[rows, cols]), owned(&values[..rows], &[rows, 1]));
-    let expected: Vec<_> =
-        (0..rows * cols).map(|at| 3.0 * values[at] - values[at / cols]).collect();
-    assert_same(&map(scaled, &[&a, &b], out::<f32>(&[rows, cols])), &expected, &[]);
+fn non_temporal_rows_are_whole_at_any_alignment() {
+    let shape @ [rows, cols] = [17, 211];
+    let (a, b, mut out) = (noise(&shape), noise(&[rows, 1]), vec![0f32; rows * cols]);
+    let kernel = TileKernel::checked(scaled, &[&a, &b]);
+    let mut args = TileArgs::new(kernel.signature.map_broadcast());
+    args.cover(&[&a, &b], &shape, 1).unwrap();
+    (args.out, args.out_row) = (out.as_mut_ptr().cast(), cols as isize);
+    // SAFETY: the tile covers the inputs and `out`, and a fence follows.
+    unsafe { run_non_temporal(&kernel, args, &[&a, &b]) };
+    drop(Fence::default());
+    let pairs = elements::<f32>(&a, &shape).into_iter().zip(elements::<f32>(&b, &shape));
+    assert_eq!(out, Vec::from_iter(pairs.map(|(a, b)| 3.0 * a - b)));
+}
+
+#[test]
+fn maps_are_whole_on_any_threads() {
+    for shape @ [rows, _] in [[1, 400_003], [700, 601], [90_000, 3]] {
+        let (a, b) = (noise(&shape), noise(&[rows, 1]));
+        let pairs = elements::<f32>(&a, &shape).into_iter().zip(elements::<f32>(&b, &shape));
+        let actual = on_any_threads::<f32>(|| map(scaled, &[&a, &b], out::<f32>(&shape)));
+        assert!(actual.into_iter().eq(pairs.map(|(a, b)| 3.0 * a - b)));
+    }
+}
+
+#[test]
+#[should_panic(expected = "a kernel finishes its loop")]
+fn a_map_that_hides_a_panic_gives_no_array() {
+    fn kernel(tile: &mut Tile<'_>) {
+        // The second attempt has no arguments left, and must not count as finishing either.
+        for _ in 0..2 {
+            swallow_panic(|| tile.map::<0, 0, (f32,), f32>(1, |_, _| panic!()));
+        }
+    }
+    map(kernel, &[&noise(&[5])], out::<f32>(&[5]));
 }
 
 #[test]

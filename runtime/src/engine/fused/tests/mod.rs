@@ -1,26 +1,26 @@
-//! Each driver against a plain loop, on seeded random shapes and strides.
+//! Each kernel against a plain loop, on seeded random shapes and strides. `reduce` and `sweep` have
+//! tests of their own, which share these helpers.
 
 mod maps;
-mod reductions;
-mod sweeps;
-mod threads;
+mod row_blocks;
+mod scans;
 mod writes;
 
-use crate::Element;
-use crate::engine::{Array, Axis, Destination, Out, Site};
-use rand::rngs::StdRng;
-use rand::seq::{IndexedRandom, SliceRandom};
-use rand::{RngExt, SeedableRng};
+pub(super) use crate::Element;
+pub(super) use crate::engine::{Array, Axis, Destination, Out, Site};
+pub(super) use rand::rngs::StdRng;
+pub(super) use rand::seq::{IndexedRandom, SliceRandom};
+pub(super) use rand::{RngExt, SeedableRng};
 
-const SITE: Site = Site::library("test");
+pub(super) const SITE: Site = Site::library("test");
 
 /// Runs `case` with each of this many seeds.
-fn cases(count: u64, case: impl Fn(&mut StdRng)) {
+pub(super) fn cases(count: u64, case: impl Fn(&mut StdRng)) {
     (0..count).for_each(|seed| case(&mut StdRng::seed_from_u64(seed)));
 }
 
 /// Sizes around those of vectors and tiles, with at most `most` elements.
-fn random_shape(rng: &mut StdRng, most: usize) -> Vec<usize> {
+pub(super) fn random_shape(rng: &mut StdRng, most: usize) -> Vec<usize> {
     const SIZES: [usize; 18] =
         [1, 2, 2, 3, 3, 4, 5, 7, 8, 10, 16, 33, 64, 70, 130, 600, 1100, 9000];
     let rank = *[0, 1, 2, 2, 2, 3, 3, 3, 4, 5].choose(rng).unwrap();
@@ -34,20 +34,20 @@ fn random_shape(rng: &mut StdRng, most: usize) -> Vec<usize> {
 }
 
 /// A shape that broadcasts to this one.
-fn shrunk(rng: &mut StdRng, shape: &[usize]) -> Vec<usize> {
+pub(super) fn shrunk(rng: &mut StdRng, shape: &[usize]) -> Vec<usize> {
     let missing = if rng.random_ratio(1, 4) { rng.random_range(0..=shape.len()) } else { 0 };
     shape[missing..].iter().map(|&size| if rng.random_ratio(1, 4) { 1 } else { size }).collect()
 }
 
-fn signed(shape: &[usize]) -> Vec<i64> {
+pub(super) fn signed(shape: &[usize]) -> Vec<i64> {
     shape.iter().map(|&size| size as i64).collect()
 }
 
-fn out<T: Element>(shape: &[usize]) -> Out<'static> {
+pub(super) fn out<T: Element>(shape: &[usize]) -> Out<'static> {
     Out::temporary(T::DTYPE, &signed(shape), &SITE).unwrap()
 }
 
-fn owned<T: Element>(values: &[T], shape: &[usize]) -> Array<'static> {
+pub(super) fn owned<T: Element>(values: &[T], shape: &[usize]) -> Array<'static> {
     let mut out = out::<T>(shape);
     assert_eq!(out.as_uninit::<T>().len(), values.len());
     out.as_uninit().iter_mut().zip(values).for_each(|(to, &value)| _ = to.write(value));
@@ -56,7 +56,7 @@ fn owned<T: Element>(values: &[T], shape: &[usize]) -> Array<'static> {
 }
 
 /// An array that is often transposed, reversed, padded, stepped or broadcast.
-fn random_array<T: Element>(
+pub(super) fn random_array<T: Element>(
     rng: &mut StdRng,
     shape: &[usize],
     value: impl Fn(&mut StdRng) -> T,
@@ -79,7 +79,7 @@ fn random_array<T: Element>(
 }
 
 /// The offset of each index of these axes, in row-major order.
-fn offsets(axes: impl Iterator<Item = (usize, isize)>) -> Vec<isize> {
+pub(super) fn offsets(axes: impl Iterator<Item = (usize, isize)>) -> Vec<isize> {
     axes.fold(vec![0], |outer, (size, stride)| {
         outer
             .iter()
@@ -89,7 +89,7 @@ fn offsets(axes: impl Iterator<Item = (usize, isize)>) -> Vec<isize> {
 }
 
 /// The elements, broadcast to `shape`, read without any of the code under test.
-fn elements<T: Element>(array: &Array<'_>, shape: &[usize]) -> Vec<T> {
+pub(super) fn elements<T: Element>(array: &Array<'_>, shape: &[usize]) -> Vec<T> {
     assert_eq!(array.dtype(), T::DTYPE);
     let array = array.stretch(&signed(shape));
     // SAFETY: each offset is that of an index within the layout.
@@ -99,7 +99,7 @@ fn elements<T: Element>(array: &Array<'_>, shape: &[usize]) -> Vec<T> {
 
 /// Equality, under which NaN equals itself.
 #[track_caller]
-fn assert_same<T: Element>(actual: &Array<'_>, expected: &[T], inputs: &[&Array<'_>]) {
+pub(super) fn assert_same<T: Element>(actual: &Array<'_>, expected: &[T], inputs: &[&Array<'_>]) {
     let actual = actual.as_slice::<T>().unwrap();
     let is_nan = |value: &T| value.partial_cmp(value).is_none();
     let differs = |(a, b): (&T, &T)| a != b && !(is_nan(a) && is_nan(b));
@@ -111,6 +111,30 @@ fn assert_same<T: Element>(actual: &Array<'_>, expected: &[T], inputs: &[&Array<
 }
 
 /// Small whole numbers, whose sums are exact in any order.
-fn small(rng: &mut StdRng) -> f32 {
+pub(super) fn small(rng: &mut StdRng) -> f32 {
     rng.random_range(-4..=4) as f32
+}
+
+/// Floats whose sum depends on their order.
+pub(super) fn noise(shape: &[usize]) -> Array<'static> {
+    let rng = &mut StdRng::seed_from_u64(0);
+    owned(&Vec::from_iter((0..shape.iter().product()).map(|_| rng.random::<f32>())), shape)
+}
+
+pub(super) fn in_pool<R: Send>(threads: usize, body: impl FnOnce() -> R + Send) -> R {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(body)
+}
+
+/// The result on one thread, which must have the same bits on 3 and on 16.
+#[track_caller]
+pub(super) fn on_any_threads<T: Element>(run: impl Fn() -> Array<'static> + Sync) -> Vec<T> {
+    let alone = in_pool(1, &run).as_slice::<T>().unwrap().to_vec();
+    assert_same(&in_pool(3, &run), &alone, &[]);
+    assert_same(&in_pool(16, &run), &alone, &[]);
+    alone
+}
+
+/// Runs a kernel's loop, and hides a panic from the runtime.
+pub(super) fn swallow_panic(run: impl FnOnce()) {
+    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(run));
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::engine::{add_to_view, assign, concat, copy, iota};
+use crate::engine::{add_to_view, assign, concat, copy};
 
 fn check_copies<T: Element>(value: fn(&mut StdRng) -> T) {
     cases(200, |rng| {
@@ -77,11 +77,4 @@ fn views_are_assigned_and_added_to() {
         let update = if adds { add_to_view } else { assign };
         assert_same(&update(&starts, &axes, &value, out), &expected, &[&value]);
     });
-}
-
-#[test]
-fn counting_wraps() {
-    let expected: Vec<_> =
-        (0..20_000).map(|at: i64| at.wrapping_mul(i64::MAX / 7).wrapping_add(5)).collect();
-    assert_same(&iota(5, i64::MAX / 7, out::<i64>(&[20_000])), &expected, &[]);
 }

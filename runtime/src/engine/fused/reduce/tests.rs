@@ -1,10 +1,14 @@
-use super::*;
+use super::plan::{ReduceMethod, ReducePlan};
+use super::{Reduce, TileKernel, direct};
 use crate::engine::Reduction::{ArgMax, ArgMin, Max, Min, Prod, Sum};
-use crate::engine::{Reduction, Tile, broadcast_sum, map_reduce, reduce, scan};
+use crate::engine::array::Layout;
+use crate::engine::cpu::for_each_level;
+use crate::engine::fused::tests::*;
+use crate::engine::{Reduction, Tile, map_reduce, reduce};
 
 /// The terms of each result.
 fn groups<T: Copy>(values: &[T], shape: &[usize], axes: u32) -> Vec<Vec<T>> {
-    let dense = crate::engine::array::Layout::row_major(shape.iter().copied());
+    let dense = Layout::row_major(shape.iter().copied());
     let side = |bit: u32| {
         let chosen = dense.axes().enumerate().filter(|(axis, _)| axes >> axis & 1 == bit);
         offsets(chosen.map(|(_, axis)| axis))
@@ -14,17 +18,18 @@ fn groups<T: Copy>(values: &[T], shape: &[usize], axes: u32) -> Vec<Vec<T>> {
     side(0).into_iter().map(group).collect()
 }
 
-fn check_join<T: Element>(
+fn check_reduction<T: Element>(
     reduction: Reduction,
     identity: T,
-    join: fn(T, T) -> T,
+    combine: fn(T, T) -> T,
     value: fn(&mut StdRng) -> T,
 ) {
     cases(120, |rng| {
         let shape = random_shape(rng, 20_000);
         let (x, axes) = (random_array(rng, &shape, value), rng.random_range(0..1 << shape.len()));
         let groups = groups(&elements::<T>(&x, &shape), &shape, axes).into_iter();
-        let expected: Vec<_> = groups.map(|terms| terms.into_iter().fold(identity, join)).collect();
+        let expected: Vec<_> =
+            groups.map(|terms| terms.into_iter().fold(identity, combine)).collect();
         assert_same(&reduce(reduction, &x, axes, out::<T>(&[expected.len()])), &expected, &[&x]);
     });
 }
@@ -35,25 +40,25 @@ fn rarely_nan(rng: &mut StdRng) -> f32 {
 
 #[test]
 fn floats_reduce_over_any_axes() {
-    check_join(Sum, 0.0, |a, b| a + b, small);
-    check_join(Prod, 1.0f64, |a, b| a * b, |rng| if rng.random() { 1.0 } else { -1.0 });
+    check_reduction(Sum, 0.0, |a, b| a + b, small);
+    check_reduction(Prod, 1.0f64, |a, b| a * b, |rng| if rng.random() { 1.0 } else { -1.0 });
     let max = |a: f32, b: f32| if a.is_nan() || a > b { a } else { b };
-    check_join(Max, f32::NEG_INFINITY, max, rarely_nan);
+    check_reduction(Max, f32::NEG_INFINITY, max, rarely_nan);
     let min = |a: f64, b: f64| if a.is_nan() || a < b { a } else { b };
-    check_join(Min, f64::INFINITY, min, |rng| rarely_nan(rng).into());
+    check_reduction(Min, f64::INFINITY, min, |rng| rarely_nan(rng).into());
 }
 
 #[test]
 fn integers_and_bools_reduce_over_any_axes() {
-    check_join(Sum, 0, u8::wrapping_add, |rng| rng.random());
-    check_join(Prod, 1, i64::wrapping_mul, |rng| rng.random::<i64>() | 1);
-    check_join(Max, i16::MIN, i16::max, |rng| rng.random());
-    check_join(Min, u32::MAX, u32::min, |rng| rng.random());
-    check_join(Max, false, |a, b| a | b, |rng| rng.random_ratio(1, 50));
-    check_join(Min, true, |a, b| a & b, |rng| rng.random_ratio(49, 50));
+    check_reduction(Sum, 0, u8::wrapping_add, |rng| rng.random());
+    check_reduction(Prod, 1, i64::wrapping_mul, |rng| rng.random::<i64>() | 1);
+    check_reduction(Max, i16::MIN, i16::max, |rng| rng.random());
+    check_reduction(Min, u32::MAX, u32::min, |rng| rng.random());
+    check_reduction(Max, false, |a, b| a | b, |rng| rng.random_ratio(1, 50));
+    check_reduction(Min, true, |a, b| a & b, |rng| rng.random_ratio(49, 50));
 }
 
-fn check_search<T: Element>(value: fn(&mut StdRng) -> T) {
+fn check_arg<T: Element>(value: fn(&mut StdRng) -> T) {
     cases(200, |rng| {
         let mut shape = random_shape(rng, 20_000);
         shape.resize(shape.len().max(1), 1);
@@ -73,10 +78,10 @@ fn check_search<T: Element>(value: fn(&mut StdRng) -> T) {
 }
 
 #[test]
-fn searches_find_the_first_nan_or_extreme() {
-    check_search(rarely_nan);
-    check_search(|rng| f64::from(rarely_nan(rng)));
-    check_search(|rng| rng.random::<i8>());
+fn argmax_and_argmin_find_the_first_nan_or_extreme() {
+    check_arg(rarely_nan);
+    check_arg(|rng| f64::from(rarely_nan(rng)));
+    check_arg(|rng| rng.random::<i8>());
 }
 
 fn squared(tile: &mut Tile<'_>) {
@@ -103,7 +108,7 @@ fn kernels_reduce_over_any_axes() {
         let (expected, inputs) = (sums_of_squares(&a, &b, &shape, axes), [&a, &b]);
         let (shape, out) = (signed(&shape), || out::<f32>(&[expected.len()]));
         assert_same(&map_reduce(Sum, squared, &shape, &inputs, axes, out()), &expected, &inputs);
-        assert_same(&broadcast_sum(distance, &shape, &inputs, axes, out()), &expected, &inputs);
+        assert_same(&map_reduce(Sum, distance, &shape, &inputs, axes, out()), &expected, &inputs);
     });
 }
 
@@ -114,7 +119,7 @@ fn distances_sum_along_either_kept_axis() {
         let shape @ [n, k, d] = *sizes.choose(rng).unwrap();
         let (a, b) = (random_array(rng, &[n, 1, d], small), random_array(rng, &[k, d], small));
         let actual =
-            broadcast_sum(distance, &signed(&shape), &[&a, &b], 0b100, out::<f32>(&[n, k]));
+            map_reduce(Sum, distance, &signed(&shape), &[&a, &b], 0b100, out::<f32>(&[n, k]));
         assert_same(&actual, &sums_of_squares(&a, &b, &shape, 0b100), &[&a, &b]);
     });
 }
@@ -135,16 +140,16 @@ fn overlapping_windows_pool() {
 fn long_sums_are_accurate_and_ignore_the_thread_count() {
     let rng = &mut StdRng::seed_from_u64(0);
     let values: Vec<f32> = (0..600_000).map(|_| rng.random()).collect();
-    for (shape, axes) in
-        [([600_000, 1], 1), ([200_000, 3], 1), ([15_000, 40], 1), ([3, 200_000], 2)]
-    {
+    for (shape, axes) in [
+        ([600_000, 1], 1),
+        ([200_000, 3], 1),
+        ([15_000, 40], 1),
+        ([3, 200_000], 2),
+        ([250, 2400], 1),
+    ] {
         let (x, groups) = (owned(&values, &shape), groups(&values, &shape, axes));
-        let [one, three] = [1, 3].map(|threads| {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-            pool.install(|| reduce(Sum, &x, axes, out::<f32>(&[groups.len()])))
-        });
-        assert_same(&one, three.as_slice::<f32>().unwrap(), &[&x]);
-        for (&sum, terms) in one.as_slice::<f32>().unwrap().iter().zip(groups) {
+        let sums = on_any_threads::<f32>(|| reduce(Sum, &x, axes, out::<f32>(&[groups.len()])));
+        for (sum, terms) in sums.into_iter().zip(groups) {
             let exact: f64 = terms.into_iter().map(f64::from).sum();
             assert!((f64::from(sum) / exact - 1.0).abs() < 3e-7, "{sum} for {exact}");
         }
@@ -152,54 +157,77 @@ fn long_sums_are_accurate_and_ignore_the_thread_count() {
 }
 
 #[test]
-fn scans_run_along_any_axis() {
-    cases(200, |rng| {
-        let mut shape = random_shape(rng, 30_000);
-        shape.resize(shape.len().max(1), 1);
-        let axis = rng.random_range(0..shape.len());
-        let x = random_array(rng, &shape, |rng| rng.random::<i32>());
-        let inner: usize = shape[axis + 1..].iter().product();
-        let mut expected = elements::<i32>(&x, &shape);
-        for at in (0..expected.len()).filter(|at| !(at / inner).is_multiple_of(shape[axis])) {
-            expected[at] = expected[at].wrapping_add(expected[at - inner]);
-        }
-        assert_same(&scan(&x, axis, out::<i32>(&shape)), &expected, &[&x]);
-    });
-}
-
-#[test]
-fn long_running_sums_do_not_drift() {
-    fn check<T: crate::engine::math::Float>(shape: [usize; 3], epsilon: f64) {
-        let term = T::of(0.1);
-        let dense = owned(&vec![term; shape.iter().product()], &shape);
-        for x in [dense, Array::scalar(&term).stretch(&signed(&shape))] {
-            let sums = scan(&x, 1, out::<T>(&shape));
-            for (at, &sum) in sums.as_slice::<T>().unwrap().iter().enumerate() {
-                let exact = (at / shape[2] % shape[1] + 1) as f64 * term.into();
-                assert!((sum.into() / exact - 1.0).abs() < 6.0 * epsilon, "{sum} at {at}");
-            }
-        }
-    }
-    for shape in [[1, 300_001, 1], [2, 30_000, 3], [2, 20_003, 17], [1, 200, 1030]] {
-        check::<f32>(shape, f32::EPSILON.into());
-        check::<f64>(shape, f64::EPSILON);
+fn each_method_is_reached_and_right() {
+    use ReduceMethod::{Columns, Registers, Rows};
+    let rng = &mut StdRng::seed_from_u64(0);
+    let shape @ [n, k, d] = [21, 70, 90];
+    let mut dense = |shape: &[usize]| {
+        owned(&Vec::from_iter((0..shape.iter().product()).map(|_| small(rng))), shape)
+    };
+    let (a, b) = (dense(&[n, 1, d]), dense(&[k, d]));
+    let inputs = &[&a, &b];
+    let methods = [
+        (Rows, squared as fn(&mut Tile<'_>), 0b100),
+        (Columns, squared, 0b001),
+        (Registers, distance, 0b100),
+    ];
+    for (method, function, axes) in methods {
+        let kernel = TileKernel::checked(function, inputs);
+        let reduce = Reduce { reduction: Sum, kernel: Some(&kernel), inputs, shape: &shape, axes };
+        let kept = (0..3).map(|axis| if reduce.reduces(axis) { 1 } else { shape[axis] });
+        let mut plan = ReducePlan::default();
+        plan.choose(&reduce, &Layout::row_major(kept));
+        assert_eq!(plan.method, method);
+        let expected = sums_of_squares(&a, &b, &shape, axes);
+        for_each_level(|| {
+            assert_same(&reduce.fill(out::<f32>(&[expected.len()])), &expected, inputs)
+        });
     }
 }
 
 #[test]
-fn running_sums_never_fall_and_keep_an_infinity() {
-    cases(4, |rng| {
-        for cols in [1, 9] {
-            let mut terms: Vec<f32> =
-                (0..3000 * cols).map(|_| rng.random_range(-1f32..1.0).max(0.0)).collect();
-            terms[2000 * cols] = f32::INFINITY;
-            let sums = scan(&owned(&terms, &[3000, cols]), 0, out::<f32>(&[3000, cols]));
-            let sums = sums.as_slice::<f32>().unwrap();
-            for at in cols..terms.len() {
-                let (sum, above) = (sums[at], sums[at - cols]);
-                assert!(if terms[at] == 0.0 { sum == above } else { sum >= above }, "at {at}");
+fn rows_of_every_length_are_reduced_directly_on_any_cpu() {
+    for_each_level(|| {
+        for cols in 1..100 {
+            let (x, shape) =
+                (Vec::from_iter((0..3 * cols).map(|at| (at * at % 23) as f32)), [3, cols]);
+            let (array, zero) = (owned(&x, &shape), owned(&[0f32], &[1]));
+            let (inputs, mut results) = ([&array, &zero], [0f32; 3]);
+            let kernel = TileKernel::checked(squared, &inputs);
+            for (kernel, inputs, power) in
+                [(None, &inputs[..1], 1), (Some(&kernel), &inputs[..], 2)]
+            {
+                let reduce = Reduce { reduction: Sum, kernel, inputs, shape: &shape, axes: 0b10 };
+                // SAFETY: there are terms, and room for the three results.
+                unsafe { direct::reduce(&reduce, results.as_mut_ptr().cast()) }.unwrap();
+                let sums = x.chunks(cols).map(|row| row.iter().map(|x| x.powi(power)).sum());
+                assert_eq!(Vec::<f32>::from_iter(sums), results);
             }
-            assert_eq!(sums[2999 * cols], f32::INFINITY);
+            for (at, peak) in (0..cols).flat_map(|at| [(at, 99.0), (at, f32::NAN)]) {
+                let mut row = x[..cols].to_vec();
+                (row[at], row[cols - 1]) = (peak, peak);
+                assert_same(
+                    &reduce(ArgMax, &owned(&row, &[cols]), 1, out::<i64>(&[])),
+                    &[at as i64],
+                    &[],
+                );
+            }
         }
     });
+}
+
+#[test]
+#[should_panic(expected = "a kernel finishes its loop")]
+fn a_sum_that_hides_a_panic_gives_no_array() {
+    fn kernel(tile: &mut Tile<'_>) {
+        swallow_panic(|| tile.sum::<0, 0b01, 0b10, (f32, f32), f32>(2, |_, _, _| panic!()));
+    }
+    map_reduce(
+        Sum,
+        kernel,
+        &[2, 64, 3],
+        &[&noise(&[2, 1, 3]), &noise(&[64, 3])],
+        0b100,
+        out::<f32>(&[128]),
+    );
 }

@@ -1,0 +1,270 @@
+//! Running a planned reduction.
+//!
+//! The results are cut into *groups*. The tiles of a group's terms are the leaves of a binary tree,
+//! and combine pairwise. Threads share the groups and, if those are few, the branches of each tree.
+//! The tree is the same however many branches become tasks, and so are the bits of the result.
+
+use super::plan::{COMPUTED_BYTES, PARTIAL_BYTES, ReduceMethod, ReducePlan};
+use super::{Folder, Partial, Reduce, TermRows};
+use crate::engine::array::{OUT, Patch, Spans, Transfer};
+use crate::engine::cpu::CACHE_LINE;
+use crate::engine::fused::Aligned;
+use crate::engine::fused::tile::TilePacker;
+use crate::engine::memory::Scratch;
+use crate::engine::{Array, Site, threads};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+type PartialMemory = MaybeUninit<Aligned<PARTIAL_BYTES>>;
+
+pub(super) struct ReduceTree<'a> {
+    pub plan: &'a ReducePlan,
+    pub reduce: &'a Reduce<'a>,
+    pub folder: Folder,
+    pub target: &'a Array<'a>,
+    /// Whether results are added to the target, rather than written.
+    pub adds: bool,
+}
+
+/// The two branches of the tree over these leaves.
+fn halves(Range { start, end }: Range<usize>) -> [Range<usize>; 2] {
+    let middle = start + (end - start) / 2;
+    [start..middle, middle..end]
+}
+
+impl ReduceTree<'_> {
+    /// # Safety
+    /// As for [`Reduce::run`], and the plan and the folder must be for this reduction and target.
+    pub unsafe fn run(&self, nanoseconds: usize) {
+        let ReducePlan { nest, outer, reduced, inner, format, .. } = self.plan;
+        let bytes = self.partial_bytes();
+        assert!(bytes <= PARTIAL_BYTES, "a tile's results fit their buffer");
+        let groups = nest.tiles(outer.clone()) * nest.tiles(inner.clone());
+        let leaves = nest.tiles(reduced.clone());
+        // There are twice as many branches as tasks, since the threads may not divide the groups.
+        let depth = match threads::task_count(nanoseconds) {
+            1 => 0,
+            tasks => (2 * tasks).div_ceil(groups).next_power_of_two().min(leaves).ilog2(),
+        };
+        // Without memory for the branches, the groups alone are shared.
+        if depth > 0
+            && let Ok(memory) =
+                Scratch::with_capacity((groups << depth) * bytes, &Site::library("reduce"))
+        {
+            // SAFETY: the memory has a partial for each branch, and each branch has a leaf.
+            return unsafe { self.run_branches(groups, depth, &memory, nanoseconds) };
+        }
+        threads::for_ranges(groups, nanoseconds, &|groups| {
+            TilePacker::with(nest, self.reduce.inputs, format, |packer| {
+                let mut memory = PartialMemory::uninit();
+                let partial = self.partial(memory.as_mut_ptr().cast());
+                for group in groups {
+                    let mut patch = self.locate(group);
+                    // SAFETY: each group has its own part of the target.
+                    unsafe {
+                        if let Some(stride) = self.stride_for_registers(&patch, leaves) {
+                            let out = nest.address(&patch, OUT, self.target);
+                            self.sum_in_registers(packer, &mut patch, 0, out, stride);
+                        } else {
+                            self.branch(packer, &mut patch, 0..leaves, partial);
+                            self.store(&patch, partial);
+                        }
+                    }
+                }
+            });
+        });
+    }
+
+    /// Makes a task of each branch at this depth of each group's tree.
+    ///
+    /// # Safety
+    /// As for [`Self::run`]. `memory` must have a partial for each branch, and each branch a leaf.
+    #[inline(never)]
+    unsafe fn run_branches(
+        &self,
+        groups: usize,
+        depth: u32,
+        memory: &Scratch<u8>,
+        nanoseconds: usize,
+    ) {
+        let ReducePlan { nest, reduced, format, .. } = self.plan;
+        let (bytes, tasks) = (self.partial_bytes(), groups << depth);
+        let partial = |task: usize| self.partial(memory.data().wrapping_add(task * bytes));
+        threads::for_ranges(tasks, nanoseconds, &|tasks| {
+            TilePacker::with(nest, self.reduce.inputs, format, |packer| {
+                for task in tasks {
+                    // The low bits of a task's number are its path from the root.
+                    let descend = |leaves, level: u32| halves(leaves)[task >> level & 1].clone();
+                    let leaves = (0..depth).rev().fold(0..nest.tiles(reduced.clone()), descend);
+                    let mut patch = self.locate(task >> depth);
+                    // SAFETY: each task has its own partial.
+                    unsafe { self.branch(packer, &mut patch, leaves, partial(task)) };
+                }
+            });
+        });
+        threads::for_each(groups, threads::loop_nanoseconds(tasks, 0, 2 * bytes), &|group| {
+            let (patch, tasks) = (self.locate(group), group << depth..(group + 1) << depth);
+            // SAFETY: every partial has been written, and each group has its own part of the target.
+            unsafe {
+                for gap in (0..depth).map(|level| 1 << level) {
+                    for left in tasks.clone().step_by(2 * gap) {
+                        (self.folder.merge)(
+                            partial(left),
+                            partial(left + gap),
+                            self.results(&patch),
+                        );
+                    }
+                }
+                self.store(&patch, partial(tasks.start));
+            }
+        });
+    }
+
+    #[inline]
+    fn locate(&self, group: usize) -> Patch {
+        let (ReducePlan { nest, outer, inner, .. }, mut patch) = (self.plan, Patch::default());
+        let outer_tile = nest.locate(inner.clone(), group, &mut patch);
+        nest.locate(outer.clone(), outer_tile, &mut patch);
+        patch
+    }
+
+    /// The results of the patch's group, padding included.
+    fn results(&self, patch: &Patch) -> usize {
+        let ReducePlan { outer, inner, format, .. } = self.plan;
+        patch.len(outer.clone()) * patch.len(inner.clone()).max(format.padded_cols)
+    }
+
+    /// The bytes of the indices with which a partial starts, and of the values that follow.
+    fn partial_layout(&self) -> (usize, usize) {
+        let ReducePlan { nest, outer, inner, format, .. } = self.plan;
+        let len =
+            nest.tile_len(outer.clone()) * nest.tile_len(inner.clone()).max(format.padded_cols);
+        let indices = if self.reduce.is_arg() { len * size_of::<i64>() } else { 0 };
+        (indices, len * self.reduce.dtype().width())
+    }
+
+    fn partial_bytes(&self) -> usize {
+        let (indices, values) = self.partial_layout();
+        (indices + values).next_multiple_of(CACHE_LINE)
+    }
+
+    fn partial(&self, memory: *mut u8) -> Partial {
+        Partial { indices: memory.cast(), values: memory.wrapping_add(self.partial_layout().0) }
+    }
+
+    /// The target's stride between rows, if the kernel can store its accumulators straight there.
+    fn stride_for_registers(&self, patch: &Patch, leaves: usize) -> Option<isize> {
+        let ReducePlan { nest, outer, inner, method, format, .. } = self.plan;
+        let fits = *method == ReduceMethod::Registers
+            && leaves == 1
+            && !self.adds
+            && patch.extents[inner.start] == format.padded_cols
+            && nest.loops[inner.start].strides[OUT] == 1;
+        if fits { nest.stride(outer.clone(), OUT, 0) } else { None }
+    }
+
+    /// Reduces these leaves of the patch's group into `out`.
+    ///
+    /// # Safety
+    /// There must be at least one leaf, and `out` must be an exclusive [`Self::partial`].
+    unsafe fn branch(
+        &self,
+        packer: &mut TilePacker,
+        patch: &mut Patch,
+        leaves: Range<usize>,
+        out: Partial,
+    ) {
+        // SAFETY: neither half is empty, and `run` has checked that a partial fits its memory.
+        unsafe {
+            if leaves.len() > 1 {
+                let (mut memory, [first, second]) = (PartialMemory::uninit(), halves(leaves));
+                let later = self.partial(memory.as_mut_ptr().cast());
+                self.branch(packer, patch, first, out);
+                self.branch(packer, patch, second, later);
+                (self.folder.merge)(out, later, self.results(patch));
+            } else if self.plan.method == ReduceMethod::Registers {
+                let stride = self.plan.format.padded_cols as isize;
+                self.sum_in_registers(packer, patch, leaves.start, out.values, stride);
+            } else {
+                self.fold_leaf(packer, patch, leaves.start, out);
+            }
+        }
+    }
+
+    /// # Safety
+    /// The leaf must exist, and `out` must be an exclusive [`Self::partial`].
+    #[inline(never)]
+    unsafe fn fold_leaf(
+        &self,
+        packer: &mut TilePacker,
+        patch: &mut Patch,
+        leaf: usize,
+        out: Partial,
+    ) {
+        let ReducePlan { nest, reduced, method, .. } = self.plan;
+        nest.locate(reduced.clone(), leaf, patch);
+        let (terms, results) = (patch.len(reduced.clone()), self.results(patch));
+        let (fold, rows, cols) = match method {
+            ReduceMethod::Rows => (self.folder.rows, results, terms),
+            _ => (self.folder.columns, terms, results),
+        };
+        let first = if reduced.is_empty() { 0 } else { patch.starts[reduced.start] };
+        let mut computed = MaybeUninit::<Aligned<COMPUTED_BYTES>>::uninit();
+        // SAFETY: the patch is a tile of the nest, and its terms are computed or packed in full.
+        unsafe {
+            packer.load(patch);
+            let args = &mut packer.args;
+            let (start, stride) = if let Some(kernel) = self.reduce.kernel {
+                let bytes = rows * cols * kernel.signature.output.width();
+                assert!(bytes <= COMPUTED_BYTES, "a tile's terms fit their buffer");
+                (args.out, args.out_row) = (computed.as_mut_ptr().cast(), args.cols as isize);
+                kernel.run(args);
+                (args.out.cast_const(), cols as isize)
+            } else {
+                // A tile that was flattened has one row, in which the terms are contiguous.
+                let input = args.inputs[0].assume_init();
+                (input.start, if args.rows == rows { input.row } else { cols as isize })
+            };
+            fold(&TermRows { start, stride, rows, cols, first }, out);
+        }
+    }
+
+    /// # Safety
+    /// The leaf must exist, and `out` must be exclusive for rows of accumulators `stride` apart.
+    unsafe fn sum_in_registers(
+        &self,
+        packer: &mut TilePacker,
+        patch: &mut Patch,
+        leaf: usize,
+        out: *mut u8,
+        stride: isize,
+    ) {
+        let ReducePlan { nest, reduced, .. } = self.plan;
+        nest.locate(reduced.clone(), leaf, patch);
+        // SAFETY: the format pads the inputs to the width of the accumulators.
+        unsafe {
+            packer.load(patch);
+            (packer.args.out, packer.args.out_row) = (out, stride);
+            packer.args.depth = patch.len(reduced.clone());
+            self.reduce.kernel.expect("a kernel that sums").run(&packer.args);
+        }
+    }
+
+    /// Moves a group's results to the target.
+    ///
+    /// # Safety
+    /// The partial must hold them, and nothing else may use that part of the target.
+    unsafe fn store(&self, patch: &Patch, partial: Partial) {
+        let ReducePlan { nest, outer, inner, format, .. } = self.plan;
+        let (mut spans, mut len) = (Spans::default(), 1);
+        for at in outer.clone().chain(inner.clone()).rev() {
+            spans.wrap(patch.extents[at], [len as isize, nest.loops[at].strides[OUT]]);
+            len = (len * patch.extents[at]).max(format.padded_cols);
+        }
+        let from = if self.reduce.is_arg() { partial.indices.cast() } else { partial.values };
+        let to = nest.address(patch, OUT, self.target);
+        let transfer = if self.adds { Transfer::add } else { Transfer::copy };
+        // SAFETY: the partial is row-major in the order of these loops.
+        unsafe { transfer(self.target.dtype()).run(from, to, &mut spans) }
+    }
+}
