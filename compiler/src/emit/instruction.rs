@@ -118,7 +118,7 @@ impl Body<'_, '_> {
             Op::Contract { batch, summed } => {
                 filled("contract", format!("{all} {batch}, {summed},"))
             }
-            Op::Iota => format!("rt::iota(0, 1, {})", self.out(output)),
+            Op::Iota => format!("rt::iota({})", self.out(output)),
             Op::Scan(axis) => format!("rt::scan({all} {axis}, {})", self.out(output)),
             Op::Concat(axis) => format!("rt::concat(&[{all}], {axis}, {})", self.out(output)),
             Op::Kernel(kernel) => self.kernel(kernel, inputs, output),
@@ -243,15 +243,10 @@ impl Body<'_, '_> {
                 self.out(output)
             );
         }
-        let (code, sums) = kernel::function(&kernel, &self.graph.nodes(&inputs));
+        let code = kernel::function(&kernel, &self.graph.nodes(&inputs));
         let (function, all, shape) =
             (self.module.kernel("Tile", code), joined(&arrays), text::shape(&kernel.shape));
         match kernel.reduction {
-            Some((_, axes)) if sums => format!(
-                "rt::broadcast_sum({function}, {shape}, &[{all}], {}, {})",
-                axes.0,
-                self.out(output)
-            ),
             Some((reduction, axes)) => {
                 format!(
                     "rt::map_reduce(rt::Reduction::{reduction:?}, {function}, {shape}, &[{all}], {}, {})",

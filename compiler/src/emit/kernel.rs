@@ -105,8 +105,8 @@ fn pairwise_masks(kernel: &Kernel, inputs: &[Node], scalars: u32) -> Option<[u32
         .map(|&second| [first, second])
 }
 
-/// The body of the kernel's function, and whether it adds up its own terms.
-pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> (String, bool) {
+/// The body of the kernel's function.
+pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> String {
     let names = joined((0..inputs.len()).map(|position| format!("a{position}")));
     let types = joined(inputs.iter().map(|input| element(input.dtype())));
     let (input, cost) = (|position| format!("a{position}"), cost(&kernel.terms));
@@ -123,20 +123,14 @@ pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> (String, bool) {
             }
             _ => format!("sum + {}", terms[terms.len() - 1]),
         };
-        return (
-            format!(
-                "tile.sum::<{scalars}, {a}, {b}, {generics}>({cost}, #[inline(always)] |m, sum, ({names})| {{ {code} {sum} }})"
-            ),
-            true,
+        return format!(
+            "tile.sum::<{scalars}, {a}, {b}, {generics}>({cost}, #[inline(always)] |m, sum, ({names})| {{ {code} {sum} }})"
         );
     }
     let innermost = kernel.shape.iter().rposition(|size| !size.is(1));
     let broadcast = innermost.map_or(0, |axis| broadcast_along(kernel, inputs, axis)) & !scalars;
-    (
-        format!(
-            "tile.map::<{scalars}, {broadcast}, {generics}>({cost}, #[inline(always)] |m, ({names})| {})",
-            arithmetic(kernel, &input)
-        ),
-        false,
+    format!(
+        "tile.map::<{scalars}, {broadcast}, {generics}>({cost}, #[inline(always)] |m, ({names})| {})",
+        arithmetic(kernel, &input)
     )
 }

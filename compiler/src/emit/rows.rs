@@ -39,15 +39,10 @@ impl Body<'_, '_> {
             .reduce(|a, b| format!("i64::max({a}, {b})"))
             .expect("a step");
         let product = steps.instructions.iter().any(|step| matches!(step.op, Op::Contract { .. }));
-        let mut cost = format!(
-            "rt::RowCost {{ bytes: {bytes}, work: {}, product: {product} }}",
+        let cost = format!(
+            "rt::RowCost {{ bytes: {bytes}, work: {}, has_matmul: {product} }}",
             text::size(&rows.work)
         );
-        for (index, part) in rows.parts.iter().enumerate().filter(|_| !product) {
-            if matches!(part, Part::Cut { missing: 0, count: 1.. }) {
-                _ = write!(cost, ".given(whole{index}, {})", text::shape(&rows.domain));
-            }
-        }
         let outs = joined(outputs.iter().map(|&output| self.out(output)).collect::<Vec<_>>());
         let parts = joined((0..outputs.len()).map(|index| format!("out{index}")));
         let _ = writeln!(

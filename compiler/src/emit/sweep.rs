@@ -25,7 +25,7 @@ impl Body<'_, '_> {
                 .zip(&ahead)
                 .map(|(pass, ahead)| {
                     format!(
-                        "rt::Pass {{ kernel: {}, reads: &[{}], writes: &[{}], ahead: &[{}] }}",
+                        "rt::Pass {{ kernel: {}, reads: &[{}], writes: &[{}], prefetches: &[{}] }}",
                         self.module.kernel("Batch", function(sweep, pass, ahead.len())),
                         joined(pass.reads.iter().map(|&slot| renumbered(slot))),
                         joined(pass.outputs.iter().map(|output| output.slot)),
@@ -64,9 +64,10 @@ fn function(sweep: &Sweep, pass: &Pass, streams: usize) -> String {
     let outputs = joined(pass.outputs.iter().map(|output| match output.fold {
         Some((reduction, direction)) => {
             let join = format!("{reduction:?}").to_uppercase();
-            format!("rt::{direction:?}::<_, {{ rt::{join} }}>({})", terms[output.term])
+            let fold = if direction == Direction::Across { "RowFold" } else { "ColumnFold" };
+            format!("rt::{fold}::<_, {{ rt::{join} }}>({})", terms[output.term])
         }
-        None => format!("rt::Keep({})", terms[output.term]),
+        None => format!("rt::Stored({})", terms[output.term]),
     }));
     let cost = pass.cost(broadcast);
     let broadcast: u64 =
