@@ -1,11 +1,7 @@
 use super::*;
 use crate::engine::size::OVERFLOW;
-use crate::engine::{Error, ErrorKind, RowCost, Tile, copy, iota, map_in_place, rows};
+use crate::engine::{Error, ErrorKind, RowCost, Tile, copy, iota, map, rows};
 use std::sync::Mutex;
-
-fn in_pool<R: Send>(threads: usize, body: impl FnOnce() -> R + Send) -> R {
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(body)
-}
 
 #[test]
 fn blocks_cover_the_domain() {
@@ -20,40 +16,55 @@ fn blocks_cover_the_domain() {
         let pairs = elements::<f32>(&old, &shape).into_iter().zip(elements::<f32>(&x, &shape));
         let expected: Vec<_> = pairs.map(|(a, b)| a + b).collect();
         let [bytes, work] = [(); 2].map(|()| *[0, 12, 3000, 90_000, OVERFLOW].choose(rng).unwrap());
-        let cost = RowCost { bytes, work, product: rng.random() };
-        let outs = [Out::over(old, Destination::Temporary, &SITE).unwrap(), out::<i64>(&domain)];
-        let [sums, positions] = rows(&signed(&domain), cost, outs, &|block, [sums, positions]| {
+        let cost = RowCost { bytes, work, has_matmul: rng.random() };
+        let outs = [out::<f32>(&shape)];
+        let [sums] = rows(&signed(&domain), cost, outs, &|block, [sums]| {
             assert!((0..domain.len()).all(|axis| block.size(axis) == sums.extent(axis)));
             let x = block.part(&x, shape.len() - own.len(), domain.len());
-            Ok([map_in_place(add, &[&x], sums), iota(block.first_row(), 1, positions)])
+            Ok([map(add, &[&block.part(&old, 0, domain.len()), &x], sums)])
         })
         .unwrap();
         assert_same(&sums, &expected, &[&x]);
-        assert_same(&positions, &Vec::from_iter(0..expected.len() as i64 / 3), &[]);
     });
 }
 
+/// The rows of each block, in rising order.
+fn block_rows(domain: &[i64], cost: RowCost) -> Vec<i64> {
+    let sizes = Mutex::new(vec![]);
+    rows(domain, cost, [], &|block, []| {
+        sizes.lock().unwrap().push((0..domain.len()).map(|axis| block.size(axis)).product());
+        Ok([])
+    })
+    .unwrap();
+    let mut sizes = sizes.into_inner().unwrap();
+    sizes.sort_unstable();
+    sizes
+}
+
 #[test]
-fn products_get_even_blocks() {
-    for count in [96, 256, 1000, 4096] {
-        let (sizes, cost) =
-            (Mutex::new(vec![]), RowCost { bytes: 1024, work: 1 << 20, product: true });
-        rows(&[count], cost, [], &|block, []| {
-            sizes.lock().unwrap().push(block.size(0));
-            Ok([])
-        })
-        .unwrap();
-        let sizes = sizes.into_inner().unwrap();
-        assert!(sizes.len() > 1 && sizes.iter().all(|size| (48..=268).contains(size)), "{sizes:?}");
-        assert!(sizes.iter().filter(|&size| size % 12 != 0).count() <= 1, "{sizes:?}");
+fn blocks_with_a_matmul_are_even_and_ignore_the_thread_count() {
+    let cost = RowCost { bytes: 256, work: 1 << 20, has_matmul: true };
+    for domain in [&[96][..], &[256], &[1000], &[4096], &[8, 128], &[4, 12, 256]] {
+        let sizes = in_pool(1, || block_rows(domain, cost));
+        assert_eq!(sizes, in_pool(16, || block_rows(domain, cost)));
+        let (total, largest) = (sizes.iter().sum::<i64>(), sizes[sizes.len() - 1]);
+        assert!(sizes.len() > 1 && sizes[0] >= 48 && largest - sizes[0] < 12, "{sizes:?}");
+        // Sixteen threads, each with whole blocks, must be at least 13 times as fast as one.
+        let rounds = sizes.len().div_ceil(16) as i64;
+        assert!(total < 1000 || 13 * rounds * largest <= total, "{sizes:?}");
     }
 }
 
 #[test]
 fn the_first_failing_block_gives_the_error() {
-    let cost = RowCost { bytes: 1 << 20, work: 1 << 20, product: false };
-    let failed = in_pool(4, || {
-        rows(&[500], cost, [], &|block, []| match block.first_row() {
+    let cost = RowCost { bytes: 1 << 20, work: 1 << 20, has_matmul: false };
+    let positions = iota(out::<i64>(&[500]));
+    let failed = in_pool(16, || {
+        rows(&[500], cost, [], &|block, []| match block
+            .part(&positions, 0, 1)
+            .as_slice::<i64>()
+            .unwrap()[0]
+        {
             ..37 => Ok([]),
             row => Err(Error::at(&SITE, ErrorKind::Shape, format_args!("row {row}."))),
         })
@@ -64,7 +75,7 @@ fn the_first_failing_block_gives_the_error() {
 #[test]
 #[should_panic(expected = "a block returns the outs")]
 fn a_block_must_fill_its_outs() {
-    let cost = RowCost { bytes: 4, work: 1, product: false };
+    let cost = RowCost { bytes: 4, work: 1, has_matmul: false };
     let _ = rows(&[1], cost, [out::<f32>(&[1])], &|_, _| {
         Ok([copy(&Array::scalar(&0f32), out::<f32>(&[1]))])
     });
