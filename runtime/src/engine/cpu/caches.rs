@@ -19,9 +19,31 @@ const TYPICAL: Caches = Caches { l1: 64 << 10, l2: 1 << 20, l3: 32 << 20 };
 #[inline]
 pub(crate) fn caches() -> Caches {
     static CACHES: LazyLock<Caches> = LazyLock::new(|| Caches {
-        l1: cache_size::l1_cache_size().unwrap_or(TYPICAL.l1),
-        l2: cache_size::l2_cache_size().unwrap_or(TYPICAL.l2),
-        l3: cache_size::l3_cache_size().unwrap_or(TYPICAL.l3),
+        l1: data_cache(1).unwrap_or(TYPICAL.l1),
+        l2: data_cache(2).unwrap_or(TYPICAL.l2),
+        l3: data_cache(3).unwrap_or(TYPICAL.l3),
     });
     *CACHES
+}
+
+/// The bytes of the data cache at a level, if the CPU describes it.
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+fn data_cache(level: u8) -> Option<usize> {
+    use raw_cpuid::{CacheType, CpuId};
+    let mut all = CpuId::new().get_cache_parameters()?;
+    let cache =
+        all.find(|cache| cache.level() == level && cache.cache_type() != CacheType::Instruction)?;
+    let lines = cache.sets() * cache.associativity() * cache.physical_line_partitions();
+    Some(lines * cache.coherency_line_size())
+}
+
+#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+fn data_cache(_level: u8) -> Option<usize> {
+    None
+}
+
+#[test]
+fn each_cache_is_larger_than_the_one_before() {
+    let Caches { l1, l2, l3 } = caches();
+    assert!(4096 < l1 && l1 < l2 && l2 < l3, "{:?}", caches());
 }
