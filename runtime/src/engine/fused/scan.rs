@@ -80,12 +80,12 @@ pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>) -> Array<'o> {
 /// # Safety
 /// The part must meet its type's conditions, with elements of type `T`.
 unsafe fn sum_rows<T: Number>(ScanPart { from, to, planes, rows, cols, width }: ScanPart) {
-    let mut memory = [[MaybeUninit::<T>::uninit(); WIDEST_STRIP]; 2];
-    let [bases, recents] = memory.each_mut().map(|all| all[..width].as_mut_ptr().cast::<T>());
+    let mut memory = [[MaybeUninit::<T>::uninit(); WIDEST_STRIP]; 3];
+    let [bases, recents, copy] = memory.each_mut().map(|all| all[..width].as_mut_ptr().cast::<T>());
     vectorized_if_common::<T>(
         #[inline(always)]
-        // SAFETY: each row is in the part, and zero bytes are a number. A row of terms is done with
-        // before its results are written, so the two may be the same memory.
+        // SAFETY: each row is in the part, and zero bytes are a number. Terms that are about to be
+        // overwritten are copied first, so no two slices overlap.
         move || unsafe {
             for plane in 0..planes {
                 bases.write_bytes(0, width);
@@ -94,12 +94,13 @@ unsafe fn sum_rows<T: Number>(ScanPart { from, to, planes, rows, cols, width }: 
                     (from_raw_parts_mut(bases, width), from_raw_parts_mut(recents, width));
                 for row in 0..rows {
                     let start = (plane * rows + row) * cols;
-                    let terms = from_raw_parts(from.cast::<T>().add(start), width);
-                    recents.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term));
-                    let out = from_raw_parts_mut(to.cast::<MaybeUninit<T>>().add(start), width);
-                    for ((out, base), &recent) in out.iter_mut().zip(&*bases).zip(&*recents) {
-                        out.write(base.plus(recent));
+                    let mut terms = from.cast::<T>().add(start);
+                    if from == to {
+                        copy.copy_from_nonoverlapping(terms, width);
+                        terms = copy;
                     }
+                    let out = from_raw_parts_mut(to.cast::<MaybeUninit<T>>().add(start), width);
+                    add_row(bases, recents, from_raw_parts(terms, width), out);
                     if T::IS_FLOAT && (row + 1).is_multiple_of(RECENT) {
                         for (base, recent) in bases.iter_mut().zip(recents.iter_mut()) {
                             (*base, *recent) = two_sum(*base, *recent);
@@ -109,6 +110,15 @@ unsafe fn sum_rows<T: Number>(ScanPart { from, to, planes, rows, cols, width }: 
             }
         },
     );
+}
+
+/// A function of its own, since its parameters tell LLVM that the slices do not overlap.
+#[inline(always)]
+fn add_row<T: Number>(bases: &[T], recents: &mut [T], terms: &[T], out: &mut [MaybeUninit<T>]) {
+    for (((base, recent), &term), out) in bases.iter().zip(recents).zip(terms).zip(out) {
+        *recent = recent.plus(term);
+        out.write(base.plus(*recent));
+    }
 }
 
 /// Sums a column at a time, for rows that are too short for vectors.

@@ -6,7 +6,9 @@
 use super::{Partial, TermRows};
 use crate::engine::DType;
 use crate::engine::cpu::with_simd;
-use crate::engine::fused::combine::{Combine, FoldFloat, FoldOp, LaneFold, vectorized_if_common};
+use crate::engine::fused::combine::{
+    Combine, FoldFloat, FoldOp, LaneFold, MAX, vectorized_if_common,
+};
 use fearless_simd::{Select, Simd, SimdFloat, SimdMask};
 
 pub(super) type FoldFn = unsafe fn(&TermRows, Partial);
@@ -79,8 +81,13 @@ unsafe fn fold_vectors<S: Simd, V: SimdFloat<S, Element: FoldFloat>, const OP: F
                 fold.push(load(simd, row, at), load(simd, row, at + V::LEN));
                 at += 2 * V::LEN;
             }
-            let odd = if at < last { load(simd, row, at) } else { identity };
-            fold.push(odd, new_lanes.select(load::<S, V>(simd, row, last), identity));
+            if const { OP >= MAX } {
+                // An extreme may take in the same element twice.
+                fold.push(load(simd, row, at.min(last)), load(simd, row, last));
+            } else {
+                let odd = if at < last { load(simd, row, at) } else { identity };
+                fold.push(odd, new_lanes.select(load::<S, V>(simd, row, last), identity));
+            }
             out.add(index).write(fold.finish());
         }
     }
@@ -134,19 +141,20 @@ fn find_in_vectors<S: Simd, V: SimdFloat<S, Element: Combine>>(
         return row.iter().position(|&term| term == wanted);
     };
     // The matches of four vectors are gathered in one word, since a branch on each is mispredicted.
-    for start in (0..row.len()).step_by(4 * V::LEN) {
-        let (start, mut matches) = (start.min(last), 0);
+    let (last_start, mut start) = (last.saturating_sub(3 * V::LEN), 0);
+    loop {
+        let mut matches = 0;
         for vector in 0..4 {
-            let at = last.min(start + vector * V::LEN);
+            let offset = (vector * V::LEN).min(last - last_start);
             // SAFETY: no vector starts after the last.
-            let terms: V = unsafe { load(simd, row, at) };
-            matches |= terms.simd_eq(V::splat(simd, wanted)).to_bitmask() << (at - start);
+            let terms: V = unsafe { load(simd, row, start + offset) };
+            matches |= terms.simd_eq(V::splat(simd, wanted)).to_bitmask() << offset;
         }
-        if matches != 0 {
-            return Some(start + matches.trailing_zeros() as usize);
+        if matches != 0 || start == last_start {
+            return (matches != 0).then_some(start + matches.trailing_zeros() as usize);
         }
+        start = last_start.min(start + 4 * V::LEN);
     }
-    None
 }
 
 /// # Safety

@@ -145,6 +145,14 @@ impl<'a> BatchPlan<'a> {
         }
     }
 
+    /// The loop along which a thread goes from one batch to the next. A column fold goes down the
+    /// rows, and other sweeps finish each row first.
+    #[inline]
+    pub fn batch_loop(&self) -> usize {
+        let goes_along_rows = self.loops()[1].tiles > 1 && self.program.column_folds.is_empty();
+        self.nest.loops.len() - if goes_along_rows { 1 } else { 2 }
+    }
+
     /// The loops of a batch's rows and columns.
     #[inline]
     pub fn loops(&self) -> [&Loop; 2] {

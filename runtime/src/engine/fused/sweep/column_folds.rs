@@ -42,9 +42,8 @@ pub(super) fn run(plan: &BatchPlan<'_>, site: &Site) -> Result<()> {
                 let len = (rows.step * stride).max(CHUNK);
                 fill_with_identity(reduction, out(operand).dtype(), runner.buffer(operand), len);
             }
-            for tile in threads::cut(row_tiles, 1, slabs, slab) {
-                runner.run(tile * cols.tiles + strip);
-            }
+            runner
+                .run(threads::cut(row_tiles, 1, slabs, slab).map(|tile| tile * cols.tiles + strip));
             for (&(operand, reduction), partial) in
                 folds.iter().zip(&partials).filter(|_| width > 0)
             {

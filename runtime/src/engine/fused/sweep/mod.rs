@@ -136,9 +136,7 @@ fn fill(
         return column_folds::run(&plan, site);
     }
     threads::try_for_ranges(plan.nest.tiles(plan.nest.all()), plan.nanoseconds(), &|batches| {
-        BatchRunner::with(&plan, site, |runner| {
-            // SAFETY: each task has batches of its own.
-            batches.for_each(|batch| unsafe { runner.run(batch) })
-        })
+        // SAFETY: each task has batches of its own.
+        BatchRunner::with(&plan, site, |runner| unsafe { runner.run(batches) })
     })
 }

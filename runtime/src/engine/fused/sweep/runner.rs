@@ -4,7 +4,7 @@
 use super::batches::{BatchForm, BatchPlan};
 use super::pass::{CHUNK, Pass, PassArgs, Prefetch};
 use super::program::{MAX_OPERANDS, SweepOperand};
-use crate::engine::array::{Patch, Spans, Transfer};
+use crate::engine::array::{Loop, Patch, Spans, Transfer};
 use crate::engine::cpu::{CACHE_LINE, non_temporal};
 use crate::engine::fused::inputs::StridedPtr;
 use crate::engine::memory::Scratch;
@@ -18,7 +18,7 @@ use std::mem::MaybeUninit;
 struct BatchPart {
     /// Where passes find it.
     start: *const u8,
-    /// The bytes from its part of one batch to its part of the next, for prefetching.
+    /// The bytes from its part of one batch to its part of the next.
     to_next_batch: isize,
     /// The elements between the rows that passes see.
     row: isize,
@@ -60,8 +60,7 @@ impl<'a> BatchRunner<'a> {
     /// Returns the bytes of scratch that they need.
     fn lay_out_parts(&mut self) -> usize {
         let (plan, [rows, cols], mut bytes) = (self.plan, self.plan.loops(), 0usize);
-        // A column fold takes batches down the rows. Other sweeps finish each row first.
-        let goes_along_rows = cols.tiles > 1 && plan.program.column_folds.is_empty();
+        let goes_along_rows = plan.batch_loop() == plan.nest.loops.len() - 1;
         for (index, operand) in plan.program.operands.iter().enumerate() {
             let strides @ [row, col] =
                 if operand.is_in_array { plan.strides(index) } else { [0; 2] };
@@ -94,30 +93,56 @@ impl<'a> BatchRunner<'a> {
         self.scratch.wrapping_add(self.parts[operand].offset)
     }
 
-    /// Runs every pass on one batch.
+    /// Runs every pass on these batches, which follow one another along the plan's `batch_loop`.
     ///
     /// # Safety
-    /// The batch must exist, and nothing else may be using its part of the results. The buffer of
-    /// each column fold must be initialised.
-    pub unsafe fn run(&mut self, batch: usize) {
+    /// They must exist, and nothing else may be using their part of the results. The buffer of each
+    /// column fold must be initialised.
+    pub unsafe fn run(&mut self, mut batches: impl Iterator<Item = usize>) {
+        let along = self.plan.batch_loop();
+        let Loop { size, step, .. } = self.plan.nest.loops[along];
+        let copies_once = self.parts.iter().all(|part| part.is_direct || part.to_next_batch == 0);
+        while let Some(batch) = batches.next() {
+            // SAFETY: the batch exists, and so does each whole one after it in the same loop.
+            unsafe {
+                if self.run_located(batch) != 0 || !copies_once || self.args.cols < CHUNK {
+                    continue;
+                }
+                // The whole batches that follow need only new addresses. Locating each of them
+                // made column sums 6 to 11% slower.
+                let whole = ((size - self.patch.starts[along]) / step).saturating_sub(1);
+                for _ in batches.by_ref().take(whole) {
+                    for BatchPart { start, to_next_batch, .. } in &mut self.parts {
+                        *start = start.wrapping_offset(*to_next_batch);
+                    }
+                    self.run_passes(self.plan.non_temporal);
+                }
+            }
+        }
+    }
+
+    /// Runs any one batch, and returns the results that went through their buffers.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    unsafe fn run_located(&mut self, batch: usize) -> u64 {
         let plan @ BatchPlan { nest, program, .. } = self.plan;
         nest.locate(nest.all(), batch, &mut self.patch);
         let extents @ [rows, cols] =
             *self.patch.extents[nest.all()].last_chunk().expect("two loops");
         // SAFETY: the program has been checked, and `load` puts each operand in place.
         unsafe {
-            let mut buffered = self.load(extents);
+            let buffered = self.load(extents);
             self.run_passes(plan.non_temporal & !buffered);
-            while buffered != 0 {
-                let index = buffered.trailing_zeros() as usize;
+            for index in (0..self.parts.len()).filter(|index| buffered >> index & 1 != 0) {
                 let BatchPart { start, row, strides, is_one_column, .. } = self.parts[index];
                 let SweepOperand { dtype, has_columns, .. } = program.operands[index];
                 let folded = if is_one_column { [rows, 1] } else { [1, cols] };
                 let (extents, to) =
                     (if has_columns { extents } else { folded }, plan.address(index, &self.patch));
                 copy(dtype, extents, start, [row, 1], to, strides);
-                buffered &= buffered - 1;
             }
+            buffered
         }
     }
 

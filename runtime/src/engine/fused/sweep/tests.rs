@@ -82,8 +82,7 @@ fn each_form_of_batch_is_reached_and_right() {
             let batches = 0..plan.nest.tiles(plan.nest.all());
             // SAFETY: rows of 40 `f32`s are aligned, and the batches fill the result.
             let doubled = unsafe {
-                BatchRunner::with(&plan, &SITE, |runner| batches.for_each(|at| runner.run(at)))
-                    .unwrap();
+                BatchRunner::with(&plan, &SITE, |runner| runner.run(batches)).unwrap();
                 arrays[0].target()
             };
             let expected = elements::<f32>(&x, &shape).into_iter().map(|x| 2.0 * x);
