@@ -263,7 +263,8 @@ fn load<S: Simd, V: SimdBase<S, Element: Number>>(
 
 /// `x`, with its origin hidden from LLVM, which would otherwise keep the elements in registers.
 /// Broadcasting one from there takes two shuffles, and from memory none. Unlike `black_box`, this
-/// lets other loads move past it.
+/// lets other loads move past it. Without it, two chained 8x8 matmuls took 1.3 times as long in `f32`
+/// and 1.4 times in `f64`, with AVX2.
 #[inline(always)]
 fn in_memory<T>(x: &[T]) -> &[T] {
     #[cfg(target_arch = "x86_64")]

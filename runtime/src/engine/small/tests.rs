@@ -29,7 +29,7 @@ where
 }
 
 #[test]
-fn products_match_plain_loops() {
+fn matmuls_match_plain_loops() {
     macro_rules! check {
         ($($ty:ident: $([$batch:literal $m:literal $k:literal $n:literal])*),*) => {
             $($(check_matmul::<$ty, $m, $k, $n, { $batch * $m * $n }>();)*)*
@@ -37,7 +37,7 @@ fn products_match_plain_loops() {
     }
     check!(
         f32: [1 1 1 1] [2 3 3 3] [1 6 6 6] [1 1 67 4] [1 1 9 101] [1 7 5 29] [1 13 3 2] [1 2 19 11]
-            [1 5 7 1] [2 9 21 1] [1 1 301 1],
+            [1 5 7 1] [2 9 21 1] [1 1 301 1] [1 8 8 16] [1 3 32 1],
         f64: [1 2 2 2] [3 3 35 3] [1 5 6 14] [1 3 39 1],
         i8: [2 3 50 5],
         u64: [1 4 9 1]

@@ -13,7 +13,7 @@ pub struct RegisterTile {
     pub columns: usize,
     /// The vectors in all.
     pub size: usize,
-    /// How many accumulators each vector of results has. They take turns along `K`.
+    /// How many accumulators each vector of results has. They alternate along `K`.
     pub splits: usize,
 }
 
