@@ -48,21 +48,28 @@ impl<'a> BatchPlan<'a> {
         Self { program, inputs, outs, nest, form, non_temporal: 0, row_len: 1 }
     }
 
-    /// The bytes that one position of a batch takes in all the operands.
-    fn bytes_per_element(&self) -> usize {
-        let full = self.program.operands.iter().filter(|operand| operand.has_columns);
-        full.map(|operand| operand.dtype.width()).sum::<usize>().max(size_of::<f32>())
+    /// The bytes that one position of a batch takes in the operands that `counts`.
+    fn bytes_per_element(&self, counts: impl Fn(usize) -> bool) -> usize {
+        let operands = self.program.operands.iter().enumerate();
+        let full = operands.filter(|&(index, operand)| operand.has_columns && counts(index));
+        full.map(|(_, operand)| operand.dtype.width()).sum::<usize>().max(size_of::<f32>())
     }
 
     pub fn nanoseconds(&self) -> usize {
         let cost = self.program.passes.iter().map(|pass| pass.kernel.cost + 1).sum();
-        loop_nanoseconds(self.nest.len(self.nest.all()), cost, self.bytes_per_element())
+        loop_nanoseconds(self.nest.len(self.nest.all()), cost, self.bytes_per_element(|_| true))
     }
 
     pub fn cut(&mut self, whole: &Layout) {
         self.order_loops(whole);
-        // An eighth of the cache is left to the stack, and to operands with one element a row.
-        let capacity = caches().l1 / 8 * 7 / self.bytes_per_element();
+        // A vector that every row shares does not grow with the batch. Counting it made a layer norm
+        // 19% slower, and other sweeps 3 to 5%.
+        let is_shared_row =
+            |input: &&Array<'_>| input.shape().len() == 1 && whole.sizes().len() > 1;
+        let bytes =
+            self.bytes_per_element(|index| !self.inputs.get(index).is_some_and(is_shared_row));
+        // An eighth of the cache is left to those, and to operands with one element for each row.
+        let capacity = caches().l1 / 8 * 7 / bytes;
         let (last, nest) = (self.nest.loops.len() - 1, &mut self.nest);
         let size = nest.loops[last].size;
         // Transposing changes the order of a sum, so it must not depend on the number of rows.
