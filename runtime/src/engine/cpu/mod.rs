@@ -12,4 +12,6 @@ pub(crate) use dispatch::for_each_level;
 pub(crate) use dispatch::{Compiled, baseline, has_widest_vectors, outlined, with_simd};
 pub use dispatch::{Math, vectorized};
 pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
-pub(crate) use vector::{MAX_LANES, Real, TILE_ROWS, Widths, load, store, tile_vectors, transpose, transpose_rows};
+pub(crate) use vector::{
+    MAX_LANES, Real, TILE_ROWS, Widths, load, store, tile_vectors, transpose, transpose_rows,
+};
