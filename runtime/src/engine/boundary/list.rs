@@ -27,7 +27,7 @@ pub enum FieldRole {
 pub(super) enum Value<'a> {
     Array(Array<'a>),
     List(List<'a>),
-    /// In an `Update`, a tensor that already holds its final value.
+    /// In `FinalLeaves`, a tensor that already holds its final value.
     Kept,
 }
 

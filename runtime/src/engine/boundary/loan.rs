@@ -29,7 +29,7 @@ enum LentLeaf {
 }
 
 /// The final leaves of a lent value. It borrows nothing, so it can be stored into that value.
-pub struct Update(Items<'static>);
+pub struct FinalLeaves(Items<'static>);
 
 /// The leaves of `value`, which kernels may overwrite.
 pub fn lend<'a, T: Tree>(value: &'a mut T, site: &Site) -> Result<(Items<'a>, Loan)> {
@@ -43,12 +43,12 @@ pub fn lend_packed<'a, T: Tree>(value: &'a mut T, site: &Site) -> Result<(Items<
 
 /// Stores the final leaves into a lent value. After a failure some of its tensors may be new and
 /// others old.
-pub fn store<T: Tree>(value: &mut T, update: Update, site: &Site) -> Result<()> {
+pub fn store<T: Tree>(value: &mut T, update: FinalLeaves, site: &Site) -> Result<()> {
     T::__store(value, &mut LeafSupplier { items: update.0, site })
 }
 
 /// As [`store`], after [`lend_packed`].
-pub fn store_packed<T: Tree>(value: &mut T, update: Update, site: &Site) -> Result<()> {
+pub fn store_packed<T: Tree>(value: &mut T, update: FinalLeaves, site: &Site) -> Result<()> {
     Field::PACKED.store(value, &mut LeafSupplier { items: update.0, site })
 }
 
@@ -63,16 +63,20 @@ impl Loan {
     }
 
     /// Ends the loan, given the value's leaves as the call left them.
-    pub fn settle<const N: usize>(self, finals: [Item<'_>; N], site: &Site) -> Result<Update> {
+    pub fn settle<const N: usize>(self, finals: [Item<'_>; N], site: &Site) -> Result<FinalLeaves> {
         self.settle_all(&mut finals.into_iter(), site)
     }
 
-    fn settle_all(self, finals: &mut dyn Iterator<Item = Item<'_>>, site: &Site) -> Result<Update> {
+    fn settle_all(
+        self,
+        finals: &mut dyn Iterator<Item = Item<'_>>,
+        site: &Site,
+    ) -> Result<FinalLeaves> {
         let mut items = Items::new();
         for (position, item) in finals.enumerate() {
             items.push(detach(item, self.0.entries.get(position), site)?, site)?;
         }
-        Ok(Update(items))
+        Ok(FinalLeaves(items))
     }
 }
 

@@ -36,7 +36,7 @@ pub use hidden::{HiddenField, HiddenSizes};
 pub use input::Input;
 pub use items::{Items, build, build_packed, flatten, flatten_packed};
 pub use list::{FieldRole, Item, List};
-pub use loan::{Loan, Update, lend, lend_packed, store, store_packed};
+pub use loan::{FinalLeaves, Loan, lend, lend_packed, store, store_packed};
 pub use results::{fixed_tensor, result, size_result, tensor};
 pub use tree::{Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};
 

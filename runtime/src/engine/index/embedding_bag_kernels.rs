@@ -56,7 +56,7 @@ impl<T: LineVector> Bags<'_, T> {
     }
 
     /// Fills the rows of `out` with the sums of the blocks from `first` on. A sum is held in `N`
-    /// chunks of `LANES`, of which the last two may overlap others.
+    /// chunks of `LANES`, of which the last may overlap others, or the last two if `N` is above 4.
     pub fn sum_in_registers<const N: usize, const LANES: usize>(
         self,
         first: usize,
@@ -64,9 +64,10 @@ impl<T: LineVector> Bags<'_, T> {
     ) {
         with_simd!(|_, _| {
             let Self { table, width, ids, divisor, .. } = self;
-            assert!(N.saturating_sub(2).max(1) * LANES <= width && width <= N * LANES);
+            let whole = if N <= 4 { N - 1 } else { N - 2 };
+            assert!(whole.max(1) * LANES <= width && width <= N * LANES);
             let (last, prefetches) = (table.len() / width - 1, needs_prefetch(size_of_val(table)));
-            let column = |chunk: usize| match chunk + 2 < N {
+            let column = |chunk: usize| match chunk < whole {
                 true => chunk * LANES,
                 false => (chunk * LANES).min(width - LANES),
             };
@@ -82,23 +83,23 @@ impl<T: LineVector> Bags<'_, T> {
                 for (&id, &later) in ids[block].iter().zip(later) {
                     if prefetches {
                         let row = table.as_ptr().wrapping_add((later as usize).wrapping_mul(width));
-                        let lines = N - 1 + usize::from(straddles);
-                        (0..N)
-                            .filter(|&i| i < lines)
-                            .for_each(|i| prefetch(row.wrapping_add(i * LANES)));
+                        (0..N - 1).for_each(|chunk| prefetch(row.wrapping_add(column(chunk))));
+                        if straddles {
+                            prefetch(row.wrapping_add((N - 1) * LANES));
+                        }
                         prefetch(row.wrapping_add(width - 1));
                     }
                     let row = table.as_ptr().wrapping_add(clamp(id, last) * width);
-                    for chunk in 0..N {
+                    for (chunk, sums) in sums.iter_mut().enumerate() {
                         // SAFETY: the row is the table's, and the chunk is within it.
                         let terms: [T; LANES] = unsafe { *row.wrapping_add(column(chunk)).cast() };
                         for lane in 0..LANES {
-                            sums[chunk][lane] += terms[lane];
+                            sums[lane] += terms[lane];
                         }
                     }
                 }
-                for chunk in 0..N {
-                    let mut results = sums[chunk];
+                for (chunk, results) in sums.iter().enumerate() {
+                    let mut results = *results;
                     for result in &mut results {
                         *result /= divisor;
                     }

@@ -7,7 +7,7 @@
 //! | `scatter` | Their transposes, `index_add` and `scatter_add`, and `index_copy` |
 //! | `accurate_sum` | Wider accumulators, for rows that a scatter adds to many times |
 //! | `embedding_bag`, `embedding_bag_kernels` | Sums and means of gathered rows |
-//! | `positions` | `nonzero`, the ids of `repeat_interleave`, and a counting sort of positions by id |
+//! | `positions` | `nonzero`, the ids of `repeat_interleave`, and a counting sort by id |
 //! | `partition` | TensorFlow's `dynamic_partition` into a few parts |
 //!
 //! Ids are `i64`s that have passed [`require_ids`]. Given one that has not, a kernel stays within

@@ -9,7 +9,7 @@ use crate::Element;
 use crate::engine::array::{RowAddresses, Word, copy_rows, uninit_words, words};
 use crate::engine::cpu::{prefetch_lines, with_simd};
 use crate::engine::memory::Scratch;
-use crate::engine::threads::{SharedSlice, for_chunks, for_rows};
+use crate::engine::threads::{SharedSlice, for_chunks, for_rows, loop_nanoseconds};
 use crate::engine::{Array, MAX_RANK, Out, Result, Site};
 use arrayvec::ArrayVec;
 use fearless_simd::{SimdBase, SimdMask, u8x64};
@@ -51,10 +51,16 @@ fn partition_rows<W: Word>(
     let (ids, x) = (ids.row_major(site)?, x.row_major(site)?);
     let (parts, groups) = (outs.len(), x.shape()[0].div_ceil(GROUP));
     let mut masks = Scratch::filled(0u64, groups * parts, site)?;
-    // A group takes roughly 4 ns to narrow its ids, and 1 ns for each mask.
-    for_rows(&mut masks, parts, groups * (4 + parts), |first, masks| {
-        build_masks(&words::<W>(&ids)[first * GROUP..], masks, parts);
-    });
+    // Making a mask, or counting its bits, takes roughly 2 ns.
+    let time = 2 * masks.len();
+    for_rows(
+        &mut masks,
+        parts,
+        time + loop_nanoseconds(x.shape()[0], 4, size_of::<W>()),
+        |first, masks| {
+            build_masks(&words::<W>(&ids)[first * GROUP..], masks, parts);
+        },
+    );
 
     let row_bytes =
         x.shape()[1..].iter().fold(x.dtype().width(), |n, &size| n.saturating_mul(size));
@@ -62,12 +68,15 @@ fn partition_rows<W: Word>(
     let chunks = groups.div_ceil(chunk);
     // For each chunk, and for the end, how many rows of each part come before it.
     let mut starts = Scratch::filled(0, (chunks + 1) * parts, site)?;
-    for (index, masks) in masks.chunks(chunk * parts).enumerate() {
-        for part in 0..parts {
-            let mask = masks.chunks(parts).map(|group| group[part].count_ones() as usize);
-            starts[(index + 1) * parts + part] = starts[index * parts + part] + mask.sum::<usize>();
+    for_rows(&mut starts[parts..], parts, time, |first, counts| {
+        let chunks = masks[first * chunk * parts..].chunks(chunk * parts);
+        for (counts, masks) in counts.chunks_mut(parts).zip(chunks) {
+            for (part, count) in counts.iter_mut().enumerate() {
+                *count = masks.chunks(parts).map(|group| group[part].count_ones() as usize).sum();
+            }
         }
-    }
+    });
+    (parts..starts.len()).for_each(|at| starts[at] += starts[at - parts]);
 
     let mut shape: ArrayVec<i64, MAX_RANK> = x.shape().iter().map(|&size| size as i64).collect();
     let mut targets = ArrayVec::<_, MOST_PARTS>::new();

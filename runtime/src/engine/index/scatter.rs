@@ -1,8 +1,8 @@
 //! Writing and adding by ids.
 //!
 //! Updates are seen as `[outer, count, width]` and the target as `[outer, height, width]`. A task
-//! owns a [`Region`] of the target and applies all of its updates in order, so the result is the
-//! same for any number of threads.
+//! owns a [`ScatterTile`] of the target and applies all of its updates in order, so the result is
+//! the same for any number of threads.
 
 use super::accurate_sum::{Accumulator, Compensated, HotRows, MOST_PLAIN_ADDS, may_have_hot};
 use super::ids::{PREFETCH_IDS, assert_spliced, clamp, needs_prefetch, row_nanoseconds};
@@ -22,7 +22,7 @@ const SHORTEST_SHARED_ROW: usize = 512;
 /// The columns in a strip. This measured 1.5 to 2 times as fast as 32, for `f32`.
 const STRIP_COLUMNS: usize = 64;
 
-/// How the target is cut into regions, at each outer index.
+/// How the target is cut into tiles, at each outer index.
 enum Cut {
     /// Into bands of whole rows, one for each thread. Threads that shared rows would prefetch each
     /// other's cache lines, which measured up to four times as slow.
@@ -121,11 +121,11 @@ impl Scatter<'_> {
         Ok(out.into_array())
     }
 
-    /// Calls `apply` for regions that cover the target.
-    fn for_regions<T: Element>(
+    /// Calls `apply` for tiles that cover the target.
+    fn for_tiles<T: Element>(
         &self,
         how: Cut,
-        apply: impl Fn(Region<'_, T>) -> Result<()> + Sync,
+        apply: impl Fn(ScatterTile<'_, T>) -> Result<()> + Sync,
     ) -> Result<()> {
         let &Self { updates, count, height, width, .. } = self;
         assert_eq!(size_of::<T>(), updates.dtype().width());
@@ -155,24 +155,24 @@ impl Scatter<'_> {
                 let updates = updates.data().cast::<T>().as_ptr().wrapping_offset(first);
                 let target = self.target.data().cast::<T>().as_ptr();
                 let target = target.wrapping_add(index * height * width + columns.start);
-                apply(Region { scatter: self, index, rows, columns, updates, target })
+                apply(ScatterTile { scatter: self, index, rows, columns, updates, target })
             })
         })
     }
 
     /// Combines each row of updates with the row of the target that its id names.
     fn combine_rows<T: Element>(self, combine: impl Fn(T, T) -> T + Copy + Sync) -> Result<()> {
-        self.for_regions(Cut::Bands, |mut region| {
+        self.for_tiles(Cut::Bands, |mut tile| {
             if self.width == 1 {
-                let (updates, column) = (region.updates(), region.band());
+                let (updates, column) = (tile.updates(), tile.band());
                 update_column(column, self.ids, updates, |old, new| *old = combine(*old, new));
             } else if is_type!(T, F32) {
                 vectorized(
                     #[inline(always)]
-                    |_| region.combine_rows(combine, |_, _| false),
+                    |_| tile.combine_rows(combine, |_, _| false),
                 );
             } else {
-                region.combine_rows(combine, |_, _| false);
+                tile.combine_rows(combine, |_, _| false);
             }
             Ok(())
         })
@@ -182,20 +182,20 @@ impl Scatter<'_> {
     fn add_rows<T: Number, A: Accumulator<T>>(self) -> Result<()> {
         let Self { ids, count, height, width, site, .. } = self;
         if width == 1 && count > MOST_PLAIN_ADDS && height <= 2 * count {
-            return self.for_regions(Cut::Bands, |region| region.add_column::<A>(ids));
+            return self.for_tiles(Cut::Bands, |tile| tile.add_column::<A>(ids));
         }
         let Some(hot) = HotRows::find(ids, height, site)? else {
             return self.combine_rows(T::plus);
         };
-        self.for_regions(Cut::Bands, |mut region: Region<'_, T>| {
+        self.for_tiles(Cut::Bands, |mut tile: ScatterTile<'_, T>| {
             let before = |end: usize| hot.rows.partition_point(|&row| row < end);
-            let own = before(region.rows.start)..before(region.rows.end);
+            let own = before(tile.rows.start)..before(tile.rows.end);
             let rows = hot.rows[own.clone()].iter().copied();
-            let mut sums = region.load::<A>(rows.clone())?;
+            let mut sums = tile.load::<A>(rows.clone())?;
             vectorized(
                 #[inline(always)]
                 |_| {
-                    region.combine_rows(
+                    tile.combine_rows(
                         T::plus,
                         #[inline(always)]
                         |row, update| {
@@ -207,7 +207,7 @@ impl Scatter<'_> {
                     )
                 },
             );
-            region.store(rows, &sums);
+            tile.store(rows, &sums);
             Ok(())
         })
     }
@@ -215,10 +215,10 @@ impl Scatter<'_> {
     /// Adds, with one id for each update. Whether sums are accumulated is decided for each strip.
     fn add_elements<T: Number, A: Accumulator<T>>(self) -> Result<()> {
         let Self { count, height, width, site, .. } = self;
-        self.for_regions(Cut::Strips, |mut region: Region<'_, T>| {
-            let ids = &self.ids[region.index * count * width..][..count * width];
-            let (columns, len) = (region.columns.clone(), region.columns.len());
-            let rows = ids.chunks_exact(width).zip(region.updates());
+        self.for_tiles(Cut::Strips, |mut tile: ScatterTile<'_, T>| {
+            let ids = &self.ids[tile.index * count * width..][..count * width];
+            let (columns, len) = (tile.columns.clone(), tile.columns.len());
+            let rows = ids.chunks_exact(width).zip(tile.updates());
             let terms = rows.flat_map(|(ids, updates)| {
                 let pairs = ids[columns.clone()].iter().zip(updates).enumerate();
                 pairs.map(|(column, (&id, &term))| (clamp(id, height - 1), column, term))
@@ -228,14 +228,14 @@ impl Scatter<'_> {
                 && count > MOST_PLAIN_ADDS
                 && (height <= 2 * count || may_have_hot(places, count * len, height * len, site)?);
             match (accumulates, width) {
-                (true, 1) => region.add_column::<A>(ids)?,
+                (true, 1) => tile.add_column::<A>(ids)?,
                 (true, _) => {
-                    let mut sums = region.load::<A>(0..height)?;
+                    let mut sums = tile.load::<A>(0..height)?;
                     terms.for_each(|(row, column, term)| sums[row * len + column].add(term));
-                    region.store(0..height, &sums);
+                    tile.store(0..height, &sums);
                 }
                 (false, _) => terms.for_each(|(row, column, term)| {
-                    let sum = &mut region.row(row)[column];
+                    let sum = &mut tile.row(row)[column];
                     *sum = sum.plus(term);
                 }),
             }
@@ -245,8 +245,8 @@ impl Scatter<'_> {
 }
 
 /// Some rows and columns of the target at one outer index, and the same columns of the updates. No
-/// two regions overlap.
-struct Region<'a, T> {
+/// two tiles overlap.
+struct ScatterTile<'a, T> {
     scatter: &'a Scatter<'a>,
     index: usize,
     rows: Range<usize>,
@@ -256,7 +256,7 @@ struct Region<'a, T> {
     target: *mut T,
 }
 
-impl<'a, T: Element> Region<'a, T> {
+impl<'a, T: Element> ScatterTile<'a, T> {
     #[inline(always)]
     fn updates(&self) -> impl Iterator<Item = &'a [T]> + Clone + use<'a, T> {
         let (start, len) = (self.updates, self.columns.len());
@@ -266,16 +266,16 @@ impl<'a, T: Element> Region<'a, T> {
             .map(move |row| unsafe { std::slice::from_raw_parts(start.offset(row * stride), len) })
     }
 
-    /// The region's part of a row of the target.
+    /// The tile's part of a row of the target.
     #[inline(always)]
     fn row(&mut self, row: usize) -> &mut [T] {
         assert!(self.rows.contains(&row));
         let start = self.target.wrapping_add(row * self.scatter.width);
-        // SAFETY: the elements are initialised, and belong to this region alone.
+        // SAFETY: the elements are initialised, and belong to this tile alone.
         unsafe { std::slice::from_raw_parts_mut(start, self.columns.len()) }
     }
 
-    /// All elements of a region of whole rows.
+    /// All elements of a tile of whole rows.
     #[inline(always)]
     fn band(&mut self) -> &mut [T] {
         let (rows, width) = (&self.rows, self.scatter.width);

@@ -43,18 +43,18 @@ pub(super) fn quicksort<K: Key, T: Send>(
     result: impl Fn(K) -> T + Copy + Sync,
 ) {
     assert!(out.len() <= keys.len() && spare.len() == keys.len());
-    with_simd!(|simd, _| Piece { keys, spare, out, partitions: 0 }.sort(simd, result));
+    with_simd!(|simd, _| SortPiece { keys, spare, out, partitions: 0 }.sort(simd, result));
 }
 
 /// Keys, as much room to work in, and the place for the results of the least of them.
-struct Piece<'a, K, T> {
+struct SortPiece<'a, K, T> {
     keys: &'a mut [K],
     spare: &'a mut [K],
     out: &'a mut [T],
     partitions: u32,
 }
 
-impl<K: Key, T: Send> Piece<'_, K, T> {
+impl<K: Key, T: Send> SortPiece<'_, K, T> {
     /// Partitions in rounds until there are enough pieces for all threads, and then sorts those.
     fn sort(self, simd: impl Simd, result: impl Fn(K) -> T + Copy + Sync) {
         let (len, time) = (self.keys.len(), self.keys.len().saturating_mul(KEY_NANOSECONDS));
