@@ -113,10 +113,10 @@ impl Body<'_, '_> {
             Op::Placeholder if node.ty() == Type::List => "rt::List::new()".into(),
             Op::Placeholder => format!("rt::Array::zeros({}, {shape})", text::dtype(node.dtype())),
             Op::Contract { .. } if is_packed => {
-                filled("contract_with", format!("{}, &v{},", arrays[0], inputs[1].0))
+                filled("matmul_prepacked", format!("{}, &v{},", arrays[0], inputs[1].0))
             }
             Op::Contract { batch, summed } => {
-                filled("contract", format!("{all} {batch}, {summed},"))
+                filled("matmul", format!("{all} {batch}, {summed},"))
             }
             Op::Iota => format!("rt::iota({})", self.out(output)),
             Op::Scan(axis) => format!("rt::scan({all} {axis}, {})", self.out(output)),

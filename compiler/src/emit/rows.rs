@@ -26,7 +26,7 @@ impl Body<'_, '_> {
                 Part::Weights { summed } => {
                     let count = text::size(&Size::product(&rows.domain));
                     let packed =
-                        self.fallible("rt::weights", format!("whole{index}, {summed}, {count},"));
+                        self.fallible("rt::prepack_rhs", format!("whole{index}, {summed}, {count},"));
                     self.line(format!("let {name} = {packed}"));
                     self.packed.insert(parameter);
                 }

@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::kernel::statements;
 use super::text::{self, element, joined};
-use crate::ir::capacity::LONGEST_TURNED;
+use crate::ir::capacity::LONGEST_TRANSPOSED;
 use crate::ir::{Direction, Instruction, Pass, Sweep, Term};
 use crate::plan::prefetches;
 
@@ -56,7 +56,7 @@ fn function(sweep: &Sweep, pass: &Pass, streams: usize) -> String {
     let (broadcast, length) = (sweep.broadcast, sweep.shape[sweep.shape.len() - 1].constant());
     let turns = sweep.folds(Direction::Across)
         && !sweep.folds(Direction::Down)
-        && length.is_none_or(|length| length <= LONGEST_TURNED as i64);
+        && length.is_none_or(|length| length <= LONGEST_TRANSPOSED as i64);
     let (code, terms) = statements(&pass.terms, &|position| format!("a{position}"));
     let inputs = pass.terms.iter().filter(|(term, _)| matches!(term, Term::Input(_)));
     let types = joined(inputs.map(|(_, dtype)| element(*dtype)));

@@ -1,7 +1,7 @@
 //! Dividing a sweep's members among passes. Each goes in the first that has its inputs ready.
 
 use super::fuse::MAX_MAPS;
-use crate::ir::capacity::{MAX_INPUTS, MAX_SINKS};
+use crate::ir::capacity::{MAX_INPUTS, MAX_PASS_OUTPUTS};
 use crate::ir::{DType, Direction, Graph, Instruction, Op, Pass, PassOutput, Sweep, Term, Value};
 use crate::size::Size;
 use std::collections::HashMap;
@@ -34,7 +34,7 @@ pub(super) fn schedule(
         let mut pass = *member.inputs.iter().filter_map(|x| ready.get(x)).max().unwrap_or(&0);
         if let (Op::Kernel(kernel), false) = (&member.op, kind == Kind::PerRow) {
             let is_full = |(group, terms): &(Vec<_>, usize)| {
-                group.len() == MAX_SINKS || terms + kernel.terms.len() > MAX_MAPS
+                group.len() == MAX_PASS_OUTPUTS || terms + kernel.terms.len() > MAX_MAPS
             };
             pass += groups[pass..].iter().take_while(|group| is_full(group)).count();
             groups.resize_with(groups.len().max(pass + 1), Default::default);

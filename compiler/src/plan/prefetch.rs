@@ -1,7 +1,7 @@
 //! Which pass of a sweep prefetches the next rows of each large array.
 
 use super::Buffers;
-use crate::ir::capacity::MAX_STREAMS;
+use crate::ir::capacity::MAX_PREFETCHES;
 use crate::ir::{Graph, Instruction, Sweep, spans};
 
 /// The vector instructions that a pass is taken to cost for its loads and stores, besides its
@@ -26,7 +26,7 @@ pub(crate) fn prefetches(
             let time = sweep.passes[index].cost(sweep.broadcast) + MEMORY_COST[index.min(1)];
             f64::from(time) / (assigned[index].len() + 1) as f64
         };
-        let open = (0..assigned.len()).filter(|&index| assigned[index].len() < MAX_STREAMS);
+        let open = (0..assigned.len()).filter(|&index| assigned[index].len() < MAX_PREFETCHES);
         if let Some(index) = open.max_by(|a, b| time_for_each(a).total_cmp(&time_for_each(b))) {
             assigned[index].push(slot);
         }

@@ -3,7 +3,7 @@
 
 use super::{ConvShape, ForwardConv};
 use crate::engine::Axis::{Repeat, Walk, Whole};
-use crate::engine::{Array, Out, Result, Site, assign, contract, contract_then};
+use crate::engine::{Array, Out, Result, Site, assign, matmul, matmul_then};
 
 /// A view `[N, groups, channels, KH, KW, OH, OW]` of `x`, or of a padded copy if windows need one.
 fn windows<'a>(x: &'a Array<'_>, shape: &ConvShape, site: &Site) -> Result<Array<'a>> {
@@ -39,7 +39,7 @@ pub(super) fn forward<'o>(conv: ForwardConv<'_>, out: Out<'o>) -> Result<Array<'
     let [images, groups, filters] = [shape.images, shape.groups, shape.filters].map(|n| n as i64);
     let (groups, filters) = (Walk(0, groups, filters), Walk(0, filters, 1));
     let w = w.view(&[], &[Repeat(images), groups, filters, Whole(1), Whole(2), Whole(3)]);
-    contract_then(&w, &windows(x, shape, site)?, 2, 3, epilogue, out, site)
+    matmul_then(&w, &windows(x, shape, site)?, 2, 3, epilogue, out, site)
 }
 
 pub(super) fn weight_gradient<'o>(
@@ -53,5 +53,5 @@ pub(super) fn weight_gradient<'o>(
     let (groups, filters) = (Walk(1, groups, filters), Walk(1, filters, 1));
     let gradient = gradient.view(&[], &[groups, filters, Whole(0), Whole(2), Whole(3)]);
     let windows = windows(x, shape, site)?.view(&[], &[1, 0, 5, 6, 2, 3, 4].map(Whole));
-    contract(&gradient, &windows, 1, 3, out, site)
+    matmul(&gradient, &windows, 1, 3, out, site)
 }

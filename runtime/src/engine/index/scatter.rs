@@ -1,8 +1,8 @@
 //! Writing and adding by ids.
 //!
 //! Updates are seen as `[outer, count, width]` and the target as `[outer, height, width]`. A task
-//! owns a [`ScatterTile`] of the target and applies all of its updates in order, so the result is the
-//! same for any number of threads.
+//! owns a [`ScatterTile`] of the target and applies all of its updates in order, so the result is
+//! the same for any number of threads.
 
 use super::accurate_sum::{Accumulator, Compensated, HotRows, MOST_PLAIN_ADDS, may_have_hot};
 use super::ids::{PREFETCH_IDS, assert_spliced, clamp, needs_prefetch, row_nanoseconds};

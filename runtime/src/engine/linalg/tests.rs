@@ -1,5 +1,6 @@
 //! Solutions and factors, checked by multiplying back, and matrices that have none.
 
+use crate::engine::threads::in_pool;
 use super::{cholesky, solve};
 use crate::engine::cpu::Real;
 use crate::engine::matmul::tests::{elements, matmul, noise, out};
@@ -7,7 +8,6 @@ use crate::engine::{Array, Axis, ErrorKind, Result, Site};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use rayon::ThreadPoolBuilder;
 
 const SITE: &Site = &Site::library("factor");
 
@@ -161,12 +161,10 @@ fn an_ill_conditioned_matrix_is_not_singular() {
 
 #[test]
 fn threads_change_neither_the_bits_nor_the_error() {
-    let pools =
-        [1, 16].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     let run = |data: &[f32], shape: [usize; 3]| {
         let a = Array::from_slice(data, &shape);
         let solved = || solve(&a, &a, out::<f32>(&shape), SITE).map(|x| elements::<f32>(&x));
-        pools.each_ref().map(|pool| pool.install(|| solved().map_err(|error| error.to_string())))
+        [1, 16].map(|threads| in_pool(threads, || solved().map_err(|error| error.to_string())))
     };
     for shape @ [items, n, _] in [[1, 200, 200], [500, 5, 5]] {
         let [one, sixteen] = run(&noise(items * n * n), shape);

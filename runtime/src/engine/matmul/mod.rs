@@ -6,7 +6,7 @@
 //!
 //! | File | What it does |
 //! |---|---|
-//! | `contract` | The safe entry points |
+//! | `entry` | The safe entry points |
 //! | `problem` | Groups the operands' axes into a batch of matrices |
 //! | `choose` | Picks a kernel from sizes and strides |
 //! | `floats` | Runs that kernel, with what it needs prepared |
@@ -27,7 +27,7 @@
 mod batched;
 mod blocking;
 mod choose;
-mod contract;
+mod entry;
 mod dot;
 mod epilogue;
 mod floats;
@@ -45,7 +45,7 @@ mod skinny;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub use contract::{Weights, contract, contract_then, contract_with, weights};
+pub use entry::{PackedRhs, matmul, matmul_then, matmul_prepacked, prepack_rhs};
 pub use epilogue::{Epilogue, OutputBlock};
 pub(crate) use {
     dot::dot_products,

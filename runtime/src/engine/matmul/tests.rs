@@ -3,7 +3,8 @@
 mod kernels;
 mod narrow;
 
-use super::{contract, contract_with, weights};
+use crate::engine::threads::in_pool;
+use super::{matmul, matmul_prepacked, prepack_rhs};
 use crate::Element;
 use crate::engine::cpu::for_each_level;
 use crate::engine::memory::WeightCache;
@@ -11,17 +12,8 @@ use crate::engine::{Array, Axis, Out, Site};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use std::sync::LazyLock;
 
-pub(crate) const SITE: &Site = &Site::library("product");
-
-pub(crate) static POOLS: LazyLock<[ThreadPool; 2]> = LazyLock::new(|| {
-    [1, 3].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap())
-});
-
-static SIXTEEN_THREADS: LazyLock<ThreadPool> =
-    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(16).build().unwrap());
+pub(crate) const SITE: &Site = &Site::library("matmul");
 
 pub(crate) fn out<T: Element>(shape: &[usize]) -> Out<'static> {
     let shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
@@ -32,14 +24,14 @@ pub(crate) fn elements<T: Element>(array: &Array<'_>) -> Vec<T> {
     array.row_major(SITE).unwrap().as_slice().unwrap().to_vec()
 }
 
-pub(crate) fn matmul<T: Element>(
+pub(crate) fn computed<T: Element>(
     a: &Array<'_>,
     b: &Array<'_>,
     batch: usize,
     summed: usize,
 ) -> Vec<T> {
     let shape = [&a.shape()[..a.shape().len() - summed], &b.shape()[batch + summed..]].concat();
-    elements(&contract(a, b, batch, summed, out::<T>(&shape), SITE).unwrap())
+    elements(&matmul(a, b, batch, summed, out::<T>(&shape), SITE).unwrap())
 }
 
 /// A view of a flat buffer.
@@ -94,12 +86,12 @@ fn check<T: Element + From<i8> + Into<f64>>(a: &Strided, b: &Strided, batch: usi
     };
     let expected: Vec<_> = (0..len(&a.shape()[..batch]) * m * n).map(element).collect();
     let compare = || {
-        let found = matmul::<T>(&a, &b, batch, summed).into_iter().map(Into::<f64>::into);
+        let found = computed::<T>(&a, &b, batch, summed).into_iter().map(Into::<f64>::into);
         assert!(found.eq(expected.iter().copied()), "{:?} by {:?}", a.layout(), b.layout());
     };
     // A level is forced on one thread only, so that thread must do all of the work.
-    POOLS[0].install(|| for_each_level(compare));
-    POOLS[1].install(compare);
+    in_pool(1, || for_each_level(compare));
+    in_pool(3, compare);
 }
 
 fn check_shape(groups: [&[usize]; 4], rng: &mut StdRng) {
@@ -202,8 +194,8 @@ fn threads_do_not_change_the_bits() {
         let (x, y) = (noise(m * k), noise(k * n));
         for transposed in [false, true] {
             let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], transposed));
-            let [one, three, sixteen] = [&POOLS[0], &POOLS[1], &*SIXTEEN_THREADS]
-                .map(|pool| pool.install(|| matmul::<f32>(&a, &b, 0, 1)));
+            let [one, three, sixteen] = [1, 3, 16]
+                .map(|threads| in_pool(threads, || computed::<f32>(&a, &b, 0, 1)));
             assert!(one == three && one == sixteen, "{m} by {k} by {n}");
         }
     }
@@ -215,7 +207,7 @@ fn the_cache_fills_on_the_second_use_of_a_view_and_keeps_the_bits() {
     let mut cache = WeightCache::default();
     let run = |cache: &WeightCache, rows, transposed| {
         let b = matrix(&y, [530, 67], transposed).with_cache(cache);
-        matmul::<f32>(&matrix(&x, [rows, 530], false), &b, 0, 1)
+        computed::<f32>(&matrix(&x, [rows, 530], false), &b, 0, 1)
     };
     assert!(run(&cache, 2, false) == run(&cache, 2, false) && !cache.is_filled());
     let first = run(&cache, 18, false);
@@ -247,13 +239,13 @@ fn blocks_of_rows_give_the_bits_of_the_whole() {
         let (x, y) = (noise(m * k + m), noise(k * n + n));
         for transposed in [false, true] {
             let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], transposed));
-            let ready = weights(&b, 1, m as i64, SITE).unwrap();
+            let ready = prepack_rhs(&b, 1, m as i64, SITE).unwrap();
             let blocks = [(0, m - 1), (m - 1, 1)].map(|(start, len)| {
                 let a =
                     a.view(&[(0, start as i64)], &[Axis::Walk(0, len as i64, 1), Axis::Whole(1)]);
-                elements::<f32>(&contract_with(&a, &ready, out::<f32>(&[len, n]), SITE).unwrap())
+                elements::<f32>(&matmul_prepacked(&a, &ready, out::<f32>(&[len, n]), SITE).unwrap())
             });
-            assert!(blocks.concat() == matmul::<f32>(&a, &b, 0, 1), "{m} by {k} by {n}");
+            assert!(blocks.concat() == computed::<f32>(&a, &b, 0, 1), "{m} by {k} by {n}");
         }
     }
 }
@@ -266,7 +258,7 @@ fn an_infinity_reaches_its_own_row_and_no_other() {
             x[k + term] = f32::INFINITY;
             y[if transposed { term } else { term * n }] = 0.0;
             let c =
-                matmul::<f32>(&matrix(&x, [m, k], false), &matrix(&y, [k, n], transposed), 0, 1);
+                computed::<f32>(&matrix(&x, [m, k], false), &matrix(&y, [k, n], transposed), 0, 1);
             assert!(c[n].is_nan() && c[n + 1..2 * n].iter().all(|&c| c == f32::INFINITY));
             assert!(c[..n].iter().chain(&c[2 * n..]).all(|c| c.is_finite()));
         }
@@ -276,12 +268,12 @@ fn an_infinity_reaches_its_own_row_and_no_other() {
 #[test]
 fn a_long_dot_product_is_accurate() {
     let tenth = Array::scalar(&0.1f32).stretch(&[2_000_000]);
-    let sum = matmul::<f32>(&tenth, &tenth, 0, 1)[0];
+    let sum = computed::<f32>(&tenth, &tenth, 0, 1)[0];
     assert!((sum / 20_000.0 - 1.0).abs() < 3e-6, "{sum}");
 }
 
 #[test]
 fn integers_wrap() {
     let a = Array::from_slice(&[100i8, -100], &[2]);
-    assert_eq!(matmul::<i8>(&a, &a, 0, 1), [20_000i32 as i8]);
+    assert_eq!(computed::<i8>(&a, &a, 0, 1), [20_000i32 as i8]);
 }

@@ -13,7 +13,7 @@ mod pool;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 mod split;
-#[cfg(test)]
+#[cfg(all(test, not(target_family = "wasm")))]
 mod tests;
 
 pub(crate) use chunks::{SharedSlice, for_chunks, for_rows, try_for_chunks, try_for_rows};
@@ -23,3 +23,15 @@ pub(crate) use split::{
     cut, fixed_task_count, for_each, for_ranges, is_worth_sharing, loop_nanoseconds, task_count,
     team_size, try_for_each, try_for_ranges,
 };
+
+/// Runs `body` in a pool of so many threads, which all tests share. WebAssembly has only one thread.
+#[cfg(test)]
+pub(crate) fn in_pool<R: Send>(threads: usize, body: impl FnOnce() -> R + Send) -> R {
+    use std::sync::OnceLock;
+    static POOLS: [OnceLock<rayon::ThreadPool>; 17] = [const { OnceLock::new() }; 17];
+    if cfg!(target_family = "wasm") {
+        return body();
+    }
+    let build = || rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    POOLS[threads].get_or_init(build).install(body)
+}

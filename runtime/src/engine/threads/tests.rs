@@ -6,7 +6,8 @@ use std::panic::{catch_unwind, panic_any};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Barrier, Mutex};
 
-fn in_pool<R: Send>(threads: usize, body: impl FnOnce() -> R + Send) -> R {
+/// These tests block threads, so they cannot share their pools.
+fn in_own_pool<R: Send>(threads: usize, body: impl FnOnce() -> R + Send) -> R {
     rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(body)
 }
 
@@ -24,13 +25,13 @@ fn nested_and_concurrent_calls_run_each_task_once() {
     std::thread::scope(|scope| {
         scope.spawn(call);
         scope.spawn(call);
-        in_pool(4, || rayon::join(call, call));
+        in_own_pool(4, || rayon::join(call, call));
     });
 }
 
 #[test]
 fn a_helpers_panic_reaches_the_caller() {
-    in_pool(2, || {
+    in_own_pool(2, || {
         let (caller, started) = (std::thread::current().id(), Barrier::new(2));
         let task = |_| {
             started.wait();
@@ -49,7 +50,7 @@ fn two_panics_whose_payloads_panic_leave_no_job_behind() {
             assert!(std::thread::panicking(), "dropped");
         }
     }
-    in_pool(2, || {
+    in_own_pool(2, || {
         let started = Barrier::new(2);
         let task = |_| {
             started.wait();
@@ -64,7 +65,7 @@ fn two_panics_whose_payloads_panic_leave_no_job_behind() {
 
 #[test]
 fn more_threads_than_shares_run_each_task_once() {
-    in_pool(70, || {
+    in_own_pool(70, || {
         for count in [2, 69, 70, 1000] {
             let runs: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
             for_each(count, usize::MAX, &|task| _ = runs[task].fetch_add(1, Relaxed));
@@ -75,7 +76,7 @@ fn more_threads_than_shares_run_each_task_once() {
 
 #[test]
 fn the_team_follows_the_work_and_nested_jobs_divide_the_threads() {
-    in_pool(16, || {
+    in_own_pool(16, || {
         assert_eq!([9_999, 10_000, 40_000, usize::MAX].map(team_size), [1, 2, 8, 16]);
         let inner = Mutex::new(Vec::new());
         for_each(4, usize::MAX, &|_| inner.lock().unwrap().push(available()));
@@ -90,14 +91,14 @@ fn the_error_is_that_of_the_lowest_task() {
         _ => Ok(()),
     };
     for _ in 0..20 {
-        let error = in_pool(4, || try_for_each(500, usize::MAX, &task)).unwrap_err();
+        let error = in_own_pool(4, || try_for_each(500, usize::MAX, &task)).unwrap_err();
         assert!(error.to_string().contains("number 5."), "{error}");
     }
 }
 
 #[test]
 fn the_end_of_a_call_in_a_pool_dismisses_its_helpers() {
-    in_pool(3, || {
+    in_own_pool(3, || {
         let guard = CallGuard::default();
         for_each(3, usize::MAX, &|_| ());
         assert_eq!(pool::dismissed(), [false; 2]);

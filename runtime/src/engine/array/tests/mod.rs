@@ -2,6 +2,7 @@
 
 mod copies;
 
+use crate::engine::threads::in_pool;
 use crate::Element;
 use crate::engine::cpu::for_each_level;
 use crate::engine::{Array, Out, Site};
@@ -96,8 +97,7 @@ pub(crate) fn special_float(rng: &mut Seeded) -> f64 {
 
 /// Runs `work` on one thread and on 16, checks that the results are equal, and returns one.
 pub(crate) fn on_any_threads<R: PartialEq + Send>(work: impl Fn() -> R + Sync) -> R {
-    let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-    let [alone, shared] = [1, 16].map(|threads| pool(threads).install(&work));
+    let [alone, shared] = [1, 16].map(|threads| in_pool(threads, &work));
     assert!(alone == shared, "the number of threads changes the result");
     alone
 }

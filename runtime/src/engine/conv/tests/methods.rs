@@ -1,5 +1,6 @@
 //! Every method by name, whatever the cost model would choose, and the epilogue of each.
 
+use crate::engine::threads::in_pool;
 use super::*;
 use crate::engine::OutputBlock;
 use crate::engine::conv::gradient::weights::{WeightGradientMethod, sum_over_windows};
@@ -32,8 +33,8 @@ const DEPTHWISE: [Case; 3] = [
 /// Compares `run` with a plain loop on each level of instructions, and its bits on 1 and 16
 /// threads.
 fn check_everywhere<T>(run: &(dyn Fn() -> Vec<f64> + Sync), expected: &[f64], what: &str) {
-    POOLS[0].install(|| for_each_level(|| assert_close::<T>(&run(), expected, what)));
-    assert!(POOLS[0].install(run) == POOLS[1].install(run), "threads change {what}");
+    in_pool(1, || for_each_level(|| assert_close::<T>(&run(), expected, what)));
+    assert!(in_pool(1, run) == in_pool(16, run), "threads change {what}");
 }
 
 /// Runs `convolve` with an epilogue that negates each element, and returns what the epilogue saw.
@@ -113,10 +114,10 @@ fn the_epilogue_gets_a_tile_with_an_outlier_only_after_it_is_computed_again() {
     case.for_each_term(|i, j, k| expected[k] += f64::from(x[i]) * f64::from(w[j]));
     let (x, w) = (Array::from_slice(&x, &case.x), Array::from_slice(&w, &case.w));
     for method in [ConvMethod::Winograd2, ConvMethod::Winograd4] {
-        for pool in &*POOLS {
+        for threads in [1, 16] {
             let forward =
                 |epilogue: Epilogue<'_>| case.forward::<f32>(method, &x, &w, Some(epilogue));
-            let seen = pool.install(|| through_epilogue::<f32>(case.y().unwrap(), forward));
+            let seen = in_pool(threads, || through_epilogue::<f32>(case.y().unwrap(), forward));
             assert!(
                 seen.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-4 * (1.0 + b.abs()))
             );
@@ -169,7 +170,7 @@ fn each_weight_gradient_matches_a_plain_loop() {
 fn a_small_image_with_many_filters_has_an_even_block_for_each_thread() {
     let shape = case([1, 512, 7, 7], [512, 512, 3, 3], 1, 1).shape().unwrap();
     let limits = BlockLimits { tile: 2, most_tiles: 64, filter_unit: 16 };
-    let grid = POOLS[1].install(|| BlockGrid::for_threads(&shape, limits, 1_000_000));
+    let grid = in_pool(16, || BlockGrid::for_threads(&shape, limits, 1_000_000));
     let work = |index| {
         let block = grid.block(index);
         block.sizes().iter().product::<usize>() * block.filters.len()

@@ -3,6 +3,7 @@
 mod methods;
 mod outliers;
 
+use crate::engine::threads::in_pool;
 use super::{
     ConvMethod, ConvShape, Convolution, ForwardConv, convolve, convolve_input_gradient,
     convolve_weight_gradient,
@@ -14,12 +15,6 @@ use crate::engine::{Array, DType, Epilogue, WeightCache};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use std::sync::LazyLock;
-
-static POOLS: LazyLock<[ThreadPool; 2]> = LazyLock::new(|| {
-    [1, 16].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap())
-});
 
 const SAME: Convolution =
     Convolution { stride: [1; 2], padding: [1; 2], dilation: [1; 2], groups: 1 };
@@ -113,8 +108,8 @@ impl Case {
             }
             found
         };
-        POOLS[0].install(|| for_each_level(|| drop(run())));
-        assert!(POOLS[0].install(run) == POOLS[1].install(run), "threads change {self:?}");
+        in_pool(1, || for_each_level(|| drop(run())));
+        assert!(in_pool(1, run) == in_pool(16, run), "threads change {self:?}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! Outliers, infinities and NaNs stay in the results that read them.
 
+use crate::engine::threads::in_pool;
 use super::*;
 use crate::engine::conv::winograd::outliers::{
     has_many_outliers, inaccurate_tiles, weight_gradient_is_accurate,
@@ -50,8 +51,8 @@ fn check_term_by_term(case: Case, [x, w, g]: [&[f32]; 3]) {
         }
         found
     };
-    POOLS[0].install(|| for_each_level(|| drop(run())));
-    assert!(POOLS[0].install(run) == POOLS[1].install(run), "threads change {case:?}");
+    in_pool(1, || for_each_level(|| drop(run())));
+    assert!(in_pool(1, run) == in_pool(16, run), "threads change {case:?}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::engine::threads::loop_nanoseconds;
 const COLUMN_MAJOR_ROWS: usize = CACHE_LINE / size_of::<f32>();
 /// Folded rows are transposed up to this length. For a softmax and a norm with AVX2, that took 0.25
 /// to 0.3 of the time of padded rows at length 4, 0.7 to 0.85 at 16, and 0.85 for a softmax at 20.
-const LONGEST_TRANSPOSED: usize = shapewise_macros::capacity!(LONGEST_TURNED);
+const LONGEST_TRANSPOSED: usize = shapewise_macros::capacity!(LONGEST_TRANSPOSED);
 /// A pass of this many instructions or more takes about as long as memory does to deliver the lines
 /// that it writes, so it prefetches them rather than use non-temporal stores.
 const COSTLY_PASS: usize = 16;

@@ -12,8 +12,8 @@ use std::mem::MaybeUninit;
 /// The elements that are computed at a time: two AVX-512 vectors of `f32`, whose steps overlap.
 /// Shorter rows are padded. A set of a chunk's lanes is a `u32`.
 pub(super) const CHUNK: usize = 32;
-pub(super) const MAX_OUTPUTS: usize = shapewise_macros::capacity!(MAX_SINKS);
-const MAX_PREFETCHES: usize = shapewise_macros::capacity!(MAX_STREAMS);
+pub(super) const MAX_OUTPUTS: usize = shapewise_macros::capacity!(MAX_PASS_OUTPUTS);
+const MAX_PREFETCHES: usize = shapewise_macros::capacity!(MAX_PREFETCHES);
 /// A pass with more outputs has no non-temporal stores. Those can use only 16 of AVX-512's 32
 /// registers, which would slow its ordinary stores too.
 pub(super) const MOST_NON_TEMPORAL_OUTPUTS: usize = 2;

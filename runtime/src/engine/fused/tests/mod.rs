@@ -6,6 +6,7 @@ mod row_blocks;
 mod scans;
 mod writes;
 
+pub(super) use crate::engine::threads::in_pool;
 pub(super) use crate::Element;
 pub(super) use crate::engine::{Array, Axis, Destination, Out, Site};
 pub(super) use rand::rngs::StdRng;
@@ -119,10 +120,6 @@ pub(super) fn small(rng: &mut StdRng) -> f32 {
 pub(super) fn noise(shape: &[usize]) -> Array<'static> {
     let rng = &mut StdRng::seed_from_u64(0);
     owned(&Vec::from_iter((0..shape.iter().product()).map(|_| rng.random::<f32>())), shape)
-}
-
-pub(super) fn in_pool<R: Send>(threads: usize, body: impl FnOnce() -> R + Send) -> R {
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(body)
 }
 
 /// The result on one thread, which must have the same bits on 3 and on 16.

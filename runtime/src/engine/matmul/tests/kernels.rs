@@ -1,12 +1,13 @@
 //! Each kernel by name: its results, its checks, and its calls of the epilogue.
 
+use crate::engine::threads::in_pool;
 use super::super::choose::{self, Method};
 use super::super::floats::Matmul;
 use super::super::problem::Problem;
 use super::super::rhs::Rhs;
 use super::super::skinny::ThinSide;
-use super::super::{OutputBlock, contract_then};
-use super::{POOLS, SITE, SIXTEEN_THREADS, Strided, elements, matmul, matrix, out};
+use super::super::{OutputBlock, matmul_then};
+use super::{SITE, Strided, elements, computed, matrix, out};
 use crate::Element;
 use crate::engine::Array;
 use crate::engine::cpu::{Widths, caches, for_each_level};
@@ -86,12 +87,13 @@ fn each_method_is_chosen_and_matches_a_plain_loop() {
             });
             assert!(forced(method, &a, &b) == expected, "{method:?}, depth {k}");
         };
-        POOLS[0].install(|| for_each_level(compare));
-        SIXTEEN_THREADS.install(compare);
+        in_pool(1, || for_each_level(compare));
+        in_pool(16, compare);
     }
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore)]
 fn a_kernel_panics_on_a_problem_that_it_cannot_compute() {
     for (method, [m, k, n], transposed) in [
         (Method::GemmInPlace, [4, 20, 1], false),
@@ -118,11 +120,11 @@ where
 {
     let n = b.shape()[batch + 1];
     let shape = [&a.shape()[..=batch], &[n]].concat();
-    let plain = matmul::<T>(a, b, batch, 1);
+    let plain = computed::<T>(a, b, batch, 1);
     let biased = |index: usize, x: T| x + T::from((index % n) as i16);
     let expected: Vec<_> = plain.iter().enumerate().map(|(index, &x)| biased(index, x)).collect();
     let largest = Mutex::new(0);
-    for pool in [&POOLS[0], &*SIXTEEN_THREADS] {
+    for threads in [1, 16] {
         let visits = Mutex::new(vec![0; plain.len()]);
         let epilogue = |block: OutputBlock<'_>| {
             let (mut visits, mut largest, mut bytes) =
@@ -136,8 +138,8 @@ where
             }
             *largest = bytes.max(*largest);
         };
-        let run = || contract_then(a, b, batch, 1, Some(&epilogue), out::<T>(&shape), SITE);
-        assert!(pool.install(|| elements::<T>(&run().unwrap())) == expected);
+        let run = || matmul_then(a, b, batch, 1, Some(&epilogue), out::<T>(&shape), SITE);
+        assert!(in_pool(threads, || elements::<T>(&run().unwrap())) == expected);
         assert!(visits.into_inner().unwrap().iter().all(|&visits| visits == 1));
     }
     largest.into_inner().unwrap()

@@ -1,12 +1,13 @@
-//! Weights that are stored narrow give the same bits as if they had been widened first.
+//! PackedRhs that are stored narrow give the same bits as if they had been widened first.
 
+use crate::engine::threads::in_pool;
 use super::super::choose::Method;
 use super::super::pack::Panels;
 use super::super::prefetch::PrefetchRegion;
 use super::super::problem::{Matrix, Problem};
 use super::super::rhs::{Rhs, RhsRow};
 use super::kernels::{CASES, batch, force, whole_numbers, with_problem};
-use super::{POOLS, SIXTEEN_THREADS, matmul, noise};
+use super::{computed, noise};
 use crate::engine::cpu::for_each_level;
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;
@@ -107,9 +108,9 @@ fn quantised_weights_give_the_bits_of_widened_ones() {
         let compare = || {
             // SAFETY: `narrow` has the sizes and strides of `layout`.
             let run = |problem: &Problem| unsafe { force(method, problem, &narrow) };
-            assert!(with_problem(&a, &layout, run) == matmul::<f32>(&a, &b, 1, 1), "{method:?}");
+            assert!(with_problem(&a, &layout, run) == computed::<f32>(&a, &b, 1, 1), "{method:?}");
         };
-        POOLS[0].install(|| for_each_level(compare));
-        SIXTEEN_THREADS.install(compare);
+        in_pool(1, || for_each_level(compare));
+        in_pool(16, compare);
     }
 }

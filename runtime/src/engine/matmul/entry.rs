@@ -14,7 +14,7 @@ use crate::engine::{Array, DType, Out, Result, Site};
 /// `a` is `[batch.., m.., k..]`, `b` is `[batch.., k.., n..]` and `out` is `[batch.., m.., n..]`.
 /// Any group may have no axes, and the operands may have any strides. Integers wrap. The bits of
 /// a result depend on shapes, strides and the CPU, but not on threads or on any packed copy.
-pub fn contract<'o>(
+pub fn matmul<'o>(
     a: &Array<'_>,
     b: &Array<'_>,
     batch: usize,
@@ -22,11 +22,11 @@ pub fn contract<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    contract_then(a, b, batch, summed, None, out, site)
+    matmul_then(a, b, batch, summed, None, out, site)
 }
 
-/// As [`contract`], and hands each finished block of the result to `epilogue`.
-pub fn contract_then<'o>(
+/// As [`matmul`], and hands each finished block of the result to `epilogue`.
+pub fn matmul_then<'o>(
     a: &Array<'_>,
     b: &Array<'_>,
     batch: usize,
@@ -39,7 +39,7 @@ pub fn contract_then<'o>(
 }
 
 /// The right operand of a matmul without batch axes, made ready for many blocks of rows.
-pub struct Weights<'a> {
+pub struct PackedRhs<'a> {
     b: Array<'a>,
     summed: usize,
     rows: usize,
@@ -47,7 +47,7 @@ pub struct Weights<'a> {
 }
 
 /// Makes `b`, which is `[k.., n..]`, ready for a loop over blocks that have `rows` rows in all.
-pub fn weights<'a>(b: &'a Array<'_>, summed: usize, rows: i64, site: &Site) -> Result<Weights<'a>> {
+pub fn prepack_rhs<'a>(b: &'a Array<'_>, summed: usize, rows: i64, site: &Site) -> Result<PackedRhs<'a>> {
     let rows = usize::try_from(rows).unwrap_or(0);
     let packed = match b.dtype() {
         DType::F32 | DType::F64 if b.layout().len() > 0 => with_type!(b.dtype(), float T => {
@@ -57,14 +57,14 @@ pub fn weights<'a>(b: &'a Array<'_>, summed: usize, rows: i64, site: &Site) -> R
         }),
         _ => None,
     };
-    Ok(Weights { b: b.borrowed(), summed, rows, packed })
+    Ok(PackedRhs { b: b.borrowed(), summed, rows, packed })
 }
 
-/// [`contract`] for one block of rows. If there are more than 16 in all, the bits do not depend on
+/// [`matmul`] for one block of rows. If there are more than 16 in all, the bits do not depend on
 /// how they are cut into blocks.
-pub fn contract_with<'o>(
+pub fn matmul_prepacked<'o>(
     a: &Array<'_>,
-    weights: &Weights<'_>,
+    weights: &PackedRhs<'_>,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
@@ -77,7 +77,7 @@ struct Contraction<'a> {
     b: &'a Array<'a>,
     batch: usize,
     summed: usize,
-    weights: Option<&'a Weights<'a>>,
+    weights: Option<&'a PackedRhs<'a>>,
     epilogue: Option<Epilogue<'a>>,
 }
 
