@@ -19,7 +19,7 @@ use std::rc::Rc;
 pub(crate) enum Derived {
     /// One element, as a size.
     Entry(usize),
-    TrueIds,
+    Nonzero,
     Partition(usize),
     RepeatIds,
 }

@@ -115,9 +115,7 @@ impl Body<'_, '_> {
             Op::Contract { .. } if is_packed => {
                 filled("matmul_prepacked", format!("{}, &v{},", arrays[0], inputs[1].0))
             }
-            Op::Contract { batch, summed } => {
-                filled("matmul", format!("{all} {batch}, {summed},"))
-            }
+            Op::Contract { batch, summed } => filled("matmul", format!("{all} {batch}, {summed},")),
             Op::Iota => format!("rt::iota({})", self.out(output)),
             Op::Scan(axis) => format!("rt::scan({all} {axis}, {})", self.out(output)),
             Op::Concat(axis) => format!("rt::concat(&[{all}], {axis}, {})", self.out(output)),

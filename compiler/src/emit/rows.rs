@@ -25,8 +25,8 @@ impl Body<'_, '_> {
                 }
                 Part::Weights { summed } => {
                     let count = text::size(&Size::product(&rows.domain));
-                    let packed =
-                        self.fallible("rt::prepack_rhs", format!("whole{index}, {summed}, {count},"));
+                    let packed = self
+                        .fallible("rt::prepack_rhs", format!("whole{index}, {summed}, {count},"));
                     self.line(format!("let {name} = {packed}"));
                     self.packed.insert(parameter);
                 }
@@ -38,9 +38,10 @@ impl Body<'_, '_> {
             .map(text::size)
             .reduce(|a, b| format!("i64::max({a}, {b})"))
             .expect("a step");
-        let product = steps.instructions.iter().any(|step| matches!(step.op, Op::Contract { .. }));
+        let has_matmul =
+            steps.instructions.iter().any(|step| matches!(step.op, Op::Contract { .. }));
         let cost = format!(
-            "rt::RowCost {{ bytes: {bytes}, work: {}, has_matmul: {product} }}",
+            "rt::RowCost {{ bytes: {bytes}, work: {}, has_matmul: {has_matmul} }}",
             text::size(&rows.work)
         );
         let outs = joined(outputs.iter().map(|&output| self.out(output)).collect::<Vec<_>>());

@@ -17,19 +17,19 @@ impl Body<'_, '_> {
         let kept = (0..inputs.len()).filter(|&slot| !overwritten.contains(&slot));
         let order: Vec<_> = kept.clone().chain(overwritten.iter().copied()).collect();
         let renumbered = |slot: usize| order.iter().position(|&own| own == slot).unwrap_or(slot);
-        let ahead = prefetches(self.graph, self.buffers, sweep, instruction);
+        let prefetched = prefetches(self.graph, self.buffers, sweep, instruction);
         let passes = joined(
             sweep
                 .passes
                 .iter()
-                .zip(&ahead)
-                .map(|(pass, ahead)| {
+                .zip(&prefetched)
+                .map(|(pass, prefetched)| {
                     format!(
                         "rt::Pass {{ kernel: {}, reads: &[{}], writes: &[{}], prefetches: &[{}] }}",
-                        self.module.kernel("Batch", function(sweep, pass, ahead.len())),
+                        self.module.kernel("Batch", function(sweep, pass, prefetched.len())),
                         joined(pass.reads.iter().map(|&slot| renumbered(slot))),
                         joined(pass.outputs.iter().map(|output| output.slot)),
-                        joined(ahead.iter().map(|&slot| renumbered(slot))),
+                        joined(prefetched.iter().map(|&slot| renumbered(slot))),
                     )
                 })
                 .collect::<Vec<_>>(),
@@ -52,9 +52,9 @@ impl Body<'_, '_> {
 }
 
 /// The body of a pass's function.
-fn function(sweep: &Sweep, pass: &Pass, streams: usize) -> String {
+fn function(sweep: &Sweep, pass: &Pass, prefetches: usize) -> String {
     let (broadcast, length) = (sweep.broadcast, sweep.shape[sweep.shape.len() - 1].constant());
-    let turns = sweep.folds(Direction::Across)
+    let transposes = sweep.folds(Direction::Across)
         && !sweep.folds(Direction::Down)
         && length.is_none_or(|length| length <= LONGEST_TRANSPOSED as i64);
     let (code, terms) = statements(&pass.terms, &|position| format!("a{position}"));
@@ -73,6 +73,6 @@ fn function(sweep: &Sweep, pass: &Pass, streams: usize) -> String {
     let broadcast: u64 =
         pass.reads.iter().enumerate().map(|(at, slot)| (broadcast >> slot & 1) << at).sum();
     format!(
-        "tile.run::<{broadcast}, {streams}, {turns}, ({types}), _>({cost}, #[inline(always)] |m, ({names})| {{ {code} ({outputs}) }})"
+        "tile.run::<{broadcast}, {prefetches}, {transposes}, ({types}), _>({cost}, #[inline(always)] |m, ({names})| {{ {code} ({outputs}) }})"
     )
 }

@@ -35,10 +35,10 @@ routines! {
     Sort { axis: usize, descending: bool } => call("sort", &[Input(0)]);
     Argsort { axis: usize, descending: bool } => call("argsort", &[Input(0)]);
     /// `(x)`: the positions of the greatest elements along the last axis, as many as the result holds.
-    TopIds => call("top_k_ids", &[Input(0)]);
+    TopKIds => call("top_k_ids", &[Input(0)]);
     /// `(x)`: the distinct values, and the position of each element among them.
     Unique => call("unique", &[Input(0)]).results(Results::SizedByData);
-    TrueIds => call("nonzero", &[]).results(Results::SizedByData);
+    Nonzero => call("nonzero", &[]).results(Results::SizedByData);
     /// `(ids)`: for each part, the positions that have its id.
     PartitionIds => call("partition_ids", &[OutputCount]).results(Results::SizedByData);
     /// `(ids, x)`: for each part, the rows that have its id. Only planning makes it.
@@ -52,7 +52,7 @@ routines! {
         .results(Results::SizedByData);
     DecodeRaw => call("decode_raw", &[]);
     /// `(x, ids, divisor)`: `Gather(0)`, summed over the last axis of `ids`, and divided by a scalar.
-    GatherSum => call("embedding_bag", &[Output(0)]);
+    EmbeddingBag => call("embedding_bag", &[Output(0)]);
     /// `(x, gradient, window)`: zeros like `x`, plus each element of `gradient` where the first
     /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.
     Unpool => call("unpool", &[Output(0)]);

@@ -253,7 +253,7 @@ impl<'g> Simplifier<'g> {
                 let shape = [&x.shape()[..last], &x.shape()[last + 1..]].concat();
                 let one = self.number(x.dtype(), Number::float(1.0));
                 let sums = self.plain(
-                    Op::Routine(Routine::GatherSum),
+                    Op::Routine(Routine::EmbeddingBag),
                     &[inputs[0], inputs[1], one],
                     Type::tensor(x.dtype(), shape),
                 );
@@ -280,7 +280,7 @@ fn is_power_of_two(x: f64) -> bool {
 
 /// Whether `sums` are plain sums of gathered rows, and `count` is how many rows are in each.
 fn is_mean_of_bags(sums: Node, count: Node) -> bool {
-    let Some((Op::Routine(Routine::GatherSum), inputs)) = sums.producer() else { return false };
+    let Some((Op::Routine(Routine::EmbeddingBag), inputs)) = sums.producer() else { return false };
     let (bag_len, number) =
         (inputs[1].size(inputs[1].rank() - 1), |x: Node| x.number().map(Number::as_f64));
     let is_count = match count.producer() {

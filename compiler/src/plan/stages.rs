@@ -5,7 +5,7 @@
 //! they pass their results through the L1 cache.
 
 use super::passes::position_or_push;
-use crate::ir::capacity::{MAX_INPUTS, MAX_PASSES, MAX_PASS_OUTPUTS, MAX_SLOTS};
+use crate::ir::capacity::{MAX_INPUTS, MAX_PASS_OUTPUTS, MAX_PASSES, MAX_SLOTS};
 use crate::ir::{MapFn, Pass, PassOutput, Sweep, Term};
 use std::collections::HashMap;
 
@@ -29,8 +29,9 @@ pub(super) fn cut(sweep: &mut Sweep, mut slots: usize) {
     let (passes, mut count) = (std::mem::take(&mut sweep.passes), slots);
     for (index, pass) in passes.iter().enumerate() {
         let stages = stages(pass, &mut count, sweep.broadcast);
-        let fits =
-            |stage: &Pass| stage.outputs.len() <= MAX_PASS_OUTPUTS && stage.reads.len() <= MAX_INPUTS;
+        let fits = |stage: &Pass| {
+            stage.outputs.len() <= MAX_PASS_OUTPUTS && stage.reads.len() <= MAX_INPUTS
+        };
         let later = passes.len() - index - 1;
         if stages.len() > 1
             && stages.iter().all(fits)

@@ -52,7 +52,9 @@ pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decod
 pub use cpu::{Math, vectorized};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
-pub use matmul::{Epilogue, OutputBlock, PackedRhs, matmul, matmul_then, matmul_prepacked, prepack_rhs};
+pub use matmul::{
+    Epilogue, OutputBlock, PackedRhs, matmul, matmul_prepacked, matmul_then, prepack_rhs,
+};
 pub use memory::WeightCache;
 pub use pooling::unpool;
 pub use require::{Relation, Site, require, require_shape};

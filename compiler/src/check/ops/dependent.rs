@@ -45,7 +45,7 @@ fn some_ids() -> Type {
 }
 
 fn true_ids<'g>(c: &mut Checker<'g>, mask: Node<'g>) -> Node<'g> {
-    c.once(mask, Derived::TrueIds, |c| sized(c, Routine::TrueIds, &[mask], &[some_ids()])[0].into())
+    c.once(mask, Derived::Nonzero, |c| sized(c, Routine::Nonzero, &[mask], &[some_ids()])[0].into())
         .leaves()[0]
 }
 

@@ -136,6 +136,6 @@ fn top_k<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         ]
     })?;
     shape[last] = k;
-    let ids = c.graph.apply(Op::Routine(Routine::TopIds), &[x], Type::tensor(DType::I64, shape));
+    let ids = c.graph.apply(Op::Routine(Routine::TopKIds), &[x], Type::tensor(DType::I64, shape));
     Ok(Val::tuple([x.gather_along(ids, last), ids]))
 }

@@ -65,7 +65,7 @@ impl Interpreter<'_> {
             Op::Routine(Routine::Argsort { axis, descending }) => {
                 argsort(x[0], axis, descending).data
             }
-            Op::Routine(Routine::TopIds) => {
+            Op::Routine(Routine::TopKIds) => {
                 let (last, ids) = (shape.len() - 1, argsort(x[0], shape.len() - 1, true));
                 let lanes = ids.lanes(|axis| axis == last);
                 lanes.iter().flat_map(|lane| &lane[..shape[last]]).map(|&at| ids.data[at]).collect()
@@ -199,7 +199,7 @@ impl Interpreter<'_> {
             Tensor::id_vector(all.clone().filter(|&at| integer(x.data[at]) == id as i128))
         };
         Ok(Some(match routine {
-            Routine::TrueIds => vec![holding(1)],
+            Routine::Nonzero => vec![holding(1)],
             Routine::PartitionIds => (0..count).map(holding).collect(),
             Routine::RepeatIds => {
                 require(x.data.iter().all(|&count| integer(count) >= 0), ErrorKind::Value)?;

@@ -1,9 +1,9 @@
 //! Solutions and factors, checked by multiplying back, and matrices that have none.
 
-use crate::engine::threads::in_pool;
 use super::{cholesky, solve};
 use crate::engine::cpu::Real;
-use crate::engine::matmul::tests::{elements, matmul, noise, out};
+use crate::engine::matmul::tests::{computed, elements, noise, out};
+use crate::engine::threads::in_pool;
 use crate::engine::{Array, Axis, ErrorKind, Result, Site};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -35,7 +35,7 @@ fn solutions_and_factors_multiply_back() {
         let x = solve(&a, &b, out::<f64>(b.shape()), SITE).unwrap();
         assert_close(&matmul(&a, &x, 1, 1), &elements(&b));
 
-        let square = matmul::<f64>(&a, &a.view(&[], &transpose), 1, 1);
+        let square = computed::<f64>(&a, &a.view(&[], &transpose), 1, 1);
         let mut lower = square.clone();
         let above = |index: usize| index % n > index / n % n;
         (0..lower.len()).filter(|&i| above(i)).for_each(|i| lower[i] = f64::NAN);

@@ -47,7 +47,12 @@ pub struct PackedRhs<'a> {
 }
 
 /// Makes `b`, which is `[k.., n..]`, ready for a loop over blocks that have `rows` rows in all.
-pub fn prepack_rhs<'a>(b: &'a Array<'_>, summed: usize, rows: i64, site: &Site) -> Result<PackedRhs<'a>> {
+pub fn prepack_rhs<'a>(
+    b: &'a Array<'_>,
+    summed: usize,
+    rows: i64,
+    site: &Site,
+) -> Result<PackedRhs<'a>> {
     let rows = usize::try_from(rows).unwrap_or(0);
     let packed = match b.dtype() {
         DType::F32 | DType::F64 if b.layout().len() > 0 => with_type!(b.dtype(), float T => {

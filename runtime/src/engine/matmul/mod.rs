@@ -27,8 +27,8 @@
 mod batched;
 mod blocking;
 mod choose;
-mod entry;
 mod dot;
+mod entry;
 mod epilogue;
 mod floats;
 mod gemm;
@@ -45,7 +45,7 @@ mod skinny;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub use entry::{PackedRhs, matmul, matmul_then, matmul_prepacked, prepack_rhs};
+pub use entry::{PackedRhs, matmul, matmul_prepacked, matmul_then, prepack_rhs};
 pub use epilogue::{Epilogue, OutputBlock};
 pub(crate) use {
     dot::dot_products,

@@ -3,11 +3,11 @@
 mod kernels;
 mod narrow;
 
-use crate::engine::threads::in_pool;
 use super::{matmul, matmul_prepacked, prepack_rhs};
 use crate::Element;
 use crate::engine::cpu::for_each_level;
 use crate::engine::memory::WeightCache;
+use crate::engine::threads::in_pool;
 use crate::engine::{Array, Axis, Out, Site};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -194,8 +194,8 @@ fn threads_do_not_change_the_bits() {
         let (x, y) = (noise(m * k), noise(k * n));
         for transposed in [false, true] {
             let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], transposed));
-            let [one, three, sixteen] = [1, 3, 16]
-                .map(|threads| in_pool(threads, || computed::<f32>(&a, &b, 0, 1)));
+            let [one, three, sixteen] =
+                [1, 3, 16].map(|threads| in_pool(threads, || computed::<f32>(&a, &b, 0, 1)));
             assert!(one == three && one == sixteen, "{m} by {k} by {n}");
         }
     }

@@ -2,9 +2,9 @@
 
 mod copies;
 
-use crate::engine::threads::in_pool;
 use crate::Element;
 use crate::engine::cpu::for_each_level;
+use crate::engine::threads::in_pool;
 use crate::engine::{Array, Out, Site};
 use ndarray::{ArrayD, Axis, IxDyn, Slice};
 pub(crate) use rand::rngs::Xoshiro256PlusPlus as Seeded;

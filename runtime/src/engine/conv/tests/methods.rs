@@ -1,10 +1,10 @@
 //! Every method by name, whatever the cost model would choose, and the epilogue of each.
 
-use crate::engine::threads::in_pool;
 use super::*;
 use crate::engine::OutputBlock;
 use crate::engine::conv::gradient::weights::{WeightGradientMethod, sum_over_windows};
 use crate::engine::conv::{BlockGrid, BlockLimits, ConvJob, convolve_then, im2col};
+use crate::engine::threads::in_pool;
 use std::sync::Mutex;
 
 const fn case(x: [usize; 4], w: [usize; 4], stride: i64, groups: i64) -> Case {

@@ -3,7 +3,6 @@
 mod methods;
 mod outliers;
 
-use crate::engine::threads::in_pool;
 use super::{
     ConvMethod, ConvShape, Convolution, ForwardConv, convolve, convolve_input_gradient,
     convolve_weight_gradient,
@@ -11,6 +10,7 @@ use super::{
 use crate::Element;
 use crate::engine::cpu::for_each_level;
 use crate::engine::matmul::tests::{SITE, Strided, elements, noise, out};
+use crate::engine::threads::in_pool;
 use crate::engine::{Array, DType, Epilogue, WeightCache};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;

@@ -1,12 +1,12 @@
 //! Outliers, infinities and NaNs stay in the results that read them.
 
-use crate::engine::threads::in_pool;
 use super::*;
 use crate::engine::conv::winograd::outliers::{
     has_many_outliers, inaccurate_tiles, weight_gradient_is_accurate,
 };
 use crate::engine::conv::winograd::{Magnitudes, TileGrid};
 use crate::engine::conv::{ConvBlock, ConvJob};
+use crate::engine::threads::in_pool;
 
 #[test]
 fn an_infinity_reaches_only_the_windows_that_hold_it() {

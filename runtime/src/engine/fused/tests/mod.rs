@@ -6,8 +6,8 @@ mod row_blocks;
 mod scans;
 mod writes;
 
-pub(super) use crate::engine::threads::in_pool;
 pub(super) use crate::Element;
+pub(super) use crate::engine::threads::in_pool;
 pub(super) use crate::engine::{Array, Axis, Destination, Out, Site};
 pub(super) use rand::rngs::StdRng;
 pub(super) use rand::seq::{IndexedRandom, SliceRandom};

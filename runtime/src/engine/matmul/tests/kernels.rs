@@ -1,16 +1,16 @@
 //! Each kernel by name: its results, its checks, and its calls of the epilogue.
 
-use crate::engine::threads::in_pool;
 use super::super::choose::{self, Method};
 use super::super::floats::Matmul;
 use super::super::problem::Problem;
 use super::super::rhs::Rhs;
 use super::super::skinny::ThinSide;
 use super::super::{OutputBlock, matmul_then};
-use super::{SITE, Strided, elements, computed, matrix, out};
+use super::{SITE, Strided, computed, elements, matrix, out};
 use crate::Element;
 use crate::engine::Array;
 use crate::engine::cpu::{Widths, caches, for_each_level};
+use crate::engine::threads::in_pool;
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 

@@ -1,6 +1,5 @@
 //! PackedRhs that are stored narrow give the same bits as if they had been widened first.
 
-use crate::engine::threads::in_pool;
 use super::super::choose::Method;
 use super::super::pack::Panels;
 use super::super::prefetch::PrefetchRegion;
@@ -9,6 +8,7 @@ use super::super::rhs::{Rhs, RhsRow};
 use super::kernels::{CASES, batch, force, whole_numbers, with_problem};
 use super::{computed, noise};
 use crate::engine::cpu::for_each_level;
+use crate::engine::threads::in_pool;
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;
 
