@@ -33,7 +33,7 @@ fn solutions_and_factors_multiply_back() {
         let a = Array::from_slice(&data[..2 * n * n], &[2, n, n]).view(&[], &transpose);
         let b = Array::from_slice(&data[2 * n * n..], &[2, n, k]);
         let x = solve(&a, &b, out::<f64>(b.shape()), SITE).unwrap();
-        assert_close(&matmul(&a, &x, 1, 1), &elements(&b));
+        assert_close(&computed(&a, &x, 1, 1), &elements(&b));
 
         let square = computed::<f64>(&a, &a.view(&[], &transpose), 1, 1);
         let mut lower = square.clone();
@@ -41,7 +41,7 @@ fn solutions_and_factors_multiply_back() {
         (0..lower.len()).filter(|&i| above(i)).for_each(|i| lower[i] = f64::NAN);
         let lower = Array::from_slice(&lower, a.shape());
         let l = cholesky(&lower, out::<f64>(a.shape()), SITE).unwrap();
-        assert_close(&matmul(&l, &l.view(&[], &transpose), 1, 1), &square);
+        assert_close(&computed(&l, &l.view(&[], &transpose), 1, 1), &square);
         assert!(elements::<f64>(&l).iter().enumerate().all(|(i, &x)| !above(i) || x == 0.0));
     }
 }
