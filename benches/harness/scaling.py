@@ -23,8 +23,7 @@ def speed_ups(runner: Runner, job: Job) -> list[str]:
         result = runner.run(peers.SHAPEWISE, job, variant, cores)
         if result["status"] != "ok":
             sys.exit(f"{job.name} on {len(cores)} cores: {result.get('detail', result['status'])}")
-        # One interrupted task delays a whole simulated job, so the quickest samples are the truest.
-        return result["p10"], result["variant"], result["digest"]
+        return result["median"], result["variant"], result["digest"]
 
     alone, variant, bits = run([1.0])
     cells = []

@@ -10,6 +10,8 @@ use std::time::Instant;
 pub struct Simulation {
     /// Starts it, given the speed of each core.
     pub set_cores: fn(&[f64]),
+    /// Says that the timed call starts again.
+    pub begin_call: fn(),
     /// The simulated time, in seconds.
     pub now: fn() -> f64,
 }
@@ -42,9 +44,11 @@ impl Timing {
     pub fn measure<R, E>(&self, mut run: impl FnMut() -> Result<R, E>) -> Result<Vec<f64>, E> {
         let origin = Instant::now();
         let now = || SIMULATION.get().map_or_else(|| origin.elapsed().as_secs_f64(), |s| (s.now)());
+        let begin_call = SIMULATION.get().map(|simulation| simulation.begin_call);
         let mut repeat = |calls: u64| {
             let start = now();
             for _ in 0..calls {
+                begin_call.inspect(|begin| begin());
                 // Hiding the closure hides its inputs, so no work moves out of the loop.
                 let result = black_box(&mut run)();
                 // It is looked at where it lies: moving it out would be timed as part of the call.

@@ -18,8 +18,8 @@ mod training;
 fn main() -> worker::Result<()> {
     #[cfg(feature = "simulation")]
     {
-        use shapewise::engine::simulation::{now, set_cores};
-        worker::offer_simulation(worker::Simulation { set_cores, now });
+        use shapewise::engine::simulation::{begin_call, now, set_cores};
+        worker::offer_simulation(worker::Simulation { set_cores, begin_call, now });
     }
     worker::serve(&[
         bert::WORKLOADS,

@@ -56,9 +56,13 @@ pub(super) struct BlockGrid<'a> {
 }
 
 impl<'a> BlockGrid<'a> {
-    /// The fewest blocks that stay in cache, whatever the threads. Each has all its group's
-    /// filters.
+    /// The fewest blocks that stay in cache, whatever the threads. Each has all its group's filters.
     pub fn for_cache(shape: &'a ConvShape, limits: BlockLimits) -> Self {
+        Self::with_columns(shape, limits, 1)
+    }
+
+    /// Likewise, with at least so many blocks across an image if it is wide enough.
+    fn with_columns(shape: &'a ConvShape, limits: BlockLimits, across: usize) -> Self {
         let (BlockLimits { tile, most_tiles, filter_unit }, down) = (limits, shape.axes[0]);
         let [rows, columns] = shape.axes.map(|axis| axis.output.div_ceil(tile));
         let units = [shape.images, rows, columns, shape.filters.div_ceil(filter_unit)];
@@ -66,7 +70,7 @@ impl<'a> BlockGrid<'a> {
         // Neighbouring blocks stage some of the same rows. This keeps those to a third of them.
         let fewest_rows = (2 * down.reach() / down.stride).div_ceil(tile).clamp(1, rows);
         let fitting = |others: usize| (most_tiles / others).max(1);
-        grid.counts[2] = columns.div_ceil(fitting(fewest_rows)).min(grid.most_parts(2));
+        grid.counts[2] = columns.div_ceil(fitting(fewest_rows)).max(across).min(grid.most_parts(2));
         grid.counts[1] = rows.div_ceil(fitting(grid.largest(2)).max(fewest_rows));
         grid.counts[0] = shape.images.div_ceil(fitting(rows * columns));
         grid
@@ -75,20 +79,23 @@ impl<'a> BlockGrid<'a> {
     /// Cuts further if there are too few blocks for the threads. Tries each multiple of the team
     /// size as the number of blocks, with more and more of the cuts going through the filters.
     pub fn for_threads(shape: &'a ConvShape, limits: BlockLimits, nanoseconds: usize) -> Self {
-        let (coarsest, team) = (Self::for_cache(shape, limits), team_size(nanoseconds));
-        let mut best = coarsest;
-        for tasks in (team..=task_count(nanoseconds)).step_by(team) {
-            let most_filter_parts = (tasks / coarsest.len()).min(coarsest.units[3]);
-            let halves = |&parts: &usize| (parts > 1).then(|| parts.div_ceil(2));
-            for parts in std::iter::successors(Some(most_filter_parts.max(1)), halves) {
-                let mut grid = coarsest;
-                grid.counts[3] = parts;
-                for axis in 0..3 {
-                    let room = tasks / (grid.len() / grid.counts[axis]);
-                    grid.counts[axis] = room.clamp(grid.counts[axis], grid.most_parts(axis));
-                }
-                if grid.duration(team) < best.duration(team) {
-                    best = grid;
+        let (mut best, team) = (Self::for_cache(shape, limits), team_size(nanoseconds));
+        // Whole rows are the quickest to stage, but halves of them may divide more evenly.
+        let starts = [best, Self::with_columns(shape, limits, 2)];
+        for tasks in (team..=task_count(nanoseconds)).step_by(team).filter(|&tasks| tasks > 1) {
+            for coarsest in starts {
+                let most_filter_parts = (tasks / coarsest.len()).min(coarsest.units[3]);
+                let halves = |&parts: &usize| (parts > 1).then(|| parts.div_ceil(2));
+                for parts in std::iter::successors(Some(most_filter_parts.max(1)), halves) {
+                    let mut grid = coarsest;
+                    grid.counts[3] = parts;
+                    for axis in 0..3 {
+                        let room = tasks / (grid.len() / grid.counts[axis]);
+                        grid.counts[axis] = room.clamp(grid.counts[axis], grid.most_parts(axis));
+                    }
+                    if grid.duration(team) < best.duration(team) {
+                        best = grid;
+                    }
                 }
             }
         }

@@ -1,11 +1,15 @@
 //! Estimates how long work would take on cores that this machine does not have.
 //!
 //! Work is cut as it would be for those cores. Each task then runs on the calling thread, and its
-//! measured time goes to the simulated core that would have claimed it. This shows serial steps and
-//! uneven tasks. It does not show contention for memory, nor data that moves between caches.
+//! cost goes to the simulated core that would have claimed it. This shows serial steps and uneven
+//! tasks. It does not show contention for memory, nor data that moves between caches.
+//!
+//! A task's cost is its median time over the calls so far. A single time may include an interrupt,
+//! which takes as long as a small task and says nothing about how the work is cut.
 
 use super::job::Job;
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::Instant;
 
@@ -19,12 +23,21 @@ thread_local! {
     static SPEEDS: RefCell<Vec<f64>> = const { RefCell::new(Vec::new()) };
     /// How many seconds the simulated clock is behind the real one.
     static SAVED: Cell<f64> = const { Cell::new(0.0) };
+    /// How many jobs the current call has started.
+    static JOBS: Cell<usize> = const { Cell::new(0) };
+    /// The sorted times of each claim, by its job's position in the call and its range of tasks.
+    static TIMES: RefCell<HashMap<[usize; 3], Vec<f64>>> = RefCell::default();
 }
 
 /// Simulates cores of these speeds for all later calls on this thread. The caller has the first.
 /// An empty list ends the simulation.
 pub fn set_cores(speeds: &[f64]) {
     SPEEDS.set(speeds.to_vec());
+}
+
+/// Says that the same call starts again.
+pub fn begin_call() {
+    JOBS.set(0);
 }
 
 /// The simulated time in seconds, from an arbitrary start.
@@ -38,7 +51,7 @@ pub(super) fn cores() -> Option<usize> {
 }
 
 pub(super) fn run(job: &Job<'_>) {
-    let start = now();
+    let (start, number) = (now(), JOBS.replace(JOBS.get() + 1));
     let core = |position| (HELPER_COST * position as f64, position, job.claims(position));
     let (mut working, mut end) = ((0..job.team).map(core).collect::<Vec<_>>(), 0.0f64);
     while let Some(free) = (0..working.len()).min_by(|&a, &b| working[a].0.total_cmp(&working[b].0))
@@ -48,9 +61,15 @@ pub(super) fn run(job: &Job<'_>) {
             end = end.max(working.swap_remove(free).0);
             continue;
         };
-        let before = now();
+        let (key, before) = ([number, claim.start, claim.end], now());
         job.work(std::iter::once(claim));
-        *clock += (now() - before) / SPEEDS.with_borrow(|speeds| speeds[*position]);
+        let time = now() - before;
+        let cost = TIMES.with_borrow_mut(|times| {
+            let times = times.entry(key).or_default();
+            times.insert(times.partition_point(|&other| other < time), time);
+            times[times.len() / 2]
+        });
+        *clock += cost / SPEEDS.with_borrow(|speeds| speeds[*position]);
     }
     SAVED.set(SAVED.get() + now() - (start + end + JOB_COST));
 }

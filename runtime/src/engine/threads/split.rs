@@ -2,29 +2,34 @@
 
 use super::job::Job;
 use super::pool::available;
+use crate::engine::cpu::has_widest_vectors;
 use crate::engine::{Error, Result};
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The least work, in nanoseconds, for which a thread joins a job. Handing over a job and waiting
-/// for its end takes about 1 µs, so this keeps that under a fifth of the thread's time.
-const WORTH_A_THREAD: usize = 5_000;
+/// The least work, in nanoseconds, that is shared among threads. Handing over a job and waiting for
+/// its end takes about 1 µs, and the data must then move between the cores' caches.
+const WORTH_SHARING: usize = 10_000;
+/// The least work for each thread of a job that is shared. One more helper costs about 50 ns.
+const WORTH_A_THREAD: usize = 2_000;
+/// The least work in a task that has a setup of its own, such as packing or a partial sum.
+const WORTH_A_TASK: usize = 5_000;
 /// Spare tasks let quick threads take over from slow or late ones. With four each, a core of half
 /// the speed delays a job by at most half of its share.
 const TASKS_PER_THREAD: usize = 4;
 
 /// Roughly how long a vector loop takes over elements that each cost `instructions` and move
-/// `bytes`. A core gets through about 64 of either in a nanosecond.
+/// `bytes`. A core gets through about 64 of either in a nanosecond with AVX-512, and 32 without.
 #[inline]
 pub(crate) fn loop_nanoseconds(elements: usize, instructions: usize, bytes: usize) -> usize {
-    elements.saturating_mul(instructions + bytes) / 64
+    elements.saturating_mul(instructions + bytes) / if has_widest_vectors() { 64 } else { 32 }
 }
 
 /// Whether so much work would go to several threads, if there were several.
 #[inline]
 pub(crate) fn is_worth_sharing(nanoseconds: usize) -> bool {
-    nanoseconds >= 2 * WORTH_A_THREAD
+    nanoseconds >= WORTH_SHARING
 }
 
 /// How many threads would share so much work, if it had enough tasks.
@@ -37,14 +42,14 @@ pub(crate) fn team_size(nanoseconds: usize) -> usize {
 pub(crate) fn task_count(nanoseconds: usize) -> usize {
     match team_size(nanoseconds) {
         1 => 1,
-        team => team * (nanoseconds / team / (4 * WORTH_A_THREAD)).clamp(1, TASKS_PER_THREAD),
+        team => team * (nanoseconds / team / (4 * WORTH_A_TASK)).clamp(1, TASKS_PER_THREAD),
     }
 }
 
 /// As [`task_count`], for work whose result depends on where it is cut. The count is the same for
 /// any number of threads, and at most `most`.
 pub(crate) fn fixed_task_count(nanoseconds: usize, most: usize) -> usize {
-    (nanoseconds / WORTH_A_THREAD).clamp(1, most.max(1))
+    (nanoseconds / WORTH_A_TASK).clamp(1, most.max(1))
 }
 
 /// One of `count` nearly equal ranges of whole `unit`s in `0..len`. The last takes what is left over.

@@ -167,6 +167,7 @@ fn each_weight_gradient_matches_a_plain_loop() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs threads")]
 fn a_small_image_with_many_filters_has_an_even_block_for_each_thread() {
     let shape = case([1, 512, 7, 7], [512, 512, 3, 3], 1, 1).shape().unwrap();
     let limits = BlockLimits { tile: 2, most_tiles: 64, filter_unit: 16 };
