@@ -81,25 +81,38 @@ impl<'a> BlockGrid<'a> {
     pub fn for_threads(shape: &'a ConvShape, limits: BlockLimits, nanoseconds: usize) -> Self {
         let (mut best, team) = (Self::for_cache(shape, limits), team_size(nanoseconds));
         // Whole rows are the quickest to stage, but halves of them may divide more evenly.
-        let starts = [best, Self::with_columns(shape, limits, 2)];
+        let halved = Self::with_columns(shape, limits, 2);
+        let starts = [Some(best), (halved.counts != best.counts).then_some(halved)];
+        let mut shortest = best.duration(team);
         for tasks in (team..=task_count(nanoseconds)).step_by(team).filter(|&tasks| tasks > 1) {
-            for coarsest in starts {
+            let before = shortest;
+            for coarsest in starts.into_iter().flatten() {
                 let most_filter_parts = (tasks / coarsest.len()).min(coarsest.units[3]);
                 let halves = |&parts: &usize| (parts > 1).then(|| parts.div_ceil(2));
                 for parts in std::iter::successors(Some(most_filter_parts.max(1)), halves) {
-                    let mut grid = coarsest;
-                    grid.counts[3] = parts;
-                    for axis in 0..3 {
-                        let room = tasks / (grid.len() / grid.counts[axis]);
-                        grid.counts[axis] = room.clamp(grid.counts[axis], grid.most_parts(axis));
-                    }
-                    if grid.duration(team) < best.duration(team) {
-                        best = grid;
+                    let grid = coarsest.divided(parts, tasks);
+                    let duration = grid.duration(team);
+                    if duration < shortest {
+                        (best, shortest) = (grid, duration);
                     }
                 }
             }
+            // The search is a serial step, so it stops once more blocks no longer help.
+            if shortest == before && tasks > best.len() {
+                break;
+            }
         }
         best
+    }
+
+    /// Cuts the filters into so many parts, and then the images into at most `blocks` in all.
+    fn divided(mut self, filter_parts: usize, blocks: usize) -> Self {
+        self.counts[3] = filter_parts;
+        for axis in 0..3 {
+            let room = blocks / (self.len() / self.counts[axis]);
+            self.counts[axis] = room.clamp(self.counts[axis], self.most_parts(axis));
+        }
+        self
     }
 
     /// How finely an axis can be cut. A row of a block keeps a vector's worth of windows.

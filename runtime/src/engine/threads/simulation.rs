@@ -4,12 +4,11 @@
 //! cost goes to the simulated core that would have claimed it. This shows serial steps and uneven
 //! tasks. It does not show contention for memory, nor data that moves between caches.
 //!
-//! A task's cost is its median time over the calls so far. A single time may include an interrupt,
+//! A task's cost is its median time over the last few calls. A single time may include an interrupt,
 //! which takes as long as a small task and says nothing about how the work is cut.
 
 use super::job::Job;
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::Instant;
 
@@ -25,8 +24,9 @@ thread_local! {
     static SAVED: Cell<f64> = const { Cell::new(0.0) };
     /// How many jobs the current call has started.
     static JOBS: Cell<usize> = const { Cell::new(0) };
-    /// The sorted times of each claim, by its job's position in the call and its range of tasks.
-    static TIMES: RefCell<HashMap<[usize; 3], Vec<f64>>> = RefCell::default();
+    /// The latest times of each task, by its job's position in the call. The time of a claim is
+    /// kept with its first task. They are few and compact, so that they evict little from the cache.
+    static TIMES: RefCell<Vec<Vec<[f32; 5]>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Simulates cores of these speeds for all later calls on this thread. The caller has the first.
@@ -61,15 +61,24 @@ pub(super) fn run(job: &Job<'_>) {
             end = end.max(working.swap_remove(free).0);
             continue;
         };
-        let (key, before) = ([number, claim.start, claim.end], now());
+        let (first, before) = (claim.start, now());
         job.work(std::iter::once(claim));
-        let time = now() - before;
-        let cost = TIMES.with_borrow_mut(|times| {
-            let times = times.entry(key).or_default();
-            times.insert(times.partition_point(|&other| other < time), time);
-            times[times.len() / 2]
-        });
+        let cost = median_time(number, first, now() - before);
         *clock += cost / SPEEDS.with_borrow(|speeds| speeds[*position]);
     }
     SAVED.set(SAVED.get() + now() - (start + end + JOB_COST));
+}
+
+/// Records one more time for a task, and returns the median of its latest ones.
+fn median_time(job: usize, task: usize, seconds: f64) -> f64 {
+    TIMES.with_borrow_mut(|jobs| {
+        jobs.resize_with(jobs.len().max(job + 1), Vec::new);
+        let tasks = &mut jobs[job];
+        tasks.resize(tasks.len().max(task + 1), [f32::INFINITY; 5]);
+        tasks[task].rotate_right(1);
+        tasks[task][0] = seconds as f32;
+        let mut sorted = tasks[task];
+        sorted.sort_by(f32::total_cmp);
+        sorted[sorted.partition_point(|time| time.is_finite()) / 2].into()
+    })
 }
