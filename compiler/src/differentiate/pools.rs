@@ -42,11 +42,11 @@ impl<'g> Backward<'_, 'g> {
         let numbers = size.iter().chain(&stride).map(|&n| Number::Integer(n as i128)).collect();
         let window =
             self.graph.apply(Op::Constant(numbers), &[], Type::tensor(DType::I64, [4.into()]));
-        self.give(source, || x.update(Op::Routine(Routine::Unpool), &[g, window]));
+        self.give(source, || x.update(Op::Routine(Routine::MaxPoolGradient), &[g, window]));
         Some(())
     }
 
-    /// The rule of `Unpool` itself: in each window, the element of `g` where `x` is first greatest.
+    /// The rule of `MaxPoolGradient` itself: in each window, the element of `g` where `x` is first greatest.
     pub fn unpool(&mut self, inputs: &[Node<'g>], g: Node<'g>) {
         let (x, pooled) = (inputs[0], inputs[1]);
         let Some((Op::Constant(window), _)) = inputs[2].producer() else {

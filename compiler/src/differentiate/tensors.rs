@@ -68,7 +68,7 @@ impl<'g> Backward<'_, 'g> {
                 let ids = graph.apply(argsort, &[x], Type::tensor(DType::I64, x.shape()));
                 self.give_part(x, Op::ScatterAddAlong(axis), &[g, ids]);
             }
-            Op::Routine(Routine::Unpool) => self.unpool(inputs, g),
+            Op::Routine(Routine::MaxPoolGradient) => self.unpool(inputs, g),
             Op::Routine(Routine::Solve) => {
                 let right = solve(x.transposed(), g);
                 self.give(inputs[1], || right);

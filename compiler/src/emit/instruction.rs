@@ -143,9 +143,9 @@ impl Body<'_, '_> {
                     text::size(groups)
                 );
                 let function = match gives {
-                    Convolved::Output => "convolve",
-                    Convolved::InputGradient => "convolve_input_gradient",
-                    Convolved::WeightGradient => "convolve_weight_gradient",
+                    Convolved::Output => "conv2d",
+                    Convolved::InputGradient => "conv2d_input_gradient",
+                    Convolved::WeightGradient => "conv2d_weight_gradient",
                 };
                 filled(function, format!("{all} rt::Convolution {{ {geometry} }},"))
             }

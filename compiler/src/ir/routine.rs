@@ -55,7 +55,7 @@ routines! {
     EmbeddingBag => call("embedding_bag", &[Output(0)]);
     /// `(x, gradient, window)`: zeros like `x`, plus each element of `gradient` where the first
     /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.
-    Unpool => call("unpool", &[Output(0)]);
+    MaxPoolGradient => call("max_pool_gradient", &[Output(0)]);
     Solve => call("solve", &[]).demands("a matrix that is not singular");
     Cholesky => call("cholesky", &[]).demands("a matrix that is positive definite");
     /// `(key)`, like the other random routines.

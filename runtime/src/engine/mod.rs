@@ -56,7 +56,7 @@ pub use matmul::{
     Epilogue, OutputBlock, PackedRhs, matmul, matmul_prepacked, matmul_then, prepack_rhs,
 };
 pub use memory::WeightCache;
-pub use pooling::unpool;
+pub use pooling::max_pool_gradient;
 pub use require::{Relation, Site, require, require_shape};
 pub use shapewise_macros::{compile, confirm, explain};
 pub use threads::CallGuard;

@@ -38,7 +38,7 @@ mod staging;
 mod tests;
 mod winograd;
 
-pub use gradient::{convolve_input_gradient, convolve_weight_gradient};
+pub use gradient::{conv2d_input_gradient, conv2d_weight_gradient};
 pub use shape::Convolution;
 
 use crate::engine::array::chunks;
@@ -58,18 +58,18 @@ use staging::{PixelGrid, PlanarInput};
 /// The bits of a result do not depend on threads or on any [`super::WeightCache`]. An element's
 /// rounding error is relative to the largest pixel in its own window, and an infinity or a NaN
 /// reaches only the windows that hold it.
-pub fn convolve<'o>(
+pub fn conv2d<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
     geometry: Convolution,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    convolve_then(x, w, geometry, None, out, site)
+    conv2d_then(x, w, geometry, None, out, site)
 }
 
-/// As [`convolve`], and hands each block of the result to `epilogue` as soon as it is final.
-pub fn convolve_then<'o>(
+/// As [`conv2d`], and hands each block of the result to `epilogue` as soon as it is final.
+pub fn conv2d_then<'o>(
     x: &Array<'_>,
     w: &Array<'_>,
     geometry: Convolution,

@@ -13,7 +13,7 @@ impl PoolFloat for f64 {}
 /// The gradient of a max pool by its input `x`. Each element of `gradient` goes to the first
 /// greatest element of its window, with NaN as the greatest. The windows lie along the last two
 /// axes, and `window` holds their two sizes and two strides.
-pub fn unpool<'o, T: PoolFloat>(
+pub fn max_pool_gradient<'o, T: PoolFloat>(
     x: &Array<'_>,
     gradient: &Array<'_>,
     window: &Array<'_>,

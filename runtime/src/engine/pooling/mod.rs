@@ -3,4 +3,4 @@
 
 mod max_gradient;
 
-pub use max_gradient::unpool;
+pub use max_gradient::max_pool_gradient;

@@ -5,11 +5,11 @@ use crate::engine::conv::{ConvAxis, ConvMethod, ConvShape, Convolution, ForwardC
 
 use crate::engine::{Array, Destination, Out, Result, Site, assign};
 
-/// The gradient of [`convolve`](crate::engine::convolve) by `x`, whose shape `out` has.
+/// The gradient of [`conv2d`](crate::engine::conv2d) by `x`, whose shape `out` has.
 ///
 /// Pixels that lie whole strides apart are read by the same taps. So the gradient of each such
 /// phase is a convolution of `gradient` with those taps, reversed, and with a stride of 1.
-pub fn convolve_input_gradient<'o>(
+pub fn conv2d_input_gradient<'o>(
     gradient: &Array<'_>,
     w: &Array<'_>,
     geometry: Convolution,

@@ -3,5 +3,5 @@
 mod input;
 pub(super) mod weights;
 
-pub use input::convolve_input_gradient;
-pub use weights::convolve_weight_gradient;
+pub use input::conv2d_input_gradient;
+pub use weights::conv2d_weight_gradient;

@@ -62,10 +62,10 @@ impl WeightGradientMethod {
     }
 }
 
-/// The gradient of [`convolve`](crate::engine::convolve) by `w`, whose shape `out` has. A tap's
+/// The gradient of [`conv2d`](crate::engine::conv2d) by `w`, whose shape `out` has. A tap's
 /// rounding error is relative to the products that it sums, taking each pixel at its largest
 /// channel.
-pub fn convolve_weight_gradient<'o>(
+pub fn conv2d_weight_gradient<'o>(
     x: &Array<'_>,
     gradient: &Array<'_>,
     geometry: Convolution,

@@ -3,7 +3,7 @@
 use super::*;
 use crate::engine::OutputBlock;
 use crate::engine::conv::gradient::weights::{WeightGradientMethod, sum_over_windows};
-use crate::engine::conv::{BlockGrid, BlockLimits, ConvJob, convolve_then, im2col};
+use crate::engine::conv::{BlockGrid, BlockLimits, ConvJob, conv2d_then, im2col};
 use crate::engine::threads::in_pool;
 use std::sync::Mutex;
 
@@ -37,15 +37,15 @@ fn check_everywhere<T>(run: &(dyn Fn() -> Vec<f64> + Sync), expected: &[f64], wh
     assert!(in_pool(1, run) == in_pool(16, run), "threads change {what}");
 }
 
-/// Runs `convolve` with an epilogue that negates each element, and returns what the epilogue saw.
+/// Runs `conv2d` with an epilogue that negates each element, and returns what the epilogue saw.
 /// Checks that it saw each element once, and that nothing wrote over what it left.
 fn through_epilogue<T: Element + Into<f64> + std::ops::Neg<Output = T>>(
     [images, channels, rows, columns]: [usize; 4],
-    convolve: impl Fn(Epilogue<'_>) -> Vec<f64>,
+    conv2d: impl Fn(Epilogue<'_>) -> Vec<f64>,
 ) -> Vec<f64> {
     let plane = rows * columns;
     let seen = Mutex::new(vec![None; images * channels * plane]);
-    let result = convolve(&|block: OutputBlock<'_>| {
+    let result = conv2d(&|block: OutputBlock<'_>| {
         let mut seen = seen.lock().unwrap();
         for (start, run) in block.runs::<T>() {
             assert!(start % plane + run.len() <= plane, "a run stays within a plane");
@@ -133,7 +133,7 @@ fn the_epilogue_gets_the_zeros_of_an_empty_sum() {
     );
     let seen = through_epilogue::<f32>([2, 3, 4, 5], |epilogue| {
         let out = out::<f32>(&[2, 3, 4, 5]);
-        widened::<f32>(&convolve_then(&x, &w, SAME, Some(epilogue), out, SITE).unwrap())
+        widened::<f32>(&conv2d_then(&x, &w, SAME, Some(epilogue), out, SITE).unwrap())
     });
     assert_eq!(seen, [0.0; 120]);
 }

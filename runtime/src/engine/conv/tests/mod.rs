@@ -4,8 +4,8 @@ mod methods;
 mod outliers;
 
 use super::{
-    ConvMethod, ConvShape, Convolution, ForwardConv, convolve, convolve_input_gradient,
-    convolve_weight_gradient,
+    ConvMethod, ConvShape, Convolution, ForwardConv, conv2d, conv2d_input_gradient,
+    conv2d_weight_gradient,
 };
 use crate::Element;
 use crate::engine::cpu::for_each_level;
@@ -98,9 +98,9 @@ impl Case {
         let run = || {
             let [to_x, to_w, to_y] = shapes.map(|shape| out::<T>(&shape));
             let found: [Vec<f64>; 3] = [
-                convolve_input_gradient(&g, &w, self.geometry, to_x, SITE),
-                convolve_weight_gradient(&x, &g, self.geometry, to_w, SITE),
-                convolve(&x, &w, self.geometry, to_y, SITE),
+                conv2d_input_gradient(&g, &w, self.geometry, to_x, SITE),
+                conv2d_weight_gradient(&x, &g, self.geometry, to_w, SITE),
+                conv2d(&x, &w, self.geometry, to_y, SITE),
             ]
             .map(|result| widened::<T>(&result.unwrap()));
             for (which, (found, expected)) in found.iter().zip(&expected).enumerate() {
@@ -196,7 +196,7 @@ fn layers_that_span_several_blocks_match_a_plain_loop() {
 
 fn result(case: Case, x: &[f32], w: &[f32], cache: &WeightCache) -> Vec<f32> {
     let (x, w) = (Array::from_slice(x, &case.x), Array::from_slice(w, &case.w).with_cache(cache));
-    elements(&convolve(&x, &w, case.geometry, out::<f32>(&case.y().unwrap()), SITE).unwrap())
+    elements(&conv2d(&x, &w, case.geometry, out::<f32>(&case.y().unwrap()), SITE).unwrap())
 }
 
 #[test]

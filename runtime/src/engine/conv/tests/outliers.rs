@@ -38,9 +38,9 @@ fn check_term_by_term(case: Case, [x, w, g]: [&[f32]; 3]) {
         let [x, w, g] = [0, 1, 2].map(|i| Array::from_slice([x, w, g][i], &shapes[i]));
         let [to_x, to_w, to_y] = shapes.map(|shape| out::<f32>(&shape));
         let found = [
-            convolve_input_gradient(&g, &w, case.geometry, to_x, SITE),
-            convolve_weight_gradient(&x, &g, case.geometry, to_w, SITE),
-            convolve(&x, &w, case.geometry, to_y, SITE),
+            conv2d_input_gradient(&g, &w, case.geometry, to_x, SITE),
+            conv2d_weight_gradient(&x, &g, case.geometry, to_w, SITE),
+            conv2d(&x, &w, case.geometry, to_y, SITE),
         ]
         .map(|result| elements::<f32>(&result.unwrap()));
         for (which, (found, expected)) in found.iter().zip(&expected).enumerate() {
@@ -92,7 +92,7 @@ fn an_infinity_reaches_only_the_taps_that_read_it() {
             Array::from_slice(&x, &[images, channels, 8, 8]),
             Array::scalar(&1f32).stretch(&[images as i64, filters as i64, 6, 6]),
         );
-        let found = convolve_weight_gradient(
+        let found = conv2d_weight_gradient(
             &x,
             &ones,
             geometry,
