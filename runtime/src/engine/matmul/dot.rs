@@ -8,7 +8,7 @@ use crate::engine::cpu::{CACHE_LINE, Real};
 use fearless_simd::{Select, Simd, SimdBase, SimdFloat};
 
 /// The dot product of each of `few` with each of `many`, as `CHAINS` sums that do not wait for each
-/// other. Unless it is 0, the memory `ahead` elements past each read of `many` is prefetched.
+/// other. Unless it is 0, the memory `distance` elements past each read of `many` is prefetched.
 ///
 /// # Safety
 /// Each row must have `depth` readable elements, and they must fill a vector.
@@ -18,7 +18,7 @@ pub(crate) unsafe fn dot_products<S, T, const F: usize, const M: usize, const CH
     few: [*const T; F],
     many: [impl RhsRow<T>; M],
     depth: usize,
-    ahead: isize,
+    distance: isize,
 ) -> [[T; M]; F]
 where
     S: Simd,
@@ -32,9 +32,9 @@ where
     unsafe {
         while at + CHAINS * lanes <= depth {
             for (chain, sums) in chains.iter_mut().enumerate() {
-                if ahead != 0 && (chain * size_of::<T::Wide<S>>()).is_multiple_of(CACHE_LINE) {
+                if distance != 0 && (chain * size_of::<T::Wide<S>>()).is_multiple_of(CACHE_LINE) {
                     for start in many {
-                        start.prefetch(ahead.wrapping_add_unsigned(at));
+                        start.prefetch(distance.wrapping_add_unsigned(at));
                     }
                 }
                 *sums = step(simd, few, many, at, *sums);

@@ -101,16 +101,18 @@ impl Matmul<'_> {
         };
         let grain = match self.method {
             Method::Gemm | Method::GemmInPlace => gemm,
-            Method::Dots => Grain { part_depth: skinny::SPAN, ..gemm },
+            Method::Dots => Grain { part_depth: skinny::longest_span(), ..gemm },
             Method::Gemv => Grain {
                 units: [m, widths.panel],
                 part_depth: gemv::part_depth(self.problem, self.all_rows),
                 costs: [gemv::ROW_START_NANOSECONDS / m as f32, READ_NANOSECONDS],
                 ..gemm
             },
-            Method::Skinny(side) => {
-                Grain { units: side.units(m, n), part_depth: part_depth.max(skinny::SPAN), ..gemm }
-            }
+            Method::Skinny(side) => Grain {
+                units: side.units(m, n),
+                part_depth: part_depth.max(skinny::longest_span()),
+                ..gemm
+            },
             Method::Batched => Grain { units: [m, n], speed: batched::SPEED, ..gemm },
         };
         Schedule::new(self.problem, grain, self.all_rows, self.epilogue.is_some())

@@ -16,7 +16,11 @@ use std::ops::Range;
 
 /// The most terms that are summed in registers. Longer sums would lose accuracy, and shorter ones
 /// would spend more than 2% of their time adding up lanes.
-pub(super) const SPAN: usize = 4096;
+/// The error follows the terms in each lane, so 128-bit vectors get half as many.
+#[inline]
+pub(super) fn longest_span() -> usize {
+    (512 * Widths::of::<f32>().lanes).min(4096)
+}
 /// The rows of the larger operand in a tile. With four of the other they fill 16 registers, and
 /// with eight, 32.
 const MANY: usize = 3;
@@ -51,7 +55,7 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
     site: &Site,
 ) -> Result<()> {
     assert!(piece.depth.len() >= MAX_LANES);
-    let span = even_chunk(piece.depth.len(), SPAN, MAX_LANES);
+    let span = even_chunk(piece.depth.len(), longest_span(), MAX_LANES);
     // An operand is packed if its terms are not contiguous. Few rows are also packed to widen them.
     let room = |terms: &Axes, rows: usize, is_few: bool, is_plain: bool| {
         let len = if is_few { rows } else { rows.min(PACKED_ROWS) }
@@ -102,7 +106,7 @@ pub(super) unsafe fn compute_dots<T: Real, R: Rhs<T>>(
         for item in piece.items.clone() {
             let (a, b) = (problem.a.matrix::<T>(item), b(item).transposed());
             let mut total = T::default();
-            for terms in spans(piece.depth.clone(), SPAN) {
+            for terms in spans(piece.depth.clone(), longest_span()) {
                 let (a, b) = (a.data.add(terms.start).cast_const(), b.row(0, terms.start));
                 total += dot_products::<_, T, 1, 1, 4>(simd, [a], [b], terms.len(), 0)[0][0];
             }
@@ -225,7 +229,7 @@ impl<T: Real> SkinnyBlock<'_, T> {
             let starts =
                 std::array::from_fn(|i| self.few.row((few.start + i).min(few.end - 1), first));
             let targets = self.c.row_starts::<F>(few.start, few.len());
-            let ahead =
+            let distance =
                 if few.end == self.few_rows.end { PREFETCH_BYTES / size_of::<T>() } else { 0 };
             let gap = rows.len().div_ceil(MANY);
             let (many, c, adds) = (many, self.c, self.adds);
@@ -236,7 +240,7 @@ impl<T: Real> SkinnyBlock<'_, T> {
                     starts,
                     many,
                     depth,
-                    ahead as isize,
+                    distance as isize,
                 );
                 for j in 0..MANY {
                     if tile + j * gap >= end {

@@ -268,8 +268,11 @@ fn an_infinity_reaches_its_own_row_and_no_other() {
 #[test]
 fn a_long_dot_product_is_accurate() {
     let tenth = Array::scalar(&0.1f32).stretch(&[2_000_000]);
-    let sum = computed::<f32>(&tenth, &tenth, 0, 1)[0];
-    assert!((sum / 20_000.0 - 1.0).abs() < 3e-6, "{sum}");
+    let check = || {
+        let sum = computed::<f32>(&tenth, &tenth, 0, 1)[0];
+        assert!((sum / 20_000.0 - 1.0).abs() < 3e-6, "{sum}");
+    };
+    in_pool(1, || for_each_level(check));
 }
 
 #[test]

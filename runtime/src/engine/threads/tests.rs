@@ -77,7 +77,7 @@ fn more_threads_than_shares_run_each_task_once() {
 #[test]
 fn the_team_follows_the_work_and_nested_jobs_divide_the_threads() {
     in_own_pool(16, || {
-        assert_eq!([9_999, 10_000, 40_000, usize::MAX].map(team_size), [1, 2, 8, 16]);
+        assert_eq!([9_999, 10_000, 40_000, usize::MAX].map(team_size), [1, 5, 16, 16]);
         let inner = Mutex::new(Vec::new());
         for_each(4, usize::MAX, &|_| inner.lock().unwrap().push(available()));
         assert_eq!(inner.into_inner().unwrap(), [4; 4]);
