@@ -3,6 +3,7 @@
 use super::{cholesky, solve};
 use crate::engine::cpu::Real;
 use crate::engine::matmul::tests::{computed, elements, noise, out};
+use crate::engine::cpu::for_each_level;
 use crate::engine::threads::in_pool;
 use crate::engine::{Array, Axis, ErrorKind, Result, Site};
 use rand::rngs::StdRng;
@@ -103,17 +104,20 @@ fn a_pivot_that_is_rounding_noise_is_singular() {
         let [rows, columns] = [(); 2].map(|()| scales(n, digits, rng));
         let dot = |q: &[f64], i, j| (0..n).map(|k| p[i * n + k] * q[j * n + k]).sum::<f64>();
         let a = square(n, |i, j| dot(&q, i, j) * rows[i] * columns[j]);
-        assert!(solved::<T>(&a, &vec![1.0; n]).is_none(), "{n} rows of {digits} digits: {a:?}");
+        assert!(solved::<T>(&a, &vec![1.0; n]).is_none(), "{n} rows of {digits} digits, {}: {a:?}", T::EPSILON);
         let a = square(n, |i, j| dot(&p, i, j) * rows[i] * rows[j]);
         assert!(!has_cholesky_factor::<T>(&a, n), "{n} rows of {digits} digits: {a:?}");
     }
     let rng = &mut StdRng::seed_from_u64(0);
     for (n, count) in [(2, 3000), (3, 3000), (4, 3000), (7, 3000), (12, 1000), (40, 200), (130, 20)]
     {
-        for _ in 0..count {
-            check::<f32>(n, rng);
-            check::<f64>(n, rng);
-        }
+        // The roundings differ with and without a fused multiply-add.
+        for_each_level(|| {
+            for _ in 0..count {
+                check::<f32>(n, rng);
+                check::<f64>(n, rng);
+            }
+        });
         // In the Laplacian of a complete graph, the roundings all lean the same way.
         let a = square(n, |i, j| if i == j { 0.1 * (n - 1) as f64 } else { -0.1 });
         let ones = vec![1.0; n];

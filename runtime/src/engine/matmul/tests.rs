@@ -114,7 +114,7 @@ fn random_shapes_and_strides_match_a_plain_loop() {
             let rank = *[0, 1, 1, 1, 2].choose(rng).unwrap();
             (0..rank).map(|_| *sizes.choose(rng).unwrap()).collect::<Vec<usize>>()
         });
-        if groups.concat().iter().map(|&size| size.max(1)).product::<usize>() < 40_000 {
+        if groups.concat().iter().map(|&size| size.max(1) as u128).product::<u128>() < 40_000 {
             check_shape(groups.each_ref().map(Vec::as_slice), rng);
             checked += 1;
         }

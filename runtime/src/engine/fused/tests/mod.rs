@@ -28,7 +28,7 @@ pub(super) fn random_shape(rng: &mut StdRng, most: usize) -> Vec<usize> {
     loop {
         let mut size = || if rng.random_ratio(1, 90) { 0 } else { *SIZES.choose(rng).unwrap() };
         let shape: Vec<_> = (0..rank).map(|_| size()).collect();
-        if shape.iter().map(|&size| size.max(1)).product::<usize>() <= most {
+        if shape.iter().map(|&size| size.max(1) as u128).product::<u128>() <= most as u128 {
             return shape;
         }
     }

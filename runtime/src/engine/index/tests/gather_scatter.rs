@@ -232,9 +232,10 @@ fn unchecked_ids_stay_within_the_arrays() {
 
 #[test]
 fn a_little_of_a_huge_view_is_gathered_without_copying_it() {
-    let huge = vector(&[1u8, 2, 3]).stretch(&[1 << 50, 3]);
+    let rows = 1i64 << (usize::BITS - 14);
+    let huge = vector(&[1u8, 2, 3]).stretch(&[rows, 3]);
     let huge = huge.view(&[(1, 2)], &[Axis::Whole(0), Axis::Walk(1, 3, -1)]);
-    let taken = gather(&huge, &vector(&[1i64 << 49]), 0, out::<u8>(&[1, 3]), SITE);
+    let taken = gather(&huge, &vector(&[rows / 2]), 0, out::<u8>(&[1, 3]), SITE);
     assert_eq!(read::<u8>(taken), [3, 2, 1]);
 }
 
