@@ -64,6 +64,25 @@ fn idle_threads_share_one_bound_and_one_call_releases_it() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn released_memory_is_no_longer_resident() {
+    alone(&[("RAYON_NUM_THREADS", "1")], || {
+        let resident = || {
+            let status = std::fs::read_to_string("/proc/self/status").unwrap();
+            let line = status.lines().find(|line| line.starts_with("VmRSS:")).unwrap();
+            line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10
+        };
+        // Once glibc has freed a block this large, it keeps the pages of smaller ones.
+        drop(std::hint::black_box(ones(30)));
+        let x = ones(20);
+        total(&x).unwrap();
+        let before = resident();
+        release_memory();
+        assert!(resident() + 12 * MIB <= before, "{before}, and then {}", resident());
+    });
+}
+
+#[test]
 fn kept_memory_is_given_up_before_an_allocation_fails() {
     alone(&[], || {
         let x = ones(8);

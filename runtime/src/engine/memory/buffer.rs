@@ -51,12 +51,19 @@ pub(crate) fn recycle_vec<T>(vec: Vec<T>) {
 #[allow(unused_variables)]
 fn prefer_huge_pages<T>(start: *mut T, bytes: usize) {
     #[cfg(target_os = "linux")]
-    if bytes >= HUGE_PAGE {
-        let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
-        let (start, len) = (start.wrapping_byte_add(skipped), (bytes - skipped) & !(HUGE_PAGE - 1));
+    if let Some((start, len)) = whole_huge_pages(start.cast(), bytes) {
         // SAFETY: the advice changes no contents, and a refusal does no harm.
-        unsafe { libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(start, len, libc::MADV_HUGEPAGE) };
     }
+}
+
+/// The start and the bytes of the huge pages that lie wholly within some memory.
+#[cfg(target_os = "linux")]
+#[inline]
+fn whole_huge_pages(start: *mut u8, bytes: usize) -> Option<(*mut libc::c_void, usize)> {
+    let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+    let len = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    (len > 0).then(|| (start.wrapping_add(skipped).cast(), len))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -98,6 +105,16 @@ impl Block {
         let start = start.ok_or_else(|| refusal(bytes, site))?;
         prefer_huge_pages(start.as_ptr(), bytes);
         Ok(pool::with_header(Self { start, layout, origin }))
+    }
+
+    /// Returns the pages of a large block to the system, before the block is freed. The allocator
+    /// might otherwise keep them resident: glibc keeps up to 64 MiB for each thread's arena.
+    pub(super) fn discard_pages(&mut self) {
+        #[cfg(target_os = "linux")]
+        if let Some((start, len)) = whole_huge_pages(self.start.as_ptr(), self.layout.size()) {
+            // SAFETY: the pages lie within the block, which is exclusive and counts as uninitialised.
+            unsafe { libc::madvise(start, len, libc::MADV_DONTNEED) };
+        }
     }
 }
 

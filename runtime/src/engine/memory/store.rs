@@ -188,7 +188,12 @@ impl Contents {
 
     /// Frees the blocks that were last used before `time`, and gives back the spare reservation.
     fn evict_before(&mut self, time: u64) {
-        self.entries.retain(|entry| entry.last_use >= time);
+        for mut entry in self.entries.extract_if(.., |entry| entry.last_use < time) {
+            // A kernel on another thread may still be reading a packed copy.
+            if let Some(block) = Arc::get_mut(&mut entry.block) {
+                block.discard_pages();
+            }
+        }
         self.bytes = self.entries.iter().map(|entry| entry.block.layout.size()).sum();
         let spare = std::mem::replace(&mut self.reserved, self.bytes) - self.bytes;
         RESERVED.fetch_sub(spare, Relaxed);
@@ -200,6 +205,8 @@ impl Contents {
 
 impl Drop for Contents {
     fn drop(&mut self) {
+        // These keep their pages, since the next thread or tensor is likely to allocate the same.
+        self.entries.clear();
         self.evict_before(u64::MAX);
     }
 }
