@@ -83,6 +83,16 @@ fn released_memory_is_no_longer_resident() {
 }
 
 #[test]
+fn a_block_that_is_larger_than_the_bound_evicts_nothing() {
+    alone(&[], || {
+        set_kept_memory_limit(4 * MIB);
+        total(&ones(1)).unwrap();
+        (0..3).for_each(|_| _ = total(&ones(8)).unwrap());
+        assert!(kept_memory() >= MIB, "{}", kept_memory());
+    });
+}
+
+#[test]
 fn kept_memory_is_given_up_before_an_allocation_fails() {
     alone(&[], || {
         let x = ones(8);

@@ -136,7 +136,8 @@ impl Store {
     /// Locks it, having tried to reserve room for so many more bytes.
     fn lock_with_room(&self, bytes: usize) -> MutexGuard<'_, Contents> {
         let mut contents = self.lock();
-        if contents.has_room(bytes) {
+        // No eviction could make room for more than the whole bound.
+        if contents.has_room(bytes) || bytes > LIMIT.load(Relaxed) {
             return contents;
         }
         let last_request = std::mem::replace(&mut contents.last_request, tick());
