@@ -163,9 +163,10 @@ impl Mailbox {
         let mut next_yield = Instant::now() + YIELD_INTERVAL;
         let mut idle_since = Instant::now();
         while let Some(posted) = self.wait(idle_since) {
-            if self.content.compare_exchange(posted, TAKEN, AcqRel, Relaxed).is_ok() {
+            // A later job may have the same address, so only the exchanged pointer is valid.
+            if let Ok(taken) = self.content.compare_exchange(posted, TAKEN, AcqRel, Relaxed) {
                 // SAFETY: it points to a job, which `Posted` keeps alive while the mailbox is `TAKEN`.
-                let job = unsafe { &*posted.cast::<Job<'_>>() };
+                let job = unsafe { &*taken.cast::<Job<'_>>() };
                 job.work(job.claims(position));
                 self.content.store(EMPTY, Release);
             }
