@@ -129,7 +129,7 @@ fn for_blocks(
     let row_nanoseconds = positive(cost.work) / OPERATIONS_PER_NANOSECOND
         + positive(cost.bytes).div_ceil(BYTES_PER_NANOSECOND);
     let nanoseconds = domain.len().saturating_mul(row_nanoseconds);
-    let Some(grid) = BlockGrid::new(&domain, cost, nanoseconds) else { return run(&whole) };
+    let Some(grid) = RowGrid::new(&domain, cost, nanoseconds) else { return run(&whole) };
     let count = sizes[..grid.axis].iter().product::<usize>() * grid.pieces;
     threads::try_for_each(count, nanoseconds, &|index| run(&grid.block(&whole, index)))
 }
@@ -140,14 +140,14 @@ fn positive(cost: i64) -> usize {
 }
 
 /// A block has one index of each axis before `axis`, one of its `pieces`, and all of the later axes.
-struct BlockGrid {
+struct RowGrid {
     axis: usize,
     pieces: usize,
     /// Pieces start at multiples of this.
     unit: usize,
 }
 
-impl BlockGrid {
+impl RowGrid {
     /// `None` if the rows are best left whole.
     fn new(domain: &Layout, cost: RowCost, nanoseconds: usize) -> Option<Self> {
         let (rows, bytes) = (domain.len(), positive(cost.bytes));

@@ -6,7 +6,7 @@ use std::f64::consts::TAU;
 
 /// The binary fraction of `1 / 2π`, after 52 zeros.
 #[rustfmt::skip]
-const TURNS_PER_RADIAN: [u64; 19] = [
+const TURNS_PER_RADIAN_BITS: [u64; 19] = [
     0x000000000000028B, 0xE60DB9391054A7F0, 0x9D5F47D4D377036D, 0x8A5664F10E4107F9,
     0x458EAF7AEF1586DC, 0x91B8E909374B8019, 0x24BBA827464873F8, 0x77AC72C4A69CFBA2,
     0x08D7D4BAED1213A6, 0x71C09AD17DF904E6, 0x4758E60D4CE7D272, 0x117E2EF7E4A0EC7F,
@@ -50,7 +50,7 @@ macro_rules! window {
 #[inline(always)]
 fn turns_per_unit(exponent: u64) -> [f64; 4] {
     let (word, bit) = (exponent / 64, exponent % 64);
-    let words = window!(TURNS_PER_RADIAN, word, 8, 0 1 2 3 4 5 6 7 8 9 10);
+    let words = window!(TURNS_PER_RADIAN_BITS, word, 8, 0 1 2 3 4 5 6 7 8 9 10);
     let words = window!(words, word, 4, 0 1 2 3 4 5 6);
     let words = window!(words, word, 2, 0 1 2 3 4);
     let words = window!(words, word, 1, 0 1 2 3);

@@ -72,12 +72,12 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
             let (len, step) = (columns.len(), problem.b.rows.step);
             // A stream that has only a few of the columns continues in a later row.
             let is_long = step == len as isize || len > 2 * reach;
-            let ahead = if is_long {
+            let prefetch_distance = if is_long {
                 reach as isize
             } else {
                 step.wrapping_mul(reach.div_ceil(len) as isize)
             };
-            let sums = GemvSums { a: a_rows, data: scratch.data(), len, pitch, ahead };
+            let sums = GemvSums { a: a_rows, data: scratch.data(), len, pitch, prefetch_distance };
             let term = |term| (a.columns.offset(term), b.row(term, columns.start));
             // SAFETY: the rows, terms and columns are within the problem, and the sums have room.
             unsafe {
@@ -108,8 +108,8 @@ struct GemvSums<'a, T> {
     data: *mut T,
     len: usize,
     pitch: usize,
-    /// The elements from one of `b` to the one to prefetch.
-    ahead: isize,
+    /// How many elements of `b` lie between a load and the address that it prefetches.
+    prefetch_distance: isize,
 }
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
@@ -136,7 +136,7 @@ impl<T: Real> GemvSums<'_, T> {
                     for j in 0..count {
                         let at = (start + j * lanes).min(self.len - lanes);
                         vectors[j][i] = terms[i].1.load(simd, at);
-                        terms[i].1.prefetch(self.ahead.wrapping_add_unsigned(at));
+                        terms[i].1.prefetch(self.prefetch_distance.wrapping_add_unsigned(at));
                     }
                 }
                 for (row, factors) in factors[..self.a.len()].iter().enumerate() {

@@ -225,7 +225,7 @@ impl<T: Real> SkinnyBlock<'_, T> {
             let starts =
                 std::array::from_fn(|i| self.few.row((few.start + i).min(few.end - 1), first));
             let targets = self.c.row_starts::<F>(few.start, few.len());
-            let ahead =
+            let prefetch_distance =
                 if few.end == self.few_rows.end { PREFETCH_BYTES / size_of::<T>() } else { 0 };
             let gap = rows.len().div_ceil(MANY);
             let (many, c, adds) = (many, self.c, self.adds);
@@ -236,7 +236,7 @@ impl<T: Real> SkinnyBlock<'_, T> {
                     starts,
                     many,
                     depth,
-                    ahead as isize,
+                    prefetch_distance as isize,
                 );
                 for j in 0..MANY {
                     if tile + j * gap >= end {

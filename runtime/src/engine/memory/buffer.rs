@@ -20,13 +20,13 @@ pub(crate) fn vec_with_capacity<T>(len: usize, site: &Site) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     admit(bytes, site)?;
     let mut vec = Vec::<T>::new();
-    insisting(|| vec.try_reserve_exact(len).ok()).ok_or_else(|| refusal(bytes, site))?;
+    retry_after_release(|| vec.try_reserve_exact(len).ok()).ok_or_else(|| refusal(bytes, site))?;
     prefer_huge_pages(vec.as_mut_ptr(), bytes);
     Ok(vec)
 }
 
 /// If the system refuses an allocation, gives up all memory that is only kept, and asks again.
-fn insisting<T>(mut allocate: impl FnMut() -> Option<T>) -> Option<T> {
+fn retry_after_release<T>(mut allocate: impl FnMut() -> Option<T>) -> Option<T> {
     allocate().or_else(|| {
         release_memory();
         allocate()
@@ -101,7 +101,7 @@ impl Block {
         let layout = Layout::from_size_align(bytes, align).map_err(|_| refusal(bytes, site))?;
         assert!(bytes > 0);
         // SAFETY: the layout is not empty.
-        let start = insisting(|| NonNull::new(unsafe { alloc::alloc(layout) }));
+        let start = retry_after_release(|| NonNull::new(unsafe { alloc::alloc(layout) }));
         let start = start.ok_or_else(|| refusal(bytes, site))?;
         prefer_huge_pages(start.as_ptr(), bytes);
         Ok(pool::with_header(Self { start, layout, origin }))
@@ -143,8 +143,8 @@ impl Buffer {
             return Ok(Self::sharing(block));
         }
         // Slack lets a tensor that grows a little each step find its old buffer large enough.
-        let roomy = bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(CACHE_LINE));
-        Block::allocate(roomy, CACHE_LINE, Origin::Pool, site).map(Self::sharing)
+        let with_slack = bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(CACHE_LINE));
+        Block::allocate(with_slack, CACHE_LINE, Origin::Pool, site).map(Self::sharing)
     }
 
     /// The allocation of a `Vec` with room for `bytes / width` elements, and at most an eighth more.

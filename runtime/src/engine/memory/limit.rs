@@ -3,17 +3,17 @@
 use crate::engine::{Error, ErrorKind, Result, Site};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-static LIMIT: AtomicUsize = AtomicUsize::new(16usize.saturating_mul(1 << 30));
+static ALLOCATION_LIMIT: AtomicUsize = AtomicUsize::new(16usize.saturating_mul(1 << 30));
 
 /// The most bytes that one tensor may take. It starts at 16 GiB.
 pub fn allocation_limit() -> usize {
-    LIMIT.load(Relaxed)
+    ALLOCATION_LIMIT.load(Relaxed)
 }
 
 /// Sets [`allocation_limit`] for the whole process. A larger tensor is an [`Error`] of kind
 /// [`ErrorKind::Memory`], raised before any of it is allocated.
 pub fn set_allocation_limit(bytes: usize) {
-    LIMIT.store(bytes, Relaxed);
+    ALLOCATION_LIMIT.store(bytes, Relaxed);
 }
 
 /// Fails if `bytes` is past the limit.

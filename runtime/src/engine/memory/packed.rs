@@ -81,7 +81,7 @@ impl WeightCache {
             return None;
         }
         let copies = self.copies.get_or_init(|| Store::new(Kind::Packed));
-        if !copies.makes_room(bytes) {
+        if !copies.try_make_room(bytes) {
             return None;
         }
         // The copy is a luxury, so a refusal of memory is no error.

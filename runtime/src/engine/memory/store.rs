@@ -17,7 +17,7 @@ use std::time::Duration;
 
 /// More would let larger models keep all their weights packed, and less would leave more to the host.
 /// This is 256 MiB of weights, which is twice ResNet-50's, and half as much again for temporaries.
-static LIMIT: AtomicUsize = AtomicUsize::new(384 << 20);
+static KEPT_LIMIT: AtomicUsize = AtomicUsize::new(384 << 20);
 /// What all stores have reserved, and the part of it that is for packed weights.
 static RESERVED: AtomicUsize = AtomicUsize::new(0);
 static RESERVED_FOR_PACKED: AtomicUsize = AtomicUsize::new(0);
@@ -45,7 +45,7 @@ pub fn release_memory() {
 
 /// Sets the most bytes that are kept between calls, for the whole process. It starts at 384 MiB.
 pub fn set_kept_memory_limit(bytes: usize) {
-    LIMIT.store(bytes, Relaxed);
+    KEPT_LIMIT.store(bytes, Relaxed);
     evict_before(u64::MAX, || RESERVED.load(Relaxed) <= bytes);
 }
 
@@ -121,7 +121,7 @@ impl Store {
     }
 
     /// Whether a packed copy of so many bytes could be kept.
-    pub fn makes_room(&self, bytes: usize) -> bool {
+    pub fn try_make_room(&self, bytes: usize) -> bool {
         self.lock_with_room(bytes).has_room(bytes)
     }
 
@@ -137,7 +137,7 @@ impl Store {
     fn lock_with_room(&self, bytes: usize) -> MutexGuard<'_, Contents> {
         let mut contents = self.lock();
         // No eviction could make room for more than the whole bound.
-        if contents.has_room(bytes) || bytes > LIMIT.load(Relaxed) {
+        if contents.has_room(bytes) || bytes > KEPT_LIMIT.load(Relaxed) {
             return contents;
         }
         let last_request = std::mem::replace(&mut contents.last_request, tick());
@@ -161,7 +161,7 @@ impl Contents {
     /// thirds of the bound, since a call loses more without its temporaries than without them.
     fn reserve(&mut self, bytes: usize) -> bool {
         let (lacking, limit) =
-            (bytes.saturating_sub(self.reserved - self.bytes), LIMIT.load(Relaxed));
+            (bytes.saturating_sub(self.reserved - self.bytes), KEPT_LIMIT.load(Relaxed));
         let add = |total: &AtomicUsize, limit: usize| {
             let sum = |total: usize| total.checked_add(lacking).filter(|&sum| sum <= limit);
             total.fetch_update(Relaxed, Relaxed, sum).is_ok()

@@ -29,7 +29,7 @@ static GLOBAL_THREADS: OnceLock<usize> = OnceLock::new();
 
 thread_local! {
     /// The most threads that a job started from here may have.
-    static LIMIT: Cell<usize> = const { Cell::new(usize::MAX) };
+    static THREAD_LIMIT: Cell<usize> = const { Cell::new(usize::MAX) };
     /// This thread's teams that are not at work. It has several if its jobs are nested.
     static TEAMS: RefCell<Vec<Team>> = const { RefCell::new(Vec::new()) };
     /// Whether this thread is in a rayon pool, and has left helpers spinning there.
@@ -40,9 +40,9 @@ thread_local! {
 pub(crate) fn available() -> usize {
     #[cfg(feature = "simulation")]
     if let Some(cores) = super::simulation::cores() {
-        return cores.min(LIMIT.get());
+        return cores.min(THREAD_LIMIT.get());
     }
-    match LIMIT.get() {
+    match THREAD_LIMIT.get() {
         1 => 1,
         limit if is_in_pool() => rayon_core::current_num_threads().min(limit),
         limit => (*GLOBAL_THREADS.get_or_init(start_global_pool)).min(limit),
@@ -71,10 +71,10 @@ pub(super) fn with_limit<R>(threads: usize, work: impl FnOnce() -> R) -> R {
     struct Restore(usize);
     impl Drop for Restore {
         fn drop(&mut self) {
-            LIMIT.set(self.0);
+            THREAD_LIMIT.set(self.0);
         }
     }
-    let _restore = Restore(LIMIT.replace(threads.max(1)));
+    let _restore = Restore(THREAD_LIMIT.replace(threads.max(1)));
     work()
 }
 

@@ -3,7 +3,7 @@
 
 use super::batches::{BatchForm, BatchPlan};
 use super::pass::CHUNK;
-use super::program::MAX_OPERANDS;
+use super::program::MAX_SLOTS;
 use super::runner::BatchRunner;
 use crate::engine::fused::reduce::{Folder, Partial, TermRows, fill_with_identity, reduce};
 use crate::engine::{Out, Result, Site, threads};
@@ -23,7 +23,7 @@ pub(super) fn run(plan: &BatchPlan<'_>, site: &Site) -> Result<()> {
     // A power of two is shared evenly by the usual numbers of cores.
     let tasks = 1usize << threads::fixed_task_count(plan.nanoseconds(), MOST_TASKS).ilog2();
     let slabs = tasks.div_ceil(cols.tiles).max(row_tiles.div_ceil(LONGEST_SLAB)).min(row_tiles);
-    let mut partials = ArrayVec::<_, MAX_OPERANDS>::new();
+    let mut partials = ArrayVec::<_, MAX_SLOTS>::new();
     for &(operand, _) in folds {
         partials.push(Out::temporary(
             out(operand).dtype(),

@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 
 const MAX_PASSES: usize = shapewise_macros::capacity!(MAX_PASSES);
 /// A set of operands is a mask of 64 bits.
-pub(super) const MAX_OPERANDS: usize = shapewise_macros::capacity!(MAX_SLOTS);
+pub(super) const MAX_SLOTS: usize = shapewise_macros::capacity!(MAX_SLOTS);
 
 #[derive(Clone, Copy)]
 pub(super) struct SweepOperand {
@@ -32,10 +32,10 @@ pub(super) struct CheckedPass<'a> {
 #[derive(Default)]
 pub(super) struct Program<'a> {
     pub passes: ArrayVec<CheckedPass<'a>, MAX_PASSES>,
-    pub operands: ArrayVec<SweepOperand, MAX_OPERANDS>,
+    pub operands: ArrayVec<SweepOperand, MAX_SLOTS>,
     pub folds_rows: bool,
     /// The operands that fold columns.
-    pub column_folds: ArrayVec<(usize, Reduction), MAX_OPERANDS>,
+    pub column_folds: ArrayVec<(usize, Reduction), MAX_SLOTS>,
     /// The operands that some pass reads.
     pub read: u64,
 }

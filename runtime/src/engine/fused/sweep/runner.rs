@@ -3,7 +3,7 @@
 
 use super::batches::{BatchForm, BatchPlan};
 use super::pass::{CHUNK, Pass, PassArgs, Prefetch};
-use super::program::{MAX_OPERANDS, SweepOperand};
+use super::program::{MAX_SLOTS, SweepOperand};
 use crate::engine::array::{Loop, Patch, Spans, Transfer};
 use crate::engine::cpu::{CACHE_LINE, non_temporal};
 use crate::engine::fused::inputs::StridedPtr;
@@ -36,7 +36,7 @@ struct BatchPart {
 
 pub(super) struct BatchRunner<'a> {
     plan: &'a BatchPlan<'a>,
-    parts: ArrayVec<BatchPart, MAX_OPERANDS>,
+    parts: ArrayVec<BatchPart, MAX_SLOTS>,
     scratch: *mut u8,
     patch: Patch,
     args: PassArgs,
