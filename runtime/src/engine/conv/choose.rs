@@ -8,7 +8,7 @@ use super::{ConvShape, winograd};
 use crate::engine::DType;
 use crate::engine::cpu::{TILE_ROWS, Widths};
 
-/// Two start in each cycle, at about 3 GHz.
+/// A core starts two vector multiply-adds in each cycle, at about 3 GHz.
 const MULTIPLY_ADDS_PER_NANOSECOND: f32 = 6.0;
 /// The cost of moving one vector between an image and scratch memory, as it is and transposed.
 const COPY: f32 = 6.0;

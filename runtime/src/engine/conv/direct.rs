@@ -16,9 +16,10 @@ pub(super) const FEWEST_WINDOWS: usize = 256;
 /// The filters that [`across_windows`] sums at once. The second strip finds the input in the
 /// first-level cache. More would only make the sums larger.
 const FILTERS_AT_ONCE: usize = 2 * TILE_ROWS;
-/// It goes row by row if a row has so many vectors, which hides the cost of starting it, and at
-/// most one lane in so many is idle, which is about what the copy would cost.
-const LONG_ROW: usize = 4;
+/// [`across_windows`] writes straight to the result if a row has at least this many vectors, which
+/// hides the cost of starting each row.
+const LONG_ROW_VECTORS: usize = 4;
+/// It also needs at most one idle lane in this many. More would cost as much as copying the sums.
 const MOST_IDLE: usize = 16;
 
 /// The channels whose terms one call of the GEMM sums.
@@ -103,7 +104,7 @@ pub(super) unsafe fn write_block(
     let starts: [usize; FILTERS_AT_ONCE] = std::array::from_fn(|filter| filter * filter_len);
     // Long rows that nearly fill their vectors go straight to the result, which saves a copy.
     // Otherwise vectors run on from row to row, and the lanes between rows of windows are dropped.
-    let by_rows = columns >= LONG_ROW * lanes
+    let by_rows = columns >= LONG_ROW_VECTORS * lanes
         && columns.next_multiple_of(lanes) - columns <= columns / MOST_IDLE;
     let len = if by_rows {
         columns

@@ -9,7 +9,7 @@ use fearless_simd::Simd;
 /// cache or near it, and updating `c` once in so many terms costs about 1%.
 pub(super) const INDIRECT_DEPTH: usize = 256;
 
-/// The product `c = a b`, or `c += a b`.
+/// The matmul `c = a b`, or `c += a b`.
 pub(super) struct IndirectGemm<'a> {
     pub a: *const f32,
     /// The offset of each row from `a`.

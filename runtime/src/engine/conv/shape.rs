@@ -16,8 +16,9 @@ pub struct Convolution {
     pub groups: i64,
 }
 
-/// The height or the width. Tap `t` of window `i` reads pixel `i * stride + t * dilation -
-/// padding`.
+/// The height or the width.
+///
+/// Tap `t` of window `i` reads pixel `i * stride + t * dilation - padding`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ConvAxis {
     pub input: usize,

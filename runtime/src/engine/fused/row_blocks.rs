@@ -8,7 +8,7 @@ use crate::engine::array::Layout;
 use crate::engine::cpu::{TILE_ROWS, caches};
 use crate::engine::{Array, MAX_RANK, Out, Result, threads};
 
-/// So many arrays as large as a block's largest fit the L2 cache: a step's inputs and its result.
+/// A block is sized so that this many of its largest array fit in L2: a step's inputs and result.
 const ARRAYS_IN_CACHE: usize = 4;
 /// A matmul reads all of its right operand for each block, which eight rows of tiles share. More
 /// would use that operand better, but would leave fewer blocks for the threads.

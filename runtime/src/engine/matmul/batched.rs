@@ -34,7 +34,7 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
     piece: &Piece,
 ) -> Result<()> {
     assert!(piece.rows.len() * piece.columns.len() <= ELEMENTS);
-    assert!(b(0).as_plain().is_some_and(|b| b.data.cast() == problem.b.data), "`b` is not narrow");
+    assert!(b(0).as_plain().is_some_and(|b| b.data.cast() == problem.b.data), "`b` holds `T`s");
     // SAFETY: the problem is valid, and `problem.b` holds `T`s.
     with_simd!(|simd, _| unsafe { multiply::<_, T, T::Wide<_>>(simd, problem, piece) });
     Ok(())

@@ -30,8 +30,8 @@ pub(super) fn max_depth<T>(method: Method, rows: usize) -> usize {
 }
 
 /// Whether `a` is packed before it is multiplied by so many `columns`. The microkernel needs evenly
-/// spaced terms. Those of a transpose each take a cache line, which is worth mending only if a
-/// strip is deep enough to crowd L1, and is used for several tiles.
+/// spaced terms. In a transposed `a` each term lies in another cache line. Packing that pays only
+/// if a strip is deep enough to fill much of L1, and is used for several tiles.
 #[inline]
 pub(super) fn packs_lhs(terms: &Axes, columns: usize) -> bool {
     const SPARSE_STEP: usize = 8;

@@ -23,7 +23,7 @@ const SHORT_ROW_BYTES: usize = 4 * CACHE_LINE;
 /// Up to this depth, the CPU's prefetchers can follow all the rows of `b` at once.
 const SHALLOW_DEPTH: usize = 32;
 
-/// A kernel.
+/// The kernels for floats, which `mod.rs` describes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Method {
     /// GEMM on a packed `b`.
@@ -59,14 +59,14 @@ pub(super) fn method<T: Real>(problem: &Problem, m: usize, widths: Widths) -> Me
         if m == 1 && n == 1 && a.columns.is_dense() && b.rows.is_dense() {
             return Method::Dots;
         }
-        // The reductions must cost less than GEMM loses by packing `b`, which is about as many
-        // steps for each of its vectors.
+        // Each dot product ends with a horizontal sum. With few rows, those sums cost less than
+        // packing a column-major `b` for GEMM, if the depth has a vector for each row.
         let by_columns = b.rows.has_runs_of(SHORTEST_RUN) && !is_row_major(b, widths);
         if m <= n.min(SKINNY_ROWS) && ((by_columns && m * lanes <= k) || n == 1) {
             return Method::Skinny(ThinSide::Rows);
         }
-        // Or less than it loses to empty lanes. A tile of one vector also waits for its own sums,
-        // and so takes a third longer.
+        // With few columns, they may cost less than GEMM loses to empty lanes. A GEMM tile that is
+        // one vector wide has too few sums to hide their latency, and so takes a third longer.
         let tile = n.next_multiple_of(lanes).max(lanes * 4 / 3);
         let is_thin = n < 2 * lanes
             && n as u128 * (k as u128 + (REDUCTION_STEPS * lanes) as u128)

@@ -164,7 +164,7 @@ impl<T: Real, R: Rhs<T>> Gemm<'_, T, R> {
     /// given.
     ///
     /// # Safety
-    /// The block must be that `at` its place, and a band must have room for its terms.
+    /// `block` must hold the part of `b` that `at` names, and a band must have room for its terms.
     #[inline]
     unsafe fn multiply(
         &self,

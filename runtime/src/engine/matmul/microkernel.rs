@@ -50,7 +50,7 @@ impl<T> RhsBlock<T> {
     }
 }
 
-/// The rows in the next strip, if so many are left.
+/// The rows in the next strip, when `left` rows remain.
 #[inline(always)]
 pub(crate) fn strip_rows(left: usize) -> usize {
     // Two strips of four rows are quicker than one of six and one of two.
@@ -73,7 +73,7 @@ pub(crate) struct Strip<T> {
 /// Multiplies the rows of `a` from `a_row` on by a block, into `rows` of `c`.
 ///
 /// # Safety
-/// The block must be readable, and those rows of `a` for as many evenly sstepd terms. The rows of
+/// The block must be readable, and those rows of `a` for as many evenly spaced terms. The rows of
 /// `c` must be contiguous and writable for the block's columns, and initialised unless overwritten.
 #[inline]
 pub(crate) unsafe fn multiply_rows<T: Real>(
@@ -86,8 +86,8 @@ pub(crate) unsafe fn multiply_rows<T: Real>(
     assert!(block.depth > 0 && a.columns.is_single());
     while !rows.is_empty() {
         let len = strip_rows(rows.len());
-        // Whole strips that are evenly sstepd take one call. The last eight rows are left to be
-        // halved.
+        // Whole strips that are evenly spaced take one call. If eight rows would be left at the
+        // end, they are kept for `strip_rows` to cut in two.
         let is_regular = len == TILE_ROWS && a.rows.is_single() && c.rows.is_single();
         let whole = rows.len() / TILE_ROWS - usize::from(rows.len() % TILE_ROWS == 2 && is_regular);
         let strip = Strip {
@@ -148,7 +148,7 @@ fn lanes<S: Simd, T: Real>(_: S) -> usize {
 }
 
 /// Multiplies one strip, moved by these offsets in `a` and `c`, by a block. If the terms are not
-/// evenly sstepd, `terms` lists for each the offsets in `a` and in `b` of the next. Reading those a
+/// evenly spaced, `terms` lists for each the offsets in `a` and in `b` of the next. Reading those a
 /// step early keeps the sums in registers.
 ///
 /// # Safety

@@ -17,7 +17,7 @@ const SEVERAL_BLOCKS_ROWS: usize = 96;
 /// column-major one. That is a few microseconds of long reads, and whole panels on any CPU.
 const TASK_SHAPE: [usize; 2] = [64, 512];
 
-/// Notes a use of `b` in a matmul of `rows` rows, and returns its packed copy if it has earned one.
+/// Notes a use of `b` in a matmul of `rows` rows, and returns its packed copy if the cache keeps one.
 ///
 /// # Safety
 /// `b` must be a readable view of `T`s in the cache's tensor.

@@ -157,7 +157,7 @@ unsafe fn multiply<T: Real>(
                 few.matrix.pack(few.range.clone(), terms.clone(), panel);
                 matrix
             }
-            None => few.matrix.as_plain().expect("narrow rows have room"),
+            None => few.matrix.as_plain().expect("rows that need widening are packed"),
         };
         let block = SkinnyBlock { few: few_matrix, few_rows: &few.range, terms: &terms, c, adds };
         let Some(room) = many.room else { return block.compute(many.matrix, &many.range) };

@@ -84,7 +84,7 @@ impl WeightCache {
         if !copies.try_make_room(bytes) {
             return None;
         }
-        // The copy is a luxury, so a refusal of memory is no error.
+        // A kernel can do without the copy, so a refusal of memory is no error.
         let packed =
             Buffer::for_packed(bytes, if bytes < HUGE_PAGE { 64 } else { HUGE_PAGE }, site).ok()?;
         // No lock is held here, since packing waits for other threads.
@@ -93,7 +93,7 @@ impl WeightCache {
         Some(packed)
     }
 
-    /// Tells whether the key was asked for before. A rare false yes only makes a copy one use early.
+    /// Tells whether the key was asked for before. A false positive only makes a copy one use early.
     pub(crate) fn note_request(&self, key: &PackedKey) -> bool {
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(key);
         let bits = 1 << (hash & 63) | 1 << (hash >> 6 & 63);

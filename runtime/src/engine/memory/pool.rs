@@ -12,7 +12,8 @@ const MOST_BLOCKS: usize = 256;
 
 thread_local! {
     static BLOCKS: Arc<Store> = Store::new(Kind::Idle);
-    /// Reference counts without memory, so that a result costs one allocation and a `&mut` none.
+    /// Spare `Arc`s whose blocks own nothing. By reusing them, a result costs one allocation, and a
+    /// `&mut` argument none.
     static HEADERS: RefCell<Vec<Arc<Block>>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -34,7 +35,7 @@ pub(super) fn put(block: Arc<Block>) {
     let _ = BLOCKS.try_with(|store| store.put_idle(block, MOST_BLOCKS));
 }
 
-/// `block` behind a reference count.
+/// Puts `block` in an `Arc`, which is a spare one if there is any.
 pub(super) fn with_header(block: Block) -> Arc<Block> {
     let Ok(Some(mut header)) = HEADERS.try_with(|headers| headers.borrow_mut().pop()) else {
         return Arc::new(block);
@@ -43,7 +44,7 @@ pub(super) fn with_header(block: Block) -> Arc<Block> {
     header
 }
 
-/// Keeps a reference count whose block has no memory of its own.
+/// Keeps an `Arc` whose block owns no memory, for [`with_header`] to reuse.
 pub(super) fn put_header(header: Arc<Block>) {
     let _ = HEADERS.try_with(|headers| {
         let headers = &mut *headers.borrow_mut();

@@ -225,7 +225,7 @@ fn all_stores() -> impl Iterator<Item = Arc<Store>> {
     (0..count).rev().filter_map(move |index| stores().get(index)?.upgrade())
 }
 
-/// Frees blocks that were last used before `time`, store by store, until there `is_enough` room.
+/// Frees blocks that were last used before `time`, store by store, until `is_enough` returns true.
 fn evict_before(time: u64, mut is_enough: impl FnMut() -> bool) {
     for store in all_stores() {
         if is_enough() {

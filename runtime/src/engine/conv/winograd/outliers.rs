@@ -25,7 +25,7 @@ const MOST_GRADIENT_SPREAD: f32 = 256.0;
 /// A tile that is computed again costs more than in a direct convolution. With more than one such
 /// tile in so many, which gradients often have, the method no longer pays.
 const TILES_PER_OUTLIER: usize = 4;
-/// That share is estimated from one in so many blocks of so many tiles. Judging all
+/// That share is estimated from one block in `SAMPLE_STEP`, each of `SAMPLE_TILES` tiles. Judging all
 /// tiles took 4% of the time, so this takes about 1%.
 const SAMPLE_STEP: usize = 4;
 const SAMPLE_TILES: usize = 16;

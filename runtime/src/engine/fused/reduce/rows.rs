@@ -113,7 +113,7 @@ unsafe fn find_floats<T: FoldFloat>(terms: &TermRows, out: Partial) {
     })
 }
 
-/// Writes where `find` finds each row's result. It fails to only if that result is NaN.
+/// Writes where `find` finds each row's result. It finds nothing only if that result is NaN.
 #[inline(always)]
 unsafe fn find_with<T: Combine>(
     &terms: &TermRows,
