@@ -11,8 +11,8 @@ impl Body<'_, '_> {
     pub fn rows(&mut self, rows: &Rows, instruction: &Instruction, liveness: &Liveness) {
         let Instruction { inputs, outputs, regions, .. } = instruction;
         let (steps, dying) = (&regions[0], std::mem::take(&mut self.dying));
-        let results = joined((0..outputs.len()).map(|index| format!("r{index}")));
-        let _ = writeln!(self.code, "let [{results}] = {{");
+        let results: Vec<_> = (0..outputs.len()).map(|index| format!("r{index}")).collect();
+        let _ = writeln!(self.code, "let [{}] = {{", joined(&results));
         let mut cuts = String::new();
         for (index, (&input, (part, &parameter))) in
             inputs.iter().zip(rows.parts.iter().zip(&steps.parameters)).enumerate()
@@ -63,13 +63,7 @@ impl Body<'_, '_> {
         let filled = self.region(steps, liveness, &self.types(&steps.results));
         self.can_fail.set(true);
         self.line(format!("Ok([{filled}]) }})?; filled }}"));
-        for (index, &output) in outputs.iter().enumerate() {
-            self.line(format!(
-                "let {} = {}",
-                self.name(output),
-                text::from_array(&format!("r{index}"), &self.graph.type_of(output))
-            ));
-        }
+        self.line(self.bindings(outputs, results));
         self.dying = dying;
     }
 }
