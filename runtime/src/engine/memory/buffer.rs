@@ -20,13 +20,13 @@ pub(crate) fn vec_with_capacity<T>(len: usize, site: &Site) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     admit(bytes, site)?;
     let mut vec = Vec::<T>::new();
-    insisting(|| vec.try_reserve_exact(len).ok()).ok_or_else(|| refusal(bytes, site))?;
+    retry_after_release(|| vec.try_reserve_exact(len).ok()).ok_or_else(|| refusal(bytes, site))?;
     prefer_huge_pages(vec.as_mut_ptr(), bytes);
     Ok(vec)
 }
 
 /// If the system refuses an allocation, gives up all memory that is only kept, and asks again.
-fn insisting<T>(mut allocate: impl FnMut() -> Option<T>) -> Option<T> {
+fn retry_after_release<T>(mut allocate: impl FnMut() -> Option<T>) -> Option<T> {
     allocate().or_else(|| {
         release_memory();
         allocate()
@@ -51,12 +51,19 @@ pub(crate) fn recycle_vec<T>(vec: Vec<T>) {
 #[allow(unused_variables)]
 fn prefer_huge_pages<T>(start: *mut T, bytes: usize) {
     #[cfg(target_os = "linux")]
-    if bytes >= HUGE_PAGE {
-        let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
-        let (start, len) = (start.wrapping_byte_add(skipped), (bytes - skipped) & !(HUGE_PAGE - 1));
+    if let Some((start, len)) = whole_huge_pages(start.cast(), bytes) {
         // SAFETY: the advice changes no contents, and a refusal does no harm.
-        unsafe { libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(start, len, libc::MADV_HUGEPAGE) };
     }
+}
+
+/// The start and the bytes of the huge pages that lie wholly within some memory.
+#[cfg(target_os = "linux")]
+#[inline]
+fn whole_huge_pages(start: *mut u8, bytes: usize) -> Option<(*mut libc::c_void, usize)> {
+    let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+    let len = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    (len > 0).then(|| (start.wrapping_add(skipped).cast(), len))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -94,10 +101,20 @@ impl Block {
         let layout = Layout::from_size_align(bytes, align).map_err(|_| refusal(bytes, site))?;
         assert!(bytes > 0);
         // SAFETY: the layout is not empty.
-        let start = insisting(|| NonNull::new(unsafe { alloc::alloc(layout) }));
+        let start = retry_after_release(|| NonNull::new(unsafe { alloc::alloc(layout) }));
         let start = start.ok_or_else(|| refusal(bytes, site))?;
         prefer_huge_pages(start.as_ptr(), bytes);
         Ok(pool::with_header(Self { start, layout, origin }))
+    }
+
+    /// Returns the pages of a large block to the system, before the block is freed. The allocator
+    /// might otherwise keep them resident: glibc keeps up to 64 MiB for each thread's arena.
+    pub(super) fn discard_pages(&mut self) {
+        #[cfg(target_os = "linux")]
+        if let Some((start, len)) = whole_huge_pages(self.start.as_ptr(), self.layout.size()) {
+            // SAFETY: the pages lie within the block, which is exclusive and counts as uninitialised.
+            unsafe { libc::madvise(start, len, libc::MADV_DONTNEED) };
+        }
     }
 }
 
@@ -126,8 +143,8 @@ impl Buffer {
             return Ok(Self::sharing(block));
         }
         // Slack lets a tensor that grows a little each step find its old buffer large enough.
-        let roomy = bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(CACHE_LINE));
-        Block::allocate(roomy, CACHE_LINE, Origin::Pool, site).map(Self::sharing)
+        let with_slack = bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(CACHE_LINE));
+        Block::allocate(with_slack, CACHE_LINE, Origin::Pool, site).map(Self::sharing)
     }
 
     /// The allocation of a `Vec` with room for `bytes / width` elements, and at most an eighth more.

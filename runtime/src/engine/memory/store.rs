@@ -17,7 +17,7 @@ use std::time::Duration;
 
 /// More would let larger models keep all their weights packed, and less would leave more to the host.
 /// This is 256 MiB of weights, which is twice ResNet-50's, and half as much again for temporaries.
-static LIMIT: AtomicUsize = AtomicUsize::new(384 << 20);
+static KEPT_LIMIT: AtomicUsize = AtomicUsize::new(384 << 20);
 /// What all stores have reserved, and the part of it that is for packed weights.
 static RESERVED: AtomicUsize = AtomicUsize::new(0);
 static RESERVED_FOR_PACKED: AtomicUsize = AtomicUsize::new(0);
@@ -45,7 +45,7 @@ pub fn release_memory() {
 
 /// Sets the most bytes that are kept between calls, for the whole process. It starts at 384 MiB.
 pub fn set_kept_memory_limit(bytes: usize) {
-    LIMIT.store(bytes, Relaxed);
+    KEPT_LIMIT.store(bytes, Relaxed);
     evict_before(u64::MAX, || RESERVED.load(Relaxed) <= bytes);
 }
 
@@ -121,7 +121,7 @@ impl Store {
     }
 
     /// Whether a packed copy of so many bytes could be kept.
-    pub fn makes_room(&self, bytes: usize) -> bool {
+    pub fn try_make_room(&self, bytes: usize) -> bool {
         self.lock_with_room(bytes).has_room(bytes)
     }
 
@@ -136,7 +136,8 @@ impl Store {
     /// Locks it, having tried to reserve room for so many more bytes.
     fn lock_with_room(&self, bytes: usize) -> MutexGuard<'_, Contents> {
         let mut contents = self.lock();
-        if contents.has_room(bytes) {
+        // No eviction could make room for more than the whole bound.
+        if contents.has_room(bytes) || bytes > KEPT_LIMIT.load(Relaxed) {
             return contents;
         }
         let last_request = std::mem::replace(&mut contents.last_request, tick());
@@ -160,7 +161,7 @@ impl Contents {
     /// thirds of the bound, since a call loses more without its temporaries than without them.
     fn reserve(&mut self, bytes: usize) -> bool {
         let (lacking, limit) =
-            (bytes.saturating_sub(self.reserved - self.bytes), LIMIT.load(Relaxed));
+            (bytes.saturating_sub(self.reserved - self.bytes), KEPT_LIMIT.load(Relaxed));
         let add = |total: &AtomicUsize, limit: usize| {
             let sum = |total: usize| total.checked_add(lacking).filter(|&sum| sum <= limit);
             total.fetch_update(Relaxed, Relaxed, sum).is_ok()
@@ -188,7 +189,12 @@ impl Contents {
 
     /// Frees the blocks that were last used before `time`, and gives back the spare reservation.
     fn evict_before(&mut self, time: u64) {
-        self.entries.retain(|entry| entry.last_use >= time);
+        for mut entry in self.entries.extract_if(.., |entry| entry.last_use < time) {
+            // A kernel on another thread may still be reading a packed copy.
+            if let Some(block) = Arc::get_mut(&mut entry.block) {
+                block.discard_pages();
+            }
+        }
         self.bytes = self.entries.iter().map(|entry| entry.block.layout.size()).sum();
         let spare = std::mem::replace(&mut self.reserved, self.bytes) - self.bytes;
         RESERVED.fetch_sub(spare, Relaxed);
@@ -200,6 +206,8 @@ impl Contents {
 
 impl Drop for Contents {
     fn drop(&mut self) {
+        // These keep their pages, since the next thread or tensor is likely to allocate the same.
+        self.entries.clear();
         self.evict_before(u64::MAX);
     }
 }
@@ -217,7 +225,7 @@ fn all_stores() -> impl Iterator<Item = Arc<Store>> {
     (0..count).rev().filter_map(move |index| stores().get(index)?.upgrade())
 }
 
-/// Frees blocks that were last used before `time`, store by store, until there `is_enough` room.
+/// Frees blocks that were last used before `time`, store by store, until `is_enough` returns true.
 fn evict_before(time: u64, mut is_enough: impl FnMut() -> bool) {
     for store in all_stores() {
         if is_enough() {
