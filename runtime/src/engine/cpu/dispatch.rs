@@ -7,7 +7,7 @@ use fearless_simd::{Level, Simd};
 #[derive(Clone, Copy, Debug)]
 pub struct Math {
     /// Whether a multiply-add is one instruction. Where it is, so is rounding to an integer.
-    pub(crate) fused: bool,
+    pub(crate) has_fma: bool,
     /// The proof that explicit vector code needs.
     #[cfg_attr(not(any(target_arch = "x86", target_arch = "x86_64")), allow(dead_code))]
     pub(crate) level: Level,
@@ -16,7 +16,7 @@ pub struct Math {
 impl Math {
     /// For code outside [`vectorized`].
     pub const BASELINE: Self =
-        Self { fused: cfg!(target_arch = "aarch64"), level: Level::baseline() };
+        Self { has_fma: cfg!(target_arch = "aarch64"), level: Level::baseline() };
 
     /// Whether vectors have 512 bits.
     #[inline(always)]
@@ -43,7 +43,7 @@ pub(crate) fn level() -> Level {
     Level::new()
 }
 
-/// [`Math::is_widest`] for this CPU, for code that only plans.
+/// [`Math::is_widest`] for this CPU, for code outside [`vectorized`].
 #[inline]
 pub(crate) fn has_widest_vectors() -> bool {
     Math { level: level(), ..Math::BASELINE }.is_widest()
@@ -144,7 +144,7 @@ macro_rules! with_simd {
         fearless_simd::Simd::vectorize($token, #[inline(always)] || {
             let level = fearless_simd::Simd::level($token);
             let $simd = $token;
-            let $math = $crate::engine::Math { fused: true, level };
+            let $math = $crate::engine::Math { has_fma: true, level };
             $body
         })
     };

@@ -27,8 +27,8 @@ impl<T: Real> Factorisation<'_, T> {
     #[inline]
     pub fn require_pivots(&self, factors: Factors) -> Outcome {
         // A pivot that is noise is far smaller than an element above it, or comes after such a
-        // pivot.
-        let small = (T::EPSILON.sqrt() * self.rows as f64).min(1.0 / 16.0);
+        // pivot. Several fairly small ones can magnify noise as much, hence the lower bound.
+        let small = (T::EPSILON.sqrt() * self.rows as f64).clamp(1e-4, 1.0 / 16.0);
         let small = T::nearest(if factors == Factors::Lu { small } else { small.sqrt() });
         let is_small = |j: usize| {
             let pivot = self.at(j, j).magnitude();

@@ -2,8 +2,8 @@
 
 use super::{cholesky, solve};
 use crate::engine::cpu::Real;
-use crate::engine::matmul::tests::{computed, elements, noise, out};
 use crate::engine::cpu::for_each_level;
+use crate::engine::matmul::tests::{computed, elements, noise, out};
 use crate::engine::threads::in_pool;
 use crate::engine::{Array, Axis, ErrorKind, Result, Site};
 use rand::rngs::StdRng;
@@ -104,7 +104,11 @@ fn a_pivot_that_is_rounding_noise_is_singular() {
         let [rows, columns] = [(); 2].map(|()| scales(n, digits, rng));
         let dot = |q: &[f64], i, j| (0..n).map(|k| p[i * n + k] * q[j * n + k]).sum::<f64>();
         let a = square(n, |i, j| dot(&q, i, j) * rows[i] * columns[j]);
-        assert!(solved::<T>(&a, &vec![1.0; n]).is_none(), "{n} rows of {digits} digits, {}: {a:?}", T::EPSILON);
+        assert!(
+            solved::<T>(&a, &vec![1.0; n]).is_none(),
+            "{n} rows of {digits} digits, {}: {a:?}",
+            T::EPSILON
+        );
         let a = square(n, |i, j| dot(&p, i, j) * rows[i] * rows[j]);
         assert!(!has_cholesky_factor::<T>(&a, n), "{n} rows of {digits} digits: {a:?}");
     }

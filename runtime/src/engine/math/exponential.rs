@@ -83,7 +83,7 @@ impl Math {
         let (n, power) = self.round_to_exponent(x, rate * LOG2_E, bias);
         let step = T::of(-1.0 / rate);
         // Using `ln 2` as one `f32`, and not as two parts, costs 1 ULP for each 30 of `rate * x`.
-        let is_short = self.fused && size_of::<T>() == 4;
+        let is_short = self.has_fma && size_of::<T>() == 4;
         let r = if is_short {
             self.mul_add(n, T::of(LN_2) * step, x)
         } else {

@@ -117,7 +117,7 @@ impl Math {
     /// The nearest integer, with ties going to the even one.
     #[inline(always)]
     pub fn round<T: Float>(self, x: T) -> T {
-        if self.fused {
+        if self.has_fma {
             return x.native_round();
         }
         let (size, whole) = (self.abs(x), T::of(T::WHOLE));
@@ -127,7 +127,7 @@ impl Math {
     /// The greatest integer that is not above `x`.
     #[inline(always)]
     pub fn floor<T: Float>(self, x: T) -> T {
-        if self.fused {
+        if self.has_fma {
             return x.native_floor();
         }
         let nearest = self.round(x);
@@ -176,7 +176,7 @@ impl Math {
     #[inline(always)]
     pub(super) fn two_product<T: Float>(self, a: T, b: T) -> (T, T) {
         let product = a * b;
-        if self.fused {
+        if self.has_fma {
             return (product, a.native_mul_add(b, -product));
         }
         // Halves of the significands multiply without rounding.

@@ -36,14 +36,14 @@ macro_rules! floats {
                 fn times(self, other: Self) -> Self { self * other }
                 fn magnitude(self) -> Self { self.abs() }
                 fn times_plus(self, b: Self, c: Self, m: Math) -> Self {
-                    if m.fused { self.mul_add(b, c) } else { self * b + c }
+                    if m.has_fma { self.mul_add(b, c) } else { self * b + c }
                 }
                 fn quotient(self, other: Self, _: Math) -> Self { self / other }
 
                 fn floor_quotient(self, other: Self, m: Math) -> Self {
                     // Division may round up to a whole number, which the exact remainder shows.
                     let whole = m.floor(self / other);
-                    let rest = match m.fused || size_of::<Self>() == 8 {
+                    let rest = match m.has_fma || size_of::<Self>() == 8 {
                         true => whole.mul_add(-other, self),
                         false => (f64::from(self) - f64::from(whole) * f64::from(other)) as Self,
                     };
@@ -67,7 +67,7 @@ floats!(f32 remainder_f32, f64 remainder_f64);
 #[inline(always)]
 fn remainder_f32(m: Math, a: f32, b: f32) -> f32 {
     // No quotient of two `f32`s reaches 2^280.
-    let (digits, bits) = if m.fused { (6, 47) } else { (10, 28) };
+    let (digits, bits) = if m.has_fma { (6, 47) } else { (10, 28) };
     let (mut rest, divisor) = (f64::from(a.abs()), f64::from(b.abs()));
     let inverse = 1.0 / divisor;
     for place in (0..digits).rev() {
@@ -84,7 +84,7 @@ fn remainder_f32(m: Math, a: f32, b: f32) -> f32 {
 #[inline(always)]
 fn remainder_f64(m: Math, a: f64, b: f64) -> f64 {
     let quotient = m.floor(a.abs() / b.abs());
-    if !(m.fused & (quotient < f64::WHOLE) & m.is_finite(b)) {
+    if !(m.has_fma & (quotient < f64::WHOLE) & m.is_finite(b)) {
         return long_remainder(a, b);
     }
     // Division may have rounded up to a whole number.

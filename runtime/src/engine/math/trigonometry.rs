@@ -55,13 +55,13 @@ impl Math {
     /// The sine, within 2 ULP.
     #[inline(always)]
     pub fn sin<T: Float>(self, x: T) -> T {
-        T::of(if is_f32::<T>() || self.fused { self.any_sin_cos(x).0 } else { x.into().sin() })
+        T::of(if is_f32::<T>() || self.has_fma { self.any_sin_cos(x).0 } else { x.into().sin() })
     }
 
     /// The cosine, within 2 ULP.
     #[inline(always)]
     pub fn cos<T: Float>(self, x: T) -> T {
-        T::of(if is_f32::<T>() || self.fused { self.any_sin_cos(x).1 } else { x.into().cos() })
+        T::of(if is_f32::<T>() || self.has_fma { self.any_sin_cos(x).1 } else { x.into().cos() })
     }
 
     /// The tangent of an `f32`, as a short polynomial over a parabola that is zero at its poles.
@@ -85,7 +85,7 @@ impl Math {
         if const { is_f32::<T>() } {
             T::of(self.tan_f32(x as f32).into())
         } else {
-            T::of(if self.fused { self.tan_f64(x) } else { x.tan() })
+            T::of(if self.has_fma { self.tan_f64(x) } else { x.tan() })
         }
     }
 

@@ -108,7 +108,7 @@ fn check_round_results<T: Float>() {
     assert_eq!(apply!([T::ZERO], |m, x| m.cos(x)), [T::ONE]);
     // The `f64` closest to a multiple of π/2. Some standard libraries miss its last digits.
     let (angle, cosine) = (6381956970095103.0 * 2f64.powi(797), -4.687165924254628e-19);
-    assert_eq!(apply!([angle], |m, x| !m.fused || m.cos(x) == cosine), [true]);
+    assert_eq!(apply!([angle], |m, x| !m.has_fma || m.cos(x) == cosine), [true]);
 
     for exponent in 1..4 {
         let bases: Vec<T> = (-255..255).map(|base| T::of(base.into())).collect();
