@@ -51,9 +51,9 @@ fn the_future_is_hidden() -> Outcome {
 }
 
 #[test]
-fn both_products_share_one_row_group() {
+fn both_matmuls_share_one_row_group() {
     for plan in [explain!(masked), explain!(causal)] {
         let group = plan.rsplit("for each part").next().expect("a last piece");
-        assert!(plan.contains("for each part") && group.matches("product:").count() == 2, "{plan}");
+        assert!(plan.contains("for each part") && group.matches("matmul:").count() == 2, "{plan}");
     }
 }

@@ -32,7 +32,7 @@ impl Math {
 #[inline]
 pub(crate) fn level() -> Level {
     #[cfg(test)]
-    if let Some(level) = FORCED_LEVEL.get() {
+    if let Some(level) = super::tests::forced_level() {
         return level;
     }
     // The flag is `fearless_simd`'s own. It lets a machine with AVX-512 time the level below.
@@ -47,26 +47,6 @@ pub(crate) fn level() -> Level {
 #[inline]
 pub(crate) fn has_widest_vectors() -> bool {
     Math { level: level(), ..Math::BASELINE }.is_widest()
-}
-
-#[cfg(test)]
-thread_local! {
-    static FORCED_LEVEL: std::cell::Cell<Option<Level>> = const { std::cell::Cell::new(None) };
-}
-
-/// Runs `test` once for each level that this CPU has. Only the calling thread is affected.
-#[cfg(test)]
-pub(crate) fn for_each_level(mut test: impl FnMut()) {
-    let best = Level::new();
-    let mut levels = vec![Level::baseline(), best];
-    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-    levels.extend(best.as_avx2().map(Level::Avx2));
-    levels.dedup_by_key(|level| std::mem::discriminant(level));
-    for level in levels {
-        FORCED_LEVEL.set(Some(level));
-        test();
-    }
-    FORCED_LEVEL.set(None);
 }
 
 /// The token for the instructions that every CPU of the target has.

@@ -4,14 +4,16 @@ mod caches;
 mod dispatch;
 pub(crate) mod non_temporal;
 mod prefetch;
+#[cfg(test)]
+mod tests;
 mod vector;
 
 pub(crate) use caches::{CACHE_LINE, caches};
-#[cfg(test)]
-pub(crate) use dispatch::for_each_level;
 pub(crate) use dispatch::{Compiled, baseline, has_widest_vectors, outlined, with_simd};
 pub use dispatch::{Math, vectorized};
 pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
+#[cfg(test)]
+pub(crate) use tests::{at_this_level, for_each_level};
 pub(crate) use vector::{
     MAX_LANES, Real, TILE_ROWS, Widths, load, store, tile_vectors, transpose, transpose_rows,
 };

@@ -51,7 +51,8 @@ impl<T: Real> Factorisation<'_, T> {
         }
         let is_noise = |&j: &usize| {
             // A term is also rounded in each of the sums that it passes through.
-            let roundings = 2.0 + (j as f64).sqrt() / 2.0;
+            // The factor is the least that catches a graph's Laplacian, where all lean one way.
+            let roundings = 2.0 + 0.75 * (j as f64).sqrt();
             let noise = roundings * T::EPSILON * self.sensitivity(j, factors);
             noise.is_finite() && noise >= 1.0
         };

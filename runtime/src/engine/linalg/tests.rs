@@ -104,13 +104,9 @@ fn a_pivot_that_is_rounding_noise_is_singular() {
         let [rows, columns] = [(); 2].map(|()| scales(n, digits, rng));
         let dot = |q: &[f64], i, j| (0..n).map(|k| p[i * n + k] * q[j * n + k]).sum::<f64>();
         let a = square(n, |i, j| dot(&q, i, j) * rows[i] * columns[j]);
-        assert!(
-            solved::<T>(&a, &vec![1.0; n]).is_none(),
-            "{n} rows of {digits} digits, {}: {a:?}",
-            T::EPSILON
-        );
+        assert!(solved::<T>(&a, &vec![1.0; n]).is_none(), "{n} rows of {digits} digits");
         let a = square(n, |i, j| dot(&p, i, j) * rows[i] * rows[j]);
-        assert!(!has_cholesky_factor::<T>(&a, n), "{n} rows of {digits} digits: {a:?}");
+        assert!(!has_cholesky_factor::<T>(&a, n), "{n} rows of {digits} digits");
     }
     let rng = &mut StdRng::seed_from_u64(0);
     for (n, count) in [(2, 3000), (3, 3000), (4, 3000), (7, 3000), (12, 1000), (40, 200), (130, 20)]
@@ -121,12 +117,18 @@ fn a_pivot_that_is_rounding_noise_is_singular() {
                 check::<f32>(n, rng);
                 check::<f64>(n, rng);
             }
+            // In the Laplacian of a complete graph, the roundings all lean the same way.
+            let a = square(n, |i, j| if i == j { 0.1 * (n - 1) as f64 } else { -0.1 });
+            let ones = vec![1.0; n];
+            assert!(
+                solved::<f32>(&a, &ones).is_none() && solved::<f64>(&a, &ones).is_none(),
+                "{n}"
+            );
+            assert!(
+                !has_cholesky_factor::<f32>(&a, n) && !has_cholesky_factor::<f64>(&a, n),
+                "{n}"
+            );
         });
-        // In the Laplacian of a complete graph, the roundings all lean the same way.
-        let a = square(n, |i, j| if i == j { 0.1 * (n - 1) as f64 } else { -0.1 });
-        let ones = vec![1.0; n];
-        assert!(solved::<f32>(&a, &ones).is_none() && solved::<f64>(&a, &ones).is_none(), "{n}");
-        assert!(!has_cholesky_factor::<f32>(&a, n) && !has_cholesky_factor::<f64>(&a, n), "{n}");
     }
 }
 

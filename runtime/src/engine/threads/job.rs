@@ -38,6 +38,8 @@ struct Share {
 impl Job<'_> {
     /// Covers `0..count` with calls of `run`, on `team` threads of which the caller is one.
     pub fn run(count: usize, team: usize, run: &(dyn Fn(Range<usize>) + Sync)) {
+        #[cfg(test)]
+        let run = &crate::engine::cpu::at_this_level(run);
         let len = team.min(MOST_SHARES);
         let share = |index| cut(count, 1, len, index);
         let shares = (0..len).map(share).map(|own| Share { next: own.start.into(), end: own.end });

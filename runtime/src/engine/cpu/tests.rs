@@ -1,0 +1,37 @@
+//! Running a test at each level of vector instructions that this CPU has.
+
+use fearless_simd::Level;
+use std::cell::Cell;
+
+thread_local! {
+    static FORCED_LEVEL: Cell<Option<Level>> = const { Cell::new(None) };
+}
+
+pub(super) fn forced_level() -> Option<Level> {
+    FORCED_LEVEL.get()
+}
+
+fn at_level(level: Option<Level>, body: impl FnOnce()) {
+    let before = FORCED_LEVEL.replace(level);
+    body();
+    FORCED_LEVEL.set(before);
+}
+
+/// Makes `task` run at the caller's level on any thread, since all the threads of a job must agree
+/// on the width of a vector.
+pub(crate) fn at_this_level<T>(task: impl Fn(T) + Sync) -> impl Fn(T) + Sync {
+    let level = forced_level();
+    move |argument| at_level(level, || task(argument))
+}
+
+/// Runs `test` once for each level that this CPU has.
+pub(crate) fn for_each_level(mut test: impl FnMut()) {
+    let best = Level::new();
+    let mut levels = vec![Level::baseline(), best];
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    levels.extend(best.as_avx2().map(Level::Avx2));
+    levels.dedup_by_key(|level| std::mem::discriminant(level));
+    for level in levels {
+        at_level(Some(level), &mut test);
+    }
+}
