@@ -18,7 +18,10 @@ mod tests;
 
 pub(crate) use chunks::{SharedSlice, for_chunks, for_rows, try_for_chunks, try_for_rows};
 pub use pool::CallGuard;
-pub(crate) use pool::{available, without_starting};
+#[cfg(feature = "datasets")]
+pub(crate) use pool::available;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+pub(crate) use pool::without_starting;
 pub(crate) use split::{
     cut, fixed_task_count, for_each, for_ranges, is_worth_sharing, loop_nanoseconds, task_count,
     team_size, try_for_each, try_for_ranges,

@@ -80,6 +80,7 @@ pub(super) fn with_limit<R>(threads: usize, work: impl FnOnce() -> R) -> R {
 
 /// Runs `work` on the threads that there are already. A program that only reads a file can then
 /// still configure rayon's global pool afterwards.
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 pub(crate) fn without_starting<R>(work: impl FnOnce() -> R) -> R {
     if is_in_pool() || GLOBAL_THREADS.get().is_some() { work() } else { with_limit(1, work) }
 }
