@@ -4,11 +4,13 @@
 //! parse -> link -> check -> differentiate -> plan -> emit
 //! ```
 //!
-//! Data moves one way, and each stage is a folder. `size` and `ir` know no stage.
+//! Data moves one way, and each stage is a folder. `size` and `ir` know no stage. For
+//! rust-analyzer, `editor` takes the place of the stages that make a body run.
 
 mod check;
 mod diagnostic;
 mod differentiate;
+mod editor;
 mod emit;
 mod example;
 mod explain;
@@ -19,50 +21,77 @@ mod parse;
 mod plan;
 #[cfg(test)]
 mod random;
+mod reader;
 mod reference;
 mod size;
 mod spelling;
+mod static_size;
 
 pub use check::ops::foreign::recipes;
+pub use editor::editor_support;
 pub use example::derive_example;
 pub use ir::capacity::capacity;
 pub use link::confirm;
+pub use reader::Reader;
 pub use reference::operation_reference;
+pub use static_size::static_size;
 
 use diagnostic::Loc;
 use link::{Linked, Request};
 use proc_macro2::{Span, TokenStream};
 
-/// Expands a `graph!` block. The input is `[] $crate { block }`, and whatever it has imported.
+/// Expands a `graph!` block for rustc. The input is `[] $crate { block }`, and whatever it has
+/// imported.
 pub fn compile(input: TokenStream) -> TokenStream {
-    let Some(request) = Request::read(input) else {
+    compile_for(Reader::Compiler, input)
+}
+
+/// Expands a `graph!` block for any reader.
+pub fn compile_for(reader: Reader, input: TokenStream) -> TokenStream {
+    let Some(request) = Request::read(reader, input) else {
         return Loc::from(Span::call_site())
             .error("use this macro through `graph!`")
             .to_compile_error();
     };
-    let link::Program { units, blocks, confirmations } = match request.link() {
-        Ok(Linked::Ready(program)) => program,
-        Ok(Linked::Fetch(chain)) => return chain,
-        Err(error) => return error.to_compile_error(),
+    let expansion = match request.link() {
+        Ok(Linked::Ready(program)) => expand(&request, program),
+        Ok(Linked::Fetch(chain)) => chain,
+        Err(error) => error.to_compile_error(),
     };
+    let imports = (reader == Reader::Editor && request.is_first())
+        .then(|| editor::shadow_imports(request.block.clone()));
+    imports.into_iter().chain([expansion]).collect()
+}
+
+fn expand(request: &Request, program: link::Program) -> TokenStream {
+    let (
+        &Request { reader, ref runtime, .. },
+        link::Program { tokens, units, blocks, confirmations },
+    ) = (request, program);
     if let Some(question) = explain::question(&units[0]) {
         return explain::answer(units, &question).unwrap_or_else(|error| error.to_compile_error());
     }
-    let checked = check::check(units);
+    let checked = check::check(units, reader == Reader::Editor);
+    let program = &checked.program;
     let entries: Vec<_> = checked.exported.iter().filter_map(|(_, entry)| entry.as_ref()).collect();
-    let lowered = checked.is_sound().then(|| lower::lower(&checked, &entries));
+    let runs = reader == Reader::Compiler && checked.is_sound();
+    let lowered = runs.then(|| lower::lower(&checked, &entries));
     let planned =
-        lowered.and_then(|lowered| lowered.map_err(|error| checked.program.report(0, error)).ok());
-    let mut tokens =
-        emit::emit(&checked, &planned.unwrap_or_default(), &request.runtime, &blocks[0].id);
-    tokens.extend([link::exports(&checked.program.units[0].module, &blocks), confirmations]);
-    tokens.extend(emit::privacy_checks(&checked.program, &request.runtime));
-    tokens
+        lowered.and_then(|lowered| lowered.map_err(|error| program.report(0, error)).ok());
+    let items = emit::emit(&checked, &planned.unwrap_or_default(), runtime, reader);
+    let exports = link::exports(&program.units[0].module, &blocks, reader);
+    TokenStream::from_iter(match reader {
+        Reader::Editor => vec![editor::shadow(program, tokens, runtime), items, exports],
+        _ => vec![items, exports, confirmations, emit::privacy_checks(program, runtime)],
+    })
 }
 
 /// Expands `explain!`. The input is `$crate`, `text` or `dot`, and the segments of a path.
-pub fn explain(input: TokenStream) -> TokenStream {
-    compile(explain::request(input))
+pub fn explain(reader: Reader, input: TokenStream) -> TokenStream {
+    match reader {
+        Reader::Editor => explain::mention(input),
+        _ => compile(explain::request(input)),
+    }
 }
 
 impl check::Checked {

@@ -2,6 +2,8 @@
 
 mod messages;
 
+use shapewise_compiler::Reader;
+
 /// Words one kind of size error. Only the `shapewise` crate itself uses it.
 #[doc(hidden)]
 #[proc_macro]
@@ -19,7 +21,7 @@ pub fn example(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 #[doc(hidden)]
 #[proc_macro]
 pub fn compile(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    shapewise_compiler::compile(input.into()).into()
+    shapewise_compiler::compile_for(Reader::current(), input.into()).into()
 }
 
 /// Checks that an import is the item that a block took it for.
@@ -33,7 +35,7 @@ pub fn confirm(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 #[doc(hidden)]
 #[proc_macro]
 pub fn explain(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    shapewise_compiler::explain(input.into()).into()
+    shapewise_compiler::explain(Reader::current(), input.into()).into()
 }
 
 /// One of the compiler's capacities, by name. Only the `shapewise` crate itself uses it.
@@ -41,4 +43,18 @@ pub fn explain(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 #[proc_macro]
 pub fn capacity(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     shapewise_compiler::capacity(input.into()).into()
+}
+
+/// The type for a size, for `dim!`.
+#[doc(hidden)]
+#[proc_macro]
+pub fn static_size(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    shapewise_compiler::static_size(Reader::current(), input.into()).into()
+}
+
+/// What an editor's view of a block refers to. Only the `shapewise` crate itself uses it.
+#[doc(hidden)]
+#[proc_macro]
+pub fn editor_support(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    shapewise_compiler::editor_support(Reader::current()).into()
 }

@@ -55,12 +55,16 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
         for (n, b) in rights.iter().enumerate() {
             let text = message.replace("#A", &a.placeholders).replace("#B", &b.placeholders);
             let parameters =
-                format!("P, const I: usize, Q, const J: usize, {} {}", a.parameters, b.parameters);
+                format!("const I: usize, const J: usize, {} {}", a.parameters, b.parameters);
             code += &format!(
                 "#[diagnostic::on_unimplemented(message = {text}, label = \"in this call\")]
-                pub trait {kind}{m}{n}<{parameters}> {{}}
-                impl<{parameters}> Report<P, I, Q, J, {}, {}> for {kind}
-                where (): {kind}{m}{n}<P, I, Q, J, {} {}> {{}}",
+                pub trait {kind}{m}{n}<P, Q, {parameters}> {{}}
+                impl<T, F, const P: usize, const Q: usize, {parameters}>
+                    Holds<Fail<{kind}, At<F, P, I, Q, J>, {}, {}>> for T
+                where
+                    F: Parameter<P> + Parameter<Q>,
+                    (): {kind}{m}{n}<<F as Parameter<P>>::Name, <F as Parameter<Q>>::Name, I, J, {} {}>
+                {{}}",
                 a.pattern, b.pattern, a.arguments, b.arguments
             );
         }

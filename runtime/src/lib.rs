@@ -4,6 +4,11 @@
 pub mod datasets;
 #[doc(hidden)]
 pub mod dims;
+/// The operations as rust-analyzer sees them. For rustc it is empty.
+#[doc(hidden)]
+pub mod editor {
+    shapewise_macros::editor_support!();
+}
 mod element;
 #[doc(hidden)]
 pub mod engine;

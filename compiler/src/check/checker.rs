@@ -10,6 +10,7 @@ use crate::diagnostic::{Diagnostic, Loc};
 use crate::ir::{Graph, Node, Region, Site, Value};
 use crate::parse::ast::Name;
 use crate::size::{Facts, Size, Symbol, SymbolKind};
+use proc_macro2::Span;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::rc::Rc;
@@ -48,6 +49,10 @@ pub(crate) struct Checker<'g> {
     pub(crate) sees_flattened: bool,
     /// What `show_shape` has to say.
     pub(crate) notices: Vec<(Loc, String)>,
+    /// The types that an editor shows, in the order that they were seen.
+    pub(crate) observed: Vec<(Span, Ty)>,
+    /// Whether it goes on after a statement that has a mistake, to see more types.
+    pub(crate) is_lenient: bool,
     derived: HashMap<(Value, Derived), Val<'g>>,
     derived_order: Vec<(Value, Derived)>,
 }
@@ -77,6 +82,8 @@ impl<'g> Checker<'g> {
             floats: Floats::default(),
             sees_flattened: false,
             notices: Vec::new(),
+            observed: Vec::new(),
+            is_lenient: false,
             derived: HashMap::new(),
             derived_order: Vec::new(),
         };

@@ -20,6 +20,7 @@ mod control;
 mod expressions;
 mod items;
 mod limits;
+mod observe;
 pub(crate) mod ops;
 mod types;
 mod values;
@@ -28,6 +29,7 @@ mod variables;
 pub(crate) use items::entry::{Entry, untrusted};
 pub(crate) use items::function::Instance;
 pub(crate) use items::program::{Item, ItemId, Program};
+pub(crate) use observe::Observations;
 pub(crate) use types::ty::{ListKind, Ty};
 
 use crate::diagnostic::Diagnostic;
@@ -48,8 +50,10 @@ pub(crate) struct Checked {
     pub is_complete: bool,
 }
 
-pub(crate) fn check(units: Vec<Unit>) -> Checked {
-    let program = Program::new(units);
+/// If it `observes`, it also records the types that an editor shows.
+pub(crate) fn check(units: Vec<Unit>, observes: bool) -> Checked {
+    let mut program = Program::new(units);
+    program.observations = observes.then(Observations::default);
     let (module, own) = (&program.units[0].module, |index| ItemId { unit: 0, index });
     module.errors.iter().for_each(|error| program.report(0, error.clone()));
     for (index, constant) in module.consts.iter().enumerate() {

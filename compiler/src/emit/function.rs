@@ -1,15 +1,16 @@
 //! The Rust function for a graph function, and its warnings.
 
-use super::items::{Emitter, as_written, parsed};
+use super::items::{Emitter, parsed};
 use super::module::Written;
 use super::signature::{Signature, signature};
 use super::structure::generics;
 use super::types::struct_word;
 use super::wrapper::wrapper;
+use crate::Reader;
 use crate::check::{Entry, Instance, ItemId};
 use crate::diagnostic::Loc;
 use crate::parse::ast::{self, Header};
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 
 impl Emitter<'_> {
@@ -23,11 +24,12 @@ impl Emitter<'_> {
         let marker = format!("{}::Function{index}", self.hidden);
         let static_only = body.as_ref().map_or(&[][..], |(entry, _)| &entry.static_only);
         let Signature { impl_generics, generics, own, parameters, result, bounds, blamed, names } =
-            signature(self.program, instance, static_only, &marker);
+            signature(self.program, instance, static_only, &marker, self.reader);
         let mut declared = TokenStream::new();
         for (position, (parameter, ty)) in function.parameters.iter().zip(&parameters).enumerate() {
-            let (name, ty) = (&parameter.name.ident, self.tokens(ty));
+            let (name, ty) = (self.parameter_name(parameter), self.tokens(ty));
             self.words.insert(format!("__parameter_{position}"), name.to_token_stream());
+            let ty = self.placed_at(ty, name.span());
             declared.extend(if name == "self" { quote!(#ty #name,) } else { quote!(#name: #ty,) });
         }
         let code = match body {
@@ -46,7 +48,8 @@ impl Emitter<'_> {
         let result = result.map_or(self.unknown.clone(), |result| self.tokens(&result));
         let [generics, bounds, code, error] =
             [&generics, &bounds, &code, "rt::Error"].map(|code| self.tokens(code));
-        let heading = as_written(&function.header, &function.heading);
+        let bounds = self.placed_at(bounds, name.span());
+        let heading = self.as_written(&function.header, &function.heading);
         let item = quote! {
             #attributes
             #heading
@@ -62,6 +65,31 @@ impl Emitter<'_> {
         quote!(impl<#generics> #own { #item })
     }
 
+    /// In an editor the user's token belongs to the shadow's parameter, which has the graph's type.
+    fn parameter_name(&self, parameter: &ast::Parameter) -> Ident {
+        let mut name = parameter.name.ident.clone();
+        if self.reader == Reader::Editor {
+            name.set_span(Span::call_site());
+        }
+        name
+    }
+
+    /// Moves a bound to one of the user's tokens. When a call fails the bound, rustc then quotes
+    /// that line, and not the whole block.
+    fn placed_at(&self, tokens: TokenStream, span: Span) -> TokenStream {
+        let place = |mut token: TokenTree| {
+            // `$crate` finds its crate through its span.
+            let is_crate = matches!(&token, TokenTree::Ident(word) if word == "$crate");
+            token.set_span(if is_crate { token.span().located_at(span) } else { span });
+            token
+        };
+        if self.reader == Reader::Compiler {
+            tokens.into_iter().map(place).collect()
+        } else {
+            tokens
+        }
+    }
+
     /// A type whose path prints as `function::parameter`. The twin keeps rustc from shortening it.
     fn subject(&self, name: &str, position: usize, marker: &str) -> TokenStream {
         let name = parsed(name);
@@ -74,25 +102,33 @@ impl Emitter<'_> {
     pub fn broken_function(&self, id: ItemId) -> TokenStream {
         let (function, unknown) = (self.program.function(id), &self.unknown);
         let (name, visibility) = (&function.name.ident, &function.header.visibility);
-        let parameters = function.parameters.iter().map(|parameter| match &parameter.name.ident {
-            name if name == "self" && function.owner.is_some() => quote!(&#name),
-            _ => quote!(_: #unknown),
-        });
+        let parameters =
+            function.parameters.iter().map(|parameter| match self.parameter_name(parameter) {
+                name if name == "self" && function.owner.is_some() => quote!(&#name),
+                _ => quote!(_: #unknown),
+            });
         let item = quote!(#[allow(dead_code)] #visibility fn #name(#(#parameters),*) -> #unknown { ::core::unreachable!() });
         self.beside_its_owner(id, item)
     }
 
-    /// Rust cannot call a function with `..S`, but its readers look for it in rustdoc.
+    /// Rust cannot call a function with `..S`, but people look for it in rustdoc and in an editor.
     pub fn documentation(&self, id: ItemId) -> TokenStream {
+        if self.reader == Reader::Compiler {
+            return TokenStream::new();
+        }
         let function = self.program.function(id);
         let (Header { attributes, visibility }, name) = (&function.header, &function.name.ident);
-        let (heading, note) = (
-            as_written(&function.header, &function.heading),
-            "\nOnly graphs can call it, since it takes any number of axes.",
-        );
+        let heading = self.as_written(&function.header, &function.heading);
+        let note = "\nOnly graphs can call it, since it takes any number of axes.";
+        let parameters =
+            function.parameters.iter().map(|parameter| match self.parameter_name(parameter) {
+                name if name == "self" && function.owner.is_some() => quote!(&#name),
+                name => quote!(#name: impl Sized),
+            });
+        let item = quote!(#visibility fn #name(#(#parameters),*) {});
         self.beside_its_owner(
             id,
-            quote!(#[cfg(doc)] #attributes #heading #[doc = #note] #visibility fn #name() {}),
+            quote!(#attributes #heading #[doc = #note] #[allow(unused)] #item),
         )
     }
 

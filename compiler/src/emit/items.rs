@@ -3,6 +3,7 @@
 use super::module::Module;
 use super::text::literal;
 use super::types::struct_word;
+use crate::Reader;
 use crate::check::{Checked, Item, ItemId, Program};
 use crate::parse::ast::{self, GenericKind, Header};
 use crate::plan::Planned;
@@ -12,24 +13,26 @@ use std::collections::{HashMap, HashSet};
 
 pub(super) struct Emitter<'a> {
     pub program: &'a Program,
+    pub reader: Reader,
     /// The tokens for words in generated text: `rt`, the paths of structs, and parameters.
     pub words: HashMap<String, TokenStream>,
     /// The name of the hidden module.
     pub hidden: Ident,
-    /// A type that repeats the block's first error. rustc shows it once, and stays quiet about its uses.
+    /// The type that the block's first error stands for. rustc stays quiet about its uses.
     pub unknown: TokenStream,
 }
 
-/// `runtime` is the path of the `shapewise` crate, and `tag` tells this block from its neighbours.
+/// `runtime` is the path of the `shapewise` crate.
 pub(crate) fn emit(
     checked: &Checked,
     planned: &Planned,
     runtime: &TokenStream,
-    tag: &str,
+    reader: Reader,
 ) -> TokenStream {
     let (program, module) = (&checked.program, &checked.program.units[0].module);
-    let errors: Vec<_> =
+    let mut errors: Vec<_> =
         program.errors.borrow().iter().map(|error| error.to_compile_error()).collect();
+    let hidden = format_ident!("__shapewise_{}", program.units[0].block_id);
     let mut words = HashMap::from([("rt".into(), quote!(#runtime::engine))]);
     for (index, structure) in module.structs.iter().enumerate() {
         words
@@ -40,9 +43,12 @@ pub(crate) fn emit(
             words.insert(struct_word(id), quote!(#prefix #item));
         }
     }
-    let unknown = errors.first().map_or(quote!(()), |error| quote!([(); #error]));
-    let mut emitter =
-        Emitter { program, words, hidden: format_ident!("__shapewise_{tag}"), unknown };
+    let mut unknown = quote!(());
+    if let Some(first) = errors.first_mut() {
+        let alias = format_ident!("{hidden}_unknown");
+        (*first, unknown) = (quote!(#[allow(warnings)] type #alias = #first;), quote!(#alias));
+    }
+    let mut emitter = Emitter { program, reader, words, hidden, unknown };
 
     let is_library =
         module.functions.iter().any(|function| has_attribute(&function.header, "inline"));
@@ -63,12 +69,17 @@ pub(crate) fn emit(
         } else if !exported.contains(&index) {
             items.extend(emitter.broken_function(ItemId { unit: 0, index }));
         }
-        items.extend(emitter.warnings(index, function));
+        if reader == Reader::Compiler {
+            items.extend(emitter.warnings(index, function));
+        }
     }
     items.extend(
         (0..module.structs.len()).map(|index| emitter.structure(ItemId { unit: 0, index })),
     );
     items.extend((0..module.consts.len()).map(|index| emitter.constant(ItemId { unit: 0, index })));
+    if reader != Reader::Compiler {
+        return items;
+    }
     let (hidden, code) = (&emitter.hidden, parsed(&(markers + &bodies.finish())));
     quote! {
         #items
@@ -85,22 +96,19 @@ pub(super) fn parsed(code: &str) -> TokenStream {
     code.parse().expect("generated code is made of Rust's tokens")
 }
 
-/// Documentation that shows a signature or a type as the user wrote it, after their own.
-pub(super) fn as_written(header: &Header, source: &str) -> TokenStream {
-    // An item without documentation is left so, for `missing_docs` to find.
-    let doc = format!("\n\n```text\n{}\n```", source.replace('`', "'"));
-    if has_attribute(header, "doc") {
-        quote!(#[doc = #doc])
-    } else {
-        quote!(#[cfg_attr(doc, doc = #doc)])
-    }
-}
-
 fn has_attribute(header: &Header, word: &str) -> bool {
     !header.attributes_named(word).is_empty()
 }
 
 impl Emitter<'_> {
+    /// Documentation that shows a signature or a type as the user wrote it, after their own.
+    pub fn as_written(&self, header: &Header, source: &str) -> Option<TokenStream> {
+        // For rustc, an item without documentation is left so, for `missing_docs` to find.
+        let doc = format!("\n\n```text\n{}\n```", source.replace('`', "'"));
+        (self.reader != Reader::Compiler || has_attribute(header, "doc"))
+            .then(|| quote!(#[doc = #doc]))
+    }
+
     /// Parses generated text, and puts in the tokens that its words stand for.
     pub fn tokens(&self, code: &str) -> TokenStream {
         self.replace_words(parsed(code))

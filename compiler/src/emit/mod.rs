@@ -21,4 +21,4 @@ mod types;
 mod wrapper;
 
 pub(crate) use items::emit;
-pub(crate) use privacy::privacy_checks;
+pub(crate) use privacy::{any_arguments, privacy_checks};

@@ -66,7 +66,7 @@ fn flag(header: &Header) -> Ident {
 }
 
 /// Arguments that suit a struct's generics.
-fn any_arguments(program: &Program, id: ItemId, runtime: &TokenStream) -> TokenStream {
+pub(crate) fn any_arguments(program: &Program, id: ItemId, runtime: &TokenStream) -> TokenStream {
     let argument = |kind| match kind {
         GenericKind::Tree => quote!(::core::primitive::f32,),
         _ => quote!(#runtime::Dyn,),

@@ -5,6 +5,7 @@
 
 use super::text::{element, joined};
 use super::types::{DYN, Names, identifier, number, owned};
+use crate::Reader;
 use crate::check::{Instance, Program, Ty};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::collections::HashSet;
@@ -39,6 +40,8 @@ pub(super) struct Signature {
 
 struct Builder<'a> {
     program: &'a Program,
+    /// Whether each size is to be spelled as it was written, although a call may give it as `Dyn`.
+    is_as_written: bool,
     /// The names of the `impl` that no argument has yet stood for.
     unplaced: Vec<Symbol>,
     /// The names that the user declared, which a made-up one must not repeat.
@@ -75,6 +78,7 @@ pub(super) fn signature(
     instance: &Instance,
     static_only: &[Symbol],
     marker: &str,
+    reader: Reader,
 ) -> Signature {
     let (function, name) = (program.function(instance.item), |symbol: Symbol| {
         identifier(&program.graph.describe(symbol))
@@ -95,6 +99,7 @@ pub(super) fn signature(
     };
     let mut builder = Builder {
         program,
+        is_as_written: reader == Reader::Rustdoc,
         unplaced: inherited.clone(),
         declared: instance
             .sizes
@@ -135,12 +140,16 @@ pub(super) fn signature(
             if is_own { exact.size(size) } else { names.size(size) }
         })
     });
+    if reader != Reader::Compiler {
+        // Only rustc reports a bound that fails, and they are slow to analyse and hard to read.
+        checks = Checks { marker, bounds: Vec::new(), blamed: Vec::new() };
+    }
     let Checks { bounds: checks, blamed, .. } = checks;
     let statics =
         static_only.iter().map(|&symbol| format!("{}: rt::Static", names.size(&symbol.into())));
     let bounds = joined(
         chained(&checks)
-            .map(|checks| format!("{checks}: rt::dims::Holds"))
+            .map(|checks| format!("(): rt::dims::Holds<{checks}>"))
             .into_iter()
             .chain(statics),
     );
@@ -199,6 +208,9 @@ impl Builder<'_> {
 
     /// The type parameter for one size of an argument.
     fn occurrence(&mut self, size: &Size, subject: &str, axis: Option<usize>) -> String {
+        if self.is_as_written {
+            return self.as_written(size);
+        }
         let name = size
             .symbol()
             .filter(|_| !size.has_holes())
@@ -223,6 +235,26 @@ impl Builder<'_> {
             axis,
         });
         given
+    }
+
+    /// A size for rustdoc, in which each name is one type parameter.
+    fn as_written(&mut self, size: &Size) -> String {
+        let is_new = |this: &Self, symbol: Symbol| {
+            let name = identifier(&this.program.graph.describe(symbol));
+            let is_known = this.unplaced.contains(&symbol)
+                || this.occurrences.iter().any(|earlier| earlier.wanted.symbol() == Some(symbol));
+            (symbol.kind == SymbolKind::Declared && !is_known).then_some(name)
+        };
+        while let Some(symbol) = size.find_symbol(|symbol| is_new(self, symbol).is_some()) {
+            let given = is_new(self, symbol).expect("just found");
+            self.generics.push(given.clone());
+            let (wanted, subject) = (symbol.into(), String::new());
+            self.occurrences.push(Occurrence { wanted, given, subject, axis: None });
+        }
+        let named = self.occurrences.iter().filter_map(|earlier| earlier.wanted.symbol());
+        let names = named.chain(self.unplaced.iter().copied());
+        Names(names.map(|name| (name, identifier(&self.program.graph.describe(name)))).collect())
+            .size(size)
     }
 
     /// Each name is static if any of the places where it stands is.

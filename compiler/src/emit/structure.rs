@@ -1,6 +1,6 @@
 //! The Rust struct for a graph struct.
 
-use super::items::{Emitter, as_written};
+use super::items::Emitter;
 use super::text::joined;
 use super::types::{Names, identifier, owned};
 use crate::check::{ItemId, ListKind, Ty};
@@ -38,7 +38,7 @@ impl Emitter<'_> {
                 _ => quote!(plain),
             };
             let (Header { attributes, visibility }, written) =
-                (header, as_written(header, written));
+                (header, self.as_written(header, written));
             fields.extend(quote!(#attributes #written #visibility #name: #rust_type,));
             keys.extend(quote!(#name: #key #mode #packed,));
         }

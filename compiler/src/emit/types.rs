@@ -3,6 +3,7 @@
 use super::text::{element, joined};
 use crate::check::{ItemId, ListKind, Program, Ty};
 use crate::size::{Factor, Size, Symbol, Term};
+use crate::static_size::LARGEST_NAMED;
 use std::collections::HashMap;
 
 pub(super) const DYN: &str = "rt::Dyn";
@@ -14,7 +15,7 @@ pub(super) struct Names(pub HashMap<Symbol, String>);
 pub(super) fn number(value: i128) -> String {
     match value {
         ..=0 => "rt::dims::UTerm".into(),
-        1..=1024 => format!("rt::typenum::U{value}"),
+        _ if value <= LARGEST_NAMED.into() => format!("rt::typenum::U{value}"),
         _ => format!("rt::dims::UInt<{}, rt::dims::B{}>", number(value / 2), value % 2),
     }
 }

@@ -28,6 +28,12 @@ pub(crate) fn request(input: TokenStream) -> TokenStream {
     quote!([] #runtime { #[explain(#form #method)] use #(#path)::*; })
 }
 
+/// What an editor gets in place of an answer: a mention of the path, for navigation and renaming.
+pub(crate) fn mention(input: TokenStream) -> TokenStream {
+    let path = input.into_iter().skip(2);
+    quote!({ #(#path)::*; "" })
+}
+
 /// What was asked for, if this block came from [`request`]: the form, and perhaps a method.
 pub(crate) fn question(unit: &Unit) -> Option<Vec<Ident>> {
     let [import] = &unit.module.imports[..] else { return None };
@@ -53,7 +59,7 @@ pub(crate) fn answer(mut units: Vec<Unit>, question: &[Ident]) -> Result<TokenSt
         .iter_mut()
         .flat_map(|unit| unit.imports.iter_mut().flatten())
         .for_each(|(unit, _)| *unit -= 1);
-    let checked = check::check(units);
+    let checked = check::check(units, false);
     let program = &checked.program;
     let is_asked = |id| {
         let (name, owner) = (

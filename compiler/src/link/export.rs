@@ -1,8 +1,9 @@
 //! The macro that stands beside each item, and the Rust side of a block's `use`s.
 
 use super::bundle::Block;
+use crate::Reader;
 use crate::parse::ast::{Header, Import, Module, Name};
-use proc_macro2::{Ident, Literal, TokenStream, TokenTree};
+use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -28,8 +29,17 @@ fn macro_name(name: &Name) -> Ident {
     }
 }
 
-pub(super) fn macro_path(import: &Import) -> TokenStream {
-    let (prefix, name) = (&import.prefix, macro_name(&import.item));
+/// An editor must not take the user's token for the macro too, or renaming would rename that.
+fn macro_token(name: &Name, reader: Reader) -> Ident {
+    let mut token = macro_name(name);
+    if reader == Reader::Editor {
+        token.set_span(Span::call_site());
+    }
+    token
+}
+
+pub(super) fn macro_path(import: &Import, reader: Reader) -> TokenStream {
+    let (prefix, name) = (&import.prefix, macro_token(&import.item, reader));
     quote!(#prefix #name)
 }
 
@@ -40,7 +50,7 @@ pub(super) fn confirmation(
     id: &str,
     name: &str,
 ) -> TokenStream {
-    let path = macro_path(import);
+    let path = macro_path(import, Reader::Compiler);
     quote!(#path! { [(#runtime::engine::confirm)] #id #name })
 }
 
@@ -62,13 +72,13 @@ pub fn confirm(input: TokenStream) -> TokenStream {
 }
 
 /// `blocks` are this block and all that it depends on.
-pub(crate) fn exports(module: &Module, blocks: &[Block]) -> TokenStream {
+pub(crate) fn exports(module: &Module, blocks: &[Block], reader: Reader) -> TokenStream {
     // An exported macro lands in the crate's root, where two copies of one block would clash.
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let (id, bundle) = (&blocks[0].id, blocks.iter().map(|block| Literal::string(&block.encode())));
     let (bundle, mut seen) = (quote!(#(#bundle)*), std::collections::HashSet::new());
     let macros = items(module).filter(|(_, name)| seen.insert(&name.text)).map(|(Header { visibility, .. }, name)| {
-        let (public, text, count) = (macro_name(name), &*name.text, COUNT.fetch_add(1, Relaxed));
+        let (public, text, count) = (macro_token(name, reader), &*name.text, COUNT.fetch_add(1, Relaxed));
         let export = (visibility.to_string() == "pub").then(|| quote!(#[macro_export]));
         // rustc shows this name to someone who imports a private item.
         let hidden = match export {

@@ -11,6 +11,7 @@ pub(crate) use bundle::digest;
 pub use export::confirm;
 pub(crate) use export::exports;
 
+use crate::Reader;
 use crate::diagnostic::{Loc, Result};
 use crate::parse::ast::{Import, Module};
 use crate::parse::{parse, prepare};
@@ -25,8 +26,9 @@ const LONGEST_CHAIN: usize = 96;
 
 /// The compiler's input: `[] $crate { block }`, and then the requests made so far and their answers.
 pub(crate) struct Request {
+    pub reader: Reader,
     pub runtime: TokenStream,
-    block: TokenStream,
+    pub block: TokenStream,
     /// For each import that has been fetched, its item's name and then the blocks of its bundle.
     answers: HashMap<usize, Vec<Rc<str>>>,
     /// All but the leading `[]`, to pass on.
@@ -44,12 +46,16 @@ pub(crate) struct Unit {
     pub module: Module,
     /// Whether it is in another crate than the block being compiled.
     pub is_foreign: bool,
+    /// Tells its block from all others.
+    pub block_id: String,
     pub file: Rc<str>,
     /// For each of the module's imports, the unit that defines it and its name there.
     pub imports: Vec<Option<(usize, Rc<str>)>>,
 }
 
 pub(crate) struct Program {
+    /// The block being compiled, as the parser saw it.
+    pub tokens: TokenStream,
     pub units: Vec<Unit>,
     /// The same, as they cross to other blocks.
     pub blocks: Vec<Block>,
@@ -58,7 +64,7 @@ pub(crate) struct Program {
 }
 
 impl Request {
-    pub fn read(input: TokenStream) -> Option<Self> {
+    pub fn read(reader: Reader, input: TokenStream) -> Option<Self> {
         let state: Vec<_> = input.into_iter().skip(1).collect();
         let [runtime, TokenTree::Group(block), exchanges @ ..] = &state[..] else { return None };
         let (mut asked, mut answers) = (Vec::new(), Vec::new());
@@ -80,11 +86,17 @@ impl Request {
         }
         let (runtime, block) = (runtime.clone().into(), block.stream());
         Some(Self {
+            reader,
             runtime,
             block,
             answers: asked.into_iter().zip(answers).collect(),
             state: state.into_iter().collect(),
         })
+    }
+
+    /// Whether `graph!` itself made this call, and not a chain of imports.
+    pub fn is_first(&self) -> bool {
+        self.answers.is_empty()
     }
 
     pub fn link(&self) -> Result<Linked> {
@@ -131,12 +143,13 @@ impl Request {
             Unit {
                 module,
                 is_foreign: block.home != blocks[0].home,
+                block_id: block.id.clone(),
                 file: block.file.as_str().into(),
                 imports: block.imports.iter().map(position).collect(),
             }
         };
         let units = blocks.iter().zip([module].into_iter().chain(modules)).map(unit).collect();
-        Ok(Linked::Ready(Program { units, blocks, confirmations }))
+        Ok(Linked::Ready(Program { tokens, units, blocks, confirmations }))
     }
 
     /// The block and name that each import stands for, or else the imports to fetch next.
@@ -180,7 +193,8 @@ impl Request {
     }
 
     fn fetch(&self, module: &Module, missing: &[usize]) -> TokenStream {
-        let mut paths = missing.iter().map(|&index| export::macro_path(&module.imports[index]));
+        let mut paths =
+            missing.iter().map(|&index| export::macro_path(&module.imports[index], self.reader));
         let (first, Self { runtime, state, .. }) = (paths.next(), self);
         let asked = missing.iter().map(|&index| Literal::usize_unsuffixed(index));
         quote!(#first! { [#((#paths))* (#runtime::engine::compile)] #state [#(#asked)*] })

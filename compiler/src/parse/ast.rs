@@ -84,6 +84,8 @@ pub(crate) struct Struct {
     pub name: Name,
     pub generics: Vec<Generic>,
     pub fields: Vec<Field>,
+    /// The first mistake among the fields. Each field that has one is left out.
+    pub mistake: Option<Diagnostic>,
 }
 
 pub(crate) struct Field {
@@ -114,6 +116,8 @@ pub(crate) struct Function {
     pub result: Option<Type>,
     /// Its last expression is made a `return`. A mistake here leaves the signature usable.
     pub body: Result<Block>,
+    /// If `body` is a mistake, the statements of it that could be read. Only an editor needs them.
+    pub salvaged: Option<Block>,
     /// The text from `fn` to the body.
     pub heading: String,
     /// Set if the mistake in `body` is in the signature, of which only the parameters' number is kept.
@@ -230,6 +234,8 @@ pub(crate) enum ExprKind {
     Break,
     Continue,
     Return(Option<Box<Expr>>),
+    /// The value of a salvaged `let`, which could not be read.
+    Unreadable,
 }
 
 /// `name`, `name::<..>`, `name::member` or `name::<..>::member`.

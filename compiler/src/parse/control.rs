@@ -2,7 +2,7 @@
 
 use super::ast::*;
 use super::expr::Braces;
-use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_word, stray};
+use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_word, skip, stray};
 use crate::diagnostic::Result;
 use proc_macro2::Delimiter;
 use syn::parse::ParseStream;
@@ -13,50 +13,72 @@ impl Parser {
         Ok(Block { statements, tail: tail.map(Box::new), loc })
     }
 
+    /// After a mistake, which it records, it goes on with the next statement.
     fn statements(&mut self, input: ParseStream) -> Result<(Vec<Statement>, Option<Expr>)> {
         let mut statements = Vec::new();
         while !input.is_empty() {
-            if eat(input, ";") {
-                continue;
+            let start = input.cursor();
+            match self.statement(input, &mut statements) {
+                Ok(None) => {}
+                Ok(tail) => return Ok((statements, tail)),
+                Err(error) => {
+                    self.mistake.get_or_insert(error);
+                    skip(input, usize::from(input.cursor() == start));
+                    skip_statement(input);
+                }
             }
-            if eat_word(input, "let") {
-                let pattern = self.pattern(input)?;
-                let ty = eat(input, ":").then(|| self.ty(input)).transpose()?;
-                expect(input, "=").map_err(|error| {
-                    error.help(
-                        "a variable gets its value at once, as in `let y = if c { a } else { b };`",
-                    )
-                })?;
-                statements.push(Statement::Let { pattern, ty, value: Box::new(self.expr(input)?) });
-                end_statement(input)?;
-                continue;
-            }
-            if let Some(word @ ("fn" | "const" | "struct" | "use" | "impl")) =
-                peek_word(input).as_deref()
-            {
-                return Err(here(input, format!("`{word}` cannot stand inside a function"))
-                    .help("move it out, to the top level of this `graph!`"));
-            }
-            if input.peek(syn::Token![#]) {
-                return Err(here(
-                    input,
-                    "a statement in a graph has no attributes or `///` comments",
-                )
-                .help("put an attribute on the function, and begin a comment with `//`"));
-            }
-            // As in Rust, a statement that begins like a block ends with that block.
-            let control = self.control(input)?;
-            let needs_semicolon = control.is_none();
-            let expr = control.map_or_else(|| self.expr(input), Ok)?;
-            if input.is_empty() {
-                return Ok((statements, Some(expr)));
-            }
-            if needs_semicolon {
-                end_statement(input)?;
-            }
-            statements.push(Statement::Expr(expr));
         }
         Ok((statements, None))
+    }
+
+    /// Adds the next statement to `statements`, or returns the expression that ends the block.
+    fn statement(
+        &mut self,
+        input: ParseStream,
+        statements: &mut Vec<Statement>,
+    ) -> Result<Option<Expr>> {
+        if eat(input, ";") {
+            return Ok(None);
+        }
+        if eat_word(input, "let") {
+            return self.let_statement(input, statements).map(|()| None);
+        }
+        if let Some(word @ ("fn" | "const" | "struct" | "use" | "impl")) =
+            peek_word(input).as_deref()
+        {
+            return Err(here(input, format!("`{word}` cannot stand inside a function"))
+                .help("move it out, to the top level of this `graph!`"));
+        }
+        if input.peek(syn::Token![#]) {
+            return Err(here(input, "a statement in a graph has no attributes or `///` comments")
+                .help("put an attribute on the function, and begin a comment with `//`"));
+        }
+        // As in Rust, a statement that begins like a block ends with that block.
+        let control = self.control(input)?;
+        let needs_semicolon = control.is_none();
+        let expr = control.map_or_else(|| self.expr(input), Ok)?;
+        if input.is_empty() {
+            return Ok(Some(expr));
+        }
+        statements.push(Statement::Expr(expr));
+        if needs_semicolon {
+            end_statement(input)?;
+        }
+        Ok(None)
+    }
+
+    /// What follows `let`. The variables are declared even if their value cannot be read.
+    fn let_statement(&mut self, input: ParseStream, statements: &mut Vec<Statement>) -> Result<()> {
+        let (pattern, loc) = (self.pattern(input)?, input.span().into());
+        let ty = eat(input, ":").then(|| self.ty(input)).transpose()?;
+        let help = "a variable gets its value at once, as in `let y = if c { a } else { b };`";
+        let value = expect(input, "=").map_err(|error| error.help(help));
+        let (value, ending) = match value.and_then(|()| self.expr(input)) {
+            Ok(value) => (value, end_statement(input)),
+            Err(error) => (Expr { kind: ExprKind::Unreadable, loc }, Err(error)),
+        };
+        statements.push(Statement::Let { pattern, ty, value: Box::new(value) });
+        ending
     }
 
     /// A block, an `if` or a loop, if one is next.
@@ -133,5 +155,13 @@ fn end_statement(input: ParseStream) -> Result<()> {
         Err(expected(input, "`;` before this"))
     } else {
         Err(stray(input))
+    }
+}
+
+/// Skips past the next `;`, or up to a word that begins a statement.
+fn skip_statement(input: ParseStream) {
+    let begins = |word: String| ["let", "for", "while", "loop", "if", "return"].contains(&&*word);
+    while !input.is_empty() && !eat(input, ";") && !peek_word(input).is_some_and(begins) {
+        skip(input, 1);
     }
 }

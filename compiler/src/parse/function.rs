@@ -31,6 +31,10 @@ impl Parser {
                 None => return Err(error),
             },
         };
+        let (body, salvaged) = match self.mistake.take() {
+            Some(mistake) => (Err(mistake), body.ok()),
+            None => (body, None),
+        };
         let heading = format!("fn {}", signature_text(start, input.cursor()));
         skip(input, 1);
         Ok(Function {
@@ -41,6 +45,7 @@ impl Parser {
             parameters,
             result,
             body,
+            salvaged,
             heading,
             is_unreadable,
         })

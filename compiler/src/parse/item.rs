@@ -2,8 +2,10 @@
 
 use super::ast::*;
 use super::text::signature_text;
-use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word};
-use crate::diagnostic::{Loc, Result};
+use super::{
+    Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word, skip, stray,
+};
+use crate::diagnostic::{Diagnostic, Loc, Result};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use std::rc::Rc;
@@ -16,7 +18,10 @@ impl Parser {
     pub(super) fn items(&mut self, input: ParseStream, module: &mut Module, owner: Option<usize>) {
         while !input.is_empty() {
             let attempt = input.fork();
-            match self.item(&attempt, module, owner) {
+            let parsed = self.item(&attempt, module, owner);
+            // A block may also stand in a const or in a size.
+            module.errors.extend(self.mistake.take());
+            match parsed {
                 Ok(()) => input.advance_to(&attempt),
                 Err(error) => {
                     module.errors.push(error);
@@ -131,9 +136,25 @@ impl Parser {
         if !peek_group(input, Delimiter::Brace) {
             return Err(expected(input, "`{`: the fields of a graph struct have names"));
         }
-        let (fields, _) =
-            self.within(input, Delimiter::Brace, |this, inner| this.separated(inner, Self::field))?;
-        Ok(Struct { header, name, generics, fields })
+        let ((fields, mistake), _) =
+            self.within(input, Delimiter::Brace, |this, inner| Ok(this.fields(inner)))?;
+        Ok(Struct { header, name, generics, fields, mistake })
+    }
+
+    /// The fields that can be read, and the first mistake.
+    fn fields(&mut self, input: ParseStream) -> (Vec<Field>, Option<Diagnostic>) {
+        let (mut fields, mut mistake) = (Vec::new(), None);
+        while !input.is_empty() {
+            let mut outcome = self.field(input).map(|field| fields.push(field));
+            if !input.is_empty() && !eat(input, ",") {
+                outcome = outcome.and(Err(stray(input)));
+                while !input.is_empty() && !eat(input, ",") {
+                    skip(input, 1);
+                }
+            }
+            mistake = mistake.or(outcome.err());
+        }
+        (fields, mistake)
     }
 
     fn field(&mut self, input: ParseStream) -> Result<Field> {

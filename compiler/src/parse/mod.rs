@@ -26,7 +26,7 @@ pub(crate) const MAX_DEPTH: usize = 96;
 ///
 /// An imported block arrives as text, without spans, so it brings those lines along as `known_lines`.
 pub(crate) fn parse(tokens: TokenStream, known_lines: Option<Vec<u32>>) -> (Module, Vec<u32>) {
-    let mut parser = Parser { known_lines, lines: Vec::new(), depth: 0, mentions: Vec::new() };
+    let mut parser = Parser { known_lines, ..Parser::default() };
     let mut module = Module::default();
     let items = |input: ParseStream| {
         parser.items(input, &mut module, None);
@@ -37,12 +37,15 @@ pub(crate) fn parse(tokens: TokenStream, known_lines: Option<Vec<u32>>) -> (Modu
     (module, parser.lines)
 }
 
+#[derive(Default)]
 struct Parser {
     known_lines: Option<Vec<u32>>,
     lines: Vec<u32>,
     depth: usize,
     /// Every name used as an expression so far.
     mentions: Vec<Rc<str>>,
+    /// The first mistake in a statement of the current function.
+    mistake: Option<Diagnostic>,
 }
 
 impl Parser {

@@ -38,12 +38,16 @@ fn refusal(block: &str) -> Option<String> {
 /// `None` if the block has a mistake.
 fn checked(block: &str) -> Option<Checked> {
     let (module, _) = crate::parse::parse(block.parse().expect("balanced brackets"), None);
-    let checked = check::check(vec![Unit {
-        module,
-        file: "".into(),
-        imports: Vec::new(),
-        is_foreign: false,
-    }]);
+    let checked = check::check(
+        vec![Unit {
+            module,
+            file: "".into(),
+            imports: Vec::new(),
+            is_foreign: false,
+            block_id: String::new(),
+        }],
+        false,
+    );
     let is_sound = checked.program.errors.borrow().is_empty() && checked.is_complete;
     is_sound.then_some(checked)
 }

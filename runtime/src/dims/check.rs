@@ -2,7 +2,7 @@
 
 use crate::dims::Dim;
 use crate::dims::nat::{And, Bit, Less, Or};
-use crate::dims::report::{AxisDiffers, Differ, FieldsDiffer, Negative, Report, Wrong, WrongField};
+use crate::dims::report::{AxisDiffers, Differ, FieldsDiffer, Negative, Wrong, WrongField};
 use std::marker::PhantomData;
 
 /// An axis of the parameter at position `P` of a function, and one of that at `Q`.
@@ -35,23 +35,19 @@ impl<Kind, At, A, B> Outcome for Fail<Kind, At, A, B> {
 /// The first failure. A function chains all its checks into one bound, so a call has one error.
 pub type Then<A, B> = <A as Outcome>::Then<B>;
 
-/// The bound that a function puts on its checks.
+/// The bound that a function puts on the outcome of its checks. `report` implements it for each
+/// failure, on a condition that never holds and that words the error.
+///
+/// The outcome is a parameter, and every implementation is for all types, since rustc would
+/// otherwise list them in that error.
 #[diagnostic::on_unimplemented(
     message = "the sizes at this call are not known to fit",
     note = "a generic size cannot be compared; convert it to `Dyn` with `set_shape`, or make the \
             caller a graph function"
 )]
-pub trait Holds {}
+pub trait Holds<Outcome> {}
 
-impl Holds for Pass {}
-
-impl<Kind, F, const P: usize, const I: usize, const Q: usize, const J: usize, A, B> Holds
-    for Fail<Kind, At<F, P, I, Q, J>, A, B>
-where
-    F: Parameter<P> + Parameter<Q>,
-    Kind: Report<<F as Parameter<P>>::Name, I, <F as Parameter<Q>>::Name, J, A, B>,
-{
-}
+impl<T> Holds<Pass> for T {}
 
 /// Two axes have one size.
 pub type Same<A, B, At> = Check<Unequal<A, B>, Differ, At, A, B>;

@@ -6,6 +6,7 @@ mod nat;
 mod report;
 
 pub use check::{At, CanSub, Holds, Is, IsField, Parameter, Pass, Same, SameAxis, SameField, Then};
+pub use shapewise_macros::static_size;
 pub use typenum::{B0, B1, UInt, UTerm};
 
 use nat::{And, Bit, Less, Nat, Not, Push};
@@ -114,10 +115,7 @@ pub const fn known<D: Dim>() -> Option<i64> {
 /// ```
 #[macro_export]
 macro_rules! dim {
-    ($size:expr) => { $crate::dim!(@ $size; 0 1 2 3 4 5 6 7 8 9 10 11) };
-    (@ $size:expr; $($place:literal)*) => {
-        $crate::dims::FromDigits<$({ $crate::dims::hex_digit($size, $place) }),*>
-    };
+    ($size:expr) => { $crate::dims::static_size!($crate $size) };
 }
 
 type Appended<N, const DIGIT: u8> = <Hex<DIGIT> as Append>::To<N>;

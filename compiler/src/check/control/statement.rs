@@ -5,7 +5,7 @@ use crate::check::types::coerce::Mode;
 use crate::check::types::ty::{ListKind, Ty};
 use crate::check::types::unify::Matching;
 use crate::check::values::value::Val;
-use crate::check::variables::scope::{Access, SKIPPING};
+use crate::check::variables::scope::{Access, SKIPPING, Slot};
 use crate::diagnostic::{Diagnostic, Loc, Result, counted};
 use crate::parse::ast;
 use crate::parse::ast::{Block, Expr, ExprKind, Pattern, Statement};
@@ -25,15 +25,25 @@ impl<'g> Checker<'g> {
         hint: Option<Ty>,
     ) -> Result<Val<'g>> {
         for (index, statement) in statements.iter().enumerate() {
+            let before = self.checkpoint();
             let (expr, annotation) = match statement {
                 Statement::Let { value, ty, .. } => (&**value, ty.as_ref()),
                 Statement::Expr(expr) => (expr, None),
             };
-            let annotation = annotation
-                .map(|ty| Ok::<_, Diagnostic>((self.written_type(ty)?, ty)))
-                .transpose()?;
-            self.hint = annotation.as_ref().map(|(ty, _)| ty.clone());
-            let value = self.outermost(expr)?;
+            let mut evaluate = || {
+                let annotation = annotation
+                    .map(|ty| Ok::<_, Diagnostic>((self.written_type(ty)?, ty)))
+                    .transpose()?;
+                self.hint = annotation.as_ref().map(|(ty, _)| ty.clone());
+                Ok((annotation, self.outermost(expr)?))
+            };
+            let (annotation, value) = match evaluate() {
+                Ok(evaluated) => evaluated,
+                Err(error) => {
+                    self.skip_statement(error, statement, before)?;
+                    continue;
+                }
+            };
             let finish = |this: &mut Self| match statement {
                 Statement::Let { pattern, .. } => {
                     this.let_statement(pattern, annotation, value, expr)
@@ -46,7 +56,7 @@ impl<'g> Checker<'g> {
                     this.statements(&statements[index + 1..], tail, hint)
                 });
             }
-            finish(self)?;
+            finish(self).or_else(|error| self.skip_statement(error, statement, before))?;
         }
         self.hint = hint.filter(|_| tail.is_some());
         tail.map_or(Ok(Val::unit()), |tail| self.outermost(tail))
@@ -110,13 +120,14 @@ impl<'g> Checker<'g> {
         match pattern {
             Pattern::Ignore => {}
             Pattern::Bind { name, mutable: false } => {
-                _ = self.scope.declare(Some(name), value.declared(), Access::Read, None)
+                _ = self.declare_variable(Some(name), value.declared(), Access::Read, None)
             }
             Pattern::Bind { name, mutable: true } => {
                 self.blame(name.loc, name);
                 let is_bare = value.is_scalars() && value.dtype().is_none();
                 let value = self.with_default_types(value)?.declared();
-                let slot = self.scope.declare(Some(name), value, Access::Write, declared.cloned());
+                let slot =
+                    self.declare_variable(Some(name), value, Access::Write, declared.cloned());
                 if is_bare {
                     self.scope.set_defaulted(slot);
                 }
@@ -132,6 +143,19 @@ impl<'g> Checker<'g> {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn declare_variable(
+        &mut self,
+        name: Option<&ast::Name>,
+        value: Val<'g>,
+        access: Access,
+        declared: Option<Ty>,
+    ) -> Slot {
+        if let Some(name) = name {
+            self.observe(name.ident.span(), &value);
+        }
+        self.scope.declare(name, value, access, declared)
     }
 
     /// Makes tensors of bare literals, and of brackets around scalars.

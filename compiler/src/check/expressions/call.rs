@@ -106,6 +106,7 @@ impl<'g> Checker<'g> {
             return Err(error);
         }
         let receiver = self.receiver(name, written)?;
+        self.observe(name.ident.span(), &receiver.value);
         match receiver.value {
             Val::Struct(owner, ..)
                 if self.program.method(owner, &name.text).is_some() || self.is_unknown(name) =>

@@ -95,6 +95,7 @@ impl<'g> Checker<'g> {
             ExprKind::Break => self.leave_pass(true, loc),
             ExprKind::Continue => self.leave_pass(false, loc),
             ExprKind::Return(value) => self.return_expr(value.as_deref(), loc),
+            ExprKind::Unreadable => Err(Diagnostic::silent()),
         }
     }
 

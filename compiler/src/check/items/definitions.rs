@@ -15,6 +15,7 @@ const MAX_LEAVES: usize = 4096;
 
 impl<'g> Checker<'g> {
     pub(crate) fn struct_type(&mut self, structure: &ast::Struct) -> Result<StructType> {
+        structure.mistake.clone().map_or(Ok(()), Err)?;
         let (mut names, mut fields, mut leaves) = (Vec::new(), Vec::new(), 0);
         for generic in &structure.generics {
             if generic.kind == GenericKind::Axes {

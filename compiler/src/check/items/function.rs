@@ -95,11 +95,14 @@ impl Program {
         let function = self.function(instance.item);
         let mut inference = Inference::default();
         let mut floats = inference.floats(true);
+        let mut observed = Vec::new();
         let (checked, notices) = loop {
             let (body, (checked, used, notices)) =
                 Checker::run(self, instance.item.unit, &function.name, |checker| {
                     checker.floats = floats;
-                    let checked = checker.body(instance, function);
+                    let block = function.body.as_ref().map_err(Diagnostic::clone);
+                    let checked = block.and_then(|block| checker.body(instance, function, block));
+                    observed = std::mem::take(&mut checker.observed);
                     (
                         checked,
                         std::mem::take(&mut checker.floats),
@@ -124,19 +127,20 @@ impl Program {
             function
         });
         // If the function calls itself, that call has checked it again and found the mistake.
-        instance.body.borrow_mut().get_or_insert(checked);
+        let is_sound = instance.body.borrow_mut().get_or_insert(checked).is_ok();
+        self.keep_observed(instance, is_sound, observed);
     }
 }
 
 impl<'g> Checker<'g> {
     /// Checks a body. Returns all of the function but its instructions, and the type of its result.
     /// The function's results end with the `&mut` arguments.
-    fn body(
+    pub(crate) fn body(
         &mut self,
         instance: &Instance,
         function: &'g ast::Function,
+        block: &'g ast::Block,
     ) -> Result<(ir::Function, Promise)> {
-        let block = function.body.as_ref().map_err(Diagnostic::clone)?;
         (self.generics, self.own) = (instance.generics.clone(), instance.own.clone());
         (self.promise, self.sees_flattened) =
             (instance.result.get().cloned(), instance.sees_flattened);
@@ -158,7 +162,7 @@ impl<'g> Checker<'g> {
             lent_leaves.extend((first..parameters.len()).filter(|_| access == Access::Borrowed));
             let value = if access == Access::Write { value.declared() } else { value };
             let slot =
-                self.scope.declare(Some(&parameter.name), value, access, Some(written.clone()));
+                self.declare_variable(Some(&parameter.name), value, access, Some(written.clone()));
             lent.extend((access == Access::Borrowed).then_some((slot, written)));
         }
         self.block(block, None)?;
@@ -175,7 +179,9 @@ impl<'g> Checker<'g> {
             results.extend(self.conform(self.scope.get(slot), ty, "a `&mut` argument")?.leaves());
         }
         self.scope.close(start);
-        self.note_unused(instance.item);
+        if self.program.observations.is_none() {
+            self.note_unused(instance.item);
+        }
         let body = ir::Region { parameters, results: Node::values(&results), ..Default::default() };
         Ok((ir::Function { sizes: instance.sizes.clone(), lent: lent_leaves, body }, promise))
     }

@@ -3,6 +3,7 @@
 use super::function::Instance;
 use crate::check::checker::Checker;
 use crate::check::limits::Effort;
+use crate::check::observe::Observations;
 use crate::check::types::ty::{Bindings, Ty};
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{DType, Graph, Number, Role};
@@ -81,6 +82,8 @@ pub(crate) struct Program {
     pub notices: RefCell<Vec<(Loc, String)>>,
     /// Variables that nothing reads, with their function's index.
     pub unused: RefCell<Vec<(usize, Name)>>,
+    /// Kept only for an editor.
+    pub observations: Option<Observations>,
 }
 
 impl Program {

@@ -9,7 +9,7 @@ use crate::parse::ast;
 use crate::parse::ast::Name;
 
 /// The bare words that are options, unless a variable has that name.
-const WORDS: [&str; 6] = ["none", "None", "all", "reversed", "bilinear", "nearest"];
+pub(crate) const WORDS: [&str; 6] = ["none", "None", "all", "reversed", "bilinear", "nearest"];
 
 /// The position among `parameters` of each argument. Those after a `*` go by name only.
 pub(in crate::check) fn arrange(
@@ -54,7 +54,7 @@ pub(in crate::check) fn arrange(
 }
 
 /// Each parameter of a signature, with the text of its default.
-fn parameters(signature: &'static str) -> Vec<(&'static str, Option<&'static str>)> {
+pub(crate) fn parameters(signature: &'static str) -> Vec<(&'static str, Option<&'static str>)> {
     let inside = signature.split_once('(').map_or("", |(_, rest)| rest.trim_end_matches(')'));
     let mut depth = 0;
     let parts = inside.split(|c| {

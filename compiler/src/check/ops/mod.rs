@@ -27,6 +27,7 @@ mod reduce;
 mod shape;
 
 pub(super) use arguments::arrange;
+pub(crate) use arguments::{WORDS, parameters};
 pub(super) use call::Call;
 pub(super) use habits::unknown;
 
@@ -71,11 +72,11 @@ pub(crate) const FAMILIES: [(&str, &[&[Operation]]); 12] = [
     ("Gradients and lists", &[program::OPERATIONS]),
 ];
 
-fn all() -> impl Iterator<Item = &'static Operation> {
+pub(crate) fn all() -> impl Iterator<Item = &'static Operation> {
     FAMILIES.into_iter().flat_map(|(_, tables)| tables.iter().copied().flatten())
 }
 
-pub(super) fn find(name: &str) -> Option<&'static Operation> {
+pub(crate) fn find(name: &str) -> Option<&'static Operation> {
     thread_local! {
         static BY_NAME: std::collections::HashMap<&'static str, &'static Operation> =
             all().map(|operation| (operation.name(), operation)).collect();

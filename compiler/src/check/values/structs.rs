@@ -183,11 +183,12 @@ impl<'g> Checker<'g> {
     }
 
     pub(crate) fn field_position(
-        &self,
+        &mut self,
         base: &Argument<'g>,
         field: &str,
         loc: Loc,
     ) -> Result<usize> {
+        self.observe(loc.last, &base.value);
         if let Val::Struct(id, ..) = base.value {
             return self.declared_field(id, field, loc);
         }

@@ -79,11 +79,8 @@ impl<'g> Checker<'g> {
             }
             (ExprKind::Field(base, field), _) => {
                 let (place, value) = self.locate(base)?;
-                let position = self.field_position(
-                    &self.argument(value.clone(), place.label.clone(), base.loc),
-                    field,
-                    expr.loc,
-                )?;
+                let whole = self.argument(value.clone(), place.label.clone(), base.loc);
+                let position = self.field_position(&whole, field, expr.loc)?;
                 Ok((
                     Place { label, ..place.then(Step::Field(position)) },
                     self.unpacked(value.parts()[position].clone())?,

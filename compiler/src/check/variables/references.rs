@@ -76,7 +76,7 @@ impl<'g> Checker<'g> {
             }
             _ => self.release(&place, &old)?,
         }
-        let slot = self.scope.declare(name, old.clone(), Access::Borrowed, declared);
+        let slot = self.declare_variable(name, old.clone(), Access::Borrowed, declared);
         // A list that is held without a name is lent on row by row, while the original goes stale.
         if vacates || name.is_none() {
             self.scope.lent.push((slot, place.clone()));

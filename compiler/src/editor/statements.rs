@@ -1,0 +1,127 @@
+//! Walking the tokens of a body, and declaring its variables in their scopes.
+
+use super::kinds::Kind;
+use super::{Shadow, as_name, inside, is_braces, is_mark, is_word, split_before, text, type_alias};
+use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+use quote::quote;
+
+impl Shadow<'_> {
+    /// The block that holds what `work` writes, and the kind that it returns.
+    pub(super) fn block(&mut self, work: impl FnOnce(&mut Self) -> Kind) -> (TokenStream, Kind) {
+        let (outer_code, outer_scope) = (std::mem::take(&mut self.code), self.scope.len());
+        let kind = work(self);
+        self.scope.truncate(outer_scope);
+        let code = std::mem::replace(&mut self.code, outer_code);
+        (quote!({ #(#code)* }), kind)
+    }
+
+    fn write_block(&mut self, work: impl FnOnce(&mut Self) -> Kind) -> Kind {
+        let (block, kind) = self.block(work);
+        self.code.push(block);
+        kind
+    }
+
+    /// Writes the shadow of any tokens, and returns the kind of the value that they end with.
+    pub(super) fn walk(&mut self, mut tokens: &[TokenTree]) -> Kind {
+        // The value just before the next token, if there is one.
+        let mut last = None;
+        while let [token, rest @ ..] = tokens {
+            let before = last.take();
+            tokens = rest;
+            match (token, rest) {
+                (_, [next, rest @ ..]) if is_word(token, "if") && is_word(next, "let") => {
+                    tokens = self.bind_in_block(rest, |token| is_mark(token, '='));
+                }
+                _ if is_word(token, "for") => {
+                    tokens = self.bind_in_block(rest, |token| is_word(token, "in"));
+                }
+                _ if is_word(token, "let") => tokens = self.let_statement(rest),
+                (TokenTree::Ident(name), _) => (last, tokens) = self.path(name, token, rest),
+                (_, [next, rest @ ..]) if is_mark(token, '.') && is_mark(next, '.') => {
+                    tokens = rest
+                }
+                _ if is_mark(token, '.') => {
+                    let (kind, rest) = self.member(before.unwrap_or(Kind::Other), rest);
+                    (last, tokens) = (Some(kind), rest);
+                }
+                (TokenTree::Group(group), _) => {
+                    let inner = Vec::from_iter(group.stream());
+                    last = Some(match (group.delimiter(), before) {
+                        (Delimiter::Brace, _) => self.write_block(|this| this.walk(&inner)),
+                        (Delimiter::Bracket, Some(indexed)) => {
+                            self.walk(&inner);
+                            indexed.element()
+                        }
+                        (Delimiter::Bracket, None) => Kind::List(self.walk(&inner).into()),
+                        _ => self.walk(&inner),
+                    });
+                }
+                _ => {}
+            }
+        }
+        last.unwrap_or(Kind::Other)
+    }
+
+    /// What follows `let`. Returns the tokens after the statement, even if its `;` is not yet typed.
+    fn let_statement<'t>(&mut self, tokens: &'t [TokenTree]) -> &'t [TokenTree] {
+        let mut follows_if = false;
+        let (statement, rest) = split_before(tokens, |token| {
+            let is_next_let = is_word(token, "let") && !follows_if;
+            follows_if = is_word(token, "if");
+            is_next_let || is_mark(token, ';')
+        });
+        let (declaration, value) = split_before(statement, |token| is_mark(token, '='));
+        let (pattern, annotation) = split_before(declaration, |token| is_mark(token, ':'));
+        self.walk(annotation);
+        let kind = self.walk(value);
+        self.bind(
+            pattern,
+            if annotation.is_empty() { kind } else { self.kind_of_annotation(annotation) },
+        );
+        rest
+    }
+
+    /// What follows `for` or `if let`: a pattern, a list or an `Option`, and a block.
+    fn bind_in_block<'t>(
+        &mut self,
+        tokens: &'t [TokenTree],
+        ends_pattern: fn(&TokenTree) -> bool,
+    ) -> &'t [TokenTree] {
+        let (head, rest) = split_before(tokens, |token| {
+            is_braces(token)
+                || is_mark(token, ';')
+                || is_word(token, "let")
+                || is_word(token, "for")
+        });
+        let ((pattern, source), body) =
+            (split_before(head, ends_pattern), inside(rest.first(), Delimiter::Brace));
+        self.write_block(|this| {
+            let element = this.walk(source).element();
+            this.bind(pattern, element);
+            this.walk(body.as_deref().unwrap_or_default())
+        });
+        &rest[usize::from(body.is_some())..]
+    }
+
+    fn bind(&mut self, pattern: &[TokenTree], kind: Kind) {
+        for token in pattern {
+            if let TokenTree::Group(group) = token {
+                let is_option = pattern.iter().any(|token| is_word(token, "Some"));
+                let kind = if is_option { kind.clone() } else { Kind::Other };
+                self.bind(&Vec::from_iter(group.stream()), kind);
+            } else if let Some(name) = as_name(token).filter(|&name| name != "Some") {
+                let alias = self.declare(name, kind.clone());
+                self.code.push(quote!(let #name: __shadow::#alias = __shadow::any();));
+            }
+        }
+    }
+
+    /// Brings a variable into scope, and returns the name of its type. `guess` is its kind if the
+    /// checker did not get to it.
+    pub(super) fn declare(&mut self, name: &Ident, guess: Kind) -> Ident {
+        let ty = self.observed(name);
+        self.scope.push((text(name), ty.as_ref().map_or(guess, Kind::of)));
+        self.types.push(ty);
+        type_alias(self.types.len() - 1)
+    }
+}
