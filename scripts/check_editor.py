@@ -14,7 +14,7 @@ marks the cursor in a piece of the program.
     //? edit       data - average => data -      the checks below are of the sample with this one change
 
 It also fails on any diagnostic, and if an edit inside the first block costs the server over a
-second of processor time. `--repository` checks those two things on each example and test that has a block.
+second of processor time. `--repository` checks those two things on each example, or on the given files.
 Without a `rust-analyzer` that runs, it unpacks Debian's into the work folder.
 """
 
@@ -223,8 +223,7 @@ def main() -> int:
     editor = Editor(work, project)
     try:
         if options.repository:
-            sources = sorted(file for folder in ("examples", "tests") for file in (ROOT / folder).rglob("*.rs"))
-            for file in options.files or [file for file in sources if file.parent.name != "editor"]:
+            for file in options.files or sorted((ROOT / "examples").rglob("*.rs")):
                 if "graph! {" in file.read_text():
                     editor.open(file)
                     holds.append(report(file, check_file(editor)))

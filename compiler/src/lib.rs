@@ -90,7 +90,10 @@ fn expand(request: &Request, program: link::Program) -> TokenStream {
 pub fn explain(reader: Reader, input: TokenStream) -> TokenStream {
     match reader {
         Reader::Editor => explain::mention(input),
-        _ => compile(explain::request(input)),
+        _ => {
+            let statements = compile(explain::request(input));
+            quote::quote!({ #statements })
+        }
     }
 }
 

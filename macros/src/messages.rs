@@ -60,7 +60,7 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
                 "#[diagnostic::on_unimplemented(message = {text}, label = \"in this call\")]
                 pub trait {kind}{m}{n}<P, Q, {parameters}> {{}}
                 impl<T, F, const P: usize, const Q: usize, {parameters}>
-                    Holds<Fail<{kind}, At<F, P, I, Q, J>, {}, {}>> for T
+                    Allows<Fail<{kind}, At<F, P, I, Q, J>, {}, {}>> for T
                 where
                     F: Parameter<P> + Parameter<Q>,
                     (): {kind}{m}{n}<<F as Parameter<P>>::Name, <F as Parameter<Q>>::Name, I, J, {} {}>

@@ -75,7 +75,8 @@ impl Shadow<'_> {
                 };
                 let alias = this.declare(parameter, kind);
                 this.link_parameter(&text(name), parameter);
-                declared.push(quote!(#parameter: __shadow::#alias));
+                let pattern = (parameter != "self").then(|| quote!(@ _));
+                declared.push(quote!(#parameter #pattern: __shadow::#alias));
             }
             match keyword {
                 "struct" => split_list(body).for_each(|field| _ = this.walk(after_colon(field))),

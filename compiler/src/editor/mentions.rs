@@ -11,7 +11,7 @@ use quote::{format_ident, quote};
 use std::collections::HashSet;
 
 /// Names that a graph has built in, and that are not values in Rust.
-const BUILT_IN: [&str; 10] =
+pub(super) const BUILT_IN: [&str; 10] =
     ["usize", "dim", "Vec", "Option", "Some", "None", "Rng", "Tree", "std", "core"];
 
 type Rest<'t> = &'t [TokenTree];

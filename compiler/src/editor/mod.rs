@@ -33,6 +33,8 @@ mod kinds;
 mod mentions;
 mod statements;
 mod support;
+#[cfg(test)]
+mod tests;
 
 pub use support::editor_support;
 

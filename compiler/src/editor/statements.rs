@@ -111,7 +111,8 @@ impl Shadow<'_> {
                 self.bind(&Vec::from_iter(group.stream()), kind);
             } else if let Some(name) = as_name(token).filter(|&name| name != "Some") {
                 let alias = self.declare(name, kind.clone());
-                self.code.push(quote!(let #name: __shadow::#alias = __shadow::any();));
+                // Without `@ _`, the name of a const in scope would be a pattern.
+                self.code.push(quote!(let #name @ _: __shadow::#alias = __shadow::any();));
             }
         }
     }

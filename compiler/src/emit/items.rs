@@ -1,8 +1,9 @@
 //! The items that a block expands to.
 
 use super::module::Module;
+use super::signature::BOUNDS;
 use super::text::literal;
-use super::types::struct_word;
+use super::types::{LARGE_NUMBER, binary_number, struct_word};
 use crate::Reader;
 use crate::check::{Checked, Item, ItemId, Program};
 use crate::parse::ast::{self, GenericKind, Header};
@@ -34,6 +35,10 @@ pub(crate) fn emit(
         program.errors.borrow().iter().map(|error| error.to_compile_error()).collect();
     let hidden = format_ident!("__shapewise_{}", program.units[0].block_id);
     let mut words = HashMap::from([("rt".into(), quote!(#runtime::engine))]);
+    // A path without `$crate` keeps a note about macros out of the error for a bound.
+    let bounds =
+        if reader == Reader::Compiler { quote!(#hidden) } else { quote!(#runtime::engine) };
+    words.insert(BOUNDS.into(), bounds);
     for (index, structure) in module.structs.iter().enumerate() {
         words
             .insert(struct_word(ItemId { unit: 0, index }), structure.name.ident.to_token_stream());
@@ -87,6 +92,7 @@ pub(crate) fn emit(
         #[allow(warnings, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
         mod #hidden {
             use #runtime::engine as rt;
+            pub(super) use rt::{Input, Static, dims::Holds};
             #code
         }
     }
@@ -120,14 +126,25 @@ impl Emitter<'_> {
             match token {
                 TokenTree::Group(group) => replaced
                     .push(Group::new(group.delimiter(), self.replace_words(group.stream())).into()),
-                TokenTree::Ident(word) => match self.words.get(&word.to_string()) {
-                    Some(tokens) => replaced.extend(tokens.clone()),
+                TokenTree::Ident(word) => match self.meaning(&word.to_string()) {
+                    Some(tokens) => replaced.extend(tokens),
                     None => replaced.push(word.into()),
                 },
                 other => replaced.push(other),
             }
         }
         replaced.into_iter().collect()
+    }
+
+    fn meaning(&self, word: &str) -> Option<TokenStream> {
+        let Some(value) = word.strip_prefix(LARGE_NUMBER).and_then(|digits| digits.parse().ok())
+        else {
+            return self.words.get(word).cloned();
+        };
+        Some(self.tokens(&match self.reader {
+            Reader::Rustdoc => format!("rt::dims::U<{value}>"),
+            _ => binary_number(value),
+        }))
     }
 
     fn constant(&self, id: ItemId) -> TokenStream {

@@ -13,6 +13,9 @@ use std::collections::HashSet;
 /// A size is compared with at most this many earlier ones of its name. Entry checks the rest.
 const MAX_COMPARED: usize = 6;
 
+/// The word for the module through which a signature names the traits of its bounds.
+pub(super) const BOUNDS: &str = "__bounds";
+
 /// A place in the arguments where a size stands.
 struct Occurrence {
     wanted: Size,
@@ -145,11 +148,12 @@ pub(super) fn signature(
         checks = Checks { marker, bounds: Vec::new(), blamed: Vec::new() };
     }
     let Checks { bounds: checks, blamed, .. } = checks;
-    let statics =
-        static_only.iter().map(|&symbol| format!("{}: rt::Static", names.size(&symbol.into())));
+    let statics = static_only
+        .iter()
+        .map(|&symbol| format!("{}: {BOUNDS}::Static", names.size(&symbol.into())));
     let bounds = joined(
         chained(&checks)
-            .map(|checks| format!("(): rt::dims::Holds<{checks}>"))
+            .map(|checks| format!("{checks}: {BOUNDS}::Holds"))
             .into_iter()
             .chain(statics),
     );
@@ -193,7 +197,7 @@ impl Builder<'_> {
             Ty::Tensor { bare: true, .. } | Ty::Size(_) => owned(program, ty, &mut dim),
             Ty::Tensor { dtype, shape, .. } => {
                 format!(
-                    "impl rt::Input<{}, ({})>",
+                    "impl {BOUNDS}::Input<{}, ({})>",
                     element(*dtype),
                     joined(shape.iter().enumerate().map(|(axis, size)| dim(size, Some(axis))))
                 )
@@ -239,22 +243,19 @@ impl Builder<'_> {
 
     /// A size for rustdoc, in which each name is one type parameter.
     fn as_written(&mut self, size: &Size) -> String {
-        let is_new = |this: &Self, symbol: Symbol| {
-            let name = identifier(&this.program.graph.describe(symbol));
-            let is_known = this.unplaced.contains(&symbol)
-                || this.occurrences.iter().any(|earlier| earlier.wanted.symbol() == Some(symbol));
-            (symbol.kind == SymbolKind::Declared && !is_known).then_some(name)
-        };
-        while let Some(symbol) = size.find_symbol(|symbol| is_new(self, symbol).is_some()) {
-            let given = is_new(self, symbol).expect("just found");
-            self.generics.push(given.clone());
-            let (wanted, subject) = (symbol.into(), String::new());
-            self.occurrences.push(Occurrence { wanted, given, subject, axis: None });
+        let name = |symbol| identifier(&self.program.graph.describe(symbol));
+        let placed = self.occurrences.iter().filter_map(|earlier| earlier.wanted.symbol());
+        let mut names =
+            Names(placed.chain(self.unplaced.clone()).map(|at| (at, name(at))).collect());
+        while let Some(new) = size.find_symbol(|symbol| {
+            symbol.kind == SymbolKind::Declared && !names.0.contains_key(&symbol)
+        }) {
+            names.0.insert(new, name(new));
+            self.generics.push(name(new));
+            let (wanted, subject) = (new.into(), String::new());
+            self.occurrences.push(Occurrence { wanted, given: name(new), subject, axis: None });
         }
-        let named = self.occurrences.iter().filter_map(|earlier| earlier.wanted.symbol());
-        let names = named.chain(self.unplaced.iter().copied());
-        Names(names.map(|name| (name, identifier(&self.program.graph.describe(name)))).collect())
-            .size(size)
+        names.size(size)
     }
 
     /// Each name is static if any of the places where it stands is.

@@ -12,11 +12,22 @@ pub(super) const DYN: &str = "rt::Dyn";
 #[derive(Default)]
 pub(super) struct Names(pub HashMap<Symbol, String>);
 
+/// Begins the word that stands for a number with no name in typenum, until it is replaced.
+pub(super) const LARGE_NUMBER: &str = "__number_";
+
 pub(super) fn number(value: i128) -> String {
+    if value > LARGEST_NAMED.into() {
+        format!("{LARGE_NUMBER}{value}")
+    } else {
+        binary_number(value)
+    }
+}
+
+pub(super) fn binary_number(value: i128) -> String {
     match value {
         ..=0 => "rt::dims::UTerm".into(),
         _ if value <= LARGEST_NAMED.into() => format!("rt::typenum::U{value}"),
-        _ => format!("rt::dims::UInt<{}, rt::dims::B{}>", number(value / 2), value % 2),
+        _ => format!("rt::dims::UInt<{}, rt::dims::B{}>", binary_number(value / 2), value % 2),
     }
 }
 

@@ -43,6 +43,23 @@ pub(super) fn macro_path(import: &Import, reader: Reader) -> TokenStream {
     quote!(#prefix #name)
 }
 
+/// A `use` of an import's macro under a name of its own, and that name.
+///
+/// If the import is a plain Rust item, rustc fails to find the macro before we could say why. All
+/// that we can choose of its error is this name.
+pub(super) fn macro_alias(import: &Import) -> (TokenStream, TokenStream) {
+    let (path, Name { text, ident, .. }) = (macro_path(import, Reader::Compiler), &import.item);
+    let alias = format!("declare_{text}_in_a_graph_block_to_import_it_{}", unique_number());
+    let alias = Ident::new(&alias, ident.span());
+    (quote!(#[allow(deprecated, unused_imports)] use #path as #alias;), quote!(#alias))
+}
+
+/// Keeps apart the names of two copies of one block.
+fn unique_number() -> usize {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    COUNT.fetch_add(1, Relaxed)
+}
+
 /// Fails to compile unless an import is the item `name` of the block `id`.
 pub(super) fn confirmation(
     import: &Import,
@@ -73,12 +90,10 @@ pub fn confirm(input: TokenStream) -> TokenStream {
 
 /// `blocks` are this block and all that it depends on.
 pub(crate) fn exports(module: &Module, blocks: &[Block], reader: Reader) -> TokenStream {
-    // An exported macro lands in the crate's root, where two copies of one block would clash.
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
     let (id, bundle) = (&blocks[0].id, blocks.iter().map(|block| Literal::string(&block.encode())));
     let (bundle, mut seen) = (quote!(#(#bundle)*), std::collections::HashSet::new());
     let macros = items(module).filter(|(_, name)| seen.insert(&name.text)).map(|(Header { visibility, .. }, name)| {
-        let (public, text, count) = (macro_token(name, reader), &*name.text, COUNT.fetch_add(1, Relaxed));
+        let (public, text, count) = (macro_token(name, reader), &*name.text, unique_number());
         let export = (visibility.to_string() == "pub").then(|| quote!(#[macro_export]));
         // rustc shows this name to someone who imports a private item.
         let hidden = match export {

@@ -193,10 +193,13 @@ impl Request {
     }
 
     fn fetch(&self, module: &Module, missing: &[usize]) -> TokenStream {
-        let mut paths =
-            missing.iter().map(|&index| export::macro_path(&module.imports[index], self.reader));
-        let (first, Self { runtime, state, .. }) = (paths.next(), self);
+        let import = |&index: &usize| match self.reader {
+            Reader::Editor => (quote!(), export::macro_path(&module.imports[index], self.reader)),
+            _ => export::macro_alias(&module.imports[index]),
+        };
+        let (aliases, paths): (TokenStream, Vec<_>) = missing.iter().map(import).unzip();
+        let (first, rest, Self { runtime, state, .. }) = (&paths[0], &paths[1..], self);
         let asked = missing.iter().map(|&index| Literal::usize_unsuffixed(index));
-        quote!(#first! { [#((#paths))* (#runtime::engine::compile)] #state [#(#asked)*] })
+        quote!(#aliases #first! { [#((#rest))* (#runtime::engine::compile)] #state [#(#asked)*] })
     }
 }

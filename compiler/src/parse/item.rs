@@ -6,6 +6,7 @@ use super::{
     Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word, skip, stray,
 };
 use crate::diagnostic::{Diagnostic, Loc, Result};
+use crate::ir::DType;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use std::rc::Rc;
@@ -81,7 +82,7 @@ impl Parser {
             module.consts.push(Const { header, name, ty, value });
         } else if eat_word(input, "use") {
             let prefix = if eat(input, "::") { quote!(::) } else { quote!() };
-            self.imports(input, &header, prefix, &mut module.imports)?;
+            self.imports(input, &header, prefix, module)?;
             expect(input, ";")?;
         } else {
             return Err(expected(input, "`fn`, `struct`, `impl`, `const` or `use`"));
@@ -104,7 +105,7 @@ impl Parser {
         input: ParseStream,
         header: &Header,
         mut prefix: TokenStream,
-        imports: &mut Vec<Import>,
+        module: &mut Module,
     ) -> Result<()> {
         loop {
             if peek_marks(input).starts_with('*') {
@@ -113,7 +114,7 @@ impl Parser {
             }
             if peek_group(input, Delimiter::Brace) {
                 let each = |this: &mut Self, inner: ParseStream| {
-                    this.imports(inner, header, prefix.clone(), imports)
+                    this.imports(inner, header, prefix.clone(), module)
                 };
                 return self
                     .within(input, Delimiter::Brace, |this, inner| this.separated(inner, each))
@@ -126,7 +127,12 @@ impl Parser {
                 continue;
             }
             let alias = if eat_word(input, "as") { self.name(input)? } else { item.clone() };
-            imports.push(Import { header: header.clone(), prefix, item, alias });
+            if let Some(error) = from_standard_library(&prefix, &item) {
+                module.errors.push(error);
+                module.broken.push(alias.text);
+                return Ok(());
+            }
+            module.imports.push(Import { header: header.clone(), prefix, item, alias });
             return Ok(());
         }
     }
@@ -198,6 +204,26 @@ fn header(
         }
     }
     Ok(Header { attributes, visibility: input.parse::<syn::Visibility>()?.into_token_stream() })
+}
+
+/// The error for an import that is surely no graph item.
+fn from_standard_library(prefix: &TokenStream, item: &Name) -> Option<Diagnostic> {
+    let is_word = |token: &TokenTree| matches!(token, TokenTree::Ident(_));
+    let segments: Vec<_> =
+        prefix.clone().into_iter().filter(is_word).map(|word| word.to_string()).collect();
+    let ("std" | "core", rest) =
+        segments.split_first().map(|(first, rest)| (first.as_str(), rest))?
+    else {
+        return None;
+    };
+    let error = item
+        .loc
+        .error(format!("a graph imports only from `graph!` blocks, and `{item}` is plain Rust"));
+    let dtype = rest.first().and_then(|name| DType::named(name));
+    Some(error.help(match dtype.filter(|dtype| dtype.constant(&item.text).is_some()) {
+        Some(dtype) => format!("leave out this `use`, and write `{dtype}::{item}`"),
+        None => "use it in the Rust around the graph, and pass its value in".into(),
+    }))
 }
 
 /// A macro cannot tell whether a `cfg` holds, and code is generated around these parts.

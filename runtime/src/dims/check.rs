@@ -35,19 +35,23 @@ impl<Kind, At, A, B> Outcome for Fail<Kind, At, A, B> {
 /// The first failure. A function chains all its checks into one bound, so a call has one error.
 pub type Then<A, B> = <A as Outcome>::Then<B>;
 
-/// The bound that a function puts on the outcome of its checks. `report` implements it for each
-/// failure, on a condition that never holds and that words the error.
+/// The bound that a function puts on the outcome of its checks.
 ///
-/// The outcome is a parameter, and every implementation is for all types, since rustc would
-/// otherwise list them in that error.
+/// Both traits here are implemented only for all types at once. rustc would list any other
+/// implementations in its error.
+pub trait Holds {}
+
+impl<Outcome> Holds for Outcome where (): Allows<Outcome> {}
+
+/// `report` implements it for each failure, on a condition that never holds and words the error.
 #[diagnostic::on_unimplemented(
     message = "the sizes at this call are not known to fit",
     note = "a generic size cannot be compared; convert it to `Dyn` with `set_shape`, or make the \
             caller a graph function"
 )]
-pub trait Holds<Outcome> {}
+pub trait Allows<Outcome> {}
 
-impl<T> Holds<Pass> for T {}
+impl<T> Allows<Pass> for T {}
 
 /// Two axes have one size.
 pub type Same<A, B, At> = Check<Unequal<A, B>, Differ, At, A, B>;

@@ -83,6 +83,9 @@ pub type Unify<A, B> = <A as Dim>::Unify<B>;
 /// `Known` if the size `D` is static, and otherwise `Stored`.
 pub type IfStatic<D, Known, Stored> = <<D as Dim>::Known as Bit>::IfSizes<Known, Stored>;
 
+/// How rustdoc shows a size that typenum has no name for. No compiled code uses it.
+pub type U<const SIZE: usize> = Dyn;
+
 /// A [`Dim`] that is not [`Dyn`].
 #[diagnostic::on_unimplemented(
     message = "this size must be known when compiling, but it is `{Self}`",

@@ -1,6 +1,6 @@
 //! The wording of size errors at a Rust call.
 
-use crate::dims::check::{At, Fail, Holds, Parameter};
+use crate::dims::check::{Allows, At, Fail, Parameter};
 use crate::dims::decimal::{Digit, Pair};
 use shapewise_macros::messages;
 

@@ -118,7 +118,9 @@ impl<'g> Checker<'g> {
                 self.checked_index(index, &len, "the list has length ").map(Some)
             }
             _ if is_list && !base.value.is_scalars() => {
-                Err(self.error("takes one index, since this is a list"))
+                Err(self.error("takes one index, since this is a list").help(
+                    "for a part of it, count the positions, as in `for i in 0..2 { .. list[i] .. }`",
+                ))
             }
             _ => Ok(None),
         }

@@ -104,6 +104,9 @@ impl<'g> Checker<'g> {
                     .map_or(view.clone(), |outer| outer.then(&view, &whole.shape()));
                 Ok((Place { view: Some(view), label, ..place }, whole.into()))
             }
+            (ExprKind::Tuple(_), _) => Err(expr.loc.error("a tuple of several places cannot change as one").help(
+                "copy them, as in `let mut both = (a, b);`, change that, and assign `both.0` and `both.1` back",
+            )),
             _ => Err(expr
                 .loc
                 .error("only a variable, or a field, element or slice of one, can change")),

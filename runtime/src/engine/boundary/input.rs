@@ -79,7 +79,16 @@ impl<T> SameElement<T> for T {
 )]
 pub trait SameRank<S, const GIVEN: usize, const NEEDED: usize> {}
 
-impl<S, const RANK: usize> SameRank<S, RANK, RANK> for S {}
+impl<Given: SameSizes<S>, S, const RANK: usize> SameRank<S, RANK, RANK> for Given {}
+
+#[diagnostic::on_unimplemented(
+    message = "the sizes of this argument are not those that `::<..>` names",
+    label = "a graph function takes its sizes from its arguments",
+    note = "leave out the `::<..>`; to make a static size `Dyn`, pass `&x.into_dyn()`"
+)]
+pub trait SameSizes<S> {}
+
+impl<S> SameSizes<S> for S {}
 
 #[diagnostic::on_unimplemented(
     message = "this argument is not a borrowed tensor",
