@@ -53,14 +53,15 @@ pub fn compile_for(reader: Reader, input: TokenStream) -> TokenStream {
             .error("use this macro through `graph!`")
             .to_compile_error();
     };
-    let expansion = match request.link() {
-        Ok(Linked::Ready(program)) => expand(&request, program),
-        Ok(Linked::Fetch(chain)) => chain,
-        Err(error) => error.to_compile_error(),
+    let (expansion, is_complete) = match request.link() {
+        Ok(Linked::Ready(program)) => (expand(&request, program), true),
+        Ok(Linked::Fetch(chain)) => (chain, false),
+        Err(error) => (error.to_compile_error(), true),
     };
-    let imports = (reader == Reader::Editor && request.is_first())
-        .then(|| editor::shadow_imports(request.block.clone()));
-    imports.into_iter().chain([expansion]).collect()
+    match reader {
+        Reader::Editor => editor::surviving_imports(&request, expansion, is_complete),
+        _ => expansion,
+    }
 }
 
 fn expand(request: &Request, program: link::Program) -> TokenStream {

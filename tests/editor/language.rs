@@ -150,3 +150,7 @@ fn main() -> Result<(), shapewise::Error> {
 //? edit mut signal: f32[Batch, 8]) => mut signal: f32[Batch, 8], more: )
 //? definition layer.res|idual => fn |residual
 //? rename mut sig|nal
+//? edit use parts::{Block, DEPTH, doubled}; => use parts::{Block, DEPTH, doubled, mis};
+//? hover let flo|or => f32<Wide>
+//? rename let flo|or
+//? complete lowest: floor, => lowest: flo|, => floor

@@ -25,9 +25,11 @@
 //! | `mentions` | Mentions names, fields and methods |
 //! | `kinds` | Tells which struct a value is, even where the checker could not |
 //! | `display` | Makes Rust types that print as a graph's types do |
+//! | `imports` | Keeps a block alive while one of its imports does not resolve |
 //! | `support` | The documented stubs of the operations, which the runtime holds |
 
 mod display;
+mod imports;
 mod items;
 mod kinds;
 mod mentions;
@@ -36,6 +38,7 @@ mod support;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use imports::surviving_imports;
 pub use support::editor_support;
 
 use crate::check::{ItemId, Program, Ty};
@@ -102,21 +105,6 @@ pub(crate) fn shadow(program: &Program, block: TokenStream, runtime: &TokenStrea
         };
         #(#structs)*
     }
-}
-
-/// A block's `use`s as plain Rust. They can be completed even while they do not resolve, which
-/// stops the rest of the block from expanding.
-pub(crate) fn shadow_imports(block: TokenStream) -> TokenStream {
-    let tokens = Vec::from_iter(block);
-    let starts = (0..tokens.len()).filter(|&at| is_word(&tokens[at], "use"));
-    let imports = starts.map(|start| {
-        let is_past = |token: &TokenTree| {
-            is_mark(token, ';') || is_mark(token, '#') || items::begins_item(token)
-        };
-        let (path, _) = split_before(&tokens[start + 1..], is_past);
-        quote!({ use #(#path)*; })
-    });
-    quote!(#[allow(warnings, unused)] const _: () = { #(#imports)* };)
 }
 
 /// The number by which any block can name this struct, even one that does not import it. Other

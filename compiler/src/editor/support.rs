@@ -88,7 +88,9 @@ pub fn editor_support(reader: Reader) -> TokenStream {
         impl Numbered<0, Value> for () {{}}
         pub fn value<const NUMBER: u64, T>() -> T where (): Numbered<NUMBER, T> {{ any() }}
         pub trait Mention {{ #[doc(hidden)] const MENTION: () = (); }}
-        impl<T> Mention for T {{}}"
+        impl<T> Mention for T {{}}
+        #[doc(hidden)] #[macro_export] macro_rules! __nothing {{ ($($tokens:tt)*) => {{}}; }}
+        pub use __nothing as nothing;"
     );
     code.parse().expect("the template is valid Rust")
 }

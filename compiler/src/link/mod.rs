@@ -31,6 +31,8 @@ pub(crate) struct Request {
     pub block: TokenStream,
     /// For each import that has been fetched, its item's name and then the blocks of its bundle.
     answers: HashMap<usize, Vec<Rc<str>>>,
+    /// Whether an editor has found that an import does not resolve. None is fetched then.
+    pub lacks_imports: bool,
     /// All but the leading `[]`, to pass on.
     state: TokenStream,
 }
@@ -89,6 +91,7 @@ impl Request {
             reader,
             runtime,
             block,
+            lacks_imports: asked.is_empty() && !exchanges.is_empty(),
             answers: asked.into_iter().zip(answers).collect(),
             state: state.into_iter().collect(),
         })
@@ -96,7 +99,7 @@ impl Request {
 
     /// Whether `graph!` itself made this call, and not a chain of imports.
     pub fn is_first(&self) -> bool {
-        self.answers.is_empty()
+        self.answers.is_empty() && !self.lacks_imports
     }
 
     pub fn link(&self) -> Result<Linked> {
@@ -122,6 +125,7 @@ impl Request {
             .collect();
         let sources = match self.sources(&module, &blocks, &modules) {
             Ok(sources) => sources,
+            Err(_) if self.lacks_imports => vec![Default::default(); module.imports.len()],
             Err(missing) => return Ok(Linked::Fetch(self.fetch(&module, &missing))),
         };
         let guessed = module
