@@ -56,11 +56,6 @@ pub fn current_package() -> Result<PathBuf> {
     bail!("there is no {MANIFEST} in this folder or above it, so name the files to format")
 }
 
-pub fn folder_of(file: &Path) -> Result<PathBuf> {
-    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
-    Ok(folder.unwrap_or(Path::new(".")).canonicalize()?)
-}
-
 /// The edition of the package that `folder` is in, if it is in one.
 pub fn edition(folder: &Path) -> Result<Option<String>> {
     let Some((root, package)) = nearest_table(folder, "package")? else { return Ok(None) };
@@ -92,12 +87,11 @@ fn nearest_table(folder: &Path, name: &str) -> Result<Option<(PathBuf, Value)>> 
     Ok(None)
 }
 
-/// Replaces a file in one step, so that a failure leaves it whole. A symlink stays a symlink.
+/// Replaces a file in one step, so that a failure leaves it whole. `path` is canonical.
 pub fn replace(path: &Path, text: &str) -> Result<()> {
-    let path = path.canonicalize()?;
-    let old = fs::metadata(&path)?;
+    let old = fs::metadata(path)?;
     ensure!(!old.permissions().readonly(), "it is read-only");
-    let mut new = tempfile::NamedTempFile::new_in(folder_of(&path)?)?;
+    let mut new = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
     new.write_all(text.as_bytes())?;
     #[cfg(unix)]
     {

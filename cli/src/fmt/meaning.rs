@@ -14,11 +14,12 @@ pub fn compare(old: &Tokens, formatted: &str) -> Result<()> {
     if old_blocks.len() != new_blocks.len() {
         return Err(would_change(old, old_blocks.first().map_or(0, |block| block.first)));
     }
+    let differ = |a, b| old.text(a) != new.text(b) && spelling(old, a) != spelling(&new, b);
     for (old_block, new_block) in old_blocks.iter().zip(&new_blocks) {
         let (before, after) = (Meaning::of(old, old_block), Meaning::of(&new, new_block));
         // Both end with the block's closing bracket, so neither can be the start of the other.
         let mut pairs = before.tokens.iter().zip(&after.tokens);
-        if let Some((&at, _)) = pairs.find(|&(&a, &b)| spelling(old, a) != spelling(&new, b)) {
+        if let Some((&at, _)) = pairs.find(|&(&a, &b)| differ(a, b)) {
             return Err(would_change(old, at));
         }
         if before.imports != after.imports {
@@ -195,4 +196,70 @@ fn comment_words<'a>(tokens: &Tokens<'a>, block: &Block) -> impl Iterator<Item =
         let words = comments.split(|c: char| c.is_whitespace() || c == '/' || c == '*');
         words.filter(|word| !word.is_empty()).map(move |word| (offset, word))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_same(old: &str, new: &str) -> bool {
+        let block = |items| format!("graph! {{\n{items}\n}}");
+        compare(&Tokens::lex(&block(old)).unwrap(), &block(new)).is_ok()
+    }
+
+    fn is_same_body(old: &str, new: &str) -> bool {
+        let function = |body| format!("fn f() {{ {body} }}");
+        is_same(&function(old), &function(new))
+    }
+
+    #[test]
+    fn harmless_changes_pass() {
+        for (old, new) in [
+            ("g(a,)", "g(a)"),
+            ("x[i,]", "x[i]"),
+            ("(a, b,)", "(a, b)"),
+            ("G::<A,>::g(a,)", "G::<A>::g(a)"),
+            ("if c { return a }", "if c { return a; }"),
+            ("for i in a {}; b;; c", "for i in a {} b; c"),
+            ("P { x: x }", "P { x }"),
+            ("g(|x| { x + 1 })", "g(|x| x + 1)"),
+            ("((a + b)) * c", "(a + b) * c"),
+            ("t.0.1", "t.0 .1"),
+            ("g(\"a\\\n  b\")", "g(\"a\\\n      b\")"),
+        ] {
+            assert!(is_same_body(old, new), "{old}");
+        }
+        assert!(is_same("use b::{d, c};\nuse a::{e};", "use a::e;\nuse b::{c, d};"));
+    }
+
+    #[test]
+    fn other_changes_are_refused() {
+        for (old, new) in [
+            ("(a,)", "(a)"),
+            ("g((a,))", "g((a))"),
+            ("g((a, b))", "g(a, b)"),
+            ("for i in (a,) {}", "for i in (a) {}"),
+            ("x[a, b]", "x(a, b)"),
+            ("x[..;2]", "x[..2]"),
+            ("[for i in a { i }]", "[for i in a { i },]"),
+            ("if let Some(x) = a {}", "if let Some(x,) = a {}"),
+            ("a", "a;"),
+            ("if c { a } else { b };", "if c { a } else { b }"),
+            ("return a; - b", "return a - b"),
+            ("(a + b) * c", "a + b * c"),
+            ("a | { b & c }", "a | b & c"),
+            ("P { x: y }", "P { x }"),
+            ("g(\"a\n  b\")", "g(\"a\n      b\")"),
+            ("g(\"a\\\\\n  b\")", "g(\"a\\\\\n      b\")"),
+            ("a /* why */ + b", "a + b"),
+            ("a // why\n // why\n", "a // why\n"),
+        ] {
+            assert!(!is_same_body(old, new), "{old}");
+        }
+        assert!(!is_same("fn f() -> (A,) {}", "fn f() -> (A) {}"));
+        assert!(!is_same("/// Why.\nfn f() {}", "fn f() {}"));
+        assert!(!is_same("use a::{b, c};", "use a::b;"));
+        assert!(!is_same("use ::a::b;", "use a::b;"));
+        assert!(!is_same("pub use a::b;\nuse a::c;", "use a::b;\npub use a::c;"));
+    }
 }

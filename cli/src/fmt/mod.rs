@@ -25,6 +25,7 @@ mod tokens;
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use rustfmt::Rustfmt;
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -81,15 +82,19 @@ fn format_stdin(source: &str, check: bool) -> Result<ExitCode> {
         eprintln!("warning: standard input is empty; to format this folder, run `shapewise fmt .`");
         return Ok(ExitCode::SUCCESS);
     }
-    let formatted = format(source, STDIN, &env::current_dir()?)?;
+    let rustfmt = Rustfmt::for_folder(env::current_dir()?)?;
+    let formatted =
+        source::format(source, &rustfmt, false).map_err(|error| error.in_file(STDIN))?;
     let output = if check { diff(STDIN, source, &formatted) } else { formatted };
     print(&output)?;
     Ok(exit_code(!check || output.is_empty()))
 }
 
 fn format_files(paths: &[PathBuf], check: bool) -> Result<ExitCode> {
+    let files = files::find(paths);
+    let tidy = rustfmt::already_formatted(files.iter().flatten());
     let outcomes: Vec<_> =
-        files::find(paths).into_par_iter().map(|file| format_file(&file?, check)).collect();
+        files.into_par_iter().map(|file| format_file(&file?, check, &tidy)).collect();
     let mut is_clean = true;
     for outcome in outcomes {
         is_clean &= outcome.as_ref().is_ok_and(String::is_empty);
@@ -103,23 +108,22 @@ fn format_files(paths: &[PathBuf], check: bool) -> Result<ExitCode> {
     Ok(exit_code(is_clean))
 }
 
-/// Returns the diff to print, which is empty unless `check` is set.
-fn format_file(path: &Path, check: bool) -> Result<String> {
+/// Returns the diff to print, which is empty unless `check` is set. `tidy` has the files that plain
+/// rustfmt would not change.
+fn format_file(path: &Path, check: bool, tidy: &HashSet<PathBuf>) -> Result<String> {
     let name = path.strip_prefix(".").unwrap_or(path).display().to_string();
     let source = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
-    let formatted = format(&source, &name, &files::folder_of(path)?)?;
+    let real = path.canonicalize()?;
+    let rustfmt = Rustfmt::for_folder(real.with_file_name("")).with_context(|| name.clone())?;
+    let formatted = source::format(&source, &rustfmt, tidy.contains(&real))
+        .map_err(|error| error.in_file(&name))?;
     if check {
         return Ok(diff(&name, &source, &formatted));
     }
     if formatted != source {
-        files::replace(path, &formatted).with_context(|| format!("cannot write {name}"))?;
+        files::replace(&real, &formatted).with_context(|| format!("cannot write {name}"))?;
     }
     Ok(String::new())
-}
-
-fn format(source: &str, name: &str, folder: &Path) -> Result<String> {
-    let rustfmt = Rustfmt { folder, edition: files::edition(folder)? };
-    source::format(source, &rustfmt).map_err(|error| error.in_file(name))
 }
 
 fn diff(name: &str, old: &str, new: &str) -> String {

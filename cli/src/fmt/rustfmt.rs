@@ -1,8 +1,11 @@
 //! Runs rustfmt.
 
 use super::error::{Error, Position, Result};
+use super::files;
+use rayon::prelude::*;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::{env, fmt, thread};
 
@@ -13,13 +16,20 @@ const BLOCK_SETTINGS: &str = "remove_nested_parens=false,merge_derives=false,\
     wrap_comments=false,normalize_comments=false,normalize_doc_attributes=false,\
     format_code_in_doc_comments=false";
 
-pub struct Rustfmt<'a> {
+/// More would start rustfmt less often, but share the work less evenly among cores.
+const FILES_PER_RUN: usize = 50;
+
+pub struct Rustfmt {
     /// Where the search for `rustfmt.toml` starts.
-    pub folder: &'a Path,
-    pub edition: Option<String>,
+    folder: PathBuf,
+    edition: Option<String>,
 }
 
-impl Rustfmt<'_> {
+impl Rustfmt {
+    pub fn for_folder(folder: PathBuf) -> anyhow::Result<Self> {
+        Ok(Self { edition: files::edition(&folder)?, folder })
+    }
+
     /// Formats as `cargo fmt` does.
     pub fn format(&self, text: &str) -> Result<String> {
         self.run(&[], text)
@@ -35,12 +45,30 @@ impl Rustfmt<'_> {
         Ok(settings.lines().any(|line| line == r#"newline_style = "Auto""#))
     }
 
-    /// The text goes through a pipe, because rustfmt follows the `mod`s of a file that it is given.
-    fn run(&self, arguments: &[&str], text: &str) -> Result<String> {
-        let program = PathBuf::from(env::var_os("RUSTFMT").unwrap_or("rustfmt".into()));
-        let mut command = Command::new(&program);
-        command.current_dir(self.folder).args(["--color", "never"]).args(arguments);
+    /// `files` have this one's edition, and each has its own settings.
+    fn already_formatted<'a>(&self, files: &'a [PathBuf]) -> Vec<&'a PathBuf> {
+        let mut command = self.command(&["--check", "-l", "--config", "skip_children=true"]);
+        let Ok(output) = command.args(files).output() else { return Vec::new() };
+        let listed = String::from_utf8_lossy(&output.stdout);
+        let changed: Vec<_> = listed.lines().map(PathBuf::from).collect();
+        let is_complete = output.status.success()
+            || (output.status.code() == Some(1)
+                && output.stderr.is_empty()
+                && !changed.is_empty()
+                && changed.iter().all(|file| files.contains(file)));
+        files.iter().filter(|file| is_complete && !changed.contains(file)).collect()
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env::var_os("RUSTFMT").unwrap_or("rustfmt".into()));
+        command.current_dir(&self.folder).args(["--color", "never"]).args(arguments);
         command.args(self.edition.iter().flat_map(|edition| ["--edition", edition]));
+        command
+    }
+
+    fn run(&self, arguments: &[&str], text: &str) -> Result<String> {
+        let mut command = self.command(arguments);
+        let program = command.get_program().into();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let cannot_start = |cause| Error::CannotStart(CannotStart { program, cause });
         let mut child = command.spawn().map_err(cannot_start)?;
@@ -64,6 +92,31 @@ impl Rustfmt<'_> {
             })),
         }
     }
+}
+
+/// The canonical paths of those `files` that plain rustfmt is sure to leave as they are.
+///
+/// To start rustfmt takes ten times as long as to format a file, so it is asked about many at once.
+/// Errors are left for the run of each file to report.
+pub fn already_formatted<'a>(files: impl Iterator<Item = &'a PathBuf>) -> HashSet<PathBuf> {
+    let mut folders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for file in files.filter_map(|file| file.canonicalize().ok()) {
+        folders.entry(file.with_file_name("")).or_default().push(file);
+    }
+    let mut editions = HashMap::new();
+    for (folder, files) in folders {
+        if let Ok(rustfmt) = Rustfmt::for_folder(folder) {
+            editions
+                .entry(rustfmt.edition.clone())
+                .or_insert((rustfmt, Vec::new()))
+                .1
+                .extend(files);
+        }
+    }
+    let batches = editions.par_iter().flat_map(|(_, (rustfmt, files))| {
+        files.par_chunks(FILES_PER_RUN).flat_map(|files| rustfmt.already_formatted(files))
+    });
+    batches.cloned().collect()
 }
 
 /// Reads an error in rustc's format. The lines that it quotes follow the message's first line.

@@ -12,38 +12,48 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// rustfmt sometimes changes its own output, so it runs until the text settles.
 const MAX_ROUNDS: usize = 8;
 
-pub fn format(source: &str, rustfmt: &Rustfmt) -> Result<String> {
+/// `is_tidy` says that plain rustfmt would not change `source`, which saves a run of it.
+pub fn format(source: &str, rustfmt: &Rustfmt, is_tidy: bool) -> Result<String> {
+    if is_tidy && !may_have_blocks(source) {
+        return Ok(source.into());
+    }
     let text = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(source);
     let mark = &source[..source.len() - text.len()];
     let has_crlf = text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
     // rustfmt drops both from its output. `cargo fmt --check` accepts them under `Auto` alone.
     if (has_crlf || !mark.is_empty()) && rustfmt.newline_style_is_auto()? {
-        let formatted = settle(&text.replace("\r\n", "\n"), rustfmt)?;
+        let formatted = settle(&text.replace("\r\n", "\n"), rustfmt, is_tidy)?;
         return Ok(format!(
             "{mark}{}",
             formatted.replace('\n', if has_crlf { "\r\n" } else { "\n" })
         ));
     }
-    settle(text, rustfmt)
+    settle(text, rustfmt, is_tidy)
+}
+
+/// Spares most files from being lexed.
+fn may_have_blocks(source: &str) -> bool {
+    let mut after_each = source.split(blocks::MACRO).skip(1);
+    after_each.any(|rest| rest.trim_start().starts_with(['!', '/']))
 }
 
 /// Plain rustfmt has the last word in each round, so `cargo fmt` leaves the result as it is.
-fn settle(source: &str, rustfmt: &Rustfmt) -> Result<String> {
-    if !source.contains(blocks::MACRO) {
+fn settle(source: &str, rustfmt: &Rustfmt, is_tidy: bool) -> Result<String> {
+    if !may_have_blocks(source) {
         return repeat(source, |text| rustfmt.format(text));
     }
     // rustfmt can say better why a text does not lex.
     let original =
         Tokens::lex(source).map_err(|own| rustfmt.format(source).err().unwrap_or(own))?;
-    let checked = |text: String| {
-        if text != source {
-            meaning::compare(&original, &text)?;
+    let checked = |before: &str, after: String| {
+        if after != before {
+            meaning::compare(&original, &after)?;
         }
-        Ok(text)
+        Ok(after)
     };
     repeat(source, |text| {
-        let text = checked(format_blocks(&Tokens::lex(text)?, rustfmt)?)?;
-        checked(rustfmt.format(&text)?)
+        let text = checked(text, format_blocks(&Tokens::lex(text)?, rustfmt)?)?;
+        if is_tidy && text == source { Ok(text) } else { checked(&text, rustfmt.format(&text)?) }
     })
 }
 

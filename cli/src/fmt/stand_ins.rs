@@ -6,7 +6,7 @@
 //! | `Linear<(D - 1) / 2, D>` | `Linear<ZZ + ZZ + Z, D>`: a sum of bounds |
 //! | `x[.., 1..n;2]` | `x(.., 1..ZZZ)` |
 //! | `x as i32 < y` | `x as i32 > y` |
-//! | `[for i in a { b }]` | `[if let i = a { b } else { Z }]`, which is wider, but may stay on one line |
+//! | `[for i in a { b }]` | `[if i <<= a { b } else { Z }]`, which alone is wider |
 //!
 //! This is no parser. It tells types from expressions, and passes over all that it does not know.
 //! So new syntax that is also Rust's needs nothing here, and it is rustfmt that finds mistakes.
@@ -142,7 +142,12 @@ impl Walk<'_> {
         let tokens = self.tokens;
         let mut end = start + 1 + usize::from(tokens.is_atom(start));
         end += usize::from(tokens.text(end) == "-");
-        end += usize::from(tokens.is_atom(end));
+        if tokens.is_atom(end) {
+            end += 1;
+        } else if tokens.text(end) == "(" {
+            // A call could gain a last comma, which would make the step a tuple.
+            self.replace_brackets(end, "[", "]");
+        }
         if tokens.kind(start - 1) == Kind::Close {
             let width = self.original(start..end).width();
             return self.replace(start..end, format!(".{}", name_of_width(width - 1)));
@@ -157,8 +162,11 @@ impl Walk<'_> {
             && tokens.before(close, 1) == "}"
             && open >= self.skipped_until
         {
-            self.replace(open + 1..open + 2, "if let");
-            self.replace(keyword..keyword + 1, "=");
+            self.replace(open + 1..open + 2, "if");
+            for at in (open..keyword).filter(|&at| tokens.text(at) == "mut") {
+                self.replace(at..at + 1, "Z +");
+            }
+            self.replace(keyword..keyword + 1, "<<=");
             let end = tokens.end(close - 1);
             let (rust, original) = (" else { Z }".into(), String::new());
             self.stand_ins.push(StandIn { bytes: end..end, rust, original });
