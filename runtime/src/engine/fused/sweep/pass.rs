@@ -21,7 +21,7 @@ pub(super) const MOST_NON_TEMPORAL_OUTPUTS: usize = 2;
 /// One walk along each row. It names operands by number: the sweep's inputs come first, then the
 /// arrays that it overwrites, then its results, and then the values that only passes see.
 pub struct Pass<'a> {
-    /// Generated arithmetic. It calls [`Batch::run`], the same way each time.
+    /// Generated arithmetic. It calls `Batch::run`, the same way each time.
     pub kernel: fn(&mut Batch<'_>),
     /// The operand for each input.
     pub reads: &'a [u8],

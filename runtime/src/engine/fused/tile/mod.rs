@@ -24,7 +24,7 @@ pub(super) const ACCUMULATOR_BYTES: usize = 256;
 /// The `f32`s in an AVX2 vector. A shorter row is left to scalar code.
 pub(super) const SHORT_ROW: usize = 8;
 
-/// A piece of a loop. A kernel applies its arithmetic to it through [`Tile::map`] or [`Tile::sum`].
+/// A piece of a loop. A kernel applies its arithmetic to it through `Tile::map` or `Tile::sum`.
 pub type Tile<'a> = Call<'a, TileSignature, TileArgs>;
 pub(super) type TileKernel = KnownKernel<TileSignature, TileArgs>;
 
