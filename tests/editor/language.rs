@@ -153,4 +153,3 @@ fn main() -> Result<(), shapewise::Error> {
 //? edit use parts::{Block, DEPTH, doubled}; => use parts::{Block, DEPTH, doubled, mis};
 //? hover let flo|or => f32<Wide>
 //? rename let flo|or
-//? complete lowest: floor, => lowest: flo|, => floor

@@ -19,21 +19,21 @@ pub(crate) fn surviving_imports(
     is_complete: bool,
 ) -> TokenStream {
     let Request { runtime, block, .. } = request;
-    let fallback = format_ident!("__shapewise_{}_fallback", digest(block.to_string()));
+    let name = format_ident!("__shapewise_{}_fallback", digest(block.to_string()));
     let allowed = quote!(#[allow(warnings, unused)]);
     let imports = request.is_first().then(|| plain_imports(block.clone()));
-    let after = match (request.is_first(), is_complete) {
+    let fallback = match (request.is_first(), is_complete) {
         (true, false) => quote! {
-            mod #fallback { pub(super) use #runtime::engine::compile as #fallback; }
-            #allowed use #fallback::*;
-            const _: () = { #fallback! { [] #runtime { #block } [] } };
+            mod #name { pub(super) use #runtime::engine::compile as #name; }
+            #allowed use #name::*;
+            const _: () = { #name! { [] #runtime { #block } [] } };
         },
         (false, true) if !request.lacks_imports => {
-            quote!(#allowed use #runtime::editor::nothing as #fallback;)
+            quote!(#allowed use #runtime::editor::nothing as #name;)
         }
         _ => quote!(),
     };
-    quote!(#allowed const _: () = { #imports }; #expansion #after)
+    quote!(#allowed const _: () = { #imports }; #fallback #expansion)
 }
 
 /// The block's `use`s as plain Rust, in which an editor can complete a path.

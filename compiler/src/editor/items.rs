@@ -1,6 +1,7 @@
 //! The shadows of a block's items. Each is a function of the one struct `Block`.
 
 use super::kinds::Kind;
+use super::statements::binding;
 use super::{
     Shadow, as_name, inside, is_braces, is_mark, is_word, split_angles, split_before, text,
 };
@@ -75,8 +76,8 @@ impl Shadow<'_> {
                 };
                 let alias = this.declare(parameter, kind);
                 this.link_parameter(&text(name), parameter);
-                let pattern = (parameter != "self").then(|| quote!(@ _));
-                declared.push(quote!(#parameter #pattern: __shadow::#alias));
+                let pattern = binding(parameter);
+                declared.push(quote!(#pattern: __shadow::#alias));
             }
             match keyword {
                 "struct" => split_list(body).for_each(|field| _ = this.walk(after_colon(field))),

@@ -111,8 +111,8 @@ impl Shadow<'_> {
                 self.bind(&Vec::from_iter(group.stream()), kind);
             } else if let Some(name) = as_name(token).filter(|&name| name != "Some") {
                 let alias = self.declare(name, kind.clone());
-                // Without `@ _`, the name of a const in scope would be a pattern.
-                self.code.push(quote!(let #name @ _: __shadow::#alias = __shadow::any();));
+                let name = binding(name);
+                self.code.push(quote!(let #name: __shadow::#alias = __shadow::any();));
             }
         }
     }
@@ -125,4 +125,9 @@ impl Shadow<'_> {
         self.types.push(ty);
         type_alias(self.types.len() - 1)
     }
+}
+
+/// A pattern that binds `name`. Without `mut`, a name such as `N` would match a const in scope.
+pub(super) fn binding(name: &Ident) -> TokenStream {
+    if text(name).starts_with(char::is_uppercase) { quote!(mut #name) } else { quote!(#name) }
 }
