@@ -2,6 +2,7 @@
 
 #[cfg(feature = "datasets")]
 pub mod datasets;
+mod debug;
 #[doc(hidden)]
 pub mod dims;
 mod element;

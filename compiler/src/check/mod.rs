@@ -11,12 +11,14 @@
 //! | `variables` | Scopes and assignment |
 //! | `expressions` | Operators, indexing and calls |
 //! | `ops` | The named operations, in a table for each family |
+//! | `debug` | Prints and assertions |
 //! | `values` | Literals, tensors and structs as the checker holds them |
 //! | `types` | Whether a value fits a type, and whether two sizes agree |
 
 mod advice;
 mod checker;
 mod control;
+mod debug;
 mod expressions;
 mod items;
 mod limits;

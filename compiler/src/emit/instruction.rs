@@ -11,7 +11,7 @@ use crate::plan::{InPlace, LastUses};
 
 /// Whether it does no work on elements of its own.
 fn is_bookkeeping(op: &Op) -> bool {
-    let is_check = matches!(op, Op::Require(_) | Op::RequireShape(..));
+    let is_check = matches!(op, Op::Require(_) | Op::RequireShape(..) | Op::DebugAssertions);
     let is_view = matches!(op, Op::Alias | Op::View(_) | Op::Reshape | Op::Constant(_));
     is_check || is_view || op.defined_symbol().is_some() || matches!(op, Op::If | Op::Loop)
 }
@@ -45,6 +45,11 @@ impl Body<'_, '_> {
             Op::RequireIds(limit) => {
                 let arguments = joined([self.array(inputs[0]), text::size(limit)]);
                 self.line(self.fallible("rt::require_ids", arguments))
+            }
+            Op::Print(stream, template) => self.print(*stream, template, inputs),
+            Op::Fail(kind, template) => self.fail(*kind, template, inputs),
+            Op::DebugAssertions => {
+                self.line(format!("let {} = ::core::cfg!(debug_assertions)", self.name(outputs[0])))
             }
             Op::List(op) => self.list(op, inputs, outputs),
             Op::DrawKey => {
@@ -266,7 +271,7 @@ impl Body<'_, '_> {
         }
     }
 
-    fn require(&mut self, Requirement { left, relation, right, kind, message }: &Requirement) {
+    fn require(&mut self, Requirement { left, relation, right, kind, message, .. }: &Requirement) {
         let (mut words, mut shown) = (vec![String::new()], Vec::new());
         for piece in &message.0 {
             match piece {

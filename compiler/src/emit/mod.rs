@@ -16,6 +16,7 @@ mod signature;
 mod small;
 mod structure;
 mod sweep;
+mod template;
 mod text;
 mod types;
 mod wrapper;

@@ -156,7 +156,12 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
                 let open = sides.iter().filter(|side| side.constant().is_none());
                 let is_argument =
                     site.operation == *names.program.function(names.instance.item).name.text;
-                if is_argument {
+                if requirement.is_assertion {
+                    let [left, right] = sides.map(|side| names.size(side));
+                    let relation =
+                        if requirement.relation == Relation::Equal { "==" } else { "<=" };
+                    format!("needs {left} {relation} {right}, which is not proved")
+                } else if is_argument {
                     format!("{claim}, if Rust passes a `Dyn`")
                 } else if requirement.relation == Relation::AtMost {
                     let [left, right] = sides.map(|side| names.size(side));
@@ -174,6 +179,7 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
             Op::RequireShape(dtype, shape) => {
                 format!("needs {dtype}{} not to be too large to address", names.shape(shape))
             }
+            Op::Fail(..) => "makes a check of the program's own".into(),
             Op::List(ListOp::RequireLike) => "needs values of the same lengths and shapes".into(),
             Op::Routine(routine) => match routine.call().demand {
                 Some(demand) => format!("needs {demand}, which depends on the data"),

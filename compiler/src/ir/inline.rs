@@ -2,7 +2,7 @@
 
 use super::{Function, FunctionId, Graph, Instruction, Node, Op, Region, Value};
 use crate::size::{Size, Symbol, SymbolKind};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// A function of at most this many instructions is inlined wherever it is called.
 const SMALL: usize = 400;
@@ -27,6 +27,8 @@ pub(crate) struct Inliner<'g> {
     done: HashMap<FunctionId, (Function, usize)>,
     /// How many levels of calls have been inlined into each.
     levels: HashMap<FunctionId, usize>,
+    /// Those that print or assert, themselves or in a callee.
+    ordered: HashSet<FunctionId>,
 }
 
 /// New names for the values and symbols of one copy.
@@ -38,7 +40,7 @@ struct Copy {
 
 impl<'g> Inliner<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        Self { graph, done: HashMap::new(), levels: HashMap::new() }
+        Self { graph, done: HashMap::new(), levels: HashMap::new(), ordered: HashSet::new() }
     }
 
     /// Makes a function available to those that call it.
@@ -51,7 +53,21 @@ impl<'g> Inliner<'g> {
                 _ => 1,
             }
         });
+        if function.body.instructions.iter().any(|instruction| self.is_ordered(instruction)) {
+            self.ordered.insert(id);
+        }
         self.done.insert(id, (function, length));
+    }
+
+    /// Whether it prints or asserts, itself or in what it runs.
+    pub fn is_ordered(&self, Instruction { op, regions, .. }: &Instruction) -> bool {
+        match op {
+            Op::Call(callee, _) => self.ordered.contains(callee),
+            _ => {
+                let mut inner = regions.iter().flat_map(|region| &region.instructions);
+                op.is_ordered() || inner.any(|inner| self.is_ordered(inner))
+            }
+        }
     }
 
     pub fn get(&self, id: FunctionId) -> &Function {

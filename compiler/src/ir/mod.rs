@@ -17,6 +17,7 @@ mod message;
 mod op;
 mod routine;
 mod storage;
+mod template;
 mod variables;
 mod view;
 
@@ -33,6 +34,7 @@ pub(crate) use op::{
 };
 pub(crate) use routine::{Results, Routine, TypeArgument};
 pub(crate) use storage::{Storage, small_len};
+pub(crate) use template::{Count, Form, MAX_COUNT, Segment, Spec, Stream, Template};
 pub(crate) use variables::{Edges, Handover};
 pub(crate) use view::{View, ViewAxis};
 
@@ -118,9 +120,13 @@ pub(crate) struct Instruction {
 }
 
 impl Instruction {
-    /// Whether it may update a value in place, and so must come after every read of the old one.
+    /// Whether no work may be put off until after it: it is seen to happen, or it may update a value
+    /// in place, and so must come after every read of the old one.
     pub fn is_barrier(&self) -> bool {
-        self.op.is_update() || !self.regions.is_empty() || matches!(self.op, Op::Call(..))
+        self.op.is_update()
+            || self.op.is_ordered()
+            || !self.regions.is_empty()
+            || matches!(self.op, Op::Call(..))
     }
 
     /// Visits its inputs, and every value that its regions read.

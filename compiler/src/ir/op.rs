@@ -1,7 +1,8 @@
 //! The primitives.
 
 use super::{
-    DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows, Sweep, Value, View,
+    DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows, Stream, Sweep,
+    Template, Value, View,
 };
 use crate::size::{Size, Symbol};
 use std::rc::Rc;
@@ -65,6 +66,11 @@ pub(crate) enum Op {
     RequireShape(DType, Rc<[Size]>),
     /// Fails unless every element of the input is an index below this size.
     RequireIds(Size),
+    Print(Stream, Rc<Template>),
+    /// Ends the call with an error. The text continues a sentence begun by the operation's name.
+    Fail(ErrorKind, Rc<Template>),
+    /// `cfg!(debug_assertions)`, as a `bool[]`.
+    DebugAssertions,
 
     /// `(condition)`, with two regions that give the outputs.
     If,
@@ -210,6 +216,8 @@ pub(crate) struct Requirement {
     pub right: Size,
     pub kind: ErrorKind,
     pub message: Message,
+    /// Whether the user wrote it, so that no later check may fail in its place.
+    pub is_assertion: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -238,10 +246,17 @@ impl Op {
                 | Self::Require(_)
                 | Self::RequireShape(..)
                 | Self::RequireIds(_)
+                | Self::Print(..)
+                | Self::Fail(..)
                 | Self::Call(..)
                 | Self::Gradient(_)
                 | Self::List(ListOp::RequireLike)
         )
+    }
+
+    /// Whether the user sees it happen, so that it keeps its place among the checks.
+    pub fn is_ordered(&self) -> bool {
+        matches!(self, Self::Print(..) | Self::Fail(..))
     }
 
     pub fn is_gradient(&self) -> bool {

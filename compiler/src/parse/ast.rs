@@ -218,6 +218,8 @@ pub(crate) enum ExprKind {
     Call(Path, Vec<Argument>),
     /// The receiver is the first argument.
     Method(Name, Vec<Argument>),
+    /// `println!(..)`, `assert!(..)` and the like, with the text of each argument.
+    Macro(Name, Vec<Argument>, Vec<String>),
     Field(Box<Expr>, Rc<str>),
     Index(Box<Expr>, Vec<Subscript>),
     Range(Box<Expr>, Box<Expr>),

@@ -3,8 +3,10 @@
 pub(crate) mod ast;
 mod control;
 mod expr;
+pub(crate) mod format;
 mod function;
 mod item;
+mod macros;
 mod primary;
 mod text;
 mod tokens;

@@ -12,21 +12,24 @@ use syn::parse::ParseStream;
 
 impl Parser {
     pub(super) fn arguments(&mut self, input: ParseStream) -> Result<(Vec<Argument>, Loc)> {
-        let argument = |this: &mut Self, input: ParseStream| {
-            let ahead = input.fork();
-            skip(&ahead, 1);
-            if let Some(word) = peek_word(input).filter(|_| peek_marks(&ahead) == ":") {
-                return Err(here(&ahead, "an argument is named with `=`, not `:`")
-                    .help(format!("write `{word} = ..`")));
-            }
-            let named = input.cursor().ident().is_some()
-                && eat(&ahead, "=")
-                && !peek_marks(&ahead).starts_with('=');
-            let name = named.then(|| this.name(input)).transpose()?;
-            skip(input, named.into());
-            Ok(Argument { name, value: this.expr(input)? })
-        };
-        self.within(input, Delimiter::Parenthesis, |this, inner| this.separated(inner, argument))
+        self.within(input, Delimiter::Parenthesis, |this, inner| {
+            this.separated(inner, Self::argument)
+        })
+    }
+
+    pub(super) fn argument(&mut self, input: ParseStream) -> Result<Argument> {
+        let ahead = input.fork();
+        skip(&ahead, 1);
+        if let Some(word) = peek_word(input).filter(|_| peek_marks(&ahead) == ":") {
+            return Err(here(&ahead, "an argument is named with `=`, not `:`")
+                .help(format!("write `{word} = ..`")));
+        }
+        let named = input.cursor().ident().is_some()
+            && eat(&ahead, "=")
+            && !peek_marks(&ahead).starts_with('=');
+        let name = named.then(|| self.name(input)).transpose()?;
+        skip(input, named.into());
+        Ok(Argument { name, value: self.expr(input)? })
     }
 
     pub(super) fn primary(&mut self, input: ParseStream, braces: Braces) -> Result<Expr> {
@@ -103,18 +106,7 @@ impl Parser {
         if peek_marks(input) == "!"
             && input.cursor().punct().is_some_and(|(_, next)| next.any_group().is_some())
         {
-            return Err(start
-                .error(format!("`{name}!` is a macro, and a graph cannot call one"))
-                .help(match &*name.text {
-                    "vec" | "tensor" | "array" => "write a list or a constant as `[1.0, 2.0]`",
-                    "dbg" | "print" | "println" | "eprintln" => {
-                        "return a value to print it in Rust, or see its type with `show_shape(x)`"
-                    }
-                    "assert" | "assert_eq" | "assert_ne" | "debug_assert" | "panic" => {
-                        "return the condition to check it in Rust, or check sizes with `set_shape`"
-                    }
-                    _ => "use it in the Rust around the graph, and pass its value in",
-                }));
+            return self.macro_call(input, name);
         }
         let (mut arguments, mut member) = (Vec::new(), None);
         while member.is_none() && eat(input, "::") {

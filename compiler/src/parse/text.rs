@@ -24,6 +24,9 @@ impl Expr {
             ExprKind::Borrow { place, .. } => place.snippet()?,
             ExprKind::Field(base, field) => format!("{}.{field}", base.base()?),
             ExprKind::Index(base, _) => format!("{}[..]", base.base()?),
+            ExprKind::Macro(name, arguments, _) if &*name.text == "dbg" && arguments.len() == 1 => {
+                arguments[0].value.snippet()?
+            }
             ExprKind::Method(name, _) => format!("{name}(..)"),
             ExprKind::Call(path, arguments) => {
                 let only = match &arguments[..] {

@@ -72,7 +72,7 @@ pub(crate) fn plan(
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| {
         sink::sink(graph, region);
-        hoist::hoist_checks(region);
+        hoist::hoist_checks(inliner, region);
     });
     body = simplify::simplify(graph, &body);
     body.rewrite(&mut |region| partition::join_gathers(graph, region));

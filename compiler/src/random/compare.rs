@@ -10,7 +10,8 @@ use crate::check::Checked;
 use crate::ir::{ErrorKind, Number};
 use fastrand::Rng;
 use std::fmt::Write;
-use std::{fs, process::Command};
+use std::fs;
+use std::process::{Command, Stdio};
 
 const SMALL_FUEL: usize = 100_000;
 const LARGE_FUEL: usize = 2_000_000;
@@ -169,6 +170,8 @@ impl Batch {
         fs::write(format!("{folder}/runs"), bytes).unwrap();
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["test", "--quiet", "--workspace", "--test", "random"]);
+        // Only the programs' own prints go there.
+        cargo.stdout(Stdio::null());
         cargo.current_dir(WORKSPACE).status().unwrap().success()
     }
 }

@@ -7,7 +7,7 @@ use super::arguments::{Oddity, Parameter, arguments, names, signature};
 use super::blanks::{Filler, Origin, Variable, pick};
 use super::interpret::{Settings, Stop, Tensor, interpret};
 use super::templates::{
-    ASSIGNMENTS, BLOCKS, CALLS, EXACT, EXITS, IMAGES, INEXACT, SETTLED, UPDATES,
+    ASSIGNMENTS, BLOCKS, CALLS, EFFECTS, EXACT, EXITS, IMAGES, INEXACT, SETTLED, UPDATES,
 };
 use super::{checked, in_context};
 use crate::ir::DType;
@@ -83,7 +83,7 @@ impl<'a> Draft<'a> {
         let has_helper = self.items.contains("fn helper");
         let has_images = self.scope.iter().any(|x| x.bound_at == 0 && x.sizes.len() == 4);
         let is_lent = self.scope[0].is_mutable;
-        match self.rng.u8(..28) {
+        match self.rng.u8(..30) {
             0..=2 if self.open_blocks < self.deepest => self.block(),
             3 => self.mutable_variable(),
             4..=5 => self.add_one_of(ASSIGNMENTS, "{}", false),
@@ -98,6 +98,7 @@ impl<'a> Draft<'a> {
             18..=20 if is_lent => self.add_one_of(UPDATES, "{}", false),
             18 if self.purpose == Purpose::Gradients => self.add_one_of(SETTLED, "{}", false),
             21..=24 if has_images => self.add_one_of(IMAGES, "let $# = {};", false),
+            28..=29 => self.add_one_of(EFFECTS, "{}", false),
             _ => self.add_one_of(INEXACT, "let $# = {};", false),
         }
     }

@@ -198,6 +198,20 @@ pub(super) const ASSIGNMENTS: &[&str] = &[
     "require($s < 40, \"a size is large\");",
 ];
 
+/// They change no result, but may end the call. `dbg!` is left out, since it would flood the log.
+pub(super) const EFFECTS: &[&str] = &[
+    "println!(\"{:?} {:.2}\", $a, $f);",
+    "print!(\"{:?}\", ($a$v, [$x, $=], $s));",
+    "if $c { println!(\"{}\", sum($x)); }",
+    "assert!($c);",
+    "assert!($c, \"{}\", $a);",
+    "assert!($s < 30, \"{} is large\", $s);",
+    "assert!($e == $0);",
+    "assert_eq!($s % 2, 0);",
+    "assert_ne!($i, 17);",
+    "if $s > 35 { panic!(\"{:?}\", $a); }",
+];
+
 /// Assignments that can fail after a temporary was computed from the variable, perhaps in its memory.
 pub(super) const UPDATES: &[&str] = &[
     "$m = scatter_add($0 * 0.5, $i, $=);",

@@ -46,6 +46,7 @@ mod boundary;
 mod require;
 pub mod size;
 
+pub use crate::debug::show::{Form, Shown, fail, show};
 pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};
 pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decode_raw};

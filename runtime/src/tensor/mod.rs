@@ -287,13 +287,21 @@ impl<T: Element, S: Shape> Display for Tensor<T, S> {
 /// Prints the type with its run-time sizes, then the rows, always abridged if they are many.
 impl<T: Element, S: Shape> Debug for Tensor<T, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sizes = self.array.shape();
-        let gap = if sizes.len() > 1 { '\n' } else { ' ' };
-        write!(f, "{}{sizes:?}{gap}", T::DTYPE.name())?;
-        // `dbg!` asks for `{:#?}`, which to ndarray means every element of a model.
-        match f.precision() {
-            Some(digits) => write!(f, "{:.digits$}", *self.array),
-            None => write!(f, "{}", *self.array),
-        }
+        debug_elements(self.array.view(), f)
+    }
+}
+
+/// `Debug` for a tensor of these elements.
+pub(crate) fn debug_elements<T: Element, D: Dimension>(
+    elements: ArrayView<'_, T, D>,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    let sizes = elements.shape();
+    let gap = if sizes.len() > 1 { '\n' } else { ' ' };
+    write!(f, "{}{sizes:?}{gap}", T::DTYPE.name())?;
+    // `dbg!` asks for `{:#?}`, which to ndarray means every element of a model.
+    match f.precision() {
+        Some(digits) => write!(f, "{elements:.digits$}"),
+        None => write!(f, "{elements}"),
     }
 }

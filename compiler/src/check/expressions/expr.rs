@@ -20,7 +20,10 @@ impl<'g> Checker<'g> {
     pub(crate) fn expr(&mut self, expr: &'g Expr) -> Result<Val<'g>> {
         let value = self.outermost(expr)?;
         if self.scope.is_live() {
-            return Ok(value);
+            return match value {
+                Val::Never => Err(expr.loc.error("`panic!` gives no value to use here")),
+                _ => Ok(value),
+            };
         }
         Err(expr
             .loc
@@ -84,6 +87,9 @@ impl<'g> Checker<'g> {
                 self.call(path, arguments, hint)
             }
             ExprKind::Method(name, arguments) => self.method(name, arguments),
+            ExprKind::Macro(name, arguments, texts) => {
+                self.macro_call(name, arguments, texts, hint)
+            }
             ExprKind::Index(base, subscripts) => self.index(base, subscripts, loc),
             ExprKind::Range(..) | ExprKind::Inclusive(_) => Err(loc
                 .error("a range stands only in `for` and in `[]`")

@@ -146,7 +146,7 @@ impl Floats {
                 Op::Routine(Routine::Uniform | Routine::Normal | Routine::Gamma) => {
                     observable.extend(outputs)
                 }
-                Op::If | Op::Loop => {}
+                Op::If | Op::Loop | Op::Print(..) | Op::Fail(..) => {}
                 _ => tie(&[inputs, outputs].concat()),
             }
             instruction.successions(graph).into_iter().for_each(|(new, old)| tie(&[new, old]));

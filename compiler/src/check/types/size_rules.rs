@@ -90,8 +90,8 @@ impl<'g> Checker<'g> {
         kind: ErrorKind,
         message: Message,
     ) {
-        let requirement =
-            Requirement { left: left.clone(), relation, right: right.clone(), kind, message };
+        let (left, right) = (left.clone(), right.clone());
+        let requirement = Requirement { left, relation, right, kind, message, is_assertion: false };
         self.graph.perform(Op::Require(Rc::new(requirement)), &[]);
     }
 

@@ -236,6 +236,8 @@ impl Interpreter<'_> {
                     ErrorKind::Index,
                 )?
             }
+            Op::Print(..) => {}
+            Op::Fail(kind, _) => return Err(Stop::Error(*kind)),
             Op::Alias => return Ok(inputs),
             Op::Map(MapFn::Detach) | Op::List(ListOp::Detach)
                 if site.operation == "stop_gradient" =>
