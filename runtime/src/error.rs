@@ -12,8 +12,11 @@ pub struct Error(Box<Details>);
 #[derive(Clone, PartialEq, Eq)]
 struct Details {
     kind: ErrorKind,
+    /// What stands before all else, such as the path of a file.
+    context: String,
     message: String,
-    location: Option<(&'static str, u32)>,
+    /// The operation that failed, and then each call that led to it. Empty outside a `graph!`.
+    chain: Vec<Site>,
 }
 
 /// The broad cause of an [`Error`].
@@ -39,15 +42,38 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), location: None }))
+        Self(Box::new(Details {
+            kind,
+            context: String::new(),
+            message: message.into(),
+            chain: Vec::new(),
+        }))
     }
 
     /// An error of the operation at `site`. `predicate` continues a sentence begun by its name.
     #[cold]
     pub(crate) fn at(site: &Site, kind: ErrorKind, predicate: impl fmt::Display) -> Self {
-        let mut error = Self::new(kind, format!("`{}` {predicate}", site.operation));
-        error.0.location = (site.line != 0).then_some((site.file, site.line));
-        error
+        Self::new(kind, format!("`{}` {predicate}", site.operation)).called_at(site)
+    }
+
+    /// Adds `site` and its callers to the outer end of the chain.
+    #[cold]
+    pub(crate) fn called_at(mut self, site: &Site) -> Self {
+        let sites = std::iter::successors(Some(site), |site| site.caller);
+        self.0.chain.extend(sites.filter(|site| site.line != 0));
+        self
+    }
+
+    /// Makes the whole chain so far a part of a library.
+    #[cold]
+    pub(crate) fn into_foreign(mut self) -> Self {
+        self.0.chain.iter_mut().for_each(|site| site.is_foreign = true);
+        self
+    }
+
+    /// The part of the chain that is inside a library, and the rest, which starts in the user's code.
+    fn split_chain(&self) -> (&[Site], &[Site]) {
+        self.0.chain.split_at(self.0.chain.iter().position(|site| !site.is_foreign).unwrap_or(0))
     }
 
     /// An error of your own, of kind [`ErrorKind::Custom`], for a closure that must return this
@@ -60,11 +86,15 @@ impl Error {
     #[cfg(any(feature = "datasets", feature = "npy", feature = "safetensors"))]
     #[cold]
     pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
-        let mut line = String::new();
-        for c in format!("{context}: {}", self.0.message).chars() {
-            if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
-        }
-        self.0.message = line;
+        let one_line = |text: &str| {
+            let mut line = String::new();
+            for c in text.chars() {
+                if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+            }
+            line
+        };
+        self.0.context = one_line(&format!("{context}: {}", self.0.context));
+        self.0.message = one_line(&self.0.message);
         self
     }
 
@@ -73,19 +103,43 @@ impl Error {
         self.0.kind
     }
 
-    /// The file and line of the operation that failed, if it stands in a `graph!`.
+    /// The file and line of the operation that failed, if it stands in a `graph!`. If that is in
+    /// another crate, they are those of your own call that led to it.
     pub fn location(&self) -> Option<(&'static str, u32)> {
-        self.0.location
+        self.split_chain().1.first().map(|site| (site.file, site.line))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)?;
-        match self.0.location {
-            Some((file, line)) => write!(f, " (at {file}:{line})"),
-            None => Ok(()),
+        f.write_str(&self.0.context)?;
+        match self.split_chain() {
+            (library @ [_, ..], own @ [call, ..]) => {
+                write!(
+                    f,
+                    "`{}`{}: {}{}",
+                    call.operation,
+                    Chain(own),
+                    self.0.message,
+                    Chain(library)
+                )
+            }
+            _ => write!(f, "{}{}", self.0.message, Chain(&self.0.chain)),
         }
+    }
+}
+
+/// Prints the place of the first site, and the calls that led there.
+struct Chain<'a>(&'a [Site]);
+
+impl fmt::Display for Chain<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((Site { file, line, .. }, callers)) = self.0.split_first() else { return Ok(()) };
+        write!(f, " (at {file}:{line}")?;
+        for Site { operation, file, line, .. } in callers {
+            write!(f, ", in `{operation}` called at {file}:{line}")?;
+        }
+        f.write_str(")")
     }
 }
 

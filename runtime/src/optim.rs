@@ -46,12 +46,14 @@ crate::graph! {
     impl<M: Tree> Sgd<M> {
         /// An optimiser at rest. A `momentum` of 0 gives plain descent.
         #[inline]
+        #[track_caller]
         pub fn new(model: &M, rate: f64, momentum: f64) -> Self {
             Self { rate, momentum, velocity: zeros_like(model) }
         }
 
         /// Moves `model` against `grads`, which must have its shapes.
         #[inline]
+        #[track_caller]
         pub fn step(&mut self, model: &mut M, grads: &M) {
             let (rate, momentum) = (self.rate, self.momentum);
             for (p, g, v) in leaves(&mut model, &grads, &mut self.velocity) {
@@ -86,6 +88,7 @@ crate::graph! {
     impl<M: Tree> Adam<M> {
         /// An optimiser with `beta1` 0.9, `beta2` 0.999 and `eps` 1e-8.
         #[inline]
+        #[track_caller]
         pub fn new(model: &M, rate: f64) -> Self {
             let (mean, mean_square) = (zeros_like(model), zeros_like(model));
             Self { rate, beta1: 0.9, beta2: 0.999, eps: 1e-8, steps: 0, mean, mean_square }
@@ -93,6 +96,7 @@ crate::graph! {
 
         /// Moves `model` against `grads`, which must have its shapes.
         #[inline]
+        #[track_caller]
         pub fn step(&mut self, model: &mut M, grads: &M) {
             self.shrink_and_step(&mut model, grads, 1.0);
         }
@@ -129,12 +133,14 @@ crate::graph! {
     impl<M: Tree> AdamW<M> {
         /// An optimiser whose other settings are those of [`Adam::new`].
         #[inline]
+        #[track_caller]
         pub fn new(model: &M, rate: f64, weight_decay: f64) -> Self {
             Self { adam: Adam::new(model, rate), weight_decay }
         }
 
         /// Shrinks `model`, and moves it against `grads`, which must have its shapes.
         #[inline]
+        #[track_caller]
         pub fn step(&mut self, model: &mut M, grads: &M) {
             let kept = 1.0 - self.adam.rate * self.weight_decay;
             self.adam.shrink_and_step(&mut model, grads, kept);
@@ -143,6 +149,7 @@ crate::graph! {
 
     /// The Euclidean norm of all the tensors in `tree`, taken as one vector.
     #[inline]
+    #[track_caller]
     pub fn global_norm<M: Tree>(tree: &M) -> f64 {
         let mut total = 0.0f64;
         // In `f32` the squares of the very gradients that need clipping could overflow.
@@ -152,6 +159,7 @@ crate::graph! {
 
     /// Scales `grads` down, if need be, to a [`global_norm`] of `limit`. Returns the norm before.
     #[inline]
+    #[track_caller]
     pub fn clip_by_global_norm<M: Tree>(grads: &mut M, limit: f64) -> f64 {
         let norm = global_norm(&grads);
         if norm > limit {

@@ -133,6 +133,8 @@ impl<'g> Checker<'g> {
             file: self.program.units[self.unit].file.clone(),
             line: loc.line,
             loc: (self.unit == 0).then_some(loc),
+            is_foreign: self.program.units[self.unit].is_foreign,
+            ..Site::default()
         }));
     }
 

@@ -41,6 +41,8 @@ pub(super) struct Backward<'a, 'g> {
     from_copies: HashMap<Value, Cotangent<'g>>,
     /// Whether `cotangents` and `from_copies` have changed places.
     is_copying: bool,
+    /// The site of each operation's gradient, with the operation's own, which it keeps alive.
+    sites: HashMap<*const Site, [Rc<Site>; 2]>,
 }
 
 /// A half-precision value has an `f32` cotangent, since there is no arithmetic on its own type.
@@ -97,6 +99,7 @@ impl<'a, 'g> Backward<'a, 'g> {
             totals,
             from_copies,
             is_copying,
+            sites: HashMap::new(),
         }
     }
 
@@ -107,7 +110,7 @@ impl<'a, 'g> Backward<'a, 'g> {
             if !instruction.regions.is_empty()
                 || instruction.inputs.iter().any(|input| self.active.contains(input))
             {
-                self.graph.set_site(instruction.site.clone());
+                self.enter_gradient_of(&instruction.site);
                 self.step(&mut instruction)?;
             }
             reversed.push(instruction);
@@ -115,6 +118,13 @@ impl<'a, 'g> Backward<'a, 'g> {
         }
         forward.extend(reversed.into_iter().rev());
         Ok(())
+    }
+
+    /// Attributes what follows to the gradient of this operation.
+    pub fn enter_gradient_of(&mut self, forward: &Rc<Site>) {
+        let both = || [forward.backward().into(), forward.clone()];
+        let [backward, _] = self.sites.entry(Rc::as_ptr(forward)).or_insert_with(both);
+        self.graph.set_site(backward.clone());
     }
 
     /// Finishes each `wrt` that an instruction defines, and goes back through that instruction.

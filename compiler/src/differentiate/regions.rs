@@ -130,7 +130,7 @@ impl<'g> Backward<'_, 'g> {
         forward.op = Op::Call(first, sizes.clone());
         forward.outputs.push(tape.value);
 
-        graph.set_site(forward.site.clone());
+        self.enter_gradient_of(&forward.site);
         let active = chosen(&arguments, &is_active);
         let inputs: Vec<_> = [tape].into_iter().chain(seeds.into_iter().flatten()).collect();
         let sums: Vec<_> = active.iter().map(|&x| graph.declare(cotangent_type(x))).collect();

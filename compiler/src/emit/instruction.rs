@@ -306,8 +306,8 @@ impl Body<'_, '_> {
         };
         let arguments = joined(inputs.iter().zip(&parameters).map(argument).collect::<Vec<_>>());
         let names = joined((0..outputs.len()).map(|index| format!("r{index}")));
-        self.can_fail.set(true);
-        self.line(format!("let ({names}) = f{}({sizes} {arguments})?", callee.0));
+        let result = self.fallible("rt::called", format!("f{}({sizes} {arguments}),", callee.0));
+        self.line(format!("let ({names}) = {result}"));
         for (index, (&output, ty)) in outputs.iter().zip(&results).enumerate() {
             let (name, wanted) = (format!("r{index}"), self.graph.type_of(output));
             let value = match (Storage::of(ty), Storage::of(&wanted)) {

@@ -39,9 +39,10 @@ impl<'g> Module<'g> {
 
     /// The name of a constant for this site.
     pub fn site(&self, site: &Site) -> String {
+        let caller = site.caller.as_ref().map(|caller| self.site(caller));
         let mut sites = self.sites.borrow_mut();
         let next = sites.len();
-        format!("S{}", sites.entry(site_value(site)).or_insert(next))
+        format!("S{}", sites.entry(site_value(site, caller)).or_insert(next))
     }
 
     /// The name of the kernel with this body, which takes that type of `tile`. Equal kernels are written once.
@@ -113,6 +114,12 @@ impl<'g> Module<'g> {
     }
 }
 
-pub(super) fn site_value(Site { operation, file, line, .. }: &Site) -> String {
-    format!("rt::Site {{ operation: {operation:?}, file: {file:?}, line: {line} }}")
+/// `caller` is the name of the constant for its caller.
+pub(super) fn site_value(site: &Site, caller: Option<String>) -> String {
+    let (Site { file, line, is_foreign, .. }, operation) = (site, site.name());
+    let caller = caller.map_or("None".into(), |caller| format!("Some({caller})"));
+    format!(
+        "rt::Site {{ operation: {operation:?}, file: {file:?}, line: {line}, is_foreign: {is_foreign}, \
+         caller: ::core::option::Option::{caller} }}"
+    )
 }

@@ -31,7 +31,10 @@ pub(super) fn wrapper(
 ) -> String {
     let function = program.function(instance.item);
     let (operation, file) = (function.name.to_string(), program.units[0].file.clone());
-    let site = site_value(&Site { operation, file, line: function.name.loc.line, loc: None });
+    let site = site_value(
+        &Site { operation, file, line: function.name.loc.line, ..Site::default() },
+        None,
+    );
     let results: Vec<_> =
         types.into_iter().enumerate().map(|(index, ty)| (format!("__r{index}"), ty)).collect();
     let pattern = joined(results.iter().map(|(name, _)| name));
@@ -55,10 +58,16 @@ pub(super) fn wrapper(
     }
     let Wrapper { site, before, settle, store, arguments, .. } = wrapper;
     let guard = if may_use_threads { "let __guard = rt::CallGuard::default();" } else { "" };
-    format!(
+    let body = format!(
         "let __site: &rt::Site = &{site}; {guard} {before} let ({pattern}) = {callee}({arguments})?; \
          let __result = {result}; {settle} {store} ::core::result::Result::Ok(__result)"
-    )
+    );
+    if function.header.attributes_named("track_caller").is_empty() {
+        return body;
+    }
+    let owner = program.owner(instance.item).map(|id| program.structure(id).name.text.clone());
+    let name = Site { operation: function.name.to_string(), owner, ..Site::default() }.name();
+    format!("rt::tracked({name:?}, move || {{ {body} }})")
 }
 
 fn packing(ty: &Ty) -> &'static str {

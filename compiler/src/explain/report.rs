@@ -187,7 +187,7 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
             },
             _ => return,
         };
-        rows.push([format!("line {}", site.line), site.operation.clone(), reason]);
+        rows.push([format!("line {}", site.own().line), site.operation.clone(), reason]);
     });
     rows
 }

@@ -26,11 +26,9 @@ pub(super) fn step(graph: &Graph, instruction: &Instruction) -> Option<Step> {
         op if op.is_update() => "update",
         _ => return None,
     };
-    let sources = match &instruction.op {
-        Op::Kernel(kernel) => kernel.sources.clone(),
-        Op::Sweep(sweep) => sweep.sources.clone(),
-        _ => vec![(instruction.site.operation.clone(), instruction.site.line)],
-    };
+    let mut sources: Vec<_> =
+        instruction.sources().into_iter().map(|source| (source.operation, source.line)).collect();
+    sources.dedup();
     let (operations, mut lines): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
     lines.sort_unstable();
     lines.dedup();

@@ -1,6 +1,6 @@
 //! The operations that fusion makes.
 
-use super::{Axes, DType, MapFn, Number, Reduction};
+use super::{Axes, DType, MapFn, Number, Reduction, Source};
 use crate::size::{Size, Symbol};
 
 /// One loop that computes an expression of its inputs at each index of `shape`.
@@ -14,9 +14,6 @@ pub(crate) struct Kernel {
     /// The operations that were fused into it, in order.
     pub sources: Vec<Source>,
 }
-
-/// An operation as the user wrote it, and its line.
-pub(crate) type Source = (String, u32);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Term {

@@ -1,8 +1,9 @@
 //! Replacing calls with copies of their bodies, within a budget.
 
-use super::{Function, FunctionId, Graph, Instruction, Node, Op, Region, Value};
+use super::{Function, FunctionId, Graph, Instruction, Node, Op, Region, Site, Value};
 use crate::size::{Size, Symbol, SymbolKind};
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 /// A function of at most this many instructions is inlined wherever it is called.
 const SMALL: usize = 400;
@@ -36,6 +37,16 @@ pub(crate) struct Inliner<'g> {
 struct Copy {
     values: HashMap<Value, Value>,
     symbols: HashMap<Symbol, Size>,
+    /// The call that becomes the outermost caller of each site, if one does.
+    call: Option<Rc<Site>>,
+    sites: HashMap<*const Site, Rc<Site>>,
+}
+
+/// Whether the user wrote the calls that are inlined, so that errors name them.
+#[derive(Clone, Copy, PartialEq)]
+enum Calls {
+    Written,
+    Hidden,
 }
 
 impl<'g> Inliner<'g> {
@@ -81,7 +92,7 @@ impl<'g> Inliner<'g> {
             *calls.entry(callee).or_default() += 1;
         }
         let (mut growth, mut levels) = (0, 0);
-        let function = inline_where(self.graph, function, |callee| {
+        let function = inline_where(self.graph, function, Calls::Written, |callee| {
             let (length, below) = (self.done[&callee].1, *self.levels.get(&callee).unwrap_or(&0));
             let longest = if calls[&callee] == 1 { CALLED_ONCE } else { SMALL };
             let fits = length <= longest && growth < MOST_GROWTH && below < MOST_LEVELS;
@@ -94,9 +105,9 @@ impl<'g> Inliner<'g> {
         function
     }
 
-    /// Inlines all of the calls in `function`.
+    /// Inlines all of the calls in `function`, which the compiler made.
     pub fn inline(&self, function: Function) -> Function {
-        inline_where(self.graph, function, |callee| Some(self.get(callee)))
+        inline_where(self.graph, function, Calls::Hidden, |callee| Some(self.get(callee)))
     }
 }
 
@@ -105,7 +116,7 @@ pub(crate) fn flattened(graph: &Graph, functions: &[Function], mut function: Fun
     let mut growth = 0;
     for _ in 0..MOST_FLATTENED_LEVELS {
         let before = growth;
-        function = inline_where(graph, function, |callee| {
+        function = inline_where(graph, function, Calls::Hidden, |callee| {
             let callee = Some(&functions[callee.0]).filter(|_| growth < MOST_FLATTENED)?;
             growth += CALL;
             callee.body.walk(&mut |_| growth += 1);
@@ -122,6 +133,7 @@ pub(crate) fn flattened(graph: &Graph, functions: &[Function], mut function: Fun
 fn inline_where<'f>(
     graph: &Graph,
     mut function: Function,
+    calls: Calls,
     mut body: impl FnMut(FunctionId) -> Option<&'f Function>,
 ) -> Function {
     function.body.rewrite(&mut |region| {
@@ -131,7 +143,7 @@ fn inline_where<'f>(
                 if let Op::Call(callee, sizes) = &instruction.op
                     && let Some(callee) = body(*callee)
                 {
-                    expand(graph, &instruction, callee, sizes);
+                    expand(graph, &instruction, callee, sizes, calls);
                 } else {
                     graph.append(instruction);
                 }
@@ -142,8 +154,9 @@ fn inline_where<'f>(
 }
 
 /// Arguments and results pass through aliases, which give them the types of the other side.
-fn expand(graph: &Graph, call: &Instruction, callee: &Function, sizes: &[Size]) {
-    let mut copy = Copy::default();
+fn expand(graph: &Graph, call: &Instruction, callee: &Function, sizes: &[Size], calls: Calls) {
+    let mut copy =
+        Copy { call: (calls == Calls::Written).then(|| call.site.clone()), ..Copy::default() };
     graph.set_site(call.site.clone());
     for (&name, size) in callee.sizes.iter().zip(sizes) {
         if size.weight() > MAX_WEIGHT {
@@ -190,6 +203,17 @@ impl Copy {
         })
     }
 
+    fn site(&mut self, site: &Rc<Site>) -> Rc<Site> {
+        let Some(call) = self.call.clone() else { return site.clone() };
+        if let Some(copy) = self.sites.get(&Rc::as_ptr(site)) {
+            return copy.clone();
+        }
+        let caller = site.caller.as_ref().map_or(call, |caller| self.site(caller));
+        let copy = Rc::new(Site { caller: Some(caller), ..Site::clone(site) });
+        self.sites.insert(Rc::as_ptr(site), copy.clone());
+        copy
+    }
+
     fn define(&mut self, graph: &Graph, value: Value) -> Value {
         let Node { value: new, .. } =
             graph.declare(graph.type_of(value).map_sizes(&mut |size| self.size(graph, size)));
@@ -210,7 +234,7 @@ impl Copy {
             let inputs = inputs.iter().map(|input| self.values[input]).collect();
             let regions = regions.iter().map(|region| self.region(graph, region)).collect();
             let outputs = outputs.iter().map(|&output| self.define(graph, output)).collect();
-            graph.append(Instruction { op, inputs, outputs, regions, site: site.clone() });
+            graph.append(Instruction { op, inputs, outputs, regions, site: self.site(site) });
         }
     }
 

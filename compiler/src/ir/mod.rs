@@ -16,6 +16,7 @@ mod inline;
 mod message;
 mod op;
 mod routine;
+mod site;
 mod storage;
 mod template;
 mod variables;
@@ -33,12 +34,12 @@ pub(crate) use op::{
     Relation, Requirement, Role,
 };
 pub(crate) use routine::{Results, Routine, TypeArgument};
+pub(crate) use site::{Site, Source};
 pub(crate) use storage::{Storage, small_len};
 pub(crate) use template::{Count, Form, MAX_COUNT, Segment, Spec, Stream, Template};
 pub(crate) use variables::{Edges, Handover};
 pub(crate) use view::{View, ViewAxis};
 
-use crate::diagnostic::Loc;
 use crate::size::{Size, Symbol};
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -99,16 +100,6 @@ pub(crate) fn static_len(shape: &[Size], limit: i64) -> Option<i64> {
     shape.iter().try_fold(1, times).filter(|&len| len <= limit)
 }
 
-/// The operation that the user wrote, for run-time errors and `explain!`.
-#[derive(Debug, Default)]
-pub(crate) struct Site {
-    pub operation: String,
-    pub file: Rc<str>,
-    pub line: u32,
-    /// Its tokens, if they are in the block being compiled.
-    pub loc: Option<Loc>,
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Instruction {
     pub op: Op,
@@ -127,6 +118,15 @@ impl Instruction {
             || self.op.is_ordered()
             || !self.regions.is_empty()
             || matches!(self.op, Op::Call(..))
+    }
+
+    /// The operations that it does, in order.
+    pub fn sources(&self) -> Vec<Source> {
+        match &self.op {
+            Op::Kernel(kernel) => kernel.sources.clone(),
+            Op::Sweep(sweep) => sweep.sources.clone(),
+            _ => vec![self.site.source()],
+        }
     }
 
     /// Visits its inputs, and every value that its regions read.

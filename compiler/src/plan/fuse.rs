@@ -129,7 +129,7 @@ fn kernel_instruction<'a>(
             })
         };
         let operands = graph.nodes(&member.inputs).into_iter().map(&mut term).collect();
-        kernel.sources.push((member.site.operation.clone(), member.site.line));
+        kernel.sources.push(member.site.source());
         match member.op {
             Op::Reduce(reduction, axes) => kernel.reduction = Some((reduction, axes)),
             Op::Map(function) => {

@@ -2,6 +2,8 @@
 //!
 //! | File | What it does |
 //! |---|---|
+//! | `calls` | Adds to an error the calls that it passes on its way out |
 //! | `show` | Formats a graph's values for a print or an assertion |
 
+pub(crate) mod calls;
 pub(crate) mod show;

@@ -46,6 +46,7 @@ mod boundary;
 mod require;
 pub mod size;
 
+pub use crate::debug::calls::{called, tracked};
 pub use crate::debug::show::{Form, Shown, fail, show};
 pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::fmt::Write;
 
 /// An operation in a user's program, for error messages.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Site {
     /// The operation or function, as the user wrote it.
     pub operation: &'static str,
@@ -14,12 +14,16 @@ pub struct Site {
     pub file: &'static str,
     /// The line, from 1, or 0 outside a `graph!`.
     pub line: u32,
+    /// Whether it is in another crate than the program.
+    pub is_foreign: bool,
+    /// The call from which it was inlined.
+    pub caller: Option<&'static Site>,
 }
 
 impl Site {
     /// A function of this library, called from Rust.
     pub const fn library(operation: &'static str) -> Self {
-        Self { operation, file: "", line: 0 }
+        Self { operation, file: "", line: 0, is_foreign: false, caller: None }
     }
 }
 

@@ -5,12 +5,16 @@ crate::graph! {
 
     /// Shares the features of each token among `heads` heads.
     #[inline]
+    #[track_caller]
     pub fn split_heads<B, T, D, H>(x: f32[B, T, D], heads: dim<H>) -> f32[B, H, T, D / H] {
+        assert!(H > 0, "there must be at least one head");
+        assert!(D / H * H == D, "{D} features cannot be shared evenly among {H} heads");
         swap_axes(reshape(x, [B, T, heads, D / H]), 1, 2)
     }
 
     /// Undoes [`split_heads`].
     #[inline]
+    #[track_caller]
     pub fn merge_heads<B, H, T, E>(x: f32[B, H, T, E]) -> f32[B, T, H * E] {
         reshape(swap_axes(x, 1, 2), [B, T, H * E])
     }
@@ -26,24 +30,28 @@ crate::graph! {
     impl<B, D> KvCache<B, D> {
         /// A cache of no tokens, for `batch` sequences.
         #[inline]
+        #[track_caller]
         pub fn new(batch: dim<B>) -> Self {
             Self { keys: zeros([batch, 0, D]), values: zeros([batch, 0, D]), tokens: 0 }
         }
 
         /// How many tokens it holds.
         #[inline]
+        #[track_caller]
         pub fn len(&self) -> usize {
             self.tokens
         }
 
         /// One row for each token.
         #[inline]
+        #[track_caller]
         pub fn keys(&self) -> f32[B, ?, D] {
             self.keys[.., ..self.tokens]
         }
 
         /// One row for each token.
         #[inline]
+        #[track_caller]
         pub fn values(&self) -> f32[B, ?, D] {
             self.values[.., ..self.tokens]
         }
@@ -51,6 +59,7 @@ crate::graph! {
         /// Adds the keys and values of `T` more tokens. When it is full it grows by a quarter more
         /// than it must, so that the earlier ones are seldom copied.
         #[inline]
+        #[track_caller]
         pub fn append<T>(&mut self, keys: f32[B, T, D], values: f32[B, T, D]) {
             let (start, end) = (self.tokens, self.tokens + T);
             if end > shape(self.keys)[1] {
@@ -78,6 +87,7 @@ crate::graph! {
     impl<D, H> MultiheadAttention<D, H> {
         /// Xavier's uniform weights going in, [`Linear`]'s coming out, and biases of zero.
         #[inline]
+        #[track_caller]
         pub fn init(rng: &mut Rng) -> Self {
             let noise = random_uniform(rng, [3 * D, D], -1.0);
             Self {
@@ -92,6 +102,7 @@ crate::graph! {
         /// For self-attention, `context` is `x`. The mask is the opposite of PyTorch's
         /// `key_padding_mask`.
         #[inline]
+        #[track_caller]
         pub fn forward<B, T, S>(
             &self,
             x: f32[B, T, D],
@@ -109,12 +120,14 @@ crate::graph! {
 
         /// Each token attends to itself and to those before it.
         #[inline]
+        #[track_caller]
         pub fn causal<B, T>(&self, x: f32[B, T, D]) -> f32[B, T, D] {
             self.look_back(x, self.project(x, 1), self.project(x, 2))
         }
 
         /// As [`Self::causal`], for tokens that follow those in `cache`. They join it.
         #[inline]
+        #[track_caller]
         pub fn step<B, T>(&self, x: f32[B, T, D], cache: &mut KvCache<B, D>) -> f32[B, T, D] {
             cache.append(self.project(x, 1), self.project(x, 2));
             self.look_back(x, cache.keys(), cache.values())

@@ -14,6 +14,7 @@ crate::graph! {
     impl<I, O, K, S, P> Conv2d<I, O, K, S, P> {
         /// Draws the weight and the bias uniformly within `1 / sqrt(I * K * K)` of zero.
         #[inline]
+        #[track_caller]
         pub fn init(rng: &mut Rng) -> Self {
             let weight = scaled(random_uniform(rng, [O, I, K, K], -1.0), I * K * K);
             Self { weight, bias: Some(scaled(random_uniform(rng, [O], -1.0), I * K * K)) }
@@ -21,12 +22,14 @@ crate::graph! {
 
         /// Draws the weight likewise, and leaves the bias out.
         #[inline]
+        #[track_caller]
         pub fn init_without_bias(rng: &mut Rng) -> Self {
             Self { weight: scaled(random_uniform(rng, [O, I, K, K], -1.0), I * K * K), bias: None }
         }
 
         /// Convolves a batch of images.
         #[inline]
+        #[track_caller]
         pub fn forward<B, H, W>(
             &self,
             x: f32[B, I, H, W],

@@ -14,6 +14,7 @@ crate::graph! {
     impl<I, O> Linear<I, O> {
         /// Draws the weight and the bias uniformly within `1 / sqrt(I)` of zero.
         #[inline]
+        #[track_caller]
         pub fn init(rng: &mut Rng) -> Self {
             let weight = scaled(random_uniform(rng, [O, I], -1.0), I);
             Self { weight, bias: scaled(random_uniform(rng, [O], -1.0), I) }
@@ -33,6 +34,7 @@ crate::graph! {
     impl<I, O> Projection<I, O> {
         /// Draws the weight uniformly within `1 / sqrt(I)` of zero.
         #[inline]
+        #[track_caller]
         pub fn init(rng: &mut Rng) -> Self {
             Self { weight: scaled(random_uniform(rng, [O, I], -1.0), I) }
         }
@@ -54,6 +56,7 @@ crate::graph! {
     impl<N, D> Embedding<N, D> {
         /// Draws the table from the standard normal distribution.
         #[inline]
+        #[track_caller]
         pub fn init(rng: &mut Rng) -> Self {
             Self { weight: random_normal(rng, [N, D]) }
         }

@@ -15,6 +15,7 @@ crate::graph! {
     impl<D> LayerNorm<D> {
         /// Scales by 1 and shifts by 0.
         #[inline]
+        #[track_caller]
         pub fn init() -> Self {
             Self { weight: ones([D]), bias: zeros([D]) }
         }
@@ -40,6 +41,7 @@ crate::graph! {
     impl<D> RmsNorm<D> {
         /// Scales by 1.
         #[inline]
+        #[track_caller]
         pub fn init() -> Self {
             Self { weight: ones([D]) }
         }
@@ -74,6 +76,7 @@ crate::graph! {
     impl<C> BatchNorm<C> {
         /// Scales by 1 and shifts by 0, with a running mean of 0 and variance of 1.
         #[inline]
+        #[track_caller]
         pub fn init() -> Self {
             Self {
                 weight: ones([C]),

@@ -9,7 +9,7 @@ use crate::check::values::value::{Argument, Val};
 use crate::check::variables::place::written_path;
 use crate::check::variables::scope::Access;
 use crate::diagnostic::{Diagnostic, Result, counted};
-use crate::ir::DType;
+use crate::ir::{DType, Site};
 use crate::parse::ast;
 use crate::parse::ast::{ExprKind, Name, Path, TypeKind};
 
@@ -192,6 +192,9 @@ impl<'g> Checker<'g> {
         let passed = self.pass_arguments(function, name, written, receiver)?;
         let arguments: Vec<_> = passed.iter().map(|passed| passed.argument.clone()).collect();
         self.blame(name.loc, name);
+        let structure =
+            self.program.owner(id).map(|id| self.program.structure(id).name.text.clone());
+        self.graph.set_site(Site { owner: structure, ..Site::clone(&self.graph.site()) }.into());
         self.operate(&arguments, |this| {
             let ranks = this.pack_ranks(function, &arguments);
             let mut leaves = arguments.iter().flat_map(|argument| argument.value.leaves());
