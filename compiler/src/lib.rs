@@ -12,6 +12,7 @@ mod differentiate;
 mod emit;
 mod example;
 mod explain;
+mod find_nan;
 mod ir;
 mod link;
 mod lower;

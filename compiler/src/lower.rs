@@ -2,6 +2,7 @@
 
 use crate::check::{Checked, Entry};
 use crate::diagnostic::Result;
+use crate::find_nan::NanFinder;
 use crate::ir::{Inliner, callees_first};
 use crate::plan::Planned;
 use crate::{differentiate, plan};
@@ -17,22 +18,21 @@ pub(crate) fn lower(checked: &Checked, entries: &[&Entry]) -> Result<Planned> {
         let function = differentiator.function(&mut inliner, id)?;
         inliner.add(id, function);
     }
+    let mut finder = NanFinder::new(graph);
     let entries: Vec<_> = entries
         .iter()
         .map(|entry| {
-            plan::plan(
-                graph,
-                &inliner,
-                inliner.inline(entry.function.clone()),
-                Some(entry.returned),
-            )
+            let function = inliner.inline(entry.function.clone());
+            let function = finder.entry(&mut inliner, function);
+            plan::plan(graph, &inliner, function, Some(entry.returned))
         })
         .collect();
     let mut wanted: Vec<_> = entries.iter().flat_map(|plan| plan.function.body.callees()).collect();
     let (mut callees, mut seen) = (Vec::new(), HashSet::new());
     while let Some(id) = wanted.pop() {
         if seen.insert(id) {
-            let plan = plan::plan(graph, &inliner, inliner.get(id).clone(), None);
+            let function = finder.callee(&mut inliner, id);
+            let plan = plan::plan(graph, &inliner, function, None);
             wanted.extend(plan.function.body.callees());
             callees.push((id, plan));
         }

@@ -46,6 +46,8 @@ pub(crate) struct Checker<'g> {
     pub(crate) floats: Floats,
     /// Whether `leaves` has flattened some tensors here, whose true rank is then unknown.
     pub(crate) sees_flattened: bool,
+    /// Whether the function has `#[find_nan]`.
+    pub(crate) finds_nan: bool,
     /// What `show_shape` has to say.
     pub(crate) notices: Vec<(Loc, String)>,
     derived: HashMap<(Value, Derived), Val<'g>>,
@@ -76,6 +78,7 @@ impl<'g> Checker<'g> {
             labels: HashMap::new(),
             floats: Floats::default(),
             sees_flattened: false,
+            finds_nan: false,
             notices: Vec::new(),
             derived: HashMap::new(),
             derived_order: Vec::new(),
@@ -134,6 +137,7 @@ impl<'g> Checker<'g> {
             line: loc.line,
             loc: (self.unit == 0).then_some(loc),
             is_foreign: self.program.units[self.unit].is_foreign,
+            finds_nan: self.finds_nan,
             ..Site::default()
         }));
     }

@@ -11,7 +11,7 @@
 //! | `variables` | Scopes and assignment |
 //! | `expressions` | Operators, indexing and calls |
 //! | `ops` | The named operations, in a table for each family |
-//! | `debug` | Prints and assertions |
+//! | `debug` | Prints, assertions, and the arguments of a `#[find_nan]` function |
 //! | `values` | Literals, tensors and structs as the checker holds them |
 //! | `types` | Whether a value fits a type, and whether two sizes agree |
 

@@ -9,7 +9,7 @@ use super::defined_in;
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, Function, Instruction, ListOp, Node, Op, Region, Role, Type, Value, View, ViewAxis,
+    DType, Function, Instruction, ListOp, Node, Op, Region, Role, Site, Type, Value, View, ViewAxis,
 };
 use crate::size::{Size, Symbol};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -89,7 +89,8 @@ impl<'g> Backward<'_, 'g> {
         for instruction in repeatable.into_iter().rev() {
             if needed.contains(&instruction.outputs[0]) {
                 needed.extend(&instruction.inputs);
-                repeated.push(instruction.clone());
+                let site = Site { is_repeated: true, ..instruction.site.backward() }.into();
+                repeated.push(Instruction { site, ..instruction.clone() });
             }
         }
         draft.instructions.splice(0..0, repeated.into_iter().rev());

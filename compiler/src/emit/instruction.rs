@@ -46,6 +46,12 @@ impl Body<'_, '_> {
                 let arguments = joined([self.array(inputs[0]), text::size(limit)]);
                 self.line(self.fallible("rt::require_ids", arguments))
             }
+            Op::RequireFinite => {
+                let operands = joined(inputs[1..].iter().map(|&operand| self.array(operand)));
+                let is_backward = instruction.site.derivative > 0;
+                let arguments = format!("{}, &[{operands}], {is_backward},", self.array(inputs[0]));
+                self.line(self.fallible("rt::require_finite", arguments))
+            }
             Op::Print(stream, template) => self.print(*stream, template, inputs),
             Op::Fail(kind, template) => self.fail(*kind, template, inputs),
             Op::DebugAssertions => {

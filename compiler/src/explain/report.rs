@@ -179,6 +179,7 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
             Op::RequireShape(dtype, shape) => {
                 format!("needs {dtype}{} not to be too large to address", names.shape(shape))
             }
+            Op::RequireFinite => "must make no NaN or infinity, for `#[find_nan]`".into(),
             Op::Fail(..) => "makes a check of the program's own".into(),
             Op::List(ListOp::RequireLike) => "needs values of the same lengths and shapes".into(),
             Op::Routine(routine) => match routine.call().demand {

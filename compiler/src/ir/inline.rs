@@ -81,6 +81,13 @@ impl<'g> Inliner<'g> {
         }
     }
 
+    /// Adds a function again, under a new id. Differentiation must be over, since it gives out ids.
+    pub fn duplicate(&mut self, id: FunctionId) -> FunctionId {
+        let new = FunctionId(self.done.keys().map(|id| id.0 + 1).max().unwrap_or(0));
+        self.add(new, self.get(id).clone());
+        new
+    }
+
     pub fn get(&self, id: FunctionId) -> &Function {
         &self.done[&id].0
     }
@@ -209,7 +216,8 @@ impl Copy {
             return copy.clone();
         }
         let caller = site.caller.as_ref().map_or(call, |caller| self.site(caller));
-        let copy = Rc::new(Site { caller: Some(caller), ..Site::clone(site) });
+        let finds_nan = site.finds_nan || caller.finds_nan;
+        let copy = Rc::new(Site { caller: Some(caller), finds_nan, ..Site::clone(site) });
         self.sites.insert(Rc::as_ptr(site), copy.clone());
         copy
     }

@@ -173,7 +173,7 @@ impl Region {
     }
 
     /// The outer values that it reads. One that is read more than once is there twice.
-    fn captured(&self) -> &[Value] {
+    pub fn captured(&self) -> &[Value] {
         self.captured.get_or_init(|| {
             let mut users = self.users();
             let outputs = self.instructions.iter().flat_map(|instruction| &instruction.outputs);

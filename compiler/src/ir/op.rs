@@ -66,6 +66,9 @@ pub(crate) enum Op {
     RequireShape(DType, Rc<[Size]>),
     /// Fails unless every element of the input is an index below this size.
     RequireIds(Size),
+    /// `(result, operands..)`: fails if the result has a NaN and no operand has, or has an infinity
+    /// and all operands are finite. Only `find_nan` makes it.
+    RequireFinite,
     Print(Stream, Rc<Template>),
     /// Ends the call with an error. The text continues a sentence begun by the operation's name.
     Fail(ErrorKind, Rc<Template>),
@@ -246,6 +249,7 @@ impl Op {
                 | Self::Require(_)
                 | Self::RequireShape(..)
                 | Self::RequireIds(_)
+                | Self::RequireFinite
                 | Self::Print(..)
                 | Self::Fail(..)
                 | Self::Call(..)

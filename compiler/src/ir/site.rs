@@ -20,6 +20,10 @@ pub(crate) struct Site {
     pub caller: Option<Rc<Site>>,
     /// 0 for the operation itself, 1 for its gradient, 2 for the gradient of that, and so on.
     pub derivative: u32,
+    /// Whether it is a step of the forward pass that the backward pass does again.
+    pub is_repeated: bool,
+    /// Whether it, or one of its callers, stands in a `#[find_nan]` function.
+    pub finds_nan: bool,
 }
 
 impl Site {

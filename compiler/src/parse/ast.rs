@@ -118,6 +118,8 @@ pub(crate) struct Function {
     pub heading: String,
     /// Set if the mistake in `body` is in the signature, of which only the parameters' number is kept.
     pub is_unreadable: bool,
+    /// Whether it has `#[find_nan]`.
+    pub finds_nan: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -43,6 +43,7 @@ impl Parser {
             body,
             heading,
             is_unreadable,
+            finds_nan: false,
         })
     }
 

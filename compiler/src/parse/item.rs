@@ -33,9 +33,22 @@ impl Parser {
         module: &mut Module,
         owner: Option<usize>,
     ) -> Result<()> {
-        let header = header(input, |_| Ok(false))?;
+        let mut find_nan = None;
+        let header = header(input, |attribute| {
+            let is_ours = attribute.path().is_ident("find_nan");
+            find_nan = find_nan.take().or(is_ours.then(|| attribute.clone()));
+            Ok(is_ours)
+        })?;
+        if let Some(attribute) = &find_nan
+            && (attribute.meta.require_path_only().is_err()
+                || peek_word(input).as_deref() != Some("fn"))
+        {
+            let message = "`#[find_nan]` stands on a function, and takes no arguments";
+            module.errors.push(Loc::from(attribute.path().span()).error(message));
+        }
         if eat_word(input, "fn") {
-            module.functions.push(self.function(input, header, owner)?);
+            let function = self.function(input, header, owner)?;
+            module.functions.push(Function { finds_nan: find_nan.is_some(), ..function });
         } else if owner.is_some() {
             return Err(expected(input, "`fn`: an `impl` in a graph holds only functions"));
         } else if eat_word(input, "struct") {

@@ -3,7 +3,9 @@
 //! | File | What it does |
 //! |---|---|
 //! | `calls` | Adds to an error the calls that it passes on its way out |
+//! | `finite` | Tells whether an operation has made a NaN or an infinity |
 //! | `show` | Formats a graph's values for a print or an assertion |
 
 pub(crate) mod calls;
+pub(crate) mod finite;
 pub(crate) mod show;

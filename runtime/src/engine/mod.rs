@@ -47,6 +47,7 @@ mod require;
 pub mod size;
 
 pub use crate::debug::calls::{called, tracked};
+pub use crate::debug::finite::require_finite;
 pub use crate::debug::show::{Form, Shown, fail, show};
 pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};

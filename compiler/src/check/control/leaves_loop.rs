@@ -13,7 +13,7 @@ use crate::size::Size;
 use std::rc::Rc;
 
 /// The types that the leaves of an unknown tree may have.
-const FLOATS: &[DType] = match cfg!(feature = "half") {
+pub(crate) const FLOATS: &[DType] = match cfg!(feature = "half") {
     true => &[DType::F32, DType::F64, DType::F16, DType::BF16],
     false => &[DType::F32, DType::F64],
 };
@@ -287,7 +287,7 @@ impl<'g> Checker<'g> {
     }
 
     /// The skeleton of a packed value, and the list of its tensors of one type.
-    fn split_leaves(&self, whole: &Val<'g>, dtype: DType) -> (Node<'g>, Val<'g>) {
+    pub(crate) fn split_leaves(&self, whole: &Val<'g>, dtype: DType) -> (Node<'g>, Val<'g>) {
         let outputs = [Type::List, Type::List].map(|ty| self.graph.declare(ty));
         self.graph.add(Op::List(ListOp::SplitLeaves(dtype)), &whole.leaves(), &outputs, Vec::new());
         (

@@ -1,6 +1,7 @@
-//! What a program says for the sake of debugging it: prints and assertions.
+//! What a program says for the sake of debugging it: prints, assertions and `#[find_nan]`.
 
 mod assert;
+mod nan_arguments;
 mod print;
 mod template;
 

@@ -161,6 +161,7 @@ impl<'g> Checker<'g> {
                 self.scope.declare(Some(&parameter.name), value, access, Some(written.clone()));
             lent.extend((access == Access::Borrowed).then_some((slot, written)));
         }
+        self.begin_finding_nan(function)?;
         self.block(block, None)?;
         self.blame(function.name.loc, &function.name);
         if self.scope.flag(SKIPPING) != Some(true) || matches!(self.scope.get(RESULT), Val::Never) {
