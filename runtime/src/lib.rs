@@ -18,6 +18,8 @@ mod tensor;
 
 #[cfg(feature = "datasets")]
 pub use datasets::{Bytes, Compression, Dataset, Example, TfRecordWriter};
+#[cfg(feature = "profile")]
+pub use debug::profile::{Profile, ProfileRow, profile};
 pub use dims::{Dim, Dyn};
 pub use element::Element;
 pub use engine::memory::{

@@ -1,6 +1,7 @@
 //! A function's statements: its regions, and the moves and drops that planning has decided.
 
 use super::module::Module;
+use super::profile::is_step;
 use super::small::Run;
 use super::text::{self, joined};
 use crate::ir::{DType, Graph, Instruction, Region, Site, Storage, Type, Value};
@@ -126,7 +127,13 @@ impl<'a, 'g> Body<'a, 'g> {
             self.site = instruction.site.clone();
             if !self.add_to_run(instruction, position, &users) {
                 self.end_run(position);
-                self.instruction(instruction, uses);
+                match is_step(instruction) {
+                    true => self.timed(
+                        || instruction.sources(),
+                        |this| this.instruction(instruction, uses),
+                    ),
+                    false => self.instruction(instruction, uses),
+                }
                 self.dying.extend(&uses.unused);
                 self.release();
             }

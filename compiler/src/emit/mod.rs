@@ -11,6 +11,7 @@ mod kernel;
 mod list;
 mod module;
 mod privacy;
+mod profile;
 mod rows;
 mod signature;
 mod small;

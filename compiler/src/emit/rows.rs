@@ -2,7 +2,7 @@
 
 use super::body::Body;
 use super::text::{self, joined};
-use crate::ir::{Instruction, Op, Part, Rows};
+use crate::ir::{Instruction, Op, Part, Rows, Source};
 use crate::plan::Liveness;
 use crate::size::Size;
 use std::fmt::Write;
@@ -27,7 +27,16 @@ impl Body<'_, '_> {
                     let count = text::size(&Size::product(&rows.domain));
                     let packed = self
                         .fallible("rt::prepack_rhs", format!("whole{index}, {summed}, {count},"));
-                    self.line(format!("let {name} = {packed}"));
+                    let packing = || {
+                        let matmul =
+                            steps.instructions.iter().find(|step| step.inputs.contains(&parameter));
+                        let source = matmul.unwrap_or(instruction).site.source();
+                        vec![Source {
+                            operation: format!("packing for {}", source.operation),
+                            ..source
+                        }]
+                    };
+                    self.timed(packing, |this| this.line(format!("let {name} = {packed}")));
                     self.packed.insert(parameter);
                 }
             }
@@ -46,9 +55,10 @@ impl Body<'_, '_> {
         );
         let outs = joined(outputs.iter().map(|&output| self.out(output)).collect::<Vec<_>>());
         let parts = joined((0..outputs.len()).map(|index| format!("out{index}")));
+        let timer = self.time_row_group(&steps.instructions);
         let _ = writeln!(
             self.code,
-            "let filled = rt::rows({}, {cost}, [{outs}], &|block, [{parts}]| {{ {cuts}",
+            "let filled = rt::rows({}, {cost}, [{outs}], &|block, [{parts}]| {{ {timer}{cuts}",
             text::shape(&rows.domain)
         );
         for (axis, symbol) in rows.block.iter().enumerate() {

@@ -4,10 +4,11 @@
 
 use super::body::Body;
 use super::kernel::{arithmetic, snake_case};
+use super::profile::{self, is_step};
 use super::text::{self, joined};
 use crate::ir::{
-    Axes, Instruction, Kernel, Node, Op, Reduction, Storage, Value, View, ViewAxis, static_len,
-    static_shape,
+    Axes, Instruction, Kernel, Node, Op, Reduction, Source, Storage, Value, View, ViewAxis,
+    static_len, static_shape,
 };
 use crate::size::Size;
 use std::collections::{BTreeSet, HashMap};
@@ -31,6 +32,8 @@ pub(super) struct Run {
     /// The arrays that it reads, and those of them to release after it.
     borrowed: BTreeSet<Value>,
     dying: BTreeSet<Value>,
+    /// The operations that it does, for the profiler.
+    sources: Vec<Source>,
 }
 
 /// A view of a static shape: the offset, sizes and strides that the runtime takes.
@@ -114,6 +117,9 @@ impl Body<'_, '_> {
             }
         }
         self.run.code += &statement;
+        if profile::IS_ON && is_step(instruction) {
+            self.run.sources.extend(instruction.sources());
+        }
         self.run
             .outputs
             .push((output, users.get(&output).map_or(0, |users| users[users.len() - 1])));
@@ -123,7 +129,7 @@ impl Body<'_, '_> {
 
     /// Writes the run that ends before this position.
     pub fn end_run(&mut self, position: usize) {
-        let Run { prelude, code, outputs, dying, .. } = std::mem::take(&mut self.run);
+        let Run { prelude, code, outputs, dying, sources, .. } = std::mem::take(&mut self.run);
         if !outputs.is_empty() {
             self.vector_runs += 1;
             let kept = joined(
@@ -132,7 +138,10 @@ impl Body<'_, '_> {
                     .filter(|(_, last)| *last >= position)
                     .map(|(output, _)| self.name(*output)),
             );
-            self.line(format!("let ({kept}) = {{ {prelude} let kept = rt::vectorized(#[inline(always)] |m| {{ {code} ({kept}) }}); kept }}"));
+            let run = format!(
+                "let ({kept}) = {{ {prelude} let kept = rt::vectorized(#[inline(always)] |m| {{ {code} ({kept}) }}); kept }}"
+            );
+            self.timed(|| sources, |this| this.line(run));
             dying.into_iter().for_each(|value| self.line(format!("drop(v{})", value.0)));
         }
     }

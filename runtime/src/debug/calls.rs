@@ -15,5 +15,7 @@ pub fn called<T>(result: std::result::Result<T, impl Into<Error>>, site: &Site) 
 pub fn tracked<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     let call = Location::caller();
     let site = Site { file: call.file(), line: call.line(), ..Site::library(name) };
+    #[cfg(feature = "profile")]
+    let _timer = crate::engine::Timer::start_call(&site);
     body().map_err(|error| error.into_foreign().called_at(&site))
 }

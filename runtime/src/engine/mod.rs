@@ -48,6 +48,8 @@ pub mod size;
 
 pub use crate::debug::calls::{called, tracked};
 pub use crate::debug::finite::require_finite;
+#[cfg(feature = "profile")]
+pub use crate::debug::profile::timer::{GroupTimer, StepSite, Timer};
 pub use crate::debug::show::{Form, Shown, fail, show};
 pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};
