@@ -300,7 +300,7 @@ impl Body<'_, '_> {
         &mut self,
         callee: crate::ir::FunctionId,
         sizes: String,
-        Instruction { inputs, outputs, .. }: &Instruction,
+        Instruction { inputs, outputs, site, .. }: &Instruction,
     ) {
         let (parameters, results) = self.module.callee(callee);
         let argument = |(&input, ty): (&Value, &Type)| {
@@ -312,8 +312,9 @@ impl Body<'_, '_> {
         };
         let arguments = joined(inputs.iter().zip(&parameters).map(argument).collect::<Vec<_>>());
         let names = joined((0..outputs.len()).map(|index| format!("r{index}")));
-        let result = self.fallible("rt::called", format!("f{}({sizes} {arguments}),", callee.0));
-        self.line(format!("let ({names}) = {result}"));
+        let (id, site) = (callee.0, self.module.call_site(site));
+        self.can_fail.set(true);
+        self.line(format!("let ({names}) = rt::called(f{id}({sizes} {arguments}), {site})?"));
         for (index, (&output, ty)) in outputs.iter().zip(&results).enumerate() {
             let (name, wanted) = (format!("r{index}"), self.graph.type_of(output));
             let value = match (Storage::of(ty), Storage::of(&wanted)) {

@@ -39,10 +39,19 @@ impl<'g> Module<'g> {
 
     /// The name of a constant for this site.
     pub fn site(&self, site: &Site) -> String {
-        let caller = site.caller.as_ref().map(|caller| self.site(caller));
+        self.named_site(&site.operation, site)
+    }
+
+    /// Likewise for a link in a chain of calls, where a method has its struct's name.
+    pub fn call_site(&self, site: &Site) -> String {
+        self.named_site(&site.name(), site)
+    }
+
+    fn named_site(&self, operation: &str, site: &Site) -> String {
+        let caller = site.caller.as_ref().map(|caller| self.call_site(caller));
         let mut sites = self.sites.borrow_mut();
         let next = sites.len();
-        format!("S{}", sites.entry(site_value(site, caller)).or_insert(next))
+        format!("S{}", sites.entry(site_value(operation, site, caller)).or_insert(next))
     }
 
     /// The name of the kernel with this body, which takes that type of `tile`. Equal kernels are written once.
@@ -115,8 +124,8 @@ impl<'g> Module<'g> {
 }
 
 /// `caller` is the name of the constant for its caller.
-pub(super) fn site_value(site: &Site, caller: Option<String>) -> String {
-    let (Site { file, line, is_foreign, .. }, operation) = (site, site.name());
+pub(super) fn site_value(operation: &str, site: &Site, caller: Option<String>) -> String {
+    let Site { file, line, is_foreign, .. } = site;
     let caller = caller.map_or("None".into(), |caller| format!("Some({caller})"));
     format!(
         "rt::Site {{ operation: {operation:?}, file: {file:?}, line: {line}, is_foreign: {is_foreign}, \

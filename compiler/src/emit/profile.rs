@@ -4,7 +4,7 @@
 use super::body::Body;
 use super::text::joined;
 use crate::ir::{Instruction, ListOp, Op, Source};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 pub(super) const IS_ON: bool = cfg!(feature = "profile");
 
@@ -67,11 +67,13 @@ fn step_value(sources: &[Source]) -> String {
     )
 }
 
-/// Such as `Linear::forward(matmul +) relu`.
+/// Each operation once, as in `Linear::forward(matmul +) relu`.
 fn operations(sources: &[Source]) -> String {
+    let mut seen = HashSet::new();
+    let sources: Vec<_> =
+        sources.iter().filter(|source| seen.insert((&source.within, &source.operation))).collect();
     let described = sources.chunk_by(|a, b| a.within == b.within).map(|sources| {
-        let mut names: Vec<_> = sources.iter().map(|source| &*source.operation).collect();
-        names.dedup();
+        let names: Vec<_> = sources.iter().map(|source| &*source.operation).collect();
         match &sources[0].within {
             Some(function) => format!("{function}({})", names.join(" ")),
             None => names.join(" "),

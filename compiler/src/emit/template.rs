@@ -46,7 +46,10 @@ impl Body<'_, '_> {
                             }
                         });
                     let value = named(self.shown(form, take(form.leaf_count())));
-                    format += &format!("{{{value}:{flags}{width}{precision}{style}}}");
+                    let spec = format!("{flags}{width}{precision}{style}");
+                    // In `{a:}>` Rust would take the brace for a fill.
+                    let colon = if spec.is_empty() { "" } else { ":" };
+                    format += &format!("{{{value}{colon}{spec}}}");
                 }
             }
         }

@@ -31,10 +31,9 @@ pub(super) fn wrapper(
 ) -> String {
     let function = program.function(instance.item);
     let (operation, file) = (function.name.to_string(), program.units[0].file.clone());
-    let site = site_value(
-        &Site { operation, file, line: function.name.loc.line, ..Site::default() },
-        None,
-    );
+    let owner = program.owner(instance.item).map(|id| program.structure(id).name.text.clone());
+    let own = Site { operation, owner, file, line: function.name.loc.line, ..Site::default() };
+    let site = site_value(&own.operation, &own, None);
     let results: Vec<_> =
         types.into_iter().enumerate().map(|(index, ty)| (format!("__r{index}"), ty)).collect();
     let pattern = joined(results.iter().map(|(name, _)| name));
@@ -65,9 +64,7 @@ pub(super) fn wrapper(
     if function.header.attributes_named("track_caller").is_empty() {
         return body;
     }
-    let owner = program.owner(instance.item).map(|id| program.structure(id).name.text.clone());
-    let name = Site { operation: function.name.to_string(), owner, ..Site::default() }.name();
-    format!("rt::tracked({name:?}, move || {{ {body} }})")
+    format!("rt::tracked({:?}, move || {{ {body} }})", own.name())
 }
 
 fn packing(ty: &Ty) -> &'static str {
