@@ -30,7 +30,7 @@ graph! {
 
     fn question_mark(x: f32[2]) -> _ { exp(x)? }
 
-    fn printing(x: f32[2]) { println!("{x}"); }
+    fn printing(x: f32[2]) { println!("{x:.2f}"); }
 
     fn calls_itself(x: f32[2]) -> f32[2] { calls_itself(x) }
 

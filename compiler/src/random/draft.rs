@@ -16,6 +16,8 @@ use fastrand::Rng;
 /// How many fillings of a template are tried.
 const ATTEMPTS: usize = 6;
 const SAMPLE_FUEL: usize = 30_000;
+/// Starts the line of a print or an assertion. A variable that only those read is still returned.
+const EFFECT: &str = "/* effect */";
 
 /// What a function is for, which decides the statements that it gets.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +77,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn is_unread(&self, variable: &Variable) -> bool {
-        !self.body[variable.bound_at..].contains(&variable.name)
+        let mut later = self.body[variable.bound_at..].lines();
+        !later.any(|line| line.contains(&variable.name) && !line.starts_with(EFFECT))
     }
 
     pub fn statement(&mut self) {
@@ -83,7 +86,7 @@ impl<'a> Draft<'a> {
         let has_helper = self.items.contains("fn helper");
         let has_images = self.scope.iter().any(|x| x.bound_at == 0 && x.sizes.len() == 4);
         let is_lent = self.scope[0].is_mutable;
-        match self.rng.u8(..30) {
+        match self.rng.u8(..28) {
             0..=2 if self.open_blocks < self.deepest => self.block(),
             3 => self.mutable_variable(),
             4..=5 => self.add_one_of(ASSIGNMENTS, "{}", false),
@@ -98,9 +101,19 @@ impl<'a> Draft<'a> {
             18..=20 if is_lent => self.add_one_of(UPDATES, "{}", false),
             18 if self.purpose == Purpose::Gradients => self.add_one_of(SETTLED, "{}", false),
             21..=24 if has_images => self.add_one_of(IMAGES, "let $# = {};", false),
-            28..=29 => self.add_one_of(EFFECTS, "{}", false),
             _ => self.add_one_of(INEXACT, "let $# = {};", false),
         }
+        self.perhaps_effect();
+    }
+
+    /// It draws from a generator of its own, so that the program is the one it would be without.
+    fn perhaps_effect(&mut self) {
+        let own = self.rng.clone().fork();
+        let outer = std::mem::replace(self.rng, own);
+        if self.rng.u8(..6) == 0 {
+            self.add_one_of(EFFECTS, &format!("{EFFECT} {{}}"), false);
+        }
+        *self.rng = outer;
     }
 
     fn mutable_variable(&mut self) {

@@ -68,7 +68,7 @@ fn nothing_is_offered_that_compiles_to_other_numbers() {
         ("max(x, 0.5)", "axis = 0"),
         ("sum(x, Axis(1))", "axis = 0"),
         ("split(x, size = 1)", "did you mean"),
-        ("dbg!(x)", "[1.0, 2.0]"),
+        ("todo!()", "[1.0, 2.0]"),
         ("crate::helper(x)", "struct"),
     ] {
         let error = error(body);

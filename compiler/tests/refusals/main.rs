@@ -2,6 +2,7 @@
 
 mod advice;
 mod conformance;
+mod debugging;
 mod gradients;
 mod limits;
 mod programs;

@@ -247,7 +247,9 @@ impl<'g> Checker<'g> {
     }
 
     fn keep_promise(&mut self, value: Val<'g>, expr: Option<&Expr>) -> Result<Val<'g>> {
-        let Some((ty, open)) = self.promise.clone() else { return Ok(value) };
+        // `panic!` keeps any promise.
+        let promise = self.promise.clone().filter(|_| !matches!(value, Val::Never));
+        let Some((ty, open)) = promise else { return Ok(value) };
         self.conform_in(&mut Matching::new(&open), Mode::Claim, value.clone(), &ty, "the result")
             .map_err(|error| {
                 let (name, promised, found) =
