@@ -14,6 +14,7 @@ mod editor;
 mod emit;
 mod example;
 mod explain;
+mod find_nan;
 mod ir;
 mod link;
 mod lower;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "datasets")]
 pub mod datasets;
+mod debug;
 #[doc(hidden)]
 pub mod dims;
 /// The operations as rust-analyzer sees them. For rustc it is empty.
@@ -22,6 +23,8 @@ mod tensor;
 
 #[cfg(feature = "datasets")]
 pub use datasets::{Bytes, Compression, Dataset, Example, TfRecordWriter};
+#[cfg(feature = "profile")]
+pub use debug::profile::{Profile, ProfileRow, profile};
 pub use dims::{Dim, Dyn};
 pub use element::Element;
 pub use engine::memory::{

@@ -47,6 +47,8 @@ pub(crate) struct Checker<'g> {
     pub(crate) floats: Floats,
     /// Whether `leaves` has flattened some tensors here, whose true rank is then unknown.
     pub(crate) sees_flattened: bool,
+    /// Whether the function has `#[find_nan]`.
+    pub(crate) finds_nan: bool,
     /// What `show_shape` has to say.
     pub(crate) notices: Vec<(Loc, String)>,
     /// The types that an editor shows, in the order that they were seen.
@@ -81,6 +83,7 @@ impl<'g> Checker<'g> {
             labels: HashMap::new(),
             floats: Floats::default(),
             sees_flattened: false,
+            finds_nan: false,
             notices: Vec::new(),
             observed: Vec::new(),
             is_lenient: false,
@@ -140,6 +143,9 @@ impl<'g> Checker<'g> {
             file: self.program.units[self.unit].file.clone(),
             line: loc.line,
             loc: (self.unit == 0).then_some(loc),
+            is_foreign: self.program.units[self.unit].is_foreign,
+            finds_nan: self.finds_nan,
+            ..Site::default()
         }));
     }
 

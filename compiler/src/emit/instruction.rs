@@ -11,7 +11,7 @@ use crate::plan::{InPlace, LastUses};
 
 /// Whether it does no work on elements of its own.
 fn is_bookkeeping(op: &Op) -> bool {
-    let is_check = matches!(op, Op::Require(_) | Op::RequireShape(..));
+    let is_check = matches!(op, Op::Require(_) | Op::RequireShape(..) | Op::DebugAssertions);
     let is_view = matches!(op, Op::Alias | Op::View(_) | Op::Reshape | Op::Constant(_));
     is_check || is_view || op.defined_symbol().is_some() || matches!(op, Op::If | Op::Loop)
 }
@@ -45,6 +45,17 @@ impl Body<'_, '_> {
             Op::RequireIds(limit) => {
                 let arguments = joined([self.array(inputs[0]), text::size(limit)]);
                 self.line(self.fallible("rt::require_ids", arguments))
+            }
+            Op::RequireFinite => {
+                let operands = joined(inputs[1..].iter().map(|&operand| self.array(operand)));
+                let is_backward = instruction.site.derivative > 0;
+                let arguments = format!("{}, &[{operands}], {is_backward},", self.array(inputs[0]));
+                self.line(self.fallible("rt::require_finite", arguments))
+            }
+            Op::Print(stream, template) => self.print(*stream, template, inputs),
+            Op::Fail(kind, template) => self.fail(*kind, template, inputs),
+            Op::DebugAssertions => {
+                self.line(format!("let {} = ::core::cfg!(debug_assertions)", self.name(outputs[0])))
             }
             Op::List(op) => self.list(op, inputs, outputs),
             Op::DrawKey => {
@@ -266,7 +277,7 @@ impl Body<'_, '_> {
         }
     }
 
-    fn require(&mut self, Requirement { left, relation, right, kind, message }: &Requirement) {
+    fn require(&mut self, Requirement { left, relation, right, kind, message, .. }: &Requirement) {
         let (mut words, mut shown) = (vec![String::new()], Vec::new());
         for piece in &message.0 {
             match piece {
@@ -289,7 +300,7 @@ impl Body<'_, '_> {
         &mut self,
         callee: crate::ir::FunctionId,
         sizes: String,
-        Instruction { inputs, outputs, .. }: &Instruction,
+        Instruction { inputs, outputs, site, .. }: &Instruction,
     ) {
         let (parameters, results) = self.module.callee(callee);
         let argument = |(&input, ty): (&Value, &Type)| {
@@ -301,8 +312,9 @@ impl Body<'_, '_> {
         };
         let arguments = joined(inputs.iter().zip(&parameters).map(argument).collect::<Vec<_>>());
         let names = joined((0..outputs.len()).map(|index| format!("r{index}")));
+        let (id, site) = (callee.0, self.module.call_site(site));
         self.can_fail.set(true);
-        self.line(format!("let ({names}) = f{}({sizes} {arguments})?", callee.0));
+        self.line(format!("let ({names}) = rt::called(f{id}({sizes} {arguments}), {site})?"));
         for (index, (&output, ty)) in outputs.iter().zip(&results).enumerate() {
             let (name, wanted) = (format!("r{index}"), self.graph.type_of(output));
             let value = match (Storage::of(ty), Storage::of(&wanted)) {

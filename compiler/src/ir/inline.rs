@@ -1,8 +1,9 @@
 //! Replacing calls with copies of their bodies, within a budget.
 
-use super::{Function, FunctionId, Graph, Instruction, Node, Op, Region, Value};
+use super::{Function, FunctionId, Graph, Instruction, Node, Op, Region, Site, Value};
 use crate::size::{Size, Symbol, SymbolKind};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 /// A function of at most this many instructions is inlined wherever it is called.
 const SMALL: usize = 400;
@@ -27,6 +28,8 @@ pub(crate) struct Inliner<'g> {
     done: HashMap<FunctionId, (Function, usize)>,
     /// How many levels of calls have been inlined into each.
     levels: HashMap<FunctionId, usize>,
+    /// Those that print or assert, themselves or in a callee.
+    ordered: HashSet<FunctionId>,
 }
 
 /// New names for the values and symbols of one copy.
@@ -34,11 +37,21 @@ pub(crate) struct Inliner<'g> {
 struct Copy {
     values: HashMap<Value, Value>,
     symbols: HashMap<Symbol, Size>,
+    /// The call that becomes the outermost caller of each site, if one does.
+    call: Option<Rc<Site>>,
+    sites: HashMap<*const Site, Rc<Site>>,
+}
+
+/// Whether the user wrote the calls that are inlined, so that errors name them.
+#[derive(Clone, Copy, PartialEq)]
+enum Calls {
+    Written,
+    Hidden,
 }
 
 impl<'g> Inliner<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        Self { graph, done: HashMap::new(), levels: HashMap::new() }
+        Self { graph, done: HashMap::new(), levels: HashMap::new(), ordered: HashSet::new() }
     }
 
     /// Makes a function available to those that call it.
@@ -51,7 +64,28 @@ impl<'g> Inliner<'g> {
                 _ => 1,
             }
         });
+        if function.body.instructions.iter().any(|instruction| self.is_ordered(instruction)) {
+            self.ordered.insert(id);
+        }
         self.done.insert(id, (function, length));
+    }
+
+    /// Whether it prints or asserts, itself or in what it runs.
+    pub fn is_ordered(&self, Instruction { op, regions, .. }: &Instruction) -> bool {
+        match op {
+            Op::Call(callee, _) => self.ordered.contains(callee),
+            _ => {
+                let mut inner = regions.iter().flat_map(|region| &region.instructions);
+                op.is_ordered() || inner.any(|inner| self.is_ordered(inner))
+            }
+        }
+    }
+
+    /// Adds a function again, under a new id. Differentiation must be over, since it gives out ids.
+    pub fn duplicate(&mut self, id: FunctionId) -> FunctionId {
+        let new = FunctionId(self.done.keys().map(|id| id.0 + 1).max().unwrap_or(0));
+        self.add(new, self.get(id).clone());
+        new
     }
 
     pub fn get(&self, id: FunctionId) -> &Function {
@@ -65,7 +99,7 @@ impl<'g> Inliner<'g> {
             *calls.entry(callee).or_default() += 1;
         }
         let (mut growth, mut levels) = (0, 0);
-        let function = inline_where(self.graph, function, |callee| {
+        let function = inline_where(self.graph, function, Calls::Written, |callee| {
             let (length, below) = (self.done[&callee].1, *self.levels.get(&callee).unwrap_or(&0));
             let longest = if calls[&callee] == 1 { CALLED_ONCE } else { SMALL };
             let fits = length <= longest && growth < MOST_GROWTH && below < MOST_LEVELS;
@@ -78,9 +112,9 @@ impl<'g> Inliner<'g> {
         function
     }
 
-    /// Inlines all of the calls in `function`.
+    /// Inlines all of the calls in `function`, which the compiler made.
     pub fn inline(&self, function: Function) -> Function {
-        inline_where(self.graph, function, |callee| Some(self.get(callee)))
+        inline_where(self.graph, function, Calls::Hidden, |callee| Some(self.get(callee)))
     }
 }
 
@@ -89,7 +123,7 @@ pub(crate) fn flattened(graph: &Graph, functions: &[Function], mut function: Fun
     let mut growth = 0;
     for _ in 0..MOST_FLATTENED_LEVELS {
         let before = growth;
-        function = inline_where(graph, function, |callee| {
+        function = inline_where(graph, function, Calls::Hidden, |callee| {
             let callee = Some(&functions[callee.0]).filter(|_| growth < MOST_FLATTENED)?;
             growth += CALL;
             callee.body.walk(&mut |_| growth += 1);
@@ -106,6 +140,7 @@ pub(crate) fn flattened(graph: &Graph, functions: &[Function], mut function: Fun
 fn inline_where<'f>(
     graph: &Graph,
     mut function: Function,
+    calls: Calls,
     mut body: impl FnMut(FunctionId) -> Option<&'f Function>,
 ) -> Function {
     function.body.rewrite(&mut |region| {
@@ -115,7 +150,7 @@ fn inline_where<'f>(
                 if let Op::Call(callee, sizes) = &instruction.op
                     && let Some(callee) = body(*callee)
                 {
-                    expand(graph, &instruction, callee, sizes);
+                    expand(graph, &instruction, callee, sizes, calls);
                 } else {
                     graph.append(instruction);
                 }
@@ -126,8 +161,9 @@ fn inline_where<'f>(
 }
 
 /// Arguments and results pass through aliases, which give them the types of the other side.
-fn expand(graph: &Graph, call: &Instruction, callee: &Function, sizes: &[Size]) {
-    let mut copy = Copy::default();
+fn expand(graph: &Graph, call: &Instruction, callee: &Function, sizes: &[Size], calls: Calls) {
+    let mut copy =
+        Copy { call: (calls == Calls::Written).then(|| call.site.clone()), ..Copy::default() };
     graph.set_site(call.site.clone());
     for (&name, size) in callee.sizes.iter().zip(sizes) {
         if size.weight() > MAX_WEIGHT {
@@ -174,6 +210,18 @@ impl Copy {
         })
     }
 
+    fn site(&mut self, site: &Rc<Site>) -> Rc<Site> {
+        let Some(call) = self.call.clone() else { return site.clone() };
+        if let Some(copy) = self.sites.get(&Rc::as_ptr(site)) {
+            return copy.clone();
+        }
+        let caller = site.caller.as_ref().map_or(call, |caller| self.site(caller));
+        let finds_nan = site.finds_nan || caller.finds_nan;
+        let copy = Rc::new(Site { caller: Some(caller), finds_nan, ..Site::clone(site) });
+        self.sites.insert(Rc::as_ptr(site), copy.clone());
+        copy
+    }
+
     fn define(&mut self, graph: &Graph, value: Value) -> Value {
         let Node { value: new, .. } =
             graph.declare(graph.type_of(value).map_sizes(&mut |size| self.size(graph, size)));
@@ -194,7 +242,7 @@ impl Copy {
             let inputs = inputs.iter().map(|input| self.values[input]).collect();
             let regions = regions.iter().map(|region| self.region(graph, region)).collect();
             let outputs = outputs.iter().map(|&output| self.define(graph, output)).collect();
-            graph.append(Instruction { op, inputs, outputs, regions, site: site.clone() });
+            graph.append(Instruction { op, inputs, outputs, regions, site: self.site(site) });
         }
     }
 

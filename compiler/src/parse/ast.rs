@@ -122,6 +122,8 @@ pub(crate) struct Function {
     pub heading: String,
     /// Set if the mistake in `body` is in the signature, of which only the parameters' number is kept.
     pub is_unreadable: bool,
+    /// Whether it has `#[find_nan]`.
+    pub finds_nan: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -222,6 +224,8 @@ pub(crate) enum ExprKind {
     Call(Path, Vec<Argument>),
     /// The receiver is the first argument.
     Method(Name, Vec<Argument>),
+    /// `println!(..)`, `assert!(..)` and the like, with the text of each argument.
+    Macro(Name, Vec<Argument>, Vec<String>),
     Field(Box<Expr>, Rc<str>),
     Index(Box<Expr>, Vec<Subscript>),
     Range(Box<Expr>, Box<Expr>),

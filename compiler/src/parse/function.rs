@@ -48,6 +48,7 @@ impl Parser {
             salvaged,
             heading,
             is_unreadable,
+            finds_nan: false,
         })
     }
 

@@ -7,7 +7,7 @@ use super::arguments::{Oddity, Parameter, arguments, names, signature};
 use super::blanks::{Filler, Origin, Variable, pick};
 use super::interpret::{Settings, Stop, Tensor, interpret};
 use super::templates::{
-    ASSIGNMENTS, BLOCKS, CALLS, EXACT, EXITS, IMAGES, INEXACT, SETTLED, UPDATES,
+    ASSIGNMENTS, BLOCKS, CALLS, EFFECTS, EXACT, EXITS, IMAGES, INEXACT, SETTLED, UPDATES,
 };
 use super::{checked, in_context};
 use crate::ir::DType;
@@ -16,6 +16,8 @@ use fastrand::Rng;
 /// How many fillings of a template are tried.
 const ATTEMPTS: usize = 6;
 const SAMPLE_FUEL: usize = 30_000;
+/// Starts the line of a print or an assertion. A variable that only those read is still returned.
+const EFFECT: &str = "/* effect */";
 
 /// What a function is for, which decides the statements that it gets.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +77,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn is_unread(&self, variable: &Variable) -> bool {
-        !self.body[variable.bound_at..].contains(&variable.name)
+        let mut later = self.body[variable.bound_at..].lines();
+        !later.any(|line| line.contains(&variable.name) && !line.starts_with(EFFECT))
     }
 
     pub fn statement(&mut self) {
@@ -100,6 +103,17 @@ impl<'a> Draft<'a> {
             21..=24 if has_images => self.add_one_of(IMAGES, "let $# = {};", false),
             _ => self.add_one_of(INEXACT, "let $# = {};", false),
         }
+        self.perhaps_effect();
+    }
+
+    /// It draws from a generator of its own, so that the program is the one it would be without.
+    fn perhaps_effect(&mut self) {
+        let own = self.rng.clone().fork();
+        let outer = std::mem::replace(self.rng, own);
+        if self.rng.u8(..6) == 0 {
+            self.add_one_of(EFFECTS, &format!("{EFFECT} {{}}"), false);
+        }
+        *self.rng = outer;
     }
 
     fn mutable_variable(&mut self) {

@@ -46,6 +46,11 @@ mod boundary;
 mod require;
 pub mod size;
 
+pub use crate::debug::calls::{called, tracked};
+pub use crate::debug::finite::require_finite;
+#[cfg(feature = "profile")]
+pub use crate::debug::profile::timer::{GroupTimer, StepSite, Timer};
+pub use crate::debug::show::{Form, Shown, fail, show};
 pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};
 pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decode_raw};

@@ -165,6 +165,7 @@ impl<'g> Checker<'g> {
                 self.declare_variable(Some(&parameter.name), value, access, Some(written.clone()));
             lent.extend((access == Access::Borrowed).then_some((slot, written)));
         }
+        self.begin_finding_nan(function)?;
         self.block(block, None)?;
         self.blame(function.name.loc, &function.name);
         if self.scope.flag(SKIPPING) != Some(true) || matches!(self.scope.get(RESULT), Val::Never) {
@@ -252,7 +253,9 @@ impl<'g> Checker<'g> {
     }
 
     fn keep_promise(&mut self, value: Val<'g>, expr: Option<&Expr>) -> Result<Val<'g>> {
-        let Some((ty, open)) = self.promise.clone() else { return Ok(value) };
+        // `panic!` keeps any promise.
+        let promise = self.promise.clone().filter(|_| !matches!(value, Val::Never));
+        let Some((ty, open)) = promise else { return Ok(value) };
         self.conform_in(&mut Matching::new(&open), Mode::Claim, value.clone(), &ty, "the result")
             .map_err(|error| {
                 let (name, promised, found) =
