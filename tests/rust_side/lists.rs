@@ -23,7 +23,7 @@ fn growth_is_amortised() {
 fn a_vacated_row_can_be_written_in_place() {
     let mut value = vec![tensor![1, 2]];
     let start = value[0].as_slice().as_ptr();
-    let list = rt::lend(&mut value, SITE).unwrap().0.list();
+    let list = rt::lend(&mut value, false, SITE).unwrap().0.list();
     let array = list.array(0, 0);
     let _list = list.vacate(0);
     let written = rt::copy(
@@ -39,14 +39,14 @@ fn unlike_lists_say_where_they_differ() {
     let rows =
         |sizes: &[usize]| -> Rows { sizes.iter().map(|&n| (1, vec![1.0; n].into())).collect() };
     let (a, b, c) = (rows(&[1, 2]), rows(&[1, 3]), rows(&[1]));
-    let [a, b, c] = [&a, &b, &c].map(|value| rt::flatten(value, SITE).unwrap().list());
+    let [a, b, c] = [&a, &b, &c].map(|value| rt::flatten(value, false, SITE).unwrap().list());
     assert_eq!(
         message(a.require_like(&b, SITE)),
         "`f` needs values that are alike, but they have f32[2] and f32[3], in field 1 of element 1"
     );
     assert!(message(a.require_like(&c, SITE)).ends_with("2 and 1 elements"));
     assert_eq!(a.require_like(&a.zeros_like(), SITE), Ok(()));
-    let zeros: Rows = rt::build([c.zeros_like().into()], SITE).unwrap();
+    let zeros: Rows = rt::build([c.zeros_like().into()], false, SITE).unwrap();
     assert_eq!(zeros, [(0, vec![0.0].into())]);
 }
 

@@ -67,8 +67,8 @@ pub(super) fn wrapper(
     format!("rt::tracked({:?}, move || {{ {body} }})", own.name())
 }
 
-fn packing(ty: &Ty) -> &'static str {
-    if matches!(ty, Ty::List(ListKind::Packed, _)) { "_packed" } else { "" }
+fn is_packed(ty: &Ty) -> bool {
+    matches!(ty, Ty::List(ListKind::Packed, _))
 }
 
 /// A struct's hidden sizes, if all are numbers.
@@ -127,8 +127,8 @@ impl Wrapper<'_> {
             _ => {
                 let _ = write!(
                     self.before,
-                    "let mut {local} = rt::flatten{}({value}, __site)?;",
-                    packing(ty)
+                    "let mut {local} = rt::flatten({value}, {}, __site)?;",
+                    is_packed(ty)
                 );
                 return self.pass_leaves(&local, ty);
             }
@@ -206,14 +206,14 @@ impl Wrapper<'_> {
                 self.described(name)
             );
         }
-        let (local, packing, ends) = (self.local(), packing(ty), self.items(ty));
+        let (local, packed, ends) = (self.local(), is_packed(ty), self.items(ty));
         let _ = write!(
             self.before,
-            "let (mut {local}, {local}_loan) = rt::lend{packing}(&mut *{value}, __site)?;"
+            "let (mut {local}, {local}_loan) = rt::lend(&mut *{value}, {packed}, __site)?;"
         );
         self.pass_leaves(&local, ty);
         let _ = write!(self.settle, "let {local}_update = {local}_loan.settle([{ends}], __site)?;");
-        let _ = write!(self.store, "rt::store{packing}({value}, {local}_update, __site)?;");
+        let _ = write!(self.store, "rt::store({value}, {local}_update, {packed}, __site)?;");
     }
 
     /// The next results of the call, as the leaves of a value of this type.
@@ -245,7 +245,7 @@ impl Wrapper<'_> {
                     _ => format!("rt::result({name}, __site)?"),
                 }
             }
-            _ => format!("rt::build{}([{}], __site)?", packing(ty), self.items(ty)),
+            _ => format!("rt::build([{}], {}, __site)?", self.items(ty), is_packed(ty)),
         }
     }
 }

@@ -86,17 +86,8 @@ impl Tree for usize {
         visit_size(*this, visitor)
     }
 
-    fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        Self::__visit(this, visitor)
-    }
-
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
         size_result(i64::__build(supplier)?, supplier.site())
-    }
-
-    fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()> {
-        *this = Self::__build(supplier)?;
-        Ok(())
     }
 
     fn __survey(surveyor: &mut dyn Surveyor) {
@@ -110,16 +101,8 @@ impl<T> Tree for std::marker::PhantomData<T> {
         Ok(())
     }
 
-    fn __lend<'a>(_: &'a mut Self, _: &mut dyn Visitor<'a>) -> Result<()> {
-        Ok(())
-    }
-
     fn __build(_: &mut dyn Supplier<'_>) -> Result<Self> {
         Ok(Self)
-    }
-
-    fn __store(_: &mut Self, _: &mut dyn Supplier<'_>) -> Result<()> {
-        Ok(())
     }
 
     fn __survey(_: &mut dyn Surveyor) {}

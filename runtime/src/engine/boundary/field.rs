@@ -12,8 +12,11 @@ pub struct Field {
 }
 
 impl Field {
-    /// A whole value that crosses as a list of one row.
-    pub(super) const PACKED: Self = Self::new("").packed();
+    /// A whole argument or result, which may be [`packed`](Self::packed).
+    #[inline]
+    pub(super) const fn whole(packed: bool) -> Self {
+        Self { step: Step::Index(0), packed }
+    }
 
     /// A field with this name in files.
     #[inline]

@@ -58,24 +58,18 @@ impl<'a> Items<'a> {
     }
 }
 
-/// The leaves of `value`, borrowed.
-pub fn flatten<'a, T: Tree>(value: &'a T, site: &Site) -> Result<Items<'a>> {
-    collect(site, |visitor| T::__visit(value, visitor))
+/// The leaves of `value`, borrowed. If it is `packed`, they are the one row of one list.
+pub fn flatten<'a, T: Tree>(value: &'a T, packed: bool, site: &Site) -> Result<Items<'a>> {
+    collect(site, |visitor| Field::whole(packed).visit(value, visitor))
 }
 
-/// The leaves of `value`, as one list of one row.
-pub fn flatten_packed<'a, T: Tree>(value: &'a T, site: &Site) -> Result<Items<'a>> {
-    collect(site, |visitor| Field::PACKED.visit(value, visitor))
-}
-
-/// The value that has these leaves.
-pub fn build<T: Tree, const N: usize>(items: [Item<'_>; N], site: &Site) -> Result<T> {
-    T::__build(&mut LeafSupplier::of(&mut items.into_iter(), site)?)
-}
-
-/// The value whose leaves are the one row of the one list in `items`.
-pub fn build_packed<T: Tree, const N: usize>(items: [Item<'_>; N], site: &Site) -> Result<T> {
-    Field::PACKED.build(&mut LeafSupplier::of(&mut items.into_iter(), site)?)
+/// The inverse of [`flatten`].
+pub fn build<T: Tree, const N: usize>(
+    items: [Item<'_>; N],
+    packed: bool,
+    site: &Site,
+) -> Result<T> {
+    Field::whole(packed).build(&mut LeafSupplier::of(&mut items.into_iter(), site)?)
 }
 
 /// The leaves that `walk` passes to a visitor.

@@ -31,25 +31,15 @@ enum LentLeaf {
 /// The final leaves of a lent value. It borrows nothing, so it can be stored into that value.
 pub struct FinalLeaves(Items<'static>);
 
-/// The leaves of `value`, which kernels may overwrite.
-pub fn lend<'a, T: Tree>(value: &'a mut T, site: &Site) -> Result<(Items<'a>, Loan)> {
-    Loan::of(collect(site, |visitor| T::__lend(value, visitor))?, site)
-}
-
-/// As [`lend`], as one list of one row.
-pub fn lend_packed<'a, T: Tree>(value: &'a mut T, site: &Site) -> Result<(Items<'a>, Loan)> {
-    Loan::of(collect(site, |visitor| Field::PACKED.lend(value, visitor))?, site)
+/// The leaves of `value` as `flatten` gives them, which kernels may overwrite.
+pub fn lend<'a, T: Tree>(value: &'a mut T, packed: bool, site: &Site) -> Result<(Items<'a>, Loan)> {
+    Loan::of(collect(site, |visitor| Field::whole(packed).lend(value, visitor))?, site)
 }
 
 /// Stores the final leaves into a lent value. After a failure some of its tensors may be new and
 /// others old.
-pub fn store<T: Tree>(value: &mut T, update: FinalLeaves, site: &Site) -> Result<()> {
-    T::__store(value, &mut LeafSupplier { items: update.0, site })
-}
-
-/// As [`store`], after [`lend_packed`].
-pub fn store_packed<T: Tree>(value: &mut T, update: FinalLeaves, site: &Site) -> Result<()> {
-    Field::PACKED.store(value, &mut LeafSupplier { items: update.0, site })
+pub fn store<T: Tree>(value: &mut T, update: FinalLeaves, packed: bool, site: &Site) -> Result<()> {
+    Field::whole(packed).store(value, &mut LeafSupplier { items: update.0, site })
 }
 
 impl Loan {

@@ -34,9 +34,9 @@ pub use arguments::{Argument, fixed_input, size_input, static_input};
 pub use field::Field;
 pub use hidden::{HiddenField, HiddenSizes};
 pub use input::Input;
-pub use items::{Items, build, build_packed, flatten, flatten_packed};
+pub use items::{Items, build, flatten};
 pub use list::{FieldRole, Item, List};
-pub use loan::{FinalLeaves, Loan, lend, lend_packed, store, store_packed};
+pub use loan::{FinalLeaves, Loan, lend, store};
 pub use results::{fixed_tensor, result, size_result, tensor};
 pub use tree::{Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};
 

@@ -65,9 +65,11 @@ pub trait Tree: Sized {
     #[doc(hidden)]
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()>;
 
-    /// Passes each leaf to `visitor`, as memory that may be overwritten.
+    /// Passes each leaf to `visitor`, as memory that may be overwritten, or else as a copy.
     #[doc(hidden)]
-    fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()>;
+    fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
+        Self::__visit(this, visitor)
+    }
 
     /// Makes a value from the leaves that `supplier` hands out.
     #[doc(hidden)]
@@ -75,7 +77,9 @@ pub trait Tree: Sized {
 
     /// Replaces each leaf with the one that `supplier` hands out.
     #[doc(hidden)]
-    fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()>;
+    fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()> {
+        Self::__build(supplier).map(|built| *this = built)
+    }
 
     /// Tells `surveyor` of each leaf that building would ask for.
     #[doc(hidden)]

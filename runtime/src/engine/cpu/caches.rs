@@ -41,9 +41,3 @@ fn data_cache(level: u8) -> Option<usize> {
 fn data_cache(_level: u8) -> Option<usize> {
     None
 }
-
-#[test]
-fn each_cache_is_larger_than_the_one_before() {
-    let Caches { l1, l2, l3 } = caches();
-    assert!(4096 < l1 && l1 < l2 && l2 < l3, "{:?}", caches());
-}

@@ -1,5 +1,6 @@
-//! Running a test at each level of vector instructions that this CPU has.
+//! Running a test at each level of vector instructions that this CPU has, and the sizes of its caches.
 
+use super::caches::{Caches, caches};
 use fearless_simd::Level;
 use std::cell::Cell;
 
@@ -34,4 +35,10 @@ pub(crate) fn for_each_level(mut test: impl FnMut()) {
     for level in levels {
         at_level(Some(level), &mut test);
     }
+}
+
+#[test]
+fn each_cache_is_larger_than_the_one_before() {
+    let Caches { l1, l2, l3 } = caches();
+    assert!(4096 < l1 && l1 < l2 && l2 < l3, "{:?}", caches());
 }
