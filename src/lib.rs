@@ -5,6 +5,8 @@
 mod manual {
     #[doc = include_str!("../docs/datasets.md")]
     mod datasets {}
+    #[doc = include_str!("../docs/debugging.md")]
+    mod debugging {}
     #[doc = include_str!("../docs/deployment.md")]
     mod deployment {}
     #[doc = include_str!("../docs/errors.md")]
