@@ -3,6 +3,7 @@
 use shapewise::prelude::*;
 
 mod inner {
+    #[rustfmt::skip]
     shapewise::graph! {
         pub struct Table<V> { pub rows: f32[V, 8] }
 
@@ -16,6 +17,8 @@ mod inner {
     }
 }
 
+// The tests quote the numbers of these lines.
+#[rustfmt::skip]
 graph! {
     fn proved(a: f32[2, 3], b: f32[3]) -> _ { if sum(b) < 0.0 { a } else { a + b } }
 
@@ -51,14 +54,14 @@ fn it_lists_values_checks_steps_and_memory() {
     };
     assert!(
         has("Values", "argument self.rows f32[V, 8]")
-            && has("Values", "line 11 unique i64[?3], i64[?1]")
+            && has("Values", "line 12 unique i64[?3], i64[?1]")
     );
     assert!(has(
         "Checks",
-        "line 13 + needs axis 0 of `sum(..)` to equal axis 0 of `weights`, which depends on ?3 and ?2"
+        "line 14 + needs axis 0 of `sum(..)` to equal axis 0 of `weights`, which depends on ?3 and ?2"
     ));
-    assert!(has("Checks", "line 12 gather needs ids below V"));
-    assert!(has("Steps", "line 11 routine: unique") && has("Steps", "line 13 kernel: "));
+    assert!(has("Checks", "line 13 gather needs ids below V"));
+    assert!(has("Steps", "line 12 routine: unique") && has("Steps", "line 14 kernel: "));
     assert!(has("Temporary memory", "max(8 * ?1 + 8 * ?3, "));
     assert!(has("Sizes known", "?3 depends on the data, through `unique`"));
 }
@@ -69,8 +72,8 @@ fn what_is_proved_and_small_needs_only_checks_on_entry_and_no_memory() {
     assert_eq!(
         section(text, "Checks"),
         [
-            "line 20 proved needs `a` to be f32[2, 3], if Rust passes a `Dyn`",
-            "line 20 proved needs `b` to be f32[3], if Rust passes a `Dyn`"
+            "line 23 proved needs `a` to be f32[2, 3], if Rust passes a `Dyn`",
+            "line 23 proved needs `b` to be f32[3], if Rust passes a `Dyn`"
         ]
     );
     assert_eq!(section(text, "Temporary"), ["0"]);
@@ -89,14 +92,14 @@ fn it_lists_the_checks_that_routines_make_and_puts_a_loop_on_its_own_line() {
     let text = explain!(refined);
     let checks = section(text, "Checks");
     for line in [
-        "line 31 solve needs a matrix that is not singular, which depends on the data",
-        "line 31 cholesky needs a matrix that is positive definite, which depends on the data",
-        "line 33 / cannot divide an integer by zero, which depends on the data",
-        "line 33 repeat needs counts that are not negative, which depends on the data",
+        "line 34 solve needs a matrix that is not singular, which depends on the data",
+        "line 34 cholesky needs a matrix that is positive definite, which depends on the data",
+        "line 36 / cannot divide an integer by zero, which depends on the data",
+        "line 36 repeat needs counts that are not negative, which depends on the data",
     ] {
         assert!(checks.contains(&line.into()), "{text}");
     }
-    assert!(section(text, "Values").contains(&"line 30 loop f64[N, 1]".into()), "{text}");
+    assert!(section(text, "Values").contains(&"line 33 loop f64[N, 1]".into()), "{text}");
 }
 
 #[test]
