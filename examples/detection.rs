@@ -4,7 +4,11 @@ use shapewise::prelude::*;
 
 graph! {
     /// Keeps the confident boxes that no better one overlaps. `K` ties the three results together.
-    fn detect<N, C, K>(boxes: f32[N, 4], logits: f32[N, C], least: f32) -> (f32[K, 4], i64[K], f32[K]) {
+    fn detect<N, C, K>(
+        boxes: f32[N, 4],
+        logits: f32[N, C],
+        least: f32,
+    ) -> (f32[K, 4], i64[K], f32[K]) {
         let chances = softmax(logits);
         let scores = max(chances, axis = 1);
         let is_confident = scores >= least;

@@ -5,7 +5,10 @@ use shapewise::prelude::*;
 
 graph! {
     /// The position and velocity, and their covariance.
-    struct Filter { state: f64[4], covariance: f64[4, 4] }
+    struct Filter {
+        state: f64[4],
+        covariance: f64[4, 4],
+    }
 
     impl Filter {
         fn new() -> Self {
@@ -14,9 +17,15 @@ graph! {
 
         /// Moves on by `dt`, and takes in a measured position. Gives how far off the forecast was.
         fn step(&mut self, dt: f64, measured: f64[2]) -> f64 {
-            let motion = [[1.0, 0.0, dt, 0.0], [0.0, 1.0, 0.0, dt], [0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.0, 1.0]];
+            let motion = [
+                [1.0, 0.0, dt, 0.0],
+                [0.0, 1.0, 0.0, dt],
+                [0.0, 0.0, 1.0, 0.0],
+                [0.0, 0.0, 0.0, 1.0],
+            ];
             let state = matmul(motion, self.state);
-            let covariance = motion.matmul(self.covariance).matmul(transpose(motion)) + 0.01 * eye(4, f64);
+            let covariance =
+                motion.matmul(self.covariance).matmul(transpose(motion)) + 0.01 * eye(4, f64);
 
             let surprise = measured - state[..2];
             let gain = transpose(solve(covariance[..2, ..2] + 0.25 * eye(2, f64), covariance[..2]));

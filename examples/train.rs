@@ -23,7 +23,11 @@ graph! {
     use shapewise::nn::{Conv2d, Linear};
     use shapewise::optim::AdamW;
 
-    struct Net { first: Conv2d<1, 16, 3, 1, 1>, second: Conv2d<16, 32, 3, 1, 1>, out: Linear<512, 10> }
+    struct Net {
+        first: Conv2d<1, 16, 3, 1, 1>,
+        second: Conv2d<16, 32, 3, 1, 1>,
+        out: Linear<512, 10>,
+    }
 
     impl Net {
         fn init(rng: &mut Rng) -> Self {
@@ -36,7 +40,13 @@ graph! {
         }
 
         /// The forward pass, the backward pass and the update are one compiled program.
-        fn step<B>(&mut self, adam: &mut AdamW<Net>, rng: &mut Rng, images: u8[B, 8, 8], labels: u8[B]) -> f32 {
+        fn step<B>(
+            &mut self,
+            adam: &mut AdamW<Net>,
+            rng: &mut Rng,
+            images: u8[B, 8, 8],
+            labels: u8[B],
+        ) -> f32 {
             let logits = self.out.forward(dropout(rng, self.features(images), 0.4));
             let loss = mean(cross_entropy(logits, labels));
             let grads = grad(loss, self);

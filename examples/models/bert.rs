@@ -9,7 +9,8 @@ shapewise::graph! {
 
     struct Residual<I> {
         dense: Linear<I, D>,
-        #[key = "LayerNorm"] norm: LayerNorm<D>,
+        #[key = "LayerNorm"]
+        norm: LayerNorm<D>,
     }
 
     impl<I> Residual<I> {
@@ -19,12 +20,18 @@ shapewise::graph! {
     }
 
     struct Layer {
-        #[key = "attention.self.query"] query: Linear<D, D>,
-        #[key = "attention.self.key"] key: Linear<D, D>,
-        #[key = "attention.self.value"] value: Linear<D, D>,
-        #[key = "attention.output"] mix: Residual<D>,
-        #[key = "intermediate.dense"] up: Linear<D, 1536>,
-        #[key = "output"] down: Residual<1536>,
+        #[key = "attention.self.query"]
+        query: Linear<D, D>,
+        #[key = "attention.self.key"]
+        key: Linear<D, D>,
+        #[key = "attention.self.value"]
+        value: Linear<D, D>,
+        #[key = "attention.output"]
+        mix: Residual<D>,
+        #[key = "intermediate.dense"]
+        up: Linear<D, 1536>,
+        #[key = "output"]
+        down: Residual<1536>,
     }
 
     impl Layer {
@@ -39,11 +46,16 @@ shapewise::graph! {
     }
 
     pub struct MiniLm {
-        #[key = "embeddings.word_embeddings"] words: Embedding<30522, D>,
-        #[key = "embeddings.position_embeddings"] places: Embedding<512, D>,
-        #[key = "embeddings.token_type_embeddings"] types: Embedding<2, D>,
-        #[key = "embeddings.LayerNorm"] norm: LayerNorm<D>,
-        #[key = "encoder.layer"] layers: [Layer; 6],
+        #[key = "embeddings.word_embeddings"]
+        words: Embedding<30522, D>,
+        #[key = "embeddings.position_embeddings"]
+        places: Embedding<512, D>,
+        #[key = "embeddings.token_type_embeddings"]
+        types: Embedding<2, D>,
+        #[key = "embeddings.LayerNorm"]
+        norm: LayerNorm<D>,
+        #[key = "encoder.layer"]
+        layers: [Layer; 6],
     }
 
     impl MiniLm {

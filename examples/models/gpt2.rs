@@ -11,7 +11,10 @@ shapewise::graph! {
     pub const CONTEXT: usize = 1024;
 
     /// GPT-2 stores its weights the other way round from `Linear`.
-    struct Dense<I, O> { weight: f32[I, O], bias: f32[O] }
+    struct Dense<I, O> {
+        weight: f32[I, O],
+        bias: f32[O],
+    }
 
     impl<I, O> Dense<I, O> {
         fn forward<..S>(&self, x: f32[..S, I]) -> f32[..S, O] {
@@ -21,11 +24,15 @@ shapewise::graph! {
 
     struct Block {
         ln_1: LayerNorm<D>,
-        #[key = "attn.c_attn"] qkv: Dense<D, 3 * D>,
-        #[key = "attn.c_proj"] mix: Dense<D, D>,
+        #[key = "attn.c_attn"]
+        qkv: Dense<D, 3 * D>,
+        #[key = "attn.c_proj"]
+        mix: Dense<D, D>,
         ln_2: LayerNorm<D>,
-        #[key = "mlp.c_fc"] up: Dense<D, 4 * D>,
-        #[key = "mlp.c_proj"] down: Dense<4 * D, D>,
+        #[key = "mlp.c_fc"]
+        up: Dense<D, 4 * D>,
+        #[key = "mlp.c_proj"]
+        down: Dense<4 * D, D>,
     }
 
     impl Block {
@@ -40,7 +47,9 @@ shapewise::graph! {
     }
 
     /// What the model remembers of `B` texts.
-    pub struct Past<B> { caches: [KvCache<B, D>; BLOCKS] }
+    pub struct Past<B> {
+        caches: [KvCache<B, D>; BLOCKS],
+    }
 
     impl<B> Past<B> {
         pub fn new(batch: dim<B>) -> Self {
@@ -49,10 +58,14 @@ shapewise::graph! {
     }
 
     pub struct Gpt2 {
-        #[key = "transformer.wte"] words: Embedding<WORDS, D>,
-        #[key = "transformer.wpe"] places: Embedding<CONTEXT, D>,
-        #[key = "transformer.h"] blocks: [Block; BLOCKS],
-        #[key = "transformer.ln_f"] norm: LayerNorm<D>,
+        #[key = "transformer.wte"]
+        words: Embedding<WORDS, D>,
+        #[key = "transformer.wpe"]
+        places: Embedding<CONTEXT, D>,
+        #[key = "transformer.h"]
+        blocks: [Block; BLOCKS],
+        #[key = "transformer.ln_f"]
+        norm: LayerNorm<D>,
     }
 
     impl Gpt2 {

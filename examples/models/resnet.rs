@@ -19,12 +19,18 @@ shapewise::graph! {
 
     /// Halves the image and widens it from `I` channels to `O`.
     struct Stage<I, O> {
-        #[key = "0.conv1"] conv1: Conv2d<I, O, 3, 2, 1>,
-        #[key = "0.bn1"] bn1: BatchNorm<O>,
-        #[key = "0.conv2"] conv2: Conv2d<O, O, 3, 1, 1>,
-        #[key = "0.bn2"] bn2: BatchNorm<O>,
-        #[key = "0.downsample"] skip: (Conv2d<I, O, 1, 2, 0>, BatchNorm<O>),
-        #[key = "1"] block: Block<O>,
+        #[key = "0.conv1"]
+        conv1: Conv2d<I, O, 3, 2, 1>,
+        #[key = "0.bn1"]
+        bn1: BatchNorm<O>,
+        #[key = "0.conv2"]
+        conv2: Conv2d<O, O, 3, 1, 1>,
+        #[key = "0.bn2"]
+        bn2: BatchNorm<O>,
+        #[key = "0.downsample"]
+        skip: (Conv2d<I, O, 1, 2, 0>, BatchNorm<O>),
+        #[key = "1"]
+        block: Block<O>,
     }
 
     impl<I, O> Stage<I, O> {

@@ -153,7 +153,9 @@ crate::graph! {
     pub fn global_norm<M: Tree>(tree: &M) -> f64 {
         let mut total = 0.0f64;
         // In `f32` the squares of the very gradients that need clipping could overflow.
-        for x in leaves(&tree) { total += sum(square(x as f64)); }
+        for x in leaves(&tree) {
+            total += sum(square(x as f64));
+        }
         sqrt(total)
     }
 

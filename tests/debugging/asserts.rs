@@ -22,12 +22,20 @@ graph! {
 
     fn chosen(x: f32[?], mode: i64) -> f32[?] {
         debug_assert!(mode >= 0); // <debug>
-        if mode == 0 { x } else if mode == 1 { -x } else { panic!("no mode {mode}") } // <panic>
+        if mode == 0 {
+            x
+        } else if mode == 1 {
+            -x
+        } else {
+            panic!("no mode {mode}")
+        } // <panic>
     }
 
     fn first_positive(x: f32[?, ?]) -> f32[?] {
         for row in x {
-            if all(row > 0.0) { return row; }
+            if all(row > 0.0) {
+                return row;
+            }
         }
         panic!() // <none>
     }

@@ -7,13 +7,23 @@ use shapewise::{Error, ErrorKind, prelude::*};
 graph! {
     use shapewise::nn::{Embedding, MultiheadAttention, split_heads};
 
-    fn embed(table: &Embedding<10, 4>, ids: i64[?]) -> _ { table.forward(ids) } // <embed>
-    fn doubled(table: &Embedding<10, 4>, ids: i64[?]) -> _ { embed(table, ids) * 2.0 } // <doubled>
+    fn embed(table: &Embedding<10, 4>, ids: i64[?]) -> _ {
+        table.forward(ids)
+    } // <embed>
+    fn doubled(table: &Embedding<10, 4>, ids: i64[?]) -> _ {
+        embed(table, ids) * 2.0
+    } // <doubled>
 
-    fn heads<D>(x: f32[1, 1, D], count: usize) -> _ { split_heads(x, count) } // <heads>
-    fn attend(layer: &MultiheadAttention<10, 3>, x: f32[1, 1, 10]) -> _ { layer.causal(x) } // <attend>
+    fn heads<D>(x: f32[1, 1, D], count: usize) -> _ {
+        split_heads(x, count)
+    } // <heads>
+    fn attend(layer: &MultiheadAttention<10, 3>, x: f32[1, 1, 10]) -> _ {
+        layer.causal(x)
+    } // <attend>
 
-    fn pick(x: f32[?], id: i64) -> f32 { gather(x, id) } // <pick>
+    fn pick(x: f32[?], id: i64) -> f32 {
+        gather(x, id)
+    } // <pick>
     fn picks(x: f32[?], a: i64, b: i64) -> f32 {
         pick(x, a) // <first>
             + pick(x, b) // <second>
@@ -22,13 +32,14 @@ graph! {
     /// It is too long to inline where it is called twice.
     fn long(table: &Embedding<10, 4>, id: i64) -> f32[4] {
         let mut h = table.forward(id); // <long>
-        for step in [(1, 1); 220] { h = h * step.0 as f32; }
+        for step in [(1, 1); 220] {
+            h = h * step.0 as f32;
+        }
         h
     }
 
     fn twice(table: &Embedding<10, 4>, a: i64, b: i64) -> f32[4] {
-        long(table, a)
-            + long(table, b) // <twice>
+        long(table, a) + long(table, b) // <twice>
     }
 }
 

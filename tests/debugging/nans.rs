@@ -22,35 +22,54 @@ graph! {
         grad(total, x)
     }
 
-    fn plain<N>(x: f32[N]) -> f32[N] { log(x) } // <plain>
+    fn plain<N>(x: f32[N]) -> f32[N] {
+        log(x)
+    } // <plain>
 
     #[find_nan]
-    fn marked<N>(x: f32[N]) -> f32[N] { sqrt(plain(x)) } // <marked>
+    fn marked<N>(x: f32[N]) -> f32[N] {
+        sqrt(plain(x))
+    } // <marked>
 
-    fn outer<N>(x: f32[N], y: f32[N]) -> _ { (plain(y), grad(sum(marked(x)), x)) }
+    fn outer<N>(x: f32[N], y: f32[N]) -> _ {
+        (plain(y), grad(sum(marked(x)), x))
+    }
 
     /// It is too long to inline where it is called twice.
     fn long(x: f32) -> f32 {
         let mut h = log(x); // <long>
-        for step in [(1, 1); 220] { h = h * step.0 as f32; }
+        for step in [(1, 1); 220] {
+            h = h * step.0 as f32;
+        }
         h
     }
 
     #[find_nan]
-    fn marked_long(x: f32) -> f32 { long(x) + long(x) }
-    fn both_long(x: f32, y: f32) -> f32 { long(x) + long(x) + marked_long(y) }
+    fn marked_long(x: f32) -> f32 {
+        long(x) + long(x)
+    }
+    fn both_long(x: f32, y: f32) -> f32 {
+        long(x) + long(x) + marked_long(y)
+    }
 
-    struct Net { layers: Vec<Linear<2, 2>> }
+    struct Net {
+        layers: Vec<Linear<2, 2>>,
+    }
 
     #[find_nan]
-    fn net(model: &Net, x: f32[2]) -> f32[2] { // <net>
+    fn net(model: &Net, x: f32[2]) -> f32[2] {
+        // <net>
         let mut h = x;
-        for layer in &model.layers { h = layer.forward(h); } // <layer>
+        for layer in &model.layers {
+            h = layer.forward(h);
+        } // <layer>
         h
     }
 
     #[find_nan]
-    fn any_tree<M: Tree>(tree: &M) -> M { zeros_like(tree) }
+    fn any_tree<M: Tree>(tree: &M) -> M {
+        zeros_like(tree)
+    }
 
     /// Each of these has an infinity or a NaN inside, or is given one on purpose.
     fn masked<T>(x: f32[T, 4], mask: bool[T, T], norm: &LayerNorm<4>) -> f32 {
@@ -60,8 +79,13 @@ graph! {
             h = norm.forward(h + attention(h, h, h, mask, causal = true));
         }
         let pooled = max_pool2d(reshape(h, [1, 1, T, 4]), 2, 1, 1);
-        sum(gelu(h)) + sum(pooled) + sum(logsumexp(scores, 1)) + prod(x[0]) + sum(pow(x, 2.0))
-            + sum(cross_entropy(scores, range(T))) + sum(softplus(x * 200.0))
+        sum(gelu(h))
+            + sum(pooled)
+            + sum(logsumexp(scores, 1))
+            + prod(x[0])
+            + sum(pow(x, 2.0))
+            + sum(cross_entropy(scores, range(T)))
+            + sum(softplus(x * 200.0))
     }
 
     fn masked_slope<T>(x: f32[T, 4], mask: bool[T, T], norm: &LayerNorm<4>) -> f32[T, 4] {

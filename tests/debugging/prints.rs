@@ -7,7 +7,12 @@ use std::process::Command;
 graph! {
     use shapewise::nn::Linear;
 
-    struct Pair { weight: f32[2], steps: i64, extra: Option<f64[?]>, rows: Vec<(u8[?], bool)> }
+    struct Pair {
+        weight: f32[2],
+        steps: i64,
+        extra: Option<f64[?]>,
+        rows: Vec<(u8[?], bool)>,
+    }
 
     fn formats<N>(x: f32[N, 2], scale: f64, n: i64) {
         let (width, name) = (8, "a \"name\"");
@@ -37,7 +42,9 @@ graph! {
         for i in 0..3 {
             h = h * h;
             all.push(h);
-            if i != 1 { println!("pass {i}: {h}"); }
+            if i != 1 {
+                println!("pass {i}: {h}");
+            }
         }
         all[-1]
     }

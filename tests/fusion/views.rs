@@ -12,7 +12,8 @@ graph! {
 
     fn overlap<N>(boxes: f32[N, 4]) -> f32[N, N] {
         let (a, b) = (expand_dims(boxes, 1), expand_dims(boxes, 0));
-        let sides = relu(minimum(a[.., .., 2..], b[.., .., 2..]) - maximum(a[.., .., ..2], b[.., .., ..2]));
+        let sides =
+            relu(minimum(a[.., .., 2..], b[.., .., 2..]) - maximum(a[.., .., ..2], b[.., .., ..2]));
         sides[.., .., 0] * sides[.., .., 1]
     }
 
@@ -22,7 +23,12 @@ graph! {
 
     fn woven<N, C>(x: f32[N, C]) -> _ {
         let wide = x as f64;
-        (stack([x, -x], 2), stack([x, -x, x * x], 2), stack([x, x, -x, x], 2), stack([wide, -wide], 2))
+        (
+            stack([x, -x], 2),
+            stack([x, -x, x * x], 2),
+            stack([x, x, -x, x], 2),
+            stack([wide, -wide], 2),
+        )
     }
 }
 

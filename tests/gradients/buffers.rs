@@ -7,7 +7,9 @@ use shapewise::prelude::*;
 graph! {
     use shapewise::nn::BatchNorm;
 
-    struct Stage { norms: Vec<BatchNorm<2>> }
+    struct Stage {
+        norms: Vec<BatchNorm<2>>,
+    }
 
     struct Net {
         plain: BatchNorm<2>,
@@ -18,7 +20,9 @@ graph! {
 
     impl Stage {
         fn train(&mut self, mut h: f32[3, 2]) -> f32[3, 2] {
-            for norm in &mut self.norms { h = sin(norm.train(h)); }
+            for norm in &mut self.norms {
+                h = sin(norm.train(h));
+            }
             h
         }
     }
@@ -39,15 +43,21 @@ graph! {
             let mut h = sin(self.plain.train(x));
             h = sin(self.array[0].train(h));
             h = sin(self.array[1].train(h));
-            if let Some(norm) = &mut self.optional { h = sin(norm.train(h)); }
-            for stage in &mut self.stages { h = stage.train(h); }
+            if let Some(norm) = &mut self.optional {
+                h = sin(norm.train(h));
+            }
+            for stage in &mut self.stages {
+                h = stage.train(h);
+            }
             h = sin(self.stages[1].norms[0].train(h));
             grad(sum(exp(h)), self)
         }
     }
 
     fn without_updates(norms: &Vec<BatchNorm<2>>, mut h: f32[3, 2]) -> Vec<BatchNorm<2>> {
-        for norm in norms { h = sin(batch_norm(h, mean(h, 0), var(h, 0), norm.weight, norm.bias)); }
+        for norm in norms {
+            h = sin(batch_norm(h, mean(h, 0), var(h, 0), norm.weight, norm.bias));
+        }
         h = sin(batch_norm(h, mean(h, 0), var(h, 0), norms[6].weight, norms[6].bias));
         grad(sum(exp(h)), norms)
     }

@@ -7,7 +7,8 @@ use shapewise::rand::{SeedableRng, rngs::StdRng};
 
 graph! {
     fn of_large_logits<C>(logits: f32[1, C]) -> f32[1, C] {
-        let loss = sum(cross_entropy(logits, [0])) + logsumexp(logits) + sum(square(softmax(logits)));
+        let loss =
+            sum(cross_entropy(logits, [0])) + logsumexp(logits) + sum(square(softmax(logits)));
         grad(loss, logits)
     }
 
@@ -22,7 +23,9 @@ graph! {
 
     fn of_dropout<N>(rng: &mut Rng, x: f32[N], passes: usize) -> (f32[N], f32[N]) {
         let mut h = x;
-        for _ in 0..passes { h = dropout(rng, h, 0.5); }
+        for _ in 0..passes {
+            h = dropout(rng, h, 0.5);
+        }
         (h, grad(sum(h), x))
     }
 
@@ -32,9 +35,17 @@ graph! {
         (loss, grad(loss, (centre, spread)))
     }
 
-    struct Part { weight: f32[?], half: f16[2], steps: i64 }
+    struct Part {
+        weight: f32[?],
+        half: f16[2],
+        steps: i64,
+    }
 
-    struct Model { parts: Vec<Part>, frozen: f32[2], extra: Option<f32[2]> }
+    struct Model {
+        parts: Vec<Part>,
+        frozen: f32[2],
+        extra: Option<f32[2]>,
+    }
 
     fn of_model(model: &Model, used: usize) -> Model {
         let mut total = sum(stop_gradient(model.frozen));
@@ -49,7 +60,9 @@ graph! {
     fn of_unchanged(x: f32) -> f32 {
         let mut pair = (x, 0.0);
         let before = pair.0 * 5.0;
-        for _ in 0..2 { pair.1 += grad(before + pair.0, pair.0); }
+        for _ in 0..2 {
+            pair.1 += grad(before + pair.0, pair.0);
+        }
         pair.1
     }
 
@@ -66,7 +79,9 @@ graph! {
     fn of_neighbours_in_a_loop(x: f32[2, 3], passes: usize) -> f32[2, 3] {
         let (left, right) = (x[.., 0..2], x[.., 1..3]);
         let mut loss = 0.0;
-        for _ in 0..passes { loss += sum(maximum(left, right)); }
+        for _ in 0..passes {
+            loss += sum(maximum(left, right));
+        }
         grad(loss, x)
     }
 

@@ -5,31 +5,57 @@ use shapewise::Error;
 use shapewise::prelude::*;
 
 graph! {
-    fn of_std<B, N>(x: f32[B, N]) -> f32[B, N] { grad(sum(std(x, 1)), x) }
-    fn of_wide_std<B, N>(x: f64[B, N]) -> f64[B, N] { grad(sum(std(x, 1)), x) }
-    fn of_var<N>(x: f32[N]) -> (f32[N], f32[N]) { (grad(var(x), x), grad(square(std(x)), x)) }
-    fn curvature_of_var(x: f32[2]) -> f32[2] { grad(grad(var(x), x)[0], x) }
-    fn of_prod<N>(x: f32[N]) -> f32[N] { grad(prod(x), x) }
+    fn of_std<B, N>(x: f32[B, N]) -> f32[B, N] {
+        grad(sum(std(x, 1)), x)
+    }
+    fn of_wide_std<B, N>(x: f64[B, N]) -> f64[B, N] {
+        grad(sum(std(x, 1)), x)
+    }
+    fn of_var<N>(x: f32[N]) -> (f32[N], f32[N]) {
+        (grad(var(x), x), grad(square(std(x)), x))
+    }
+    fn curvature_of_var(x: f32[2]) -> f32[2] {
+        grad(grad(var(x), x)[0], x)
+    }
+    fn of_prod<N>(x: f32[N]) -> f32[N] {
+        grad(prod(x), x)
+    }
 
     fn of_wide_prod<N>(x: f64[N]) -> (f64[N], f64[N]) {
         let slopes = grad(prod(x), x);
         (slopes, grad(slopes[0], x))
     }
 
-    fn of_atan2(x: f32[2]) -> f32[2] { grad(atan2(x[0], x[1]), x) }
-    fn of_pow(x: f32[2]) -> f32[2] { grad(pow(x[0], x[1]), x) }
-    fn curvature_of_pow(x: f32[2]) -> f32[2] { grad(grad(pow(x[0], x[1]), x)[0], x) }
-    fn of_leak(x: f32[2]) -> f32[2] { grad(leaky_relu(x[0], x[1]), x) }
-    fn of_tails(x: f32) -> f32[2] { stack([grad(sigmoid(x), x), grad(tanh(x), x)]) }
+    fn of_atan2(x: f32[2]) -> f32[2] {
+        grad(atan2(x[0], x[1]), x)
+    }
+    fn of_pow(x: f32[2]) -> f32[2] {
+        grad(pow(x[0], x[1]), x)
+    }
+    fn curvature_of_pow(x: f32[2]) -> f32[2] {
+        grad(grad(pow(x[0], x[1]), x)[0], x)
+    }
+    fn of_leak(x: f32[2]) -> f32[2] {
+        grad(leaky_relu(x[0], x[1]), x)
+    }
+    fn of_tails(x: f32) -> f32[2] {
+        stack([grad(sigmoid(x), x), grad(tanh(x), x)])
+    }
 
     fn of_gates(x: f32) -> (f32[3], f32[3]) {
         let (a, b, c) = (silu(x), gelu(x), gelu(x, approximate = true));
         (stack([a, b, c]), stack([grad(a, x), grad(b, x), grad(c, x)]))
     }
 
-    fn of_root_of_max<N>(x: f32[N]) -> f32[N] { grad(sqrt(max(x)), x) }
-    fn of_maximum(x: f32[2]) -> f32[2] { grad(maximum(x[0], x[1]), x) }
-    fn of_logsumexp<N>(x: f32[N]) -> f32[N] { grad(logsumexp(x), x) }
+    fn of_root_of_max<N>(x: f32[N]) -> f32[N] {
+        grad(sqrt(max(x)), x)
+    }
+    fn of_maximum(x: f32[2]) -> f32[2] {
+        grad(maximum(x[0], x[1]), x)
+    }
+    fn of_logsumexp<N>(x: f32[N]) -> f32[N] {
+        grad(logsumexp(x), x)
+    }
 }
 
 const INF: f32 = f32::INFINITY;

@@ -16,9 +16,17 @@ graph! {
         norm2: LayerNorm<16>,
     }
 
-    struct Reference { block: Block, x: f32[3, 6, 16], y: f32[3, 6, 16], losses: f32[20] }
+    struct Reference {
+        block: Block,
+        x: f32[3, 6, 16],
+        y: f32[3, 6, 16],
+        losses: f32[20],
+    }
 
-    struct Run { block: Block, adam: Adam<Block> }
+    struct Run {
+        block: Block,
+        adam: Adam<Block>,
+    }
 
     impl Run {
         fn step<B, T>(&mut self, x: f32[B, T, 16], y: f32[B, T, 16]) -> f32 {
@@ -33,18 +41,36 @@ graph! {
         }
     }
 
-    struct Ends { start: f64[?], sgd: f64[?], adam: f64[?], adamw: f64[?] }
+    struct Ends {
+        start: f64[?],
+        sgd: f64[?],
+        adam: f64[?],
+        adamw: f64[?],
+    }
 
-    fn slope<N>(x: f64[N]) -> f64[N] { grad(sum(pow(x, 4.0) + sin(x)), x) }
+    fn slope<N>(x: f64[N]) -> f64[N] {
+        grad(sum(pow(x, 4.0) + sin(x)), x)
+    }
 
-    struct Mixed { rows: Vec<f32[?]>, scale: f64, count: i64, #[buffer] seen: f32[2] }
+    struct Mixed {
+        rows: Vec<f32[?]>,
+        scale: f64,
+        count: i64,
+        #[buffer]
+        seen: f32[2],
+    }
 
-    struct Wide { layers: Vec<Linear<64, 64>>, out: Linear<64, 16> }
+    struct Wide {
+        layers: Vec<Linear<64, 64>>,
+        out: Linear<64, 16>,
+    }
 
     impl Wide {
         fn step<B>(&mut self, adam: &mut Adam<Wide>, x: f32[B, 64], labels: i64[B]) -> f32 {
             let mut h = x;
-            for layer in &self.layers { h = relu(layer.forward(h)); }
+            for layer in &self.layers {
+                h = relu(layer.forward(h));
+            }
             let loss = mean(cross_entropy(self.out.forward(h), labels));
             let grads = grad(loss, self);
             adam.step(&mut self, &grads);

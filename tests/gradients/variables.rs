@@ -13,12 +13,16 @@ graph! {
         let start = zeros([]);
         let (w, b) = (start, start);
         let (p, mut list) = ([zeros([1]); 2], Vec::new());
-        for _ in 0..2 { list.push(zeros([1]) + start); }
+        for _ in 0..2 {
+            list.push(zeros([1]) + start);
+        }
         let (of_p, of_list) = (sum(p[0] * x + p[1]), sum(list[0] * x + list[1]));
         (grad(w * x + b, (w, b)), concat(grad(of_p, p)), concat(grad(of_list, list)))
     }
 
-    fn same(x: f32) -> f32 { x }
+    fn same(x: f32) -> f32 {
+        x
+    }
 
     /// The loss is `2a + 3x + 5w + 7v`, where `x = 10a`, and `w` and `v` are copies in a chain.
     fn chain(a: f32) -> (f32, f32, (f32, f32), (f32, f32, f32, f32), (f32, f32)) {
@@ -44,7 +48,9 @@ graph! {
         all.push(2.0 * x);
         let first = all[0];
         let mut loss = sum(x) + 10.0 * sum(first);
-        for row in &all { loss += 100.0 * sum(row); }
+        for row in &all {
+            loss += 100.0 * sum(row);
+        }
         grad(loss, (all, first, x))
     }
 
@@ -53,9 +59,15 @@ graph! {
         grad(sum(rows[1][0] + 10.0 * rows[1][1] + 100.0 * rows[0][0] + 1000.0 * x), (rows[1][0], x))
     }
 
-    struct Layer { w: f32[?], steps: i64 }
+    struct Layer {
+        w: f32[?],
+        steps: i64,
+    }
 
-    struct Net { layers: [Layer; 2], ids: i64[2] }
+    struct Net {
+        layers: [Layer; 2],
+        ids: i64[2],
+    }
 
     fn parts(net: &Net, x: f32[3], i: usize) -> (Layer, f32[?], f32, Net) {
         let loss = sum(net.layers[0].w) * sum(net.layers[1].w) * sum(gather(x * x, net.ids));
@@ -67,9 +79,13 @@ graph! {
         grad(sum(frozen.layers[0].w) * sum(net.layers[1].w), net)
     }
 
-    struct P { w: f32[2] }
+    struct P {
+        w: f32[2],
+    }
 
-    fn game(a: &P, b: &P) -> f32 { sum(a.w * b.w) }
+    fn game(a: &P, b: &P) -> f32 {
+        sum(a.w * b.w)
+    }
 
     /// The gradient by `b` is the new `a`, and is twice as far from the old one through the update.
     fn in_turn(a: &P, b: &P) -> (P, P) {
@@ -81,7 +97,9 @@ graph! {
     }
 
     fn after_steps(a: &mut P, b: &P, sgd: &mut Sgd<P>, adam: &mut Adam<P>) -> P {
-        for _ in 0..2 { sgd.step(&mut a, &grad(game(&a, &b), a)); }
+        for _ in 0..2 {
+            sgd.step(&mut a, &grad(game(&a, &b), a));
+        }
         let g = grad(game(&a, &b), a);
         adam.step(&mut a, &g);
         grad(game(&a, &b) + game(&sgd.velocity, &adam.mean), b)

@@ -7,20 +7,32 @@ graph! {
     use graph_library::LeakyGate;
     use shapewise::nn::Linear;
 
-    struct Net { gate: LeakyGate<3>, head: Linear<WIDTH, 1> }
+    struct Net {
+        gate: LeakyGate<3>,
+        head: Linear<WIDTH, 1>,
+    }
 
     impl Net {
         fn new(weight: f32[WIDTH, 3]) -> Self {
-            Self { gate: LeakyGate::new(weight), head: Linear { weight: [[1.0, 10.0]], bias: [0.5] } }
+            Self {
+                gate: LeakyGate::new(weight),
+                head: Linear { weight: [[1.0, 10.0]], bias: [0.5] },
+            }
         }
 
-        fn forward<B>(&mut self, x: f32[B, 3]) -> _ { self.head.forward(self.gate.forward(x)) }
+        fn forward<B>(&mut self, x: f32[B, 3]) -> _ {
+            self.head.forward(self.gate.forward(x))
+        }
 
         /// The library's `Linear` is the same type as this block's.
-        fn inner(&self) -> Linear<3, WIDTH> { self.gate.linear }
+        fn inner(&self) -> Linear<3, WIDTH> {
+            self.gate.linear
+        }
     }
 
-    fn positive_at(x: f32[4], index: i64) -> f32 { pick(positives(x), index) }
+    fn positive_at(x: f32[4], index: i64) -> f32 {
+        pick(positives(x), index)
+    }
 }
 
 #[test]

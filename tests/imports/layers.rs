@@ -6,7 +6,8 @@ use shapewise::{Shape, nn};
 
 graph! {
     use shapewise::nn::{
-        BatchNorm, Conv2d, Embedding, KvCache, LayerNorm, Linear, MultiheadAttention, Projection, RmsNorm,
+        BatchNorm, Conv2d, Embedding, KvCache, LayerNorm, Linear, MultiheadAttention, Projection,
+        RmsNorm,
     };
 
     struct Weights {
@@ -44,7 +45,8 @@ graph! {
         images: f32[2, 3, 7, 6],
         ids: i64[2, 5],
         mask: bool[2, 4],
-        #[key = ""] expected: Results,
+        #[key = ""]
+        expected: Results,
     }
 
     /// The greatest difference from PyTorch, for each of `Results`.

@@ -25,7 +25,11 @@ macro_rules! project {
 }
 
 mod start {
-    shapewise::graph! { pub fn chain<N>(x: i32[N]) -> i32[N] { x } }
+    shapewise::graph! {
+        pub fn chain<N>(x: i32[N]) -> i32[N] {
+            x
+        }
+    }
 }
 
 project! {

@@ -8,12 +8,20 @@ mod shop {
             const FACTOR: f32 = 3.0;
             pub const WIDTH: usize = 2;
 
-            fn helper<..S>(x: f32[..S]) -> f32[..S] { x * FACTOR }
+            fn helper<..S>(x: f32[..S]) -> f32[..S] {
+                x * FACTOR
+            }
 
-            pub fn triple<N>(x: f32[N]) -> f32[N] { helper(x) }
-            pub fn negate<..S>(x: f32[..S]) -> f32[..S] { -x }
+            pub fn triple<N>(x: f32[N]) -> f32[N] {
+                helper(x)
+            }
+            pub fn negate<..S>(x: f32[..S]) -> f32[..S] {
+                -x
+            }
             /// Has the name of one of Rust's macros.
-            pub fn line(x: f32) -> f32 { x + 1.0 }
+            pub fn line(x: f32) -> f32 {
+                x + 1.0
+            }
 
             pub struct Scale<N> {
                 pub open: f32[N],
@@ -25,28 +33,46 @@ mod shop {
 
             impl<N> Scale<N> {
                 pub fn new(x: f32[N]) -> Self {
-                    Self { open: x, internal: 2.0 * x, near: 3.0 * x, named: 4.0 * x, secret: 5.0 * x }
+                    Self {
+                        open: x,
+                        internal: 2.0 * x,
+                        near: 3.0 * x,
+                        named: 4.0 * x,
+                        secret: 5.0 * x,
+                    }
                 }
-                pub fn apply(&self, x: f32[N]) -> f32[N] { self.hidden(x) }
-                pub(super) fn shift(&mut self, by: f32) { self.secret += by; }
-                fn hidden<..S>(&self, x: f32[..S, N]) -> f32[..S, N] { x * self.secret }
+                pub fn apply(&self, x: f32[N]) -> f32[N] {
+                    self.hidden(x)
+                }
+                pub(super) fn shift(&mut self, by: f32) {
+                    self.secret += by;
+                }
+                fn hidden<..S>(&self, x: f32[..S, N]) -> f32[..S, N] {
+                    x * self.secret
+                }
             }
 
-            pub struct Holder { pub scale: Scale<WIDTH> }
+            pub struct Holder {
+                pub scale: Scale<WIDTH>,
+            }
         }
 
         // A second block of the module sees all that is private in the first.
         shapewise::graph! {
             use self::{Scale, helper};
 
-            pub fn peek<N>(scale: &Scale<N>) -> f32[N] { helper(scale.hidden(scale.secret)) }
+            pub fn peek<N>(scale: &Scale<N>) -> f32[N] {
+                helper(scale.hidden(scale.secret))
+            }
         }
 
         pub mod child {
             shapewise::graph! {
                 use super::{FACTOR, Scale};
 
-                pub fn pry<N>(scale: &Scale<N>) -> f32[N] { scale.secret + FACTOR }
+                pub fn pry<N>(scale: &Scale<N>) -> f32[N] {
+                    scale.secret + FACTOR
+                }
             }
         }
     }
@@ -70,13 +96,17 @@ mod renamed {
 
         /// `helper` and `FACTOR` are this block's own, and `triple` goes on using the others.
         const FACTOR: f32 = 100.0;
-        fn helper(x: f32[W]) -> f32[W] { x + FACTOR }
+        fn helper(x: f32[W]) -> f32[W] {
+            x + FACTOR
+        }
 
         pub fn all(x: f32[W]) -> f32[W] {
             helper(relu(thrice(triple(x)))) + line(0.0)
         }
 
-        pub fn fields(gain: &Gain<W>) -> f32[W] { gain.open + gain.internal + gain.named }
+        pub fn fields(gain: &Gain<W>) -> f32[W] {
+            gain.open + gain.internal + gain.named
+        }
     }
 }
 
@@ -115,12 +145,14 @@ mod diamond {
 
     shapewise::graph! {
         use super::shop::parts::Scale;
-        pub fn make(x: f32[2]) -> Scale<2> { Scale::new(x) }
+        pub fn make(x: f32[2]) -> Scale<2> {
+            Scale::new(x)
+        }
     }
 
     shapewise::graph! {
-        use super::shop::{Gain, nudge, parts::Scale};
         use self::make;
+        use super::shop::{Gain, nudge, parts::Scale};
 
         pub fn both(x: f32[2]) -> Gain<2> {
             let mut scale: Scale<2> = make(x);
@@ -140,11 +172,13 @@ mod globbed {
     use super::*;
 
     graph! {
-        use shop::thrice;
-        use super::through_a_struct_that_is_not_imported as through;
         use super::Holder;
+        use super::through_a_struct_that_is_not_imported as through;
+        use shop::thrice;
 
-        fn again(holder: &Holder) -> f32[2] { thrice(through(holder)) }
+        fn again(holder: &Holder) -> f32[2] {
+            thrice(through(holder))
+        }
     }
 
     #[test]
@@ -156,11 +190,17 @@ mod globbed {
 
 #[test]
 fn a_block_may_stand_inside_a_function() {
-    graph! { fn double<N>(x: f32[N]) -> f32[N] { 2.0 * x } }
+    graph! {
+        fn double<N>(x: f32[N]) -> f32[N] {
+            2.0 * x
+        }
+    }
     graph! {
         use double;
         use shop::thrice;
-        fn sixfold<N>(x: f32[N]) -> f32[N] { double(thrice(x)) }
+        fn sixfold<N>(x: f32[N]) -> f32[N] {
+            double(thrice(x))
+        }
     }
     assert_eq!(sixfold(&[1.0]).unwrap(), tensor![6.0]);
 }

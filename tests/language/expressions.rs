@@ -12,7 +12,10 @@ fn syntax_is_rusts() -> Outcome {
         fn f(x: f32[2, 2]) -> _ {
             // Shadowing, patterns and blocks.
             let (a, (b, _)) = (x[0], (x[1], 0));
-            let a = { let twice = a * 2.0; twice + 1.0 };
+            let a = {
+                let twice = a * 2.0;
+                twice + 1.0
+            };
             let mut pair = (a, (b, 1.5));
             pair.0 += pair.1.0 * pair.1.1; /* `1.0` is two fields here. */
             (pair.0, x.sum(axis = -1, keepdims = true), sum(x, 0).square().max())
@@ -20,7 +23,10 @@ fn syntax_is_rusts() -> Outcome {
         fn precedence(a: i64, b: i64) -> (i64, bool, i64) {
             (-a * b + a % b - a / b * 2, a < b || a > b && b > 100, a & 6 | 1 ^ b)
         }
-        fn swapped(mut a: f32, mut b: f32) -> (f32, f32) { (a, b) = (b, a + b); (a, b) }
+        fn swapped(mut a: f32, mut b: f32) -> (f32, f32) {
+            (a, b) = (b, a + b);
+            (a, b)
+        }
     }
     let (first, rows, top) = f(&grid(2, 2))?;
     is(first, "(2,)", &[4.0, 7.5]);
@@ -34,12 +40,28 @@ fn syntax_is_rusts() -> Outcome {
 #[test]
 fn a_bare_literal_takes_the_type_of_what_it_meets() -> Outcome {
     graph! {
-        fn operand(x: f64, n: u8) -> _ { (x * 0.1, 2 * x, n + 200) }
-        fn cast() -> _ { (0.1 as f64, 3 as u8, 0.1f64, 1.5, 2) }
-        fn annotation() -> (f64[], i16[2]) { let x: f64[] = 0.1; (x, [1, -2]) }
-        fn arms(c: bool) -> f64 { if c { 0.1 } else { 2 } }
-        fn assigned(c: bool) -> i32 { let mut k = 0i32; k = if c { k + 1 } else { 2 }; k = if c { 5 } else { k }; k }
-        fn constants() -> _ { ([[1.0, 2.0], [3.0, 4.0]], f32::INFINITY, i32::MIN, f64::EPSILON) }
+        fn operand(x: f64, n: u8) -> _ {
+            (x * 0.1, 2 * x, n + 200)
+        }
+        fn cast() -> _ {
+            (0.1 as f64, 3 as u8, 0.1f64, 1.5, 2)
+        }
+        fn annotation() -> (f64[], i16[2]) {
+            let x: f64[] = 0.1;
+            (x, [1, -2])
+        }
+        fn arms(c: bool) -> f64 {
+            if c { 0.1 } else { 2 }
+        }
+        fn assigned(c: bool) -> i32 {
+            let mut k = 0i32;
+            k = if c { k + 1 } else { 2 };
+            k = if c { 5 } else { k };
+            k
+        }
+        fn constants() -> _ {
+            ([[1.0, 2.0], [3.0, 4.0]], f32::INFINITY, i32::MIN, f64::EPSILON)
+        }
     }
     let (tenth, twice, wrapped) = operand(1.0, 100)?;
     assert_eq!((tenth.item(), twice.item(), wrapped.item()), (0.1f64, 2.0f64, 44u8));
@@ -62,10 +84,18 @@ fn a_bare_literal_takes_the_type_of_what_it_meets() -> Outcome {
 #[test]
 fn division_casts_and_overflow_are_rusts() -> Outcome {
     graph! {
-        fn divided(a: i32[2], b: i32) -> _ { (a / b, a % b, a * i32::MAX) }
-        fn cast(x: f32[4]) -> _ { (x as u8, x as bool, x as i32 as i8) }
-        fn power(a: i64, b: i64) -> i64 { pow(a, b) }
-        fn lazy(a: i64) -> bool { a != 0 && 10 / a > 2 || a == 0 }
+        fn divided(a: i32[2], b: i32) -> _ {
+            (a / b, a % b, a * i32::MAX)
+        }
+        fn cast(x: f32[4]) -> _ {
+            (x as u8, x as bool, x as i32 as i8)
+        }
+        fn power(a: i64, b: i64) -> i64 {
+            pow(a, b)
+        }
+        fn lazy(a: i64) -> bool {
+            a != 0 && 10 / a > 2 || a == 0
+        }
     }
     let (quotient, remainder, wrapped) = divided(&[-7, 2], 2)?;
     assert_eq!(
@@ -97,7 +127,9 @@ fn nan_propagates() -> Outcome {
 #[test]
 fn slices_are_read_and_assigned_as_in_ndarray() -> Outcome {
     graph! {
-        fn read(x: f32[?, ?], n: usize) -> _ { (x[-1], x[.., 1..n], x[0][..;2], x[0, 1..;-2], x[0, ..=1]) }
+        fn read(x: f32[?, ?], n: usize) -> _ {
+            (x[-1], x[.., 1..n], x[0][..;2], x[0, 1..;-2], x[0, ..=1])
+        }
         fn write<T>(cache: &mut f32[2, ?], pos: usize, k: f32[2, T]) {
             cache[.., pos..pos + T] = k;
             cache[0][0] -= 1.0;
@@ -121,14 +153,23 @@ fn slices_are_read_and_assigned_as_in_ndarray() -> Outcome {
 #[test]
 fn half_precision_floats_are_stored_moved_and_cast() -> Outcome {
     graph! {
-        struct Table { rows: f16[?, 2], scale: bf16 }
+        struct Table {
+            rows: f16[?, 2],
+            scale: bf16,
+        }
         impl Table {
-            fn new(x: f32[?, 2]) -> Self { Self { rows: x as f16, scale: 0.1 } }
-            fn look_up(&self, ids: i64[?]) -> _ { gather(self.rows, ids) as f32 * self.scale as f32 }
+            fn new(x: f32[?, 2]) -> Self {
+                Self { rows: x as f16, scale: 0.1 }
+            }
+            fn look_up(&self, ids: i64[?]) -> _ {
+                gather(self.rows, ids) as f32 * self.scale as f32
+            }
         }
         fn moved(x: bf16[2], c: bool) -> _ {
             let mut y = concat([x, zeros([1], bf16), reverse(x, 0)]);
-            if c { y[2] = 1.5; }
+            if c {
+                y[2] = 1.5;
+            }
             select(range(5) < 4, y, x[1]) as f16
         }
     }
@@ -144,10 +185,19 @@ fn half_precision_floats_are_stored_moved_and_cast() -> Outcome {
 fn shifts_are_rusts() -> Outcome {
     graph! {
         const BIG: usize = 1 << 4 + 1;
-        fn signed<N>(x: i8[N], by: u32) -> _ { (x << by, x >> by) }
-        fn unsigned<N>(x: u64[N], by: i8[N]) -> _ { (x << by, x >> by) }
-        fn constant(mut x: i8[3]) -> _ { x >>= 1; concat([x, x >> 7, x << 7, [-7 >> 1, 1 << 2 | 1]]) }
-        fn halved(x: f32[BIG >> 3]) -> _ { x[..size(x) >> 1] }
+        fn signed<N>(x: i8[N], by: u32) -> _ {
+            (x << by, x >> by)
+        }
+        fn unsigned<N>(x: u64[N], by: i8[N]) -> _ {
+            (x << by, x >> by)
+        }
+        fn constant(mut x: i8[3]) -> _ {
+            x >>= 1;
+            concat([x, x >> 7, x << 7, [-7 >> 1, 1 << 2 | 1]])
+        }
+        fn halved(x: f32[BIG >> 3]) -> _ {
+            x[..size(x) >> 1]
+        }
     }
     let (small, large) = ([i8::MIN, -5, 0, 77, i8::MAX], [u64::MAX, 5 << 61]);
     for by in 0..8 {
@@ -172,8 +222,12 @@ fn shifts_are_rusts() -> Outcome {
 fn a_function_of_bare_numbers_is_a_bare_number() -> Outcome {
     graph! {
         const LOG: f64 = log(10000.0);
-        fn wide(x: f64) -> _ { [x * sqrt(2), x * pow(2.0, -0.5), LOG, std::f64::consts::LOG2_E] }
-        fn narrow(x: u8) -> u8 { x * pow(2, 3) + abs(-3) }
+        fn wide(x: f64) -> _ {
+            [x * sqrt(2), x * pow(2.0, -0.5), LOG, std::f64::consts::LOG2_E]
+        }
+        fn narrow(x: u8) -> u8 {
+            x * pow(2, 3) + abs(-3)
+        }
     }
     let expected = [2f64.sqrt(), 2f64.powf(-0.5), 10000f64.ln(), std::f64::consts::LOG2_E];
     is(wide(1.0)?, "(4,)", &expected);
@@ -186,8 +240,12 @@ fn a_closed_range_may_end_at_the_greatest_of_its_type() -> Outcome {
     graph! {
         fn f(last: u8) -> (i64, i64) {
             let mut total = 0;
-            for i in 254..=last { total += i as i64; }
-            for &n in [1, 2].iter() { total += n; }
+            for i in 254..=last {
+                total += i as i64;
+            }
+            for &n in [1, 2].iter() {
+                total += n;
+            }
             (total, size(zeros([300])[..=last]))
         }
     }
@@ -198,9 +256,14 @@ fn a_closed_range_may_end_at_the_greatest_of_its_type() -> Outcome {
 #[test]
 fn crossed_bounds_and_wide_padding_have_defined_results() -> Outcome {
     graph! {
-        fn clipped(x: f32[?]) -> _ { clip(x, 2.0, 1.0) }
+        fn clipped(x: f32[?]) -> _ {
+            clip(x, 2.0, 1.0)
+        }
         fn pooled(x: f32[1, 2], padding: usize) -> _ {
-            concat([max_pool2d(x, [1, 3], 1, [0, padding])[0], avg_pool2d(x, [1, 3], 1, [0, padding])[0]])
+            concat([
+                max_pool2d(x, [1, 3], 1, [0, padding])[0],
+                avg_pool2d(x, [1, 3], 1, [0, padding])[0],
+            ])
         }
     }
     is(clipped(&[0.0, 1.5, 3.0])?, "(?,)", &[2.0; 3]);

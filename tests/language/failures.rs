@@ -4,11 +4,17 @@ use super::{Outcome, counting};
 use shapewise::prelude::*;
 
 graph! {
-    fn check(ok: bool) { let _ = gather([0], [if ok { 0 } else { 1 }]); }
+    fn check(ok: bool) {
+        let _ = gather([0], [if ok { 0 } else { 1 }]);
+    }
 
-    fn factor<N>(x: &mut f64[N, N], q: f64[N, N]) { x = cholesky(x + q); }
+    fn factor<N>(x: &mut f64[N, N], q: f64[N, N]) {
+        x = cholesky(x + q);
+    }
 
-    fn scattered<N>(x: &mut f32[N], ids: i64[?], u: f32[?]) { x = scatter_add(x * 0.5, ids, u); }
+    fn scattered<N>(x: &mut f32[N], ids: i64[?], u: f32[?]) {
+        x = scatter_add(x * 0.5, ids, u);
+    }
 
     fn assigned_later<N>(x: &mut f32[N], ok: bool) {
         let doubled = x * 2.0;
@@ -18,13 +24,18 @@ graph! {
 
     fn through_a_local<N>(x: &mut f32[N], passes: usize, ok: bool) {
         let mut local = x;
-        for _ in 0..passes { local += 1.0; local[0] = 9.0; }
+        for _ in 0..passes {
+            local += 1.0;
+            local[0] = 9.0;
+        }
         check(ok);
         x = local;
     }
 
     fn crossed<N>(a: &mut f32[N], b: &mut f32[N], swaps: bool, ok: bool) {
-        if swaps { (a, b) = (b, a); }
+        if swaps {
+            (a, b) = (b, a);
+        }
         a += 100.0;
         check(ok);
     }

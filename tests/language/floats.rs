@@ -19,14 +19,21 @@ graph! {
         let (mut total, mut best) = (0.1, 0.1);
         for v in x {
             total += v;
-            if v > 5.0 { best = v; }
+            if v > 5.0 {
+                best = v;
+            }
         }
         (total, best)
     }
 
-    struct State { mean: f64[2], steps: Vec<f64> }
+    struct State {
+        mean: f64[2],
+        steps: Vec<f64>,
+    }
 
-    fn double(x: f64[2]) -> f64[2] { 2.0 * x }
+    fn double(x: f64[2]) -> f64[2] {
+        2.0 * x
+    }
 
     fn stored(n: usize) -> State {
         let start = zeros([2]) + 0.1;
@@ -35,13 +42,17 @@ graph! {
 
     fn listed(x: f64[1], n: usize) -> f64[?] {
         let mut rows = Vec::new();
-        for _ in 0..n { rows.push(fill([1], 0.1)); }
+        for _ in 0..n {
+            rows.push(fill([1], 0.1));
+        }
         concat(rows) * x
     }
 
     /// One line of source makes an `f32` in one pass and an `f64` in the other.
     fn each_its_own(mut pair: (f32[1], f64[1])) -> _ {
-        for p in leaves(&mut pair) { p += fill([1], 0.1); }
+        for p in leaves(&mut pair) {
+            p += fill([1], 0.1);
+        }
         pair
     }
 
@@ -56,13 +67,17 @@ graph! {
         total as f32 * y
     }
 
-    fn drawn(rng: &mut Rng, x: f64[64]) -> f64[64] { x + random_uniform(rng, [64]) }
+    fn drawn(rng: &mut Rng, x: f64[64]) -> f64[64] {
+        x + random_uniform(rng, [64])
+    }
 
     fn ticks(start: f64, stop: f64, step: f64) -> (f64[?], f32[?]) {
         (range(start, stop, step), range(start as f32, stop as f32, step as f32))
     }
 
-    fn fixed_ticks() -> _ { range(0.2, 0.6, 0.1) }
+    fn fixed_ticks() -> _ {
+        range(0.2, 0.6, 0.1)
+    }
 }
 
 #[test]

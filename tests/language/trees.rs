@@ -5,8 +5,17 @@ use shapewise::ErrorKind::Shape;
 use shapewise::prelude::*;
 
 graph! {
-    struct Norm { gain: f32[2], #[buffer] mean: f32[2], steps: i64 }
-    struct Model { norms: Vec<Norm>, head: Option<f64[?]>, pair: (f32[], [f32[1]; 2]) }
+    struct Norm {
+        gain: f32[2],
+        #[buffer]
+        mean: f32[2],
+        steps: i64,
+    }
+    struct Model {
+        norms: Vec<Norm>,
+        head: Option<f64[?]>,
+        pair: (f32[], [f32[1]; 2]),
+    }
 
     fn model(x: f32, len: usize) -> Model {
         let norm = Norm { gain: fill([2], x), mean: fill([2], x), steps: 7 };
@@ -15,23 +24,34 @@ graph! {
     }
 
     fn descend(model: &mut Model, grads: &Model) {
-        for (p, g) in leaves(&mut model, &grads) { p -= 0.5 * g; }
+        for (p, g) in leaves(&mut model, &grads) {
+            p -= 0.5 * g;
+        }
     }
 
     fn descend_any<M: Tree>(model: &mut M, grads: &M) {
-        for (p, g) in leaves(&mut model, &grads) { p -= 0.5 * g; }
+        for (p, g) in leaves(&mut model, &grads) {
+            p -= 0.5 * g;
+        }
     }
 
     fn count<M: Tree>(model: &M) -> i64 {
         let mut total = 0;
-        for p in leaves(&model) { total += size(p); }
+        for p in leaves(&model) {
+            total += size(p);
+        }
         total
     }
 
-    struct Momentum<M: Tree> { velocity: M, rate: f32 }
+    struct Momentum<M: Tree> {
+        velocity: M,
+        rate: f32,
+    }
 
     impl<M: Tree> Momentum<M> {
-        fn new(model: &M, rate: f32) -> Self { Self { velocity: zeros_like(model), rate } }
+        fn new(model: &M, rate: f32) -> Self {
+            Self { velocity: zeros_like(model), rate }
+        }
 
         fn step(&mut self, model: &mut M, grads: &M) {
             for (p, v, g) in leaves(&mut model, &mut self.velocity, &grads) {
@@ -44,7 +64,9 @@ graph! {
 
     fn train(model: &mut Model, grads: &Model, steps: usize) -> (i64, f32) {
         let mut optimiser = Momentum::new(&model, 1.0);
-        for _ in 0..steps { optimiser.step(&mut model, &grads); }
+        for _ in 0..steps {
+            optimiser.step(&mut model, &grads);
+        }
         (count(&model), optimiser.velocity.pair.0)
     }
 }
@@ -87,8 +109,13 @@ fn an_optimiser_is_written_once_for_rust_and_for_graphs() -> Outcome {
 }
 
 graph! {
-    struct Mixed { full: f32[2], half: f16[3] }
-    fn mixed() -> Mixed { Mixed { full: ones([2]), half: ones([3]) as f16 } }
+    struct Mixed {
+        full: f32[2],
+        half: f16[3],
+    }
+    fn mixed() -> Mixed {
+        Mixed { full: ones([2]), half: ones([3]) as f16 }
+    }
 }
 
 #[test]
@@ -102,17 +129,31 @@ fn half_precision_leaves_are_walked_or_refused_before_any_change() -> Outcome {
 }
 
 graph! {
-    struct Heads<N> { count: dim<N>, pair: (dim<N>, dim<2>), gain: f32[N], seen: usize }
-    struct Layers<N> { first: Heads<N>, rest: Vec<Heads<N>> }
+    struct Heads<N> {
+        count: dim<N>,
+        pair: (dim<N>, dim<2>),
+        gain: f32[N],
+        seen: usize,
+    }
+    struct Layers<N> {
+        first: Heads<N>,
+        rest: Vec<Heads<N>>,
+    }
 
     fn layers<N>(count: dim<N>) -> Layers<N> {
         let first = Heads { count, pair: (count, 2), gain: ones([N]), seen: 5 };
         Layers { first, rest: [first, first] }
     }
 
-    fn zeroed<N>(layers: &Layers<N>) -> Layers<N> { zeros_like(layers) }
-    fn zeroed_any<M: Tree>(tree: &M) -> M { zeros_like(tree) }
-    fn built_and_zeroed<N>(count: dim<N>) -> Layers<N> { zeroed_any(layers(count)) }
+    fn zeroed<N>(layers: &Layers<N>) -> Layers<N> {
+        zeros_like(layers)
+    }
+    fn zeroed_any<M: Tree>(tree: &M) -> M {
+        zeros_like(tree)
+    }
+    fn built_and_zeroed<N>(count: dim<N>) -> Layers<N> {
+        zeroed_any(layers(count))
+    }
 
     fn gradient<N>(layers: &Layers<N>) -> Layers<N> {
         grad(0.0 * sum(layers.first.gain + layers.rest[1].gain), layers)

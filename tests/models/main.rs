@@ -14,9 +14,21 @@ use shapewise::prelude::*;
 use std::sync::LazyLock;
 
 graph! {
-    struct Sentences { ids: i64[?, ?], mask: bool[?, ?], vectors: f32[?, 384] }
-    struct Images { usual: f32[1, 1000], odd: f32[2, 1000] }
-    struct Texts { prompts: i64[2, ?], tokens: i64[2, 20], first: f32[2, ?], last: f32[2, ?] }
+    struct Sentences {
+        ids: i64[?, ?],
+        mask: bool[?, ?],
+        vectors: f32[?, 384],
+    }
+    struct Images {
+        usual: f32[1, 1000],
+        odd: f32[2, 1000],
+    }
+    struct Texts {
+        prompts: i64[2, ?],
+        tokens: i64[2, 20],
+        first: f32[2, ?],
+        last: f32[2, ?],
+    }
 }
 
 static MINILM: LazyLock<bert::MiniLm> =

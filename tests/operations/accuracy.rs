@@ -20,12 +20,23 @@ graph! {
         conv2d(x, w, padding = 1)
     }
 
-    fn solved(a: f64[?, ?], b: f64[?, 1]) -> f64[?, 1] { solve(a, b) }
-    fn factored(a: f32[3, 3]) -> f32[3, 3] { cholesky(a) }
+    fn solved(a: f64[?, ?], b: f64[?, 1]) -> f64[?, 1] {
+        solve(a, b)
+    }
+    fn factored(a: f32[3, 3]) -> f32[3, 3] {
+        cholesky(a)
+    }
 
-    fn floored<N>(a: f64[N], b: f64[N]) -> (f64[N], f64[N]) { (floor_div(a, b), floor_mod(a, b)) }
+    fn floored<N>(a: f64[N], b: f64[N]) -> (f64[N], f64[N]) {
+        (floor_div(a, b), floor_mod(a, b))
+    }
     fn floored_constants() -> (f64, f64, f32, f32) {
-        (floor_div(1.0f64, 0.1), floor_mod(1.0f64, 0.1), floor_div(1.0f32, 0.1), floor_mod(-1.0, 4.0))
+        (
+            floor_div(1.0f64, 0.1),
+            floor_mod(1.0f64, 0.1),
+            floor_div(1.0f32, 0.1),
+            floor_mod(-1.0, 4.0),
+        )
     }
 }
 

@@ -8,13 +8,17 @@ graph! {
         einsum("ni,nj,ij->n", x, y, a)
     }
 
-    fn fixed(x: f32[100_000], y: f32[100_000]) -> f32[100_000] { einsum("i,j,j->i", x, y, y) }
+    fn fixed(x: f32[100_000], y: f32[100_000]) -> f32[100_000] {
+        einsum("i,j,j->i", x, y, y)
+    }
 
     fn chain(a: f32[?, ?], b: f32[?, ?], c: f32[?, ?]) -> f32[?, ?] {
         einsum("ab,bc,cd->ad", a, b, c)
     }
 
-    fn long<N>(x: i64[N], y: i64[N]) -> i64 { einsum("a,b,c,d,a,b,c,d->", x, x, x, x, y, y, y, y) }
+    fn long<N>(x: i64[N], y: i64[N]) -> i64 {
+        einsum("a,b,c,d,a,b,c,d->", x, x, x, x, y, y, y, y)
+    }
 }
 
 type Matrix = Tensor<f32, shape![?, ?]>;

@@ -4,18 +4,40 @@ use crate::{Outcome, failure};
 use shapewise::prelude::*;
 
 graph! {
-    fn signed_mean<N>(x: i64[N]) -> i64 { mean(x) }
-    fn unsigned_mean<N>(x: u64[N]) -> u64 { mean(x) }
-    fn column_means<N>(x: i32[N, 2]) -> i32[2] { mean(x, 0) }
+    fn signed_mean<N>(x: i64[N]) -> i64 {
+        mean(x)
+    }
+    fn unsigned_mean<N>(x: u64[N]) -> u64 {
+        mean(x)
+    }
+    fn column_means<N>(x: i32[N, 2]) -> i32[2] {
+        mean(x, 0)
+    }
 
-    fn total<N>(x: u8[N]) -> u8 { sum(x) }
-    fn multiplied<N>(x: i8[N]) -> i8 { prod(x) }
-    fn running<N>(x: i16[N]) -> i16[N] { cumsum(x, 0) }
-    fn product(a: i8[1, 3], b: i8[3, 1]) -> i8[1, 1] { matmul(a, b) }
-    fn dot<N>(a: u16[N]) -> u16 { matmul(a, a) }
-    fn cubes<N>(a: u8[N]) -> u8 { einsum("i,i,i->", a, a, a) }
-    fn segments<N>(x: u8[N], ids: i64[N]) -> u8[2] { unsorted_segment_sum(x, ids, 2) }
-    fn scattered<N>(x: i8[2], ids: i64[N], updates: i8[N]) -> i8[2] { scatter_add(x, ids, updates) }
+    fn total<N>(x: u8[N]) -> u8 {
+        sum(x)
+    }
+    fn multiplied<N>(x: i8[N]) -> i8 {
+        prod(x)
+    }
+    fn running<N>(x: i16[N]) -> i16[N] {
+        cumsum(x, 0)
+    }
+    fn product(a: i8[1, 3], b: i8[3, 1]) -> i8[1, 1] {
+        matmul(a, b)
+    }
+    fn dot<N>(a: u16[N]) -> u16 {
+        matmul(a, a)
+    }
+    fn cubes<N>(a: u8[N]) -> u8 {
+        einsum("i,i,i->", a, a, a)
+    }
+    fn segments<N>(x: u8[N], ids: i64[N]) -> u8[2] {
+        unsorted_segment_sum(x, ids, 2)
+    }
+    fn scattered<N>(x: i8[2], ids: i64[N], updates: i8[N]) -> i8[2] {
+        scatter_add(x, ids, updates)
+    }
 }
 
 #[test]

@@ -33,7 +33,12 @@ graph! {
 
 graph! {
     fn over_rows(x: f32[?, ?, ?]) -> _ {
-        (gather(x, [[3, 0], [39, 3]], -1), sum(x, -1) * 2.0, sum(x, 1) * 2.0, x - max(x, axis = -1, keepdims = true))
+        (
+            gather(x, [[3, 0], [39, 3]], -1),
+            sum(x, -1) * 2.0,
+            sum(x, 1) * 2.0,
+            x - max(x, axis = -1, keepdims = true),
+        )
     }
 }
 

@@ -7,10 +7,18 @@ use shapewise::prelude::*;
 graph! {
     use shapewise::nn::BatchNorm;
 
-    fn norm<B, D>(x: f32[B, D]) -> f32[B, D] { layer_norm(x, ones([D]), zeros([D]), 1e-12) }
-    fn of_rows<B, D>(x: f32[B, D]) -> (f32[B], f32[B]) { (var(x, 1), std(x, 1)) }
-    fn of_columns<B, D>(x: f64[B, D]) -> (f64[D], f64[D]) { (mean(x, 0), std(x, 0)) }
-    fn train<B>(norm: &mut BatchNorm<2>, x: f32[B, 2]) -> f32[B, 2] { norm.train(x) }
+    fn norm<B, D>(x: f32[B, D]) -> f32[B, D] {
+        layer_norm(x, ones([D]), zeros([D]), 1e-12)
+    }
+    fn of_rows<B, D>(x: f32[B, D]) -> (f32[B], f32[B]) {
+        (var(x, 1), std(x, 1))
+    }
+    fn of_columns<B, D>(x: f64[B, D]) -> (f64[D], f64[D]) {
+        (mean(x, 0), std(x, 0))
+    }
+    fn train<B>(norm: &mut BatchNorm<2>, x: f32[B, 2]) -> f32[B, 2] {
+        norm.train(x)
+    }
 }
 
 type Matrix = Tensor<f32, shape![?, ?]>;

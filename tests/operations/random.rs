@@ -17,14 +17,18 @@ graph! {
         )
     }
 
-    fn bytes(rng: &mut Rng, n: usize) -> _ { random_uniform(rng, [n], -128, 127, i8) }
+    fn bytes(rng: &mut Rng, n: usize) -> _ {
+        random_uniform(rng, [n], -128, 127, i8)
+    }
     fn wide(rng: &mut Rng, n: usize, low: i64, high: i64) -> _ {
         random_uniform(rng, [n], low, high, i64)
     }
     fn columns(rng: &mut Rng, n: usize) -> _ {
         mean(random_normal(rng, [n, 2], [-5.0, 5.0], [0.0, 1.0]), 0)
     }
-    fn shuffled(rng: &mut Rng) -> _ { permutation(rng, 3) }
+    fn shuffled(rng: &mut Rng) -> _ {
+        permutation(rng, 3)
+    }
 }
 
 fn seeded(seed: u64) -> Seeded {

@@ -4,9 +4,15 @@ use crate::Outcome;
 use shapewise::prelude::*;
 
 graph! {
-    fn linear<N>(x: f32[N], len: usize) -> f32[?] { resize(x, [len], axes = [0]) }
-    fn nearest<N>(x: f32[N], len: usize) -> f32[?] { resize(x, [len], [0], method = nearest) }
-    fn same<H, W>(x: f32[H, W]) -> f32[H, W] { resize(x, [H, W]) }
+    fn linear<N>(x: f32[N], len: usize) -> f32[?] {
+        resize(x, [len], axes = [0])
+    }
+    fn nearest<N>(x: f32[N], len: usize) -> f32[?] {
+        resize(x, [len], [0], method = nearest)
+    }
+    fn same<H, W>(x: f32[H, W]) -> f32[H, W] {
+        resize(x, [H, W])
+    }
 }
 
 const INF: f32 = f32::INFINITY;

@@ -4,23 +4,45 @@ use crate::{Outcome, failure, text};
 use shapewise::prelude::*;
 
 graph! {
-    fn reshaped(x: i32[?], dims: i32[3]) -> _ { reshape(x, dims) }
-    fn spaced(start: f32, stop: f32, n: i64) -> _ { linspace(start, stop, n) }
-    fn identity(n: usize) -> _ { eye(n, u8) }
-    fn places(x: f32[?, ?, ?]) -> _ { (nonzero(x), nonzero(x[0, 0]), nonzero(x[0, 0, 0])) }
-    fn ordered(x: f32[?, ?]) -> _ { (sort(x), argsort(x, descending = true), top_k(x, 2).1) }
-    fn extremes(x: f32[?, ?]) -> _ { (max(x, axis = -1), argmin(x, -1), logsumexp(x, -1)) }
-    fn divided(a: i64[?], b: i64[?]) -> _ { (a / b, a % b, floor_div(a, b), floor_mod(a, b)) }
+    fn reshaped(x: i32[?], dims: i32[3]) -> _ {
+        reshape(x, dims)
+    }
+    fn spaced(start: f32, stop: f32, n: i64) -> _ {
+        linspace(start, stop, n)
+    }
+    fn identity(n: usize) -> _ {
+        eye(n, u8)
+    }
+    fn places(x: f32[?, ?, ?]) -> _ {
+        (nonzero(x), nonzero(x[0, 0]), nonzero(x[0, 0, 0]))
+    }
+    fn ordered(x: f32[?, ?]) -> _ {
+        (sort(x), argsort(x, descending = true), top_k(x, 2).1)
+    }
+    fn extremes(x: f32[?, ?]) -> _ {
+        (max(x, axis = -1), argmin(x, -1), logsumexp(x, -1))
+    }
+    fn divided(a: i64[?], b: i64[?]) -> _ {
+        (a / b, a % b, floor_div(a, b), floor_mod(a, b))
+    }
 
     fn parts(x: i32[?, ?], ids: u8[?]) -> _ {
         let (a, b, c) = dynamic_partition(x, ids, 3);
         (a, sum(b, 0), c * 2)
     }
 
-    fn picked(x: i32[?, ?, ?], ids: i64[?, ?, ?]) -> _ { take_along_axis(x, ids, 1) }
-    fn bags(table: f32[?, ?], ids: i64[?, ?]) -> _ { sum(embedding_lookup(table, ids), 1) }
-    fn bag_means(table: f64[?, ?], ids: i64[?, ?]) -> _ { mean(embedding_lookup(table, ids), 1) }
-    fn pair_means(table: f32[?, ?], ids: i64[?, 2]) -> _ { mean(gather(table, ids), 1) / 2.0 }
+    fn picked(x: i32[?, ?, ?], ids: i64[?, ?, ?]) -> _ {
+        take_along_axis(x, ids, 1)
+    }
+    fn bags(table: f32[?, ?], ids: i64[?, ?]) -> _ {
+        sum(embedding_lookup(table, ids), 1)
+    }
+    fn bag_means(table: f64[?, ?], ids: i64[?, ?]) -> _ {
+        mean(embedding_lookup(table, ids), 1)
+    }
+    fn pair_means(table: f32[?, ?], ids: i64[?, 2]) -> _ {
+        mean(gather(table, ids), 1) / 2.0
+    }
 
     fn pools(x: f32[?, ?], size: i64) -> _ {
         let slopes = (grad(sum(max_pool2d(x, 3)), x), grad(sum(max_pool2d(x, size)), x));

@@ -30,14 +30,22 @@ graph! {
     /// It is too long to inline where it is called twice.
     fn long(x: f32[?]) -> f32[?] {
         let mut h = sort(x); // <sort>
-        for step in [(1, 1); 220] { h = h * step.0 as f32; }
+        for step in [(1, 1); 220] {
+            h = h * step.0 as f32;
+        }
         h
     }
 
-    fn twice(x: f32[?]) -> f32[?] { long(long(x)) }
+    fn twice(x: f32[?]) -> f32[?] {
+        long(long(x))
+    }
 
-    fn lookup(x: f32[?], ids: i64[?]) -> f32[?] { gather(x, ids) }
-    fn tiny(a: f32[4, 4]) -> f32[4, 4] { matmul(a, a) } // <tiny>
+    fn lookup(x: f32[?], ids: i64[?]) -> f32[?] {
+        gather(x, ids)
+    }
+    fn tiny(a: f32[4, 4]) -> f32[4, 4] {
+        matmul(a, a)
+    } // <tiny>
 }
 
 static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());

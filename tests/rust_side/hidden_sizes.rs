@@ -11,7 +11,9 @@ graph! {
     use shapewise::nn::MultiheadAttention;
     use shapewise::optim::Adam;
 
-    struct Blocks<D, H> { blocks: Vec<MultiheadAttention<D, H>> }
+    struct Blocks<D, H> {
+        blocks: Vec<MultiheadAttention<D, H>>,
+    }
 
     impl<D, H> Blocks<D, H> {
         fn init(rng: &mut Rng, _width: dim<D>, _heads: dim<H>) -> Self {
@@ -19,7 +21,9 @@ graph! {
         }
 
         fn forward<B, T>(&self, mut x: f32[B, T, D]) -> f32[B, T, D] {
-            for block in &self.blocks { x += block.causal(x); }
+            for block in &self.blocks {
+                x += block.causal(x);
+            }
             x
         }
 
@@ -29,19 +33,31 @@ graph! {
     }
 
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
-    struct Grid<R, C> { scale: i64 }
-
-    impl<R, C> Grid<R, C> {
-        fn new(_rows: dim<R>, _columns: dim<C>) -> Self { Self { scale: 1 } }
-
-        fn either(&self, other: &Self, first: bool) -> Self { if first { self } else { other } }
-
-        fn code(&self) -> i64 { self.scale * (10 * R + C) }
+    struct Grid<R, C> {
+        scale: i64,
     }
 
-    struct Fixed { attention: MultiheadAttention<4, 2> }
+    impl<R, C> Grid<R, C> {
+        fn new(_rows: dim<R>, _columns: dim<C>) -> Self {
+            Self { scale: 1 }
+        }
 
-    fn through_fixed(fixed: &Fixed, x: f32[1, 3, 4]) -> f32[1, 3, 4] { fixed.attention.causal(x) }
+        fn either(&self, other: &Self, first: bool) -> Self {
+            if first { self } else { other }
+        }
+
+        fn code(&self) -> i64 {
+            self.scale * (10 * R + C)
+        }
+    }
+
+    struct Fixed {
+        attention: MultiheadAttention<4, 2>,
+    }
+
+    fn through_fixed(fixed: &Fixed, x: f32[1, 3, 4]) -> f32[1, 3, 4] {
+        fixed.attention.causal(x)
+    }
 }
 
 const X: [[[f32; 4]; 3]; 1] =

@@ -26,13 +26,24 @@ graph! {
 
     impl<D, Heads, M: Tree> Model<D, Heads, M> {
         /// A method with many arguments.
-        pub fn run<B>(&mut self, rng: &mut Rng, x: f32[B, D], a: f64, b: u8, c: usize, d: i8[3], e: bool) -> _ {
+        pub fn run<B>(
+            &mut self,
+            rng: &mut Rng,
+            x: f32[B, D],
+            a: f64,
+            b: u8,
+            c: usize,
+            d: i8[3],
+            e: bool,
+        ) -> _ {
             let noise = dropout(rng, self.layer.forward(x), 0.5) * SCALE;
             (noise, a as i32, b + 1, c / Heads, if e { d } else { -d })
         }
     }
 
-    fn unused_and_private(r#type: f32[2]) -> f32 { sum(r#type) }
+    fn unused_and_private(r#type: f32[2]) -> f32 {
+        sum(r#type)
+    }
 }
 
 /// `shape!` does not make a type too complex.

@@ -7,18 +7,50 @@ use std::fs;
 use tempfile::{NamedTempFile, tempdir};
 
 graph! {
-    struct Plain { weight: f32 }
-    struct Biased { weight: f32, bias: Option<f32> }
-    struct Two { layers: [Plain; 2] }
-    struct Grid { rows: Vec<[f32; 1]> }
-    struct Pair { skip: (Plain, Plain) }
-    struct Net { fc: Plain }
-    struct Prefixed { #[key = "model.fc.weight"] weight: f32 }
-    struct Stack { layers: Vec<Biased> }
-    struct Parts { weight: f32, decoder: Option<Plain>, fc1: Option<Plain>, #[key = "out.norm"] norm: Option<Plain> }
-    struct Blocks { layers: Vec<Net> }
-    struct Scales { weight: f32, scales: Vec<f32[1]> }
-    struct Optional { weight: Option<f32>, layers: Vec<f32> }
+    struct Plain {
+        weight: f32,
+    }
+    struct Biased {
+        weight: f32,
+        bias: Option<f32>,
+    }
+    struct Two {
+        layers: [Plain; 2],
+    }
+    struct Grid {
+        rows: Vec<[f32; 1]>,
+    }
+    struct Pair {
+        skip: (Plain, Plain),
+    }
+    struct Net {
+        fc: Plain,
+    }
+    struct Prefixed {
+        #[key = "model.fc.weight"]
+        weight: f32,
+    }
+    struct Stack {
+        layers: Vec<Biased>,
+    }
+    struct Parts {
+        weight: f32,
+        decoder: Option<Plain>,
+        fc1: Option<Plain>,
+        #[key = "out.norm"]
+        norm: Option<Plain>,
+    }
+    struct Blocks {
+        layers: Vec<Net>,
+    }
+    struct Scales {
+        weight: f32,
+        scales: Vec<f32[1]>,
+    }
+    struct Optional {
+        weight: Option<f32>,
+        layers: Vec<f32>,
+    }
 }
 
 /// A file with one tensor for each word: of `f32`, or of `i32` if the word ends in `#`. It is a

@@ -7,19 +7,41 @@ graph! {
     use shapewise::nn::{BatchNorm, Linear};
     use shapewise::optim::AdamW as Optimiser;
 
-    struct Net { layers: Vec<Linear<2, 2>>, norm: BatchNorm<2>, gain: Option<f32[2]>, #[buffer] table: f32[3], seen: i64 }
-    struct Run { net: Net, adam: Optimiser<Net> }
+    struct Net {
+        layers: Vec<Linear<2, 2>>,
+        norm: BatchNorm<2>,
+        gain: Option<f32[2]>,
+        #[buffer]
+        table: f32[3],
+        seen: i64,
+    }
+    struct Run {
+        net: Net,
+        adam: Optimiser<Net>,
+    }
 
     fn new() -> Net {
-        let layers = [for i in 0..2 { Linear { weight: [[1.0, -0.5], [0.25, 2.0]] + i as f32, bias: [0.1, -0.1] } }];
-        Net { layers, norm: BatchNorm::init(), gain: Some([1.0, 2.0]), table: [7.0, 8.0, 9.0], seen: 41 }
+        let layers = [for i in 0..2 {
+            Linear { weight: [[1.0, -0.5], [0.25, 2.0]] + i as f32, bias: [0.1, -0.1] }
+        }];
+        Net {
+            layers,
+            norm: BatchNorm::init(),
+            gain: Some([1.0, 2.0]),
+            table: [7.0, 8.0, 9.0],
+            seen: 41,
+        }
     }
 
     fn step(run: &mut Run) -> f32 {
         let mut h = [[0.1, 0.2], [-0.3, 0.1], [0.0, -0.2]];
-        for layer in &run.net.layers { h = tanh(layer.forward(h)); }
+        for layer in &run.net.layers {
+            h = tanh(layer.forward(h));
+        }
         h = run.net.norm.train(h);
-        if let Some(gain) = &run.net.gain { h *= gain; }
+        if let Some(gain) = &run.net.gain {
+            h *= gain;
+        }
         let loss = mean(square(h - [[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]]));
         let grads = grad(loss, run.net);
         run.adam.step(&mut run.net, &grads);

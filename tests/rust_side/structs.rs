@@ -6,7 +6,10 @@ use shapewise::rand::{SeedableRng, rngs::StdRng};
 
 graph! {
     #[derive(PartialEq)]
-    pub struct Linear<I, O> { pub weight: f32[O, I], pub bias: f32[O] }
+    pub struct Linear<I, O> {
+        pub weight: f32[O, I],
+        pub bias: f32[O],
+    }
 
     impl<I, O> Linear<I, O> {
         fn new(weight: f32[O, I], bias: f32[O]) -> Self {
@@ -26,7 +29,11 @@ graph! {
         }
     }
 
-    pub struct Stack<D> { pub layers: Vec<Linear<D, D>>, #[buffer] pub calls: usize }
+    pub struct Stack<D> {
+        pub layers: Vec<Linear<D, D>>,
+        #[buffer]
+        pub calls: usize,
+    }
 
     impl<D> Stack<D> {
         fn init(rng: &mut Rng, depth: usize) -> Self {
@@ -48,7 +55,10 @@ graph! {
         }
     }
 
-    pub struct Pair { pub first: Linear<2, 200>, pub second: Linear<200, 1> }
+    pub struct Pair {
+        pub first: Linear<2, 200>,
+        pub second: Linear<200, 1>,
+    }
 
     impl Pair {
         fn forward(&self, x: f32[1, 2]) -> f32[1, 1] {
@@ -56,7 +66,9 @@ graph! {
         }
     }
 
-    pub struct Heads<D, H> { pub gain: f32[D] }
+    pub struct Heads<D, H> {
+        pub gain: f32[D],
+    }
 
     impl<D, H> Heads<D, H> {
         fn new(gain: f32[D]) -> Self {
@@ -68,7 +80,9 @@ graph! {
         }
     }
 
-    pub struct Momentum<M: Tree> { velocity: M }
+    pub struct Momentum<M: Tree> {
+        velocity: M,
+    }
 
     impl<M: Tree> Momentum<M> {
         fn new(model: &M) -> Self {

@@ -10,9 +10,15 @@ use std::process::Command;
 use std::sync::Barrier;
 
 graph! {
-    fn total<N>(x: f32[N]) -> f32 { cumsum(x, 0)[-1] }
-    fn double<N>(x: f32[N]) -> f32[N] { x * 2.0 }
-    fn dense<B, I, O>(x: f32[B, I], w: f32[I, O]) -> f32[B, O] { matmul(x, w) }
+    fn total<N>(x: f32[N]) -> f32 {
+        cumsum(x, 0)[-1]
+    }
+    fn double<N>(x: f32[N]) -> f32[N] {
+        x * 2.0
+    }
+    fn dense<B, I, O>(x: f32[B, I], w: f32[I, O]) -> f32[B, O] {
+        matmul(x, w)
+    }
 }
 
 const MIB: usize = 1 << 20;

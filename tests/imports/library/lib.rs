@@ -6,7 +6,9 @@ mod private {
     tensors::graph! {
         const SLOPE: f32 = 0.5;
 
-        pub(crate) fn leak<..S>(x: f32[..S]) -> f32[..S] { maximum(x, SLOPE * x) }
+        pub(crate) fn leak<..S>(x: f32[..S]) -> f32[..S] {
+            maximum(x, SLOPE * x)
+        }
     }
 }
 
@@ -33,12 +35,18 @@ pub mod layers {
                 leak(self.linear.forward(x)) * self.gain
             }
 
-            pub fn calls(&self) -> i64 { self.calls }
+            pub fn calls(&self) -> i64 {
+                self.calls
+            }
 
-            pub(crate) fn count(&mut self) { self.calls += 1; }
+            pub(crate) fn count(&mut self) {
+                self.calls += 1;
+            }
         }
 
-        pub fn positives<N>(x: f32[N]) -> f32[?] { boolean_mask(x, x > 0.0) }
+        pub fn positives<N>(x: f32[N]) -> f32[?] {
+            boolean_mask(x, x > 0.0)
+        }
 
         pub fn pick<N>(x: f32[N], index: i64) -> f32 {
             x[index]

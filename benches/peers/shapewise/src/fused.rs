@@ -13,7 +13,12 @@ graph! {
         0.5 * z * (1.0 + tanh(0.7978845608 * (z + 0.044715 * z * z * z))) * y
     }
 
-    fn add_and_normalise<N, D>(x: f32[N, D], r: f32[N, D], gain: f32[D], bias: f32[D]) -> f32[N, D] {
+    fn add_and_normalise<N, D>(
+        x: f32[N, D],
+        r: f32[N, D],
+        gain: f32[D],
+        bias: f32[D],
+    ) -> f32[N, D] {
         let z = x + r;
         let centred = z - mean(z, axis = 1, keepdims = true);
         let variance = mean(centred * centred, axis = 1, keepdims = true);

@@ -21,7 +21,11 @@ graph! {
         softmax(matmul(relu(matmul(x, w1) + b1), w2) + b2)
     }
 
-    fn attend<B, H, T, D>(q: f32[B, H, T, D], k: f32[B, H, T, D], v: f32[B, H, T, D]) -> f32[B, H, T, D] {
+    fn attend<B, H, T, D>(
+        q: f32[B, H, T, D],
+        k: f32[B, H, T, D],
+        v: f32[B, H, T, D],
+    ) -> f32[B, H, T, D] {
         let scores = matmul(q, swap_axes(k, 2, 3)) / sqrt(D as f32);
         matmul(softmax(scores), v)
     }

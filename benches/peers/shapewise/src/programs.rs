@@ -29,7 +29,11 @@ graph! {
         x + matmul(silu(matmul(h, gate)) * matmul(h, up), down)
     }
 
-    fn rotate<B, H, T, D>(x: f32[B, H, T, 2 * D], cos: f32[T, D], sin: f32[T, D]) -> f32[B, H, T, 2 * D] {
+    fn rotate<B, H, T, D>(
+        x: f32[B, H, T, 2 * D],
+        cos: f32[T, D],
+        sin: f32[T, D],
+    ) -> f32[B, H, T, 2 * D] {
         let (a, b) = split(x, 2, axis = -1);
         concat([a * cos - b * sin, b * cos + a * sin], axis = -1)
     }
@@ -55,7 +59,8 @@ graph! {
     }
 
     fn pull_by_planes<N>(position: f32[N, 3], mass: f32[N]) -> f32[N, 3] {
-        let (x, y, z) = (offsets(position[.., 0]), offsets(position[.., 1]), offsets(position[.., 2]));
+        let (x, y, z) =
+            (offsets(position[.., 0]), offsets(position[.., 1]), offsets(position[.., 2]));
         let pull = mass * pow(rsqrt(x * x + y * y + z * z + 0.01), 3.0);
         stack([sum(x * pull, axis = 1), sum(y * pull, axis = 1), sum(z * pull, axis = 1)], axis = 1)
     }
@@ -73,7 +78,11 @@ graph! {
         (sigmoid(o) * tanh(cell), cell)
     }
 
-    fn filter_channels<N, C, H, W>(x: f32[N, C, H, W], w: f32[C, 1, 3, 3], b: f32[C]) -> f32[N, C, H, W] {
+    fn filter_channels<N, C, H, W>(
+        x: f32[N, C, H, W],
+        w: f32[C, 1, 3, 3],
+        b: f32[C],
+    ) -> f32[N, C, H, W] {
         clip(conv2d(x, w, b, padding = 1, groups = C), 0.0, 6.0)
     }
 
@@ -101,7 +110,11 @@ graph! {
         spot * cdf(d) - strike * exp(-0.03 * years) * cdf(d - spread)
     }
 
-    fn most_similar<Q, N, D, K>(q: f32[Q, D], corpus: f32[N, D], k: dim<K>) -> (f32[Q, K], i64[Q, K]) {
+    fn most_similar<Q, N, D, K>(
+        q: f32[Q, D],
+        corpus: f32[N, D],
+        k: dim<K>,
+    ) -> (f32[Q, K], i64[Q, K]) {
         let unit = q / sqrt(sum(q * q, axis = 1, keepdims = true));
         top_k(matmul(unit, transpose(corpus)) / sqrt(sum(corpus * corpus, axis = 1)), k)
     }

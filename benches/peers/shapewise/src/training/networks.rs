@@ -3,7 +3,10 @@
 shapewise::graph! {
     use shapewise::optim::Adam;
 
-    pub struct Dense<I, O> { pub w: f32[I, O], pub b: f32[O] }
+    pub struct Dense<I, O> {
+        pub w: f32[I, O],
+        pub b: f32[O],
+    }
 
     impl<I, O> Dense<I, O> {
         fn forward<..S>(&self, x: f32[..S, I]) -> f32[..S, O] {
@@ -11,7 +14,10 @@ shapewise::graph! {
         }
     }
 
-    pub struct Perceptron<I, H, O> { pub hidden: Dense<I, H>, pub out: Dense<H, O> }
+    pub struct Perceptron<I, H, O> {
+        pub hidden: Dense<I, H>,
+        pub out: Dense<H, O>,
+    }
 
     impl<I, H, O> Perceptron<I, H, O> {
         pub fn step<B>(&mut self, adam: &mut Adam<Self>, x: f32[B, I], y: i64[B]) -> f32[] {
@@ -22,9 +28,16 @@ shapewise::graph! {
         }
     }
 
-    pub struct Stage<I, O> { pub w: f32[O, I, 3, 3], pub b: f32[O] }
+    pub struct Stage<I, O> {
+        pub w: f32[O, I, 3, 3],
+        pub b: f32[O],
+    }
 
-    pub struct ConvNet<C, F, O> { pub first: Stage<3, C>, pub second: Stage<C, 2 * C>, pub out: Dense<F, O> }
+    pub struct ConvNet<C, F, O> {
+        pub first: Stage<3, C>,
+        pub second: Stage<C, 2 * C>,
+        pub out: Dense<F, O>,
+    }
 
     impl<C, F, O> ConvNet<C, F, O> {
         #[inline]
@@ -34,7 +47,12 @@ shapewise::graph! {
             mean(cross_entropy(self.out.forward(reshape(x, [B, F])), y))
         }
 
-        pub fn step<B, H, W>(&mut self, adam: &mut Adam<Self>, x: f32[B, 3, H, W], y: i64[B]) -> f32[] {
+        pub fn step<B, H, W>(
+            &mut self,
+            adam: &mut Adam<Self>,
+            x: f32[B, 3, H, W],
+            y: i64[B],
+        ) -> f32[] {
             let loss = self.loss(x, y);
             let grads = grad(loss, self);
             adam.step(&mut self, &grads);
@@ -42,7 +60,10 @@ shapewise::graph! {
         }
     }
 
-    pub struct Norm<D> { pub gain: f32[D], pub bias: f32[D] }
+    pub struct Norm<D> {
+        pub gain: f32[D],
+        pub bias: f32[D],
+    }
 
     pub struct Block<D, F> {
         pub heads: usize,
@@ -66,7 +87,12 @@ shapewise::graph! {
             mean(square(x + self.down.forward(gelu(wide, approximate = true)) - y))
         }
 
-        pub fn step<B, T>(&mut self, adam: &mut Adam<Self>, x: f32[B, T, D], y: f32[B, T, D]) -> f32[] {
+        pub fn step<B, T>(
+            &mut self,
+            adam: &mut Adam<Self>,
+            x: f32[B, T, D],
+            y: f32[B, T, D],
+        ) -> f32[] {
             let loss = self.loss(x, y);
             let grads = grad(loss, self);
             adam.step(&mut self, &grads);
