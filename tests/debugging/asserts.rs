@@ -27,8 +27,8 @@ graph! {
         } else if mode == 1 {
             -x
         } else {
-            panic!("no mode {mode}")
-        } // <panic>
+            panic!("no mode {mode}") // <panic>
+        }
     }
 
     fn first_positive(x: f32[?, ?]) -> f32[?] {

@@ -8,22 +8,22 @@ graph! {
     use shapewise::nn::{Embedding, MultiheadAttention, split_heads};
 
     fn embed(table: &Embedding<10, 4>, ids: i64[?]) -> _ {
-        table.forward(ids)
-    } // <embed>
+        table.forward(ids) // <embed>
+    }
     fn doubled(table: &Embedding<10, 4>, ids: i64[?]) -> _ {
-        embed(table, ids) * 2.0
-    } // <doubled>
+        embed(table, ids) * 2.0 // <doubled>
+    }
 
     fn heads<D>(x: f32[1, 1, D], count: usize) -> _ {
-        split_heads(x, count)
-    } // <heads>
+        split_heads(x, count) // <heads>
+    }
     fn attend(layer: &MultiheadAttention<10, 3>, x: f32[1, 1, 10]) -> _ {
-        layer.causal(x)
-    } // <attend>
+        layer.causal(x) // <attend>
+    }
 
     fn pick(x: f32[?], id: i64) -> f32 {
-        gather(x, id)
-    } // <pick>
+        gather(x, id) // <pick>
+    }
     fn picks(x: f32[?], a: i64, b: i64) -> f32 {
         pick(x, a) // <first>
             + pick(x, b) // <second>
@@ -39,7 +39,8 @@ graph! {
     }
 
     fn twice(table: &Embedding<10, 4>, a: i64, b: i64) -> f32[4] {
-        long(table, a) + long(table, b) // <twice>
+        let first = long(table, a);
+        first + long(table, b) // <twice>
     }
 }
 

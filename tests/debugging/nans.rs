@@ -23,13 +23,13 @@ graph! {
     }
 
     fn plain<N>(x: f32[N]) -> f32[N] {
-        log(x)
-    } // <plain>
+        log(x) // <plain>
+    }
 
     #[find_nan]
     fn marked<N>(x: f32[N]) -> f32[N] {
-        sqrt(plain(x))
-    } // <marked>
+        sqrt(plain(x)) // <marked>
+    }
 
     fn outer<N>(x: f32[N], y: f32[N]) -> _ {
         (plain(y), grad(sum(marked(x)), x))
@@ -61,8 +61,8 @@ graph! {
         // <net>
         let mut h = x;
         for layer in &model.layers {
-            h = layer.forward(h);
-        } // <layer>
+            h = layer.forward(h); // <layer>
+        }
         h
     }
 

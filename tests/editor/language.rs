@@ -6,11 +6,7 @@ mod parts {
 
         pub const DEPTH: usize = 3;
 
-        pub struct Block<D> {
-            pub norm: LayerNorm<D>,
-            pub dense: Linear<D, D>,
-            pub gain: f32[D],
-        }
+        pub struct Block<D> { pub norm: LayerNorm<D>, pub dense: Linear<D, D>, pub gain: f32[D] }
 
         impl<Wide> Block<Wide> {
             /// Adds a correction.
@@ -29,20 +25,11 @@ mod parts {
 graph! {
     use parts::{Block, DEPTH, doubled};
 
-    pub struct Stack {
-        blocks: [Block<8>; DEPTH],
-        extra: Option<Block<8>>,
-        pair: (Block<8>, f32[2]),
-    }
+    pub struct Stack { blocks: [Block<8>; DEPTH], extra: Option<Block<8>>, pair: (Block<8>, f32[2]) }
 
-    pub struct Summary<N> {
-        lowest: f32[N],
-        highest: f32[N],
-    }
+    pub struct Summary<N> { lowest: f32[N], highest: f32[N] }
 
-    fn scaled<N>(vector: f32[N], factor: f32) -> f32[N] {
-        vector * factor
-    }
+    fn scaled<N>(vector: f32[N], factor: f32) -> f32[N] { vector * factor }
 
     impl Stack {
         fn run<Batch>(&self, mut signal: f32[Batch, 8]) -> _ {
@@ -63,9 +50,7 @@ graph! {
 
     fn summarise<N, Wide>(table: f32[N, Wide], picture: f32[1, 3, 4, 4]) -> Summary<Wide> {
         let mut total = 0.0f64;
-        while total < 3.0 {
-            total += 1.0;
-        }
+        while total < 3.0 { total += 1.0; }
         let larger = resize(picture, [8, 8], method = nearest);
         let max = max(table, axis = 0) + sum(larger) * f32::consts::PI;
         let floor = scaled(min(table, axis = 0), factor = max(max));

@@ -44,8 +44,8 @@ graph! {
         gather(x, ids)
     }
     fn tiny(a: f32[4, 4]) -> f32[4, 4] {
-        matmul(a, a)
-    } // <tiny>
+        matmul(a, a) // <tiny>
+    }
 }
 
 static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
