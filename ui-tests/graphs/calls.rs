@@ -35,5 +35,6 @@ fn main() -> Result<(), shapewise::Error> {
     chained(&Linear::<U4, U2>::init()?, &Linear::<U3, U1>::init()?)?;
     chained(&Linear::<U5, U2>::init()?, &Linear::<U2, U1>::init()?)?;
     dense(&x, &Tensor::<f32, shape![1 << 40, 0]>::zeros([1 << 40, 0])?)?;
+    trimmed::<Dyn>(&[1.0, 2.0, 3.0])?;
     Ok(())
 }

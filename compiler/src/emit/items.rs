@@ -19,7 +19,7 @@ pub(super) struct Emitter<'a> {
     pub words: HashMap<String, TokenStream>,
     /// The name of the hidden module.
     pub hidden: Ident,
-    /// The type that the block's first error stands for. rustc stays quiet about its uses.
+    /// A type that depends on the block's first error. rustc stays quiet about its uses.
     pub unknown: TokenStream,
 }
 
@@ -50,8 +50,10 @@ pub(crate) fn emit(
     }
     let mut unknown = quote!(());
     if let Some(first) = errors.first_mut() {
-        let alias = format_ident!("{hidden}_unknown");
-        (*first, unknown) = (quote!(#[allow(warnings)] type #alias = #first;), quote!(#alias));
+        // A type macro that fails stands for `()`, but an array whose length fails has no type.
+        let length = format_ident!("{hidden}_error");
+        (*first, unknown) =
+            (quote!(#[allow(warnings)] const #length: usize = #first;), quote!([(); #length]));
     }
     let mut emitter = Emitter { program, reader, words, hidden, unknown };
 

@@ -220,3 +220,12 @@ fn a_mistake_is_not_hidden_by_a_float_whose_type_is_still_open() {
     accepted(&program("x = tanh(x);"));
     accepted("fn f(y: f64[1]) -> _ { let x = zeros([1]); ones_like(x) * 0.1 + y }");
 }
+
+/// Cargo counts each `compile_error!`, even those that it shows only once.
+#[test]
+fn a_mistake_is_not_repeated_in_the_types_that_it_leaves_unknown() {
+    let block =
+        "struct S<N> { a: T[N], b: f32 } fn f(s: &S<2>, x: f32) -> _ { x } const C: usize = 1;";
+    let input = format!("[] shapewise {{ {block} }}").parse().unwrap();
+    assert_eq!(shapewise_compiler::compile(input).to_string().matches("compile_error").count(), 1);
+}
