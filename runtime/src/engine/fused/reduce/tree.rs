@@ -47,72 +47,46 @@ impl ReduceTree<'_> {
             tasks => (2 * tasks).div_ceil(groups).next_power_of_two().min(leaves).ilog2(),
         };
         // Without memory for the branches, the groups alone are shared.
-        if depth > 0
-            && let Ok(memory) =
-                Scratch::with_capacity((groups << depth) * bytes, &Site::library("reduce"))
-        {
-            // SAFETY: the memory has a partial for each branch, and each branch has a leaf.
-            return unsafe { self.run_branches(groups, depth, &memory, nanoseconds) };
-        }
-        threads::for_ranges(groups, nanoseconds, &|groups| {
+        let allocate =
+            || Scratch::with_capacity((groups << depth) * bytes, &Site::library("reduce"));
+        let branches: Option<Scratch<u8>> = if depth > 0 { allocate().ok() } else { None };
+        let depth = if branches.is_some() { depth } else { 0 };
+        let stored = |task: usize| Some(branches.as_ref()?.data().wrapping_add(task * bytes));
+        threads::for_ranges(groups << depth, nanoseconds, &|tasks| {
             TilePacker::with(nest, self.reduce.inputs, format, |packer| {
                 let mut memory = PartialMemory::uninit();
-                let partial = self.partial(memory.as_mut_ptr().cast());
-                for group in groups {
-                    let mut patch = self.locate(group);
-                    // SAFETY: each group has its own part of the target.
+                for task in tasks {
+                    // The low bits of a task's number are its path from the root.
+                    let descend = |leaves, level: u32| halves(leaves)[task >> level & 1].clone();
+                    let own_leaves = (0..depth).rev().fold(0..leaves, descend);
+                    let partial = self.partial(stored(task).unwrap_or(memory.as_mut_ptr().cast()));
+                    let mut patch = self.locate(task >> depth);
+                    // SAFETY: each task has a leaf and a partial, and each group its own results.
                     unsafe {
                         if let Some(stride) = self.stride_for_registers(&patch, leaves) {
                             let out = nest.address(&patch, OUT, self.target);
                             self.sum_in_registers(packer, &mut patch, 0, out, stride);
-                        } else {
-                            self.branch(packer, &mut patch, 0..leaves, partial);
+                            continue;
+                        }
+                        self.branch(packer, &mut patch, own_leaves, partial);
+                        if depth == 0 {
                             self.store(&patch, partial);
                         }
                     }
                 }
             });
         });
-    }
-
-    /// Makes a task of each branch at this depth of each group's tree.
-    ///
-    /// # Safety
-    /// As for [`Self::run`]. `memory` must have a partial for each branch, and each branch a leaf.
-    #[inline(never)]
-    unsafe fn run_branches(
-        &self,
-        groups: usize,
-        depth: u32,
-        memory: &Scratch<u8>,
-        nanoseconds: usize,
-    ) {
-        let ReducePlan { nest, reduced, format, .. } = self.plan;
-        let (bytes, tasks) = (self.partial_bytes(), groups << depth);
-        let partial = |task: usize| self.partial(memory.data().wrapping_add(task * bytes));
-        threads::for_ranges(tasks, nanoseconds, &|tasks| {
-            TilePacker::with(nest, self.reduce.inputs, format, |packer| {
-                for task in tasks {
-                    // The low bits of a task's number are its path from the root.
-                    let descend = |leaves, level: u32| halves(leaves)[task >> level & 1].clone();
-                    let leaves = (0..depth).rev().fold(0..nest.tiles(reduced.clone()), descend);
-                    let mut patch = self.locate(task >> depth);
-                    // SAFETY: each task has its own partial.
-                    unsafe { self.branch(packer, &mut patch, leaves, partial(task)) };
-                }
-            });
-        });
-        threads::for_each(groups, threads::loop_nanoseconds(tasks, 0, 2 * bytes), &|group| {
+        let Some(branches) = &branches else { return };
+        let partial = |task: usize| self.partial(branches.data().wrapping_add(task * bytes));
+        let merging = threads::loop_nanoseconds(groups << depth, 0, 2 * bytes);
+        threads::for_each(groups, merging, &|group| {
             let (patch, tasks) = (self.locate(group), group << depth..(group + 1) << depth);
+            let results = self.results(&patch);
             // SAFETY: every partial has been written, and each group has its own part of the target.
             unsafe {
                 for gap in (0..depth).map(|level| 1 << level) {
                     for left in tasks.clone().step_by(2 * gap) {
-                        (self.folder.merge)(
-                            partial(left),
-                            partial(left + gap),
-                            self.results(&patch),
-                        );
+                        (self.folder.merge)(partial(left), partial(left + gap), results);
                     }
                 }
                 self.store(&patch, partial(tasks.start));
@@ -134,22 +108,17 @@ impl ReduceTree<'_> {
         patch.len(outer.clone()) * patch.len(inner.clone()).max(format.padded_cols)
     }
 
-    /// The bytes of the indices with which a partial starts, and of the values that follow.
-    fn partial_layout(&self) -> (usize, usize) {
-        let ReducePlan { nest, outer, inner, format, .. } = self.plan;
-        let len =
-            nest.tile_len(outer.clone()) * nest.tile_len(inner.clone()).max(format.padded_cols);
-        let indices = if self.reduce.is_arg() { len * size_of::<i64>() } else { 0 };
-        (indices, len * self.reduce.dtype().width())
-    }
-
+    /// The bytes of a whole group's results. An argmax or argmin has its indices in the second half.
     fn partial_bytes(&self) -> usize {
-        let (indices, values) = self.partial_layout();
-        (indices + values).next_multiple_of(CACHE_LINE)
+        let ReducePlan { nest, outer, inner, format, .. } = self.plan;
+        let cols = nest.tile_len(inner.clone()).max(format.padded_cols);
+        let width =
+            if self.reduce.is_arg() { 2 * size_of::<i64>() } else { self.reduce.dtype().width() };
+        (nest.tile_len(outer.clone()) * cols * width).next_multiple_of(CACHE_LINE)
     }
 
     fn partial(&self, memory: *mut u8) -> Partial {
-        Partial { indices: memory.cast(), values: memory.wrapping_add(self.partial_layout().0) }
+        Partial { values: memory, indices: memory.wrapping_add(self.partial_bytes() / 2).cast() }
     }
 
     /// The target's stride between rows, if the kernel can store its accumulators straight there.
