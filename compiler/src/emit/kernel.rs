@@ -34,7 +34,7 @@ pub(super) fn arithmetic(kernel: &Kernel, input: &dyn Fn(usize) -> String) -> St
     format!("{{ {code} {} }}", names[names.len() - 1])
 }
 
-fn apply(function: MapFn, dtype: DType, operands: &[&str]) -> String {
+pub(super) fn apply(function: MapFn, dtype: DType, operands: &[&str]) -> String {
     use MapFn::*;
     let infix = |operator: &str| operands.join(operator);
     let a = operands[0];

@@ -3,11 +3,11 @@
 //! A run of them is compiled as one piece for each level of vector instructions.
 
 use super::body::Body;
-use super::kernel::{arithmetic, snake_case};
+use super::kernel::{apply, arithmetic};
 use super::profile::{self, is_step};
 use super::text::{self, joined};
 use crate::ir::{
-    Axes, Instruction, Kernel, Node, Op, Reduction, Source, Storage, Value, View, ViewAxis,
+    Axes, Instruction, Kernel, MapFn, Node, Op, Reduction, Source, Storage, Value, View, ViewAxis,
     static_len, static_shape,
 };
 use crate::size::Size;
@@ -233,7 +233,8 @@ impl Body<'_, '_> {
                 format!("a{position}[i]")
             }
         };
-        let element = text::element(kernel.terms[kernel.terms.len() - 1].1);
+        let dtype = kernel.terms[kernel.terms.len() - 1].1;
+        let element = text::element(dtype);
         let values = format!(
             "rt::small::map::<{element}, {len}>(#[inline(always)] |i| {})",
             arithmetic(kernel, &operand)
@@ -245,13 +246,17 @@ impl Body<'_, '_> {
             reduced.iter().map(|axis| kernel.shape[axis].constant()).product::<Option<i64>>()?;
         let inner = static_len(&kernel.shape[last + 1..], len)?;
         let function = match reduction {
-            Reduction::ArgMax | Reduction::ArgMin => {
-                format!("{}(", snake_case(reduction).replace('_', ""))
-            }
-            _ => format!("{}(m,", snake_case(reduction)),
+            Reduction::Sum => MapFn::Add,
+            Reduction::Prod => MapFn::Mul,
+            Reduction::Max | Reduction::ArgMax => MapFn::Maximum,
+            Reduction::Min | Reduction::ArgMin => MapFn::Minimum,
         };
-        Some(format!(
-            "{{ {code} let terms = {values}; rt::small::{function} &terms, {terms}, {inner}) }}"
-        ))
+        let (rows, combine) =
+            (format!("&terms, {terms}, {inner}"), apply(function, dtype, &["a", "b"]));
+        let mut results = format!("rt::small::reduce({rows}, #[inline(always)] |a, b| {combine})");
+        if matches!(reduction, Reduction::ArgMax | Reduction::ArgMin) {
+            results = format!("rt::small::locate({rows}, {results})");
+        }
+        Some(format!("{{ {code} let terms = {values}; {results} }}"))
     }
 }

@@ -13,7 +13,7 @@ mod tests;
 mod tile;
 
 pub use matmul::matmul;
-pub use reduce::{argmax, argmin, max, min, prod, sum};
+pub use reduce::{locate, reduce};
 
 use crate::Element;
 use crate::engine::{Array, Out, Result, Site, array};

@@ -1,49 +1,14 @@
 //! Reductions of `x`, seen as `[N / inner, len, inner]`, over its middle axis, which is not empty.
 
 use crate::Element;
-use crate::engine::{Math, math::Number};
+use crate::engine::Math;
 
 /// How many partial results are kept. As `f32`s they are four AVX2 vectors, whose additions overlap.
 const PARTIALS: usize = 32;
 
-/// The sums. Integers wrap.
+/// Reduces with `combine`, in any order. Mark the closure `#[inline(always)]`.
 #[inline(always)]
-pub fn sum<T: Number, const N: usize>(_: Math, x: &[T], len: usize, inner: usize) -> [T; N] {
-    reduce(x, len, inner, T::plus)
-}
-
-/// The products. Integers wrap.
-#[inline(always)]
-pub fn prod<T: Number, const N: usize>(_: Math, x: &[T], len: usize, inner: usize) -> [T; N] {
-    reduce(x, len, inner, T::times)
-}
-
-/// The greatest elements, or NaN where there is one.
-#[inline(always)]
-pub fn max<T: Element, const N: usize>(m: Math, x: &[T], len: usize, inner: usize) -> [T; N] {
-    reduce(x, len, inner, |a, b| m.maximum(a, b))
-}
-
-/// The least elements, or NaN where there is one.
-#[inline(always)]
-pub fn min<T: Element, const N: usize>(m: Math, x: &[T], len: usize, inner: usize) -> [T; N] {
-    reduce(x, len, inner, |a, b| m.minimum(a, b))
-}
-
-/// Where the first greatest element, or else the first NaN, stands.
-#[inline(always)]
-pub fn argmax<T: Element, const N: usize>(x: &[T], len: usize, inner: usize) -> [i64; N] {
-    locate(x, len, inner, max(Math::BASELINE, x, len, inner))
-}
-
-/// Where the first least element, or else the first NaN, stands.
-#[inline(always)]
-pub fn argmin<T: Element, const N: usize>(x: &[T], len: usize, inner: usize) -> [i64; N] {
-    locate(x, len, inner, min(Math::BASELINE, x, len, inner))
-}
-
-#[inline(always)]
-fn reduce<T: Element, const N: usize>(
+pub fn reduce<T: Element, const N: usize>(
     x: &[T],
     len: usize,
     inner: usize,
@@ -112,9 +77,10 @@ fn combine_into<T: Element>(results: &mut [T], row: &[T], combine: impl Fn(T, T)
     }
 }
 
-/// The first position along the middle axis that holds what is wanted there, or a NaN.
+/// The first position along the middle axis that holds what is wanted there, or a NaN. Given
+/// the maxima it is an argmax.
 #[inline(always)]
-fn locate<T: Element, const N: usize>(
+pub fn locate<T: Element, const N: usize>(
     x: &[T],
     len: usize,
     inner: usize,

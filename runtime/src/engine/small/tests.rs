@@ -45,7 +45,6 @@ fn matmuls_match_plain_loops() {
 }
 
 fn check_reductions<const N: usize>(len: usize, inner: usize) {
-    let m = Math::BASELINE;
     let x = numbers::<i32>(N * len, 3);
     let lines: [Vec<i32>; N] =
         from_fn(|at| (0..len).map(|i| x[(at / inner * len + i) * inner + at % inner]).collect());
@@ -57,11 +56,11 @@ fn check_reductions<const N: usize>(len: usize, inner: usize) {
     let product = |line: &[i32]| line.iter().fold(1i32, |a, b| a.wrapping_mul(b | 1));
     let greatest = each(|line| *line.iter().max().unwrap());
     let least = each(|line| *line.iter().min().unwrap());
-    assert_eq!(sum(m, &x, len, inner), each(|line| line.iter().sum()));
-    assert_eq!(prod(m, &odd, len, inner), each(product));
-    assert_eq!((max(m, &x, len, inner), min(m, &x, len, inner)), (greatest, least));
-    assert_eq!(argmax::<_, N>(&x, len, inner), first(greatest));
-    assert_eq!(argmin::<_, N>(&x, len, inner), first(least));
+    assert_eq!(reduce(&x, len, inner, i32::wrapping_add), each(|line| line.iter().sum()));
+    assert_eq!(reduce(&odd, len, inner, i32::wrapping_mul), each(product));
+    assert_eq!([i32::max, i32::min].map(|f| reduce(&x, len, inner, f)), [greatest, least]);
+    assert_eq!(locate(&x, len, inner, greatest), first(greatest));
+    assert_eq!(locate(&x, len, inner, least), first(least));
 }
 
 #[test]
@@ -80,13 +79,14 @@ fn the_first_nan_wins_and_bools_are_ordered() {
     for at in 0..40 {
         let mut x = numbers::<f32>(41, 0);
         (x[at], x[40]) = (f32::NAN, f32::NAN);
-        assert!(max::<_, 1>(m, &x[..40], 40, 1)[0].is_nan());
-        assert!(min::<_, 1>(m, &x[..40], 40, 1)[0].is_nan());
-        assert_eq!((argmax(&x, 41, 1), argmin(&x, 41, 1)), ([at as i64], [at as i64]));
+        let [greatest] = reduce(&x[..40], 40, 1, |a, b| m.maximum(a, b));
+        let [least] = reduce(&x[..40], 40, 1, |a, b| m.minimum(a, b));
+        assert!(greatest.is_nan() && least.is_nan());
+        assert_eq!(locate(&x, 41, 1, [greatest]), [at as i64]);
     }
     let flags = [false, true, false, false, true, true];
-    assert_eq!(max(m, &flags, 2, 1), [true, false, true]);
-    assert_eq!(min(m, &flags, 2, 1), [false, false, true]);
+    assert_eq!(reduce(&flags, 2, 1, |a, b| m.maximum(a, b)), [true, false, true]);
+    assert_eq!(reduce(&flags, 2, 1, |a, b| m.minimum(a, b)), [false, false, true]);
 }
 
 #[test]
