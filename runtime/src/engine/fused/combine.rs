@@ -1,7 +1,7 @@
 //! How two numbers combine in a reduction, and how a row of floats is folded in vectors.
 
 use crate::engine::cpu::with_simd;
-use crate::engine::math::Number;
+use crate::engine::math::{Float, Number};
 use fearless_simd::{Simd, SimdFloat, SimdFloatElement, SimdMask, f32x8, f32x16, f64x4, f64x8};
 
 /// How elements combine.
@@ -42,15 +42,13 @@ pub trait Combine: Number {
 
 /// A float with the vectors that fold it. They have the same width on every CPU, so that the terms
 /// of a sum have the same order.
-pub trait FoldFloat: Combine + SimdFloatElement + Into<f64> {
+pub trait FoldFloat: Combine + Float + SimdFloatElement {
     /// 512 bits.
     type Vector<S: Simd>: SimdFloat<S, Element = Self>;
     /// 256 bits.
     type HalfVector<S: Simd>: SimdFloat<S, Element = Self>;
     /// The lanes of a [`Self::Vector`].
     const LANES: usize = 64 / size_of::<Self>();
-
-    fn from_f64(value: f64) -> Self;
 }
 
 macro_rules! combine {
@@ -88,11 +86,6 @@ macro_rules! combine {
         impl FoldFloat for $Float {
             type Vector<S: Simd> = $Vector<S>;
             type HalfVector<S: Simd> = $HalfVector<S>;
-
-            #[inline(always)]
-            fn from_f64(value: f64) -> Self {
-                value as $Float
-            }
         })*
     };
 }
@@ -132,7 +125,7 @@ impl<S: Simd, V: SimdFloat<S, Element: FoldFloat>, const OP: FoldOp> LaneFold<S,
         match OP {
             SUM => self.lanes.reduce_sum(),
             PROD => self.lanes.reduce_product(),
-            _ if self.nan.any_true() => FoldFloat::from_f64(f64::NAN),
+            _ if self.nan.any_true() => Float::of(f64::NAN),
             MAX => self.lanes.reduce_max(),
             _ => self.lanes.reduce_min(),
         }

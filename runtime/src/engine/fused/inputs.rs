@@ -35,12 +35,7 @@ pub(super) const fn append_type(types: u64, dtype: DType) -> u64 {
 /// The inputs in a mask.
 #[inline]
 pub(super) fn set_bits(mask: u32) -> impl Iterator<Item = usize> {
-    let mut left = mask & ((1 << MAX_INPUTS) - 1);
-    std::iter::from_fn(move || {
-        let bit = (left != 0).then(|| left.trailing_zeros() as usize)?;
-        left &= left - 1;
-        Some(bit)
-    })
+    (0..MAX_INPUTS).filter(move |input| mask >> input & 1 != 0)
 }
 
 /// A tuple of one element from each input. Nothing outside this crate can name it.

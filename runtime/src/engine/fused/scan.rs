@@ -7,7 +7,7 @@ use super::combine::{vectorized_if_common, with_signed_type};
 use super::tile::SHORT_ROW;
 use crate::engine::array::{Transfer, write};
 use crate::engine::math::{Number, two_sum};
-use crate::engine::threads::{SharedSlice, cut, for_each, loop_nanoseconds, task_count};
+use crate::engine::threads::{cut, for_each, for_rows, loop_nanoseconds, task_count};
 use crate::engine::{Array, DType, Out, vectorized};
 use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
@@ -190,13 +190,9 @@ pub fn iota(mut out: Out<'_>) -> Array<'_> {
 }
 
 fn count<T: Send>(memory: &mut [MaybeUninit<T>], cast: impl Fn(i64) -> T + Sync) {
-    let (len, memory) = (memory.len(), SharedSlice::new(memory));
-    let nanoseconds = loop_nanoseconds(len, 1, size_of::<T>());
-    let tasks = task_count(nanoseconds);
-    for_each(tasks, nanoseconds, &|task| {
-        let range = cut(len, STRIP_UNIT, tasks, task);
-        // SAFETY: the tasks' ranges are disjoint.
-        let (first, part) = (range.start as i64, unsafe { memory.part(range) });
+    let nanoseconds = loop_nanoseconds(memory.len(), 1, size_of::<T>());
+    for_rows(memory, STRIP_UNIT, nanoseconds, |row, part| {
+        let first = (row * STRIP_UNIT) as i64;
         vectorized(
             #[inline(always)]
             |_| part.iter_mut().zip(first..).for_each(|(out, value)| _ = out.write(cast(value))),

@@ -33,13 +33,7 @@ fn scale<T: Float>(value: T, exponent: T, shrinks: bool) -> T {
 }
 
 impl Math {
-    /// The integer `n` nearest to `x / ln 2`, and a float whose stored exponent is `n + bias`.
-    #[inline(always)]
-    fn split_exponent<T: Float>(self, x: T, bias: u32) -> (T, T) {
-        self.round_to_exponent(x, LOG2_E, bias)
-    }
-
-    /// [`split_exponent`](Self::split_exponent), for the integer nearest to `x * factor`.
+    /// The integer `n` nearest to `x * factor`, and a float whose stored exponent is `n + bias`.
     #[inline(always)]
     fn round_to_exponent<T: Float>(self, x: T, factor: f64, bias: u32) -> (T, T) {
         let rounder = T::of(1.5 * T::WHOLE + bias as f64);
@@ -63,7 +57,7 @@ impl Math {
     #[inline(always)]
     pub fn exp<T: Float>(self, x: T) -> T {
         let x = x.at_least(lowest::<T>()).at_most(highest::<T>());
-        let (n, exponent) = self.split_exponent(x, 2 * T::BIAS);
+        let (n, exponent) = self.round_to_exponent(x, LOG2_E, 2 * T::BIAS);
         scale(self.polynomial(self.reduce(x, n), T::EXP), exponent, x.has_sign_bit())
     }
 
@@ -104,7 +98,7 @@ impl Math {
     #[inline(always)]
     pub(super) fn precise_exp<T: Float>(self, high: T, low: T) -> T {
         let x = high.at_least(lowest::<T>()).at_most(highest::<T>());
-        let (n, exponent) = self.split_exponent(x, 2 * T::BIAS);
+        let (n, exponent) = self.round_to_exponent(x, LOG2_E, 2 * T::BIAS);
         let low = self.mul_add(n, -T::LN_2_LOW, select(x == high, low, T::ZERO));
         let (r, r_low) = fast_two_sum(self.mul_add(n, -T::LN_2_HIGH, x), low);
         let (head, head_low) = fast_two_sum(T::ONE, r);
@@ -118,7 +112,7 @@ impl Math {
     pub fn expm1<T: Float>(self, x: T) -> T {
         let clamped = x.at_least(-SATURATED).at_most(highest::<T>());
         // A quarter of the result is computed, since `2^n` overflows before the result does.
-        let (n, quarter) = self.split_exponent(clamped, T::BIAS - 2);
+        let (n, quarter) = self.round_to_exponent(clamped, LOG2_E, T::BIAS - 2);
         let small = self.small_expm1(self.reduce(clamped, n));
         let result = self.mul_add(small, quarter, quarter - T::of(0.25)) * T::of(4.0);
         select(self.abs(x) < T::of(SHRINK), x, result)
@@ -163,7 +157,7 @@ impl Math {
     pub fn erf<T: Float>(self, x: T) -> T {
         let size = self.abs(x).at_most(T::ERF_SATURATED.into());
         let log_erfc = self.mul_add(size, self.polynomial(size, T::ERF), -size);
-        let (n, power) = self.split_exponent(log_erfc, T::BIAS);
+        let (n, power) = self.round_to_exponent(log_erfc, LOG2_E, T::BIAS);
         let small = self.small_expm1(self.mul_add(n, T::of(-LN_2), log_erfc));
         self.mul_add(small, power, power - T::ONE).with_sign_of(x)
     }
@@ -173,7 +167,7 @@ impl Math {
     pub fn erfc<T: Float>(self, x: T) -> T {
         let size = self.abs(x).at_most((-lowest::<T>()).sqrt());
         let (square, square_low) = self.two_product(size, -size);
-        let (n, power) = self.split_exponent(square, T::BIAS + HEADROOM);
+        let (n, power) = self.round_to_exponent(square, LOG2_E, T::BIAS + HEADROOM);
         let r = self.reduce(square, n) + square_low;
         let gaussian = self.scaled_polynomial(r, T::EXP, T::of(SHRINK));
         // The divisor is nearly a line, so the polynomials' roundings hardly reach the result.

@@ -7,12 +7,6 @@ use super::coefficients::{
 use super::float::{Float, select};
 use std::f64::consts::{FRAC_PI_2, PI};
 
-/// Whether `T` is `f32`, whose angles an `f64` can reduce exactly. An `f64` goes through
-/// `trigonometry_f64`, or without fused multiply-adds through the standard library.
-const fn is_f32<T>() -> bool {
-    size_of::<T>() == 4
-}
-
 impl Math {
     /// Range reduction: a positive `f32` angle in periods, less the nearest whole number. A turn
     /// has `per_turn` periods, which is a power of two.
@@ -28,7 +22,7 @@ impl Math {
         self.mul_add(radians, piece(3), fraction(self.mul_add(radians, piece(2), head)))
     }
 
-    /// The sine and cosine of an `f32`, to a few more bits than it has.
+    /// The sine and cosine of an `f32`, whose angles an `f64` can reduce exactly.
     #[inline(always)]
     fn sin_cos_f32(self, radians: f64) -> (f64, f64) {
         let turns = self.periods(radians.abs(), 1.0);
@@ -43,25 +37,28 @@ impl Math {
         turns * self.polynomial(turns * turns, &SIN_OF_TURNS)
     }
 
+    /// Of the two results, LLVM computes only the one that is used.
     #[inline(always)]
-    fn any_sin_cos<T: Float>(self, x: T) -> (f64, f64) {
-        if const { is_f32::<T>() } {
+    fn sin_cos<T: Float>(self, x: T) -> (f64, f64) {
+        if const { size_of::<T>() == 4 } {
             self.sin_cos_f32(x.into())
-        } else {
+        } else if self.has_fma {
             self.sin_cos_f64(x.into())
+        } else {
+            x.into().sin_cos()
         }
     }
 
     /// The sine, within 2 ULP.
     #[inline(always)]
     pub fn sin<T: Float>(self, x: T) -> T {
-        T::of(if is_f32::<T>() || self.has_fma { self.any_sin_cos(x).0 } else { x.into().sin() })
+        T::of(self.sin_cos(x).0)
     }
 
     /// The cosine, within 2 ULP.
     #[inline(always)]
     pub fn cos<T: Float>(self, x: T) -> T {
-        T::of(if is_f32::<T>() || self.has_fma { self.any_sin_cos(x).1 } else { x.into().cos() })
+        T::of(self.sin_cos(x).1)
     }
 
     /// The tangent of an `f32`, as a short polynomial over a parabola that is zero at its poles.
@@ -82,7 +79,7 @@ impl Math {
     #[inline(always)]
     pub fn tan<T: Float>(self, x: T) -> T {
         let x: f64 = x.into();
-        if const { is_f32::<T>() } {
+        if const { size_of::<T>() == 4 } {
             T::of(self.tan_f32(x as f32).into())
         } else {
             T::of(if self.has_fma { self.tan_f64(x) } else { x.tan() })

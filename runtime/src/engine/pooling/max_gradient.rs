@@ -1,19 +1,13 @@
 //! The gradient of a max pool, in one pass over its input.
 
-use crate::Element;
+use crate::engine::math::Float;
 use crate::engine::threads::for_rows;
 use crate::engine::{Array, Out, Result, Site, vectorized};
-use std::ops::AddAssign;
-
-/// `f32` or `f64`.
-pub trait PoolFloat: Element + Default + PartialOrd + AddAssign {}
-impl PoolFloat for f32 {}
-impl PoolFloat for f64 {}
 
 /// The gradient of a max pool by its input `x`. Each element of `gradient` goes to the first
 /// greatest element of its window, with NaN as the greatest. The windows lie along the last two
 /// axes, and `window` holds their two sizes and two strides.
-pub fn max_pool_gradient<'o, T: PoolFloat>(
+pub fn max_pool_gradient<'o, T: Float>(
     x: &Array<'_>,
     gradient: &Array<'_>,
     window: &Array<'_>,
@@ -61,14 +55,14 @@ pub fn max_pool_gradient<'o, T: PoolFloat>(
 /// Whether `later` takes the place of `earlier` as the greatest.
 #[inline(always)]
 #[allow(clippy::eq_op)]
-fn beats<T: PoolFloat>(later: T, earlier: T) -> bool {
+fn beats<T: Float>(later: T, earlier: T) -> bool {
     let yields = later <= earlier;
     !yields & (earlier == earlier)
 }
 
 /// Adds the gradient of one row of windows to `to`. The row begins where `x` and `to` do.
 #[inline(always)]
-fn any_windows<T: PoolFloat>(
+fn any_windows<T: Float>(
     x: &[T],
     gradient: &[T],
     to: &mut [T],
@@ -88,13 +82,13 @@ fn any_windows<T: PoolFloat>(
                 );
             }
         }
-        to[winner] += term;
+        to[winner] = to[winner] + term;
     }
 }
 
 /// As [`any_windows`], for windows of two by two with a stride of two, which most networks use.
 #[inline(always)]
-fn two_by_two<T: PoolFloat>(x: &[T], gradient: &[T], to: &mut [T], width: usize) {
+fn two_by_two<T: Float>(x: &[T], gradient: &[T], to: &mut [T], width: usize) {
     let done = two_by_two_vectors::<T, 8>(x, gradient, to, width, 0);
     let done = two_by_two_vectors::<T, 4>(x, gradient, to, width, done);
     two_by_two_vectors::<T, 1>(x, gradient, to, width, done);
@@ -102,7 +96,7 @@ fn two_by_two<T: PoolFloat>(x: &[T], gradient: &[T], to: &mut [T], width: usize)
 
 /// Takes `N` windows at a time from window `first` on, and returns the first that it left.
 #[inline(always)]
-fn two_by_two_vectors<T: PoolFloat, const N: usize>(
+fn two_by_two_vectors<T: Float, const N: usize>(
     x: &[T],
     gradient: &[T],
     to: &mut [T],

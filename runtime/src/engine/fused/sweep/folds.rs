@@ -97,7 +97,7 @@ impl<T: FoldFloat, const OP: FoldOp> Output for ColumnFold<T, OP> {
 #[cold]
 #[inline(never)]
 fn add_in_f64<T: FoldFloat>(total: f64, value: T) -> T {
-    T::from_f64(total + value.into())
+    T::of(total + value.into())
 }
 
 /// Two vectors of a chunk from lane `first` on, with the identity in the lanes that are not new.
