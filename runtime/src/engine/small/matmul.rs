@@ -8,7 +8,6 @@ use crate::engine::{Math, math::Number};
 use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f64x2};
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
 use fearless_simd::{f32x8, f32x16, f64x4, f64x8};
-use std::ops::Add;
 
 /// Repeats `$body` for each `$at` below a constant of at most [`MAX_ACCUMULATORS`]. LLVM may keep a loop, and
 /// the sums that it indexes would then live in memory.
@@ -212,34 +211,18 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> SmallMatmul<'_, 
             accumulate!(step * splits, shape!().splits);
         }
         accumulate!(K / splits * splits, K % shape!().splits);
-        unroll!(at < shape!().size => {
-            let (i, j) = (at / columns, at % columns * V::LEN);
-            let (sum, len) = (pairwise_sum(&sums, at, size, splits), V::LEN.min(width - j));
-            out[(top + i) * N + left + j..][..len].copy_from_slice(&sum.as_slice()[..len]);
-        });
-    }
-}
-
-/// The sum, pairwise, of 1, 2, 4 or 8 vectors that are `step` apart.
-#[inline(always)]
-fn pairwise_sum<V: Copy + Add<Output = V>>(
-    sums: &[V],
-    first: usize,
-    step: usize,
-    count: usize,
-) -> V {
-    let mut terms = [sums[first]; IN_FLIGHT];
-    for i in 1..count {
-        terms[i] = sums[first + i * step];
-    }
-    for half in [4, 2, 1] {
-        if half < count {
-            for i in 0..half {
-                terms[i] = terms[i] + terms[i + half];
+        // The accumulators of each result are added up pairwise.
+        for half in [IN_FLIGHT / 2, IN_FLIGHT / 4, IN_FLIGHT / 8] {
+            for at in 0..if half < splits { half * size } else { 0 } {
+                sums[at] += sums[at + half * size];
             }
         }
+        unroll!(at < shape!().size => {
+            let (i, j) = (at / columns, at % columns * V::LEN);
+            let len = V::LEN.min(width - j);
+            out[(top + i) * N + left + j..][..len].copy_from_slice(&sums[at].as_slice()[..len]);
+        });
     }
-    terms[0]
 }
 
 /// Up to `len` elements from `start` on, then zeros. Reading no further than the row lets the
