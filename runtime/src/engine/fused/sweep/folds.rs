@@ -145,10 +145,13 @@ unsafe fn fold_columns<S: Simd, T: FoldFloat, const OP: FoldOp>(
             for new in load_pair::<S, T, OP>(simd, chunk, first, end) {
                 let place = &mut all[first..][..T::LANES];
                 let old = T::Vector::<S>::from_slice(simd, place);
+                // Selecting `old` would become a masked store, which is slow.
+                let (is_nan, nan) =
+                    (old.is_nan() | new.is_nan(), SimdBase::splat(simd, T::of(f64::NAN)));
                 match OP {
                     SUM => old + new,
-                    MAX => (new.simd_gt(old) | new.is_nan()).select(new, old),
-                    _ => (new.simd_lt(old) | new.is_nan()).select(new, old),
+                    MAX => is_nan.select(nan, new.max(old)),
+                    _ => is_nan.select(nan, new.min(old)),
                 }
                 .store_slice(place);
                 first += T::LANES;
