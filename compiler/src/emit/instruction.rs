@@ -128,7 +128,7 @@ impl Body<'_, '_> {
             }
             Op::Contract { batch, summed } => filled("matmul", format!("{all} {batch}, {summed},")),
             Op::Iota => format!("rt::iota({})", self.out(output)),
-            Op::Scan(axis) => format!("rt::scan({all} {axis}, {})", self.out(output)),
+            Op::Scan(axis) => filled("scan", format!("{all} {axis},")),
             Op::Concat(axis) => format!("rt::concat(&[{all}], {axis}, {})", self.out(output)),
             Op::Kernel(kernel) => self.kernel(kernel, inputs, output),
             Op::View(view) => {

@@ -5,10 +5,9 @@
 
 use super::combine::{vectorized_if_common, with_signed_type};
 use super::tile::SHORT_ROW;
-use crate::engine::array::{Transfer, write};
 use crate::engine::math::{Number, two_sum};
 use crate::engine::threads::{cut, for_each, for_rows, loop_nanoseconds, task_count};
-use crate::engine::{Array, DType, Out, vectorized};
+use crate::engine::{Array, DType, Out, Result, Site, vectorized};
 use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
@@ -27,7 +26,7 @@ const GROUP: usize = 8;
 const SCALAR_COST: usize = 24;
 
 /// The first `width` columns of row-major planes, which are summed down their rows. To sum them,
-/// they must be readable at `from` and exclusive at `to`, which may be the same place.
+/// they must not be empty, and must be readable at `from` and exclusive at `to`.
 struct ScanPart {
     from: *const u8,
     to: *mut u8,
@@ -38,19 +37,12 @@ struct ScanPart {
 }
 
 /// The cumulative sum of `x` along `axis`. Integers wrap.
-pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>) -> Array<'o> {
+pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     assert_eq!((x.dtype(), x.shape()), (out.dtype(), out.shape()));
     let (len, bytes, rows) = (x.layout().len(), x.dtype().width(), x.shape()[axis]);
     let cols: usize = x.shape()[axis + 1..].iter().product();
     if len > 0 {
-        let mut source = x;
-        if !x.layout().is_row_major() {
-            // SAFETY: the copy fills all of `out` before anything reads it.
-            unsafe {
-                source = out.target();
-                write(Transfer::copy(x.dtype()), x, source);
-            }
-        }
+        let x = x.row_major(site)?;
         let sum: unsafe fn(_) = with_signed_type!(x.dtype(), T => {
             if cols < SHORT_ROW { sum_columns::<T> } else { sum_rows::<T> }
         });
@@ -63,8 +55,7 @@ pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>) -> Array<'o> {
             let planes = cut(planes, 1, plane_groups, task / strips);
             let strip = cut(cols, STRIP_UNIT, strips, task % strips);
             let offset = (planes.start * rows * cols + strip.start) * bytes;
-            let [from, to] =
-                [source.data(), out.data()].map(|all| all.as_ptr().wrapping_add(offset));
+            let [from, to] = [x.data(), out.data()].map(|all| all.as_ptr().wrapping_add(offset));
             // SAFETY: tasks cover disjoint parts of two row-major arrays of one shape.
             unsafe {
                 sum(ScanPart { from, to, planes: planes.len(), rows, cols, width: strip.len() })
@@ -72,7 +63,7 @@ pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>) -> Array<'o> {
         });
     }
     // SAFETY: the tasks cover every element.
-    unsafe { out.assume_filled() }
+    Ok(unsafe { out.assume_filled() })
 }
 
 /// Sums a row at a time, in vectors.
@@ -80,12 +71,11 @@ pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>) -> Array<'o> {
 /// # Safety
 /// The part must meet its type's conditions, with elements of type `T`.
 unsafe fn sum_rows<T: Number>(ScanPart { from, to, planes, rows, cols, width }: ScanPart) {
-    let mut memory = [[MaybeUninit::<T>::uninit(); WIDEST_STRIP]; 3];
-    let [bases, recents, copy] = memory.each_mut().map(|all| all[..width].as_mut_ptr().cast::<T>());
+    let mut memory = [[MaybeUninit::<T>::uninit(); WIDEST_STRIP]; 2];
+    let [bases, recents] = memory.each_mut().map(|all| all[..width].as_mut_ptr().cast::<T>());
     vectorized_if_common::<T>(
         #[inline(always)]
-        // SAFETY: each row is in the part, and zero bytes are a number. Terms that are about to be
-        // overwritten are copied first, so no two slices overlap.
+        // SAFETY: each row is in the part, and zero bytes are a number.
         move || unsafe {
             for plane in 0..planes {
                 bases.write_bytes(0, width);
@@ -94,13 +84,9 @@ unsafe fn sum_rows<T: Number>(ScanPart { from, to, planes, rows, cols, width }: 
                     (from_raw_parts_mut(bases, width), from_raw_parts_mut(recents, width));
                 for row in 0..rows {
                     let start = (plane * rows + row) * cols;
-                    let mut terms = from.cast::<T>().add(start);
-                    if from == to {
-                        copy.copy_from_nonoverlapping(terms, width);
-                        terms = copy;
-                    }
+                    let terms = from_raw_parts(from.cast::<T>().add(start), width);
                     let out = from_raw_parts_mut(to.cast::<MaybeUninit<T>>().add(start), width);
-                    add_row(bases, recents, from_raw_parts(terms, width), out);
+                    add_row(bases, recents, terms, out);
                     if T::IS_FLOAT && (row + 1).is_multiple_of(RECENT) {
                         for (base, recent) in bases.iter_mut().zip(recents.iter_mut()) {
                             (*base, *recent) = two_sum(*base, *recent);
@@ -127,56 +113,34 @@ fn add_row<T: Number>(bases: &[T], recents: &mut [T], terms: &[T], out: &mut [Ma
 /// As for [`sum_rows`].
 unsafe fn sum_columns<T: Number>(ScanPart { from, to, planes, rows, cols, width }: ScanPart) {
     let (from, to) = (from.cast::<T>(), to.cast::<T>());
-    let run = if T::IS_FLOAT { RECENT * GROUP } else { rows };
+    // Short columns save an addition. LLVM makes a loop for each case.
+    let has_base = T::IS_FLOAT && rows > RECENT * GROUP;
     for col in 0..width {
         for start in (0..planes).map(|plane| plane * rows * cols + col) {
-            // SAFETY: each run is part of this column.
-            unsafe {
-                let (from, to) = (from.add(start), to.add(start));
-                let mut base = sum_run(from, to, rows.min(run), cols, T::ZERO, |sum| sum);
-                let (mut recent, mut row) = (T::ZERO, run);
-                while T::IS_FLOAT && row < rows {
-                    let (from, to) = (from.add(row * cols), to.add(row * cols));
-                    recent =
-                        sum_run(from, to, run.min(rows - row), cols, recent, |sum| base.plus(sum));
+            let (mut base, mut recent, mut at, end) =
+                (T::ZERO, T::ZERO, start, start + rows * cols);
+            'column: loop {
+                for _ in 0..RECENT {
+                    let (before, mut within) = (recent, T::ZERO);
+                    for _ in 0..GROUP {
+                        // SAFETY: the position is in the column, which is not empty.
+                        unsafe {
+                            within = within.plus(*from.add(at));
+                            recent = before.plus(within);
+                            to.add(at).write(if has_base { base.plus(recent) } else { recent });
+                        }
+                        at += cols;
+                        if at == end {
+                            break 'column;
+                        }
+                    }
+                }
+                if T::IS_FLOAT {
                     (base, recent) = two_sum(base, recent);
-                    row += run;
                 }
             }
         }
     }
-}
-
-/// Adds `len` terms that lie `stride` apart to `total`, and writes the `result` of each partial sum.
-///
-/// # Safety
-/// They must be readable at `from` and exclusive at `to`, which may be the same place.
-#[inline(always)]
-unsafe fn sum_run<T: Number>(
-    from: *const T,
-    to: *mut T,
-    len: usize,
-    stride: usize,
-    mut total: T,
-    result: impl Fn(T) -> T,
-) -> T {
-    let (mut at, mut left) = (0, len);
-    while left > 0 {
-        let (before, mut within) = (total, T::ZERO);
-        for _ in 0..GROUP {
-            // SAFETY: the position is one of the terms, and is read before it is written.
-            unsafe {
-                within = within.plus(*from.add(at));
-                total = before.plus(within);
-                to.add(at).write(result(total));
-            }
-            (at, left) = (at + stride, left - 1);
-            if left == 0 {
-                break;
-            }
-        }
-    }
-    total
 }
 
 /// 0, 1, 2 and so on, as `i64`s or `f32`s.

@@ -13,7 +13,7 @@ fn scans_run_along_any_axis() {
         for at in (0..expected.len()).filter(|at| !(at / inner).is_multiple_of(shape[axis])) {
             expected[at] = expected[at].wrapping_add(expected[at - inner]);
         }
-        assert_same(&scan(&x, axis, out::<i32>(&shape)), &expected, &[&x]);
+        assert_same(&scan(&x, axis, out::<i32>(&shape), &SITE).unwrap(), &expected, &[&x]);
     });
 }
 
@@ -23,7 +23,7 @@ fn long_running_sums_do_not_drift() {
         let term = T::of(0.1);
         let dense = owned(&vec![term; shape.iter().product()], &shape);
         for x in [dense, Array::scalar(&term).stretch(&signed(&shape))] {
-            let sums = scan(&x, 1, out::<T>(&shape));
+            let sums = scan(&x, 1, out::<T>(&shape), &SITE).unwrap();
             for (at, &sum) in sums.as_slice::<T>().unwrap().iter().enumerate() {
                 let exact = (at / shape[2] % shape[1] + 1) as f64 * term.into();
                 assert!((sum.into() / exact - 1.0).abs() < 6.0 * epsilon, "{sum} at {at}");
@@ -43,7 +43,8 @@ fn running_sums_never_fall_and_keep_an_infinity() {
             let mut terms: Vec<f32> =
                 (0..3000 * cols).map(|_| rng.random_range(-1f32..1.0).max(0.0)).collect();
             terms[2000 * cols] = f32::INFINITY;
-            let sums = scan(&owned(&terms, &[3000, cols]), 0, out::<f32>(&[3000, cols]));
+            let sums =
+                scan(&owned(&terms, &[3000, cols]), 0, out::<f32>(&[3000, cols]), &SITE).unwrap();
             let sums = sums.as_slice::<f32>().unwrap();
             for at in cols..terms.len() {
                 let (sum, above) = (sums[at], sums[at - cols]);
@@ -58,7 +59,7 @@ fn running_sums_never_fall_and_keep_an_infinity() {
 fn scans_have_the_same_bits_on_any_threads() {
     for shape in [[1, 150, 2100], [5, 100, 700], [300, 400, 2]] {
         let x = noise(&shape);
-        on_any_threads::<f32>(|| scan(&x, 1, out::<f32>(&shape)));
+        on_any_threads::<f32>(|| scan(&x, 1, out::<f32>(&shape), &SITE).unwrap());
     }
 }
 
