@@ -28,11 +28,11 @@ pub fn reduce<T: Element, const N: usize>(
         let partials = &mut partials[..rows * inner];
         fold_rows(partials, block, combine);
         // Written out, since LLVM vectorises a step only if it knows the width beforehand.
-        halve(partials, 16 * inner, block.len(), combine);
-        halve(partials, 8 * inner, block.len(), combine);
-        halve(partials, 4 * inner, block.len(), combine);
-        halve(partials, 2 * inner, block.len(), combine);
-        halve(partials, inner, block.len(), combine);
+        halve(partials, 16 * inner, combine);
+        halve(partials, 8 * inner, combine);
+        halve(partials, 4 * inner, combine);
+        halve(partials, 2 * inner, combine);
+        halve(partials, inner, combine);
         results.copy_from_slice(&partials[..inner]);
     }
     out
@@ -49,25 +49,13 @@ fn fold_rows<T: Element>(results: &mut [T], block: &[T], combine: impl Fn(T, T) 
     combine_into(results, &block[whole * width..], combine);
 }
 
-/// Combines the second `half` partial results into the first, if there are that many. They
-/// were folded from so many `elements`.
+/// Combines the second `half` partial results into the first, if there are that many.
 #[inline(always)]
-fn halve<T: Element>(
-    partials: &mut [T],
-    half: usize,
-    elements: usize,
-    combine: impl Fn(T, T) -> T,
-) {
-    if half >= partials.len() {
-        return;
+fn halve<T: Element>(partials: &mut [T], half: usize, combine: impl Fn(T, T) -> T) {
+    if half < partials.len() {
+        let (first, second) = partials.split_at_mut(half);
+        combine_into(first, &second[..half], combine);
     }
-    if half * size_of::<T>() % 32 == 16 && elements >= 8 * half {
-        // LLVM chooses a vector width by working back from stores. This is the last step that has
-        // whole vectors, so forcing its stores keeps the earlier steps at the full width.
-        std::hint::black_box(partials.as_mut_ptr());
-    }
-    let (first, second) = partials.split_at_mut(half);
-    combine_into(first, &second[..half], combine);
 }
 
 #[inline(always)]
