@@ -78,12 +78,11 @@ impl Math {
     /// The tangent, within 4 ULP.
     #[inline(always)]
     pub fn tan<T: Float>(self, x: T) -> T {
-        let x: f64 = x.into();
         if const { size_of::<T>() == 4 } {
-            T::of(self.tan_f32(x as f32).into())
-        } else {
-            T::of(if self.has_fma { self.tan_f64(x) } else { x.tan() })
+            return T::of(self.tan_f32(x.into() as f32).into());
         }
+        let (sin, cos) = self.sin_cos(x);
+        T::of(sin / cos)
     }
 
     /// The angle of the point `(x, y)`, from -π to π, within 3 ULP.

@@ -1,4 +1,4 @@
-//! The sine, cosine and tangent of any `f64`, without a branch or a table look-up.
+//! The sine and cosine of any `f64`, without a branch or a table look-up.
 
 use super::Math;
 use super::float::{Float, fast_two_sum, select};
@@ -31,12 +31,6 @@ const fn series(first: u32) -> [f64; 9] {
     }
     coefficients
 }
-
-/// Lambert's continued fraction for `tan x`, to ten terms, is `(x + x³ NUMERATOR) / (1 + x²
-/// DENOMINATOR)`. Both are in `x²`, and that is enough for angles up to 1.
-const TAN_NUMERATOR: [f64; 4] = [-8.0 / 57.0, 7.0 / 1615.0, -4.0 / 101_745.0, 1.0 / 11_904_165.0];
-const TAN_DENOMINATOR: [f64; 5] =
-    [-9.0 / 19.0, 28.0 / 969.0, -7.0 / 14_535.0, 1.0 / 440_895.0, -1.0 / 654_729_075.0];
 
 /// These elements of `$words`, or those `$step` further on if `$index` has that bit. LLVM would
 /// make a loop into a copy from a computed address, which does not vectorise.
@@ -109,20 +103,5 @@ impl Math {
             sin.bit_xor(sign(quadrant)).bit_xor(radians.bit_and(-0.0)),
             cos.bit_xor(sign(quadrant + 1)),
         )
-    }
-
-    #[inline(always)]
-    pub(super) fn tan_f64(self, radians: f64) -> f64 {
-        let size = radians.abs();
-        let (quadrants, high, low) = self.reduce_angle(size);
-        // Infinity times zero is NaN, which is the result for an infinite angle.
-        let angle = high.mul_add(TAU, low.mul_add(TAU, high.mul_add(TAU_LOW, size * 0.0)));
-        let angle = select(size < 1.0, size, angle);
-        let square = angle * angle;
-        let numerator = (angle * square).mul_add(self.polynomial(square, &TAN_NUMERATOR), angle);
-        let denominator = square.mul_add(self.polynomial(square, &TAN_DENOMINATOR), 1.0);
-        let odd = ((quadrants + 1.5 * f64::WHOLE).to_bits() & 1 != 0) & (size >= 1.0);
-        select(odd, denominator, numerator)
-            / select(odd, -numerator, denominator).bit_xor(radians.bit_and(-0.0))
     }
 }
