@@ -114,13 +114,7 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> SmallMatmul<'_, 
         } else if const { N <= Narrow::LEN } {
             self.gemm::<S, Narrow>(simd, out);
         } else {
-            // An `a` of up to four AVX2 vectors fits the spare registers. A larger one is reloaded.
-            let a = if const { Wide::LEN > Narrow::LEN && M * K > 32 } {
-                in_memory(self.a)
-            } else {
-                self.a
-            };
-            Self { a, ..self }.gemm::<S, Wide>(simd, out);
+            self.gemm::<S, Wide>(simd, out);
         }
     }
 
@@ -242,25 +236,4 @@ fn load<S: Simd, V: SimdBase<S, Element: Number>>(
         #[inline(always)]
         |lane| if lane < len { x[start + lane] } else { Number::ZERO },
     )
-}
-
-/// `x`, with its origin hidden from LLVM, which would otherwise keep the elements in registers.
-/// Broadcasting one from there takes two shuffles, and from memory none. Unlike `black_box`, this
-/// lets other loads move past it. Without it, two chained 8x8 matmuls took 1.3 times as long in `f32`
-/// and 1.4 times in `f64`, with AVX2.
-#[inline(always)]
-fn in_memory<T>(x: &[T]) -> &[T] {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the assembly is empty, so the address and length are those of `x`.
-    unsafe {
-        let mut address = x.as_ptr().expose_provenance();
-        std::arch::asm!(
-            "/* {} */",
-            inout(reg) address,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-        std::slice::from_raw_parts(std::ptr::with_exposed_provenance(address), x.len())
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    x
 }
