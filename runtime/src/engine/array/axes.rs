@@ -65,15 +65,13 @@ impl Axes {
     /// Appends an axis inside the others.
     #[inline]
     pub fn push(&mut self, size: usize, stride: isize) {
-        let (last, new) = (
-            StridedAxis { size: self.run, strides: [self.step] },
-            StridedAxis { size, strides: [stride] },
-        );
-        StridedAxis { size: self.run, strides: [self.step] } =
-            last.merged(new).unwrap_or_else(|| {
-                self.outer.get_or_insert_default().push(last.size, last.strides[0]);
-                new
-            });
+        let last = StridedAxis { size: self.run, strides: [self.step] };
+        let new = StridedAxis { size, strides: [stride] };
+        let innermost = last.merged(new).unwrap_or_else(|| {
+            self.outer.get_or_insert_default().push(self.run, self.step);
+            new
+        });
+        (self.run, self.step) = (innermost.size, innermost.strides[0]);
         self.len *= size;
     }
 
@@ -110,11 +108,12 @@ impl Axes {
 
     /// Cuts `range` wherever the innermost axis starts again.
     #[inline]
-    pub fn runs(&self, range: Range<usize>) -> Runs<'_> {
+    pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = Run> {
         let (sizes, strides) = match &self.outer {
             Some(outer) => (outer.sizes(), outer.strides()),
             None => (&[][..], &[][..]),
         };
+        // The index along each outer axis, the offset that they add up to, and the innermost index.
         let (mut index, mut base, mut inner) = ([0; MAX_RANK], 0, range.start);
         // An axis of size 0 has no run to divide by.
         if inner >= self.run.max(1) {
@@ -125,7 +124,27 @@ impl Axes {
                 base += index[axis] as isize * strides[axis];
             }
         }
-        Runs { axes: self, sizes, strides, index, base, inner, position: 0, len: range.len() }
+        let (mut position, len) = (0, range.len());
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                if position == len {
+                    return None;
+                }
+                let offset = base + inner as isize * self.step;
+                let run = Run { position, offset, len: (self.run - inner).min(len - position) };
+                (position, inner) = (position + run.len, 0);
+                for axis in (0..sizes.len()).rev() {
+                    if index[axis] + 1 < sizes[axis] {
+                        index[axis] += 1;
+                        base += strides[axis];
+                        break;
+                    }
+                    base -= std::mem::take(&mut index[axis]) as isize * strides[axis];
+                }
+                Some(run)
+            },
+        )
     }
 }
 
@@ -136,45 +155,6 @@ impl FromIterator<(usize, isize)> for Axes {
         let mut all = Self::none();
         axes.into_iter().for_each(|(size, stride)| all.push(size, stride));
         all
-    }
-}
-
-/// See [`Axes::runs`].
-pub(crate) struct Runs<'a> {
-    axes: &'a Axes,
-    sizes: &'a [usize],
-    strides: &'a [isize],
-    /// The index along each outer axis, and the offset that they add up to.
-    index: [usize; MAX_RANK],
-    base: isize,
-    inner: usize,
-    position: usize,
-    len: usize,
-}
-
-impl Iterator for Runs<'_> {
-    type Item = Run;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Run> {
-        if self.position == self.len {
-            return None;
-        }
-        let run = Run {
-            position: self.position,
-            offset: self.base + self.inner as isize * self.axes.step,
-            len: (self.axes.run - self.inner).min(self.len - self.position),
-        };
-        (self.position, self.inner) = (self.position + run.len, 0);
-        for axis in (0..self.sizes.len()).rev() {
-            if self.index[axis] + 1 < self.sizes[axis] {
-                self.index[axis] += 1;
-                self.base += self.strides[axis];
-                break;
-            }
-            self.base -= std::mem::take(&mut self.index[axis]) as isize * self.strides[axis];
-        }
-        Some(run)
     }
 }
 

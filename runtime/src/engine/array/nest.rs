@@ -101,12 +101,8 @@ impl Nest {
                 self.loops.pop();
                 inner = merged;
             }
-            self.loops.push(Loop {
-                size: inner.size,
-                step: 1,
-                tiles: inner.size,
-                strides: inner.strides,
-            });
+            let StridedAxis { size, strides } = inner;
+            self.loops.push(Loop { size, step: 1, tiles: size, strides });
         }
         first..self.loops.len()
     }

@@ -32,44 +32,47 @@ pub enum Destination {
 impl<'a> Out<'a> {
     /// Memory from the pool.
     pub fn temporary(dtype: DType, shape: &[i64], site: &Site) -> Result<Self> {
-        let bytes = require_shape(dtype, shape, site)? * dtype.width();
-        Ok(Self::owning(Buffer::pooled(bytes, site)?, dtype, shape.iter().map(|&n| n as usize)))
+        require_shape(dtype, shape, site)?;
+        Self::allocate(dtype, shape.iter().map(|&size| size as usize), Destination::Temporary, site)
     }
 
     /// Memory that can be handed to the caller without a copy.
     pub fn result(dtype: DType, shape: &[i64], site: &Site) -> Result<Self> {
-        let bytes = require_shape(dtype, shape, site)? * dtype.width();
-        let buffer = Buffer::for_vec(bytes, dtype.width(), site)?;
-        Ok(Self::owning(buffer, dtype, shape.iter().map(|&n| n as usize)))
+        require_shape(dtype, shape, site)?;
+        Self::allocate(dtype, shape.iter().map(|&size| size as usize), Destination::Result, site)
     }
 
-    /// A temporary of the same type and shape as `array`.
-    pub(crate) fn like(array: &Array<'_>, site: &Site) -> Result<Self> {
-        let buffer = Buffer::pooled(array.bytes(), site)?;
-        Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
+    /// New memory of the same type and shape as `array`.
+    pub(super) fn like(array: &Array<'_>, destination: Destination, site: &Site) -> Result<Self> {
+        Self::allocate(array.dtype, array.shape().iter().copied(), destination, site)
+    }
+
+    #[inline]
+    fn allocate(
+        dtype: DType,
+        sizes: impl Iterator<Item = usize>,
+        destination: Destination,
+        site: &Site,
+    ) -> Result<Self> {
+        let layout = Layout::row_major(sizes);
+        let bytes = layout.len().saturating_mul(dtype.width());
+        let buffer = match destination {
+            Destination::Result => Buffer::for_vec(bytes, dtype.width(), site)?,
+            Destination::Temporary | Destination::Argument => Buffer::pooled(bytes, site)?,
+        };
+        // SAFETY: the buffer has the bytes of this layout, and nothing reads it unfilled.
+        let target = unsafe { Array::new(buffer.start(), dtype, layout, buffer) };
+        Ok(Self { target, initialised: false })
     }
 
     /// Memory that holds the elements of `array`: the array's own if `destination` allows
     /// that, or else a copy.
     pub fn over(mut array: Array<'a>, destination: Destination, site: &Site) -> Result<Self> {
         if !array.can_overwrite(destination) {
-            array = copy(&array, Self::beside(&array, destination, site)?);
+            array = copy(&array, Self::like(&array, destination, site)?);
         }
         array.cache = None;
         Ok(Self { target: array, initialised: true })
-    }
-
-    /// New memory of the same type and shape as `array`.
-    pub(crate) fn beside(array: &Array<'_>, destination: Destination, site: &Site) -> Result<Self> {
-        match destination {
-            Destination::Result => Self::result_like(array, site),
-            Destination::Temporary | Destination::Argument => Self::like(array, site),
-        }
-    }
-
-    pub(crate) fn result_like(array: &Array<'_>, site: &Site) -> Result<Self> {
-        let buffer = Buffer::for_vec(array.bytes(), array.dtype.width(), site)?;
-        Ok(Self::owning(buffer, array.dtype, array.shape().iter().copied()))
     }
 
     pub(crate) fn from_uninit<T: Element>(
@@ -81,12 +84,6 @@ impl<'a> Out<'a> {
         let data = NonNull::from(memory).cast();
         // SAFETY: the layout covers exactly `memory`, and nothing reads it before it is filled.
         let target = unsafe { Array::new(data, T::DTYPE, layout, Buffer::BORROWED) };
-        Self { target, initialised: false }
-    }
-
-    fn owning(buffer: Buffer, dtype: DType, sizes: impl Iterator<Item = usize>) -> Self {
-        // SAFETY: each caller sized the buffer for this shape, and nothing reads it unfilled.
-        let target = unsafe { Array::new(buffer.start(), dtype, Layout::row_major(sizes), buffer) };
         Self { target, initialised: false }
     }
 
@@ -157,7 +154,7 @@ impl<'a> Out<'a> {
     ) -> Result<Self> {
         match array.can_overwrite(destination) {
             true => Ok(Self { target: Array { cache: None, ..array.clone() }, initialised: true }),
-            false => Self::beside(array, destination, site),
+            false => Self::like(array, destination, site),
         }
     }
 

@@ -22,13 +22,10 @@ pub(crate) trait RowAddresses {
 pub(crate) unsafe fn copy_rows<R: RowAddresses>(rows: &R, bytes: usize) {
     let copy = match bytes {
         0 => return,
-        1 => exact::<R, 1>,
-        2 => exact::<R, 2>,
-        3 => exact::<R, 3>,
-        4 => exact::<R, 4>,
-        5..8 => both_ends::<R, 4>,
-        8 => exact::<R, 8>,
-        9..=16 => both_ends::<R, 8>,
+        1 => both_ends::<R, 1>,
+        2..4 => both_ends::<R, 2>,
+        4..8 => both_ends::<R, 4>,
+        8..=16 => both_ends::<R, 8>,
         17..=32 => both_ends::<R, 16>,
         33..=CACHE_LINE => both_ends::<R, 32>,
         _ if bytes <= LONG_ROW => by_lines,
@@ -39,20 +36,16 @@ pub(crate) unsafe fn copy_rows<R: RowAddresses>(rows: &R, bytes: usize) {
     unsafe { copy(rows, bytes) }
 }
 
-/// # Safety
-/// As for [`copy_rows`].
-unsafe fn exact<R: RowAddresses, const BYTES: usize>(rows: &R, bytes: usize) {
-    assert_eq!(bytes, BYTES);
-    // SAFETY: a row has `BYTES`.
-    rows.for_each(BYTES, |from, to| unsafe { copy_nonoverlapping(from, to, BYTES) });
-}
-
 /// Copies the first and the last `END` bytes of each row, which may overlap.
 ///
 /// # Safety
 /// As for [`copy_rows`].
 unsafe fn both_ends<R: RowAddresses, const END: usize>(rows: &R, bytes: usize) {
     assert!((END..=2 * END).contains(&bytes));
+    if const { END <= size_of::<u64>() } && bytes == END {
+        // SAFETY: a row has `END` bytes. Such rows are often single elements.
+        return rows.for_each(END, |from, to| unsafe { copy_nonoverlapping(from, to, END) });
+    }
     // SAFETY: both ends lie within the row.
     rows.for_each(bytes, |from, to| unsafe {
         copy_nonoverlapping(from, to, END);

@@ -204,7 +204,7 @@ impl<'a> Array<'a> {
 
     /// A row-major copy in a temporary buffer.
     pub fn copied(&self, site: &Site) -> Result<Array<'static>> {
-        Ok(copy(self, Out::like(self, site)?))
+        Ok(copy(self, Out::like(self, Destination::Temporary, site)?))
     }
 
     /// The same array in row-major order, copied only if it must be.

@@ -1,7 +1,7 @@
 //! Views: the same memory under other sizes and strides.
 
 use super::layout::Layout;
-use crate::engine::{Array, MAX_RANK, Out, Result, Site, copy};
+use crate::engine::{Array, Destination, MAX_RANK, Out, Result, Site, copy};
 
 /// One axis of a view.
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +74,7 @@ impl<'a> Array<'a> {
         if self.layout.is_row_major() {
             return self.reshape(shape, site);
         }
-        copy(self, Out::result_like(self, site)?).reshape(shape, site)
+        copy(self, Out::like(self, Destination::Result, site)?).reshape(shape, site)
     }
 
     /// Broadcasts to `shape`, as NumPy does.

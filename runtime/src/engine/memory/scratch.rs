@@ -31,9 +31,7 @@ impl<T: Copy> Scratch<T> {
 
     pub fn filled(value: T, len: usize, site: &Site) -> Result<Self> {
         let mut scratch = Self::with_capacity(len, site)?;
-        // SAFETY: the memory has room for `len` elements.
-        (0..len).for_each(|i| unsafe { scratch.data.add(i).write(value) });
-        scratch.len = len;
+        scratch.extend((0..len).map(|_| value));
         Ok(scratch)
     }
 
@@ -53,9 +51,7 @@ impl<T: Copy> Scratch<T> {
     #[inline]
     pub fn push(&mut self, value: T) {
         assert!(self.len < self.capacity);
-        // SAFETY: checked just above.
-        unsafe { self.data.add(self.len).write(value) };
-        self.len += 1;
+        self.extend(std::iter::once(value));
     }
 }
 
