@@ -1,8 +1,7 @@
 //! Random tensors. Each draws one key from the user's generator, and its elements are functions
 //! of that key and their position, however the work is split.
 
-use super::philox;
-use super::philox::{LANES, RandomBlock};
+use super::philox::{LANES, philox_4x32};
 use crate::Element;
 use crate::element::is_type;
 use crate::engine::threads::for_rows;
@@ -28,34 +27,33 @@ impl<'a> Generator<'a> {
     }
 }
 
-/// [`generate`] with the named function, which would not be inlined if it were passed itself.
-macro_rules! generate {
-    ($key:ident, $out:ident, $distribution:ident) => {
-        generate(
-            $key,
-            $out,
-            #[inline(always)]
-            |math, block| $distribution(math, block),
-        )
-    };
-}
-
 /// Floats uniform in `[0, 1)`, or any `u64`s.
 pub fn random_uniform<'o, T: Element>(key: u64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(if is_type!(T, F32) {
-        generate!(key, out, uniform_f32)
+        generate(key, out, |_, [a, b, c, d]| [unit_f32(a), unit_f32(b), unit_f32(c), unit_f32(d)])
     } else if is_type!(T, U64) {
-        generate!(key, out, uniform_u64)
+        generate(key, out, |_, [a, b, c, d]| [join(a, c), join(b, d)])
     } else {
-        generate!(key, out, uniform_f64)
+        generate(key, out, |_, [a, b, c, d]| [unit_f64(a, c), unit_f64(b, d)])
     })
 }
 
 /// Standard normal floats.
+#[allow(clippy::redundant_closure, reason = "a function that is passed itself is not inlined")]
 pub fn random_normal<'o, T: Element>(key: u64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(match is_type!(T, F32) {
-        true => generate!(key, out, normal_f32),
-        false => generate!(key, out, normal_f64),
+        true => generate(
+            key,
+            out,
+            #[inline(always)]
+            |math, words| normal_f32(math, words),
+        ),
+        false => generate(
+            key,
+            out,
+            #[inline(always)]
+            |math, words| normal_f64(math, words),
+        ),
     })
 }
 
@@ -101,7 +99,7 @@ pub fn permutation<'o>(key: u64, mut out: Out<'o>, _site: &Site) -> Result<Array
 
 /// A sequential generator that belongs to `key` and `index`.
 fn stream(key: u64, index: u64) -> Xoshiro256PlusPlus {
-    let words = philox::philox_4x32(key, [0, 1], [1, index as u32, (index >> 32) as u32]);
+    let words = philox_4x32(key, [0, 1], [1, index as u32, (index >> 32) as u32]);
     let words = words.as_flattened();
     Xoshiro256PlusPlus::from_seed(std::array::from_fn(|i| words[i / 4].to_le_bytes()[i % 4]))
 }
@@ -117,24 +115,32 @@ fn below(limit: u64, rng: &mut impl Rng) -> u64 {
     }
 }
 
-/// Fills `out` with the `N` values that `distribution` makes from each block of random words.
+/// Fills `out` with the `N` values that `distribution` makes from the random words of each counter.
+/// A block has the first value of [`LANES`] counters, then their second value, and so on.
 fn generate<T: Element, const N: usize>(
     key: u64,
     mut out: Out<'_>,
-    distribution: impl Fn(Math, &RandomBlock) -> [T; N] + Sync,
+    distribution: impl Fn(Math, [u32; 4]) -> [T; N] + Sync,
 ) -> Array<'_> {
     // A block of normal values measured about 100 ns.
-    let time = (out.layout().len() / N).saturating_mul(100);
-    for_rows(out.as_uninit::<T>(), N, time, |first, out| {
+    let time = (out.layout().len() / (N * LANES)).saturating_mul(100);
+    for_rows(out.as_uninit::<T>(), N * LANES, time, |first, out| {
         vectorized(
             #[inline(always)]
             |math| {
-                for (index, out) in (first as u64..).zip(out.chunks_mut(N)) {
-                    let values =
-                        distribution(math, &philox::block(key, index)).map(MaybeUninit::new);
-                    match out.first_chunk_mut() {
-                        Some(whole) => *whole = values,
-                        None => out.copy_from_slice(&values[..out.len()]),
+                for (index, out) in (first as u64..).zip(out.chunks_mut(N * LANES)) {
+                    let lanes: [u32; LANES] = std::array::from_fn(|lane| lane as u32);
+                    let [a, b, c, d] =
+                        philox_4x32(key, lanes, [0, index as u32, (index >> 32) as u32]);
+                    let mut block = [[MaybeUninit::uninit(); LANES]; N];
+                    for lane in 0..LANES {
+                        let values = distribution(math, [a[lane], b[lane], c[lane], d[lane]]);
+                        (0..N).for_each(|at| _ = block[at][lane].write(values[at]));
+                    }
+                    // A whole block has a constant length, and so is copied without a call.
+                    match out.get_mut(..N * LANES) {
+                        Some(whole) => whole.copy_from_slice(block.as_flattened()),
+                        None => out.copy_from_slice(&block.as_flattened()[..out.len()]),
                     }
                 }
             },
@@ -150,36 +156,13 @@ fn unit_f32(word: u32) -> f32 {
 }
 
 #[inline(always)]
+fn join(high: u32, low: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+#[inline(always)]
 fn unit_f64(high: u32, low: u32) -> f64 {
-    let fraction = (u64::from(high) << 32 | u64::from(low)) >> 12;
-    f64::from_bits(1f64.to_bits() | fraction) - 1.0
-}
-
-#[inline(always)]
-fn uniform_f32(_: Math, block: &RandomBlock) -> [f32; 4 * LANES] {
-    let mut values = [0.0; 4 * LANES];
-    for (value, &word) in values.iter_mut().zip(block.as_flattened()) {
-        *value = unit_f32(word);
-    }
-    values
-}
-
-#[inline(always)]
-fn uniform_u64(_: Math, block: &RandomBlock) -> [u64; 2 * LANES] {
-    let (words, mut values) = (block.as_flattened(), [0; 2 * LANES]);
-    for (i, value) in values.iter_mut().enumerate() {
-        *value = u64::from(words[i]) << 32 | u64::from(words[i + 2 * LANES]);
-    }
-    values
-}
-
-#[inline(always)]
-fn uniform_f64(_: Math, block: &RandomBlock) -> [f64; 2 * LANES] {
-    let (words, mut values) = (block.as_flattened(), [0.0; 2 * LANES]);
-    for (i, value) in values.iter_mut().enumerate() {
-        *value = unit_f64(words[i], words[i + 2 * LANES]);
-    }
-    values
+    f64::from_bits(1f64.to_bits() | join(high, low) >> 12) - 1.0
 }
 
 /// Two normal values, by Box and Muller's method, from uniform ones: `$tail` in `(0, 1]`, `$angle`
@@ -197,29 +180,20 @@ macro_rules! box_muller {
         let sine = angle * series;
         let cosine = $math.sqrt(1.0 - sine * sine);
         let (x, y) = (radius * if $bits & 1 == 0 { cosine } else { -cosine }, radius * sine);
-        if $bits & 2 == 0 { (x, y) } else { (y, x) }
+        if $bits & 2 == 0 { [x, y] } else { [y, x] }
     }};
 }
 
 #[inline(always)]
-fn normal_f32(math: Math, block: &RandomBlock) -> [f32; 4 * LANES] {
-    const PAIRS: usize = 2 * LANES;
-    let (words, mut values) = (block.as_flattened(), [0.0; 2 * PAIRS]);
-    for i in 0..PAIRS {
-        // Never 0, and finer near it than `unit_f32`, so that the tails reach past six deviations.
-        let tail = ((words[i] >> 1) as i32 as f32 + 0.5) / (1u32 << 31) as f32;
-        let angle = words[i + PAIRS];
-        (values[i], values[i + PAIRS]) = box_muller!(f32, 5, math, tail, unit_f32(angle), angle);
-    }
-    values
+fn normal_f32(math: Math, [a, b, c, d]: [u32; 4]) -> [f32; 4] {
+    // Never 0, and finer near it than `unit_f32`, so that the tails reach past six deviations.
+    let tail = |word: u32| ((word >> 1) as i32 as f32 + 0.5) / (1u32 << 31) as f32;
+    let first = box_muller!(f32, 5, math, tail(a), unit_f32(c), c);
+    let second = box_muller!(f32, 5, math, tail(b), unit_f32(d), d);
+    [first[0], second[0], first[1], second[1]]
 }
 
 #[inline(always)]
-fn normal_f64(math: Math, [a, b, c, d]: &RandomBlock) -> [f64; 2 * LANES] {
-    let mut values = [0.0; 2 * LANES];
-    for i in 0..LANES {
-        let (tail, angle) = (1.0 - unit_f64(a[i], b[i]), unit_f64(c[i], d[i]));
-        (values[i], values[i + LANES]) = box_muller!(f64, 9, math, tail, angle, d[i]);
-    }
-    values
+fn normal_f64(math: Math, [a, b, c, d]: [u32; 4]) -> [f64; 2] {
+    box_muller!(f64, 9, math, 1.0 - unit_f64(a, b), unit_f64(c, d), d)
 }

@@ -3,22 +3,9 @@
 /// How many counters make one block. Changing it would change the numbers that a seed gives.
 pub(super) const LANES: usize = 16;
 
-/// The four words of each of [`LANES`] consecutive counters.
-pub(super) type RandomBlock = [[u32; LANES]; 4];
-
 const ROUNDS: u32 = 10;
 const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const KEY_STEPS: [u64; 2] = [0x9E37_79B9, 0xBB67_AE85];
-
-/// The random words that belong to `key` and `index`.
-#[inline(always)]
-pub(super) fn block(key: u64, index: u64) -> RandomBlock {
-    philox_4x32(
-        key,
-        std::array::from_fn(|lane| lane as u32),
-        [0, index as u32, (index >> 32) as u32],
-    )
-}
 
 /// The words of `N` counters, which differ only in their first word.
 #[inline(always)]
