@@ -2,10 +2,9 @@
 
 use super::ids::{assert_spliced, clamp, row_nanoseconds};
 use crate::Element;
-use crate::engine::array::{Axes, Word, elements, uninit_words};
+use crate::engine::array::{Axes, elements};
 use crate::engine::threads::for_rows;
 use crate::engine::{Array, Out, Result, Site};
-use std::mem::MaybeUninit;
 
 /// NumPy's `take_along_axis`. `ids` has the shape of `out`, and so has `x` except along `axis`.
 pub fn gather_along<'o, T: Element>(
@@ -21,30 +20,16 @@ pub fn gather_along<'o, T: Element>(
     if x.layout().len() == 0 || ids.layout().len() == 0 {
         return Ok(out.zeroed().into_array());
     }
-    // SAFETY: the shapes and the type have been checked, and the kernel fills all of `out`.
-    unsafe {
-        gather_words::<T::Word>(x, &ids.row_major(site)?, axis, uninit_words(&mut out));
-        Ok(out.assume_filled())
-    }
-}
-
-/// # Safety
-/// `x` must have elements as wide as `W`, not be empty, and have the shape of `ids` off `axis`.
-unsafe fn gather_words<W: Word>(
-    x: &Array<'_>,
-    ids: &Array<'_>,
-    axis: usize,
-    out: &mut [MaybeUninit<W>],
-) {
+    let ids = ids.row_major(site)?;
     // For each id, where the element would be if the id were 0.
     let strides = (0..).zip(x.layout().strides()).map(|(at, &s)| if at == axis { 0 } else { s });
     let origins: Axes = ids.shape().iter().copied().zip(strides).collect();
-    let time = row_nanoseconds(out.len(), size_of::<W>() + size_of::<i64>());
-    for_rows(out, 1, time, |first, out| {
+    let time = row_nanoseconds(origins.len, size_of::<T>() + size_of::<i64>());
+    for_rows(out.as_uninit::<T>(), 1, time, |first, out| {
         let (last, stride) = (x.shape()[axis] - 1, x.layout().strides()[axis]);
         let (ids, data, step) =
-            (&elements::<i64>(ids)[first..], x.data().cast::<W>(), origins.step);
-        // SAFETY: each offset below is within `x` along every axis.
+            (&elements::<i64>(&ids)[first..], x.data().cast::<T>(), origins.step);
+        // SAFETY: `x` holds `T`s, and each offset below is within it along every axis.
         let read = move |offset: isize| unsafe { data.offset(offset).read() };
         for run in origins.runs(first..first + out.len()) {
             let pairs = out[run.position..][..run.len].iter_mut().zip(&ids[run.position..]);
@@ -60,4 +45,6 @@ unsafe fn gather_words<W: Word>(
             }
         }
     });
+    // SAFETY: the tasks covered it.
+    Ok(unsafe { out.assume_filled() })
 }

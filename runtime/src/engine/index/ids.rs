@@ -3,9 +3,8 @@
 use crate::element::with_type;
 use crate::engine::array::{Word, elements, with_word, words};
 use crate::engine::cpu::caches;
-use crate::engine::threads::{for_chunks, loop_nanoseconds};
+use crate::engine::threads::{loop_nanoseconds, try_for_chunks};
 use crate::engine::{Array, Error, ErrorKind, Result, Site, vectorized};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// How many ids ahead a row is prefetched. A short row takes several nanoseconds, so this is about
 /// the latency of main memory.
@@ -26,37 +25,26 @@ pub(super) fn row_nanoseconds(rows: usize, row_bytes: usize) -> usize {
 /// Fails unless every one of `ids`, of any integer type, is at least 0 and less than `limit`.
 pub fn require_ids(ids: &Array<'_>, limit: i64, site: &Site) -> Result<()> {
     let ids = ids.row_major(site)?;
-    let first_bad = if limit > 0 {
-        // As bare bits, a negative id is greater than any that its type can hold.
-        let greatest = with_type!(ids.dtype(), integer T => i128::from(T::MAX));
-        let greatest = greatest.min(i128::from(limit) - 1) as u64;
-        with_word!(ids.dtype(), W => first_above(words(&ids), W::truncate(greatest)))
-    } else {
-        (ids.layout().len() > 0).then_some(0)
-    };
-    first_bad.map_or(Ok(()), |position| Err(bad_id(&ids, position, limit, site)))
+    if limit <= 0 {
+        return if ids.layout().len() == 0 { Ok(()) } else { Err(bad_id(&ids, 0, limit, site)) };
+    }
+    // As bare bits, a negative id is greater than any that its type can hold.
+    let greatest = with_type!(ids.dtype(), integer T => i128::from(T::MAX));
+    let greatest = greatest.min(i128::from(limit) - 1) as u64;
+    let time = loop_nanoseconds(ids.layout().len(), 1, ids.dtype().width());
+    try_for_chunks(ids.layout().len(), time, &|range| {
+        let first = with_word!(ids.dtype(), W => first_above(&words(&ids)[range.clone()], W::truncate(greatest)));
+        first.map_or(Ok(()), |at| Err(bad_id(&ids, range.start + at, limit, site)))
+    })
 }
 
 fn first_above<W: Word>(ids: &[W], greatest: W) -> Option<usize> {
-    let first = AtomicUsize::new(usize::MAX);
-    for_chunks(ids.len(), loop_nanoseconds(ids.len(), 1, size_of::<W>()), &|range| {
-        let part = &ids[range.clone()];
-        // The top bit is the borrow of `greatest - id`, which is set where `id > greatest`. Before
-        // AVX-512, x86 cannot compare unsigned vectors directly.
-        let borrow = |id: W| {
-            let difference = greatest.wrapping_sub(id);
-            difference ^ ((greatest ^ id) & (id ^ difference))
-        };
-        let clear = vectorized(
-            #[inline(always)]
-            |_| part.iter().fold(!W::default(), |clear, &id| clear & !borrow(id)),
-        );
-        if clear.into() >> (8 * size_of::<W>() - 1) == 0 {
-            let good = part.iter().take_while(|&&id| id <= greatest).count();
-            first.fetch_min(range.start + good, Relaxed);
-        }
-    });
-    Some(first.into_inner()).filter(|&position| position < ids.len())
+    // A loop that cannot end early vectorises, where a search would not.
+    let any = vectorized(
+        #[inline(always)]
+        move |_| ids.iter().fold(false, |any, &id| any | (id > greatest)),
+    );
+    any.then(|| ids.iter().take_while(|&&id| id <= greatest).count())
 }
 
 #[cold]
