@@ -1,4 +1,4 @@
-//! A hash table that numbers keys in the order they are added.
+//! A hash table from keys to ids.
 //!
 //! A bucket is one cache line, which one vector comparison searches. Keys come in batches, so that
 //! their buckets can be prefetched.
@@ -12,8 +12,8 @@ use std::mem::MaybeUninit;
 
 /// How many keys are hashed at a time. They and their buckets' indices stay in the L1 cache.
 pub(super) const BATCH: usize = 1024;
-/// How many keys ahead a bucket is prefetched. So a batch comes with this many keys of the next.
-pub(super) const PREFETCH_KEYS: usize = 32;
+/// How many keys ahead a bucket is prefetched.
+const PREFETCH_KEYS: usize = 32;
 
 pub(super) type Id = u32;
 pub(super) const MOST_KEYS: usize = Id::MAX as usize;
@@ -33,31 +33,10 @@ struct Bucket {
     len: u32,
 }
 
-impl Bucket {
-    #[inline(always)]
-    fn find<S: Simd>(&self, simd: S, key: u64) -> Option<Id> {
-        // SAFETY: a bucket is 64 bytes of integers, with no padding.
-        let line = u64x8::load_array(simd, unsafe { std::mem::transmute::<Self, [u64; 8]>(*self) });
-        let slot = line.simd_eq(u64x8::splat(simd, key)).to_bitmask().trailing_zeros();
-        (slot < self.len).then(|| self.ids[(slot as usize).min(SLOTS - 1)])
-    }
-
-    /// Returns whether there was room.
-    #[inline(always)]
-    fn push(&mut self, key: u64, id: Id) -> bool {
-        let slot = self.len as usize;
-        if slot < SLOTS {
-            (self.keys[slot], self.ids[slot], self.len) = (key, id, self.len + 1);
-        }
-        slot < SLOTS
-    }
-}
-
 /// A key whose bucket is full goes in the next. The hash is seeded, so no input is always slow.
 pub(super) struct HashTable {
     seed: u64,
     buckets: Scratch<Bucket>,
-    len: usize,
     /// How many keys it may hold, which is fewer than it has slots.
     capacity: usize,
 }
@@ -73,73 +52,79 @@ impl HashTable {
         // size costs more than overflows do.
         let is_large = capacity / 2 > caches().l3 / 4 / size_of::<Bucket>();
         let count = capacity / if is_large { 3 } else { 2 } + 1;
-        Ok(Self {
-            seed,
-            buckets: Scratch::filled(Bucket::default(), count, site)?,
-            len: 0,
-            capacity,
-        })
+        Ok(Self { seed, buckets: Scratch::filled(Bucket::default(), count, site)?, capacity })
     }
 
-    /// Makes room for the next batch. At most `left` keys are still to come.
-    pub fn reserve(&mut self, left: usize, site: &Site) -> Result<()> {
-        if self.len + left.min(BATCH) <= self.capacity {
+    /// Makes room for `needed` keys in all. There will never be more than `most`.
+    pub fn reserve(&mut self, needed: usize, most: usize, site: &Site) -> Result<()> {
+        if needed <= self.capacity {
             return Ok(());
         }
-        let capacity = (self.len + left).min(self.capacity.saturating_mul(GROWTH)).min(MOST_KEYS);
-        let mut grown = Self { len: self.len, ..Self::with_capacity(capacity, self.seed, site)? };
-        let (buckets, seed) = (&mut *grown.buckets, self.seed);
-        // Growing keeps the order of the buckets, so both tables are accessed sequentially.
-        for Bucket { keys, ids, len } in self.buckets.iter() {
-            for (&key, &id) in keys.iter().zip(ids).take(*len as usize) {
-                let mut at = first_bucket(key, seed, buckets.len()) as usize;
-                while !buckets[at].push(key, id) {
-                    at = next_bucket(at, buckets.len());
+        let capacity = self.capacity.saturating_mul(GROWTH).min(most).min(MOST_KEYS);
+        let old = std::mem::replace(self, Self::with_capacity(capacity, self.seed, site)?);
+        let (buckets, seed) = (&mut *self.buckets, self.seed);
+        with_simd!(|simd, _| {
+            // Growing keeps the order of the buckets, so both tables are accessed sequentially.
+            for Bucket { keys, ids, len } in old.buckets.iter() {
+                for (&key, &id) in keys.iter().zip(ids).take(*len as usize) {
+                    let start = first_bucket(key, seed, buckets.len());
+                    get_or_insert(simd, buckets, start, key, || id);
                 }
             }
-        }
-        *self = grown;
+        });
         Ok(())
     }
 
-    /// Writes the id of each of the first `keys`, telling `added` the position of each that is new.
+    /// Writes the ids of the first `keys`, for which there must be room. A key that has none yet
+    /// gets a `new` one, given its position. The keys after those are only prefetched.
     #[inline]
     pub fn number(
         &mut self,
-        keys: &[u64],
+        keys: impl Iterator<Item = u64>,
         ids: &mut [MaybeUninit<i64>],
-        mut added: impl FnMut(usize),
+        mut new: impl FnMut(usize) -> Id,
     ) {
-        assert!(ids.len() <= BATCH.min(keys.len()) && self.len + ids.len() <= self.capacity);
-        let (buckets, seed, len) = (&mut *self.buckets, self.seed, &mut self.len);
+        assert!(ids.len() <= BATCH);
+        let (buckets, seed) = (&mut *self.buckets, self.seed);
         with_simd!(|simd, _| {
-            let (buckets, seed, mut first_buckets) =
-                (&mut *buckets, seed, [0; BATCH + PREFETCH_KEYS]);
-            for (at, &key) in first_buckets.iter_mut().zip(keys) {
-                *at = first_bucket(key, seed, buckets.len());
+            let (buckets, seed) = (&mut *buckets, seed);
+            let (mut batch, mut starts) = ([0; BATCH + PREFETCH_KEYS], [0; BATCH + PREFETCH_KEYS]);
+            for ((kept, start), key) in batch.iter_mut().zip(&mut starts).zip(keys) {
+                (*kept, *start) = (key, first_bucket(key, seed, buckets.len()));
             }
-            let positions = first_buckets
-                .iter()
-                .zip(&first_buckets[PREFETCH_KEYS..])
-                .zip(keys)
-                .zip(ids)
-                .enumerate();
-            for (position, (((&at, &later), &key), id)) in positions {
+            let searches = batch.iter().zip(&starts).zip(&starts[PREFETCH_KEYS..]).zip(ids);
+            for (position, (((&key, &start), &later), id)) in searches.enumerate() {
                 prefetch(buckets.as_ptr().wrapping_add(later as usize));
-                let mut at = at as usize;
-                id.write(i64::from(loop {
-                    if let Some(id) = buckets[at].find(simd, key) {
-                        break id;
-                    }
-                    if buckets[at].push(key, *len as Id) {
-                        added(position);
-                        *len += 1;
-                        break (*len - 1) as Id;
-                    }
-                    at = next_bucket(at, buckets.len());
-                }));
+                id.write(get_or_insert(simd, buckets, start, key, || new(position)).into());
             }
         });
+    }
+}
+
+/// The id of `key`, which is in the bucket `start` or a later one. If it is not, it gets a `new` id.
+#[inline(always)]
+fn get_or_insert<S: Simd>(
+    simd: S,
+    buckets: &mut [Bucket],
+    start: u32,
+    key: u64,
+    new: impl FnOnce() -> Id,
+) -> Id {
+    let mut at = start as usize;
+    loop {
+        let bucket = &mut buckets[at];
+        // SAFETY: a bucket is 64 bytes of integers, with no padding.
+        let line = unsafe { std::mem::transmute::<Bucket, [u64; 8]>(*bucket) };
+        let matches = u64x8::load_array(simd, line).simd_eq(u64x8::splat(simd, key));
+        let (slot, len) = (matches.to_bitmask().trailing_zeros() as usize, bucket.len as usize);
+        if slot < len {
+            return bucket.ids[slot.min(SLOTS - 1)];
+        }
+        if len < SLOTS {
+            (bucket.keys[len], bucket.ids[len], bucket.len) = (key, new(), bucket.len + 1);
+            return bucket.ids[len];
+        }
+        at = if at + 1 == buckets.len() { 0 } else { at + 1 };
     }
 }
 
@@ -149,9 +134,4 @@ fn first_bucket(key: u64, seed: u64, count: usize) -> u32 {
     let mixed = (key ^ seed ^ key >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     let hash = (mixed ^ mixed >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32;
     ((hash * u64::from(count as u32)) >> 32) as u32
-}
-
-#[inline(always)]
-fn next_bucket(at: usize, count: usize) -> usize {
-    if at + 1 == count { 0 } else { at + 1 }
 }

@@ -15,6 +15,7 @@ pub(super) struct KeyOrder<W> {
 }
 
 impl<W: Word> KeyOrder<W> {
+    #[inline(always)]
     pub fn new(dtype: DType, descending: bool) -> Self {
         use DType::*;
         let infinity = match dtype {
@@ -72,10 +73,10 @@ fn sign_mask<W: Word>(bits: W) -> W {
 }
 
 /// The least and the greatest key.
-pub(super) fn min_and_max(keys: &[u64]) -> (u64, u64) {
-    let widen = |(least, greatest): (u64, u64), &key: &u64| (least.min(key), greatest.max(key));
+pub(super) fn min_and_max(keys: impl Iterator<Item = u64>) -> (u64, u64) {
+    let widen = |(least, greatest): (u64, u64), key: u64| (least.min(key), greatest.max(key));
     vectorized(
         #[inline(always)]
-        |_| keys.iter().fold((u64::MAX, 0), widen),
+        |_| keys.fold((u64::MAX, 0), widen),
     )
 }

@@ -153,7 +153,8 @@ fn argsort_segment(
     site: &Site,
 ) -> Result<()> {
     let bit_len = |value: u64| u64::BITS - value.leading_zeros();
-    let (id_bits, (least, greatest)) = (bit_len(keys.len() as u64 - 1), min_and_max(keys));
+    let (id_bits, (least, greatest)) =
+        (bit_len(keys.len() as u64 - 1), min_and_max(keys.iter().copied()));
     // Keys that leave no room for an id drop their lowest bits.
     let dropped = (bit_len(greatest - least) + id_bits).saturating_sub(u64::BITS);
     for (id, key) in keys.iter_mut().enumerate() {
