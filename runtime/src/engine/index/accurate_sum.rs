@@ -13,7 +13,7 @@ pub(super) const MOST_PLAIN_ADDS: usize = 32;
 /// A running sum of `T`s, whose error does not grow with their number.
 pub(super) trait Accumulator<T>: Copy {
     fn of(first: T) -> Self;
-    fn add(&mut self, term: T);
+    fn add(self, term: T) -> Self;
     fn rounded(self) -> T;
 }
 
@@ -24,8 +24,8 @@ impl Accumulator<f32> for f64 {
     }
 
     #[inline(always)]
-    fn add(&mut self, term: f32) {
-        *self += f64::from(term);
+    fn add(self, term: f32) -> Self {
+        self + f64::from(term)
     }
 
     #[inline(always)]
@@ -45,9 +45,9 @@ impl<T: Number> Accumulator<T> for Compensated<T> {
     }
 
     #[inline(always)]
-    fn add(&mut self, term: T) {
+    fn add(self, term: T) -> Self {
         let (sum, lost) = two_sum(self.0, term);
-        *self = Self(sum, self.1.plus(lost));
+        Self(sum, self.1.plus(lost))
     }
 
     #[inline(always)]
@@ -56,64 +56,63 @@ impl<T: Number> Accumulator<T> for Compensated<T> {
     }
 }
 
-/// Counts `places` modulo `len`, which is a power of two.
-fn histogram(places: impl Iterator<Item = usize>, len: usize, site: &Site) -> Result<Scratch<u32>> {
-    let mut counts = Scratch::filled(0u32, len, site)?;
-    places.for_each(|place| {
-        let count = &mut counts[place & (len - 1)];
-        *count = count.saturating_add(1);
-    });
-    Ok(counts)
+/// Which rows of a target are summed in accumulators.
+pub(super) enum Hot {
+    None,
+    All,
+    Some(HotRows),
 }
 
-/// Whether any of `len` places may be hot, given the `places` of `count` updates. Places share
-/// counters, so that the time does not grow with `len`, and there can be false positives.
-pub(super) fn may_have_hot(
-    places: impl Iterator<Item = usize>,
-    count: usize,
-    len: usize,
-    site: &Site,
-) -> Result<bool> {
-    let counts = histogram(places, count.min(len).next_power_of_two(), site)?;
-    Ok(counts.iter().fold(0, |most, &count| count.max(most)) as usize > MOST_PLAIN_ADDS)
-}
-
-/// The hot rows of a target.
+/// The rows whose counters are hot. The counter of a row is its low bits.
 pub(super) struct HotRows {
     /// In ascending order.
     pub rows: Scratch<usize>,
-    /// For each row of the target, its index in `rows`, or `u32::MAX` if it is not hot.
+    /// For each counter, how many hot ones come before it, or `u32::MAX` if it is not hot.
     ranks: Scratch<u32>,
+    hot_counters: usize,
 }
 
-impl HotRows {
-    /// `None` if none of so many rows is hot.
-    pub fn find(ids: &[i64], height: usize, site: &Site) -> Result<Option<Self>> {
-        let places = || ids.iter().map(|&id| id as usize);
-        let is_sparse = height > 2 * ids.len();
-        if ids.len() <= MOST_PLAIN_ADDS
-            || is_sparse && !may_have_hot(places(), ids.len(), height, site)?
-        {
-            return Ok(None);
+impl Hot {
+    /// For updates at `ids` to a target of `height` rows of `width` elements.
+    pub fn find(ids: &[i64], height: usize, width: usize, site: &Site) -> Result<Self> {
+        // Counting is wasted if the average row is hot. For single elements, an accumulator for each
+        // measured 1.5 to 8 times as fast as counting.
+        if ids.len() / MOST_PLAIN_ADDS > height || (width == 1 && height <= 2 * ids.len()) {
+            return Ok(Self::All);
         }
-        // If the average row is hot, all rows count as hot, which saves counting them.
-        let mut ranks = match ids.len() / MOST_PLAIN_ADDS > height {
-            true => Scratch::filled(u32::MAX, height, site)?,
-            false => histogram(places(), height.next_power_of_two(), site)?,
-        };
-        let mut rows = Scratch::with_capacity(height.min(ids.len() / MOST_PLAIN_ADDS), site)?;
-        for (row, rank) in ranks[..height].iter_mut().enumerate() {
-            let is_hot = *rank as usize > MOST_PLAIN_ADDS;
-            *rank = if is_hot { rows.len() as u32 } else { u32::MAX };
-            if is_hot {
+        // The rows of a tall target share counters, so that counting takes less time than adding.
+        // A row may then pass for hot though it is not.
+        let len =
+            height.min((2 * ids.len()).saturating_mul(width.div_ceil(16))).next_power_of_two();
+        let mut counts = Scratch::filled(0u32, len, site)?;
+        for &id in ids {
+            let count = &mut counts[id as usize & (len - 1)];
+            *count = count.saturating_add(1);
+        }
+        let is_hot = |count: u32| count > MOST_PLAIN_ADDS as u32;
+        let hot_counters = counts.iter().filter(|&&count| is_hot(count)).count();
+        if hot_counters == 0 {
+            return Ok(Self::None);
+        }
+        let mut rows = Scratch::with_capacity(hot_counters * height.div_ceil(len), site)?;
+        for (row, count) in counts.iter_mut().enumerate() {
+            *count = if is_hot(*count) { rows.len() as u32 } else { u32::MAX };
+            if *count != u32::MAX {
                 rows.push(row);
             }
         }
-        Ok((!rows.is_empty()).then_some(Self { rows, ranks }))
+        // Each counter serves a row in every `len`.
+        (0..hot_counters * (height.div_ceil(len) - 1)).for_each(|at| rows.push(rows[at] + len));
+        Ok(Self::Some(HotRows { rows, ranks: counts, hot_counters }))
     }
+}
 
+impl HotRows {
+    /// The index of a row in `rows`, if it is hot.
     #[inline(always)]
     pub fn rank(&self, row: usize) -> Option<usize> {
-        Some(self.ranks[row]).filter(|&rank| rank != u32::MAX).map(|rank| rank as usize)
+        let len = self.ranks.len();
+        let rank = Some(self.ranks[row & (len - 1)]).filter(|&rank| rank != u32::MAX)?;
+        Some((row >> len.trailing_zeros()) * self.hot_counters + rank as usize)
     }
 }

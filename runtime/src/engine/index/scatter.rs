@@ -1,10 +1,10 @@
 //! Writing and adding by ids.
 //!
 //! Updates are seen as `[outer, count, width]` and the target as `[outer, height, width]`. A task
-//! owns a [`ScatterTile`] of the target and applies all of its updates in order, so the result is
-//! the same for any number of threads.
+//! owns a [`Band`] of the target and applies all of its updates in order, so the result is the same
+//! for any number of threads.
 
-use super::accurate_sum::{Accumulator, Compensated, HotRows, MOST_PLAIN_ADDS, may_have_hot};
+use super::accurate_sum::{Accumulator, Compensated, Hot, MOST_PLAIN_ADDS};
 use super::ids::{PREFETCH_IDS, assert_spliced, clamp, needs_prefetch, row_nanoseconds};
 use crate::Element;
 use crate::element::is_type;
@@ -19,17 +19,6 @@ use std::ops::Range;
 /// Each band of rows reads all ids, and mispredicts which are its own. Two bands measured slower
 /// than one for rows of 256 bytes, and faster for 512. Such rows get a band for each cache line.
 const SHORTEST_SHARED_ROW: usize = 512;
-/// The columns in a strip. This measured 1.5 to 2 times as fast as 32, for `f32`.
-const STRIP_COLUMNS: usize = 64;
-
-/// How the target is cut into tiles, at each outer index.
-enum Cut {
-    /// Into bands of whole rows, one for each thread. Threads that shared rows would prefetch each
-    /// other's cache lines, which measured up to four times as slow.
-    Bands,
-    /// Into strips of columns, which do not depend on the threads. For one id per element.
-    Strips,
-}
 
 /// The transpose of `gather`: adds slices of `updates` to `out` at `ids` along `axis`. `out` comes
 /// from [`Out::over`].
@@ -40,17 +29,9 @@ pub fn scatter_add<'o, T: Number>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    assert_eq!(updates.dtype(), T::DTYPE);
     assert_spliced(out.shape(), axis, ids.shape(), updates.shape());
-    Scatter::run(updates, ids, axis, out, site, |scatter| {
-        if is_type!(T, F32) {
-            scatter.add_rows::<f32, f64>()
-        } else if is_type!(T, F64) {
-            scatter.add_rows::<f64, Compensated<f64>>()
-        } else {
-            scatter.combine_rows(T::plus)
-        }
-    })
+    let add = |scatter: &Scatter<'_>| scatter.add::<T>(scatter.count);
+    Scatter::run(updates, elements(&ids.row_major(site)?), axis..axis + 1, out, site, &add)
 }
 
 /// Overwrites slices of `out` at `ids` along axis 0. The last update of a slice wins. `out` comes
@@ -62,7 +43,8 @@ pub fn scatter<'o, T: Element>(
     site: &Site,
 ) -> Result<Array<'o>> {
     assert_spliced(out.shape(), 0, ids.shape(), updates.shape());
-    Scatter::run(updates, ids, 0, out, site, |scatter| scatter.combine_rows(|_, new: T::Word| new))
+    let overwrite = |scatter: &Scatter<'_>| scatter.combine(|_, new: T| new);
+    Scatter::run(updates, elements(&ids.row_major(site)?), 0..1, out, site, &overwrite)
 }
 
 /// The transpose of `gather_along`: adds each of `updates` to `out` at its own id along `axis`.
@@ -74,18 +56,29 @@ pub fn scatter_add_along<'o, T: Number>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    assert_eq!((updates.dtype(), updates.shape()), (T::DTYPE, ids.shape()));
+    assert_eq!(updates.shape(), ids.shape());
     assert_spliced(out.shape(), axis, &ids.shape()[axis..=axis], ids.shape());
-    Scatter::run(updates, ids, axis, out, site, |scatter| match is_type!(T, F32) {
-        true => scatter.add_elements::<f32, f64>(),
-        false => scatter.add_elements::<T, Compensated<T>>(),
-    })
+    let (ids, axes) = (ids.row_major(site)?, axis..out.shape().len());
+    let add = |scatter: &Scatter<'_>| scatter.add::<T>(ids.shape()[axis]);
+    let (last, columns) =
+        (out.shape()[axis].saturating_sub(1), ids.shape()[axis + 1..].iter().product());
+    if columns <= 1 {
+        return Scatter::run(updates, elements(&ids), axes, out, site, &add);
+    }
+    // The later axes count as a part of the indexed one, so that each element is a row.
+    let mut flat_ids = Scratch::with_capacity(ids.layout().len(), site)?;
+    for ids in elements::<i64>(&ids).chunks_exact(columns) {
+        let flatten = |(column, &id)| (clamp(id, last) * columns + column) as i64;
+        flat_ids.extend(ids.iter().enumerate().map(flatten));
+    }
+    Scatter::run(updates, &flat_ids, axes, out, site, &add)
 }
 
 /// One scatter, in which no size is 0.
 struct Scatter<'a> {
     /// Of rank 3, with contiguous rows.
     updates: &'a Array<'a>,
+    /// Either `count` for all outer indices, or as many for each.
     ids: &'a [i64],
     /// Initialised, and of the type of `updates`.
     target: &'a Out<'a>,
@@ -96,273 +89,205 @@ struct Scatter<'a> {
 }
 
 impl Scatter<'_> {
+    /// Calls `kernel` with a scatter whose ids count through these `axes` of `out`.
     fn run<'o>(
         updates: &Array<'_>,
-        ids: &Array<'_>,
-        axis: usize,
+        ids: &[i64],
+        axes: Range<usize>,
         out: Out<'o>,
         site: &Site,
-        kernel: fn(Scatter<'_>) -> Result<()>,
+        kernel: &dyn Fn(&Scatter<'_>) -> Result<()>,
     ) -> Result<Array<'o>> {
         assert!(out.initialised() && out.dtype() == updates.dtype());
         if updates.layout().len() > 0 && out.layout().len() > 0 {
-            let (outer, inner) = (&out.shape()[..axis], &out.shape()[axis + 1..]);
-            let [outer, width] = [outer, inner].map(|sizes| sizes.iter().product::<usize>());
-            let (count, height) = (updates.layout().len() / (outer * width), out.shape()[axis]);
+            let len = |axes: Range<usize>| out.shape()[axes].iter().product::<usize>();
+            let (outer, width) = (len(0..axes.start), len(axes.end..out.shape().len()));
+            let (count, height) = (updates.layout().len() / (outer * width), len(axes));
             // Gradients and counts are often broadcast, and such updates are not copied.
             let mut updates = updates.reshape(&[outer, count, width].map(|n| n as i64), site)?;
             if width > 1 && updates.layout().strides()[2] != 1 {
                 updates = updates.copied(site)?;
             }
-            let ids = ids.row_major(site)?;
-            let (updates, ids) = (&updates, elements(&ids));
-            kernel(Scatter { updates, ids, target: &out, count, height, width, site })?;
+            kernel(&Scatter { updates: &updates, ids, target: &out, count, height, width, site })?;
         }
         Ok(out.into_array())
     }
 
-    /// Calls `apply` for tiles that cover the target.
-    fn for_tiles<T: Element>(
+    /// Calls `apply` for bands that cover the target, and with their elements. Threads that shared
+    /// rows would prefetch each other's cache lines, which measured up to four times as slow.
+    fn for_bands<T: Element>(
         &self,
-        how: Cut,
-        apply: impl Fn(ScatterTile<'_, T>) -> Result<()> + Sync,
+        apply: impl Fn(&Band<'_, T>, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let &Self { updates, count, height, width, .. } = self;
-        assert_eq!(size_of::<T>(), updates.dtype().width());
-        let (outer, row_bytes) = (updates.shape()[0], width * size_of::<T>());
-        let (time, bands, strips) = match how {
-            Cut::Bands => {
-                let time = row_nanoseconds(outer * count, row_bytes);
-                let most = if row_bytes < SHORTEST_SHARED_ROW { 1 } else { row_bytes / CACHE_LINE };
-                (time, team_size(time).div_ceil(outer).min(most), 1)
-            }
-            Cut::Strips => {
-                let time =
-                    row_nanoseconds(updates.layout().len(), size_of::<T>() + size_of::<i64>());
-                (time, 1, (width / STRIP_COLUMNS).max(1))
-            }
-        };
-        try_for_chunks(outer * bands * strips, time, &|mut tasks| {
+        let &Self { updates, ids, count, height, width, .. } = self;
+        assert_eq!(updates.dtype(), T::DTYPE);
+        let (outer, strides) = (updates.shape()[0], updates.layout().strides());
+        let row_bytes = width * size_of::<T>();
+        let time = row_nanoseconds(outer * count, row_bytes);
+        let most = if row_bytes < SHORTEST_SHARED_ROW { 1 } else { row_bytes / CACHE_LINE };
+        let bands = team_size(time).div_ceil(outer).min(most);
+        try_for_chunks(outer * bands, time, &|mut tasks| {
             tasks.try_for_each(|task| {
-                let (index, rows, columns) = match (bands, strips) {
-                    (1, 1) => (task, 0..height, 0..width),
-                    (_, 1) => (task / bands, cut(height, 1, bands, task % bands), 0..width),
-                    _ => {
-                        (task / strips, 0..height, cut(width, STRIP_COLUMNS, strips, task % strips))
-                    }
+                let (index, rows) = match bands {
+                    1 => (task, 0..height),
+                    _ => (task / bands, cut(height, 1, bands, task % bands)),
                 };
-                let first = index as isize * updates.layout().strides()[0] + columns.start as isize;
-                let updates = updates.data().cast::<T>().as_ptr().wrapping_offset(first);
-                let target = self.target.data().cast::<T>().as_ptr();
-                let target = target.wrapping_add(index * height * width + columns.start);
-                apply(ScatterTile { scatter: self, index, rows, columns, updates, target })
+                let ids = if ids.len() == count { ids } else { &ids[index * count..][..count] };
+                // SAFETY: the index and the rows are within the arrays, which hold `T`s. The target
+                // is initialised, and no two bands overlap.
+                let (updates, target) = unsafe {
+                    let first =
+                        self.target.data().cast().add((index * height + rows.start) * width);
+                    let target = std::slice::from_raw_parts_mut(first.as_ptr(), rows.len() * width);
+                    (updates.data().cast().offset(index as isize * strides[0]).as_ptr(), target)
+                };
+                apply(&Band { rows, width, ids, updates, stride: strides[1] }, target)
             })
         })
     }
 
     /// Combines each row of updates with the row of the target that its id names.
-    fn combine_rows<T: Element>(self, combine: impl Fn(T, T) -> T + Copy + Sync) -> Result<()> {
-        self.for_tiles(Cut::Bands, |mut tile| {
-            if self.width == 1 {
-                let (updates, column) = (tile.updates(), tile.band());
-                update_column(column, self.ids, updates, |old, new| *old = combine(*old, new));
-            } else if is_type!(T, F32) {
-                vectorized(
-                    #[inline(always)]
-                    |_| tile.combine_rows(combine, |_, _| false),
-                );
-            } else {
-                tile.combine_rows(combine, |_, _| false);
-            }
+    fn combine<T: Element>(&self, combine: impl Fn(T, T) -> T + Copy + Sync) -> Result<()> {
+        self.for_bands(|band, target| {
+            band.combine(target, combine);
             Ok(())
         })
     }
 
-    /// As [`Self::combine_rows`] with addition, but hot rows are summed in accumulators.
-    fn add_rows<T: Number, A: Accumulator<T>>(self) -> Result<()> {
-        let Self { ids, count, height, width, site, .. } = self;
-        if width == 1 && count > MOST_PLAIN_ADDS && height <= 2 * count {
-            return self.for_tiles(Cut::Bands, |tile| tile.add_column::<A>(ids));
+    /// Adds the updates, of which no element of the target gets more than `most`.
+    fn add<T: Number>(&self, most: usize) -> Result<()> {
+        if const { !T::IS_FLOAT } || most <= MOST_PLAIN_ADDS {
+            self.combine(T::plus)
+        } else if is_type!(T, F32) {
+            self.add_accurately::<f32, f64>()
+        } else {
+            self.add_accurately::<f64, Compensated<f64>>()
         }
-        let Some(hot) = HotRows::find(ids, height, site)? else {
-            return self.combine_rows(T::plus);
-        };
-        self.for_tiles(Cut::Bands, |mut tile: ScatterTile<'_, T>| {
-            let before = |end: usize| hot.rows.partition_point(|&row| row < end);
-            let own = before(tile.rows.start)..before(tile.rows.end);
-            let rows = hot.rows[own.clone()].iter().copied();
-            let mut sums = tile.load::<A>(rows.clone())?;
-            vectorized(
-                #[inline(always)]
-                |_| {
-                    tile.combine_rows(
-                        T::plus,
-                        #[inline(always)]
-                        |row, update| {
-                            let Some(rank) = hot.rank(row) else { return false };
-                            let sums = &mut sums[(rank - own.start) * width..][..width];
-                            sums.iter_mut().zip(update).for_each(|(sum, &term)| sum.add(term));
-                            true
-                        },
-                    )
-                },
-            );
-            tile.store(rows, &sums);
-            Ok(())
-        })
     }
 
-    /// Adds, with one id for each update. Whether sums are accumulated is decided for each strip.
-    fn add_elements<T: Number, A: Accumulator<T>>(self) -> Result<()> {
-        let Self { count, height, width, site, .. } = self;
-        self.for_tiles(Cut::Strips, |mut tile: ScatterTile<'_, T>| {
-            let ids = &self.ids[tile.index * count * width..][..count * width];
-            let (columns, len) = (tile.columns.clone(), tile.columns.len());
-            let rows = ids.chunks_exact(width).zip(tile.updates());
-            let terms = rows.flat_map(|(ids, updates)| {
-                let pairs = ids[columns.clone()].iter().zip(updates).enumerate();
-                pairs.map(|(column, (&id, &term))| (clamp(id, height - 1), column, term))
-            });
-            let places = terms.clone().map(|(row, column, _)| row + column * height);
-            let accumulates = T::IS_FLOAT
-                && count > MOST_PLAIN_ADDS
-                && (height <= 2 * count || may_have_hot(places, count * len, height * len, site)?);
-            match (accumulates, width) {
-                (true, 1) => tile.add_column::<A>(ids)?,
-                (true, _) => {
-                    let mut sums = tile.load::<A>(0..height)?;
-                    terms.for_each(|(row, column, term)| sums[row * len + column].add(term));
-                    tile.store(0..height, &sums);
-                }
-                (false, _) => terms.for_each(|(row, column, term)| {
-                    let sum = &mut tile.row(row)[column];
-                    *sum = sum.plus(term);
-                }),
-            }
-            Ok(())
+    fn add_accurately<T: Number, A: Accumulator<T>>(&self) -> Result<()> {
+        let find = |ids: &[i64]| Hot::find(ids, self.height, self.width, self.site);
+        let shared = (self.ids.len() == self.count).then(|| find(self.ids)).transpose()?;
+        self.for_bands(|band: &Band<'_, T>, target| match &shared {
+            Some(hot) => band.add::<A>(target, hot, self.site),
+            None => band.add::<A>(target, &find(band.ids)?, self.site),
         })
     }
 }
 
-/// Some rows and columns of the target at one outer index, and the same columns of the updates. No
-/// two tiles overlap.
-struct ScatterTile<'a, T> {
-    scatter: &'a Scatter<'a>,
-    index: usize,
+/// Some rows of the target at one outer index, and all the updates at that index.
+struct Band<'a, T> {
     rows: Range<usize>,
-    columns: Range<usize>,
-    /// The first of the columns in row 0, of each.
+    width: usize,
+    ids: &'a [i64],
+    /// There is a contiguous row for each id, and they are `stride` apart.
     updates: *const T,
-    target: *mut T,
+    stride: isize,
 }
 
-impl<'a, T: Element> ScatterTile<'a, T> {
-    #[inline(always)]
-    fn updates(&self) -> impl Iterator<Item = &'a [T]> + Clone + use<'a, T> {
-        let (start, len) = (self.updates, self.columns.len());
-        let stride = self.scatter.updates.layout().strides()[1];
-        // SAFETY: there are `count` rows, each of which is contiguous.
-        (0..self.scatter.count as isize)
-            .map(move |row| unsafe { std::slice::from_raw_parts(start.offset(row * stride), len) })
-    }
-
-    /// The tile's part of a row of the target.
-    #[inline(always)]
-    fn row(&mut self, row: usize) -> &mut [T] {
-        assert!(self.rows.contains(&row));
-        let start = self.target.wrapping_add(row * self.scatter.width);
-        // SAFETY: the elements are initialised, and belong to this tile alone.
-        unsafe { std::slice::from_raw_parts_mut(start, self.columns.len()) }
-    }
-
-    /// All elements of a tile of whole rows.
-    #[inline(always)]
-    fn band(&mut self) -> &mut [T] {
-        let (rows, width) = (&self.rows, self.scatter.width);
-        assert_eq!(self.columns.len(), width);
-        // SAFETY: as for `row`, and whole rows are adjacent.
-        unsafe {
-            std::slice::from_raw_parts_mut(self.target.add(rows.start * width), rows.len() * width)
+impl<T: Number> Band<'_, T> {
+    /// Adds to the band's elements, by way of accumulators for those that are `hot`.
+    fn add<A: Accumulator<T>>(&self, target: &mut [T], hot: &Hot, site: &Site) -> Result<()> {
+        let (start, width) = (self.rows.start, self.width);
+        let round = |sums: &[A], elements: &mut [T]| {
+            elements.iter_mut().zip(sums).for_each(|(element, sum)| *element = sum.rounded());
+        };
+        match hot {
+            Hot::None => self.combine(target, T::plus),
+            Hot::All => {
+                let mut sums = Scratch::with_capacity(target.len(), site)?;
+                sums.extend(target.iter().copied().map(A::of));
+                self.combine(&mut sums, A::add);
+                round(&sums, target);
+            }
+            Hot::Some(hot) => {
+                let before = |end: usize| hot.rows.partition_point(|&row| row < end);
+                let own = before(start)..before(self.rows.end);
+                let offsets = hot.rows[own.clone()].iter().map(|row| (row - start) * width);
+                let mut sums = Scratch::with_capacity(own.len() * width, site)?;
+                for offset in offsets.clone() {
+                    sums.extend(target[offset..][..width].iter().copied().map(A::of));
+                }
+                self.for_each(
+                    target,
+                    #[inline(always)]
+                    |row, elements, update| match hot.rank(row) {
+                        Some(rank) => {
+                            combine_row(&mut sums[(rank - own.start) * width..], update, A::add)
+                        }
+                        None => combine_row(elements, update, T::plus),
+                    },
+                );
+                for (offset, sums) in offsets.zip(sums.chunks_exact(width)) {
+                    round(sums, &mut target[offset..]);
+                }
+            }
         }
-    }
-
-    /// An accumulator for each element of these rows.
-    fn load<A: Accumulator<T>>(
-        &mut self,
-        rows: impl ExactSizeIterator<Item = usize>,
-    ) -> Result<Scratch<A>> {
-        let mut sums = Scratch::with_capacity(rows.len() * self.columns.len(), self.scatter.site)?;
-        rows.for_each(|row| sums.extend(self.row(row).iter().map(|&first| A::of(first))));
-        Ok(sums)
-    }
-
-    fn store<A: Accumulator<T>>(&mut self, rows: impl Iterator<Item = usize>, sums: &[A]) {
-        rows.zip(sums.chunks_exact(self.columns.len()))
-            .for_each(|(row, sums)| round(sums, self.row(row)));
-    }
-
-    /// Adds to a target of one column, with an accumulator for every element. This measured 1.5 to
-    /// 8 times as fast as finding the hot rows.
-    fn add_column<A: Accumulator<T>>(mut self, ids: &[i64]) -> Result<()> {
-        let mut sums = Scratch::with_capacity(self.scatter.height, self.scatter.site)?;
-        sums.extend(self.band().iter().map(|&first| A::of(first)));
-        update_column(&mut sums, ids, self.updates(), A::add);
-        round(&sums, self.band());
         Ok(())
     }
+}
 
-    /// Applies each row of updates that belongs here, unless `intercepts` takes it and returns
-    /// true.
-    #[inline(always)]
-    fn combine_rows(
-        &mut self,
-        combine: impl Fn(T, T) -> T,
-        mut intercepts: impl FnMut(usize, &[T]) -> bool,
-    ) {
-        let (&Scatter { ids, width, .. }, rows) = (self.scatter, self.rows.clone());
-        let own = |id: &i64| Some(*id as usize).filter(|row| rows.contains(row));
-        let (updates, band) = (self.updates(), self.band());
-        let (start, prefetches) =
-            (|row: usize| (row - rows.start) * width, needs_prefetch(size_of_val(band)));
-        for (i, (id, update)) in ids.iter().zip(updates).enumerate() {
-            if prefetches && let Some(later) = ids.get(i + PREFETCH_IDS).and_then(own) {
-                prefetch_row(band[start(later)..].as_ptr().cast(), size_of_val(update));
+impl<T: Element> Band<'_, T> {
+    /// Applies the updates of the band's rows to `target`, which has all of those rows.
+    fn combine<A: Copy>(&self, target: &mut [A], combine: impl Fn(A, T) -> A) {
+        self.for_each(
+            target,
+            #[inline(always)]
+            |_, row, update| combine_row(row, update, &combine),
+        );
+    }
+
+    /// Calls `apply` for each update of one of the band's rows, with the row's index, its elements
+    /// in `target`, and the update.
+    #[inline]
+    fn for_each<A>(&self, target: &mut [A], mut apply: impl FnMut(usize, &mut [A], &[T])) {
+        let (&Self { width, ids, updates, stride, .. }, rows) = (self, self.rows.clone());
+        // SAFETY: there is a row of updates for each id, and `len` is its width.
+        let update = move |i: usize, len| unsafe {
+            std::slice::from_raw_parts(updates.offset(i as isize * stride), len)
+        };
+        let prefetches = needs_prefetch(size_of_val(target));
+        if width == 1 && rows.start == 0 {
+            for (i, &id) in ids.iter().enumerate() {
+                // An element takes less time than a row, so the prefetch runs further ahead.
+                if prefetches && let Some(&later) = ids.get(i + 2 * PREFETCH_IDS) {
+                    prefetch(target.as_ptr().wrapping_add(later as usize));
+                }
+                if let Some(element) = target.get_mut(id as usize) {
+                    apply(id as usize, std::slice::from_mut(element), update(i, 1));
+                }
             }
-            let Some(row) = own(id) else { continue };
-            if intercepts(row, update) {
-                continue;
-            }
-            // Groups of 8 vectorise even short rows, which the optimiser's unrolled loop would not.
-            let (groups, rest) = band[start(row)..][..width].as_chunks_mut::<8>();
-            let (update_groups, update_rest) = update.as_chunks::<8>();
-            for (group, update) in groups.iter_mut().zip(update_groups) {
-                *group = std::array::from_fn(|lane| combine(group[lane], update[lane]));
-            }
-            rest.iter_mut().zip(update_rest).for_each(|(old, &new)| *old = combine(*old, new));
+            return;
         }
+        vectorized(
+            #[inline(always)]
+            move |_| {
+                let own = |id: &i64| Some(*id as usize).filter(|row| rows.contains(row));
+                let start = |row: usize| (row - rows.start) * width;
+                for (i, id) in ids.iter().enumerate() {
+                    if prefetches && let Some(later) = ids.get(i + PREFETCH_IDS).and_then(own) {
+                        prefetch_row(
+                            target[start(later)..].as_ptr().cast(),
+                            width * size_of::<A>(),
+                        );
+                    }
+                    if let Some(row) = own(id) {
+                        apply(row, &mut target[start(row)..][..width], update(i, width));
+                    }
+                }
+            },
+        );
     }
 }
 
-fn round<T, A: Accumulator<T>>(sums: &[A], elements: &mut [T]) {
-    elements.iter_mut().zip(sums).for_each(|(element, sum)| *element = sum.rounded());
-}
-
-/// Applies rows of one update each.
+/// Combines `update` with as many elements at the start of `row`.
 #[inline(always)]
-fn update_column<'a, T: Element, A>(
-    column: &mut [A],
-    ids: &[i64],
-    updates: impl Iterator<Item = &'a [T]>,
-    apply: impl Fn(&mut A, T),
-) {
-    let prefetches = needs_prefetch(size_of_val(column));
-    for (i, (&id, update)) in ids.iter().zip(updates).enumerate() {
-        // An element takes less time than a row, so the prefetch runs further ahead.
-        if prefetches && let Some(&later) = ids.get(i + 2 * PREFETCH_IDS) {
-            prefetch(column.as_ptr().wrapping_add(later as usize));
-        }
-        if let Some(old) = column.get_mut(id as usize) {
-            apply(old, update[0]);
-        }
+fn combine_row<A: Copy, T: Copy>(row: &mut [A], update: &[T], combine: impl Fn(A, T) -> A) {
+    // Groups of 8 vectorise even short rows, which the optimiser's unrolled loop would not.
+    let (groups, rest) = row[..update.len()].as_chunks_mut::<8>();
+    let (update_groups, update_rest) = update.as_chunks::<8>();
+    for (group, update) in groups.iter_mut().zip(update_groups) {
+        *group = std::array::from_fn(|lane| combine(group[lane], update[lane]));
     }
+    rest.iter_mut().zip(update_rest).for_each(|(old, &new)| *old = combine(*old, new));
 }

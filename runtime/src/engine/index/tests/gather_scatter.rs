@@ -128,7 +128,15 @@ fn many_updates_of_one_place_do_not_drift() {
             assert!((sum.into() / exact - 1.0).abs() < 4.0 * epsilon, "{sum} in {shape:?}");
         }
     }
-    for shape in [[1, 1, 1], [2, 900, 1], [2, 30_000, 1], [3, 5, 11], [1, 700, 131], [1, 9000, 3]] {
+    for shape in [
+        [1, 1, 1],
+        [2, 900, 1],
+        [2, 30_000, 1],
+        [3, 5, 11],
+        [1, 700, 131],
+        [1, 9000, 3],
+        [1, 40_000, 17],
+    ] {
         check::<f32>(shape, 4000, f32::EPSILON.into());
         check::<f64>(shape, 4000, f64::EPSILON);
     }
