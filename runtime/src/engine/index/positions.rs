@@ -2,10 +2,10 @@
 
 use super::ids::clamp;
 use crate::engine::array::{elements, words};
-use crate::engine::cpu::{CACHE_LINE, with_simd};
+use crate::engine::cpu::with_simd;
 use crate::engine::memory::Scratch;
 use crate::engine::threads::{SharedSlice, for_chunks, for_rows, loop_nanoseconds};
-use crate::engine::{Array, Axis, DType, Error, ErrorKind, Out, Result, Site, vectorized};
+use crate::engine::{Array, Axis, DType, Error, ErrorKind, Out, Result, Site};
 use fearless_simd::{SimdBase, SimdMask, u8x64};
 use std::mem::MaybeUninit;
 
@@ -59,82 +59,23 @@ fn write_nonzero(mask: &[u8], first: usize, out: &mut [MaybeUninit<i64>]) {
 
 /// For each part below `N`, the positions at which the vector `ids` names it.
 pub fn partition_ids<const N: usize>(ids: &Array<'_>, site: &Site) -> Result<[Array<'static>; N]> {
-    let mut starts = [0; N];
-    let grouped = counting_sort(ids, &mut starts, site)?;
-    Ok(std::array::from_fn(|part| {
-        let end = starts.get(part + 1).copied().unwrap_or(grouped.extent(0));
-        grouped.view(&[(0, starts[part])], &[Axis::Walk(0, end - starts[part], 1)])
-    }))
-}
-
-/// A stable counting sort of the positions by their ids. It also fills in where each part starts.
-fn counting_sort(ids: &Array<'_>, part_starts: &mut [i64], site: &Site) -> Result<Array<'static>> {
-    let parts = part_starts.len();
-    if parts == 0 {
-        return Ok(Array::zeros(DType::I64, &[0]));
-    }
     let ids = ids.row_major(site)?;
-    let ids = elements::<i64>(&ids);
-    let chunk = CHUNK.max(parts);
-    // Each chunk's cursors have their own cache lines, since different threads update them. Each
-    // pass measured about a nanosecond for each id.
-    let (row, time) = (parts.next_multiple_of(2 * CACHE_LINE / size_of::<usize>()), ids.len());
-    let mut cursors = Scratch::filled(0, ids.len().div_ceil(chunk) * row, site)?;
-    for_rows(&mut cursors, row, time, |first, rows| {
-        for (counts, ids) in rows.chunks_mut(row).zip(ids[first * chunk..].chunks(chunk)) {
-            advance_cursors(ids, &mut counts[..parts], |_, _| {});
-        }
-    });
-    let mut total = 0;
-    for (part, start) in part_starts.iter_mut().enumerate() {
-        *start = total as i64;
-        for cursors in cursors.chunks_mut(row) {
-            total += std::mem::replace(&mut cursors[part], total);
-        }
+    // A counting sort. Each part's cursor goes from its count to its start, and then to its end.
+    let (ids, mut cursors) = (elements::<i64>(&ids), [0; N]);
+    ids.iter().for_each(|&id| cursors[clamp(id, N - 1)] += 1);
+    let total = cursors.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    let (starts, mut out) = (cursors, Out::temporary(DType::I64, &[total], site)?);
+    let sorted = out.as_uninit::<i64>();
+    for (position, &id) in (0..).zip(ids) {
+        let cursor = &mut cursors[clamp(id, N - 1)];
+        sorted[*cursor as usize].write(position);
+        *cursor += 1;
     }
-    let mut out = Out::temporary(DType::I64, &[total as i64], site)?;
-    let target = SharedSlice::new(out.as_uninit());
-    for_rows(&mut cursors, row, time, |first, rows| {
-        for (cursors, start) in rows.chunks_mut(row).zip((first * chunk..).step_by(chunk)) {
-            let ids = &ids[start..ids.len().min(start + chunk)];
-            // SAFETY: each cursor runs over the range that was counted for it alone.
-            let out = |place: usize| unsafe { target.item(place) };
-            advance_cursors(ids, &mut cursors[..parts], |i, place| {
-                _ = out(place).write((start + i) as i64)
-            });
-        }
-    });
     // SAFETY: the cursors' ranges cover it.
-    Ok(unsafe { out.assume_filled() })
-}
-
-/// Calls `visit(i, cursor)` with the cursor that `ids[i]` names, and then advances that cursor.
-#[inline(always)]
-fn advance_cursors(ids: &[i64], cursors: &mut [usize], visit: impl Fn(usize, usize)) {
-    let last = cursors.len() - 1;
-    if last >= 8 {
-        for (i, &id) in ids.iter().enumerate() {
-            let cursor = &mut cursors[clamp(id, last)];
-            visit(i, *cursor);
-            *cursor += 1;
-        }
-        return;
-    }
-    // With few cursors, each load would wait for a recent store. So their advances are counted in
-    // the eight bytes of one register, which measured twice as fast.
-    const RUN: usize = u8::MAX as usize;
-    for (run, start) in ids.chunks(RUN).zip((0..).step_by(RUN)) {
-        let mut steps = 0u64;
-        for (i, &id) in run.iter().enumerate() {
-            let part = clamp(id, last);
-            visit(start + i, cursors[part] + usize::from((steps >> (8 * part)) as u8));
-            steps += 1 << (8 * part);
-        }
-        cursors
-            .iter_mut()
-            .zip(steps.to_le_bytes())
-            .for_each(|(cursor, step)| *cursor += usize::from(step));
-    }
+    let sorted = unsafe { out.assume_filled() };
+    Ok(std::array::from_fn(|part| {
+        sorted.view(&[(0, starts[part])], &[Axis::Walk(0, cursors[part] - starts[part], 1)])
+    }))
 }
 
 /// Each position `i`, `counts[i]` times, as PyTorch's `repeat_interleave(counts)` gives them.
@@ -146,20 +87,15 @@ pub fn repeat_ids(counts: &Array<'_>, site: &Site) -> Result<Array<'static>> {
     let total = i64::try_from(total).map_err(|_| bad_counts(counts, site))?;
     let mut out = Out::temporary(DType::I64, &[total], site)?;
     let mut rest = out.as_uninit();
-    vectorized(
-        #[inline(always)]
-        move |_| {
-            for (position, &count) in (0i64..).zip(counts) {
-                let (position, count) = (MaybeUninit::new(position), count as usize);
-                // A short count writes eight, since a loop of its length would be mispredicted.
-                match rest.first_chunk_mut::<8>() {
-                    Some(short) if count <= short.len() => *short = [position; 8],
-                    _ => rest[..count].fill(position),
-                }
-                rest = &mut rest[count..];
-            }
-        },
-    );
+    for (position, &count) in (0i64..).zip(counts) {
+        let (position, count) = (MaybeUninit::new(position), count as usize);
+        // A short count writes eight, since a loop of its length would be mispredicted.
+        match rest.first_chunk_mut::<8>() {
+            Some(short) if count <= short.len() => *short = [position; 8],
+            _ => rest[..count].fill(position),
+        }
+        rest = &mut rest[count..];
+    }
     // SAFETY: the counts add up to its length.
     Ok(unsafe { out.assume_filled() })
 }

@@ -19,12 +19,6 @@ fn positions_match_plain_filters() {
         for (part, found) in (0..).zip(partition_ids::<12>(&ids.array(), SITE).unwrap()) {
             assert_eq!(read::<i64>(Ok(found)), positions_of(&ids, part));
         }
-        let few = Sample::new(rng, &len, |rng| {
-            if rng.random_bool(density) { 7 } else { rng.random_range(0..8i64) }
-        });
-        for (part, found) in (0..).zip(partition_ids::<8>(&few.array(), SITE).unwrap()) {
-            assert_eq!(read::<i64>(Ok(found)), positions_of(&few, part));
-        }
         let repeats = (0..).zip(ids.to_vec()).flat_map(|(i, n)| std::iter::repeat_n(i, n as usize));
         assert!(read::<i64>(repeat_ids(&ids.array(), SITE)).into_iter().eq(repeats));
     });
