@@ -2,7 +2,7 @@
 //! id into the low bits of its key, which also makes it stable.
 
 use super::keys::{KeyOrder, min_and_max};
-use super::network::{Columns, Network};
+use super::network::Network;
 use super::quicksort::{KEY_NANOSECONDS, Key, quicksort};
 use crate::Element;
 use crate::engine::array::{self, Word, uninit_words, words};
@@ -23,13 +23,13 @@ pub fn sort<'o, T: Element>(
     assert!(x.dtype() == T::DTYPE && (x.dtype(), x.shape()) == (out.dtype(), out.shape()));
     let order = KeyOrder::<T::Word>::new(T::DTYPE, descending);
     match const { size_of::<T>() <= 4 } {
-        true => sort_as::<_, u32, 16>(x, axis, order, out, site),
-        false => sort_as::<_, u64, 8>(x, axis, order, out, site),
+        true => sort_as::<_, u32>(x, axis, order, out, site),
+        false => sort_as::<_, u64>(x, axis, order, out, site),
     }
 }
 
 /// [`sort`] with keys of type `K`.
-fn sort_as<'o, W: Word, K: Key + Columns<N>, const N: usize>(
+fn sort_as<'o, W: Word, K: Key>(
     x: &Array<'_>,
     axis: usize,
     order: KeyOrder<W>,
@@ -77,23 +77,17 @@ pub(super) fn first_ids<'o, W: Word>(
     let order = KeyOrder::<W>::new(x.dtype(), descending);
     // A network's keys have the element in one half, and its id in the other.
     let Some(network) = Network::along(x.shape(), axis).filter(|_| size_of::<W>() <= 4) else {
+        let key = move |bits| order.key(bits).into();
         // SAFETY: `argsort_segment` fills the segment, and any bits are an `i64`.
         return unsafe {
-            for_segments(
-                x,
-                axis,
-                out,
-                site,
-                &|bits| order.key(bits).into(),
-                &|x, keys, spare, out| {
-                    argsort_segment(keys, spare, out, &|id| order.key(x[id]).into(), site)
-                },
-            )
+            for_segments(x, axis, out, site, &key, &|x, keys, spare, out| {
+                argsort_segment(keys, spare, out, &|id| key(x[id]), site)
+            })
         };
     };
     let key = move |bits, id| order.key(bits).into() << 32 | id as u64;
     let id = |key: u64| i64::from(key as u32);
-    network.sort::<W, u64, i64, 8>(words(&x.row_major(site)?), out.as_uninit(), key, id);
+    network.sort(words(&x.row_major(site)?), out.as_uninit(), key, id);
     // SAFETY: the network filled each segment.
     Ok(unsafe { out.assume_filled() })
 }
