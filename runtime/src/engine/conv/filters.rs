@@ -1,9 +1,8 @@
 //! Packing filters as the right operand of a matmul, so that each lane of a vector has one filter.
 
 use super::{ConvBlock, ConvJob};
-use crate::engine::array::Axes;
 use crate::engine::cpu::{TILE_ROWS, Widths};
-use crate::engine::matmul::{Matrix, Panels, PrefetchRegion, Prefetcher, RhsBlock, pack};
+use crate::engine::matmul::{Operand, Panels, PrefetchRegion, Prefetcher, RhsBlock, pack};
 use crate::engine::memory::{Buffer, HUGE_PAGE, PackedKey, Packing, Scratch};
 use crate::engine::threads::{loop_nanoseconds, try_for_each};
 use crate::engine::{Array, DType, Result};
@@ -47,6 +46,7 @@ impl PackedFilters {
             (shape.groups * panels_per_group, (shape.channels * rows).saturating_mul(width));
         let bytes = panels.saturating_mul(panel_len).saturating_mul(size_of::<f32>());
         let fill = |buffer: &Buffer| {
+            let weights = Operand::of_weights(w, 1);
             // Packing transposes and perhaps transforms, so it is counted as four plain copies.
             try_for_each(panels * parts, loop_nanoseconds(bytes, 0, 8), &|task| {
                 let (panel, channel) = (task / parts, task % parts * CHANNELS_PER_TASK);
@@ -55,16 +55,21 @@ impl PackedFilters {
                 let before = group * shape.filters;
                 let filters = before + first..before + shape.filters.min(first + width);
                 let terms = channels.start * taps..channels.end * taps;
+                let len = terms.len() * width;
+                let room = Scratch::with_capacity(transform.map_or(0, |_| len), job.site)?;
                 // SAFETY: the ranges are within `w`. The panel is within the buffer, and no other
                 // task has these channels of it.
                 unsafe {
                     let panel = buffer.start().cast::<f32>().as_ptr().add(panel * panel_len);
+                    let data =
+                        transform.map_or_else(|| panel.add(terms.start * width), |_| room.data());
+                    if filters.len() < width {
+                        data.write_bytes(0, len);
+                    }
+                    let to = Panels { data, width, stride: 0 };
+                    pack(weights.matrix(0).transposed(), terms, filters, to);
                     if let Some(transform) = transform {
-                        let packed = Scratch::with_capacity(terms.len() * width, job.site)?;
-                        pack_taps(w, terms, filters, packed.data(), width);
-                        transform(packed.data(), channels, shape.channels, panel);
-                    } else {
-                        pack_taps(w, terms.clone(), filters, panel.add(terms.start * width), width);
+                        transform(data, channels, shape.channels, panel);
                     }
                 }
                 Ok(())
@@ -103,29 +108,5 @@ impl PackedFilters {
         let next = PrefetchRegion::new(row(rows.end), 1, rows.len() * width, 0);
         let prefetcher = Prefetcher::covering(next, rows.len() * lhs_rows.div_ceil(TILE_ROWS));
         (RhsBlock::packed(row(rows.start), sizes, width, 0), prefetcher)
-    }
-}
-
-/// Writes a row of `width` for each of `terms`, which count the taps of all channels.
-///
-/// # Safety
-/// `w` must be in `f32` and have these terms and filters, at most `width` of them. The rows must be
-/// exclusive.
-unsafe fn pack_taps(
-    w: &Array<'_>,
-    terms: Range<usize>,
-    filters: Range<usize>,
-    to: *mut f32,
-    width: usize,
-) {
-    let (mut rows, columns) = (Axes::none(), Axes::single(w.shape()[0], w.layout().strides()[0]));
-    w.layout().axes().skip(1).for_each(|(size, stride)| rows.push(size, stride));
-    let matrix = Matrix { data: w.data().cast().as_ptr(), rows: &rows, columns: &columns };
-    // SAFETY: the caller vouches for this block of `w` and for the rows.
-    unsafe {
-        if filters.len() < width {
-            to.write_bytes(0, terms.len() * width);
-        }
-        pack(matrix, terms, filters, Panels { data: to, width, stride: 0 });
     }
 }

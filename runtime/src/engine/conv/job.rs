@@ -1,6 +1,6 @@
 //! One convolution: where its arrays are, and running its blocks on threads.
 
-use super::{BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvShape, Region};
+use super::{BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvShape, ForwardConv, Region};
 use crate::engine::cpu::{Real, Widths};
 use crate::engine::threads::{cut, task_count, team_size, try_for_each};
 use crate::engine::{Array, Epilogue, Out, OutputBlock, Result, Site};
@@ -45,13 +45,12 @@ fn region_of<T: Real>(array: &Array<'_>, sizes: [usize; 4]) -> Region<T> {
 }
 
 impl<'a, T: Real> ConvJob<'a, T> {
-    pub fn forward(
-        shape: &'a ConvShape,
+    /// `x` is the input in row-major order.
+    pub(super) fn forward(
+        ForwardConv { shape, epilogue, site, .. }: ForwardConv<'a>,
         x: &'a Array<'_>,
         out: &'a mut Out<'_>,
         nanoseconds: usize,
-        epilogue: Option<Epilogue<'a>>,
-        site: &'a Site,
     ) -> Self {
         assert_eq!(out.shape(), shape.output_sizes());
         let y = Region::row_major(out.as_uninit::<T>().as_mut_ptr().cast(), shape.output_sizes());

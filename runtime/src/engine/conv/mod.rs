@@ -128,12 +128,11 @@ impl ForwardConv<'_> {
         nanoseconds: usize,
         mut out: Out<'o>,
     ) -> Result<Array<'o>> {
-        let Self { x, w, shape, epilogue, site } = self;
-        let x = x.row_major(site)?;
+        let x = self.x.row_major(self.site)?;
         // SAFETY: the job has `out` to itself, and a kernel that succeeds has written every
         // element.
         unsafe {
-            kernel(&ConvJob::forward(shape, &x, &mut out, nanoseconds, epilogue, site), w)?;
+            kernel(&ConvJob::forward(self, &x, &mut out, nanoseconds), self.w)?;
             Ok(out.assume_filled())
         }
     }

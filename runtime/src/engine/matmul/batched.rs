@@ -4,7 +4,7 @@ use super::problem::{Operand, Piece, Problem};
 use super::rhs::Rhs;
 use crate::engine::Result;
 use crate::engine::array::{TABLE, Table, chunks};
-use crate::engine::cpu::{Real, load, with_simd};
+use crate::engine::cpu::{MAX_LANES, Real, load, with_simd};
 use fearless_simd::{Simd, SimdFloat};
 use std::ops::Range;
 
@@ -52,7 +52,7 @@ unsafe fn multiply<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
     let zero = V::splat(simd, T::default());
     let (mut a_vectors, mut b_vectors) = ([zero; ELEMENTS], [zero; ELEMENTS]);
     let [mut a_table, mut b_table, mut c_table] = [const { Table::new() }; 3];
-    let c_elements = elements(c, &piece.rows, &piece.columns);
+    let (c_elements, mut room) = (elements(c, &piece.rows, &piece.columns), [0; MAX_LANES]);
 
     for terms in chunks(piece.depth.clone(), ELEMENTS / m.max(n)) {
         let (k, adds) = (terms.len(), terms.start > piece.depth.start);
@@ -63,6 +63,7 @@ unsafe fn multiply<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
             let b_items = b_table.fill(&b.batch, items.clone()).chunks(V::LEN);
             let c_items = c_table.fill(&c.batch, items).chunks(V::LEN);
             for ((a_items, b_items), c_items) in a_items.zip(b_items).zip(c_items) {
+                let c_items = all_lanes(c_items, V::LEN, &mut room);
                 // SAFETY: each offset is that of an item plus that of one of its elements.
                 unsafe {
                     gather(simd, a, a_items, a_elements, &mut a_vectors);
@@ -76,13 +77,28 @@ unsafe fn multiply<S: Simd, T: Real, V: SimdFloat<S, Element = T>>(
                                 sum = a_vectors[x].mul_add(b_vectors[y], sum);
                             }
                             let c = piece.c.cast::<T>().offset(c_elements[i * n + j]);
-                            scatter(sum, c, c_items, adds);
+                            if adds {
+                                sum += V::from_fn(simd, |lane| *c.offset(c_items[lane]));
+                            }
+                            (0..V::LEN).for_each(|lane| c.offset(c_items[lane]).write(sum[lane]));
                         }
                     }
                 }
             }
         }
     }
+}
+
+/// The offsets of so many `lanes` of items. The last item fills any spare lanes, where it is
+/// computed and written again.
+#[inline(always)]
+fn all_lanes<'a>(items: &'a [isize], lanes: usize, room: &'a mut [isize]) -> &'a [isize] {
+    if items.len() == lanes {
+        return items;
+    }
+    room.fill(items[items.len() - 1]);
+    room[..items.len()].copy_from_slice(items);
+    &room[..lanes]
 }
 
 /// The offsets of a block's elements within any item, in row-major order.
@@ -109,46 +125,16 @@ unsafe fn gather<S: Simd, V: SimdFloat<S>>(
     elements: &[isize],
     vectors: &mut [V],
 ) {
-    let data = operand.data.cast::<V::Element>();
-    // SAFETY: only those sums are read. The items of a dense batch are consecutive.
-    unsafe {
-        if items.len() == V::LEN && operand.batch.is_dense() {
-            for (vector, &element) in vectors.iter_mut().zip(elements) {
-                *vector = load(simd, data.offset(items[0] + element));
+    let (data, mut room) = (operand.data.cast::<V::Element>(), [0; MAX_LANES]);
+    let lanes = all_lanes(items, V::LEN, &mut room);
+    let is_dense = items.len() == V::LEN && operand.batch.is_dense();
+    for (vector, &element) in vectors.iter_mut().zip(elements) {
+        // SAFETY: only those sums are read. The items of a dense batch are consecutive.
+        *vector = unsafe {
+            match is_dense {
+                true => load(simd, data.offset(lanes[0] + element)),
+                false => V::from_fn(simd, |lane| *data.offset(element).offset(lanes[lane])),
             }
-        } else if items.len() == V::LEN {
-            for (vector, &element) in vectors.iter_mut().zip(elements) {
-                *vector = V::from_fn(simd, |lane| *data.offset(element).offset(items[lane]));
-            }
-        } else {
-            for (vector, &element) in vectors.iter_mut().zip(elements) {
-                for (lane, &item) in items.iter().enumerate() {
-                    vector[lane] = *data.offset(item + element);
-                }
-            }
-        }
-    }
-}
-
-/// Writes or `adds` each lane to its item.
-///
-/// # Safety
-/// `c` must be writable at each of `items`, and initialised there if it `adds`.
-#[inline(always)]
-unsafe fn scatter<S: Simd, V: SimdFloat<S>>(
-    sum: V,
-    c: *mut V::Element,
-    items: &[isize],
-    adds: bool,
-) {
-    // SAFETY: only the items' elements are touched.
-    unsafe {
-        if items.len() == V::LEN && !adds {
-            (0..V::LEN).for_each(|lane| c.offset(items[lane]).write(sum[lane]));
-        } else {
-            for (&sum, &item) in sum.as_slice().iter().zip(items) {
-                c.offset(item).write(if adds { *c.offset(item) + sum } else { sum });
-            }
-        }
+        };
     }
 }

@@ -2,6 +2,7 @@
 
 use super::epilogue::Epilogue;
 use super::floats::Matmul;
+use super::microkernel::Update;
 use super::problem::{Operand, Problem};
 use super::{choose, integers, prepack};
 use crate::element::with_type;
@@ -35,7 +36,7 @@ pub fn matmul_then<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    Contraction { a, b, batch, summed, weights: None, epilogue }.fill(out, site)
+    contract([a, b], batch, summed, None, epilogue, out, site)
 }
 
 /// The right operand of a matmul without batch axes, made ready for many blocks of rows.
@@ -73,57 +74,51 @@ pub fn matmul_prepacked<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    let (b, summed) = (&weights.b, weights.summed);
-    Contraction { a, b, batch: 0, summed, weights: Some(weights), epilogue: None }.fill(out, site)
+    contract([a, &weights.b], 0, weights.summed, Some(weights), None, out, site)
 }
 
-struct Contraction<'a> {
-    a: &'a Array<'a>,
-    b: &'a Array<'a>,
+fn contract<'o>(
+    [a, b]: [&Array<'_>; 2],
     batch: usize,
     summed: usize,
-    weights: Option<&'a PackedRhs<'a>>,
-    epilogue: Option<Epilogue<'a>>,
-}
+    weights: Option<&PackedRhs<'_>>,
+    epilogue: Option<Epilogue<'_>>,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    let (a_outer, a_summed) = a.shape().split_at(a.shape().len() - summed);
+    let (b_shared, n) = b.shape().split_at(batch + summed);
+    assert!(a_outer[..batch].iter().chain(a_summed).eq(b_shared), "shared axes agree");
+    assert!(a.dtype() == b.dtype() && a.dtype() == out.dtype(), "one element type");
+    let len = a_outer.iter().chain(n).try_fold(1usize, |len, &size| len.checked_mul(size));
+    assert_eq!(len, Some(out.layout().len()), "the result has the matmul's size");
+    if len == Some(0) {
+        return Ok(out.zeroed().into_array());
+    }
 
-impl Contraction<'_> {
-    fn fill<'o>(&self, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
-        let Self { a, b, batch, summed, weights, epilogue } = *self;
-        let (a_outer, a_summed) = a.shape().split_at(a.shape().len() - summed);
-        let (b_shared, n) = b.shape().split_at(batch + summed);
-        assert!(a_outer[..batch].iter().chain(a_summed).eq(b_shared), "shared axes agree");
-        assert!(a.dtype() == b.dtype() && a.dtype() == out.dtype(), "one element type");
-        let len = a_outer.iter().chain(n).try_fold(1usize, |len, &size| len.checked_mul(size));
-        assert_eq!(len, Some(out.layout().len()), "the result has the matmul's size");
-        if len == Some(0) {
-            return Ok(out.zeroed().into_array());
+    let mut problem = Problem::at(a, b, &out);
+    problem.group(a, b, batch, summed);
+    // SAFETY: the checks above and the arrays' invariants make the problem valid, with `out` as
+    // its row-major `c`. A packed copy is of `b`, and is not used if the operands are swapped.
+    unsafe {
+        if !matches!(a.dtype(), DType::F32 | DType::F64) || problem.b.rows.len == 0 {
+            let out = out.zeroed();
+            return integers::run(&problem, epilogue, site).map(|()| out.into_array());
         }
-
-        let mut problem = Problem::at(a, b, &out);
-        problem.group(a, b, batch, summed);
-        // SAFETY: the checks above and the arrays' invariants make the problem valid, with `out` as
-        // its row-major `c`. A packed copy is of `b`, and is not used if the operands are swapped.
-        unsafe {
-            if !matches!(a.dtype(), DType::F32 | DType::F64) || problem.b.rows.len == 0 {
-                integers::run(&problem, epilogue, site)?;
-                return Ok(out.assume_filled());
+        with_type!(a.dtype(), float T => {
+            let widths = Widths::of::<T>();
+            if weights.is_none() && choose::swaps_operands(&problem, widths) {
+            problem.swap_operands();
             }
-            with_type!(a.dtype(), float T => {
-                let widths = Widths::of::<T>();
-                if weights.is_none() && choose::swaps_operands(&problem, widths) {
-                    problem.swap_operands();
-                }
-                let all_rows = problem.a.rows.len.max(weights.map_or(0, |weights| weights.rows));
-                let method = choose::method::<T>(&problem, all_rows, widths);
-                let may_keep = weights.is_none() && !problem.is_swapped && method.packs_rhs();
-                let cache = b.cache().filter(|_| may_keep);
-                let kept =
-                    cache.and_then(|cache| prepack::kept::<T>(cache, &problem.b, all_rows, site));
-                let packed = weights.map_or(&kept, |weights| &weights.packed).as_ref();
-                let matmul = Matmul { problem: &problem, method, all_rows, packed, epilogue, site };
-                matmul.run(&|item| problem.b.matrix::<T>(item), widths)?;
-            });
-            Ok(out.assume_filled())
-        }
+            let all_rows = problem.a.rows.len.max(weights.map_or(0, |weights| weights.rows));
+            let method = choose::method::<T>(&problem, all_rows, widths);
+            let may_keep = weights.is_none() && !problem.is_swapped && method.packs_rhs();
+            let kept = prepack::kept::<T>(b.cache().filter(|_| may_keep), &problem.b, all_rows, site);
+            let packed = weights.map_or(&kept, |weights| &weights.packed).as_ref();
+            let (problem, update) = (&problem, Update::Overwrite);
+            let matmul = Matmul { problem, method, all_rows, packed, update, epilogue, site };
+            matmul.run(&|item| problem.b.matrix::<T>(item), widths)?;
+        });
+        Ok(out.assume_filled())
     }
 }

@@ -2,12 +2,11 @@
 
 use super::choose::{self, Method};
 use super::epilogue::Epilogue;
-use super::gemm::{Gemm, RhsSource};
 use super::microkernel::Update;
-use super::problem::{Operand, Problem};
+use super::problem::{Operand, Piece, Problem};
 use super::rhs::Rhs;
-use super::schedule::{Grain, Kernel, PACK_NANOSECONDS, READ_NANOSECONDS, Schedule};
-use super::{batched, blocking, gemv, prepack, skinny};
+use super::schedule::{Grain, PACK_NANOSECONDS, READ_NANOSECONDS, Schedule};
+use super::{batched, blocking, gemm, gemv, skinny};
 use crate::engine::cpu::{Real, TILE_ROWS, Widths};
 use crate::engine::memory::Buffer;
 use crate::engine::{Result, Site};
@@ -30,6 +29,8 @@ pub(super) struct Matmul<'a> {
     pub all_rows: usize,
     /// The whole of `b`, as `prepack` lays it out.
     pub packed: Option<&'a Buffer>,
+    /// Only GEMM can do other than overwrite.
+    pub update: Update,
     pub epilogue: Option<Epilogue<'a>>,
     pub site: &'a Site,
 }
@@ -38,64 +39,43 @@ impl Matmul<'_> {
     /// Fills `c`. Panics if the method does not suit the problem.
     ///
     /// # Safety
-    /// The problem must be valid, with some depth and a `c` of `T`s that is a whole row-major
-    /// array. `b` must give each item's matrix, with the sizes and strides of `problem.b`.
+    /// The problem must be valid, with some depth and a `c` of `T`s. That must be a whole row-major
+    /// array if it is overwritten, and initialised if not. `b` must give each item's matrix, with
+    /// the sizes and strides of `problem.b`.
     #[inline]
     pub unsafe fn run<T: Real, R: Rhs<T>>(
         &self,
         b: &(impl Fn(usize) -> R + Sync),
         widths: Widths,
     ) -> Result<()> {
-        let Self { problem, site, .. } = *self;
-        let run = |kernel: Kernel<'_>| {
-            // SAFETY: `c` is as the caller promised, and each kernel fills its piece.
-            unsafe { self.schedule(true, widths).run(kernel, self.epilogue, site) }
-        };
+        let Self { problem, method, update, site, .. } = *self;
+        assert!(
+            update == Update::Overwrite || matches!(method, Method::Gemm | Method::GemmInPlace)
+        );
         // SAFETY: the problem is valid, and the pieces of a schedule are apart.
-        unsafe {
-            match self.method {
-                Method::Gemm | Method::GemmInPlace => self.gemm(b, Update::Overwrite, widths),
-                Method::Gemv => run(&|piece| gemv::compute(problem, b, piece, widths.lanes, site)),
-                Method::Skinny(side) => {
-                    run(&|piece| skinny::compute(problem, b, piece, side, site))
-                }
-                Method::Dots => run(&|piece| skinny::compute_dots(problem, b, piece)),
-                Method::Batched => run(&|piece| batched::compute(problem, b, piece)),
+        let kernel = |piece: &Piece| unsafe {
+            match method {
+                Method::Gemm | Method::GemmInPlace => gemm::compute(self, b, piece, widths),
+                Method::Gemv => gemv::compute(problem, b, piece, widths.lanes, site),
+                Method::Skinny(side) => skinny::compute(problem, b, piece, side, site),
+                Method::Dots => skinny::compute_dots(problem, b, piece),
+                Method::Batched => batched::compute(problem, b, piece),
             }
-        }
-    }
-
-    /// # Safety
-    /// As for [`Self::run`], but a `c` that is subtracted from may have gaps between its rows.
-    unsafe fn gemm<T: Real, R: Rhs<T>>(
-        &self,
-        b: &(dyn Fn(usize) -> R + Sync),
-        update: Update,
-        widths: Widths,
-    ) -> Result<()> {
-        let Self { problem, site, .. } = *self;
-        let source = match self.packed {
-            _ if !self.method.packs_rhs() => RhsSource::InPlace,
-            Some(buffer) => RhsSource::Prepacked(prepack::panels(buffer, &problem.b, widths)),
-            None => RhsSource::PackEachBlock,
         };
-        let schedule = self.schedule(update == Update::Overwrite, widths);
-        let max_depth = blocking::max_depth::<T>(self.method, self.all_rows);
-        let gemm = Gemm { problem, b, source, max_depth, update, widths };
-        // SAFETY: the problem is valid, and the pieces of a schedule are apart.
-        unsafe { schedule.run(&|piece| gemm.compute(piece, site), self.epilogue, site) }
+        // SAFETY: `c` is as the caller promised, and each kernel fills its piece.
+        unsafe { self.schedule(widths).run(&kernel, self.epilogue, site) }
     }
 
-    /// How to cut the work. The depth is left whole unless it `splits`.
+    /// How to cut the work. The depth is split only if `c` is overwritten.
     #[inline]
-    fn schedule(&self, splits: bool, widths: Widths) -> Schedule<'_> {
+    fn schedule(&self, widths: Widths) -> Schedule<'_> {
         let [_, m, _, n] = self.problem.sizes();
         let packs_b = self.method.packs_rhs() && self.packed.is_none();
         let part_depth = PART_DEPTH.max(PART_ASPECT * self.all_rows.max(n));
         let cost = |packs| if packs { PACK_NANOSECONDS } else { READ_NANOSECONDS };
         let gemm = Grain {
             units: [TILE_ROWS, widths.panel],
-            part_depth: if splits { part_depth } else { usize::MAX },
+            part_depth: if self.update == Update::Overwrite { part_depth } else { usize::MAX },
             speed: VECTORS_PER_NANOSECOND * widths.lanes,
             costs: [cost(blocking::packs_lhs(&self.problem.a.columns, n)), cost(packs_b)],
         };
@@ -124,10 +104,10 @@ impl Matmul<'_> {
 /// # Safety
 /// The three must hold `T`s and make a valid [`Problem`] with some depth. `c` must be initialised.
 pub(crate) unsafe fn subtract_matmul<T: Real>([a, b, c]: [Operand; 3], site: &Site) -> Result<()> {
-    let (problem, widths) =
-        (&Problem { a, b, c, dtype: T::DTYPE, is_swapped: false }, Widths::of::<T>());
-    let (all_rows, method) = (a.rows.len, choose::gemm_method::<T>(&b, a.rows.len, widths));
-    let matmul = Matmul { problem, method, all_rows, packed: None, epilogue: None, site };
-    // SAFETY: the caller's conditions are those of `gemm`.
-    unsafe { matmul.gemm(&|item| b.matrix::<T>(item), Update::Subtract, widths) }
+    let problem = &Problem { a, b, c, dtype: T::DTYPE, is_swapped: false };
+    let (all_rows, update, widths) = (a.rows.len, Update::Subtract, Widths::of::<T>());
+    let method = choose::gemm_method::<T>(&b, all_rows, widths);
+    let matmul = Matmul { problem, method, all_rows, packed: None, update, epilogue: None, site };
+    // SAFETY: the caller's conditions are the same.
+    unsafe { matmul.run(&|item| b.matrix::<T>(item), widths) }
 }

@@ -22,14 +22,12 @@ const TASK_SHAPE: [usize; 2] = [64, 512];
 /// # Safety
 /// `b` must be a readable view of `T`s in the cache's tensor.
 pub(super) unsafe fn kept<T: Real>(
-    cache: &WeightCache,
+    cache: Option<&WeightCache>,
     b: &Operand,
     rows: usize,
     site: &Site,
 ) -> Option<Buffer> {
-    if !gains_by_prepacking::<T>(b, rows, Widths::of::<T>()) {
-        return None;
-    }
+    let cache = cache.filter(|_| gains_by_prepacking::<T>(b, rows, Widths::of::<T>()))?;
     let fill = |packed: &Buffer| {
         // SAFETY: `b` is readable, and the buffer has the size asked for.
         unsafe { pack_whole::<T>(b, packed) };
@@ -51,7 +49,7 @@ pub(super) unsafe fn for_row_blocks<T: Real>(
     site: &Site,
 ) -> Result<Option<Buffer>> {
     // SAFETY: the caller's conditions are the same.
-    let kept = cache.and_then(|cache| unsafe { kept::<T>(cache, b, rows, site) });
+    let kept = unsafe { kept::<T>(cache, b, rows, site) };
     let bytes = packed_bytes::<T>(b);
     let gains = rows >= SEVERAL_BLOCKS_ROWS && gains_by_prepacking::<T>(b, rows, Widths::of::<T>());
     if kept.is_some() || !gains || bytes > LARGEST_PACKED.min(crate::allocation_limit()) / 2 {
@@ -84,15 +82,8 @@ unsafe fn pack_whole<T: Real>(b: &Operand, packed: &Buffer) {
     threads::for_each(down * n.div_ceil(width), nanoseconds, &|task| {
         let (row, column) = (task % down * height, task / down * width);
         let to = Panels { data: whole.address(row, column), ..whole };
+        let (rows, columns) = (row..k.min(row + height), column..n.min(column + width));
         // SAFETY: the block is within `b`, and each task has its own rows of its own panels.
-        unsafe {
-            pack_padded(
-                b.matrix(0),
-                row..k.min(row + height),
-                column..n.min(column + width),
-                to,
-                widths,
-            )
-        };
+        unsafe { pack_padded(b.matrix(0), rows, columns, to, widths) };
     });
 }

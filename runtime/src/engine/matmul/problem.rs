@@ -30,11 +30,7 @@ impl Operand {
     pub fn of_matrices(array: &Array<'_>) -> Self {
         let batch = array.shape().len().checked_sub(2).expect("matrices");
         let mut operand = Self::at(array.data().as_ptr());
-        array
-            .layout()
-            .axes()
-            .take(batch)
-            .for_each(|(size, stride)| operand.batch.push(size, stride));
+        operand.batch = array.layout().axes().take(batch).collect();
         operand.push_axes(array, batch, batch + 1);
         operand
     }

@@ -56,33 +56,18 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
 ) -> Result<()> {
     assert!(piece.depth.len() >= MAX_LANES);
     let span = even_chunk(piece.depth.len(), longest_span(), MAX_LANES);
-    // An operand is packed if its terms are not contiguous. Few rows are also packed to widen them.
-    let room = |terms: &Axes, rows: usize, is_few: bool, is_plain: bool| {
-        let len = if is_few { rows } else { rows.min(PACKED_ROWS) }
-            * Panels::<T>::row_width(span + MAX_LANES);
-        let packs = !terms.is_dense() || (is_few && !is_plain);
-        packs.then(|| Scratch::<T>::with_capacity(len, site)).transpose()
-    };
-    let a_room = room(&problem.a.columns, piece.rows.len(), side == ThinSide::Rows, true)?;
-    let is_plain = b(0).as_plain().is_some();
-    let b_room = room(&problem.b.rows, piece.columns.len(), side == ThinSide::Columns, is_plain)?;
-
+    let (a_terms, b_terms) = (&problem.a.columns, &problem.b.rows);
     for item in piece.items.clone() {
-        let a =
-            SkinnyRows { matrix: problem.a.matrix(item), range: piece.rows.clone(), room: &a_room };
-        let b = SkinnyRows {
-            matrix: b(item).transposed(),
-            range: piece.columns.clone(),
-            room: &b_room,
-        };
+        let a = (problem.a.matrix(item), &piece.rows, a_terms.is_dense());
+        let b = (b(item).transposed(), &piece.columns, b_terms.is_dense());
         let c = problem.result(piece, item);
         for terms in spans(piece.depth.clone(), span) {
             let adds = terms.start > piece.depth.start;
-            // SAFETY: the ranges are within the piece, and the scratch was sized for them.
+            // SAFETY: the ranges are within the piece.
             unsafe {
                 match side {
-                    ThinSide::Rows => multiply(&a, &b, terms, c, adds),
-                    ThinSide::Columns => multiply(&b, &a, terms, c.transposed(), adds),
+                    ThinSide::Rows => multiply(a, b, terms, c, adds, site)?,
+                    ThinSide::Columns => multiply(b, a, terms, c.transposed(), adds, site)?,
                 }
             }
         }
@@ -126,51 +111,51 @@ fn spans(mut terms: Range<usize>, size: usize) -> impl Iterator<Item = Range<usi
     })
 }
 
-/// The rows of one operand in a piece, and room to pack them if they cannot be read in place.
-struct SkinnyRows<'a, T, R> {
-    matrix: R,
-    range: Range<usize>,
-    room: &'a Option<Scratch<T>>,
-}
-
-/// Multiplies `terms` of both operands into `c`, which has a row for each of `few`.
+/// Multiplies `terms` of both operands into `c`, which has a row for each of `few`. Each operand
+/// comes with its rows, and with whether its terms are contiguous.
 ///
 /// # Safety
-/// The ranges must be within the matrices. An operand must have room, or else contiguous terms.
+/// The ranges must be within the matrices, and the terms must fill a vector.
 #[inline(always)]
 unsafe fn multiply<T: Real>(
-    few: &SkinnyRows<'_, T, impl Rhs<T>>,
-    many: &SkinnyRows<'_, T, impl Rhs<T>>,
+    (few, few_rows, few_are_dense): (impl Rhs<T>, &Range<usize>, bool),
+    (many, many_rows, many_are_dense): (impl Rhs<T>, &Range<usize>, bool),
     terms: Range<usize>,
     c: Matrix<'_, T>,
     adds: bool,
-) {
+    site: &Site,
+) -> Result<()> {
     let pitch = Panels::<T>::row_width(terms.len());
     let (rows, columns) = (&Axes::single(usize::MAX, pitch as isize), &Axes::single(terms.end, 1));
     // Packed rows are addressed by the indices that they have in their operand.
     let packed = |room: &Scratch<T>, top: usize| {
         let data = room.data().wrapping_sub(top.wrapping_mul(pitch).wrapping_add(terms.start));
-        (Matrix { data, rows, columns }, Panels::for_rows(room.data(), terms.len()))
+        Matrix { data, rows, columns }
     };
-    // SAFETY: the ranges are within the matrices, and the room is enough for the rows packed into
-    // it.
+    let panel = |room: &Scratch<T>| Panels::for_rows(room.data(), terms.len());
+    let few_room;
+    // SAFETY: the ranges are within the matrices, and each room holds the rows packed into it.
     unsafe {
-        let few_matrix = match few.room {
-            Some(room) => {
-                let (matrix, panel) = packed(room, few.range.start);
-                few.matrix.pack(few.range.clone(), terms.clone(), panel);
-                matrix
-            }
-            None => few.matrix.as_plain().expect("rows that need widening are packed"),
+        // The few rows are also packed to widen them.
+        let few = if let Some(plain) = few.as_plain().filter(|_| few_are_dense) {
+            plain
+        } else {
+            few_room = Scratch::with_capacity(few_rows.len() * pitch, site)?;
+            few.pack(few_rows.clone(), terms.clone(), panel(&few_room));
+            packed(&few_room, few_rows.start)
         };
-        let block = SkinnyBlock { few: few_matrix, few_rows: &few.range, terms: &terms, c, adds };
-        let Some(room) = many.room else { return block.compute(many.matrix, &many.range) };
-        for range in chunks(many.range.clone(), PACKED_ROWS) {
-            let (matrix, panel) = packed(room, range.start);
-            many.matrix.pack(range.clone(), terms.clone(), panel);
-            block.compute(matrix, &range);
+        let block = SkinnyBlock { few, few_rows, terms: &terms, c, adds };
+        if many_are_dense {
+            block.compute(many, many_rows);
+            return Ok(());
+        }
+        let room = &Scratch::with_capacity(many_rows.len().min(PACKED_ROWS) * pitch, site)?;
+        for range in chunks(many_rows.clone(), PACKED_ROWS) {
+            many.pack(range.clone(), terms.clone(), panel(room));
+            block.compute(packed(room, range.start), &range);
         }
     }
+    Ok(())
 }
 
 /// A span of the few rows, ready to be multiplied by rows of the larger operand.
@@ -229,30 +214,19 @@ impl<T: Real> SkinnyBlock<'_, T> {
             let starts =
                 std::array::from_fn(|i| self.few.row((few.start + i).min(few.end - 1), first));
             let targets = self.c.row_starts::<F>(few.start, few.len());
-            let distance =
-                if few.end == self.few_rows.end { PREFETCH_BYTES / size_of::<T>() } else { 0 };
+            let reach = (PREFETCH_BYTES / size_of::<T>()) as isize;
+            let distance = if few.end == self.few_rows.end { reach } else { 0 };
             let gap = rows.len().div_ceil(MANY);
             let (many, c, adds) = (many, self.c, self.adds);
             for tile in tiles {
                 let many = std::array::from_fn(|j| many.row((tile + j * gap).min(end - 1), first));
-                let totals = dot_products::<_, T, F, MANY, CHAINS>(
-                    simd,
-                    starts,
-                    many,
-                    depth,
-                    distance as isize,
-                );
-                for j in 0..MANY {
-                    if tile + j * gap >= end {
-                        break;
-                    }
+                let sums =
+                    dot_products::<_, T, F, MANY, CHAINS>(simd, starts, many, depth, distance);
+                for j in (0..MANY).take_while(|j| tile + j * gap < end) {
                     let offset = c.columns.offset(tile + j * gap);
-                    for i in 0..F {
-                        if i == few.len() {
-                            break;
-                        }
+                    for i in (0..F).take_while(|&i| i < few.len()) {
                         let c = targets[i].offset(offset);
-                        c.write(if adds { *c + totals[i][j] } else { totals[i][j] });
+                        c.write(if adds { *c + sums[i][j] } else { sums[i][j] });
                     }
                 }
             }

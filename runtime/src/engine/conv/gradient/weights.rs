@@ -215,17 +215,10 @@ unsafe fn add_across_windows(job: &ConvJob<'_>, block: &ConvBlock, sums: TapSums
             for (index, terms) in terms.chunks(TERMS).enumerate() {
                 let tap =
                     |i: usize| input.channel(0).add(terms[i.min(terms.len() - 1)]).cast_const();
-                let totals = with_simd!(|simd, _| if some.len() == 1 {
-                    [dot_products::<_, _, 1, TERMS, 2>(simd, [row(0)], from_fn(tap), len, 0)[0];
-                        FILTERS]
-                } else {
-                    dot_products::<_, _, FILTERS, TERMS, 1>(
-                        simd,
-                        from_fn(row),
-                        from_fn(tap),
-                        len,
-                        0,
-                    )
+                let (few, many): ([_; FILTERS], _) = (from_fn(row), from_fn(tap));
+                let totals = with_simd!(|simd, _| match some.len() {
+                    1 => [dot_products::<_, _, 1, _, 2>(simd, [few[0]], many, len, 0)[0]; FILTERS],
+                    _ => dot_products::<_, _, FILTERS, TERMS, 1>(simd, few, many, len, 0),
                 });
                 for (filter, totals) in some.clone().zip(totals) {
                     for (term, total) in (index * TERMS..).zip(&totals[..terms.len()]) {

@@ -41,31 +41,22 @@ pub(crate) unsafe fn add_block(job: &ConvJob<'_>, block: &ConvBlock, sums: TapSu
     assert!(super::can_compute(job.shape));
     let (tiles, lanes) = (TileGrid::<TILE>::of(block), job.widths.lanes);
     let gradient = PointMatrices::new(job, tiles.len(), block.filters.len())?;
+    let mut slopes = TilePixels::new(job, &tiles)?;
     // SAFETY: a backward job's gradient is readable.
-    unsafe {
-        TilePixels::new(job, &tiles)?.transform::<OUTPUT_TRANSPOSED>(
-            job.output(block),
-            &gradient,
-            0,
-        )
-    };
+    unsafe { slopes.transform::<OUTPUT_TRANSPOSED>(job.output(block), &gradient, 0) };
+    drop(slopes);
 
     let (input, width) = (PointMatrices::new(job, tiles.len(), lanes)?, gradient.pitch);
     let (mut pixels, mut taps) = (TilePixels::new(job, &tiles)?, [0.0; 9 * MAX_LANES]);
+    let sizes = [tiles.len(), width];
+    let next_point = Prefetcher::at_distance((gradient.stride * size_of::<f32>()) as isize);
     for channels in chunks(0..job.shape.channels, lanes) {
         let mut products = PointMatrices::new(job, channels.len(), width)?;
         // SAFETY: each matrix is written before it is read, and the caller vouches for the sums.
         unsafe {
             pixels.transform::<INPUT>(tiles.input(job, block, &channels), &input, 0);
             for point in 0..PointMatrices::<TILE>::POINTS {
-                let b = RhsBlock::packed(
-                    gradient.matrix(point),
-                    [tiles.len(), width],
-                    width,
-                    job.widths.panel,
-                );
-                let next_point =
-                    Prefetcher::at_distance((gradient.stride * size_of::<f32>()) as isize);
+                let b = RhsBlock::packed(gradient.matrix(point), sizes, width, job.widths.panel);
                 products.multiply(point, &input, [1, input.pitch], &b, next_point);
             }
             with_simd!(|simd, _| for (row, channel) in channels.enumerate() {

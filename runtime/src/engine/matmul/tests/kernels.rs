@@ -5,7 +5,7 @@ use super::super::floats::Matmul;
 use super::super::problem::Problem;
 use super::super::rhs::Rhs;
 use super::super::skinny::ThinSide;
-use super::super::{OutputBlock, matmul_then};
+use super::super::{OutputBlock, Update, matmul_then};
 use super::{SITE, Strided, computed, elements, matrix, out};
 use crate::Element;
 use crate::engine::Array;
@@ -59,8 +59,8 @@ pub(super) unsafe fn force<R: Rhs<f32>>(
     problem: &Problem,
     b: &(impl Fn(usize) -> R + Sync),
 ) {
-    let all_rows = problem.a.rows.len;
-    let matmul = Matmul { problem, method, all_rows, packed: None, epilogue: None, site: SITE };
+    let (all_rows, update, site) = (problem.a.rows.len, Update::Overwrite, SITE);
+    let matmul = Matmul { problem, method, all_rows, packed: None, update, epilogue: None, site };
     // SAFETY: the problem is valid, and `b` is its right operand.
     unsafe { matmul.run(b, Widths::of::<f32>()) }.unwrap();
 }
