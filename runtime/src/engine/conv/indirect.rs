@@ -1,9 +1,8 @@
 //! Indirect GEMM: a matmul that finds its rows and its terms through tables of offsets. It reads
 //! overlapping windows where they lie, where im2col would copy each pixel once for each tap.
 
-use crate::engine::cpu::{TILE_ROWS, with_simd};
-use crate::engine::matmul::{Prefetcher, RhsBlock, Strip, Update, multiply_strip, strip_rows};
-use fearless_simd::Simd;
+use crate::engine::cpu::with_simd;
+use crate::engine::matmul::{Prefetcher, RhsBlock, Terms, Update, multiply_strips};
 
 /// About how many terms one call should sum. A panel of `b` this deep stays in the first-level
 /// cache or near it, and updating `c` once in so many terms costs about 1%.
@@ -37,45 +36,13 @@ impl IndirectGemm<'_> {
     /// initialised if this accumulates.
     #[inline(never)]
     pub unsafe fn multiply(&self, b: &RhsBlock<f32>, mut prefetcher: Prefetcher) {
-        let (terms, next) = (Some(&self.terms[..b.depth]), &mut prefetcher);
+        let row =
+            |i: usize| (self.a.wrapping_add(self.rows[i]), self.c.wrapping_add(i * self.pitch));
         let update = if self.accumulates { Update::Add } else { Update::Overwrite };
-        with_simd!(|simd, _| {
-            let mut first = 0;
-            while first < self.rows.len() {
-                let rows = strip_rows(self.rows.len() - first);
-                let (mut a, mut c) = ([self.a; TILE_ROWS], [self.c; TILE_ROWS]);
-                for i in 0..TILE_ROWS {
-                    let row = first + i.min(rows - 1);
-                    a[i] = self.a.wrapping_add(self.rows[row]);
-                    c[i] = self.c.wrapping_add(row * self.pitch);
-                }
-                let strip = &Strip { rows, a, a_step: 0, c, update, count: 1, jumps: [0; 2] };
-                // SAFETY: the strip is made of the rows that the caller vouches for.
-                unsafe { multiply_any_strip(simd, strip, b, terms, next) };
-                first += rows;
-            }
+        // SAFETY: the caller vouches for the rows and the terms.
+        with_simd!(|simd, _| unsafe {
+            let terms = Terms::Listed(&self.terms[..b.depth]);
+            multiply_strips(simd, self.rows.len(), row, terms, b, update, &mut prefetcher)
         })
-    }
-}
-
-/// Picks the microkernel for the strip's height.
-///
-/// # Safety
-/// As for [`multiply_strip`].
-#[inline(always)]
-unsafe fn multiply_any_strip<S: Simd>(
-    simd: S,
-    strip: &Strip<f32>,
-    b: &RhsBlock<f32>,
-    terms: Option<&[[isize; 2]]>,
-    next: &mut Prefetcher,
-) {
-    // SAFETY: the caller's conditions are the callee's.
-    unsafe {
-        match strip.rows {
-            1 => multiply_strip::<_, _, S::f32s, 1>(simd, strip, b, [0; 2], terms, next),
-            2..=4 => multiply_strip::<_, _, S::f32s, 4>(simd, strip, b, [0; 2], terms, next),
-            _ => multiply_strip::<_, _, S::f32s, TILE_ROWS>(simd, strip, b, [0; 2], terms, next),
-        }
     }
 }

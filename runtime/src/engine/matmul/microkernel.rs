@@ -5,6 +5,7 @@
 
 use super::prefetch::Prefetcher;
 use super::problem::Matrix;
+use super::rhs::Rhs;
 use crate::engine::cpu::{
     CACHE_LINE, Real, TILE_ROWS, load, prefetch, store, tile_vectors, with_simd,
 };
@@ -13,6 +14,8 @@ use std::ops::Range;
 
 /// The vectors in a tile of one row. Two multiply-add units with a latency of four need eight sums.
 const ONE_ROW_VECTORS: usize = 8;
+/// Up to this depth, the CPU overlaps the sums of several rows without the help of a strip.
+const SHORT_SUM: usize = 8;
 
 /// What becomes of the elements already in `c`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,216 +53,201 @@ impl<T> RhsBlock<T> {
     }
 }
 
-/// The rows in the next strip, when `left` rows remain.
-#[inline(always)]
-pub(crate) fn strip_rows(left: usize) -> usize {
-    // Two strips of four rows are quicker than one of six and one of two.
-    if left == 8 { 4 } else { left.min(TILE_ROWS) }
-}
-
-/// Up to [`TILE_ROWS`] rows of `a` and of `c`. The pointers past `rows` repeat the last row.
-#[derive(Clone, Copy)]
-pub(crate) struct Strip<T> {
-    pub rows: usize,
-    pub a: [*const T; TILE_ROWS],
-    pub a_step: isize,
-    pub c: [*mut T; TILE_ROWS],
-    pub update: Update,
-    /// How many such strips there are, and how far apart in `a` and in `c`.
-    pub count: usize,
-    pub jumps: [isize; 2],
-}
-
 /// Multiplies the rows of `a` from `a_row` on by a block, into `rows` of `c`.
 ///
 /// # Safety
 /// The block must be readable, and those rows of `a` for as many evenly spaced terms. The rows of
 /// `c` must be contiguous and writable for the block's columns, and initialised unless overwritten.
-#[inline]
+#[inline(never)]
 pub(crate) unsafe fn multiply_rows<T: Real>(
-    (a, mut a_row): (Matrix<'_, T>, usize),
+    (a, a_row): (Matrix<'_, T>, usize),
     block: &RhsBlock<T>,
-    (c, mut rows): (Matrix<'_, T>, Range<usize>),
+    (c, rows): (Matrix<'_, T>, Range<usize>),
     update: Update,
     prefetcher: &mut Prefetcher,
 ) {
     assert!(block.depth > 0 && a.columns.is_single());
-    while !rows.is_empty() {
-        let len = strip_rows(rows.len());
-        // Whole strips that are evenly spaced take one call. If eight rows would be left at the
-        // end, they are kept for `strip_rows` to cut in two.
-        let is_regular = len == TILE_ROWS && a.rows.is_single() && c.rows.is_single();
-        let whole = rows.len() / TILE_ROWS - usize::from(rows.len() % TILE_ROWS == 2 && is_regular);
-        let strip = Strip {
-            count: if is_regular { whole } else { 1 },
-            jumps: [a.rows.step, c.rows.step].map(|step| step.wrapping_mul(TILE_ROWS as isize)),
-            rows: len,
-            a: a.row_starts(a_row, len).map(<*mut T>::cast_const),
-            a_step: a.columns.step,
-            c: c.row_starts(rows.start, len),
-            update,
-        };
-        // SAFETY: the strips are within the rows.
-        unsafe {
-            match len {
-                1 => multiply_strips::<T, 1>(&strip, block, prefetcher),
-                2..=4 => multiply_strips::<T, 4>(&strip, block, prefetcher),
-                _ => multiply_strips::<T, TILE_ROWS>(&strip, block, prefetcher),
-            }
-        }
-        (a_row, rows.start) = (a_row + strip.count * len, rows.start + strip.count * len);
-    }
-}
-
-/// # Safety
-/// As for [`multiply_rows`], for the rows of each strip, which are at most `ROWS`.
-#[inline(never)]
-unsafe fn multiply_strips<T: Real, const ROWS: usize>(
-    strip: &Strip<T>,
-    block: &RhsBlock<T>,
-    prefetcher: &mut Prefetcher,
-) {
-    // SAFETY: each offset is that of one of the strips.
+    let row = move |i| (a.row(a_row + i, 0), c.row(rows.start + i, 0).cast_mut());
+    let is_regular =
+        a.rows.is_single() && c.rows.is_single() && c.rows.step == block.columns as isize;
+    let may_overrun = is_regular && block.is_padded && update == Update::Overwrite;
+    // SAFETY: the caller's conditions are the same, and `may_overrun` tells of the others.
     with_simd!(|simd, _| unsafe {
-        let offsets = |index: usize| strip.jumps.map(|jump| index as isize * jump);
-        if block.columns < lanes::<_, T>(simd) {
-            // With copies of both, the choices that an edge tile makes move out of the loop.
-            let (strip, block, width) = (&{ *strip }, &{ *block }, block.columns);
-            let is_contiguous = strip.jumps[1] == (ROWS * width) as isize;
-            for index in 0..strip.count {
-                let ([a, c], later) = (offsets(index), (strip.count - 1 - index) * ROWS * width);
-                let tile = Microtile { strip, block, terms: None, a, b: block.data, c, width };
-                tile.compute_edge::<_, T::Wide<_>, ROWS>(
-                    simd,
-                    if is_contiguous { later } else { 0 },
-                );
-            }
-            return;
-        }
-        for offsets in (0..strip.count).map(offsets) {
-            multiply_strip::<_, T, T::Wide<_>, ROWS>(simd, strip, block, offsets, None, prefetcher);
-        }
+        let (steps, len) = ([a.rows.step, a.columns.step], rows.len());
+        let done = if may_overrun { multiply_narrow(simd, len, row(0), steps, *block) } else { 0 };
+        let (row, terms) = (|i| row(done + i), Terms::Evenly(a.columns.step));
+        multiply_strips(simd, len - done, row, terms, block, update, prefetcher)
     })
 }
 
-#[inline(always)]
-fn lanes<S: Simd, T: Real>(_: S) -> usize {
-    T::Wide::<S>::LEN
-}
-
-/// Multiplies one strip, moved by these offsets in `a` and `c`, by a block. If the terms are not
-/// evenly spaced, `terms` lists for each the offsets in `a` and in `b` of the next. Reading those a
-/// step early keeps the sums in registers.
+/// If the block is shallow and narrower than a vector, computes all but the last few `rows`, and
+/// returns how many. Each is stored as a whole vector, which the next partly overwrites. That is
+/// several times as quick for points times a 3 by 3 matrix.
 ///
 /// # Safety
-/// As for [`multiply_rows`], for the strip's rows. `terms` must be as long as the block is deep.
+/// As for [`multiply_strips`], with a padded block. The rows of `c` must have no gaps between them.
 #[inline(always)]
-pub(crate) unsafe fn multiply_strip<
-    S: Simd,
-    T: Real,
-    V: SimdFloat<S, Element = T>,
-    const ROWS: usize,
->(
+unsafe fn multiply_narrow<S: Simd, T: Real>(
     simd: S,
-    strip: &Strip<T>,
+    rows: usize,
+    (mut a, mut c): (*const T, *mut T),
+    [row_step, step]: [isize; 2],
+    RhsBlock { data, depth, columns, row_stride, .. }: RhsBlock<T>,
+) -> usize {
+    let suits = columns < T::Wide::<S>::LEN && depth <= SHORT_SUM;
+    let count = if suits { rows.saturating_sub(T::Wide::<S>::LEN.div_ceil(columns)) } else { 0 };
+    for _ in 0..count {
+        let mut sum = T::Wide::<S>::splat(simd, T::default());
+        // SAFETY: the block is padded, and the rows that follow this one hold a vector.
+        unsafe {
+            for term in 0..depth as isize {
+                let b: T::Wide<S> = load(simd, data.offset(term * row_stride));
+                sum = T::Wide::<S>::splat(simd, *a.offset(term * step)).mul_add(b, sum);
+            }
+            store(sum, c);
+        }
+        (a, c) = (a.wrapping_offset(row_step), c.wrapping_add(columns));
+    }
+    count
+}
+
+/// Where the terms lie in `a` and in `b`.
+#[derive(Clone, Copy)]
+pub(crate) enum Terms<'a> {
+    /// So far apart in `a`, and a row apart in `b`.
+    Evenly(isize),
+    /// For each term, the offsets in `a` and in `b` of the next. Reading those a step early keeps
+    /// the sums in registers.
+    Listed(&'a [[isize; 2]]),
+}
+
+/// Multiplies so many `rows` by a block. `row` tells where one starts in `a` and in `c`.
+///
+/// # Safety
+/// As for [`multiply_rows`], for these rows and terms. A list must be as long as the block is deep.
+#[inline(always)]
+pub(crate) unsafe fn multiply_strips<S: Simd, T: Real>(
+    simd: S,
+    rows: usize,
+    row: impl Fn(usize) -> (*const T, *mut T),
+    terms: Terms<'_>,
     block: &RhsBlock<T>,
-    [a, c]: [isize; 2],
-    terms: Option<&[[isize; 2]]>,
+    update: Update,
     prefetcher: &mut Prefetcher,
 ) {
-    let panel = V::LEN * tile_vectors::<V>();
-    let (mut b, mut column) = (block.data, 0);
-    // One row leaves registers for a wider tile, if the panels lie side by side.
-    while ROWS == 1
-        && block.panel_stride == panel
-        && column + ONE_ROW_VECTORS * V::LEN <= block.columns
-    {
-        let tile = Microtile {
-            strip,
-            block,
-            terms,
-            a,
-            b,
-            c: c + column as isize,
-            width: ONE_ROW_VECTORS * V::LEN,
-        };
-        // SAFETY: the tile is within the strip and the block.
-        unsafe { tile.compute::<S, V, 1, ONE_ROW_VECTORS>(simd, prefetcher) };
-        (b, column) = (b.wrapping_add(tile.width), column + tile.width);
-    }
-    while column < block.columns {
-        let width = panel.min(block.columns - column);
-        let tile = Microtile { strip, block, terms, a, b, c: c + column as isize, width };
-        // SAFETY: the tile is within the strip and the block, and has just enough vectors.
+    let mut first = 0;
+    while first < rows {
+        // Two strips of four rows are quicker than one of six and one of two.
+        let height = if rows - first == 8 { 4 } else { TILE_ROWS.min(rows - first) };
+        let starts = std::array::from_fn(|i| row(first + i.min(height - 1)));
+        let strip = Strip { height, starts, terms, block, update };
+        // SAFETY: the strip is made of the rows that the caller vouches for.
         unsafe {
-            match width.div_ceil(V::LEN) {
-                1 if width < V::LEN => tile.compute_edge::<S, V, ROWS>(simd, 0),
-                1 => tile.compute::<S, V, ROWS, 1>(simd, prefetcher),
-                3 if const { tile_vectors::<V>() > 2 } => {
-                    tile.compute::<S, V, ROWS, 3>(simd, prefetcher)
-                }
-                4 if const { tile_vectors::<V>() > 2 } => {
-                    tile.compute::<S, V, ROWS, 4>(simd, prefetcher)
-                }
-                _ => tile.compute::<S, V, ROWS, 2>(simd, prefetcher),
+            match height {
+                1 => strip.multiply::<S, T::Wide<S>, 1>(simd, prefetcher),
+                2..=4 => strip.multiply::<S, T::Wide<S>, 4>(simd, prefetcher),
+                _ => strip.multiply::<S, T::Wide<S>, TILE_ROWS>(simd, prefetcher),
             }
         }
-        (b, column) = (b.wrapping_add(block.panel_stride), column + width);
+        first += height;
     }
 }
 
-struct Microtile<'a, T> {
-    strip: &'a Strip<T>,
+/// Up to [`TILE_ROWS`] rows, and the block that they are multiplied by.
+struct Strip<'a, T> {
+    height: usize,
+    /// Where each row starts in `a` and in `c`. Those past the height repeat the last row.
+    starts: [(*const T, *mut T); TILE_ROWS],
+    terms: Terms<'a>,
     block: &'a RhsBlock<T>,
-    terms: Option<&'a [[isize; 2]]>,
-    /// Where the tile begins, for `a` and `c` as offsets from the strip's rows.
-    a: isize,
+    update: Update,
+}
+
+/// The columns of one tile, and where they start in `b`.
+#[derive(Clone, Copy)]
+struct Microtile<T> {
     b: *const T,
-    c: isize,
+    column: usize,
     width: usize,
 }
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #[allow(clippy::needless_range_loop)]
-impl<T: Real> Microtile<'_, T> {
-    /// The last vector ends where the tile does, overlapping the one before it if need be.
-    ///
+impl<T: Real> Strip<'_, T> {
     /// # Safety
-    /// As for [`multiply_strip`], and the tile must fill a vector and need exactly `VECTORS`.
+    /// As for [`multiply_strips`], and the strip must have at most `ROWS` rows.
     #[inline(always)]
-    unsafe fn compute<S, V, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn multiply<S: Simd, V: SimdFloat<S, Element = T>, const ROWS: usize>(
         &self,
         simd: S,
         prefetcher: &mut Prefetcher,
-    ) where
+    ) {
+        let (block, panel) = (self.block, V::LEN * tile_vectors::<V>());
+        let (mut b, mut column, wide) = (block.data, 0, ONE_ROW_VECTORS * V::LEN);
+        // One row leaves registers for a wider tile, if the panels lie side by side.
+        while ROWS == 1 && block.panel_stride == panel && column + wide <= block.columns {
+            let tile = Microtile { b, column, width: wide };
+            // SAFETY: the tile is within the block.
+            unsafe { self.compute::<S, V, 1, ONE_ROW_VECTORS>(simd, tile, prefetcher) };
+            (b, column) = (b.wrapping_add(wide), column + wide);
+        }
+        while column < block.columns {
+            let tile = Microtile { b, column, width: panel.min(block.columns - column) };
+            // SAFETY: the tile is within the block, and has just enough vectors.
+            unsafe {
+                match tile.width.div_ceil(V::LEN) {
+                    1 if tile.width < V::LEN => self.compute_edge::<S, V, ROWS>(simd, tile),
+                    1 => self.compute::<S, V, ROWS, 1>(simd, tile, prefetcher),
+                    3 if const { tile_vectors::<V>() > 2 } => {
+                        self.compute::<S, V, ROWS, 3>(simd, tile, prefetcher)
+                    }
+                    4 if const { tile_vectors::<V>() > 2 } => {
+                        self.compute::<S, V, ROWS, 4>(simd, tile, prefetcher)
+                    }
+                    _ => self.compute::<S, V, ROWS, 2>(simd, tile, prefetcher),
+                }
+            }
+            (b, column) = (b.wrapping_add(block.panel_stride), column + tile.width);
+        }
+    }
+
+    /// The last vector ends where the tile does, overlapping the one before it if need be.
+    ///
+    /// # Safety
+    /// As for [`Self::multiply`], and the tile must fill a vector and need exactly `VECTORS`.
+    #[inline(always)]
+    unsafe fn compute<
         S: Simd,
         V: SimdFloat<S, Element = T>,
-    {
-        let Self { strip, block, width, .. } = *self;
+        const ROWS: usize,
+        const VECTORS: usize,
+    >(
+        &self,
+        simd: S,
+        tile: Microtile<T>,
+        prefetcher: &mut Prefetcher,
+    ) {
+        let (Microtile { column, width, .. }, block) = (tile, self.block);
         let mut starts = [0; VECTORS];
         for j in 0..VECTORS - 1 {
             starts[j] = (j * V::LEN) as isize;
         }
         starts[VECTORS - 1] = (width - V::LEN) as isize;
         for i in 0..ROWS {
-            prefetch(strip.c[i].wrapping_offset(self.c).wrapping_add(width - 1));
+            prefetch(self.starts[i].1.wrapping_add(column + width - 1));
         }
 
         let zero = V::splat(simd, T::default());
         let mut sums = [[zero; VECTORS]; ROWS];
-        let (mut b, mut along, mut done) = (self.b, self.a, 0);
+        let (mut b, mut along, mut done) = (tile.b, 0, 0);
         prefetcher.begin_tile(b, block.row_stride);
         // SAFETY: `starts` keeps every vector within the block, and within the tile's columns of
         // `c`.
         unsafe {
             // A loop that tests at its end has one exit, which lets the sums stay in registers.
             loop {
-                let (len, mut cursor, step) = (
-                    prefetcher.terms_left.min(block.depth - done),
-                    prefetcher.address,
-                    prefetcher.step,
-                );
-                let end = done + len;
+                let len = prefetcher.terms_left.min(block.depth - done);
+                let (mut cursor, step, end) = (prefetcher.address, prefetcher.step, done + len);
                 loop {
                     let mut row = [zero; VECTORS];
                     for j in 0..VECTORS {
@@ -269,12 +257,12 @@ impl<T: Real> Microtile<'_, T> {
                         }
                     }
                     for i in 0..ROWS {
-                        let a = V::splat(simd, *strip.a[i].offset(along));
+                        let a = V::splat(simd, *self.starts[i].0.offset(along));
                         for j in 0..VECTORS {
                             sums[i][j] = a.mul_add(row[j], sums[i][j]);
                         }
                     }
-                    (b, along) = self.next_term(done, b, along);
+                    (b, along) = self.next_term(tile.b, done, (b, along));
                     (cursor, done) = (cursor.wrapping_offset(step), done + 1);
                     if done == end {
                         break;
@@ -286,11 +274,11 @@ impl<T: Real> Microtile<'_, T> {
                 }
             }
 
-            let sign = V::splat(simd, T::from(if strip.update == Update::Add { 1i8 } else { -1 }));
+            let sign = V::splat(simd, T::from(if self.update == Update::Add { 1i8 } else { -1 }));
             for i in 0..ROWS {
-                if i < strip.rows {
-                    let c = strip.c[i].offset(self.c);
-                    if strip.update != Update::Overwrite {
+                if i < self.height {
+                    let c = self.starts[i].1.add(column);
+                    if self.update != Update::Overwrite {
                         for j in 0..VECTORS {
                             let old: V = load(simd, c.offset(starts[j]));
                             sums[i][j] = sums[i][j].mul_add(sign, old);
@@ -304,59 +292,57 @@ impl<T: Real> Microtile<'_, T> {
         }
     }
 
-    /// Where the term after number `done` is in `b` and in `a`, given where that one is.
+    /// Where the term after number `done` is in `b` and in `a`, given where that one is, and where
+    /// the `first` is in `b`.
     ///
     /// # Safety
     /// `done` must be less than the block's depth.
     #[inline(always)]
-    unsafe fn next_term(&self, done: usize, b: *const T, along: isize) -> (*const T, isize) {
-        let Some(terms) = self.terms else {
-            return (
-                b.wrapping_offset(self.block.row_stride),
-                along.wrapping_add(self.strip.a_step),
-            );
-        };
-        // SAFETY: the list is as long as the block is deep.
-        let [in_a, in_b] = unsafe { *terms.get_unchecked(done) };
-        (self.b.wrapping_offset(in_b), in_a)
+    unsafe fn next_term(
+        &self,
+        first: *const T,
+        done: usize,
+        (b, a): (*const T, isize),
+    ) -> (*const T, isize) {
+        match self.terms {
+            Terms::Evenly(step) => (b.wrapping_offset(self.block.row_stride), a.wrapping_add(step)),
+            Terms::Listed(list) => {
+                // SAFETY: the list is as long as the block is deep.
+                let [in_a, in_b] = unsafe { *list.get_unchecked(done) };
+                (first.wrapping_offset(in_b), in_a)
+            }
+        }
     }
 
-    /// Computes an edge tile, which is narrower than a vector. With enough `slack` it stores whole
-    /// vectors, each of which the next row partly overwrites. That is twice as quick at a depth of
-    /// 3.
+    /// Computes an edge tile, which is narrower than a vector.
     ///
     /// # Safety
-    /// As for [`multiply_strip`]. Unless `slack` is 0, the tile must be contiguous in `c`, and
-    /// followed by so many writable elements that later tiles will write.
+    /// As for [`Self::multiply`].
     #[inline(always)]
     unsafe fn compute_edge<S: Simd, V: SimdFloat<S, Element = T>, const ROWS: usize>(
         &self,
         simd: S,
-        slack: usize,
+        tile: Microtile<T>,
     ) {
-        let Self { strip, block, width, .. } = *self;
+        let (Microtile { column, width, .. }, &Self { block, update, .. }) = (tile, self);
         let first_lane = if block.is_padded { 0 } else { V::LEN - width };
         let mut sums = [V::splat(simd, T::default()); ROWS];
-        let (mut b, mut along) = (self.b, self.a);
-        // SAFETY: the vector is readable, as `is_padded` says. Stores stay within the tile and its
-        // slack.
+        let (mut b, mut along) = (tile.b, 0);
+        // SAFETY: the vector is readable, as `is_padded` says. Stores stay within the tile.
         unsafe {
             for done in 0..block.depth {
                 let row: V = load(simd, b.sub(first_lane));
                 for i in 0..ROWS {
-                    sums[i] = V::splat(simd, *strip.a[i].offset(along)).mul_add(row, sums[i]);
+                    sums[i] = V::splat(simd, *self.starts[i].0.offset(along)).mul_add(row, sums[i]);
                 }
-                (b, along) = self.next_term(done, b, along);
+                (b, along) = self.next_term(tile.b, done, (b, along));
             }
             for i in 0..ROWS {
-                if i < strip.rows {
-                    let (sum, c) = (sums[i], strip.c[i].offset(self.c));
+                if i < self.height {
+                    let (sum, c) = (sums[i], self.starts[i].1.add(column));
                     let lanes = sum.as_slice().as_ptr().add(first_lane);
                     match width {
-                        _ if strip.update != Update::Overwrite => {
-                            accumulate(lanes, c, width, strip.update)
-                        }
-                        _ if slack >= V::LEN && block.is_padded => store(sum, c),
+                        _ if update != Update::Overwrite => accumulate(lanes, c, width, update),
                         8.. if V::LEN > 8 => copy_ends::<T, 8>(lanes, c, width),
                         4.. => copy_ends::<T, 4>(lanes, c, width),
                         2.. => copy_ends::<T, 2>(lanes, c, width),

@@ -50,7 +50,7 @@ pub use epilogue::{Epilogue, OutputBlock};
 pub(crate) use {
     dot::dot_products,
     floats::subtract_matmul,
-    microkernel::{RhsBlock, Strip, Update, multiply_rows, multiply_strip, strip_rows},
+    microkernel::{RhsBlock, Terms, Update, multiply_rows, multiply_strips},
     pack::{Panels, pack},
     prefetch::{PrefetchRegion, Prefetcher},
     problem::{Matrix, Operand},
