@@ -2,12 +2,12 @@
 
 use super::problem::Matrix;
 use super::rhs::Rhs;
-use crate::engine::array::{Spans, TABLE, Table, Transfer, chunks};
+use crate::engine::array::{Spans, Transfer, chunks};
 use crate::engine::cpu::{CACHE_LINE, MAX_LANES, Real, Widths, load, store, transpose, with_simd};
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;
 
-/// The rows of a regular matrix that are copied together. The CPU prefetches only so many streams.
+/// The contiguous rows that are copied together. The CPU prefetches only so many streams.
 const ROWS_AT_A_TIME: usize = 16;
 
 /// Row-major panels of `width` columns each, which start `stride` elements apart.
@@ -79,156 +79,75 @@ pub(crate) unsafe fn pack<T: Real>(
     columns: Range<usize>,
     to: Panels<T>,
 ) {
-    let transposes = from.rows.has_runs_of(T::SHORT) && !from.columns.has_runs_of(T::SHORT);
-    let is_regular = from.rows.is_single() && from.columns.is_single();
-    // SAFETY: each segment is within the block and within one panel, for the rows that it is given.
-    with_simd!(|simd, _| unsafe {
-        if transposes {
-            for run in from.rows.runs(rows) {
-                for segment in segments(from, &columns, to, run.position) {
-                    segment.transpose::<_, T::Wide<_>>(simd, run.offset, run.len);
+    let (row_step, step) = (from.rows.step, from.columns.step);
+    let height = if from.columns.is_dense() { ROWS_AT_A_TIME } else { rows.len() };
+    for down in from.rows.runs(rows) {
+        for across in from.columns.runs(columns.clone()) {
+            for rows in chunks(0..down.len, height) {
+                // A run of columns is copied as the rest of a panel, whole panels, and a last part.
+                let mut done = 0;
+                while done < across.len {
+                    let (column, left) = (across.position + done, across.len - done);
+                    let len = left.min(to.width - column % to.width);
+                    let panels = if len == to.width { left / len } else { 1 };
+                    let start = rows.start as isize * row_step + done as isize * step;
+                    let source = from.data.wrapping_offset(down.offset + across.offset + start);
+                    let target = to.address(down.position + rows.start, column);
+                    done += panels * len;
+                    if row_step == 1 && step != 1 && len.min(rows.len()) >= Widths::of::<T>().lanes
+                    {
+                        // SAFETY: these rows and columns are within the block, and fill a square.
+                        with_simd!(|simd, _| for panel in 0..panels {
+                            let source =
+                                (source.wrapping_offset((panel * len) as isize * step), step);
+                            let target = (target.wrapping_add(panel * to.stride), to.width);
+                            unsafe { transpose_block(simd, source, target, [rows.len(), len]) }
+                        });
+                        continue;
+                    }
+                    let mut spans = Spans::default();
+                    spans.wrap(len, [step, 1]);
+                    spans.wrap(rows.len(), [row_step, to.width as isize]);
+                    spans.wrap(panels, [step.wrapping_mul(len as isize), to.stride as isize]);
+                    // SAFETY: these rows and columns are within the block.
+                    unsafe {
+                        Transfer::copy(T::DTYPE).run(source.cast(), target.cast(), &mut spans)
+                    };
                 }
             }
-            return;
         }
-        let mut table = Table::new();
-        for chunk in chunks(rows.clone(), if is_regular { ROWS_AT_A_TIME } else { TABLE }) {
-            let (top, offsets) = (chunk.start - rows.start, table.fill(from.rows, chunk));
-            for segment in segments(from, &columns, to, top) {
-                segment.copy(simd, offsets);
-            }
-        }
-    })
+    }
 }
 
-/// Evenly spaced columns that are bound for one panel, whose rows start `pitch` apart.
-#[derive(Clone, Copy)]
-struct Segment<T> {
-    /// The first column, in row 0 of its matrix.
-    source: *const T,
-    step: isize,
-    len: usize,
-    target: *mut T,
-    pitch: usize,
-}
-
-/// Cuts `columns` wherever a run or a panel ends. The targets are in the row `top` of the panels.
+/// Copies contiguous columns that start `step` apart to rows that start `pitch` apart, by
+/// transposing squares in registers. For `f64`, that makes a matmul of 16 to 32 rows about 1.4
+/// times as quick as the general copy does.
+///
+/// # Safety
+/// The block must be readable and writable, and at least a vector long in each direction.
 #[inline(always)]
-fn segments<T: Real>(
-    from: Matrix<'_, T>,
-    columns: &Range<usize>,
-    to: Panels<T>,
-    top: usize,
-) -> impl Iterator<Item = Segment<T>> {
-    let (mut runs, step) = (from.columns.runs(columns.clone()), from.columns.step);
-    let (mut source, mut left) = (from.data.cast_const(), 0);
-    let (mut panel, mut lane) = (to.data.wrapping_add(top * to.width), 0);
-    std::iter::from_fn(
-        #[inline(always)]
-        move || {
-            if left == 0 {
-                let run = runs.next()?;
-                (source, left) = (from.data.wrapping_offset(run.offset), run.len);
-            }
-            if lane == to.width {
-                (panel, lane) = (panel.wrapping_add(to.stride), 0);
-            }
-            let len = left.min(to.width - lane);
-            let segment =
-                Segment { source, step, len, target: panel.wrapping_add(lane), pitch: to.width };
-            (source, left, lane) =
-                (source.wrapping_offset(len as isize * step), left - len, lane + len);
-            Some(segment)
-        },
-    )
-}
-
-impl<T: Real> Segment<T> {
-    /// Copies the rows at these offsets.
-    ///
-    /// # Safety
-    /// The segment must be readable in each of them, and writable for as many rows.
-    #[inline(always)]
-    unsafe fn copy<S: Simd>(self, simd: S, rows: &[isize]) {
-        let Self { source, step, len, target, pitch } = self;
-        // SAFETY: the vectors are no longer than the segment, and the elements are within it.
-        unsafe {
-            match step {
-                1 if len >= T::Wide::<S>::LEN => self.copy_vectors::<S, T::Wide<S>>(simd, rows),
-                1 if len >= T::SHORT => self.copy_vectors::<S, T::Short<S>>(simd, rows),
-                _ => {
-                    for column in 0..len {
-                        let source = source.wrapping_offset(column as isize * step);
-                        for (i, &row) in rows.iter().enumerate() {
-                            target.add(i * pitch + column).write(*source.wrapping_offset(row));
-                        }
-                    }
+#[allow(clippy::needless_range_loop)]
+unsafe fn transpose_block<S: Simd, T: Real>(
+    simd: S,
+    (source, step): (*mut T, isize),
+    (target, pitch): (*mut T, usize),
+    [height, width]: [usize; 2],
+) {
+    let lanes = T::Wide::<S>::LEN;
+    let starts = |len: usize| chunks(0..len, lanes).map(move |chunk| chunk.start.min(len - lanes));
+    for column in starts(width) {
+        for row in starts(height) {
+            // SAFETY: the last square in each direction overlaps the one before, to end with the
+            // block.
+            unsafe {
+                let corner = source.offset(column as isize * step).add(row);
+                let mut square = [load::<S, T::Wide<S>>(simd, corner); MAX_LANES];
+                for i in 1..lanes {
+                    square[i] = load(simd, corner.offset(i as isize * step));
                 }
-            }
-        }
-    }
-
-    /// Copies two vectors of each row at a time. They overlap where the length does not divide.
-    ///
-    /// # Safety
-    /// As for [`Self::copy`]. The segment must be contiguous, and at least a vector long.
-    #[inline(always)]
-    unsafe fn copy_vectors<S: Simd, V: SimdBase<S, Element = T>>(self, simd: S, rows: &[isize]) {
-        for pair in chunks(0..self.len, 2 * V::LEN) {
-            let [first, second] =
-                [pair.start, pair.start + V::LEN].map(|at| at.min(self.len - V::LEN));
-            for (i, &row) in rows.iter().enumerate() {
-                // SAFETY: both vectors end within the segment.
-                unsafe {
-                    let (source, target) =
-                        (self.source.wrapping_offset(row), self.target.add(i * self.pitch));
-                    let (low, high): (V, V) =
-                        (load(simd, source.add(first)), load(simd, source.add(second)));
-                    store(low, target.add(first));
-                    store(high, target.add(second));
-                }
-            }
-        }
-    }
-
-    /// Copies `height` rows that are contiguous from `offset` on, by transposing squares in
-    /// registers. For `f64`, that makes a matmul of 16 to 32 rows about 1.4 times as quick as the
-    /// general copy does.
-    ///
-    /// # Safety
-    /// As for [`Self::copy`], for those rows.
-    #[inline(always)]
-    #[allow(clippy::needless_range_loop)]
-    unsafe fn transpose<S: Simd, V: SimdBase<S, Element = T>>(
-        self,
-        simd: S,
-        offset: isize,
-        height: usize,
-    ) {
-        let Self { step, len, target, pitch, .. } = self;
-        let source = self.source.wrapping_offset(offset);
-        let starts =
-            |len: usize| chunks(0..len, V::LEN).map(move |chunk| chunk.start.min(len - V::LEN));
-        // SAFETY: the last square in each direction overlaps the one before, to end with the
-        // segment.
-        unsafe {
-            if height.min(len) < V::LEN {
-                let mut spans = Spans::default();
-                spans.wrap(len, [step, 1]);
-                spans.wrap(height, [1, pitch as isize]);
-                return Transfer::copy(T::DTYPE).run(source.cast(), target.cast(), &mut spans);
-            }
-            for column in starts(len) {
-                for row in starts(height) {
-                    let corner = source.offset(column as isize * step).add(row);
-                    let mut square = [load::<S, V>(simd, corner); MAX_LANES];
-                    for i in 1..V::LEN {
-                        square[i] = load(simd, corner.offset(i as isize * step));
-                    }
-                    transpose(&mut square);
-                    for i in 0..V::LEN {
-                        store(square[i], target.add((row + i) * pitch + column));
-                    }
+                transpose(&mut square);
+                for i in 0..lanes {
+                    store(square[i], target.add((row + i) * pitch + column));
                 }
             }
         }
