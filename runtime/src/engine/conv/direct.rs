@@ -1,9 +1,7 @@
 //! Direct convolution: each result is the sum of its own window's terms, by an indirect GEMM.
 
 use super::indirect::{INDIRECT_DEPTH, IndirectGemm, term_table};
-use super::{
-    BlockLimits, ConvBlock, ConvJob, ConvShape, PackedFilters, PixelGrid, PlanarInput, Region,
-};
+use super::{BlockLimits, ConvBlock, ConvJob, ConvShape, PackedFilters, PixelGrid, PlanarInput};
 use crate::engine::array::{chunks, even_chunk};
 use crate::engine::cpu::{TILE_ROWS, caches};
 use crate::engine::matmul::{Panels, Prefetcher, RhsBlock};
@@ -16,11 +14,6 @@ pub(super) const FEWEST_WINDOWS: usize = 256;
 /// The filters that [`across_windows`] sums at once. The second strip finds the input in the
 /// first-level cache. More would only make the sums larger.
 const FILTERS_AT_ONCE: usize = 2 * TILE_ROWS;
-/// [`across_windows`] writes straight to the result if a row has at least this many vectors, which
-/// hides the cost of starting each row.
-const LONG_ROW_VECTORS: usize = 4;
-/// It also needs at most one idle lane in this many. More would cost as much as copying the sums.
-const MOST_IDLE: usize = 16;
 
 /// The channels whose terms one call of the GEMM sums.
 fn channels_at_once(shape: &ConvShape) -> usize {
@@ -102,48 +95,28 @@ pub(super) unsafe fn write_block(
     let (offsets, filter_len) = (input.term_offsets(at_once), shape.channels * taps);
     let terms = &term_table(offsets.len(), |term| [term, offsets[term]]);
     let starts: [usize; FILTERS_AT_ONCE] = std::array::from_fn(|filter| filter * filter_len);
-    // Long rows that nearly fill their vectors go straight to the result, which saves a copy.
-    // Otherwise vectors run on from row to row, and the lanes between rows of windows are dropped.
-    let by_rows = columns >= LONG_ROW_VECTORS * lanes
-        && columns.next_multiple_of(lanes) - columns <= columns / MOST_IDLE;
-    let len = if by_rows {
-        columns
-    } else {
-        input.grid.offset(0, rows - 1, columns).next_multiple_of(lanes)
-    };
+    // Vectors run on from row to row, and the lanes between rows of windows are dropped.
+    let len = input.grid.offset(0, rows - 1, columns).next_multiple_of(lanes);
     let (pitch, count) = (Panels::<f32>::row_width(len), block.filters.len());
     let sums = Scratch::<f32>::with_capacity(count.min(FILTERS_AT_ONCE) * pitch, job.site)?;
+    let (c, at_a_time) = (sums.data(), even_chunk(count, FILTERS_AT_ONCE, TILE_ROWS));
     for (position, image) in block.images.clone().enumerate() {
-        for filters in chunks(block.filters.clone(), even_chunk(count, FILTERS_AT_ONCE, TILE_ROWS))
-        {
-            let w = &w[(filters.start - block.filters.start) * filter_len..]
-                [..filters.len() * filter_len];
-            let sums = input.grid.planar(sums.data(), filters.len(), pitch);
+        for filters in chunks(block.filters.clone(), at_a_time) {
+            let rows = &starts[..filters.len()];
+            let w = &w[(filters.start - block.filters.start) * filter_len..];
+            let w = &w[..rows.len() * filter_len];
+            for channels in chunks(0..shape.channels, at_once) {
+                let (a, accumulates) = (w[channels.start * taps..].as_ptr(), channels.start > 0);
+                let b =
+                    input.channel(channels.start).wrapping_add(input.grid.offset(position, 0, 0));
+                let b = RhsBlock::packed(b, [channels.len() * taps, len], 0, job.widths.panel);
+                let gemm = IndirectGemm { a, rows, terms, c, pitch, accumulates };
+                // SAFETY: every vector starts in `input`, and each filter has `len` places in `c`.
+                unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
+            }
             let part = ConvBlock { images: image..image + 1, ..block.with_filters(filters) };
-            let Region { data, strides, .. } = if by_rows { job.output(&part) } else { sums };
-            for row in 0..if by_rows { rows } else { 1 } {
-                let (first, c) =
-                    (input.grid.offset(position, row, 0), data.wrapping_add(row * strides[2]));
-                for channels in chunks(0..shape.channels, at_once) {
-                    let (a, b) =
-                        (w[channels.start * taps..].as_ptr(), input.channel(channels.start));
-                    let b = RhsBlock::packed(
-                        b.wrapping_add(first),
-                        [channels.len() * taps, len],
-                        0,
-                        job.widths.panel,
-                    );
-                    let (rows, accumulates) = (&starts[..part.filters.len()], channels.start > 0);
-                    let gemm = IndirectGemm { a, rows, terms, c, pitch: strides[1], accumulates };
-                    // SAFETY: every vector starts in `input`, and each filter has `len` places in
-                    // `c`.
-                    unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
-                }
-            }
-            if !by_rows {
-                // SAFETY: these sums have been written, and the part is within the caller's block.
-                unsafe { job.write(&part, sums) };
-            }
+            // SAFETY: these sums have been written, and the part is within the caller's block.
+            unsafe { job.write(&part, input.grid.planar(c, rows.len(), pitch)) };
             written(&part);
         }
     }
