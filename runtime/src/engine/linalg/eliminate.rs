@@ -172,18 +172,10 @@ impl<T: Real> Factorisation<'_, T> {
         columns: &Range<usize>,
         transposed: bool,
     ) {
-        let factor = |lu: &Self, p| if transposed { lu.at(p, row) } else { lu.at(row, p) };
-        if columns.len() <= T::SHORT {
-            for j in columns.clone() {
-                let subtract = |rest, p| rest - factor(self, p) * self.at(p, j);
-                self.elements[row * self.width + j] = terms.clone().fold(self.at(row, j), subtract);
-            }
-            return;
-        }
         for p in terms {
             let span =
                 |row: usize| row * self.width + columns.start..row * self.width + columns.end;
-            let factor = factor(self, p);
+            let factor = if transposed { self.at(p, row) } else { self.at(row, p) };
             let rows = self.elements.get_disjoint_mut([span(row), span(p)]);
             let [target, source] = rows.expect("two different rows");
             target.iter_mut().zip(source).for_each(|(x, y)| *x -= factor * *y);
