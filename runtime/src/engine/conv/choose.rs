@@ -42,8 +42,10 @@ impl ConvMethod {
         if is_depthwise && 2 * shape.groups >= lanes {
             return Self::DepthwiseChannels;
         }
-        // With disjoint windows, im2col copies no more than the other kernels' staging does.
-        if dtype != DType::F32 || shape.has_disjoint_windows() {
+        // With disjoint windows, im2col copies no more than the other kernels' staging does. But
+        // scattered pixels are slow to copy, and there each thread would copy the same ones again.
+        let is_scattered = shape.axes[1].stride > shape.axes[1].taps;
+        if dtype != DType::F32 || (shape.has_disjoint_windows() && !is_scattered) {
             return Self::Im2col;
         }
         let all = [Self::DirectFilters, Self::DirectWindows, Self::Winograd2, Self::Winograd4];

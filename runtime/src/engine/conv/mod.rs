@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `winograd` | 3 by 3 filters with many channels |
 //! | `depthwise` | One filter for each channel, in `f32` and `f64` |
-//! | `im2col` | Windows that do not overlap, as in 1 by 1 filters, and the rest of `f64` |
+//! | `im2col` | Windows that lie side by side, as in 1 by 1 filters, and the rest of `f64` |
 //! | `direct` | All others |
 //! | `gradient` | The gradients by the input and by the weights |
 //!

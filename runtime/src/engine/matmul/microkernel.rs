@@ -137,8 +137,8 @@ pub(crate) unsafe fn multiply_strips<S: Simd, T: Real>(
 ) {
     let mut first = 0;
     while first < rows {
-        // Two strips of four rows are quicker than one of six and one of two.
-        let height = if rows - first == 8 { 4 } else { TILE_ROWS.min(rows - first) };
+        // Two strips of four rows are quicker than one of six and one of one or two.
+        let height = if matches!(rows - first, 7 | 8) { 4 } else { TILE_ROWS.min(rows - first) };
         let starts = std::array::from_fn(|i| row(first + i.min(height - 1)));
         let strip = Strip { height, starts, terms, block, update };
         // SAFETY: the strip is made of the rows that the caller vouches for.

@@ -85,7 +85,7 @@ unsafe fn transform_filters<const TILE: usize>(
 struct TransformedInput<const TILE: usize> {
     points: PointMatrices<TILE>,
     /// Over the channels that have been staged so far.
-    magnitudes: Mutex<Magnitudes>,
+    magnitudes: Mutex<Option<Magnitudes>>,
     is_inaccurate: OnceLock<Vec<bool>>,
 }
 
@@ -93,8 +93,7 @@ impl<const TILE: usize> StagedInput for TransformedInput<TILE> {
     fn allocate(job: &ConvJob<'_>, block: &ConvBlock) -> Result<Self> {
         let tiles = TileGrid::<TILE>::of(block);
         let points = PointMatrices::new(job, tiles.len(), job.shape.channels)?;
-        let magnitudes = Mutex::new(Magnitudes::zeros(tiles.pixels(1)));
-        Ok(Self { points, magnitudes, is_inaccurate: OnceLock::new() })
+        Ok(Self { points, magnitudes: Mutex::new(None), is_inaccurate: OnceLock::new() })
     }
 
     unsafe fn fill(
@@ -111,7 +110,10 @@ impl<const TILE: usize> StagedInput for TransformedInput<TILE> {
             TilePixels::new(job, &tiles)?.transform::<INPUT>(source, &self.points, channels.start);
             found
         };
-        self.magnitudes.lock().expect("nothing panics under the lock").merge(&found);
+        match &mut *self.magnitudes.lock().expect("nothing panics under the lock") {
+            Some(others) => others.merge(&found),
+            none => *none = Some(found),
+        }
         Ok(())
     }
 }
@@ -119,8 +121,10 @@ impl<const TILE: usize> StagedInput for TransformedInput<TILE> {
 impl<const TILE: usize> TransformedInput<TILE> {
     /// To be called only when all channels have been staged.
     fn inaccurate_tiles(&self, block: &ConvBlock) -> &[bool] {
-        let magnitudes = || self.magnitudes.lock().expect("nothing panics under the lock");
-        self.is_inaccurate.get_or_init(|| inaccurate_tiles::<TILE>(&magnitudes(), block))
+        self.is_inaccurate.get_or_init(|| {
+            let magnitudes = self.magnitudes.lock().expect("nothing panics under the lock");
+            inaccurate_tiles::<TILE>(magnitudes.as_ref().expect("a staged channel"), block)
+        })
     }
 }
 

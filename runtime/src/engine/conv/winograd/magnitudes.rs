@@ -12,17 +12,13 @@ pub(crate) struct Magnitudes {
 }
 
 impl Magnitudes {
-    pub fn zeros(grid: PixelGrid) -> Self {
-        Self { grid, bits: vec![0; grid.len() + MAX_LANES] }
-    }
-
     /// Those of `source`, and zeros for the rest of `grid`.
     ///
     /// # Safety
     /// `source` must be readable.
     pub unsafe fn measure(grid: PixelGrid, source: Region) -> Self {
         let ([images, channels, rows, columns], len) = (source.sizes, source.run_len());
-        let (mut dense, mut all) = (vec![0u32; images * rows * columns], Self::zeros(grid));
+        let mut dense = vec![0u32; images * rows * columns];
         for (bits, run) in dense.chunks_mut(len.max(1)).zip(source.stepped(1, 0, 1, 1).runs()) {
             // SAFETY: this run is within each channel. The last stands in for any that are missing.
             let channel = |index: usize| unsafe {
@@ -47,6 +43,7 @@ impl Magnitudes {
             );
         }
         let dense = Region::row_major(dense.as_ptr().cast::<f32>(), [images, 1, rows, columns]);
+        let mut all = Self { grid, bits: vec![0; grid.len() + MAX_LANES] };
         let target = grid.planar(all.bits.as_mut_ptr().cast(), 1, 0);
         // SAFETY: each region is within its own vector, and a copy keeps every bit.
         unsafe { target.paste(Region { padding: source.padding, ..dense }) };
