@@ -158,15 +158,6 @@ impl<'a> Schedule<'a> {
     fn for_pieces(&self, sums: &(dyn Fn(usize) -> *mut u8 + Sync), task: Kernel<'_>) -> Result<()> {
         let ([items, m, k, n], [groups, down, across]) = (self.problem.sizes(), self.grid);
         let count = self.parts * groups * down * across;
-        if count == 1 {
-            return task(&Piece {
-                items: 0..items,
-                rows: 0..m,
-                columns: 0..n,
-                depth: 0..k,
-                c: sums(0),
-            });
-        }
         threads::try_for_each(count, self.nanoseconds, &|index| {
             let (outer, inner) = (index / (down * across), index % (down * across));
             task(&Piece {
