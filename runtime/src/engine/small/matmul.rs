@@ -2,7 +2,7 @@
 //!
 //! Floats use explicit vectors, since LLVM finds them only by luck in fully unrolled code.
 
-use super::tile::{IN_FLIGHT, MAX_ACCUMULATORS, RegisterTile, splits, tile_height, tile_width};
+use super::tile::{IN_FLIGHT, MAX_ACCUMULATORS, RegisterTile, tile_height, tile_width};
 use crate::engine::cpu::baseline;
 use crate::engine::{Math, math::Number};
 use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f64x2};
@@ -121,27 +121,19 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> SmallMatmul<'_, 
     /// GEMV: a dot product for each row, with vectors along `K`.
     #[inline(always)]
     fn gemv<S: Simd, V: SimdFloat<S, Element = T>>(self, simd: S, out: &mut [T]) {
-        // The processor overlaps the work of several rows, so only a matrix with few rows needs
-        // more than one accumulator for each.
-        let splits = const { splits(M.div_ceil(4), K / V::LEN) };
-        let stride = splits * V::LEN;
+        let whole = K / V::LEN * V::LEN;
         for (i, result) in out.iter_mut().enumerate() {
-            let row = &self.a[i * K..][..K];
-            let mut sums = [V::splat(simd, T::ZERO); IN_FLIGHT];
-            for step in 0..K / stride {
-                for (split, sum) in sums[..splits].iter_mut().enumerate() {
-                    let k = step * stride + split * V::LEN;
-                    let (a, b): (V, V) =
-                        (load(simd, row, k, V::LEN), load(simd, self.b, k, V::LEN));
-                    *sum = a.mul_add(b, *sum);
-                }
+            let (row, mut sum) = (&self.a[i * K..][..K], V::splat(simd, T::ZERO));
+            for k in (0..K / V::LEN).map(|step| step * V::LEN) {
+                let (a, b): (V, V) = (load(simd, row, k, V::LEN), load(simd, self.b, k, V::LEN));
+                sum = a.mul_add(b, sum);
             }
-            for (split, sum) in sums[..(K % stride).div_ceil(V::LEN)].iter_mut().enumerate() {
-                let k = K / stride * stride + split * V::LEN;
-                let (a, b): (V, V) = (load(simd, row, k, K - k), load(simd, self.b, k, K - k));
-                *sum = a.mul_add(b, *sum);
+            if whole < K {
+                let (a, b): (V, V) =
+                    (load(simd, row, whole, K - whole), load(simd, self.b, whole, K - whole));
+                sum = a.mul_add(b, sum);
             }
-            *result = pairwise_sum(&sums, 0, 1, splits).reduce_sum();
+            *result = sum.reduce_sum();
         }
     }
 
