@@ -2,16 +2,12 @@
 
 use super::with_simd;
 use crate::Element;
-use fearless_simd::{Simd, SimdBase, SimdFloat, SimdFloatElement, f32x4, f64x2};
+use fearless_simd::{Simd, SimdBase, SimdFloat, SimdFloatElement};
 
 /// `f32` or `f64`.
 pub(crate) trait Real: Element + SimdFloatElement {
     /// A whole register.
     type Wide<S: Simd>: SimdFloat<S, Element = Self>;
-    /// 128 bits, for short runs and for transposing.
-    type Short<S: Simd>: SimdFloat<S, Element = Self>;
-    /// The lanes of [`Real::Short`].
-    const SHORT: usize = 16 / size_of::<Self>();
     /// The distance from 1 to the next number.
     const EPSILON: f64;
 
@@ -22,10 +18,9 @@ pub(crate) trait Real: Element + SimdFloatElement {
 }
 
 macro_rules! real {
-    ($ty:ty, $wide:ident, $short:ident) => {
+    ($ty:ty, $wide:ident) => {
         impl Real for $ty {
             type Wide<S: Simd> = S::$wide;
-            type Short<S: Simd> = $short<S>;
             const EPSILON: f64 = <$ty>::EPSILON as f64;
 
             #[inline(always)]
@@ -50,8 +45,8 @@ macro_rules! real {
         }
     };
 }
-real!(f32, f32s, f32x4);
-real!(f64, f64s, f64x2);
+real!(f32, f32s);
+real!(f64, f64s);
 
 /// The most lanes that a vector has on any CPU.
 pub(crate) const MAX_LANES: usize = 16;

@@ -96,11 +96,11 @@ pub(crate) unsafe fn pack<T: Real>(
                     done += panels * len;
                     if row_step == 1 && step != 1 && len.min(rows.len()) >= Widths::of::<T>().lanes
                     {
-                        // SAFETY: these rows and columns are within the block, and fill a square.
                         with_simd!(|simd, _| for panel in 0..panels {
                             let source =
                                 (source.wrapping_offset((panel * len) as isize * step), step);
                             let target = (target.wrapping_add(panel * to.stride), to.width);
+                            // SAFETY: these rows and columns are within the block, and fill a square.
                             unsafe { transpose_block(simd, source, target, [rows.len(), len]) }
                         });
                         continue;
