@@ -1,6 +1,6 @@
 //! Sums of gathered rows, as in PyTorch's `EmbeddingBag`. Rows are added straight from the table.
 
-use super::embedding_bag_kernel::{BLOCK, Bags};
+use super::embedding_bag_kernels::{BLOCK, Bags};
 use super::gather::gather;
 use super::ids::row_nanoseconds;
 use crate::Element;
@@ -94,16 +94,15 @@ fn sum_blocks<T: Element>(
     let width = table.layout().len() / table.shape()[0];
     // Rows are read but not written, so they move half the bytes of a copy.
     let time = row_nanoseconds(ids.len(), width * size_of::<T>() / 2);
-    // Each entry is the widest strip for a number of chunks and lanes. A row that is wider than the
-    // last is cut into equal strips, whose sums then fit the registers.
+    // Each entry is the widest row for a number of chunks and lanes. Registers measured 1.2 to 3.4
+    // times as fast as memory up to 80 `f32`s, level from 128, and slower from 200 with AVX2.
     macro_rules! by_width {
         ($T:ty: $($most:literal => $chunks:literal x $lanes:literal),*) => {{
             let divisor = divisor.item();
-            let strip = width.div_ceil(width.div_ceil(*[$($most),*].last().expect("an entry")));
-            let bags = Bags::<$T> { table: elements(table), width, strip, ids, bag_len, divisor };
-            let sum = match strip {
-                $(_ if strip <= $most => Bags::sum_in_registers::<$chunks, $lanes>,)*
-                _ => unreachable!("no strip is wider than the last entry"),
+            let bags = Bags::<$T> { table: elements(table), width, ids, bag_len, divisor };
+            let sum = match width {
+                $(_ if width <= $most => Bags::sum_in_registers::<$chunks, $lanes>,)*
+                _ => Bags::sum_in_memory,
             };
             for_rows(out.as_uninit(), width, time, |first, out| sum(bags, first, out));
         }};

@@ -6,7 +6,7 @@
 //! | `gather`, `gather_along` | PyTorch's `index_select` and `take_along_dim` |
 //! | `scatter` | Their transposes, `index_add` and `scatter_add`, and `index_copy` |
 //! | `accurate_sum` | Wider accumulators, for rows that a scatter adds to many times |
-//! | `embedding_bag`, `embedding_bag_kernel` | Sums and means of gathered rows |
+//! | `embedding_bag`, `embedding_bag_kernels` | Sums and means of gathered rows |
 //! | `positions` | `nonzero`, the ids of `repeat_interleave`, and a counting sort by id |
 //! | `partition` | TensorFlow's `dynamic_partition` into a few parts |
 //!
@@ -15,7 +15,7 @@
 
 mod accurate_sum;
 mod embedding_bag;
-mod embedding_bag_kernel;
+mod embedding_bag_kernels;
 mod gather;
 mod gather_along;
 mod ids;

@@ -2,12 +2,13 @@
 //!
 //! Floats use explicit vectors, since LLVM finds them only by luck in fully unrolled code.
 
-use super::tile::{IN_FLIGHT, MAX_ACCUMULATORS, RegisterTile, tile_height, tile_width};
+use super::tile::{IN_FLIGHT, MAX_ACCUMULATORS, RegisterTile, splits, tile_height, tile_width};
 use crate::engine::cpu::baseline;
 use crate::engine::{Math, math::Number};
 use fearless_simd::{Simd, SimdBase, SimdFloat, f32x4, f64x2};
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
 use fearless_simd::{f32x8, f32x16, f64x4, f64x8};
+use std::ops::Add;
 
 /// Repeats `$body` for each `$at` below a constant of at most [`MAX_ACCUMULATORS`]. LLVM may keep a loop, and
 /// the sums that it indexes would then live in memory.
@@ -114,26 +115,40 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> SmallMatmul<'_, 
         } else if const { N <= Narrow::LEN } {
             self.gemm::<S, Narrow>(simd, out);
         } else {
-            self.gemm::<S, Wide>(simd, out);
+            // An `a` of up to four AVX2 vectors fits the spare registers. A larger one is reloaded.
+            let a = if const { Wide::LEN > Narrow::LEN && M * K > 32 } {
+                in_memory(self.a)
+            } else {
+                self.a
+            };
+            Self { a, ..self }.gemm::<S, Wide>(simd, out);
         }
     }
 
     /// GEMV: a dot product for each row, with vectors along `K`.
     #[inline(always)]
     fn gemv<S: Simd, V: SimdFloat<S, Element = T>>(self, simd: S, out: &mut [T]) {
-        let whole = K / V::LEN * V::LEN;
+        // The processor overlaps the work of several rows, so only a matrix with few rows needs
+        // more than one accumulator for each.
+        let splits = const { splits(M.div_ceil(4), K / V::LEN) };
+        let stride = splits * V::LEN;
         for (i, result) in out.iter_mut().enumerate() {
-            let (row, mut sum) = (&self.a[i * K..][..K], V::splat(simd, T::ZERO));
-            for k in (0..K / V::LEN).map(|step| step * V::LEN) {
-                let (a, b): (V, V) = (load(simd, row, k, V::LEN), load(simd, self.b, k, V::LEN));
-                sum = a.mul_add(b, sum);
+            let row = &self.a[i * K..][..K];
+            let mut sums = [V::splat(simd, T::ZERO); IN_FLIGHT];
+            for step in 0..K / stride {
+                for (split, sum) in sums[..splits].iter_mut().enumerate() {
+                    let k = step * stride + split * V::LEN;
+                    let (a, b): (V, V) =
+                        (load(simd, row, k, V::LEN), load(simd, self.b, k, V::LEN));
+                    *sum = a.mul_add(b, *sum);
+                }
             }
-            if whole < K {
-                let (a, b): (V, V) =
-                    (load(simd, row, whole, K - whole), load(simd, self.b, whole, K - whole));
-                sum = a.mul_add(b, sum);
+            for (split, sum) in sums[..(K % stride).div_ceil(V::LEN)].iter_mut().enumerate() {
+                let k = K / stride * stride + split * V::LEN;
+                let (a, b): (V, V) = (load(simd, row, k, K - k), load(simd, self.b, k, K - k));
+                *sum = a.mul_add(b, *sum);
             }
-            *result = sum.reduce_sum();
+            *result = pairwise_sum(&sums, 0, 1, splits).reduce_sum();
         }
     }
 
@@ -197,18 +212,34 @@ impl<T: Number, const M: usize, const K: usize, const N: usize> SmallMatmul<'_, 
             accumulate!(step * splits, shape!().splits);
         }
         accumulate!(K / splits * splits, K % shape!().splits);
-        // The accumulators of each result are added up pairwise.
-        for half in [IN_FLIGHT / 2, IN_FLIGHT / 4, IN_FLIGHT / 8] {
-            for at in 0..if half < splits { half * size } else { 0 } {
-                sums[at] += sums[at + half * size];
-            }
-        }
         unroll!(at < shape!().size => {
             let (i, j) = (at / columns, at % columns * V::LEN);
-            let len = V::LEN.min(width - j);
-            out[(top + i) * N + left + j..][..len].copy_from_slice(&sums[at].as_slice()[..len]);
+            let (sum, len) = (pairwise_sum(&sums, at, size, splits), V::LEN.min(width - j));
+            out[(top + i) * N + left + j..][..len].copy_from_slice(&sum.as_slice()[..len]);
         });
     }
+}
+
+/// The sum, pairwise, of 1, 2, 4 or 8 vectors that are `step` apart.
+#[inline(always)]
+fn pairwise_sum<V: Copy + Add<Output = V>>(
+    sums: &[V],
+    first: usize,
+    step: usize,
+    count: usize,
+) -> V {
+    let mut terms = [sums[first]; IN_FLIGHT];
+    for i in 1..count {
+        terms[i] = sums[first + i * step];
+    }
+    for half in [4, 2, 1] {
+        if half < count {
+            for i in 0..half {
+                terms[i] = terms[i] + terms[i + half];
+            }
+        }
+    }
+    terms[0]
 }
 
 /// Up to `len` elements from `start` on, then zeros. Reading no further than the row lets the
@@ -228,4 +259,25 @@ fn load<S: Simd, V: SimdBase<S, Element: Number>>(
         #[inline(always)]
         |lane| if lane < len { x[start + lane] } else { Number::ZERO },
     )
+}
+
+/// `x`, with its origin hidden from LLVM, which would otherwise keep the elements in registers.
+/// Broadcasting one from there takes two shuffles, and from memory none. Unlike `black_box`, this
+/// lets other loads move past it. Without it, two chained 8x8 matmuls took 1.3 times as long in `f32`
+/// and 1.4 times in `f64`, with AVX2.
+#[inline(always)]
+fn in_memory<T>(x: &[T]) -> &[T] {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the assembly is empty, so the address and length are those of `x`.
+    unsafe {
+        let mut address = x.as_ptr().expose_provenance();
+        std::arch::asm!(
+            "/* {} */",
+            inout(reg) address,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+        std::slice::from_raw_parts(std::ptr::with_exposed_provenance(address), x.len())
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    x
 }

@@ -58,7 +58,7 @@ pub const fn tile_height(m: usize, n: usize, lanes: usize) -> usize {
 
 /// How many accumulators each of so many sums gets, to hide the latency of a multiply-add. Each
 /// keeps at least four of the `terms`, since the accumulators must be added up at the end.
-const fn splits(sums: usize, terms: usize) -> usize {
+pub const fn splits(sums: usize, terms: usize) -> usize {
     let mut splits = 1;
     while 2 * splits * sums <= IN_FLIGHT && 8 * splits <= terms {
         splits *= 2;

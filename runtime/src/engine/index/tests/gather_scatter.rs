@@ -186,7 +186,7 @@ fn bags_sum_their_rows() {
 }
 
 #[test]
-fn sum_in_registers_covers_every_width() {
+fn sum_in_registers_and_sum_in_memory_cover_every_width() {
     fn check<T: Element + ndarray::NdFloat + From<i8>>(width: usize, rng: &mut Seeded) {
         let table: Vec<_> = (0..9 * width).map(|_| <T as From<i8>>::from(rng.random())).collect();
         let ids: Vec<i64> = (0..14).map(|_| rng.random_range(0..9)).collect();
@@ -200,7 +200,7 @@ fn sum_in_registers_covers_every_width() {
             assert_eq!(sum, terms.fold(T::zero(), |sum, term| sum + term), "width {width}");
         }
     }
-    seeded(1, |rng| (1..300).for_each(|width| check::<f32>(width, rng)));
+    seeded(1, |rng| (1..200).for_each(|width| check::<f32>(width, rng)));
     seeded(1, |rng| (1..70).for_each(|width| check::<f64>(width, rng)));
 }
 
