@@ -76,6 +76,9 @@ pub(crate) fn check(units: Vec<Unit>, observes: bool) -> Checked {
             Ok(instance) if packs == 0 => exported.push(instance),
             Ok(_) => {}
             Err((instance, error)) => {
+                if instance.is_none() {
+                    program.observe_despite_signature(own(index), packs);
+                }
                 exported.extend(instance.filter(|_| packs == 0));
                 broken.insert(own(index));
                 program.report(0, error);

@@ -2,12 +2,12 @@
 
 use super::checker::Checker;
 use super::items::function::Instance;
-use super::items::program::Program;
+use super::items::program::{ItemId, Program};
 use super::types::ty::Ty;
 use super::values::value::Val;
 use super::variables::scope::{Access, Mark};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::parse::ast::{Pattern, Statement};
+use crate::parse::ast::{Name, Pattern, Statement};
 use proc_macro2::Span;
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -60,6 +60,20 @@ impl Program {
         kept.types.borrow_mut().extend(seen.into_iter().map(|(span, ty)| (span.into(), ty)));
     }
 
+    /// Observes the body of a function whose signature has a mistake, with one axis for each `..S`.
+    pub(crate) fn observe_despite_signature(&self, item: ItemId, packs: usize) {
+        if self.observations.is_none() {
+            return;
+        }
+        let (_, instance) = Checker::run(self, item.unit, &self.function(item).name, |checker| {
+            checker.is_lenient = true;
+            checker.signature(item, &vec![1; packs])
+        });
+        if let Ok(instance) = instance {
+            self.keep_observed(&instance, false, Vec::new());
+        }
+    }
+
     fn check_leniently(&self, instance: &Instance) -> Vec<(Span, Ty)> {
         let function = self.function(instance.item);
         let Some(block) = function.body.as_ref().ok().or(function.salvaged.as_ref()) else {
@@ -80,9 +94,40 @@ impl<'g> Checker<'g> {
     /// Records the type of `value` for the token at `span`.
     pub(crate) fn observe(&mut self, span: Span, value: &Val<'g>) {
         if self.program.observations.is_some() && self.unit == 0 {
-            let ty = self.type_of(value).map_sizes(&mut |size| self.facts.resolve(size));
+            let ty = match value {
+                Val::DType(dtype) => Ty::tensor(*dtype, []),
+                _ => self.type_of(value).map_sizes(&mut |size| self.facts.resolve(size)),
+            };
             self.observed.push((span, ty));
         }
+    }
+
+    /// Observes the lists that are about to end again, since one that began as `Vec::new()` or
+    /// `None` had no element type then.
+    pub(crate) fn observe_filled_lists(&mut self, since: Mark) {
+        if self.program.observations.is_none() {
+            return;
+        }
+        let is_filled = |value: &Val<'g>| {
+            let ty = self.type_of(value);
+            matches!(ty, Ty::List(..)) && !ty.contains(&|ty| *ty == Ty::Never)
+        };
+        let variables = self.scope.declared_since(since).iter();
+        let lists: Vec<_> = variables
+            .filter(|variable| is_filled(&variable.value))
+            .filter_map(|variable| Some((variable.name.clone()?, variable.value.clone())))
+            .collect();
+        lists.iter().for_each(|(name, list)| self.observe(name.ident.span(), list));
+    }
+
+    /// Fails with the mistake in a field, unless this is for an editor. There it only reports it,
+    /// so that all that uses the struct keeps its types.
+    pub(crate) fn skip_field(&self, mistake: Diagnostic) -> Result<()> {
+        if self.program.observations.is_none() {
+            return Err(mistake);
+        }
+        self.program.report(self.unit, mistake);
+        Ok(())
     }
 
     pub(crate) fn checkpoint(&self) -> Checkpoint {
@@ -109,21 +154,23 @@ impl<'g> Checker<'g> {
             self.bind(pattern, value, Some(&ty))
         };
         if bind_as_written().is_err() {
-            self.declare_unusable(pattern);
+            self.bind_unusable(pattern);
         }
         Ok(())
     }
 
-    fn declare_unusable(&mut self, pattern: &Pattern) {
+    fn bind_unusable(&mut self, pattern: &Pattern) {
         match pattern {
             Pattern::Ignore => {}
-            Pattern::Bind { name, .. } => {
-                let value = Val::Mistake(Diagnostic::silent());
-                self.scope.declare(Some(name), value, Access::Read, None);
-            }
+            Pattern::Bind { name, .. } => self.declare_unusable(name),
             Pattern::Parts { patterns, .. } => {
-                patterns.iter().for_each(|part| self.declare_unusable(part))
+                patterns.iter().for_each(|part| self.bind_unusable(part))
             }
         }
+    }
+
+    /// Declares a variable whose uses fail without an error of their own.
+    pub(crate) fn declare_unusable(&mut self, name: &Name) {
+        self.scope.declare(Some(name), Val::Mistake(Diagnostic::silent()), Access::Read, None);
     }
 }

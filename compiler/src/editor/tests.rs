@@ -65,6 +65,45 @@ fn edited(
     tokens.into_iter().map(each).collect()
 }
 
+/// For each variable of an expansion, whether any part of its type is unknown.
+fn are_unknown(expansion: &str) -> Vec<bool> {
+    let aliases = expansion.split("pub type Type").skip(1);
+    aliases.map(|rest| rest.split(';').next().unwrap().contains("Unknown")).collect()
+}
+
+#[test]
+fn a_mistake_outside_a_body_leaves_its_variables_their_types() {
+    let block = "struct S { w: f32[3], FIELD } ITEM
+        #[find_nan] fn f<N>(s: S, x: f32[N, 3], PARAMETER) RESULT {
+            let (mut rows, t) = (Vec::new(), dtype(x));
+            for row in x { rows.push(row * s.w); }
+        }";
+    let mistakes = [
+        ("FIELD", "more"),
+        ("FIELD", "more: Missing"),
+        ("ITEM", "stru"),
+        ("ITEM", "fn unfinished"),
+        ("ITEM", "fn unfinished() ->"),
+        ("ITEM", "const C: usize ="),
+        ("ITEM", "use a::"),
+        ("PARAMETER", "more:"),
+        ("PARAMETER", "more: Missing"),
+        ("RESULT", "->"),
+        ("RESULT", "-> f32[Missing]"),
+    ];
+    for (place, mistake) in mistakes {
+        let block = block.replace(place, mistake);
+        let block = mistakes.iter().fold(block, |block, (place, _)| block.replace(place, ""));
+        let broken = expansion(block.parse().unwrap());
+        let mut unknown = vec![false; 5];
+        if place == "PARAMETER" {
+            unknown.insert(2, true);
+        }
+        assert_eq!(are_unknown(&broken), unknown, "{mistake}");
+        assert_eq!(broken.matches("compile_error").count(), 1, "{mistake}");
+    }
+}
+
 #[test]
 fn every_variable_of_a_valid_block_has_a_type() {
     let block = "fn f<N>(x: f32[N, 3]) -> _ {
@@ -83,12 +122,7 @@ fn every_variable_of_a_valid_block_has_a_type() {
         let broken = expansion(
             block.replace("let c = row * a;", &format!("{mistake} let d = row;")).parse().unwrap(),
         );
-        let unknown: Vec<_> = broken
-            .split("pub type ")
-            .skip(1)
-            .map(|rest| rest.split(';').next().unwrap().contains("Unknown"))
-            .collect();
-        assert_eq!(unknown, [false, false, false, false, true, false], "{mistake}");
+        assert_eq!(are_unknown(&broken), [false, false, false, false, true, false], "{mistake}");
         assert_eq!(broken.matches("compile_error").count(), 1, "{mistake}");
     }
 }

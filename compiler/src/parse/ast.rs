@@ -120,7 +120,7 @@ pub(crate) struct Function {
     pub salvaged: Option<Block>,
     /// The text from `fn` to the body.
     pub heading: String,
-    /// Set if the mistake in `body` is in the signature, of which only the parameters' number is kept.
+    /// Set if the mistake in `body` is in the signature, of which only the readable parts are kept.
     pub is_unreadable: bool,
     /// Whether it has `#[find_nan]`.
     pub finds_nan: bool,

@@ -1,6 +1,7 @@
 //! Functions and their signatures.
 
 use super::ast::*;
+use super::item::peek_item;
 use super::text::signature_text;
 use super::{Parser, eat, eat_word, expected, here, peek_group, peek_marks, peek_word, skip};
 use crate::diagnostic::Result;
@@ -21,17 +22,18 @@ impl Parser {
         let (start, name, attempt) = (input.cursor(), self.name(input)?, input.fork());
         let signature = self.signature(&attempt);
         let is_unreadable = signature.is_err();
-        let ((generics, parameters, result), body) = match signature {
+        let ((generics, parameters, result), mistake) = match signature {
             Ok(signature) => {
                 input.advance_to(&attempt);
-                (signature, self.body(&attempt, &name))
+                (signature, None)
             }
-            Err(error) => match skip_signature(input, &name) {
-                Some(parameters) => ((Vec::new(), parameters, None), Err(error)),
+            Err(error) => match self.salvage_signature(input, &name) {
+                Some(signature) => (signature, Some(error)),
                 None => return Err(error),
             },
         };
-        let (body, salvaged) = match self.mistake.take() {
+        let body = self.body(&input.fork(), &name);
+        let (body, salvaged) = match mistake.or(self.mistake.take()) {
             Some(mistake) => (Err(mistake), body.ok()),
             None => (body, None),
         };
@@ -130,35 +132,45 @@ impl Parser {
             Ok(Generic { name, kind })
         })
     }
-}
 
-/// Moves on to the body, if there is one. Returns a stand-in for each parameter.
-fn skip_signature(input: ParseStream, function: &Name) -> Option<Vec<Parameter>> {
-    let mut list = None;
-    while !peek_group(input, Delimiter::Brace) {
-        match input.parse().ok()? {
-            TokenTree::Group(group) if group.delimiter() == Delimiter::Parenthesis => {
+    /// Moves on to the body, if there is one. Returns what can be read of a signature with a mistake.
+    fn salvage_signature(&mut self, input: ParseStream, function: &Name) -> Option<Signature> {
+        let (generics, mut list) = (self.generics(&input.fork()).unwrap_or_default(), None);
+        while !peek_group(input, Delimiter::Brace) {
+            // After `->`, an `impl` is a type that someone wrote as in Rust.
+            if eat(input, "->") {
+                eat_word(input, "impl");
+            } else if peek_item(input) {
+                return None;
+            } else if let TokenTree::Group(group) = input.parse().ok()?
+                && group.delimiter() == Delimiter::Parenthesis
+            {
                 list.get_or_insert(group.stream());
             }
-            TokenTree::Ident(word) if word == "fn" => return None,
-            _ => {}
         }
+        let (tokens, mut angles): (Vec<_>, i32) = (list?.into_iter().collect(), 0);
+        let ends_parameter = |token: &TokenTree| {
+            let TokenTree::Punct(mark) = token else { return false };
+            angles += i32::from(mark.as_char() == '<') - i32::from(mark.as_char() == '>');
+            mark.as_char() == ',' && angles == 0
+        };
+        let parameter = |(position, tokens): (usize, &[TokenTree])| {
+            let read = |inner: ParseStream| Ok(self.parameter(inner).ok());
+            let read = syn::parse::Parser::parse2(read, tokens.iter().cloned().collect());
+            read.ok().flatten().unwrap_or_else(|| stand_in(position, tokens, function))
+        };
+        let parameters = tokens.split(ends_parameter).filter(|tokens| !tokens.is_empty());
+        Some((generics, parameters.enumerate().map(parameter).collect(), None))
     }
-    let (tokens, mut angles): (Vec<_>, i32) = (list?.into_iter().collect(), 0);
-    let ends_parameter = |token: &TokenTree| {
-        let TokenTree::Punct(mark) = token else { return false };
-        angles += i32::from(mark.as_char() == '<') - i32::from(mark.as_char() == '>');
-        mark.as_char() == ',' && angles == 0
-    };
-    let stand_in = |(position, tokens): (usize, &[TokenTree])| {
-        let is_self = position == 0 && tokens.iter().take(3).any(|t| t.to_string() == "self");
-        Parameter {
-            name: Name::made_up(if is_self { "self" } else { "_" }, function.loc),
-            mutable: false,
-            in_place: false,
-            ty: Type { kind: TypeKind::Tuple(Vec::new()), loc: function.loc },
-        }
-    };
-    let parameters = tokens.split(ends_parameter).filter(|tokens| !tokens.is_empty());
-    Some(parameters.enumerate().map(stand_in).collect())
+}
+
+/// Takes the place of a parameter that cannot be read, so that Rust's calls have the right number.
+fn stand_in(position: usize, tokens: &[TokenTree], function: &Name) -> Parameter {
+    let is_self = position == 0 && tokens.iter().take(3).any(|token| token.to_string() == "self");
+    Parameter {
+        name: Name::made_up(if is_self { "self" } else { "_" }, function.loc),
+        mutable: false,
+        in_place: false,
+        ty: Type { kind: TypeKind::Tuple(Vec::new()), loc: function.loc },
+    }
 }

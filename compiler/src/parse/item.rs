@@ -255,8 +255,9 @@ fn declared_name(input: ParseStream) -> Option<Rc<str>> {
     peek_word(input).map(Rc::from)
 }
 
-/// Skips past the next `;` or `{ .. }`.
+/// Skips past the next `;` or `{ .. }`, or up to the next item if this one is unfinished.
 fn skip_item(input: ParseStream) {
+    let _ = header(input, |_| Ok(false));
     while let Ok(token) = input.parse::<TokenTree>() {
         match token {
             TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
@@ -264,7 +265,23 @@ fn skip_item(input: ParseStream) {
                 return;
             }
             TokenTree::Punct(punct) if punct.as_char() == ';' => return,
+            _ if peek_item(input) => return,
             _ => {}
         }
+    }
+}
+
+/// Whether an item begins here, and not a type such as `fn(f32)` or a generic such as `const N: usize`.
+pub(super) fn peek_item(input: ParseStream) -> bool {
+    let ahead = input.fork();
+    skip(&ahead, 1);
+    match peek_word(input).as_deref() {
+        Some("pub" | "struct" | "use" | "impl") => true,
+        Some("fn") => peek_word(&ahead).is_some(),
+        Some("const") => {
+            skip(&ahead, 3);
+            eat(&ahead, "=")
+        }
+        _ => input.peek(syn::Token![#]),
     }
 }

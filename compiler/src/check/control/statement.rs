@@ -14,6 +14,7 @@ impl<'g> Checker<'g> {
     pub(crate) fn block(&mut self, block: &'g Block, hint: Option<Ty>) -> Result<Val<'g>> {
         let mark = self.scope.mark();
         let value = self.statements(&block.statements, block.tail.as_deref(), hint);
+        self.observe_filled_lists(mark);
         self.scope.close(mark);
         value
     }

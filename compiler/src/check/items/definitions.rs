@@ -15,7 +15,7 @@ const MAX_LEAVES: usize = 4096;
 
 impl<'g> Checker<'g> {
     pub(crate) fn struct_type(&mut self, structure: &ast::Struct) -> Result<StructType> {
-        structure.mistake.clone().map_or(Ok(()), Err)?;
+        structure.mistake.clone().map_or(Ok(()), |mistake| self.skip_field(mistake))?;
         let (mut names, mut fields, mut leaves) = (Vec::new(), Vec::new(), 0);
         for generic in &structure.generics {
             if generic.kind == GenericKind::Axes {
@@ -37,7 +37,8 @@ impl<'g> Checker<'g> {
                     .loc
                     .error("the name `_sizes` is kept for a field that Rust needs"));
             }
-            fields.push(self.stored_type(&field.ty, true)?);
+            let ty = self.stored_type(&field.ty, true);
+            fields.push(ty.or_else(|error| self.skip_field(error).map(|()| Ty::unit()))?);
             roles.push(role(field, &fields[index])?);
             leaves += self.leaf_count(&fields[index]);
             if leaves > MAX_LEAVES {

@@ -149,6 +149,11 @@ impl<'g> Checker<'g> {
         for ((parameter, ty), written) in
             function.parameters.iter().zip(&instance.parameters).zip(&instance.written)
         {
+            // Only a lenient check has a parameter without a type.
+            if *ty == Ty::Never {
+                self.declare_unusable(&parameter.name);
+                continue;
+            }
             let origin = format!("comes from `{}`, where it may be anything", parameter.name);
             let first = parameters.len();
             let value =

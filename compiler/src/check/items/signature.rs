@@ -15,7 +15,7 @@ impl Checker<'_> {
     pub(crate) fn signature(&mut self, item: ItemId, ranks: &[usize]) -> Result<Instance> {
         let (function, implementation) =
             (self.program.function(item), self.program.implementation(item));
-        if let (true, Err(mistake)) = (function.is_unreadable, &function.body) {
+        if let (true, Err(mistake)) = (function.is_unreadable && !self.is_lenient, &function.body) {
             return Err(mistake.clone());
         }
         let (mut sizes, mut trees, mut ranks) = (Vec::new(), Vec::new(), ranks.iter());
@@ -35,7 +35,11 @@ impl Checker<'_> {
         if let Some(implementation) = implementation {
             self.own = Some(self.impl_type(implementation, item)?);
         }
-        let written = self.parameter_types(function)?;
+        let written = (0..function.parameters.len()).map(|index| {
+            let ty = self.parameter_type(function, index);
+            ty.or_else(|error| if self.is_lenient { Ok(Ty::Never) } else { Err(error) })
+        });
+        let written = written.collect::<Result<Vec<_>>>()?;
         let given: Vec<_> = written.iter().chain(&self.own).flat_map(Ty::symbols).collect();
         let (mut sizes, promised): (Vec<_>, Vec<_>) =
             sizes.into_iter().partition(|name| given.contains(name));
@@ -75,7 +79,8 @@ impl Checker<'_> {
             }));
         }
         let result = OnceCell::new();
-        if let Some(ty) = &function.result {
+        // A lenient check infers the result, since the mistake may be in its type.
+        if let Some(ty) = function.result.as_ref().filter(|_| !self.is_lenient) {
             let declared = self.written_type(ty)?;
             if declared.contains(&|ty| *ty == Ty::Generator) {
                 return Err(ty.loc.error("an `Rng` cannot be returned"));
@@ -130,27 +135,23 @@ impl Checker<'_> {
         }
     }
 
-    fn parameter_types(&mut self, function: &ast::Function) -> Result<Vec<Ty>> {
-        let mut types = Vec::new();
-        for (index, ast::Parameter { name, ty, in_place, .. }) in
-            function.parameters.iter().enumerate()
-        {
-            if &*name.text == "self" && (index > 0 || self.own.is_none()) {
-                return Err(name
-                    .loc
-                    .error("`self` must be the first parameter of a function in an `impl`"));
-            }
-            if function.parameters[..index].iter().any(|other| other.name.text == name.text) {
-                return Err(name.loc.error(format!("`{name}` is declared twice")));
-            }
-            types.push(self.written_type(ty)?);
-            if *in_place && types[index].has_long_tuple() {
-                return Err(ty.loc.error(LONG_TUPLE));
-            }
-            if types[index] != Ty::Generator && types[index].contains(&|ty| *ty == Ty::Generator) {
-                return Err(ty.loc.error("an `Rng` must be a parameter of its own"));
-            }
+    fn parameter_type(&mut self, function: &ast::Function, index: usize) -> Result<Ty> {
+        let ast::Parameter { name, ty: written, in_place, .. } = &function.parameters[index];
+        if &*name.text == "self" && (index > 0 || self.own.is_none()) {
+            return Err(name
+                .loc
+                .error("`self` must be the first parameter of a function in an `impl`"));
         }
-        Ok(types)
+        if function.parameters[..index].iter().any(|other| other.name.text == name.text) {
+            return Err(name.loc.error(format!("`{name}` is declared twice")));
+        }
+        let ty = self.written_type(written)?;
+        if *in_place && ty.has_long_tuple() {
+            return Err(written.loc.error(LONG_TUPLE));
+        }
+        if ty != Ty::Generator && ty.contains(&|ty| *ty == Ty::Generator) {
+            return Err(written.loc.error("an `Rng` must be a parameter of its own"));
+        }
+        Ok(ty)
     }
 }

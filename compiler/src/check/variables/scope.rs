@@ -162,6 +162,10 @@ impl<'g> Scope<'g> {
         }
     }
 
+    pub fn declared_since(&self, mark: Mark) -> &[Variable<'g>] {
+        &self.variables[mark.variables..]
+    }
+
     /// Closes, and takes back every assignment since `mark`. Returns the values that they left.
     pub fn rewind(&mut self, mark: Mark) -> BTreeMap<Slot, Val<'g>> {
         self.close(mark);
