@@ -113,7 +113,7 @@ fn main() -> Result<(), shapewise::Error> {
 //? hover = sof|ten(seen => Squashes softly
 //? hover gate: Ga|te<WIDE => Two weights
 //? hover = gr|ad(cost => grad(
-//? hover (par|am, delta) => Dyn
+//? hover (par|am, delta) => f32<Dyn>
 //? hover (mo|del: &mut => Model
 //? hover in lea|ves( => each float tensor
 //? hover let r#ma|tch => f32<Len>

@@ -256,8 +256,12 @@ impl<'g> Checker<'g> {
         }
         let (mut errors, mut passes): (Vec<Diagnostic>, _) = (Vec::new(), Vec::new());
         for &dtype in FLOATS {
-            let mark = self.scope.mark();
+            let (mark, observed) = (self.scope.mark(), self.observed.len());
             let (region, walked) = self.region(|this| this.walk_flattened(walk, branches, dtype));
+            // An editor shows the body as it is for the commonest type.
+            if dtype != DType::F32 {
+                self.observed.truncate(observed);
+            }
             let Err(error) = walked else {
                 passes.extend(region.instructions);
                 continue;
