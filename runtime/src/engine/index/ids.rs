@@ -39,12 +39,19 @@ pub fn require_ids(ids: &Array<'_>, limit: i64, site: &Site) -> Result<()> {
 }
 
 fn first_above<W: Word>(ids: &[W], greatest: W) -> Option<usize> {
+    // The top bit is the borrow of `greatest - id`, which is set where `id > greatest`. Before
+    // AVX-512, x86 cannot compare unsigned vectors directly.
+    let borrow = |id: W| {
+        let difference = greatest.wrapping_sub(id);
+        difference ^ ((greatest ^ id) & (id ^ difference))
+    };
     // A loop that cannot end early vectorises, where a search would not.
-    let any = vectorized(
+    let clear = vectorized(
         #[inline(always)]
-        move |_| ids.iter().fold(false, |any, &id| any | (id > greatest)),
+        |_| ids.iter().fold(!W::default(), |clear, &id| clear & !borrow(id)),
     );
-    any.then(|| ids.iter().take_while(|&&id| id <= greatest).count())
+    let has_any = clear.into() >> (8 * size_of::<W>() - 1) == 0;
+    has_any.then(|| ids.iter().take_while(|&&id| id <= greatest).count())
 }
 
 #[cold]
