@@ -55,16 +55,26 @@ class Editor:
         program, env = server(work)
         env["CARGO_TARGET_DIR"] = str(work / "target")
         self.process = subprocess.Popen(
-            [program], cwd=project, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            [program],
+            cwd=project,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
         )
         self.document = {"uri": ""}
         self.text, self.count = "", 0
         self.replies: queue.Queue[Any] = queue.Queue()
         self.ready, self.lock = threading.Event(), threading.Lock()
         threading.Thread(target=self.listen, daemon=True).start()
-        capabilities = {"experimental": {"serverStatusNotification": True}, "textDocument": {"diagnostic": {}}}
+        capabilities = {
+            "experimental": {"serverStatusNotification": True},
+            "textDocument": {"diagnostic": {}},
+        }
         options = {"checkOnSave": False, "cachePriming": {"enable": False}}
-        self.ask("initialize", rootUri=project.as_uri(), capabilities=capabilities, initializationOptions=options)
+        self.ask(
+            "initialize", rootUri=project.as_uri(), capabilities=capabilities, initializationOptions=options
+        )
         self.send(method="initialized", params={})
         self.ready.wait(900)
 
@@ -106,7 +116,10 @@ class Editor:
 
     def edit(self, text: str) -> None:
         self.text, self.count = text, self.count + 1
-        changed = {"textDocument": self.document | {"version": self.count}, "contentChanges": [{"text": text}]}
+        changed = {
+            "textDocument": self.document | {"version": self.count},
+            "contentChanges": [{"text": text}],
+        }
         self.send(method="textDocument/didChange", params=changed)
 
     def position(self, marked: str) -> dict[str, int]:
@@ -163,7 +176,9 @@ def check_file(editor: Editor) -> Results:
     source, costs = editor.text, []
     found = editor.about("diagnostic")["items"]
     # Code that a `cfg` leaves out is only greyed.
-    messages = [(d["range"]["start"]["line"] + 1, d["message"]) for d in found if d["code"] != "inactive-code"]
+    messages = [
+        (d["range"]["start"]["line"] + 1, d["message"]) for d in found if d["code"] != "inactive-code"
+    ]
     for n in range(3):
         editor.edit(source.replace("graph! {", f"graph! {{ fn added{n}(x: f32) -> f32 {{ x }}", 1))
         before = editor.seconds()

@@ -67,7 +67,11 @@ impl std::io::Write for LogWriter {
 fn subscribe() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        tracing_subscriber::fmt().with_span_events(FmtSpan::CLOSE).with_writer(|| LogWriter).init()
+        tracing_subscriber::fmt()
+            .with_ansi(false)
+            .with_span_events(FmtSpan::CLOSE)
+            .with_writer(|| LogWriter)
+            .init()
     });
 }
 
