@@ -11,7 +11,7 @@ use crate::size::Size;
 operations! {
     "matmul(a, b)" "`[.., M, K]` by `[.., K, N]` gives `[.., M, N]`. Leading axes broadcast, and a vector is a row or a column."
         => matmul;
-    "solve(a, b)" "The `x` of `matmul(a, x) = b`, for `[.., N, N]` and `[.., N, K]`. A singular matrix is an error, and so is one with a pivot that is only rounding noise. Scaling rows or columns does not make a matrix singular." => solve;
+    "solve(a, b)" "The `x` of `matmul(a, x) = b`, for `[.., N, N]` and either `[.., N, K]` or one vector `[N]`. A singular matrix is an error, and so is one with a pivot that is only rounding noise. Scaling rows or columns does not make a matrix singular." => solve;
     "cholesky(a)" "The lower factor of each `[.., N, N]`. A matrix that is not positive definite by more than rounding noise is an error." => cholesky;
 }
 
@@ -39,20 +39,35 @@ fn matmul<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     Ok(if a.rank() == 1 { product.at(batch.len(), 0) } else { product }.into())
 }
 
-fn require_square<'g>(c: &mut Call<'_, 'g>, a: Node<'g>) -> Result<()> {
+pub(super) fn require_square<'g>(c: &mut Call<'_, 'g>, a: Node<'g>) -> Result<()> {
     c.require_rank(a, 2..)?;
     c.same_size((a, a.rank() - 2), (a, a.rank() - 1))
+}
+
+/// Runs `solver` on the arguments `a` and `b` of a linear system, stretched to one batch. As in
+/// NumPy, `b` is a vector only if it has a single axis.
+pub(super) fn solve_with<'g>(
+    c: &mut Call<'_, 'g>,
+    [a, b]: [Node<'g>; 2],
+    solver: impl FnOnce(Node<'g>, Node<'g>) -> Node<'g>,
+) -> Result<Val<'g>> {
+    c.require_rank(b, 1..)?;
+    c.same_size((a, a.rank() - 2), (b, b.rank().saturating_sub(2))).map_err(|error| {
+        match b.rank() > 1 && b.rank() + 1 == a.rank() {
+            true => error.help("make each vector of a batch a column with `expand_dims(b, -1)`"),
+            false => error,
+        }
+    })?;
+    let columns = if b.rank() == 1 { b.insert_axis(1, 1) } else { b };
+    let batch = c.broadcast(&[a, columns], 2)?;
+    let x = solver(batched(a, &batch), batched(columns, &batch));
+    Ok(if b.rank() == 1 { x.at(x.rank() - 1, 0) } else { x }.into())
 }
 
 fn solve<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let [a, b] = c.xs(["a", "b"], Floats)?;
     require_square(c, a)?;
-    c.require_rank(b, 2..)
-        .map_err(|error| error.help("make a vector a column with `expand_dims(b, -1)`"))?;
-    c.same_size((a, a.rank() - 1), (b, b.rank() - 2))?;
-    let batch = c.broadcast(&[a, b], 2)?;
-    let b = batched(b, &batch);
-    Ok(batched(a, &batch).derive(Op::Routine(Routine::Solve), &[b], b.shape()).into())
+    solve_with(c, [a, b], |a, b| a.derive(Op::Routine(Routine::Solve), &[b], b.shape()))
 }
 
 fn cholesky<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
