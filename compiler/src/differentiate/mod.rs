@@ -134,7 +134,7 @@ impl<'g> Differentiator<'g> {
         }
         let active = flow.between(&wrt, &[loss.value]);
         let mut asked: HashMap<_, Vec<_>> = HashMap::new();
-        for (&variable, leaf) in wrt.iter().zip(&refuse::options(gradient).leaves) {
+        for (&variable, leaf) in wrt.iter().zip(&refuse::description(gradient).leaves) {
             asked.entry(variable).or_default().extend(leaf.parts.iter().cloned());
         }
         let useful = flow.reaching(&[loss.value]);
@@ -142,7 +142,7 @@ impl<'g> Differentiator<'g> {
         refuse::assigned(graph, &flow, &useful, (&wrt, &earlier), gradient)?;
         refuse::unreached(graph, &flow, &active, &wrt, gradient)?;
         refuse::derived_element(graph, &flow, &versions, (&wrt, &earlier), gradient)?;
-        let leaves = refuse::options(gradient).leaves.iter().zip(wrt.iter().zip(&earlier));
+        let leaves = refuse::description(gradient).leaves.iter().zip(wrt.iter().zip(&earlier));
         let weights = leaves.filter(|(leaf, _)| !leaf.is_buffer).map(|(_, versions)| versions);
         let held: HashSet<_> =
             weights.flat_map(|(now, before)| before.iter().chain([now])).collect();

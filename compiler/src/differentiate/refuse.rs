@@ -25,9 +25,9 @@ pub(super) fn assigned(
     (wrt, earlier): (&[Value], &[HashSet<Value>]),
     gradient: &Instruction,
 ) -> Result<()> {
-    let options = options(gradient);
+    let described = description(gradient);
     let assigned: Vec<_> = (0..wrt.len())
-        .filter(|&i| !earlier[i].is_empty() && !options.leaves[i].is_buffer)
+        .filter(|&i| !earlier[i].is_empty() && !described.leaves[i].is_buffer)
         .collect();
     if assigned.is_empty() {
         return Ok(());
@@ -45,9 +45,10 @@ pub(super) fn assigned(
         !earlier[i].is_disjoint(if useful.contains(&wrt[i]) { &beside } else { useful })
     };
     let Some(&stale) = assigned.iter().find(is_stale) else { return Ok(()) };
-    let label = &options.leaves[stale].label;
+    let label = &described.leaves[stale].label;
+    let (name, result) = (&gradient.site.operation, gradient.site.differentiated());
     let message =
-        format!("`grad` is taken by {label}, which may have been assigned since the loss read it");
+        format!("`{name}` is taken by {label}, which may have been assigned since {result} read it");
     Err(error(&gradient.site, &gradient.site, message).help(
         "to count the old value, take the gradient before the assignment; to leave it out, pass \
          what was computed from it through `stop_gradient`; mark a field that is no weight `#[buffer]`",
@@ -56,8 +57,8 @@ pub(super) fn assigned(
 
 /// The error for a `grad` that would go back through an update by an earlier gradient.
 pub(super) fn through_update(update: &Site, gradient: &Site) -> Diagnostic {
-    let message = "`grad` would go back through an update by an earlier gradient";
-    error(gradient, gradient, message.into())
+    let message = format!("`{}` would go back through an update by an earlier gradient", gradient.operation);
+    error(gradient, gradient, message)
         .note(format!(
             "the update is the `{}` at {}:{}",
             update.operation, update.file, update.line
@@ -78,10 +79,11 @@ pub(super) fn unreached(
 ) -> Result<()> {
     let wrt: Vec<_> = wrt.iter().copied().filter(|&leaf| is_real(&graph.type_of(leaf))).collect();
     let missed: Vec<_> = wrt.iter().copied().filter(|leaf| !active.contains(leaf)).collect();
-    if missed.is_empty() {
+    if missed.is_empty() || description(gradient).options.may_be_zero {
         return Ok(());
     }
     let (is_whole, site) = (missed.len() == wrt.len(), &gradient.site);
+    let (name, result) = (&site.operation, site.differentiated());
     let reached = flow.reached(&missed);
     let counts = |barrier: &Barrier| is_whole || barrier.kind != BarrierKind::Deliberate;
     let influencing = flow.influencing(gradient.inputs[0], counts);
@@ -91,15 +93,16 @@ pub(super) fn unreached(
             && influencing.contains(&barrier.to)
     });
     let Some(barrier) = barrier else {
-        let unused = "`grad` is taken with respect to a value that the loss does not use";
-        let unused = error(site, site, unused.into()).help(
-            "pass the very variable that the loss was computed from, not another name for it",
-        );
+        let unused = format!("`{name}` is taken with respect to a value that {result} does not use");
+        let unused = error(site, site, unused).help(format!(
+            "pass the very variable that {result} was computed from, not another name for it"
+        ));
         return if is_whole { Err(unused) } else { Ok(()) };
     };
     let (operation, subject) = (&barrier.site.operation, if is_whole { "" } else { "a part of " });
-    let blocked = error(&barrier.site, site, format!("`grad` cannot pass through `{operation}`"))
-        .note(format!("the loss depends on {subject}`wrt` in no way that has a gradient"));
+    let variable = variable_name(site);
+    let blocked = error(&barrier.site, site, format!("`{name}` cannot pass through `{operation}`"))
+        .note(format!("{result} depends on {subject}{variable} in no way that has a gradient"));
     Err(match (is_whole, barrier.kind) {
         (false, _) => blocked.help("to give that part zeros, read it through `stop_gradient`"),
         (_, BarrierKind::Steps) if ["round", "floor", "ceil", "sign"].contains(&&**operation) => {
@@ -122,7 +125,7 @@ pub(super) fn derived_element(
     gradient: &Instruction,
 ) -> Result<()> {
     let is_list = |value: Value| graph.type_of(value) == Type::List;
-    for (i, leaf) in options(gradient).leaves.iter().enumerate().filter(|&(i, _)| is_list(wrt[i])) {
+    for (i, leaf) in description(gradient).leaves.iter().enumerate().filter(|&(i, _)| is_list(wrt[i])) {
         let is_own = |list: Value| {
             versions.first(list) == wrt[i] || earlier[i].contains(&versions.first(list))
         };
@@ -175,13 +178,19 @@ pub(super) fn carried_over(
     if !repetition.regions[0].parameters.iter().any(is_missed) {
         return Ok(());
     }
-    let message = "`grad` inside a loop cannot go back through the loop's earlier passes";
-    Err(error(&gradient.site, &gradient.site, message.into())
-        .note("the loss reads a variable that the loop changes, and that depends on `wrt`")
+    let site = &gradient.site;
+    let message = format!("`{}` inside a loop cannot go back through the loop's earlier passes", site.operation);
+    Err(error(site, site, message)
+        .note(format!("{} reads a variable that the loop changes, and that depends on {}", site.differentiated(), variable_name(site)))
         .help("take the gradient after the loop, or read that variable through `stop_gradient`"))
 }
 
-pub(super) fn options(gradient: &Instruction) -> &Gradient {
-    let Op::Gradient(options) = &gradient.op else { unreachable!("it is a `grad`") };
-    options
+/// The parameter that names what a derivative is taken by.
+fn variable_name(site: &Site) -> &'static str {
+    if site.operation == "grad" { "`wrt`" } else { "`x`" }
+}
+
+pub(super) fn description(gradient: &Instruction) -> &Gradient {
+    let Op::Gradient(described) = &gradient.op else { unreachable!("it is a `grad`") };
+    described
 }

@@ -52,7 +52,7 @@ impl<'a, 'g> Search<'a, 'g> {
         for instruction in &region.instructions {
             let Instruction { op, inputs, outputs, regions, .. } = instruction;
             if let Op::Gradient(gradient) = op
-                && !gradient.through_updates
+                && !gradient.options.through_updates
                 && outputs.first().is_some_and(|output| self.own.contains(output))
             {
                 self.check(instruction)?;

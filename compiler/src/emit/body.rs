@@ -3,8 +3,9 @@
 use super::module::Module;
 use super::profile::is_step;
 use super::small::Run;
+use super::small_parts::Access;
 use super::text::{self, joined};
-use crate::ir::{DType, Graph, Instruction, Region, Site, Storage, Type, Value};
+use crate::ir::{Graph, Instruction, Region, Site, Storage, Type, Value};
 use crate::plan::{Buffers, LastUses, Liveness};
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -17,17 +18,21 @@ pub(super) struct Body<'a, 'g> {
     pub buffers: &'a Buffers,
     pub code: String,
     /// The site of the current instruction.
-    site: Rc<Site>,
+    pub site: Rc<Site>,
     /// The values that die at the current instruction, and that it has not yet moved or dropped.
     pub dying: BTreeSet<Value>,
     /// Those that it may move.
-    movable: HashSet<Value>,
+    pub movable: HashSet<Value>,
     /// Small parameters, which stay where the caller has them.
     pub referenced: HashSet<Value>,
     /// Inside a row group: where each result goes, and the operands that are packed.
     pub outs: HashMap<Value, String>,
     pub packed: HashSet<Value>,
     pub run: Run,
+    /// The values that the loops around this code reach through `e{value}`, and how.
+    pub opened: HashMap<Value, Access>,
+    /// Whether this code is inside a loop that is compiled for each level of vector instructions.
+    pub is_vectorized: bool,
     /// How many runs have been written that are compiled for each level of vector instructions.
     pub vector_runs: usize,
     /// Whether any work has been written that is not on the stack.
@@ -50,6 +55,8 @@ impl<'a, 'g> Body<'a, 'g> {
             outs: HashMap::new(),
             packed: HashSet::new(),
             run: Run::default(),
+            opened: HashMap::new(),
+            is_vectorized: false,
             vector_runs: 0,
             calls_kernels: false,
             can_fail: Cell::new(false),
@@ -148,7 +155,7 @@ impl<'a, 'g> Body<'a, 'g> {
         (self.dying, self.movable) = (uses.dying.clone(), uses.movable.clone());
     }
 
-    fn release(&mut self) {
+    pub fn release(&mut self) {
         for value in std::mem::take(&mut self.dying) {
             self.line(format!("drop(v{})", value.0));
         }
@@ -169,43 +176,6 @@ impl<'a, 'g> Body<'a, 'g> {
             let _ = write!(self.code, "({results}) {ending}");
         }
         self.dying.clear();
-    }
-
-    pub fn repetition(&mut self, instruction: &Instruction, uses: &LastUses) {
-        let Instruction { inputs, outputs, regions, site, .. } = instruction;
-        let body = &regions[0];
-        let (index, carried) = (body.parameters[0], &body.parameters[1..]);
-        for (&parameter, &start) in carried.iter().zip(&inputs[2..]) {
-            let start = self.converted(start, &self.graph.type_of(parameter));
-            self.line(format!("let mut {} = {start}", self.name(parameter)));
-        }
-        let dying = std::mem::take(&mut self.dying);
-        let _ = writeln!(
-            self.code,
-            "for {} in {}..{} {{ let next = {{",
-            self.name(index),
-            self.name(inputs[0]),
-            self.name(inputs[1])
-        );
-        let types = [vec![Type::scalar(DType::Bool)], self.types(carried)].concat();
-        let results = self.region(body, &uses.regions[0], &types);
-        let _ = writeln!(
-            self.code,
-            "({results}) }}; let go_on; (go_on, {}) = next; if !go_on {{ break; }} }}",
-            self.names(carried)
-        );
-        self.site = site.clone();
-        for (&parameter, &output) in carried.iter().zip(outputs) {
-            self.dying = [parameter]
-                .into_iter()
-                .filter(|&parameter| !self.storage(parameter).is_on_stack())
-                .collect();
-            self.movable = HashSet::from([parameter]);
-            let end = self.converted(parameter, &self.graph.type_of(output));
-            self.line(format!("let {} = {end}", self.name(output)));
-            self.release();
-        }
-        self.dying = dying;
     }
 
     /// Where a kernel writes this value.

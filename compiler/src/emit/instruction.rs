@@ -13,13 +13,20 @@ use crate::plan::{InPlace, LastUses};
 fn is_bookkeeping(op: &Op) -> bool {
     let is_check = matches!(op, Op::Require(_) | Op::RequireShape(..) | Op::DebugAssertions);
     let is_view = matches!(op, Op::Alias | Op::View(_) | Op::Reshape | Op::Constant(_));
-    is_check || is_view || op.defined_symbol().is_some() || matches!(op, Op::If | Op::Loop)
+    let is_plain = matches!(op, Op::Store(_) | Op::DrawKey | Op::Fail(..));
+    is_check || is_view || is_plain || op.defined_symbol().is_some() || matches!(op, Op::If | Op::Loop)
 }
 
 impl Body<'_, '_> {
     pub fn instruction(&mut self, instruction: &Instruction, uses: &LastUses) {
         let Instruction { op, inputs, outputs, .. } = instruction;
-        self.calls_kernels |= !is_bookkeeping(op);
+        if let Op::Routine(routine) = *op
+            && let Some(call) = self.small_factorisation(routine, inputs)
+        {
+            return self.line(format!("let {} = {call}", self.name(outputs[0])));
+        }
+        let is_on_stack = matches!(op, Op::Exclusive | Op::RequireIds(_)) && self.storage(inputs[0]).is_on_stack();
+        self.calls_kernels |= !is_bookkeeping(op) && !is_on_stack;
         match op {
             Op::If => self.branch(instruction, uses),
             Op::Loop => self.repetition(instruction, uses),
@@ -44,7 +51,11 @@ impl Body<'_, '_> {
             }
             Op::RequireIds(limit) => {
                 let arguments = joined([self.array(inputs[0]), text::size(limit)]);
-                self.line(self.fallible("rt::require_ids", arguments))
+                let (check, ids) = (self.fallible("rt::require_ids", arguments), self.graph.node(inputs[0]));
+                self.line(match self.storage(ids.value).is_on_stack() {
+                    true => format!("if !rt::small::are_below({}, {}) {{ {check} }}", self.slice(ids), text::size(limit)),
+                    false => check,
+                })
             }
             Op::RequireFinite => {
                 let operands = joined(inputs[1..].iter().map(|&operand| self.array(operand)));
@@ -66,6 +77,8 @@ impl Body<'_, '_> {
                 let value = self.converted(inputs[0], &self.graph.type_of(outputs[0]));
                 self.line(format!("let {} = {value}", self.name(outputs[0])));
             }
+            Op::Exclusive => self.exclusive(inputs[0], outputs[0]),
+            Op::Store(update) => self.store(update, inputs),
             Op::Unlend => {
                 let value = self.owned(inputs[0]);
                 let value = self.fallible(format!("{value}.unlent"), "");
@@ -290,10 +303,10 @@ impl Body<'_, '_> {
         }
         let (words, shown) =
             (joined(words.iter().map(|word| format!("{word:?}"))), text::shape(&shown));
-        let claim =
-            format!("({}, rt::Relation::{relation:?}, {})", text::size(left), text::size(right));
-        let arguments = format!("{claim}, rt::ErrorKind::{kind:?}, &[{words}], {shown},");
-        self.line(self.fallible("rt::require", arguments));
+        let holds = format!("rt::size::{}({}, {})", kernel::snake_case(relation), text::size(left), text::size(right));
+        let error = format!("rt::unmet(rt::ErrorKind::{kind:?}, &[{words}], {shown}, {})", self.module.site(&self.site));
+        self.can_fail.set(true);
+        self.line(format!("if !{holds} {{ return Err({error}); }}"));
     }
 
     fn call(

@@ -1,24 +1,19 @@
 //! Instructions on scalars and small static tensors, which become plain code on the stack.
 //!
-//! A run of them is compiled as one piece for each level of vector instructions.
+//! A run of them is compiled as one piece for each level of vector instructions. `small_kernels` and
+//! `small_parts` write the expression of each.
 
 use super::body::Body;
-use super::kernel::{apply, arithmetic};
+use super::kernel::arithmetic;
 use super::profile::{self, is_step};
 use super::text::{self, joined};
-use crate::ir::{
-    Axes, Instruction, Kernel, MapFn, Node, Op, Reduction, Source, Storage, Value, View, ViewAxis,
-    static_len, static_shape,
-};
-use crate::size::Size;
+use crate::ir::{Instruction, Node, Op, Routine, Source, Storage, Value, static_len};
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
-/// The largest operand, and the most terms that a reduction or a matmul may have. Past these the
-/// unrolled code is slow to compile, and a call into the engine is cheap beside the work.
+/// The largest operand. Past it the unrolled code is slow to compile, and a call into the engine is
+/// cheap beside the work.
 const MAX_OPERAND: i64 = 4096;
-const MAX_REDUCED: i64 = 1024;
-const MAX_MATMUL: i64 = 16384;
 /// A longer run would be slow to compile.
 const MAX_RUN: usize = 48;
 
@@ -36,23 +31,13 @@ pub(super) struct Run {
     sources: Vec<Source>,
 }
 
-/// A view of a static shape: the offset, sizes and strides that the runtime takes.
-fn strided(view: &View, source: &[Size]) -> Option<String> {
-    let source = static_shape(source)?;
-    let stride = |axis: usize| source[axis + 1..].iter().product::<i64>();
-    let offset = view
-        .starts
-        .iter()
-        .fold(Size::from(0), |offset, (axis, start)| offset + start * stride(*axis));
-    let axes = view.axes.iter().map(|axis| match axis {
-        ViewAxis::Whole(axis) => Some((source[*axis], stride(*axis))),
-        ViewAxis::Walk { source, size, step } => {
-            Some((size.constant()?, step.constant()?.checked_mul(stride(*source))?))
-        }
-        ViewAxis::Repeat(size) => Some((size.constant()?, 0)),
-    });
-    let (sizes, strides): (Vec<_>, Vec<_>) = axes.collect::<Option<_>>()?;
-    Some(format!("({}) as usize, [{}], [{}]", text::size(&offset), joined(sizes), joined(strides)))
+/// Moving elements about needs no vectors of its own, and neither does arithmetic on one number.
+pub(super) fn needs_vectors(op: &Op) -> bool {
+    match op {
+        Op::Kernel(kernel) => !kernel.shape.is_empty(),
+        Op::Routine(routine) => !matches!(routine, Routine::Solve | Routine::Cholesky),
+        op => matches!(op, Op::Contract { .. }),
+    }
 }
 
 impl Body<'_, '_> {
@@ -63,50 +48,22 @@ impl Body<'_, '_> {
         position: usize,
         users: &HashMap<Value, Vec<usize>>,
     ) -> bool {
-        let (&[output], inputs) = (&instruction.outputs[..], self.graph.nodes(&instruction.inputs))
-        else {
-            return false;
-        };
-        let (node, form) = (self.graph.node(output), self.storage(output));
-        let is_bounded = |input: &Node| {
-            input.ty().dtype().is_some()
-                && static_len(&input.shape(), MAX_OPERAND).is_some_and(|len| len > 0)
-        };
-        if !form.is_on_stack() || !inputs.iter().all(is_bounded) {
-            return false;
-        }
-        if node.number().is_some() {
+        let &[output] = &instruction.outputs[..] else { return false };
+        if self.graph.node(output).number().is_some() {
             return true;
         }
-        let (name, element) = (self.name(output), text::element(node.dtype()));
-        let scalar = match &instruction.op {
-            Op::SizeValue(size) => Some(text::size(size)),
-            Op::Kernel(kernel) if kernel.shape.is_empty() => {
-                Some(arithmetic(kernel, &|input| self.name(inputs[input].value)))
-            }
-            _ => None,
-        };
-        let statement = match (&scalar, form) {
-            (Some(scalar), _) => format!("let {name}: {element} = {scalar};"),
-            (None, _) => match (self.elements(&instruction.op, &inputs, node), form) {
-                (Some(elements), Storage::Small(len)) => {
-                    format!("let {name}: [{element}; {len}] = {elements};")
-                }
-                (Some(elements), _) => format!("let [{name}]: [{element}; 1] = {elements};"),
-                (None, _) => return false,
-            },
-        };
+        let Some(statement) = self.small_statement(instruction) else { return false };
         if self.run.outputs.len() == MAX_RUN {
             self.end_run(position);
         }
-        // Moving elements about needs no vectors of its own.
-        let computes =
-            scalar.is_none() && matches!(instruction.op, Op::Kernel(_) | Op::Contract { .. });
-        if self.run.outputs.is_empty() && !computes {
+        if self.is_vectorized || (self.run.outputs.is_empty() && !needs_vectors(&instruction.op)) {
             self.code += &statement;
+            self.release();
             return true;
         }
-        for input in inputs.iter().filter(|input| Storage::of(&input.ty()) == Storage::Array) {
+        let is_whole = self.part_source(instruction).is_none();
+        let inputs = self.graph.nodes(&instruction.inputs);
+        for input in inputs.iter().filter(|input| is_whole && Storage::of(&input.ty()) == Storage::Array) {
             if self.run.borrowed.insert(input.value) {
                 let (id, len) =
                     (input.value.0, static_len(&input.shape(), MAX_OPERAND).expect("bounded"));
@@ -125,6 +82,31 @@ impl Body<'_, '_> {
             .push((output, users.get(&output).map_or(0, |users| users[users.len() - 1])));
         self.run.dying.append(&mut self.dying);
         true
+    }
+
+    /// The statement that defines an instruction's only output, if that can be computed on the stack.
+    fn small_statement(&self, instruction: &Instruction) -> Option<String> {
+        let Instruction { op, inputs, outputs, .. } = instruction;
+        let (inputs, output) = (self.graph.nodes(inputs), self.graph.node(outputs[0]));
+        let form = Some(Storage::of(&output.ty())).filter(|form| form.is_on_stack())?;
+        let (name, element) = (self.name(output.value), text::element(output.dtype()));
+        let is_bounded = |input: &Node| {
+            input.ty().dtype().is_some()
+                && static_len(&input.shape(), MAX_OPERAND).is_some_and(|len| len > 0)
+        };
+        let value = match op {
+            Op::View(view) => self.part(inputs[0], view, output),
+            Op::SizeValue(size) => text::size(size),
+            Op::Kernel(kernel) if kernel.shape.is_empty() => {
+                arithmetic(kernel, &|input| self.name(inputs[input].value))
+            }
+            _ if !inputs.iter().all(is_bounded) => return None,
+            _ if form == Storage::Scalar => {
+                return Some(format!("let [{name}]: [{element}; 1] = {};", self.elements(op, &inputs, output)?));
+            }
+            _ => self.elements(op, &inputs, output)?,
+        };
+        Some(format!("let {name}: {} = {value};", text::rust_type(&output.ty())))
     }
 
     /// Writes the run that ends before this position.
@@ -147,116 +129,11 @@ impl Body<'_, '_> {
     }
 
     /// `&[T; N]`.
-    fn slice(&self, x: Node) -> String {
+    pub fn slice(&self, x: Node) -> String {
         match Storage::of(&x.ty()) {
             Storage::Scalar => format!("&[{}]", self.name(x.value)),
             Storage::Small(_) => format!("&{}", self.name(x.value)),
             _ => format!("e{}", x.value.0),
         }
-    }
-
-    /// The `[T; N]` that an instruction gives, if it can be computed on the stack.
-    fn elements(&self, op: &Op, inputs: &[Node], output: Node) -> Option<String> {
-        let slices: Vec<_> = inputs.iter().map(|&input| self.slice(input)).collect();
-        let count = |shape: &[Size]| static_len(shape, MAX_MATMUL);
-        Some(match op {
-            Op::Kernel(kernel) => self.small_kernel(kernel, inputs)?,
-            &Op::Contract { batch, summed } => {
-                let (a, b) = (inputs[0].shape(), inputs[1].shape());
-                let [m, k, n] =
-                    [&a[batch..a.len() - summed], &a[a.len() - summed..], &b[batch + summed..]]
-                        .map(count);
-                let (m, k, n, len) = (m?, k?, n?, count(&output.shape())?);
-                let element = text::element(output.dtype());
-                (len * k <= MAX_MATMUL).then(|| {
-                    format!(
-                        "rt::small::matmul::<{element}, {m}, {k}, {n}, {len}>(m, {})",
-                        joined(slices)
-                    )
-                })?
-            }
-            _ if inputs.iter().any(|input| Storage::of(&input.ty()) == Storage::Array) => {
-                return None;
-            }
-            Op::Constant(numbers) => format!(
-                "[{}]",
-                joined(numbers.iter().map(|&number| text::literal(number, output.dtype())))
-            ),
-            Op::Placeholder => format!("[Default::default(); {}]", count(&output.shape())?),
-            Op::Iota => format!("rt::small::map(|i| i as {})", output.dtype()),
-            Op::Reshape | Op::Alias if count(&inputs[0].shape()) == count(&output.shape()) => {
-                format!("*{}", slices[0])
-            }
-            Op::View(view) => {
-                format!("rt::small::view({}, {})", slices[0], strided(view, &inputs[0].shape())?)
-            }
-            Op::Assign(view) => format!(
-                "rt::small::assign(*{}, {}, {})",
-                slices[0],
-                strided(view, &inputs[0].shape())?,
-                slices[1]
-            ),
-            Op::Concat(axis) => format!(
-                "rt::small::concat({}, [{}])",
-                count(&output.shape()[..*axis])?,
-                joined(slices)
-            ),
-            _ => return None,
-        })
-    }
-
-    fn small_kernel(&self, kernel: &Kernel, inputs: &[Node]) -> Option<String> {
-        let len = static_len(&kernel.shape, MAX_REDUCED).filter(|&len| len > 0)?;
-        let reduced = kernel.reduction.map_or(Axes(0), |(_, axes)| axes);
-        // The reduced axes must be side by side, so any between them go first.
-        let last = reduced.iter().last().unwrap_or(0);
-        let mut order: Vec<_> = (0..kernel.shape.len()).collect();
-        order.sort_by_key(|&axis| (axis > last, reduced.contains(axis)));
-        let mut code = String::new();
-        for (position, &input) in inputs.iter().enumerate().filter(|(_, input)| input.rank() > 0) {
-            let (shape, mut operand) = (input.shape(), self.slice(input));
-            if static_len(&shape, len) != Some(len) || !order.is_sorted() {
-                let view = View::broadcast(&shape, &kernel.shape)
-                    .then(&View::new(order.iter().map(|&axis| ViewAxis::Whole(axis))), &shape);
-                operand = format!("&rt::small::view({operand}, {})", strided(&view, &shape)?);
-            }
-            let _ = write!(
-                code,
-                "let a{position}: &[{}; {len}] = {operand};",
-                text::element(input.dtype())
-            );
-        }
-        let operand = |position: usize| {
-            if inputs[position].rank() == 0 {
-                self.name(inputs[position].value)
-            } else {
-                format!("a{position}[i]")
-            }
-        };
-        let dtype = kernel.terms[kernel.terms.len() - 1].1;
-        let element = text::element(dtype);
-        let values = format!(
-            "rt::small::map::<{element}, {len}>(#[inline(always)] |i| {})",
-            arithmetic(kernel, &operand)
-        );
-        let Some((reduction, _)) = kernel.reduction else {
-            return Some(format!("{{ {code} {values} }}"));
-        };
-        let terms =
-            reduced.iter().map(|axis| kernel.shape[axis].constant()).product::<Option<i64>>()?;
-        let inner = static_len(&kernel.shape[last + 1..], len)?;
-        let function = match reduction {
-            Reduction::Sum => MapFn::Add,
-            Reduction::Prod => MapFn::Mul,
-            Reduction::Max | Reduction::ArgMax => MapFn::Maximum,
-            Reduction::Min | Reduction::ArgMin => MapFn::Minimum,
-        };
-        let (rows, combine) =
-            (format!("&terms, {terms}, {inner}"), apply(function, dtype, &["a", "b"]));
-        let mut results = format!("rt::small::reduce({rows}, #[inline(always)] |a, b| {combine})");
-        if matches!(reduction, Reduction::ArgMax | Reduction::ArgMin) {
-            results = format!("rt::small::locate({rows}, {results})");
-        }
-        Some(format!("{{ {code} let terms = {values}; {results} }}"))
     }
 }

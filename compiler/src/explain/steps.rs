@@ -23,6 +23,7 @@ pub(super) fn step(graph: &Graph, instruction: &Instruction) -> Option<Step> {
         Op::Routine(_) if graph.node(instruction.outputs[0]).rank() == 0 => return None,
         Op::Routine(_) | Op::Scan(_) | Op::Iota | Op::Gather(_) | Op::GatherAlong(_) => "routine",
         Op::Concat(_) => "copy",
+        Op::Exclusive => "stores",
         op if op.is_update() => "update",
         _ => return None,
     };

@@ -170,10 +170,7 @@ impl<'g> Node<'g> {
 
     /// Picks one position along an axis, and drops the axis.
     pub fn at(self, axis: usize, index: impl Into<Size>) -> Self {
-        let mut view = View::identity(self.rank());
-        view.axes.remove(axis);
-        view.starts.push((axis, index.into()));
-        self.view(view)
+        self.view(View::at(self.rank(), axis, index.into()))
     }
 
     pub fn insert_axis(self, axis: usize, size: impl Into<Size>) -> Self {

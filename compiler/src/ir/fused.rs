@@ -136,3 +136,15 @@ pub(crate) enum Part {
 pub(crate) fn spans(operand: &[Size], whole: &[Size]) -> bool {
     operand.len() == whole.len() && operand.iter().zip(whole).all(|(a, b)| a.is(1) == b.is(1))
 }
+
+impl Kernel {
+    /// Whether it has a function that is much slower on a processor without FMA, where rounding to an
+    /// integer is no single instruction either.
+    pub fn needs_fma(&self) -> bool {
+        self.terms.iter().any(|(term, dtype)| match term {
+            Term::Apply(MapFn::Floor | MapFn::Ceil | MapFn::Round, _) => true,
+            Term::Apply(function, _) => dtype.is_float() && function.cost() > MapFn::Div.cost(),
+            _ => false,
+        })
+    }
+}

@@ -17,6 +17,7 @@ mod message;
 mod op;
 mod routine;
 mod site;
+mod stacking;
 mod storage;
 mod template;
 mod variables;
@@ -30,7 +31,7 @@ pub(crate) use fused::{Direction, Kernel, Part, Pass, PassOutput, Rows, Sweep, T
 pub(crate) use inline::{Inliner, flattened};
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{
-    Axes, Convolution, Convolved, ErrorKind, Gradient, GradientLeaf, ListOp, Op, Reduction,
+    Axes, Convolution, Convolved, ErrorKind, Gradient, GradientLeaf, GradientOptions, ListOp, Op, Reduction,
     Relation, Requirement, Role,
 };
 pub(crate) use routine::{Results, Routine, TypeArgument};
@@ -126,6 +127,21 @@ impl Instruction {
             Op::Kernel(kernel) => kernel.sources.clone(),
             Op::Sweep(sweep) => sweep.sources.clone(),
             _ => vec![self.site.source()],
+        }
+    }
+
+    /// Drops the other outputs of an `If` or a `Loop`, with all that carries them through it.
+    pub fn retain_outputs(&mut self, is_kept: &[bool]) {
+        // In each of these lists, the outputs are matched by the last entries.
+        let retain = |values: &mut Vec<Value>| {
+            let mut flags = std::iter::repeat_n(&true, values.len() - is_kept.len()).chain(is_kept);
+            values.retain(|_| flags.next() == Some(&true));
+        };
+        retain(&mut self.outputs);
+        self.regions.iter_mut().for_each(|region| retain(&mut region.results));
+        if self.op == Op::Loop {
+            retain(&mut self.inputs);
+            retain(&mut self.regions[0].parameters);
         }
     }
 

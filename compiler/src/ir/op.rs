@@ -85,6 +85,11 @@ pub(crate) enum Op {
     Gradient(Rc<Gradient>),
     /// The input, with a copy in place of any memory that the caller lent. Only planning makes it.
     Unlend,
+    /// The input in memory of its own, for the `Store`s of the loop that follows. Only planning makes it.
+    Exclusive,
+    /// `(x, value)`: an `Assign` or an `AddToView` that changes `x` itself, which is from `Exclusive`.
+    /// It has no output. Only planning makes it, in its last pass.
+    Store(Rc<Op>),
     /// Fused maps, perhaps reduced. Only planning makes it.
     Kernel(Rc<Kernel>),
     /// Kernels that share their rows, with several outputs. Only planning makes it.
@@ -98,10 +103,17 @@ pub(crate) enum Op {
 pub(crate) struct Gradient {
     /// One for each input after the loss.
     pub leaves: Vec<GradientLeaf>,
-    pub through_updates: bool,
+    pub options: GradientOptions,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct GradientOptions {
+    pub through_updates: bool,
+    /// Whether the loss need not depend on `wrt` at all, as a second derivative need not.
+    pub may_be_zero: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct GradientLeaf {
     /// How messages speak of it.
     pub label: String,
@@ -109,6 +121,13 @@ pub(crate) struct GradientLeaf {
     /// What was asked for of it: each is the chain of `Get`s that leads to an element, and is empty
     /// for the whole. A `grad` is replaced before its function is inlined, so these need no renaming.
     pub parts: Vec<Vec<Value>>,
+}
+
+impl GradientLeaf {
+    /// A whole variable, of which no part has been asked for yet.
+    pub fn whole(label: &str) -> Self {
+        Self { label: label.into(), is_buffer: false, parts: Vec::new() }
+    }
 }
 
 /// A convolution over the last two of four axes, or one of its two transposes.
@@ -291,6 +310,7 @@ impl Op {
         match self {
             Self::SizeValue(size) | Self::Let(_, size) | Self::RequireIds(size) => visit(size),
             Self::View(view) | Self::Assign(view) | Self::AddToView(view) => view.sizes_mut(visit),
+            Self::Store(update) => Rc::make_mut(update).sizes_mut(visit),
             Self::RequireShape(_, shape) => Rc::make_mut(shape).iter_mut().for_each(visit),
             Self::Call(_, sizes) => sizes.iter_mut().for_each(visit),
             Self::Convolve(convolution) => {

@@ -41,6 +41,11 @@ impl Site {
         self.caller.as_ref().filter(|_| self.is_foreign).map_or(self, |caller| caller.own())
     }
 
+    /// How messages speak of what it differentiates, if it is `grad` or a derivative such as `jacobian`.
+    pub fn differentiated(&self) -> &'static str {
+        if self.operation == "grad" { "the loss" } else { "`y`" }
+    }
+
     /// The site of its gradient.
     pub fn backward(&self) -> Self {
         Self { derivative: self.derivative + 1, ..self.clone() }

@@ -35,6 +35,14 @@ impl View {
         view
     }
 
+    /// One position of an axis, which is dropped.
+    pub fn at(rank: usize, axis: usize, index: Size) -> Self {
+        let mut view = Self::identity(rank);
+        view.axes.remove(axis);
+        view.starts.push((axis, index));
+        view
+    }
+
     /// Stretches missing axes, and those whose size is the number 1.
     pub fn broadcast(from: &[Size], to: &[Size]) -> Self {
         let axis = |(axis, size): (usize, &Size)| match (axis + from.len()).checked_sub(to.len()) {

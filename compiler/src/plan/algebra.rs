@@ -6,7 +6,7 @@ use crate::ir::{
     Axes, DType, ListOp, MapFn, Node, Number, Op, Reduction, Routine, Type, View, ViewAxis,
     small_len, spans,
 };
-use crate::size::Size;
+use crate::size::{Size, SymbolKind};
 
 /// How many consecutive maps a `take_along_axis` is moved past. Each may double the search, and a
 /// cross-entropy needs three.
@@ -28,6 +28,14 @@ impl<'g> Simplifier<'g> {
             Op::Reshape => Some(self.reshape(inputs[0], &ty)),
             Op::Reduce(reduction, axes) => self.reduce(*reduction, *axes, inputs[0], &ty),
             Op::Contract { batch: 0, summed: 1 } => self.swapped_matmul(inputs[0], inputs[1], &ty),
+            Op::Gather(axis) if inputs[1].rank() == 0 => {
+                let view = self.slice_at(inputs[0], *axis, inputs[1]);
+                Some(self.view(inputs[0], view, ty.shape()))
+            }
+            Op::ScatterAdd(axis) if inputs[2].rank() == 0 && inputs[0].dtype().is_float() => {
+                let view = self.slice_at(inputs[0], *axis, inputs[2]);
+                Some(self.plain(Op::AddToView(view), &inputs[..2], ty.clone()))
+            }
             Op::GatherAlong(axis) => self.pick(inputs[0], inputs[1], *axis, MAX_PICKED),
             Op::List(ListOp::Len) => self
                 .rows(inputs[0])
@@ -48,6 +56,11 @@ impl<'g> Simplifier<'g> {
 
     fn number(&mut self, dtype: DType, number: Number) -> Node<'g> {
         self.plain(Op::Constant([number].into()), &[], Type::scalar(dtype))
+    }
+
+    /// The view of `x` at one id, which has been checked.
+    fn slice_at(&mut self, x: Node<'g>, axis: usize, id: Node<'g>) -> View {
+        View::at(x.rank(), axis, self.graph.read(id, SymbolKind::Unknown, "is an id"))
     }
 
     /// An alias stays only if it makes a size static.

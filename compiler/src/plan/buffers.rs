@@ -123,6 +123,8 @@ impl Assigner<'_> {
                     {
                         inputs.clone()
                     }
+                    Op::Exclusive => vec![inputs[0]],
+                    Op::Loop => Vec::from_iter(self.only_update(&regions[0], position)),
                     _ if op.is_update() => vec![inputs[0]],
                     _ => Vec::new(),
                 };
@@ -132,12 +134,20 @@ impl Assigner<'_> {
         }
     }
 
+    /// The new value of a loop's variable, if a pass does nothing to it but one update.
+    fn only_update(&self, body: &Region, position: usize) -> Option<Value> {
+        let end = body.results[position + 1];
+        let (op, inputs) = self.graph.node(end).producer()?;
+        (op.is_update() && inputs[0].value == body.parameters[position + 1]).then_some(end)
+    }
+
     fn region(&mut self, region: &Region, liveness: &Liveness) {
         for (instruction, uses) in region.instructions.iter().zip(&liveness.instructions) {
             let Instruction { op, inputs, outputs, regions, .. } = instruction;
             match op {
                 Op::Kernel(kernel) if kernel.reduction.is_none() => self.map(instruction, uses),
                 Op::Sweep(sweep) if sweep.joined.is_none() => self.sweep(sweep, instruction, uses),
+                Op::Exclusive => self.overwrite(inputs, 0, outputs[0]),
                 Op::Rows(_) => {
                     self.read_only.extend(&regions[0].parameters);
                     self.block_results.extend(&regions[0].results);

@@ -6,12 +6,14 @@
 //! | `lent` | Finds the assignments that may overwrite the memory of a `&mut` argument |
 //! | `simplify` | Folds, merges equal values, and drops the checks that inlining has proved |
 //! | `prune` | Drops what nothing reads |
+//! | `columns` | Holds the lists of small tensors that loops fill as tensors |
 //! | `sink` | Moves views and concatenations past the maps that they would keep apart |
 //! | `hoist` | Moves checks early |
 //! | `partition` | Makes a partition's positions, and the gathers by them, one pass |
 //! | `fuse` | Joins maps and a reduction into one kernel |
 //! | `sweeps` | Joins kernels that walk the same rows into `passes`, and cuts those into `stages` |
 //! | `rows` | Runs chains of kernels and matmuls on one block of rows at a time |
+//! | `stores` | Makes the updates of small parts in a loop plain stores |
 //! | `liveness` | Finds where each array is released |
 //! | `buffers` | Chooses what is written in place, and what is allocated as a result |
 //! | `prefetch` | Gives each large array of a sweep to a pass that prefetches it |
@@ -19,6 +21,7 @@
 mod algebra;
 mod buffers;
 mod chain;
+mod columns;
 mod fuse;
 mod hoist;
 mod lent;
@@ -32,6 +35,7 @@ mod simplify;
 mod sink;
 mod split;
 mod stages;
+mod stores;
 mod sweeps;
 
 pub(crate) use buffers::{Buffers, InPlace};
@@ -70,6 +74,7 @@ pub(crate) fn plan(
     }
     let mut body = simplify::simplify(graph, &function.body);
     prune::prune(graph, &mut body);
+    columns::store_as_columns(graph, &mut body);
     body.rewrite(&mut |region| {
         sink::sink(graph, region);
         hoist::hoist_checks(inliner, region);
@@ -81,6 +86,7 @@ pub(crate) fn plan(
     body.rewrite(&mut |region| sweeps::join(graph, region));
     let lent = function.lent_parameters();
     body.rewrite(&mut |region| rows::group(graph, region, &lent));
+    stores::store_in_place(graph, &mut body);
     let function = Function { body, ..function };
     let liveness = Liveness::of(graph, &function.body, &function.body.parameters);
     let buffers = Buffers::assign(graph, &function, &liveness, returned);

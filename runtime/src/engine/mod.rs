@@ -62,7 +62,7 @@ pub use matmul::{
 };
 pub use memory::WeightCache;
 pub use pooling::max_pool_gradient;
-pub use require::{Relation, Site, require, require_shape};
+pub use require::{Site, require_shape, unmet};
 pub use shapewise_macros::{compile, confirm, explain};
 pub use threads::CallGuard;
 #[cfg(feature = "simulation")]

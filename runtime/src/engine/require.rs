@@ -27,33 +27,9 @@ impl Site {
     }
 }
 
-/// How two sizes must compare.
-#[derive(Clone, Copy, Debug)]
-pub enum Relation {
-    /// `a == b`.
-    Equal,
-    /// `a <= b`.
-    AtMost,
-}
-
-/// Fails unless `a` and `b` are so related. The message has each of `shown` between two `words`.
-#[inline]
-pub fn require(
-    (a, relation, b): (i64, Relation, i64),
-    kind: ErrorKind,
-    words: &[&str],
-    shown: &[i64],
-    site: &Site,
-) -> Result<()> {
-    let holds = match relation {
-        Relation::Equal => a == b,
-        Relation::AtMost => a <= b,
-    };
-    if holds && a != OVERFLOW { Ok(()) } else { Err(unmet(kind, words, shown, site)) }
-}
-
+/// The error of a check on sizes. Its message has each of `shown` between two `words`.
 #[cold]
-fn unmet(kind: ErrorKind, words: &[&str], shown: &[i64], site: &Site) -> Error {
+pub fn unmet(kind: ErrorKind, words: &[&str], shown: &[i64], site: &Site) -> Error {
     let mut message = String::new();
     for (i, word) in words.iter().enumerate() {
         message += word;

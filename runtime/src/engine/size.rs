@@ -25,3 +25,15 @@ pub fn mul(a: i64, b: i64) -> i64 {
 pub fn div(a: i64, b: i64) -> i64 {
     checked(a, b, i64::checked_div_euclid)
 }
+
+/// `a == b`, and neither has overflowed.
+#[inline(always)]
+pub fn equal(a: i64, b: i64) -> bool {
+    a == b && a != OVERFLOW
+}
+
+/// `a <= b`, and neither has overflowed.
+#[inline(always)]
+pub fn at_most(a: i64, b: i64) -> bool {
+    a <= b && a != OVERFLOW
+}

@@ -1,7 +1,8 @@
 //! `for`: what can be walked, and how each pass gets its elements.
 
+use super::loops::Collect;
 use crate::check::checker::Checker;
-use crate::check::types::ty::{ListKind, Ty};
+use crate::check::types::ty::ListKind;
 use crate::check::values::value::Val;
 use crate::check::variables::place::{Place, Step};
 use crate::check::variables::references::Loan;
@@ -54,7 +55,7 @@ impl<'g> Checker<'g> {
         source: &'g Expr,
         body: &'g Block,
         (slots, loc): (&[Slot], Loc),
-        collect: Option<Option<Ty>>,
+        collect: Option<Collect>,
     ) -> Result<Val<'g>> {
         if let Some(("leaves", trees)) = self.built_in(source) {
             if collect.is_some() {
@@ -79,7 +80,11 @@ impl<'g> Checker<'g> {
         self.blame(loc, "for");
         let Some(count) = self.facts.resolve(&len).constant().filter(|_| source.is_unrolled())
         else {
-            return Ok(match self.repeat(&len, slots, loc, &mut pass)? {
+            let rows = matches!(collect, Some(Collect::Rows)).then(|| match self.facts.is_natural(&len) {
+                true => len.clone(),
+                false => self.graph.pass_count(self.graph.size_value(&len)),
+            });
+            return Ok(match self.repeat_stacking(&len, rows, (slots, loc), &mut pass)? {
                 Val::List(_, element, list) if self.facts.is_natural(&len) => {
                     Val::List(ListKind::Array(len), element, list)
                 }

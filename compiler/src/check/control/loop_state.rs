@@ -20,7 +20,7 @@ pub(crate) type Pass<'a, 'g> =
 #[derive(Clone, Copy)]
 enum Role {
     Variable(Slot),
-    /// The list of a `[for ..]`.
+    /// The list or the tensor of a `[for ..]`.
     Collected,
     /// Whether a pass returned, and with what.
     Returned,
@@ -50,6 +50,17 @@ impl<'g> Checker<'g> {
         loc: Loc,
         pass: Pass<'_, 'g>,
     ) -> Result<Val<'g>> {
+        self.repeat_stacking(count, None, (slots, loc), pass)
+    }
+
+    /// Given the number of `rows`, it collects tensors of one shape straight into one tensor.
+    pub(crate) fn repeat_stacking(
+        &mut self,
+        count: &Size,
+        rows: Option<Size>,
+        (slots, loc): (&[Slot], Loc),
+        pass: Pass<'_, 'g>,
+    ) -> Result<Val<'g>> {
         let (graph, site) = (self.graph, self.graph.site());
         let types = self.variable_types(count, slots, pass)?;
         let (first_local, mut befores) = (graph.next_symbol(), Vec::new());
@@ -60,7 +71,7 @@ impl<'g> Checker<'g> {
         let (mut body, carried) = self.region(|this| {
             let starts = slots.iter().zip(&types).map(|(&slot, ty)| this.begin_pass(slot, ty));
             let starts = starts.collect::<Result<Vec<_>>>()?;
-            let collected = this.run_pass(index, count, pass)?;
+            let (position, collected) = this.run_pass(index, count, pass)?;
             this.blame(loc, "loop");
             let mut carried = Vec::new();
             for (i, (start, seen)) in starts.iter().enumerate() {
@@ -68,7 +79,11 @@ impl<'g> Checker<'g> {
             }
             let breaks = this.argument(this.scope.get(BREAKING), String::new(), loc);
             let go_on = !this.tensor(&breaks)?;
-            carried.extend(this.made_in_loop(collected, first_local)?);
+            let stacked = match (&collected, rows) {
+                (Some(row), Some(rows)) => this.stacked(row, [position, rows], first_local)?,
+                _ => None,
+            };
+            carried.extend(if stacked.is_some() { stacked } else { this.made_in_loop(collected, first_local)? });
             Ok::<_, Diagnostic>((carried, go_on))
         });
         self.scope.rewind(mark);
@@ -160,11 +175,11 @@ impl<'g> Checker<'g> {
         index: Node<'g>,
         count: &Size,
         pass: Pass<'_, 'g>,
-    ) -> Result<Option<Val<'g>>> {
+    ) -> Result<(Size, Option<Val<'g>>)> {
         self.take_step(self.loc)?;
         let position = self.read(index, SymbolKind::Unknown);
         self.facts.learn_natural(&(count - &position - 1));
-        pass(self, &position)
+        pass(self, &position).map(|collected| (position, collected))
     }
 
     /// Ends a pass for one variable.
@@ -210,6 +225,33 @@ impl<'g> Checker<'g> {
         })
     }
 
+    /// A size as code outside the loop can name it, if it is the same in every pass.
+    fn outside(&self, size: &Size, first_local: u32) -> Option<Size> {
+        let mut forms = [size.clone(), self.facts.resolve(size)].into_iter();
+        forms.find(|size| !size.mentions(|symbol| symbol.id >= first_local))
+    }
+
+    /// The tensor of `rows` that has `row` at `position`, if that is a tensor of one shape in every pass.
+    fn stacked(
+        &mut self,
+        row: &Val<'g>,
+        [position, rows]: [Size; 2],
+        first_local: u32,
+    ) -> Result<Option<Carried<'g>>> {
+        if !row.is_scalars() && !matches!(row, Val::Tensor(_)) {
+            return Ok(None);
+        }
+        let row = self.with_default_types(row.clone())?;
+        let row = self.tensor(&self.argument(row, "an element".into(), self.loc))?;
+        let shape = row.shape().iter().map(|size| self.outside(size, first_local)).collect();
+        let Some::<Vec<_>>(shape) = shape else { return Ok(None) };
+        let row = row.assume(&shape);
+        let start = self.graph.declare(row.stacked_type(&rows));
+        let leaf = Leaf { before: None, start, end: start.with_row(position, row), after: start.ty() };
+        let ty = Ty::tensor(row.dtype(), start.shape());
+        Ok(Some(Carried { role: Role::Collected, ty, leaves: vec![leaf] }))
+    }
+
     /// What a pass hands out besides variables: a longer list, or a flag and a result if it returns.
     fn made_in_loop(
         &mut self,
@@ -223,12 +265,7 @@ impl<'g> Checker<'g> {
                 (Role::Returned, Val::tuple([RETURNING, RESULT].map(|x| self.scope.get(x))))
             }
         };
-        let outside = |size: &Size| {
-            let mut forms = [size.clone(), self.facts.resolve(size)].into_iter();
-            forms.find(|size| !size.mentions(|symbol| symbol.id >= first_local))
-        };
-        let ty =
-            self.type_of(&value).map_sizes(&mut |size| outside(size).unwrap_or_else(Size::hole));
+        let ty = self.type_of(&value).map_sizes(&mut |size| self.outside(size, first_local).unwrap_or_else(Size::hole));
         let value = self.conform(value, &ty, "the value")?;
         if let Role::Collected = role {
             let start = self.graph.declare(Type::List);
@@ -267,7 +304,8 @@ impl<'g> Checker<'g> {
             let mut after_leaves = Vec::new();
             for (position, &Leaf { before, start, end, ref after }) in leaves.iter().enumerate() {
                 let before = before.unwrap_or_else(|| match (role, position) {
-                    (Role::Collected, _) => self.empty_list(),
+                    (Role::Collected, _) if *after == Type::List => self.empty_list(),
+                    (Role::Collected, _) => graph.zeros(start.dtype(), after.shape()),
                     (_, 0) => graph.flag(false),
                     _ => self.stand_in(after, first_local),
                 });

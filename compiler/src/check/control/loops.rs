@@ -8,13 +8,21 @@ use crate::diagnostic::{Loc, Result};
 use crate::parse::ast::{Block, Loop, LoopHead};
 use crate::size::Size;
 
+/// What `[for ..]` makes of the value of each pass.
+#[derive(Clone)]
+pub(crate) enum Collect {
+    /// A list, with any hint for its elements.
+    List(Option<Ty>),
+    /// For `stack`: one tensor with a row for each pass, if those have one shape, and else a list.
+    Rows,
+}
+
 impl<'g> Checker<'g> {
-    /// `collect` is set for `[for ..]`, and holds any hint for its elements.
     pub(crate) fn run_loop(
         &mut self,
         repetition: &'g Loop,
         loc: Loc,
-        collect: Option<Option<Ty>>,
+        collect: Option<Collect>,
     ) -> Result<Val<'g>> {
         let slots = repetition.mentions.iter().filter_map(|name| self.scope.find(name));
         let slots: Vec<_> =
@@ -55,11 +63,12 @@ impl<'g> Checker<'g> {
     pub(crate) fn pass(
         &mut self,
         body: &'g Block,
-        collect: Option<Option<Ty>>,
+        collect: Option<Collect>,
     ) -> Result<Option<Val<'g>>> {
         self.take_step(body.loc)?;
         let collects = collect.is_some();
-        let value = self.block(body, collect.flatten())?;
+        let hint = if let Some(Collect::List(hint)) = collect { hint } else { None };
+        let value = self.block(body, hint)?;
         if collects && !self.scope.is_live() {
             return Err(body
                 .loc

@@ -1,6 +1,7 @@
 //! Expressions and names.
 
 use crate::check::checker::Checker;
+use crate::check::control::loops::Collect;
 use crate::check::items::program::Item;
 use crate::check::limits::require_walkable;
 use crate::check::ops;
@@ -74,7 +75,7 @@ impl<'g> Checker<'g> {
             }
             ExprKind::Array(items) => self.each(items, |_| element.clone()).map(Val::array),
             ExprKind::Repeat(value, count) => self.repeated(value, count, element),
-            ExprKind::Collect(repetition) => self.run_loop(repetition, loc, Some(element)),
+            ExprKind::Collect(repetition) => self.run_loop(repetition, loc, Some(Collect::List(element))),
             ExprKind::Struct(path, fields, base) => {
                 self.struct_literal(path, fields, base.as_deref(), hint)
             }

@@ -2,11 +2,12 @@
 
 use super::{Call, Operation, habits};
 use crate::check::checker::Checker;
+use crate::check::control::loops::Collect;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::{Result, counted};
 use crate::ir::{DType, Number};
 use crate::parse::ast;
-use crate::parse::ast::Name;
+use crate::parse::ast::{ExprKind, Name};
 
 /// The bare words that are options, unless a variable has that name.
 pub(crate) const WORDS: [&str; 6] = ["none", "None", "all", "reversed", "bilinear", "nearest"];
@@ -117,7 +118,13 @@ impl<'g> Checker<'g> {
                     label.clone(),
                     value.loc,
                 ),
-                _ => self.evaluate(value, &format!("the argument {label}"))?,
+                _ => match &value.kind {
+                    ExprKind::Collect(repetition) if (&*name.text, position) == ("stack", 0) => {
+                        let rows = self.run_loop(repetition, value.loc, Some(Collect::Rows))?;
+                        Argument::written(rows, value, &format!("the argument {label}"))
+                    }
+                    _ => self.evaluate(value, &format!("the argument {label}"))?,
+                },
             };
             if matches!(argument.value, Val::Literal(_) | Val::DType(_)) {
                 argument.label = label;

@@ -4,9 +4,9 @@ use super::Call;
 use crate::check::expressions::operator::Domain::{Any, Floats};
 use crate::check::types::ty::Ty;
 use crate::check::types::unify::within;
-use crate::check::values::value::Val;
+use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::Result;
-use crate::ir::{Gradient, GradientLeaf, ListOp, MapFn, Node, Op, Role, Type, Value};
+use crate::ir::{Gradient, GradientLeaf, GradientOptions, ListOp, MapFn, Node, Op, Role, Type, Value};
 use std::collections::{HashMap, HashSet};
 
 pub(super) fn stop_gradient<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -26,34 +26,39 @@ pub(super) fn grad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (loss, wrt) = (c.x("loss", Floats)?, c.get("wrt"));
     c.require_rank(loss, 0..=0)
         .map_err(|error| error.help("reduce it to one number with `sum` or `mean`"))?;
-    let mut variables = Variables {
-        held: c.scope.values().flat_map(Val::leaves).map(|leaf| leaf.value).collect(),
-        inputs: vec![loss],
-        gradient: Gradient { leaves: Vec::new(), through_updates: c.switch("through_updates")? },
-        outputs: HashMap::new(),
-    };
-    let whole = GradientLeaf { label: wrt.label.clone(), is_buffer: false, parts: Vec::new() };
-    variables.collect(c, &wrt.value, whole, true)?;
-    let Variables { inputs, gradient, outputs, .. } = variables;
-    let ordered: Vec<_> = inputs[1..].iter().map(|input| outputs[&input.value].1).collect();
-    c.graph.add(Op::Gradient(gradient.into()), &inputs, &ordered, Vec::new());
-    Ok(gradient_like(c, &wrt.value, &outputs))
+    let through_updates = c.switch("through_updates")?;
+    Ok(Variables::of(c, &wrt)?.gradient(c, loss, GradientOptions { through_updates, may_be_zero: false }))
 }
 
-/// The variables that one `grad` is taken by.
-struct Variables<'g> {
+/// The variables that a gradient is taken by.
+pub(super) struct Variables<'g> {
+    wrt: Argument<'g>,
     /// The values that some variable in scope holds.
     held: HashSet<Value>,
-    /// The loss, and then each variable.
     inputs: Vec<Node<'g>>,
-    gradient: Gradient,
-    outputs: Outputs<'g>,
+    leaves: Vec<GradientLeaf>,
+    positions: HashMap<Value, usize>,
 }
 
-/// For each variable, its position in `wrt` and its gradient.
-type Outputs<'g> = HashMap<Value, (usize, Node<'g>)>;
+/// The gradient by each variable.
+type Outputs<'g> = HashMap<Value, Node<'g>>;
 
 impl<'g> Variables<'g> {
+    pub fn of(c: &Call<'_, 'g>, wrt: &Argument<'g>) -> Result<Self> {
+        let held = c.scope.values().flat_map(Val::leaves).map(|leaf| leaf.value).collect();
+        let (inputs, leaves, positions) = Default::default();
+        let mut variables = Self { wrt: wrt.clone(), held, inputs, leaves, positions };
+        variables.collect(c, &wrt.value, GradientLeaf::whole(&wrt.label), true).map(|()| variables)
+    }
+
+    /// The gradient of `loss`, as a value like the one that these came from.
+    pub fn gradient(&self, c: &Call<'_, 'g>, loss: Node<'g>, options: GradientOptions) -> Val<'g> {
+        let gradient = Gradient { leaves: self.leaves.clone(), options };
+        let outputs: Vec<_> = self.inputs.iter().map(|input| c.graph.declare(input.ty())).collect();
+        c.graph.add(Op::Gradient(gradient.into()), &[&[loss], &self.inputs[..]].concat(), &outputs, Vec::new());
+        gradient_like(c, &self.wrt.value, &Node::values(&self.inputs).into_iter().zip(outputs).collect())
+    }
+
     fn collect(
         &mut self,
         c: &Call<'_, 'g>,
@@ -89,7 +94,7 @@ impl<'g> Variables<'g> {
                 })
             }
             other => Err(c.error_at(
-                c.get("wrt").loc,
+                self.wrt.loc,
                 format!("can be taken only with respect to float tensors, not {}", c.show(other)),
             )),
         }
@@ -105,18 +110,18 @@ impl<'g> Variables<'g> {
                     "needs {} to be a variable, a field or an element of a list",
                     leaf.label
                 );
-                let error = c.error_at(c.get("wrt").loc, needs);
-                return Err(error.help("name it with `let`, and compute the loss from that name"));
+                let (error, result) = (c.error_at(self.wrt.loc, needs), c.graph.site().differentiated());
+                return Err(error.help(format!("name it with `let`, and compute {result} from that name")));
             };
             gets.splice(0..0, (op != Op::Alias).then_some(node.value));
             node = inputs[0];
         }
-        let (position, _) = *self.outputs.entry(node.value).or_insert_with(|| {
+        let position = *self.positions.entry(node.value).or_insert_with(|| {
             self.inputs.push(node);
-            self.gradient.leaves.push(leaf);
-            (self.gradient.leaves.len() - 1, c.graph.declare(node.ty()))
+            self.leaves.push(leaf);
+            self.leaves.len() - 1
         });
-        self.gradient.leaves[position].parts.push(gets);
+        self.leaves[position].parts.push(gets);
         Ok(())
     }
 }
@@ -129,7 +134,7 @@ fn selection(node: Node) -> Option<(Op, Vec<Node>)> {
 /// A value like `wrt` that holds its gradients, given the `outputs` for whole variables.
 fn gradient_like<'g>(c: &Call<'_, 'g>, wrt: &Val<'g>, outputs: &Outputs<'g>) -> Val<'g> {
     fn selected<'g>(node: Node<'g>, outputs: &Outputs<'g>) -> Node<'g> {
-        outputs.get(&node.value).map(|&(_, gradient)| gradient).unwrap_or_else(|| {
+        outputs.get(&node.value).copied().unwrap_or_else(|| {
             let (op, mut inputs) = selection(node).expect("it led to a variable");
             inputs[0] = selected(inputs[0], outputs);
             node.graph.apply(op, &inputs, node.ty())

@@ -8,6 +8,7 @@ use crate::check::values::value::{Argument, Val};
 use crate::check::variables::scope::Access;
 use crate::diagnostic::Result;
 use crate::ir::{DType, Node, Op, View, message};
+use crate::parse::ast::ExprKind;
 use crate::size::{Size, SymbolKind};
 
 /// The most tensors that one operation may give.
@@ -69,6 +70,11 @@ fn require_alike<'g>(c: &mut Checker<'g>, a: Node<'g>, b: Node<'g>, except: usiz
 
 fn join<'g>(c: &mut Call<'_, 'g>, stacks: bool) -> Result<Val<'g>> {
     let list = c.get("parts");
+    // A loop that is written in the call has stacked its values already.
+    if let (&Val::Tensor(rows), Some(ExprKind::Collect(_))) = (&list.value, list.expr.map(|expr| &expr.kind)) {
+        let axis = c.axis("axis", rows.rank())?;
+        return Ok(rows.permute((1..=axis).chain([0]).chain(axis + 1..rows.rank())).into());
+    }
     if let Val::List(_, element, _) = &list.value
         && let Ty::Tensor { shape, .. } = &**element
     {

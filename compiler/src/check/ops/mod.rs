@@ -7,6 +7,7 @@ mod attention;
 mod call;
 mod create;
 mod dependent;
+mod derivatives;
 mod einsum;
 mod einsum_order;
 mod elementwise;
@@ -69,7 +70,7 @@ pub(crate) const FAMILIES: [(&str, &[&[Operation]]); 12] = [
     ("Data-dependent", &[dependent::OPERATIONS]),
     ("Neural", &[neural::OPERATIONS]),
     ("Image", &[image::OPERATIONS]),
-    ("Gradients and lists", &[program::OPERATIONS]),
+    ("Gradients and lists", &[program::OPERATIONS, derivatives::OPERATIONS]),
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Operation> {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `strided_array`, `out` | The two types |
 //! | `layout`, `view` | Sizes and strides, and views that change them |
+//! | `indexer` | Single elements and small parts, for the loops of generated code |
 //! | `word` | Elements as unsigned integers, for kernels that only move or compare them |
 //! | `axes` | The rule for merging axes, and the offsets of one array's elements |
 //! | `nest` | Loops over several arrays at once, cut into tiles |
@@ -19,6 +20,7 @@ mod axes;
 mod bytes;
 mod copy;
 mod decode;
+mod indexer;
 mod interleave;
 mod layout;
 mod nest;

@@ -164,10 +164,11 @@ impl<'a> Array<'a> {
         self.layout.sizes()
     }
 
-    /// The size of one axis.
+    /// The size of one axis. The mask tells LLVM that it is not negative, so that arithmetic on
+    /// it needs fewer checks for overflow.
     #[inline]
     pub fn extent(&self, axis: usize) -> i64 {
-        self.shape()[axis] as i64
+        self.shape()[axis] as i64 & i64::MAX
     }
 
     /// The elements, if they lie in row-major order. Panics if they are not `T`s.

@@ -22,18 +22,27 @@ pub(super) enum Factors {
     Cholesky,
 }
 
+/// Whether pivot `j` of factors with so many rows could be noise, given their elements.
+///
+/// A pivot that is noise is far smaller than an element above it, or comes after such a pivot.
+/// Several fairly small ones can magnify noise as much, hence the lower bound.
+#[inline(always)]
+pub(super) fn is_small_pivot<T: Real>(
+    (factors, rows): (Factors, usize),
+    at: impl Fn(usize, usize) -> T,
+    j: usize,
+) -> bool {
+    let small = (T::EPSILON.sqrt() * rows as f64).clamp(1e-4, 1.0 / 16.0);
+    let small = T::nearest(if factors == Factors::Lu { small } else { small.sqrt() });
+    let pivot = at(j, j).magnitude();
+    (0..j).any(|k| at(k, j).magnitude() * small > pivot)
+}
+
 impl<T: Real> Factorisation<'_, T> {
     /// Fails if rounding alone could have made one of the pivots.
     #[inline]
     pub fn require_pivots(&self, factors: Factors) -> Outcome {
-        // A pivot that is noise is far smaller than an element above it, or comes after such a
-        // pivot. Several fairly small ones can magnify noise as much, hence the lower bound.
-        let small = (T::EPSILON.sqrt() * self.rows as f64).clamp(1e-4, 1.0 / 16.0);
-        let small = T::nearest(if factors == Factors::Lu { small } else { small.sqrt() });
-        let is_small = |j: usize| {
-            let pivot = self.at(j, j).magnitude();
-            (0..j).any(|k| self.at(k, j).magnitude() * small > pivot)
-        };
+        let is_small = |j: usize| is_small_pivot((factors, self.rows), |i, j| self.at(i, j), j);
         match (1..self.rows).find(|&j| is_small(j)) {
             Some(first) => self.examine(first, &is_small, factors),
             None => Ok(()),

@@ -151,7 +151,7 @@ fn generate<T: Element, const N: usize>(
 }
 
 #[inline(always)]
-fn unit_f32(word: u32) -> f32 {
+pub(super) fn unit_f32(word: u32) -> f32 {
     (word >> 8) as i32 as f32 / (1 << 24) as f32
 }
 
@@ -161,7 +161,7 @@ fn join(high: u32, low: u32) -> u64 {
 }
 
 #[inline(always)]
-fn unit_f64(high: u32, low: u32) -> f64 {
+pub(super) fn unit_f64(high: u32, low: u32) -> f64 {
     f64::from_bits(1f64.to_bits() | join(high, low) >> 12) - 1.0
 }
 
@@ -185,7 +185,7 @@ macro_rules! box_muller {
 }
 
 #[inline(always)]
-fn normal_f32(math: Math, [a, b, c, d]: [u32; 4]) -> [f32; 4] {
+pub(super) fn normal_f32(math: Math, [a, b, c, d]: [u32; 4]) -> [f32; 4] {
     // Never 0, and finer near it than `unit_f32`, so that the tails reach past six deviations.
     let tail = |word: u32| ((word >> 1) as i32 as f32 + 0.5) / (1u32 << 31) as f32;
     let first = box_muller!(f32, 5, math, tail(a), unit_f32(c), c);
@@ -194,6 +194,6 @@ fn normal_f32(math: Math, [a, b, c, d]: [u32; 4]) -> [f32; 4] {
 }
 
 #[inline(always)]
-fn normal_f64(math: Math, [a, b, c, d]: [u32; 4]) -> [f64; 2] {
+pub(super) fn normal_f64(math: Math, [a, b, c, d]: [u32; 4]) -> [f64; 2] {
     box_muller!(f64, 9, math, 1.0 - unit_f64(a, b), unit_f64(c, d), d)
 }

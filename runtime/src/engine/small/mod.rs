@@ -3,17 +3,20 @@
 //! Generated code calls a run of them inside one [`vectorized`](super::vectorized). Each is inlined
 //! and given its sizes as constants, so its loops unroll and its bounds checks fold away.
 //!
-//! This file has maps and copies. `matmul` multiplies in the tiles that `tile` chooses, and `reduce`
-//! reduces over one axis.
+//! This file has maps and copies. `matmul` multiplies in the tiles that `tile` chooses, `reduce`
+//! reduces and scans along one axis, and `index` follows ids. `linalg`, `sort` and `random` each
+//! have a file `small` for the same purpose.
 
+mod index;
 mod matmul;
 mod reduce;
 #[cfg(test)]
 mod tests;
 mod tile;
 
+pub use index::{Indexed, are_below, gather, scatter};
 pub use matmul::matmul;
-pub use reduce::{locate, reduce};
+pub use reduce::{locate, reduce, scan};
 
 use crate::Element;
 use crate::engine::{Array, Out, Result, Site, array};
@@ -92,28 +95,32 @@ pub fn view<T: Element, const N: usize, const R: usize>(
     out
 }
 
-/// `x`, with `value` in place of the elements that [`view`] would copy.
+/// Combines `value` into the elements that [`view`] would copy. Mark the closure `#[inline(always)]`.
 #[inline(always)]
-pub fn assign<T: Element, const N: usize, const R: usize>(
-    mut x: [T; N],
+pub fn update<T: Element, const R: usize>(
+    x: &mut [T],
     offset: usize,
     sizes: [usize; R],
     strides: [isize; R],
     value: &[T],
-) -> [T; N] {
+    combine: impl Fn(T, T) -> T,
+) {
     let (len, step) = last_axis(sizes, strides);
     for row in 0..value.len() / len {
         let start = row_start(row, offset, sizes, strides);
         let line = &value[row * len..][..len];
         if step == 1 {
-            x[start..][..len].copy_from_slice(line);
+            let target = &mut x[start..][..len];
+            for i in 0..len {
+                target[i] = combine(target[i], line[i]);
+            }
             continue;
         }
         for (i, &element) in line.iter().enumerate() {
-            x[start.wrapping_add_signed(i as isize * step)] = element;
+            let target = &mut x[start.wrapping_add_signed(i as isize * step)];
+            *target = combine(*target, element);
         }
     }
-    x
 }
 
 /// Cuts each part into `outer` equal chunks, and concatenates their first chunks, their second, and so on.

@@ -1,4 +1,4 @@
-//! Reductions of `x`, seen as `[N / inner, len, inner]`, over its middle axis, which is not empty.
+//! Reductions and scans of `x`, seen as `[N / inner, len, inner]`, over its middle axis, which is not empty.
 
 use crate::Element;
 use crate::engine::Math;
@@ -85,4 +85,20 @@ pub fn locate<T: Element, const N: usize>(
         }
     }
     super::map(|i| first[i].into())
+}
+
+/// Combines each element with all those before it. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn scan<T: Element, const N: usize>(
+    mut x: [T; N],
+    len: usize,
+    inner: usize,
+    combine: impl Fn(T, T) -> T,
+) -> [T; N] {
+    for outer in 0..N / (len * inner) {
+        for at in (outer * len + 1) * inner..(outer + 1) * len * inner {
+            x[at] = combine(x[at - inner], x[at]);
+        }
+    }
+    x
 }

@@ -96,8 +96,10 @@ fn views_read_and_write_any_strides() {
     assert_eq!(view(&x, 1, [2, 2], [4, 1]), [1, 2, 5, 6]);
     assert_eq!(view(&x, 0, [3, 2], [1, 3]), [0, 3, 1, 4, 2, 5]);
     assert_eq!(view(&x, 11, [2, 2, 2], [-6, 0, -2]), [11, 9, 11, 9, 5, 3, 5, 3]);
-    assert_eq!(assign([0; 6], 1, [2, 2], [3, 1], &[1, 2, 3, 4]), [0, 1, 2, 0, 3, 4]);
-    assert_eq!(assign([0; 6], 5, [2, 2], [-1, -3], &[1, 2, 3, 4]), [0, 4, 2, 0, 3, 1]);
-    assert_eq!(assign([0; 2], 1, [], [], &[9]), [0, 9]);
+    let (mut rows, mut reversed, mut one) = ([0; 6], [0; 6], [1; 2]);
+    update(&mut rows, 1, [2, 2], [3, 1], &[1, 2, 3, 4], |_, new| new);
+    update(&mut reversed, 5, [2, 2], [-1, -3], &[1, 2, 3, 4], |_, new| new);
+    update(&mut one, 1, [], [], &[9], |old, new| old + new);
+    assert_eq!((rows, reversed, one), ([0, 1, 2, 0, 3, 4], [0, 4, 2, 0, 3, 1], [1, 10]));
     assert_eq!(concat(2, [&x[..4], &[], &x[10..]]), [0, 1, 10, 2, 3, 11]);
 }

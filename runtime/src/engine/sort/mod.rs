@@ -9,6 +9,7 @@
 //! | `network` | Sorts many short segments at once, one in each lane of a vector |
 //! | `quicksort` | Sorts one segment, on several threads if it is long |
 //! | `bitonic` | Sorts the short pieces of a quicksort in registers |
+//! | `small` | Sorts a small static tensor on the stack |
 //! | `top_k` | Finds the greatest elements with a heap |
 //! | `unique`, `hash_table` | Number distinct values |
 //! | `non_max_suppression` | Chooses among overlapping boxes |
@@ -20,6 +21,7 @@ mod network;
 mod non_max_suppression;
 mod quicksort;
 mod segmented;
+mod small;
 #[cfg(test)]
 mod tests;
 mod top_k;
@@ -27,5 +29,6 @@ mod unique;
 
 pub use non_max_suppression::non_max_suppression;
 pub use segmented::{argsort, sort};
+pub use small::{small_argsort, small_sort};
 pub use top_k::top_k_ids;
 pub use unique::unique;
