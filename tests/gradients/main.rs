@@ -7,6 +7,7 @@ mod buffers;
 mod differences;
 mod edges;
 mod extremes;
+mod jacobians;
 mod memory;
 mod operations;
 mod pools;

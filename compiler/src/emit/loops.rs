@@ -65,7 +65,10 @@ impl Body<'_, '_> {
             let letter = if self.opened.contains_key(value) { 'e' } else { 'v' };
             format!("let {letter}{0} = &mut *{letter}{0};", value.0)
         };
-        let reborrows: BTreeSet<_> = captured.filter(is_borrow).map(reborrow).collect();
+        let reborrows: BTreeSet<_> = captured.clone().filter(is_borrow).map(reborrow).collect();
+        // A small argument is copied, so that it can stay in registers.
+        let copy = |value: &Value| format!("let v{0} = &{{ *v{0} }};", value.0);
+        let copies: BTreeSet<_> = captured.filter(|x| self.referenced.contains(x)).map(copy).collect();
         let (before, could_fail) = (std::mem::take(&mut self.code), self.can_fail.replace(false));
         self.is_vectorized = true;
         self.passes(instruction, uses);
@@ -76,9 +79,9 @@ impl Body<'_, '_> {
             true => (format!("rt::Result::Ok(({outputs}))"), "?"),
             false => (format!("({outputs})"), ""),
         };
-        let reborrows = String::from_iter(reborrows);
+        let [reborrows, copies] = [reborrows, copies].map(String::from_iter);
         self.line(format!(
-            "let ({outputs}) = {{ {reborrows} rt::vectorized(#[inline(always)] move |m| {{ {passes} {result} }}){ending} }}"
+            "let ({outputs}) = {{ {reborrows} rt::vectorized(#[inline(always)] move |m| {{ {copies} {passes} {result} }}){ending} }}"
         ));
     }
 

@@ -166,6 +166,9 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
                 } else if requirement.relation == Relation::AtMost {
                     let [left, right] = sides.map(|side| names.size(side));
                     format!("{claim}, and {left} <= {right} is not proved")
+                } else if requirement.relation == Relation::IndexBelow {
+                    let [index, len] = sides.map(|side| names.size(side));
+                    format!("{claim}, and 0 <= {index} < {len} is not proved")
                 } else if requirement.kind == ErrorKind::Value {
                     format!("{claim}, which depends on the data")
                 } else {

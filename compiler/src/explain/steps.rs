@@ -1,6 +1,6 @@
 //! What each planned instruction does, in the user's terms.
 
-use crate::ir::{Graph, Instruction, Op, small_len};
+use crate::ir::{Graph, Instruction, Op, Routine, Storage, small_len};
 
 pub(super) struct Step {
     /// Such as "kernel" or "matmul".
@@ -12,10 +12,15 @@ pub(super) struct Step {
 
 /// `None` for a check, and for what costs nothing: a view, or arithmetic on one number.
 pub(super) fn step(graph: &Graph, instruction: &Instruction) -> Option<Step> {
+    let mut values = instruction.inputs.iter().chain(&instruction.outputs);
+    let is_small = values.all(|&value| Storage::of(&graph.type_of(value)).is_on_stack());
     let kind = match &instruction.op {
         Op::Kernel(kernel) if kernel.shape.is_empty() => return None,
         Op::Kernel(kernel) if small_len(&kernel.shape).is_some() => "on the stack",
         Op::Kernel(_) => "kernel",
+        // To move a few elements about costs next to nothing.
+        op if (op.is_update() || matches!(op, Op::Concat(_) | Op::Iota)) && is_small => return None,
+        Op::Contract { .. } | Op::Routine(Routine::Solve | Routine::Cholesky) if is_small => "on the stack",
         Op::Sweep(_) => "sweep",
         Op::Contract { .. } => "matmul",
         Op::Convolve(_) => "convolution",

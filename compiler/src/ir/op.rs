@@ -246,6 +246,8 @@ pub(crate) struct Requirement {
 pub(crate) enum Relation {
     Equal,
     AtMost,
+    /// `0 <= left < right`, which takes one comparison.
+    IndexBelow,
 }
 
 /// The runtime's kinds of error that a check on sizes can have.

@@ -164,10 +164,10 @@ impl<'g> Simplifier<'g> {
 
     fn require(&mut self, requirement: &Requirement) -> Result<(), Unreachable> {
         let Requirement { left, right, relation, .. } = requirement;
-        let verdict = if *relation == Relation::Equal {
-            self.facts.equal(left, right)
-        } else {
-            self.facts.at_most(left, right)
+        let verdict = match relation {
+            Relation::Equal => self.facts.equal(left, right),
+            Relation::AtMost => self.facts.at_most(left, right),
+            Relation::IndexBelow => self.facts.index_below(left, right),
         };
         if verdict != Verdict::Proved {
             self.graph.perform(Op::Require(requirement.clone().into()), &[]);
@@ -181,6 +181,10 @@ impl<'g> Simplifier<'g> {
             }
             (_, Relation::AtMost) => {
                 self.facts.learn_natural(&(right - left));
+                Ok(())
+            }
+            (_, Relation::IndexBelow) => {
+                self.facts.learn_index_below(left, right);
                 Ok(())
             }
         }

@@ -94,6 +94,10 @@ pub(super) const EXACT: &[&str] = &[
     "if $c { $a$v } else if $c { $0 } else { $= }",
     "[$a, $=, $=][$s]",
     "stack([for row in $a { reverse(row, 0) }])",
+    "stack([for i in $k..len($a) { $0[i - $k] }], $r)",
+    "stack([for row in $a[.., ..2] { [row[1], row[0]] }])",
+    "{ let l = [for row in $x { max(row, initial = 0) }]; stack([for e in l.rev() { e }]) }",
+    "gather($a, $s, $r)",
     "concat([for i in 0..minimum(len($a), 3) { $0[i..] }])",
     "{ let mut l = Vec::new(); for i in 0..$n { l.push($a); if $c { break; } } stack(l, $r) }",
     "{ let mut l = [for _ in 0..$n { $a }]; for e in &mut l { e$v = $=; } l[-1] }",
@@ -157,6 +161,11 @@ pub(super) const INEXACT: &[&str] = &[
     "scatter_add($x, $i, $=)",
     "unsorted_segment_sum($x, floor_mod($i, 4), 4)",
     "avg_pool2d(expand_dims($f, 0), 2, $n)",
+    "{ let x = $f; jvp(tanh(x) * sum(x), x, $=) }",
+    "{ let x = tanh($f[..2]); jacobian(sum(x * x, $r) * sum($=), x) }",
+    "{ let x = tanh($f[0]); jacobian(cumsum(sin(x), 0) + sum(x), x) }",
+    "{ let x = tanh($f[0, ..2]); hessian(sum(sin(x * sum(x))), x) }",
+    "{ let mut s = $f[0]; stack([for e in $0 { s = tanh(s + e); s }]) }",
     "relu(conv1d($f, $=, stride = $n, padding = $k))",
 ];
 
@@ -194,6 +203,12 @@ pub(super) const ASSIGNMENTS: &[&str] = &[
     "$m$v = $0$v;",
     "$m[1..] = $0[..-1];",
     "$m[$s] *= $=;",
+    "for i in 1..len($m) { $0[i] += $0[i - 1] / 2; }",
+    "for i in 0..len($m) { for j in 0..shape($0)[1] { if $c { $0[i, j] = $0[-1, j / 2] + $l; } } }",
+    "for i in 0..len($m) / 2 { ($0[i], $0[-(i + 1)]) = ($0[-(i + 1)], $0[i]); }",
+    "for i in 0..len($m) { let old = $0; $0[i] = $l; $0[0] += old[i]; }",
+    "for i in $j..$s { $m[i] = $=[i]; }",
+    "for i in 0..len($m) { $0[i, ..2] = $0[0, ..2;-1]; if $c { break; } }",
     "helper(&mut $m, $=, $s);",
     "require($s < 40, \"a size is large\");",
 ];
@@ -221,6 +236,8 @@ pub(super) const UPDATES: &[&str] = &[
     "$m = { let mut t = $0; t[0] = $l; t[$s] += 1; t };",
     "$m = { let mut t = $0; for i in 0..$n { t *= 0.5; t[i] += 1; } t };",
     "$m = { let t = $0 - 1; if $c { t * ($i[$s] as $d) } else { t } };",
+    "$m = { let mut t = $0; for i in 0..$s { t[i] += 1; } t };",
+    "for id in reshape($i, [-1]) { $m[id] += $l; }",
     "$m = helper($0 * 2, $=, $s);",
 ];
 

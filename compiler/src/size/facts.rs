@@ -88,6 +88,20 @@ impl Facts {
         }
     }
 
+    /// Whether `0 <= index < len`.
+    pub fn index_below(&self, index: &Size, len: &Size) -> Verdict {
+        match [self.at_most(&0.into(), index), self.at_most(index, &(len - 1))] {
+            [Verdict::Proved, Verdict::Proved] => Verdict::Proved,
+            both if both.contains(&Verdict::Refuted) => Verdict::Refuted,
+            _ => Verdict::Open,
+        }
+    }
+
+    pub fn learn_index_below(&mut self, index: &Size, len: &Size) {
+        self.learn_natural(index);
+        self.learn_natural(&(len - index - 1));
+    }
+
     pub fn equal(&self, a: &Size, b: &Size) -> Verdict {
         if a == b {
             return Verdict::Proved;

@@ -37,3 +37,9 @@ pub fn equal(a: i64, b: i64) -> bool {
 pub fn at_most(a: i64, b: i64) -> bool {
     a <= b && a != OVERFLOW
 }
+
+/// `0 <= index < len`, and neither has overflowed.
+#[inline(always)]
+pub fn index_below(index: i64, len: i64) -> bool {
+    (index as u64) < len.max(0) as u64
+}

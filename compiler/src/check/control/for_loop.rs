@@ -10,11 +10,12 @@ use crate::check::variables::scope::Slot;
 use crate::diagnostic::{Loc, Result};
 use crate::ir::{DType, message};
 use crate::parse::ast::{Argument, Block, Expr, ExprKind, Pattern};
-use crate::size::Size;
+use crate::size::{Size, SymbolKind};
 
 enum Source<'g> {
     Range {
         start: Size,
+        len: Size,
         dtype: DType,
     },
     /// A list, tuple or tensor, and where it is if its elements may change.
@@ -111,7 +112,8 @@ impl<'g> Checker<'g> {
                 let (start, stop) = (self.size(&bounds[0])?, self.size(&bounds[1])?);
                 let dtype =
                     bounds.iter().rev().find_map(|bound| bound.value.dtype()).unwrap_or(DType::I64);
-                Ok((Source::Range { start: start.clone(), dtype }, stop + beyond - start))
+                let len = stop + beyond - &start;
+                Ok((Source::Range { start, len: len.clone(), dtype }, len))
             }
             (_, Some(("zip", lists))) if lists.len() > 1 => {
                 let (sources, lens): (Vec<_>, Vec<_>) =
@@ -135,7 +137,7 @@ impl<'g> Checker<'g> {
             (_, Some(("enumerate", [list]))) => {
                 let (source, len) = self.source(&list.value)?;
                 Ok((
-                    Source::Zip(vec![Source::Range { start: 0.into(), dtype: DType::I64 }, source]),
+                    Source::Zip(vec![Source::Range { start: 0.into(), len: len.clone(), dtype: DType::I64 }, source]),
                     len,
                 ))
             }
@@ -185,8 +187,9 @@ impl<'g> Checker<'g> {
 
     fn element(&mut self, source: &Source<'g>, index: &Size) -> Result<Val<'g>> {
         match source {
-            Source::Range { start, dtype } => {
-                Ok(self.graph.size_value(start + index).cast(*dtype).into())
+            Source::Range { start, len, dtype } => {
+                let counter = self.counter(start, len, index);
+                Ok(self.graph.size_value(counter).cast(*dtype).into())
             }
             Source::Rows(rows, None) => self.row(rows, index),
             Source::Rows(_, Some(_)) => {
@@ -198,6 +201,21 @@ impl<'g> Checker<'g> {
             Source::Reversed(source, len) => self.element(source, &(len - index - 1)),
             Source::Stepped(source, step) => self.element(source, &(index * step)),
         }
+    }
+
+    /// `start + index`, in a range of this length. It cannot overflow. If the start comes from data,
+    /// it becomes a symbol of its own, so that no use of it tests for that.
+    fn counter(&mut self, start: &Size, len: &Size, index: &Size) -> Size {
+        if index.constant().is_some() || !start.mentions(|symbol| symbol.kind == SymbolKind::Signed) {
+            return start + index;
+        }
+        let sum = self.graph.size_value(start) + self.graph.size_value(index);
+        let counter = self.read(sum, SymbolKind::Signed);
+        self.facts.learn_index_below(&(&counter - start), len);
+        if self.facts.is_natural(start) {
+            self.facts.learn_natural(&counter);
+        }
+        counter
     }
 
     fn bind_source(

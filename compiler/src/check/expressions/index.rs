@@ -128,10 +128,8 @@ impl<'g> Checker<'g> {
 
     fn checked_index(&mut self, index: &Signed, len: &Size, limit: &str) -> Result<Size> {
         let (at, written) = (index.within(len), index.written());
-        let message =
-            |_: &Self| message!["has the index ", &written, format!(", but {limit}"), len];
-        self.require_at_most((&0.into(), &at), ErrorKind::Index, message)?;
-        self.require_at_most((&at, &(len - 1)), ErrorKind::Index, message)?;
+        let message = || message!["has the index ", &written, format!(", but {limit}"), len];
+        self.require_index([&at, len], message)?;
         Ok(at)
     }
 

@@ -70,6 +70,23 @@ impl<'g> Checker<'g> {
         Ok(())
     }
 
+    /// Requires `0 <= index < len`.
+    pub(crate) fn require_index(
+        &mut self,
+        [index, len]: [&Size; 2],
+        message: impl FnOnce() -> Message,
+    ) -> Result<()> {
+        match self.facts.index_below(index, len) {
+            Verdict::Proved => {}
+            Verdict::Refuted => return Err(self.unmet(&message(), [index, len])),
+            _ => {
+                self.check(index, Relation::IndexBelow, len, ErrorKind::Index, message());
+                self.facts.learn_index_below(index, len);
+            }
+        }
+        Ok(())
+    }
+
     /// Requires `size >= least`. `subject` is what the size is to the user.
     pub(crate) fn require_at_least(
         &mut self,

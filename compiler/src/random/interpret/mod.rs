@@ -224,7 +224,11 @@ impl Interpreter<'_> {
             Op::Let(symbol, size) => _ = self.symbols.insert(*symbol, self.size(size)?),
             Op::Require(check) => {
                 let (left, right) = (self.size(&check.left)?, self.size(&check.right)?);
-                let holds = left == right || (check.relation == Relation::AtMost && left < right);
+                let holds = match check.relation {
+                    Relation::Equal => left == right,
+                    Relation::AtMost => left <= right,
+                    Relation::IndexBelow => (0..right).contains(&left),
+                };
                 require(holds, check.kind)?
             }
             Op::RequireShape(_, sizes) => self.spend(&self.shape(sizes)?)?,

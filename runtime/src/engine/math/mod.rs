@@ -34,6 +34,5 @@ mod trigonometry;
 mod trigonometry_f64;
 
 use super::Math;
-#[cfg(test)]
 pub(crate) use cast::Cast;
 pub(crate) use {float::Float, number::Number, number::two_sum};
