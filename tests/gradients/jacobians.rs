@@ -42,7 +42,7 @@ graph! {
             y[i] *= state;
         }
         let path = stack([for value in y { state = tanh(state + value); state }]);
-        let system = eye(N) * 4.0 + expand_dims(path, 1) * x;
+        let system = eye(N) * 4.0 + expand_dims(path, 1) * expand_dims(x, 0);
         concat([softmax(y), gather(path, [0, 0]), solve(system, x)])
     }
 
@@ -84,7 +84,7 @@ fn a_jacobian_has_the_axes_of_y_and_then_of_x() -> Result<(), Error> {
         let a = Array2::from_shape_fn((n, m), |(i, j)| (1 + i * m + j) as f64);
         let found = of_matrices(&a, &Array2::ones((m, 2)))?;
         let entry = |[i, k, j, l]: [usize; 4]| if k == l { a[[i, j]] } else { 0.0 };
-        assert_eq!(found, Tensor::from_fn([n, 2, m, 2], entry)?);
+        assert_eq!(found, Tensor::<f64, shape![?, ?, ?, ?]>::from_fn([n, 2, m, 2], entry)?);
     }
     let (of_vector, of_number, by_array) = of_scalars(2.0, 5.0, 7.0)?;
     assert_eq!((of_vector, of_number.item(), by_array), (tensor![4.0, 3.0], 4.0, tensor![7.0, 5.0]));

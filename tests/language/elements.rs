@@ -2,7 +2,7 @@
 
 use crate::{Outcome, counting, fails, grid, is};
 use shapewise::ErrorKind;
-use shapewise::ndarray::{Array1, Array2, s};
+use shapewise::ndarray::{Array1, Array2, Axis, Slice};
 use shapewise::prelude::*;
 
 graph! {
@@ -126,9 +126,9 @@ graph! {
 fn a_store_is_seen_by_the_next_read_and_not_by_the_caller() -> Outcome {
     let x = counting(6);
     assert_eq!(running_sums(&x)?.to_vec(), [0., 1., 3., 6., 10., 15.]);
-    assert_eq!(running_sums(x.slice(s![..;-2]))?.to_vec(), [5., 8., 9.]);
+    assert_eq!(running_sums(x.slice_axis(Axis(0), Slice::new(0, None, -2)))?.to_vec(), [5., 8., 9.]);
     assert_eq!(running_sums(Array1::ones(1).broadcast(3).unwrap())?.to_vec(), [1., 2., 3.]);
-    assert_eq!(running_sums(&counting(0))?.to_vec(), []);
+    assert_eq!(running_sums(&counting(0))?.shape(), [0]);
     assert_eq!(x, counting(6));
     assert_eq!(insertion_sort(&[3, -1, 7, 3, 0])?.to_vec(), [-1, 0, 3, 3, 7]);
     Ok(())
@@ -146,7 +146,7 @@ fn tensors_stay_values() -> Outcome {
 #[test]
 fn small_parts_follow_any_strides() -> Outcome {
     let wide = grid(4, 6);
-    for x in [wide.view(), wide.t(), wide.slice(s![..;-1, ..;2])] {
+    for x in [wide.view(), wide.t(), wide.slice_each_axis(|axis| Slice::new(0, None, [-1, 2][axis.axis.0]))] {
         let corners = |i: usize| {
             let row = |at: usize| [x[[at, 2]] + x[[i, 1]], x[[at, 0]]];
             [row(i + 1), row(i)].concat()
@@ -186,9 +186,9 @@ fn a_mutable_argument_holds_only_what_was_assigned_to_it() -> Outcome {
 #[test]
 fn a_stacked_loop_has_the_size_of_the_loop() -> Outcome {
     let (pairs, multiples, tail) = stacked(&[1.0, 2.0, 3.0])?;
-    is(pairs, "[2, 3]", &[1., 2., 3., -1., -2., -3.]);
-    is(multiples, "[3, 3]", &[0., 0., 0., 1., 2., 3., 2., 4., 6.]);
-    is(tail, "[?]", &[3.]);
+    is(pairs, "(2, 3)", &[1., 2., 3., -1., -2., -3.]);
+    is(multiples, "(3, 3)", &[0., 0., 0., 1., 2., 3., 2., 4., 6.]);
+    is(tail, "(?,)", &[3.]);
     let (pairs, _, tail) = stacked(&counting(0))?;
     assert_eq!((pairs.shape(), tail.shape()), ([2, 0], [0]));
     Ok(())

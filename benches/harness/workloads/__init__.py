@@ -1,8 +1,8 @@
 """The workloads: default sizes, seeded inputs, reference outputs and checks."""
 
-from harness.workloads import programs, standard, training
+from harness.workloads import loops, programs, standard, training
 
-WORKLOADS = standard.WORKLOADS | programs.WORKLOADS | training.WORKLOADS
+WORKLOADS = standard.WORKLOADS | programs.WORKLOADS | training.WORKLOADS | loops.WORKLOADS
 
 GROUPS = {
     "standard": list(standard.WORKLOADS),
@@ -10,5 +10,6 @@ GROUPS = {
     "models": ["minilm_1x16", "minilm_16x128", "resnet18", "gpt2_decode"],
     "programs": list(programs.WORKLOADS),
     "training": list(training.WORKLOADS),
+    "loops": list(loops.WORKLOADS),
     "all": list(WORKLOADS),
 }

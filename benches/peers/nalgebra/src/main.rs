@@ -1,4 +1,6 @@
-//! nalgebra's static matrices, on the two tiny workloads at their default sizes.
+//! nalgebra's static matrices, on the two tiny workloads at their default sizes, and `loops`.
+
+mod loops;
 
 use nalgebra::SMatrix;
 use worker::{Array, Job, Output, Outputs, Result, workloads};
@@ -57,5 +59,5 @@ fn covariance_step(job: &Job) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    worker::serve(&[workloads![tiny_mlp, covariance_step]])
+    worker::serve(&[workloads![tiny_mlp, covariance_step], loops::WORKLOADS])
 }

@@ -7,6 +7,7 @@ mod bert;
 mod data;
 mod fused;
 mod gpt2;
+mod loops;
 mod products;
 mod programs;
 mod records;
@@ -26,6 +27,7 @@ fn main() -> worker::Result<()> {
         data::WORKLOADS,
         fused::WORKLOADS,
         gpt2::WORKLOADS,
+        loops::WORKLOADS,
         products::WORKLOADS,
         programs::WORKLOADS,
         records::WORKLOADS,

@@ -81,6 +81,11 @@ fn jvp<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         let error = c.error_at(x.loc, format!("needs {} to hold only tensors, but it has a list", x.label));
         return Err(error.help("name the tensors to move, as in `jvp(y, (a, b), (va, vb))`"));
     }
+    // The type of a struct does not tell its `?` sizes.
+    for &(gradient, tangent) in &pairs {
+        c.labels.extend([(gradient.value, x.label.clone()), (tangent.value, v.label.clone())]);
+        (0..gradient.rank()).try_for_each(|axis| c.same_size((gradient, axis), (tangent, axis)))?;
+    }
     let floats = pairs.into_iter().filter(|(gradient, _)| gradient.dtype().is_float());
     let terms = floats.map(|(gradient, tangent)| dot(gradient, tangent).cast(y.dtype()));
     Ok(by_cotangent(terms.fold(y.like(0.0), |sum, term| sum + term), cotangent).into())
