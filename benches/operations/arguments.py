@@ -11,7 +11,7 @@ LAYOUTS = ("dense", "stepped", "transposed")
 
 @dataclass(frozen=True)
 class Argument:
-    values: str  # `normal`, `positive`, `definite`, `boxes`, `rare`, `usual`, or a bound of integers
+    values: str  # a kind that `inputs` knows, such as `normal`, or a bound of integers
     axes: str
     dtype: str | None = None  # if not the case's
 
@@ -26,6 +26,16 @@ ARGUMENTS = {
     "p": Argument("positive", "A, B, C"),
     "q": Argument("positive", "A, B, C"),
     "v": Argument("normal", "N"),
+    "unit": Argument("unit", "A, B, C"),
+    "large": Argument("large", "A, B, C"),
+    "holes": Argument("holes", "A, B, C"),
+    "ratios": Argument("ratios", "N"),
+    "grid": Argument("rising", "N"),
+    "knots": Argument("rising", "C"),
+    "side": Argument("normal", "SIDE"),
+    "points": Argument("normal", "N // 3, 3"),
+    "normals": Argument("normal", "N // 3, 3"),
+    "order": Argument("permutation", "N", "i64"),
     "rows": Argument("normal", "A * B, C"),
     "w": Argument("normal", "C, C"),
     "gain": Argument("positive", "C"),

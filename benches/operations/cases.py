@@ -113,20 +113,25 @@ add("dropout(rng, x, 0.25)", "x * (rng.random(x.shape, 'f') >= 0.25) / 0.75", "F
 
 for function in "abs sign square".split():
     add(f"{function}(x)", types="f32 i32")
-for function in "exp expm1 sin cos tan tanh".split():
+for function in "exp expm1 sin cos tan atan sinh cosh tanh asinh".split():
     add(f"{function}(x)", types=FLOATS)
-for function in "sqrt log log1p".split():
+for function in "sqrt log log1p log2 log10".split():
     add(f"{function}(p)", types=FLOATS)
+for function in "asin acos atanh".split():
+    add(f"{function}(unit)", types=FLOATS)
+add("acosh(large)", types=FLOATS)
 for function in "floor ceil round".split():
     add(f"{function}(x)")
 add("rsqrt(p)", "1 / np.sqrt(p)")
-add("erf(x)", None, types=FLOATS)
+for text in "erf(x)", "erfc(x)", "lgamma(large)", "digamma(large)":
+    add(text, None, types=FLOATS)
 add("is_nan(x)", "np.isnan(x)", "x.isnan()")
 add("is_finite(x)", "np.isfinite(x)", "x.isfinite()")
 add("pow(p, q)", types=NUMBERS)
 add("minimum(x, y)")
 add("maximum(x, y)", types="f32 i32")
 add("atan2(x, y)", types=FLOATS)
+add("hypot(x, y)", types=FLOATS)
 add("floor_div(x, p)", "np.floor(x / p)", "(x / p).floor_()")
 add("floor_div(x, p)", "x // p", "x // p", types="i32 i64", strided=False)
 add("floor_mod(x, p)", "x % p", "x % p", types=NUMBERS)
@@ -160,9 +165,33 @@ add("any(few, @)")
 add("all(most, @)")
 for function in "var std".split():
     add(f"{function}(x, @)", torch=f"x.{function}(@, correction=0)")
+    add(f"{function}(x, 2, ddof = 1)", torch=f"x.{function}(2)", name=f"{function} ddof")
+for function in "nansum nanmean".split():
+    add(f"{function}(holes, @)")
+    add(f"{function}(holes)", types=FLOATS)
 add("logsumexp(x, @)", None)
 add("cumsum(x, @)")
 add("cumsum(v, 0)", name="cumsum vector", types="f64 i64")
+add("cumprod(p, @)")
+add("cumprod(ratios, 0)", name="cumprod vector", types="f64")
+add("quantile(x, 0.3, @)")
+add("quantile(v, 0.5)", name="quantile vector", types=FLOATS)
+add("quantile(v, [0.05, 0.25, 0.5, 0.75, 0.95])", torch=None, name="quantile several", types="f64")
+add("histogram(v, 10).0", "np.histogram(v, 10)[0]", "v.histc(10).long()", types="f64 f32")
+add(
+    "histogram(v, 256, (-4, 4)).0",
+    "np.histogram(v, 256, (-4, 4))[0]",
+    "v.histc(256, -4, 4).long()",
+    name="histogram range",
+)
+add("histogram(v, knots).0", "np.histogram(v, knots)[0]", "v.histogram(knots)[0].long()", name="histogram edges")
+add(
+    "histogram(v, 64, (-4, 4), weights = grid).0",
+    "np.histogram(v, 64, (-4, 4), weights=grid)[0]",
+    "v.histogram(64, range=(-4, 4), weight=grid)[0]",
+    name="histogram weights",
+    types="f64",
+)
 
 add("matmul(x, w)", types=FLOATS)
 add("matmul(rows, bias)", name="matmul vector")
@@ -182,6 +211,21 @@ for axis in range(3):
     multiples = [1 + (other == axis) for other in range(3)]
     add(f"tile(x, {multiples})", name=f"tile axis={axis}")
 add("pad(x, [[1, 1], [1, 1], [1, 1]])", torch="F.pad(x, [1] * 6)")
+for mode, theirs in ("reflect", "reflect"), ("edge", "replicate"):
+    text = f'pad(x, [[0, 0], [2, 2], [2, 2]], mode = "{mode}")'
+    add(text, torch=f"F.pad(x, [2] * 4, '{theirs}')", name=f"pad {mode}")
+add(
+    'rearrange(x, "a b (h d) -> a h b d", h = 5)',
+    "x.reshape(A, B, 5, -1).swapaxes(1, 2)",
+    "x.reshape(A, B, 5, -1).swapaxes(1, 2)",
+)
+add("roll(x, 3, @)")
+add("roll(x, 3)")
+add("roll(x, [1, 2], [1, 2])", name="roll two axes")
+add("diag(x)", "x.diagonal(0, 1, 2)", "x.diagonal(0, 1, 2)")
+add("diag(side)", name="diag vector")
+add("trace(x)", "x.trace(0, 1, 2)", "x.diagonal(0, 1, 2).sum(1)")
+add("cross(set_shape(points, [?, 3]), set_shape(normals, [?, 3]))", "np.cross(points, normals)", "torch.linalg.cross(points, normals)", types=FLOATS)
 add("reverse(x, @)", "np.flip(x, @)", "x.flip(@)")
 add("tril(x)")
 add("triu(x)")
@@ -197,6 +241,8 @@ add("gather(v, keys)", "v.take(keys)", "v.index_select(0, keys)", name="gather v
 add("embedding_lookup(rows, row_ids)", "rows.take(row_ids, 0)", "F.embedding(row_ids, rows)")
 add("gather_nd(x, set_shape(triples, [?, 3]))", "x[tuple(triples.T)]", "x[tuple(triples.T)]")
 add("take_along_axis(x, along@, @)", torch="x.gather(@, along@)")
+add("scatter(rows, row_ids, rows)", "overwrite(rows, row_ids, rows)", None)
+add("scatter(v, order, v)", "overwrite(v, order, v)", "v.scatter(0, order, v)", name="scatter vector")
 add("scatter_add(rows, row_ids, rows)", None, "rows.index_add(0, row_ids, rows)")
 add(
     "unsorted_segment_sum(v, keys, size(v) / 10)",
@@ -207,6 +253,13 @@ add("sort(x, @)", torch="x.sort(@)[0]", strided=False)
 add("sort(v)", torch=None, name="sort vector", strided=False)
 add("argsort(x, @)", "x.argsort(@, 'stable')", "x.argsort(dim=@, stable=True)", strided=False)
 add("top_k(x, 3)", None, "x.topk(3)")
+add("diff(x, 1, @)")
+add("diff(v, 2)", name="diff second", types="f64")
+add("searchsorted(knots, v)", types=FLOATS)
+add("searchsorted(grid, v)", name="searchsorted long", strided=False)
+add("searchsorted(knots, grid)", name="searchsorted in order", strided=False)
+add("interp(v, knots, bias)", torch=None, types="f64")
+add("interp(grid, knots, bias)", torch=None, name="interp in order", types="f64", strided=False)
 
 FIRST_SEEN = "first_seen(keys)"
 add("unique(keys)", None, "keys.unique(False, True)", expected=f"{FIRST_SEEN}[:2]", strided=False)

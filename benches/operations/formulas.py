@@ -31,3 +31,9 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, most: int) -> np.ndarray:
         if len(kept) == most:
             break
     return np.array(kept)
+
+
+def overwrite(x: np.ndarray, ids: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    result = x.copy()
+    result[ids] = updates
+    return result

@@ -41,6 +41,14 @@ def _values(kind: str, shape: tuple[int, ...], dtype: str, size: int, seed: int)
         return rng.standard_normal(count) * (1 if is_float else 1000)
     if kind == "positive":
         return rng.uniform(0.5, 1.5, count) if is_float else rng.integers(1, 10, count)
+    if bounds := {"unit": (-1, 1), "large": (1, 20), "ratios": (0.9999, 1.0001)}.get(kind):
+        return rng.uniform(*bounds, count)
+    if kind == "holes":
+        return np.where(rng.random(count) < 0.01, np.nan, rng.standard_normal(count))
+    if kind == "rising":  # and stays so if every other one is taken
+        return np.sort(rng.uniform(-3, 9, count))
+    if kind == "permutation":
+        return np.tile(rng.permutation(count // 2), 2)
     if kind in ("rare", "usual"):  # so that lanes differ in whether they have any, or all
         return (rng.integers(0, shape[-1], count) == 0) ^ (kind == "usual")
     if kind == "definite":

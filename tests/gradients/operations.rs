@@ -36,6 +36,10 @@ crate::differences::cases! {
     spreads { var(x, 0) + std(y, 0) + logsumexp(x * y, 0) }
     running_sums { cumsum(x, 1) * cumsum(y, -1) }
 
+    running_products { cumprod(x * (y > -0.5) as f64, 2) * cumprod(y, 0) + std(x, 1, true, ddof = 1) }
+    statistics { quantile(x, [0.3, 1.0], 1) * nanmean(select(y > 0.9, f64::NAN, y)) + nansum(x, 1) }
+    series { diff(x, 1, 1, prepend = y[.., ..1]) * interp(x, cumsum(positive(y), 2) - 2.0, y) }
+
     matmuls { matmul(x, swap_axes(y, 1, 2)) + matmul(x, transpose(y[0])) }
     matmuls_of_vectors { matmul(x, y[0, 0]) * matmul(x[0, 0], y[1, 1]) + matmul(y[0, 1], swap_axes(x, 1, 2)) }
     einsums { einsum("abc,dbc->da", x, y) + einsum("a,b->ab", x[.., 0, 0], y[.., 1, 1]) }
@@ -55,6 +59,11 @@ crate::differences::cases! {
         a * b + (c * d)[1..]
     }
     pads { square(pad(x, [[1, 0], [0, 2], [1, 1]], value = y[0, 0, 0])) }
+    borders { square(pad(roll(x, 3, 1) * y, [[1, 0], [0, 5], [1, 1]], mode = "reflect")) }
+    patterns { rearrange(concat([x, y]), "(n a) ... c -> c (... a) n", n = 2) }
+    traces { trace(x * y, 1) * diag(diag(x[.., 0, 0]) * y[.., 1, ..1]) + sum(square(diag(y, -1)), 1) }
+    crosses { cross(concat([x, y], 2)[.., .., ..3], concat([y, x], 2)[0, .., ..3]) }
+    overwrites { square(scatter(x, ids(B, 2), y, 1)) }
     triangles { tril(x) * triu(y, -1) }
     fills { fill([A, 2], x[0, 0, 0]) * linspace(x[1, 1, 1], y[0, 0, 0], 2) }
     assignments {

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 use shapewise::prelude::*;
 use shapewise::rand::{SeedableRng, rngs::StdRng};
-use std::f64::consts::{E, FRAC_PI_3, FRAC_PI_4, FRAC_PI_6, LN_2};
+use std::f64::consts::{E, FRAC_PI_3, FRAC_PI_4, FRAC_PI_6, LN_2, PI};
 
 /// Each group is `{ statements } { rows }`, and a row is `"mistake" => (recipe) => value;`, where
 /// the value is JSON. A block after the recipe goes on from its result, `r`.
@@ -148,24 +148,24 @@ recipes! {
         "split(x, size = 1)" => (split(x, count, axis)) { r.1 } => [[5], [0]];
         "np.mean(x)" => (mean(x as f64)) => (19.0 / 6.0);
     }
-    { let (x, ids, axis) = ([[1, 2], [3, 4]], [[1], [0]], 1); let (rows, columns) = ([0, 1], [1, 1]); } {
+    { let (x, ids, axis) = ([[1, 2], [3, 4]], [[1], [0]], 1); let (rows, columns, k, values) = ([0, 1], [1, 1], 1, [[8], [9]]); } {
         "x.gather(dim = 1, index = ids)" => (take_along_axis(x, ids, axis)) => [[2], [3]];
         "x.gather(1, ids)" => (take_along_axis(x, ids, axis)) => [[2], [3]];
         "x[rows as i64, columns as i64]" => (gather_nd(x, stack([rows, columns], -1))) => [2, 4];
-        "diag()" => (einsum("ii->i", x)) => [1, 4];
-        "trace()" => (einsum("ii->", x)) => 5;
+        "diagonal()" => (diag(x, k)) => [2];
+        "diagflat()" => (diag(reshape(x, [-1]))) { r[2] } => [0, 0, 3, 0];
+        "put_along_axis()" => (reshape(scatter(reshape(x, [-1]), take_along_axis(reshape(range(size(x)), shape(x)), ids, 1), values), shape(x))) => [[1, 8], [9, 4]];
+        "x.scatter(1, ids as i64, values as i64)" => (reshape(scatter(reshape(x, [-1]), take_along_axis(reshape(range(size(x)), shape(x)), ids, 1), values), shape(x))) => [[1, 8], [9, 4]];
     }
-    { let (x, counts, axis, dims, shift) = ([3, 1, 3], 2, 0, [2, 3], -4); } {
+    { let (x, counts, axis, dims) = ([3, 1, 3], 2, 0, [2, 3]); } {
         "expand()" => (broadcast_to(x, dims)) => [[3, 1, 3], [3, 1, 3]];
-        "roll()" => (gather(x, floor_mod(range(len(x)) - shift, len(x)))) => [1, 3, 3];
         "repeat_interleave()" => (repeat(x, counts, axis)) => [3, 3, 1, 1, 3, 3];
         "np.repeat(x, 2)" => (repeat(reshape(x, [-1]), counts)) => [3, 3, 1, 1, 3, 3];
         "np.unique(x)" => (sort(unique(x).0)) => [1, 3];
         "np.split(x, [2])" => (split(x, [2, 1])) { r.0 } => [3, 1];
-        "diff()" => (x[1..] - x[..-1]) => [-2, 2];
     }
     { let (x, ids, rows, count) = ([[1], [2], [3]], [2, 0, 2], [[10], [20], [30]], 3); let table = x; } {
-        "scatter()" => (dynamic_stitch([range(len(x)), ids], [x, rows])) => [[20], [2], [30]];
+        "index_copy()" => (scatter(x, ids, rows)) => [[20], [2], [30]];
         "index_add()" => (scatter_add(x, ids, rows)) => [[21], [2], [43]];
         "segment_sum()" => (unsorted_segment_sum(x, ids, count)) => [[2], [0], [4]];
         "embedding()" => (embedding_lookup(table, ids)) => [[3], [1], [3]];
@@ -180,7 +180,8 @@ recipes! {
         "full_like()" => (zeros_like(x) + value) => [9, 9];
     }
     { let (sorted, values) = ([1, 3, 3], [3, 0, 4]); } {
-        "searchsorted()" => (sum((expand_dims(sorted, 0) < expand_dims(values, 1)) as i64, 1)) => [1, 0, 3];
+        "bucketize()" => (searchsorted(sorted, values)) => [1, 0, 3];
+        "digitize()" => (searchsorted(sorted, values, side = "right")) => [3, 0, 3];
     }
     { let (start, stop, step, dims, value) = (1, 7, 2, [2], 0.5); } {
         "arange()" => (range(start, stop, step)) => [1, 3, 5];
@@ -232,7 +233,7 @@ recipes! {
         "clamp()" => (clip(x, low, high)) => [0, 1];
         "clamp_min()" => (maximum(x, low)) => [0, 6.5];
         "clamp_max()" => (minimum(x, high)) => [-1.5, 1];
-        "diag()" => (select(eye(len(x)) == 1.0, x, 0.0)) => [[-1.5, 0], [0, 6.5]];
+        "diag_embed()" => (select(eye(shape(x)[-1]) == 1.0, expand_dims(x, -1), 0.0)) => [[-1.5, 0], [0, 6.5]];
         "elu()" => (select(x > 0.0, x, alpha * expm1(minimum(x, 0.0)))) => [2.0 * (-1.5f64).exp_m1(), 6.5];
         "relu6()" => (clip(x, 0.0, 6.0)) => [0, 6];
         "hardswish()" => (x * clip(x + 3.0, 0.0, 6.0) / 6.0) => [-0.375, 6.5];
@@ -244,18 +245,17 @@ recipes! {
         "div()" => (a / b) => [-1];
         "ln()" => (log(x)) => [-LN_2];
         "ln_1p()" => (log1p(x)) => [1.5f64.ln()];
-        "log2()" => (log(x) / log(2.0)) => [-1];
-        "log10()" => (log(x) / log(10.0)) => [0.5f64.log10()];
         "exp2()" => (pow(2.0, x)) => [2f64.sqrt()];
         "logaddexp()" => (logsumexp(stack([a, b]), 0)) => [(E + 1.0).ln() - 0.5];
-        "asin()" => (atan2(x, sqrt((1.0 - x) * (1.0 + x)))) => [FRAC_PI_6];
-        "acos()" => (atan2(sqrt((1.0 - x) * (1.0 + x)), x)) => [FRAC_PI_3];
-        "atan()" => (atan2(x, 1.0)) => [0.5f64.atan()];
+        "arcsin()" => (asin(x)) => [FRAC_PI_6];
+        "arccos()" => (acos(x)) => [FRAC_PI_3];
+        "arctan()" => (atan(x)) => [0.5f64.atan()];
+        "arcsinh()" => (asinh(x)) => [0.5f64.asinh()];
+        "arccosh()" => (acosh(x)) { is_nan(r) } => [1];
+        "arctanh()" => (atanh(x)) => [0.5f64.atanh()];
+        "gammaln()" => (lgamma(x)) => [PI.ln() / 2.0];
+        "psi()" => (digamma(x)) => [-1.9635100260214235];
         "arctan2()" => (atan2(a, b)) => [3.0 * FRAC_PI_4];
-        "sinh()" => ((expm1(x) - expm1(-x)) / 2.0) => [0.5f64.sinh()];
-        "cosh()" => ((exp(x) + exp(-x)) / 2.0) => [0.5f64.cosh()];
-        "atanh()" => ((log1p(x) - log1p(-x)) / 2.0) => [0.5f64.atanh()];
-        "erfc()" => (1.0 - erf(x)) => [0.4795001221869535];
         "expit()" => (sigmoid(x)) => [1.0 / (1.0 + E.powf(-0.5))];
         "swish()" => (silu(x)) => [0.5 / (1.0 + E.powf(-0.5))];
         "log_sigmoid()" => (-softplus(-x)) => [(1.0 / (1.0 + E.powf(-0.5))).ln()];
@@ -270,19 +270,19 @@ recipes! {
         "isinf()" => (!is_finite(x) & !is_nan(x)) => [1, 0, 0];
     }
     { let (x, axis) = ([[1.0, f64::NAN, 4.0], [2.0, 3.0, 7.0]], 1); } {
-        "nansum()" => (sum(select(is_nan(x), 0.0, x), axis)) => [5, 12];
-        "nanmean()" => (sum(select(is_nan(x), 0.0, x), axis) / sum(select(is_nan(x), 0.0, ones_like(x)), axis)) => [2.5, 4];
         "nanmax()" => (max(boolean_mask(x, !is_nan(x)))) => 7;
         "nanmin()" => (min(boolean_mask(x, !is_nan(x)))) => 1;
     }
-    { let (x, axis, n) = ([[4.0, 3.0], [0.0, 8.0]], 1, 2.0); let (weight, bias) = ([[1.0, 10.0]], [0.5]); } {
-        "median()" => (sort(x, 0)[(len(x) - 1) / 2]) => [0, 3];
-        "median()" => ((sort(x, 0)[(len(x) - 1) / 2] + sort(x, 0)[len(x) / 2]) / 2.0) => [2, 5.5];
+    { let (x, axis) = ([[4.0, 3.0], [0.0, 8.0]], 1); let (weight, bias) = ([[1.0, 10.0]], [0.5]); let (q, bins, low, high) = (25, 2, 0, 6); } {
+        "median()" => (quantile(x, 0.5, axis)) => [3.5, 4];
+        "median()" => (quantile(x, 0.5, axis, method = "lower")) => [3, 0];
+        "percentile()" => (quantile(x, q / 100.0, axis)) => [3.25, 2];
+        "histc()" => (histogram(x, bins, (low, high)).0) => [1, 2];
         "norm()" => ({ let s = sum(square(x)); sqrt(select(s == 0.0, 0.0, s)) }) => (89f64.sqrt());
         "normalize()" => (x * rsqrt(maximum(sum(square(x), axis, true), 1e-24))) => [[0.8, 0.6], [0, 1]];
         "reduce_variance()" => (var(x, axis)) => [0.25, 16];
-        "var(x, ddof = 1)" => (var(x, axis) * n / (n - 1.0)) => [0.5, 32];
-        "x.std(dim = 1)" => (sqrt(var(x, axis) * n / (n - 1.0))) => [0.5f64.sqrt(), 32f64.sqrt()];
+        "var(x, correction = 1)" => (var(x, axis, ddof = 1)) => [0.5, 32];
+        "x.std(dim = 1)" => (std(x, axis, ddof = 1)) => [0.5f64.sqrt(), 32f64.sqrt()];
         "cov()" => ({ let d = x - mean(x, 1, true); let t = dtype(x); matmul(d, transpose(d)) / (shape(x)[1] - 1) as t }) => [[0.5, -4], [-4, 32]];
         "softmin()" => (softmax(-x, axis)) { r[0] } => [1.0 / (1.0 + E), E / (1.0 + E)];
         "linear()" => (matmul(x, transpose(weight)) + bias) => [[34.5], [80.5]];
@@ -305,10 +305,9 @@ recipes! {
     }
     { let a = [[2.0f64, 1.0], [1.0, 3.0]]; } {
         "inv()" => (solve(a, eye(shape(a)[-1], dtype(a)))) => [[0.6, -0.2], [-0.2, 0.4]];
-        "logdet()" => (2.0 * sum(log(einsum("ii->i", cholesky(a))))) => (5f64.ln());
+        "logdet()" => (2.0 * sum(log(diag(cholesky(a))))) => (5f64.ln());
     }
     { let (a, b) = ([1.0, 2.0, 3.0], [4.0, 6.0, 5.0]); } {
-        "cross()" => (gather(a, [1, 2, 0], -1) * gather(b, [2, 0, 1], -1) - gather(a, [2, 0, 1], -1) * gather(b, [1, 2, 0], -1)) => [-8, 7, -2];
         "mse_loss()" => (mean(square(a - b))) => (29.0 / 3.0);
         "l1_loss()" => (mean(abs(a - b))) => 3;
     }

@@ -3,7 +3,7 @@
 use super::backward::{Backward, cotangent_type};
 use crate::ir::MapFn::{self, *};
 use crate::ir::{Axes, DType, Node, Op, Reduction, View, ViewAxis};
-use std::f64::consts::FRAC_2_SQRT_PI;
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
 
 impl<'g> Backward<'_, 'g> {
     pub fn map(&mut self, function: MapFn, operands: &[Node<'g>], y: Node<'g>, g: Node<'g>) {
@@ -56,6 +56,20 @@ fn partial<'g>(
         (Expm1, _) => g * a.unary(Exp),
         (Log, _) => g / a,
         (Log1p, _) => g / (a + 1.0),
+        (Log2, _) => g * LOG2_E / a,
+        (Log10, _) => g * LOG10_E / a,
+        (Asin, _) => g * one_less_square(a).unary(Rsqrt),
+        (Acos, _) => -(g * one_less_square(a).unary(Rsqrt)),
+        (Atan, _) => g / (a * a + 1.0),
+        (Sinh, _) => g * a.unary(Cosh),
+        (Cosh, _) => g * a.unary(Sinh),
+        (Asinh, _) => g / a.binary(Hypot, 1.0),
+        (Acosh, _) => g / ((a - 1.0).unary(Sqrt) * (a + 1.0).unary(Sqrt)),
+        (Atanh, _) => g / one_less_square(a),
+        (Hypot, _) => g * over_length(position, [a, b]),
+        (Lgamma, _) => g * a.unary(Digamma),
+        (Digamma, _) => g * trigamma(a),
+        (Zeta, 0) => g * (-b * a.binary(Zeta, b + 1.0)),
         (Sin, _) => g * a.unary(Cos),
         (Cos, _) => -(g * a.unary(Sin)),
         (Tan, _) => g * (y * y + 1.0),
@@ -92,6 +106,35 @@ fn sigmoid_slope(x: Node) -> Node {
     let tail = x.binary(Gt, 0.0).select(-x, x).unary(ExpNonpositive);
     let total = tail + 1.0;
     tail / (total * total)
+}
+
+/// `1 - x * x`, which does not cancel near 1.
+fn one_less_square(x: Node) -> Node {
+    (x.like(1.0) - x) * (x + 1.0)
+}
+
+/// The derivative of `digamma`. Below 0 it is found by reflection.
+fn trigamma(x: Node) -> Node {
+    let is_negative = x.binary(Lt, 0.0);
+    let zeta = is_negative.select(x.like(1.0) - x, x).binary(Zeta, 2.0);
+    let part = is_negative.select(x - x.unary(Detach).unary(Round), 0.5);
+    let cosecant = x.like(PI) / (part * PI).unary(Sin);
+    is_negative.select(cosecant * cosecant - zeta, zeta)
+}
+
+/// One of two sides over `hypot` of both, even where that overflows or is subnormal. It is 0 at
+/// the origin.
+fn over_length<'g>(position: usize, sides: [Node<'g>; 2]) -> Node<'g> {
+    let [a, b] = sides.map(|side| side.unary(Detach).unary(Abs));
+    let (longer, one) = (a.binary(Maximum, b), a.like(1.0));
+    let is_origin = longer.binary(Eq, 0.0);
+    let unit = is_origin.select(one, longer);
+    let sides = sides.map(|side| {
+        let is_infinite = side.unary(Abs).binary(Eq, f64::INFINITY);
+        is_infinite.select(side.unary(Sign), is_infinite.select(one, side) / unit)
+    });
+    let square = is_origin.select(one, sides[0] * sides[0] + sides[1] * sides[1]);
+    is_origin.select(one.like(0.0), sides[position] * square.unary(Rsqrt))
 }
 
 /// `x / (a * a + b * b)`, where `x` is `a` or `b`, without overflow or underflow of the squares.

@@ -20,6 +20,7 @@ mod maps;
 mod pools;
 mod refuse;
 mod regions;
+mod series;
 mod tape;
 mod tensors;
 mod updates;

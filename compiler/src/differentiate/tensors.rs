@@ -68,6 +68,11 @@ impl<'g> Backward<'_, 'g> {
                 let ids = graph.apply(argsort, &[x], Type::tensor(DType::I64, x.shape()));
                 self.give_part(x, Op::ScatterAddAlong(axis), &[g, ids]);
             }
+            Op::Routine(Routine::OrderStatistics) => self.order_statistics([x, inputs[1], y, g]),
+            Op::Routine(Routine::Cumprod { axis }) => self.cumprod(axis, [x, y, g]),
+            Op::Routine(Routine::LinearRecurrence { axis, backwards }) => {
+                self.recurrence(axis, backwards, [x, inputs[1], y, g])
+            }
             Op::Routine(Routine::MaxPoolGradient) => self.unpool(inputs, g),
             Op::Routine(Routine::Solve) => {
                 let right = solve(x.transposed(), g);

@@ -30,7 +30,8 @@ fn name(signature: &str) -> &str {
 /// The parameters that have no default.
 fn required(signature: &'static str) -> impl Iterator<Item = &'static str> {
     let parameters = ops::parameters(signature).into_iter();
-    let required = parameters.filter(|&(name, default)| default.is_none() && name != "*");
+    let required =
+        parameters.filter(|&(name, default)| default.is_none() && !name.starts_with('*'));
     required.map(|(name, _)| name.trim_start_matches('.'))
 }
 

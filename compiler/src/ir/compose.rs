@@ -159,6 +159,13 @@ impl<'g> Node<'g> {
         self.view(view)
     }
 
+    /// Puts one axis at another position, and keeps the order of the rest.
+    pub fn move_axis(self, from: usize, to: usize) -> Self {
+        let mut order: Vec<_> = (0..self.rank()).filter(|&axis| axis != from).collect();
+        order.insert(to, from);
+        self.permute(order)
+    }
+
     /// Swaps the last two axes.
     pub fn transposed(self) -> Self {
         self.swap_axes(self.rank() - 2, self.rank() - 1)

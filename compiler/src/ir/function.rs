@@ -25,14 +25,29 @@ pub(crate) enum Function {
     Expm1,
     Log,
     Log1p,
+    Log2,
+    Log10,
     Sin,
     Cos,
     Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
     Tanh,
     /// Quicker than `Tanh` alone. Only kernels have it.
     OnePlusTanh,
     Erf,
     Erfc,
+    Lgamma,
+    Digamma,
+    /// `(x, order)`: Hurwitz's zeta function of an `x` that is not negative, for a whole constant
+    /// `order` from 2 on. Only gradients have it.
+    Zeta,
     Sigmoid,
     /// `Sigmoid`, with a gradient that is found from the result. That is quicker, but rounds to 0
     /// where the result rounds to 1. Planning makes it `Sigmoid`.
@@ -53,6 +68,7 @@ pub(crate) enum Function {
     Minimum,
     Maximum,
     Atan2,
+    Hypot,
     And,
     Or,
     Xor,
@@ -84,7 +100,10 @@ impl Function {
             Div | Sqrt | Rsqrt | FloorDiv => 8,
             Exp | ExpNonpositive | Expm1 | Log | Log1p | Erf | Erfc => 20,
             Tanh | OnePlusTanh | Sigmoid => 20,
+            Log2 | Log10 | Asin | Acos | Sinh | Cosh | Hypot => 25,
             Sin | Cos | Tan | Pow | Atan2 | Rem | FloorMod => 40,
+            Atan | Asinh | Acosh | Atanh => 40,
+            Lgamma | Digamma | Zeta => 200,
             _ => 1,
         }
     }

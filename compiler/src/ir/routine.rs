@@ -36,6 +36,16 @@ routines! {
     Argsort { axis: usize, descending: bool } => call("argsort", &[Input(0)]);
     /// `(x)`: the positions of the greatest elements along the last axis, as many as the result holds.
     TopKIds => call("top_k_ids", &[Input(0)]);
+    /// `(x, ranks)`: the elements of these ranks along the last axis, or NaNs if it has one.
+    OrderStatistics => call("order_statistics", &[Input(0)]);
+    /// `(sorted, values)`: `sorted` is a vector, or has the leading axes of `values`.
+    SearchLeft => call("search_left", &[Input(0)]);
+    SearchRight => call("search_right", &[Input(0)]);
+    /// `(x, edges)`: how many elements along the last axis are in each bin.
+    Histogram => call("histogram", &[Input(0)]);
+    Cumprod { axis: usize } => call("cumprod", &[Input(0)]);
+    /// `(factors, terms)`: `h[i] = terms[i] + factors[i] * h[i - 1]`, or backwards its transpose.
+    LinearRecurrence { axis: usize, backwards: bool } => call("linear_recurrence", &[Input(0)]);
     /// `(x)`: the distinct values, and the position of each element among them.
     Unique => call("unique", &[Input(0)]).results(Results::SizedByData);
     Nonzero => call("nonzero", &[]).results(Results::SizedByData);

@@ -51,6 +51,12 @@ pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
         &Op::Gather(axis) => (axis, vec![(0, axis), WHOLE]),
         &Op::GatherAlong(axis) | &Op::Scan(axis) | &Op::Concat(axis) => alike(axis),
         &Op::Routine(Routine::Sort { axis, .. } | Routine::Argsort { axis, .. }) => alike(axis),
+        &Op::Routine(Routine::Cumprod { axis } | Routine::LinearRecurrence { axis, .. }) => {
+            alike(axis)
+        }
+        Op::Routine(Routine::SearchLeft | Routine::SearchRight) if inputs[0].rank() == 1 => {
+            (shape.len(), vec![WHOLE, (0, shape.len())])
+        }
         Op::Routine(Routine::TopKIds) => alike(shape.len() - 1),
         _ => return None,
     };

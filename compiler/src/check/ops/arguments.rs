@@ -11,21 +11,27 @@ use crate::parse::ast::Name;
 /// The bare words that are options, unless a variable has that name.
 pub(crate) const WORDS: [&str; 6] = ["none", "None", "all", "reversed", "bilinear", "nearest"];
 
-/// The position among `parameters` of each argument. Those after a `*` go by name only.
+/// The position among `parameters` of each argument. Those after a `*` go by name only, and
+/// one written `**name` takes the names that no other does.
 pub(in crate::check) fn arrange(
     function: &Name,
     parameters: &[&str],
     arguments: &[ast::Argument],
 ) -> Result<Vec<usize>> {
-    let by_position =
-        parameters.iter().position(|&parameter| parameter == "*").unwrap_or(parameters.len());
+    let by_position = parameters
+        .iter()
+        .position(|parameter| parameter.starts_with('*'))
+        .unwrap_or(parameters.len());
     let rest = parameters.iter().position(|parameter| parameter.starts_with(".."));
+    let other_names = parameters.iter().position(|parameter| parameter.starts_with("**"));
     let mut positions = Vec::new();
     for (index, ast::Argument { name, value }) in arguments.iter().enumerate() {
         let position = match name {
             Some(name) => parameters
                 .iter()
                 .position(|&parameter| *parameter == *name.text)
+                .filter(|position| other_names.is_none() || !positions.contains(position))
+                .or(other_names)
                 .ok_or_else(|| habits::unknown_parameter(function, name, parameters))?,
             None if arguments[..index].iter().any(|earlier| earlier.name.is_some()) => {
                 return Err(value
@@ -34,8 +40,15 @@ pub(in crate::check) fn arrange(
             }
             None if index < by_position || rest.is_some() => index.min(rest.unwrap_or(index)),
             None if by_position < parameters.len() => {
-                let error = value.loc.error(format!("`{function}` takes `axis` by name only"));
-                return Err(error.help(habits::unnamed_axis(function, &arguments[0].value, value)));
+                let named = parameters[other_names.unwrap_or(by_position + 1)];
+                let named = named.trim_start_matches('*');
+                let error = value.loc.error(format!("`{function}` takes `{named}` by name only"));
+                return Err(match named {
+                    "axis" => {
+                        error.help(habits::unnamed_axis(function, &arguments[0].value, value))
+                    }
+                    _ => error,
+                });
             }
             None => {
                 let most = counted(parameters.len(), "argument", "arguments");
@@ -45,7 +58,7 @@ pub(in crate::check) fn arrange(
                 )));
             }
         };
-        if positions.contains(&position) && rest != Some(position) {
+        if positions.contains(&position) && rest.or(other_names) != Some(position) {
             return Err(value.loc.error(format!("`{}` is given twice", parameters[position])));
         }
         positions.push(position);
@@ -72,6 +85,9 @@ pub(crate) fn parameters(signature: &'static str) -> Vec<(&'static str, Option<&
 fn default_value<'g>(text: &str) -> Val<'g> {
     if let Some(inside) = text.strip_prefix('[') {
         return Val::array(inside.trim_end_matches(']').split(", ").map(default_value));
+    }
+    if text.starts_with('"') {
+        return Val::Text(text.trim_matches('"').into());
     }
     let number = text
         .parse()
@@ -104,11 +120,16 @@ impl<'g> Checker<'g> {
             habits::miscounted(error, operation, written, is_generator).note(&usage)
         };
         let positions = arrange(name, &names, written).map_err(|error| miscounted(self, error))?;
-        let mut arguments = Vec::new();
-        for (ast::Argument { value, .. }, &position) in written.iter().zip(&positions) {
-            let label = format!("`{}`", names[position].trim_start_matches('.'));
+        let (mut arguments, mut other_names) = (Vec::new(), Vec::new());
+        for (ast::Argument { name, value }, &position) in written.iter().zip(&positions) {
+            let other_name = name.as_ref().filter(|_| names[position].starts_with("**"));
+            other_names.extend(other_name);
+            let parameter = other_name.map_or(names[position], |name| &name.text);
+            let label = format!("`{}`", parameter.trim_start_matches('.'));
+            // An option that is a string may go without its quotes, as the others do.
+            let is_option = parameters[position].1.is_some_and(|default| default.starts_with('"'));
             let is_word = |word: &&Name| {
-                WORDS.contains(&&*word.text) && self.scope.find(&word.text).is_none()
+                (is_option || WORDS.contains(&&*word.text)) && self.scope.find(&word.text).is_none()
             };
             let mut argument = match (receiver.take(), value.as_name().filter(is_word)) {
                 (Some(receiver), _) => receiver,
@@ -131,7 +152,7 @@ impl<'g> Checker<'g> {
         });
         let mut guess = None;
         for (position, &(parameter, default)) in parameters.iter().enumerate() {
-            if !positions.contains(&position) && parameter != "*" {
+            if !positions.contains(&position) && !parameter.starts_with('*') {
                 let default = default.ok_or_else(|| {
                     let error = name.loc.error(format!("`{name}` needs `{parameter}`"));
                     miscounted(self, error)
@@ -148,7 +169,9 @@ impl<'g> Checker<'g> {
         self.blame(name.loc, name);
         let operands: Vec<_> = arguments.iter().map(|(_, argument)| argument.clone()).collect();
         let value = self
-            .operate(&operands, |checker| (operation.lower)(&mut Call { checker, arguments }))
+            .operate(&operands, |checker| {
+                (operation.lower)(&mut Call { checker, arguments, other_names })
+            })
             .map_err(|error| habits::misarranged(error, self, operation, &operands))?;
         match guess {
             Some(guess) => self.floats.guessed(guess, &value.leaves()),

@@ -5,8 +5,7 @@ use crate::check::expressions::operator::Domain::Any;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, ErrorKind, MAX_RANK, MapFn, Node, Number, Op, Reduction, Routine, Type, View, ViewAxis,
-    message,
+    DType, ErrorKind, MAX_RANK, MapFn, Node, Op, Reduction, Routine, Type, View, ViewAxis, message,
 };
 use crate::size::{Size, SymbolKind, Verdict};
 
@@ -20,8 +19,10 @@ operations! {
     "squeeze(x, axis)" "Drops one axis or a list of them, each of size 1." => squeeze;
     "broadcast_to(x, dims)" "Stretches `x` to `dims`. Here alone, a size that is 1 only at run time stretches too." => broadcast_to;
     "tile(x, multiples)" "Repeats the whole of `x`, so that each size is multiplied." => tile;
-    "pad(x, widths, value = 0)" "Adds `value` around `x`. `widths` has `[before, after]` for each axis." => pad;
     "reverse(x, axis)" "Reverses one axis or a list of them." => reverse;
+    "roll(x, shift, axis = none)"
+        "Moves each element `shift` places on, and those that pass the end to the start. Both may be lists. Without an axis, it rolls `x` as one vector."
+        => roll;
     "tril(x, k = 0)" "Zeroes each matrix above its diagonal `k`." => |c| triangle(c, MapFn::Le);
     "triu(x, k = 0)" "Zeroes each matrix below its diagonal `k`." => |c| triangle(c, MapFn::Ge);
     "decode_raw(bytes, dtype)" "Reads `u8[.., n]` as little-endian numbers: `[.., n / width]`." => decode_raw;
@@ -48,26 +49,33 @@ fn reshape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         [&*x.shape(), &shape].map(Size::product).map(|count| c.named_if_long(count));
     let subject = format!("the number of elements in {}", c.label(x));
     if let Some(axis) = free {
-        let exact = total
-            .exact_div(&given)
-            .or_else(|| c.facts.resolve(&total).exact_div(&c.facts.resolve(&given)));
-        shape[axis] = match exact
-            .filter(|quotient| c.facts.is_natural(quotient) || c.facts.is_natural(&(&given - 1)))
-        {
-            Some(quotient) => quotient,
-            None => {
-                c.require_at_most((&1.into(), &given), ErrorKind::Shape, |_| {
-                    message![BESIDE_ZERO]
-                })?;
-                c.divided(&total, &given, &subject)?
-            }
-        };
+        shape[axis] = left_over(c, [&total, &given], &subject, BESIDE_ZERO)?;
     } else {
         c.require_equal(&total, &given, |_| {
             message![format!("needs {subject} to be "), &given, ", but it is ", &total]
         })?;
     }
     Ok(x.reshape(&shape).into())
+}
+
+/// The size that makes `total` with the `given` ones. `subject` is what `total` is to the user, and
+/// `beside_zero` is the complaint if they are 0.
+pub(super) fn left_over(
+    c: &mut Call,
+    [total, given]: [&Size; 2],
+    subject: &str,
+    beside_zero: &str,
+) -> Result<Size> {
+    let exact = total
+        .exact_div(given)
+        .or_else(|| c.facts.resolve(total).exact_div(&c.facts.resolve(given)));
+    let is_natural =
+        |quotient: &Size| c.facts.is_natural(quotient) || c.facts.is_natural(&(given - 1));
+    if let Some(quotient) = exact.filter(is_natural) {
+        return Ok(quotient);
+    }
+    c.require_at_most((&1.into(), given), ErrorKind::Shape, |_| message![beside_zero])?;
+    c.divided(total, given, subject)
 }
 
 /// The entries of `dims`. Where it is a vector read from data, its `-1` is worked out at run time.
@@ -184,45 +192,40 @@ fn tile<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         .into())
 }
 
-/// `x` with `value` before and after it along each axis.
-pub(super) fn padded<'g>(x: Node<'g>, widths: &[[Size; 2]], value: Node<'g>) -> Node<'g> {
-    if widths.iter().flatten().all(|width| width.is(0)) {
-        return x;
-    }
-    let shape: Vec<_> = widths
-        .iter()
-        .zip(&*x.shape())
-        .map(|([before, after], size)| before + size + after)
-        .collect();
-    let mut inside = View::new((0..x.rank()).map(|source| ViewAxis::Walk {
-        source,
-        size: x.size(source),
-        step: 1.into(),
-    }));
-    inside.starts = widths.iter().map(|[before, _]| before.clone()).enumerate().collect();
-    value.broadcast(&shape).update(Op::Assign(inside), &[x])
-}
-
-fn pad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
-    let (x, pairs) = (c.x("x", Any)?, c.list("widths")?);
-    c.one_for_each_axis("widths", pairs.len(), x)?;
-    let mut widths = Vec::new();
-    for pair in &pairs {
-        let [before, after] = &c.entries(pair)?[..] else {
-            return Err(c.error_at(pair.loc, "needs `[before, after]` for each axis"));
-        };
-        widths.push([c.bounded(before, 0)?, c.bounded(after, 0)?]);
-    }
-    // The default, 0, is `false` for a `bool`.
-    let is_false = x.dtype() == DType::Bool
-        && matches!(c.get("value").value, Val::Literal(zero) if zero.number == Number::Integer(0));
-    let value = if is_false { x.like(0.0) } else { c.scalar("value", x.dtype())? };
-    Ok(padded(x, &widths, value).into())
-}
-
 fn reverse<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let x = c.x("x", Any)?;
     Ok(c.axis_list("axis", x.rank())?.into_iter().fold(x, Node::reverse).into())
+}
+
+fn roll<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (x, shifts) = (c.x("x", Any)?, c.one_or_list("shift")?);
+    let (mut rolled, mut axes) = (x, Vec::new());
+    if c.is("axis", "none") {
+        (rolled, axes) = (x.flatten(), vec![0]);
+    } else {
+        for axis in c.one_or_list("axis")? {
+            axes.push(c.axis_of(&axis, x.rank())?);
+        }
+    }
+    let count = if shifts.len() == 1 { axes.len() } else { shifts.len() };
+    if axes.len() != 1 && axes.len() != count {
+        return Err(c.error(format!("has {count} in `shift` and {} in `axis`", axes.len())));
+    }
+    for (shift, &axis) in shifts.iter().cycle().zip(axes.iter().cycle()).take(count) {
+        let (shift, size) = (c.size(shift)?, rolled.size(axis));
+        let moved = match (shift.constant(), c.facts.resolve(&size).constant()) {
+            (Some(shift), Some(size)) => shift.rem_euclid(size.max(1)).into(),
+            _ => {
+                let period = c.graph.size_value(&size).binary(MapFn::Maximum, 1.0);
+                let moved = c.graph.size_value(shift).binary(MapFn::FloorMod, period);
+                c.read(moved, SymbolKind::Unknown)
+            }
+        };
+        let kept = &size - &moved;
+        let parts = [rolled.slice(axis, &kept, moved), rolled.slice(axis, 0, kept)];
+        rolled = c.graph.concat(&parts, axis);
+    }
+    Ok(rolled.reshape(&x.shape()).into())
 }
 
 fn triangle<'g>(c: &mut Call<'_, 'g>, keeps: MapFn) -> Result<Val<'g>> {

@@ -5,8 +5,9 @@ use crate::check::checker::Checker;
 use crate::check::expressions::operator::Domain;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::{Result, counted};
-use crate::ir::{Axes, DType, Node, Op, message};
-use crate::size::Size;
+use crate::ir::{Axes, DType, ErrorKind, MapFn, Node, Op, message};
+use crate::parse::ast::Name;
+use crate::size::{Size, SymbolKind, Verdict};
 use std::ops::{Deref, DerefMut};
 
 /// One use of an operation.
@@ -14,6 +15,8 @@ pub(in crate::check) struct Call<'a, 'g> {
     pub(super) checker: &'a mut Checker<'g>,
     /// By parameter. A parameter written `..name` has any number.
     pub(super) arguments: Vec<(&'static str, Argument<'g>)>,
+    /// The name of each argument of a parameter that is written `**name`.
+    pub(super) other_names: Vec<&'g Name>,
 }
 
 impl<'g> Deref for Call<'_, 'g> {
@@ -43,6 +46,26 @@ impl<'g> Call<'_, 'g> {
     /// Whether the argument is this bare word.
     pub fn is(&self, name: &str, word: &str) -> bool {
         matches!(self.get(name).value, Val::Word(given) if *given == *word)
+    }
+
+    /// The meaning of an option, which is one of these strings, or the same as a bare word.
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let Argument { value, loc, .. } = self.get(name);
+        let given = match &value {
+            Val::Text(given) | Val::Word(given) => &**given,
+            _ => "",
+        };
+        let chosen = choices.iter().find(|(word, _)| *word == given).map(|&(_, meaning)| meaning);
+        chosen.ok_or_else(|| {
+            let words: Vec<_> = choices.iter().map(|(word, _)| format!("{word:?}")).collect();
+            let (last, others) = words.split_last().expect("a choice");
+            self.error_at(loc, format!("needs `{name}` to be {} or {last}", others.join(", ")))
+        })
+    }
+
+    /// A tensor, unless the argument is `none`.
+    pub fn optional(&mut self, name: &str, dtype: DType) -> Result<Option<Node<'g>>> {
+        (!self.is(name, "none")).then(|| self.typed(name, dtype)).transpose()
     }
 
     pub fn x(&mut self, name: &str, domain: Domain) -> Result<Node<'g>> {
@@ -186,6 +209,49 @@ impl<'g> Call<'_, 'g> {
             return Ok((0..rank).collect());
         }
         Ok(self.axis_list(name, rank)?.into_iter().collect())
+    }
+
+    /// The lesser or the greater of two sizes, for a result that is known not to be negative.
+    pub fn extreme_size(&mut self, function: MapFn, a: &Size, b: &Size) -> Size {
+        let is_proved =
+            |&(low, high): &(&Size, &Size)| self.facts.at_most(low, high) == Verdict::Proved;
+        match [(a, b), (b, a)].into_iter().find(is_proved) {
+            Some((low, high)) => if function == MapFn::Minimum { low } else { high }.clone(),
+            None => {
+                let [a, b] = [a, b].map(|size| self.graph.size_value(size));
+                self.read(a.binary(function, b), SymbolKind::Unknown)
+            }
+        }
+    }
+
+    /// `size`, or 0 if it is negative.
+    pub fn at_least_zero(&mut self, size: &Size) -> Size {
+        self.extreme_size(MapFn::Maximum, size, &0.into())
+    }
+
+    /// What is left of an axis without `cut` elements. It stops at 0, as in NumPy, unless it is
+    /// made of declared names: `N - 1` is then kept for the type, and an `N` of 0 is an error.
+    pub fn shortened(&mut self, (x, axis): (Node<'g>, usize), cut: &Size) -> Result<Size> {
+        let (size, rest) = (x.size(axis), self.facts.resolve(&(x.size(axis) - cut)));
+        if !rest.is_nameable() || rest.constant().is_some() {
+            return Ok(self.at_least_zero(&rest));
+        }
+        self.require_at_most((cut, &size), ErrorKind::Shape, |c| {
+            let needs = format!("needs axis {axis} of {} to be at least ", c.label(x));
+            message![needs, cut, ", but it is ", &size]
+        })?;
+        Ok(rest)
+    }
+
+    /// Requires that an axis has an element, if `wanted` of them are to be made from it.
+    pub fn require_source(&mut self, (x, axis): (Node<'g>, usize), wanted: &Size) -> Result<()> {
+        let wanted = wanted.constant().map_or(wanted.clone(), |count| count.min(1).into());
+        self.require_at_most((&wanted, &(&wanted * &x.size(axis))), ErrorKind::Shape, |c| {
+            message![format!(
+                "needs at least one element, but axis {axis} of {} is empty",
+                c.label(x)
+            )]
+        })
     }
 
     /// `total / divisor`, which must be exact. `subject` is what `total` is to the user.

@@ -1,10 +1,11 @@
 //! Making tensors from nothing.
 
+use super::diagonals::diagonal_matrix;
 use super::{Call, operations};
 use crate::check::expressions::operator::Domain::{Any, Floats, Integers, Numbers};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{DType, ErrorKind, MapFn, Node, Number, Op, View, ViewAxis, message, small_len};
+use crate::ir::{DType, ErrorKind, MapFn, Node, Number, message, small_len};
 use crate::size::{Size, SymbolKind};
 
 operations! {
@@ -106,11 +107,16 @@ fn float_steps<'g>(c: &mut Call<'_, 'g>, [start, stop, step]: [Node<'g>; 3]) -> 
 fn linspace<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let ([start, stop], n) = (c.xs(["start", "stop"], Floats)?, c.count("n", 0)?);
     [start, stop].into_iter().try_for_each(|x| c.require_rank(x, 0..=0))?;
+    Ok(evenly_spaced(start, stop, n).into())
+}
+
+pub(super) fn evenly_spaced<'g>(start: Node<'g>, stop: Node<'g>, n: Size) -> Node<'g> {
+    let graph = start.graph;
     let (index, last) =
-        (c.graph.iota(n.clone()), c.graph.size_value(n - 1).binary(MapFn::Maximum, 1.0));
+        (graph.iota(n.clone()), graph.size_value(n - 1).binary(MapFn::Maximum, 1.0));
     let points = index.cast(start.dtype()) * ((stop - start) / last.cast(start.dtype())) + start;
     let points = index.binary(MapFn::Eq, last).select(stop, points);
-    Ok(index.binary(MapFn::Eq, 0.0).select(start, points).into())
+    index.binary(MapFn::Eq, 0.0).select(start, points)
 }
 
 fn eye<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -121,10 +127,8 @@ fn eye<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         let index = c.graph.iota(n);
         return Ok(index.insert_axis(1, 1).binary(MapFn::Eq, index).cast(dtype).into());
     }
-    let diagonal = View::new([ViewAxis::Walk { source: 0, size: n.clone(), step: &n + 1 }]);
     let ones = c.graph.float(dtype, 1.0).broadcast(&[n]);
-    let zeros = c.graph.zeros(dtype, &shape).flatten();
-    Ok(zeros.update(Op::Assign(diagonal), &[ones]).reshape(&shape).into())
+    Ok(diagonal_matrix(ones, &[0.into(), 0.into()]).into())
 }
 
 fn one_hot<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

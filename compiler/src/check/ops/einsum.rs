@@ -1,13 +1,13 @@
 //! Products written in index notation.
 
+use super::diagonals::diagonal;
 use super::einsum_order::{Order, Planner};
 use super::integers::without_wrapping;
 use super::{Call, operations};
 use crate::check::expressions::operator::Domain::Numbers;
 use crate::check::values::value::Val;
 use crate::diagnostic::{Result, counted};
-use crate::ir::{DType, MAX_RANK, MapFn, Node, Type, View, ViewAxis};
-use crate::size::Size;
+use crate::ir::{DType, MAX_RANK, MapFn, Node, Type};
 
 operations! {
     "einsum(equation, ..operands)"
@@ -41,14 +41,9 @@ impl<'g> Labelled<'g> {
         let first = self.axis(self.letters[second]).expect("an earlier axis");
         let mut order: Vec<_> =
             (0..self.letters.len()).filter(|&axis| axis != first && axis != second).collect();
-        let (last, size) = (order.len(), self.node.size(first));
-        let shape: Vec<Size> =
-            order.iter().map(|&axis| self.node.size(axis)).chain([&size * &size]).collect();
         order.push(first);
-        let mut diagonal = View::identity(last + 1);
-        diagonal.axes[last] = ViewAxis::Walk { source: last, step: &size + 1, size };
-        let node =
-            self.node.permute(order.iter().copied().chain([second])).reshape(&shape).view(diagonal);
+        let matrices = self.node.permute(order.iter().copied().chain([second]));
+        let node = diagonal(matrices, &[0.into(), 0.into()], self.node.size(first));
         Self { node, letters: order.iter().map(|&axis| self.letters[axis]).collect() }
             .without_repeats()
     }

@@ -3,6 +3,10 @@
 //! A recipe must give that library's numbers, or say when it does. `tests/language/recipes.rs` runs
 //! each one, and fails if one is added here without a test.
 
+const SCATTER_ELEMENTS: &str = "our `scatter` replaces whole slices; for single elements along the rows \
+    of a matrix, write `reshape(scatter(reshape(x, [-1]), \
+    take_along_axis(reshape(range(size(x)), shape(x)), ids, 1), values), shape(x))`";
+
 /// Their names, and the help. A help that begins with code is the whole recipe.
 pub(super) const RECIPES: &[(&str, &str)] = &[
     // Arranging.
@@ -30,7 +34,6 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("expand broadcast", "`broadcast_to(x, dims)`"),
     ("chunk", "`split(x, count, axis)`"),
     ("flip", "`reverse(x, axis)`"),
-    ("roll", "along axis 0, write `gather(x, floor_mod(range(len(x)) - shift, len(x)))`"),
     ("repeat_interleave", "`repeat(x, counts, axis)`"),
     // Indexing.
     ("where r#where", "`select(condition, a, b)`"),
@@ -43,25 +46,17 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ),
     ("take_along_dim", "`take_along_axis(x, ids, axis)`"),
     ("embedding", "`embedding_lookup(table, ids)`"),
-    (
-        "scatter put_along_axis index_copy index_put scatter_update",
-        "no operation writes single elements at ids; to replace whole rows, write \
-         `dynamic_stitch([range(len(x)), ids], [x, rows])`",
-    ),
+    ("index_copy index_put scatter_update", "to replace whole rows, write `scatter(x, ids, rows)`"),
+    ("put_along_axis", SCATTER_ELEMENTS),
+    ("bucketize", "`searchsorted(sorted, values)`"),
+    ("digitize", "for rising bins, write `searchsorted(sorted, values, side = \"right\")`"),
+    ("diagonal", "for the last two axes, write `diag(x, k)`"),
+    ("diagflat", "`diag(reshape(x, [-1]))`"),
+    ("diag_embed", "`select(eye(shape(x)[-1]) == 1.0, expand_dims(x, -1), 0.0)`"),
     ("index_add", "along axis 0, write `scatter_add(x, ids, rows)`"),
     ("segment_sum", "`unsorted_segment_sum(x, ids, count)`"),
     ("slice strided_slice", "give a range for each axis: `x[.., start..stop]` cuts axis 1"),
     ("narrow", "give a range for each axis: `x[.., start..start + length]` cuts axis 1"),
-    (
-        "searchsorted",
-        "for two vectors, `sum((expand_dims(sorted, 0) < expand_dims(values, 1)) as i64, 1)` gives \
-         the leftmost places",
-    ),
-    (
-        "diag diagonal",
-        "write `einsum(\"ii->i\", x)` for the main diagonal of a matrix, or \
-         `select(eye(len(x)) == 1.0, x, 0.0)` to make a matrix of a vector",
-    ),
     // Making and converting.
     ("cast astype to to_dtype type_as", "name the element type after `as`, as in `x as f64`"),
     ("float", "`x as f32`"),
@@ -122,36 +117,31 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     // Functions of one number.
     ("ln", "`log(x)`"),
     ("ln_1p", "`log1p(x)`"),
-    ("log2", "write `log(x) / log(2.0)`, which may miss a whole number by a rounding error"),
-    ("log10", "write `log(x) / log(10.0)`, which may miss a whole number by a rounding error"),
     ("exp2", "`pow(2.0, x)`"),
     ("logaddexp", "`logsumexp(stack([a, b]), 0)`"),
-    ("asin arcsin", "`atan2(x, sqrt((1.0 - x) * (1.0 + x)))`"),
-    ("acos arccos", "`atan2(sqrt((1.0 - x) * (1.0 + x)), x)`"),
-    ("atan arctan", "`atan2(x, 1.0)`"),
+    ("arcsin", "`asin(x)`"),
+    ("arccos", "`acos(x)`"),
+    ("arctan", "`atan(x)`"),
+    ("arcsinh", "`asinh(x)`"),
+    ("arccosh", "`acosh(x)`"),
+    ("arctanh", "`atanh(x)`"),
+    ("gammaln ln_gamma", "`lgamma(x)`"),
+    ("psi", "`digamma(x)`"),
     ("arctan2", "`atan2(a, b)`"),
-    ("sinh", "`(expm1(x) - expm1(-x)) / 2.0`"),
-    ("cosh", "`(exp(x) + exp(-x)) / 2.0`"),
-    ("atanh arctanh", "`(log1p(x) - log1p(-x)) / 2.0`"),
-    ("erfc", "write `1.0 - erf(x)` only where `x` is below about 1: above, it loses its digits"),
     // Reductions.
     ("amax", "`max(x, axis = axis)`"),
     ("amin", "`min(x, axis = axis)`"),
     ("variance reduce_variance", "write `var(x, axis)`, which divides by the number of elements"),
     ("count_nonzero", "`sum(x as bool as i64, axis)`"),
-    ("nansum", "`sum(select(is_nan(x), 0.0, x), axis)`"),
-    (
-        "nanmean",
-        "`sum(select(is_nan(x), 0.0, x), axis) / sum(select(is_nan(x), 0.0, ones_like(x)), axis)`",
-    ),
-    ("nanmax", "over all the elements, write `max(boolean_mask(x, !is_nan(x)))`"),
-    ("nanmin", "over all the elements, write `min(boolean_mask(x, !is_nan(x)))`"),
     (
         "median",
-        "along axis 0 and without NaN, write `sort(x, 0)[(len(x) - 1) / 2]` for PyTorch's, or \
-         `(sort(x, 0)[(len(x) - 1) / 2] + sort(x, 0)[len(x) / 2]) / 2.0` for NumPy's",
+        "write `quantile(x, 0.5, axis)` for NumPy's, or `quantile(x, 0.5, axis, method = \"lower\")` \
+         for PyTorch's",
     ),
-    ("diff", "for a vector, write `x[1..] - x[..-1]`"),
+    ("percentile", "`quantile(x, q / 100.0, axis)`"),
+    ("histc", "`histogram(x, bins, (low, high)).0`"),
+    ("nanmax", "over all the elements, write `max(boolean_mask(x, !is_nan(x)))`"),
+    ("nanmin", "over all the elements, write `min(boolean_mask(x, !is_nan(x)))`"),
     (
         "norm vector_norm",
         "for the Euclidean norm, write `{ let s = sum(square(x)); sqrt(select(s == 0.0, 0.0, s)) }`, \
@@ -162,17 +152,11 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("dot", "for vectors and matrices, write `matmul(a, b)`; for higher ranks, use `einsum`"),
     ("tensordot", "name the axes that are summed, as in `einsum(\"ijk,jkl->il\", a, b)`"),
     ("outer", "`einsum(\"i,j->ij\", a, b)`"),
-    ("trace", "`einsum(\"ii->\", x)`"),
     ("inv inverse", "`solve(a, eye(shape(a)[-1], dtype(a)))`"),
     (
         "logdet",
         "for a symmetric, positive definite matrix, write \
-         `2.0 * sum(log(einsum(\"ii->i\", cholesky(a))))`",
-    ),
-    (
-        "cross",
-        "along a last axis of 3, write `gather(a, [1, 2, 0], -1) * gather(b, [2, 0, 1], -1) - \
-         gather(a, [2, 0, 1], -1) * gather(b, [1, 2, 0], -1)`",
+         `2.0 * sum(log(diag(cholesky(a))))`",
     ),
     (
         "cov",
@@ -255,28 +239,28 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
 
 /// Those that have no short recipe. None of them is a typo, however near it is to a name of ours.
 pub(super) const LACKING: &str = "\
-    acosh adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d addmm allclose alpha_dropout \
-    aminmax angle arccosh arcsinh argpartition argwhere around array_equal array_split asinh average \
+    adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d addmm allclose alpha_dropout \
+    aminmax angle argpartition argwhere around array_equal array_split average \
     avg_pool1d avg_pool3d baddbmm bernoulli beta betainc binary_cross_entropy binomial \
-    bitcast block_diag bucketize categorical cbrt cdist celu cho_factor cho_solve choice \
+    bitcast block_diag categorical cbrt cdist celu cho_factor cho_solve choice \
     cholesky_ex cholesky_inverse cholesky_solve choose combinations complex compress cond conj conv \
     conv1d_transpose conv2d_transpose conv3d conv_transpose conv_transpose1d conv_transpose2d \
     conv_transpose3d convolve copysign corrcoef correlate cosine_similarity crelu ctc_loss cummax \
-    cummin cumprod cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d det diag_embed \
-    diagflat digamma digitize dist divmod dropout1d dropout2d dropout3d dsplit dynamic_slice \
+    cummin cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d det \
+    dist divmod dropout1d dropout2d dropout3d dsplit dynamic_slice \
     dynamic_update_slice eig eigh eigvals eigvalsh embedding_bag empty empty_like erfcx erfinv exp1 \
     exp10 expi expm expn exponential fft fft2 fftn fftshift flatnonzero fliplr flipud fmax fmin fold \
-    frac fract frexp gamma gammaln gcd geomspace glu grid_sample gumbel_softmax hard_sigmoid \
-    hard_tanh hardshrink hardsigmoid hardtanh heaviside hessian hinge_loss histc histogram hsplit \
-    huber_loss hypot i0 ifft ifft2 ifftn imag in_top_k index_fill inner insert interp \
+    frac fract frexp gamma gcd geomspace glu grid_sample gumbel_softmax hard_sigmoid \
+    hard_tanh hardshrink hardsigmoid hardtanh heaviside hessian hinge_loss hsplit \
+    huber_loss i0 ifft ifft2 ifftn imag in_top_k index_fill inner insert \
     intersect1d irfft irfft2 isclose isin isnat isneginf isposinf istft jacfwd jacobian \
-    jacrev jvp kl_div kron kthvalue l2_normalize lcm ldexp lerp lexsort lgamma local_response_norm \
+    jacrev jvp kl_div kron kthvalue l2_normalize lcm ldexp lerp lexsort local_response_norm \
     logcumsumexp logit logm logspace lp_pool2d lstsq lu lu_factor lu_solve masked_scatter \
     matrix_exp matrix_norm matrix_power matrix_rank matvec max_pool1d max_pool3d \
     max_unpool2d meshgrid mode modf moments msort multi_dot multinomial nan_to_num nanargmax \
     nanargmin nancumprod nancumsum nanmedian nanpercentile nanprod nanquantile nanstd nanvar ndtr \
-    ndtri nextafter partition pdist percentile pinv pinverse pixel_shuffle poisson polyfit \
-    polygamma polyval prelu ptp put qr quantile rad2deg radians rand_like randn_like real renorm \
+    ndtri nextafter partition pdist pinv pinverse pixel_shuffle poisson polyfit \
+    polygamma polyval prelu ptp put qr rad2deg radians rand_like randn_like real renorm \
     rfft rfft2 rfftn rot90 rrelu rsub scan scatter_div scatter_max scatter_min scatter_mul \
     scatter_nd scatter_nd_add scatter_reduce scatter_sub segment_max segment_mean segment_min \
     segment_prod selu setdiff1d sgn shuffle signbit signum sinc slogdet smooth_l1_loss softshrink \
@@ -288,11 +272,9 @@ pub(super) const LACKING: &str = "\
 
 /// Operations of ours whose name means something else in PyTorch, and the help.
 pub(super) const UNLIKE_PYTORCH: &[(&str, &str)] = &[
-    ("var", "PyTorch divides by one less than the `n` elements: `var(x, axis) * n / (n - 1.0)`"),
-    (
-        "std",
-        "PyTorch divides by one less than the `n` elements: `sqrt(var(x, axis) * n / (n - 1.0))`",
-    ),
+    ("var", "PyTorch divides by one less than the number of elements: `var(x, axis, ddof = 1)`"),
+    ("std", "PyTorch divides by one less than the number of elements: `std(x, axis, ddof = 1)`"),
+    ("scatter", SCATTER_ELEMENTS),
     ("gather", "PyTorch's is `take_along_axis(x, ids, axis)`"),
     (
         "split",
@@ -323,16 +305,8 @@ pub(super) const UNLIKE_NUMPY: &[(&str, &str)] = &[
 
 /// Parameters of theirs that no other name replaces: our operation, their parameters, and the help.
 pub(super) const OPTIONS: &[(&str, &str, &str)] = &[
-    (
-        "var",
-        "ddof correction unbiased",
-        "to divide by one less than the `n` elements, write `var(x, axis) * n / (n - 1.0)`",
-    ),
-    (
-        "std",
-        "ddof correction unbiased",
-        "to divide by one less than the `n` elements, write `sqrt(var(x, axis) * n / (n - 1.0))`",
-    ),
+    ("var", "correction unbiased", "to divide by one less, write `var(x, axis, ddof = 1)`"),
+    ("std", "correction unbiased", "to divide by one less, write `std(x, axis, ddof = 1)`"),
     (
         "attention",
         "is_causal",

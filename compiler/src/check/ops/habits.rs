@@ -25,6 +25,11 @@ const PARAMETERS: &[(&str, &str)] = &[
     ("epsilon", "eps"),
     ("diagonal", "k"),
     ("stddev", "std"),
+    ("shifts", "shift"),
+    ("constant_values", "value"),
+    ("pad_width", "widths"),
+    ("interpolation", "method"),
+    ("weight", "weights"),
 ];
 
 /// `float` is not here, since it is `f32` in PyTorch and `f64` in NumPy.
@@ -210,8 +215,10 @@ pub(super) fn misarranged<'g>(
     if let ("zeros" | "ones", Val::Literal(_)) = (operation.name(), &second.value) {
         return error.help(IN_BRACKETS);
     }
-    // PyTorch's `gather` takes the axis before the ids.
-    if let ("gather", [_, _, third]) = (operation.name(), operands)
+    // PyTorch's `gather` and `scatter` take the axis before the ids.
+    if let ("gather", [_, _, third])
+    | ("scatter", [_, _, third, Argument { value: Val::Tensor(_), .. }]) =
+        (operation.name(), operands)
         && shape_of(&second.value).is_some_and(|shape| shape.is_empty())
         && shape_of(&third.value).is_some_and(|shape| !shape.is_empty())
     {

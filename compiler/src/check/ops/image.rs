@@ -102,13 +102,7 @@ fn convolve<'g>(c: &mut Call<'_, 'g>, spatial: usize) -> Result<Val<'g>> {
 }
 
 fn resize<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
-    let is_nearest = c.is("method", "nearest");
-    if !is_nearest && !c.is("method", "bilinear") {
-        return Err(c.error_at(
-            c.get("method").loc,
-            "needs `method` to be `bilinear` or `nearest`, without quotes",
-        ));
-    }
+    let is_nearest = c.choice("method", &[("bilinear", false), ("nearest", true)])?;
     let source = c.x("x", if is_nearest { Any } else { Floats })?;
     let (sizes, axes) = (c.sizes("dims")?, c.axis_list("axes", source.rank())?);
     if sizes.len() != axes.len() {

@@ -13,6 +13,9 @@ operations! {
     "embedding_lookup(table, ids)" "Rows of `[V, D]` at `[..]`: `[.., D]`." => embedding_lookup;
     "gather_nd(x, ids)" "Each `[.., k]` row of `ids` indexes the first `k` axes of `x`." => gather_nd;
     "take_along_axis(x, ids, axis)" "One element of `x` for each id. The other axes broadcast." => take_along_axis;
+    "scatter(x, ids, updates, axis = 0)"
+        "`x` with the slice at each id replaced by that of `updates`, which has the shape that `gather` gives, or is one number. Of equal ids the last wins."
+        => scatter;
     "scatter_add(x, ids, updates)" "`x` with each slice of `updates` added to the row that its id names, as accurately as by `sum`." => scatter_add;
     "unsorted_segment_sum(x, ids, count)" "Sums the slices of `x` that share an id: `[count, ..]`." => unsorted_segment_sum;
     "sort(x, axis = -1, descending = false)" "Sorted along an axis, with NaN greatest." => |c| sort(c, false);
@@ -82,13 +85,41 @@ fn take_along_axis<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         .into())
 }
 
+/// Requires `updates` to have the shape of the slices of `x` at `ids`.
+fn require_slices<'g>(
+    c: &mut Call<'_, 'g>,
+    [x, ids, updates]: [Node<'g>; 3],
+    axis: usize,
+) -> Result<()> {
+    let rank = ids.rank() + x.rank() - 1;
+    c.require_rank(updates, rank..=rank)?;
+    c.same_axes(updates, axis, ids)?;
+    (0..x.rank()).filter(|&other| other != axis).try_for_each(|other| {
+        c.same_size(
+            (updates, if other < axis { other } else { other + ids.rank() - 1 }),
+            (x, other),
+        )
+    })
+}
+
+fn scatter<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let ([x, updates], ids) = (c.xs(["x", "updates"], Any)?, c.x("ids", Integers)?);
+    let axis = c.axis("axis", x.rank())?;
+    if updates.rank() > 0 {
+        require_slices(c, [x, ids, updates], axis)?;
+    }
+    let (ids, target) = (c.checked_ids(ids, &x.size(axis)).flatten(), x.move_axis(axis, 0));
+    let rows = match updates.rank() {
+        0 => updates.broadcast(&[&ids.shape(), &target.shape()[1..]].concat()),
+        rank => merged(updates, axis, rank + 1 - x.rank()).move_axis(axis, 0),
+    };
+    Ok(target.update(Op::Scatter, &[rows, ids]).move_axis(0, axis).into())
+}
+
 fn scatter_add<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let ([x, updates], ids) = (c.xs(["x", "updates"], Numbers)?, c.x("ids", Integers)?);
     c.require_rank(x, 1..)?;
-    let rank = ids.rank() + x.rank() - 1;
-    c.require_rank(updates, rank..=rank)?;
-    c.same_axes(updates, 0, ids)?;
-    (1..x.rank()).try_for_each(|axis| c.same_size((updates, ids.rank() + axis - 1), (x, axis)))?;
+    require_slices(c, [x, ids, updates], 0)?;
     let ids = c.checked_ids(ids, &x.size(0));
     let sums = |wide| x.cast(wide).update(Op::ScatterAdd(0), &[updates.cast(wide), ids]);
     Ok(without_wrapping(c, x.dtype(), DType::I64, sums).into())

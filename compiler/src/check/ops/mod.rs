@@ -7,6 +7,7 @@ mod attention;
 mod call;
 mod create;
 mod dependent;
+mod diagonals;
 mod einsum;
 mod einsum_order;
 mod elementwise;
@@ -20,11 +21,16 @@ mod join;
 mod linear;
 mod moments;
 mod neural;
+mod pad;
+mod pattern;
 mod pool;
 mod program;
 mod random;
+mod rearrange;
 mod reduce;
+mod series;
 mod shape;
+mod statistics;
 
 pub(super) use arguments::arrange;
 pub(crate) use arguments::{WORDS, parameters};
@@ -62,10 +68,19 @@ pub(crate) const FAMILIES: [(&str, &[&[Operation]]); 12] = [
     ("Create", &[create::OPERATIONS]),
     ("Random", &[random::OPERATIONS]),
     ("Elementwise", &[elementwise::OPERATIONS]),
-    ("Reduce", &[reduce::OPERATIONS]),
+    ("Reduce", &[reduce::OPERATIONS, statistics::OPERATIONS]),
     ("Linear", &[linear::OPERATIONS, einsum::OPERATIONS]),
-    ("Arrange", &[arrange::OPERATIONS, join::OPERATIONS]),
-    ("Index", &[index::OPERATIONS]),
+    (
+        "Arrange",
+        &[
+            arrange::OPERATIONS,
+            rearrange::OPERATIONS,
+            pad::OPERATIONS,
+            diagonals::OPERATIONS,
+            join::OPERATIONS,
+        ],
+    ),
+    ("Index", &[index::OPERATIONS, series::OPERATIONS]),
     ("Data-dependent", &[dependent::OPERATIONS]),
     ("Neural", &[neural::OPERATIONS]),
     ("Image", &[image::OPERATIONS]),

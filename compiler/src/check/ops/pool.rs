@@ -1,8 +1,8 @@
 //! Pooling, one axis at a time: a window of `h` by `w` then costs `h + w` steps, and not `h * w`.
 
 use super::Call;
-use super::arrange::padded;
 use super::image::{pair, window_count};
+use super::pad::padded;
 use crate::check::expressions::operator::Domain::{Floats, Numbers};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;

@@ -7,7 +7,7 @@ use crate::check::expressions::operator::Domain;
 use crate::check::expressions::operator::Domain::{Bools, Floats, Numbers, Ordered};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{Axes, DType, ErrorKind, MapFn, Node, Op, Reduction, message};
+use crate::ir::{Axes, DType, MapFn, Node, Op, Reduction, Routine};
 
 operations! {
     "sum(x, axis = all, keepdims = false)"
@@ -22,13 +22,18 @@ operations! {
         => |c| extreme(c, Reduction::Min, MapFn::Minimum);
     "any(x, axis = all, keepdims = false)" "Whether any element is true." => |c| logical(c, Reduction::Max);
     "all(x, axis = all, keepdims = false)" "Whether every element is true." => |c| logical(c, Reduction::Min);
-    "var(x, axis = all, keepdims = false)" "The mean squared distance from the mean." => |c| spread(c, variance);
-    "std(x, axis = all, keepdims = false)" "The square root of `var`." => |c| spread(c, standard_deviation);
+    "nansum(x, axis = all, keepdims = false)" "The sum of the elements that are not NaN." => |c| without_nan(c, false);
+    "nanmean(x, axis = all, keepdims = false)" "Their mean, which is NaN if there are none." => |c| without_nan(c, true);
+    "var(x, axis = all, keepdims = false, *, ddof = 0)"
+        "The sum of the squared distances from the mean, over `n - ddof` or 0, whichever is greater."
+        => |c| spread(c, false);
+    "std(x, axis = all, keepdims = false, *, ddof = 0)" "The square root of `var`." => |c| spread(c, true);
     "logsumexp(x, axis = all, keepdims = false)" "`log(sum(exp(x)))`, without overflow." => logsumexp;
     "argmax(x, axis, keepdims = false)" "Where the first greatest element stands, as `i64`. A NaN wins."
         => |c| position(c, Reduction::ArgMax);
     "argmin(x, axis, keepdims = false)" "Where the first least element stands, likewise." => |c| position(c, Reduction::ArgMin);
-    "cumsum(x, axis)" "The running sum, in the shape of `x`. It is as accurate as `sum`." => cumsum;
+    "cumsum(x, axis = none)" "The running sum, in the shape of `x`, or without an axis as one vector. It is as accurate as `sum`." => cumsum;
+    "cumprod(x, axis = none)" "The running product, likewise. One of 8- or 16-bit integers must fit their type." => cumprod;
 }
 
 fn operands<'g>(c: &mut Call<'_, 'g>, domain: Domain) -> Result<(Node<'g>, Axes, bool)> {
@@ -36,15 +41,8 @@ fn operands<'g>(c: &mut Call<'_, 'g>, domain: Domain) -> Result<(Node<'g>, Axes,
     Ok((x, c.axes("axis", x.rank())?, c.switch("keepdims")?))
 }
 
-fn require_elements<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, axes: Axes) -> Result<()> {
-    axes.iter().try_for_each(|axis| {
-        c.require_at_most((&1.into(), &x.size(axis)), ErrorKind::Shape, |c| {
-            message![format!(
-                "needs at least one element, but axis {axis} of {} is empty",
-                c.label(x)
-            )]
-        })
-    })
+pub(super) fn require_elements<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, axes: Axes) -> Result<()> {
+    axes.iter().try_for_each(|axis| c.require_source((x, axis), &1.into()))
 }
 
 fn logical<'g>(c: &mut Call<'_, 'g>, reduction: Reduction) -> Result<Val<'g>> {
@@ -90,9 +88,24 @@ fn extreme<'g>(c: &mut Call<'_, 'g>, reduction: Reduction, pairwise: MapFn) -> R
     Ok(x.reduce(reduction, axes, keep).binary(pairwise, c.scalar("initial", x.dtype())?).into())
 }
 
-fn spread<'g>(c: &mut Call<'_, 'g>, measure: fn(Node<'g>, Axes) -> Node<'g>) -> Result<Val<'g>> {
-    let (x, axes, keep) = operands(c, Floats)?;
-    Ok(without_axes(measure(x, axes), axes, keep).into())
+fn without_nan<'g>(c: &mut Call<'_, 'g>, is_mean: bool) -> Result<Val<'g>> {
+    let (x, axes, keep) = operands(c, Numbers)?;
+    if !x.dtype().is_float() {
+        return if is_mean { mean(c) } else { sum(c) };
+    }
+    let total = |of: Node<'g>| x.unary(MapFn::IsNan).select(x.like(0.0), of).sum(axes, keep);
+    Ok(if is_mean { total(x) / total(x.like(1.0)) } else { total(x) }.into())
+}
+
+fn spread<'g>(c: &mut Call<'_, 'g>, is_root: bool) -> Result<Val<'g>> {
+    let ((x, axes, keep), ddof) = (operands(c, Floats)?, c.integer("ddof")?);
+    let mut spread = if is_root { standard_deviation(x, axes) } else { variance(x, axes) };
+    if !ddof.is(0) {
+        let [count, ddof] = [x.count(axes), ddof].map(|n| c.graph.size_value(n).cast(DType::F64));
+        let factor = count / (count - ddof).binary(MapFn::Maximum, 0.0);
+        spread = spread * if is_root { factor.unary(MapFn::Sqrt) } else { factor }.cast(x.dtype());
+    }
+    Ok(without_axes(spread, axes, keep).into())
 }
 
 /// Drops the axes that a reduction left with size 1, unless they are to be kept.
@@ -121,9 +134,22 @@ fn position<'g>(c: &mut Call<'_, 'g>, reduction: Reduction) -> Result<Val<'g>> {
     Ok(x.reduce(reduction, axes, c.switch("keepdims")?).into())
 }
 
-fn cumsum<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+/// `x` and its axis, or if there is none, `x` as a vector.
+fn scanned<'g>(c: &mut Call<'_, 'g>) -> Result<(Node<'g>, usize)> {
     let x = c.x("x", Numbers)?;
-    let scan = Op::Scan(c.axis("axis", x.rank())?);
+    Ok(if c.is("axis", "none") { (x.flatten(), 0) } else { (x, c.axis("axis", x.rank())?) })
+}
+
+fn cumsum<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (x, axis) = scanned(c)?;
     // A running sum leaves the narrow type long before it could wrap in an `i32`.
-    Ok(without_wrapping(c, x.dtype(), DType::I32, |wide| x.cast(wide).update(scan, &[])).into())
+    let sums = |wide| x.cast(wide).update(Op::Scan(axis), &[]);
+    Ok(without_wrapping(c, x.dtype(), DType::I32, sums).into())
+}
+
+fn cumprod<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (x, axis) = scanned(c)?;
+    // The first product that leaves the narrow type is exact in an `i64`.
+    let products = |wide| x.cast(wide).update(Op::Routine(Routine::Cumprod { axis }), &[]);
+    Ok(without_wrapping(c, x.dtype(), DType::I64, products).into())
 }

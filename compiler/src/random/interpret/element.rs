@@ -121,6 +121,19 @@ impl Arithmetic {
             Expm1 => a.exp_m1(),
             Log => a.ln(),
             Log1p => a.ln_1p(),
+            Log2 => a.log2(),
+            Log10 => a.log10(),
+            Hypot => a.hypot(b),
+            Asin => a.asin(),
+            Acos => a.acos(),
+            Atan => a.atan(),
+            Sinh => a.sinh(),
+            Cosh => a.cosh(),
+            Asinh => libm::asinh(a),
+            Acosh => libm::acosh(a),
+            Atanh => libm::atanh(a),
+            Lgamma => libm::lgamma(a),
+            Digamma => digamma(a),
             Sin => a.sin(),
             Cos => a.cos(),
             Tanh => a.tanh(),
@@ -172,6 +185,13 @@ impl Arithmetic {
             (_, best) => Number::Integer(best.expect("an axis that was checked") as i128),
         }
     }
+}
+
+/// For a positive argument, by its recurrence and its asymptotic series.
+fn digamma(x: f64) -> f64 {
+    let (far, steps) = (x + 200.0, (0..200).rev().map(|k| 1.0 / (x + f64::from(k))));
+    let series = 0.5 / far + far.powi(-2) / 12.0 - far.powi(-4) / 120.0 + far.powi(-6) / 252.0;
+    far.ln() - series - steps.sum::<f64>()
 }
 
 fn integers(function: MapFn, a: i128, b: i128) -> i128 {

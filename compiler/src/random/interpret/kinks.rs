@@ -33,6 +33,9 @@ pub(super) fn note_sides(hash: &mut impl Hasher, op: &Op, x: &[&Tensor], result:
         Op::Routine(Routine::Sort { axis, descending }) => {
             argsort(x[0], axis, descending).data.hash(hash)
         }
+        Op::Routine(Routine::OrderStatistics) => {
+            argsort(x[0], x[0].shape.len() - 1, false).data.hash(hash)
+        }
         _ => {}
     }
 }

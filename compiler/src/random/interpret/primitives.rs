@@ -6,6 +6,7 @@ use super::{Interpreter, Outcome, require};
 use crate::ir::{
     Convolution, ErrorKind, MapFn, Number, Op, Reduction, Routine, Type, View, ViewAxis,
 };
+use std::cmp::Ordering;
 
 impl Interpreter<'_> {
     /// `ty` is the type of the first of `count` outputs.
@@ -50,7 +51,12 @@ impl Interpreter<'_> {
                 let lanes = x[0].lanes(|axis| axes.contains(axis));
                 lanes.iter().map(|lane| self.reduce(reduction, x[0], lane)).collect()
             }
-            Op::Scan(axis) => self.scan(x[0], axis),
+            Op::Scan(axis) => self.scan(MapFn::Add, x[0], axis),
+            Op::Routine(Routine::Cumprod { axis }) => self.scan(MapFn::Mul, x[0], axis),
+            Op::Routine(Routine::OrderStatistics) => order_statistics(x[0], x[1]),
+            Op::Routine(Routine::SearchLeft) => places(x[0], x[1], Ordering::is_lt),
+            Op::Routine(Routine::SearchRight) => places(x[0], x[1], Ordering::is_le),
+            Op::Routine(Routine::Histogram) => histogram(x[0], x[1]),
             Op::Concat(axis) => {
                 let lanes: Vec<_> = x.iter().map(|x| x.lanes(|other| other >= axis)).collect();
                 let parts =
@@ -117,12 +123,12 @@ impl Interpreter<'_> {
         self.arithmetic.reduce(reduction, &x.pick([lane.len()], lane).data, x.dtype)
     }
 
-    fn scan(&mut self, x: &Tensor, axis: usize) -> Vec<Number> {
+    fn scan(&mut self, function: MapFn, x: &Tensor, axis: usize) -> Vec<Number> {
         let mut data = x.data.clone();
         for lane in x.lanes(|other| other == axis) {
             for pair in lane.windows(2) {
                 let operands = [data[pair[0]], data[pair[1]]];
-                data[pair[1]] = self.arithmetic.apply(MapFn::Add, &operands, x.dtype);
+                data[pair[1]] = self.arithmetic.apply(function, &operands, x.dtype);
             }
         }
         data
@@ -233,4 +239,40 @@ pub(super) fn argsort(x: &Tensor, axis: usize, descending: bool) -> Tensor {
         lane.iter().zip(ids).for_each(|(&at, id)| sorted[at] = id as i64);
     }
     Tensor::ids(&*x.shape, sorted)
+}
+
+/// The elements along the last axis, at each index of the others.
+fn rows(x: &Tensor) -> Vec<Vec<Number>> {
+    let lanes = x.lanes(|axis| axis + 1 == x.shape.len());
+    lanes.iter().map(|lane| x.pick([lane.len()], lane).data).collect()
+}
+
+fn order_statistics(x: &Tensor, ranks: &Tensor) -> Vec<Number> {
+    let of_row = |mut row: Vec<Number>| {
+        row.sort_by(|&a, &b| order(a, b));
+        let nan = row.last().copied().filter(|last| last.as_f64().is_nan());
+        ranks.data.iter().map(move |&rank| nan.unwrap_or(row[integer(rank) as usize]))
+    };
+    rows(x).into_iter().flat_map(of_row).collect()
+}
+
+/// For each value, how many entries of its table come before it.
+fn places(sorted: &Tensor, values: &Tensor, is_before: fn(Ordering) -> bool) -> Vec<Number> {
+    let tables = rows(sorted);
+    let place = |(at, &value): (usize, &Number)| {
+        let table = &tables[at * tables.len() / values.data.len()];
+        Number::Integer(table.partition_point(|&entry| is_before(order(entry, value))) as i128)
+    };
+    values.data.iter().enumerate().map(place).collect()
+}
+
+fn histogram(x: &Tensor, edges: &Tensor) -> Vec<Number> {
+    let edges: Vec<_> = edges.data.iter().map(|edge| edge.as_f64()).collect();
+    let count = |row: &[Number], bin: usize| {
+        let (start, end, is_last) = (edges[bin], edges[bin + 1], bin + 2 == edges.len());
+        let is_in = |x: &f64| (start..end).contains(x) || (is_last && *x == end);
+        Number::Integer(row.iter().map(|x| x.as_f64()).filter(is_in).count() as i128)
+    };
+    let bins = 0..edges.len() - 1;
+    rows(x).iter().flat_map(|row| bins.clone().map(|bin| count(row, bin))).collect()
 }

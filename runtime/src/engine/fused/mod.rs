@@ -12,11 +12,13 @@
 //! | `sweep` | Runs several passes over rows that stay in the L1 cache, as a softmax needs |
 //! | `row_blocks` | Runs a chain of steps, matmuls included, on rows that stay in the L2 cache |
 //! | `scan` | Cumulative sums, and `iota` |
+//! | `recurrence` | Cumulative products, and their derivatives |
 
 mod call;
 mod combine;
 mod inputs;
 mod map;
+mod recurrence;
 mod reduce;
 mod row_blocks;
 mod scan;
@@ -27,6 +29,7 @@ mod tile;
 
 pub use combine::{MAX, MIN, Reduction, SUM};
 pub use map::{map, map_over};
+pub use recurrence::{cumprod, linear_recurrence};
 pub use reduce::{add_to_view, map_reduce, reduce};
 pub use row_blocks::{RowBlock, RowCost, rows};
 pub use scan::{iota, scan};

@@ -25,43 +25,54 @@ const GROUP: usize = 8;
 /// The cost of a term in scalar code, in the units of a vector loop, which does 16 elements at once.
 const SCALAR_COST: usize = 24;
 
-/// The first `width` columns of row-major planes, which are summed down their rows. To sum them,
-/// they must not be empty, and must be readable at `from` and exclusive at `to`.
-struct ScanPart {
-    from: *const u8,
-    to: *mut u8,
-    planes: usize,
-    rows: usize,
-    cols: usize,
-    width: usize,
+/// The first `width` columns of row-major planes that begin at the element `start`. It is not empty.
+#[derive(Clone, Copy)]
+pub(super) struct ScanPart {
+    pub start: usize,
+    pub planes: usize,
+    pub rows: usize,
+    pub cols: usize,
+    pub width: usize,
+}
+
+/// Covers a row-major array with parts whose columns run along `axis`. The kernel moves `bytes`
+/// for each element.
+pub(super) fn for_parts(
+    shape: &[usize],
+    axis: usize,
+    bytes: usize,
+    run: &(dyn Fn(ScanPart) + Sync),
+) {
+    if shape.contains(&0) {
+        return;
+    }
+    let [planes, cols] = [&shape[..axis], &shape[axis + 1..]].map(|sizes| sizes.iter().product());
+    let (rows, cost) = (shape[axis], if cols < SHORT_ROW { SCALAR_COST } else { 1 });
+    let nanoseconds = loop_nanoseconds(planes * rows * cols, cost, bytes);
+    let tasks = task_count(nanoseconds);
+    let strips = tasks.div_ceil(planes).min(cols / STRIP_UNIT).max(cols.div_ceil(WIDEST_STRIP));
+    let plane_groups = tasks.min(planes);
+    for_each(plane_groups * strips, nanoseconds, &|task| {
+        let planes = cut(planes, 1, plane_groups, task / strips);
+        let strip = cut(cols, STRIP_UNIT, strips, task % strips);
+        let start = planes.start * rows * cols + strip.start;
+        run(ScanPart { start, planes: planes.len(), rows, cols, width: strip.len() });
+    });
 }
 
 /// The cumulative sum of `x` along `axis`. Integers wrap.
 pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     assert_eq!((x.dtype(), x.shape()), (out.dtype(), out.shape()));
-    let (len, bytes, rows) = (x.layout().len(), x.dtype().width(), x.shape()[axis]);
-    let cols: usize = x.shape()[axis + 1..].iter().product();
-    if len > 0 {
-        let x = x.row_major(site)?;
-        let sum: unsafe fn(_) = with_signed_type!(x.dtype(), T => {
-            if cols < SHORT_ROW { sum_columns::<T> } else { sum_rows::<T> }
+    let (x, bytes) = (x.row_major(site)?, x.dtype().width());
+    for_parts(x.shape(), axis, 2 * bytes, &|part| {
+        let sum: unsafe fn(_, _, _) = with_signed_type!(x.dtype(), T => {
+            if part.cols < SHORT_ROW { sum_columns::<T> } else { sum_rows::<T> }
         });
-        let cost = if cols < SHORT_ROW { SCALAR_COST } else { 1 };
-        let (planes, nanoseconds) = (len / (rows * cols), loop_nanoseconds(len, cost, 2 * bytes));
-        let tasks = task_count(nanoseconds);
-        let strips = tasks.div_ceil(planes).min(cols / STRIP_UNIT).max(cols.div_ceil(WIDEST_STRIP));
-        let plane_groups = tasks.min(planes);
-        for_each(plane_groups * strips, nanoseconds, &|task| {
-            let planes = cut(planes, 1, plane_groups, task / strips);
-            let strip = cut(cols, STRIP_UNIT, strips, task % strips);
-            let offset = (planes.start * rows * cols + strip.start) * bytes;
-            let [from, to] = [x.data(), out.data()].map(|all| all.as_ptr().wrapping_add(offset));
-            // SAFETY: tasks cover disjoint parts of two row-major arrays of one shape.
-            unsafe {
-                sum(ScanPart { from, to, planes: planes.len(), rows, cols, width: strip.len() })
-            };
-        });
-    }
+        let [from, to] =
+            [x.data(), out.data()].map(|all| all.as_ptr().wrapping_add(part.start * bytes));
+        // SAFETY: tasks cover disjoint parts of two row-major arrays of one shape.
+        unsafe { sum(from, to, part) };
+    });
     // SAFETY: the tasks cover every element.
     Ok(unsafe { out.assume_filled() })
 }
@@ -69,8 +80,9 @@ pub fn scan<'o>(x: &Array<'_>, axis: usize, out: Out<'o>, site: &Site) -> Result
 /// Sums a row at a time, in vectors.
 ///
 /// # Safety
-/// The part must meet its type's conditions, with elements of type `T`.
-unsafe fn sum_rows<T: Number>(ScanPart { from, to, planes, rows, cols, width }: ScanPart) {
+/// The part's elements, of type `T`, must be readable from `from` on, and exclusive from `to` on.
+unsafe fn sum_rows<T: Number>(from: *mut u8, to: *mut u8, part: ScanPart) {
+    let ScanPart { planes, rows, cols, width, .. } = part;
     let mut memory = [[MaybeUninit::<T>::uninit(); WIDEST_STRIP]; 2];
     let [bases, recents] = memory.each_mut().map(|all| all[..width].as_mut_ptr().cast::<T>());
     vectorized_if_common::<T>(
@@ -111,7 +123,8 @@ fn add_row<T: Number>(bases: &[T], recents: &mut [T], terms: &[T], out: &mut [Ma
 ///
 /// # Safety
 /// As for [`sum_rows`].
-unsafe fn sum_columns<T: Number>(ScanPart { from, to, planes, rows, cols, width }: ScanPart) {
+unsafe fn sum_columns<T: Number>(from: *mut u8, to: *mut u8, part: ScanPart) {
+    let ScanPart { planes, rows, cols, width, .. } = part;
     let (from, to) = (from.cast::<T>(), to.cast::<T>());
     // Short columns save an addition. LLVM makes a loop for each case.
     let has_base = T::IS_FLOAT && rows > RECENT * GROUP;

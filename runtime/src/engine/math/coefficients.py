@@ -47,18 +47,22 @@ def leading(x: mpf, bits: int) -> mpf:
 
 def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
     """Each constant's meaning and value, for one float type."""
-    exp, expm1, tanh, log, power, erf, erfc, atan = (
-        (5, 5, 2, 3, 3, 8, 5, 8) if single else (11, 11, 6, 7, 7, 22, 11, 20)
+    exp, expm1, tanh, log, power, erf, erfc, atan, asin = (
+        (5, 5, 2, 3, 3, 8, 5, 8, 5) if single else (11, 11, 6, 7, 7, 22, 11, 20, 12)
     )
     r, square = mp.ln2 / 2 * 1.001, (3 - mp.sqrt(8)) ** 2
     saturated, vanished = (mpf(4), mpf(10.1)) if single else (mpf(6), mpf(27.3))
     ln2, two_thirds = leading(mp.ln2, 16 if single else 42), mpf(2) / 3
+    log10_2 = leading(mp.log10(2), 16 if single else 42)
 
     def log_series(z: mpf) -> mpf:
         return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
 
     def atan_ratio(z: mpf) -> mpf:
         return mp.atan(mp.sqrt(z)) / mp.sqrt(z)
+
+    def asin_ratio(z: mpf) -> mpf:
+        return mp.asin(mp.sqrt(z)) / mp.sqrt(z)
 
     def tanh_ratio(z: mpf) -> mpf:
         return mp.tanh(mp.sqrt(z)) / mp.sqrt(z)
@@ -79,6 +83,8 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
     return {
         "LN_2_HIGH": ("Enough of `ln 2` to multiply any exponent exactly", ln2),
         "LN_2_LOW": ("The rest of `ln 2`", mp.ln2 - ln2),
+        "LOG10_2_HIGH": ("Enough of `log10(2)` to multiply any exponent exactly", log10_2),
+        "LOG10_2_LOW": ("The rest of `log10(2)`", mp.log10(2) - log10_2),
         "TWO_THIRDS_LOW": (
             "What rounding takes from 2/3",
             two_thirds - float(np.float32(2 / 3) if single else 2 / 3),
@@ -113,6 +119,58 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
         "ATAN": (
             "`(atan(x) - x) / x³` in `x²`, for `|x| <= 1`",
             fit(lambda z: (atan_ratio(z) - 1) / z, lambda z: atan_ratio(z) / z, 0, 1, atan),
+        ),
+        "ASIN": (
+            "`(asin(x) - x) / x³` in `x²`, for `|x| <= 1/2`",
+            fit(lambda z: (asin_ratio(z) - 1) / z, lambda z: asin_ratio(z) / z, 0, 0.25, asin),
+        ),
+    }
+
+
+def gamma_constants() -> dict[str, tuple[str, list[mpf]]]:
+    """Each constant's meaning and value, for the gamma functions, which work in `f64`."""
+    root, large = mp.findroot(mp.digamma, 1.5), 8
+
+    def lgamma_divisor(z: mpf) -> mpf:
+        return (z - 0.5) * (z - 1.5) / mp.loggamma(z + 0.5)
+
+    def stirling(z: mpf) -> mpf:
+        x = 1 / mp.sqrt(z)
+        return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+    def digamma_ratio(x: mpf) -> mpf:
+        return mp.digamma(x) * x / (x - root)
+
+    def digamma_series(z: mpf) -> mpf:
+        x = 1 / mp.sqrt(z)
+        return (mp.log(x) - 0.5 / x - mp.digamma(x)) / z
+
+    def sine(z: mpf) -> mpf:
+        return mp.sinpi(mp.sqrt(z)) / mp.sqrt(z) / mp.pi
+
+    lgamma = fit(lambda z: lgamma_divisor(z) - 1.25, lgamma_divisor, 0, large - 0.5, 12, 11)
+    digamma = fit(digamma_ratio, digamma_ratio, 0, large, 10, 9)
+    return {
+        "LGAMMA_ABOVE": ("`P` in `(x - 1) (x - 2) / lgamma(x) = 1.25 + P / Q`, in `x - 1/2`", lgamma[:12]),
+        "LGAMMA_BELOW": ("`Q`, for `x` from 1/2 to 8", [mpf(1), *lgamma[12:]]),
+        "STIRLING": (
+            "`x` times what Stirling's formula lacks of `lgamma(x)`, in `1 / x²`, for `x >= 8`",
+            fit(stirling, lambda z: 1 / z, 0, 1 / large**2, 5),
+        ),
+        "DIGAMMA_ROOT": ("The positive zero of `digamma`, as a sum", [mpf(float(root)), root - float(root)]),
+        "DIGAMMA_ABOVE": ("`P` in `digamma(x) = (x - root) P / (x Q)`", digamma[:10]),
+        "DIGAMMA_BELOW": ("`Q`, for `x` from 0 to 8", [mpf(1), *digamma[10:]]),
+        "DIGAMMA_SERIES": (
+            "`(ln x - 1 / 2x - digamma(x)) x²` in `1 / x²`, for `x >= 8`",
+            fit(digamma_series, lambda z: 1 / z, 0, 1 / large**2, 6),
+        ),
+        "SINC": (
+            "`sin(πx) / πx` in `x²`, for `|x| <= 1/2`",
+            [mpf(1), *fit(lambda z: (sine(z) - 1) / z, lambda z: sine(z) / z, 0, 0.25, 8)],
+        ),
+        "EULER_MACLAURIN": (
+            "`B(2k) / (2k)!` for the Bernoulli numbers, from `k = 1`",
+            [mp.bernoulli(2 * k) / mp.factorial(2 * k) for k in range(1, 10)],
         ),
     }
 
@@ -151,6 +209,10 @@ def main() -> None:
         cuts = [*(leading(1 / (2 * mp.pi), skipped + 29 * k) for k in range(4)), 1 / (2 * mp.pi)]
         return literal([b - a for a, b in pairwise(cuts)])
 
+    gamma = "".join(
+        f"/// {meaning}.\npub const {key}: [f64; {len(value)}] = {literal(value)};\n\n"
+        for key, (meaning, value) in gamma_constants().items()
+    )
     Path(__file__).with_suffix(".rs").write_text(f"""\
 //! Written by `coefficients.py`. Polynomials list their constant term first.
 
@@ -174,7 +236,7 @@ pub const LOG2: [f64; 4] = {literal(fit(log2, log2, 0, (3 - mp.sqrt(8)) ** 2, 4)
 /// `2^r`, for `|r| <= 1/2`, likewise.
 pub const EXP2: [f64; 7] = {literal([mpf(1), *fit(exp2, lambda x: 2**x / x, -0.5, 0.5, 6)])};
 
-/// The constants that depend on a float's precision.
+{gamma}/// The constants that depend on a float's precision.
 pub trait Coefficients: Sized + 'static {{
 {"".join(declarations.values())}}}
 {impls}""")

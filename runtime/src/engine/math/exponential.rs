@@ -118,6 +118,32 @@ impl Math {
         select(self.abs(x) < T::of(SHRINK), x, result)
     }
 
+    /// `(e^size - 1) / 2`, which overflows only where `sinh` and `cosh` do.
+    #[inline(always)]
+    fn half_expm1<T: Float>(self, size: T) -> T {
+        let clamped = size.at_most(highest::<T>() + 0.25);
+        let (n, eighth) = self.round_to_exponent(clamped, LOG2_E, T::BIAS - 3);
+        let small = self.small_expm1(self.reduce(clamped, n));
+        self.mul_add(small, eighth, eighth - T::of(0.125)) * T::of(4.0)
+    }
+
+    /// The hyperbolic sine, within 3 ULP.
+    #[inline(always)]
+    pub fn sinh<T: Float>(self, x: T) -> T {
+        let (size, half) = (self.abs(x), T::of(0.5));
+        let rising = self.half_expm1(size);
+        let bounded = rising.at_most(T::WHOLE);
+        let result = self.mul_add(bounded / (bounded + half), half, rising);
+        select(size < T::of(SHRINK), size, result).with_sign_of(x)
+    }
+
+    /// The hyperbolic cosine, within 3 ULP.
+    #[inline(always)]
+    pub fn cosh<T: Float>(self, x: T) -> T {
+        let rising = self.half_expm1(self.abs(x)) + T::of(0.5);
+        rising + T::of(0.25) / rising
+    }
+
     /// The hyperbolic tangent, within 3.5 ULP.
     #[inline(always)]
     pub fn tanh<T: Float>(self, x: T) -> T {

@@ -1,9 +1,9 @@
-//! The logarithm, and powers of floats.
+//! Logarithms, the inverse hyperbolic functions, and powers of floats.
 
 use super::Math;
 use super::coefficients::{EXP2, LOG2};
 use super::float::{Float, fast_two_sum, select};
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, LOG10_E};
 
 /// `(n, m)` such that a positive normal `x` is `2^n m`, with `m` between `√½` and `√2`, if `bias`
 /// is `WHOLE + BIAS`. A greater `bias` is subtracted from `n`.
@@ -34,29 +34,86 @@ fn with_special_cases<T: Float>(x: T, log: T) -> T {
 }
 
 impl Math {
-    /// `ln x + correction`, for a correction that is at most a rounding error.
+    /// `ln(1 + f) - f + addend`, for an `f` from [`split`].
     #[inline(always)]
-    fn corrected_log<T: Float>(self, x: T, correction: T) -> T {
+    fn log_tail<T: Float>(self, f: T, addend: T) -> T {
         // ln(1 + f) is 2 atanh(s), whose first term 2s is f - s f.
-        let (n, f) = split(x);
         let s = f / (f + T::of(2.0));
         let square = s * s;
-        let shortfall = self.mul_add(square, self.polynomial(square, T::LOG), -f);
-        let tail = self.mul_add(s, shortfall, self.mul_add(n, T::LN_2_LOW, correction));
+        self.mul_add(s, self.mul_add(square, self.polynomial(square, T::LOG), -f), addend)
+    }
+
+    /// `ln(x 2^doublings) + correction`, for a correction that is at most a rounding error.
+    #[inline(always)]
+    fn corrected_log<T: Float>(self, x: T, doublings: T, correction: T) -> T {
+        let (n, f) = split(x);
+        let n = n + doublings;
+        let tail = self.log_tail(f, self.mul_add(n, T::LN_2_LOW, correction));
         with_special_cases(x, self.mul_add(n, T::LN_2_HIGH, f + tail))
     }
 
     /// The natural logarithm, within 2 ULP.
     #[inline(always)]
     pub fn log<T: Float>(self, x: T) -> T {
-        self.corrected_log(x, -T::ZERO)
+        self.corrected_log(x, -T::ZERO, -T::ZERO)
+    }
+
+    /// `ln((1 + x) 2^doublings)`.
+    #[inline(always)]
+    fn doubled_log1p<T: Float>(self, x: T, doublings: T) -> T {
+        let sum = T::ONE + x;
+        self.corrected_log(sum, doublings, (x - (sum - T::ONE)) / sum)
     }
 
     /// `ln(1 + x)`, within 2 ULP.
     #[inline(always)]
     pub fn log1p<T: Float>(self, x: T) -> T {
-        let sum = T::ONE + x;
-        self.corrected_log(sum, (x - (sum - T::ONE)) / sum).with_sign_of(x)
+        self.doubled_log1p(x, -T::ZERO).with_sign_of(x)
+    }
+
+    /// The logarithm to base 2, within 2.5 ULP, and exact for a power of 2.
+    #[inline(always)]
+    pub fn log2<T: Float>(self, x: T) -> T {
+        let (n, f) = split(x);
+        with_special_cases(x, self.mul_add(self.log_tail(f, f), T::of(LOG2_E), n))
+    }
+
+    /// The logarithm to base 10, within 2.5 ULP, and whole for a power of 10 that is not subnormal.
+    #[inline(always)]
+    pub fn log10<T: Float>(self, x: T) -> T {
+        let (n, f) = split(x);
+        let rest = self.mul_add(self.log_tail(f, f), T::of(LOG10_E), n * T::LOG10_2_LOW);
+        with_special_cases(x, self.mul_add(n, T::LOG10_2_HIGH, rest))
+    }
+
+    /// `ln(1 + excess)`, or `ln 2x` where `x` is so large that the excess may have overflowed.
+    #[inline(always)]
+    fn log_of_hyperbola<T: Float>(self, x: T, excess: T) -> T {
+        let is_large = x > T::of(T::WHOLE);
+        self.doubled_log1p(select(is_large, x, excess), select(is_large, T::ONE, T::ZERO))
+    }
+
+    /// The inverse hyperbolic sine, within 2.5 ULP.
+    #[inline(always)]
+    pub fn asinh<T: Float>(self, x: T) -> T {
+        let size = self.abs(x);
+        let root = self.mul_add(size, size, T::ONE).native_sqrt();
+        let excess = self.mul_add(size, size / (root + T::ONE), size);
+        self.log_of_hyperbola(size, excess).with_sign_of(x)
+    }
+
+    /// The inverse hyperbolic cosine, within 3 ULP.
+    #[inline(always)]
+    pub fn acosh<T: Float>(self, x: T) -> T {
+        let over = select(x < T::ONE, T::of(f64::NAN), x - T::ONE);
+        self.log_of_hyperbola(x, over + self.mul_add(over, over, over + over).native_sqrt())
+    }
+
+    /// The inverse hyperbolic tangent, within 3 ULP.
+    #[inline(always)]
+    pub fn atanh<T: Float>(self, x: T) -> T {
+        let size = self.abs(x);
+        self.doubled_log1p((size + size) / (T::ONE - size), -T::ZERO) * T::of(0.5).with_sign_of(x)
     }
 
     /// `ln x` as a sum of two floats, since a power magnifies its error by up to the largest

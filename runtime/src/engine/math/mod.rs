@@ -8,8 +8,9 @@
 //! | `number` | Arithmetic that floats and integers share |
 //! | `float` | Rounding, bit operations, polynomials, and error-free sums and products |
 //! | `cast`, `half_precision` | Conversions between element types |
-//! | `exponential`, `logarithm` | `exp`, `tanh`, `sigmoid` and `erf`; `log` and `pow` |
-//! | `trigonometry`, `trigonometry_f64` | `sin`, `cos`, `tan` and `atan2` |
+//! | `exponential`, `logarithm` | `exp`, the hyperbolic functions, `sigmoid` and `erf`; `log`, the inverse hyperbolic functions and `pow` |
+//! | `trigonometry`, `trigonometry_f64` | `sin`, `cos`, `tan`, their inverses and `hypot` |
+//! | `gamma` | `lgamma` and its derivatives |
 //! | `coefficients` | Minimax polynomials, written by `coefficients.py` |
 //!
 //! Errors are stated in units in the last place (ULP) of the true result. They hold for every
@@ -24,6 +25,7 @@ mod cast;
 mod coefficients;
 mod exponential;
 mod float;
+mod gamma;
 #[cfg(feature = "half")]
 mod half_precision;
 mod logarithm;
@@ -34,6 +36,4 @@ mod trigonometry;
 mod trigonometry_f64;
 
 use super::Math;
-#[cfg(test)]
-pub(crate) use cast::Cast;
-pub(crate) use {float::Float, number::Number, number::two_sum};
+pub(crate) use {cast::Cast, float::Float, number::Number, number::two_sum};

@@ -1,4 +1,4 @@
-//! Sine, cosine and tangent, and the angle of a point.
+//! Sine, cosine and tangent, their inverses, and the angle and distance of a point.
 
 use super::Math;
 use super::coefficients::{
@@ -83,6 +83,51 @@ impl Math {
         }
         let (sin, cos) = self.sin_cos(x);
         T::of(sin / cos)
+    }
+
+    /// `asin(|x|)` up to 1/2. Beyond that it is half of `acos(|x|)`, and the flag is set.
+    #[inline(always)]
+    fn small_arc<T: Float>(self, x: T) -> (T, bool) {
+        let (size, half) = (self.abs(x), T::of(0.5));
+        let is_steep = size > half;
+        let square = select(is_steep, self.mul_add(size, -half, half), size * size);
+        let sine = select(is_steep, square.native_sqrt(), size);
+        (self.mul_add(sine * square, self.polynomial(square, T::ASIN), sine), is_steep)
+    }
+
+    /// The inverse sine, within 3 ULP.
+    #[inline(always)]
+    pub fn asin<T: Float>(self, x: T) -> T {
+        let (arc, is_steep) = self.small_arc(x);
+        select(is_steep, self.mul_add(arc, T::of(-2.0), T::of(FRAC_PI_2)), arc).with_sign_of(x)
+    }
+
+    /// The inverse cosine, within 2 ULP.
+    #[inline(always)]
+    pub fn acos<T: Float>(self, x: T) -> T {
+        let (arc, is_steep) = self.small_arc(x);
+        let (arc, end) = (arc.with_sign_of(x), select(x.has_sign_bit(), T::of(PI), T::ZERO));
+        select(is_steep, self.mul_add(arc, T::of(2.0), end), T::of(FRAC_PI_2) - arc)
+    }
+
+    /// The inverse tangent, within 3 ULP.
+    #[inline(always)]
+    pub fn atan<T: Float>(self, x: T) -> T {
+        self.atan2(x, T::ONE)
+    }
+
+    /// `sqrt(a² + b²)`, within 1.5 ULP. As in C, an infinity wins over a NaN.
+    #[inline(always)]
+    pub fn hypot<T: Float>(self, a: T, b: T) -> T {
+        let power = |exponent: u32| T::of_bits(u64::from(exponent) << T::FRACTION_BITS);
+        // The longer side is brought within `2^±reach`, where its square has all its digits.
+        let (a, b, reach) = (self.abs(a), self.abs(b), T::BIAS * 2 / 5);
+        let longer = select(a > b, a, b);
+        let scale = select(longer < power(T::BIAS - reach), power(T::BIAS + 2 * reach), T::ONE);
+        let scale = select(longer > power(T::BIAS + reach), power(T::BIAS - 2 * reach), scale);
+        let (x, y, infinity) = (a * scale, b * scale, T::of(f64::INFINITY));
+        let length = self.mul_add(x, x, y * y).native_sqrt() * power(2 * T::BIAS).bit_sub(scale);
+        select((a == infinity) | (b == infinity), infinity, length)
     }
 
     /// The angle of the point `(x, y)`, from -π to π, within 3 ULP.

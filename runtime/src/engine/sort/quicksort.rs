@@ -14,10 +14,10 @@ const VECTORS: usize = 16;
 /// The most keys in a vector.
 const MOST_LANES: usize = 16;
 /// With AVX2, vectors of 8 keys measured twice as fast as scalar code, and vectors of 4 slower.
-const FEWEST_LANES: usize = 8;
+pub(super) const FEWEST_LANES: usize = 8;
 /// A piece that has been partitioned this often has had bad pivots, and goes to the standard
 /// library's sort, which is never quadratic.
-const MOST_PARTITIONS: u32 = 64;
+pub(super) const MOST_PARTITIONS: u32 = 64;
 /// Roughly how long sorting takes for each key. It measured 3 to 20 ns.
 pub(super) const KEY_NANOSECONDS: usize = 5;
 
@@ -96,69 +96,84 @@ impl<K: Key, T: Send> SortPiece<'_, K, T> {
             let sides = self.partition(simd, result);
             sides.into_iter().flatten().for_each(|piece| piece.sort_serially(simd, result));
         } else if const { K::Vector::<S>::LEN >= FEWEST_LANES } {
-            self.sort_in_registers(simd, result);
+            sort_in_registers(
+                simd,
+                self.keys,
+                #[inline(always)]
+                |sorted| write_results(sorted, self.out, result),
+            );
         }
-    }
-
-    #[inline(never)]
-    fn sort_in_registers<S: Simd>(self, simd: S, result: impl Fn(K) -> T) {
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                let len = self.keys.len();
-                let mut padded = [!K::default(); VECTORS * MOST_LANES];
-                padded[..len].copy_from_slice(self.keys);
-                match len.div_ceil(K::Vector::<S>::LEN) {
-                    ..=2 => sort_vectors::<S, K::Vector<S>, 2>(simd, &mut padded),
-                    3..=4 => sort_vectors::<S, K::Vector<S>, 4>(simd, &mut padded),
-                    5..=8 => sort_vectors::<S, K::Vector<S>, 8>(simd, &mut padded),
-                    _ => sort_vectors::<S, K::Vector<S>, VECTORS>(simd, &mut padded),
-                }
-                write_results(&padded, self.out, result);
-            },
-        );
     }
 
     /// The keys up to a pivot, and those above it. A side that needs no more work is `None`.
     #[inline(never)]
     fn partition<S: Simd>(self, simd: S, result: impl Fn(K) -> T) -> [Option<Self>; 2] {
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                let Self { keys, spare, out, partitions } = self;
-                let (len, samples) = (keys.len(), K::Vector::<S>::LEN.max(FEWEST_LANES));
-                let mut sample = [K::default(); MOST_LANES];
-                for at in 0..samples {
-                    sample[at] = keys[at * (len / samples) + len / samples / 2];
-                }
-                if const { K::Vector::<S>::LEN >= FEWEST_LANES } {
-                    sort_vectors::<S, K::Vector<S>, 1>(simd, &mut sample);
-                } else {
-                    sample[..samples].sort_unstable();
-                }
-                let pivot = sample[samples / 2];
-                let mut count = keep_up_to(simd, keys, spare, pivot);
-                // If no key is above the pivot, those that equal it make the high side.
-                let is_high_equal = count == len;
-                if is_high_equal {
-                    count = match pivot == K::default() {
-                        true => 0,
-                        false => keep_up_to(simd, keys, spare, pivot.wrapping_sub(K::truncate(1))),
-                    };
-                }
-                let ((low, high_spare), (high, low_spare)) =
-                    (keys.split_at_mut(count), spare.split_at_mut(len - count));
-                let (low_out, mut out) = out.split_at_mut(count.min(out.len()));
-                if is_high_equal {
-                    std::mem::take(&mut out).fill_with(|| result(pivot));
-                }
-                let partitions = partitions + 1;
-                let low = Self { keys: low, spare: low_spare, out: low_out, partitions };
-                let high = Self { keys: high, spare: high_spare, out, partitions };
-                [low, high].map(|side| (!side.out.is_empty()).then_some(side))
-            },
-        )
+        let Self { keys, spare, out, partitions } = self;
+        let (len, (count, high_key)) = (keys.len(), split(simd, keys, spare));
+        let ((low, high_spare), (high, low_spare)) =
+            (keys.split_at_mut(count), spare.split_at_mut(len - count));
+        let (low_out, mut out) = out.split_at_mut(count.min(out.len()));
+        if let Some(key) = high_key {
+            std::mem::take(&mut out).fill_with(|| result(key));
+        }
+        let partitions = partitions + 1;
+        let low = Self { keys: low, spare: low_spare, out: low_out, partitions };
+        let high = Self { keys: high, spare: high_spare, out, partitions };
+        [low, high].map(|side| (!side.out.is_empty()).then_some(side))
     }
+}
+
+/// Hands `read` the keys in order, and padding after them. There are at most [`VECTORS`] vectors.
+#[inline(never)]
+pub(super) fn sort_in_registers<S: Simd, K: Key>(simd: S, keys: &[K], read: impl FnOnce(&[K])) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let mut padded = [!K::default(); VECTORS * MOST_LANES];
+            padded[..keys.len()].copy_from_slice(keys);
+            match keys.len().div_ceil(K::Vector::<S>::LEN) {
+                ..=2 => sort_vectors::<S, K::Vector<S>, 2>(simd, &mut padded),
+                3..=4 => sort_vectors::<S, K::Vector<S>, 4>(simd, &mut padded),
+                5..=8 => sort_vectors::<S, K::Vector<S>, 8>(simd, &mut padded),
+                _ => sort_vectors::<S, K::Vector<S>, VECTORS>(simd, &mut padded),
+            }
+            read(&padded);
+        },
+    );
+}
+
+/// Moves the lesser keys to the front, and the others to the front of `spare`. Returns how many
+/// the first are, and the key of the others if they are known to be equal.
+#[inline(always)]
+pub(super) fn split<S: Simd, K: Key>(
+    simd: S,
+    keys: &mut [K],
+    spare: &mut [K],
+) -> (usize, Option<K>) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let (len, samples) = (keys.len(), K::Vector::<S>::LEN.max(FEWEST_LANES));
+            let mut sample = [K::default(); MOST_LANES];
+            for at in 0..samples {
+                sample[at] = keys[at * (len / samples) + len / samples / 2];
+            }
+            if const { K::Vector::<S>::LEN >= FEWEST_LANES } {
+                sort_vectors::<S, K::Vector<S>, 1>(simd, &mut sample);
+            } else {
+                sample[..samples].sort_unstable();
+            }
+            let pivot = sample[samples / 2];
+            match keep_up_to(simd, keys, spare, pivot) {
+                count if count < len => (count, None),
+                // If no key is above the pivot, those that equal it make the high side.
+                _ if pivot == K::default() => (0, Some(pivot)),
+                _ => {
+                    (keep_up_to(simd, keys, spare, pivot.wrapping_sub(K::truncate(1))), Some(pivot))
+                }
+            }
+        },
+    )
 }
 
 /// Moves the keys up to `pivot` to the front, and counts them. The others go to `rest`.

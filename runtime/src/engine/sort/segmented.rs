@@ -100,7 +100,7 @@ type SegmentKernel<'k, W, K, O> =
 ///
 /// # Safety
 /// `kernel` must fill its segment of the output with valid elements, which are as wide as `O`.
-unsafe fn for_segments<'o, W: Word, K: Key, O: Word>(
+pub(super) unsafe fn for_segments<'o, W: Word, K: Key, O: Word>(
     x: &Array<'_>,
     axis: usize,
     mut out: Out<'o>,

@@ -1,5 +1,5 @@
 use super::*;
-use crate::engine::{iota, scan};
+use crate::engine::{cumprod, iota, linear_recurrence, scan};
 
 #[test]
 fn scans_run_along_any_axis() {
@@ -14,6 +14,39 @@ fn scans_run_along_any_axis() {
             expected[at] = expected[at].wrapping_add(expected[at - inner]);
         }
         assert_same(&scan(&x, axis, out::<i32>(&shape), &SITE).unwrap(), &expected, &[&x]);
+    });
+}
+
+#[test]
+fn recurrences_run_along_any_axis_both_ways() {
+    cases(60, |rng| {
+        let mut shape = random_shape(rng, 30_000);
+        shape.resize(shape.len().max(1), 1);
+        let axis = rng.random_range(0..shape.len());
+        let [x, y] = [(); 2].map(|()| random_array(rng, &shape, |rng| rng.random::<i32>() | 1));
+        let (factors, inner) =
+            (elements::<i32>(&x, &shape), shape[axis + 1..].iter().product::<usize>());
+        let (mut products, mut forward) = (factors.clone(), elements::<i32>(&y, &shape));
+        let mut backward = forward.clone();
+        let later = (0..factors.len()).filter(|at| !(at / inner).is_multiple_of(shape[axis]));
+        for at in later.clone() {
+            products[at] = factors[at].wrapping_mul(products[at - inner]);
+            forward[at] = factors[at].wrapping_mul(forward[at - inner]).wrapping_add(forward[at]);
+        }
+        for at in later.rev() {
+            let carried = factors[at].wrapping_mul(backward[at]);
+            backward[at - inner] = carried.wrapping_add(backward[at - inner]);
+        }
+        assert_same(
+            &cumprod::<i32>(&x, axis, out::<i32>(&shape), &SITE).unwrap(),
+            &products,
+            &[&x],
+        );
+        for (backwards, expected) in [(false, forward), (true, backward)] {
+            let found =
+                linear_recurrence::<i32>(&x, &y, axis, backwards, out::<i32>(&shape), &SITE);
+            assert_same(&found.unwrap(), &expected, &[&x, &y]);
+        }
     });
 }
 

@@ -1,5 +1,6 @@
 //! Each kernel against a plain loop, on seeded shapes and strides.
 
+mod searching;
 mod selecting;
 mod sorting;
 

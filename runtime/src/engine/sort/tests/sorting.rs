@@ -6,7 +6,7 @@ use ndarray::{ArrayD, Axis, Slice};
 use std::cmp::Ordering;
 
 /// NaN, which alone is not comparable with itself, is greatest.
-fn compare<T: PartialOrd>(a: &T, b: &T) -> Ordering {
+pub(super) fn compare<T: PartialOrd>(a: &T, b: &T) -> Ordering {
     let is_nan = |x: &T| x.partial_cmp(x).is_none();
     a.partial_cmp(b).unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)))
 }
