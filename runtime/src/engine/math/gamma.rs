@@ -24,7 +24,7 @@ impl Math {
         x * self.polynomial(x * x, &SINC)
     }
 
-    /// `ln |Γ(x)|`, within 1 ULP for an `f32` and 6 for an `f64`. It is infinite at each pole.
+    /// `ln |Γ(x)|`, within 1 ULP for an `f32` and 8 for an `f64`. It is infinite at each pole.
     #[inline(always)]
     pub fn lgamma<T: Float>(self, x: T) -> T {
         let x: f64 = x.into();

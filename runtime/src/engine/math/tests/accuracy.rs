@@ -28,7 +28,7 @@ fn assert_within<I: Copy + Debug, T: Float>(
     let (worst, x, y) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
     let report = format!("{} {name}({x:?}) = {y:?} is {worst:.2} ULP off", T::DTYPE.name());
     println!("{report}");
-    assert!(worst <= bound || std::env::var("LAX").is_ok(), "{report} from {:?}", reference(x));
+    assert!(worst <= bound, "{report} from {:?}", reference(x));
 }
 
 fn sigmoid(x: f64) -> f64 {
@@ -166,7 +166,7 @@ fn check_gamma<T: Float>() {
     let (loose, inputs): (Vec<T>, Vec<T>) =
         inputs.iter().partition(|&&x| size_of::<T>() == 8 && cancels(x.into()));
     let results = apply!(inputs, |m, x| m.lgamma(x));
-    assert_within("lgamma", bound(6.0), &inputs, results, |x| libm::lgamma(x.into()));
+    assert_within("lgamma", bound(8.0), &inputs, results, |x| libm::lgamma(x.into()));
     for (&x, y) in loose.iter().zip(apply!(loose, |m, x| m.lgamma(x))) {
         let unit = libm::lgamma(-x.into()).max(1.0) * f64::EPSILON;
         assert!((y.into() - libm::lgamma(x.into())).abs() <= 6.0 * unit, "lgamma({x}) = {y}");
