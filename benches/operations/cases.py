@@ -75,6 +75,7 @@ create("rank(x)", "np.int64(x.ndim)", "torch.tensor(x.ndim)")
 create("size(x)", "np.int64(x.size)", "torch.tensor(x.numel())")
 create("len(x)", "np.int64(len(x))", "torch.tensor(len(x))")
 add("set_shape(x, shape(x))", "x", "x")
+add('{ require(p > 0.0, "signs"); true }', "(p > 0).all()", "(p > 0).all()", name="require")
 add("stop_gradient(x)", "x", "x.detach()")
 add("grad(sum(tanh(x) * y), x)", None, "torch.func.grad(lambda x: (x.tanh() * y).sum())(x)")
 

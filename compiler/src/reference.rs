@@ -7,10 +7,11 @@ const INTRODUCTION: &str = "\
 # Operations
 
 `f(x, a)` may be written `x.f(a)`. An argument with a default goes by position or by name, and one
-after `*` by name only. `dims` is a list such as `[n, 1]`, or an integer vector of static length. An
-`axis` is a constant, and a negative one counts from the end. Ids going in are of any integer type,
-and ids and counts coming out are `i64`. Where a row gives no shape, the result has that of its
-operands, broadcast together. [The language](language.md) has the operators and indexing.
+after `*` by name only. `**sizes` takes any other names. `dims` is a list such as `[n, 1]`, or an
+integer vector of static length. An `axis` is a constant, and a negative one counts from the end. Ids
+going in are of any integer type, and ids and counts coming out are `i64`. Where a row gives no shape,
+the result has that of its operands, broadcast together. [The language](language.md) has the operators
+and indexing.
 
 This page is generated from the table in `compiler/src/check/ops`.
 ";

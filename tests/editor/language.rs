@@ -52,6 +52,7 @@ graph! {
         let mut total = 0.0f64;
         while total < 3.0 { total += 1.0; }
         let larger = resize(picture, [8, 8], method = nearest);
+        let _ = rearrange(pad(larger, fill([rank(larger), 2], 1), mode = "edge"), "... (h w) -> h ... w", h = 2);
         let max = max(table, axis = 0) + sum(larger) * f32::consts::PI;
         let floor = scaled(min(table, axis = 0), factor = max(max));
         Summary { lowest: floor, highest: max }

@@ -7,6 +7,7 @@ mod einsum;
 mod integers;
 mod layouts;
 mod moments;
+mod numerical;
 mod random;
 mod require;
 mod resize;
