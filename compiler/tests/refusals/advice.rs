@@ -23,7 +23,7 @@ fn another_librarys_operation_is_no_typo() {
         assert!(error(&format!("{name}(x)")).contains("Shapewise lacks this operation"), "{name}");
     }
     // The second line's are in no table.
-    let others = "erfc nanmean cov cross scatter log_sigmoid group_norm amax \
+    let others = "arcsinh nanmax cov median index_put log_sigmoid group_norm amax \
         erfi cosm sinm tanm sind gesv ndot avg_pool4d qsort dgamma leak";
     for name in others.split(' ') {
         assert!(!error(&format!("{name}(x)")).contains("did you mean"), "{name}");

@@ -121,7 +121,7 @@ fn rust_that_graphs_lack_is_named() {
         ("let _ = Vec::with_capacity(3);", "`Vec::new()`"),
         ("let _ = x << 1;", "integers"),
         ("let _ = 1u8 << 8;", "from 0 to 7"),
-        ("let _ = log10(x);", "log(x) / log(10.0)"),
+        ("let _ = exp2(x);", "pow(2.0, x)"),
         ("let mut total = 0; total += sum(x as i32);", "`0i32`"),
     ] {
         refused(&format!("fn f(x: f64[3]) {{ {body} }}"), &[mention]);
