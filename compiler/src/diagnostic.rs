@@ -24,6 +24,7 @@ impl Loc {
             notes: Vec::new(),
             help: None,
             is_final: false,
+            is_sealed: false,
         }))
     }
 }
@@ -45,6 +46,8 @@ struct Details {
     help: Option<String>,
     /// Whether the first line names the cause better than any context could.
     is_final: bool,
+    /// Whether it is complete, so that the context adds nothing either.
+    is_sealed: bool,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Diagnostic>;
@@ -61,7 +64,7 @@ impl Diagnostic {
 
     pub fn note(mut self, note: impl Into<String>) -> Self {
         let note = note.into();
-        if !note.is_empty() && !self.0.notes.contains(&note) {
+        if !self.0.is_sealed && !note.is_empty() && !self.0.notes.contains(&note) {
             self.0.notes.push(note);
         }
         self
@@ -82,6 +85,12 @@ impl Diagnostic {
         self
     }
 
+    /// Keeps all of it as it is.
+    pub fn sealed(mut self) -> Self {
+        self.0.is_sealed = true;
+        self.finalized()
+    }
+
     /// Replaces the first line.
     pub fn headline(mut self, message: String) -> Self {
         if !self.is_silent() && !self.0.is_final {
@@ -95,7 +104,9 @@ impl Diagnostic {
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
-        self.0.help = Some(help.into());
+        if !self.0.is_sealed {
+            self.0.help = Some(help.into());
+        }
         self
     }
 

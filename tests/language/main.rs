@@ -7,6 +7,7 @@ mod control;
 mod expressions;
 mod failures;
 mod floats;
+mod functions;
 mod lists;
 mod programs;
 mod recipes;

@@ -38,6 +38,8 @@ pub(crate) struct Checker<'g> {
     pub(crate) own: Option<Ty>,
     /// The declared result, and the names that the body binds in it.
     pub(crate) promise: Option<(Ty, Vec<Symbol>)>,
+    /// The type that the result of the current closure is wanted as.
+    pub(crate) result_hint: Option<Ty>,
     /// The type that the next expression is wanted as, from which `Linear::init` learns its sizes.
     pub(crate) hint: Option<Ty>,
     /// The operation that errors blame.
@@ -78,6 +80,7 @@ impl<'g> Checker<'g> {
             generics: HashMap::new(),
             own: None,
             promise: None,
+            result_hint: None,
             hint: None,
             loc: name.loc,
             labels: HashMap::new(),
@@ -189,6 +192,7 @@ impl<'g> Checker<'g> {
             Val::Literal(literal) => format!("the number {}", literal.number),
             Val::DType(dtype) => format!("the type `{dtype}`"),
             Val::Text(_) => "a string".into(),
+            Val::Callable(_) => "a function".into(),
             Val::Word(word) => format!("`{word}`"),
             Val::Any | Val::Mistake(_) => "`?`".into(),
             _ => self.show_type(&self.type_of(value)),
@@ -239,6 +243,12 @@ impl Program {
             },
             Ty::Opaque(symbol) => self.graph.describe(*symbol).to_string(),
             Ty::Generator => "&mut Rng".into(),
+            Ty::Function(parts) => match parts.split_last().expect("a function has a result") {
+                (result, parameters) if *result == Ty::unit() => format!("fn({})", all(parameters)),
+                (result, parameters) => {
+                    format!("fn({}) -> {}", all(parameters), self.show_type(result))
+                }
+            },
             Ty::Never => "_".into(),
         }
     }

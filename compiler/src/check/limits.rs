@@ -2,6 +2,7 @@
 
 use super::checker::Checker;
 use super::types::ty::Ty;
+use super::values::callable::misplaced_function;
 use super::values::value::Val;
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::MAX_RANK;
@@ -70,8 +71,11 @@ impl<'g> Checker<'g> {
     }
 }
 
-/// Refuses a value that is too large or too deep to walk.
+/// Refuses a value that is too large or too deep to walk, or that holds a function.
 pub(super) fn require_walkable(value: &Val, loc: Loc) -> Result<()> {
+    if value.parts().iter().any(Val::is_function) {
+        return Err(misplaced_function(loc));
+    }
     Walk { parts_left: MAX_PARTS }.value(value, 0).ok_or_else(|| {
         let excess = format!("more than {MAX_PARTS} parts, or more than {MAX_LEVELS} levels");
         loc.error(format!("this value has {excess}")).help("hold large data in a tensor")

@@ -35,7 +35,7 @@ pub(crate) use observe::Observations;
 pub(crate) use types::ty::{ListKind, Ty};
 
 use crate::diagnostic::Diagnostic;
-use crate::ir::{self, FunctionId, MAX_RANK, callees_first};
+use crate::ir::{self, FunctionId, MAX_RANK, callees_first, specialise};
 use crate::link::Unit;
 use crate::parse::ast::GenericKind;
 use std::collections::HashSet;
@@ -48,6 +48,8 @@ pub(crate) struct Checked {
     pub functions: Vec<ir::Function>,
     /// The functions that Rust can call, with the way in unless it has a mistake.
     pub exported: Vec<(Rc<Instance>, Option<Entry>)>,
+    /// The functions that only graphs can call, by index, since they take a function.
+    pub higher_order: HashSet<usize>,
     /// False if something that it needs has a mistake, even one that another block has reported.
     pub is_complete: bool,
 }
@@ -68,18 +70,20 @@ pub(crate) fn check(units: Vec<Unit>, observes: bool) -> Checked {
             .struct_type(own(index), structure.name.loc)
             .map_err(|error| program.report(0, error));
     }
-    let (mut exported, mut broken) = (Vec::new(), HashSet::new());
+    let (mut exported, mut broken, mut higher_order) = (Vec::new(), HashSet::new(), HashSet::new());
     for (index, function) in module.functions.iter().enumerate() {
         let packs =
             function.generics.iter().filter(|generic| generic.kind == GenericKind::Axes).count();
         match first_sound_instance(&program, own(index), packs) {
+            Ok(instance) if instance.takes_function() => _ = higher_order.insert(index),
             Ok(instance) if packs == 0 => exported.push(instance),
             Ok(_) => {}
             Err((instance, error)) => {
                 if instance.is_none() {
                     program.observe_despite_signature(own(index), packs);
                 }
-                exported.extend(instance.filter(|_| packs == 0));
+                exported
+                    .extend(instance.filter(|instance| packs == 0 && !instance.takes_function()));
                 broken.insert(own(index));
                 program.report(0, error);
             }
@@ -95,7 +99,7 @@ pub(crate) fn check(units: Vec<Unit>, observes: bool) -> Checked {
     let is_complete = broken.is_empty()
         && exported.iter().all(|(_, entry)| entry.is_some())
         && called.all(|id| functions[id.0].is_some());
-    let functions: Vec<_> = functions.into_iter().map(Option::unwrap_or_default).collect();
+    let mut functions: Vec<_> = functions.into_iter().map(Option::unwrap_or_default).collect();
     if let Err(FunctionId(id)) = callees_first(&functions, (0..functions.len()).map(FunctionId)) {
         let name = &program.function(program.instances.borrow()[id].item).name;
         program.report(
@@ -104,8 +108,11 @@ pub(crate) fn check(units: Vec<Unit>, observes: bool) -> Checked {
                 .error(format!("`{name}` calls itself"))
                 .help("graphs have no recursion: use a loop"),
         );
+    } else if is_complete && !observes {
+        let _ =
+            specialise(&program.graph, &mut functions).map_err(|error| program.report(0, error));
     }
-    Checked { program, functions, exported, is_complete }
+    Checked { program, functions, exported, higher_order, is_complete }
 }
 
 /// Checks a function as written. One with `..S` has a mistake only if no rank suits it.

@@ -102,6 +102,18 @@ impl<'g> Checker<'g> {
         }
     }
 
+    /// A variable that holds a closure has the type with which it is called or passed.
+    pub(crate) fn observe_function(&mut self, name: &Name, ty: Ty) {
+        let variable = self.scope.find(&name.text).map(|slot| self.scope.variable(slot));
+        let closure = variable.filter(|variable| matches!(variable.value, Val::Callable(_)));
+        if let Some(declared) = closure.and_then(|variable| variable.name.as_ref())
+            && self.program.observations.is_some()
+            && self.unit == 0
+        {
+            self.observed.push((declared.ident.span(), ty));
+        }
+    }
+
     /// Observes the lists that are about to end again, since one that began as `Vec::new()` or
     /// `None` had no element type then.
     pub(crate) fn observe_filled_lists(&mut self, since: Mark) {

@@ -70,6 +70,11 @@ impl Display<'_> {
                 (ListKind::Packed, element) => element,
             },
             Ty::Opaque(name) => self.named(&self.program.graph.describe(*name), Vec::new()),
+            Ty::Function(parts) => {
+                let mut parts: Vec<_> = parts.iter().map(|part| self.ty(part)).collect();
+                let result = parts.pop().unwrap_or_default();
+                format!("fn({}) -> {result}", parts.join(","))
+            }
             Ty::Generator => self.named("Rng", Vec::new()),
             Ty::Never => self.named("Unknown", Vec::new()),
         }

@@ -119,11 +119,12 @@ fn raw_items(mut tokens: &[TokenTree]) -> Vec<RawItem<'_>> {
 }
 
 /// Cuts a list of parameters or fields at the commas that are outside `<>`.
-fn split_list(tokens: &[TokenTree]) -> impl Iterator<Item = &[TokenTree]> {
+pub(super) fn split_list(tokens: &[TokenTree]) -> impl Iterator<Item = &[TokenTree]> {
     let mut depth = 0;
     tokens.split(move |token| {
-        depth += i32::from(is_mark(token, '<')) - i32::from(is_mark(token, '>'));
-        depth <= 0 && is_mark(token, ',')
+        // The `>` of a `->` closes nothing.
+        depth += i32::from(is_mark(token, '<')) - i32::from(is_mark(token, '>') && depth > 0);
+        depth == 0 && is_mark(token, ',')
     })
 }
 
@@ -137,6 +138,6 @@ fn split_parameter(tokens: &[TokenTree]) -> Option<(&proc_macro2::Ident, &[Token
     Some((name?, after_colon(tokens)))
 }
 
-fn after_colon(tokens: &[TokenTree]) -> &[TokenTree] {
+pub(super) fn after_colon(tokens: &[TokenTree]) -> &[TokenTree] {
     split_before(tokens, |token| is_mark(token, ':')).1.get(1..).unwrap_or_default()
 }

@@ -16,6 +16,7 @@ pub(super) enum Kind {
     Tuple(Vec<Kind>),
     /// A parameter that some call passes by name, with the struct that stands for it.
     Named(Ident, Box<Kind>),
+    Function,
     /// A tensor, or what is not known.
     Other,
 }
@@ -25,9 +26,14 @@ impl Kind {
         match ty {
             Ty::Struct(id, _) => Self::Struct(*id),
             Ty::List(_, element) => Self::List(Self::of(element).into()),
+            Ty::Function(_) => Self::Function,
             Ty::Tuple(parts) => Self::Tuple(parts.iter().map(Self::of).collect()),
             _ => Self::Other,
         }
+    }
+
+    pub fn is_function(&self) -> bool {
+        matches!(self, Self::Function) || matches!(self, Self::Named(_, kind) if kind.is_function())
     }
 
     pub fn structure(&self) -> Option<ItemId> {
@@ -72,6 +78,7 @@ impl Shadow<'_> {
                 (TokenTree::Group(group), _) if group.delimiter() == Delimiter::Bracket => {
                     return element(&Vec::from_iter(group.stream()));
                 }
+                _ if is_word(token, "fn") || is_word(token, "impl") => return Kind::Function,
                 (_, Some(name)) => {
                     return match self.program.item(0, &name) {
                         Some(Item::Struct(id)) => Kind::Struct(id),

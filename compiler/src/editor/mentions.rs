@@ -1,18 +1,23 @@
 //! Statements that mention a name, a field or a method, so that an editor resolves its token.
 
 use super::kinds::Kind;
+use super::statements::opens_closure;
 use super::{Shadow, as_name, inside, is_mark, number, split_angles, support, text, unplaced};
 use crate::check::{Item, ItemId};
 use crate::emit::any_arguments;
 use crate::ir::DType;
 use crate::link::digest;
+use crate::parse::FUNCTION_TRAITS;
 use proc_macro2::{Delimiter, Ident, Spacing, TokenStream, TokenTree};
 use quote::{format_ident, quote};
 use std::collections::HashSet;
 
-/// Names that a graph has built in, and that are not values in Rust.
-pub(super) const BUILT_IN: [&str; 10] =
-    ["usize", "dim", "Vec", "Option", "Some", "None", "Rng", "Tree", "std", "core"];
+/// Whether a graph has this name built in, and it is not a value in Rust.
+pub(super) fn is_built_in(word: &str) -> bool {
+    const WORDS: [&str; 10] =
+        ["usize", "dim", "Vec", "Option", "Some", "None", "Rng", "Tree", "std", "core"];
+    WORDS.contains(&word) || FUNCTION_TRAITS.contains(&word) || DType::named(word).is_some()
+}
 
 type Rest<'t> = &'t [TokenTree];
 
@@ -41,7 +46,8 @@ impl Shadow<'_> {
         let is_called = inside(rest.first(), Delimiter::Parenthesis).is_some();
         let variable = self.scope.iter().rfind(|(known, _)| *known == word).map(|(_, kind)| kind);
         let item = self.program.item(0, &word);
-        let is_function = matches!(item, Some(Item::Function(_))) || support::is_stub(&word);
+        let is_function = (matches!(item, Some(Item::Function(_))) || support::is_stub(&word))
+            && !variable.is_some_and(Kind::is_function);
         let mut mention = quote!(&#name;);
         match (variable, item) {
             // A graph calls the function even where a variable has its name, and Rust would not.
@@ -61,7 +67,7 @@ impl Shadow<'_> {
                 return (Some(kind), rest);
             }
             (_, Some(Item::Struct(id))) => return self.struct_path(name, id, rest),
-            (_, None) if BUILT_IN.contains(&&*word) || DType::named(&word).is_some() => {
+            (_, None) if is_built_in(&word) => {
                 return (Some(Kind::Other), skip_members(rest));
             }
             (_, Some(Item::Broken)) => return (Some(Kind::Other), skip_members(rest)),
@@ -249,14 +255,17 @@ pub(super) fn find_named_arguments(tokens: TokenStream, found: &mut HashSet<(Str
     }
 }
 
-/// Cuts expressions at the commas between them, and not at those in `::<..>`.
-fn split_arguments(tokens: &[TokenTree]) -> impl Iterator<Item = &[TokenTree]> {
-    let (mut depth, mut follows_colon) = (0, false);
+/// Cuts expressions at the commas between them, and not at those in `::<..>` or `|a, b|`.
+pub(super) fn split_arguments(tokens: &[TokenTree]) -> impl Iterator<Item = &[TokenTree]> {
+    let (mut depth, mut in_bars, mut previous) = (0, false, None::<TokenTree>);
     tokens.split(move |token| {
+        let follows_colon = previous.as_ref().is_some_and(|previous| is_mark(previous, ':'));
         depth += i32::from(is_mark(token, '<') && (follows_colon || depth > 0));
         depth -= i32::from(is_mark(token, '>') && depth > 0);
-        follows_colon = is_mark(token, ':');
-        depth == 0 && is_mark(token, ',')
+        in_bars =
+            if in_bars { !is_mark(token, '|') } else { opens_closure(previous.as_ref(), token) };
+        previous = Some(token.clone());
+        depth == 0 && !in_bars && is_mark(token, ',')
     })
 }
 

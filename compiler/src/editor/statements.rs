@@ -1,6 +1,8 @@
 //! Walking the tokens of a body, and declaring its variables in their scopes.
 
+use super::items::{after_colon, split_list};
 use super::kinds::Kind;
+use super::mentions::split_arguments;
 use super::{Shadow, as_name, inside, is_braces, is_mark, is_word, split_before, text, type_alias};
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use quote::quote;
@@ -24,11 +26,23 @@ impl Shadow<'_> {
     /// Writes the shadow of any tokens, and returns the kind of the value that they end with.
     pub(super) fn walk(&mut self, mut tokens: &[TokenTree]) -> Kind {
         // The value just before the next token, if there is one.
-        let mut last = None;
+        let (mut last, whole) = (None, tokens);
         while let [token, rest @ ..] = tokens {
             let before = last.take();
+            let previous = whole[..whole.len() - tokens.len()].last();
             tokens = rest;
             match (token, rest) {
+                _ if opens_closure(previous, token) => {
+                    (last, tokens) = (Some(Kind::Function), self.closure(rest));
+                }
+                (_, [TokenTree::Group(parameters), rest @ ..]) if is_word(token, "fn") => {
+                    // A function's type may name its parameters, which declares nothing.
+                    for parameter in split_list(&Vec::from_iter(parameters.stream())) {
+                        let ty = after_colon(parameter);
+                        self.walk(if ty.is_empty() { parameter } else { ty });
+                    }
+                    tokens = rest;
+                }
                 (_, [next, rest @ ..]) if is_word(token, "if") && is_word(next, "let") => {
                     tokens = self.bind_in_block(rest, |token| is_mark(token, '='));
                 }
@@ -81,6 +95,24 @@ impl Shadow<'_> {
         rest
     }
 
+    /// What follows the first `|` of a closure. Returns the tokens after its body.
+    fn closure<'t>(&mut self, tokens: &'t [TokenTree]) -> &'t [TokenTree] {
+        let ends_statement = |token: &TokenTree| is_mark(token, ';');
+        let (statement, _) = split_before(tokens, ends_statement);
+        let (parameters, rest) = split_before(statement, |token| is_mark(token, '|'));
+        let start = parameters.len() + usize::from(!rest.is_empty());
+        let body = split_arguments(&statement[start..]).next().unwrap_or_default();
+        self.write_block(|this| {
+            for parameter in split_list(parameters) {
+                let (pattern, annotation) = split_before(parameter, |token| is_mark(token, ':'));
+                this.walk(annotation);
+                this.bind(pattern, this.kind_of_annotation(annotation));
+            }
+            this.walk(body)
+        });
+        &tokens[start + body.len()..]
+    }
+
     /// What follows `for` or `if let`: a pattern, a list or an `Option`, and a block.
     fn bind_in_block<'t>(
         &mut self,
@@ -125,6 +157,16 @@ impl Shadow<'_> {
         self.types.push(ty);
         type_alias(self.types.len() - 1)
     }
+}
+
+/// Whether `token` is a `|` that stands where a value begins, and so is no operator.
+pub(super) fn opens_closure(previous: Option<&TokenTree>, token: &TokenTree) -> bool {
+    let begins_value = |previous: &TokenTree| {
+        [',', '=', ';', '&'].into_iter().any(|mark| is_mark(previous, mark))
+            || is_word(previous, "move")
+            || is_word(previous, "return")
+    };
+    is_mark(token, '|') && previous.is_none_or(begins_value)
 }
 
 /// A pattern that binds `name`. Without `mut`, a name such as `N` would match a const in scope.

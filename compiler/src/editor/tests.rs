@@ -2,8 +2,7 @@
 //!
 //! `scripts/check_editor.py` checks what rust-analyzer makes of it.
 
-use super::mentions::BUILT_IN;
-use crate::ir::DType;
+use super::mentions::is_built_in;
 use crate::{Reader, compile_for};
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use std::path::Path;
@@ -144,9 +143,12 @@ fn a_marker_in_a_mention_moves_nothing_before_it() {
             let (start, word) = before.rsplit_once(' ').unwrap();
             let is_mention = start.ends_with(['&', '.']);
             // A name such as `f32` is mentioned only when it is misspelt.
-            let is_built_in = DType::named(word).is_some() || BUILT_IN.contains(&word);
+
             let declares = |keyword| marked.contains(&format!("{keyword} {word}Marker"));
-            if is_mention && !is_built_in && !["fn", "struct", "const"].into_iter().any(declares) {
+            if is_mention
+                && !is_built_in(word)
+                && !["fn", "struct", "const"].into_iter().any(declares)
+            {
                 let moved = plain[start.len() + 1..].trim_start_matches("r#");
                 assert!(moved.starts_with(word), "`{word}` in {block}");
                 compared += 1;

@@ -2,7 +2,7 @@
 
 use super::items::{Emitter, parsed};
 use super::module::Written;
-use super::signature::{Signature, signature};
+use super::signature::{BOUNDS, Signature, signature};
 use super::structure::generics;
 use super::types::struct_word;
 use super::wrapper::wrapper;
@@ -108,6 +108,34 @@ impl Emitter<'_> {
                 _ => quote!(_: #unknown),
             });
         let item = quote!(#[allow(dead_code)] #visibility fn #name(#(#parameters),*) -> #unknown { ::core::unreachable!() });
+        self.beside_its_owner(id, item)
+    }
+
+    /// Rust cannot call a function that takes a function. A call fails a bound that says so.
+    pub fn higher_order_function(&self, id: ItemId) -> TokenStream {
+        let function = self.program.function(id);
+        let (Header { attributes, visibility }, name) = (&function.header, &function.name.ident);
+        let heading = self.as_written(&function.header, &function.heading);
+        let note = "\nOnly graphs can call it, since it takes a function.";
+        let note = heading.is_some().then(|| quote!(#[doc = #note]));
+        let mut refusal = Some(self.tokens(&format!("impl {BOUNDS}::GraphFunction")));
+        let parameters = function.parameters.iter().map(|parameter| {
+            let is_function = matches!(parameter.ty.kind, ast::TypeKind::Function(_));
+            match (self.parameter_name(parameter), refusal.take_if(|_| is_function)) {
+                (name, _) if name == "self" => quote!(&#name),
+                (name, Some(ty)) => {
+                    let ty = self.placed_at(ty, name.span());
+                    quote!(#name: #ty)
+                }
+                (name, None) => quote!(#name: impl ::core::marker::Sized),
+            }
+        });
+        let result = self.tokens("::core::result::Result<__Result, rt::Error>");
+        let item = quote! {
+            #attributes #heading #note
+            #[allow(unused, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+            #visibility fn #name<__Result>(#(#parameters),*) -> #result { ::core::unreachable!() }
+        };
         self.beside_its_owner(id, item)
     }
 

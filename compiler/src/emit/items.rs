@@ -71,7 +71,9 @@ pub(crate) fn emit(
     let exported: HashSet<_> =
         checked.exported.iter().map(|(instance, _)| instance.item.index).collect();
     for (index, function) in module.functions.iter().enumerate() {
-        if function.generics.iter().any(|generic| generic.kind == GenericKind::Axes) {
+        if checked.higher_order.contains(&index) {
+            items.extend(emitter.higher_order_function(ItemId { unit: 0, index }));
+        } else if function.generics.iter().any(|generic| generic.kind == GenericKind::Axes) {
             items.extend(emitter.documentation(ItemId { unit: 0, index }));
         } else if !exported.contains(&index) {
             items.extend(emitter.broken_function(ItemId { unit: 0, index }));
@@ -94,7 +96,7 @@ pub(crate) fn emit(
         #[allow(warnings, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
         mod #hidden {
             use #runtime::engine as rt;
-            pub(super) use rt::{Input, Static, dims::Holds};
+            pub(super) use rt::{GraphFunction, Input, Static, dims::Holds};
             #code
         }
     }

@@ -114,7 +114,7 @@ pub(super) fn owned(
         }
         Ty::Opaque(name) => identifier(&program.graph.describe(*name)),
         Ty::Generator => "(impl rt::Rng + ?::core::marker::Sized)".into(),
-        Ty::Never => "()".into(),
+        Ty::Function(_) | Ty::Never => "()".into(),
     }
 }
 

@@ -81,6 +81,12 @@ pub(crate) fn answer(mut units: Vec<Unit>, question: &[Ident]) -> Result<TokenSt
             is_asked(check::ItemId { unit: 0, index })
                 && function.generics.iter().any(|generic| generic.kind == GenericKind::Axes)
         });
+        let is_higher_order = |&index: &usize| is_asked(check::ItemId { unit: 0, index });
+        if checked.higher_order.iter().any(is_higher_order) {
+            return Err(loc
+                .error("a function that takes a function is planned for each caller")
+                .help("explain a function that calls it"));
+        }
         return Err(match is_generic {
             true => loc.error("a function with `..S` is planned for each caller").help("explain a function that calls it"),
             false => loc.error("`explain!` takes a graph function, as in `explain!(f)` or `explain!(Model::forward)`"),

@@ -132,6 +132,7 @@ impl<'a> Names<'a> {
             Type::Tensor(dtype, shape) => format!("{dtype}{}", self.shape(&shape)),
             Type::List => "a list".into(),
             Type::Generator => "&mut Rng".into(),
+            Type::Function => "a function".into(),
         }
     }
 

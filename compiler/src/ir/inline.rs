@@ -20,7 +20,7 @@ const MOST_FLATTENED_LEVELS: usize = 64;
 /// A call that stays counts as this many instructions.
 const CALL: usize = 8;
 /// A longer size is passed by name, so that nested calls cannot multiply its length.
-const MAX_WEIGHT: usize = 16;
+pub(super) const MAX_WEIGHT: usize = 16;
 
 /// The functions that have had their own calls inlined, with their lengths.
 pub(crate) struct Inliner<'g> {
@@ -34,9 +34,9 @@ pub(crate) struct Inliner<'g> {
 
 /// New names for the values and symbols of one copy.
 #[derive(Default)]
-struct Copy {
-    values: HashMap<Value, Value>,
-    symbols: HashMap<Symbol, Size>,
+pub(super) struct Copy {
+    pub values: HashMap<Value, Value>,
+    pub symbols: HashMap<Symbol, Size>,
     /// The call that becomes the outermost caller of each site, if one does.
     call: Option<Rc<Site>>,
     sites: HashMap<*const Site, Rc<Site>>,
@@ -189,7 +189,7 @@ fn expand(graph: &Graph, call: &Instruction, callee: &Function, sizes: &[Size], 
 
 impl Copy {
     /// The copy's name for a symbol that the body defines.
-    fn symbol(&mut self, graph: &Graph, symbol: Symbol) -> Symbol {
+    pub fn symbol(&mut self, graph: &Graph, symbol: Symbol) -> Symbol {
         let kind =
             if symbol.kind == SymbolKind::Signed { symbol.kind } else { SymbolKind::Unknown };
         let size = self
@@ -222,22 +222,33 @@ impl Copy {
         copy
     }
 
-    fn define(&mut self, graph: &Graph, value: Value) -> Value {
+    /// A new value of the same type, which no variable names.
+    pub fn declare(&mut self, graph: &Graph, value: Value) -> Value {
         let Node { value: new, .. } =
             graph.declare(graph.type_of(value).map_sizes(&mut |size| self.size(graph, size)));
-        if let Some(handover) = graph.handover(value) {
-            graph.set_handover(new, handover.renamed(&self.values));
-        }
         self.values.insert(value, new);
         new
     }
 
-    fn instructions(&mut self, graph: &Graph, region: &Region) {
+    pub fn define(&mut self, graph: &Graph, value: Value) -> Value {
+        let new = self.declare(graph, value);
+        if let Some(handover) = graph.handover(value) {
+            graph.set_handover(new, handover.renamed(&self.values));
+        }
+        new
+    }
+
+    pub fn instructions(&mut self, graph: &Graph, region: &Region) {
         for Instruction { op, inputs, outputs, regions, site } in &region.instructions {
             let mut op = op.clone();
             op.sizes_mut(&mut |size| *size = self.size(graph, size));
             if let Op::Measure(symbol, _) | Op::Read(symbol) | Op::Let(symbol, _) = &mut op {
                 *symbol = self.symbol(graph, *symbol);
+            }
+            if let Op::Gradient(gradient) = &mut op {
+                let parts =
+                    Rc::make_mut(gradient).leaves.iter_mut().flat_map(|leaf| &mut leaf.parts);
+                parts.flatten().for_each(|element| *element = self.values[element]);
             }
             let inputs = inputs.iter().map(|input| self.values[input]).collect();
             let regions = regions.iter().map(|region| self.region(graph, region)).collect();
@@ -246,7 +257,7 @@ impl Copy {
         }
     }
 
-    fn region(&mut self, graph: &Graph, region: &Region) -> Region {
+    pub fn region(&mut self, graph: &Graph, region: &Region) -> Region {
         let parameters =
             region.parameters.iter().map(|&parameter| self.define(graph, parameter)).collect();
         let mut new = Region { parameters, ..Region::default() };

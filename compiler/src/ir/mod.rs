@@ -17,6 +17,7 @@ mod message;
 mod op;
 mod routine;
 mod site;
+mod specialise;
 mod storage;
 mod template;
 mod variables;
@@ -35,6 +36,7 @@ pub(crate) use op::{
 };
 pub(crate) use routine::{Results, Routine, TypeArgument};
 pub(crate) use site::{Site, Source};
+pub(crate) use specialise::specialise;
 pub(crate) use storage::{Storage, small_len};
 pub(crate) use template::{Count, Form, MAX_COUNT, Segment, Spec, Stream, Template};
 pub(crate) use variables::{Edges, Handover};
@@ -55,6 +57,8 @@ pub(crate) enum Type {
     List,
     /// A source of random keys.
     Generator,
+    /// A parameter or a closure, until specialising.
+    Function,
 }
 
 impl Type {

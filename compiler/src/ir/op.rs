@@ -80,6 +80,10 @@ pub(crate) enum Op {
     /// `(start, stop, carried..)`. The body takes `(index, carried..)`, and gives `(go_on, carried..)`.
     Loop,
     Call(FunctionId, Vec<Size>),
+    /// Its region as a function, which may read outer values. Specialising removes it.
+    Closure,
+    /// `(function, arguments..)`. Specialising makes it a `Call`.
+    Apply,
 
     /// `(loss, wrt..)`, with an output like each of `wrt`. Differentiation removes it.
     Gradient(Rc<Gradient>),
@@ -94,20 +98,20 @@ pub(crate) enum Op {
 }
 
 /// What a `grad` says besides its operands.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Gradient {
     /// One for each input after the loss.
     pub leaves: Vec<GradientLeaf>,
     pub through_updates: bool,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct GradientLeaf {
     /// How messages speak of it.
     pub label: String,
     pub is_buffer: bool,
     /// What was asked for of it: each is the chain of `Get`s that leads to an element, and is empty
-    /// for the whole. A `grad` is replaced before its function is inlined, so these need no renaming.
+    /// for the whole.
     pub parts: Vec<Vec<Value>>,
 }
 

@@ -30,6 +30,7 @@ impl Storage {
             Type::Tensor(_, shape) => small_len(shape).map_or(Self::Array, Self::Small),
             Type::List => Self::List,
             Type::Generator => Self::Generator,
+            Type::Function => unreachable!("specialising leaves no function as a value"),
         }
     }
 

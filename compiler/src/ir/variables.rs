@@ -47,7 +47,7 @@ impl Type {
         match self {
             Self::Tensor(dtype, shape) => !shape.is_empty() || dtype.is_float() || dtype.is_half(),
             Self::List => true,
-            Self::Generator => false,
+            Self::Generator | Self::Function => false,
         }
     }
 }

@@ -149,6 +149,13 @@ pub(crate) struct Parameter {
     pub ty: Type,
 }
 
+impl Parameter {
+    /// Whether a call gives it a new value. A generator is a `&mut` too, but has no value.
+    pub fn is_lent(&self) -> bool {
+        self.in_place && !matches!(&self.ty.kind, TypeKind::Named(ty, _) if &*ty.text == "Rng")
+    }
+}
+
 pub(crate) struct Type {
     pub kind: TypeKind,
     pub loc: Loc,
@@ -159,6 +166,8 @@ pub(crate) enum TypeKind {
     Named(Name, Vec<Type>),
     Tuple(Vec<Type>),
     Array(Box<Type>, Box<Expr>),
+    /// `fn(A, B) -> R`: the parameters, and then the result.
+    Function(Vec<Type>),
     /// A generic argument that is more than a name, such as `2 * D` or `?`.
     Size(Box<Expr>),
 }
@@ -233,6 +242,7 @@ pub(crate) enum ExprKind {
     Inclusive(Box<Expr>),
     Assign(Box<Expr>, Option<Operator>, Box<Expr>),
     Block(Block),
+    Closure(Box<Closure>),
     If(Box<If>),
     Loop(Box<Loop>),
     Break,
@@ -282,6 +292,15 @@ pub(crate) enum Subscript {
     At(Box<Expr>),
     /// The start, end and step.
     Slice([Option<Box<Expr>>; 3]),
+}
+
+pub(crate) struct Closure {
+    pub parameters: Vec<(Pattern, Option<Type>)>,
+    pub result: Option<Type>,
+    /// It is made a `return`.
+    pub body: Expr,
+    /// Every name in it. Those of outer variables are captured.
+    pub mentions: Vec<Rc<str>>,
 }
 
 pub(crate) struct If {

@@ -139,10 +139,7 @@ impl Parser {
             LoopHead::Forever
         };
         let body = self.block(input)?;
-        let mut mentions = self.mentions[first_mention..].to_vec();
-        mentions.sort();
-        mentions.dedup();
-        Ok(Loop { head, body, mentions })
+        Ok(Loop { head, body, mentions: self.mentions_since(first_mention) })
     }
 }
 

@@ -128,6 +128,7 @@ impl Parser {
             while eat_word(input, "as") {
                 this.deepen(input)?;
                 let target = this.name(input)?;
+                this.mentions.push(target.text.clone());
                 if &*target.text == "dtype" && peek_group(input, Delimiter::Parenthesis) {
                     return Err(target
                         .loc

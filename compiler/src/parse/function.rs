@@ -1,6 +1,7 @@
 //! Functions and their signatures.
 
 use super::ast::*;
+use super::closure::FUNCTION_TRAITS;
 use super::item::peek_item;
 use super::text::signature_text;
 use super::{Parser, eat, eat_word, expected, here, peek_group, peek_marks, peek_word, skip};
@@ -127,6 +128,10 @@ impl Parser {
                 true => GenericKind::Axes,
                 false if !eat(input, ":") => GenericKind::Size,
                 false if eat_word(input, "Tree") => GenericKind::Tree,
+                false if FUNCTION_TRAITS.iter().any(|name| eat_word(&input.fork(), name)) => {
+                    return Err(here(input, "a function's type is written on its parameter")
+                        .help("write it like `f: fn(f64[N]) -> f64[N]`"));
+                }
                 false => return Err(here(input, "the only bound in a graph is `Tree`").help(plain)),
             };
             Ok(Generic { name, kind })
@@ -151,7 +156,9 @@ impl Parser {
         let (tokens, mut angles): (Vec<_>, i32) = (list?.into_iter().collect(), 0);
         let ends_parameter = |token: &TokenTree| {
             let TokenTree::Punct(mark) = token else { return false };
-            angles += i32::from(mark.as_char() == '<') - i32::from(mark.as_char() == '>');
+            // The `>` of a `->` closes nothing.
+            angles +=
+                i32::from(mark.as_char() == '<') - i32::from(mark.as_char() == '>' && angles > 0);
             mark.as_char() == ',' && angles == 0
         };
         let parameter = |(position, tokens): (usize, &[TokenTree])| {

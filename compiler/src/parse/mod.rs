@@ -1,6 +1,7 @@
 //! Tokens to a syntax tree, going on after a mistake.
 
 pub(crate) mod ast;
+mod closure;
 mod control;
 mod expr;
 pub(crate) mod format;
@@ -12,6 +13,7 @@ mod text;
 mod tokens;
 mod types;
 
+pub(crate) use closure::FUNCTION_TRAITS;
 pub(crate) use tokens::prepare;
 
 use crate::diagnostic::{Diagnostic, Loc, Result};
@@ -76,6 +78,14 @@ impl Parser {
 
     fn named(&mut self, ident: Ident) -> Name {
         Name { text: ident.unraw().to_string().into(), loc: self.loc(ident.span()), ident }
+    }
+
+    /// The names that were used after the first `count`, each once.
+    fn mentions_since(&self, count: usize) -> Vec<Rc<str>> {
+        let mut mentions = self.mentions[count..].to_vec();
+        mentions.sort();
+        mentions.dedup();
+        mentions
     }
 
     /// Counts one more level of nesting, until the enclosing [`Self::nested`] ends.

@@ -1,6 +1,7 @@
 //! The expressions that operators join: literals, names, calls, and what is in brackets.
 
 use super::ast::*;
+use super::closure::peek_closure;
 use super::expr::{Braces, spanning};
 use super::{
     Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word, skip,
@@ -44,6 +45,9 @@ impl Parser {
             let (kind, loc) = self.within(input, Delimiter::Bracket, Self::array)?;
             return Ok(Expr { kind, loc });
         }
+        if peek_closure(input) {
+            return self.closure(input, braces);
+        }
         let word = peek_word(input);
         if !matches!(
             word.as_deref(),
@@ -65,10 +69,6 @@ impl Parser {
         } else if eat_word(input, "return") {
             let bare = input.is_empty() || peek_marks(input).starts_with(';');
             ExprKind::Return((!bare).then(|| self.expr(input)).transpose()?.map(Box::new))
-        } else if peek_marks(input).starts_with('|') {
-            return Err(
-                here(input, "graphs have no closures").help("write a function in this block")
-            );
         } else if input.cursor().lifetime().is_some() {
             return Err(here(input, "graphs have no loop labels")
                 .help("put the loops in a function of their own, and leave them with `return`"));

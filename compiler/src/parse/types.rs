@@ -1,6 +1,7 @@
 //! Types and patterns.
 
 use super::ast::*;
+use super::closure::eat_function_word;
 use super::{Parser, eat, eat_word, expect, expected, here, peek_group, peek_marks, peek_word};
 use crate::diagnostic::Result;
 use proc_macro2::Delimiter;
@@ -27,6 +28,9 @@ impl Parser {
                 })?;
                 return Ok(Type { kind, loc });
             }
+            if eat_function_word(input) {
+                return this.function_type(input);
+            }
             if let Some(word @ ("impl" | "dyn")) = peek_word(input).as_deref() {
                 return Err(here(input, format!("a graph has no `{word}` types")).help(
                     "any generator is `&mut Rng`, and any struct is an `M` declared as `<M: Tree>`",
@@ -45,6 +49,7 @@ impl Parser {
                 .path_name(input)
                 .map_err(|_| expected(input, "a type, such as `f32[?, 3]`"))?;
             let start = name.loc;
+            this.mentions.push(name.text.clone());
             if peek_group(input, Delimiter::Bracket) {
                 let (axes, end) = this.within(input, Delimiter::Bracket, |this, inner| {
                     this.separated(inner, Self::axis)

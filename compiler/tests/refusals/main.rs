@@ -3,6 +3,7 @@
 mod advice;
 mod conformance;
 mod debugging;
+mod functions;
 mod gradients;
 mod limits;
 mod programs;

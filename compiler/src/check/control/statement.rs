@@ -4,6 +4,7 @@ use crate::check::checker::Checker;
 use crate::check::types::coerce::Mode;
 use crate::check::types::ty::{ListKind, Ty};
 use crate::check::types::unify::Matching;
+use crate::check::values::callable::mutable_function;
 use crate::check::values::value::Val;
 use crate::check::variables::scope::{Access, SKIPPING, Slot};
 use crate::diagnostic::{Diagnostic, Loc, Result, counted};
@@ -33,8 +34,13 @@ impl<'g> Checker<'g> {
             };
             let mut evaluate = || {
                 let annotation = annotation
-                    .map(|ty| Ok::<_, Diagnostic>((self.written_type(ty)?, ty)))
+                    .map(|ty| Ok::<_, Diagnostic>((self.type_or_function(ty)?, ty)))
                     .transpose()?;
+                if matches!(statement, Statement::Let { .. })
+                    && let Some(function) = self.named_function(expr)?
+                {
+                    return Ok((annotation, function));
+                }
                 self.hint = annotation.as_ref().map(|(ty, _)| ty.clone());
                 Ok((annotation, self.outermost(expr)?))
             };
@@ -122,6 +128,9 @@ impl<'g> Checker<'g> {
             Pattern::Ignore => {}
             Pattern::Bind { name, mutable: false } => {
                 _ = self.declare_variable(Some(name), value.declared(), Access::Read, None)
+            }
+            Pattern::Bind { name, .. } if value.is_function() => {
+                return Err(mutable_function(name));
             }
             Pattern::Bind { name, mutable: true } => {
                 self.blame(name.loc, name);

@@ -170,7 +170,7 @@ impl<'g> Checker<'g> {
                 let fields = fields.collect::<Result<_>>()?;
                 self.struct_form(*id, fields)
             }
-            Ty::Opaque(_) | Ty::Generator => {
+            Ty::Opaque(_) | Ty::Generator | Ty::Function(_) => {
                 let error = format!("cannot show a value of type `{}`", self.show_type(ty));
                 return Err(self
                     .error_at(loc, error)

@@ -55,6 +55,12 @@ impl<'g> Checker<'g> {
                 "`{name}` takes its sizes from its arguments, so it has no `::<>`"
             )));
         }
+        let variable = self.scope.find(&name.text).map(|slot| self.scope.get(slot));
+        if let Some(function) = variable.filter(Val::is_function) {
+            self.scope.mention(&name.text);
+            self.hint = None;
+            return self.call_variable(name, &function, arguments, hint);
+        }
         self.call_by_name(name, arguments, None)
     }
 
@@ -83,6 +89,7 @@ impl<'g> Checker<'g> {
             (Some(Val::Struct(..)), _) => error
                 .headline(format!("`{name}` is a struct's value, which cannot be called"))
                 .help(format!("call one of its functions, as in `{name}.forward(x)`")),
+            (Some(Val::Mistake(mistake)), _) => mistake,
             (_, Some(Ty::Struct(owner, _)))
                 if self.program.method(*owner, &name.text).is_some() =>
             {
@@ -159,7 +166,7 @@ impl<'g> Checker<'g> {
         self.program.item(self.unit, &name.text).is_none() && ops::find(&name.text).is_none()
     }
 
-    fn find_method(&self, owner: ItemId, name: &Name) -> Result<ItemId> {
+    pub(crate) fn find_method(&self, owner: ItemId, name: &Name) -> Result<ItemId> {
         let ast::Struct { name: structure, fields, .. } = self.program.structure(owner);
         let Some(function) = self.program.method(owner, &name.text) else {
             let error = name.loc.error(format!("`{structure}` has no function `{name}`"));
@@ -191,6 +198,18 @@ impl<'g> Checker<'g> {
             return Err(Diagnostic::silent());
         }
         let passed = self.pass_arguments(function, name, written, receiver)?;
+        self.call_with(id, name, owner, &passed)
+    }
+
+    /// Calls a graph function with an argument for each parameter.
+    pub(crate) fn call_with(
+        &mut self,
+        id: ItemId,
+        name: &Name,
+        owner: Option<Ty>,
+        passed: &[Passed<'g>],
+    ) -> Result<Val<'g>> {
+        let function = self.program.function(id);
         let arguments: Vec<_> = passed.iter().map(|passed| passed.argument.clone()).collect();
         self.blame(name.loc, name);
         let structure =
@@ -203,7 +222,7 @@ impl<'g> Checker<'g> {
                 ranks.contains(&1) && leaves.any(|x| this.may_be_flattened(&x.shape()));
             let instance = this.program.instance(id, ranks, sees_flattened)?;
             instance.caller.get_or_init(|| name.loc);
-            this.invoke(&instance, owner, &passed)
+            this.invoke(&instance, owner, passed)
                 .map_err(|error| error.note(format!("it is `{}`", function.heading)))
         })
     }
@@ -234,9 +253,13 @@ impl<'g> Checker<'g> {
         let mut passed: Vec<_> = parameters.iter().map(|_| None).collect();
         for (ast::Argument { value, .. }, &position) in written.iter().zip(&positions) {
             let (parameter, evaluated) = (&parameters[position], receiver.take());
-            if !parameter.in_place
-                || matches!(&parameter.ty.kind, TypeKind::Named(ty, _) if &*ty.text == "Rng")
-            {
+            if !parameter.is_lent() {
+                let evaluated = match (evaluated, &parameter.ty.kind) {
+                    (None, TypeKind::Function(_)) => self
+                        .named_function(value)?
+                        .map(|function| Argument::written(function, value, "the function")),
+                    (evaluated, _) => evaluated,
+                };
                 let argument = evaluated
                     .map_or_else(|| self.evaluate(value, &format!("`{}`", parameter.name)), Ok)?;
                 passed[position] = Some(Passed { argument, place: None });

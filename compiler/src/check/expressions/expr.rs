@@ -96,6 +96,7 @@ impl<'g> Checker<'g> {
                 .help("for a tensor, write `range(a, b)`")),
             ExprKind::Assign(place, operator, value) => self.assign(place, *operator, value, loc),
             ExprKind::Block(block) => self.block(block, hint),
+            ExprKind::Closure(closure) => Ok(self.closure(closure)),
             ExprKind::If(branch) => self.if_expr(branch, loc, hint),
             ExprKind::Loop(repetition) => self.run_loop(repetition, loc, None),
             ExprKind::Break => self.leave_pass(true, loc),
@@ -194,7 +195,9 @@ impl<'g> Checker<'g> {
             }
             (_, Some(Item::Broken)) => Err(Diagnostic::silent()),
             (_, Some(Item::Struct(_))) => Err(error("is a struct, not a value")),
-            (_, Some(Item::Function(_))) => Err(error("is a function, and must be called")),
+            (_, Some(Item::Function(_))) => Err(error(
+                "is a function, so it must be called, or passed for a `fn(..)` parameter",
+            )),
             _ if &*name.text == "None" => Ok(Val::Items(ListKind::Option, [].into())),
             _ => DType::named(&name.text).map(Val::DType).ok_or_else(|| {
                 let known = self.scope.names().chain(self.generics.keys().map(|name| &**name));

@@ -4,7 +4,7 @@ use crate::check::checker::Checker;
 use crate::check::items::function::Instance;
 use crate::check::types::coerce::Mode;
 use crate::check::types::ty::Ty;
-use crate::check::types::unify::Matching;
+use crate::check::types::unify::{Matching, Pair};
 use crate::check::values::value::{Argument, Val};
 use crate::check::variables::place::Place;
 use crate::diagnostic::Result;
@@ -68,9 +68,15 @@ impl<'g> Checker<'g> {
         }
         let mut values = Vec::new();
         for (Passed { argument, .. }, ty) in passed.iter().zip(&instance.parameters) {
-            values.push(self.fit(&mut matching, argument.value.clone(), ty, &argument.label)?);
+            values.push(match ty {
+                Ty::Function(_) => Val::Never,
+                _ => self.fit(&mut matching, argument.value.clone(), ty, &argument.label)?,
+            });
         }
         self.bind_from_rows(&mut matching, &|_| 0.into())?;
+        if instance.takes_function() {
+            self.fit_functions(&mut matching, &instance.parameters, passed, &mut values)?;
+        }
         self.require_bound(&matching, instance)?;
         self.verify(&mut matching, Mode::Check)?;
         let (result, updated) = self.perform_call(instance, &matching, values)?;
@@ -82,6 +88,44 @@ impl<'g> Checker<'g> {
             self.store(place, old, value, Some(Handover::Updated))?;
         }
         self.unpacked(result)
+    }
+
+    /// Fits the arguments that are functions, once the others have been. Each waits for those whose
+    /// results give the sizes of its parameters.
+    fn fit_functions(
+        &mut self,
+        matching: &mut Matching<'g>,
+        parameters: &[Ty],
+        passed: &[Passed<'g>],
+        values: &mut [Val<'g>],
+    ) -> Result<()> {
+        let mut waiting: Vec<_> =
+            (0..values.len()).filter(|&i| parameters[i].is_function()).collect();
+        while !waiting.is_empty() {
+            // The body of a closure may rely on the checks so far.
+            matching.solve();
+            let pairs = std::mem::take(&mut matching.pairs).into_iter();
+            let is_open = |pair: &Pair| pair.wanted.mentions(|name| matching.is_unbound(name));
+            let (open, settled): (Vec<_>, _) = pairs.partition(is_open);
+            let loose = std::mem::take(&mut matching.loose);
+            matching.pairs = settled;
+            self.verify(matching, Mode::Check)?;
+            (matching.pairs, matching.loose) = (open, loose);
+
+            let is_ready = |&position: &usize| {
+                let mut given = parameters[position].parts().iter().rev().skip(1);
+                given.all(|ty| matching.first_unbound(ty).is_none())
+            };
+            let next = waiting.remove(waiting.iter().position(is_ready).unwrap_or(0));
+            let argument = &passed[next].argument;
+            values[next] =
+                self.fit(matching, argument.value.clone(), &parameters[next], &argument.label)?;
+            if let Some(name) = argument.expr.and_then(ast::Expr::as_name) {
+                self.observe_function(name, self.type_of(&values[next]));
+            }
+        }
+        matching.solve();
+        Ok(())
     }
 
     pub(crate) fn require_bound(&self, matching: &Matching, instance: &Instance) -> Result<()> {

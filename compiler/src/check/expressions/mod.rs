@@ -1,6 +1,7 @@
 //! Expressions, apart from the named operations of `ops`.
 
 pub(super) mod call;
+pub(super) mod closure;
 pub(super) mod expr;
 pub(super) mod graph_call;
 pub(super) mod index;

@@ -40,6 +40,7 @@ impl Program {
             Ty::Size(_) => Type::scalar(ir::DType::I64),
             Ty::List(..) => Type::List,
             Ty::Generator => Type::Generator,
+            Ty::Function(_) => Type::Function,
             Ty::Struct(id, arguments) => {
                 let definition = self.known_struct(*id);
                 let fields = self.fields(*id, arguments).into_iter().zip(&definition.roles);

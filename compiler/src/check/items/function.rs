@@ -7,6 +7,7 @@ use crate::check::types::coerce::Mode;
 use crate::check::types::float_inference::Inference;
 use crate::check::types::ty::Ty;
 use crate::check::types::unify::Matching;
+use crate::check::values::callable::misplaced_function;
 use crate::check::values::value::Val;
 use crate::check::variables::scope::{Access, BREAKING, RESULT, RETURNING, SKIPPING};
 use crate::diagnostic::{Diagnostic, Loc, Result};
@@ -42,6 +43,12 @@ pub(crate) struct Instance {
     /// The first call, for a mistake that only its ranks bring out.
     pub(crate) caller: OnceCell<Loc>,
     pub(crate) body: RefCell<Option<Result<ir::Function>>>,
+}
+
+impl Instance {
+    pub fn takes_function(&self) -> bool {
+        self.parameters.iter().any(Ty::is_function)
+    }
 }
 
 impl Program {
@@ -241,8 +248,12 @@ impl<'g> Checker<'g> {
             .promise
             .as_ref()
             .filter(|_| expr.is_some())
-            .map(|(ty, open)| Matching::new(open).apply(ty));
+            .map(|(ty, open)| Matching::new(open).apply(ty))
+            .or_else(|| self.result_hint.clone().filter(|_| expr.is_some()));
         let value = expr.map_or(Ok(Val::unit()), |expr| self.outermost(expr))?;
+        if value.is_function() {
+            return Err(misplaced_function(loc));
+        }
         self.while_live(loc, |this| {
             this.blame(loc, this.name);
             let value = this.keep_promise(value, expr)?;

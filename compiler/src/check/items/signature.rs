@@ -5,6 +5,7 @@ use super::program::ItemId;
 use crate::check::checker::Checker;
 use crate::check::types::annotations::Generic;
 use crate::check::types::ty::{LONG_TUPLE, Ty};
+use crate::check::values::callable::mutable_function;
 use crate::diagnostic::Result;
 use crate::ir::FunctionId;
 use crate::parse::ast;
@@ -136,7 +137,7 @@ impl Checker<'_> {
     }
 
     fn parameter_type(&mut self, function: &ast::Function, index: usize) -> Result<Ty> {
-        let ast::Parameter { name, ty: written, in_place, .. } = &function.parameters[index];
+        let ast::Parameter { name, ty: written, in_place, mutable } = &function.parameters[index];
         if &*name.text == "self" && (index > 0 || self.own.is_none()) {
             return Err(name
                 .loc
@@ -145,7 +146,10 @@ impl Checker<'_> {
         if function.parameters[..index].iter().any(|other| other.name.text == name.text) {
             return Err(name.loc.error(format!("`{name}` is declared twice")));
         }
-        let ty = self.written_type(written)?;
+        let ty = self.type_or_function(written)?;
+        if ty.is_function() {
+            return if *mutable { Err(mutable_function(name)) } else { Ok(ty) };
+        }
         if *in_place && ty.has_long_tuple() {
             return Err(written.loc.error(LONG_TUPLE));
         }

@@ -3,7 +3,7 @@
 use super::{Call, Operation, habits};
 use crate::check::checker::Checker;
 use crate::check::values::value::{Argument, Val};
-use crate::diagnostic::{Result, counted};
+use crate::diagnostic::{Diagnostic, Result, counted};
 use crate::ir::{DType, Number};
 use crate::parse::ast;
 use crate::parse::ast::Name;
@@ -124,14 +124,45 @@ impl<'g> Checker<'g> {
             }
             arguments.push((names[position], argument));
         }
+        self.perform_operation(operation, name, arguments, miscounted)
+    }
+
+    /// Calls an operation that was passed as a function, and so gets its arguments by position.
+    pub(in crate::check) fn apply_operation(
+        &mut self,
+        operation: &'static Operation,
+        name: &Name,
+        given: &[Argument<'g>],
+    ) -> Result<Val<'g>> {
+        let names = parameters(operation.signature).into_iter().map(|(name, _)| name);
+        let by_position = names.take_while(|&name| name != "*");
+        let arguments: Vec<_> = by_position.zip(given.iter().cloned()).collect();
+        let miscounted =
+            |_: &Self, error: Diagnostic| error.note(format!("it is `{}`", operation.signature));
+        if arguments.len() < given.len() {
+            let most = counted(arguments.len(), "argument", "arguments");
+            let message = format!("`{name}` takes at most {most}, but has {}", given.len());
+            return Err(miscounted(self, name.loc.error(message)));
+        }
+        self.perform_operation(operation, name, arguments, miscounted)
+    }
+
+    /// Adds the defaults to `arguments`, and lowers. `miscounted` adds to the error if one is missing.
+    fn perform_operation(
+        &mut self,
+        operation: &'static Operation,
+        name: &Name,
+        mut arguments: Vec<(&'static str, Argument<'g>)>,
+        miscounted: impl Fn(&Self, Diagnostic) -> Diagnostic,
+    ) -> Result<Val<'g>> {
         let is_typed = arguments.iter().any(|(_, argument)| {
             let is_variable = |name: &Name| self.scope.find(&name.text).is_some();
             matches!(argument.value, Val::DType(_))
                 && argument.expr.and_then(ast::Expr::as_name).is_some_and(|name| !is_variable(name))
         });
         let mut guess = None;
-        for (position, &(parameter, default)) in parameters.iter().enumerate() {
-            if !positions.contains(&position) && parameter != "*" {
+        for (parameter, default) in parameters(operation.signature) {
+            if arguments.iter().all(|(given, _)| *given != parameter) && parameter != "*" {
                 let default = default.ok_or_else(|| {
                     let error = name.loc.error(format!("`{name}` needs `{parameter}`"));
                     miscounted(self, error)

@@ -4,6 +4,7 @@ use super::ty::{LONG_TUPLE, ListKind, Ty};
 use crate::check::checker::Checker;
 use crate::check::items::program::{Item, ItemId};
 use crate::check::ops::habits;
+use crate::check::values::callable::misplaced_function;
 use crate::diagnostic::{Diagnostic, Loc, Result, counted};
 use crate::ir::{DType, MAX_RANK, MapFn, Number};
 use crate::parse::ast;
@@ -52,7 +53,13 @@ impl<'g> Checker<'g> {
         }
     }
 
-    pub(crate) fn written_type(&mut self, ty: &ast::Type) -> Result<Ty> {
+    pub(crate) fn written_type(&mut self, written: &ast::Type) -> Result<Ty> {
+        let ty = self.type_or_function(written)?;
+        if ty.is_function() { Err(misplaced_function(written.loc)) } else { Ok(ty) }
+    }
+
+    /// The type of a parameter or of a `let`, which alone may be a function's.
+    pub(crate) fn type_or_function(&mut self, ty: &ast::Type) -> Result<Ty> {
         match &ty.kind {
             TypeKind::Tensor(name, axes) => {
                 let dtype = self.element_type(name)?;
@@ -84,8 +91,25 @@ impl<'g> Checker<'g> {
                     .error("the length of an array must be a constant")
                     .help("use a `Vec`")),
             },
+            TypeKind::Function(parts) => self.function_type(parts),
             TypeKind::Size(_) => Err(ty.loc.error("expected a type, but this is a size")),
         }
+    }
+
+    fn function_type(&mut self, written: &[ast::Type]) -> Result<Ty> {
+        let part = |(position, part): (usize, &ast::Type)| {
+            let (ty, is_result) = (self.type_or_function(part)?, position + 1 == written.len());
+            let has_generator = ty.contains(&|ty| *ty == Ty::Generator);
+            Err(match ty {
+                Ty::Function(_) if is_result => misplaced_function(part.loc),
+                Ty::Function(_) => part.loc.error("a function that is a value cannot take another"),
+                _ if has_generator && (is_result || ty != Ty::Generator) => {
+                    part.loc.error("an `Rng` must be a parameter of its own")
+                }
+                _ => return Ok(ty),
+            })
+        };
+        written.iter().enumerate().map(part).collect::<Result<_>>().map(Ty::Function)
     }
 
     pub(crate) fn element_type(&self, name: &Name) -> Result<DType> {

@@ -3,6 +3,7 @@
 use super::ty::{ListKind, Ty};
 use super::unify::{Matching, Pair, within};
 use crate::check::checker::Checker;
+use crate::check::values::callable::misplaced_function;
 use crate::check::values::structs::field_label;
 use crate::check::values::value::Val;
 use crate::diagnostic::{Diagnostic, Result};
@@ -57,6 +58,12 @@ impl<'g> Checker<'g> {
         };
         match (ty, &value) {
             (_, Val::Mistake(mistake)) => Err(mistake.clone()),
+            (Ty::Function(types), _) if value.is_function() => {
+                self.fit_function(m, &value, types, label)
+            }
+            (Ty::Never | Ty::Opaque(_), _) if value.is_function() => {
+                Err(misplaced_function(self.loc))
+            }
             (Ty::Never, _) => {
                 Err(self.error(format!("cannot hold {} in {label}", self.show(&value))))
             }

@@ -134,7 +134,7 @@ impl Floats {
             let (inputs, outputs) = (&instruction.inputs[..], &instruction.outputs[..]);
             match &instruction.op {
                 Op::Alias if self.cast_results.contains(&outputs[0]) => return,
-                Op::Call(..) => {
+                Op::Call(..) | Op::Apply => {
                     let all = inputs.iter().chain(outputs);
                     written
                         .extend(all.clone().filter(|&&value| graph.type_of(value) != Type::List));

@@ -3,6 +3,7 @@
 pub(super) mod annotations;
 pub(super) mod coerce;
 pub(super) mod float_inference;
+pub(super) mod function_types;
 pub(super) mod size_rules;
 pub(super) mod ty;
 pub(super) mod unify;

@@ -25,6 +25,8 @@ pub(crate) enum Ty {
     /// A name declared `M: Tree`. Its values are packed lists.
     Opaque(Symbol),
     Generator,
+    /// The parameters, and then the result. A hole may be another size in each call.
+    Function(Rc<[Ty]>),
     /// The element of a list that was written empty.
     Never,
 }
@@ -54,6 +56,10 @@ impl Ty {
         Self::Tuple(Vec::new())
     }
 
+    pub fn is_function(&self) -> bool {
+        matches!(self, Self::Function(_))
+    }
+
     /// Whether it is a struct's size argument that is a `?`.
     pub fn is_unknown_size(&self) -> bool {
         matches!(self, Self::Size(size) if size.has_holes())
@@ -63,7 +69,7 @@ impl Ty {
     pub fn parts(&self) -> &[Ty] {
         match self {
             Self::Tuple(parts) => parts,
-            Self::Struct(_, arguments) => arguments,
+            Self::Struct(_, parts) | Self::Function(parts) => parts,
             Self::List(_, element) => std::slice::from_ref(element),
             _ => &[],
         }
@@ -85,6 +91,7 @@ impl Ty {
                 Self::Struct(*id, arguments.iter().map(change).collect())
             }
             Self::List(kind, element) => Self::List(kind.clone(), Rc::new(change(element))),
+            Self::Function(parts) => Self::Function(parts.iter().map(change).collect()),
             other => other.clone(),
         }
     }
@@ -107,10 +114,10 @@ impl Ty {
         }
     }
 
-    /// Changes each size that stands outside every list.
+    /// Changes each size that stands outside every list and function.
     pub fn map_outer_sizes(&self, change: &mut dyn FnMut(&Size) -> Size) -> Ty {
         match self {
-            Self::List(..) => self.clone(),
+            Self::List(..) | Self::Function(_) => self.clone(),
             Self::Tensor { .. } | Self::Size(_) => self.map_sizes(change),
             _ => self.map_parts(&mut |part| part.map_outer_sizes(change)),
         }

@@ -44,6 +44,14 @@ impl Matching<'_> {
         self.open.iter().copied().filter(|&symbol| self.is_unbound(symbol)).collect()
     }
 
+    /// A name in `ty` that nothing has bound yet.
+    pub fn first_unbound(&self, ty: &Ty) -> Option<Symbol> {
+        let (sizes, unbound) = (ty.symbols(), self.unbound());
+        let is_in_type =
+            |name: &Symbol| sizes.contains(name) || ty.contains(&|ty| *ty == Ty::Opaque(*name));
+        unbound.into_iter().find(is_in_type)
+    }
+
     /// Returns whether `found` says too little to tell.
     pub fn pair(&mut self, wanted: &Size, found: &Size, subject: impl FnOnce() -> String) -> bool {
         if !wanted.has_holes() && !found.has_holes() && wanted != found {

@@ -55,6 +55,7 @@ impl<'g> Checker<'g> {
             }
             Ty::List(kind, element) => Val::List(kind.clone(), element.clone(), next()),
             Ty::Generator => Val::Generator(next()),
+            Ty::Function(types) => Val::Function(types.clone(), next()),
             Ty::Struct(id, arguments) => {
                 let fields = self.program.fields(*id, arguments);
                 Val::Struct(

@@ -1,5 +1,6 @@
 //! What expressions evaluate to while checking, and how such values are built and taken apart.
 
+pub(super) mod callable;
 pub(super) mod flatten;
 pub(super) mod literal;
 pub(super) mod size_values;

@@ -1,5 +1,6 @@
 //! Building structs, and finding their fields.
 
+use super::callable::misplaced_function;
 use super::value::{Argument, Val};
 use crate::check::checker::Checker;
 use crate::check::items::program::{Item, ItemId};
@@ -54,7 +55,11 @@ impl<'g> Checker<'g> {
         for (name, expr) in given {
             let position = self.declared_field(id, &name.text, name.loc)?;
             self.hint = hints.as_ref().map(|hints| hints[position].clone());
-            if values[position].replace(self.expr(expr)?).is_some() {
+            let value = self.expr(expr)?;
+            if value.is_function() {
+                return Err(misplaced_function(expr.loc));
+            }
+            if values[position].replace(value).is_some() {
                 return Err(name.loc.error(format!("`{name}` is given twice")));
             }
         }

@@ -171,6 +171,7 @@ impl<'g> Checker<'g> {
             Val::List(kind, element, _) => Ty::List(kind.clone(), element.clone()),
             Val::Struct(id, arguments, _) => Ty::Struct(*id, arguments.clone()),
             Val::Generator(_) => Ty::Generator,
+            Val::Function(types, _) => Ty::Function(types.clone()),
             _ => Ty::Never,
         }
     }

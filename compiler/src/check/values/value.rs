@@ -1,5 +1,6 @@
 //! What expressions evaluate to while checking.
 
+use super::callable::Callable;
 use super::literal::Literal;
 use crate::check::items::program::ItemId;
 use crate::check::types::ty::{ListKind, Ty};
@@ -21,6 +22,9 @@ pub(crate) enum Val<'g> {
     /// With its generic arguments, and its fields.
     Struct(ItemId, Rc<[Ty]>, Rc<[Val<'g>]>),
     Generator(Node<'g>),
+    /// A function of these parameters and this result, such as a parameter.
+    Function(Rc<[Ty]>, Node<'g>),
+    Callable(Rc<Callable<'g>>),
     DType(DType),
     Text(Rc<str>),
     /// An option of an operation, such as `none` or `nearest`.
@@ -127,7 +131,10 @@ impl<'g> Val<'g> {
     /// Its nodes in order. It must have been conformed to a type, or settled.
     pub fn leaves(&self) -> Vec<Node<'g>> {
         match self {
-            Self::Tensor(node) | Self::List(_, _, node) | Self::Generator(node) => vec![*node],
+            Self::Tensor(node)
+            | Self::List(_, _, node)
+            | Self::Generator(node)
+            | Self::Function(_, node) => vec![*node],
             _ => self.parts().iter().flat_map(Self::leaves).collect(),
         }
     }

@@ -66,6 +66,12 @@ impl<'g> Checker<'g> {
                         .loc
                         .error(format!("`{name}` is not a variable, so it cannot change")));
                 };
+                if self.scope.is_captured(slot) {
+                    return Err(name
+                        .loc
+                        .error(format!("a closure cannot change `{name}`, which it captures"))
+                        .help("return the new value, and assign that outside the closure"));
+                }
                 if self.scope.variable(slot).access == Access::Read {
                     let help = match &*name.text {
                         "self" => "take it as `&mut self`".into(),

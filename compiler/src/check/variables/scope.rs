@@ -41,7 +41,19 @@ pub(crate) struct Variable<'g> {
     pub is_defaulted: bool,
 }
 
+/// A variable as a closure took it.
+pub(crate) struct Capture<'g> {
+    name: Name,
+    value: Val<'g>,
+    /// The parts of it that were lent.
+    lent: Vec<Place>,
+}
+
 pub(crate) struct Scope<'g> {
+    /// In a closure, the variables before this one are captured.
+    first_own: Slot,
+    /// How many closures are running.
+    pub closures: usize,
     variables: Vec<Variable<'g>>,
     by_name: HashMap<Rc<str>, Vec<Slot>>,
     /// Each assignment, with the value before it.
@@ -63,12 +75,45 @@ pub(crate) struct Mark {
 impl<'g> Scope<'g> {
     pub fn new() -> Self {
         let (variables, log, loops, lent, ended) = Default::default();
-        let mut scope = Self { variables, by_name: HashMap::new(), log, loops, lent, ended };
+        let mut scope = Self {
+            first_own: 0,
+            closures: 0,
+            variables,
+            by_name: HashMap::new(),
+            log,
+            loops,
+            lent,
+            ended,
+        };
         for _ in 0..=RESULT {
             scope.declare(None, Val::Never, Access::Write, None);
         }
         scope.set_live();
         scope
+    }
+
+    /// The scope of a closure's body. As with a function's parameters, `grad` takes each capture
+    /// for a variable of its own.
+    pub fn capturing(&self, captures: &[Capture<'g>]) -> Self {
+        let mut scope = Self { closures: self.closures + 1, ..Self::new() };
+        for Capture { name, value, lent } in captures {
+            let slot = scope.declare(Some(name), value.declared(), Access::Read, None);
+            scope.lent.extend(lent.iter().map(|place| (slot, Place { slot, ..place.clone() })));
+        }
+        scope.first_own = scope.variables.len();
+        scope
+    }
+
+    /// Takes a variable for a closure, which counts as a use.
+    pub fn capture(&mut self, name: &str) -> Option<Capture<'g>> {
+        let slot = self.mention(name)?;
+        let lent = self.lent.iter().map(|(_, place)| place).filter(|place| place.slot == slot);
+        let name = self.variables[slot].name.clone()?;
+        Some(Capture { name, value: self.get(slot), lent: lent.cloned().collect() })
+    }
+
+    pub fn is_captured(&self, slot: Slot) -> bool {
+        slot < self.first_own
     }
 
     pub fn declare(

@@ -4,6 +4,14 @@ use super::Input;
 use crate::Element;
 use crate::engine::{Array, Destination, Error, ErrorKind, Out, Result, Site, array};
 
+/// The bound on a parameter that is a function. No type meets it.
+#[diagnostic::on_unimplemented(
+    message = "Rust cannot pass a function to a graph function",
+    label = "only a graph can give this argument",
+    note = "make this call from a graph function, with the closure inside it, and call that from Rust"
+)]
+pub trait GraphFunction {}
+
 /// A parameter of a graph function, for error messages.
 #[derive(Debug)]
 pub struct Argument {

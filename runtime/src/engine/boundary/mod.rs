@@ -30,7 +30,7 @@ mod sparse;
 mod tree;
 
 pub use crate::{Dim, Dyn, Element, Shape, Tensor, dims, dims::Static};
-pub use arguments::{Argument, fixed_input, size_input, static_input};
+pub use arguments::{Argument, GraphFunction, fixed_input, size_input, static_input};
 pub use field::Field;
 pub use hidden::{HiddenField, HiddenSizes};
 pub use input::Input;
