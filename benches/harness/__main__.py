@@ -70,7 +70,8 @@ def benchmark(runner: Runner, args: Namespace) -> int:
         job.name: time_job(runner, job, plans[job.name], failures[job.name], args.rounds) for job in jobs
     }
     if args.limits:
-        for job in jobs:
+        # A loop is bound by the latency of its own steps, which these limits do not cover.
+        for job in (job for job in jobs if job.name not in GROUPS["loops"]):
             entries[job.name]["bound"] = bound(cost(job.function, job.sizes), document["limits"])
     document |= {"workloads": entries, "means": means(entries)}
     print_report(document, args.peers)

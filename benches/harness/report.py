@@ -53,7 +53,7 @@ def print_report(document: Document, peers: list[str]) -> None:
     if any(len(e["ratios"]) > 1 for e in entries.values()):
         columns["rounds"] = [" ".join(f"{r:.2f}" for r in e["ratios"]) for e in entries.values()]
     if "limits" in document:
-        columns["limit"] = [e["bound"]["limit"] for e in entries.values()]
+        columns["limit"] = [e.get("bound", {}).get("limit", "-") for e in entries.values()]
         columns["rival at"] = [fraction(e, e["rival"]) for e in entries.values()]
         columns["shapewise at"] = [fraction(e, SHAPEWISE) for e in entries.values()]
     widths = [max(map(len, [title, *cells])) for title, cells in columns.items()]

@@ -100,6 +100,30 @@ graph! {
         (pairs, stack([for i in 0..3 { x * i as f32 }]), stack([for i in 2..N { x[i] }]))
     }
 
+    /// A list of small tensors that grows on some passes, is copied, and has a row replaced.
+    fn peaks<N>(x: f32[N]) -> (f32[?, 2], i64) {
+        let mut found = Vec::new();
+        for i in 1..N - 1 {
+            if x[i] > x[i - 1] && x[i] > x[i + 1] {
+                found.push(stack([i as f32, exp(x[i] - x[i])]));
+            }
+        }
+        let kept = found;
+        if len(found) > 0 {
+            found[0] = [-1.0, -1.0];
+            found.push(kept[0]);
+        }
+        (stack(found), len(kept))
+    }
+
+    fn strides(x: f32[?], start: i64, step: i64) -> f32[?] {
+        stack([for i in (start * start..len(x)).step_by(step).rev() { x[i] }])
+    }
+
+    fn scalar_integers(a: i32[?], b: i32[?]) -> i32[?, 5] {
+        stack([for (a, b) in zip(a, b) { [a / b, a % b, floor_div(a, b), a >> 2, a >> abs(b)] }])
+    }
+
     fn small_routines(x: f32[2, 3], ids: i64[2]) -> _ {
         let sums = scatter_add(x, ids, x);
         (sort(x, 1, true), argsort(x, 0), cumsum(x, 1), gather(x, ids, 1), sums)
@@ -233,5 +257,30 @@ fn small_systems_pivot_and_refuse_as_large_ones_do() -> Outcome {
     let lower = small_cholesky(&[[4., f64::NAN, 0.], [2., 10., 0.], [-2., 5., 30.]])?;
     assert_eq!(lower.to_vec(), [2., 0., 0., 1., 3., 0., -1., 2., 5.]);
     fails(small_cholesky(&[[1., 0., 0.], [2., 1., 0.], [0., 0., 1.]]), ErrorKind::Value);
+    Ok(())
+}
+
+#[test]
+fn a_list_of_small_tensors_is_a_value() -> Outcome {
+    let (found, count) = peaks(&[0.0, 2.0, 1.0, 3.0, 0.0])?;
+    assert_eq!((found.to_vec(), count), (vec![-1., -1., 3., 1., 1., 1.], 2));
+    let zigzag = counting(41).mapv(|x| x % 2.0);
+    assert_eq!((peaks(&zigzag)?.1, peaks(&counting(3))?.0.shape()), (20, [0, 2]));
+    Ok(())
+}
+
+#[test]
+fn a_range_may_start_and_step_by_data() -> Outcome {
+    assert_eq!(strides(&counting(12), -2, 3)?.to_vec(), [10., 7., 4.]);
+    assert_eq!(strides(&counting(12), 4, 3)?.shape(), [0]);
+    Ok(())
+}
+
+#[test]
+fn single_integers_divide_and_shift_as_in_rust() -> Outcome {
+    let found = scalar_integers(&[7, -7, i32::MIN], &[2, 2, -1])?.to_vec();
+    let least = [i32::MIN, 0, i32::MIN, i32::MIN >> 2, i32::MIN >> 1];
+    assert_eq!(found, [[3, 1, 3, 1, 1], [-3, -1, -4, -2, -2], least].concat());
+    fails(scalar_integers(&[1], &[0]), ErrorKind::Value);
     Ok(())
 }

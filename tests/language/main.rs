@@ -8,6 +8,7 @@ mod elements;
 mod expressions;
 mod failures;
 mod floats;
+mod functions;
 mod lists;
 mod programs;
 mod recipes;

@@ -6,7 +6,7 @@ use super::small::Run;
 use super::small_parts::Access;
 use super::text::{self, joined};
 use crate::ir::{Graph, Instruction, Region, Site, Storage, Type, Value};
-use crate::plan::{Buffers, LastUses, Liveness};
+use crate::plan::{Buffers, LastUses, Liveness, Plan, SmallLists};
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::{Display, Write};
@@ -16,6 +16,7 @@ pub(super) struct Body<'a, 'g> {
     pub graph: &'g Graph,
     pub module: &'a mut Module<'g>,
     pub buffers: &'a Buffers,
+    pub small_lists: &'a SmallLists,
     pub code: String,
     /// The site of the current instruction.
     pub site: Rc<Site>,
@@ -42,11 +43,12 @@ pub(super) struct Body<'a, 'g> {
 }
 
 impl<'a, 'g> Body<'a, 'g> {
-    pub fn new(graph: &'g Graph, module: &'a mut Module<'g>, buffers: &'a Buffers) -> Self {
+    pub fn new(graph: &'g Graph, module: &'a mut Module<'g>, plan: &'a Plan) -> Self {
         Self {
             graph,
             module,
-            buffers,
+            buffers: &plan.buffers,
+            small_lists: &plan.small_lists,
             code: String::new(),
             site: Rc::default(),
             dying: BTreeSet::new(),

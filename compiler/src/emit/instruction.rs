@@ -20,10 +20,12 @@ fn is_bookkeeping(op: &Op) -> bool {
 impl Body<'_, '_> {
     pub fn instruction(&mut self, instruction: &Instruction, uses: &LastUses) {
         let Instruction { op, inputs, outputs, .. } = instruction;
-        if let Op::Routine(routine) = *op
-            && let Some(call) = self.small_factorisation(routine, inputs)
-        {
-            return self.line(format!("let {} = {call}", self.name(outputs[0])));
+        let plain = match *op {
+            Op::Routine(routine) => self.small_factorisation(routine, inputs),
+            _ => self.small_list(instruction),
+        };
+        if let Some(value) = plain {
+            return self.line(format!("let {} = {value}", self.name(outputs[0])));
         }
         let is_on_stack = matches!(op, Op::Exclusive | Op::RequireIds(_)) && self.storage(inputs[0]).is_on_stack();
         self.calls_kernels |= !is_bookkeeping(op) && !is_on_stack;

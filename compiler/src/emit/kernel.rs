@@ -1,8 +1,11 @@
 //! A kernel's arithmetic, and the function that the runtime's loops call for it.
 
 use super::text::{element, joined, literal};
-use crate::ir::{DType, Kernel, MapFn, Node, Reduction, Term, cost};
+use crate::ir::{DType, Kernel, MapFn, Node, Reduction, Term, cost, static_len};
 use std::fmt::Write;
+
+/// So few elements are computed one at a time, since they would fill less than half of a vector.
+const MOST_SCALARS: i64 = 3;
 
 /// The statements for these terms, and the name of each. `input` gives each input's element.
 pub(super) fn statements(
@@ -31,7 +34,9 @@ pub(super) fn statements(
 /// The expression for one element. `m` is the `Math` in scope.
 pub(super) fn arithmetic(kernel: &Kernel, input: &dyn Fn(usize) -> String) -> String {
     let (code, names) = statements(&kernel.terms, input);
-    format!("{{ {code} {} }}", names[names.len() - 1])
+    let is_scalar = static_len(&kernel.shape, MOST_SCALARS).is_some() && cost(&kernel.terms) >= MapFn::Div.cost();
+    let math = if is_scalar { "let m = m.scalar();" } else { "" };
+    format!("{{ {math} {code} {} }}", names[names.len() - 1])
 }
 
 pub(super) fn apply(function: MapFn, dtype: DType, operands: &[&str]) -> String {
@@ -45,6 +50,7 @@ pub(super) fn apply(function: MapFn, dtype: DType, operands: &[&str]) -> String 
         Neg | Add | Sub | Mul if dtype.is_integer() => {
             format!("{dtype}::wrapping_{}({})", snake_case(function), infix(", "))
         }
+        Shl | Shr => format!("{dtype}::wrapping_{}({a}, {} as u32)", snake_case(function), operands[1]),
         Neg => format!("-{a}"),
         Not => format!("!{a}"),
         Add => infix(" + "),

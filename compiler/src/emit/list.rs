@@ -2,9 +2,30 @@
 
 use super::body::Body;
 use super::text::{self, joined};
-use crate::ir::{ListOp, Role, Type, Value};
+use crate::ir::{Instruction, ListOp, Op, Role, Type, Value};
 
 impl Body<'_, '_> {
+    /// The value that an instruction gives, if it makes or reads a list that is a plain vector.
+    pub fn small_list(&mut self, Instruction { op, inputs, outputs, .. }: &Instruction) -> Option<String> {
+        if !matches!(op, Op::List(_) | Op::Placeholder) {
+            return None;
+        }
+        let list = *inputs.first().or(outputs.first())?;
+        let (row, name) = (self.small_lists.get(&list)?, self.name(list));
+        Some(match op {
+            Op::List(ListOp::Len) => format!("{name}.len()"),
+            Op::List(ListOp::Get(field)) => format!("{name}.row({}).{field}", self.name(inputs[1])),
+            Op::List(ListOp::Push(_)) => {
+                let list = self.owned(list);
+                self.fallible(format!("{list}.push"), format!("({}),", self.names(&inputs[1..])))
+            }
+            Op::List(ListOp::Set(_)) => {
+                format!("{}.set({}, ({}))", self.owned(list), self.name(inputs[1]), self.names(&inputs[2..]))
+            }
+            _ => format!("rt::SmallList::<({})>::EMPTY", joined(row.iter().map(text::rust_type))),
+        })
+    }
+
     pub fn list(&mut self, op: &ListOp, inputs: &[Value], outputs: &[Value]) {
         let names: Vec<_> = inputs.iter().map(|&input| self.name(input)).collect();
         let mut row = |roles: &[Role]| {

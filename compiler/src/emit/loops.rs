@@ -40,7 +40,9 @@ impl Body<'_, '_> {
 
     /// Whether it holds no array but through `opened`, and has work that newer instructions speed up.
     fn is_worth_vectorizing(&self, repetition: &Instruction) -> bool {
-        let is_plain = |&value: &Value| !matches!(self.storage(value), Storage::Array | Storage::List);
+        let is_plain = |value: &Value| {
+            !matches!(self.storage(*value), Storage::Array | Storage::List) || self.small_lists.contains_key(value)
+        };
         let (mut is_on_stack, mut gains, mut length) = (repetition.inputs.iter().all(is_plain), false, 0);
         repetition.regions[0].walk(&mut |instruction| {
             let Instruction { op, inputs, outputs, regions, .. } = instruction;
@@ -56,16 +58,16 @@ impl Body<'_, '_> {
 
     /// The closure takes its variables by value, so that LLVM knows that no store changes them.
     fn vectorized_passes(&mut self, instruction: &Instruction, uses: &LastUses) {
-        let is_borrow = |value: &&Value| match self.opened.get(value) {
-            Some(access) => *access == Access::Slice,
-            None => self.storage(**value) == Storage::Generator,
-        };
         let captured = instruction.regions[0].captured().iter();
-        let reborrow = |value: &Value| {
-            let letter = if self.opened.contains_key(value) { 'e' } else { 'v' };
-            format!("let {letter}{0} = &mut *{letter}{0};", value.0)
+        let reborrow = |value: &Value| match (self.opened.get(value), self.storage(*value)) {
+            (Some(Access::Slice), _) => Some(format!("let e{0} = &mut *e{0};", value.0)),
+            (_, Storage::Generator) => Some(format!("let v{0} = &mut *v{0};", value.0)),
+            (_, Storage::List) if !self.movable.contains(value) || !instruction.inputs.contains(value) => {
+                Some(format!("let v{0} = &v{0};", value.0))
+            }
+            _ => None,
         };
-        let reborrows: BTreeSet<_> = captured.clone().filter(is_borrow).map(reborrow).collect();
+        let reborrows: BTreeSet<_> = captured.clone().chain(&instruction.inputs).filter_map(reborrow).collect();
         // A small argument is copied, so that it can stay in registers.
         let copy = |value: &Value| format!("let v{0} = &{{ *v{0} }};", value.0);
         let copies: BTreeSet<_> = captured.filter(|x| self.referenced.contains(x)).map(copy).collect();

@@ -79,7 +79,7 @@ impl<'g> Module<'g> {
     /// Writes a function. An entry is one that Rust calls.
     pub fn function(&mut self, name: &str, plan: &Plan, is_entry: bool) -> Written {
         let (graph, function, region) = (self.graph, &plan.function, &plan.function.body);
-        let mut body = Body::new(graph, self, &plan.buffers);
+        let mut body = Body::new(graph, self, plan);
         let mut parameters =
             joined(function.sizes.iter().map(|symbol| format!("s{}: i64", symbol.id)));
         for &parameter in &region.parameters {

@@ -18,6 +18,7 @@ mod op;
 mod routine;
 mod site;
 mod stacking;
+mod specialise;
 mod storage;
 mod template;
 mod variables;
@@ -36,6 +37,7 @@ pub(crate) use op::{
 };
 pub(crate) use routine::{Results, Routine, TypeArgument};
 pub(crate) use site::{Site, Source};
+pub(crate) use specialise::specialise;
 pub(crate) use storage::{Storage, small_len};
 pub(crate) use template::{Count, Form, MAX_COUNT, Segment, Spec, Stream, Template};
 pub(crate) use variables::{Edges, Handover};
@@ -56,6 +58,8 @@ pub(crate) enum Type {
     List,
     /// A source of random keys.
     Generator,
+    /// A parameter or a closure, until specialising.
+    Function,
 }
 
 impl Type {

@@ -194,6 +194,12 @@ impl<'g> Simplifier<'g> {
                 let square = times(self, x);
                 times(self, square)
             }
+            (MapFn::FloorDiv, ..) if dtype.is_integer() => {
+                let Number::Integer(divisor @ 1..) = numbers[1]? else { return None };
+                let bits = (divisor.count_ones() == 1).then_some(divisor.ilog2())?;
+                let amount = self.number(dtype, Number::Integer(bits.into()));
+                self.map(MapFn::Shr, &[x, amount], &x.ty())
+            }
             (MapFn::Div, ..) if is_mean_of_bags(x, operands[1]) => {
                 let (sums, inputs) = x.producer()?;
                 self.plain(sums, &[inputs[0], inputs[1], operands[1]], x.ty())

@@ -16,6 +16,7 @@
 //! | `stores` | Makes the updates of small parts in a loop plain stores |
 //! | `liveness` | Finds where each array is released |
 //! | `buffers` | Chooses what is written in place, and what is allocated as a result |
+//! | `small_lists` | Finds the lists that can be plain vectors |
 //! | `prefetch` | Gives each large array of a sweep to a pass that prefetches it |
 
 mod algebra;
@@ -33,6 +34,7 @@ mod prune;
 mod rows;
 mod simplify;
 mod sink;
+mod small_lists;
 mod split;
 mod stages;
 mod stores;
@@ -41,6 +43,7 @@ mod sweeps;
 pub(crate) use buffers::{Buffers, InPlace};
 pub(crate) use liveness::{LastUses, Liveness};
 pub(crate) use prefetch::prefetches;
+pub(crate) use small_lists::SmallLists;
 
 use crate::ir::{Function, FunctionId, Graph, Inliner};
 
@@ -58,6 +61,7 @@ pub(crate) struct Plan {
     pub function: Function,
     pub liveness: Liveness,
     pub buffers: Buffers,
+    pub small_lists: SmallLists,
 }
 
 /// `inliner` has the functions that it calls. If Rust calls it, `returned` is the number of its
@@ -90,5 +94,6 @@ pub(crate) fn plan(
     let function = Function { body, ..function };
     let liveness = Liveness::of(graph, &function.body, &function.body.parameters);
     let buffers = Buffers::assign(graph, &function, &liveness, returned);
-    Plan { function, liveness, buffers }
+    let small_lists = small_lists::find(graph, &function.body);
+    Plan { function, liveness, buffers, small_lists }
 }

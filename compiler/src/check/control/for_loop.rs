@@ -8,9 +8,9 @@ use crate::check::variables::place::{Place, Step};
 use crate::check::variables::references::Loan;
 use crate::check::variables::scope::Slot;
 use crate::diagnostic::{Loc, Result};
-use crate::ir::{DType, message};
+use crate::ir::{DType, MapFn, message};
 use crate::parse::ast::{Argument, Block, Expr, ExprKind, Pattern};
-use crate::size::{Size, SymbolKind};
+use crate::size::{Size, SymbolKind, Term};
 
 enum Source<'g> {
     Range {
@@ -23,8 +23,8 @@ enum Source<'g> {
     Zip(Vec<Source<'g>>),
     /// `.rev()`, of a source with this length.
     Reversed(Box<Source<'g>>, Size),
-    /// `.step_by(..)`.
-    Stepped(Box<Source<'g>>, Size),
+    /// `.step_by(..)`, with the step and the length of the source.
+    Stepped(Box<Source<'g>>, Size, Size),
 }
 
 impl Source<'_> {
@@ -34,7 +34,7 @@ impl Source<'_> {
             Self::Range { .. } => false,
             Self::Rows(value, _) => value.elements().is_some(),
             Self::Zip(sources) => sources.iter().any(Self::is_unrolled),
-            Self::Reversed(source, _) | Self::Stepped(source, _) => source.is_unrolled(),
+            Self::Reversed(source, _) | Self::Stepped(source, ..) => source.is_unrolled(),
         }
     }
 }
@@ -150,8 +150,8 @@ impl<'g> Checker<'g> {
                 self.blame(step.loc, "step_by");
                 let step = self.size(&step)?;
                 self.require_at_least(&step, 1, "its step")?;
-                let count = self.named_if_long((len + &step - 1).floor_div(&step));
-                Ok((Source::Stepped(Box::new(source), step), count))
+                let count = self.named_if_long((&len + &step - 1).floor_div(&step));
+                Ok((Source::Stepped(Box::new(source), step, len), count))
             }
             (_, Some(("iter" | "into_iter", [list]))) => self.source(&list.value),
             (_, Some(("iter_mut", [list]))) => self.rows(&list.value, true),
@@ -199,23 +199,34 @@ impl<'g> Checker<'g> {
                 sources.iter().map(|source| self.element(source, index)).collect::<Result<_>>()?,
             )),
             Source::Reversed(source, len) => self.element(source, &(len - index - 1)),
-            Source::Stepped(source, step) => self.element(source, &(index * step)),
+            Source::Stepped(source, step, len) => {
+                let index = self.stepped(step, len, index);
+                self.element(source, &index)
+            }
         }
     }
 
-    /// `start + index`, in a range of this length. It cannot overflow. If the start comes from data,
-    /// it becomes a symbol of its own, so that no use of it tests for that.
+    /// `start + index`, in a range of this length.
     fn counter(&mut self, start: &Size, len: &Size, index: &Size) -> Size {
-        if index.constant().is_some() || !start.mentions(|symbol| symbol.kind == SymbolKind::Signed) {
+        let is_plain = |term: &Term| term.factors.is_empty() || term.symbol().is_some_and(|s| s.kind != SymbolKind::Signed);
+        if index.constant().is_some() || start.terms().iter().all(is_plain) {
             return start + index;
         }
-        let sum = self.graph.size_value(start) + self.graph.size_value(index);
-        let counter = self.read(sum, SymbolKind::Signed);
-        self.facts.learn_index_below(&(&counter - start), len);
-        if self.facts.is_natural(start) {
-            self.facts.learn_natural(&counter);
-        }
-        counter
+        self.in_range([start, index], MapFn::Add, start, len)
+    }
+
+    /// `index * step`, which is a position in a source of this length.
+    fn stepped(&mut self, step: &Size, len: &Size, index: &Size) -> Size {
+        if index.constant().is_some() { index * step } else { self.in_range([index, step], MapFn::Mul, &0.into(), len) }
+    }
+
+    /// A symbol for a sum or a product that is known to be among the `len` numbers from `first`.
+    /// It cannot overflow, and as a symbol it is not tested for that at each use.
+    fn in_range(&mut self, [a, b]: [&Size; 2], function: MapFn, first: &Size, len: &Size) -> Size {
+        let kind = if self.facts.is_natural(first) { SymbolKind::Unknown } else { SymbolKind::Signed };
+        let symbol = self.read(self.graph.size_value(a).binary(function, self.graph.size_value(b)), kind);
+        self.facts.learn_index_below(&(&symbol - first), len);
+        symbol
     }
 
     fn bind_source(
@@ -236,8 +247,9 @@ impl<'g> Checker<'g> {
             (_, Source::Reversed(source, len)) => {
                 self.bind_source(pattern, source, &(len - index - 1), loans)
             }
-            (_, Source::Stepped(source, step)) => {
-                self.bind_source(pattern, source, &(index * step), loans)
+            (_, Source::Stepped(source, step, len)) => {
+                let index = self.stepped(step, len, index);
+                self.bind_source(pattern, source, &index, loans)
             }
             (_, Source::Rows(_, Some(place))) => {
                 self.lend(pattern, place.then(Step::Row(index.clone())), loans)

@@ -1,4 +1,4 @@
-//! `<<` and `>>`, as products and quotients with powers of 2.
+//! `<<` and `>>`. By a constant they are products and quotients, so that they can give sizes.
 
 use super::operator::Domain;
 use crate::check::checker::Checker;
@@ -24,19 +24,14 @@ impl<'g> Checker<'g> {
         let x = self.tensor(x)?;
         self.require_domain(x, Domain::Integers)?;
         self.elementwise(&[x, amount])?;
-        let power = |amount: Node<'g>| match amount.number() {
-            Some(Number::Integer(amount)) => {
-                x.graph.number(x.dtype(), Number::Integer(1 << amount))
+        Ok(match amount.number() {
+            // The greatest power does not fit a signed type.
+            Some(Number::Integer(amount)) if function == MapFn::Mul || amount < i128::from(bits - 1) => {
+                x.binary(function, x.graph.number(x.dtype(), Number::Integer(1 << amount)))
             }
-            _ => x.like(2.0).binary(MapFn::Pow, amount.cast(x.dtype())),
-        };
-        if function == MapFn::Mul || amount.number().is_some_and(|n| n.as_f64() < (bits - 1) as f64)
-        {
-            return Ok(x.binary(function, power(amount)).into());
+            _ => x.binary(if function == MapFn::Mul { MapFn::Shl } else { MapFn::Shr }, amount.cast(x.dtype())),
         }
-        // The greatest power does not fit a signed type, so this divides twice.
-        let half = amount / 2.0;
-        Ok(x.binary(function, power(half)).binary(function, power(amount - half)).into())
+        .into())
     }
 
     fn shift_amount(&mut self, amount: &Argument<'g>, bits: i64) -> Result<Node<'g>> {

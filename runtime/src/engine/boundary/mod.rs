@@ -13,6 +13,7 @@
 //! | `items`, `queue` | Flattens a value into its leaves, and builds one from them |
 //! | `loan` | Lets kernels update a `&mut` argument in place |
 //! | `list`, `leaves` | Lists of run-time length, and operations on all arrays in one |
+//! | `small_list` | A list of small tensors that stays inside a function |
 //! | `sparse` | The gradient of a list |
 
 mod arguments;
@@ -26,11 +27,12 @@ mod list;
 mod loan;
 mod queue;
 mod results;
+mod small_list;
 mod sparse;
 mod tree;
 
 pub use crate::{Dim, Dyn, Element, Shape, Tensor, dims, dims::Static};
-pub use arguments::{Argument, fixed_input, size_input, static_input};
+pub use arguments::{Argument, GraphFunction, fixed_input, size_input, static_input};
 pub use field::Field;
 pub use hidden::{HiddenField, HiddenSizes};
 pub use input::Input;
@@ -38,6 +40,7 @@ pub use items::{Items, build, flatten};
 pub use list::{FieldRole, Item, List};
 pub use loan::{FinalLeaves, Loan, lend, store};
 pub use results::{fixed_tensor, result, size_result, tensor};
+pub use small_list::SmallList;
 pub use tree::{Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};
 
 #[doc(inline)]

@@ -8,6 +8,8 @@ use fearless_simd::{Level, Simd};
 pub struct Math {
     /// Whether a multiply-add is one instruction. Where it is, so is rounding to an integer.
     pub(crate) has_fma: bool,
+    /// Whether the arithmetic is on single numbers, where a branch or a call costs no vectorisation.
+    pub(crate) is_scalar: bool,
     /// The proof that explicit vector code needs.
     #[cfg_attr(not(any(target_arch = "x86", target_arch = "x86_64")), allow(dead_code))]
     pub(crate) level: Level,
@@ -16,7 +18,13 @@ pub struct Math {
 impl Math {
     /// For code outside [`vectorized`].
     pub const BASELINE: Self =
-        Self { has_fma: cfg!(target_arch = "aarch64"), level: Level::baseline() };
+        Self { has_fma: cfg!(target_arch = "aarch64"), is_scalar: false, level: Level::baseline() };
+
+    /// The same instructions, for arithmetic on single numbers.
+    #[inline(always)]
+    pub fn scalar(self) -> Self {
+        Self { is_scalar: true, ..self }
+    }
 
     /// Whether vectors have 512 bits.
     #[inline(always)]
@@ -124,7 +132,7 @@ macro_rules! with_simd {
         fearless_simd::Simd::vectorize($token, #[inline(always)] || {
             let level = fearless_simd::Simd::level($token);
             let $simd = $token;
-            let $math = $crate::engine::Math { has_fma: true, level };
+            let $math = $crate::engine::Math { has_fma: true, is_scalar: false, level };
             $body
         })
     };

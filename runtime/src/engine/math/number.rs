@@ -115,6 +115,9 @@ macro_rules! integers {
                 fn with_sign_of(self, _: Self) -> Self { self }
 
                 fn quotient(self, other: Self, m: Math) -> Self {
+                    if m.is_scalar {
+                        return if other == 0 { 0 } else { self.wrapping_div(other) };
+                    }
                     if Self::BITS == 64 {
                         // LLVM uses a quicker division if both fit 32 bits. With magnitudes, that
                         // branch does not depend on the signs.

@@ -10,6 +10,8 @@
 //! | `quicksort` | Sorts one segment, on several threads if it is long |
 //! | `bitonic` | Sorts the short pieces of a quicksort in registers |
 //! | `small` | Sorts a small static tensor on the stack |
+//! | `select` | Finds the elements of given ranks, without a sort |
+//! | `search` | `searchsorted`, and the counts of a histogram |
 //! | `top_k` | Finds the greatest elements with a heap |
 //! | `unique`, `hash_table` | Number distinct values |
 //! | `non_max_suppression` | Chooses among overlapping boxes |
@@ -20,15 +22,19 @@ mod keys;
 mod network;
 mod non_max_suppression;
 mod quicksort;
+mod search;
 mod segmented;
 mod small;
+mod select;
 #[cfg(test)]
 mod tests;
 mod top_k;
 mod unique;
 
 pub use non_max_suppression::non_max_suppression;
+pub use search::{histogram, search_left, search_right};
 pub use segmented::{argsort, sort};
 pub use small::{small_argsort, small_sort};
+pub use select::order_statistics;
 pub use top_k::top_k_ids;
 pub use unique::unique;

@@ -4,6 +4,7 @@
 use super::keys::KeyOrder;
 use crate::Element;
 use crate::engine::array::Word;
+use crate::engine::small;
 
 /// The sorted elements.
 #[inline(always)]
@@ -13,7 +14,7 @@ pub fn small_sort<T: Element, const N: usize>(
     descending: bool,
 ) -> [T; N] {
     let order = KeyOrder::<T::Word>::new(T::DTYPE, descending);
-    by_rank(x.map(|element| order.encode(bits(element))), sizes, |at, _| x[at])
+    by_rank(small::map(#[inline(always)] |at| order.encode(bits(x[at]))), sizes, |at, _| x[at])
 }
 
 /// The positions that sort the elements. Equal ones keep their order.
@@ -24,7 +25,7 @@ pub fn small_argsort<T: Element, const N: usize>(
     descending: bool,
 ) -> [i64; N] {
     let order = KeyOrder::<T::Word>::new(T::DTYPE, descending);
-    by_rank(x.map(|element| order.key(bits(element))), sizes, |_, position| position as i64)
+    by_rank(small::map(#[inline(always)] |at| order.key(bits(x[at]))), sizes, |_, position| position as i64)
 }
 
 #[inline(always)]
@@ -43,12 +44,14 @@ fn by_rank<W: Word, T: Element, const N: usize>(
 ) -> [T; N] {
     let mut out = [T::default(); N];
     for segment in 0..N / len {
-        let at = |position: usize| (segment / inner * len + position) * inner + segment % inner;
+        let first = segment / inner * len * inner + segment % inner;
         for position in 0..len {
-            let own = keys[at(position)];
-            let precedes = |other| (keys[at(other)] < own) | (keys[at(other)] == own) & (other < position);
-            let rank: u32 = (0..len).map(|other| u32::from(precedes(other))).sum();
-            out[at(rank as usize)] = result(at(position), position);
+            let (own, mut rank) = (keys[first + position * inner], 0);
+            for other in 0..len {
+                let key = keys[first + other * inner];
+                rank += usize::from((key < own) | (key == own) & (other < position));
+            }
+            out[first + rank * inner] = result(first + position * inner, position);
         }
     }
     out
