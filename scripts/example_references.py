@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy import optimize
 
 DIGITS = Path(__file__).parent.parent / "examples/data/digits"
 
@@ -51,6 +52,21 @@ def detection() -> dict[str, object]:
     }
 
 
+def curve_fit() -> dict[str, object]:
+    def bell(x: np.ndarray, height: float, centre: float, width: float) -> np.ndarray:
+        return height * np.exp(-0.5 * ((x - centre) / width) ** 2)
+
+    def wave(x: np.ndarray, amplitude: float, damping: float) -> np.ndarray:
+        return amplitude * np.exp(-damping * x) * np.cos(2 * x)
+
+    n = np.arange(200.0)
+    x, noise, tight = 0.05 * n, 0.1 * np.sin(1.7 * n * n), {"xtol": 1e-14, "ftol": 1e-14}
+    return {
+        "bell": optimize.curve_fit(bell, x, bell(x, 2, 4, 1.5) + noise, [1, 3, 1], **tight)[0].round(8).tolist(),
+        "wave": optimize.curve_fit(wave, x, wave(x, 3, 0.3) + noise, [1, 0.1], **tight)[0].round(8).tolist(),
+    }
+
+
 if __name__ == "__main__":
-    for example in (kmeans, kalman, detection):
+    for example in (kmeans, kalman, detection, curve_fit):
         print(example.__name__, example())

@@ -16,7 +16,7 @@ from harness.compare import Entry, bound, compare, means
 from harness.job import Job
 from harness.report import Document, print_report
 from harness.runner import Result, Runner
-from harness.workloads import WORKLOADS
+from harness.workloads import GROUPS, WORKLOADS
 from harness.workloads.costs import cost
 
 Plan = dict[str, str | None]  # peer -> its one formulation to run, or None for all

@@ -241,7 +241,7 @@ impl Size {
 }
 
 impl Term {
-    fn symbol(&self) -> Option<Symbol> {
+    pub fn symbol(&self) -> Option<Symbol> {
         match self.factors[..] {
             [Factor::Symbol(symbol)] => Some(symbol),
             _ => None,

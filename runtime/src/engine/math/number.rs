@@ -138,6 +138,9 @@ macro_rules! integers {
                 }
 
                 fn remainder(self, other: Self, m: Math) -> Self {
+                    if m.is_scalar && other != 0 {
+                        return self.wrapping_rem(other);
+                    }
                     self.minus(self.quotient(other, m).times(other))
                 }
 
