@@ -59,6 +59,7 @@ fn main() -> Result<(), shapewise::Error> {
 /// The expected values are from `scripts/example_references.py`.
 #[test]
 fn it_matches_scipy() {
-    let (found, expected) = (fits().unwrap().concat(), [1.98330234, 4.0063807, 1.50743588, 3.00214134, 0.29707777]);
+    let (found, expected) =
+        (fits().unwrap().concat(), [1.98330234, 4.0063807, 1.50743588, 3.00214134, 0.29707777]);
     assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-7), "{found:?}");
 }

@@ -52,7 +52,9 @@ fn allocations_do_not_grow_with_the_passes() {
 fn the_loops_hold_no_step_of_the_engine() {
     for plan in [explain!(smoothed), explain!(roots), explain!(sensitivity)] {
         let steps = plan.split("\nSteps\n").nth(1).unwrap().split("\n\n").next().unwrap();
-        let is_plain = |line: &str| ["stores:", "on the stack:", "loop:"].iter().any(|kind| line.contains(kind));
+        let is_plain = |line: &str| {
+            ["stores:", "on the stack:", "loop:"].iter().any(|kind| line.contains(kind))
+        };
         assert!(steps.lines().all(is_plain), "{steps}");
     }
 }

@@ -87,7 +87,10 @@ fn a_jacobian_has_the_axes_of_y_and_then_of_x() -> Result<(), Error> {
         assert_eq!(found, Tensor::<f64, shape![?, ?, ?, ?]>::from_fn([n, 2, m, 2], entry)?);
     }
     let (of_vector, of_number, by_array) = of_scalars(2.0, 5.0, 7.0)?;
-    assert_eq!((of_vector, of_number.item(), by_array), (tensor![4.0, 3.0], 4.0, tensor![7.0, 5.0]));
+    assert_eq!(
+        (of_vector, of_number.item(), by_array),
+        (tensor![4.0, 3.0], 4.0, tensor![7.0, 5.0])
+    );
     Ok(())
 }
 

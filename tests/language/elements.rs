@@ -150,7 +150,10 @@ graph! {
 fn a_store_is_seen_by_the_next_read_and_not_by_the_caller() -> Outcome {
     let x = counting(6);
     assert_eq!(running_sums(&x)?.to_vec(), [0., 1., 3., 6., 10., 15.]);
-    assert_eq!(running_sums(x.slice_axis(Axis(0), Slice::new(0, None, -2)))?.to_vec(), [5., 8., 9.]);
+    assert_eq!(
+        running_sums(x.slice_axis(Axis(0), Slice::new(0, None, -2)))?.to_vec(),
+        [5., 8., 9.]
+    );
     assert_eq!(running_sums(Array1::ones(1).broadcast(3).unwrap())?.to_vec(), [1., 2., 3.]);
     assert_eq!(running_sums(&counting(0))?.shape(), [0]);
     assert_eq!(x, counting(6));
@@ -170,7 +173,11 @@ fn tensors_stay_values() -> Outcome {
 #[test]
 fn small_parts_follow_any_strides() -> Outcome {
     let wide = grid(4, 6);
-    for x in [wide.view(), wide.t(), wide.slice_each_axis(|axis| Slice::new(0, None, [-1, 2][axis.axis.0]))] {
+    for x in [
+        wide.view(),
+        wide.t(),
+        wide.slice_each_axis(|axis| Slice::new(0, None, [-1, 2][axis.axis.0])),
+    ] {
         let corners = |i: usize| {
             let row = |at: usize| [x[[at, 2]] + x[[i, 1]], x[[at, 0]]];
             [row(i + 1), row(i)].concat()

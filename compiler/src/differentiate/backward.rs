@@ -219,8 +219,12 @@ impl<'a, 'g> Backward<'a, 'g> {
     /// The error for an operation that has no rule.
     pub fn blocked(&self) -> Diagnostic {
         let site = self.graph.site();
-        refuse::error(&site, &self.site, format!("`{}` cannot pass through `{}`", self.site.operation, site.operation))
-            .help("to treat its arguments as constants, pass them through `stop_gradient`")
+        refuse::error(
+            &site,
+            &self.site,
+            format!("`{}` cannot pass through `{}`", self.site.operation, site.operation),
+        )
+        .help("to treat its arguments as constants, pass them through `stop_gradient`")
     }
 
     pub fn is_active(&self, x: Node) -> bool {

@@ -47,8 +47,9 @@ pub(super) fn assigned(
     let Some(&stale) = assigned.iter().find(is_stale) else { return Ok(()) };
     let label = &described.leaves[stale].label;
     let (name, result) = (&gradient.site.operation, gradient.site.differentiated());
-    let message =
-        format!("`{name}` is taken by {label}, which may have been assigned since {result} read it");
+    let message = format!(
+        "`{name}` is taken by {label}, which may have been assigned since {result} read it"
+    );
     Err(error(&gradient.site, &gradient.site, message).help(
         "to count the old value, take the gradient before the assignment; to leave it out, pass \
          what was computed from it through `stop_gradient`; mark a field that is no weight `#[buffer]`",
@@ -57,7 +58,8 @@ pub(super) fn assigned(
 
 /// The error for a `grad` that would go back through an update by an earlier gradient.
 pub(super) fn through_update(update: &Site, gradient: &Site) -> Diagnostic {
-    let message = format!("`{}` would go back through an update by an earlier gradient", gradient.operation);
+    let message =
+        format!("`{}` would go back through an update by an earlier gradient", gradient.operation);
     error(gradient, gradient, message)
         .note(format!(
             "the update is the `{}` at {}:{}",
@@ -93,7 +95,8 @@ pub(super) fn unreached(
             && influencing.contains(&barrier.to)
     });
     let Some(barrier) = barrier else {
-        let unused = format!("`{name}` is taken with respect to a value that {result} does not use");
+        let unused =
+            format!("`{name}` is taken with respect to a value that {result} does not use");
         let unused = error(site, site, unused).help(format!(
             "pass the very variable that {result} was computed from, not another name for it"
         ));
@@ -125,7 +128,9 @@ pub(super) fn derived_element(
     gradient: &Instruction,
 ) -> Result<()> {
     let is_list = |value: Value| graph.type_of(value) == Type::List;
-    for (i, leaf) in description(gradient).leaves.iter().enumerate().filter(|&(i, _)| is_list(wrt[i])) {
+    for (i, leaf) in
+        description(gradient).leaves.iter().enumerate().filter(|&(i, _)| is_list(wrt[i]))
+    {
         let is_own = |list: Value| {
             versions.first(list) == wrt[i] || earlier[i].contains(&versions.first(list))
         };
@@ -179,9 +184,16 @@ pub(super) fn carried_over(
         return Ok(());
     }
     let site = &gradient.site;
-    let message = format!("`{}` inside a loop cannot go back through the loop's earlier passes", site.operation);
+    let message = format!(
+        "`{}` inside a loop cannot go back through the loop's earlier passes",
+        site.operation
+    );
     Err(error(site, site, message)
-        .note(format!("{} reads a variable that the loop changes, and that depends on {}", site.differentiated(), variable_name(site)))
+        .note(format!(
+            "{} reads a variable that the loop changes, and that depends on {}",
+            site.differentiated(),
+            variable_name(site)
+        ))
         .help("take the gradient after the loop, or read that variable through `stop_gradient`"))
 }
 

@@ -14,7 +14,11 @@ fn is_bookkeeping(op: &Op) -> bool {
     let is_check = matches!(op, Op::Require(_) | Op::RequireShape(..) | Op::DebugAssertions);
     let is_view = matches!(op, Op::Alias | Op::View(_) | Op::Reshape | Op::Constant(_));
     let is_plain = matches!(op, Op::Store(_) | Op::DrawKey | Op::Fail(..));
-    is_check || is_view || is_plain || op.defined_symbol().is_some() || matches!(op, Op::If | Op::Loop)
+    is_check
+        || is_view
+        || is_plain
+        || op.defined_symbol().is_some()
+        || matches!(op, Op::If | Op::Loop)
 }
 
 impl Body<'_, '_> {
@@ -27,7 +31,8 @@ impl Body<'_, '_> {
         if let Some(value) = plain {
             return self.line(format!("let {} = {value}", self.name(outputs[0])));
         }
-        let is_on_stack = matches!(op, Op::Exclusive | Op::RequireIds(_)) && self.storage(inputs[0]).is_on_stack();
+        let is_on_stack = matches!(op, Op::Exclusive | Op::RequireIds(_))
+            && self.storage(inputs[0]).is_on_stack();
         self.calls_kernels |= !is_bookkeeping(op) && !is_on_stack;
         match op {
             Op::If => self.branch(instruction, uses),
@@ -53,9 +58,14 @@ impl Body<'_, '_> {
             }
             Op::RequireIds(limit) => {
                 let arguments = joined([self.array(inputs[0]), text::size(limit)]);
-                let (check, ids) = (self.fallible("rt::require_ids", arguments), self.graph.node(inputs[0]));
+                let (check, ids) =
+                    (self.fallible("rt::require_ids", arguments), self.graph.node(inputs[0]));
                 self.line(match self.storage(ids.value).is_on_stack() {
-                    true => format!("if !rt::small::are_below({}, {}) {{ {check} }}", self.slice(ids), text::size(limit)),
+                    true => format!(
+                        "if !rt::small::are_below({}, {}) {{ {check} }}",
+                        self.slice(ids),
+                        text::size(limit)
+                    ),
                     false => check,
                 })
             }
@@ -305,8 +315,16 @@ impl Body<'_, '_> {
         }
         let (words, shown) =
             (joined(words.iter().map(|word| format!("{word:?}"))), text::shape(&shown));
-        let holds = format!("rt::size::{}({}, {})", kernel::snake_case(relation), text::size(left), text::size(right));
-        let error = format!("rt::unmet(rt::ErrorKind::{kind:?}, &[{words}], {shown}, {})", self.module.site(&self.site));
+        let holds = format!(
+            "rt::size::{}({}, {})",
+            kernel::snake_case(relation),
+            text::size(left),
+            text::size(right)
+        );
+        let error = format!(
+            "rt::unmet(rt::ErrorKind::{kind:?}, &[{words}], {shown}, {})",
+            self.module.site(&self.site)
+        );
         self.can_fail.set(true);
         self.line(format!("if !{holds} {{ return Err({error}); }}"));
     }

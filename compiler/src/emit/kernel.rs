@@ -34,7 +34,8 @@ pub(super) fn statements(
 /// The expression for one element. `m` is the `Math` in scope.
 pub(super) fn arithmetic(kernel: &Kernel, input: &dyn Fn(usize) -> String) -> String {
     let (code, names) = statements(&kernel.terms, input);
-    let is_scalar = static_len(&kernel.shape, MOST_SCALARS).is_some() && cost(&kernel.terms) >= MapFn::Div.cost();
+    let is_scalar = static_len(&kernel.shape, MOST_SCALARS).is_some()
+        && cost(&kernel.terms) >= MapFn::Div.cost();
     let math = if is_scalar { "let m = m.scalar();" } else { "" };
     format!("{{ {math} {code} {} }}", names[names.len() - 1])
 }
@@ -50,7 +51,9 @@ pub(super) fn apply(function: MapFn, dtype: DType, operands: &[&str]) -> String 
         Neg | Add | Sub | Mul if dtype.is_integer() => {
             format!("{dtype}::wrapping_{}({})", snake_case(function), infix(", "))
         }
-        Shl | Shr => format!("{dtype}::wrapping_{}({a}, {} as u32)", snake_case(function), operands[1]),
+        Shl | Shr => {
+            format!("{dtype}::wrapping_{}({a}, {} as u32)", snake_case(function), operands[1])
+        }
         Neg => format!("-{a}"),
         Not => format!("!{a}"),
         Add => infix(" + "),

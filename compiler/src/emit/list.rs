@@ -6,7 +6,10 @@ use crate::ir::{Instruction, ListOp, Op, Role, Type, Value};
 
 impl Body<'_, '_> {
     /// The value that an instruction gives, if it makes or reads a list that is a plain vector.
-    pub fn small_list(&mut self, Instruction { op, inputs, outputs, .. }: &Instruction) -> Option<String> {
+    pub fn small_list(
+        &mut self,
+        Instruction { op, inputs, outputs, .. }: &Instruction,
+    ) -> Option<String> {
         if !matches!(op, Op::List(_) | Op::Placeholder) {
             return None;
         }
@@ -20,7 +23,12 @@ impl Body<'_, '_> {
                 self.fallible(format!("{list}.push"), format!("({}),", self.names(&inputs[1..])))
             }
             Op::List(ListOp::Set(_)) => {
-                format!("{}.set({}, ({}))", self.owned(list), self.name(inputs[1]), self.names(&inputs[2..]))
+                format!(
+                    "{}.set({}, ({}))",
+                    self.owned(list),
+                    self.name(inputs[1]),
+                    self.names(&inputs[2..])
+                )
             }
             _ => format!("rt::SmallList::<({})>::EMPTY", joined(row.iter().map(text::rust_type))),
         })

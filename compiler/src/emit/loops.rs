@@ -41,18 +41,22 @@ impl Body<'_, '_> {
     /// Whether it holds no array but through `opened`, and has work that newer instructions speed up.
     fn is_worth_vectorizing(&self, repetition: &Instruction) -> bool {
         let is_plain = |value: &Value| {
-            !matches!(self.storage(*value), Storage::Array | Storage::List) || self.small_lists.contains_key(value)
+            !matches!(self.storage(*value), Storage::Array | Storage::List)
+                || self.small_lists.contains_key(value)
         };
-        let (mut is_on_stack, mut gains, mut length) = (repetition.inputs.iter().all(is_plain), false, 0);
+        let (mut is_on_stack, mut gains, mut length) =
+            (repetition.inputs.iter().all(is_plain), false, 0);
         repetition.regions[0].walk(&mut |instruction| {
             let Instruction { op, inputs, outputs, regions, .. } = instruction;
             let is_part = matches!(op, Op::Store(_)) || self.part_source(instruction).is_some();
             let mut values = inputs[usize::from(is_part)..].iter().chain(outputs);
-            is_on_stack &= values.all(is_plain) && regions.iter().flat_map(|r| &r.results).all(is_plain);
+            is_on_stack &=
+                values.all(is_plain) && regions.iter().flat_map(|r| &r.results).all(is_plain);
             gains |= needs_vectors(op) || matches!(op, Op::Kernel(kernel) if kernel.needs_fma());
             length += 1;
         });
-        let carries_plainly = repetition.regions[0].results.iter().chain(&repetition.outputs).all(is_plain);
+        let carries_plainly =
+            repetition.regions[0].results.iter().chain(&repetition.outputs).all(is_plain);
         is_on_stack && carries_plainly && gains && length <= MAX_VECTORIZED
     }
 
@@ -62,21 +66,26 @@ impl Body<'_, '_> {
         let reborrow = |value: &Value| match (self.opened.get(value), self.storage(*value)) {
             (Some(Access::Slice), _) => Some(format!("let e{0} = &mut *e{0};", value.0)),
             (_, Storage::Generator) => Some(format!("let v{0} = &mut *v{0};", value.0)),
-            (_, Storage::List) if !self.movable.contains(value) || !instruction.inputs.contains(value) => {
+            (_, Storage::List)
+                if !self.movable.contains(value) || !instruction.inputs.contains(value) =>
+            {
                 Some(format!("let v{0} = &v{0};", value.0))
             }
             _ => None,
         };
-        let reborrows: BTreeSet<_> = captured.clone().chain(&instruction.inputs).filter_map(reborrow).collect();
+        let reborrows: BTreeSet<_> =
+            captured.clone().chain(&instruction.inputs).filter_map(reborrow).collect();
         // A small argument is copied, so that it can stay in registers.
         let copy = |value: &Value| format!("let v{0} = &{{ *v{0} }};", value.0);
-        let copies: BTreeSet<_> = captured.filter(|x| self.referenced.contains(x)).map(copy).collect();
+        let copies: BTreeSet<_> =
+            captured.filter(|x| self.referenced.contains(x)).map(copy).collect();
         let (before, could_fail) = (std::mem::take(&mut self.code), self.can_fail.replace(false));
         self.is_vectorized = true;
         self.passes(instruction, uses);
         self.is_vectorized = false;
         self.vector_runs += 1;
-        let (passes, outputs) = (std::mem::replace(&mut self.code, before), self.names(&instruction.outputs));
+        let (passes, outputs) =
+            (std::mem::replace(&mut self.code, before), self.names(&instruction.outputs));
         let (result, ending) = match self.can_fail.replace(could_fail || self.can_fail.get()) {
             true => (format!("rt::Result::Ok(({outputs}))"), "?"),
             false => (format!("({outputs})"), ""),

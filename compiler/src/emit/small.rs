@@ -63,7 +63,9 @@ impl Body<'_, '_> {
         }
         let is_whole = self.part_source(instruction).is_none();
         let inputs = self.graph.nodes(&instruction.inputs);
-        for input in inputs.iter().filter(|input| is_whole && Storage::of(&input.ty()) == Storage::Array) {
+        for input in
+            inputs.iter().filter(|input| is_whole && Storage::of(&input.ty()) == Storage::Array)
+        {
             if self.run.borrowed.insert(input.value) {
                 let (id, len) =
                     (input.value.0, static_len(&input.shape(), MAX_OPERAND).expect("bounded"));
@@ -102,7 +104,10 @@ impl Body<'_, '_> {
             }
             _ if !inputs.iter().all(is_bounded) => return None,
             _ if form == Storage::Scalar => {
-                return Some(format!("let [{name}]: [{element}; 1] = {};", self.elements(op, &inputs, output)?));
+                return Some(format!(
+                    "let [{name}]: [{element}; 1] = {};",
+                    self.elements(op, &inputs, output)?
+                ));
             }
             _ => self.elements(op, &inputs, output)?,
         };

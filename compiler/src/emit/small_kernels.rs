@@ -5,8 +5,8 @@ use super::kernel::{apply, arithmetic};
 use super::small_parts::{combination, strided};
 use super::text::{self, joined};
 use crate::ir::{
-    Axes, DType, Kernel, MapFn, Node, Op, Reduction, Routine, Storage, Value, View, ViewAxis, small_len,
-    static_len,
+    Axes, DType, Kernel, MapFn, Node, Op, Reduction, Routine, Storage, Value, View, ViewAxis,
+    small_len, static_len,
 };
 use crate::size::Size;
 use std::fmt::Write;
@@ -24,7 +24,11 @@ const MAX_RANDOM: i64 = 16;
 /// The size of an axis and the number of elements after it, if it is short.
 fn segment(x: Node, axis: usize) -> Option<String> {
     let shape = x.shape();
-    Some(format!("{}, {}", static_len(&shape[axis..=axis], MAX_SEGMENT)?, small_len(&shape[axis + 1..])?))
+    Some(format!(
+        "{}, {}",
+        static_len(&shape[axis..=axis], MAX_SEGMENT)?,
+        small_len(&shape[axis + 1..])?
+    ))
 }
 
 impl Body<'_, '_> {
@@ -70,22 +74,37 @@ impl Body<'_, '_> {
                 joined(slices)
             ),
             Op::Gather(_) | Op::GatherAlong(_) => {
-                format!("rt::small::gather({}, {})", slices[0], self.indexed(op, inputs[0], inputs[1])?)
+                format!(
+                    "rt::small::gather({}, {})",
+                    slices[0],
+                    self.indexed(op, inputs[0], inputs[1])?
+                )
             }
             Op::ScatterAdd(_) | Op::ScatterAddAlong(_) | Op::Scatter => {
-                let (indexed, combine) = (self.indexed(op, inputs[0], inputs[2])?, combination(op, output.dtype()));
-                let scatter = format!("rt::small::scatter(&mut x, {indexed}, {}, {combine})", slices[1]);
+                let (indexed, combine) =
+                    (self.indexed(op, inputs[0], inputs[2])?, combination(op, output.dtype()));
+                let scatter =
+                    format!("rt::small::scatter(&mut x, {indexed}, {}, {combine})", slices[1]);
                 format!("{{ let mut x = *{}; {scatter}; x }}", slices[0])
             }
             &Op::Scan(axis) => {
-                let (segment, combine) = (segment(output, axis)?, apply(MapFn::Add, output.dtype(), &["a", "b"]));
-                format!("rt::small::scan(*{}, {segment}, #[inline(always)] |a, b| {combine})", slices[0])
+                let (segment, combine) =
+                    (segment(output, axis)?, apply(MapFn::Add, output.dtype(), &["a", "b"]));
+                format!(
+                    "rt::small::scan(*{}, {segment}, #[inline(always)] |a, b| {combine})",
+                    slices[0]
+                )
             }
-            &Op::Routine(routine @ (Routine::Sort { axis, descending } | Routine::Argsort { axis, descending })) => {
+            &Op::Routine(
+                routine @ (Routine::Sort { axis, descending }
+                | Routine::Argsort { axis, descending }),
+            ) => {
                 let (function, segment) = (routine.call().function, segment(output, axis)?);
                 format!("rt::small_{function}({}, [{segment}], {descending})", slices[0])
             }
-            Op::Routine(routine @ (Routine::Uniform | Routine::Normal)) if output.dtype().is_float() => {
+            Op::Routine(routine @ (Routine::Uniform | Routine::Normal))
+                if output.dtype().is_float() =>
+            {
                 static_len(&output.shape(), MAX_RANDOM)?;
                 format!("rt::small_{}(m, {})", routine.call().function, self.name(inputs[0].value))
             }
@@ -136,8 +155,10 @@ impl Body<'_, '_> {
             if static_len(&shape, len) != Some(len) || !order.is_sorted() {
                 let view = View::broadcast(&shape, &kernel.shape)
                     .then(&View::new(order.iter().map(|&axis| ViewAxis::Whole(axis))), &shape);
-                let ordered: Vec<_> = order.iter().map(|&axis| kernel.shape[axis].clone()).collect();
-                operand = format!("&rt::small::view({operand}, {})", strided(&view, &shape, &ordered));
+                let ordered: Vec<_> =
+                    order.iter().map(|&axis| kernel.shape[axis].clone()).collect();
+                operand =
+                    format!("&rt::small::view({operand}, {})", strided(&view, &shape, &ordered));
             }
             let _ = write!(
                 code,

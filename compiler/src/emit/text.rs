@@ -47,7 +47,9 @@ pub(super) fn literal(number: Number, dtype: DType) -> String {
 
 /// An `i64`, which is `OVERFLOW` if any step overflows.
 pub(super) fn size(size: &Size) -> String {
-    polynomial(size, "rt::size::", |number| i64::try_from(number).map_or("rt::size::OVERFLOW".into(), |number| format!("{number}i64")))
+    polynomial(size, "rt::size::", |number| {
+        i64::try_from(number).map_or("rt::size::OVERFLOW".into(), |number| format!("{number}i64"))
+    })
 }
 
 /// A size that is known to fit an `i64`, as a checked index does. Wrapping arithmetic then gives it
@@ -58,12 +60,18 @@ pub(super) fn index(size: &Size) -> String {
 
 /// `prefix` completes the names of the functions `add` and `mul`.
 fn polynomial(size: &Size, prefix: &str, number: fn(i128) -> String) -> String {
-    let call = |function: &'static str| move |a: String, b: String| format!("{prefix}{function}({a}, {b})");
+    let call = |function: &'static str| {
+        move |a: String, b: String| format!("{prefix}{function}({a}, {b})")
+    };
     let term = |Term { factors, coefficient }: &Term| {
         let factors = factors.iter().map(|factor| match factor {
             Factor::Symbol(symbol) => format!("s{}", symbol.id),
-            Factor::Quotient(a, b) => format!("rt::size::div({}, {})", self::size(a), self::size(b)),
-            Factor::Product(a, b) => call("mul")(polynomial(a, prefix, number), polynomial(b, prefix, number)),
+            Factor::Quotient(a, b) => {
+                format!("rt::size::div({}, {})", self::size(a), self::size(b))
+            }
+            Factor::Product(a, b) => {
+                call("mul")(polynomial(a, prefix, number), polynomial(b, prefix, number))
+            }
         });
         factors
             .chain((*coefficient != 1).then(|| number(*coefficient)))

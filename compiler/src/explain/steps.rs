@@ -19,8 +19,12 @@ pub(super) fn step(graph: &Graph, instruction: &Instruction) -> Option<Step> {
         Op::Kernel(kernel) if small_len(&kernel.shape).is_some() => "on the stack",
         Op::Kernel(_) => "kernel",
         // To move a few elements about costs next to nothing.
-        op if (op.is_update() || matches!(op, Op::Concat(_) | Op::Iota)) && is_small => return None,
-        Op::Contract { .. } | Op::Routine(Routine::Solve | Routine::Cholesky) if is_small => "on the stack",
+        op if (op.is_update() || matches!(op, Op::Concat(_) | Op::Iota)) && is_small => {
+            return None;
+        }
+        Op::Contract { .. } | Op::Routine(Routine::Solve | Routine::Cholesky) if is_small => {
+            "on the stack"
+        }
         Op::Sweep(_) => "sweep",
         Op::Contract { .. } => "matmul",
         Op::Convolve(_) => "convolution",

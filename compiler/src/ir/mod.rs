@@ -17,8 +17,8 @@ mod message;
 mod op;
 mod routine;
 mod site;
-mod stacking;
 mod specialise;
+mod stacking;
 mod storage;
 mod template;
 mod variables;
@@ -32,8 +32,8 @@ pub(crate) use fused::{Direction, Kernel, Part, Pass, PassOutput, Rows, Sweep, T
 pub(crate) use inline::{Inliner, flattened};
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{
-    Axes, Convolution, Convolved, ErrorKind, Gradient, GradientLeaf, GradientOptions, ListOp, Op, Reduction,
-    Relation, Requirement, Role,
+    Axes, Convolution, Convolved, ErrorKind, Gradient, GradientLeaf, GradientOptions, ListOp, Op,
+    Reduction, Relation, Requirement, Role,
 };
 pub(crate) use routine::{Results, Routine, TypeArgument};
 pub(crate) use site::{Site, Source};

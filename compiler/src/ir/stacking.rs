@@ -24,10 +24,16 @@ impl Graph {
             let start = self.declare(row.stacked_type(count));
             [start, self.flag(true), start.with_row(position, row)]
         });
-        (body.parameters, body.results) = (Node::values(&[index, start]), Node::values(&[go_on, end]));
+        (body.parameters, body.results) =
+            (Node::values(&[index, start]), Node::values(&[go_on, end]));
         let first = self.zeros(end.dtype(), &end.shape());
         let rows = self.declare(end.ty());
-        self.add(Op::Loop, &[self.size_value(0), self.size_value(count), first], &[rows], vec![body]);
+        self.add(
+            Op::Loop,
+            &[self.size_value(0), self.size_value(count), first],
+            &[rows],
+            vec![body],
+        );
         rows
     }
 }

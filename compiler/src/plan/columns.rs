@@ -17,9 +17,11 @@ struct Columns<'g> {
 pub(super) fn store_as_columns(graph: &Graph, body: &mut Region) {
     // For each list, how often it is used other than by reading a field or its length.
     let (mut other_uses, mut has_loop) = (HashMap::<Value, usize>::new(), false);
-    let mut note = |values: &[Value]| values.iter().for_each(|&x| *other_uses.entry(x).or_default() += 1);
+    let mut note =
+        |values: &[Value]| values.iter().for_each(|&x| *other_uses.entry(x).or_default() += 1);
     body.walk(&mut |instruction| {
-        has_loop |= instruction.op == Op::Loop && instruction.outputs.iter().any(|&x| is_list(graph, x))
+        has_loop |=
+            instruction.op == Op::Loop && instruction.outputs.iter().any(|&x| is_list(graph, x))
     });
     if !has_loop {
         return;
@@ -57,7 +59,12 @@ impl Rewriter<'_> {
                     }
                 }
                 match self.read(&instruction) {
-                    Some(value) => graph.add(Op::Alias, &[value], &graph.nodes(&instruction.outputs), Vec::new()),
+                    Some(value) => graph.add(
+                        Op::Alias,
+                        &[value],
+                        &graph.nodes(&instruction.outputs),
+                        Vec::new(),
+                    ),
                     None => graph.append(instruction),
                 }
             }
@@ -70,7 +77,8 @@ impl Rewriter<'_> {
         let Columns { len, fields } = self.replaced.get(inputs.first()?)?;
         Some(match *op {
             Op::List(ListOp::Get(field)) => {
-                let row = self.graph.read(self.graph.node(inputs[1]), SymbolKind::Unknown, "is an index");
+                let row =
+                    self.graph.read(self.graph.node(inputs[1]), SymbolKind::Unknown, "is an index");
                 fields[field].at(0, row)
             }
             _ => self.graph.size_value(len),
@@ -80,8 +88,13 @@ impl Rewriter<'_> {
     /// Replaces the loop's variable at this position, if it is such a list.
     fn replace(&mut self, repetition: &mut Instruction, position: usize) -> Option<()> {
         let (graph, body) = (self.graph, &repetition.regions[0]);
-        let (start, end, last) = (body.parameters[position + 1], body.results[position + 1], repetition.outputs[position]);
-        let (Op::List(ListOp::New), _) = graph.node(repetition.inputs[position + 2]).producer()? else {
+        let (start, end, last) = (
+            body.parameters[position + 1],
+            body.results[position + 1],
+            repetition.outputs[position],
+        );
+        let (Op::List(ListOp::New), _) = graph.node(repetition.inputs[position + 2]).producer()?
+        else {
             return None;
         };
         let (Op::List(ListOp::Push(_)), pushed) = graph.node(end).producer()? else { return None };
@@ -96,14 +109,16 @@ impl Rewriter<'_> {
         let fits = pushed[1..].iter().all(|field| field.rank() < MAX_RANK);
         (is_only_pushed && is_whole && is_small && fits).then_some(())?;
 
-        let is_kept: Vec<_> = (0..repetition.outputs.len()).map(|other| other != position).collect();
+        let is_kept: Vec<_> =
+            (0..repetition.outputs.len()).map(|other| other != position).collect();
         repetition.retain_outputs(&is_kept);
         let len = graph.pass_count(graph.node(repetition.inputs[1]));
         let Instruction { inputs, outputs, regions, .. } = repetition;
         let (body, mut fields) = (&mut regions[0], Vec::new());
         body.instructions.retain(|instruction| instruction.outputs != [end]);
         let index = graph.node(body.parameters[0]);
-        let row = graph.extend(body, || graph.read(index, SymbolKind::Unknown, "is the index of a loop"));
+        let row =
+            graph.extend(body, || graph.read(index, SymbolKind::Unknown, "is the index of a loop"));
         for &field in &pushed[1..] {
             let [start, column] = [(); 2].map(|()| graph.declare(field.stacked_type(&len)));
             let end = graph.extend(body, || start.with_row(row.clone(), field));

@@ -48,7 +48,8 @@ impl<'a> Marker<'a> {
             let step = self.steps.len();
             self.steps.push(Step { instruction, parent, is_live: false });
             let variables = if *op == Op::Loop { &regions[0].parameters[1..] } else { &[] };
-            for (position, &value) in outputs.iter().enumerate().chain(variables.iter().enumerate()) {
+            for (position, &value) in outputs.iter().enumerate().chain(variables.iter().enumerate())
+            {
                 self.definitions.insert(value, (step, position));
             }
             self.symbols.extend(op.defined_symbol().map(|symbol| (symbol, step)));
@@ -68,7 +69,8 @@ impl<'a> Marker<'a> {
     }
 
     fn mark_step(&mut self, step: usize) {
-        let Step { instruction: Instruction { op, inputs, outputs, regions, .. }, parent, .. } = self.steps[step];
+        let Step { instruction: Instruction { op, inputs, outputs, regions, .. }, parent, .. } =
+            self.steps[step];
         self.steps[step].is_live = true;
         self.pending.extend(parent.map(Need::Step));
         op.visit_symbols(&mut |symbol| self.need_symbol(symbol));
@@ -91,9 +93,12 @@ impl<'a> Marker<'a> {
         let Instruction { op, inputs, outputs, regions, .. } = self.steps[step].instruction;
         match (op, &regions[..]) {
             (Op::If, [yes, no]) => self.need(&[yes.results[at], no.results[at]]),
-            (Op::Loop, [body]) => {
-                self.need(&[inputs[at + 2], body.parameters[at + 1], body.results[at + 1], outputs[at]])
-            }
+            (Op::Loop, [body]) => self.need(&[
+                inputs[at + 2],
+                body.parameters[at + 1],
+                body.results[at + 1],
+                outputs[at],
+            ]),
             _ => {}
         }
     }

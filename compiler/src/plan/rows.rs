@@ -298,7 +298,10 @@ fn row_work(graph: &Graph, step: &Instruction, depth: usize) -> Size {
         Op::Contract { summed, .. } => {
             row * Size::product(graph.node(step.inputs[0]).shape().iter().rev().take(*summed))
         }
-        Op::Routine(_) => Size::product(&graph.node(step.inputs[0]).shape()[depth..]) * 200,
+        // The last input is always cut into rows. A search reads its first whole.
+        Op::Routine(_) => {
+            Size::product(&graph.node(step.inputs[step.inputs.len() - 1]).shape()[depth..]) * 200
+        }
         _ => row * 8,
     }
 }

@@ -21,7 +21,11 @@ pub(super) fn find(graph: &Graph, body: &Region) -> SmallLists {
             Op::List(ListOp::Set(_)) => &inputs[2..],
             Op::List(ListOp::Get(_)) => outputs,
             Op::List(ListOp::New | ListOp::Len) | Op::Placeholder | Op::If | Op::Loop => &[][..],
-            _ => return escaping.extend(inputs.iter().chain(outputs).filter(|&&x| graph.type_of(x) == Type::List)),
+            _ => {
+                return escaping.extend(
+                    inputs.iter().chain(outputs).filter(|&&x| graph.type_of(x) == Type::List),
+                );
+            }
         };
         escaping.extend(fields);
         let first = if let Op::List(ListOp::Get(field)) = op { *field } else { 0 };
@@ -30,7 +34,10 @@ pub(super) fn find(graph: &Graph, body: &Region) -> SmallLists {
         }
         if let Op::List(ListOp::Push(_)) = op {
             widths.entry(inputs[0]).or_default().push(fields.len());
-            rows.push((inputs[0], fields.iter().map(|&field| graph.type_of(field)).collect::<Rc<_>>()));
+            rows.push((
+                inputs[0],
+                fields.iter().map(|&field| graph.type_of(field)).collect::<Rc<_>>(),
+            ));
         }
         for (new, old) in instruction.successions(graph) {
             if graph.type_of(new) == Type::List {
@@ -49,7 +56,11 @@ pub(super) fn find(graph: &Graph, body: &Region) -> SmallLists {
         let is_small = types.iter().all(|ty| Storage::of(ty).is_on_stack())
             && all.is_disjoint(&escaping)
             && all.iter().filter_map(|list| uses.get(list)).flatten().all(fits)
-            && all.iter().filter_map(|list| widths.get(list)).flatten().all(|&width| width == types.len());
+            && all
+                .iter()
+                .filter_map(|list| widths.get(list))
+                .flatten()
+                .all(|&width| width == types.len());
         found.extend(all.iter().filter(|_| is_small).map(|&list| (list, types.clone())));
         seen.extend(all);
     }

@@ -57,7 +57,8 @@ impl<'g> Chain<'g> {
         if !matches!(storage, Storage::Array | Storage::Small(_)) {
             return None;
         }
-        let mut chain = Self { graph, values: HashSet::new(), overwrites_argument: true, is_indexed: false };
+        let mut chain =
+            Self { graph, values: HashSet::new(), overwrites_argument: true, is_indexed: false };
         chain.follow_loop(repetition, position)?;
         // A small tensor that is updated only at constant positions is better kept in registers.
         (storage == Storage::Array || chain.is_indexed).then_some(chain)
@@ -87,8 +88,10 @@ impl<'g> Chain<'g> {
                     None
                 }
                 (Op::Assign(view) | Op::AddToView(view), Some(0)) if is_small(inputs[1]) => {
-                    self.overwrites_argument &= self.graph.overwrites(outputs[0]).any(|old| self.values.contains(&old));
-                    self.is_indexed |= view.starts.iter().any(|(_, start)| start.constant().is_none());
+                    self.overwrites_argument &=
+                        self.graph.overwrites(outputs[0]).any(|old| self.values.contains(&old));
+                    self.is_indexed |=
+                        view.starts.iter().any(|(_, start)| start.constant().is_none());
                     Some(outputs[0])
                 }
                 (Op::Loop, Some(input)) => {
@@ -102,7 +105,9 @@ impl<'g> Chain<'g> {
                     let no = self.follow(&regions[1], current.clone())?;
                     (yes == no).then_some(yes)?.map(|position| outputs[position])
                 }
-                (Op::Loop, None) => self.follow(&regions[0], current.clone())?.is_none().then_some(None)?,
+                (Op::Loop, None) => {
+                    self.follow(&regions[0], current.clone())?.is_none().then_some(None)?
+                }
                 (_, None) => return None,
             };
             if let Some(next) = next {
@@ -111,14 +116,16 @@ impl<'g> Chain<'g> {
             }
         }
         // A region that changes the variable must hand it on.
-        self.only_position(&region.results, &current).filter(|end| end.is_some() || current[0] == first)
+        self.only_position(&region.results, &current)
+            .filter(|end| end.is_some() || current[0] == first)
     }
 
     /// Where the variable stands among `values`. Fails if it is there twice, or with an old value.
     fn only_position(&self, values: &[Value], current: &[Value]) -> Option<Option<usize>> {
         let mut found = (0..values.len()).filter(|&at| self.values.contains(&values[at]));
         let first = found.next();
-        let is_sound = first.is_none_or(|at| current.contains(&values[at])) && found.next().is_none();
+        let is_sound =
+            first.is_none_or(|at| current.contains(&values[at])) && found.next().is_none();
         is_sound.then_some(first)
     }
 
@@ -128,7 +135,8 @@ impl<'g> Chain<'g> {
 
     /// Puts `buffer` in the place of the chain inside an `If` or a `Loop`, which gave it as `output`.
     fn rewrite(&self, outer: &mut Instruction, buffer: Value, output: Value) {
-        let is_kept: Vec<_> = outer.outputs.iter().map(|x| *x != output && !self.values.contains(x)).collect();
+        let is_kept: Vec<_> =
+            outer.outputs.iter().map(|x| *x != output && !self.values.contains(x)).collect();
         outer.retain_outputs(&is_kept);
         for region in &mut outer.regions {
             region.instructions.retain_mut(|instruction| {
@@ -147,7 +155,8 @@ impl<'g> Chain<'g> {
                     Op::Alias => return false,
                     Op::View(_) => {}
                     Op::Measure(symbol, axis) => {
-                        (*op, *inputs) = (Op::Let(symbol, self.graph.node(buffer).size(axis)), Vec::new())
+                        (*op, *inputs) =
+                            (Op::Let(symbol, self.graph.node(buffer).size(axis)), Vec::new())
                     }
                     _ => (*op, *outputs) = (Op::Store(op.clone().into()), Vec::new()),
                 }

@@ -7,6 +7,7 @@ use super::arguments::{Extent, Parameter, names, signature};
 use super::blanks::{Origin, Variable, pick};
 use super::draft::{Draft, Purpose};
 use super::programs::{Program, grow};
+use super::templates::GRADIENTS;
 use crate::ir::DType;
 use fastrand::Rng;
 
@@ -37,6 +38,8 @@ pub(super) fn program(rng: &mut Rng, items: String, parameters: Vec<Parameter>) 
     grow(&mut draft, 4..11);
     let (wrt, leaves) = choose_wrt(&mut draft);
     let loss = loss(&draft, &leaves);
+    let is_tensor = matches!(&leaves[..], [only] if only.gradient == "g");
+    let gradient = if is_tensor { pick(draft.rng, GRADIENTS) } else { GRADIENTS[0] };
 
     let block = |extra: &[Parameter], body: &str, results: Vec<&str>| {
         let outer = [&parameters[..], extra].concat();
@@ -52,7 +55,8 @@ pub(super) fn program(rng: &mut Rng, items: String, parameters: Vec<Parameter>) 
     };
     let body = format!("{}{loss}", draft.body);
     let gradients = leaves.iter().map(|leaf| &*leaf.gradient).collect();
-    let source = block(&[], &format!("{body}let g = grad(loss, {wrt});\n"), gradients);
+    let source =
+        block(&[], &format!("{body}let g = {};\n", gradient.replace("WRT", &wrt)), gradients);
     let reference = block(&[], &body, leaves.iter().map(|leaf| &*leaf.variable.name).collect());
     let steps = vec![Parameter::new(DType::F64, [Extent::Unknown(0)]); leaves.len()];
     let perturbed = block(&steps, &perturbed(&draft, &leaves, body, inner.len()), Vec::new());

@@ -195,10 +195,6 @@ pub(super) const INEXACT: &[&str] = &[
     "scatter_add($x, $i, $=)",
     "unsorted_segment_sum($x, floor_mod($i, 4), 4)",
     "avg_pool2d(expand_dims($f, 0), 2, $n)",
-    "{ let x = $f; jvp(tanh(x) * sum(x), x, $=) }",
-    "{ let x = tanh($f[..2]); jacobian(sum(x * x, $r) * sum($=), x) }",
-    "{ let x = tanh($f[0]); jacobian(cumsum(sin(x), 0) + sum(x), x) }",
-    "{ let x = tanh($f[0, ..2]); hessian(sum(sin(x * sum(x))), x) }",
     "{ let mut s = $f[0]; stack([for e in $0 { s = tanh(s + e); s }]) }",
     "relu(conv1d($f, $=, stride = $n, padding = $k))",
 ];
@@ -237,12 +233,13 @@ pub(super) const ASSIGNMENTS: &[&str] = &[
     "$m$v = $0$v;",
     "$m[1..] = $0[..-1];",
     "$m[$s] *= $=;",
-    "for i in 1..len($m) { $0[i] += $0[i - 1] / 2; }",
-    "for i in 0..len($m) { for j in 0..shape($0)[1] { if $c { $0[i, j] = $0[-1, j / 2] + $l; } } }",
-    "for i in 0..len($m) / 2 { ($0[i], $0[-(i + 1)]) = ($0[-(i + 1)], $0[i]); }",
-    "for i in 0..len($m) { let old = $0; $0[i] = $l; $0[0] += old[i]; }",
-    "for i in $j..$s { $m[i] = $=[i]; }",
-    "for i in 0..len($m) { $0[i, ..2] = $0[0, ..2;-1]; if $c { break; } }",
+    // Each assignment has a line of its own, so that it can be recorded.
+    "for i in 1..minimum(len($m), 5) {\n$0[i] += $0[i - 1] / 2;\n}",
+    "for i in 0..$n { for j in 0..minimum(shape($m)[1], 3) { if $c {\n$0[i, j] = $0[-1, j / 2] + $l;\n} } }",
+    "for i in 0..$n { let first = $m[i];\n$0[i] = $0[-(i + 1)];\n$0[-(i + 1)] = first;\n}",
+    "for i in 0..$n { let old = $m;\n$0[i] = $l;\n$0[0] += old[i];\n}",
+    "for i in $j..minimum($s, 5) {\n$m[i] = $=[i];\n}",
+    "for i in 0..$n {\n$m[i, ..2] = $0[0, ..2;-1];\nif $c { break; } }",
     "helper(&mut $m, $=, $s);",
     "require($s < 40, \"a size is large\");",
 ];
@@ -271,7 +268,7 @@ pub(super) const UPDATES: &[&str] = &[
     "$m = { let mut t = $0; for i in 0..$n { t *= 0.5; t[i] += 1; } t };",
     "$m = { let t = $0 - 1; if $c { t * ($i[$s] as $d) } else { t } };",
     "$m = { let mut t = $0; for i in 0..$s { t[i] += 1; } t };",
-    "for id in reshape($i, [-1]) { $m[id] += $l; }",
+    "for i in 0..$n {\n$m[reshape($i, [-1])[i]] += $l;\n}",
     "$m = helper($0 * 2, $=, $s);",
 ];
 
@@ -328,4 +325,11 @@ pub(super) const SUBSCRIPTS: &[&str] = &[
     "..;-1",
     "..;2",
     "1..;-$n",
+];
+
+/// Ways to write the gradient of `loss` by the tensor `WRT`. The second goes through forward mode.
+pub(super) const GRADIENTS: &[&str] = &[
+    "grad(loss, WRT)",
+    "{ let v = ones_like(WRT); grad(jvp(loss, WRT, v), v) }",
+    "jacobian(stack([2.0 * loss, loss]), WRT)[1]",
 ];

@@ -157,3 +157,22 @@ fn a_list_element_that_was_computed_from_another() {
     accepted(&program("for l in &mut ls { l.w *= 0.5; l.b += 1.0; } ls[0].w *= 2.0;"));
     accepted(&program("let g = grad(ls[0].w, ls); for (p, d) in leaves(&mut ls, &g) { p -= d; }"));
 }
+
+#[test]
+fn a_jacobian_speaks_of_its_own_arguments() {
+    let program = |body: &str| {
+        format!("{MODEL} fn f(mut x: f32[3], z: f32[3], l: Vec<f32[3]>) -> _ {{ {body} }}")
+    };
+    for (body, mentions) in [
+        ("jacobian(sin(z), x)", ["`jacobian`", "`y` does not use"]),
+        ("hessian(sum(round(x)), x)", ["`hessian` cannot pass through `round`", "`x`"]),
+        ("let y = sin(x); x *= 2.0; jvp(y + x, x, z)", ["`jvp` is taken by `x`", "assigned since"]),
+        ("jacobian(sin(x), x[1..])", ["a variable", "compute `y` from that name"]),
+        ("jvp(sin(x), x, z[1..])", ["3", "2"]),
+        ("jvp(sin(l[0]), l, l)", ["`l`", "has a list"]),
+        ("let y = broadcast_to(x, [3; 8]); jacobian(y, x)", ["9 axes", "8"]),
+    ] {
+        refused(&program(body), &mentions);
+    }
+    accepted(&program("jacobian(sin(l[0]), l[0])"));
+}

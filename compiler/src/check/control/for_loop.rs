@@ -81,10 +81,11 @@ impl<'g> Checker<'g> {
         self.blame(loc, "for");
         let Some(count) = self.facts.resolve(&len).constant().filter(|_| source.is_unrolled())
         else {
-            let rows = matches!(collect, Some(Collect::Rows)).then(|| match self.facts.is_natural(&len) {
-                true => len.clone(),
-                false => self.graph.pass_count(self.graph.size_value(&len)),
-            });
+            let rows =
+                matches!(collect, Some(Collect::Rows)).then(|| match self.facts.is_natural(&len) {
+                    true => len.clone(),
+                    false => self.graph.pass_count(self.graph.size_value(&len)),
+                });
             return Ok(match self.repeat_stacking(&len, rows, (slots, loc), &mut pass)? {
                 Val::List(_, element, list) if self.facts.is_natural(&len) => {
                     Val::List(ListKind::Array(len), element, list)
@@ -137,7 +138,10 @@ impl<'g> Checker<'g> {
             (_, Some(("enumerate", [list]))) => {
                 let (source, len) = self.source(&list.value)?;
                 Ok((
-                    Source::Zip(vec![Source::Range { start: 0.into(), len: len.clone(), dtype: DType::I64 }, source]),
+                    Source::Zip(vec![
+                        Source::Range { start: 0.into(), len: len.clone(), dtype: DType::I64 },
+                        source,
+                    ]),
                     len,
                 ))
             }
@@ -208,7 +212,9 @@ impl<'g> Checker<'g> {
 
     /// `start + index`, in a range of this length.
     fn counter(&mut self, start: &Size, len: &Size, index: &Size) -> Size {
-        let is_plain = |term: &Term| term.factors.is_empty() || term.symbol().is_some_and(|s| s.kind != SymbolKind::Signed);
+        let is_plain = |term: &Term| {
+            term.factors.is_empty() || term.symbol().is_some_and(|s| s.kind != SymbolKind::Signed)
+        };
         if index.constant().is_some() || start.terms().iter().all(is_plain) {
             return start + index;
         }
@@ -217,14 +223,20 @@ impl<'g> Checker<'g> {
 
     /// `index * step`, which is a position in a source of this length.
     fn stepped(&mut self, step: &Size, len: &Size, index: &Size) -> Size {
-        if index.constant().is_some() { index * step } else { self.in_range([index, step], MapFn::Mul, &0.into(), len) }
+        if index.constant().is_some() {
+            index * step
+        } else {
+            self.in_range([index, step], MapFn::Mul, &0.into(), len)
+        }
     }
 
     /// A symbol for a sum or a product that is known to be among the `len` numbers from `first`.
     /// It cannot overflow, and as a symbol it is not tested for that at each use.
     fn in_range(&mut self, [a, b]: [&Size; 2], function: MapFn, first: &Size, len: &Size) -> Size {
-        let kind = if self.facts.is_natural(first) { SymbolKind::Unknown } else { SymbolKind::Signed };
-        let symbol = self.read(self.graph.size_value(a).binary(function, self.graph.size_value(b)), kind);
+        let kind =
+            if self.facts.is_natural(first) { SymbolKind::Unknown } else { SymbolKind::Signed };
+        let symbol =
+            self.read(self.graph.size_value(a).binary(function, self.graph.size_value(b)), kind);
         self.facts.learn_index_below(&(&symbol - first), len);
         symbol
     }

@@ -83,7 +83,11 @@ impl<'g> Checker<'g> {
                 (Some(row), Some(rows)) => this.stacked(row, [position, rows], first_local)?,
                 _ => None,
             };
-            carried.extend(if stacked.is_some() { stacked } else { this.made_in_loop(collected, first_local)? });
+            carried.extend(if stacked.is_some() {
+                stacked
+            } else {
+                this.made_in_loop(collected, first_local)?
+            });
             Ok::<_, Diagnostic>((carried, go_on))
         });
         self.scope.rewind(mark);
@@ -247,7 +251,8 @@ impl<'g> Checker<'g> {
         let Some::<Vec<_>>(shape) = shape else { return Ok(None) };
         let row = row.assume(&shape);
         let start = self.graph.declare(row.stacked_type(&rows));
-        let leaf = Leaf { before: None, start, end: start.with_row(position, row), after: start.ty() };
+        let leaf =
+            Leaf { before: None, start, end: start.with_row(position, row), after: start.ty() };
         let ty = Ty::tensor(row.dtype(), start.shape());
         Ok(Some(Carried { role: Role::Collected, ty, leaves: vec![leaf] }))
     }
@@ -265,7 +270,9 @@ impl<'g> Checker<'g> {
                 (Role::Returned, Val::tuple([RETURNING, RESULT].map(|x| self.scope.get(x))))
             }
         };
-        let ty = self.type_of(&value).map_sizes(&mut |size| self.outside(size, first_local).unwrap_or_else(Size::hole));
+        let ty = self
+            .type_of(&value)
+            .map_sizes(&mut |size| self.outside(size, first_local).unwrap_or_else(Size::hole));
         let value = self.conform(value, &ty, "the value")?;
         if let Role::Collected = role {
             let start = self.graph.declare(Type::List);

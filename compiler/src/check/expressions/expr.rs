@@ -75,7 +75,9 @@ impl<'g> Checker<'g> {
             }
             ExprKind::Array(items) => self.each(items, |_| element.clone()).map(Val::array),
             ExprKind::Repeat(value, count) => self.repeated(value, count, element),
-            ExprKind::Collect(repetition) => self.run_loop(repetition, loc, Some(Collect::List(element))),
+            ExprKind::Collect(repetition) => {
+                self.run_loop(repetition, loc, Some(Collect::List(element)))
+            }
             ExprKind::Struct(path, fields, base) => {
                 self.struct_literal(path, fields, base.as_deref(), hint)
             }

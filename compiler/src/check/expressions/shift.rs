@@ -26,10 +26,15 @@ impl<'g> Checker<'g> {
         self.elementwise(&[x, amount])?;
         Ok(match amount.number() {
             // The greatest power does not fit a signed type.
-            Some(Number::Integer(amount)) if function == MapFn::Mul || amount < i128::from(bits - 1) => {
+            Some(Number::Integer(amount))
+                if function == MapFn::Mul || amount < i128::from(bits - 1) =>
+            {
                 x.binary(function, x.graph.number(x.dtype(), Number::Integer(1 << amount)))
             }
-            _ => x.binary(if function == MapFn::Mul { MapFn::Shl } else { MapFn::Shr }, amount.cast(x.dtype())),
+            _ => x.binary(
+                if function == MapFn::Mul { MapFn::Shl } else { MapFn::Shr },
+                amount.cast(x.dtype()),
+            ),
         }
         .into())
     }

@@ -140,7 +140,9 @@ impl<'g> Checker<'g> {
                     value.loc,
                 ),
                 _ => match &value.kind {
-                    ExprKind::Collect(repetition) if (operation.name(), position) == ("stack", 0) => {
+                    ExprKind::Collect(repetition)
+                        if (operation.name(), position) == ("stack", 0) =>
+                    {
                         let rows = self.run_loop(repetition, value.loc, Some(Collect::Rows))?;
                         Argument::written(rows, value, &format!("the argument {label}"))
                     }

@@ -38,13 +38,19 @@ fn derivative<'g>(c: &mut Call<'_, 'g>, order: usize) -> Result<Val<'g>> {
         let backward = || [jacobian_rows(y, by_x)];
         let forward = || {
             let (cotangent, loss) = weighted(y);
-            [jacobian_rows(by_x(loss), |loss| by_cotangent(loss, cotangent).flatten()).transposed().cast(x.dtype())]
+            [jacobian_rows(by_x(loss), |loss| by_cotangent(loss, cotangent).flatten())
+                .transposed()
+                .cast(x.dtype())]
         };
         let [matrix] = match c.facts.at_most(&rows, &columns) {
             Verdict::Proved => backward(),
             _ if rows.is(1) => backward(),
             Verdict::Refuted => forward(),
-            _ => c.graph.size_value(&rows).binary(MapFn::Le, c.graph.size_value(&columns)).branch(backward, forward),
+            _ => c
+                .graph
+                .size_value(&rows)
+                .binary(MapFn::Le, c.graph.size_value(&columns))
+                .branch(backward, forward),
         };
         y = matrix.reshape(&[y.shape(), x.shape()].concat());
     }
@@ -65,22 +71,22 @@ fn jvp<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let variables = Variables::of(c, &x)?;
     let (cotangent, loss) = weighted(y);
     let gradient = variables.gradient(c, loss, GradientOptions::default());
-    let ty = c.type_of(&gradient);
-    let pairs: Vec<_> = match gradient {
-        Val::Tensor(_) | Val::Tuple(_) | Val::Struct(..) => {
-            gradient.leaves().into_iter().zip(c.conform(v.value, &ty, &v.label)?.leaves()).collect()
-        }
-        _ => {
-            let gradient = c.argument(gradient, x.label.clone(), x.loc);
-            let gradient = c.tensor(&gradient)?;
-            let ty = c.type_of(&gradient.into());
-            vec![(gradient, c.conform(v.value, &ty, &v.label)?.leaves()[0])]
-        }
-    };
-    if pairs.iter().any(|(gradient, _)| gradient.ty() == Type::List) {
-        let error = c.error_at(x.loc, format!("needs {} to hold only tensors, but it has a list", x.label));
+    if gradient.leaves().iter().any(|leaf| leaf.ty() == Type::List) {
+        let error =
+            c.error_at(x.loc, format!("needs {} to hold only tensors, but it has a list", x.label));
         return Err(error.help("name the tensors to move, as in `jvp(y, (a, b), (va, vb))`"));
     }
+    // A variable such as `[a, b]` holds its elements apart.
+    let gradient = match gradient {
+        Val::Items(..) => {
+            let parts = c.argument(gradient, x.label.clone(), x.loc);
+            c.tensor(&parts)?.into()
+        }
+        tree => tree,
+    };
+    let ty = c.type_of(&gradient);
+    let tangents = c.conform(v.value, &ty, &v.label)?.leaves();
+    let pairs: Vec<_> = gradient.leaves().into_iter().zip(tangents).collect();
     // The type of a struct does not tell its `?` sizes.
     for &(gradient, tangent) in &pairs {
         c.labels.extend([(gradient.value, x.label.clone()), (tangent.value, v.label.clone())]);

@@ -6,7 +6,9 @@ use crate::check::types::ty::Ty;
 use crate::check::types::unify::within;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::Result;
-use crate::ir::{Gradient, GradientLeaf, GradientOptions, ListOp, MapFn, Node, Op, Role, Type, Value};
+use crate::ir::{
+    Gradient, GradientLeaf, GradientOptions, ListOp, MapFn, Node, Op, Role, Type, Value,
+};
 use std::collections::{HashMap, HashSet};
 
 pub(super) fn stop_gradient<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -27,7 +29,11 @@ pub(super) fn grad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     c.require_rank(loss, 0..=0)
         .map_err(|error| error.help("reduce it to one number with `sum` or `mean`"))?;
     let through_updates = c.switch("through_updates")?;
-    Ok(Variables::of(c, &wrt)?.gradient(c, loss, GradientOptions { through_updates, may_be_zero: false }))
+    Ok(Variables::of(c, &wrt)?.gradient(
+        c,
+        loss,
+        GradientOptions { through_updates, may_be_zero: false },
+    ))
 }
 
 /// The variables that a gradient is taken by.
@@ -55,8 +61,17 @@ impl<'g> Variables<'g> {
     pub fn gradient(&self, c: &Call<'_, 'g>, loss: Node<'g>, options: GradientOptions) -> Val<'g> {
         let gradient = Gradient { leaves: self.leaves.clone(), options };
         let outputs: Vec<_> = self.inputs.iter().map(|input| c.graph.declare(input.ty())).collect();
-        c.graph.add(Op::Gradient(gradient.into()), &[&[loss], &self.inputs[..]].concat(), &outputs, Vec::new());
-        gradient_like(c, &self.wrt.value, &Node::values(&self.inputs).into_iter().zip(outputs).collect())
+        c.graph.add(
+            Op::Gradient(gradient.into()),
+            &[&[loss], &self.inputs[..]].concat(),
+            &outputs,
+            Vec::new(),
+        );
+        gradient_like(
+            c,
+            &self.wrt.value,
+            &Node::values(&self.inputs).into_iter().zip(outputs).collect(),
+        )
     }
 
     fn collect(
@@ -110,8 +125,11 @@ impl<'g> Variables<'g> {
                     "needs {} to be a variable, a field or an element of a list",
                     leaf.label
                 );
-                let (error, result) = (c.error_at(self.wrt.loc, needs), c.graph.site().differentiated());
-                return Err(error.help(format!("name it with `let`, and compute {result} from that name")));
+                let (error, result) =
+                    (c.error_at(self.wrt.loc, needs), c.graph.site().differentiated());
+                return Err(
+                    error.help(format!("name it with `let`, and compute {result} from that name"))
+                );
             };
             gets.splice(0..0, (op != Op::Alias).then_some(node.value));
             node = inputs[0];

@@ -71,7 +71,9 @@ fn require_alike<'g>(c: &mut Checker<'g>, a: Node<'g>, b: Node<'g>, except: usiz
 fn join<'g>(c: &mut Call<'_, 'g>, stacks: bool) -> Result<Val<'g>> {
     let list = c.get("parts");
     // A loop that is written in the call has stacked its values already.
-    if let (&Val::Tensor(rows), Some(ExprKind::Collect(_))) = (&list.value, list.expr.map(|expr| &expr.kind)) {
+    if let (&Val::Tensor(rows), Some(ExprKind::Collect(_))) =
+        (&list.value, list.expr.map(|expr| &expr.kind))
+    {
         let axis = c.axis("axis", rows.rank())?;
         return Ok(rows.permute((1..=axis).chain([0]).chain(axis + 1..rows.rank())).into());
     }

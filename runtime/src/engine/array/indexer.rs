@@ -105,7 +105,8 @@ impl<T: Element, const R: usize> Indexer<'_, T, R> {
                 rest /= axes[position].1;
             }
             // SAFETY: the part stays within `sizes`, and this is one of its elements.
-            let element = |i: usize, step| unsafe { self.data.offset(offset + i as isize * step).read() };
+            let element =
+                |i: usize, step| unsafe { self.data.offset(offset + i as isize * step).read() };
             let line = &mut out[row * len..][..len];
             // With a constant step, a row is loaded as vectors. A shorter one is not worth the branch.
             if len >= 4 && step == 1 {

@@ -24,7 +24,8 @@ pub fn small_solve<T: Real, const N: usize, const K: usize, const LEN: usize>(
         let sides = &mut x.as_chunks_mut::<K>().0.as_chunks_mut::<N>().0[item];
         if !eliminate(square, sides) {
             return generally([items, N, K], |out| {
-                let (a, b) = (Array::from_slice(a, &[items, N, N]), Array::from_slice(b, &[items, N, K]));
+                let (a, b) =
+                    (Array::from_slice(a, &[items, N, N]), Array::from_slice(b, &[items, N, K]));
                 solve(&a, &b, out, site)
             });
         }
@@ -62,7 +63,10 @@ fn generally<T: Real, const LEN: usize>(
 /// Replaces `b` with the solution, by elimination with partial pivoting. Returns whether the pivots
 /// were sound.
 #[inline(always)]
-fn eliminate<T: Real, const N: usize, const K: usize>(mut a: [[T; N]; N], b: &mut [[T; K]; N]) -> bool {
+fn eliminate<T: Real, const N: usize, const K: usize>(
+    mut a: [[T; N]; N],
+    b: &mut [[T; K]; N],
+) -> bool {
     for j in 0..N {
         // Swapping at each better row keeps every index a constant, and so the rows in registers.
         for i in j + 1..N {

@@ -12,7 +12,13 @@ pub fn small_random_uniform<T: Cast, const N: usize>(math: Math, key: u64) -> [T
     let [a, _, c, _] = first_words::<N>(key);
     small::map(
         #[inline(always)]
-        |i| if is_type!(T, F32) { math.cast(unit_f32(a[i])) } else { math.cast(unit_f64(a[i], c[i])) },
+        |i| {
+            if is_type!(T, F32) {
+                math.cast(unit_f32(a[i]))
+            } else {
+                math.cast(unit_f64(a[i], c[i]))
+            }
+        },
     )
 }
 

@@ -44,7 +44,11 @@ pub fn are_below<T: Copy + Into<i128>>(ids: &[T], limit: i64) -> bool {
 #[inline(always)]
 pub fn gather<T: Element, const N: usize>(x: &[T], indexed: Indexed<'_>) -> [T; N] {
     let mut out = [T::default(); N];
-    indexed.for_each(N, #[inline(always)] |at, source| out[at] = x[source]);
+    indexed.for_each(
+        N,
+        #[inline(always)]
+        |at, source| out[at] = x[source],
+    );
     out
 }
 
@@ -56,5 +60,9 @@ pub fn scatter<T: Element>(
     updates: &[T],
     combine: impl Fn(T, T) -> T,
 ) {
-    indexed.for_each(updates.len(), #[inline(always)] |at, target| x[target] = combine(x[target], updates[at]));
+    indexed.for_each(
+        updates.len(),
+        #[inline(always)]
+        |at, target| x[target] = combine(x[target], updates[at]),
+    );
 }

@@ -24,8 +24,8 @@ mod non_max_suppression;
 mod quicksort;
 mod search;
 mod segmented;
-mod small;
 mod select;
+mod small;
 #[cfg(test)]
 mod tests;
 mod top_k;
@@ -34,7 +34,7 @@ mod unique;
 pub use non_max_suppression::non_max_suppression;
 pub use search::{histogram, search_left, search_right};
 pub use segmented::{argsort, sort};
-pub use small::{small_argsort, small_sort};
 pub use select::order_statistics;
+pub use small::{small_argsort, small_sort};
 pub use top_k::top_k_ids;
 pub use unique::unique;

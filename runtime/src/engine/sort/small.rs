@@ -14,7 +14,14 @@ pub fn small_sort<T: Element, const N: usize>(
     descending: bool,
 ) -> [T; N] {
     let order = KeyOrder::<T::Word>::new(T::DTYPE, descending);
-    by_rank(small::map(#[inline(always)] |at| order.encode(bits(x[at]))), sizes, |at, _| x[at])
+    by_rank(
+        small::map(
+            #[inline(always)]
+            |at| order.encode(bits(x[at])),
+        ),
+        sizes,
+        |at, _| x[at],
+    )
 }
 
 /// The positions that sort the elements. Equal ones keep their order.
@@ -25,7 +32,14 @@ pub fn small_argsort<T: Element, const N: usize>(
     descending: bool,
 ) -> [i64; N] {
     let order = KeyOrder::<T::Word>::new(T::DTYPE, descending);
-    by_rank(small::map(#[inline(always)] |at| order.key(bits(x[at]))), sizes, |_, position| position as i64)
+    by_rank(
+        small::map(
+            #[inline(always)]
+            |at| order.key(bits(x[at])),
+        ),
+        sizes,
+        |_, position| position as i64,
+    )
 }
 
 #[inline(always)]
