@@ -34,6 +34,9 @@ mod pooling;
 
 mod linalg;
 
+#[cfg(feature = "fft")]
+mod fft;
+
 mod index;
 
 mod sort;
@@ -55,6 +58,8 @@ pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};
 pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decode_raw};
 pub use cpu::{Math, vectorized};
+#[cfg(feature = "fft")]
+pub use fft::*;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use matmul::{

@@ -81,7 +81,7 @@ impl<T: Real> Factorisation<'_, T> {
     }
 
     /// Turns `columns` into their part of the LU factors, swapping whole rows to pivot.
-    fn decompose(&mut self, columns: Range<usize>) -> Outcome {
+    pub fn decompose(&mut self, columns: Range<usize>) -> Outcome {
         if let Some([left, right]) = bisect(&columns) {
             self.decompose(left.clone())?;
             self.substitute_forward(left.clone(), &right)?;
@@ -117,7 +117,7 @@ impl<T: Real> Factorisation<'_, T> {
     }
 
     /// Divides `columns` by the lower triangle on `rows`, whose diagonal is taken as ones.
-    fn substitute_forward(&mut self, rows: Range<usize>, columns: &Range<usize>) -> Outcome {
+    pub fn substitute_forward(&mut self, rows: Range<usize>, columns: &Range<usize>) -> Outcome {
         if let Some([upper, lower]) = bisect(&rows) {
             self.substitute_forward(upper.clone(), columns)?;
             self.subtract_block(&lower, &upper, columns, false)?;
@@ -130,7 +130,7 @@ impl<T: Real> Factorisation<'_, T> {
     }
 
     /// Divides `columns` by the upper triangle on `rows`.
-    fn substitute_back(&mut self, rows: Range<usize>, columns: &Range<usize>) -> Outcome {
+    pub fn substitute_back(&mut self, rows: Range<usize>, columns: &Range<usize>) -> Outcome {
         if let Some([upper, lower]) = bisect(&rows) {
             self.substitute_back(lower.clone(), columns)?;
             self.subtract_block(&upper, &lower, columns, false)?;

@@ -92,8 +92,7 @@ impl FactorJob<'_> {
         let (len, target) = (n.saturating_mul(self.columns), out.as_uninit::<T>());
         assert_eq!(items.saturating_mul(len), target.len());
         let target = SharedSlice::new(target);
-        let width =
-            if self.width < PADDED_WIDTH { self.width } else { Panels::<T>::row_width(self.width) };
+        let width = padded_width::<T>(self.width);
         let size = n.saturating_mul(width);
         // Roughly, each element takes a few nanoseconds of scalar work, and `n` multiply-adds in
         // vectors.
@@ -105,7 +104,7 @@ impl FactorJob<'_> {
             let mut matrix = Factorisation { elements: &mut elements, rows: n, width, site };
             for item in cut(items, 1, tasks, task) {
                 factor(&mut matrix, item).map_err(|failure| match failure {
-                    Failure::Pivot => self.fault(item, site),
+                    Failure::Pivot => fault(self.fault, item, items, site),
                     Failure::Matmul(error) => error,
                 })?;
                 // SAFETY: each item is in one task only.
@@ -121,12 +120,16 @@ impl FactorJob<'_> {
         // SAFETY: no task failed, so each wrote its items.
         Ok(unsafe { out.assume_filled() })
     }
+}
 
-    #[cold]
-    fn fault(&self, item: usize, site: &Site) -> Error {
-        let (items, fault) = (self.matrices.batch.len, self.fault);
-        let which =
-            if items > 1 { format!(" (at index {item} of {items})") } else { String::new() };
-        Error::at(site, ErrorKind::Value, format_args!("was given a matrix that {fault}{which}"))
-    }
+/// The width to give rows of so many elements.
+pub(super) fn padded_width<T: Real>(len: usize) -> usize {
+    if len < PADDED_WIDTH { len } else { Panels::<T>::row_width(len) }
+}
+
+/// The error for one of so many matrices.
+#[cold]
+pub(super) fn fault(fault: &str, item: usize, items: usize, site: &Site) -> Error {
+    let which = if items > 1 { format!(" (at index {item} of {items})") } else { String::new() };
+    Error::at(site, ErrorKind::Value, format_args!("was given a matrix that {fault}{which}"))
 }

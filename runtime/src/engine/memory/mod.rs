@@ -6,12 +6,15 @@
 //! | `buffer` | Counts the owners of a block, which tells when it may be written in place |
 //! | `pool` | Keeps each thread's idle blocks, so that the next call finds them warm |
 //! | `packed` | Keeps copies of a tensor that are packed for kernels |
-//! | `store` | Holds those two kinds of block under one bound, and evicts them |
+//! | `plans` | Keeps each thread's FFT plans |
+//! | `store` | Holds those three kinds of memory under one bound, and evicts them |
 //! | `scratch` | A kernel's working memory |
 
 mod buffer;
 mod limit;
 mod packed;
+#[cfg(feature = "fft")]
+mod plans;
 mod pool;
 mod scratch;
 mod store;
@@ -21,5 +24,7 @@ pub(crate) use limit::{admit, refusal};
 pub use limit::{allocation_limit, set_allocation_limit};
 pub use packed::WeightCache;
 pub(crate) use packed::{LARGEST_PACKED, PackedKey, Packing};
+#[cfg(feature = "fft")]
+pub(crate) use plans::kept_plan;
 pub(crate) use scratch::Scratch;
 pub use store::{kept_memory, release_memory, set_kept_memory_limit};

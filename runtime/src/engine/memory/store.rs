@@ -1,8 +1,8 @@
 //! The memory that is kept between calls: one bound for the whole process, and eviction.
 //!
-//! Each thread's pool and each tensor's packed copies are a [`Store`]. A store reserves its bytes
-//! from the bound before it keeps them, and holds on to the reservation as blocks come and go. So a
-//! call that repeats touches nothing that other threads share.
+//! Each thread's pool, its plans, and each tensor's packed copies are a [`Store`]. A store reserves
+//! its bytes from the bound before it keeps them, and holds on to the reservation as blocks come and
+//! go. So a call that repeats touches nothing that other threads share.
 //!
 //! A store that needs more room evicts what has not been used since its own last request. A model
 //! that is no longer run thus makes way for a new one, but a working set that is too large does not
@@ -10,6 +10,7 @@
 
 use super::buffer::Block;
 use super::packed::PackedKey;
+use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -32,7 +33,8 @@ const UNUSED_FOR: Duration = Duration::from_secs(10);
 /// Less than this is not worth a thread that looks for unused blocks.
 const WORTH_WATCHING: usize = 16 << 20;
 
-/// The bytes that Shapewise keeps between calls: idle buffers, and weights packed for its kernels.
+/// The bytes that Shapewise keeps between calls: idle buffers, weights packed for its kernels, and
+/// FFT plans.
 pub fn kept_memory() -> usize {
     all_stores().map(|store| store.lock().bytes).sum()
 }
@@ -61,7 +63,8 @@ struct Contents {
     kind: Kind,
     /// The least recently used first, for idle blocks.
     entries: Vec<Entry>,
-    /// The bytes of the entries, which are never more than `reserved`.
+    plans: Vec<KeptPlan>,
+    /// The bytes of the entries and plans, which are never more than `reserved`.
     bytes: usize,
     reserved: usize,
     /// When it last asked for room.
@@ -74,10 +77,19 @@ struct Entry {
     last_use: u64,
 }
 
+#[cfg_attr(not(feature = "fft"), allow(dead_code))]
+struct KeptPlan {
+    plan: Arc<dyn Any + Send + Sync>,
+    /// What it was made for.
+    size: usize,
+    bytes: usize,
+    last_use: u64,
+}
+
 impl Store {
     pub fn new(kind: Kind) -> Arc<Self> {
-        let contents =
-            Contents { kind, entries: Vec::new(), bytes: 0, reserved: 0, last_request: tick() };
+        let (entries, plans) = (Vec::new(), Vec::new());
+        let contents = Contents { kind, entries, plans, bytes: 0, reserved: 0, last_request: tick() };
         let store = Arc::new(Self(Mutex::new(contents)));
         let mut stores = STORES.lock().unwrap_or_else(PoisonError::into_inner);
         if stores.len() == stores.capacity() {
@@ -130,6 +142,30 @@ impl Store {
         let is_new = contents.entries.iter().all(|entry| entry.key.as_deref() != Some(&key));
         if is_new && contents.has_room(block.layout.size()) {
             contents.insert(block, Some(Box::new(key)));
+        }
+    }
+
+    /// The plan of this type for `size`, which becomes the most recently used.
+    #[cfg(feature = "fft")]
+    pub fn plan<P: Any + Send + Sync>(&self, size: usize) -> Option<Arc<P>> {
+        let plans = &mut self.lock().plans;
+        let found = plans.iter().rposition(|kept| kept.size == size && kept.plan.is::<P>())?;
+        plans[found..].rotate_left(1);
+        let kept = plans.last_mut()?;
+        kept.last_use = CLOCK.load(Relaxed);
+        kept.plan.clone().downcast().ok()
+    }
+
+    /// Keeps a plan. Older ones make way for it if there are `most`, or there is no room.
+    #[cfg(feature = "fft")]
+    pub fn put_plan(&self, size: usize, plan: Arc<dyn Any + Send + Sync>, bytes: usize, most: usize) {
+        let mut contents = self.lock_with_room(bytes);
+        if bytes <= contents.reserved {
+            while !contents.has_room(bytes) || contents.plans.len() == most {
+                contents.bytes -= contents.plans.remove(0).bytes;
+            }
+            contents.bytes += bytes;
+            contents.plans.push(KeptPlan { plan, size, bytes, last_use: CLOCK.load(Relaxed) });
         }
     }
 
@@ -195,7 +231,9 @@ impl Contents {
                 block.discard_pages();
             }
         }
-        self.bytes = self.entries.iter().map(|entry| entry.block.layout.size()).sum();
+        self.plans.retain(|kept| kept.last_use >= time);
+        let blocks = self.entries.iter().map(|entry| entry.block.layout.size());
+        self.bytes = blocks.chain(self.plans.iter().map(|kept| kept.bytes)).sum();
         let spare = std::mem::replace(&mut self.reserved, self.bytes) - self.bytes;
         RESERVED.fetch_sub(spare, Relaxed);
         if self.kind == Kind::Packed {

@@ -1,0 +1,53 @@
+//! The plan for each kind and length of transform, which holds its twiddle factors.
+
+use crate::engine::memory::{admit, kept_plan};
+use crate::engine::{Result, Site};
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use rustfft::num_complex::Complex;
+use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
+use std::any::Any;
+use std::sync::Arc;
+
+/// The direction is in the type, since a plan is kept under its type and its length.
+struct ComplexPlan<T, const INVERSE: bool>(Arc<dyn Fft<T>>);
+
+pub(super) fn complex<T: FftNum>(len: usize, inverse: bool, site: &Site) -> Result<Arc<dyn Fft<T>>> {
+    fn directed<T: FftNum, const INVERSE: bool>(len: usize, site: &Site) -> Result<Arc<dyn Fft<T>>> {
+        let direction = if INVERSE { FftDirection::Inverse } else { FftDirection::Forward };
+        let make = || ComplexPlan::<T, INVERSE>(FftPlanner::new().plan_fft(len, direction));
+        Ok(plan::<T, _>(len, site, make)?.0.clone())
+    }
+    if inverse { directed::<T, true>(len, site) } else { directed::<T, false>(len, site) }
+}
+
+pub(super) fn real<T: FftNum>(len: usize, site: &Site) -> Result<Arc<Arc<dyn RealToComplex<T>>>> {
+    plan::<T, _>(len, site, || RealFftPlanner::new().plan_fft_forward(len))
+}
+
+pub(super) fn real_inverse<T: FftNum>(
+    len: usize,
+    site: &Site,
+) -> Result<Arc<Arc<dyn ComplexToReal<T>>>> {
+    plan::<T, _>(len, site, || RealFftPlanner::new().plan_fft_inverse(len))
+}
+
+/// A planner holds on to every plan that it has made, so `make` uses one of its own.
+fn plan<T, P: Any + Send + Sync>(len: usize, site: &Site, make: impl FnOnce() -> P) -> Result<Arc<P>> {
+    kept_plan(len, || {
+        let bytes = estimated_bytes::<T>(len);
+        admit(bytes, site).map(|()| (make(), bytes))
+    })
+}
+
+/// A plan does not tell its size. It has about one factor for each element, or if its length has a
+/// large prime factor, those of a convolution that is up to four times as long.
+fn estimated_bytes<T>(len: usize) -> usize {
+    let mut rest = len;
+    for prime in [2, 3, 5, 7, 11] {
+        while rest > 1 && rest.is_multiple_of(prime) {
+            rest /= prime;
+        }
+    }
+    let factors = len.saturating_mul(2).saturating_add(rest.saturating_mul(8));
+    factors.saturating_mul(size_of::<Complex<T>>()).saturating_add(1024)
+}
