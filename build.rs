@@ -4,6 +4,8 @@ use serde_json::Value;
 use std::{env, error::Error, fs, path::Path};
 
 const CASES: &str = "tests/conformance/cases";
+/// The families that need a feature of the same name. They run in `tests/numerical`.
+const OPTIONAL: [&str; 2] = ["fft", "linalg"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={CASES}");
@@ -12,17 +14,21 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut files =
         fs::read_dir(CASES)?.map(|f| Ok(f?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
-    let mut source = String::new();
+    let (mut core, mut optional) = (String::new(), String::new());
     for file in files {
+        let is_optional = OPTIONAL.iter().any(|&family| file.file_stem() == Some(family.as_ref()));
+        let source = if is_optional { &mut optional } else { &mut core };
         for line in fs::read_to_string(file)?.lines() {
             let case: Value = serde_json::from_str(line)?;
             let name = case["name"].as_str().ok_or("a case has no name")?;
             if case["runs"].is_array() && wanted.split(',').any(|part| name.contains(part)) {
-                source += &module(name, &case).ok_or(format!("{name} is malformed"))?;
+                *source += &module(name, &case).ok_or(format!("{name} is malformed"))?;
             }
         }
     }
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("conformance.rs"), source)?)
+    let folder = env::var("OUT_DIR")?;
+    fs::write(Path::new(&folder).join("conformance.rs"), core)?;
+    Ok(fs::write(Path::new(&folder).join("optional_conformance.rs"), optional)?)
 }
 
 /// The case's block, and a test that passes each run's inputs to its `f`.

@@ -170,6 +170,53 @@ add('einsum("abc,adc->abd", x, y)', "np.matmul(x, y.swapaxes(1, 2))")
 add("solve(square_, x)", "np.linalg.solve(square_, x)", "torch.linalg.solve(square_, x)", strided=False)
 add("cholesky(square_)", "np.linalg.cholesky(square_)", "torch.linalg.cholesky(square_)", strided=False)
 
+
+def linalg(shapewise: str, variant: str, peers: str | None = None, types: str = FLOATS) -> None:
+    name, text = f"{shapewise.partition('(')[0]} {variant}", peers or shapewise
+    add(shapewise, f"np.linalg.{text}", f"torch.linalg.{text}", name=name, types=types, strided=False)
+
+
+for matrices in "x", "rows", "tiny", "large":
+    linalg(f"qr({matrices})", matrices)
+    linalg(f"svd({matrices})", matrices, f"svd({matrices}, full_matrices=False)")
+for matrices in "square_", "tiny", "definite":
+    linalg(f"eigh({matrices})", matrices)
+    linalg(f"inv({matrices})", matrices, types="f64" if matrices == "tiny" else FLOATS)
+    linalg(f"slogdet({matrices})", matrices)
+linalg("det(tiny)", "tiny")
+linalg("det(square_ / len(square_[0]) as f64)", "square_", "det(square_ / B)", types="f64")
+for system, variant in ("rows, targets", "rows"), ("definite, large", "definite"):
+    linalg(f"lstsq({system})", variant, f"lstsq({system})[0]")
+for a, b in ("square_", "x"), ("definite", "large"):
+    theirs = f"torch.linalg.solve_triangular({a}, {b}, upper=True)"
+    add(f"solve_triangular({a}, {b})", None, theirs, name=f"solve_triangular {a}", types=FLOATS, strided=False)
+
+
+def fourier(function: str, signal: str, types: str = FLOATS) -> None:
+    """The peers' complex numbers are views of the same memory."""
+    numpy, torch = signal, signal
+    if function != "rfft":
+        numpy, torch = f"as_complex({signal})", f"torch.view_as_complex({signal})"
+    numpy, torch = f"np.fft.{function}({numpy})", f"torch.fft.{function}({torch})"
+    if function != "irfft":
+        numpy, torch = f"as_pairs({numpy})", f"torch.view_as_real({torch})"
+    add(f"{function}({signal})", numpy, torch, name=f"{function} {signal}", types=types, strided=signal == "x")
+
+
+for function in "fft", "ifft", "irfft":
+    fourier(function, "pairs")
+    fourier(function, "long_pairs", types="f32")
+fourier("rfft", "x")
+fourier("rfft", "v")
+for width, hop in (16, 4), (100, 25):
+    add(
+        f"stft(v, {width}, {hop})",
+        f"spectrogram(v, {width}, {hop})",
+        f"torch.view_as_real(torch.stft(v, {width}, {hop}, window=torch.hann_window({width}), "
+        "center=False, return_complex=True).mT)",
+        name=f"stft {width}",
+    )
+
 add("reshape(x, [-1])")
 add("transpose(x)", torch="x.permute(2, 1, 0)", types="f32 f64 u8")
 for pair in "0, 1", "1, 2":

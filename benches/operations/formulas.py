@@ -31,3 +31,16 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, most: int) -> np.ndarray:
         if len(kept) == most:
             break
     return np.array(kept)
+
+
+def as_complex(pairs: np.ndarray) -> np.ndarray:
+    return pairs.view(np.result_type(pairs, np.complex64))[..., 0]
+
+
+def as_pairs(numbers: np.ndarray) -> np.ndarray:
+    return numbers[..., None].view(numbers.real.dtype)
+
+
+def spectrogram(signal: np.ndarray, width: int, hop: int) -> np.ndarray:
+    frames = np.lib.stride_tricks.sliding_window_view(signal, width)[::hop]
+    return as_pairs(np.fft.rfft(frames * np.hanning(width + 1)[:-1].astype(signal.dtype)))

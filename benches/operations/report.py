@@ -12,6 +12,8 @@ from .cases import EXEMPT, Case
 
 CAP = 4.0
 WORST = 15
+# The results that are compared. Each library gives the vectors beside them signs of its own.
+DEFINED = {"svd": slice(1, 2), "eigh": slice(0, 1)}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Row:
 def agree(case: Case, ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> bool:
     if [result["shape"] for result in ours] != [result["shape"] for result in theirs]:
         return False
-    for mine, other in zip(ours, theirs):
+    for mine, other in list(zip(ours, theirs))[DEFINED.get(case.operation, slice(None))]:
         a, b = np.array(mine["elements"]), np.array(other["elements"])
         if "rng" in case.words:
             # Two samples of one distribution, unless their means or spreads are far apart.

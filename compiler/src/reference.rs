@@ -1,6 +1,6 @@
 //! The manual's page of operations, written from the compiler's own table.
 
-use crate::check::ops::FAMILIES;
+use crate::check::ops::{FAMILIES, Feature};
 use std::fmt::Write;
 
 const INTRODUCTION: &str = "\
@@ -19,7 +19,12 @@ This page is generated from the table in `compiler/src/check/ops`.
 pub fn operation_reference() -> String {
     let mut page = String::from(INTRODUCTION);
     for (family, tables) in FAMILIES {
-        let _ = write!(page, "\n## {family}\n\n| Operation | Gives |\n|---|---|\n");
+        let _ = write!(page, "\n## {family}\n\n");
+        if let Some(Feature { name, .. }) = tables[0][0].feature {
+            let more = "[Numerical work](numerical.md) has their conventions and gradients.";
+            let _ = write!(page, "These need the feature `{name}`. {more}\n\n");
+        }
+        page += "| Operation | Gives |\n|---|---|\n";
         for operation in tables.iter().copied().flatten() {
             let _ = writeln!(page, "| `{}` | {} |", operation.signature, operation.summary);
         }

@@ -304,7 +304,7 @@ recipes! {
         "identity()" => (eye(n)) => [[1, 0], [0, 1]];
     }
     { let a = [[2.0f64, 1.0], [1.0, 3.0]]; } {
-        "inv()" => (solve(a, eye(shape(a)[-1], dtype(a)))) => [[0.6, -0.2], [-0.2, 0.4]];
+        "inverse()" => (solve(a, eye(shape(a)[-1], dtype(a)))) => [[0.6, -0.2], [-0.2, 0.4]];
         "logdet()" => (2.0 * sum(log(einsum("ii->i", cholesky(a))))) => (5f64.ln());
     }
     { let (a, b) = ([1.0, 2.0, 3.0], [4.0, 6.0, 5.0]); } {

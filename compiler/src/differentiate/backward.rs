@@ -4,6 +4,7 @@ use super::flow::is_real;
 use super::lists::split_element;
 use super::{Differentiator, refuse, views};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::ir::Routine::{Eigh, Qr, Slogdet, Svd};
 use crate::ir::{
     DType, Graph, Handover, Inliner, Instruction, ListOp, Node, Op, Region, Site, Type, Value,
 };
@@ -205,6 +206,9 @@ impl<'a, 'g> Backward<'a, 'g> {
             Op::Call(callee, sizes) => return self.call(instruction, callee, sizes),
             Op::List(op) => self.list(&op, &inputs, &outputs),
             Op::View(view) => self.view(&view, inputs[0], outputs[0]),
+            Op::Routine(routine @ (Qr | Svd | Eigh | Slogdet)) => {
+                self.decomposition(routine, inputs[0], &outputs)
+            }
             op => {
                 let g = self.take(outputs[0]);
                 match op {

@@ -14,7 +14,9 @@
 //! Every rule is written in primitives that have rules, so a gradient has a gradient.
 
 mod backward;
+mod decompositions;
 mod flow;
+mod fourier;
 mod lists;
 mod maps;
 mod pools;

@@ -1,9 +1,10 @@
 //! The rules of matmuls, updates, gathers and routines.
 
 use super::backward::Backward;
-use super::maps;
+use super::{fourier, maps};
 use super::views::copied;
 use crate::diagnostic::Result;
+use crate::ir::Routine::{Cofactors, Det, Fft, Irfft, Lstsq, Rfft, SolveTriangular};
 use crate::ir::{Convolution, Convolved, DType, MapFn, Node, Op, Routine, Type, ViewAxis};
 use crate::size::Size;
 
@@ -75,6 +76,12 @@ impl<'g> Backward<'_, 'g> {
                 self.give(x, || -right.matmul(y.transposed()));
             }
             Op::Routine(Routine::Cholesky) => self.give(x, || cholesky(y, g)),
+            Op::Routine(routine @ (Det | Cofactors | SolveTriangular { .. } | Lstsq)) => {
+                self.matrix_function(routine, inputs, [y, g])
+            }
+            Op::Routine(routine @ (Fft { .. } | Rfft | Irfft)) => {
+                self.give(x, || fourier::transposed(routine, x, g))
+            }
             _ => return Err(self.blocked()),
         }
         Ok(())

@@ -13,6 +13,7 @@ mod fold;
 mod function;
 mod fused;
 mod inline;
+mod matrices;
 mod message;
 mod op;
 mod routine;

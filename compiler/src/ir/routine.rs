@@ -58,6 +58,21 @@ routines! {
     MaxPoolGradient => call("max_pool_gradient", &[Output(0)]);
     Solve => call("solve", &[]).demands("a matrix that is not singular");
     Cholesky => call("cholesky", &[]).demands("a matrix that is positive definite");
+    /// `(a, b)`.
+    SolveTriangular { lower: bool, unit_diagonal: bool } => call("solve_triangular", &[])
+        .demands("a diagonal without zeros");
+    /// `(a, b, rcond)`.
+    Lstsq => call("lstsq", &[]).scalars_from(2);
+    Qr => call("qr", &[]);
+    Svd => call("svd", &[]);
+    Eigh => call("eigh", &[]);
+    Det => call("det", &[]);
+    Slogdet => call("slogdet", &[]);
+    /// The gradient of `Det`.
+    Cofactors => call("cofactors", &[]);
+    Fft { inverse: bool } => call("fft", &[]);
+    Rfft => call("rfft", &[]);
+    Irfft => call("irfft", &[]);
     /// `(key)`, like the other random routines.
     Uniform => call("random_uniform", &[Output(0)]).scalars_from(0);
     Normal => call("random_normal", &[Output(0)]).scalars_from(0);

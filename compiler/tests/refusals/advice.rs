@@ -31,7 +31,7 @@ fn another_librarys_operation_is_no_typo() {
     for name in ["zero_", "requires_grad_", "relu_", "clamp_", "scatter_add_"] {
         assert!(error(&format!("x.{name}()")).contains("assign a result"), "{name}");
     }
-    assert!(error("np.svd(x)").contains("Shapewise lacks this operation"));
+    assert!(error("np.expm(x)").contains("Shapewise lacks this operation"));
     assert!(error("resize(x, [4, 4], method = bicubic)").contains("Shapewise lacks this method"));
 }
 

@@ -1,6 +1,6 @@
 //! Matching the arguments of an operation to its signature.
 
-use super::{Call, Operation, habits};
+use super::{Call, Feature, Operation, habits};
 use crate::check::checker::Checker;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::{Result, counted};
@@ -150,6 +150,12 @@ impl<'g> Checker<'g> {
         let value = self
             .operate(&operands, |checker| (operation.lower)(&mut Call { checker, arguments }))
             .map_err(|error| habits::misarranged(error, self, operation, &operands))?;
+        if let Some(Feature { name: feature, is_on: false }) = operation.feature {
+            let error = name.loc.error(format!("`{name}` needs Shapewise's feature `{feature}`"));
+            return Err(error.help(format!(
+                "in Cargo.toml, add `features = [\"{feature}\"]` to the dependency on `shapewise`"
+            )));
+        }
         match guess {
             Some(guess) => self.floats.guessed(guess, &value.leaves()),
             None if is_typed => self.floats.note_written(&value.leaves()),

@@ -163,7 +163,13 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("tensordot", "name the axes that are summed, as in `einsum(\"ijk,jkl->il\", a, b)`"),
     ("outer", "`einsum(\"i,j->ij\", a, b)`"),
     ("trace", "`einsum(\"ii->\", x)`"),
-    ("inv inverse", "`solve(a, eye(shape(a)[-1], dtype(a)))`"),
+    (
+        "inverse",
+        "with the feature `linalg` it is named inv; without that, write \
+         `solve(a, eye(shape(a)[-1], dtype(a)))`",
+    ),
+    ("eigvalsh", "with the feature `linalg`, take the first result of eigh"),
+    ("svdvals", "with the feature `linalg`, take the second result of svd"),
     (
         "logdet",
         "for a symmetric, positive definite matrix, write \
@@ -262,25 +268,25 @@ pub(super) const LACKING: &str = "\
     cholesky_ex cholesky_inverse cholesky_solve choose combinations complex compress cond conj conv \
     conv1d_transpose conv2d_transpose conv3d conv_transpose conv_transpose1d conv_transpose2d \
     conv_transpose3d convolve copysign corrcoef correlate cosine_similarity crelu ctc_loss cummax \
-    cummin cumprod cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d det diag_embed \
+    cummin cumprod cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d diag_embed \
     diagflat digamma digitize dist divmod dropout1d dropout2d dropout3d dsplit dynamic_slice \
-    dynamic_update_slice eig eigh eigvals eigvalsh embedding_bag empty empty_like erfcx erfinv exp1 \
-    exp10 expi expm expn exponential fft fft2 fftn fftshift flatnonzero fliplr flipud fmax fmin fold \
+    dynamic_update_slice eig eigvals embedding_bag empty empty_like erfcx erfinv exp1 \
+    exp10 expi expm expn exponential fft2 fftn fftshift flatnonzero fliplr flipud fmax fmin fold \
     frac fract frexp gamma gammaln gcd geomspace glu grid_sample gumbel_softmax hard_sigmoid \
     hard_tanh hardshrink hardsigmoid hardtanh heaviside hessian hinge_loss histc histogram hsplit \
-    huber_loss hypot i0 ifft ifft2 ifftn imag in_top_k index_fill inner insert interp \
-    intersect1d irfft irfft2 isclose isin isnat isneginf isposinf istft jacfwd jacobian \
+    huber_loss hypot i0 ifft2 ifftn imag in_top_k index_fill inner insert interp \
+    intersect1d irfft2 isclose isin isnat isneginf isposinf istft jacfwd jacobian \
     jacrev jvp kl_div kron kthvalue l2_normalize lcm ldexp lerp lexsort lgamma local_response_norm \
-    logcumsumexp logit logm logspace lp_pool2d lstsq lu lu_factor lu_solve masked_scatter \
+    logcumsumexp logit logm logspace lp_pool2d lu lu_factor lu_solve masked_scatter \
     matrix_exp matrix_norm matrix_power matrix_rank matvec max_pool1d max_pool3d \
     max_unpool2d meshgrid mode modf moments msort multi_dot multinomial nan_to_num nanargmax \
     nanargmin nancumprod nancumsum nanmedian nanpercentile nanprod nanquantile nanstd nanvar ndtr \
     ndtri nextafter partition pdist percentile pinv pinverse pixel_shuffle poisson polyfit \
-    polygamma polyval prelu ptp put qr quantile rad2deg radians rand_like randn_like real renorm \
-    rfft rfft2 rfftn rot90 rrelu rsub scan scatter_div scatter_max scatter_min scatter_mul \
+    polygamma polyval prelu ptp put quantile rad2deg radians rand_like randn_like real renorm \
+    rfft2 rfftn rot90 rrelu rsub scan scatter_div scatter_max scatter_min scatter_mul \
     scatter_nd scatter_nd_add scatter_reduce scatter_sub segment_max segment_mean segment_min \
-    segment_prod selu setdiff1d sgn shuffle signbit signum sinc slogdet smooth_l1_loss softshrink \
-    softsign solve_triangular sqrtm std_mean stft svd svdvals tanhshrink tensor_split tensorinv \
+    segment_prod selu setdiff1d sgn shuffle signbit signum sinc smooth_l1_loss softshrink \
+    softsign sqrtm std_mean tanhshrink tensor_split tensorinv \
     tensorsolve threshold trapezoid trapz tri triangular_solve tril_indices triu_indices \
     truncated_normal unflatten unfold union1d unique_consecutive unravel_index \
     unsorted_segment_max unsorted_segment_mean unsorted_segment_min unsorted_segment_prod \

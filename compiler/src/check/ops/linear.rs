@@ -67,7 +67,7 @@ pub(super) fn solve_with<'g>(
 fn solve<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let [a, b] = c.xs(["a", "b"], Floats)?;
     require_square(c, a)?;
-    solve_with(c, [a, b], |a, b| a.derive(Op::Routine(Routine::Solve), &[b], b.shape()))
+    solve_with(c, [a, b], |a, b| a.solve_by(Routine::Solve, b))
 }
 
 fn cholesky<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

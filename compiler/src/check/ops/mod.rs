@@ -6,11 +6,13 @@ mod arrange;
 mod attention;
 mod call;
 mod create;
+mod decompose;
 mod dependent;
 mod einsum;
 mod einsum_order;
 mod elementwise;
 pub(crate) mod foreign;
+mod fourier;
 mod gradient;
 pub(super) mod habits;
 mod image;
@@ -39,7 +41,16 @@ pub(crate) struct Operation {
     pub signature: &'static str,
     /// What it does, and the shape that it gives.
     pub summary: &'static str,
+    /// The feature that brings its kernel, if it needs one.
+    pub feature: Option<Feature>,
     lower: for<'a, 'g> fn(&mut Call<'a, 'g>) -> Result<Val<'g>>,
+}
+
+/// A Cargo feature of the runtime, which turns on one of the same name here.
+#[derive(Clone, Copy)]
+pub(crate) struct Feature {
+    pub name: &'static str,
+    is_on: bool,
 }
 
 impl Operation {
@@ -48,22 +59,33 @@ impl Operation {
     }
 }
 
-/// Declares a family's table. Each row is `"signature" "summary" => lowering;`.
+/// Declares a family's table. Each row is `"signature" "summary" => lowering;`. A first line of
+/// `feature = "name";` is for all of them.
 macro_rules! operations {
-    ($($signature:literal $summary:literal => $lower:expr;)*) => {
-        pub(super) const OPERATIONS: &[super::Operation] =
-            &[$(super::Operation { signature: $signature, summary: $summary, lower: $lower }),*];
+    (feature = $name:literal; $($rows:tt)*) => {
+        operations!(@ Some(super::Feature { name: $name, is_on: cfg!(feature = $name) }); $($rows)*);
     };
+    (@ $feature:expr; $($signature:literal $summary:literal => $lower:expr;)*) => {
+        pub(super) const OPERATIONS: &[super::Operation] = &[$(super::Operation {
+            signature: $signature,
+            summary: $summary,
+            feature: $feature,
+            lower: $lower,
+        }),*];
+    };
+    ($($rows:tt)*) => { operations!(@ None; $($rows)*); };
 }
 use operations;
 
-pub(crate) const FAMILIES: [(&str, &[&[Operation]]); 12] = [
+pub(crate) const FAMILIES: [(&str, &[&[Operation]]); 14] = [
     ("Shape", &[shape::OPERATIONS]),
     ("Create", &[create::OPERATIONS]),
     ("Random", &[random::OPERATIONS]),
     ("Elementwise", &[elementwise::OPERATIONS]),
     ("Reduce", &[reduce::OPERATIONS]),
     ("Linear", &[linear::OPERATIONS, einsum::OPERATIONS]),
+    ("Decompositions and systems", &[decompose::OPERATIONS]),
+    ("Fourier transforms", &[fourier::OPERATIONS]),
     ("Arrange", &[arrange::OPERATIONS, join::OPERATIONS]),
     ("Index", &[index::OPERATIONS]),
     ("Data-dependent", &[dependent::OPERATIONS]),

@@ -78,6 +78,18 @@ impl<'g> Checker<'g> {
         self.graph.read(node, kind, "is computed at run time")
     }
 
+    /// The lesser of two sizes that are not negative. It is a new symbol unless one is known to be.
+    pub(crate) fn lesser(&mut self, a: &Size, b: &Size) -> Size {
+        let mut known = [a, b];
+        known.sort_by_key(|size| size.vagueness());
+        self.exactly(MapFn::Minimum, &known.map(Size::clone)).unwrap_or_else(|| {
+            let least = self.graph.size_value(a).binary(MapFn::Minimum, self.graph.size_value(b));
+            let least = self.graph.read(least, SymbolKind::Unknown, "is the lesser of two others");
+            known.into_iter().for_each(|size| self.facts.learn_natural(&(size - &least)));
+            least
+        })
+    }
+
     /// `size`, or a symbol for it if it has grown long.
     pub(crate) fn named_if_long(&mut self, size: Size) -> Size {
         if size.weight() <= MAX_WEIGHT {

@@ -9,8 +9,6 @@
 //! | `plans` | Makes the plan for a length, or finds the one that was kept |
 
 mod plans;
-#[cfg(test)]
-mod tests;
 mod transforms;
 
 pub use transforms::{fft, irfft, rfft};

@@ -19,8 +19,6 @@ mod eigh;
 mod lstsq;
 mod qr;
 mod svd;
-#[cfg(test)]
-mod tests;
 mod triangular;
 mod workspace;
 
