@@ -52,6 +52,11 @@ graph! {
         max(abs(lstsq(matmul(left, right), b) - expected)) / max(abs(expected))
     }
 
+    /// Its singular values are 1 and 0.
+    fn projection<N, R>(left: f64[N, R], right: f64[R, N]) -> f64[N, N] {
+        matmul(qr(left).0, transpose(qr(transpose(right)).0))
+    }
+
     fn triangular<N, K>(noise: f64[N, N], b: f64[N, K]) -> f64 {
         let a = noise / N as f64 + eye(N, f64) * 2.0;
         let upper = matmul(triu(a), solve_triangular(a, b));
@@ -130,6 +135,18 @@ fn factors_are_orthogonal_and_multiply_back() -> Outcome {
             assert_small(double::eigenvectors(a)?.as_slice(), 1e-12, (n, kind));
         }
     }
+    Ok(())
+}
+
+/// On these, faer's own SVD is wrong or does not converge.
+#[test]
+fn low_ranks_and_repeated_values_are_decomposed() -> Outcome {
+    for n in [129, 150, 171] {
+        let (left, right) = (random(n, n / 3), random(n / 3, n));
+        assert_small(double::decompositions(&projection(&left, &right)?)?.as_slice(), 1e-12, n);
+    }
+    let stalling = Matrix::from_fn([89, 55], |[i, j]| f64::from(i == j) - 0.05701794)?;
+    assert_small(single::decompositions(&stalling)?.as_slice(), 1e-4, "stalling");
     Ok(())
 }
 

@@ -3,7 +3,8 @@
 
 use super::batch::{Matrices, for_items, nanoseconds, zeros};
 use super::qr::{Qr, Times};
-use super::svd::{Factors, Svd};
+use super::checked_svd::Factors;
+use super::svd::Svd;
 use super::triangular::{Triangle, substitute};
 use super::workspace::{Columns, Field, copy, fill_with_nan, multiply, result};
 use crate::element::with_type;
@@ -114,7 +115,7 @@ impl LeastSquares {
 }
 
 fn divide_by_factors(
-    Factors { u, s, v }: &Factors<'_, f64>,
+    Factors { u, s, v }: &Factors<MatRef<'_, f64>>,
     rcond: f64,
     sides: MatMut<'_, f64>,
     mut product: MatMut<'_, f64>,

@@ -9,11 +9,13 @@
 //! | `workspace` | Matrices and stacks for faer in scratch memory, and copies to and from them |
 //! | `qr` | Householder's QR, and products with its reflectors |
 //! | `svd`, `eigh` | The singular value and symmetric eigenvalue decompositions |
+//! | `checked_svd` | Calls faer's SVD, and guards against its faults |
 //! | `lstsq` | Least squares, by QR and, if the rank is in doubt, by SVD |
 //! | `triangular` | Triangular systems |
 //! | `determinant` | Determinants and cofactors, from the LU factors that `solve` uses |
 
 mod batch;
+mod checked_svd;
 mod determinant;
 mod eigh;
 mod lstsq;

@@ -1,18 +1,12 @@
 //! The thin singular value decomposition.
 
 use super::batch::{Matrices, for_items, nanoseconds, zeros};
+use super::checked_svd::{CheckedSvd, Factors};
 use super::qr::{Qr, Times};
-use super::workspace::{
-    Columns, Field, Stack, copy, fill_with_nan, leans_negative, multiply, no_convergence, result,
-};
+use super::workspace::{Columns, Field, copy, fill_with_nan, leans_negative, multiply, result};
 use crate::element::with_type;
 use crate::engine::{Array, Out, Result, Site};
-use faer::linalg::svd::{self, ComputeSvdVectors::Thin, SvdParams};
-use faer::{Auto, MatRef, Par, Spec};
-
-/// From this size on, the bidiagonal matrix is divided and conquered. Below it, QR iteration has
-/// less to set up.
-const DIVIDED_FROM: usize = 32;
+use faer::MatRef;
 
 /// `[u, s, vt]` of each matrix. The element of greatest magnitude in each row of `vt` is positive.
 /// A matrix with an element that is not finite gives NaNs.
@@ -43,29 +37,14 @@ pub fn svd<'o>(
     })
 }
 
-/// A matrix as `u diag(s) v^T`, where `s` is one column.
-pub(super) struct Factors<'a, T> {
-    pub u: MatRef<'a, T>,
-    pub s: MatRef<'a, T>,
-    pub v: MatRef<'a, T>,
-}
-
 /// The memory for decomposing matrices of one shape. A wide one is decomposed as its transpose.
 pub(super) struct Svd<T> {
     /// Reduces a matrix that is far from square to a triangle first.
     qr: Option<Qr<T>>,
-    /// What faer decomposes.
-    input: Columns<T>,
+    core: CheckedSvd<T>,
     long_vectors: Columns<T>,
     values: Columns<T>,
     short_vectors: Columns<T>,
-    stack: Stack,
-}
-
-fn parameters<T: Field>() -> Spec<SvdParams, T> {
-    // faer must not take its own QR, for the reason that `qr` gives.
-    let (qr_ratio_threshold, recursion_threshold) = (f64::INFINITY, DIVIDED_FROM);
-    SvdParams { qr_ratio_threshold, recursion_threshold, ..Auto::<T>::auto() }.into()
 }
 
 impl<T: Field> Svd<T> {
@@ -75,32 +54,27 @@ impl<T: Field> Svd<T> {
         let kept = if qr.is_some() { short } else { long };
         Ok(Self {
             qr,
-            input: Columns::new(kept, short, site)?,
+            core: CheckedSvd::new(kept, short, site)?,
             long_vectors: Columns::new(long, short, site)?,
             values: Columns::new(short, 1, site)?,
             short_vectors: Columns::new(short, short, site)?,
-            stack: Stack::new(
-                svd::svd_scratch::<T>(kept, short, Thin, Thin, Par::Seq, parameters()),
-                site,
-            )?,
         })
     }
 
     /// `None` if an element is not finite.
-    pub fn of(&mut self, a: MatRef<'_, T>, site: &Site) -> Result<Option<Factors<'_, T>>> {
+    pub fn of(&mut self, a: MatRef<'_, T>, site: &Site) -> Result<Option<Factors<MatRef<'_, T>>>> {
         let is_wide = a.nrows() < a.ncols();
-        let first = self.qr.as_mut().map_or(&mut self.input, |qr| &mut qr.matrix);
+        let first = self.qr.as_mut().map_or(&mut self.core.input, |qr| &mut qr.matrix);
         copy(if is_wide { a.transpose() } else { a }, first.view_mut());
         let Some(scale) = first.normalise() else { return Ok(None) };
         if let Some(qr) = &mut self.qr {
             qr.factor(site)?;
-            qr.write_r(self.input.view_mut());
+            qr.write_r(self.core.input.view_mut());
         }
-        let (input, values) = (self.input.view(), self.values.view_mut().col_mut(0));
-        let (top, mut bottom) = self.long_vectors.view_mut().split_at_row_mut(input.nrows());
-        let (short, stack) = (self.short_vectors.view_mut(), self.stack.get());
-        svd::svd(input, values.as_diagonal_mut(), Some(top), Some(short), Par::Seq, stack, parameters())
-            .map_err(|_| no_convergence(site))?;
+        let (kept, count) = self.core.input.view().shape();
+        let (u, mut bottom) = self.long_vectors.view_mut().split_at_row_mut(kept);
+        let (s, v) = (self.values.view_mut(), self.short_vectors.view_mut());
+        self.core.decompose(Factors { u, s, v }, site)?;
         if let Some(qr) = &self.qr {
             bottom.fill(T::default());
             qr.multiply(Times::Q, self.long_vectors.view_mut(), site)?;
@@ -109,7 +83,7 @@ impl<T: Field> Svd<T> {
 
         let (long, short) = (&mut self.long_vectors, &mut self.short_vectors);
         let (u, v) = if is_wide { (short, long) } else { (long, short) };
-        for j in 0..input.ncols() {
+        for j in 0..count {
             if leans_negative(v.view().col(j)) {
                 multiply(u.view_mut().subcols_mut(j, 1), -1.0);
                 multiply(v.view_mut().subcols_mut(j, 1), -1.0);
