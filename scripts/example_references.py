@@ -1,8 +1,9 @@
-"""Prints NumPy's results for the kmeans, kalman and detection examples, which their tests expect."""
+"""Prints NumPy's and SciPy's results for the examples, which their tests expect."""
 
 from pathlib import Path
 
 import numpy as np
+import scipy
 
 DIGITS = Path(__file__).parent.parent / "examples/data/digits"
 
@@ -51,6 +52,31 @@ def detection() -> dict[str, object]:
     }
 
 
+def pca() -> dict[str, object]:
+    x = np.load(DIGITS / "images.npy").reshape(-1, 64).astype(np.float64)
+    variances, axes = scipy.linalg.eigh(np.cov(x.T))
+    axes = axes[:, :-3:-1]
+    axes = axes * np.sign(axes[abs(axes).argmax(0), [0, 1]])
+    points = (x - x.mean(0)) @ axes
+    return {
+        "shares": (variances[:-3:-1] / variances.sum()).round(6).tolist(),
+        "first and last points": points[[0, -1]].round(4).tolist(),
+    }
+
+
+def spectrogram() -> dict[str, object]:
+    t = np.arange(16000) / 8000
+    sound = scipy.signal.chirp(t, 200, 2, 3000) + 0.5 * np.cos(2 * np.pi * 1000 * t) * (t >= 1)
+    _, _, power = scipy.signal.spectrogram(sound, 8000, "hann", 256, 128, detrend=False)
+    decibels = 10 * np.log10(np.maximum(power.T, 1e-10))
+    return {
+        "shape": decibels.shape,
+        "loudest": decibels.argmax(1)[::20].tolist(),
+        "decibels": decibels[[0, 0, 61, 100, 100], [0, 7, 128, 32, 79]].round(3).tolist(),
+        "mean": round(float(decibels.mean()), 3),
+    }
+
+
 if __name__ == "__main__":
-    for example in (kmeans, kalman, detection):
+    for example in (kmeans, kalman, detection, pca, spectrogram):
         print(example.__name__, example())

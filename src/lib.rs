@@ -21,6 +21,8 @@ mod manual {
     mod limits {}
     #[doc = include_str!("../docs/models.md")]
     mod models {}
+    #[doc = include_str!("../docs/numerical.md")]
+    mod numerical {}
     #[doc = include_str!("../docs/shapes.md")]
     mod shapes {}
     #[doc = include_str!("../docs/tensors.md")]

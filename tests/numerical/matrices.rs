@@ -11,7 +11,7 @@ macro_rules! residuals {
         mod $module {
             shapewise::graph! {
                 fn off<M, N>(a: $T[M, N], b: $T[M, N]) -> f64 {
-                    max(abs(a as f64 - b as f64)) / maximum(max(abs(b as f64)), 1e-300)
+                    sqrt(sum(square(a as f64 - b as f64)) / maximum(sum(square(b as f64)), 1e-300))
                 }
 
                 fn unorthogonal<M, K>(q: $T[M, K]) -> f64 {
@@ -125,14 +125,14 @@ fn assert_small(residuals: &[f64], bound: f64, context: impl std::fmt::Debug) {
 fn factors_are_orthogonal_and_multiply_back() -> Outcome {
     for (m, n) in [(1, 5), (4, 3), (17, 17), (31, 40), (70, 66), (150, 41), (12, 210), (140, 133)] {
         for (kind, a) in hard_matrices(m, n).iter().enumerate() {
-            assert_small(single::decompositions(a)?.as_slice(), 1e-4, (m, n, kind));
-            assert_small(double::decompositions(a)?.as_slice(), 1e-12, (m, n, kind));
+            assert_small(single::decompositions(a)?.as_slice(), 2e-5, (m, n, kind));
+            assert_small(double::decompositions(a)?.as_slice(), 1e-13, (m, n, kind));
         }
     }
     for n in [2, 3, 17, 33, 70, 140] {
         for (kind, a) in hard_matrices(n, n).iter().enumerate() {
-            assert_small(single::eigenvectors(a)?.as_slice(), 1e-4, (n, kind));
-            assert_small(double::eigenvectors(a)?.as_slice(), 1e-12, (n, kind));
+            assert_small(single::eigenvectors(a)?.as_slice(), 2e-5, (n, kind));
+            assert_small(double::eigenvectors(a)?.as_slice(), 1e-13, (n, kind));
         }
     }
     Ok(())
@@ -143,10 +143,10 @@ fn factors_are_orthogonal_and_multiply_back() -> Outcome {
 fn low_ranks_and_repeated_values_are_decomposed() -> Outcome {
     for n in [129, 150, 171] {
         let (left, right) = (random(n, n / 3), random(n / 3, n));
-        assert_small(double::decompositions(&projection(&left, &right)?)?.as_slice(), 1e-12, n);
+        assert_small(double::decompositions(&projection(&left, &right)?)?.as_slice(), 1e-13, n);
     }
     let stalling = Matrix::from_fn([89, 55], |[i, j]| f64::from(i == j) - 0.05701794)?;
-    assert_small(single::decompositions(&stalling)?.as_slice(), 1e-4, "stalling");
+    assert_small(single::decompositions(&stalling)?.as_slice(), 2e-5, "stalling");
     Ok(())
 }
 
@@ -154,7 +154,7 @@ fn low_ranks_and_repeated_values_are_decomposed() -> Outcome {
 fn a_tall_matrix_keeps_columns_that_are_nearly_parallel() -> Outcome {
     let mut next = noise(0);
     let a = Matrix::from_fn([20_000, 3], |_| 1.0 + 0.01 * next())?;
-    assert_small(single::decompositions(&a)?.as_slice(), 1e-4, "f32");
+    assert_small(single::decompositions(&a)?.as_slice(), 2e-5, "f32");
     Ok(())
 }
 

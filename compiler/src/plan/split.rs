@@ -51,7 +51,8 @@ pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
         &Op::Gather(axis) => (axis, vec![(0, axis), WHOLE]),
         &Op::GatherAlong(axis) | &Op::Scan(axis) | &Op::Concat(axis) => alike(axis),
         &Op::Routine(Routine::Sort { axis, .. } | Routine::Argsort { axis, .. }) => alike(axis),
-        Op::Routine(Routine::TopKIds) => alike(shape.len() - 1),
+        Op::Routine(Routine::TopKIds | Routine::Irfft) => alike(shape.len() - 1),
+        Op::Routine(Routine::Fft { .. } | Routine::Rfft) => alike(shape.len() - 2),
         _ => return None,
     };
     (depth > 0).then_some(Split { depth, inputs })

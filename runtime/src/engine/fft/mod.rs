@@ -6,8 +6,10 @@
 //! | File | What it does |
 //! |---|---|
 //! | `transforms` | The entry points, which share rows among threads |
+//! | `halved` | The forward transform of real signals of even length |
 //! | `plans` | Makes the plan for a length, or finds the one that was kept |
 
+mod halved;
 mod plans;
 mod transforms;
 

@@ -1,5 +1,7 @@
 //! The plan for each kind and length of transform, which holds its twiddle factors.
 
+use super::halved::Halved;
+use crate::engine::cpu::Real;
 use crate::engine::memory::{admit, kept_plan};
 use crate::engine::{Result, Site};
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
@@ -18,6 +20,10 @@ pub(super) fn complex<T: FftNum>(len: usize, inverse: bool, site: &Site) -> Resu
         Ok(plan::<T, _>(len, site, make)?.0.clone())
     }
     if inverse { directed::<T, true>(len, site) } else { directed::<T, false>(len, site) }
+}
+
+pub(super) fn halved<T: Real + FftNum>(len: usize, site: &Site) -> Result<Arc<Halved<T>>> {
+    plan::<T, _>(len / 2, site, || Halved::new(len))
 }
 
 pub(super) fn real<T: FftNum>(len: usize, site: &Site) -> Result<Arc<Arc<dyn RealToComplex<T>>>> {

@@ -37,6 +37,9 @@ pub fn rfft<'o>(x: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     assert_eq!(bins, n / 2 + 1);
     with_type!(x.dtype(), float T => {
         let rows = Rows { n, from: n, to: 2 * bins, site };
+        if n.is_multiple_of(2) {
+            return even_rfft::<T>(&rows, x, out);
+        }
         rows.run::<T, _>(x, out, || plans::real::<T>(n, site), |plan, groups| {
             let mut scratch = complex_scratch(plan.get_scratch_len(), site)?;
             // The plan overwrites its input.
@@ -50,6 +53,26 @@ pub fn rfft<'o>(x: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
             }
             Ok(())
         })
+    })
+}
+
+fn even_rfft<'o, T: Real + FftNum>(rows: &Rows<'_>, x: &Array<'_>, out: Out<'o>) -> Result<Array<'o>> {
+    let Rows { n, site, .. } = *rows;
+    let longest = x.layout().len().min(rows.group() * n);
+    rows.run::<T, _>(x, out, || plans::halved::<T>(n, site), |plan, groups| {
+        let mut scratch = complex_scratch(plan.complex.get_immutable_scratch_len(), site)?;
+        let mut halves = complex_scratch(longest / 2, site)?;
+        for (from, to) in groups {
+            // SAFETY: a `Complex<T>` is laid out as two `T`s.
+            let (from, to) = unsafe {
+                let pairs = std::slice::from_raw_parts(from.as_ptr().cast(), from.len() / 2);
+                (pairs, std::slice::from_raw_parts_mut(to.as_mut_ptr().cast(), to.len() / 2))
+            };
+            let halves = &mut halves[..from.len()];
+            plan.complex.process_immutable_with_scratch(from, halves, &mut scratch);
+            plan.separate(halves, to);
+        }
+        Ok(())
     })
 }
 
@@ -93,6 +116,11 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
+    /// The rows in a group.
+    fn group(&self) -> usize {
+        (GROUP_LEN / self.to).max(1)
+    }
+
     /// Shares the groups among calls of `transform`, which must fill all that it is given or fail.
     fn run<'o, T: Real, P: Sync>(
         &self,
@@ -106,9 +134,9 @@ impl Rows<'_> {
         let (source, rows) = (x.as_slice::<T>().expect("row-major"), target.len() / self.to);
         assert_eq!((source.len(), target.len()), (rows * self.from, rows * self.to));
         if rows > 0 {
-            let (plan, group) = (plan()?, (GROUP_LEN / self.to).max(1));
+            let (plan, group) = (plan()?, self.group());
             let (from, to) = (group * self.from, group * self.to);
-            let nanoseconds = rows * 10 + target.len().saturating_mul(self.n.ilog2() as usize) / 16;
+            let nanoseconds = rows * 10 + target.len().saturating_mul(8 + self.n.ilog2() as usize) / 16;
             threads::try_for_rows(target, to, nanoseconds, |first, target| {
                 transform(&plan, source[first * from..].chunks(from).zip(target.chunks_mut(to)))
             })?;

@@ -13,6 +13,10 @@ use std::mem::MaybeUninit;
 const TASK_COLUMNS: usize = 96;
 /// The most tasks that the columns of one matrix are cut into, for the same reason.
 const MOST_COLUMN_TASKS: usize = 16;
+/// Work of so many nanoseconds is cut in two even if it has fewer columns, as a tall matrix has.
+const HALVED_FROM: usize = 200_000;
+/// A task has a multiple of this many columns, which fills the tiles of a matmul.
+const COLUMN_UNIT: usize = 8;
 
 /// The matrices in the last two axes of an array.
 pub(super) struct Matrices<'a, T> {
@@ -97,15 +101,16 @@ pub(super) fn for_column_groups<T: Real>(
     work: &(dyn Fn(MatMut<'_, T>) -> Result<()> + Sync),
 ) -> Result<()> {
     let (rows, columns) = matrix.shape();
-    if columns < 2 * TASK_COLUMNS {
+    let time = nanoseconds(rows, columns, terms);
+    let is_worth_halving = columns >= 2 * COLUMN_UNIT && time >= HALVED_FROM;
+    if columns < 2 * TASK_COLUMNS && !is_worth_halving {
         return work(matrix);
     }
-    let time = nanoseconds(rows, columns, terms);
-    let most = (columns / TASK_COLUMNS).min(MOST_COLUMN_TASKS);
+    let most = (columns / TASK_COLUMNS).clamp(2, MOST_COLUMN_TASKS);
     // A power of two divides evenly among the usual numbers of threads.
     let (tasks, shared) = (1 << threads::fixed_task_count(time, most).ilog2(), matrix.as_ref());
     threads::try_for_each(tasks, time, &|task| {
-        let group = cut(columns, 16, tasks, task);
+        let group = cut(columns, COLUMN_UNIT, tasks, task);
         // SAFETY: the matrix is borrowed mutably, and each column is in one task only.
         work(unsafe { shared.subcols(group.start, group.len()).const_cast() })
     })

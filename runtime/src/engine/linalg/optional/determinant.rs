@@ -2,15 +2,19 @@
 
 use super::super::eliminate::{Factorisation, Failure};
 use super::super::factor::padded_width;
-use super::batch::{for_items, nanoseconds, zeros};
+use super::batch::{Matrices, for_items, nanoseconds, zeros};
 use super::svd::Svd;
 use super::workspace::{Columns, Field, copy, fill_with_nan, multiply, result};
 use crate::element::with_type;
-use crate::engine::matmul::Operand;
 use crate::engine::memory::Scratch;
 use crate::engine::{Array, Out, Result, Site};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatRef, Par};
+use std::array::from_fn;
+use std::hint::select_unpredictable;
+
+/// Each size up to this has an elimination of its own. A larger matrix would not fit the registers.
+const MOST_UNROLLED: usize = 4;
 
 /// The determinant of each matrix.
 pub fn det<'o>(a: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
@@ -33,24 +37,52 @@ fn determinants<'o, const N: usize>(
     site: &Site,
     report: fn(Product) -> [f64; N],
 ) -> Result<[Array<'o>; N]> {
-    let matrices = Operand::of_matrices(a);
-    let (items, n) = (matrices.batch.len, matrices.rows.len);
-    assert_eq!(matrices.columns.len, n);
     with_type!(a.dtype(), float T => {
-        let workspace = || Lu::<T>::new(n, 0, site);
-        for_items::<T, _, N>(items, 20 + nanoseconds(n, n, n + 32), outs, workspace, |lu, item, parts| {
-            // SAFETY: the item is in the batch, whose matrices are square and hold `T`s.
-            let det = lu.determinant(|matrix| unsafe { matrix.load(&matrices, item, 0, false) })?;
+        let matrices = Matrices::<T>::of(a);
+        let [items, n, columns] = matrices.sizes();
+        assert_eq!(n, columns);
+        let workspace = || (n > MOST_UNROLLED).then(|| Lu::<T>::new(n, 0, site)).transpose();
+        for_items::<T, _, N>(items, nanoseconds(n, n, n + 32), outs, workspace, |lu, item, parts| {
+            let det = match (n, lu) {
+                (_, Some(lu)) => lu.determinant(matrices.get(item))?,
+                (0, _) => Product::ONE,
+                (1, _) => unrolled::<T, 1>(matrices.get(item)),
+                (2, _) => unrolled::<T, 2>(matrices.get(item)),
+                (3, _) => unrolled::<T, 3>(matrices.get(item)),
+                _ => unrolled::<T, MOST_UNROLLED>(matrices.get(item)),
+            };
             parts.into_iter().zip(report(det)).for_each(|(part, value)| part[0] = value as T);
             Ok(())
         })
     })
 }
 
+/// Elimination in registers. It swaps rows by selecting, since no branch could be predicted.
+fn unrolled<T: Field, const N: usize>(a: MatRef<'_, T>) -> Product {
+    let mut rows: [[f64; N]; N] = from_fn(|i| from_fn(|j| a[(i, j)].widened()));
+    let mut det = Product::ONE;
+    for j in 0..N {
+        for i in j + 1..N {
+            let (upper, lower) = (rows[j], rows[i]);
+            let swaps = lower[j].abs() > upper[j].abs();
+            // Negating one of two rows that are swapped keeps the determinant.
+            rows[j] = from_fn(|k| select_unpredictable(swaps, lower[k], upper[k]));
+            rows[i] = from_fn(|k| select_unpredictable(swaps, -upper[k], lower[k]));
+        }
+        let top = rows[j];
+        for row in &mut rows[j + 1..] {
+            let factor = row[j] / if top[j] == 0.0 { 1.0 } else { top[j] };
+            (j + 1..N).for_each(|k| row[k] -= factor * top[k]);
+        }
+        det = det.times(top[j]);
+    }
+    det
+}
+
 /// The cofactors of each matrix, which are the gradient of its determinant even if it is singular.
 pub fn cofactors<'o>(a: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     let [cofactors] = with_type!(a.dtype(), float T => {
-        let matrices = super::batch::Matrices::<T>::of(a);
+        let matrices = Matrices::<T>::of(a);
         let [items, n, columns] = matrices.sizes();
         assert_eq!(n, columns);
         if n == 0 {
@@ -87,14 +119,15 @@ impl<'a, T: Field> Lu<'a, T> {
         Factorisation { elements: &mut self.elements, rows, width, site }
     }
 
-    /// Factors the matrix that `load` puts in.
-    fn determinant(&mut self, load: impl FnOnce(&mut Factorisation<'_, T>)) -> Result<Product> {
+    /// Factors a matrix that fits the square. Any right-hand sides become the identity's rows.
+    fn determinant(&mut self, a: MatRef<'_, T>) -> Result<Product> {
         let (n, width, last) = (self.n, self.width, self.n + self.sides);
-        if n == 0 {
-            return Ok(Product::ONE);
-        }
+        let mut all = result(&mut self.elements, n, width);
+        copy(a, all.as_mut().get_mut(.., ..n));
+        let mut identity = all.get_mut(.., n..last);
+        identity.fill(T::default());
+        identity.diagonal_mut().fill(T::nearest(1.0));
         let mut matrix = self.matrix();
-        load(&mut matrix);
         (0..n).for_each(|i| matrix.elements[i * width + last] = T::nearest(i as f64));
         match matrix.decompose(0..n) {
             Ok(()) => {}
@@ -118,22 +151,10 @@ impl<'a, T: Field> Lu<'a, T> {
         Ok(det)
     }
 
-    /// The determinant of a matrix that fits the square.
-    fn determinant_of(&mut self, a: MatRef<'_, T>) -> Result<Product> {
-        let (n, sides) = (self.n, self.sides);
-        self.determinant(|matrix| {
-            let mut all = result(matrix.elements, n, matrix.width);
-            copy(a, all.as_mut().get_mut(.., ..n));
-            let mut identity = all.get_mut(.., n..n + sides);
-            identity.fill(T::default());
-            identity.diagonal_mut().fill(T::nearest(1.0));
-        })
-    }
-
     /// The transposed inverse times the determinant, which is accurate however small a pivot is,
     /// since it cancels. Tells whether that was finite.
     fn cofactors_by_inverse(&mut self, a: MatRef<'_, T>, out: &mut [T]) -> Result<bool> {
-        let (n, det) = (self.n, self.determinant_of(a.transpose())?);
+        let (n, det) = (self.n, self.determinant(a.transpose())?);
         if det.sign() == 0.0 {
             return Ok(false);
         }
@@ -158,7 +179,7 @@ impl<'a, T: Field> Lu<'a, T> {
     fn cofactors_by_svd(&mut self, a: MatRef<'_, T>, out: &mut [T]) -> Result<()> {
         let (n, mut svd) = (self.n, Svd::new(self.n, self.n, self.site)?);
         let Some(factors) = svd.of(a, self.site)? else { return fill_with_nan([out]) };
-        let sign = self.determinant_of(factors.u)?.sign() * self.determinant_of(factors.v)?.sign();
+        let sign = self.determinant(factors.u)?.sign() * self.determinant(factors.v)?.sign();
         let mut weighted = Columns::<T>::new(n, n, self.site)?;
         copy(factors.u, weighted.view_mut());
         for j in 0..n {

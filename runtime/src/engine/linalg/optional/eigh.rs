@@ -12,7 +12,7 @@ use faer::{Auto, MatRef, Par, Spec};
 
 /// From this size on, the tridiagonal matrix is divided and conquered. Below it, QR iteration has
 /// less to set up.
-const DIVIDED_FROM: usize = 32;
+const DIVIDED_FROM: usize = 64;
 
 /// The rising eigenvalues of each matrix, and its eigenvectors as columns. Only the lower triangle
 /// is read, and an element of it that is not finite gives NaNs. The element of greatest magnitude in
