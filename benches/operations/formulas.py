@@ -33,6 +33,12 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, most: int) -> np.ndarray:
     return np.array(kept)
 
 
+def overwrite(x: np.ndarray, ids: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    result = x.copy()
+    result[ids] = updates
+    return result
+
+
 def as_complex(pairs: np.ndarray) -> np.ndarray:
     return pairs.view(np.result_type(pairs, np.complex64))[..., 0]
 
