@@ -27,14 +27,14 @@ fn data(name: &str) -> PathBuf {
 }
 
 fn analyse() -> Result<(Points, Vec<f32>)> {
-    let images = Tensor::<u8, shape![?, 8, 8]>::from_npy(data("images.npy"))?;
+    let images = Tensor::<u8, shape![?, 8, 8]>::read_npy(data("images.npy"))?;
     let (points, shares) = project_images(&images)?;
     Ok((points, shares.to_vec()))
 }
 
 /// Draws each image as its label, in that label's colour.
 fn plot(points: &Points, shares: &[f32], path: &Path) -> Result<()> {
-    let labels = Tensor::<u8, shape![?]>::from_npy(data("labels.npy"))?;
+    let labels = Tensor::<u8, shape![?]>::read_npy(data("labels.npy"))?;
     let page = SVGBackend::new(path, (760, 760)).into_drawing_area();
     page.fill(&WHITE)?;
     let reach = 1.05 * points.as_slice().iter().fold(0.0, |most, x| x.abs().max(most));

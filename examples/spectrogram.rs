@@ -72,7 +72,8 @@ fn it_matches_scipy() -> Result<()> {
     let loudest = |frame: &[f64]| (0..129).max_by(|&a, &b| frame[a].total_cmp(&frame[b]));
     let sweep: Vec<_> = decibels.as_slice().chunks(129).step_by(20).filter_map(loudest).collect();
     assert_eq!(sweep, [7, 21, 36, 50, 64, 79, 93]);
-    let mut found = [[0, 0], [0, 7], [61, 128], [100, 32], [100, 79]].map(|at| decibels[at]).to_vec();
+    let mut found =
+        [[0, 0], [0, 7], [61, 128], [100, 32], [100, 79]].map(|at| decibels[at]).to_vec();
     found.push(decibels.as_slice().iter().sum::<f64>() / (124.0 * 129.0));
     let expected = [-89.066, -19.926, -76.794, -25.74, -20.076, -93.285];
     assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-3), "{found:?}");

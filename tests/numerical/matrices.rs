@@ -160,9 +160,14 @@ fn a_tall_matrix_keeps_columns_that_are_nearly_parallel() -> Outcome {
 
 #[test]
 fn least_squares_gives_the_shortest_solution_at_any_rank() -> Outcome {
-    for (m, rank, n, k) in
-        [(90, 40, 40, 3), (40, 40, 90, 1), (90, 20, 50, 200), (45, 9, 70, 2), (9000, 5, 5, 2), (9000, 3, 6, 1)]
-    {
+    for (m, rank, n, k) in [
+        (90, 40, 40, 3),
+        (40, 40, 90, 1),
+        (90, 20, 50, 200),
+        (45, 9, 70, 2),
+        (9000, 5, 5, 2),
+        (9000, 3, 6, 1),
+    ] {
         let mut right = random(rank, n);
         (0..rank).for_each(|i| right[[i, i]] += 8.0);
         let mut left = random(m, rank);

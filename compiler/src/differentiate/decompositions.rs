@@ -29,7 +29,12 @@ impl<'g> Backward<'_, 'g> {
     }
 
     /// The rules of those with one result `y`, whose cotangent is `g`.
-    pub fn matrix_function(&mut self, routine: Routine, inputs: &[Node<'g>], [y, g]: [Node<'g>; 2]) {
+    pub fn matrix_function(
+        &mut self,
+        routine: Routine,
+        inputs: &[Node<'g>],
+        [y, g]: [Node<'g>; 2],
+    ) {
         let a = inputs[0];
         match routine {
             Routine::Det => self.give(a, || {
@@ -146,7 +151,8 @@ fn qr<'g>(a: Node<'g>, [q, r]: [Node<'g>; 2], gq: Option<Node<'g>>, gr: Node<'g>
 }
 
 fn tall_qr<'g>([q, r]: [Node<'g>; 2], gq: Option<Node<'g>>, gr: Node<'g>) -> Node<'g> {
-    let products = total([Some(r.matmul(gr.transposed())), gq.map(|gq| -gq.transposed().matmul(q))]);
+    let products =
+        total([Some(r.matmul(gr.transposed())), gq.map(|gq| -gq.transposed().matmul(q))]);
     let mirrored = triangle(r, MapFn::Ge).select(products, products.transposed());
     let sides = total([gq, Some(q.matmul(mirrored))]).transposed();
     r.solve_by(Routine::SolveTriangular { lower: false, unit_diagonal: false }, sides).transposed()

@@ -1,8 +1,8 @@
 //! The rules of matmuls, updates, gathers and routines.
 
 use super::backward::Backward;
-use super::{fourier, maps};
 use super::views::copied;
+use super::{fourier, maps};
 use crate::diagnostic::Result;
 use crate::ir::Routine::{Cofactors, Det, Fft, Irfft, Lstsq, Rfft, SolveTriangular};
 use crate::ir::{Convolution, Convolved, DType, MapFn, Node, Op, Routine, Type, ViewAxis};

@@ -32,7 +32,8 @@ fn complex<'g>(c: &mut Call<'_, 'g>) -> Result<Node<'g>> {
         "a complex number is a last axis of 2: make real numbers complex with \
          `stack([{name}, zeros_like({name})], -1)`, or transform them with `rfft`"
     );
-    let checked = c.require_rank(x, 2..).and_then(|()| c.require_size((x, x.rank() - 1), &2.into()));
+    let checked =
+        c.require_rank(x, 2..).and_then(|()| c.require_size((x, x.rank() - 1), &2.into()));
     checked.map_err(|error| error.help(help))?;
     Ok(x.assume(&[&x.shape()[..x.rank() - 1], &[2.into()]].concat()))
 }

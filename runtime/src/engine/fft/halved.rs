@@ -35,7 +35,8 @@ impl<T: Real + FftNum> Halved<T> {
         vectorized(
             #[inline(always)]
             |_| {
-                for (row, out) in halves.chunks_exact(half).zip(spectra.chunks_exact_mut(half + 1)) {
+                for (row, out) in halves.chunks_exact(half).zip(spectra.chunks_exact_mut(half + 1))
+                {
                     separate_row(row, weights, out);
                 }
             },

@@ -13,8 +13,15 @@ use std::sync::Arc;
 /// The direction is in the type, since a plan is kept under its type and its length.
 struct ComplexPlan<T, const INVERSE: bool>(Arc<dyn Fft<T>>);
 
-pub(super) fn complex<T: FftNum>(len: usize, inverse: bool, site: &Site) -> Result<Arc<dyn Fft<T>>> {
-    fn directed<T: FftNum, const INVERSE: bool>(len: usize, site: &Site) -> Result<Arc<dyn Fft<T>>> {
+pub(super) fn complex<T: FftNum>(
+    len: usize,
+    inverse: bool,
+    site: &Site,
+) -> Result<Arc<dyn Fft<T>>> {
+    fn directed<T: FftNum, const INVERSE: bool>(
+        len: usize,
+        site: &Site,
+    ) -> Result<Arc<dyn Fft<T>>> {
         let direction = if INVERSE { FftDirection::Inverse } else { FftDirection::Forward };
         let make = || ComplexPlan::<T, INVERSE>(FftPlanner::new().plan_fft(len, direction));
         Ok(plan::<T, _>(len, site, make)?.0.clone())
@@ -38,7 +45,11 @@ pub(super) fn real_inverse<T: FftNum>(
 }
 
 /// A planner holds on to every plan that it has made, so `make` uses one of its own.
-fn plan<T, P: Any + Send + Sync>(len: usize, site: &Site, make: impl FnOnce() -> P) -> Result<Arc<P>> {
+fn plan<T, P: Any + Send + Sync>(
+    len: usize,
+    site: &Site,
+    make: impl FnOnce() -> P,
+) -> Result<Arc<P>> {
     kept_plan(len, || {
         let bytes = estimated_bytes::<T>(len);
         admit(bytes, site).map(|()| (make(), bytes))

@@ -56,24 +56,33 @@ pub fn rfft<'o>(x: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     })
 }
 
-fn even_rfft<'o, T: Real + FftNum>(rows: &Rows<'_>, x: &Array<'_>, out: Out<'o>) -> Result<Array<'o>> {
+fn even_rfft<'o, T: Real + FftNum>(
+    rows: &Rows<'_>,
+    x: &Array<'_>,
+    out: Out<'o>,
+) -> Result<Array<'o>> {
     let Rows { n, site, .. } = *rows;
     let longest = x.layout().len().min(rows.group() * n);
-    rows.run::<T, _>(x, out, || plans::halved::<T>(n, site), |plan, groups| {
-        let mut scratch = complex_scratch(plan.complex.get_immutable_scratch_len(), site)?;
-        let mut halves = complex_scratch(longest / 2, site)?;
-        for (from, to) in groups {
-            // SAFETY: a `Complex<T>` is laid out as two `T`s.
-            let (from, to) = unsafe {
-                let pairs = std::slice::from_raw_parts(from.as_ptr().cast(), from.len() / 2);
-                (pairs, std::slice::from_raw_parts_mut(to.as_mut_ptr().cast(), to.len() / 2))
-            };
-            let halves = &mut halves[..from.len()];
-            plan.complex.process_immutable_with_scratch(from, halves, &mut scratch);
-            plan.separate(halves, to);
-        }
-        Ok(())
-    })
+    rows.run::<T, _>(
+        x,
+        out,
+        || plans::halved::<T>(n, site),
+        |plan, groups| {
+            let mut scratch = complex_scratch(plan.complex.get_immutable_scratch_len(), site)?;
+            let mut halves = complex_scratch(longest / 2, site)?;
+            for (from, to) in groups {
+                // SAFETY: a `Complex<T>` is laid out as two `T`s.
+                let (from, to) = unsafe {
+                    let pairs = std::slice::from_raw_parts(from.as_ptr().cast(), from.len() / 2);
+                    (pairs, std::slice::from_raw_parts_mut(to.as_mut_ptr().cast(), to.len() / 2))
+                };
+                let halves = &mut halves[..from.len()];
+                plan.complex.process_immutable_with_scratch(from, halves, &mut scratch);
+                plan.separate(halves, to);
+            }
+            Ok(())
+        },
+    )
 }
 
 /// The real `[.., n]` whose transform is `[.., n / 2 + 1, 2]`. The imaginary parts that such a
@@ -136,7 +145,8 @@ impl Rows<'_> {
         if rows > 0 {
             let (plan, group) = (plan()?, self.group());
             let (from, to) = (group * self.from, group * self.to);
-            let nanoseconds = rows * 10 + target.len().saturating_mul(8 + self.n.ilog2() as usize) / 16;
+            let nanoseconds =
+                rows * 10 + target.len().saturating_mul(8 + self.n.ilog2() as usize) / 16;
             threads::try_for_rows(target, to, nanoseconds, |first, target| {
                 transform(&plan, source[first * from..].chunks(from).zip(target.chunks_mut(to)))
             })?;

@@ -89,7 +89,8 @@ struct KeptPlan {
 impl Store {
     pub fn new(kind: Kind) -> Arc<Self> {
         let (entries, plans) = (Vec::new(), Vec::new());
-        let contents = Contents { kind, entries, plans, bytes: 0, reserved: 0, last_request: tick() };
+        let contents =
+            Contents { kind, entries, plans, bytes: 0, reserved: 0, last_request: tick() };
         let store = Arc::new(Self(Mutex::new(contents)));
         let mut stores = STORES.lock().unwrap_or_else(PoisonError::into_inner);
         if stores.len() == stores.capacity() {
@@ -158,7 +159,13 @@ impl Store {
 
     /// Keeps a plan. Older ones make way for it if there are `most`, or there is no room.
     #[cfg(feature = "fft")]
-    pub fn put_plan(&self, size: usize, plan: Arc<dyn Any + Send + Sync>, bytes: usize, most: usize) {
+    pub fn put_plan(
+        &self,
+        size: usize,
+        plan: Arc<dyn Any + Send + Sync>,
+        bytes: usize,
+        most: usize,
+    ) {
         let mut contents = self.lock_with_room(bytes);
         if bytes <= contents.reserved {
             while !contents.has_room(bytes) || contents.plans.len() == most {

@@ -111,7 +111,13 @@ struct Lu<'a, T> {
 impl<'a, T: Field> Lu<'a, T> {
     fn new(n: usize, sides: usize, site: &'a Site) -> Result<Self> {
         let width = padded_width::<T>(n + sides + 1);
-        Ok(Self { elements: Scratch::zeroed(n.saturating_mul(width), site)?, n, sides, width, site })
+        Ok(Self {
+            elements: Scratch::zeroed(n.saturating_mul(width), site)?,
+            n,
+            sides,
+            width,
+            site,
+        })
     }
 
     fn matrix(&mut self) -> Factorisation<'_, T> {
@@ -160,11 +166,14 @@ impl<'a, T: Field> Lu<'a, T> {
         }
         let mut matrix = self.matrix();
         let outcome = matrix.substitute_forward(0..n, &(n..2 * n));
-        if let Err(Failure::Matmul(error)) = outcome.and_then(|()| matrix.substitute_back(0..n, &(n..2 * n))) {
+        if let Err(Failure::Matmul(error)) =
+            outcome.and_then(|()| matrix.substitute_back(0..n, &(n..2 * n)))
+        {
             return Err(error);
         }
         let mut is_finite = true;
-        for (target, row) in out.chunks_exact_mut(n).zip(matrix.elements.chunks_exact(matrix.width)) {
+        for (target, row) in out.chunks_exact_mut(n).zip(matrix.elements.chunks_exact(matrix.width))
+        {
             for (cofactor, inverse) in target.iter_mut().zip(&row[n..]) {
                 *cofactor = T::nearest(det.times(inverse.widened()).value());
                 is_finite &= inverse.widened().is_finite();

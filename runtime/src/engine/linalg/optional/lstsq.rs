@@ -2,8 +2,8 @@
 //! `f32` matrix is not lost in rounding.
 
 use super::batch::{Matrices, for_items, nanoseconds, zeros};
-use super::qr::{Qr, Times};
 use super::checked_svd::Factors;
+use super::qr::{Qr, Times};
 use super::svd::Svd;
 use super::triangular::{Triangle, substitute};
 use super::workspace::{Columns, Field, copy, fill_with_nan, multiply, result};

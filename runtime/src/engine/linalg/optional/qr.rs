@@ -152,10 +152,27 @@ fn factor_panel<T: Field>(
     let one = T::nearest(1.0);
     if part == 1 {
         let (a, b, upper) = (bottom.transpose(), bottom, StrictTriangularUpper);
-        triangular::matmul(triangle, upper, Accum::Add, a, Rectangular, b, Rectangular, one, Par::Seq);
+        triangular::matmul(
+            triangle,
+            upper,
+            Accum::Add,
+            a,
+            Rectangular,
+            b,
+            Rectangular,
+            one,
+            Par::Seq,
+        );
     } else {
         let (left, right) = bottom.split_at_col(part);
-        matmul(triangle.get_mut(..part, part..), Accum::Add, left.transpose(), right, one, Par::Seq);
+        matmul(
+            triangle.get_mut(..part, part..),
+            Accum::Add,
+            left.transpose(),
+            right,
+            one,
+            Par::Seq,
+        );
     }
     Ok(())
 }

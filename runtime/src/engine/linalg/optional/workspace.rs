@@ -108,7 +108,8 @@ pub(super) fn copy<S: Real, T: Real>(from: MatRef<'_, S>, to: MatMut<'_, T>) {
         if is_by_rows { (from.transpose(), to.transpose_mut()) } else { (from, to) };
     let (rows, columns) = to.shape();
     let convert = |x: S| T::nearest(x.widened());
-    if let (Some(from), Some(mut to)) = (from.try_as_col_major(), to.as_mut().try_as_col_major_mut())
+    if let (Some(from), Some(mut to)) =
+        (from.try_as_col_major(), to.as_mut().try_as_col_major_mut())
     {
         for j in 0..columns {
             let target = to.as_mut().col_mut(j).as_slice_mut();
