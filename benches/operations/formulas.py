@@ -37,3 +37,16 @@ def overwrite(x: np.ndarray, ids: np.ndarray, updates: np.ndarray) -> np.ndarray
     result = x.copy()
     result[ids] = updates
     return result
+
+
+def as_complex(pairs: np.ndarray) -> np.ndarray:
+    return pairs.view(np.result_type(pairs, np.complex64))[..., 0]
+
+
+def as_pairs(numbers: np.ndarray) -> np.ndarray:
+    return numbers[..., None].view(numbers.real.dtype)
+
+
+def spectrogram(signal: np.ndarray, width: int, hop: int) -> np.ndarray:
+    frames = np.lib.stride_tricks.sliding_window_view(signal, width)[::hop]
+    return as_pairs(np.fft.rfft(frames * np.hanning(width + 1)[:-1].astype(signal.dtype)))

@@ -57,7 +57,8 @@ pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
         Op::Routine(Routine::SearchLeft | Routine::SearchRight) if inputs[0].rank() == 1 => {
             (shape.len(), vec![WHOLE, (0, shape.len())])
         }
-        Op::Routine(Routine::TopKIds) => alike(shape.len() - 1),
+        Op::Routine(Routine::TopKIds | Routine::Irfft) => alike(shape.len() - 1),
+        Op::Routine(Routine::Fft { .. } | Routine::Rfft) => alike(shape.len() - 2),
         _ => return None,
     };
     (depth > 0).then_some(Split { depth, inputs })

@@ -7,8 +7,17 @@ use nalgebra::{Vector3, Vector4};
 use worker::{Element, Job, Output, Outputs, Result, Workload, workloads};
 
 pub const WORKLOADS: &[Workload] = workloads![
-    biquad, edit_distance, viterbi, ode_path, bin_counts, extended_kalman, time_warp, sparse_matvec,
-    tridiagonal, escape_time, descent,
+    biquad,
+    edit_distance,
+    viterbi,
+    ode_path,
+    bin_counts,
+    extended_kalman,
+    time_warp,
+    sparse_matvec,
+    tridiagonal,
+    escape_time,
+    descent,
 ];
 
 /// Results of rank 0, 1 and 2, which cost nothing to wrap.

@@ -7,8 +7,17 @@ use shapewise::prelude::*;
 use worker::{Job, Result, Workload, workloads};
 
 pub const WORKLOADS: &[Workload] = workloads![
-    biquad, edit_distance, viterbi, ode_path, bin_counts, extended_kalman, time_warp, sparse_matvec,
-    tridiagonal, escape_time, descent,
+    biquad,
+    edit_distance,
+    viterbi,
+    ode_path,
+    bin_counts,
+    extended_kalman,
+    time_warp,
+    sparse_matvec,
+    tridiagonal,
+    escape_time,
+    descent,
 ];
 
 type Sequence<T> = Tensor<T, shape![?]>;
@@ -53,19 +62,22 @@ fn time_warp(job: &Job) -> Result<()> {
 }
 
 fn sparse_matvec(job: &Job) -> Result<()> {
-    let (starts, columns): (Sequence<i64>, Sequence<i64>) = (input(job, "starts")?, input(job, "columns")?);
+    let (starts, columns): (Sequence<i64>, Sequence<i64>) =
+        (input(job, "starts")?, input(job, "columns")?);
     let (values, x): (Vector, Vector) = (input(job, "values")?, input(job, "x")?);
     job.time("default", || programs::sparse_matvec(&starts, &columns, &values, &x))
 }
 
 fn tridiagonal(job: &Job) -> Result<()> {
     let vector = |name| input::<f64, shape![?]>(job, name);
-    let (lower, diagonal, upper, b) = (vector("lower")?, vector("diagonal")?, vector("upper")?, vector("b")?);
+    let (lower, diagonal, upper, b) =
+        (vector("lower")?, vector("diagonal")?, vector("upper")?, vector("b")?);
     job.time("default", || programs::tridiagonal(&lower, &diagonal, &upper, &b))
 }
 
 fn escape_time(job: &Job) -> Result<()> {
-    let (points, most) = (input::<f64, shape![?, 2]>(job, "points")?, job.size("most")?.try_into()?);
+    let (points, most) =
+        (input::<f64, shape![?, 2]>(job, "points")?, job.size("most")?.try_into()?);
     job.time("default", || programs::escape_time(&points, most))
 }
 

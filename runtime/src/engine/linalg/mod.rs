@@ -6,13 +6,18 @@
 //! | `eliminate` | LU and Cholesky factorisation of one matrix, by recursion over matmuls |
 //! | `small` | Both of those for small static matrices, on the stack |
 //! | `pivots` | Tells a singular matrix from one that is badly scaled or ill-conditioned |
+//! | `optional` | The kernels of the feature `linalg` |
 
 mod eliminate;
 mod factor;
+#[cfg(feature = "linalg")]
+mod optional;
 mod pivots;
 mod small;
 #[cfg(test)]
 mod tests;
 
 pub use factor::{cholesky, solve};
+#[cfg(feature = "linalg")]
+pub use optional::*;
 pub use small::{small_cholesky, small_solve};

@@ -42,7 +42,8 @@ pub fn viterbi(moves: &[[f32; 8]], emits: &[[f32; 8]], seen: &[i64]) -> Vec<i64>
         origins
     };
     let origins: Vec<_> = seen.iter().map(step).collect();
-    let mut state = (0..8).fold(0, |state, other| if best[other] > best[state] { other } else { state });
+    let mut state =
+        (0..8).fold(0, |state, other| if best[other] > best[state] { other } else { state });
     let mut path = vec![0; seen.len()];
     for (place, origins) in path.iter_mut().zip(&origins).rev() {
         *place = state as i64;
