@@ -26,6 +26,8 @@ impl<'g> Checker<'g> {
         tail: Option<&'g Expr>,
         hint: Option<Ty>,
     ) -> Result<Val<'g>> {
+        // As in Rust, a block that ends in `panic!(..);` has any type.
+        let mut ending = Val::unit();
         for (index, statement) in statements.iter().enumerate() {
             let before = self.checkpoint();
             let (expr, annotation) = match statement {
@@ -51,6 +53,7 @@ impl<'g> Checker<'g> {
                     continue;
                 }
             };
+            ending = if matches!(value, Val::Never) { Val::Never } else { Val::unit() };
             let finish = |this: &mut Self| match statement {
                 Statement::Let { pattern, .. } => {
                     this.let_statement(pattern, annotation, value, expr)
@@ -66,7 +69,7 @@ impl<'g> Checker<'g> {
             finish(self).or_else(|error| self.skip_statement(error, statement, before))?;
         }
         self.hint = hint.filter(|_| tail.is_some());
-        tail.map_or(Ok(Val::unit()), |tail| self.outermost(tail))
+        tail.map_or(Ok(ending), |tail| self.outermost(tail))
     }
 
     /// Runs `rest` on the paths that have not left early.
