@@ -27,7 +27,7 @@ graph! {
         } else if mode == 1 {
             -x
         } else {
-            panic!("no mode {mode}") // <panic>
+            panic!("no mode {mode}"); // <panic>
         }
     }
 

@@ -69,7 +69,13 @@ impl<'g> Checker<'g> {
             finish(self).or_else(|error| self.skip_statement(error, statement, before))?;
         }
         self.hint = hint.filter(|_| tail.is_some());
-        tail.map_or(Ok(ending), |tail| self.outermost(tail))
+        match tail {
+            Some(Expr { kind: ExprKind::Return(None), loc }) if matches!(ending, Val::Never) && self.promise.as_ref().is_some_and(|(ty, _)| *ty != Ty::unit()) => {
+                self.return_value(ending, None, *loc)
+            }
+            Some(tail) => self.outermost(tail),
+            None => Ok(ending),
+        }
     }
 
     /// Runs `rest` on the paths that have not left early.

@@ -254,6 +254,11 @@ impl<'g> Checker<'g> {
         if value.is_function() {
             return Err(misplaced_function(loc));
         }
+        self.return_value(value, expr, loc)
+    }
+
+    /// `expr` is what the user wrote for `value`.
+    pub(crate) fn return_value(&mut self, value: Val<'g>, expr: Option<&'g Expr>, loc: Loc) -> Result<Val<'g>> {
         self.while_live(loc, |this| {
             this.blame(loc, this.name);
             let value = this.keep_promise(value, expr)?;
