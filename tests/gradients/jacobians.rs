@@ -28,7 +28,10 @@ graph! {
         (hessian(x[0] * sum(x * x), x), hessian(sum(2.0 * x), x), hessian(x * x * x, x))
     }
 
-    struct Line { slope: f64[], offset: f64[?] }
+    struct Line {
+        slope: f64[],
+        offset: f64[?],
+    }
 
     fn along(line: &Line, step: &Line, x: f64) -> f64[?] {
         jvp(square(line.slope * x + line.offset), line, step)
@@ -41,7 +44,10 @@ graph! {
             state = if x[i] > 0.0 { sin(state) + x[i] } else { state * x[i] };
             y[i] *= state;
         }
-        let path = stack([for value in y { state = tanh(state + value); state }]);
+        let path = stack([for value in y {
+            state = tanh(state + value);
+            state
+        }]);
         let system = eye(N) * 4.0 + expand_dims(path, 1) * expand_dims(x, 0);
         concat([softmax(y), gather(path, [0, 0]), solve(system, x)])
     }

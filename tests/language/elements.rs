@@ -97,7 +97,11 @@ graph! {
 
     fn stacked<N>(x: f32[N]) -> _ {
         let pairs = stack([for value in x { [value, -value] }], 1);
-        (pairs, stack([for i in 0..3 { x * i as f32 }]), stack([for i in 2..N { x[i] }]))
+        (
+            pairs,
+            stack([for i in 0..3 { x * i as f32 }]),
+            stack([for i in 2..N { x[i] }]),
+        )
     }
 
     /// A list of small tensors that grows on some passes, is copied, and has a row replaced.
@@ -121,7 +125,9 @@ graph! {
     }
 
     fn scalar_integers(a: i32[?], b: i32[?]) -> i32[?, 5] {
-        stack([for (a, b) in zip(a, b) { [a / b, a % b, floor_div(a, b), a >> 2, a >> abs(b)] }])
+        stack([for (a, b) in zip(a, b) {
+            [a / b, a % b, floor_div(a, b), a >> 2, a >> abs(b)]
+        }])
     }
 
     fn small_routines(x: f32[2, 3], ids: i64[2]) -> _ {
@@ -130,11 +136,19 @@ graph! {
     }
 
     fn draws(rng: &mut Rng) -> _ {
-        (random_normal(rng, [5]), random_uniform(rng, [3], dtype = f64), random_normal(rng, [], dtype = f64))
+        (
+            random_normal(rng, [5]),
+            random_uniform(rng, [3], dtype = f64),
+            random_normal(rng, [], dtype = f64),
+        )
     }
 
     fn draws_of_any_size(rng: &mut Rng, n: usize) -> _ {
-        (random_normal(rng, [n]), random_uniform(rng, [n], dtype = f64), random_normal(rng, [n], dtype = f64))
+        (
+            random_normal(rng, [n]),
+            random_uniform(rng, [n], dtype = f64),
+            random_normal(rng, [n], dtype = f64),
+        )
     }
 
     fn small_solve(a: f64[2, 3, 3], b: f64[2, 3, 1]) -> f64[2, 3, 1] {

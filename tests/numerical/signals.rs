@@ -9,7 +9,8 @@ graph! {
     /// How far off the sum, Parseval's theorem, and the way back are, in `f64` and then in `f32`.
     fn residuals<B, N>(x: f64[B, N]) -> f64[5] {
         let k = range(0, minimum(N / 2 + 1, 20));
-        let angles = (expand_dims(range(0, N), 1) * expand_dims(k, 0) % N) as f64 * (f64::TAU / N as f64);
+        let angles =
+            (expand_dims(range(0, N), 1) * expand_dims(k, 0) % N) as f64 * (f64::TAU / N as f64);
         let sums = stack([matmul(x, cos(angles)), -matmul(x, sin(angles))], -1);
         let (half, z) = (rfft(x), stack([x, x[.., ..;-1]], -1));
         stack([

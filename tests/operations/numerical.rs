@@ -15,9 +15,19 @@ graph! {
         rearrange(x, "(parts rest) -> parts rest", parts = 3)
     }
 
-    fn named<N, K>(m: f64[N, N], q: f64[K], bins: dim<K>) -> (f64[N - 1], f64[N - 1, N], f64[K, N], i64[K], f64[N + 2]) {
+    fn named<N, K>(
+        m: f64[N, N],
+        q: f64[K],
+        bins: dim<K>,
+    ) -> (f64[N - 1], f64[N - 1, N], f64[K, N], i64[K], f64[N + 2]) {
         let wider = pad(roll(diag(m), 1), [[1, 1]], mode = "edge");
-        (diag(m, 1), diff(m, axis = 0), quantile(m, q, 1, method = "lower"), histogram(m, bins).0, wider)
+        (
+            diag(m, 1),
+            diff(m, axis = 0),
+            quantile(m, q, 1, method = "lower"),
+            histogram(m, bins).0,
+            wider,
+        )
     }
 
     fn quartiles<N>(x: f32[N]) -> f32[5] {

@@ -83,7 +83,7 @@ fn what_is_proved_and_small_needs_only_checks_on_entry_and_no_memory() {
 fn a_field_has_one_name_for_its_size_and_a_bound_shows_both_sides() {
     let text = explain!(Log::first);
     assert_eq!(section(text, "Sizes known"), ["?1 is axis 0 of `self.rows`"]);
-    let bound = "has the index 0, and 0 <= ?1 - 1 is not proved";
+    let bound = "has the index 0, and 0 < ?1 is not proved";
     assert!(section(text, "Checks").iter().any(|line| line.ends_with(bound)), "{text}");
 }
 

@@ -168,7 +168,8 @@ fn checks(names: &Names, body: &Region) -> Vec<[String; 3]> {
                     format!("{claim}, and {left} <= {right} is not proved")
                 } else if requirement.relation == Relation::IndexBelow {
                     let [index, len] = sides.map(|side| names.size(side));
-                    format!("{claim}, and 0 <= {index} < {len} is not proved")
+                    let lower = if requirement.left.is_plainly_natural() { "" } else { "0 <= " };
+                    format!("{claim}, and {lower}{index} < {len} is not proved")
                 } else if requirement.kind == ErrorKind::Value {
                     format!("{claim}, which depends on the data")
                 } else {

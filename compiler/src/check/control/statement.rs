@@ -70,7 +70,10 @@ impl<'g> Checker<'g> {
         }
         self.hint = hint.filter(|_| tail.is_some());
         match tail {
-            Some(Expr { kind: ExprKind::Return(None), loc }) if matches!(ending, Val::Never) && self.promise.as_ref().is_some_and(|(ty, _)| *ty != Ty::unit()) => {
+            Some(Expr { kind: ExprKind::Return(None), loc })
+                if matches!(ending, Val::Never)
+                    && self.promise.as_ref().is_some_and(|(ty, _)| *ty != Ty::unit()) =>
+            {
                 self.return_value(ending, None, *loc)
             }
             Some(tail) => self.outermost(tail),

@@ -258,7 +258,12 @@ impl<'g> Checker<'g> {
     }
 
     /// `expr` is what the user wrote for `value`.
-    pub(crate) fn return_value(&mut self, value: Val<'g>, expr: Option<&'g Expr>, loc: Loc) -> Result<Val<'g>> {
+    pub(crate) fn return_value(
+        &mut self,
+        value: Val<'g>,
+        expr: Option<&'g Expr>,
+        loc: Loc,
+    ) -> Result<Val<'g>> {
         self.while_live(loc, |this| {
             this.blame(loc, this.name);
             let value = this.keep_promise(value, expr)?;

@@ -1,6 +1,6 @@
 //! Solutions and factors, checked by multiplying back, and matrices that have none.
 
-use super::{cholesky, solve};
+use super::{cholesky, small_cholesky, small_solve, solve};
 use crate::engine::cpu::Real;
 use crate::engine::cpu::for_each_level;
 use crate::engine::matmul::tests::{computed, elements, noise, out};
@@ -184,5 +184,30 @@ fn threads_change_neither_the_bits_nor_the_error() {
     data[130 * 25..].fill(0.0);
     for error in run(&data, [500, 5, 5]) {
         assert!(error.unwrap_err().ends_with("(at index 130 of 500)"));
+    }
+}
+
+#[test]
+fn small_matrices_are_solved_or_refused_as_large_ones_are() {
+    fn check<const N: usize, const LEN: usize>(rng: &mut StdRng) {
+        let rank = N - usize::from(rng.random_bool(0.5));
+        let p = square(N, |_, k| if k < rank { rng.random_range(-1.0..1.0) } else { 0.0 });
+        let dot = |i, j| (0..N).map(|k| p[i * N + k] * p[j * N + k]).sum::<f64>();
+        let a: [f64; LEN] = square(N, dot).try_into().unwrap();
+        let sums: [f64; N] = std::array::from_fn(|i| a[i * N..][..N].iter().sum());
+        let (x, lower) =
+            (small_solve::<_, N, 1, N>(&a, &sums, SITE), small_cholesky::<_, N, LEN>(&a, SITE));
+        assert_eq!([x.is_ok(), lower.is_ok()], [rank == N; 2], "{a:?}");
+        let (Ok(x), Ok(l)) = (x, lower) else { return };
+        let rows = a.chunks(N).map(|row| row.iter().zip(x).map(|(a, x)| a * x).sum());
+        assert_close(&rows.collect::<Vec<_>>(), &sums);
+        assert_close(&square(N, |i, j| (0..N).map(|k| l[i * N + k] * l[j * N + k]).sum()), &a);
+    }
+    let rng = &mut StdRng::seed_from_u64(0);
+    for _ in 0..200 {
+        check::<1, 1>(rng);
+        check::<2, 4>(rng);
+        check::<5, 25>(rng);
+        check::<16, 256>(rng);
     }
 }

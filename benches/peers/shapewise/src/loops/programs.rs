@@ -97,7 +97,12 @@ shapewise::graph! {
         cost[N, M]
     }
 
-    pub fn sparse_matvec<N, K>(starts: i64[N + 1], columns: i64[K], values: f32[K], x: f32[N]) -> f32[N] {
+    pub fn sparse_matvec<N, K>(
+        starts: i64[N + 1],
+        columns: i64[K],
+        values: f32[K],
+        x: f32[N],
+    ) -> f32[N] {
         stack([for row in 0..N {
             let mut total = 0.0;
             for k in starts[row]..starts[row + 1] {
@@ -107,7 +112,12 @@ shapewise::graph! {
         }])
     }
 
-    pub fn tridiagonal<N>(lower: f64[N], mut diagonal: f64[N], upper: f64[N], mut x: f64[N]) -> f64[N] {
+    pub fn tridiagonal<N>(
+        lower: f64[N],
+        mut diagonal: f64[N],
+        upper: f64[N],
+        mut x: f64[N],
+    ) -> f64[N] {
         for i in 1..N {
             let factor = lower[i] / diagonal[i - 1];
             diagonal[i] -= factor * upper[i - 1];

@@ -1,6 +1,7 @@
 //! Tests of copies, and the seeded arrays that the tests of other families share.
 
 mod copies;
+mod indexers;
 
 use crate::Element;
 use crate::engine::cpu::for_each_level;
