@@ -91,6 +91,11 @@ impl Diagnostic {
         self.finalized()
     }
 
+    pub fn unsealed(mut self) -> Self {
+        self.0.is_sealed = false;
+        self
+    }
+
     /// Replaces the first line.
     pub fn headline(mut self, message: String) -> Self {
         if !self.is_silent() && !self.0.is_final {

@@ -75,7 +75,8 @@ fn expand(request: &Request, program: link::Program) -> TokenStream {
     }
     let checked = check::check(units, reader == Reader::Editor);
     let program = &checked.program;
-    let entries: Vec<_> = checked.exported.iter().filter_map(|(_, entry)| entry.as_ref()).collect();
+    let variants = checked.exported.iter().flat_map(|export| &export.variants);
+    let entries: Vec<_> = variants.map(|variant| &variant.entry).collect();
     let runs = reader == Reader::Compiler && checked.is_sound();
     let lowered = runs.then(|| lower::lower(&checked, &entries));
     let planned =

@@ -37,13 +37,16 @@ impl Size {
     fn all(side: char, message: &str) -> Vec<Self> {
         if message.contains(&format!("#{side}")) {
             (0..=MOST_PAIRS).map(|pairs| Self::new(side, pairs)).collect()
+        } else if message.contains(&format!("#{}", side.to_ascii_lowercase())) {
+            vec![Self::new(side, 0)]
         } else {
             vec![Self { pattern: "Digit<0>".into(), ..Self::default() }]
         }
     }
 }
 
-/// Expands `Kind "message"`, where `#A` and `#B` stand for the two sizes.
+/// Expands `Kind "message"`, where `#A` and `#B` stand for the two sizes, or `#a` and `#b` if
+/// they are below 100.
 pub(crate) fn expand(input: TokenStream) -> TokenStream {
     let [kind, message] = &Vec::from_iter(input)[..] else {
         panic!("expected a name and a string")
@@ -54,8 +57,9 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
     for (m, a) in lefts.iter().enumerate() {
         for (n, b) in rights.iter().enumerate() {
             let text = message.replace("#A", &a.placeholders).replace("#B", &b.placeholders);
+            let text = text.replace("#a", &a.placeholders).replace("#b", &b.placeholders);
             let parameters =
-                format!("const I: usize, const J: usize, {} {}", a.parameters, b.parameters);
+                format!("const I: isize, const J: isize, {} {}", a.parameters, b.parameters);
             code += &format!(
                 "#[diagnostic::on_unimplemented(message = {text}, label = \"in this call\")]
                 pub trait {kind}{m}{n}<P, Q, {parameters}> {{}}

@@ -3,6 +3,8 @@
 #[cfg(feature = "half")]
 use half::{bf16, f16};
 use std::fmt::{Debug, Display};
+use std::hash::Hash;
+use std::ops::{Add, Div, Mul, Neg, Sub};
 
 /// A type that a tensor can hold: a float, an integer of up to 64 bits, or `bool`.
 #[diagnostic::on_unimplemented(
@@ -14,6 +16,58 @@ pub trait Element:
 {
     #[doc(hidden)]
     const DTYPE: DType;
+}
+
+/// The element types that arithmetic works on: a [`Float`] or an [`Integer`].
+///
+/// A graph function or struct that is declared with `T: Number` has this bound in Rust.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `Number`",
+    note = "the `Number` types are f32, f64, i8 to i64 and u8 to u64"
+)]
+pub trait Number:
+    Element + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+}
+
+/// `f32` or `f64`. Generic Rust code writes a constant as `T::from(0.5)`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `Float`",
+    note = "the `Float` types are f32 and f64; `AnyFloat` has f16 and bf16 too"
+)]
+pub trait Float: Number + AnyFloat + Neg<Output = Self> + From<f32> + Into<f64> {}
+
+/// `i8` to `i64`, or `u8` to `u64`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `Integer`",
+    note = "the `Integer` types are i8 to i64 and u8 to u64"
+)]
+pub trait Integer: Number + Ord + Hash + Into<i128> {}
+
+/// A [`Float`], or `f16` or `bf16`, which are for storage and casts only.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `AnyFloat`",
+    note = "the `AnyFloat` types are f32, f64, f16 and bf16"
+)]
+pub trait AnyFloat: Element {}
+
+macro_rules! bounds {
+    ($($bound:ident: $($ty:ty)*;)*) => {$($(
+        #[diagnostic::do_not_recommend]
+        impl $bound for $ty {}
+    )*)*};
+}
+
+bounds! {
+    Number: f32 f64 i8 i16 i32 i64 u8 u16 u32 u64;
+    Float: f32 f64;
+    Integer: i8 i16 i32 i64 u8 u16 u32 u64;
+    AnyFloat: f32 f64;
+}
+
+#[cfg(feature = "half")]
+bounds! {
+    AnyFloat: f16 bf16;
 }
 
 mod sealed {

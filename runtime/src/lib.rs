@@ -25,8 +25,8 @@ mod tensor;
 pub use datasets::{Bytes, Compression, Dataset, Example, TfRecordWriter};
 #[cfg(feature = "profile")]
 pub use debug::profile::{Profile, ProfileRow, profile};
-pub use dims::{Dim, Dyn};
-pub use element::Element;
+pub use dims::{Dim, Dyn, Static};
+pub use element::{AnyFloat, Element, Float, Integer, Number};
 pub use engine::memory::{
     allocation_limit, kept_memory, release_memory, set_allocation_limit, set_kept_memory_limit,
 };
@@ -86,9 +86,12 @@ macro_rules! explain {
 
 /// What most programs need: `use shapewise::prelude::*;`.
 pub mod prelude {
+    pub use crate::{
+        AnyFloat, Dim, Dyn, Float, Integer, Number, Tensor, Tree, dim, explain, graph, shape,
+        tensor,
+    };
     #[cfg(feature = "datasets")]
     pub use crate::{Bytes, Compression, Dataset, Example, TfRecordWriter};
-    pub use crate::{Dim, Dyn, Tensor, Tree, dim, explain, graph, shape, tensor};
     #[doc(no_inline)]
     pub use typenum::consts::*;
 }

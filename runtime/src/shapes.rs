@@ -1,6 +1,6 @@
 //! Shapes as types.
 
-use crate::dims::{Dim, Dyn};
+use crate::dims::{Dim, Dyn, Prepend, Unify, UnifyShapes};
 use crate::engine::{DType, Error, ErrorKind, Result, Site};
 use ndarray::{Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 use std::fmt::{self, Debug, Display};
@@ -19,6 +19,25 @@ pub trait Shape: sealed::Sealed + Send + Sync + 'static {
     type Ix: Dimension;
     /// The shape of this rank with every axis [`Dyn`].
     type Dynamic: Shape<Index = Self::Index, Ix = Self::Ix>;
+
+    // As with sizes, each operation is defined for all shapes. An axis that a shape lacks is `Dyn`,
+    // and one too many is left out. The checks on a rank come first, so neither is ever seen.
+    #[doc(hidden)]
+    type Rank: Dim;
+    #[doc(hidden)]
+    type First: Dim;
+    #[doc(hidden)]
+    type Last: Dim;
+    #[doc(hidden)]
+    type Tail: Shape;
+    #[doc(hidden)]
+    type Init: Shape;
+    #[doc(hidden)]
+    type Prepend<New: Dim>: Shape;
+    #[doc(hidden)]
+    type Append<New: Dim>: Shape;
+    #[doc(hidden)]
+    type Unify<Other: Shape>: Shape;
 }
 
 mod sealed {
@@ -26,7 +45,7 @@ mod sealed {
 }
 
 macro_rules! shapes {
-    ($($rank:literal $ix:ident ($($axis:ident)*),)*) => {$(
+    ($($rank:literal $number:ident $ix:ident ($($axis:ident)*) ($($init:ident)*) $last:ident,)*) => {$(
         impl<$($axis: Dim),*> sealed::Sealed for ($($axis,)*) {}
 
         impl<$($axis: Dim),*> Shape for ($($axis,)*) {
@@ -34,21 +53,45 @@ macro_rules! shapes {
             type Index = [usize; $rank];
             type Ix = $ix;
             type Dynamic = ($(shapes!(@dyn $axis),)*);
+            type Rank = typenum::$number;
+            type Init = ($($init,)*);
+            type Last = $last;
+            shapes!(@front $($axis)*);
+            shapes!(@grown $ix $last $($axis)*);
         }
     )*};
     (@dyn $axis:ident) => { Dyn };
+    (@front) => {
+        type First = Dyn;
+        type Tail = ();
+        type Unify<Other: Shape> = ();
+    };
+    (@front $first:ident $($tail:ident)*) => {
+        type First = $first;
+        type Tail = ($($tail,)*);
+        type Unify<Other: Shape> =
+            Prepend<UnifyShapes<($($tail,)*), Other::Tail>, Unify<$first, Other::First>>;
+    };
+    (@grown IxDyn H $($axis:ident)*) => {
+        type Prepend<New: Dim> = Self;
+        type Append<New: Dim> = Self;
+    };
+    (@grown $ix:ident $last:ident $($axis:ident)*) => {
+        type Prepend<New: Dim> = (New, $($axis,)*);
+        type Append<New: Dim> = ($($axis,)* New,);
+    };
 }
 
 shapes! {
-    0 Ix0 (),
-    1 Ix1 (A),
-    2 Ix2 (A B),
-    3 Ix3 (A B C),
-    4 Ix4 (A B C D),
-    5 Ix5 (A B C D E),
-    6 Ix6 (A B C D E F),
-    7 IxDyn (A B C D E F G),
-    8 IxDyn (A B C D E F G H),
+    0 U0 Ix0 () () Dyn,
+    1 U1 Ix1 (A) () A,
+    2 U2 Ix2 (A B) (A) B,
+    3 U3 Ix3 (A B C) (A B) C,
+    4 U4 Ix4 (A B C D) (A B C) D,
+    5 U5 Ix5 (A B C D E) (A B C D) E,
+    6 U6 Ix6 (A B C D E F) (A B C D E) F,
+    7 U7 IxDyn (A B C D E F G) (A B C D E F) G,
+    8 U8 IxDyn (A B C D E F G H) (A B C D E F G) H,
 }
 
 /// The [`Shape`] with these axes: `?` for [`Dyn`], or anything that [`dim!`](crate::dim) takes.

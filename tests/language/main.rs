@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod control;
+mod elements;
 mod expressions;
 mod failures;
 mod floats;

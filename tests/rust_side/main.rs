@@ -5,10 +5,12 @@
 
 #[path = "../common/allocations.rs"]
 mod allocations;
+mod any_rank;
 mod calls;
 mod ecosystem;
 mod explanations;
 mod files;
+mod generic_callers;
 mod hidden_sizes;
 pub mod lints;
 mod lists;

@@ -1,9 +1,10 @@
 //! The state of checking one function, and how it words mistakes.
 
+use super::items::batch::BatchProof;
 use super::items::program::Program;
 use super::types::annotations::Generic;
 use super::types::float_inference::Floats;
-use super::types::ty::{ListKind, Ty};
+use super::types::ty::{Element, ListKind, Ty};
 use super::values::value::Val;
 use super::variables::scope::Scope;
 use crate::diagnostic::{Diagnostic, Loc};
@@ -47,6 +48,7 @@ pub(crate) struct Checker<'g> {
     /// How the current operation's operands are spoken of.
     pub(crate) labels: HashMap<Value, String>,
     pub(crate) floats: Floats,
+    pub(crate) batch_proof: BatchProof,
     /// Whether `leaves` has flattened some tensors here, whose true rank is then unknown.
     pub(crate) sees_flattened: bool,
     /// Whether the function has `#[find_nan]`.
@@ -85,6 +87,7 @@ impl<'g> Checker<'g> {
             loc: name.loc,
             labels: HashMap::new(),
             floats: Floats::default(),
+            batch_proof: BatchProof::default(),
             sees_flattened: false,
             finds_nan: false,
             notices: Vec::new(),
@@ -209,18 +212,24 @@ impl Program {
         }
     }
 
+    pub fn show_element(&self, element: Element) -> String {
+        match element {
+            Element::Known(dtype) => dtype.to_string(),
+            Element::Variable(name, _) => self.graph.describe(name).to_string(),
+        }
+    }
+
     /// As users write it.
     pub fn show_type(&self, ty: &Ty) -> String {
         let joined = |parts: Vec<String>| parts.join(", ");
         let all = |parts: &[Ty]| joined(parts.iter().map(|part| self.show_type(part)).collect());
         match ty {
-            Ty::Tensor { dtype, bare: true, .. } => dtype.to_string(),
-            Ty::Tensor { dtype, shape, .. } => {
-                format!(
-                    "{dtype}[{}]",
-                    joined(shape.iter().map(|size| self.show_size(size)).collect())
-                )
+            Ty::Tensor { shape, bare, .. } | Ty::Generic { shape, bare, .. } => {
+                let element = self.show_element(ty.element().expect("it is a tensor"));
+                let sizes = joined(shape.iter().map(|size| self.show_size(size)).collect());
+                if *bare { element } else { format!("{element}[{sizes}]") }
             }
+            Ty::Element(element) => self.show_element(*element),
             Ty::Size(size) if size.is_nameable() => format!("dim<{}>", self.show_size(size)),
             Ty::Size(_) => "usize".into(),
             Ty::Tuple(parts) if parts.len() == 1 => format!("({},)", all(parts)),

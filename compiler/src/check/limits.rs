@@ -1,11 +1,13 @@
 //! Bounds on the time, memory and stack that checking may take. `docs/limits.md` states them.
 
 use super::checker::Checker;
+use super::items::program::Program;
 use super::types::ty::Ty;
 use super::values::callable::misplaced_function;
 use super::values::value::Val;
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::MAX_RANK;
+use proc_macro2::Span;
 use std::cell::Cell;
 
 /// How deeply checking may recurse, through expressions, branches and inferred results together.
@@ -22,6 +24,21 @@ pub(crate) struct Effort {
     depth: Cell<usize>,
     steps: Cell<usize>,
     is_exhausted: Cell<bool>,
+}
+
+impl Program {
+    /// Makes sure that the limit on steps is reported, even if only a rank that was tried met it.
+    pub(super) fn report_exhaustion(&self) {
+        if self.effort.is_exhausted.get() && self.errors.borrow().is_empty() {
+            self.report(0, too_many_steps(Span::call_site().into()));
+        }
+    }
+}
+
+fn too_many_steps(loc: Loc) -> Diagnostic {
+    loc.error(format!("this block takes more than {MAX_STEPS} steps to check"))
+        .note("a `for` over a tuple, a written array or `leaves` is checked for each element")
+        .help("loop over a range or a `Vec`, or move functions to a block of their own")
 }
 
 impl<'g> Checker<'g> {
@@ -61,12 +78,7 @@ impl<'g> Checker<'g> {
         } else if is_exhausted.replace(true) {
             Err(Diagnostic::silent())
         } else {
-            Err(loc
-                .error(format!("this block takes more than {MAX_STEPS} steps to check"))
-                .note(
-                    "a `for` over a tuple, a written array or `leaves` is checked for each element",
-                )
-                .help("loop over a range or a `Vec`, or move functions to a block of their own"))
+            Err(too_many_steps(loc))
         }
     }
 }

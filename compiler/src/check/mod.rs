@@ -29,16 +29,17 @@ mod values;
 mod variables;
 
 pub(crate) use items::entry::{Entry, untrusted};
+pub(crate) use items::exports::{Export, GraphOnly, Variant};
 pub(crate) use items::function::Instance;
 pub(crate) use items::program::{Item, ItemId, Program};
 pub(crate) use observe::Observations;
-pub(crate) use types::ty::{ListKind, Ty};
+pub(crate) use types::ty::{Element, ListKind, Ty};
 
-use crate::diagnostic::Diagnostic;
-use crate::ir::{self, FunctionId, MAX_RANK, callees_first, specialise};
+use crate::diagnostic::{Diagnostic, listed};
+use crate::ir::{self, DType, FunctionId, MAX_RANK, callees_first, specialise};
 use crate::link::Unit;
-use crate::parse::ast::GenericKind;
-use std::collections::HashSet;
+use items::function::InstanceKey;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 /// A block that has been checked.
@@ -46,10 +47,10 @@ pub(crate) struct Checked {
     pub program: Program,
     /// Indexed by `FunctionId`. Meaningful only if the program has no errors.
     pub functions: Vec<ir::Function>,
-    /// The functions that Rust can call, with the way in unless it has a mistake.
-    pub exported: Vec<(Rc<Instance>, Option<Entry>)>,
-    /// The functions that only graphs can call, by index, since they take a function.
-    pub higher_order: HashSet<usize>,
+    /// The functions that Rust can call.
+    pub exported: Vec<Export>,
+    /// Those that it cannot, by index.
+    pub graph_only: BTreeMap<usize, GraphOnly>,
     /// False if something that it needs has a mistake, even one that another block has reported.
     pub is_complete: bool,
 }
@@ -70,36 +71,51 @@ pub(crate) fn check(units: Vec<Unit>, observes: bool) -> Checked {
             .struct_type(own(index), structure.name.loc)
             .map_err(|error| program.report(0, error));
     }
-    let (mut exported, mut broken, mut higher_order) = (Vec::new(), HashSet::new(), HashSet::new());
-    for (index, function) in module.functions.iter().enumerate() {
-        let packs =
-            function.generics.iter().filter(|generic| generic.kind == GenericKind::Axes).count();
-        match first_sound_instance(&program, own(index), packs) {
-            Ok(instance) if instance.takes_function() => _ = higher_order.insert(index),
-            Ok(instance) if packs == 0 => exported.push(instance),
-            Ok(_) => {}
-            Err((instance, error)) => {
-                if instance.is_none() {
-                    program.observe_despite_signature(own(index), packs);
-                }
-                exported
-                    .extend(instance.filter(|instance| packs == 0 && !instance.takes_function()));
-                broken.insert(own(index));
-                program.report(0, error);
+    for (index, alias) in module.aliases.iter().enumerate() {
+        let _ = program
+            .alias_type(own(index), alias.name.loc)
+            .map_err(|error| program.report(0, error));
+    }
+    let (mut written, mut broken) = (Vec::new(), HashSet::new());
+    for item in (0..module.functions.len()).map(own) {
+        let mut instances = Vec::new();
+        let declared = program.declared(item);
+        let checked = declared
+            .clone()
+            .and_then(|declared| check_function(&program, &declared, &mut instances));
+        if let Err(error) = checked {
+            if declared.is_err() {
+                program.observe_despite_signature(item);
             }
+            broken.insert(item);
+            program.report(0, error);
+        }
+        written.extend(declared.ok().map(|declared| (declared, instances)));
+    }
+    let mut is_complete = check_callees(&program, &broken) && broken.is_empty();
+
+    // What `show_shape` says of the ranks that only Rust may ask for is of no interest.
+    let notices = program.notices.take();
+    let (mut exported, mut graph_only) = (Vec::new(), BTreeMap::new());
+    for (declared, instances) in written {
+        let index = declared.item.index;
+        if declared.takes_function() {
+            graph_only.insert(index, GraphOnly::TakesFunction);
+        } else if declared.packs.is_empty() {
+            exported.push(program.export(declared, instances));
+        } else if let Some(export) = program.export_any_rank(declared, is_complete && !observes) {
+            exported.push(export);
+        } else if !broken.contains(&own(index)) {
+            graph_only.insert(index, GraphOnly::AnyRank);
         }
     }
-    let entry = |instance: Rc<Instance>| {
-        let entry = program.entry(&instance).map_err(|error| program.report(0, error)).ok();
-        (instance, entry)
-    };
-    let exported: Vec<_> = exported.into_iter().map(entry).collect();
-    let functions = remaining_bodies(&program, &broken);
-    let mut called = functions.iter().flatten().flat_map(|function| function.body.callees());
-    let is_complete = broken.is_empty()
-        && exported.iter().all(|(_, entry)| entry.is_some())
-        && called.all(|id| functions[id.0].is_some());
-    let mut functions: Vec<_> = functions.into_iter().map(Option::unwrap_or_default).collect();
+    program.notices.replace(notices);
+    is_complete &= exported.iter().all(|export| !export.variants.is_empty());
+    program.report_exhaustion();
+
+    let body =
+        |instance: &Rc<Instance>| instance.body.take().and_then(Result::ok).unwrap_or_default();
+    let mut functions: Vec<_> = program.instances.borrow().iter().map(body).collect();
     if let Err(FunctionId(id)) = callees_first(&functions, (0..functions.len()).map(FunctionId)) {
         let name = &program.function(program.instances.borrow()[id].item).name;
         program.report(
@@ -112,51 +128,77 @@ pub(crate) fn check(units: Vec<Unit>, observes: bool) -> Checked {
         let _ =
             specialise(&program.graph, &mut functions).map_err(|error| program.report(0, error));
     }
-    Checked { program, functions, exported, higher_order, is_complete }
+    Checked { program, functions, exported, graph_only, is_complete }
 }
 
-/// Checks a function as written. One with `..S` has a mistake only if no rank suits it.
+/// Checks a function as written, for each choice of element types, and stops at its first mistake.
+fn check_function(
+    program: &Program,
+    declared: &Instance,
+    instances: &mut Vec<Rc<Instance>>,
+) -> Result<(), Diagnostic> {
+    for elements in program.element_combinations(declared)? {
+        let (instance, mistake) = first_sound_instance(program, declared, &elements)?;
+        instances.push(instance);
+        let Some(mistake) = mistake else { continue };
+        if elements.is_empty() || program.function(declared.item).body.is_err() {
+            return Err(mistake);
+        }
+        let names = declared.variables.iter().map(|(name, _)| program.graph.describe(*name));
+        let chosen =
+            listed(names.zip(&elements).map(|(name, dtype)| format!("`{name}` is {dtype}")));
+        return Err(mistake
+            .unsealed()
+            .note(format!("the body must suit every type of a bound, and here {chosen}")));
+    }
+    Ok(())
+}
+
+/// A function with `..S` has a mistake only if no rank suits it. Then this gives the first.
 fn first_sound_instance(
     program: &Program,
-    item: ItemId,
-    packs: usize,
-) -> Result<Rc<Instance>, (Option<Rc<Instance>>, Diagnostic)> {
-    let mut first_failure = None;
+    declared: &Instance,
+    elements: &[DType],
+) -> Result<(Rc<Instance>, Option<Diagnostic>), Diagnostic> {
+    let (packs, mut first_failure) = (declared.packs.len(), None);
     for rank in [1, 0].into_iter().chain(2..=MAX_RANK).take(if packs == 0 { 1 } else { usize::MAX })
     {
-        let instance = match program.instance(item, vec![rank; packs], false) {
+        let (ranks, elements) = (vec![rank; packs], elements.to_vec());
+        let instance = match program.instance(InstanceKey {
+            ranks,
+            elements,
+            ..InstanceKey::plain(declared.item)
+        }) {
             Ok(instance) => instance,
-            Err(error) => return Err(first_failure.unwrap_or((None, error))),
+            Err(error) => return first_failure.ok_or(error),
         };
         program.check_body(&instance);
-        let failure = instance.body.borrow().as_ref().and_then(|body| body.as_ref().err().cloned());
-        let Some(error) = failure else { return Ok(instance) };
-        first_failure.get_or_insert((Some(instance), error));
+        let mistake = instance.mistake();
+        if mistake.is_none() {
+            return Ok((instance, None));
+        }
+        first_failure.get_or_insert((instance, mistake));
     }
-    Err(first_failure.expect("a rank was tried"))
+    Ok(first_failure.expect("a rank was tried"))
 }
 
-/// Checks the bodies that calls have asked for, and returns them all.
-fn remaining_bodies(program: &Program, broken: &HashSet<ItemId>) -> Vec<Option<ir::Function>> {
+/// Checks the bodies that calls have asked for. Returns whether all that are called are sound.
+fn check_callees(program: &Program, broken: &HashSet<ItemId>) -> bool {
     let instances = (0..).map_while(|id| program.instances.borrow().get(id).cloned());
     let instances: Vec<_> = instances.inspect(|instance| program.check_body(instance)).collect();
-    let body = |instance: &Rc<Instance>| {
-        instance
-            .body
-            .take()
-            .expect("checked above")
-            .map_err(|error| {
-                if let Some(caller) =
-                    instance.caller.get().filter(|_| !broken.contains(&instance.item))
-                {
-                    let (name, reason) = (&program.function(instance.item).name, error.text());
-                    let at_call = caller
-                        .error(format!("`{name}` does not work for arguments of this rank"))
-                        .note(reason);
-                    program.report(0, if error.is_silent() { error } else { at_call });
-                }
-            })
-            .ok()
-    };
-    instances.iter().map(body).collect()
+    let mut called = Vec::new();
+    for instance in &instances {
+        let caller = instance.caller.get().filter(|_| !broken.contains(&instance.item));
+        match (&*instance.body.borrow(), caller) {
+            (Some(Ok(function)), _) => called.extend(function.body.callees()),
+            (Some(Err(error)), Some(caller)) if !error.is_silent() => {
+                let name = &program.function(instance.item).name;
+                let at_call =
+                    caller.error(format!("`{name}` does not work for arguments of this rank"));
+                program.report(0, at_call.note(error.text()));
+            }
+            _ => {}
+        }
+    }
+    called.iter().all(|id| instances[id.0].mistake().is_none())
 }

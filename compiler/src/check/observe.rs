@@ -1,12 +1,14 @@
 //! The types that an editor shows, and going on after a mistake to find more of them.
 
 use super::checker::Checker;
+use super::items::exports::{generalised, in_terms_of};
 use super::items::function::Instance;
 use super::items::program::{ItemId, Program};
 use super::types::ty::Ty;
 use super::values::value::Val;
 use super::variables::scope::{Access, Mark};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::ir::DType;
 use crate::parse::ast::{Name, Pattern, Statement};
 use proc_macro2::Span;
 use std::cell::RefCell;
@@ -14,8 +16,11 @@ use std::collections::HashMap;
 
 /// Tells one token of a block from the others. A span can be neither compared nor hashed, and in
 /// an editor it may have no line, but its debug text is its own.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct TokenKey(String);
+
+/// A type, and the element types of the instance in which it was seen.
+type Sighting = (Vec<DType>, Ty);
 
 impl From<Span> for TokenKey {
     fn from(span: Span) -> Self {
@@ -29,6 +34,9 @@ pub(crate) struct Observations {
     types: RefCell<HashMap<TokenKey, Ty>>,
     /// For each function that has been observed, whether it was then free of mistakes.
     is_sound: RefCell<HashMap<usize, bool>>,
+    /// For a function with generic element types: the ranks that it is shown for, and all that was seen.
+    first_ranks: RefCell<HashMap<usize, Vec<usize>>>,
+    by_element: RefCell<HashMap<TokenKey, Vec<Sighting>>>,
 }
 
 impl Observations {
@@ -51,6 +59,9 @@ impl Program {
         let Some(kept) = self.observations.as_ref().filter(|_| instance.item.unit == 0) else {
             return;
         };
+        if is_sound && !instance.key.elements.is_empty() {
+            return self.keep_generalised(kept, instance, seen);
+        }
         // A function with `..S` is shown for the first rank that suits it.
         if kept.is_sound.borrow().get(&instance.item.index).is_some_and(|&old| old || !is_sound) {
             return;
@@ -60,14 +71,38 @@ impl Program {
         kept.types.borrow_mut().extend(seen.into_iter().map(|(span, ty)| (span.into(), ty)));
     }
 
+    /// Shows `T` for an element type that follows `T` from one instance to the next.
+    fn keep_generalised(&self, kept: &Observations, instance: &Instance, seen: Vec<(Span, Ty)>) {
+        let Ok(declared) = self.declared(instance.item) else { return };
+        let mut first_ranks = kept.first_ranks.borrow_mut();
+        if *first_ranks.entry(instance.item.index).or_insert(instance.key.ranks.clone())
+            != instance.key.ranks
+        {
+            return;
+        }
+        kept.is_sound.borrow_mut().insert(instance.item.index, true);
+        let last_seen: HashMap<TokenKey, Ty> =
+            seen.into_iter().map(|(span, ty)| (span.into(), ty)).collect();
+        let mut by_element = kept.by_element.borrow_mut();
+        for (token, ty) in last_seen {
+            let all = by_element.entry(token.clone()).or_default();
+            all.push((instance.key.elements.clone(), in_terms_of(&declared, instance, &ty)));
+            let all: Vec<_> =
+                all.iter().map(|(elements, ty)| (&elements[..], ty.clone())).collect();
+            kept.types
+                .borrow_mut()
+                .insert(token, generalised(&declared.variables, &all).unwrap_or(ty));
+        }
+    }
+
     /// Observes the body of a function whose signature has a mistake, with one axis for each `..S`.
-    pub(crate) fn observe_despite_signature(&self, item: ItemId, packs: usize) {
+    pub(crate) fn observe_despite_signature(&self, item: ItemId) {
         if self.observations.is_none() {
             return;
         }
         let (_, instance) = Checker::run(self, item.unit, &self.function(item).name, |checker| {
             checker.is_lenient = true;
-            checker.signature(item, &vec![1; packs])
+            checker.signature(&self.first_key(item))
         });
         if let Ok(instance) = instance {
             self.keep_observed(&instance, false, Vec::new());

@@ -48,10 +48,11 @@ impl Display<'_> {
 
     fn ty(&mut self, ty: &Ty) -> String {
         match ty {
-            Ty::Tensor { dtype, shape, .. } => {
+            Ty::Tensor { shape, .. } | Ty::Generic { shape, .. } => {
                 let sizes = shape.iter().map(|size| self.size(size)).collect();
-                self.named(dtype.name(), sizes)
+                self.named(&self.program.show_element(ty.element().expect("it is a tensor")), sizes)
             }
+            Ty::Element(element) => self.named(&self.program.show_element(*element), Vec::new()),
             Ty::Size(size) => self.size(size),
             Ty::Tuple(parts) => {
                 format!("({})", parts.iter().map(|part| self.ty(part) + ",").collect::<String>())

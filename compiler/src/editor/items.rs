@@ -9,7 +9,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{format_ident, quote};
 
 pub(super) fn begins_item(token: &TokenTree) -> bool {
-    ["fn", "struct", "impl", "const", "use", "pub"].iter().any(|word| is_word(token, word))
+    ["fn", "struct", "impl", "const", "type", "use", "pub"].iter().any(|word| is_word(token, word))
 }
 
 impl Shadow<'_> {
@@ -90,12 +90,25 @@ impl Shadow<'_> {
         quote!(fn #shadow_name<#generics>(#(#declared),*) #body)
     }
 
-    /// Each generic becomes a const parameter, which can be mentioned as a value.
+    /// An element type stays a type parameter. Any other generic becomes a const parameter, which
+    /// can be mentioned as a value.
     fn declare_generics(&mut self, angles: &[TokenTree]) -> TokenStream {
-        let list = angles.split(|token| is_mark(token, ','));
-        let names: Vec<_> = list.filter_map(|generic| generic.iter().find_map(as_name)).collect();
-        self.scope.extend(names.iter().map(|name| (text(name), Kind::Other)));
-        quote!(#(const #names: usize),*)
+        let runtime = self.runtime;
+        let declare = |generic: &[TokenTree]| {
+            let mut names = generic.iter().filter_map(as_name);
+            let name = names.next()?;
+            // What is half typed must not change the length of the declaration.
+            let bound = names.next().filter(|bound| !text(bound).starts_with("Tree"));
+            self.scope
+                .push((text(name), if bound.is_some() { Kind::Element } else { Kind::Other }));
+            Some(match bound {
+                Some(bound) => quote!(#name: #runtime::engine::bounds::#bound),
+                None => quote!(const #name: usize),
+            })
+        };
+        let generics: Vec<_> =
+            angles.split(|token| is_mark(token, ',')).filter_map(declare).collect();
+        quote!(#(#generics),*)
     }
 }
 
@@ -105,8 +118,15 @@ type RawItem<'t> = (String, &'t [TokenTree], Vec<TokenTree>);
 fn raw_items(mut tokens: &[TokenTree]) -> Vec<RawItem<'_>> {
     let mut items = Vec::new();
     while let (_, [keyword, rest @ ..]) = split_before(tokens, begins_item) {
+        // After the `=` of an alias, `fn` begins a type.
+        let mut follows_equals = false;
         let ends = |token: &TokenTree| {
-            is_braces(token) || is_mark(token, ';') || is_mark(token, '#') || begins_item(token)
+            let is_type = std::mem::replace(&mut follows_equals, is_mark(token, '='))
+                && is_word(keyword, "type");
+            is_braces(token)
+                || is_mark(token, ';')
+                || is_mark(token, '#')
+                || (begins_item(token) && !is_type)
         };
         let (heading, after) = split_before(rest, ends);
         if !is_word(keyword, "use") && !is_word(keyword, "pub") {

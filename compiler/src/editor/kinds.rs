@@ -17,6 +17,8 @@ pub(super) enum Kind {
     /// A parameter that some call passes by name, with the struct that stands for it.
     Named(Ident, Box<Kind>),
     Function,
+    /// A generic element type.
+    Element,
     /// A tensor, or what is not known.
     Other,
 }
@@ -59,6 +61,7 @@ impl Shadow<'_> {
             TypeKind::Named(name, arguments) => {
                 match (self.program.item(unit, &name.text), &*name.text, &arguments[..]) {
                     (Some(Item::Struct(id)), ..) => Kind::Struct(id),
+                    (Some(Item::Alias(id)), ..) => self.kind_of_alias(id),
                     (_, "Self", _) => owner.map_or(Kind::Other, Kind::Struct),
                     (_, "Vec" | "Option", [element]) => Kind::List(kind(element).into()),
                     _ => Kind::Other,
@@ -82,6 +85,7 @@ impl Shadow<'_> {
                 (_, Some(name)) => {
                     return match self.program.item(0, &name) {
                         Some(Item::Struct(id)) => Kind::Struct(id),
+                        Some(Item::Alias(id)) => self.kind_of_alias(id),
                         _ if name == "Vec" || name == "Option" => element(&tokens[at + 1..]),
                         _ => Kind::Other,
                     };
@@ -91,6 +95,11 @@ impl Shadow<'_> {
             }
         }
         Kind::Other
+    }
+
+    pub(super) fn kind_of_alias(&self, id: ItemId) -> Kind {
+        let alias = self.program.alias_type(id, self.program.alias(id).name.loc);
+        alias.map_or(Kind::Other, |alias| Kind::of(&alias.ty))
     }
 
     pub(super) fn kind_of_field(&self, owner: ItemId, name: &str) -> Kind {

@@ -4,11 +4,11 @@ use super::kinds::Kind;
 use super::statements::opens_closure;
 use super::{Shadow, as_name, inside, is_mark, number, split_angles, support, text, unplaced};
 use crate::check::{Item, ItemId};
-use crate::emit::any_arguments;
+use crate::emit::{any_arguments, arguments_for};
 use crate::ir::DType;
 use crate::link::digest;
 use crate::parse::FUNCTION_TRAITS;
-use proc_macro2::{Delimiter, Ident, Spacing, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote};
 use std::collections::HashSet;
 
@@ -61,12 +61,25 @@ impl Shadow<'_> {
                 self.code.push(quote!(&#name; &__shadow::any::<__shadow::#parameters>().#name;));
                 return (Some(kind), rest);
             }
+            (Some(Kind::Element), _) => {
+                self.code.push(quote!(&#name::MENTION;));
+                return (Some(Kind::Other), skip_members(rest));
+            }
             (Some(kind), _) => {
                 let kind = kind.clone();
                 self.code.push(mention);
                 return (Some(kind), rest);
             }
             (_, Some(Item::Struct(id))) => return self.struct_path(name, id, rest),
+            (_, Some(Item::Alias(id))) => {
+                let arguments = arguments_for(&self.program.alias(id).generics, self.runtime);
+                self.code.push(quote!(&#name::<#arguments>::MENTION;));
+                let Some(id) = self.kind_of_alias(id).structure() else {
+                    return (Some(Kind::Other), skip_members(rest));
+                };
+                let own = self.program.name_of(Item::Struct(id)).unwrap_or(&word);
+                return self.struct_path(&Ident::new_raw(own, Span::call_site()), id, rest);
+            }
             (_, None) if is_built_in(&word) => {
                 return (Some(Kind::Other), skip_members(rest));
             }
@@ -75,6 +88,8 @@ impl Shadow<'_> {
             _ => {}
         }
         self.code.push(mention);
+        let (angles, rest) = after_separator(rest).map_or((&[][..], rest), split_angles);
+        self.walk(angles);
         let (kind, rest) = self.call(self.free_function(&word), rest);
         (Some(kind), rest)
     }

@@ -1,30 +1,26 @@
 //! The Rust function for a graph function, and its warnings.
 
+use super::dispatch::dispatch;
 use super::items::{Emitter, parsed};
 use super::module::Written;
 use super::signature::{BOUNDS, Signature, signature};
 use super::structure::generics;
 use super::types::struct_word;
-use super::wrapper::wrapper;
 use crate::Reader;
-use crate::check::{Entry, Instance, ItemId};
+use crate::check::{Export, GraphOnly, ItemId};
 use crate::diagnostic::Loc;
 use crate::parse::ast::{self, Header};
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 
 impl Emitter<'_> {
-    /// Without a `body`, only the signature is there, for callers and editors.
-    pub fn function(
-        &mut self,
-        instance: &Instance,
-        body: Option<(&Entry, Written)>,
-    ) -> TokenStream {
-        let (function, index) = (self.program.function(instance.item), instance.item.index);
-        let marker = format!("{}::Function{index}", self.hidden);
-        let static_only = body.as_ref().map_or(&[][..], |(entry, _)| &entry.static_only);
+    /// Without `bodies`, only the signature is there, for callers and editors.
+    pub fn function(&mut self, export: &Export, bodies: Vec<(String, Written)>) -> TokenStream {
+        let item = export.declared.item;
+        let (function, marker) =
+            (self.program.function(item), format!("{}::Function{}", self.hidden, item.index));
         let Signature { impl_generics, generics, own, parameters, result, bounds, blamed, names } =
-            signature(self.program, instance, static_only, &marker, self.reader);
+            signature(self.program, export, &marker, self.reader);
         let mut declared = TokenStream::new();
         for (position, (parameter, ty)) in function.parameters.iter().zip(&parameters).enumerate() {
             let (name, ty) = (self.parameter_name(parameter), self.tokens(ty));
@@ -32,15 +28,9 @@ impl Emitter<'_> {
             let ty = self.placed_at(ty, name.span());
             declared.extend(if name == "self" { quote!(#ty #name,) } else { quote!(#name: #ty,) });
         }
-        let code = match body {
-            Some((entry, written)) => wrapper(
-                self.program,
-                instance,
-                entry,
-                &names,
-                (&format!("{}::call{index}", self.hidden), written),
-            ),
-            None => "::core::unreachable!()".into(),
+        let code = match bodies.is_empty() {
+            true => "::core::unreachable!()".into(),
+            false => dispatch(self.program, export, &names, bodies),
         };
         let blamed =
             blamed.iter().enumerate().map(|(position, name)| self.subject(name, position, &marker));
@@ -48,7 +38,7 @@ impl Emitter<'_> {
         let result = result.map_or(self.unknown.clone(), |result| self.tokens(&result));
         let [generics, bounds, code, error] =
             [&generics, &bounds, &code, "rt::Error"].map(|code| self.tokens(code));
-        let bounds = self.placed_at(bounds, name.span());
+        let [generics, bounds] = [generics, bounds].map(|code| self.placed_at(code, name.span()));
         let heading = self.as_written(&function.header, &function.heading);
         let item = quote! {
             #attributes
@@ -111,17 +101,27 @@ impl Emitter<'_> {
         self.beside_its_owner(id, item)
     }
 
-    /// Rust cannot call a function that takes a function. A call fails a bound that says so.
-    pub fn higher_order_function(&self, id: ItemId) -> TokenStream {
+    /// People look for it in rustdoc and in an editor. A call from Rust fails a bound that says why.
+    pub fn graph_only_function(&self, id: ItemId, reason: GraphOnly) -> TokenStream {
         let function = self.program.function(id);
         let (Header { attributes, visibility }, name) = (&function.header, &function.name.ident);
         let heading = self.as_written(&function.header, &function.heading);
-        let note = "\nOnly graphs can call it, since it takes a function.";
+        let (bound, note) = match reason {
+            GraphOnly::TakesFunction => {
+                ("GraphFunction", "\nOnly graphs can call it, since it takes a function.")
+            }
+            GraphOnly::AnyRank => {
+                ("AnyRank", "\nOnly graphs can call it, since Rust cannot follow its `..`.")
+            }
+        };
         let note = heading.is_some().then(|| quote!(#[doc = #note]));
-        let mut refusal = Some(self.tokens(&format!("impl {BOUNDS}::GraphFunction")));
+        let mut refusal = Some(self.tokens(&format!("impl {BOUNDS}::{bound}")));
         let parameters = function.parameters.iter().map(|parameter| {
-            let is_function = matches!(parameter.ty.kind, ast::TypeKind::Function(_));
-            match (self.parameter_name(parameter), refusal.take_if(|_| is_function)) {
+            let is_blamed = match reason {
+                GraphOnly::TakesFunction => self.program.is_function_type(0, &parameter.ty),
+                GraphOnly::AnyRank => &*parameter.name.text != "self",
+            };
+            match (self.parameter_name(parameter), refusal.take_if(|_| is_blamed)) {
                 (name, _) if name == "self" => quote!(&#name),
                 (name, Some(ty)) => {
                     let ty = self.placed_at(ty, name.span());
@@ -130,6 +130,11 @@ impl Emitter<'_> {
                 (name, None) => quote!(#name: impl ::core::marker::Sized),
             }
         });
+        let parameters: Vec<_> = parameters.collect();
+        // With no parameter to blame, Rust must not find the function at all.
+        if refusal.is_some() && self.reader == Reader::Compiler {
+            return TokenStream::new();
+        }
         let result = self.tokens("::core::result::Result<__Result, rt::Error>");
         let item = quote! {
             #attributes #heading #note
@@ -139,33 +144,12 @@ impl Emitter<'_> {
         self.beside_its_owner(id, item)
     }
 
-    /// Rust cannot call a function with `..S`, but people look for it in rustdoc and in an editor.
-    pub fn documentation(&self, id: ItemId) -> TokenStream {
-        if self.reader == Reader::Compiler {
-            return TokenStream::new();
-        }
-        let function = self.program.function(id);
-        let (Header { attributes, visibility }, name) = (&function.header, &function.name.ident);
-        let heading = self.as_written(&function.header, &function.heading);
-        let note = "\nOnly graphs can call it, since it takes any number of axes.";
-        let parameters =
-            function.parameters.iter().map(|parameter| match self.parameter_name(parameter) {
-                name if name == "self" && function.owner.is_some() => quote!(&#name),
-                name => quote!(#name: impl Sized),
-            });
-        let item = quote!(#visibility fn #name(#(#parameters),*) {});
-        self.beside_its_owner(
-            id,
-            quote!(#attributes #heading #[doc = #note] #[allow(unused)] #item),
-        )
-    }
-
     fn beside_its_owner(&self, id: ItemId, item: TokenStream) -> TokenStream {
         match (self.program.function(id).owner, self.program.owner(id)) {
             (None, _) => item,
             (_, None) => TokenStream::new(),
             (_, Some(owner)) => {
-                let (generics, names) = generics(self.program.structure(owner));
+                let (generics, names) = generics(&self.program.structure(owner).generics);
                 let head =
                     self.tokens(&format!("impl<{generics}> {}<{names}>", struct_word(owner)));
                 quote!(#head { #item })

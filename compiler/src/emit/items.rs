@@ -5,8 +5,8 @@ use super::signature::BOUNDS;
 use super::text::literal;
 use super::types::{LARGE_NUMBER, binary_number, struct_word};
 use crate::Reader;
-use crate::check::{Checked, Item, ItemId, Program};
-use crate::parse::ast::{self, GenericKind, Header};
+use crate::check::{Checked, Export, Item, ItemId, Program};
+use crate::parse::ast::{self, Header};
 use crate::plan::Planned;
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
@@ -59,22 +59,29 @@ pub(crate) fn emit(
 
     let is_library =
         module.functions.iter().any(|function| has_attribute(&function.header, "inline"));
-    let mut bodies = Module::new(&program.graph, &planned.callees, is_library);
+    let is_generic = |export: &Export| {
+        !export.declared.variables.is_empty() || !export.declared.packs.is_empty()
+    };
+    let is_on_demand = is_library || checked.exported.iter().any(is_generic);
+    let mut bodies = Module::new(&program.graph, &planned.callees, is_on_demand);
     let (mut items, mut markers) = (TokenStream::from_iter(errors), String::new());
-    for (position, (instance, entry)) in checked.exported.iter().enumerate() {
-        let body = planned.entries.get(position).zip(entry.as_ref()).map(|(plan, entry)| {
-            (entry, bodies.function(&format!("call{}", instance.item.index), plan, true))
-        });
-        markers += &format!("pub enum Function{} {{}}", instance.item.index);
-        items.extend(emitter.function(instance, body));
+    let mut plans = planned.entries.iter();
+    for export in &checked.exported {
+        let index = export.declared.item.index;
+        bodies.set_on_demand(is_library || is_generic(export));
+        let body = |(variant, plan)| {
+            let name = format!("call{index}_{variant}");
+            (format!("{}::{name}", emitter.hidden), bodies.function(&name, plan, true))
+        };
+        let written = (0..export.variants.len()).zip(&mut plans).map(body).collect();
+        markers += &format!("pub enum Function{index} {{}}");
+        items.extend(emitter.function(export, written));
     }
     let exported: HashSet<_> =
-        checked.exported.iter().map(|(instance, _)| instance.item.index).collect();
+        checked.exported.iter().map(|export| export.declared.item.index).collect();
     for (index, function) in module.functions.iter().enumerate() {
-        if checked.higher_order.contains(&index) {
-            items.extend(emitter.higher_order_function(ItemId { unit: 0, index }));
-        } else if function.generics.iter().any(|generic| generic.kind == GenericKind::Axes) {
-            items.extend(emitter.documentation(ItemId { unit: 0, index }));
+        if let Some(&reason) = checked.graph_only.get(&index) {
+            items.extend(emitter.graph_only_function(ItemId { unit: 0, index }, reason));
         } else if !exported.contains(&index) {
             items.extend(emitter.broken_function(ItemId { unit: 0, index }));
         }
@@ -86,6 +93,7 @@ pub(crate) fn emit(
         (0..module.structs.len()).map(|index| emitter.structure(ItemId { unit: 0, index })),
     );
     items.extend((0..module.consts.len()).map(|index| emitter.constant(ItemId { unit: 0, index })));
+    items.extend((0..module.aliases.len()).map(|index| emitter.alias(ItemId { unit: 0, index })));
     if reader != Reader::Compiler {
         return items;
     }
@@ -96,7 +104,7 @@ pub(crate) fn emit(
         #[allow(warnings, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
         mod #hidden {
             use #runtime::engine as rt;
-            pub(super) use rt::{GraphFunction, Input, Static, dims::Holds};
+            pub(super) use rt::{AnyRank, GraphFunction, Input, Static, bounds, dims::Holds};
             #code
         }
     }

@@ -3,7 +3,9 @@
 //! Code is written as text and parsed once, since building tokens is slow in a macro that Cargo
 //! does not optimise. Users' names enter it only as their own tokens, or inside string literals.
 
+mod alias;
 mod body;
+mod dispatch;
 mod function;
 mod instruction;
 mod items;
@@ -23,4 +25,4 @@ mod types;
 mod wrapper;
 
 pub(crate) use items::emit;
-pub(crate) use privacy::{any_arguments, privacy_checks};
+pub(crate) use privacy::{any_arguments, arguments_for, privacy_checks};

@@ -12,7 +12,7 @@ pub(super) struct Module<'g> {
     graph: &'g Graph,
     /// The functions that stay calls.
     callees: &'g [(FunctionId, Plan)],
-    /// `#[inline]` for a library, whose functions then make machine code only where they are used.
+    /// `#[inline]` for what is to make machine code only where it is used.
     attribute: &'static str,
     kernels: HashMap<String, usize>,
     sites: RefCell<HashMap<String, usize>>,
@@ -27,14 +27,20 @@ pub(super) struct Written {
 }
 
 impl<'g> Module<'g> {
-    pub fn new(graph: &'g Graph, callees: &'g [(FunctionId, Plan)], is_library: bool) -> Self {
-        let attribute = if is_library { "#[inline]" } else { "" };
+    pub fn new(graph: &'g Graph, callees: &'g [(FunctionId, Plan)], is_on_demand: bool) -> Self {
+        let attribute = "";
         let (kernels, sites, items) = Default::default();
         let mut module = Self { graph, callees, attribute, kernels, sites, items };
+        module.set_on_demand(is_on_demand);
         for (id, plan) in callees {
             module.function(&format!("f{}", id.0), plan, false);
         }
         module
+    }
+
+    /// Whether what is written next makes machine code only where it is used.
+    pub fn set_on_demand(&mut self, is_on_demand: bool) {
+        self.attribute = if is_on_demand { "#[inline]" } else { "" };
     }
 
     /// The name of a constant for this site.

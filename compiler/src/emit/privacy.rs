@@ -6,7 +6,7 @@
 
 use crate::check::{Item, ItemId, Program};
 use crate::link::digest;
-use crate::parse::ast::{GenericKind, Header};
+use crate::parse::ast::{Bound, Generic, GenericKind, Header};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use std::collections::{HashMap, HashSet};
@@ -67,9 +67,14 @@ fn flag(header: &Header) -> Ident {
 
 /// Arguments that suit a struct's generics.
 pub(crate) fn any_arguments(program: &Program, id: ItemId, runtime: &TokenStream) -> TokenStream {
+    arguments_for(&program.structure(id).generics, runtime)
+}
+
+pub(crate) fn arguments_for(generics: &[Generic], runtime: &TokenStream) -> TokenStream {
     let argument = |kind| match kind {
-        GenericKind::Tree => quote!(::core::primitive::f32,),
+        GenericKind::Element(Bound::Integer) => quote!(::core::primitive::i32,),
+        GenericKind::Tree | GenericKind::Element(_) => quote!(::core::primitive::f32,),
         _ => quote!(#runtime::Dyn,),
     };
-    program.structure(id).generics.iter().map(|generic| argument(generic.kind)).collect()
+    generics.iter().map(|generic| argument(generic.kind)).collect()
 }

@@ -14,13 +14,8 @@ impl Emitter<'_> {
         let structure = self.program.structure(id);
         let definition = self.program.struct_type(id, structure.name.loc).ok();
         let name = |symbol| identifier(&self.program.graph.describe(symbol));
-        let names = Names(
-            definition
-                .iter()
-                .flat_map(|definition| &definition.names)
-                .map(|&symbol| (symbol, name(symbol)))
-                .collect(),
-        );
+        let names = definition.as_ref().map_or(&[][..], |definition| &definition.names);
+        let names = Names::as_declared(self.program, names);
         let (mut fields, mut keys, mut spelled) =
             (TokenStream::new(), TokenStream::new(), String::new());
         for (position, ast::Field { header, name, key, written, .. }) in
@@ -28,7 +23,7 @@ impl Emitter<'_> {
         {
             let (name, ty) =
                 (&name.ident, definition.as_ref().map(|definition| &definition.fields[position]));
-            let text = ty.map(|ty| owned(self.program, ty, &mut |size, _| names.size(size)));
+            let text = ty.map(|ty| owned(self.program, ty, &mut &names));
             spelled += &format!("{} ", text.as_deref().unwrap_or_default());
             let rust_type = text.map_or(self.unknown.clone(), |text| self.tokens(&text));
             let packed = matches!(ty, Some(Ty::List(ListKind::Packed, _))).then(|| quote!(packed));
@@ -42,7 +37,7 @@ impl Emitter<'_> {
             fields.extend(quote!(#attributes #written #visibility #name: #rust_type,));
             keys.extend(quote!(#name: #key #mode #packed,));
         }
-        let (generics, arguments) = generics(structure);
+        let (generics, arguments) = generics(&structure.generics);
         let is_spelled = |name: &&str| {
             spelled
                 .split(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'))
@@ -93,13 +88,14 @@ fn sizes_field(phantoms: &str, hidden: &[String]) -> [String; 2] {
     [hidden.iter().fold(marker, choose), format!("hidden([{sizes}])")]
 }
 
-/// A struct's generics with their bounds, and without.
-pub(super) fn generics(structure: &ast::Struct) -> (String, String) {
-    let names = structure.generics.iter().map(|generic| identifier(&generic.name.text));
-    let bounds = structure
-        .generics
-        .iter()
-        .map(|generic| if generic.kind == GenericKind::Tree { "rt::Tree" } else { "rt::Dim" });
+/// The generics of a struct or an alias with their bounds, and without.
+pub(super) fn generics(generics: &[ast::Generic]) -> (String, String) {
+    let names = generics.iter().map(|generic| identifier(&generic.name.text));
+    let bounds = generics.iter().map(|generic| match generic.kind {
+        GenericKind::Tree => "rt::Tree".into(),
+        GenericKind::Element(bound) => format!("rt::bounds::{bound:?}"),
+        GenericKind::Size | GenericKind::Axes => "rt::Dim".to_owned(),
+    });
     (
         joined(names.clone().zip(bounds).map(|(name, bound)| format!("{name}: {bound}"))),
         joined(names),

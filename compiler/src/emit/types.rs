@@ -1,14 +1,14 @@
 //! Types as Rust spells them, where each size is a `typenum` integer or `Dyn`.
 
 use super::text::{element, joined};
-use crate::check::{ItemId, ListKind, Program, Ty};
+use crate::check::{Element, ItemId, ListKind, Program, Ty};
 use crate::size::{Factor, Size, Symbol, Term};
 use crate::static_size::LARGEST_NAMED;
 use std::collections::HashMap;
 
 pub(super) const DYN: &str = "rt::Dyn";
 
-/// The Rust type that each name stands for. Any other symbol is `Dyn`.
+/// The Rust type that each name stands for. That of a `..S` is a shape. Any other symbol is `Dyn`.
 #[derive(Default)]
 pub(super) struct Names(pub HashMap<Symbol, String>);
 
@@ -36,7 +36,70 @@ pub(super) fn struct_word(id: ItemId) -> String {
     format!("__struct_{}_{}", id.unit, id.index)
 }
 
+/// How the sizes in a type are spelled.
+pub(super) trait Spelling {
+    /// `axis` is `None` for an argument of a struct, and negative after a `..S`.
+    fn size(&mut self, size: &Size, axis: Option<isize>) -> String;
+
+    /// The type of all the axes of a tensor.
+    fn shape(&mut self, shape: &[Size]) -> String {
+        self.fixed_shape(shape)
+    }
+
+    /// The same for a shape without `..S`.
+    fn fixed_shape(&mut self, shape: &[Size]) -> String {
+        format!("({})", joined((0..).zip(shape).map(|(axis, size)| self.size(size, Some(axis)))))
+    }
+
+    /// The same where the axis at `position` is a `..S`, whose type is `pack`.
+    fn shape_around(&mut self, shape: &[Size], position: usize, mut pack: String) -> String {
+        for (axis, size) in shape[..position].iter().enumerate().rev() {
+            pack = format!("rt::dims::Prepend<{pack}, {}>", self.size(size, Some(axis as isize)));
+        }
+        for (axis, size) in shape.iter().enumerate().skip(position + 1) {
+            let from_end = axis as isize - shape.len() as isize;
+            pack = format!("rt::dims::Append<{pack}, {}>", self.size(size, Some(from_end)));
+        }
+        pack
+    }
+}
+
+impl Spelling for &Names {
+    fn size(&mut self, size: &Size, _: Option<isize>) -> String {
+        Names::size(self, size)
+    }
+}
+
+/// A shape without its first `before` axes and its last `after`.
+pub(super) fn trimmed(shape: &str, before: usize, after: usize) -> String {
+    let cuts = std::iter::repeat_n("Tail", before).chain(std::iter::repeat_n("Init", after));
+    cuts.fold(shape.into(), |shape, cut| format!("rt::dims::{cut}<{shape}>"))
+}
+
+/// The size of one axis of a shape, or `Dyn` if it has no such axis.
+pub(super) fn pack_axis(shape: &str, axis: usize) -> String {
+    format!("rt::dims::First<{}>", trimmed(shape, axis, 0))
+}
+
+/// The type parameter for a name that the user declared.
+pub(super) fn generic_name(program: &Program, name: Symbol) -> String {
+    // The one axis of a `..S` is described as `S[0]`.
+    identifier(program.graph.describe(name).trim_end_matches("[0]"))
+}
+
+pub(super) fn element_name(program: &Program, of: Element) -> String {
+    match of {
+        Element::Known(dtype) => element(dtype),
+        Element::Variable(name, _) => generic_name(program, name),
+    }
+}
+
 impl Names {
+    /// Each name stands for the type parameter of that name.
+    pub fn as_declared(program: &Program, names: &[Symbol]) -> Self {
+        Self(names.iter().map(|&name| (name, generic_name(program, name))).collect())
+    }
+
     pub fn size(&self, size: &Size) -> String {
         if size.mentions(|symbol| !self.0.contains_key(&symbol)) {
             return DYN.into();
@@ -75,28 +138,21 @@ impl Names {
     }
 }
 
-/// The type of an owned value. `dim` spells each size, given its axis if it is a tensor's.
-pub(super) fn owned(
-    program: &Program,
-    ty: &Ty,
-    dim: &mut dyn FnMut(&Size, Option<usize>) -> String,
-) -> String {
+/// The type of an owned value.
+pub(super) fn owned(program: &Program, ty: &Ty, dim: &mut dyn Spelling) -> String {
     match ty {
-        Ty::Tensor { dtype, bare: true, .. } => element(*dtype),
-        Ty::Tensor { dtype, shape, .. } => {
-            format!(
-                "rt::Tensor<{}, ({})>",
-                element(*dtype),
-                joined(shape.iter().enumerate().map(|(axis, size)| dim(size, Some(axis))))
-            )
+        Ty::Tensor { shape, bare, .. } | Ty::Generic { shape, bare, .. } => {
+            let element = element_name(program, ty.element().expect("it is a tensor"));
+            if *bare { element } else { format!("rt::Tensor<{element}, {}>", dim.shape(shape)) }
         }
+        Ty::Element(element) => element_name(program, *element),
         Ty::Size(_) => "::core::primitive::usize".into(),
         Ty::Tuple(parts) => {
             format!("({})", joined(parts.iter().map(|part| owned(program, part, dim))))
         }
         Ty::Struct(id, arguments) => {
             let argument = |argument: &Ty| match argument {
-                Ty::Size(size) => dim(size, None),
+                Ty::Size(size) => dim.size(size, None),
                 tree => owned(program, tree, dim),
             };
             format!("{}<{}>", struct_word(*id), joined(arguments.iter().map(argument)))
@@ -112,9 +168,19 @@ pub(super) fn owned(
                 _ => format!("::std::vec::Vec<{element}>"),
             }
         }
-        Ty::Opaque(name) => identifier(&program.graph.describe(*name)),
+        Ty::Opaque(name) => generic_name(program, *name),
         Ty::Generator => "(impl rt::Rng + ?::core::marker::Sized)".into(),
-        Ty::Function(_) | Ty::Never => "()".into(),
+        // Only an alias has one.
+        Ty::Function(parts) => {
+            let spell = |part: &Ty| match part {
+                Ty::Generator => "&mut dyn rt::Rng".into(),
+                _ => owned(program, part, dim),
+            };
+            let mut parts: Vec<_> = parts.iter().map(spell).collect();
+            let result = parts.pop().unwrap_or_default();
+            format!("fn({}) -> {result}", joined(parts))
+        }
+        Ty::Never => "()".into(),
     }
 }
 

@@ -1,16 +1,18 @@
 //! The body of the thin generic function that Rust calls: it unwraps arguments, and wraps results.
 
-use super::module::{Written, site_value};
+use super::module::Written;
 use super::text::{self, joined};
-use super::types::Names;
-use crate::check::{Entry, Instance, ListKind, Program, Ty, untrusted};
-use crate::ir::{Site, Storage, Type, small_len, static_shape};
+use crate::check::{Export, Instance, ListKind, Program, Ty, Variant, untrusted};
+use crate::ir::{Storage, Type, small_len, static_shape};
 use crate::parse::ast::Field;
+use crate::size::Size;
 use std::fmt::Write;
 
-struct Wrapper<'a> {
+/// The call of one body.
+pub(super) struct Wrapper<'a> {
     program: &'a Program,
-    site: String,
+    export: &'a Export,
+    site: &'a str,
     /// Statements before the call, and those that bring `&mut` arguments up to date after it.
     before: String,
     settle: String,
@@ -19,52 +21,6 @@ struct Wrapper<'a> {
     /// The results of the call that are yet to be used, last first.
     results: Vec<(String, Type)>,
     locals: usize,
-}
-
-/// In the result, `__parameter_0` and so on stand for the user's names.
-pub(super) fn wrapper(
-    program: &Program,
-    instance: &Instance,
-    entry: &Entry,
-    names: &Names,
-    (callee, Written { results: types, may_use_threads }): (&str, Written),
-) -> String {
-    let function = program.function(instance.item);
-    let (operation, file) = (function.name.to_string(), program.units[0].file.clone());
-    let owner = program.owner(instance.item).map(|id| program.structure(id).name.text.clone());
-    let own = Site { operation, owner, file, line: function.name.loc.line, ..Site::default() };
-    let site = site_value(&own.operation, &own, None);
-    let results: Vec<_> =
-        types.into_iter().enumerate().map(|(index, ty)| (format!("__r{index}"), ty)).collect();
-    let pattern = joined(results.iter().map(|(name, _)| name));
-    let hints =
-        joined(entry.hinted.iter().map(|&name| {
-            format!("rt::dims::known::<{}>().unwrap_or(-1)", names.size(&name.into()))
-        }));
-    let (before, settle, store, results) =
-        (String::new(), String::new(), String::new(), results.into_iter().rev().collect());
-    let mut wrapper =
-        Wrapper { program, site, before, settle, store, arguments: hints, results, locals: 0 };
-    let result = wrapper.result(&instance.result.get().expect("an entry has a result").0);
-    for (position, (parameter, ty)) in
-        function.parameters.iter().zip(&instance.parameters).enumerate()
-    {
-        let value = format!("__parameter_{position}");
-        match parameter.in_place && *ty != Ty::Generator {
-            true => wrapper.lend(&value, &parameter.name.text, ty),
-            false => wrapper.pass(&value, &parameter.name.text, ty),
-        }
-    }
-    let Wrapper { site, before, settle, store, arguments, .. } = wrapper;
-    let guard = if may_use_threads { "let __guard = rt::CallGuard::default();" } else { "" };
-    let body = format!(
-        "let __site: &rt::Site = &{site}; {guard} {before} let ({pattern}) = {callee}({arguments})?; \
-         let __result = {result}; {settle} {store} ::core::result::Result::Ok(__result)"
-    );
-    if function.header.attributes_named("track_caller").is_empty() {
-        return body;
-    }
-    format!("rt::tracked({:?}, move || {{ {body} }})", own.name())
 }
 
 fn is_packed(ty: &Ty) -> bool {
@@ -77,7 +33,90 @@ fn static_sizes(hidden: &Ty) -> Option<Vec<i64>> {
     hidden.parts().iter().map(number).collect()
 }
 
-impl Wrapper<'_> {
+impl<'a> Wrapper<'a> {
+    /// Statements that end with the function's result. `hints` are the body's first arguments.
+    pub fn call(
+        program: &'a Program,
+        export: &'a Export,
+        variant: &Variant,
+        (site, hints): (&'a str, String),
+        (callee, Written { results: types, may_use_threads }): (String, Written),
+    ) -> String {
+        let (instance, function) = (&variant.instance, program.function(variant.instance.item));
+        let results: Vec<_> =
+            types.into_iter().enumerate().map(|(index, ty)| (format!("__r{index}"), ty)).collect();
+        let pattern = joined(results.iter().map(|(name, _)| name));
+        let batches = (0..instance.packs.len()).filter(|_| export.is_batched);
+        let before = batches
+            .map(|pack| format!("let mut __batch{pack} = rt::BatchAxes::default();"))
+            .collect();
+        let (settle, store, results) =
+            (String::new(), String::new(), results.into_iter().rev().collect());
+        let mut wrapper = Self {
+            program,
+            export,
+            site,
+            before,
+            settle,
+            store,
+            arguments: hints,
+            results,
+            locals: 0,
+        };
+
+        let result = wrapper.result(&export.result_of(variant).expect("an entry has a result"));
+        for (position, (parameter, ty)) in
+            function.parameters.iter().zip(&instance.parameters).enumerate()
+        {
+            let value = format!("__parameter_{position}");
+            match parameter.in_place && *ty != Ty::Generator {
+                true => wrapper.lend(&value, &parameter.name.text, ty),
+                false => wrapper.pass(&value, &parameter.name.text, ty),
+            }
+        }
+        let Self { before, settle, store, arguments, .. } = wrapper;
+        let needs_guard = may_use_threads || export.is_batched;
+        let guard = if needs_guard { "let __guard = rt::CallGuard::default();" } else { "" };
+        format!(
+            "{guard} {before} let ({pattern}) = {callee}({arguments})?; \
+             let __result = {result}; {settle} {store} ::core::result::Result::Ok(__result)"
+        )
+    }
+
+    /// A number as it crosses between the signature, which may call its type `T`, and the body.
+    fn scalar(&self, value: &str) -> String {
+        if self.export.declared.variables.is_empty() {
+            value.into()
+        } else {
+            format!("rt::same_element({value})")
+        }
+    }
+
+    /// Likewise for a reference to a small tensor.
+    fn small(&self, value: &str) -> String {
+        if self.export.declared.variables.is_empty() {
+            value.into()
+        } else {
+            format!("rt::same_elements({value})")
+        }
+    }
+
+    /// The local that holds the axes of the `..S` in `shape`, and its position, if they are merged.
+    fn batch(&self, shape: &[Size]) -> Option<(String, usize)> {
+        let instances = self.export.variants.iter().map(|variant| &variant.instance);
+        let position_in = |instance: &Instance| {
+            instance.packs.iter().enumerate().find_map(|(pack, axes)| {
+                Some((
+                    format!("__batch{pack}"),
+                    shape.iter().position(|size| size.symbol() == Some(axes[0]))?,
+                ))
+            })
+        };
+        let mut instances =
+            instances.chain([&self.export.declared]).filter(|_| self.export.is_batched);
+        instances.find_map(|instance| position_in(instance))
+    }
+
     fn local(&mut self) -> String {
         self.locals += 1;
         format!("__{}", self.locals)
@@ -90,26 +129,30 @@ impl Wrapper<'_> {
     fn pass(&mut self, value: &str, name: &str, ty: &Ty) {
         let (local, described) = (self.local(), self.described(name));
         let argument = match ty {
-            Ty::Tensor { bare: true, .. } => value.into(),
+            Ty::Tensor { bare: true, .. } => self.scalar(value),
+            Ty::Tensor { shape, .. } if self.batch(shape).is_some() => {
+                let (batch, before) = self.batch(shape).expect("just seen");
+                let around = format!("[{before}, {}]", shape.len() - before - 1);
+                format!("{batch}.merge(rt::Input::array({value}), {around}, {described})?")
+            }
             Ty::Tensor { shape, .. } if static_shape(shape).is_none() => {
                 format!("rt::Input::array({value})")
             }
-            Ty::Tensor { dtype, shape, .. } => match (small_len(shape), text::numbers(shape)) {
+            Ty::Tensor { shape, .. } => match (small_len(shape), text::numbers(shape)) {
                 (Some(len), sizes) => {
                     let _ = write!(
                         self.before,
-                        "let mut {local} = ::core::option::Option::<[{}; {len}]>::None;",
-                        text::element(*dtype)
+                        "let mut {local} = ::core::option::Option::<[_; {len}]>::None;"
                     );
-                    format!(
-                        "rt::fixed_input({value}, {sizes}, &mut {local}, {described})?{}",
-                        if shape.is_empty() { "[0]" } else { "" }
-                    )
+                    let input =
+                        format!("rt::fixed_input({value}, {sizes}, &mut {local}, {described})?");
+                    if shape.is_empty() {
+                        self.scalar(&format!("{input}[0]"))
+                    } else {
+                        self.small(&input)
+                    }
                 }
-                (None, sizes) => format!(
-                    "rt::static_input::<{}, _>({value}, {sizes}, {described})?",
-                    text::element(*dtype)
-                ),
+                (None, sizes) => format!("rt::static_input({value}, {sizes}, {described})?"),
             },
             Ty::Size(_) => format!("rt::size_input({value}, {described})?"),
             Ty::Generator => {
@@ -185,23 +228,25 @@ impl Wrapper<'_> {
     }
 
     fn lend(&mut self, value: &str, name: &str, ty: &Ty) {
-        if let Ty::Tensor { dtype, shape, bare: false, .. } = ty
+        if let Ty::Tensor { shape, bare: false, .. } = ty
             && static_shape(shape).is_some()
         {
-            // A small tensor is quicker to copy in and out than to lend.
+            // A small tensor is quicker to copy in and out than to lend. One whose shape is a type
+            // parameter is no `Input` here.
             if small_len(shape).is_some()
+                && self.export.declared.packs.is_empty()
                 && self.results.last().is_some_and(|(_, ty)| Storage::of(ty).is_on_stack())
             {
                 self.pass(&format!("&*{value}"), name, ty);
                 let (end, _) = self.results.pop().expect("just seen");
                 let elements = if shape.is_empty() { format!("[{end}]") } else { end };
-                _ = write!(self.store, "{value}.as_mut_slice().copy_from_slice(&{elements});");
+                let elements = self.small(&format!("&{elements}"));
+                _ = write!(self.store, "{value}.as_mut_slice().copy_from_slice({elements});");
                 return;
             }
             let _ = write!(
                 self.before,
-                "rt::static_input::<{}, _>(&*{value}, {}, {})?;",
-                text::element(*dtype),
+                "rt::require_sizes({value}.shape().as_ref(), {}, {})?;",
                 text::numbers(shape),
                 self.described(name)
             );
@@ -234,12 +279,19 @@ impl Wrapper<'_> {
             ),
             Ty::Tensor { .. } | Ty::Size(_) => {
                 let (name, stored) = self.results.pop().expect("a result for each leaf");
+                if let Some((batch, axis)) = ty.shape().and_then(|shape| self.batch(shape)) {
+                    let array = text::borrowed_array(&name, &stored);
+                    return format!("rt::result({batch}.split({array}, {axis}, __site)?, __site)?");
+                }
                 match (ty, Storage::of(&stored)) {
                     (Ty::Size(_), _) => format!("rt::size_result({name}, __site)?"),
-                    (Ty::Tensor { bare: true, .. }, _) => name,
-                    (_, Storage::Scalar) => format!("rt::fixed_tensor([{name}], &[], __site)?"),
+                    (Ty::Tensor { bare: true, .. }, _) => self.scalar(&name),
+                    (_, Storage::Scalar) => {
+                        format!("rt::fixed_tensor([{}], &[], __site)?", self.scalar(&name))
+                    }
                     (_, Storage::Small(_)) => format!(
-                        "rt::fixed_tensor({name}, {}, __site)?",
+                        "rt::fixed_tensor(*{}, {}, __site)?",
+                        self.small(&format!("&{name}")),
                         text::numbers(stored.shape())
                     ),
                     _ => format!("rt::result({name}, __site)?"),

@@ -9,11 +9,11 @@ mod picture;
 mod report;
 mod steps;
 
-use crate::check;
+use crate::check::{self, GraphOnly, Variant};
 use crate::diagnostic::{Loc, Result};
 use crate::link::Unit;
 use crate::lower::lower;
-use crate::parse::ast::GenericKind;
+
 use names::Names;
 use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -73,32 +73,31 @@ pub(crate) fn answer(mut units: Vec<Unit>, question: &[Ident]) -> Result<TokenSt
         }
     };
     let loc = Loc::from(method.map_or(asked.loc.first, Ident::span));
-    let Some((instance, entry)) =
-        checked.exported.iter().find(|(instance, _)| is_asked(instance.item))
+    let export = checked.exported.iter().find(|export| is_asked(export.declared.item));
+    let Some(export) =
+        export.filter(|export| export.is_batched || export.declared.packs.is_empty())
     else {
-        let mut functions = program.units[0].module.functions.iter().enumerate();
-        let is_generic = functions.any(|(index, function)| {
-            is_asked(check::ItemId { unit: 0, index })
-                && function.generics.iter().any(|generic| generic.kind == GenericKind::Axes)
-        });
-        let is_higher_order = |&index: &usize| is_asked(check::ItemId { unit: 0, index });
-        if checked.higher_order.iter().any(is_higher_order) {
-            return Err(loc
-                .error("a function that takes a function is planned for each caller")
-                .help("explain a function that calls it"));
-        }
-        return Err(match is_generic {
-            true => loc.error("a function with `..S` is planned for each caller").help("explain a function that calls it"),
-            false => loc.error("`explain!` takes a graph function, as in `explain!(f)` or `explain!(Model::forward)`"),
-        });
+        let mut graph_only = checked.graph_only.iter();
+        let reason = graph_only.find(|&(&index, _)| is_asked(check::ItemId { unit: 0, index }));
+        let kind = match (reason, export) {
+            (Some((_, GraphOnly::TakesFunction)), _) => "that takes a function",
+            (None, None) => {
+                return Err(loc.error(
+                    "`explain!` takes a graph function, as in `explain!(f)` or `explain!(Model::forward)`",
+                ));
+            }
+            _ => "with `..S`",
+        };
+        return Err(loc
+            .error(format!("a function {kind} is planned for each caller"))
+            .help("explain a function that calls it"));
     };
     let first_planned = program.graph.next_symbol();
-    let planned = entry
-        .as_ref()
-        .filter(|_| checked.is_sound())
-        .and_then(|entry| Some((entry, lower(&checked, &[entry]).ok()?)));
+    let variant = export.variants.first().filter(|_| checked.is_sound());
+    let planned =
+        variant.and_then(|variant| Some((variant, lower(&checked, &[&variant.entry]).ok()?)));
     // The block's own expansion has reported its mistakes.
-    let Some((entry, planned)) = planned else { return Ok(quote!("")) };
+    let Some((Variant { instance, entry }, planned)) = planned else { return Ok(quote!("")) };
     let written = &checked.functions[instance.id.0];
     let names =
         Names::new(program, instance, (written, &planned.entries[0].function), first_planned);

@@ -19,6 +19,7 @@ pub(super) fn items(module: &Module) -> impl Iterator<Item = (&Header, &Name)> {
     let structs = module.structs.iter().map(|structure| (&structure.header, &structure.name));
     functions
         .chain(structs)
+        .chain(module.aliases.iter().map(|alias| (&alias.header, &alias.name)))
         .chain(module.consts.iter().map(|constant| (&constant.header, &constant.name)))
 }
 

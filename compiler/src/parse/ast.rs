@@ -29,6 +29,7 @@ impl std::fmt::Display for Name {
 pub(crate) struct Module {
     pub imports: Vec<Import>,
     pub consts: Vec<Const>,
+    pub aliases: Vec<Alias>,
     pub structs: Vec<Struct>,
     pub impls: Vec<Impl>,
     /// Methods too.
@@ -77,6 +78,15 @@ pub(crate) struct Const {
     pub name: Name,
     pub ty: Name,
     pub value: Expr,
+}
+
+pub(crate) struct Alias {
+    pub header: Header,
+    pub name: Name,
+    pub generics: Vec<Generic>,
+    pub ty: Type,
+    /// The text of its type.
+    pub written: String,
 }
 
 pub(crate) struct Struct {
@@ -133,6 +143,26 @@ pub(crate) enum GenericKind {
     Axes,
     /// `M: Tree`
     Tree,
+    /// `T: Float`
+    Element(Bound),
+}
+
+/// A set of element types. Each has the name of its trait in the runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Bound {
+    Float,
+    Integer,
+    Number,
+    /// The floats that are only for storage too.
+    AnyFloat,
+}
+
+impl Bound {
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Float, Self::Integer, Self::Number, Self::AnyFloat]
+            .into_iter()
+            .find(|bound| format!("{bound:?}") == name)
+    }
 }
 
 pub(crate) struct Generic {

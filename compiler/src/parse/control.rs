@@ -43,7 +43,7 @@ impl Parser {
         if eat_word(input, "let") {
             return self.let_statement(input, statements).map(|()| None);
         }
-        if let Some(word @ ("fn" | "const" | "struct" | "use" | "impl")) =
+        if let Some(word @ ("fn" | "const" | "struct" | "use" | "impl" | "type")) =
             peek_word(input).as_deref()
         {
             return Err(here(input, format!("`{word}` cannot stand inside a function"))

@@ -66,9 +66,8 @@ impl Parser {
             false => Some(Type { kind: TypeKind::Tuple(Vec::new()), loc: end }),
         };
         if peek_word(input).as_deref() == Some("where") {
-            return Err(
-                here(input, "a graph has no `where`").help("leave it out: sizes need no bounds")
-            );
+            return Err(here(input, "a graph has no `where`")
+                .help("sizes need no bounds, and others go in `<>`, as in `<T: Float>`"));
         }
         if !peek_group(input, Delimiter::Brace) {
             return Err(expected(input, "`{`"));
@@ -132,8 +131,19 @@ impl Parser {
                     return Err(here(input, "a function's type is written on its parameter")
                         .help("write it like `f: fn(f64[N]) -> f64[N]`"));
                 }
-                false => return Err(here(input, "the only bound in a graph is `Tree`").help(plain)),
+                false => {
+                    let bound = peek_word(input).and_then(|word| Bound::named(&word));
+                    let message =
+                        "the bounds in a graph are `Float`, `Integer`, `Number`, `AnyFloat` and `Tree`";
+                    let bound = bound.ok_or_else(|| here(input, message).help(plain))?;
+                    skip(input, 1);
+                    GenericKind::Element(bound)
+                }
             };
+            if peek_marks(input).starts_with('+') {
+                return Err(here(input, "a generic in a graph has one bound")
+                    .help("leave out the others: each operation says what it takes"));
+            }
             Ok(Generic { name, kind })
         })
     }

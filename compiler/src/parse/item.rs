@@ -1,4 +1,4 @@
-//! Items: structs, `impl`s, consts and imports.
+//! Items: structs, `impl`s, consts, aliases and imports.
 
 use super::ast::*;
 use super::text::signature_text;
@@ -93,12 +93,19 @@ impl Parser {
             let value = self.expr(input)?;
             expect(input, ";")?;
             module.consts.push(Const { header, name, ty, value });
+        } else if eat_word(input, "type") {
+            let (name, generics) = (self.name(input)?, self.generics(input)?);
+            expect(input, "=")?;
+            let (start, ty) = (input.cursor(), self.ty(input)?);
+            let written = signature_text(start, input.cursor());
+            expect(input, ";")?;
+            module.aliases.push(Alias { header, name, generics, ty, written });
         } else if eat_word(input, "use") {
             let prefix = if eat(input, "::") { quote!(::) } else { quote!() };
             self.imports(input, &header, prefix, module)?;
             expect(input, ";")?;
         } else {
-            return Err(expected(input, "`fn`, `struct`, `impl`, `const` or `use`"));
+            return Err(expected(input, "`fn`, `struct`, `impl`, `const`, `type` or `use`"));
         }
         Ok(())
     }
@@ -277,7 +284,7 @@ pub(super) fn peek_item(input: ParseStream) -> bool {
     skip(&ahead, 1);
     match peek_word(input).as_deref() {
         Some("pub" | "struct" | "use" | "impl") => true,
-        Some("fn") => peek_word(&ahead).is_some(),
+        Some("fn" | "type") => peek_word(&ahead).is_some(),
         Some("const") => {
             skip(&ahead, 3);
             eat(&ahead, "=")

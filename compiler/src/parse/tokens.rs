@@ -48,7 +48,9 @@ fn needs_parentheses(tokens: &TokenStream) -> bool {
             TokenTree::Punct(punct) => has_operator |= "+-*/%<>&|^!".contains(punct.as_char()),
             TokenTree::Ident(word) if word == "as" => has_operator = true,
             TokenTree::Ident(word)
-                if ["fn", "struct", "impl", "const", "use", "let"].iter().any(|k| word == k) =>
+                if ["fn", "struct", "impl", "const", "type", "use", "let"]
+                    .iter()
+                    .any(|k| word == k) =>
             {
                 return false;
             }

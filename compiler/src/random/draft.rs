@@ -7,7 +7,7 @@ use super::arguments::{Oddity, Parameter, arguments, names, signature};
 use super::blanks::{Filler, Origin, Variable, pick};
 use super::interpret::{Settings, Stop, Tensor, interpret};
 use super::templates::{
-    ASSIGNMENTS, BLOCKS, CALLS, EFFECTS, EXACT, EXITS, IMAGES, INEXACT, SETTLED, UPDATES,
+    ASSIGNMENTS, BLOCKS, CALLS, EFFECTS, EXACT, EXITS, IMAGES, INEXACT, LIBRARY, SETTLED, UPDATES,
 };
 use super::{checked, in_context};
 use crate::ir::DType;
@@ -172,14 +172,18 @@ impl<'a> Draft<'a> {
         let needs_float = self.purpose == Purpose::Gradients
             && template.starts_with("let $#")
             && self.rng.u8(..4) != 0;
-        let may_hand_on = ["{", "[$a, $=, $=]", "helper("].iter().any(|x| template.contains(x));
+        let may_hand_on =
+            ["{", "[$a, $=, $=]", "helper(", "repeated("].iter().any(|x| template.contains(x));
         let shown = if declares { format!("show_shape({name});") } else { String::new() };
         let template = template.replace("$#", &name);
+        let is_new =
+            |(call, item): &&(&str, &str)| template.contains(call) && !self.items.contains(item);
+        let called: String = LIBRARY.iter().filter(is_new).map(|(_, item)| *item).collect();
         for _ in 0..ATTEMPTS {
             let mut filler = Filler::new(self.rng, &self.scope);
             let Some(line) = filler.fill(&template) else { continue };
             let is_exact = keeps_exact && filler.is_exact;
-            let Some(notice) = self.try_out("", &format!("{line} {shown}")) else { continue };
+            let Some(notice) = self.try_out(&called, &format!("{line} {shown}")) else { continue };
             let mut declared = Vec::new();
             if declares {
                 let Some((dtype, sizes)) = shown_type(&notice) else { continue };
@@ -196,6 +200,7 @@ impl<'a> Draft<'a> {
                     bound_at: 0,
                 });
             }
+            self.items += &called;
             self.keep(&line, declared);
             return true;
         }

@@ -36,7 +36,7 @@ fn refusal(block: &str) -> Option<String> {
 }
 
 /// `None` if the block has a mistake.
-fn checked(block: &str) -> Option<Checked> {
+pub(crate) fn checked(block: &str) -> Option<Checked> {
     let (module, _) = crate::parse::parse(block.parse().expect("balanced brackets"), None);
     let checked = check::check(
         vec![Unit {

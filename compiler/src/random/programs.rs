@@ -77,5 +77,6 @@ fn helper(rng: &mut Rng, outer: &[Parameter]) -> String {
         draft.statement();
     }
     draft.add("return $a;", false);
-    format!("{} {{\n{}p0\n}}\n", signature("fn helper", &parameters, result), draft.body)
+    let signature = signature("fn helper", &parameters, result);
+    format!("{}{signature} {{\n{}p0\n}}\n", draft.items, draft.body)
 }

@@ -91,6 +91,12 @@ pub(super) const EXACT: &[&str] = &[
     "[[1.5, -2.0, 0.25], [0.0, 3.0, -1.0]]",
     "max_pool2d(expand_dims($f, 1), 2, $n, $k / 2)",
     "if $c { $a } else { $= }",
+    "{ let x = $a; let g = |y| if $c { y } else { $= }; g(g(x)) }",
+    "{ let x = $a; let g = |y, n| { if n > 1 { return $=; } y$v }; g(x, $s) }",
+    "through($x, |y| maximum(y, $=))",
+    "through($x, |y| through(y, |z| minimum(-z, y)))",
+    "through($x, abs)",
+    "larger($x, $=)",
     "if $c { $a$v } else if $c { $0 } else { $= }",
     "[$a, $=, $=][$s]",
     "stack([for row in $a { reverse(row, 0) }])",
@@ -158,6 +164,10 @@ pub(super) const INEXACT: &[&str] = &[
     "unsorted_segment_sum($x, floor_mod($i, 4), 4)",
     "avg_pool2d(expand_dims($f, 0), 2, $n)",
     "relu(conv1d($f, $=, stride = $n, padding = $k))",
+    "through($f, |y| tanh(y * $=))",
+    "through($f, |y| y * sum($=) + $0)",
+    "repeated($f, |y| sin(y) + $=, $k)",
+    "repeated($f, tanh, $n)",
 ];
 
 /// For programs that have a batch of images and a bank of filters among their parameters.
@@ -172,6 +182,20 @@ pub(super) const IMAGES: &[&str] = &[
     "max_pool2d(relu(conv2d($4, $w, padding = 1)), 2)",
     "max_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
     "avg_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
+];
+
+/// The generic functions that templates call. A program gets those that it names.
+pub(super) const LIBRARY: [(&str, &str); 3] = [
+    (
+        "through(",
+        "fn through<T: Number, ..S>(x: T[..S], f: fn(T[..S]) -> T[..S]) -> T[..S] { f(x) }\n",
+    ),
+    (
+        "repeated(",
+        "fn repeated<T: Float, ..S>(mut x: T[..S], f: fn(T[..S]) -> T[..S], n: usize) -> T[..S] {
+            for _ in 0..n { x = f(x); } x }\n",
+    ),
+    ("larger(", "fn larger<T: Float, ..S>(a: T[..S], b: T[..S]) -> T[..S] { maximum(a, b) }\n"),
 ];
 
 pub(super) const CALLS: &[&str] =

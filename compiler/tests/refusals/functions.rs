@@ -82,6 +82,11 @@ fn a_function_is_neither_stored_nor_returned() {
 }
 
 #[test]
+fn a_tree_has_no_methods() {
+    refused("fn h<M: Tree>(m: &M, x: f32) -> f32 { m.rhs(x) }", &["any struct", "`rhs: fn("]);
+}
+
+#[test]
 fn recursion_through_a_function() {
     refused(&format!("{APPLY} fn g(x: f32[3]) -> f32[3] {{ apply(g, x) }}"), &["calls itself"]);
     refused("fn h(f: fn(f32) -> f32, x: f32) -> f32 { h(|y| f(y), x) }", &["calls itself"]);

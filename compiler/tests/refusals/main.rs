@@ -3,6 +3,7 @@
 mod advice;
 mod conformance;
 mod debugging;
+mod elements;
 mod functions;
 mod gradients;
 mod limits;

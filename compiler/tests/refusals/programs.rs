@@ -129,7 +129,7 @@ fn rust_that_graphs_lack_is_named() {
     refused("fn f(_x: Option<&f32[3]>) {}", &["leave out the `&`"]);
     refused("fn f(_eps: f32 = 1e-5) {}", &["no default"]);
     refused("const W: [f32; 2] = [1.0, 2.0]; fn f() -> _ { W }", &["one number"]);
-    refused("type V = f32[3]; fn f() { let _x: V = 1; }", &["expected `fn`"]);
+    refused("enum V { A } fn f() { let _x: V = 1; }", &["expected `fn`"]);
 }
 
 #[test]

@@ -1,12 +1,15 @@
 //! Checks on the static sizes at a Rust call. A `Dyn` passes, and is left to the check on entry.
 
-use crate::dims::Dim;
-use crate::dims::nat::{And, Bit, Less, Or};
-use crate::dims::report::{AxisDiffers, Differ, FieldsDiffer, Negative, Wrong, WrongField};
+use crate::dims::nat::{And, Bit, Less};
+use crate::dims::report::{
+    AxisDiffers, Differ, FieldsDiffer, HighRank, LowRank, Negative, Wrong, WrongField, WrongRank,
+};
+use crate::dims::{Dim, Versus};
 use std::marker::PhantomData;
 
-/// An axis of the parameter at position `P` of a function, and one of that at `Q`.
-pub struct At<Function, const P: usize, const AXIS: usize, const Q: usize, const Q_AXIS: usize>(
+/// An axis of the parameter at position `P` of a function, and one of that at `Q`. After a `..S`
+/// they count from the end.
+pub struct At<Function, const P: usize, const AXIS: isize, const Q: usize, const Q_AXIS: isize>(
     PhantomData<Function>,
 );
 
@@ -46,8 +49,8 @@ impl<Outcome> Holds for Outcome where (): Allows<Outcome> {}
 /// `report` implements it for each failure, on a condition that never holds and words the error.
 #[diagnostic::on_unimplemented(
     message = "the sizes at this call are not known to fit",
-    note = "a generic size cannot be compared; convert it to `Dyn` with `set_shape`, or make the \
-            caller a graph function"
+    note = "a generic size is known to equal only itself: pass `x.view()`, whose sizes are checked at \
+            run time, or make the caller a graph function"
 )]
 pub trait Allows<Outcome> {}
 
@@ -64,11 +67,17 @@ pub type SameField<A, B, At> = Check<Unequal<A, B>, FieldsDiffer, At, A, B>;
 /// As [`Is`], where the size is a struct's parameter.
 pub type IsField<A, B, At> = Check<Unequal<A, B>, WrongField, At, A, B>;
 /// `A - B` is not negative.
-pub type CanSub<A, B, At> = Check<Less<Value<A>, Value<B>>, Negative, At, A, B>;
+pub type CanSub<A, B, At> = Check<Below<A, B>, Negative, At, A, B>;
+/// A tensor with a `..S` has the rank `A`, which must be `B`, or at least or at most that.
+pub type RankIs<A, B, At> = Check<Unequal<A, B>, WrongRank, At, A, B>;
+/// See [`RankIs`].
+pub type RankAtLeast<A, B, At> = Check<Below<A, B>, LowRank, At, A, B>;
+/// See [`RankIs`].
+pub type RankAtMost<A, B, At> = Check<Below<B, A>, HighRank, At, A, B>;
 
-/// Fails if both sizes are static and `Bad` is set.
-type Check<Bad, Kind, At, A, B> =
-    <And<BothKnown<A, B>, Bad> as Bit>::Fails<Kind, At, Value<A>, Value<B>>;
+/// Fails if `Bad` is set.
+type Check<Bad, Kind, At, A, B> = <Bad as Bit>::Fails<Kind, At, Value<A>, Value<B>>;
 type BothKnown<A, B> = And<<A as Dim>::Known, <B as Dim>::Known>;
 type Value<D> = <D as Dim>::Value;
-type Unequal<A, B> = Or<Less<Value<A>, Value<B>>, Less<Value<B>, Value<A>>>;
+type Unequal<A, B> = <A as Versus<B>>::Differs;
+type Below<A, B> = And<BothKnown<A, B>, Less<Value<A>, Value<B>>>;

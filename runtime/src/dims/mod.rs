@@ -1,15 +1,20 @@
 //! Sizes as types, and the arithmetic and checks that generated signatures do on them.
 
+mod axes;
 mod check;
 mod decimal;
 mod nat;
 mod report;
 
-pub use check::{At, CanSub, Holds, Is, IsField, Parameter, Pass, Same, SameAxis, SameField, Then};
+pub use axes::{Append, First, Init, Last, Prepend, Rank, Tail, UnifyShapes};
+pub use check::{
+    At, CanSub, Holds, Is, IsField, Parameter, Pass, RankAtLeast, RankAtMost, RankIs, Same,
+    SameAxis, SameField, Then,
+};
 pub use shapewise_macros::static_size;
 pub use typenum::{B0, B1, UInt, UTerm};
 
-use nat::{And, Bit, Less, Nat, Not, Push};
+use nat::{And, Bit, Equal, Less, Nat, Not, Push};
 use std::fmt::Debug;
 
 /// A size known only at run time, written `?` in `graph!` and [`shape!`](crate::shape).
@@ -21,7 +26,17 @@ pub struct Dyn;
     message = "`{Self}` is not the size of an axis",
     note = "write `Dyn`, a typenum integer such as `U3`, or `dim![50257]`"
 )]
-pub trait Dim: nat::Sealed + Copy + Debug + Default + Send + Sync + 'static {
+pub trait Dim:
+    nat::Sealed
+    + Versus<Self, Differs = B0, Unified = Self>
+    + Versus<Dyn, Differs = B0, Unified = Self>
+    + Copy
+    + Debug
+    + Default
+    + Send
+    + Sync
+    + 'static
+{
     /// The size, or `None` for [`Dyn`].
     const SIZE: Option<usize>;
 
@@ -40,6 +55,24 @@ pub trait Dim: nat::Sealed + Copy + Debug + Default + Send + Sync + 'static {
     type Div<R: Dim>: Dim;
     #[doc(hidden)]
     type Unify<R: Dim>: Dim;
+    #[doc(hidden)]
+    type Unequal<R: Dim>: Bit;
+}
+
+/// Compares two sizes that must be equal.
+///
+/// rustc cannot work this out for a generic size. So [`Dim`] states what holds for every size: it
+/// agrees with itself, and with [`Dyn`].
+pub trait Versus<Other> {
+    /// Whether both are static, and unequal.
+    type Differs: Bit;
+    /// Whichever is static.
+    type Unified: Dim;
+}
+
+impl<A: Dim, B: Dim> Versus<B> for A {
+    type Differs = A::Unequal<B>;
+    type Unified = A::Unify<B>;
 }
 
 impl Dim for Dyn {
@@ -52,6 +85,7 @@ impl Dim for Dyn {
     type Mul<R: Dim> = Dyn;
     type Div<R: Dim> = Dyn;
     type Unify<R: Dim> = R;
+    type Unequal<R: Dim> = B0;
 }
 
 #[diagnostic::do_not_recommend]
@@ -65,6 +99,7 @@ impl<N: Nat> Dim for N {
     type Mul<R: Dim> = OrDyn<R::Known, N::Times<R::Value>>;
     type Div<R: Dim> = OrDyn<<R::Value as Nat>::NonZero, N::Over<R::Value>>;
     type Unify<R: Dim> = N;
+    type Unequal<R: Dim> = And<R::Known, Not<Equal<N, R::Value>>>;
 }
 
 type OrDyn<Known, N> = <Known as Bit>::OrDyn<N>;
@@ -78,7 +113,7 @@ pub type Prod<A, B> = <A as Dim>::Mul<B>;
 /// `A / B` rounded down, or `Dyn` if either is or if `B` is 0.
 pub type Quot<A, B> = <A as Dim>::Div<B>;
 /// Whichever of two equal sizes is static.
-pub type Unify<A, B> = <A as Dim>::Unify<B>;
+pub type Unify<A, B> = <A as Versus<B>>::Unified;
 
 /// `Known` if the size `D` is static, and otherwise `Stored`.
 pub type IfStatic<D, Known, Stored> = <<D as Dim>::Known as Bit>::IfSizes<Known, Stored>;
@@ -86,11 +121,13 @@ pub type IfStatic<D, Known, Stored> = <<D as Dim>::Known as Bit>::IfSizes<Known,
 /// How rustdoc shows a size that typenum has no name for. No compiled code uses it.
 pub type U<const SIZE: usize> = Dyn;
 
-/// A [`Dim`] that is not [`Dyn`].
+/// A [`Dim`] that is not [`Dyn`]. A generic size needs this bound where no argument gives it, as
+/// for a layer's `init`.
 #[diagnostic::on_unimplemented(
     message = "this size must be known when compiling, but it is `{Self}`",
     label = "no argument gives this size at run time",
-    note = "write a number such as `U64` or `dim![50257]`, or pass the size as a `dim<N>` parameter"
+    note = "write a number such as `U64` or `dim![50257]`, or pass the size as a `dim<N>` parameter",
+    note = "a generic size needs the bound `shapewise::Static`"
 )]
 pub trait Static: Dim {}
 
@@ -121,7 +158,7 @@ macro_rules! dim {
     ($size:expr) => { $crate::dims::static_size!($crate $size) };
 }
 
-type Appended<N, const DIGIT: u8> = <Hex<DIGIT> as Append>::To<N>;
+type Appended<N, const DIGIT: u8> = <Hex<DIGIT> as AppendDigit>::To<N>;
 type ThreeMore<N, const A: u8, const B: u8, const C: u8> = Appended<Appended<Appended<N, C>, B>, A>;
 
 /// The number with these hexadecimal digits, lowest first. As one flat type, it keeps clippy from
@@ -143,14 +180,14 @@ pub const fn hex_digit(size: usize, place: u32) -> u8 {
 }
 
 /// Appends a digit to a number.
-pub trait Append {
+pub trait AppendDigit {
     /// `16 * N` plus the digit.
     type To<N: Nat>: Nat;
 }
 
 macro_rules! hex_digits {
     ($($digit:literal $a:ident $b:ident $c:ident $d:ident,)*) => {$(
-        impl Append for Hex<$digit> {
+        impl AppendDigit for Hex<$digit> {
             type To<N: Nat> = Push<Push<Push<Push<N, $a>, $b>, $c>, $d>;
         }
     )*};

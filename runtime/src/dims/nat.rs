@@ -9,7 +9,7 @@ use std::fmt::Debug;
 use typenum::{B0, B1, U0, U1, UInt, Unsigned};
 
 /// A type-level boolean. There is one `if` for each bound that a result must keep.
-pub trait Bit: typenum::Bit + Debug + Send + Sync {
+pub trait Bit: typenum::Bit + BitEquals<Self, Output = B1> + Debug + Send + Sync {
     type IfBit<T: Bit, E: Bit>: Bit;
     type IfNat<T: Nat, E: Nat>: Nat;
     type IfDigits<T: Digits, E: Digits>: Digits;
@@ -43,8 +43,25 @@ pub type Or<A, B> = <A as Bit>::IfBit<B1, B>;
 type Xor<A, B> = <A as Bit>::IfBit<Not<B>, B>;
 type Carry<A, B, C> = <A as Bit>::IfBit<Or<B, C>, And<B, C>>;
 
+// As supertraits, these two prove by induction that every number equals itself.
+pub trait BitEquals<Other> {
+    type Output: Bit;
+}
+
+impl<A: Bit, B: Bit> BitEquals<B> for A {
+    type Output = A::IfBit<B, Not<B>>;
+}
+
+pub trait Equals<Other> {
+    type Output: Bit;
+}
+
+impl<A: Nat, B: Nat> Equals<B> for A {
+    type Output = A::Equal<B>;
+}
+
 /// A `typenum` integer.
-pub trait Nat: Unsigned + Debug + Send + Sync {
+pub trait Nat: Unsigned + Equals<Self, Output = B1> + Debug + Send + Sync {
     /// The value, or `usize::MAX` if it is larger: a product of sizes must not wrap.
     const SATURATED: usize;
 
@@ -59,6 +76,7 @@ pub trait Nat: Unsigned + Debug + Send + Sync {
     type Minus<R: Nat, C: Bit>: Nat;
     /// `Self < R + C`.
     type Less<R: Nat, C: Bit>: Bit;
+    type Equal<R: Nat>: Bit;
     type NonZero: Bit;
     type Times<R: Nat>: Nat;
     /// Long division; meaningless when `R` is 0.
@@ -77,6 +95,7 @@ impl Nat for U0 {
     type Plus<R: Nat, C: Bit> = R::Inc<C>;
     type Minus<R: Nat, C: Bit> = U0;
     type Less<R: Nat, C: Bit> = Or<R::NonZero, C>;
+    type Equal<R: Nat> = Not<R::NonZero>;
     type NonZero = B0;
     type Times<R: Nat> = U0;
     type Over<R: Nat> = U0;
@@ -94,6 +113,7 @@ impl<U: Nat, B: Bit> Nat for UInt<U, B> {
     type Plus<R: Nat, C: Bit> = UInt<U::Plus<R::Half, Carry<B, R::Odd, C>>, Low<B, R, C>>;
     type Minus<R: Nat, C: Bit> = Push<U::Minus<R::Half, Carry<Not<B>, R::Odd, C>>, Low<B, R, C>>;
     type Less<R: Nat, C: Bit> = U::Less<R::Half, Carry<Not<B>, R::Odd, C>>;
+    type Equal<R: Nat> = And<<B as BitEquals<R::Odd>>::Output, Equal<U, R::Half>>;
     type NonZero = B1;
     type Times<R: Nat> = <Push<U::Times<R>, B0> as Nat>::Plus<B::IfNat<R, U0>, B0>;
     type Over<R: Nat> = Push<U::Over<R>, Not<Less<Push<U::Rem<R>, B>, R>>>;
@@ -101,6 +121,7 @@ impl<U: Nat, B: Bit> Nat for UInt<U, B> {
 }
 
 pub type Push<N, B> = <N as Nat>::Push<B>;
+pub type Equal<A, B> = <A as Equals<B>>::Output;
 pub type Less<A, B> = <A as Nat>::Less<B, B0>;
 type Low<B, R, C> = Xor<Xor<B, <R as Nat>::Odd>, C>;
 type Reduce<N, R> = <Less<N, R> as Bit>::IfNat<N, <N as Nat>::Minus<R, B0>>;

@@ -10,3 +10,6 @@ messages!(AxisDiffers "`{P}` has size #A, but axis {J} of `{Q}` is #B");
 messages!(FieldsDiffer "`{P}` has size #A, but `{Q}` has #B");
 messages!(WrongField "`{P}` has size #A, but must have #B");
 messages!(Negative "axis {I} of `{P}` would be #A - #B, which is negative");
+messages!(WrongRank "`{P}` has rank #a, but must have rank #b");
+messages!(LowRank "`{P}` has rank #a, but must have at least rank #b");
+messages!(HighRank "`{P}` has rank #a, but must have at most rank #b");

@@ -2,8 +2,6 @@
 
 crate::graph! {
     /// Maps `I` features to `O`, as `torch.nn.Linear`.
-    ///
-    /// In a graph, `forward(x)` takes `f32[..S, I]` and gives `f32[..S, O]`.
     pub struct Linear<I, O> {
         /// One row for each output.
         pub weight: f32[O, I],
@@ -20,6 +18,9 @@ crate::graph! {
             Self { weight, bias: scaled(random_uniform(rng, [O], -1.0), I) }
         }
 
+        /// Maps the last axis.
+        #[inline]
+        #[track_caller]
         pub fn forward<..S>(&self, x: f32[..S, I]) -> f32[..S, O] {
             matmul(x, transpose(self.weight)) + self.bias
         }
@@ -39,15 +40,15 @@ crate::graph! {
             Self { weight: scaled(random_uniform(rng, [O, I], -1.0), I) }
         }
 
+        /// Maps the last axis.
+        #[inline]
+        #[track_caller]
         pub fn forward<..S>(&self, x: f32[..S, I]) -> f32[..S, O] {
             matmul(x, transpose(self.weight))
         }
     }
 
     /// A table of `N` vectors of `D` features, as `torch.nn.Embedding`.
-    ///
-    /// In a graph, `forward(ids)` takes `i64[..S]` and gives `f32[..S, D]`. An id outside the table
-    /// is an error.
     pub struct Embedding<N, D> {
         /// One row for each id.
         pub weight: f32[N, D],
@@ -61,6 +62,9 @@ crate::graph! {
             Self { weight: random_normal(rng, [N, D]) }
         }
 
+        /// The vector of each id. An id outside the table is an error.
+        #[inline]
+        #[track_caller]
         pub fn forward<..S>(&self, ids: i64[..S]) -> f32[..S, D] {
             gather(self.weight, ids)
         }

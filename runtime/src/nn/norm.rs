@@ -2,9 +2,6 @@
 
 crate::graph! {
     /// Standardises the last axis, as `torch.nn.LayerNorm`.
-    ///
-    /// In a graph, `forward(x)` takes and gives `f32[..S, D]`, with an `eps` of `1e-5`.
-    /// `forward_with(x, eps)` takes another.
     pub struct LayerNorm<D> {
         /// Scales each feature.
         pub weight: f32[D],
@@ -20,19 +17,22 @@ crate::graph! {
             Self { weight: ones([D]), bias: zeros([D]) }
         }
 
+        /// Standardises with an `eps` of `1e-5`.
+        #[inline]
+        #[track_caller]
         pub fn forward<..S>(&self, x: f32[..S, D]) -> f32[..S, D] {
             layer_norm(x, self.weight, self.bias)
         }
 
+        /// Standardises with this `eps`.
+        #[inline]
+        #[track_caller]
         pub fn forward_with<..S>(&self, x: f32[..S, D], eps: f32) -> f32[..S, D] {
             layer_norm(x, self.weight, self.bias, eps)
         }
     }
 
     /// Divides the last axis by its root mean square, as `torch.nn.RMSNorm`.
-    ///
-    /// In a graph, `forward(x)` takes and gives `f32[..S, D]`, with PyTorch's `eps` of
-    /// `f32::EPSILON`. `forward_with(x, eps)` takes another.
     pub struct RmsNorm<D> {
         /// Scales each feature.
         pub weight: f32[D],
@@ -46,20 +46,22 @@ crate::graph! {
             Self { weight: ones([D]) }
         }
 
+        /// Divides with PyTorch's `eps` of `f32::EPSILON`.
+        #[inline]
+        #[track_caller]
         pub fn forward<..S>(&self, x: f32[..S, D]) -> f32[..S, D] {
             rms_norm(x, self.weight, f32::EPSILON)
         }
 
+        /// Divides with this `eps`.
+        #[inline]
+        #[track_caller]
         pub fn forward_with<..S>(&self, x: f32[..S, D], eps: f32) -> f32[..S, D] {
             rms_norm(x, self.weight, eps)
         }
     }
 
     /// Standardises each of `C` channels, as `torch.nn.BatchNorm1d`, `2d` and `3d`.
-    ///
-    /// In a graph, both methods take and give `f32[B, C, ..S]`. `forward(x)` uses the running
-    /// statistics. `train(x)` uses the batch's, and moves the running ones a tenth of the way there.
-    /// One value for each channel has no variance, so `train` gives an `Error` for it.
     pub struct BatchNorm<C> {
         /// Scales each channel.
         pub weight: f32[C],
@@ -86,10 +88,17 @@ crate::graph! {
             }
         }
 
+        /// Standardises with the running statistics.
+        #[inline]
+        #[track_caller]
         pub fn forward<B, ..S>(&self, x: f32[B, C, ..S]) -> f32[B, C, ..S] {
             batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias)
         }
 
+        /// Standardises with the batch's statistics, and moves the running ones a tenth of the way
+        /// there. One value for each channel has no variance, so that is an `Error`.
+        #[inline]
+        #[track_caller]
         pub fn train<B, ..S>(&mut self, x: f32[B, C, ..S]) -> f32[B, C, ..S] {
             let channels = reshape(x, [B, C, -1]);
             let count = B * shape(channels)[2];

@@ -170,7 +170,11 @@ impl<'g> Checker<'g> {
                 let fields = fields.collect::<Result<_>>()?;
                 self.struct_form(*id, fields)
             }
-            Ty::Opaque(_) | Ty::Generator | Ty::Function(_) => {
+            Ty::Opaque(_)
+            | Ty::Generator
+            | Ty::Function(_)
+            | Ty::Generic { .. }
+            | Ty::Element(_) => {
                 let error = format!("cannot show a value of type `{}`", self.show_type(ty));
                 return Err(self
                     .error_at(loc, error)

@@ -4,14 +4,15 @@ use super::graph_call::Passed;
 use crate::check::checker::Checker;
 use crate::check::items::program::{Item, ItemId};
 use crate::check::ops;
-use crate::check::types::ty::{ListKind, Ty};
+use crate::check::types::instantiate::Stated;
+use crate::check::types::ty::{Element, ListKind, Ty};
 use crate::check::values::value::{Argument, Val};
 use crate::check::variables::place::written_path;
 use crate::check::variables::scope::Access;
 use crate::diagnostic::{Diagnostic, Result, counted};
 use crate::ir::{DType, Site};
 use crate::parse::ast;
-use crate::parse::ast::{ExprKind, Name, Path, TypeKind};
+use crate::parse::ast::{ExprKind, GenericKind, Name, Path};
 
 impl<'g> Checker<'g> {
     pub(crate) fn call(
@@ -30,49 +31,80 @@ impl<'g> Checker<'g> {
                         .error("a `Vec` is made by `Vec::new()`, `[a, b]` or `[for ..]`")),
                 };
             }
-            let is_foreign_type = DType::named(&name.text).is_some()
+            let is_element = self.find_element(name)?.is_some();
+            let is_foreign_type = is_element
                 || (&*name.text == "Tensor" && self.program.item(self.unit, "Tensor").is_none());
             if is_foreign_type && ops::find(&member.text).is_some() {
                 return Err(name.loc.error(format!("operations need no `{name}::` before them")));
+            }
+            if is_element && DType::named(&name.text).is_none() {
+                return Err(member
+                    .loc
+                    .error(format!("there is no function `{name}::{member}`"))
+                    .help(format!(
+                        "a bare number takes the type that it meets, or write `1 as {name}`"
+                    )));
             }
             if ["crate", "super", "self"].contains(&&*name.text) {
                 return Err(name.loc.error("a graph cannot follow a path").help(format!(
                     "if `{member}` is a graph function, import it with `use` inside the block"
                 )));
             }
-            let (owner, given) = self.struct_path(path, hint)?;
+            let (owner, given) = self.struct_path(path, hint.clone())?;
             let function = self.find_method(owner, member)?;
-            return self.call_function(
-                function,
-                member,
-                given.map(|given| Ty::Struct(owner, given)),
-                arguments,
-                None,
-            );
+            let owner = given.map(|given| Ty::Struct(owner, given));
+            let stated = Stated { owner, elements: Vec::new(), hint };
+            return self.call_function(function, member, stated, arguments, None);
         }
-        if let Some(argument) = path.arguments.first() {
-            return Err(argument.loc.error(format!(
-                "`{name}` takes its sizes from its arguments, so it has no `::<>`"
-            )));
-        }
+        let elements = self.stated_elements(path)?;
         let variable = self.scope.find(&name.text).map(|slot| self.scope.get(slot));
         if let Some(function) = variable.filter(Val::is_function) {
             self.scope.mention(&name.text);
             self.hint = None;
             return self.call_variable(name, &function, arguments, hint);
         }
-        self.call_by_name(name, arguments, None)
+        self.call_by_name(name, Stated { owner: None, elements, hint }, arguments, None)
+    }
+
+    /// The types in `name::<..>`, which are one for each element type of the function, or none.
+    fn stated_elements(&self, Path { name, arguments, .. }: &Path) -> Result<Vec<DType>> {
+        let Some(first) = arguments.first() else { return Ok(Vec::new()) };
+        let generics = match self.program.item(self.unit, &name.text) {
+            Some(Item::Function(id)) => &self.program.function(id).generics[..],
+            _ => &[],
+        };
+        let bounded = generics.iter().filter_map(|generic| match generic.kind {
+            GenericKind::Element(bound) => Some((name, &generic.name, bound)),
+            _ => None,
+        });
+        let bounded: Vec<_> = bounded.collect();
+        if bounded.len() != arguments.len() {
+            let rest = match bounded.len() {
+                0 => "it has no `::<>`".into(),
+                count => format!(
+                    "its `::<>` holds only {}",
+                    counted(count, "element type", "element types")
+                ),
+            };
+            return Err(first
+                .loc
+                .error(format!("`{name}` takes its sizes from its arguments, so {rest}")));
+        }
+        let elements =
+            arguments.iter().zip(bounded).map(|(ty, generic)| self.element_argument(ty, generic));
+        elements.filter_map(|element| element.map(Element::known).transpose()).collect()
     }
 
     fn call_by_name(
         &mut self,
         name: &Name,
+        stated: Stated,
         arguments: &'g [ast::Argument],
         receiver: Option<Argument<'g>>,
     ) -> Result<Val<'g>> {
         match (self.program.item(self.unit, &name.text), ops::find(&name.text)) {
             (Some(Item::Function(function)), _) => {
-                self.call_function(function, name, None, arguments, receiver)
+                self.call_function(function, name, stated, arguments, receiver)
             }
             (Some(Item::Broken), _) => Err(Diagnostic::silent()),
             (Some(Item::Struct(_)), _) => Err(name
@@ -127,12 +159,21 @@ impl<'g> Checker<'g> {
                         .error(format!("`{name}` takes no `self`"))
                         .help(format!("write `{owner}::{name}(..)`")));
                 }
-                self.call_function(function, name, None, arguments, Some(receiver))
+                self.call_function(function, name, Stated::default(), arguments, Some(receiver))
             }
             Val::List(..) | Val::Items(..) if &*name.text == "push" => {
                 self.push_method(name, arguments)
             }
-            _ => self.call_by_name(name, arguments, Some(receiver)),
+            Val::List(ListKind::Packed, ..) if self.is_unknown(name) => Err(name
+                .loc
+                .error(format!(
+                    "{} may be any struct, so it has no function `{name}`",
+                    receiver.label
+                ))
+                .help(format!(
+                    "take a function as a parameter, as in `{name}: fn(f64[N]) -> f64[N]`"
+                ))),
+            _ => self.call_by_name(name, Stated::default(), arguments, Some(receiver)),
         }
     }
 
@@ -184,12 +225,11 @@ impl<'g> Checker<'g> {
         Ok(function)
     }
 
-    /// `owner` is the type that was written before `::`.
     fn call_function(
         &mut self,
         id: ItemId,
         name: &Name,
-        owner: Option<Ty>,
+        stated: Stated,
         written: &'g [ast::Argument],
         receiver: Option<Argument<'g>>,
     ) -> Result<Val<'g>> {
@@ -197,8 +237,8 @@ impl<'g> Checker<'g> {
         if function.is_unreadable {
             return Err(Diagnostic::silent());
         }
-        let passed = self.pass_arguments(function, name, written, receiver)?;
-        self.call_with(id, name, owner, &passed)
+        let passed = self.pass_arguments(id, name, written, receiver)?;
+        self.call_with(id, name, stated, &passed)
     }
 
     /// Calls a graph function with an argument for each parameter.
@@ -206,7 +246,7 @@ impl<'g> Checker<'g> {
         &mut self,
         id: ItemId,
         name: &Name,
-        owner: Option<Ty>,
+        stated: Stated,
         passed: &[Passed<'g>],
     ) -> Result<Val<'g>> {
         let function = self.program.function(id);
@@ -216,26 +256,23 @@ impl<'g> Checker<'g> {
             self.program.owner(id).map(|id| self.program.structure(id).name.text.clone());
         self.graph.set_site(Site { owner: structure, ..Site::clone(&self.graph.site()) }.into());
         self.operate(&arguments, |this| {
-            let ranks = this.pack_ranks(function, &arguments);
-            let mut leaves = arguments.iter().flat_map(|argument| argument.value.leaves());
-            let sees_flattened =
-                ranks.contains(&1) && leaves.any(|x| this.may_be_flattened(&x.shape()));
-            let instance = this.program.instance(id, ranks, sees_flattened)?;
+            let heading = |error: Diagnostic| error.note(format!("it is `{}`", function.heading));
+            let (key, choices) = this.choose_instance(id, &stated, &arguments).map_err(heading)?;
+            let instance = this.program.instance(key)?;
             instance.caller.get_or_init(|| name.loc);
-            this.invoke(&instance, owner, passed)
-                .map_err(|error| error.note(format!("it is `{}`", function.heading)))
+            this.invoke(&instance, stated.owner, passed, &choices).map_err(heading)
         })
     }
 
     /// Evaluates arguments in the order written, and returns them in the order of the parameters.
     fn pass_arguments(
         &mut self,
-        function: &ast::Function,
+        id: ItemId,
         name: &Name,
         written: &'g [ast::Argument],
         mut receiver: Option<Argument<'g>>,
     ) -> Result<Vec<Passed<'g>>> {
-        let parameters = &function.parameters;
+        let parameters = &self.program.function(id).parameters;
         if written.len() != parameters.len() {
             let hidden = usize::from(receiver.is_some() && !parameters.is_empty());
             let (wanted, given) = (
@@ -254,11 +291,11 @@ impl<'g> Checker<'g> {
         for (ast::Argument { value, .. }, &position) in written.iter().zip(&positions) {
             let (parameter, evaluated) = (&parameters[position], receiver.take());
             if !parameter.is_lent() {
-                let evaluated = match (evaluated, &parameter.ty.kind) {
-                    (None, TypeKind::Function(_)) => self
+                let evaluated = match evaluated {
+                    None if self.program.is_function_type(id.unit, &parameter.ty) => self
                         .named_function(value)?
                         .map(|function| Argument::written(function, value, "the function")),
-                    (evaluated, _) => evaluated,
+                    evaluated => evaluated,
                 };
                 let argument = evaluated
                     .map_or_else(|| self.evaluate(value, &format!("`{}`", parameter.name)), Ok)?;

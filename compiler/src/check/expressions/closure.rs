@@ -4,6 +4,7 @@ use super::graph_call::Passed;
 use crate::check::checker::Checker;
 use crate::check::items::program::Item;
 use crate::check::ops;
+use crate::check::types::instantiate::Stated;
 use crate::check::types::ty::Ty;
 use crate::check::values::callable::Callable;
 use crate::check::values::value::{Argument, Val};
@@ -36,14 +37,13 @@ impl<'g> Checker<'g> {
             (Some(member), ..) if self.is_struct_name(name) => {
                 let (owner, given) = self.struct_path(path, None)?;
                 let function = self.find_method(owner, member)?;
-                Callable::Item(
-                    function,
-                    member.clone(),
-                    given.map(|given| Ty::Struct(owner, given)),
-                )
+                let owner = given.map(|given| Ty::Struct(owner, given));
+                Callable::Item(function, member.clone(), Stated { owner, ..Stated::default() })
             }
             _ if is_hidden || expr.as_name().is_none() => return Ok(None),
-            (_, Some(Item::Function(function)), _) => Callable::Item(function, name.clone(), None),
+            (_, Some(Item::Function(function)), _) => {
+                Callable::Item(function, name.clone(), Stated::default())
+            }
             (_, None, Some(operation)) => Callable::Operation(operation, name.clone()),
             _ => return Ok(None),
         };
@@ -51,8 +51,11 @@ impl<'g> Checker<'g> {
     }
 
     fn is_struct_name(&self, name: &Name) -> bool {
-        &*name.text == "Self"
-            || matches!(self.program.item(self.unit, &name.text), Some(Item::Struct(_)))
+        match self.program.item(self.unit, &name.text) {
+            Some(Item::Struct(_)) => true,
+            Some(Item::Alias(_)) => matches!(self.find_element(name), Ok(None)),
+            _ => &*name.text == "Self",
+        }
     }
 
     /// `name(..)`, where `name` is a variable that holds `function`.
@@ -100,7 +103,7 @@ impl<'g> Checker<'g> {
             Callable::Operation(operation, name) => {
                 self.apply_operation(operation, name, arguments)
             }
-            Callable::Item(id, name, owner) => {
+            Callable::Item(id, name, stated) => {
                 let parameters = &self.program.function(*id).parameters;
                 self.blame(name.loc, name);
                 self.require_count(parameters.len(), arguments)?;
@@ -112,7 +115,7 @@ impl<'g> Checker<'g> {
                 let pass =
                     |argument: &Argument<'g>| Passed { argument: argument.clone(), place: None };
                 let passed: Vec<_> = arguments.iter().map(pass).collect();
-                self.call_with(*id, name, owner.clone(), &passed)
+                self.call_with(*id, name, Stated { hint, ..stated.clone() }, &passed)
             }
         }
     }

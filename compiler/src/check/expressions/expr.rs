@@ -163,8 +163,9 @@ impl<'g> Checker<'g> {
 
     fn path_value(&mut self, path: &Path) -> Result<Val<'g>> {
         let Some(member) = &path.member else { return self.name_value(&path.name) };
-        let dtype =
-            DType::named(&path.name.text).or((&*path.name.text == "usize").then_some(DType::I64));
+        let dtype = self
+            .find_element_type(&path.name)?
+            .or((&*path.name.text == "usize").then_some(DType::I64));
         match dtype.and_then(|dtype| Some((dtype, dtype.constant(&member.text)?))) {
             Some((dtype, number)) => Ok(self.typed_number(dtype, number)),
             None => {
@@ -176,6 +177,11 @@ impl<'g> Checker<'g> {
     pub(crate) fn name_value(&mut self, name: &Name) -> Result<Val<'g>> {
         if let Some(slot) = self.scope.mention(&name.text) {
             return Ok(self.scope.get(slot));
+        }
+        if DType::named(&name.text).is_none()
+            && let Some(dtype) = self.find_element_type(name)?
+        {
+            return Ok(Val::DType(dtype));
         }
         let error = |what: &str| name.loc.error(format!("`{name}` {what}"));
         match (self.generics.get(&name.text), self.program.item(self.unit, &name.text)) {
@@ -194,6 +200,7 @@ impl<'g> Checker<'g> {
                 Ok(if is_size { number.into() } else { self.typed_number(dtype, number) })
             }
             (_, Some(Item::Broken)) => Err(Diagnostic::silent()),
+            (_, Some(Item::Alias(_))) => Err(error("is a type, not a value")),
             (_, Some(Item::Struct(_))) => Err(error("is a struct, not a value")),
             (_, Some(Item::Function(_))) => Err(error(
                 "is a function, so it must be called, or passed for a `fn(..)` parameter",

@@ -3,6 +3,7 @@
 use crate::check::checker::Checker;
 use crate::check::items::function::Instance;
 use crate::check::types::coerce::Mode;
+use crate::check::types::instantiate::Choices;
 use crate::check::types::ty::Ty;
 use crate::check::types::unify::{Matching, Pair};
 use crate::check::values::value::{Argument, Val};
@@ -10,7 +11,6 @@ use crate::check::variables::place::Place;
 use crate::diagnostic::Result;
 use crate::ir::{Handover, Op};
 use crate::parse::ast;
-use crate::parse::ast::{Axis, GenericKind, TypeKind};
 use crate::size::Size;
 use std::rc::Rc;
 
@@ -21,44 +21,12 @@ pub(crate) struct Passed<'g> {
 }
 
 impl<'g> Checker<'g> {
-    /// How many axes each `..S` of a function has, for these arguments.
-    pub(crate) fn pack_ranks(
-        &self,
-        function: &ast::Function,
-        arguments: &[Argument<'g>],
-    ) -> Vec<usize> {
-        fn rank(pack: &str, written: &ast::Type, ty: &Ty) -> Option<usize> {
-            let inside = |parts: &[ast::Type]| {
-                parts.iter().zip(ty.parts()).find_map(|(written, ty)| rank(pack, written, ty))
-            };
-            match (&written.kind, ty) {
-                (TypeKind::Tensor(_, axes), Ty::Tensor { shape, .. }) => {
-                    let mut packs = axes.iter().filter_map(|axis| {
-                        if let Axis::Many(name) = axis { Some(&*name.text) } else { None }
-                    });
-                    (packs.next()? == pack && packs.next().is_none())
-                        .then(|| (shape.len() + 1).saturating_sub(axes.len()))
-                }
-                (TypeKind::Array(element, _), _) => inside(std::slice::from_ref(element)),
-                (TypeKind::Tuple(parts) | TypeKind::Named(_, parts), _) => inside(parts),
-                _ => None,
-            }
-        }
-        let packs = function.generics.iter().filter(|generic| generic.kind == GenericKind::Axes);
-        let found = packs.map(|pack| {
-            let mut pairs = function.parameters.iter().zip(arguments);
-            pairs.find_map(|(parameter, argument)| {
-                rank(&pack.name.text, &parameter.ty, &self.type_of(&argument.value))
-            })
-        });
-        found.map(Option::unwrap_or_default).collect()
-    }
-
     pub(crate) fn invoke(
         &mut self,
         instance: &Rc<Instance>,
         owner: Option<Ty>,
         passed: &[Passed<'g>],
+        choices: &Choices,
     ) -> Result<Val<'g>> {
         let mut matching = Matching::new(&[&instance.sizes[..], &instance.trees].concat());
         if let (Some(given), Some(own)) = (owner, &instance.own) {
@@ -79,7 +47,7 @@ impl<'g> Checker<'g> {
         }
         self.require_bound(&matching, instance)?;
         self.verify(&mut matching, Mode::Check)?;
-        let (result, updated) = self.perform_call(instance, &matching, values)?;
+        let (result, updated) = self.perform_call(instance, &matching, values, choices)?;
         for ((place, old), value) in
             passed.iter().filter_map(|passed| passed.place.as_ref()).zip(updated)
         {
@@ -148,12 +116,14 @@ impl<'g> Checker<'g> {
         instance: &Rc<Instance>,
         matching: &Matching,
         values: Vec<Val<'g>>,
+        choices: &Choices,
     ) -> Result<(Val<'g>, Vec<Val<'g>>)> {
         let (result, open) = self.program.result(instance, self.loc)?;
-        let mut inputs = Vec::new();
-        for (value, ty) in values.into_iter().zip(&instance.parameters) {
-            inputs.extend(self.retype(value, &matching.apply(ty), "an argument")?.leaves());
-        }
+        let arguments = values.into_iter().zip(&instance.parameters);
+        let arguments =
+            arguments.map(|(value, ty)| self.retype(value, &matching.apply(ty), "an argument"));
+        let arguments = arguments.collect::<Result<Vec<_>>>()?;
+        let inputs: Vec<_> = arguments.iter().flat_map(Val::leaves).collect();
         let sizes: Vec<Size> = instance
             .sizes
             .iter()
@@ -178,6 +148,17 @@ impl<'g> Checker<'g> {
             graph.add(Op::Call(instance.id, sizes), &inputs, outputs, Vec::new());
             outputs.iter().for_each(|output| graph.set_handover(output.value, Handover::Returned));
         })?;
+        if !instance.key.elements.is_empty() {
+            let declared = self.program.declared(instance.item)?;
+            let lent = declared.parameters.iter().zip(&function.parameters);
+            let lent = lent.filter(|(_, parameter)| parameter.is_lent()).map(|(ty, _)| ty);
+            let result = declared.result.get().map(|(ty, _)| (ty, &outputs.parts()[0]));
+            let typed = declared.parameters.iter().zip(&arguments).chain(result);
+            self.tie_elements(
+                choices,
+                &Vec::from_iter(typed.chain(lent.zip(&outputs.parts()[1..]))),
+            );
+        }
         Ok((outputs.parts()[0].clone(), outputs.parts()[1..].to_vec()))
     }
 }

@@ -279,7 +279,7 @@ impl<'g> Checker<'g> {
         let source = if dtype.is_integer() && widest == DType::I64 { dtype } else { widest };
         let source = self.tensor_as(&operand, operand.value.dtype().unwrap_or(source))?;
         let cast = self.floats.cast(source, dtype);
-        if DType::named(&target.text).is_some() {
+        if self.find_element(target)?.is_some() {
             self.floats.note_written(&[cast]);
         }
         Ok(cast.into())

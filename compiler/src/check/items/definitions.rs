@@ -24,7 +24,7 @@ impl<'g> Checker<'g> {
                     .loc
                     .error("a struct's tensors have fixed ranks, so it cannot declare `..`"));
             }
-            names.extend(self.declare_generic(generic, 0)?);
+            names.extend(self.declare_generic(generic, 0, None)?);
         }
         let (mut positions, mut roles) = (HashMap::new(), Vec::new());
         for (index, field) in structure.fields.iter().enumerate() {

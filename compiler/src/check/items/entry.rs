@@ -4,6 +4,7 @@ use super::function::Instance;
 use super::program::{Item, Program};
 use crate::check::checker::Checker;
 use crate::check::types::coerce::Mode;
+use crate::check::types::instantiate::Choices;
 use crate::check::types::ty::{LONG_TUPLE, Ty};
 use crate::check::types::unify::Matching;
 use crate::diagnostic::Result;
@@ -24,9 +25,11 @@ pub(crate) struct Entry {
 }
 
 impl Program {
-    pub(crate) fn entry(&self, instance: &Rc<Instance>) -> Result<Entry> {
+    /// If it `is_batched`, the one axis of each `..S` stands for any number.
+    pub(crate) fn entry(&self, instance: &Rc<Instance>, is_batched: bool) -> Result<Entry> {
         let name = &self.function(instance.item).name;
-        let (region, entry) = Checker::run(self, 0, name, |checker| checker.way_in(instance));
+        let (region, entry) =
+            Checker::run(self, 0, name, |checker| checker.way_in(instance, is_batched));
         entry.map(|mut entry| {
             entry.function.body.instructions = region.instructions;
             entry
@@ -68,9 +71,10 @@ pub(crate) fn untrusted(ty: &Ty) -> Ty {
 }
 
 impl<'g> Checker<'g> {
-    fn way_in(&mut self, instance: &Rc<Instance>) -> Result<Entry> {
+    fn way_in(&mut self, instance: &Rc<Instance>, is_batched: bool) -> Result<Entry> {
         let function = self.program.function(instance.item);
         let mut matching = Matching::new(&instance.sizes);
+        matching.merged.extend(instance.packs.iter().flatten().filter(|_| is_batched));
         let (mut parameters, mut lent, mut values) = (Vec::new(), Vec::new(), Vec::new());
         let hints: Vec<_> = self
             .hinted_names(instance)
@@ -103,7 +107,8 @@ impl<'g> Checker<'g> {
         for &(name, hint) in hints.iter().filter(|(name, _)| !static_only.contains(name)) {
             self.require_hint(name, &matching.bindings.sizes[&name], hint)?;
         }
-        let (result, updated) = self.perform_call(instance, &matching, values)?;
+        let (result, updated) =
+            self.perform_call(instance, &matching, values, &Choices::default())?;
         self.require_spellable(&self.type_of(&result))?;
         let returned = result.leaves().len();
         let results: Vec<_> =

@@ -1,5 +1,6 @@
 //! Functions: their bodies and their results.
 
+use super::batch::BatchProof;
 use super::program::{Item, ItemId, Program};
 use crate::check::checker::Checker;
 use crate::check::types::annotations::Generic;
@@ -12,67 +13,125 @@ use crate::check::values::value::Val;
 use crate::check::variables::scope::{Access, BREAKING, RESULT, RETURNING, SKIPPING};
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir;
-use crate::ir::{FunctionId, Node};
+use crate::ir::{DType, FunctionId, Node};
 use crate::parse::ast;
-use crate::parse::ast::Expr;
+use crate::parse::ast::{Bound, Expr, GenericKind};
 use crate::size::{Size, Symbol, SymbolKind};
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 /// The type of a result, and the symbols in it that the body decides.
 type Promise = (Ty, Vec<Symbol>);
 
-/// A function, with a rank for each `..S`. Its body is checked once, with its names opaque.
+/// What tells the instances of the functions apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct InstanceKey {
+    pub item: ItemId,
+    /// How many axes each `..S` has.
+    pub ranks: Vec<usize>,
+    /// The type of each `T`, those of the `impl` first. Without them each stays a variable.
+    pub elements: Vec<DType>,
+    /// Whether it is given a tensor that `leaves` has flattened.
+    pub sees_flattened: bool,
+}
+
+impl InstanceKey {
+    pub fn plain(item: ItemId) -> Self {
+        Self { item, ranks: Vec::new(), elements: Vec::new(), sees_flattened: false }
+    }
+}
+
+/// A function, with a rank for each `..S` and a type for each `T`. Its body is checked once, with
+/// its sizes opaque.
 pub(crate) struct Instance {
+    pub key: InstanceKey,
     pub id: FunctionId,
     pub item: ItemId,
     /// The sizes that a caller gives: declared names, and each `?` that cannot change.
     pub sizes: Vec<Symbol>,
     pub trees: Vec<Symbol>,
+    /// The axes of each `..S`.
+    pub packs: Vec<Vec<Symbol>>,
+    /// The element types that are variables.
+    pub variables: Vec<(Symbol, Bound)>,
     /// The type of its `impl`.
     pub own: Option<Ty>,
     pub parameters: Vec<Ty>,
     /// The parameters with each `?` still a hole.
     pub written: Vec<Ty>,
-    /// Whether it is given a tensor that `leaves` has flattened.
-    pub(crate) sees_flattened: bool,
+
     pub(crate) generics: HashMap<Rc<str>, Generic>,
     /// An inferred one is set by the body.
     pub result: OnceCell<Promise>,
     /// The first call, for a mistake that only its ranks bring out.
     pub(crate) caller: OnceCell<Loc>,
     pub(crate) body: RefCell<Option<Result<ir::Function>>>,
+    pub(crate) batch_proof: RefCell<BatchProof>,
+    pub(crate) is_batched: Cell<Option<bool>>,
 }
 
 impl Instance {
     pub fn takes_function(&self) -> bool {
         self.parameters.iter().any(Ty::is_function)
     }
+
+    /// Whether this size is an axis of a `..S`.
+    pub fn is_pack(&self, size: &Size) -> bool {
+        size.symbol().is_some_and(|axis| self.packs.iter().any(|axes| axes.contains(&axis)))
+    }
+
+    /// The mistake in its body, if that has been checked.
+    pub fn mistake(&self) -> Option<Diagnostic> {
+        self.body.borrow().as_ref()?.as_ref().err().cloned()
+    }
 }
 
 impl Program {
-    pub(crate) fn instance(
-        &self,
-        item: ItemId,
-        ranks: Vec<usize>,
-        sees_flattened: bool,
-    ) -> Result<Rc<Instance>> {
-        let key = (item, ranks, sees_flattened);
+    /// A new instance, which is not among those that get a body.
+    pub(crate) fn signature(&self, key: &InstanceKey) -> Result<Instance> {
+        let name = &self.function(key.item).name;
+        Checker::run(self, key.item.unit, name, |checker| checker.signature(key)).1
+    }
+
+    /// The key with one axis for each `..S`, and the first type of each bound.
+    pub(crate) fn first_key(&self, item: ItemId) -> InstanceKey {
+        let mut key = InstanceKey::plain(item);
+        for generic in self.generics(item) {
+            match generic.kind {
+                GenericKind::Axes => key.ranks.push(1),
+                GenericKind::Element(bound) => key.elements.push(bound.types()[0]),
+                GenericKind::Size | GenericKind::Tree => {}
+            }
+        }
+        key
+    }
+
+    /// The signature as it was written: element types are variables, and each `..S` is one axis.
+    pub(crate) fn declared(&self, item: ItemId) -> Result<Rc<Instance>> {
+        let key = self.first_key(item);
+        if key == InstanceKey::plain(item) {
+            return self.instance(key);
+        }
+        if !self.declared.borrow().contains_key(&item) {
+            let made = self.signature(&InstanceKey { elements: Vec::new(), ..key });
+            let made = made.map(Rc::new).map_err(|error| self.report(item.unit, error));
+            self.declared.borrow_mut().insert(item, made.ok());
+        }
+        self.declared.borrow()[&item].clone().ok_or_else(Diagnostic::silent)
+    }
+
+    pub(crate) fn instance(&self, key: InstanceKey) -> Result<Rc<Instance>> {
         if !self.instance_ids.borrow().contains_key(&key) {
-            let (_, made) = Checker::run(self, item.unit, &self.function(item).name, |checker| {
-                checker.sees_flattened = sees_flattened;
-                checker.signature(item, &key.1)
-            });
-            let id = match made {
+            let id = match self.signature(&key) {
                 Ok(instance) => {
                     self.instances.borrow_mut().push(Rc::new(instance));
                     Some(self.instances.borrow().len() - 1)
                 }
                 // Only too many axes can be the caller's fault.
-                Err(error) if key.1.iter().any(|&rank| rank > 1) => return Err(error),
+                Err(error) if key.ranks.iter().any(|&rank| rank > 1) => return Err(error),
                 Err(error) => {
-                    self.report(item.unit, error);
+                    self.report(key.item.unit, error);
                     None
                 }
             };
@@ -106,10 +165,11 @@ impl Program {
         let (checked, notices) = loop {
             let (body, (checked, used, notices)) =
                 Checker::run(self, instance.item.unit, &function.name, |checker| {
-                    checker.floats = floats;
+                    (checker.floats, checker.batch_proof) = (floats, BatchProof::of(instance));
                     let block = function.body.as_ref().map_err(Diagnostic::clone);
                     let checked = block.and_then(|block| checker.body(instance, function, block));
                     observed = std::mem::take(&mut checker.observed);
+                    instance.batch_proof.replace(std::mem::take(&mut checker.batch_proof));
                     (
                         checked,
                         std::mem::take(&mut checker.floats),
@@ -124,7 +184,9 @@ impl Program {
         };
         for (loc, text) in notices.into_iter().filter(|_| instance.item.unit == 0) {
             let all = &mut *self.notices.borrow_mut();
-            if !all.iter().any(|(old, said)| old.line == loc.line && *said == text) {
+            let is_first_type = instance.key.elements == self.first_key(instance.item).elements;
+            if is_first_type && !all.iter().any(|(old, said)| old.line == loc.line && *said == text)
+            {
                 all.push((loc, text));
             }
         }
@@ -150,7 +212,7 @@ impl<'g> Checker<'g> {
     ) -> Result<(ir::Function, Promise)> {
         (self.generics, self.own) = (instance.generics.clone(), instance.own.clone());
         (self.promise, self.sees_flattened) =
-            (instance.result.get().cloned(), instance.sees_flattened);
+            (instance.result.get().cloned(), instance.key.sees_flattened);
         let (start, mut parameters, mut lent) = (self.scope.mark(), Vec::new(), Vec::new());
         let mut lent_leaves = Vec::new();
         for ((parameter, ty), written) in

@@ -1,9 +1,10 @@
 //! The items of a block and of those it imports, and what has been worked out about them.
 
-use super::function::Instance;
+use super::function::{Instance, InstanceKey};
 use crate::check::checker::Checker;
 use crate::check::limits::Effort;
 use crate::check::observe::Observations;
+use crate::check::types::aliases::AliasType;
 use crate::check::types::ty::{Bindings, Ty};
 use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::ir::{DType, Graph, Number, Role};
@@ -20,9 +21,6 @@ use std::rc::Rc;
 const MAX_CHAIN: usize = 64;
 const MOST_SUGGESTIONS: usize = 20;
 
-/// A function, how many axes each of its `..S` has, and whether one may be a flattened tensor's.
-type InstanceKey = (ItemId, Vec<usize>, bool);
-
 /// A position in one of a unit's lists of items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ItemId {
@@ -35,6 +33,7 @@ pub(crate) enum Item {
     Function(ItemId),
     Struct(ItemId),
     Const(ItemId),
+    Alias(ItemId),
     /// An import or a declaration that failed, which has been reported.
     Broken,
 }
@@ -68,6 +67,9 @@ pub(crate) struct Program {
     methods: HashMap<(ItemId, Rc<str>), ItemId>,
     structs: Cache<Rc<StructType>>,
     consts: Cache<(Number, DType)>,
+    aliases: Cache<Rc<AliasType>>,
+    /// The signatures in which element types are variables.
+    pub(crate) declared: Cache<Rc<Instance>>,
     /// The items being worked out, innermost last.
     chain: RefCell<Vec<Item>>,
     /// Indexed by `FunctionId`.
@@ -104,8 +106,9 @@ impl Program {
         let structs =
             module.structs.iter().enumerate().map(|(i, s)| (&s.name, Item::Struct(id(i))));
         let consts = module.consts.iter().enumerate().map(|(i, c)| (&c.name, Item::Const(id(i))));
+        let aliases = module.aliases.iter().enumerate().map(|(i, a)| (&a.name, Item::Alias(id(i))));
         let mut scope = HashMap::new();
-        for (name, item) in consts.chain(structs).chain(functions) {
+        for (name, item) in consts.chain(structs).chain(aliases).chain(functions) {
             if *scope.entry(name.text.clone()).or_insert(item) != item {
                 self.report(unit, name.loc.error(format!("`{name}` is defined twice")));
             }
@@ -200,6 +203,17 @@ impl Program {
         &self.units[id.unit].module.structs[id.index]
     }
 
+    pub fn alias(&self, id: ItemId) -> &ast::Alias {
+        &self.units[id.unit].module.aliases[id.index]
+    }
+
+    /// The generics of a function, after those of its `impl`.
+    pub fn generics(&self, function: ItemId) -> impl Iterator<Item = &ast::Generic> {
+        let inherited =
+            self.implementation(function).map(|implementation| &implementation.generics);
+        inherited.into_iter().flatten().chain(&self.function(function).generics)
+    }
+
     /// The `impl` that a function stands in.
     pub fn implementation(&self, function: ItemId) -> Option<&ast::Impl> {
         Some(&self.units[function.unit].module.impls[self.function(function).owner?])
@@ -273,6 +287,21 @@ impl Program {
         let constant = &self.units[id.unit].module.consts[id.index];
         let key = (id, Item::Const(id), &constant.name);
         self.cached(&self.consts, key, loc, |checker| checker.const_item(constant))
+    }
+
+    pub fn alias_type(&self, id: ItemId, loc: Loc) -> Result<Rc<AliasType>> {
+        let alias = self.alias(id);
+        let key = (id, Item::Alias(id), &alias.name);
+        self.cached(&self.aliases, key, loc, |checker| checker.alias_type(alias).map(Rc::new))
+    }
+
+    /// Whether a parameter of a function in `unit` is declared to be a function.
+    pub fn is_function_type(&self, unit: usize, ty: &ast::Type) -> bool {
+        let TypeKind::Named(name, _) = &ty.kind else {
+            return matches!(ty.kind, TypeKind::Function(_));
+        };
+        let Some(Item::Alias(id)) = self.item(unit, &name.text) else { return false };
+        self.alias_type(id, name.loc).is_ok_and(|alias| alias.ty.is_function())
     }
 
     /// The definition of a struct that is part of some type, and so has no mistake.

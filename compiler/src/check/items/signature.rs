@@ -1,37 +1,46 @@
 //! A function's signature: its names, and the types of its parameters and result.
 
-use super::function::Instance;
+use super::function::{Instance, InstanceKey};
 use super::program::ItemId;
 use crate::check::checker::Checker;
 use crate::check::types::annotations::Generic;
-use crate::check::types::ty::{LONG_TUPLE, Ty};
+use crate::check::types::ty::{Element, LONG_TUPLE, Ty};
 use crate::check::values::callable::mutable_function;
 use crate::diagnostic::Result;
 use crate::ir::FunctionId;
 use crate::parse::ast;
 use crate::parse::ast::GenericKind;
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 impl Checker<'_> {
-    pub(crate) fn signature(&mut self, item: ItemId, ranks: &[usize]) -> Result<Instance> {
+    pub(crate) fn signature(&mut self, key: &InstanceKey) -> Result<Instance> {
+        let item = key.item;
         let (function, implementation) =
             (self.program.function(item), self.program.implementation(item));
         if let (true, Err(mistake)) = (function.is_unreadable && !self.is_lenient, &function.body) {
             return Err(mistake.clone());
         }
-        let (mut sizes, mut trees, mut ranks) = (Vec::new(), Vec::new(), ranks.iter());
+        let (mut sizes, mut trees, mut packs, mut variables) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut ranks, mut elements) = (key.ranks.iter().copied(), key.elements.iter().copied());
         let inherited = implementation.map_or(&[][..], |implementation| &implementation.generics);
         if let Some(pack) = inherited.iter().find(|generic| generic.kind == GenericKind::Axes) {
             return Err(pack.name.loc.error("`..` is declared on a function, not on an `impl`"));
         }
         for generic in inherited.iter().chain(&function.generics) {
-            let rank = if generic.kind == GenericKind::Axes {
-                ranks.next().copied().unwrap_or(0)
-            } else {
-                0
-            };
-            let names = if generic.kind == GenericKind::Tree { &mut trees } else { &mut sizes };
-            names.extend(self.declare_generic(generic, rank)?);
+            match generic.kind {
+                GenericKind::Size => sizes.extend(self.declare_generic(generic, 0, None)?),
+                GenericKind::Tree => trees.extend(self.declare_generic(generic, 0, None)?),
+                GenericKind::Axes => {
+                    let axes = self.declare_generic(generic, ranks.next().unwrap_or(0), None)?;
+                    sizes.extend(&axes);
+                    packs.push(axes);
+                }
+                GenericKind::Element(bound) => {
+                    let name = self.declare_generic(generic, 0, elements.next())?[0];
+                    variables.extend(key.elements.is_empty().then_some((name, bound)));
+                }
+            }
         }
         if let Some(implementation) = implementation {
             self.own = Some(self.impl_type(implementation, item)?);
@@ -95,10 +104,14 @@ impl Checker<'_> {
             item,
             sizes,
             trees,
+            packs,
+            variables,
             own: self.own.take(),
             parameters,
             written,
-            sees_flattened: self.sees_flattened,
+            key: key.clone(),
+            batch_proof: RefCell::default(),
+            is_batched: Cell::new(None),
             generics,
             result,
             caller: OnceCell::new(),
@@ -119,11 +132,12 @@ impl Checker<'_> {
             }
             _ => true,
         };
-        let uses = |symbol| {
-            own.symbols().contains(&symbol) || own.contains(&|ty| *ty == Ty::Opaque(symbol))
-        };
         let is_used = |generic: &ast::Generic| match self.generics[&generic.name.text] {
-            Generic::Size(name) | Generic::Tree(name) => uses(name),
+            Generic::Size(name)
+            | Generic::Tree(name)
+            | Generic::Element(Element::Variable(name, _)) => own.mentions(name),
+            // The declared signature has been through here.
+            Generic::Element(Element::Known(_)) => true,
             _ => false,
         };
         match implementation.generics.iter().find(|generic| !is_used(generic)) {

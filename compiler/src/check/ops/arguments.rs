@@ -178,9 +178,19 @@ impl<'g> Checker<'g> {
         }
         self.blame(name.loc, name);
         let operands: Vec<_> = arguments.iter().map(|(_, argument)| argument.clone()).collect();
+        let (first_value, names) =
+            (self.graph.value_count(), arguments.iter().map(|(name, _)| *name));
+        let names: Vec<_> = names.collect();
         let value = self
             .operate(&operands, |checker| (operation.lower)(&mut Call { checker, arguments }))
             .map_err(|error| habits::misarranged(error, self, operation, &operands))?;
+        let given: Vec<_> = names.into_iter().zip(&operands).collect();
+        self.batch_proof.vet(
+            operation.name(),
+            &given,
+            &value,
+            first_value..self.graph.value_count(),
+        );
         match guess {
             Some(guess) => self.floats.guessed(guess, &value.leaves()),
             None if is_typed => self.floats.note_written(&value.leaves()),

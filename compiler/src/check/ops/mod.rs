@@ -76,6 +76,10 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Operation> {
     FAMILIES.into_iter().flat_map(|(_, tables)| tables.iter().copied().flatten())
 }
 
+pub(crate) fn is_elementwise(name: &str) -> bool {
+    elementwise::OPERATIONS.iter().any(|operation| operation.name() == name)
+}
+
 pub(crate) fn find(name: &str) -> Option<&'static Operation> {
     thread_local! {
         static BY_NAME: std::collections::HashMap<&'static str, &'static Operation> =

@@ -1,9 +1,10 @@
 //! Reading the types and generics that users write.
 
-use super::ty::{LONG_TUPLE, ListKind, Ty};
+use super::elements::bounds_help;
+use super::ty::{Element, LONG_TUPLE, ListKind, Ty};
 use crate::check::checker::Checker;
 use crate::check::items::program::{Item, ItemId};
-use crate::check::ops::habits;
+
 use crate::check::values::callable::misplaced_function;
 use crate::diagnostic::{Diagnostic, Loc, Result, counted};
 use crate::ir::{DType, MAX_RANK, MapFn, Number};
@@ -13,7 +14,7 @@ use crate::size::{Size, Symbol, SymbolKind};
 use std::rc::Rc;
 
 /// The longest that a size in a type may be, in symbols and numbers.
-const MAX_WEIGHT: usize = 128;
+pub(super) const MAX_WEIGHT: usize = 128;
 
 /// What a name between `<` and `>` stands for.
 #[derive(Clone)]
@@ -23,14 +24,17 @@ pub(crate) enum Generic {
     Promised(Symbol),
     Axes(Vec<Symbol>),
     Tree(Symbol),
+    Element(Element),
 }
 
 impl<'g> Checker<'g> {
-    /// Brings a generic into scope. `rank` is the length of a `..S`.
+    /// Brings a generic into scope. `rank` is the length of a `..S`, and `dtype` the type of a `T`
+    /// unless that is to stay a variable.
     pub(crate) fn declare_generic(
         &mut self,
         generic: &ast::Generic,
         rank: usize,
+        dtype: Option<DType>,
     ) -> Result<Vec<Symbol>> {
         let name = &generic.name;
         let symbols: Vec<_> = match generic.kind {
@@ -43,6 +47,9 @@ impl<'g> Checker<'g> {
             GenericKind::Size => Generic::Size(symbols[0]),
             GenericKind::Axes => Generic::Axes(symbols.clone()),
             GenericKind::Tree => Generic::Tree(symbols[0]),
+            GenericKind::Element(bound) => {
+                Generic::Element(dtype.map_or(Element::Variable(symbols[0], bound), Element::Known))
+            }
         };
         if DType::named(&name.text).is_some() || &*name.text == "usize" {
             return Err(name.loc.error(format!("`{name}` cannot be the name of a size")));
@@ -62,7 +69,7 @@ impl<'g> Checker<'g> {
     pub(crate) fn type_or_function(&mut self, ty: &ast::Type) -> Result<Ty> {
         match &ty.kind {
             TypeKind::Tensor(name, axes) => {
-                let dtype = self.element_type(name)?;
+                let element = self.written_element(name)?;
                 let mut shape = Vec::new();
                 for axis in axes {
                     match axis {
@@ -78,7 +85,7 @@ impl<'g> Checker<'g> {
                         "this has {rank} axes, but a tensor has at most {MAX_RANK}"
                     )));
                 }
-                Ok(Ty::tensor(dtype, shape))
+                Ok(Ty::of_element(element, shape.into(), false))
             }
             TypeKind::Named(name, arguments) => self.named_type(name, arguments),
             TypeKind::Tuple(parts) => Ok(Ty::Tuple(
@@ -110,16 +117,6 @@ impl<'g> Checker<'g> {
             })
         };
         written.iter().enumerate().map(part).collect::<Result<_>>().map(Ty::Function)
-    }
-
-    pub(crate) fn element_type(&self, name: &Name) -> Result<DType> {
-        DType::named(&name.text).ok_or_else(|| {
-            let error = name.loc.error(format!("`{name}` is not an element type"));
-            match habits::element_type(&name.text) {
-                Some(ours) => error.help(format!("write `{ours}`")),
-                None => error.help(format!("they are {}", DType::ALL.map(DType::name).join(", "))),
-            }
-        })
     }
 
     fn axes(&self, name: &Name) -> Result<Vec<Symbol>> {
@@ -157,13 +154,23 @@ impl<'g> Checker<'g> {
             (Some(Generic::Tree(symbol)), _) => {
                 return Ok(Ty::List(ListKind::Packed, Rc::new(Ty::Opaque(*symbol))));
             }
-            (Some(_), _) | (_, Some(Item::Const(_))) => {
-                let help = format!(
+            (Some(Generic::Element(element)), _) if arguments.is_empty() => {
+                return Ok(Ty::of_element(*element, Rc::new([]), true));
+            }
+            (Some(Generic::Element(_)), _) => {
+                return Err(name.loc.error(format!("axes go in brackets, as in `{name}[?, 3]`")));
+            }
+            (generic @ Some(_), _) | (generic, Some(Item::Const(_))) => {
+                let mut help = format!(
                     "write `f32[{name}]` for a tensor, or `dim<{name}>` for the size itself"
                 );
+                if generic.is_some() {
+                    help += &format!("; for an element type, {}", bounds_help(name));
+                }
                 return Err(name.loc.error(format!("`{name}` is a size, not a type")).help(help));
             }
             (_, Some(Item::Struct(id))) => return self.applied_struct(id, name, arguments),
+            (_, Some(Item::Alias(id))) => return self.applied_alias(id, name, arguments),
             (_, Some(Item::Broken)) => return Err(Diagnostic::silent()),
             _ => {}
         }
@@ -203,6 +210,16 @@ impl<'g> Checker<'g> {
     fn applied_struct(&mut self, id: ItemId, name: &Name, arguments: &[ast::Type]) -> Result<Ty> {
         self.program.struct_type(id, name.loc)?;
         let generics = &self.program.structure(id).generics;
+        Ok(Ty::Struct(id, self.generic_arguments(name, generics, arguments)?))
+    }
+
+    /// What is written in `<>` after the name of a struct or an alias.
+    pub(super) fn generic_arguments(
+        &mut self,
+        name: &Name,
+        generics: &[ast::Generic],
+        arguments: &[ast::Type],
+    ) -> Result<Rc<[Ty]>> {
         if generics.len() != arguments.len() {
             let (wanted, given) =
                 (counted(generics.len(), "argument", "arguments"), arguments.len());
@@ -216,9 +233,12 @@ impl<'g> Checker<'g> {
                 Ty::Size(_) => Err(argument.loc.error("expected a struct or a tensor")),
                 tree => Ok(tree),
             },
+            GenericKind::Element(bound) => {
+                self.element_argument(argument, (name, &generic.name, bound)).map(Ty::Element)
+            }
             _ => self.size_argument(argument).map(Ty::Size),
         };
-        Ok(Ty::Struct(id, generics.iter().zip(arguments).map(argument).collect::<Result<_>>()?))
+        generics.iter().zip(arguments).map(argument).collect()
     }
 
     fn size_argument(&mut self, argument: &ast::Type) -> Result<Size> {
@@ -299,6 +319,9 @@ impl<'g> Checker<'g> {
             (Some(Generic::Size(symbol) | Generic::Promised(symbol)), _) => Ok((*symbol).into()),
             (Some(Generic::Axes(_)), _) => {
                 Err(name.loc.error(format!("`{name}` is several axes: write `..{name}`")))
+            }
+            (Some(Generic::Element(_)), _) | (None, Some(Item::Alias(_))) => {
+                Err(name.loc.error(format!("`{name}` is a type, not a size")))
             }
             (None, item)
                 if self.scope.find(&name.text).is_some()

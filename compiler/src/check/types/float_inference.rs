@@ -35,6 +35,8 @@ pub(crate) struct Floats {
     cast_results: HashSet<Value>,
     /// Values that share a type although no instruction links them, as `x` and `ones_like(x)` do.
     alike: Vec<Vec<Value>>,
+    /// Arguments and results of calls that suit either type.
+    generic: HashSet<Value>,
 }
 
 /// The guesses that must be `f64`, and those that a cast only makes better so.
@@ -106,6 +108,12 @@ impl Floats {
         self.alike.extend((!self.guessed_f32.is_empty()).then(|| Node::values(nodes)));
     }
 
+    /// Notes that these values have the type `T` of one call.
+    pub fn note_generic(&mut self, nodes: &[Node]) {
+        self.note_alike(nodes);
+        self.generic.extend(nodes.iter().map(|node| node.value));
+    }
+
     /// Notes that the user wrote the type of these values.
     pub fn note_written(&mut self, nodes: &[Node]) {
         self.written_as_f32.extend(nodes.iter().map(|node| node.value));
@@ -136,8 +144,10 @@ impl Floats {
                 Op::Alias if self.cast_results.contains(&outputs[0]) => return,
                 Op::Call(..) | Op::Apply => {
                     let all = inputs.iter().chain(outputs);
-                    written
-                        .extend(all.clone().filter(|&&value| graph.type_of(value) != Type::List));
+                    let is_fixed = |value: &&Value| {
+                        graph.type_of(**value) != Type::List && !self.generic.contains(value)
+                    };
+                    written.extend(all.clone().filter(is_fixed));
                     observable.extend(all);
                 }
                 Op::Gradient(_) => {

@@ -2,6 +2,7 @@
 
 use crate::check::items::program::ItemId;
 use crate::ir::DType;
+use crate::parse::ast::Bound;
 use crate::size::{Size, Symbol};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -16,6 +17,14 @@ pub(crate) enum Ty {
         shape: Rc<[Size]>,
         bare: bool,
     },
+    /// A tensor whose element type is a variable. Only definitions and declared signatures have one.
+    Generic {
+        element: Element,
+        shape: Rc<[Size]>,
+        bare: bool,
+    },
+    /// A struct's argument for a `T: Float`.
+    Element(Element),
     /// `usize` or `dim<N>`: an `i64[]` that equals this size. Also a struct's size argument.
     Size(Size),
     Tuple(Vec<Ty>),
@@ -40,16 +49,71 @@ pub(crate) enum ListKind {
     Packed,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Element {
+    Known(DType),
+    Variable(Symbol, Bound),
+}
+
+impl Element {
+    pub fn known(self) -> Option<DType> {
+        if let Self::Known(dtype) = self { Some(dtype) } else { None }
+    }
+}
+
 /// What names stand for at one use of a function or struct.
 #[derive(Default)]
 pub(crate) struct Bindings {
     pub sizes: HashMap<Symbol, Size>,
+    /// Element types too.
     pub trees: HashMap<Symbol, Ty>,
 }
 
 impl Ty {
     pub fn tensor(dtype: DType, shape: impl Into<Rc<[Size]>>) -> Self {
         Self::Tensor { dtype, shape: shape.into(), bare: false }
+    }
+
+    pub fn of_element(element: Element, shape: Rc<[Size]>, bare: bool) -> Self {
+        match element {
+            Element::Known(dtype) => Self::Tensor { dtype, shape, bare },
+            Element::Variable(..) => Self::Generic { element, shape, bare },
+        }
+    }
+
+    /// The element type, if it is a tensor or is one.
+    pub fn element(&self) -> Option<Element> {
+        match self {
+            Self::Tensor { dtype, .. } => Some(Element::Known(*dtype)),
+            Self::Generic { element, .. } | Self::Element(element) => Some(*element),
+            _ => None,
+        }
+    }
+
+    pub fn shape(&self) -> Option<&[Size]> {
+        match self {
+            Self::Tensor { shape, .. } | Self::Generic { shape, .. } => Some(shape),
+            _ => None,
+        }
+    }
+
+    /// Whether it has this size, tree or element type anywhere.
+    pub fn mentions(&self, name: Symbol) -> bool {
+        let is_it = |ty: &Ty| {
+            *ty == Self::Opaque(name)
+                || matches!(ty.element(), Some(Element::Variable(own, _)) if own == name)
+        };
+        self.contains(&is_it) || self.symbols().contains(&name)
+    }
+
+    /// The same type without each axis whose size is one of `dropped`.
+    pub fn without_axes(&self, dropped: &[Symbol]) -> Ty {
+        let mut ty = self.map_parts(&mut |part| part.without_axes(dropped));
+        if let Self::Tensor { shape, .. } = &mut ty {
+            let is_kept = |size: &&Size| size.symbol().is_none_or(|name| !dropped.contains(&name));
+            *shape = shape.iter().filter(is_kept).cloned().collect();
+        }
+        ty
     }
 
     pub fn unit() -> Self {
@@ -84,7 +148,7 @@ impl Ty {
         self.contains(&|ty| matches!(ty, Self::Tuple(parts) if parts.len() > 12))
     }
 
-    fn map_parts(&self, change: &mut dyn FnMut(&Ty) -> Ty) -> Ty {
+    pub fn map_parts(&self, change: &mut dyn FnMut(&Ty) -> Ty) -> Ty {
         match self {
             Self::Tuple(parts) => Self::Tuple(parts.iter().map(change).collect()),
             Self::Struct(id, arguments) => {
@@ -102,6 +166,9 @@ impl Ty {
             Self::Tensor { dtype, shape, bare } => {
                 Self::Tensor { dtype, shape: shape.iter().map(change).collect(), bare }
             }
+            Self::Generic { element, shape, bare } => {
+                Self::Generic { element, shape: shape.iter().map(change).collect(), bare }
+            }
             Self::Size(size) => Self::Size(change(&size)),
             Self::List(ListKind::Array(len), element) if len.constant().is_none() => {
                 let len = change(&len);
@@ -118,7 +185,7 @@ impl Ty {
     pub fn map_outer_sizes(&self, change: &mut dyn FnMut(&Size) -> Size) -> Ty {
         match self {
             Self::List(..) | Self::Function(_) => self.clone(),
-            Self::Tensor { .. } | Self::Size(_) => self.map_sizes(change),
+            Self::Tensor { .. } | Self::Generic { .. } | Self::Size(_) => self.map_sizes(change),
             _ => self.map_parts(&mut |part| part.map_outer_sizes(change)),
         }
     }
@@ -145,6 +212,12 @@ impl Ty {
         match self {
             Self::Opaque(symbol) => trees.get(symbol).unwrap_or(self).clone(),
             _ if trees.is_empty() => self.clone(),
+            Self::Element(Element::Variable(name, _)) => trees.get(name).unwrap_or(self).clone(),
+            Self::Generic { element, shape, bare } => {
+                let element =
+                    Self::Element(*element).with_trees(trees).element().unwrap_or(*element);
+                Self::of_element(element, shape.clone(), *bare)
+            }
             _ => self.map_parts(&mut |part| part.with_trees(trees)),
         }
     }

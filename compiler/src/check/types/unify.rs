@@ -16,6 +16,8 @@ pub(crate) struct Matching<'g> {
     pub bindings: Bindings,
     /// Where each name got its size.
     pub sources: HashMap<Symbol, String>,
+    /// The axes that each stand for all of a `..S`. Messages count later axes from the end.
+    pub merged: Vec<Symbol>,
     pub pairs: Vec<Pair>,
     /// Values that must not be negative, as each is a `usize`.
     pub naturals: Vec<(Size, String)>,
@@ -46,10 +48,7 @@ impl Matching<'_> {
 
     /// A name in `ty` that nothing has bound yet.
     pub fn first_unbound(&self, ty: &Ty) -> Option<Symbol> {
-        let (sizes, unbound) = (ty.symbols(), self.unbound());
-        let is_in_type =
-            |name: &Symbol| sizes.contains(name) || ty.contains(&|ty| *ty == Ty::Opaque(*name));
-        unbound.into_iter().find(is_in_type)
+        self.unbound().into_iter().find(|&name| ty.mentions(name))
     }
 
     /// Returns whether `found` says too little to tell.
@@ -121,6 +120,7 @@ impl Matching<'_> {
                 if bound == *found { Some(false) } else { self.relate(&bound, found, label) }
             }
             (Ty::Opaque(a), Ty::Opaque(b)) if a == b => Some(false),
+            (Ty::Element(a), Ty::Element(b)) if a == b => Some(false),
             (Ty::Size(a), Ty::Size(b)) => Some(self.pair(a, b, || format!("a size of {label}"))),
             (Ty::Size(_), Ty::Tensor { dtype: DType::I64, shape, .. }) if shape.is_empty() => {
                 Some(true)
@@ -133,7 +133,12 @@ impl Matching<'_> {
                 Ty::Tensor { dtype: b, shape: found, .. },
             ) => {
                 (a == b && wanted.len() == found.len()).then_some(())?;
-                let axes = wanted.iter().zip(found.iter()).enumerate();
+                let is_merged =
+                    |size: &Size| size.symbol().is_some_and(|axis| self.merged.contains(&axis));
+                let merged = wanted.iter().position(is_merged).unwrap_or(wanted.len());
+                let number =
+                    |axis| axis as isize - if axis > merged { wanted.len() as isize } else { 0 };
+                let axes = (0..wanted.len()).map(number).zip(wanted.iter().zip(found.iter()));
                 Some(axes.fold(false, |loose, (axis, (a, b))| {
                     loose | self.pair(a, b, || format!("axis {axis} of {label}"))
                 }))

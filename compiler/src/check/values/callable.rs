@@ -3,7 +3,7 @@
 use super::value::Val;
 use crate::check::items::program::ItemId;
 use crate::check::ops::Operation;
-use crate::check::types::ty::Ty;
+use crate::check::types::instantiate::Stated;
 use crate::check::variables::scope::Capture;
 use crate::diagnostic::{Diagnostic, Loc};
 use crate::parse::ast::{self, Name};
@@ -12,8 +12,8 @@ use crate::parse::ast::{self, Name};
 pub(crate) enum Callable<'g> {
     /// With the variables that it names, as they were where it was written.
     Closure(&'g ast::Closure, Vec<Capture<'g>>),
-    /// A graph function, with any type that was written before `::`.
-    Item(ItemId, Name, Option<Ty>),
+    /// A graph function.
+    Item(ItemId, Name, Stated),
     Operation(&'static Operation, Name),
 }
 

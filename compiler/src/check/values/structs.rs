@@ -5,12 +5,14 @@ use super::value::{Argument, Val};
 use crate::check::checker::Checker;
 use crate::check::items::program::{Item, ItemId};
 use crate::check::types::coerce::Mode;
+use crate::check::types::instantiate::Choices;
 use crate::check::types::ty::{Bindings, Ty};
 use crate::check::types::unify::{Matching, within};
 use crate::diagnostic::{Loc, Result, listed};
-use crate::ir::MapFn;
+use crate::ir::{MapFn, Node};
 use crate::parse::ast::{Expr, Field, Generic, GenericKind, Name, Path};
 use crate::size::{Size, Symbol, SymbolKind};
+use std::collections::HashSet;
 use std::rc::Rc;
 
 /// How messages speak of a field of the struct `label`. `None` stands for its hidden sizes.
@@ -79,9 +81,48 @@ impl<'g> Checker<'g> {
             return Err(self.error(format!("needs a value for {missing}")));
         }
         let values: Vec<_> = values.iter().flatten().map(Val::declared).collect();
+        let definition = self.program.known_struct(id);
+        let (arguments, choices) = self.choose_struct_elements(id, arguments, &values)?;
         let built = self.build_struct(id, arguments.as_deref(), &values, "``")?;
-        self.floats.note_written(&built.leaves());
+        let generic = self
+            .tie_elements(&choices, &Vec::from_iter(definition.fields.iter().zip(built.parts())));
+        let generic: HashSet<_> = Node::values(&generic).into_iter().collect();
+        let written: Vec<_> =
+            built.leaves().into_iter().filter(|x| !generic.contains(&x.value)).collect();
+        self.floats.note_written(&written);
         Ok(built)
+    }
+
+    /// If a struct has generic element types and no arguments are `given`, its arguments with the
+    /// types that its fields have. All others are left open.
+    fn choose_struct_elements(
+        &mut self,
+        id: ItemId,
+        given: Option<Rc<[Ty]>>,
+        fields: &[Val<'g>],
+    ) -> Result<(Option<Rc<[Ty]>>, Choices)> {
+        let (structure, definition) = (self.program.structure(id), self.program.known_struct(id));
+        let variable = |(&name, generic): (&Symbol, &Generic)| match generic.kind {
+            GenericKind::Element(bound) => Some((name, bound)),
+            _ => None,
+        };
+        let variables: Vec<_> =
+            definition.names.iter().zip(&structure.generics).filter_map(variable).collect();
+        let mut choices = Choices::default();
+        if given.is_some() || variables.is_empty() {
+            return Ok((given, choices));
+        }
+        let argument = |(value, field): (&Val<'g>, &Field)| {
+            self.argument(value.clone(), format!("`{}`", field.name), self.loc)
+        };
+        let fields: Vec<_> = fields.iter().zip(&structure.fields).map(argument).collect();
+        let typed: Vec<_> = definition.fields.iter().zip(&fields).collect();
+        self.choose_from_values(&mut choices, &variables, &typed)?;
+        self.settle_elements(&mut choices, &variables, &typed)?;
+        let (chosen, open) = (choices.bindings().trees, Ty::Size(Size::hole()));
+        let arguments =
+            definition.names.iter().map(|name| chosen.get(name).unwrap_or(&open).clone());
+        Ok((Some(arguments.collect()), choices))
     }
 
     /// The fields of the `base` in `Name { .., ..base }`.
@@ -107,10 +148,18 @@ impl<'g> Checker<'g> {
         let mut matching = Matching::new(&definition.names);
         matching.bindings = Bindings::of(&definition.names, given.unwrap_or_default());
         matching.bindings.sizes.retain(|_, size| !size.has_holes());
+        let mut elements =
+            Bindings { trees: matching.bindings.trees.clone(), ..Bindings::default() };
+        elements.trees.retain(|_, ty| matches!(ty, Ty::Element(_)));
         let mut fitted = Vec::new();
         for (position, (value, ty)) in fields.iter().zip(&definition.fields).enumerate() {
             let label = field_label(label, structure.fields.get(position)).replace("`.", "`");
-            fitted.push(self.fit(&mut matching, value.clone(), ty, &label)?);
+            fitted.push(self.fit(
+                &mut matching,
+                value.clone(),
+                &ty.substitute(&elements),
+                &label,
+            )?);
         }
         self.bind_from_rows(&mut matching, &|_| 0.into())?;
         if let Some(&name) = matching.unbound().first() {
@@ -120,7 +169,7 @@ impl<'g> Checker<'g> {
         }
         self.verify(&mut matching, Mode::Check)?;
         let argument = |(name, generic): (_, &Generic)| match generic.kind {
-            GenericKind::Tree => matching.bindings.trees[name].clone(),
+            GenericKind::Tree | GenericKind::Element(_) => matching.bindings.trees[name].clone(),
             _ => Ty::Size(matching.bindings.sizes[name].clone()),
         };
         let arguments: Rc<[Ty]> =

@@ -125,7 +125,7 @@ fn require(holds: bool, kind: ErrorKind) -> Outcome<()> {
 
 impl Interpreter<'_> {
     fn enter(&mut self, arguments: &[Tensor]) -> Outcome<Vec<Tensor>> {
-        let body = &self.checked.exported.last().unwrap().1.as_ref().unwrap().function.body;
+        let body = &self.checked.exported.last().unwrap().variants[0].entry.function.body;
         for (&parameter, argument) in body.parameters.iter().zip(arguments) {
             let ty = self.checked.program.graph.type_of(parameter);
             for (size, &found) in ty.shape().iter().zip(&argument.shape) {

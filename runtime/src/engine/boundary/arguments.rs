@@ -12,6 +12,16 @@ use crate::engine::{Array, Destination, Error, ErrorKind, Out, Result, Site, arr
 )]
 pub trait GraphFunction {}
 
+/// The bound on a parameter of a function whose `..S` Rust cannot follow. No type meets it.
+#[diagnostic::on_unimplemented(
+    message = "Rust cannot call this graph function for any number of axes",
+    label = "only a graph can give this argument",
+    note = "call it from a graph function whose tensors have no `..`, and call that from Rust",
+    note = "Rust needs each `..` in a parameter, and at most one in a tensor; unless the function \
+            treats those axes as a batch, it needs only one `..`, and a written result type"
+)]
+pub trait AnyRank {}
+
 /// A parameter of a graph function, for error messages.
 #[derive(Debug)]
 pub struct Argument {
@@ -75,8 +85,9 @@ pub fn static_input<'a, T: Element, S>(
     Ok(array)
 }
 
+/// Fails unless an argument has the sizes that it needs. It must have their number.
 #[inline]
-fn require_sizes(given: &[usize], needed: &[usize], argument: &Argument) -> Result<()> {
+pub fn require_sizes(given: &[usize], needed: &[usize], argument: &Argument) -> Result<()> {
     assert_eq!(given.len(), needed.len());
     match given.iter().zip(needed).position(|(given, needed)| given != needed) {
         None => Ok(()),

@@ -38,7 +38,7 @@ impl<X, T, S, const GIVEN: usize, const NEEDED: usize> Input<T, S> for X
 where
     X: Borrowed<Shape: Shape<Index = [usize; GIVEN]>>,
     S: Shape<Index = [usize; NEEDED]>,
-    T: SameElement<X::Element>,
+    (): SameElement<X::Element, T>,
     X::Shape: SameRank<S, GIVEN, NEEDED>,
 {
     #[inline]
@@ -54,19 +54,21 @@ where
     where
         Self: 'a,
     {
-        if input.is_row_major_with(shape) { Ok(T::same(input.into_slice())) } else { Err(input) }
+        if input.is_row_major_with(shape) { Ok(<()>::same(input.into_slice())) } else { Err(input) }
     }
 }
 
+/// It is a trait of `()` so that rustc infers either type from the other.
 #[diagnostic::on_unimplemented(
-    message = "this argument holds `{Given}`, but the function takes a tensor of `{Self}`",
+    message = "this argument holds `{Given}`, but the function takes a tensor of `{Needed}`",
     label = "element types never convert by themselves"
 )]
-pub trait SameElement<Given>: Sized {
-    fn same(elements: &[Given]) -> &[Self];
+pub trait SameElement<Given, Needed> {
+    fn same(elements: &[Given]) -> &[Needed];
 }
 
-impl<T> SameElement<T> for T {
+#[diagnostic::do_not_recommend]
+impl<T> SameElement<T, T> for () {
     #[inline]
     fn same(elements: &[T]) -> &[T] {
         elements

@@ -7,6 +7,7 @@
 //! | File | What it does |
 //! |---|---|
 //! | `input`, `arguments` | The Rust types that can be passed for a tensor, and the checks of their sizes |
+//! | `generic` | What a function needs to be called for any element type, and for any rank |
 //! | `results` | Turns arrays into the tensors that a function returns |
 //! | `tree` | The trait `Tree`, and the visitors that traverse one |
 //! | `containers`, `field`, `hidden` | `Tree` for Rust's own types, and for a `graph!` struct |
@@ -18,6 +19,7 @@
 mod arguments;
 mod containers;
 mod field;
+mod generic;
 mod hidden;
 mod input;
 mod items;
@@ -30,8 +32,11 @@ mod sparse;
 mod tree;
 
 pub use crate::{Dim, Dyn, Element, Shape, Tensor, dims, dims::Static};
-pub use arguments::{Argument, GraphFunction, fixed_input, size_input, static_input};
+pub use arguments::{
+    AnyRank, Argument, GraphFunction, fixed_input, require_sizes, size_input, static_input,
+};
 pub use field::Field;
+pub use generic::{BatchAxes, bounds, is_element, same_element, same_elements, wrong_rank};
 pub use hidden::{HiddenField, HiddenSizes};
 pub use input::Input;
 pub use items::{Items, build, flatten};
