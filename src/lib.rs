@@ -15,6 +15,8 @@ mod manual {
     mod explain {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../docs/generics.md")]
+    mod generics {}
     #[doc = include_str!("../docs/language.md")]
     mod language {}
     #[doc = include_str!("../docs/limits.md")]

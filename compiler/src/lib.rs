@@ -1,10 +1,10 @@
 //! The compiler behind Shapewise's `graph!` macro: tokens in, and tokens out.
 //!
 //! ```text
-//! parse -> link -> check -> differentiate -> plan -> emit
+//! parse -> link -> check -> specialise -> differentiate -> plan -> emit
 //! ```
 //!
-//! Data moves one way, and each stage is a folder. `size` and `ir` know no stage. For
+//! Data moves one way, and each stage but `specialise` is a folder. `size` and `ir` know no stage. For
 //! rust-analyzer, `editor` takes the place of the stages that make a body run.
 
 mod check;

@@ -50,3 +50,19 @@ fn a_failure_inside_another_crate_names_its_file_and_line() {
     let line = include_str!("library/lib.rs").lines().position(|line| line.trim() == "x[index]");
     assert!(message.contains(&format!("lib.rs:{}", line.unwrap() + 1)), "{message}");
 }
+
+#[test]
+fn generic_functions_and_aliases_pass_through_a_crate() {
+    use graph_library::solvers::{Vector, norm};
+    graph! {
+        use graph_library::solvers::{Vector as Column, euler, norm};
+
+        fn decayed(x: Column<f64, 2>, rate: f64) -> (Column<f64, 2>, f64) {
+            let end = euler(|y| -rate * y, x, 0.5);
+            (end, grad(norm(end), rate))
+        }
+    }
+    let (end, by_rate): (Vector<f64, U2>, _) = decayed(&[6.0, 8.0], 1.0).unwrap();
+    assert_eq!((end.to_vec(), norm(&end).unwrap()), (vec![3.0, 4.0], 5.0));
+    assert!((by_rate + 5.0).abs() < 1e-12);
+}

@@ -6,29 +6,47 @@ use shapewise::prelude::*;
 use shapewise::{Error, ErrorKind};
 
 graph! {
-    fn rms<T: Float, N>(x: T[N]) -> T { sqrt(mean(square(x))) }
+    fn rms<T: Float, N>(x: T[N]) -> T {
+        sqrt(mean(square(x)))
+    }
 
-    fn scaled<T: Number>(x: T[2], by: T) -> T[2] { x * by + 1 }
+    fn scaled<T: Number>(x: T[2], by: T) -> T[2] {
+        x * by + 1
+    }
 
-    struct Affine<T: Float, I, O> { weight: T[O, I], bias: T[O], gain: T }
+    struct Affine<T: Float, I, O> {
+        weight: T[O, I],
+        bias: T[O],
+        gain: T,
+    }
 
     impl<T: Float, I, O> Affine<T, I, O> {
-        fn init() -> Self { Self { weight: ones([O, I]), bias: zeros([O]), gain: 0.1 } }
+        fn init() -> Self {
+            Self { weight: ones([O, I]), bias: zeros([O]), gain: 0.1 }
+        }
 
-        fn forward(&self, x: T[I]) -> T[O] { self.gain * (matmul(self.weight, x) + self.bias) }
+        fn forward(&self, x: T[I]) -> T[O] {
+            self.gain * (matmul(self.weight, x) + self.bias)
+        }
 
-        fn gradient(&self, x: T[I]) -> Self { grad(sum(self.forward(x)), self) }
+        fn gradient(&self, x: T[I]) -> Self {
+            grad(sum(self.forward(x)), self)
+        }
     }
 }
 
 #[test]
 fn rust_calls_a_function_for_each_type() -> Outcome {
     graph! {
-        fn total<T: Integer>(x: T[?]) -> (T, T[]) { (sum(x), max(x)) }
+        fn total<T: Integer>(x: T[?]) -> (T, T[]) {
+            (sum(x), max(x))
+        }
 
         fn double<T: Number>(x: &mut T[2], all: &mut Vec<T[?]>, count: &mut T) {
             x *= 2;
-            for row in &mut all { row *= 2; }
+            for row in &mut all {
+                row *= 2;
+            }
             count += 1;
         }
     }
@@ -63,11 +81,17 @@ fn a_body_names_its_type() -> Outcome {
             [T::consts::PI, T::EPSILON, T::MAX, 0.1, sum(ones([3], T)) / 2 as T]
         }
 
-        fn converted<T: Number, U: Float, N>(x: T[N]) -> U[N] { x as U / 2 }
+        fn converted<T: Number, U: Float, N>(x: T[N]) -> U[N] {
+            x as U / 2
+        }
 
-        fn inferred<T: Float, N>(x: T[N]) -> _ { (x + zeros([N]), x as i32, [x[0] as f32]) }
+        fn inferred<T: Float, N>(x: T[N]) -> _ {
+            (x + zeros([N]), x as i32, [x[0] as f32])
+        }
 
-        fn limits<T: Integer>(_like: T) -> (T, T) { (T::MIN, T::MAX) }
+        fn limits<T: Integer>(_like: T) -> (T, T) {
+            (T::MIN, T::MAX)
+        }
     }
     use std::{f32, f64};
     is(constants()?, "(5,)", &[f32::consts::PI, f32::EPSILON, f32::MAX, 0.1, 1.5]);
@@ -86,13 +110,21 @@ fn a_graph_chooses_the_type_from_what_it_has() -> Outcome {
     graph! {
         use {Affine, rms, scaled};
 
-        fn third<T: Float>(x: T) -> T { x / 3.0 }
+        fn third<T: Float>(x: T) -> T {
+            x / 3.0
+        }
 
-        fn pi<T: Float>() -> T { T::consts::PI }
+        fn pi<T: Float>() -> T {
+            T::consts::PI
+        }
 
-        fn mapped<T: Float, U: Number, N, ..S>(x: T[N], f: fn(T[N]) -> U[..S]) -> U[..S] { f(x) }
+        fn mapped<T: Float, U: Number, N, ..S>(x: T[N], f: fn(T[N]) -> U[..S]) -> U[..S] {
+            f(x)
+        }
 
-        fn from_values(x: f64[2], n: i32[2]) -> _ { (rms(x), scaled(n, 3), scaled([1, 2], x[0])) }
+        fn from_values(x: f64[2], n: i32[2]) -> _ {
+            (rms(x), scaled(n, 3), scaled([1, 2], x[0]))
+        }
 
         fn from_use(x: f64) -> f64[4] {
             let written: f64 = pi();
@@ -105,7 +137,9 @@ fn a_graph_chooses_the_type_from_what_it_has() -> Outcome {
             concat([layer.forward(x), bare.forward(x), Affine::<f64, 1, 1>::init().forward(x)])
         }
 
-        fn from_a_closure(x: f64[2]) -> _ { mapped(x, |y| stack([y, -y]) as i16) }
+        fn from_a_closure(x: f64[2]) -> _ {
+            mapped(x, |y| stack([y, -y]) as i16)
+        }
     }
     let (root, whole, real) = from_values(&[2.0, 2.0], &[1, 2])?;
     assert_eq!(
@@ -137,12 +171,19 @@ fn a_generic_struct_trains() -> Outcome {
 fn weights_are_stored_in_any_float() -> Outcome {
     use shapewise::half::{bf16, f16};
     graph! {
-        struct Stored<W: AnyFloat> { weight: W[2], scale: W }
+        struct Stored<W: AnyFloat> {
+            weight: W[2],
+            scale: W,
+        }
 
         impl<W: AnyFloat> Stored<W> {
-            fn new(weight: f32[2]) -> Self { Self { weight: weight as W, scale: 2.0 } }
+            fn new(weight: f32[2]) -> Self {
+                Self { weight: weight as W, scale: 2.0 }
+            }
 
-            fn forward<T: Float>(&self, x: T[2]) -> T { self.scale as T * sum(x * self.weight as T) }
+            fn forward<T: Float>(&self, x: T[2]) -> T {
+                self.scale as T * sum(x * self.weight as T)
+            }
         }
     }
     // Above 256, bf16 holds only even numbers.
@@ -173,13 +214,23 @@ fn an_alias_stands_for_its_type() -> Outcome {
 
         type Gate = Affine<Real, 3, 1>;
 
-        struct Body { position: Vec3, inertia: Matrix<3>, mass: Real }
+        struct Body {
+            position: Vec3,
+            inertia: Matrix<3>,
+            mass: Real,
+        }
 
-        fn step<N>(f: Field<N>, x: Real[N]) -> Vector<Real, N> { x + HALF * f(x) }
+        fn step<N>(f: Field<N>, x: Real[N]) -> Vector<Real, N> {
+            x + HALF * f(x)
+        }
 
-        fn momentum(body: &Body) -> Vec3 { body.mass * matmul(body.inertia, step(square, body.position)) }
+        fn momentum(body: &Body) -> Vec3 {
+            body.mass * matmul(body.inertia, step(square, body.position))
+        }
 
-        fn identity<T: Number, N>(x: Vector<T, N>) -> Matrix<N> { eye(N, Real) * (x as Real) }
+        fn identity<T: Number, N>(x: Vector<T, N>) -> Matrix<N> {
+            eye(N, Real) * (x as Real)
+        }
 
         fn gated(x: Vec3) -> (Real, Gate) {
             let gate = Gate::init();

@@ -6,11 +6,17 @@ use shapewise::prelude::*;
 use shapewise::rand::{SeedableRng, rngs::StdRng};
 
 graph! {
-    fn apply<N, M>(f: fn(f32[N]) -> f32[M], x: f32[N]) -> f32[M] { f(x) }
+    fn apply<N, M>(f: fn(f32[N]) -> f32[M], x: f32[N]) -> f32[M] {
+        f(x)
+    }
 
-    fn twice<N>(f: impl Fn(f32[N]) -> f32[N], x: f32[N]) -> f32[N] { apply(f, apply(f, x)) }
+    fn twice<N>(f: impl Fn(f32[N]) -> f32[N], x: f32[N]) -> f32[N] {
+        apply(f, apply(f, x))
+    }
 
-    fn doubled<N>(x: f32[N]) -> f32[N] { 2.0 * x }
+    fn doubled<N>(x: f32[N]) -> f32[N] {
+        2.0 * x
+    }
 
     fn rk4<N>(f: fn(t: f64, y: f64[N]) -> f64[N], start: f64[N], h: f64, steps: usize) -> f64[N] {
         let mut y = start;
@@ -25,7 +31,9 @@ graph! {
         y
     }
 
-    fn slope<N>(f: fn(f64[N]) -> f64, x: f64[N]) -> f64[N] { grad(f(x), x) }
+    fn slope<N>(f: fn(f64[N]) -> f64, x: f64[N]) -> f64[N] {
+        grad(f(x), x)
+    }
 }
 
 fn assert_close(found: &[f64], expected: &[f64]) {
@@ -39,10 +47,14 @@ fn every_kind_of_function_is_an_argument() -> Outcome {
     graph! {
         use {apply, doubled, twice};
 
-        struct Scale { by: f32 }
+        struct Scale {
+            by: f32,
+        }
 
         impl Scale {
-            fn of<N>(&self, x: f32[N]) -> f32[N] { self.by * x }
+            fn of<N>(&self, x: f32[N]) -> f32[N] {
+                self.by * x
+            }
 
             fn through<N>(&self, f: fn(&Scale, f32[N]) -> f32[N], x: f32[N]) -> f32[N] {
                 f(self, x)
@@ -77,19 +89,29 @@ fn a_result_gives_the_sizes_that_no_argument_does() -> Outcome {
             g(f(x))
         }
 
-        fn at_zero<N>(f: fn(f32[N]) -> f32) -> f32 { f(zeros([N])) }
+        fn at_zero<N>(f: fn(f32[N]) -> f32) -> f32 {
+            f(zeros([N]))
+        }
 
-        fn any_length(f: fn(f32[?]) -> f32[?], x: f32[?]) -> f32[?] { f(f(x)) }
+        fn any_length(f: fn(f32[?]) -> f32[?], x: f32[?]) -> f32[?] {
+            f(f(x))
+        }
 
         fn longer<N>(x: f32[N]) -> f32[2 * N + 1] {
             compose(|y| concat([y, [9.0]]), |y| concat([y, x]), x)
         }
 
-        fn counted() -> f32 { at_zero(|x: f32[5]| sum(x + 1.0)) }
+        fn counted() -> f32 {
+            at_zero(|x: f32[5]| sum(x + 1.0))
+        }
 
-        fn large(x: f32[?]) -> f32[?] { any_length(|y| boolean_mask(y, y > 1.0) - 1.0, x) }
+        fn large(x: f32[?]) -> f32[?] {
+            any_length(|y| boolean_mask(y, y > 1.0) - 1.0, x)
+        }
 
-        fn added(x: f32[?], y: f32[?]) -> f32[?] { apply(|z| z + y, x) }
+        fn added(x: f32[?], y: f32[?]) -> f32[?] {
+            apply(|z| z + y, x)
+        }
     }
     is(longer(&[1.0, 2.0])?, "(5,)", &[1.0, 2.0, 1.0, 2.0, 9.0]);
     assert_eq!(counted()?, 5.0);
@@ -114,7 +136,9 @@ fn a_closure_keeps_what_it_captured_and_returns_only_from_itself() -> Outcome {
         fn early<N>(x: f32[N]) -> f32[N] {
             let halved = |y| {
                 for i in 0..N {
-                    if y[i] < 1.0 { return y; }
+                    if y[i] < 1.0 {
+                        return y;
+                    }
                 }
                 y / 2.0
             };
@@ -172,7 +196,10 @@ fn gradients_pass_through_a_function_and_reach_what_it_captures() -> Outcome {
 #[test]
 fn a_function_takes_any_tree_and_a_generator() -> Outcome {
     graph! {
-        struct Line { slope: f32, offset: f32[1] }
+        struct Line {
+            slope: f32,
+            offset: f32[1],
+        }
 
         fn descend<M: Tree>(model: &mut M, loss: fn(&M) -> f32, rate: f32) {
             let g = grad(loss(model), model);
@@ -190,7 +217,9 @@ fn a_function_takes_any_tree_and_a_generator() -> Outcome {
             concat([draw(rng), draw(rng)])
         }
 
-        fn noise(rng: &mut Rng) -> f32[4] { drawn(rng, |rng| random_normal(rng, [2])) }
+        fn noise(rng: &mut Rng) -> f32[4] {
+            drawn(rng, |rng| random_normal(rng, [2]))
+        }
 
         fn plain_noise(rng: &mut Rng) -> f32[4] {
             concat([random_normal(rng, [2]), random_normal(rng, [2])])
@@ -207,7 +236,9 @@ fn a_function_takes_any_tree_and_a_generator() -> Outcome {
 graph! {
     use twice;
 
-    fn through_closures<N>(x: f32[N], a: f32) -> f32[N] { twice(|y| tanh(a * y), x) }
+    fn through_closures<N>(x: f32[N], a: f32) -> f32[N] {
+        twice(|y| tanh(a * y), x)
+    }
 }
 
 #[test]

@@ -17,11 +17,17 @@ fn counting(shape: [usize; 3]) -> Array3<f32> {
 }
 
 graph! {
-    fn doubled<T: Float, ..S>(x: T[..S]) -> T[..S] { 2.0 * x }
+    fn doubled<T: Float, ..S>(x: T[..S]) -> T[..S] {
+        2.0 * x
+    }
 
-    fn added<..S>(x: f32[..S], y: f32[..S]) -> f32[..S] { x + y }
+    fn added<..S>(x: f32[..S], y: f32[..S]) -> f32[..S] {
+        x + y
+    }
 
-    fn totals<..S, D>(x: f32[..S, D]) -> _ { (sum(x, -1), sum(x), reshape(x, [-1])) }
+    fn totals<..S, D>(x: f32[..S, D]) -> _ {
+        (sum(x, -1), sum(x), reshape(x, [-1]))
+    }
 }
 
 #[test]
@@ -41,6 +47,12 @@ fn a_result_keeps_the_static_sizes() -> Result<(), Error> {
     is(whole, "()", &[10.0]);
     is(flat, "(?,)", &[1.0, 2.0, 3.0, 4.0]);
     Ok(())
+}
+
+#[test]
+fn it_is_explained_for_one_axis_and_the_first_type() {
+    let plan = explain!(doubled);
+    assert!(plan.starts_with("`doubled::<f32>`") && plan.contains("f32[S[0]]"), "{plan}");
 }
 
 #[test]
@@ -77,21 +89,33 @@ fn layers_take_any_rank() -> Result<(), Error> {
 #[test]
 fn a_function_that_sees_its_axes_has_a_body_for_each_rank() -> Result<(), Error> {
     graph! {
-        fn ranked<..S>(x: f32[..S]) -> f32[..S] { x + rank(x) as f32 }
+        fn ranked<..S>(x: f32[..S]) -> f32[..S] {
+            x + rank(x) as f32
+        }
 
-        fn running<..S>(x: f32[..S]) -> f32[..S] { cumsum(x, -1) }
+        fn running<..S>(x: f32[..S]) -> f32[..S] {
+            cumsum(x, -1)
+        }
 
-        fn through_a_call<..S>(x: f32[..S]) -> f32[..S] { -running(x) }
+        fn through_a_call<..S>(x: f32[..S]) -> f32[..S] {
+            -running(x)
+        }
 
-        fn less_first<..S>(x: f32[..S]) -> f32[..S] { x - x[0] }
+        fn less_first<..S>(x: f32[..S]) -> f32[..S] {
+            x - x[0]
+        }
 
         fn rows<..S>(x: f32[..S]) -> i64 {
             let mut count = 0;
-            for _ in relu(x) { count += 1; }
+            for _ in relu(x) {
+                count += 1;
+            }
             count
         }
 
-        fn not_two<..S>(x: f32[..S]) -> f32 { sum(zeros([2 * (rank(x) - 2) * (rank(x) - 2) - 1])) }
+        fn not_two<..S>(x: f32[..S]) -> f32 {
+            sum(zeros([2 * (rank(x) - 2) * (rank(x) - 2) - 1]))
+        }
 
         fn halve<..S>(x: &mut f32[..S], all: Vec<f32[..S]>) -> f32[?, ..S] {
             x /= 2.0;

@@ -345,3 +345,19 @@ fn no_cut_or_changed_byte_panics() {
         }
     }
 }
+
+#[test]
+fn a_generic_struct_is_saved_as_one_type_and_loaded_as_another() -> Result<(), Error> {
+    graph! {
+        struct Scale<T: AnyFloat, N> {
+            weight: T[N],
+            gain: T,
+        }
+    }
+    let file = NamedTempFile::new().unwrap();
+    Scale { weight: tensor![0.1f64, 2.0], gain: 0.5 }.save_safetensors(&file)?;
+    assert_eq!(Scale::<f64, U2>::from_safetensors(&file)?.weight, tensor![0.1, 2.0]);
+    let narrow = Scale::<bf16, Dyn>::from_safetensors(&file)?;
+    assert_eq!((narrow.weight[[1]], narrow.gain), (bf16::from_f32(2.0), bf16::from_f32(0.5)));
+    Ok(())
+}

@@ -9,15 +9,25 @@ type Vector<N> = Tensor<f32, (N,)>;
 type Matrix<R, C> = Tensor<f32, (R, C)>;
 
 graph! {
-    fn axpy<N>(a: f32, x: f32[N], y: f32[N]) -> f32[N] { a * x + y }
+    fn axpy<N>(a: f32, x: f32[N], y: f32[N]) -> f32[N] {
+        a * x + y
+    }
 
-    fn product<M, K, N>(a: f32[M, K], b: f32[K, N]) -> f32[M, N] { matmul(a, b) }
+    fn product<M, K, N>(a: f32[M, K], b: f32[K, N]) -> f32[M, N] {
+        matmul(a, b)
+    }
 
-    fn joined<M, N>(a: f32[M], b: f32[N]) -> f32[M + N] { concat([a, b]) }
+    fn joined<M, N>(a: f32[M], b: f32[N]) -> f32[M + N] {
+        concat([a, b])
+    }
 
-    fn add_to<N>(total: &mut f32[N], x: f32[N], y: f32[N]) { total += x * y; }
+    fn add_to<N>(total: &mut f32[N], x: f32[N], y: f32[N]) {
+        total += x * y;
+    }
 
-    fn negated<..S>(x: f32[..S]) -> f32[..S] { -x }
+    fn negated<..S>(x: f32[..S]) -> f32[..S] {
+        -x
+    }
 }
 
 #[test]

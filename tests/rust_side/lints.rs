@@ -41,6 +41,32 @@ graph! {
         }
     }
 
+    /// An alias.
+    pub type Rows<T: Float, N> = T[N, WIDTH];
+    type Unused = fn(&mut Rng, f32) -> f32;
+
+    /// A struct with an element type.
+    pub struct Scale<T: Float> {
+        by: T,
+    }
+
+    impl<T: Float> Scale<T> {
+        /// A method with a body for each type.
+        pub fn batched<..S>(&self, x: T[..S, 2], y: T[..S, 2]) -> T[..S] {
+            self.by * sum(x * y, -1)
+        }
+
+        /// One with a body for each rank too.
+        pub fn ranked<..S>(&self, x: T[..S]) -> T {
+            self.by * rank(x) as T
+        }
+
+        /// One that only graphs call.
+        pub fn through(&self, f: fn(T) -> T) -> T {
+            f(self.by)
+        }
+    }
+
     fn unused_and_private(r#type: f32[2]) -> f32 {
         sum(r#type)
     }

@@ -6,14 +6,14 @@
 //!
 //! | Folder | Checks |
 //! |---|---|
-//! | `items` | Functions, structs and consts, and the entry that Rust calls |
+//! | `items` | Functions, structs and consts, and what Rust can call of them |
 //! | `control` | Statements, `if` and loops |
 //! | `variables` | Scopes and assignment |
-//! | `expressions` | Operators, indexing and calls |
+//! | `expressions` | Operators, indexing, calls and closures |
 //! | `ops` | The named operations, in a table for each family |
 //! | `debug` | Prints, assertions, and the arguments of a `#[find_nan]` function |
 //! | `values` | Literals, tensors and structs as the checker holds them |
-//! | `types` | Whether a value fits a type, and whether two sizes agree |
+//! | `types` | Whether a value fits a type, whether two sizes agree, and which instance a call takes |
 
 mod advice;
 mod checker;

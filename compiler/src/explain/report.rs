@@ -23,8 +23,11 @@ pub(super) fn report(
 ) -> String {
     let (function, graph) = (names.program.function(names.instance.item), &names.program.graph);
     let plans = || planned.entries.iter().chain(planned.callees.iter().map(|(_, callee)| callee));
+    let elements: Vec<_> = names.instance.key.elements.iter().map(ToString::to_string).collect();
+    let elements =
+        if elements.is_empty() { String::new() } else { format!("::<{}>", elements.join(", ")) };
     let mut text = format!(
-        "`{}`, at {}:{}\n",
+        "`{}{elements}`, at {}:{}\n",
         function.name, names.program.units[0].file, function.name.loc.line
     );
     let mut section = |title: &str, lines: Vec<String>| {

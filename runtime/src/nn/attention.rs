@@ -133,13 +133,17 @@ crate::graph! {
             self.look_back(x, cache.keys(), cache.values())
         }
 
-
         fn project<..B>(&self, x: f32[..B, D], part: usize) -> f32[..B, D] {
             let (weight, bias) = (self.in_proj_weight, self.in_proj_bias);
             matmul(x, transpose(weight[part * D..part * D + D])) + bias[part * D..part * D + D]
         }
 
-        fn look_back<B, T>(&self, x: f32[B, T, D], k: f32[?, ?, D], v: f32[?, ?, D]) -> f32[B, T, D] {
+        fn look_back<B, T>(
+            &self,
+            x: f32[B, T, D],
+            k: f32[?, ?, D],
+            v: f32[?, ?, D],
+        ) -> f32[B, T, D] {
             let q = split_heads(self.project(x, 0), H);
             let mixed = attention(q, split_heads(k, H), split_heads(v, H), causal = true);
             self.out_proj.forward(set_shape(merge_heads(mixed), shape(x)))

@@ -55,3 +55,18 @@ pub mod layers {
 }
 
 pub use layers::Gate as LeakyGate;
+
+pub mod solvers {
+    tensors::graph! {
+        pub type Vector<T: Float, N> = T[N];
+        pub type Field<T: Float, N> = fn(Vector<T, N>) -> Vector<T, N>;
+
+        pub fn euler<T: Float, N>(f: Field<T, N>, x: Vector<T, N>, h: T) -> Vector<T, N> {
+            x + h * f(x)
+        }
+
+        pub fn norm<T: Float, ..S>(x: T[..S]) -> T {
+            sqrt(sum(square(x)))
+        }
+    }
+}

@@ -4,6 +4,7 @@ use crate::engine::Array;
 use crate::tensor::Nested;
 use crate::{Dyn, Element, Shape, Tensor};
 use ndarray::{ArrayBase, ArrayRef, ArrayView, Data, Dimension};
+use std::convert::Infallible;
 
 /// What a graph function takes for a tensor parameter of `T`s with the static shape `S`.
 ///
@@ -72,6 +73,14 @@ impl<T> SameElement<T, T> for () {
     #[inline]
     fn same(elements: &[T]) -> &[T] {
         elements
+    }
+}
+
+// With only one implementation, rustc would quote it, and say that it "expected" the wrong type.
+#[diagnostic::do_not_recommend]
+impl SameElement<(), Infallible> for () {
+    fn same(_: &[()]) -> &[Infallible] {
+        &[]
     }
 }
 
