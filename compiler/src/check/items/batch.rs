@@ -119,6 +119,8 @@ impl BatchProof {
                 axis => is_fixed_axis(axis),
             },
             ("layer_norm" | "rms_norm", _) => alone("x", 1) && after >= 1,
+            // A random element depends only on its position in row-major order.
+            ("dropout", _) => alone("x", 0),
             ("batch_norm", _) => alone("x", 1) && before >= 2,
             ("matmul", _) => alone("a", 2) && after >= 1,
             ("gather" | "embedding_lookup" | "one_hot", _) => alone("ids", usize::MAX),

@@ -1,6 +1,6 @@
 //! Matching the arguments of an operation to its signature.
 
-use super::{Call, Operation, habits};
+use super::{Call, Feature, Operation, habits};
 use crate::check::checker::Checker;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Result, counted};
@@ -201,21 +201,22 @@ impl<'g> Checker<'g> {
         }
         self.blame(name.loc, name);
         let operands: Vec<_> = arguments.iter().map(|(_, argument)| argument.clone()).collect();
-        let (first_value, names) =
-            (self.graph.value_count(), arguments.iter().map(|(name, _)| *name));
-        let names: Vec<_> = names.collect();
+        let names: Vec<_> = arguments.iter().map(|(name, _)| *name).collect();
+        let first_value = self.graph.value_count();
         let value = self
             .operate(&operands, |checker| {
                 (operation.lower)(&mut Call { checker, arguments, other_names })
             })
             .map_err(|error| habits::misarranged(error, self, operation, &operands))?;
         let given: Vec<_> = names.into_iter().zip(&operands).collect();
-        self.batch_proof.vet(
-            operation.name(),
-            &given,
-            &value,
-            first_value..self.graph.value_count(),
-        );
+        let made = first_value..self.graph.value_count();
+        self.batch_proof.vet(operation.name(), &given, &value, made);
+        if let Some(Feature { name: feature, is_on: false }) = operation.feature {
+            let error = name.loc.error(format!("`{name}` needs Shapewise's feature `{feature}`"));
+            return Err(error.help(format!(
+                "in Cargo.toml, add `features = [\"{feature}\"]` to the dependency on `shapewise`"
+            )));
+        }
         match guess {
             Some(guess) => self.floats.guessed(guess, &value.leaves()),
             None if is_typed => self.floats.note_written(&value.leaves()),
