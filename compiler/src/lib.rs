@@ -1,10 +1,10 @@
 //! The compiler behind Shapewise's `graph!` macro: tokens in, and tokens out.
 //!
 //! ```text
-//! parse -> link -> check -> differentiate -> plan -> emit
+//! parse -> link -> check -> specialise -> differentiate -> plan -> emit
 //! ```
 //!
-//! Data moves one way, and each stage is a folder. `size` and `ir` know no stage. For
+//! Data moves one way, and each stage but `specialise` is a folder. `size` and `ir` know no stage. For
 //! rust-analyzer, `editor` takes the place of the stages that make a body run.
 
 mod check;
@@ -75,7 +75,8 @@ fn expand(request: &Request, program: link::Program) -> TokenStream {
     }
     let checked = check::check(units, reader == Reader::Editor);
     let program = &checked.program;
-    let entries: Vec<_> = checked.exported.iter().filter_map(|(_, entry)| entry.as_ref()).collect();
+    let variants = checked.exported.iter().flat_map(|export| &export.variants);
+    let entries: Vec<_> = variants.map(|variant| &variant.entry).collect();
     let runs = reader == Reader::Compiler && checked.is_sound();
     let lowered = runs.then(|| lower::lower(&checked, &entries));
     let planned =

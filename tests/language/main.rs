@@ -9,6 +9,7 @@ mod expressions;
 mod failures;
 mod floats;
 mod functions;
+mod generics;
 mod lists;
 mod programs;
 mod recipes;

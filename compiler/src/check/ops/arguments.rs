@@ -210,11 +210,16 @@ impl<'g> Checker<'g> {
         }
         self.blame(name.loc, name);
         let operands: Vec<_> = arguments.iter().map(|(_, argument)| argument.clone()).collect();
+        let names: Vec<_> = arguments.iter().map(|(name, _)| *name).collect();
+        let first_value = self.graph.value_count();
         let value = self
             .operate(&operands, |checker| {
                 (operation.lower)(&mut Call { checker, arguments, other_names })
             })
             .map_err(|error| habits::misarranged(error, self, operation, &operands))?;
+        let given: Vec<_> = names.into_iter().zip(&operands).collect();
+        let made = first_value..self.graph.value_count();
+        self.batch_proof.vet(operation.name(), &given, &value, made);
         if let Some(Feature { name: feature, is_on: false }) = operation.feature {
             let error = name.loc.error(format!("`{name}` needs Shapewise's feature `{feature}`"));
             return Err(error.help(format!(
