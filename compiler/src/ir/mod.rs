@@ -34,7 +34,7 @@ pub(crate) use op::{
     Axes, Convolution, Convolved, ErrorKind, Gradient, GradientLeaf, ListOp, Op, Reduction,
     Relation, Requirement, Role,
 };
-pub(crate) use routine::{Results, Routine, TypeArgument};
+pub(crate) use routine::{Border, Results, Routine, TypeArgument};
 pub(crate) use site::{Site, Source};
 pub(crate) use specialise::specialise;
 pub(crate) use storage::{Storage, small_len};

@@ -41,6 +41,12 @@ routines! {
     /// `(sorted, values)`: `sorted` is a vector, or has the leading axes of `values`.
     SearchLeft => call("search_left", &[Input(0)]);
     SearchRight => call("search_right", &[Input(0)]);
+    /// `(xp, fp, x)`: the tables have one shape, and are to `x` as `sorted` is to `values`.
+    Interp => call("interp", &[Output(0)]);
+    /// `(x)`: the main diagonals of square matrices.
+    Diagonal => call("diagonal", &[Input(0)]);
+    /// `(x, befores)`: `befores` has the width of the border before each axis.
+    Pad { border: Border } => call("pad", &[Input(0)]);
     /// `(x, edges)`: how many elements along the last axis are in each bin.
     Histogram => call("histogram", &[Input(0)]);
     Cumprod { axis: usize } => call("cumprod", &[Input(0)]);
@@ -76,6 +82,21 @@ routines! {
         .scalars_from(0)
         .demands("an `alpha` that is positive and finite");
     Permutation => call("permutation", &[]).scalars_from(0);
+}
+
+/// What `pad` puts outside an axis. The runtime's type of this name explains each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Border {
+    Edge,
+    Reflect,
+    Symmetric,
+    Wrap,
+}
+
+impl std::fmt::Display for Border {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "rt::Border::{self:?}")
+    }
 }
 
 /// How generated code calls a routine.

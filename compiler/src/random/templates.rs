@@ -54,6 +54,7 @@ pub(super) const EXACT: &[&str] = &[
     "pad($x, fill([rank($0), 2], $k), $l)",
     "pad($a, fill([rank($0), 2], $k), mode = \"reflect\")",
     "pad($a, fill([rank($0), 2], $n), mode = \"edge\")",
+    "pad($a, fill([rank($0), 2], $n), mode = \"symmetric\")",
     "roll($a, $s, $r)",
     "roll($a, -$k)",
     "rearrange($a, \"a ... -> ... a 1\")",

@@ -5,7 +5,7 @@ use super::{Call, operations};
 use crate::check::expressions::operator::Domain::{Any, Numbers};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{Axes, DType, MapFn, Node, Op, View, ViewAxis, small_len};
+use crate::ir::{Axes, DType, MapFn, Node, Op, Routine, View, ViewAxis, small_len};
 use crate::size::Size;
 
 operations! {
@@ -32,15 +32,14 @@ fn flat_diagonal(last: usize, columns: &Size, [row, column]: &[Size; 2], len: Si
 /// `len` elements of the last two axes, from a corner on.
 pub(super) fn diagonal<'g>(x: Node<'g>, corner: &[Size; 2], len: Size) -> Node<'g> {
     let (shape, last) = (x.shape(), x.rank() - 2);
+    let flat = super::index::merged(x, last, 2);
+    let view = flat.view(flat_diagonal(last, &shape[last + 1], corner, len.clone()));
     if small_len(&shape).is_some() {
-        let flat = super::index::merged(x, last, 2);
-        return flat.view(flat_diagonal(last, &shape[last + 1], corner, len));
+        return view;
     }
-    // To flatten a strided matrix would copy all of it.
-    let rows = x.slice(last, &corner[0], &len);
-    let columns = (x.graph.iota(len.clone()) + x.graph.size_value(&corner[1])).insert_axis(1, 1);
-    let ids = columns.broadcast(&[&shape[..last], &[len, 1.into()]].concat());
-    rows.gather_along(ids, last + 1).permute(0..=last)
+    // To flatten a strided matrix would copy all of it, so the view serves only the gradient.
+    let square = x.slice(last, &corner[0], &len).slice(last + 1, &corner[1], &len);
+    view.with_value(square.derive(Op::Routine(Routine::Diagonal), &[], view.shape()))
 }
 
 /// The square matrix that has a vector as its diagonal from a corner on.

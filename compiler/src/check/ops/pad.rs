@@ -4,22 +4,13 @@ use super::{Call, operations};
 use crate::check::expressions::operator::Domain::Any;
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::MapFn::{FloorMod, Maximum, Minimum};
-use crate::ir::{DType, Node, Number, Op, View, ViewAxis};
+use crate::ir::{Border, DType, Node, Number, Op, Routine, View, ViewAxis};
 use crate::size::Size;
 
 operations! {
     "pad(x, widths, value = 0, mode = \"constant\")"
         "Adds `value` around `x`. `widths` has `[before, after]` for each axis. The other modes add elements of `x`: before `a b c`, `\"edge\"` puts `a a`, `\"reflect\"` puts `c b`, `\"symmetric\"` puts `b a`, and `\"wrap\"` puts `b c`."
         => pad;
-}
-
-#[derive(Clone, Copy)]
-enum Border {
-    Edge,
-    Reflect,
-    Symmetric,
-    Wrap,
 }
 
 const MODES: [(&str, Option<Border>); 5] = [
@@ -30,21 +21,8 @@ const MODES: [(&str, Option<Border>); 5] = [
     ("wrap", Some(Border::Wrap)),
 ];
 
-impl Border {
-    /// The element that stands at each of these positions outside an axis of `size` elements.
-    fn source<'g>(self, positions: Node<'g>, size: Node<'g>) -> Node<'g> {
-        let within = |period: Node<'g>| positions.binary(FloorMod, period.binary(Maximum, 1.0));
-        let mirrored = |period: Node<'g>, turn: Node<'g>| {
-            let phase = within(period);
-            phase.binary(Minimum, turn - phase)
-        };
-        match self {
-            Self::Edge => positions.binary(Minimum, size - 1.0).binary(Maximum, 0.0),
-            Self::Reflect => mirrored(size * 2.0 - 2.0, size * 2.0 - 2.0),
-            Self::Symmetric => mirrored(size * 2.0, size * 2.0 - 1.0),
-            Self::Wrap => within(size),
-        }
-    }
+fn padded_shape(x: Node, widths: &[[Size; 2]]) -> Vec<Size> {
+    widths.iter().zip(&*x.shape()).map(|([before, after], size)| before + size + after).collect()
 }
 
 /// `x` with `value` before and after it along each axis.
@@ -52,35 +30,29 @@ pub(super) fn padded<'g>(x: Node<'g>, widths: &[[Size; 2]], value: Node<'g>) -> 
     if widths.iter().flatten().all(|width| width.is(0)) {
         return x;
     }
-    let shape: Vec<_> = widths
-        .iter()
-        .zip(&*x.shape())
-        .map(|([before, after], size)| before + size + after)
-        .collect();
     let mut inside = View::new((0..x.rank()).map(|source| ViewAxis::Walk {
         source,
         size: x.size(source),
         step: 1.into(),
     }));
     inside.starts = widths.iter().map(|[before, _]| before.clone()).enumerate().collect();
-    value.broadcast(&shape).update(Op::Assign(inside), &[x])
+    value.broadcast(&padded_shape(x, widths)).update(Op::Assign(inside), &[x])
 }
 
-/// `x` is copied once, and each border is then filled from what is already in place.
+/// `x` with its own elements before and after it along each axis.
 fn bordered<'g>(x: Node<'g>, widths: &[[Size; 2]], border: Border) -> Node<'g> {
-    let (graph, mut whole) = (x.graph, padded(x, widths, x.like(0.0)));
-    for (axis, [before, after]) in widths.iter().enumerate() {
-        for (start, width) in [(0.into(), before), (before + &x.size(axis), after)] {
-            if !width.is(0) {
-                let positions = graph.iota(width.clone()) + graph.size_value(&start - before);
-                let sources = border.source(positions, graph.size_value(x.size(axis)));
-                let part = whole.gather(sources + graph.size_value(before), axis);
-                let place = View::slice(x.rank(), axis, start, width.clone());
-                whole = whole.update(Op::Assign(place), &[part]);
-            }
-        }
-    }
-    whole
+    let graph = x.graph;
+    let extended = |x: Node<'g>, widths: &[[Size; 2]]| {
+        let befores = widths.iter().map(|[before, _]| graph.size_value(before).insert_axis(0, 1));
+        let befores = graph.concat(&befores.collect::<Vec<_>>(), 0);
+        x.derive(Op::Routine(Routine::Pad { border }), &[befores], padded_shape(x, widths))
+    };
+    // It is differentiated as a gather along each axis, whose ids are the padded positions.
+    let axes = (0..x.rank()).filter(|&axis| !widths[axis].iter().all(|width| width.is(0)));
+    let gathered = axes.fold(x, |gathered, axis| {
+        gathered.gather(extended(graph.iota(x.size(axis)), &widths[axis..=axis]), axis)
+    });
+    if gathered == x { x } else { gathered.with_value(extended(x, widths)) }
 }
 
 fn pad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

@@ -4,7 +4,7 @@ use super::{Call, operations};
 use crate::check::expressions::operator::Domain::{Floats, Ordered};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::MapFn::{Abs, Eq, FloorMod, Gt, IsNan, Lt, Ne, Sub};
+use crate::ir::MapFn::{Abs, Eq, FloorMod, Gt, Lt, Ne, Sub};
 use crate::ir::{DType, Node, Op, Routine, Type};
 use crate::size::Size;
 
@@ -123,39 +123,38 @@ fn interp<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         let period = period.unary(Abs);
         (x, [xp, fp]) = (x.binary(FloorMod, period), periodic([xp, fp], period));
     }
-    // The inner points divide the segments. A lone point is both ends of one.
-    let count = xp.size(xp.rank() - 1);
-    let inner = c.at_least_zero(&(&count - 2));
-    let ids = places(Routine::SearchRight, xp.slice(xp.rank() - 1, 1, &inner), x);
-    let [[x0, x1], [f0, f1]] = [xp, fp].map(|table| {
-        [0.into(), &count - &inner - 1]
-            .map(|start: Size| entries(table.slice(table.rank() - 1, start, &inner + 1), ids))
-    });
-    let (is_below, is_above) = (x.binary(Lt, x0), x.binary(Gt, x1));
-    let inside = on_segment(x, [x0, x1], [f0, f1], is_below | is_above);
-    let result = is_below.select(left.unwrap_or(f0), is_above.select(right.unwrap_or(f1), inside));
+    let inner = c.at_least_zero(&(xp.size(xp.rank() - 1) - 2));
+    let [knots, heights] = match [xp, fp].map(Node::rank) {
+        [1, 1] => [xp, fp],
+        _ => [xp, fp].map(|table| batched(table, &batch_of(x))),
+    };
+    let value = knots.derive(Op::Routine(Routine::Interp), &[heights, x], x.shape());
+    let mut result = differentiable_line(x, [xp, fp], &inner).with_value(value);
+    for (outside, relation, end) in [(left, Lt, 0.into()), (right, Gt, xp.size(xp.rank() - 1) - 1)]
+    {
+        if let Some(outside) = outside {
+            let bound =
+                if xp.rank() == 1 { xp.at(0, end) } else { xp.slice(xp.rank() - 1, end, 1) };
+            result = x.binary(relation, bound).select(outside, result);
+        }
+    }
     Ok(answers(result, values))
 }
 
-/// The line from `(x0, f0)` to `(x1, f1)` at `x`. Where that is outside, it has no gradient.
-fn on_segment<'g>(
-    x: Node<'g>,
-    [x0, x1]: [Node<'g>; 2],
-    [f0, f1]: [Node<'g>; 2],
-    is_outside: Node<'g>,
-) -> Node<'g> {
-    let (is_start, is_end) = (x.binary(Eq, x0), x.binary(Eq, x1));
-    // As in NumPy, an infinite end gives way to the other, and the points themselves are exact.
-    let or_else = |first: Node<'g>, second| first.unary(IsNan).select(second, first);
-    let slope = (f1 - f0) / (x1 - x0);
-    let level = (f0.binary(Eq, f1) & !x.unary(IsNan)).select(f0, f64::NAN);
-    let value = or_else(slope * (x - x0) + f0, or_else(slope * (x - x1) + f1, level));
-    let value = is_end.select(f1, is_start.select(f0, value));
-
-    let has_no_slope = is_outside | (is_start & is_end);
-    let [offset, width] = [x - x0, x1 - x0].map(|part| has_no_slope.select(x.like(1.0), part));
-    let share = offset / width;
-    (f0 * (x.like(1.0) - share) + f1 * share).with_value(value)
+/// `interp` as its gradients see it. The `inner` points divide the segments, and a lone point is
+/// both ends of one.
+fn differentiable_line<'g>(x: Node<'g>, [xp, fp]: [Node<'g>; 2], inner: &Size) -> Node<'g> {
+    let (axis, one) = (xp.rank() - 1, x.like(1.0));
+    let ids = places(Routine::SearchRight, xp.slice(axis, 1, inner), x);
+    let [[x0, x1], [f0, f1]] = [xp, fp].map(|table| {
+        [0.into(), xp.size(axis) - inner - 1]
+            .map(|start: Size| entries(table.slice(table.rank() - 1, start, inner + 1), ids))
+    });
+    let is_below = x.binary(Lt, x0);
+    let is_level = is_below | x.binary(Gt, x1) | x0.binary(Eq, x1);
+    let offset = is_below.select(x.like(0.0), is_level.select(one, x - x0));
+    let share = offset / is_level.select(one, x1 - x0);
+    f0 * (one - share) + f1 * share
 }
 
 /// The points within one period and in order, with their neighbours from the periods beside it.

@@ -4,7 +4,7 @@ use super::element::{integer, order, rounded};
 use super::tensor::{Tensor, positions};
 use super::{Interpreter, Outcome, require};
 use crate::ir::{
-    Convolution, ErrorKind, MapFn, Number, Op, Reduction, Routine, Type, View, ViewAxis,
+    Border, Convolution, ErrorKind, MapFn, Number, Op, Reduction, Routine, Type, View, ViewAxis,
 };
 use std::cmp::Ordering;
 
@@ -56,6 +56,12 @@ impl Interpreter<'_> {
             Op::Routine(Routine::OrderStatistics) => order_statistics(x[0], x[1]),
             Op::Routine(Routine::SearchLeft) => places(x[0], x[1], Ordering::is_lt),
             Op::Routine(Routine::SearchRight) => places(x[0], x[1], Ordering::is_le),
+            Op::Routine(Routine::Interp) => self.interp(x[0], x[1], x[2]),
+            Op::Routine(Routine::Diagonal) => {
+                let side = shape[shape.len() - 1];
+                (0..len).map(|at| x[0].data[at * side + at % side]).collect()
+            }
+            Op::Routine(Routine::Pad { border }) => pad(x[0], x[1], border, &shape),
             Op::Routine(Routine::Histogram) => histogram(x[0], x[1]),
             Op::Concat(axis) => {
                 let lanes: Vec<_> = x.iter().map(|x| x.lanes(|other| other >= axis)).collect();
@@ -132,6 +138,23 @@ impl Interpreter<'_> {
             }
         }
         data
+    }
+
+    /// For finite points.
+    fn interp(&mut self, xp: &Tensor, fp: &Tensor, x: &Tensor) -> Vec<Number> {
+        let (knots, heights) = (rows(xp), rows(fp));
+        let height = |(at, place): (usize, Number)| {
+            let (row, place) = (at * knots.len() / x.data.len(), integer(place) as usize);
+            let ends = [place.saturating_sub(1), place.min(knots[row].len() - 1)];
+            let ([x0, x1], own) = (ends.map(|end| knots[row][end].as_f64()), x.data[at].as_f64());
+            if !own.is_nan() && (ends[0] == ends[1] || own == x0) {
+                return heights[row][ends[0]];
+            }
+            let (share, [f0, f1]) = ((own - x0) / (x1 - x0), ends.map(|end| heights[row][end]));
+            let terms = [(f0, 1.0), (f1, share), (f0, -share)];
+            self.arithmetic.dot(terms.map(|(f, by)| [f, Number::float(by)]).into_iter(), x.dtype)
+        };
+        places(xp, x, Ordering::is_le).into_iter().enumerate().map(height).collect()
     }
 
     fn contract(
@@ -275,4 +298,28 @@ fn histogram(x: &Tensor, edges: &Tensor) -> Vec<Number> {
     };
     let bins = 0..edges.len() - 1;
     rows(x).iter().flat_map(|row| bins.clone().map(|bin| count(row, bin))).collect()
+}
+
+/// Each position outside an axis is moved towards it until it is inside.
+fn pad(x: &Tensor, befores: &Tensor, border: Border, shape: &[usize]) -> Vec<Number> {
+    let mut sources = vec![0];
+    for ((&size, &before), &padded) in x.shape.iter().zip(&befores.data).zip(shape) {
+        let last = size as i128 - 1;
+        let inside = |position: usize| {
+            let mut at = position as i128 - integer(before);
+            while !(0..=last).contains(&at) {
+                let (end, outwards) = if at < 0 { (0, -1) } else { (last, 1) };
+                at = match border {
+                    Border::Reflect if size > 1 => 2 * end - at,
+                    Border::Edge | Border::Reflect => end,
+                    Border::Symmetric => 2 * end + outwards - at,
+                    Border::Wrap => at - outwards * size as i128,
+                };
+            }
+            at as usize
+        };
+        let row = |outer: usize| (0..padded).map(move |position| outer * size + inside(position));
+        sources = sources.into_iter().flat_map(row).collect();
+    }
+    x.pick(shape, &sources).data
 }

@@ -3,6 +3,7 @@
 
 use crate::engine::cpu::CACHE_LINE;
 use crate::engine::vectorized;
+use std::mem::MaybeUninit;
 use std::ptr::copy_nonoverlapping;
 
 /// Rows of more bytes than this are left to `memcpy`, whose call then costs little beside the copy.
@@ -48,8 +49,9 @@ unsafe fn both_ends<R: RowAddresses, const END: usize>(rows: &R, bytes: usize) {
     }
     // SAFETY: both ends lie within the row.
     rows.for_each(bytes, |from, to| unsafe {
-        copy_nonoverlapping(from, to, END);
-        copy_nonoverlapping(from.add(bytes - END), to.add(bytes - END), END);
+        let ends = [0, bytes - END].map(|at| from.add(at).cast::<MaybeUninit<[u8; END]>>().read());
+        to.cast::<MaybeUninit<_>>().write(ends[0]);
+        to.add(bytes - END).cast::<MaybeUninit<_>>().write(ends[1]);
     });
 }
 

@@ -10,6 +10,7 @@ use crate::engine::array::elements;
 use crate::engine::math::Number;
 use crate::engine::threads::SharedSlice;
 use crate::engine::{Array, Out, Result, Site};
+use std::mem::MaybeUninit;
 
 /// How many columns are walked side by side, so that the latencies of their steps overlap.
 const CHAINS: usize = 4;
@@ -52,64 +53,90 @@ fn recur<'o, T: Number>(
     let (shape, factors, terms) = (terms.shape(), elements::<T>(factors), elements::<T>(terms));
     let results = SharedSlice::new(out.as_uninit::<T>());
     for_parts(shape, axis, 3 * size_of::<T>(), &|ScanPart { start, planes, rows, cols, width }| {
-        // Where the `index`th row to be computed stands in its plane.
-        let place = |index: usize| cols * if backwards { rows - 1 - index } else { index };
-        if cols < SHORT_ROW {
-            let count = planes * width;
-            for first in (0..count).step_by(CHAINS) {
-                // Spare chains repeat the last column, and write the same results again.
-                let tops: [usize; CHAINS] = std::array::from_fn(|chain| {
-                    let column = (first + chain).min(count - 1);
-                    start + column / width * rows * cols + column % width
-                });
-                let mut latest = [T::ZERO; CHAINS];
-                let mut advance = |index: usize, chain: usize| {
-                    let at = tops[chain] + place(index);
-                    latest[chain] = match index {
-                        0 => terms[at],
-                        _ => {
-                            let factor = factors[if backwards { at + cols } else { at }];
-                            step(latest[chain], factor, terms[at])
+        let (first, stride) =
+            if backwards { ((rows - 1) * cols, -(cols as isize)) } else { (0, cols as isize) };
+        let factors = &factors[if backwards { cols } else { 0 }..];
+        let walk = Walk { factors, terms, results: &results, rows, stride, step: &step };
+        let top = |plane: usize| start + plane * rows * cols + first;
+        // SAFETY: each top is the first element of columns that are in this task's part.
+        unsafe {
+            if cols >= SHORT_ROW {
+                return vectorized_if_common::<T>(
+                    #[inline(always)]
+                    || {
+                        for plane in 0..planes {
+                            walk.rows(top(plane), width)
                         }
-                    };
-                    // SAFETY: the position is in this task's part.
-                    unsafe { results.item(at) }.write(latest[chain]);
-                };
-                match count - first {
-                    1 => (0..rows).for_each(|index| advance(index, 0)),
-                    _ => (0..rows)
-                        .for_each(|index| (0..CHAINS).for_each(|chain| advance(index, chain))),
-                }
+                    },
+                );
             }
-            return;
-        }
-        vectorized_if_common::<T>(
-            #[inline(always)]
-            || {
-                for top in (0..planes).map(|plane| start + plane * rows * cols) {
-                    let span = |index: usize| top + place(index)..top + place(index) + width;
-                    // SAFETY: the rows are in this task's part, and each is taken once.
-                    let row = |index: usize| unsafe { results.part(span(index)) };
-                    let mut before = row(0);
-                    before
-                        .iter_mut()
-                        .zip(&terms[span(0)])
-                        .for_each(|(out, &term)| _ = out.write(term));
-                    for index in 1..rows {
-                        let factors = &factors[span(index - usize::from(backwards))];
-                        let (own, inputs) = (row(index), factors.iter().zip(&terms[span(index)]));
-                        for ((out, before), (&factor, &term)) in
-                            own.iter_mut().zip(&*before).zip(inputs)
-                        {
-                            // SAFETY: the row before has been written.
-                            out.write(step(unsafe { before.assume_init() }, factor, term));
-                        }
-                        before = own;
-                    }
+            for col in 0..width {
+                for group in 0..planes / CHAINS {
+                    walk.columns::<CHAINS>(std::array::from_fn(|i| top(group * CHAINS + i) + col));
                 }
-            },
-        );
+                (planes - planes % CHAINS..planes)
+                    .for_each(|plane| walk.columns([top(plane) + col]));
+            }
+        }
     });
     // SAFETY: the parts cover every element.
     unsafe { out.assume_filled() }
+}
+
+/// Columns of `rows` elements, which are `stride` apart in the order of the recurrence.
+struct Walk<'a, T, F> {
+    /// Shifted, so that each step's factor has the position of its term.
+    factors: &'a [T],
+    terms: &'a [T],
+    results: &'a SharedSlice<'a, MaybeUninit<T>>,
+    rows: usize,
+    stride: isize,
+    step: &'a F,
+}
+
+impl<T: Number, F: Fn(T, T, T) -> T> Walk<'_, T, F> {
+    /// Computes a few columns side by side, each in a register.
+    ///
+    /// # Safety
+    /// The columns that begin at `tops` must be within the arrays, and exclusive in the results.
+    #[inline(always)]
+    unsafe fn columns<const N: usize>(&self, tops: [usize; N]) {
+        let &Self { factors, terms, results, rows, stride, step } = self;
+        let (mut latest, mut offset) = (tops.map(|top| terms[top]), 0isize);
+        // SAFETY: each position is in one of the columns.
+        unsafe {
+            let results = results.start();
+            (0..N).for_each(|i| results.add(tops[i]).write(MaybeUninit::new(latest[i])));
+            for _ in 1..rows {
+                offset += stride;
+                for i in 0..N {
+                    let at = tops[i].wrapping_add_signed(offset);
+                    latest[i] =
+                        step(latest[i], *factors.get_unchecked(at), *terms.get_unchecked(at));
+                    results.add(at).write(MaybeUninit::new(latest[i]));
+                }
+            }
+        }
+    }
+
+    /// Computes `width` adjacent columns a row at a time, in vectors.
+    ///
+    /// # Safety
+    /// The columns that begin at `top` must be exclusive in the results.
+    #[inline(always)]
+    unsafe fn rows(&self, mut top: usize, width: usize) {
+        // SAFETY: the caller vouches for each row, and each is taken once.
+        let row = |start: usize| unsafe { self.results.part(start..start + width) };
+        let mut before = row(top);
+        before.iter_mut().zip(&self.terms[top..]).for_each(|(out, &term)| _ = out.write(term));
+        for _ in 1..self.rows {
+            top = top.wrapping_add_signed(self.stride);
+            let (own, inputs) = (row(top), self.factors[top..].iter().zip(&self.terms[top..]));
+            for ((out, before), (&factor, &term)) in own.iter_mut().zip(&*before).zip(inputs) {
+                // SAFETY: the row before has been written.
+                out.write((self.step)(unsafe { before.assume_init() }, factor, term));
+            }
+            before = own;
+        }
+    }
 }

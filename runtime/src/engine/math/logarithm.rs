@@ -43,32 +43,35 @@ impl Math {
         self.mul_add(s, self.mul_add(square, self.polynomial(square, T::LOG), -f), addend)
     }
 
-    /// `ln(x 2^doublings) + correction`, for a correction that is at most a rounding error.
+    /// `ln(2^n (1 + f))`.
     #[inline(always)]
-    fn corrected_log<T: Float>(self, x: T, doublings: T, correction: T) -> T {
-        let (n, f) = split(x);
-        let n = n + doublings;
-        let tail = self.log_tail(f, self.mul_add(n, T::LN_2_LOW, correction));
-        with_special_cases(x, self.mul_add(n, T::LN_2_HIGH, f + tail))
+    fn split_log<T: Float>(self, n: T, f: T) -> T {
+        self.mul_add(n, T::LN_2_HIGH, f + self.log_tail(f, n * T::LN_2_LOW))
     }
 
     /// The natural logarithm, within 2 ULP.
     #[inline(always)]
     pub fn log<T: Float>(self, x: T) -> T {
-        self.corrected_log(x, -T::ZERO, -T::ZERO)
+        let (n, f) = split(x);
+        with_special_cases(x, self.split_log(n, f))
     }
 
-    /// `ln((1 + x) 2^doublings)`.
+    /// `ln(1 + x)`, plus `ln 2` if it `doubles`.
     #[inline(always)]
-    fn doubled_log1p<T: Float>(self, x: T, doublings: T) -> T {
-        let sum = T::ONE + x;
-        self.corrected_log(sum, doublings, (x - (sum - T::ONE)) / sum)
+    fn doubled_log1p<T: Float>(self, x: T, doubles: bool) -> T {
+        let (sum, bias) = (T::ONE + x, T::WHOLE + T::BIAS as f64);
+        let (n, significand) = split_normal(sum, select(doubles, T::of(bias - 1.0), T::of(bias)));
+        // What the sum rounded away is scaled as the sum was. The greatest scale needs two steps.
+        let scale = T::of(4.0).bit_add(significand).bit_sub(sum);
+        let lost = (x - (sum - T::ONE)) * scale;
+        let f = self.mul_add(lost, T::of(0.25), significand - T::ONE);
+        with_special_cases(sum, self.split_log(n, f))
     }
 
     /// `ln(1 + x)`, within 2 ULP.
     #[inline(always)]
     pub fn log1p<T: Float>(self, x: T) -> T {
-        self.doubled_log1p(x, -T::ZERO).with_sign_of(x)
+        self.doubled_log1p(x, false).with_sign_of(x)
     }
 
     /// The logarithm to base 2, within 2.5 ULP, and exact for a power of 2.
@@ -90,7 +93,7 @@ impl Math {
     #[inline(always)]
     fn log_of_hyperbola<T: Float>(self, x: T, excess: T) -> T {
         let is_large = x > T::of(T::WHOLE);
-        self.doubled_log1p(select(is_large, x, excess), select(is_large, T::ONE, T::ZERO))
+        self.doubled_log1p(select(is_large, x, excess), is_large)
     }
 
     /// The inverse hyperbolic sine, within 2.5 ULP.
@@ -113,7 +116,7 @@ impl Math {
     #[inline(always)]
     pub fn atanh<T: Float>(self, x: T) -> T {
         let size = self.abs(x);
-        self.doubled_log1p((size + size) / (T::ONE - size), -T::ZERO) * T::of(0.5).with_sign_of(x)
+        self.doubled_log1p((size + size) / (T::ONE - size), false) * T::of(0.5).with_sign_of(x)
     }
 
     /// `ln x` as a sum of two floats, since a power magnifies its error by up to the largest

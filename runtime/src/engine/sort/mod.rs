@@ -10,7 +10,8 @@
 //! | `quicksort` | Sorts one segment, on several threads if it is long |
 //! | `bitonic` | Sorts the short pieces of a quicksort in registers |
 //! | `select` | Finds the elements of given ranks, without a sort |
-//! | `search` | `searchsorted`, and the counts of a histogram |
+//! | `search` | `searchsorted`, `interp`, and the counts of a histogram |
+//! | `table` | The binary searches of those three |
 //! | `top_k` | Finds the greatest elements with a heap |
 //! | `unique`, `hash_table` | Number distinct values |
 //! | `non_max_suppression` | Chooses among overlapping boxes |
@@ -24,13 +25,14 @@ mod quicksort;
 mod search;
 mod segmented;
 mod select;
+mod table;
 #[cfg(test)]
 mod tests;
 mod top_k;
 mod unique;
 
 pub use non_max_suppression::non_max_suppression;
-pub use search::{histogram, search_left, search_right};
+pub use search::{histogram, interp, search_left, search_right};
 pub use segmented::{argsort, sort};
 pub use select::order_statistics;
 pub use top_k::top_k_ids;

@@ -15,6 +15,9 @@ use std::mem::MaybeUninit;
 /// A piece of at most this many vectors is sorted, which is quicker than to partition it further.
 const SORTED_VECTORS: usize = 8;
 
+/// Up to this length, a network sorts segments more quickly than a vector does.
+const NETWORK_LEN: usize = 10;
+
 /// A rank, and where its element goes in a segment of the result.
 type Wanted = (usize, usize);
 
@@ -52,7 +55,8 @@ fn select_as<'o, K: Key>(
 ) -> Result<Array<'o>> {
     let (last, order) = (x.shape().len() - 1, KeyOrder::<K>::new(x.dtype(), false));
     let (key, element) = (move |bits| order.encode(bits), move |key| order.decode(key));
-    let Some(network) = Network::along(x.shape(), last) else {
+    let Some(network) = Network::along(x.shape(), last).filter(|_| x.shape()[last] <= NETWORK_LEN)
+    else {
         // SAFETY: `wanted` has each position of the segment, and any bits are a float.
         return unsafe {
             for_segments(x, last, out, site, &key, &|_, keys: &mut [K], spare, out| {

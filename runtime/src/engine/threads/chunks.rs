@@ -81,6 +81,12 @@ impl<'a, T> SharedSlice<'a, T> {
         Self { start: items.as_mut_ptr(), len: items.len(), borrow: PhantomData }
     }
 
+    /// The first item's address, for a loop that cannot afford a check of each index.
+    #[inline(always)]
+    pub fn start(&self) -> *mut T {
+        self.start
+    }
+
     /// Panics if the range is out of bounds.
     ///
     /// # Safety

@@ -64,3 +64,38 @@ fn positions_and_partitions_are_the_same_on_any_threads() {
     assert!(trues == expected && by_ids == expected);
     assert!(rows.into_iter().eq(expected.iter().map(|&row| x[row as usize])));
 }
+
+#[test]
+fn padding_repeats_what_numpy_does() {
+    use crate::engine::{Border, pad};
+    // The positions that `np.pad(np.arange(3), 5, mode)` gives.
+    let modes = [
+        (Border::Edge, [0, 0, 0, 0, 0, 0, 1, 2, 2, 2, 2, 2, 2]),
+        (Border::Reflect, [1, 0, 1, 2, 1, 0, 1, 2, 1, 0, 1, 2, 1]),
+        (Border::Symmetric, [1, 2, 2, 1, 0, 0, 1, 2, 2, 1, 0, 0, 1]),
+        (Border::Wrap, [1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1]),
+    ];
+    seeded(12, |rng| {
+        let (border, sources) = modes[rng.random_range(0..4)];
+        let rows = rng.random_range(1..200);
+        let x = Sample::new(rng, &[3, rows, 3, 3], |rng| rng.random::<i16>());
+        let (shape, view) = ([13, rows, 6, 8], x.view());
+        let found =
+            pad::<i16>(&x.array(), &vector(&[5i64, 0, 1, 5]), border, out::<i16>(&shape), SITE);
+        let element = |(a, b, c, d): (usize, usize, usize, usize)| {
+            view[[sources[a], b, sources[c + 4], sources[d]]]
+        };
+        assert!(ndarray::Array4::from_shape_fn(shape, element).iter().eq(&read::<i16>(found)));
+    });
+}
+
+#[test]
+fn diagonals_follow_any_strides() {
+    seeded(30, |rng| {
+        let (count, side) = (rng.random_range(0..5), rng.random_range(0..40));
+        let x = Sample::new(rng, &[count, side, side], |rng| rng.random::<u32>());
+        let found = crate::engine::diagonal::<u32>(&x.array(), out::<u32>(&[count, side]), SITE);
+        let expected = (0..count * side).map(|at| x.view()[[at / side, at % side, at % side]]);
+        assert!(expected.eq(read::<u32>(found)));
+    });
+}

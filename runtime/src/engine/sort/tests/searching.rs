@@ -38,7 +38,7 @@ fn order_statistics_match_a_sort() {
 /// Tables that are even, nearly even or arbitrary, and values that are in order or not.
 fn check_places<T: Cast>(rng: &mut Seeded, element: fn(f64) -> T) {
     let (rows, len, count) =
-        (rng.random_range(1..4), rng.random_range(0..60), rng.random_range(0..400));
+        (rng.random_range(1..4), rng.random_range(0..60), rng.random_range(0..600));
     let strays = [0.0, 0.03, 1.0][rng.random_range(0..3)];
     let mut draw = |plain: f64, share: f64| {
         element(if rng.random_bool(share) { special_float(rng) } else { plain })
