@@ -94,17 +94,17 @@ pub(super) fn nanoseconds(rows: usize, columns: usize, terms: usize) -> usize {
 }
 
 /// Covers `matrix` with groups of columns, for work of `terms` multiply-adds on each element. Only
-/// the sizes decide where it is cut.
+/// the sizes decide where it is cut. `work` is given the index of its first column.
 pub(super) fn for_column_groups<T: Real>(
     matrix: MatMut<'_, T>,
     terms: usize,
-    work: &(dyn Fn(MatMut<'_, T>) -> Result<()> + Sync),
+    work: &(dyn Fn(usize, MatMut<'_, T>) -> Result<()> + Sync),
 ) -> Result<()> {
     let (rows, columns) = matrix.shape();
     let time = nanoseconds(rows, columns, terms);
     let is_worth_halving = columns >= 2 * COLUMN_UNIT && time >= HALVED_FROM;
     if columns < 2 * TASK_COLUMNS && !is_worth_halving {
-        return work(matrix);
+        return work(0, matrix);
     }
     let most = (columns / TASK_COLUMNS).clamp(2, MOST_COLUMN_TASKS);
     // A power of two divides evenly among the usual numbers of threads.
@@ -112,6 +112,6 @@ pub(super) fn for_column_groups<T: Real>(
     threads::try_for_each(tasks, time, &|task| {
         let group = cut(columns, COLUMN_UNIT, tasks, task);
         // SAFETY: the matrix is borrowed mutably, and each column is in one task only.
-        work(unsafe { shared.subcols(group.start, group.len()).const_cast() })
+        work(group.start, unsafe { shared.subcols(group.start, group.len()).const_cast() })
     })
 }

@@ -192,7 +192,7 @@ impl<'a, T: Field> Lu<'a, T> {
         let mut weighted = Columns::<T>::new(n, n, self.site)?;
         copy(factors.u, weighted.view_mut());
         for j in 0..n {
-            let others = (0..n).filter(|&i| i != j).map(|i| factors.s[(i, 0)].widened());
+            let others = (0..n).filter(|&i| i != j).map(|i| factors.s[i].widened());
             let weight = others.fold(Product::ONE, Product::times).value();
             multiply(weighted.view_mut().subcols_mut(j, 1), weight);
         }

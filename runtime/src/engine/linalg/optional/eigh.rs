@@ -1,18 +1,14 @@
 //! The eigenvalues and eigenvectors of symmetric matrices.
 
 use super::batch::{Matrices, for_items, nanoseconds, zeros};
-use super::workspace::{
-    Columns, Field, Stack, copy, fill_with_nan, keep_upper, leans_negative, multiply,
-    no_convergence, result,
-};
+use super::divide::Band;
+use super::reflectors::{Reflectors, Times, triangles_for};
+use super::secular::Poles;
+use super::workspace::{Columns, Field, Stack, copy, fill_with_nan, keep_upper, result};
 use crate::element::with_type;
 use crate::engine::{Array, Out, Result, Site};
-use faer::linalg::evd::{self, ComputeEigenvectors, SelfAdjointEvdParams};
-use faer::{Auto, MatRef, Par, Spec};
-
-/// From this size on, the tridiagonal matrix is divided and conquered. Below it, QR iteration has
-/// less to set up.
-const DIVIDED_FROM: usize = 64;
+use faer::linalg::evd::tridiag::{tridiag_in_place, tridiag_in_place_scratch};
+use faer::{MatRef, Par};
 
 /// The rising eigenvalues of each matrix, and its eigenvectors as columns. Only the lower triangle
 /// is read, and an element of it that is not finite gives NaNs. The element of greatest magnitude in
@@ -30,7 +26,7 @@ pub fn eigh<'o>(
         if n == 0 {
             return Ok(zeros([values, vectors]));
         }
-        let (workspace, time) = (|| Eigh::<T>::new(n, site), 500 + nanoseconds(n, n, 15 * n + 500));
+        let (workspace, time) = (|| Eigh::<T>::new(n, site), 500 + nanoseconds(n, n, 3 * n + 1000));
         for_items(items, time, [values, vectors], workspace, |eigh, item, results| {
             eigh.decompose(matrices.get(item), results, site)
         })
@@ -39,21 +35,23 @@ pub fn eigh<'o>(
 
 /// The memory for decomposing matrices of one size.
 struct Eigh<T> {
-    input: Columns<T>,
-    vectors: Columns<T>,
+    /// It is reduced to a tridiagonal matrix, with the reflectors below that.
+    matrix: Columns<T>,
+    triangles: Columns<T>,
     stack: Stack,
-}
-
-fn parameters<T: Field>() -> Spec<SelfAdjointEvdParams, T> {
-    SelfAdjointEvdParams { recursion_threshold: DIVIDED_FROM, ..Auto::<T>::auto() }.into()
+    band: Band<T>,
+    vectors: Columns<T>,
 }
 
 impl<T: Field> Eigh<T> {
     fn new(n: usize, site: &Site) -> Result<Self> {
-        let (input, vectors) = (Columns::new(n, n, site)?, Columns::new(n, n, site)?);
-        let needed =
-            evd::self_adjoint_evd_scratch::<T>(n, ComputeEigenvectors::Yes, Par::Seq, parameters());
-        Ok(Self { input, vectors, stack: Stack::new(needed, site)? })
+        Ok(Self {
+            matrix: Columns::new(n, n, site)?,
+            triangles: triangles_for(n, n, site)?,
+            stack: Stack::new(tridiag_in_place_scratch::<T>(n, Par::Seq, Default::default()), site)?,
+            band: Band::new(Poles::Eigenvalues, n, site)?,
+            vectors: Columns::new(n, n, site)?,
+        })
     }
 
     fn decompose(
@@ -63,17 +61,23 @@ impl<T: Field> Eigh<T> {
         site: &Site,
     ) -> Result<()> {
         let n = a.nrows();
-        copy(a, self.input.view_mut());
-        keep_upper(self.input.view_mut().transpose_mut());
-        let Some(scale) = self.input.normalise() else { return fill_with_nan([values, vectors]) };
-        let diagonal = faer::ColMut::from_slice_mut(values).as_diagonal_mut();
-        let (input, basis, stack) = (self.input.view(), self.vectors.view_mut(), self.stack.get());
-        evd::self_adjoint_evd(input, diagonal, Some(basis), Par::Seq, stack, parameters())
-            .map_err(|_| no_convergence(site))?;
-        multiply(result(values, n, 1), 1.0 / scale);
+        copy(a, self.matrix.view_mut());
+        keep_upper(self.matrix.view_mut().transpose_mut());
+        let Some(scale) = self.matrix.normalise() else { return fill_with_nan([values, vectors]) };
+        let (mut triangles, stack) = (self.triangles.view_mut().get_mut(.., 1..), self.stack.get());
+        tridiag_in_place(self.matrix.view_mut(), triangles.as_mut(), Par::Seq, stack, Default::default());
+        self.band.decompose(self.matrix.view().transpose())?;
+        for (j, value) in values.iter_mut().enumerate() {
+            let (scaled, vector, _) = self.band.nth(j);
+            *value = T::nearest(scaled / scale);
+            self.vectors.column_mut(j).copy_from_slice(vector);
+        }
+        let reflectors =
+            Reflectors { vectors: self.matrix.view().get(1.., ..n - 1), triangles: triangles.as_ref() };
+        reflectors.multiply(Times::Q, self.vectors.view_mut().get_mut(1.., ..), site)?;
         for j in 0..n {
-            if leans_negative(self.vectors.view().col(j)) {
-                multiply(self.vectors.view_mut().subcols_mut(j, 1), -1.0);
+            if self.vectors.leans_negative(j) {
+                self.vectors.negate(j);
             }
         }
         copy(self.vectors.view(), result(vectors, n, n));

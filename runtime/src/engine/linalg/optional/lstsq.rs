@@ -2,9 +2,9 @@
 //! `f32` matrix is not lost in rounding.
 
 use super::batch::{Matrices, for_items, nanoseconds, zeros};
-use super::checked_svd::Factors;
-use super::qr::{Qr, Times};
-use super::svd::Svd;
+use super::qr::Qr;
+use super::reflectors::Times;
+use super::svd::{Factors, Svd};
 use super::triangular::{Triangle, substitute};
 use super::workspace::{Columns, Field, copy, fill_with_nan, multiply, result};
 use crate::element::with_type;
@@ -83,9 +83,9 @@ impl LeastSquares {
         self.qr.write_r(self.r.view_mut());
         if is_wide {
             self.divide_by_r(true, site)?;
-            self.qr.multiply(Times::Q, self.sides.view_mut(), site)?;
+            self.qr.reflectors().multiply(Times::Q, self.sides.view_mut(), site)?;
         } else {
-            self.qr.multiply(Times::QTransposed, self.sides.view_mut(), site)?;
+            self.qr.reflectors().multiply(Times::QTransposed, self.sides.view_mut(), site)?;
             self.divide_by_r(false, site)?;
         }
         multiply(self.sides.view_mut().get_mut(..n, ..), scale);
@@ -115,14 +115,14 @@ impl LeastSquares {
 }
 
 fn divide_by_factors(
-    Factors { u, s, v }: &Factors<MatRef<'_, f64>>,
+    Factors { u, s, v }: &Factors<'_, f64>,
     rcond: f64,
     sides: MatMut<'_, f64>,
     mut product: MatMut<'_, f64>,
 ) {
     matmul(product.as_mut(), Accum::Replace, u.transpose(), sides.as_ref(), 1.0, Par::Seq);
-    for (i, &value) in s.col(0).iter().enumerate() {
-        let weight = if value > rcond * s[(0, 0)] { 1.0 / value } else { 0.0 };
+    for (i, &value) in s.iter().enumerate() {
+        let weight = if value > rcond * s[0] { 1.0 / value } else { 0.0 };
         multiply(product.as_mut().subrows_mut(i, 1), weight);
     }
     matmul(sides, Accum::Replace, *v, product.as_ref(), 1.0, Par::Seq);

@@ -1,4 +1,5 @@
-//! The kernels of the feature `linalg`, most of which are built on `faer`.
+//! The kernels of the feature `linalg`, built on faer's reflectors, reductions, triangular solvers
+//! and matmuls.
 //!
 //! faer always runs on one thread. A batch is shared among ours, and so are the columns of a large
 //! matrix where they are independent.
@@ -7,19 +8,22 @@
 //! |---|---|
 //! | `batch` | Reads the matrices of a batch, and shares them among threads |
 //! | `workspace` | Matrices and stacks for faer in scratch memory, and copies to and from them |
-//! | `qr` | Householder's QR, and products with its reflectors |
-//! | `svd`, `eigh` | The singular value and symmetric eigenvalue decompositions |
-//! | `checked_svd` | Calls faer's SVD, and guards against its faults |
+//! | `reflectors`, `qr` | Products with Householder's reflectors, and the QR that makes them |
+//! | `svd`, `eigh` | Reduce a matrix to a band, and turn its vectors back |
+//! | `divide`, `merge`, `secular` | Decompose that band by divide and conquer |
 //! | `lstsq` | Least squares, by QR and, if the rank is in doubt, by SVD |
 //! | `triangular` | Triangular systems |
 //! | `determinant` | Determinants and cofactors, from the LU factors that `solve` uses |
 
 mod batch;
-mod checked_svd;
 mod determinant;
+mod divide;
 mod eigh;
 mod lstsq;
+mod merge;
 mod qr;
+mod reflectors;
+mod secular;
 mod svd;
 mod triangular;
 mod workspace;

@@ -3,24 +3,16 @@
 //! faer's own QR drops a column whose new part is under `16 * rows * EPSILON` of its length, which
 //! for a tall `f32` matrix is most of it. So the recursion is here, and faer supplies the reflectors.
 
-use super::batch::{Matrices, for_column_groups, for_items, nanoseconds, zeros};
-use super::workspace::{Columns, Field, Stack, copy, keep_upper, result};
+use super::batch::{Matrices, for_items, nanoseconds, zeros};
+use super::reflectors::{LEAF, Reflectors, Times, reflect, triangles_for};
+use super::workspace::{Columns, Field, copy, keep_upper, result};
 use crate::element::with_type;
 use crate::engine::array::chunks;
 use crate::engine::{Array, Out, Result, Site};
-use faer::dyn_stack::MemStack;
 use faer::linalg::householder;
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::{Accum, Conj, MatMut, MatRef, Par};
-use std::ops::Range;
-
-/// Up to this many reflectors are applied one by one, since a matmul would not fill its tiles.
-const LEAF: usize = 8;
-/// So are those of a matrix with up to this many elements, where a matmul's setup costs too much.
-const SMALL: usize = 48 * 48;
-/// The reflectors in a block. More make better matmuls, but leave more work to a single thread.
-const BLOCK: usize = 32;
+use faer::{Accum, MatMut, Par};
 
 /// `[q, r]` of each matrix, with as many columns in `q` as the shorter side has.
 pub fn qr<'o>(a: &Array<'_>, q: Out<'o>, r: Out<'o>, site: &Site) -> Result<[Array<'o>; 2]> {
@@ -37,43 +29,31 @@ pub fn qr<'o>(a: &Array<'_>, q: Out<'o>, r: Out<'o>, site: &Site) -> Result<[Arr
             copy(matrices.get(item), qr.matrix.view_mut());
             qr.factor(site)?;
             qr.write_r(result(r, k, n));
-            qr.write_q(basis.view_mut(), site)?;
+            qr.write_q(basis, site)?;
             copy(basis.view(), result(q, m, k));
             Ok(())
         })
     })
 }
 
-/// Which product with `q` is wanted.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Times {
-    Q,
-    QTransposed,
-}
-
 pub(super) struct Qr<T> {
     /// Once it is factored, `r` is on and above the diagonal, and the reflectors are below it.
     pub matrix: Columns<T>,
-    /// Side by side, a triangle `t` for each block `v` of reflectors, whose product is
-    /// `1 - v inv(t) v^T`.
     triangles: Columns<T>,
 }
 
 impl<T: Field> Qr<T> {
     pub fn new(rows: usize, columns: usize, site: &Site) -> Result<Self> {
-        let count = rows.min(columns);
-        let is_small = count <= LEAF || rows.saturating_mul(columns) <= SMALL;
-        let triangles = Columns::new(if is_small { 1 } else { BLOCK.min(count) }, count, site)?;
+        let triangles = triangles_for(rows, columns, site)?;
         Ok(Self { matrix: Columns::new(rows, columns, site)?, triangles })
     }
 
-    fn blocks(&self) -> impl DoubleEndedIterator<Item = Range<usize>> + use<T> {
-        let (size, count) = self.triangles.view().shape();
-        (0..count.div_ceil(size)).map(move |index| index * size..count.min((index + 1) * size))
+    pub fn reflectors(&self) -> Reflectors<'_, T> {
+        Reflectors { vectors: self.matrix.view(), triangles: self.triangles.view() }
     }
 
     pub fn factor(&mut self, site: &Site) -> Result<()> {
-        self.blocks().try_for_each(|block| {
+        self.reflectors().blocks().try_for_each(|block| {
             let rest = self.matrix.view_mut().get_mut(block.start.., block.start..);
             let (mut panel, right) = rest.split_at_col_mut(block.len());
             let mut triangle = self.triangles.view_mut().get_mut(..block.len(), block);
@@ -87,34 +67,13 @@ impl<T: Field> Qr<T> {
         keep_upper(r);
     }
 
-    fn write_q(&self, mut q: MatMut<'_, T>, site: &Site) -> Result<()> {
-        q.fill(T::default());
-        q.as_mut().diagonal_mut().fill(T::nearest(1.0));
+    fn write_q(&self, q: &mut Columns<T>, site: &Site) -> Result<()> {
+        q.set_identity();
         // The columns before a block are still zero on its rows.
-        self.blocks().rev().try_for_each(|block| {
-            self.reflect(block.clone(), Times::Q, q.as_mut().get_mut(.., block.start..), site)
+        self.reflectors().blocks().rev().try_for_each(|block| {
+            let columns = q.view_mut().get_mut(.., block.start..);
+            self.reflectors().multiply_by_block(block, Times::Q, columns, site)
         })
-    }
-
-    /// Multiplies `target` from the left by the square `q`, or by its transpose.
-    pub fn multiply(&self, times: Times, mut target: MatMut<'_, T>, site: &Site) -> Result<()> {
-        let step = |block| self.reflect(block, times, target.as_mut(), site);
-        match times {
-            Times::Q => self.blocks().rev().try_for_each(step),
-            Times::QTransposed => self.blocks().try_for_each(step),
-        }
-    }
-
-    fn reflect(
-        &self,
-        block: Range<usize>,
-        times: Times,
-        target: MatMut<'_, T>,
-        site: &Site,
-    ) -> Result<()> {
-        let reflectors = self.matrix.view().get(block.start.., block.clone());
-        let target = target.get_mut(block.start.., ..);
-        reflect(reflectors, self.triangles.view().get(..block.len(), block), times, target, site)
     }
 }
 
@@ -177,33 +136,3 @@ fn factor_panel<T: Field>(
     Ok(())
 }
 
-/// Multiplies `target` from the left by one block of reflectors.
-fn reflect<T: Field>(
-    reflectors: MatRef<'_, T>,
-    triangle: MatRef<'_, T>,
-    times: Times,
-    target: MatMut<'_, T>,
-    site: &Site,
-) -> Result<()> {
-    let (rows, count) = reflectors.shape();
-    let apply = match times {
-        Times::Q => householder::apply_block_householder_on_the_left_in_place_with_conj,
-        Times::QTransposed => {
-            householder::apply_block_householder_transpose_on_the_left_in_place_with_conj
-        }
-    };
-    if target.ncols() == 0 {
-        return Ok(());
-    }
-    for_column_groups(target, 2 * count, &|group| {
-        // faer applies one reflector to contiguous columns without working memory.
-        if count == 1 && group.row_stride() == 1 {
-            apply(reflectors, triangle, Conj::No, group, Par::Seq, MemStack::new(&mut []));
-            return Ok(());
-        }
-        let needed = householder::apply_block_householder_on_the_left_in_place_scratch::<T>;
-        let mut stack = Stack::new(needed(rows, count, group.ncols()), site)?;
-        apply(reflectors, triangle, Conj::No, group, Par::Seq, stack.get());
-        Ok(())
-    })
-}

@@ -59,7 +59,7 @@ pub(super) fn substitute<T: Field>(
         (false, false) => triangular_solve::solve_upper_triangular_in_place_with_conj,
         (false, true) => triangular_solve::solve_unit_upper_triangular_in_place_with_conj,
     };
-    for_column_groups(sides, a.nrows() / 2, &|group| {
+    for_column_groups(sides, a.nrows() / 2, &|_, group| {
         solve(a, faer::Conj::No, group, Par::Seq);
         Ok(())
     })

@@ -3,10 +3,10 @@
 use crate::engine::array::chunks;
 use crate::engine::cpu::{CACHE_LINE, Real};
 use crate::engine::memory::Scratch;
-use crate::engine::{Error, ErrorKind, Result, Site};
+use crate::engine::{Result, Site};
 use faer::dyn_stack::{MemStack, StackReq};
 use faer::traits::RealField;
-use faer::{ColRef, MatMut, MatRef};
+use faer::{MatMut, MatRef};
 use std::mem::MaybeUninit;
 
 /// The side of the squares in which a matrix is transposed. Their rows may all fall in one set of
@@ -48,6 +48,31 @@ impl<T: Field> Columns<T> {
         MatMut::from_column_major_slice_with_stride_mut(elements, *rows, *columns, *stride)
     }
 
+    pub fn column(&self, j: usize) -> &[T] {
+        &self.elements[j * self.stride..][..self.rows]
+    }
+
+    pub fn column_mut(&mut self, j: usize) -> &mut [T] {
+        &mut self.elements[j * self.stride..][..self.rows]
+    }
+
+    /// It must not be wide.
+    pub fn set_identity(&mut self) {
+        self.elements.fill(T::default());
+        (0..self.columns).for_each(|j| self.column_mut(j)[j] = T::nearest(1.0));
+    }
+
+    /// Whether the first of a column's elements of greatest magnitude is negative.
+    pub fn leans_negative(&self, j: usize) -> bool {
+        let greater = |best: T, &x: &T| if x.magnitude() > best.magnitude() { x } else { best };
+        self.column(j).iter().fold(T::default(), greater) < T::default()
+    }
+
+    /// It subtracts from 0, so that no element becomes a negative zero.
+    pub fn negate(&mut self, j: usize) {
+        self.column_mut(j).iter_mut().for_each(|x| *x = T::default() - *x);
+    }
+
     /// Multiplies by the power of two that brings the largest element near 1, so that no square
     /// overflows or vanishes. Gives that power, or `None` if an element is not finite.
     pub fn normalise(&mut self) -> Option<f64> {
@@ -67,9 +92,8 @@ impl<T: Field> Columns<T> {
             return None;
         }
         let largest = largest.iter().map(|x| x.widened()).fold(0.0, f64::max);
-        let most = if size_of::<T>() == 4 { 126 } else { 1022 };
-        let exponent = ((largest.to_bits() >> 52) as i64 - 1023).clamp(-most, most);
-        let scale = f64::from_bits(((1023 - exponent) as u64) << 52);
+        let least = if size_of::<T>() == 4 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+        let scale = 1.0 / power_of_two_below(largest.clamp(least, 1.0 / least));
         self.elements.iter_mut().for_each(|x| *x *= T::nearest(scale));
         Some(scale)
     }
@@ -138,10 +162,9 @@ pub(super) fn keep_upper<T: Field>(mut matrix: MatMut<'_, T>) {
     }
 }
 
-/// Whether the first of the elements of greatest magnitude is negative.
-pub(super) fn leans_negative<T: Field>(vector: ColRef<'_, T>) -> bool {
-    let greater = |best: T, &x: &T| if x.magnitude() > best.magnitude() { x } else { best };
-    vector.iter().fold(T::default(), greater) < T::default()
+/// The greatest power of two that is at most `x`, within the range where it has a reciprocal.
+pub(super) fn power_of_two_below(x: f64) -> f64 {
+    f64::from_bits((x.to_bits() >> 52).clamp(1, 2045) << 52)
 }
 
 pub(super) fn multiply<T: Field>(matrix: MatMut<'_, T>, factor: f64) {
@@ -154,9 +177,4 @@ pub(super) fn multiply<T: Field>(matrix: MatMut<'_, T>, factor: f64) {
 pub(super) fn fill_with_nan<T: Field, const N: usize>(results: [&mut [T]; N]) -> Result<()> {
     results.into_iter().for_each(|result| result.fill(T::nearest(f64::NAN)));
     Ok(())
-}
-
-#[cold]
-pub(super) fn no_convergence(site: &Site) -> Error {
-    Error::at(site, ErrorKind::Value, format_args!("did not converge"))
 }
