@@ -138,7 +138,15 @@ fn factors_are_orthogonal_and_multiply_back() -> Outcome {
     Ok(())
 }
 
-/// On these, faer's own SVD is wrong or does not converge.
+#[test]
+fn a_block_of_reflectors_may_have_any_width() -> Outcome {
+    for n in 1..=34 {
+        assert_small(double::decompositions(&random(260, n))?.as_slice(), 1e-13, n);
+    }
+    Ok(())
+}
+
+/// These need deflation of every kind. faer's own solvers get such matrices wrong.
 #[test]
 fn low_ranks_and_repeated_values_are_decomposed() -> Outcome {
     for n in [129, 150, 171] {

@@ -1,8 +1,8 @@
 //! A real signal of even length, transformed as a complex one of half the length: its even samples
 //! are the real parts, and its odd ones the imaginary parts.
 //!
-//! `realfft` does the same, but it overwrites its input, takes one row at a time, and separates the
-//! two halves without wide vectors. This is up to twice as quick.
+//! `realfft` does the same, but it takes one row at a time, and separates the two halves without wide
+//! vectors. This is up to twice as quick.
 
 use crate::engine::cpu::Real;
 use crate::engine::vectorized;
@@ -28,10 +28,11 @@ impl<T: Real + FftNum> Halved<T> {
     }
 
     /// Turns rows of the complex transform into rows of the real one, which are longer by one.
-    pub fn separate(&self, halves: &[Complex<T>], spectra: &mut [MaybeUninit<Complex<T>>]) {
+    pub fn separate(&self, halves: &[Complex<T>], spectra: &mut [MaybeUninit<T>]) {
         let (weights, half) = (&self.weights[..], self.weights.len() + 1);
         assert!(halves.len().is_multiple_of(half));
-        assert_eq!(halves.len() / half * (half + 1), spectra.len());
+        assert_eq!(halves.len() / half * (half + 1) * 2, spectra.len());
+        let (spectra, _) = spectra.as_chunks_mut::<2>();
         vectorized(
             #[inline(always)]
             |_| {
@@ -48,13 +49,15 @@ impl<T: Real + FftNum> Halved<T> {
 fn separate_row<T: Real + FftNum>(
     row: &[Complex<T>],
     weights: &[Complex<T>],
-    out: &mut [MaybeUninit<Complex<T>>],
+    out: &mut [[MaybeUninit<T>; 2]],
 ) {
     let (first, rest) = (row[0], &row[1..]);
-    out[0].write(Complex::new(first.re + first.im, T::default()));
-    out[row.len()].write(Complex::new(first.re - first.im, T::default()));
+    let parts = |re: T, im: T| [MaybeUninit::new(re), MaybeUninit::new(im)];
+    out[0] = parts(first.re + first.im, T::default());
+    out[row.len()] = parts(first.re - first.im, T::default());
     let pairs = rest.iter().zip(rest.iter().rev());
     for ((out, (own, opposite)), weight) in out[1..].iter_mut().zip(pairs).zip(weights) {
-        out.write(opposite.conj() + weight * (own - opposite.conj()));
+        let Complex { re, im } = opposite.conj() + weight * (own - opposite.conj());
+        *out = parts(re, im);
     }
 }

@@ -68,16 +68,13 @@ fn even_rfft<'o, T: Real + FftNum>(
         out,
         || plans::halved::<T>(n, site),
         |plan, groups| {
-            let mut scratch = complex_scratch(plan.complex.get_immutable_scratch_len(), site)?;
+            let mut scratch = complex_scratch(plan.complex.get_outofplace_scratch_len(), site)?;
             let mut halves = complex_scratch(longest / 2, site)?;
             for (from, to) in groups {
-                // SAFETY: a `Complex<T>` is laid out as two `T`s.
-                let (from, to) = unsafe {
-                    let pairs = std::slice::from_raw_parts(from.as_ptr().cast(), from.len() / 2);
-                    (pairs, std::slice::from_raw_parts_mut(to.as_mut_ptr().cast(), to.len() / 2))
-                };
-                let halves = &mut halves[..from.len()];
-                plan.complex.process_immutable_with_scratch(from, halves, &mut scratch);
+                // The plan overwrites its input, so it reads a copy, in the memory of the result.
+                let pairs = as_complex(filled(&mut to[..from.len()], from.iter().copied()));
+                let halves = &mut halves[..pairs.len()];
+                plan.complex.process_outofplace_with_scratch(pairs, halves, &mut scratch);
                 plan.separate(halves, to);
             }
             Ok(())

@@ -11,7 +11,6 @@ use crate::engine::{Array, Out, Result, Site};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatRef, Par};
 use std::array::from_fn;
-use std::hint::select_unpredictable;
 
 /// Each size up to this has an elimination of its own. A larger matrix would not fit the registers.
 const MOST_UNROLLED: usize = 4;
@@ -57,26 +56,34 @@ fn determinants<'o, const N: usize>(
     })
 }
 
-/// Elimination in registers. It swaps rows by selecting, since no branch could be predicted.
+/// Elimination in registers.
+#[allow(clippy::needless_range_loop)]
 fn unrolled<T: Field, const N: usize>(a: MatRef<'_, T>) -> Product {
+    assert_eq!(a.shape(), (N, N));
     let mut rows: [[f64; N]; N] = from_fn(|i| from_fn(|j| a[(i, j)].widened()));
-    let mut det = Product::ONE;
+    // Every loop runs to `N`, so that it is unrolled before anything is kept in memory.
     for j in 0..N {
-        for i in j + 1..N {
-            let (upper, lower) = (rows[j], rows[i]);
-            let swaps = lower[j].abs() > upper[j].abs();
-            // Negating one of two rows that are swapped keeps the determinant.
-            rows[j] = from_fn(|k| select_unpredictable(swaps, lower[k], upper[k]));
-            rows[i] = from_fn(|k| select_unpredictable(swaps, -upper[k], lower[k]));
+        for i in 0..N {
+            let swaps = i > j && rows[i][j].abs() > rows[j][j].abs();
+            for k in 0..N {
+                if i > j && k >= j {
+                    // Negating one of two rows that are swapped keeps the determinant.
+                    let (upper, lower) = (rows[j][k], rows[i][k]);
+                    rows[j][k] = if swaps { lower } else { upper };
+                    rows[i][k] = if swaps { -upper } else { lower };
+                }
+            }
         }
-        let top = rows[j];
-        for row in &mut rows[j + 1..] {
-            let factor = row[j] / if top[j] == 0.0 { 1.0 } else { top[j] };
-            (j + 1..N).for_each(|k| row[k] -= factor * top[k]);
+        for i in 0..N {
+            let factor = rows[i][j] / if rows[j][j] == 0.0 { 1.0 } else { rows[j][j] };
+            for k in 0..N {
+                if i > j && k > j {
+                    rows[i][k] -= factor * rows[j][k];
+                }
+            }
         }
-        det = det.times(top[j]);
     }
-    det
+    from_fn::<_, N, _>(|i| rows[i][i]).into_iter().fold(Product::ONE, Product::times)
 }
 
 /// The cofactors of each matrix, which are the gradient of its determinant even if it is singular.

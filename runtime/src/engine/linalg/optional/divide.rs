@@ -4,6 +4,7 @@
 //! in the fourth digit at a low rank, and its QR iteration can stall on repeated values. Neither
 //! vectorises its secular equation, which then takes half of a decomposition's time.
 
+use super::iterate::{MOST_ITERATED, iterate};
 use super::merge::{Blocks, Entry, Merge, Support, rotate};
 use super::secular::Poles;
 use super::workspace::{Columns, Field, power_of_two_below};
@@ -27,10 +28,13 @@ pub(super) struct Band<T> {
     /// Only singular values have these.
     left: Option<Columns<T>>,
     merge: Merge<T>,
+    /// The vectors of a block that is iterated on.
+    iterated: Scratch<[T; MOST_ITERATED]>,
 }
 
 impl<T: Field> Band<T> {
     pub fn new(poles: Poles, n: usize, site: &Site) -> Result<Self> {
+        let iterated = if poles == Poles::Eigenvalues { n.min(MOST_ITERATED) } else { 0 };
         Ok(Self {
             values: Scratch::zeroed(n, site)?,
             above: Scratch::zeroed(n, site)?,
@@ -38,6 +42,7 @@ impl<T: Field> Band<T> {
             right: Columns::new(n, n, site)?,
             left: (poles == Poles::SingularValues).then(|| Columns::new(n, n, site)).transpose()?,
             merge: Merge::new(poles, n, site)?,
+            iterated: Scratch::filled([T::default(); MOST_ITERATED], iterated, site)?,
         })
     }
 
@@ -49,7 +54,11 @@ impl<T: Field> Band<T> {
             self.above[i] = if i + 1 < n { a[(i, i + 1)].widened() } else { 0.0 };
         }
         self.left.iter_mut().chain([&mut self.right]).for_each(Columns::set_identity);
-        if self.left.is_some() { self.bidiagonal(0..n)? } else { self.tridiagonal(0..n)? }
+        if self.left.is_some() {
+            self.bidiagonal(0..n)?
+        } else {
+            self.tridiagonal(0..n)?
+        }
         let values = &*self.values;
         self.order.sort_unstable_by(|&i, &j| values[i].total_cmp(&values[j]));
         Ok(())
@@ -64,7 +73,7 @@ impl<T: Field> Band<T> {
     /// Without the element that joins its halves, and with that taken from the diagonal beside it,
     /// the matrix lacks only a product `z z^T`.
     fn tridiagonal(&mut self, rows: Range<usize>) -> Result<()> {
-        if rows.len() < 2 {
+        if rows.len() < 2 || (rows.len() <= MOST_ITERATED && self.try_iterating(rows.clone())) {
             return Ok(());
         }
         let (top, middle) = (rows.len() / 2, rows.start + rows.len() / 2);
@@ -75,7 +84,8 @@ impl<T: Field> Band<T> {
 
         let values = &mut self.values[rows.clone()];
         let unit = unit(values, joint);
-        let (right, weight) = (self.right.view_mut().get_mut(rows.clone(), rows), joint.abs() / unit);
+        let (right, weight) =
+            (self.right.view_mut().get_mut(rows.clone(), rows), joint.abs() / unit);
         let root = weight.sqrt();
         for (j, entry) in self.merge.entries[..values.len()].iter_mut().enumerate() {
             let (z, support) = match j < top {
@@ -88,6 +98,24 @@ impl<T: Field> Band<T> {
         self.merge.run(Blocks { right, left: None, top }, values)?;
         values.iter_mut().for_each(|value| *value *= unit);
         Ok(())
+    }
+
+    /// Decomposes a small tridiagonal block, or else leaves it as it was.
+    fn try_iterating(&mut self, rows: Range<usize>) -> bool {
+        let (n, mut band) = (rows.len(), [[0.0; MOST_ITERATED]; 2]);
+        band[0][..n].copy_from_slice(&self.values[rows.clone()]);
+        band[1][..n - 1].copy_from_slice(&self.above[rows.start..rows.end - 1]);
+        let unit = unit(&band[0][..n], 0.0).max(unit(&band[1][..n], 0.0));
+        band.iter_mut().flat_map(|numbers| &mut numbers[..n]).for_each(|x| *x /= unit);
+        let ([diagonal, above], vectors) = (&mut band, &mut self.iterated[..n]);
+        if !iterate(&mut diagonal[..n], &mut above[..n - 1], Merge::<T>::NEGLIGIBLE, vectors) {
+            return false;
+        }
+        for ((j, value), vector) in rows.clone().zip(diagonal).zip(vectors) {
+            self.values[j] = *value * unit;
+            self.right.column_mut(j)[rows.clone()].copy_from_slice(&vector[..n]);
+        }
+        true
     }
 
     /// Rows other than the matrix's last have one more column than their number, which ends up as the
@@ -123,7 +151,8 @@ impl<T: Field> Band<T> {
             self.merge.entries[..n].get_mut(j).into_iter().for_each(|slot| *slot = other);
         }
         let is_singular = zero.z.abs() < NEARLY_ZERO;
-        self.merge.entries[own] = Entry { z: if is_singular { NEARLY_ZERO } else { zero.z }, ..zero };
+        self.merge.entries[own] =
+            Entry { z: if is_singular { NEARLY_ZERO } else { zero.z }, ..zero };
         let left = self.left.as_mut().map(|left| left.view_mut().get_mut(rows.clone(), rows));
         self.merge.run(Blocks { right, left, top: own + 1 }, values)?;
         if is_singular {

@@ -48,7 +48,10 @@ impl<T: Field> Eigh<T> {
         Ok(Self {
             matrix: Columns::new(n, n, site)?,
             triangles: triangles_for(n, n, site)?,
-            stack: Stack::new(tridiag_in_place_scratch::<T>(n, Par::Seq, Default::default()), site)?,
+            stack: Stack::new(
+                tridiag_in_place_scratch::<T>(n, Par::Seq, Default::default()),
+                site,
+            )?,
             band: Band::new(Poles::Eigenvalues, n, site)?,
             vectors: Columns::new(n, n, site)?,
         })
@@ -65,15 +68,23 @@ impl<T: Field> Eigh<T> {
         keep_upper(self.matrix.view_mut().transpose_mut());
         let Some(scale) = self.matrix.normalise() else { return fill_with_nan([values, vectors]) };
         let (mut triangles, stack) = (self.triangles.view_mut().get_mut(.., 1..), self.stack.get());
-        tridiag_in_place(self.matrix.view_mut(), triangles.as_mut(), Par::Seq, stack, Default::default());
+        tridiag_in_place(
+            self.matrix.view_mut(),
+            triangles.as_mut(),
+            Par::Seq,
+            stack,
+            Default::default(),
+        );
         self.band.decompose(self.matrix.view().transpose())?;
         for (j, value) in values.iter_mut().enumerate() {
             let (scaled, vector, _) = self.band.nth(j);
             *value = T::nearest(scaled / scale);
             self.vectors.column_mut(j).copy_from_slice(vector);
         }
-        let reflectors =
-            Reflectors { vectors: self.matrix.view().get(1.., ..n - 1), triangles: triangles.as_ref() };
+        let reflectors = Reflectors {
+            vectors: self.matrix.view().get(1.., ..n - 1),
+            triangles: triangles.as_ref(),
+        };
         reflectors.multiply(Times::Q, self.vectors.view_mut().get_mut(1.., ..), site)?;
         for j in 0..n {
             if self.vectors.leans_negative(j) {

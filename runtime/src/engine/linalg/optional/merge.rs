@@ -76,7 +76,9 @@ impl<T: Field> Merge<T> {
         let (z, rest) = rest.split_at_mut(count);
         let spare = &mut rest[..count];
         let unzip = |kept: &[Entry], known: &mut [f64], z: &mut [f64]| {
-            kept.iter().enumerate().for_each(|(i, entry)| (known[i], z[i]) = (entry.value, entry.z));
+            kept.iter()
+                .enumerate()
+                .for_each(|(i, entry)| (known[i], z[i]) = (entry.value, entry.z));
         };
         unzip(kept, known, z);
         let tolerance = (Self::NEGLIGIBLE / 16.0).max(2.0 * f64::EPSILON);
@@ -98,7 +100,8 @@ impl<T: Field> Merge<T> {
                 column.iter_mut().zip(&*spare).for_each(|(y, x)| *y = T::nearest(x * scale));
             }
             for (j, entry) in entries.iter().enumerate() {
-                self.gathered.column_mut(j)[..rows].copy_from_slice(column(&mut block, entry.column));
+                self.gathered.column_mut(j)[..rows]
+                    .copy_from_slice(column(&mut block, entry.column));
             }
             for j in count..n {
                 column(&mut block, j).copy_from_slice(&self.gathered.column_mut(j)[..rows]);

@@ -11,6 +11,7 @@
 //! | `reflectors`, `qr` | Products with Householder's reflectors, and the QR that makes them |
 //! | `svd`, `eigh` | Reduce a matrix to a band, and turn its vectors back |
 //! | `divide`, `merge`, `secular` | Decompose that band by divide and conquer |
+//! | `iterate` | QR iteration, for the small blocks of a tridiagonal matrix |
 //! | `lstsq` | Least squares, by QR and, if the rank is in doubt, by SVD |
 //! | `triangular` | Triangular systems |
 //! | `determinant` | Determinants and cofactors, from the LU factors that `solve` uses |
@@ -19,6 +20,7 @@ mod batch;
 mod determinant;
 mod divide;
 mod eigh;
+mod iterate;
 mod lstsq;
 mod merge;
 mod qr;

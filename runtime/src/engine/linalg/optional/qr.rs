@@ -90,7 +90,8 @@ fn factor_panel<T: Field>(
         triangle[(0, 0)] = householder::make_householder_in_place(&mut head[0], tail).tau;
         return Ok(());
     }
-    let part = if width <= LEAF { 1 } else { (width / 2).next_multiple_of(LEAF) };
+    // The parts are single columns, or else two halves.
+    let part = if width <= LEAF { 1 } else { width.div_ceil(2).next_multiple_of(LEAF) };
     for own in chunks(0..width, part) {
         let rest = panel.as_mut().get_mut(own.start.., own.start..);
         let (mut left, right) = rest.split_at_col_mut(own.len());
@@ -135,4 +136,3 @@ fn factor_panel<T: Field>(
     }
     Ok(())
 }
-

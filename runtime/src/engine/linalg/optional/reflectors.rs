@@ -33,7 +33,11 @@ pub(super) struct Reflectors<'a, T> {
 }
 
 /// The memory for the triangles of a matrix's reflectors. Its rows are the size of a block.
-pub(super) fn triangles_for<T: Field>(rows: usize, columns: usize, site: &Site) -> Result<Columns<T>> {
+pub(super) fn triangles_for<T: Field>(
+    rows: usize,
+    columns: usize,
+    site: &Site,
+) -> Result<Columns<T>> {
     let count = rows.min(columns);
     let block = if rows.saturating_mul(columns) <= SMALL { SMALL_BLOCK } else { BLOCK };
     Columns::new(if count <= LEAF { 1 } else { block.min(count) }, count, site)

@@ -122,8 +122,11 @@ impl Equation<'_> {
             // Mirroring a root that lies before its origin makes its offset positive.
             let (side, distance) = (root.offset.signum(), root.offset.abs());
             *if side * residual < 0.0 { &mut near } else { &mut far } = distance;
-            let (own_slope, other_slope) =
-                if root.origin == before { (left_slope, right_slope) } else { (right_slope, left_slope) };
+            let (own_slope, other_slope) = if root.origin == before {
+                (left_slope, right_slope)
+            } else {
+                (right_slope, left_slope)
+            };
             let other = if is_last { -width } else { width };
             let fitted = fit(distance, side * residual, [own_slope, other_slope], other);
             if (fitted - distance).abs() <= 2.0 * f64::EPSILON * distance {

@@ -71,7 +71,10 @@ impl<T: Field> Svd<T> {
             qr,
             matrix: Columns::new(m, n, site)?,
             triangles: [triangles_for(m, n, site)?, triangles_for(m, n, site)?],
-            stack: Stack::new(bidiag_in_place_scratch::<T>(m, n, Par::Seq, Default::default()), site)?,
+            stack: Stack::new(
+                bidiag_in_place_scratch::<T>(m, n, Par::Seq, Default::default()),
+                site,
+            )?,
             band: Band::new(Poles::SingularValues, n, site)?,
             long_vectors: Columns::new(long, n, site)?,
             values: Scratch::zeroed(n, site)?,
@@ -109,7 +112,14 @@ impl<T: Field> Svd<T> {
         let ((m, n), [left, right]) = (self.matrix.view().shape(), &mut self.triangles);
         let (mut right, stack) = (right.view_mut().get_mut(.., 1..), self.stack.get());
         let matrix = self.matrix.view_mut();
-        bidiag_in_place(matrix, left.view_mut(), right.as_mut(), Par::Seq, stack, Default::default());
+        bidiag_in_place(
+            matrix,
+            left.view_mut(),
+            right.as_mut(),
+            Par::Seq,
+            stack,
+            Default::default(),
+        );
         self.band.decompose(self.matrix.view())?;
         for (j, value) in self.values.iter_mut().enumerate() {
             let (scaled, short, long) = self.band.nth(n - 1 - j);
