@@ -78,6 +78,17 @@ add("set_shape(x, shape(x))", "x", "x")
 add('{ require(p > 0.0, "signs"); true }', "(p > 0).all()", "(p > 0).all()", name="require")
 add("stop_gradient(x)", "x", "x.detach()")
 add("grad(sum(tanh(x) * y), x)", None, "torch.func.grad(lambda x: (x.tanh() * y).sum())(x)")
+add("jvp(tanh(x) * y, x, p)", None, "torch.func.jvp(lambda x: x.tanh() * y, (x,), (p,))[1]")
+add(
+    "jacobian(tanh(matmul(points, normal)), normal)",
+    None,
+    "torch.func.jacfwd(lambda normal: (points @ normal).tanh())(normal)",
+)
+add(
+    "hessian(sum(tanh(matmul(points, normal))), normal)",
+    None,
+    "torch.func.hessian(lambda normal: (points @ normal).tanh().sum())(normal)",
+)
 
 # `zeros` is written out, where the peers' own would only reserve pages.
 create("zeros(shape(x))", "np.full(x.shape, 0, np.float32)", "torch.zeros(x.shape)")
@@ -211,7 +222,7 @@ def linalg(shapewise: str, variant: str, peers: str | None = None, types: str = 
     add(shapewise, f"np.linalg.{text}", f"torch.linalg.{text}", name=name, types=types, strided=False)
 
 
-for matrices in "x", "rows", "tiny", "large":
+for matrices in "x", "rows", "tiny", "matrix":
     linalg(f"qr({matrices})", matrices)
     linalg(f"svd({matrices})", matrices, f"svd({matrices}, full_matrices=False)")
 for matrices in "square_", "tiny", "definite":
@@ -220,9 +231,9 @@ for matrices in "square_", "tiny", "definite":
     linalg(f"slogdet({matrices})", matrices)
 linalg("det(tiny)", "tiny")
 linalg("det(square_ / len(square_[0]) as f64)", "square_", "det(square_ / B)", types="f64")
-for system, variant in ("rows, targets", "rows"), ("definite, large", "definite"):
+for system, variant in ("rows, targets", "rows"), ("definite, matrix", "definite"):
     linalg(f"lstsq({system})", variant, f"lstsq({system})[0]")
-for a, b in ("square_", "x"), ("definite", "large"):
+for a, b in ("square_", "x"), ("definite", "matrix"):
     theirs = f"torch.linalg.solve_triangular({a}, {b}, upper=True)"
     add(
         f"solve_triangular({a}, {b})", None, theirs, name=f"solve_triangular {a}", types=FLOATS, strided=False

@@ -1,5 +1,6 @@
 """The feature `fft`."""
 import scipy.signal
+
 from harness import *
 
 FFT = np.fft

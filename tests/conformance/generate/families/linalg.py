@@ -1,5 +1,6 @@
 """The feature `linalg`."""
 import scipy.linalg
+
 from harness import *
 
 LA, TLA = np.linalg, torch.linalg
@@ -51,7 +52,9 @@ def symmetric(rng, shape, sizes):
 
 
 def cofactors(a):
-    minor = lambda i, j: LA.det(np.delete(np.delete(a, i, 0), j, 1))
+    def minor(i, j):
+        return LA.det(np.delete(np.delete(a, i, 0), j, 1))
+
     return np.array([[(-1) ** (i + j) * minor(i, j) for j in range(len(a))] for i in range(len(a))]).reshape(a.shape)
 
 

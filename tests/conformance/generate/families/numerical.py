@@ -2,8 +2,9 @@
 import einops
 import jax
 import jax.numpy as jnp
-from harness import *
 from scipy import special
+
+from harness import *
 
 jax.config.update("jax_enable_x64", True)
 
