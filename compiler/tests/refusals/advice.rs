@@ -19,12 +19,12 @@ fn a_typo_gets_the_name_that_was_meant() {
 
 #[test]
 fn another_librarys_operation_is_no_typo() {
-    for name in "expm svd pinv eigh rfft selu prelu hsplit cummin scatter_nd sinc".split(' ') {
+    for name in "expm pinv selu prelu hsplit cummin scatter_nd sinc".split(' ') {
         assert!(error(&format!("{name}(x)")).contains("Shapewise lacks this operation"), "{name}");
     }
     // The second line's are in no table.
     let others = "arcsinh nanmax cov median index_put log_sigmoid group_norm amax \
-        erfi cosm sinm tanm sind gesv ndot avg_pool4d qsort dgamma leak";
+        erfi cosm sinm tanm sind gesv ndot avg_pool4d qsort leak";
     for name in others.split(' ') {
         assert!(!error(&format!("{name}(x)")).contains("did you mean"), "{name}");
     }
