@@ -2,21 +2,29 @@
 
 #[cfg(feature = "half")]
 use half::{bf16, f16};
-use std::fmt::{Debug, Display};
+use ndarray::{ArrayView, Dimension};
+use std::fmt::{self, Debug, Display, Formatter};
 use std::hash::Hash;
 use std::ops::{Add, Div, Mul, Neg, Sub};
+
+/// A type that a tensor can be stored in: an [`Element`], or one of the quantised types.
+#[diagnostic::on_unimplemented(
+    message = "a tensor cannot hold `{Self}`",
+    note = "the element types are f32, f64, f16, bf16, i8 to i64, u8 to u64 and bool"
+)]
+pub trait Storage:
+    sealed::Sealed + Copy + Default + PartialEq + Debug + Send + Sync + 'static
+{
+    #[doc(hidden)]
+    const DTYPE: DType;
+}
 
 /// A type that a tensor can hold: a float, an integer of up to 64 bits, or `bool`.
 #[diagnostic::on_unimplemented(
     message = "a tensor cannot hold `{Self}`",
     note = "the element types are f32, f64, f16, bf16, i8 to i64, u8 to u64 and bool"
 )]
-pub trait Element:
-    sealed::Sealed + Copy + Default + PartialOrd + Debug + Display + Send + Sync + 'static
-{
-    #[doc(hidden)]
-    const DTYPE: DType;
-}
+pub trait Element: Storage + PartialOrd + Display {}
 
 /// The element types that arithmetic works on: a [`Float`] or an [`Integer`].
 ///
@@ -51,6 +59,13 @@ pub trait Integer: Number + Ord + Hash + Into<i128> {}
 )]
 pub trait AnyFloat: Element {}
 
+/// The types in which a layer that computes in `f32` can store its weights.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `Weight`",
+    note = "the `Weight` types are f32, f16, bf16, q8 and q4"
+)]
+pub trait Weight: Storage {}
+
 macro_rules! bounds {
     ($($bound:ident: $($ty:ty)*;)*) => {$($(
         #[diagnostic::do_not_recommend]
@@ -63,17 +78,97 @@ bounds! {
     Float: f32 f64;
     Integer: i8 i16 i32 i64 u8 u16 u32 u64;
     AnyFloat: f32 f64;
+    Weight: f32;
 }
 
 #[cfg(feature = "half")]
 bounds! {
     AnyFloat: f16 bf16;
+    Weight: f16 bf16 q8 q4;
+}
+
+/// The elements of a quantised tensor's last axis that share one scale.
+pub(crate) const BLOCK: usize = 32;
+
+macro_rules! quantised {
+    ($($(#[$doc:meta])* $name:ident $variant:ident)*) => {$(
+        $(#[$doc])*
+        ///
+        /// It is only the name of a storage type, as in `Tensor<q8, shape![4, 64]>`. No single
+        /// element has it, so such a tensor has a shape, but cannot be indexed from Rust.
+        #[cfg(feature = "half")]
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[repr(transparent)]
+        pub struct $name {
+            /// Two bytes of a block.
+            word: u16,
+        }
+
+        #[cfg(feature = "half")]
+        impl sealed::Sealed for $name {
+            type Word = u16;
+
+            fn show<D: Dimension>(_: ArrayView<'_, Self, D>, f: &mut Formatter<'_>) -> fmt::Result {
+                f.write_str("..")
+            }
+        }
+
+        #[cfg(feature = "half")]
+        impl Storage for $name {
+            const DTYPE: DType = DType::$variant;
+        }
+    )*};
+}
+
+quantised! {
+    /// Weights of 8 bits, in blocks of 32 with one `f16` scale. This is GGUF's Q8_0.
+    q8 Q8
+    /// Weights of 4 bits, in blocks of 32 with one `f16` scale. This is GGUF's Q4_0.
+    q4 Q4
+}
+
+// An array of a quantised type holds its blocks as 16-bit words, so that every kernel which only
+// moves whole rows works on it. Its last axis counts those words, and is its *stored* size.
+impl DType {
+    /// Whether it is `q8` or `q4`.
+    #[inline]
+    pub(crate) const fn is_quantised(self) -> bool {
+        matches!(self, Self::Q8 | Self::Q4)
+    }
+
+    /// The bytes that [`BLOCK`] elements take.
+    #[inline]
+    pub(crate) const fn block_bytes(self) -> usize {
+        match self {
+            Self::Q8 => 2 + BLOCK,
+            Self::Q4 => 2 + BLOCK / 2,
+            _ => self.width() * BLOCK,
+        }
+    }
+
+    /// The stored size of a last axis of so many elements, which must be whole blocks.
+    #[inline]
+    pub(crate) const fn stored_size(self, size: usize) -> usize {
+        if self.is_quantised() { size / BLOCK * (self.block_bytes() / 2) } else { size }
+    }
+
+    /// The inverse of [`stored_size`](Self::stored_size).
+    #[inline]
+    pub(crate) const fn logical_size(self, stored: usize) -> usize {
+        if self.is_quantised() { stored / (self.block_bytes() / 2) * BLOCK } else { stored }
+    }
 }
 
 mod sealed {
-    pub trait Sealed {
+    use super::{ArrayView, Dimension, Formatter, fmt};
+
+    pub trait Sealed: Sized {
         /// The unsigned integer that is as wide.
         type Word: crate::engine::Word;
+
+        /// Prints the rows of a tensor for `Debug`.
+        fn show<D: Dimension>(rows: ArrayView<'_, Self, D>, f: &mut Formatter<'_>) -> fmt::Result;
     }
 }
 
@@ -83,22 +178,27 @@ macro_rules! elements {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[allow(missing_docs)]
         pub enum DType {
-            $($variant),*
+            $($variant,)*
+            Q8,
+            Q4,
         }
 
         impl DType {
-            /// The bytes in one element, which is also its alignment.
+            /// The bytes in one element, or in one word of a block. It is also the alignment.
             #[inline]
             pub const fn width(self) -> usize {
                 match self {
-                    $(Self::$variant => size_of::<$word>()),*
+                    $(Self::$variant => size_of::<$word>(),)*
+                    Self::Q8 | Self::Q4 => size_of::<u16>(),
                 }
             }
 
             /// The name of the Rust type.
             pub const fn name(self) -> &'static str {
                 match self {
-                    $(Self::$variant => stringify!($ty)),*
+                    $(Self::$variant => stringify!($ty),)*
+                    Self::Q8 => "q8",
+                    Self::Q4 => "q4",
                 }
             }
         }
@@ -107,11 +207,21 @@ macro_rules! elements {
             $(#[$gate])?
             impl sealed::Sealed for $ty {
                 type Word = $word;
+
+                fn show<D: Dimension>(rows: ArrayView<'_, Self, D>, f: &mut Formatter<'_>) -> fmt::Result {
+                    // `dbg!` asks for `{:#?}`, which to ndarray means every element of a model.
+                    match f.precision() {
+                        Some(digits) => write!(f, "{rows:.digits$}"),
+                        None => write!(f, "{rows}"),
+                    }
+                }
             }
             $(#[$gate])?
-            impl Element for $ty {
+            impl Storage for $ty {
                 const DTYPE: DType = DType::$variant;
             }
+            $(#[$gate])?
+            impl Element for $ty {}
         )*
     };
 }
@@ -127,7 +237,7 @@ elements!(
 /// Whether the type `$T` is of a [`DType`]. The branch that this rules out is never compiled.
 macro_rules! is_type {
     ($T:ty, $variant:ident) => {
-        const { matches!(<$T as $crate::Element>::DTYPE, $crate::element::DType::$variant) }
+        const { matches!(<$T as $crate::Storage>::DTYPE, $crate::element::DType::$variant) }
     };
 }
 pub(crate) use is_type;

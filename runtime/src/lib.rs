@@ -26,7 +26,9 @@ pub use datasets::{Bytes, Compression, Dataset, Example, TfRecordWriter};
 #[cfg(feature = "profile")]
 pub use debug::profile::{Profile, ProfileRow, profile};
 pub use dims::{Dim, Dyn, Static};
-pub use element::{AnyFloat, Element, Float, Integer, Number};
+pub use element::{AnyFloat, Element, Float, Integer, Number, Storage, Weight};
+#[cfg(feature = "half")]
+pub use element::{q4, q8};
 pub use engine::memory::{
     allocation_limit, kept_memory, release_memory, set_allocation_limit, set_kept_memory_limit,
 };
@@ -87,11 +89,13 @@ macro_rules! explain {
 /// What most programs need: `use shapewise::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        AnyFloat, Dim, Dyn, Float, Integer, Number, Tensor, Tree, dim, explain, graph, shape,
+        AnyFloat, Dim, Dyn, Float, Integer, Number, Tensor, Tree, Weight, dim, explain, graph, shape,
         tensor,
     };
     #[cfg(feature = "datasets")]
     pub use crate::{Bytes, Compression, Dataset, Example, TfRecordWriter};
+    #[cfg(feature = "half")]
+    pub use crate::{q4, q8};
     #[doc(no_inline)]
     pub use typenum::consts::*;
 }

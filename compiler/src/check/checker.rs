@@ -9,7 +9,7 @@ use super::values::value::Val;
 use super::variables::scope::Scope;
 use crate::diagnostic::{Diagnostic, Loc};
 use crate::ir::{Graph, Node, Region, Site, Value};
-use crate::parse::ast::Name;
+use crate::parse::ast::{self, Name};
 use crate::size::{Facts, Size, Symbol, SymbolKind};
 use proc_macro2::Span;
 use std::collections::HashMap;
@@ -238,7 +238,12 @@ impl Program {
                 self.structure(*id).name.to_string()
             }
             Ty::Struct(id, arguments) => {
-                let arguments = arguments.iter().map(|argument| match argument {
+                let is_default = |(argument, generic): &(&Ty, &ast::Generic)| {
+                    generic.default.is_some_and(|dtype| **argument == Ty::Element(Element::Known(dtype)))
+                };
+                let pairs = arguments.iter().zip(&self.structure(*id).generics);
+                let shown = (arguments.len() - pairs.rev().take_while(is_default).count()).max(1);
+                let arguments = arguments[..shown].iter().map(|argument| match argument {
                     Ty::Size(size) => self.show_size(size),
                     tree => self.show_type(tree),
                 });

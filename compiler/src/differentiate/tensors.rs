@@ -29,6 +29,13 @@ impl<'g> Backward<'_, 'g> {
                 self.give(x, || g.reverse(axis).update(op.clone(), &[]).reverse(axis))
             }
             Op::Contract { batch, summed } => self.contract([x, inputs[1], g], batch, summed),
+            // The gradient passes straight through the rounding of `x`.
+            Op::Routine(Routine::Linear) => {
+                let (w, rows) = (inputs[1], g.rank() - 1);
+                self.give(x, || g.contract(w.cast(DType::F32), 0, 1));
+                let rounded = || x.with_value(x.cast(DType::BF16).cast(DType::F32));
+                self.give(w, || g.move_axis(rows, 0).contract(rounded(), 0, rows));
+            }
             Op::Convolve(ref convolution) => self.convolve(convolution, [x, inputs[1], g]),
             Op::Concat(axis) => {
                 let mut start = Size::from(0);

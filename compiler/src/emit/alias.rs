@@ -1,7 +1,7 @@
 //! The Rust alias for a graph's `type`.
 
 use super::items::Emitter;
-use super::structure::generics;
+use super::structure::{generics, with_defaults};
 use super::types::{Names, owned};
 use crate::check::ItemId;
 use crate::parse::ast::Header;
@@ -16,7 +16,7 @@ impl Emitter<'_> {
             Ok(definition) => {
                 let names = Names::as_declared(self.program, &definition.names);
                 let ty = owned(self.program, &definition.ty, &mut &names);
-                (self.tokens(&generics(&alias.generics).1), self.tokens(&ty))
+                (self.tokens(&with_defaults(&generics(&alias.generics).1, &alias.generics)), self.tokens(&ty))
             }
             Err(_) => (TokenStream::new(), self.unknown.clone()),
         };

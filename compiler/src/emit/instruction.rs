@@ -4,7 +4,7 @@ use super::body::Body;
 use super::kernel;
 use super::text::{self, joined};
 use crate::ir::{
-    Convolution, Convolved, Instruction, Kernel, Op, Piece, Requirement, Results, Routine, Storage,
+    BLOCK, Convolution, Convolved, Instruction, Kernel, Op, Piece, Requirement, Results, Routine, Storage,
     Term, Type, TypeArgument, Value,
 };
 use crate::plan::{InPlace, LastUses};
@@ -43,7 +43,10 @@ impl Body<'_, '_> {
                 self.call(*callee, joined(sizes.iter().map(text::size)), instruction)
             }
             Op::Measure(symbol, axis) => {
-                self.line(format!("let s{} = {}.extent({axis})", symbol.id, self.name(inputs[0])))
+                let x = self.graph.node(inputs[0]);
+                let words = x.dtype().block_words().filter(|_| axis + 1 == x.rank());
+                let logical = words.map(|words| format!("/ {words} * {BLOCK}")).unwrap_or_default();
+                self.line(format!("let s{} = {}.extent({axis}) {logical}", symbol.id, self.name(x.value)))
             }
             Op::Read(symbol) => {
                 self.line(format!("let s{}: i64 = {}", symbol.id, self.name(inputs[0])))
@@ -130,7 +133,7 @@ impl Body<'_, '_> {
     fn computed(&mut self, op: &Op, inputs: &[Value], output: Value) -> String {
         let node = self.graph.node(output);
         let arrays: Vec<_> = inputs.iter().map(|&input| self.array(input)).collect();
-        let (all, shape) = (joined(&arrays), text::shape(&node.shape()));
+        let (all, shape) = (joined(&arrays), text::shape(&node.ty().stored_shape()));
         let is_packed = inputs.iter().any(|input| self.packed.contains(input));
         let mut filled = |function: &str, arguments: String| {
             let out = self.out(output);
@@ -151,7 +154,14 @@ impl Body<'_, '_> {
             Op::Contract { .. } if is_packed => {
                 filled("matmul_prepacked", format!("{}, &v{},", arrays[0], inputs[1].0))
             }
-            Op::Contract { batch, summed } => filled("matmul", format!("{all} {batch}, {summed},")),
+            Op::Contract { batch, summed } => {
+                let types = [0, 1].map(|at| node.graph.node(inputs[at]).dtype());
+                let function = match types.iter().position(|&dtype| dtype != node.dtype()) {
+                    Some(at) => format!("matmul_widening::<{}, {}>", text::element(types[at]), at == 0),
+                    None => "matmul".into(),
+                };
+                filled(&function, format!("{all} {batch}, {summed},"))
+            }
             Op::Iota => format!("rt::iota({})", self.out(output)),
             Op::Scan(axis) => filled("scan", format!("{all} {axis},")),
             Op::Concat(axis) => format!("rt::concat(&[{all}], {axis}, {})", self.out(output)),
@@ -206,10 +216,13 @@ impl Body<'_, '_> {
             TypeArgument::OutputCount => outputs.len().to_string(),
         }));
         let (arrays, scalars) = inputs.split_at(call.first_scalar.min(inputs.len()));
-        let mut arguments = joined(arrays.iter().map(|&input| self.array(input)));
+        let listed = |items: String| if call.takes_lists { format!("[{items}],") } else { items };
+        let (first, others) = arrays.split_at(arrays.len().min(1));
+        let [first, others] = [first, others].map(|part| joined(part.iter().map(|&x| self.array(x))));
+        let mut arguments = first + &listed(others);
         arguments += &(self.names(scalars) + &joined(routine.attributes()));
         if call.results == Results::SizedByCaller {
-            arguments += &joined(outputs.iter().map(|&output| self.out(output)));
+            arguments += &listed(joined(outputs.iter().map(|&output| self.out(output))));
         }
         let value = self.fallible(format!("rt::{}::<{types}>", call.function), arguments);
         if outputs.len() == 1 && !call.types.contains(&TypeArgument::OutputCount) {

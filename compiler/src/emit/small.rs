@@ -7,13 +7,10 @@ use super::body::Body;
 use super::kernel::arithmetic;
 use super::profile::{self, is_step};
 use super::text::{self, joined};
-use crate::ir::{Instruction, Node, Op, Routine, Source, Storage, Value, static_len};
+use crate::ir::{Instruction, MAX_SMALL_OPERAND, Node, Op, Routine, Source, Storage, Value, static_len};
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
-/// The largest operand. Past it the unrolled code is slow to compile, and a call into the engine is
-/// cheap beside the work.
-const MAX_OPERAND: i64 = 4096;
 /// A longer run would be slow to compile.
 const MAX_RUN: usize = 48;
 
@@ -68,7 +65,7 @@ impl Body<'_, '_> {
         {
             if self.run.borrowed.insert(input.value) {
                 let (id, len) =
-                    (input.value.0, static_len(&input.shape(), MAX_OPERAND).expect("bounded"));
+                    (input.value.0, static_len(&input.shape(), MAX_SMALL_OPERAND).expect("bounded"));
                 let (element, name) = (text::element(input.dtype()), self.name(input.value));
                 let function = format!("rt::small::borrow::<{element}, {len}>");
                 let elements = self.fallible(function, format!("&{name}, &mut d{id},"));
@@ -94,7 +91,7 @@ impl Body<'_, '_> {
         let (name, element) = (self.name(output.value), text::element(output.dtype()));
         let is_bounded = |input: &Node| {
             input.ty().dtype().is_some()
-                && static_len(&input.shape(), MAX_OPERAND).is_some_and(|len| len > 0)
+                && static_len(&input.shape(), MAX_SMALL_OPERAND).is_some_and(|len| len > 0)
         };
         let value = match op {
             Op::View(view) => self.part(inputs[0], view, output),

@@ -1,7 +1,7 @@
 //! The Rust struct for a graph struct.
 
 use super::items::Emitter;
-use super::text::joined;
+use super::text::{element, joined};
 use super::types::{Names, identifier, owned};
 use crate::check::{ItemId, ListKind, Ty};
 use crate::ir::Role;
@@ -38,6 +38,7 @@ impl Emitter<'_> {
             keys.extend(quote!(#name: #key #mode #packed,));
         }
         let (generics, arguments) = generics(&structure.generics);
+        let with_defaults = self.tokens(&with_defaults(&generics, &structure.generics));
         let is_spelled = |name: &&str| {
             spelled
                 .split(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'))
@@ -70,7 +71,7 @@ impl Emitter<'_> {
             #attributes
             #[derive(#(#missing),*)]
             #[allow(dead_code, clippy::pub_underscore_fields, clippy::type_complexity)]
-            #visibility struct #name<#generics> { #fields }
+            #visibility struct #name<#with_defaults> { #fields }
             #engine::tree! { impl[#generics] #name[#arguments] { #keys } }
         }
     }
@@ -100,4 +101,12 @@ pub(super) fn generics(generics: &[ast::Generic]) -> (String, String) {
         joined(names.clone().zip(bounds).map(|(name, bound)| format!("{name}: {bound}"))),
         joined(names),
     )
+}
+
+/// Either of those lists, with the default of each generic that has one.
+pub(super) fn with_defaults(list: &str, generics: &[ast::Generic]) -> String {
+    joined(list.split_terminator(',').zip(generics).map(|(declared, generic)| match generic.default {
+        Some(dtype) => format!("{declared} = {}", element(dtype)),
+        None => declared.into(),
+    }))
 }

@@ -4,7 +4,7 @@ use super::module::Written;
 use super::text::{self, joined};
 use crate::check::{Export, Instance, ListKind, Program, Ty, Variant, untrusted};
 use crate::ir::{Storage, Type, small_len, static_shape};
-use crate::parse::ast::Field;
+use crate::parse::ast::{Bound, Field};
 use crate::size::Size;
 use std::fmt::Write;
 
@@ -138,7 +138,7 @@ impl<'a> Wrapper<'a> {
             Ty::Tensor { shape, .. } if static_shape(shape).is_none() => {
                 format!("rt::Input::array({value})")
             }
-            Ty::Tensor { shape, .. } => match (small_len(shape), text::numbers(shape)) {
+            Ty::Tensor { dtype, shape, .. } => match (small_len(shape).filter(|_| !dtype.is_quantised()), text::numbers(shape)) {
                 (Some(len), sizes) => {
                     let _ = write!(
                         self.before,
@@ -232,9 +232,10 @@ impl<'a> Wrapper<'a> {
             && static_shape(shape).is_some()
         {
             // A small tensor is quicker to copy in and out than to lend. One whose shape is a type
-            // parameter is no `Input` here.
+            // parameter is no `Input` here, and one of any `Weight` has no slice.
             if small_len(shape).is_some()
                 && self.export.declared.packs.is_empty()
+                && self.export.declared.variables.iter().all(|(_, bound)| *bound != Bound::Weight)
                 && self.results.last().is_some_and(|(_, ty)| Storage::of(ty).is_on_stack())
             {
                 self.pass(&format!("&*{value}"), name, ty);

@@ -105,7 +105,7 @@ impl<'a> Tally<'a> {
 
     fn bytes(&self, value: Value) -> Size {
         let node = self.graph.node(value);
-        Size::product(&*node.shape()) * node.dtype().width()
+        Size::product(&node.ty().stored_shape()) * node.dtype().width()
     }
 }
 

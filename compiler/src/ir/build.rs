@@ -19,6 +19,7 @@ struct State {
     open: Vec<Region>,
     site: Rc<Site>,
     highest_rank: usize,
+    has_quantised: bool,
 }
 
 struct Definition {
@@ -56,10 +57,16 @@ impl Graph {
         values.iter().map(|&value| self.node(value)).collect()
     }
 
+    /// Whether any value so far has a quantised type.
+    pub fn has_quantised(&self) -> bool {
+        self.0.borrow().has_quantised
+    }
+
     /// A value that the caller will make a parameter or an output.
     pub fn declare(&self, ty: Type) -> Node<'_> {
-        let State { values, highest_rank, site, .. } = &mut *self.0.borrow_mut();
+        let State { values, highest_rank, has_quantised, site, .. } = &mut *self.0.borrow_mut();
         *highest_rank = ty.shape().len().max(*highest_rank);
+        *has_quantised |= ty.dtype().is_some_and(DType::is_quantised);
         values.push(Definition {
             ty,
             producer: None,

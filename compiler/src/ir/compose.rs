@@ -3,7 +3,7 @@
 //! Nothing here checks or reports: callers have made sure that sizes agree.
 
 use super::{
-    Axes, DType, Graph, ListOp, MapFn, Node, Number, Op, Reduction, Region, Type, View, ViewAxis,
+    Axes, DType, Graph, ListOp, MapFn, Node, Number, Op, Reduction, Region, Routine, Type, View, ViewAxis,
 };
 use crate::size::Size;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
@@ -35,7 +35,10 @@ impl Graph {
     }
 
     pub fn zeros(&self, dtype: DType, shape: &[Size]) -> Node<'_> {
-        self.float(dtype, 0.0).broadcast(shape)
+        match dtype.is_quantised() {
+            true => self.apply(Op::Placeholder, &[], Type::tensor(dtype, shape)),
+            false => self.float(dtype, 0.0).broadcast(shape),
+        }
     }
 
     /// Each axis of the result takes the size of the first operand that does not stretch along it.
@@ -135,8 +138,17 @@ impl<'g> Node<'g> {
         self.binary(MapFn::StraightThrough, value.unary(MapFn::Detach))
     }
 
+    /// A quantised type is reached and left by way of `f32`. It needs a last axis of whole blocks.
     pub fn cast(self, dtype: DType) -> Self {
-        if self.dtype() == dtype { self } else { self.unary(MapFn::Cast(dtype)) }
+        let by = |routine, x: Self, dtype| {
+            self.graph.apply(Op::Routine(routine), &[x], Type::tensor(dtype, self.shape()))
+        };
+        match self.dtype() {
+            own if own == dtype => self,
+            own if own.is_quantised() => by(Routine::Dequantise, self, DType::F32).cast(dtype),
+            _ if dtype.is_quantised() => by(Routine::Quantise, self.cast(DType::F32), dtype),
+            _ => self.unary(MapFn::Cast(dtype)),
+        }
     }
 
     pub fn view(self, view: View) -> Self {

@@ -17,15 +17,20 @@ pub(crate) enum DType {
     U32,
     U64,
     Bool,
+    Q8,
+    Q4,
 }
 
 use DType::*;
 
+/// The elements of a quantised tensor's last axis that share one scale.
+pub(crate) const BLOCK: i64 = 32;
+
 impl DType {
-    pub const ALL: [Self; 13] = [F32, F64, F16, BF16, I8, I16, I32, I64, U8, U16, U32, U64, Bool];
+    pub const ALL: [Self; 15] = [F32, F64, F16, BF16, I8, I16, I32, I64, U8, U16, U32, U64, Bool, Q8, Q4];
 
     pub fn name(self) -> &'static str {
-        ["f32", "f64", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool"]
+        ["f32", "f64", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool", "q8", "q4"]
             [self as usize]
     }
 
@@ -33,10 +38,11 @@ impl DType {
         Self::ALL.into_iter().find(|dtype| dtype.name() == name)
     }
 
+    /// The bytes in an element, or in a word of a quantised block.
     pub fn width(self) -> i64 {
         match self {
             I8 | U8 | Bool => 1,
-            F16 | BF16 | I16 | U16 => 2,
+            F16 | BF16 | I16 | U16 | Q8 | Q4 => 2,
             F32 | I32 | U32 => 4,
             F64 | I64 | U64 => 8,
         }
@@ -50,6 +56,25 @@ impl DType {
     /// A float for storage and casts only.
     pub fn is_half(self) -> bool {
         matches!(self, F16 | BF16)
+    }
+
+    /// Stored in blocks along the last axis. No single element has such a type.
+    pub fn is_quantised(self) -> bool {
+        self.block_words().is_some()
+    }
+
+    /// The 16-bit words in a block. The last axis of the runtime's array counts those.
+    pub fn block_words(self) -> Option<i64> {
+        match self {
+            Q8 => Some(1 + BLOCK / 2),
+            Q4 => Some(1 + BLOCK / 4),
+            _ => None,
+        }
+    }
+
+    /// Whether a kernel can read it as `f32` without a copy.
+    pub fn is_narrow(self) -> bool {
+        matches!(self, F16 | BF16 | I8)
     }
 
     pub fn is_integer(self) -> bool {

@@ -27,7 +27,7 @@ mod view;
 
 pub(crate) use build::{Graph, Node};
 pub(crate) use capacity::MAX_RANK;
-pub(crate) use element::{DType, Number};
+pub(crate) use element::{BLOCK, DType, Number};
 pub(crate) use function::Function as MapFn;
 pub(crate) use fused::{Direction, Kernel, Part, Pass, PassOutput, Rows, Sweep, Term, cost, spans};
 pub(crate) use inline::{Inliner, flattened};
@@ -39,7 +39,7 @@ pub(crate) use op::{
 pub(crate) use routine::{Border, Results, Routine, TypeArgument};
 pub(crate) use site::{Site, Source};
 pub(crate) use specialise::specialise;
-pub(crate) use storage::{Storage, small_len};
+pub(crate) use storage::{MAX_SMALL_OPERAND, Storage, small_len};
 pub(crate) use template::{Count, Form, MAX_COUNT, Segment, Spec, Stream, Template};
 pub(crate) use variables::{Edges, Handover};
 pub(crate) use view::{View, ViewAxis};

@@ -16,7 +16,8 @@ pub(crate) enum Op {
     SizeValue(Size),
     /// `0, 1, 2, ..` as a vector of `i64`.
     Iota,
-    /// Stands for a value on a path that never reads it.
+    /// Stands for a value on a path that never reads it. It is zeros that take no memory, and
+    /// so also serves as the zeros of a quantised type.
     Placeholder,
     /// The input as a new value, under a type whose sizes are known to equal its own.
     Alias,

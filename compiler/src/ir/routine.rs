@@ -72,6 +72,14 @@ routines! {
     /// `(x, gradient, window)`: zeros like `x`, plus each element of `gradient` where the first
     /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.
     MaxPoolGradient => call("max_pool_gradient", &[Output(0)]);
+    /// `(x)`: `f32`s in blocks, and the reverse.
+    Quantise => call("quantise", &[Output(0)]);
+    Dequantise => call("widen", &[Input(0)]);
+    /// `(x, w..)`: for each `[O, I]` matrix, `x` times its transpose. `x` is `f32[.., I]`, and is
+    /// rounded to `bf16` if the matrices are that, and else to blocks of 8 bits.
+    Linear => call("linear", &[Input(1), OutputCount]).with_lists();
+    /// `(x, w)`: `x` times the matrix `Dequantise(w)`, or its transpose. Only planning makes it.
+    MatmulDequantising { is_transposed: bool } => call("matmul_dequantising", &[Input(1)]);
     Solve => call("solve", &[]).demands("a matrix that is not singular");
     Cholesky => call("cholesky", &[]).demands("a matrix that is positive definite");
     /// `(a, b)`.
@@ -124,6 +132,8 @@ pub(crate) struct RoutineCall {
     /// The inputs from this position on are passed as plain numbers, and the others as `&Array`.
     pub first_scalar: usize,
     pub results: Results,
+    /// Whether the inputs after the first are passed as one Rust array, and the `Out`s as another.
+    pub takes_lists: bool,
     /// What it needs of its data, if it checks that itself. It then runs even if its results are unused.
     pub demand: Option<&'static str>,
 }
@@ -148,7 +158,7 @@ pub(crate) enum Results {
 
 fn call(function: &'static str, types: &'static [TypeArgument]) -> RoutineCall {
     let (first_scalar, results) = (usize::MAX, Results::SizedByCaller);
-    RoutineCall { function, types, first_scalar, results, demand: None }
+    RoutineCall { function, types, first_scalar, results, takes_lists: false, demand: None }
 }
 
 impl RoutineCall {
@@ -158,6 +168,10 @@ impl RoutineCall {
 
     fn results(self, results: Results) -> Self {
         Self { results, ..self }
+    }
+
+    fn with_lists(self) -> Self {
+        Self { takes_lists: true, ..self }
     }
 
     fn demands(self, demand: &'static str) -> Self {

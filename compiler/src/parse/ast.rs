@@ -155,11 +155,13 @@ pub(crate) enum Bound {
     Number,
     /// The floats that are only for storage too.
     AnyFloat,
+    /// What a layer that computes in `f32` can store its weights as.
+    Weight,
 }
 
 impl Bound {
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Float, Self::Integer, Self::Number, Self::AnyFloat]
+        [Self::Float, Self::Integer, Self::Number, Self::AnyFloat, Self::Weight]
             .into_iter()
             .find(|bound| format!("{bound:?}") == name)
     }
@@ -168,6 +170,8 @@ impl Bound {
 pub(crate) struct Generic {
     pub name: Name,
     pub kind: GenericKind,
+    /// The `f32` of `W: Weight = f32`, in a struct or an alias.
+    pub default: Option<DType>,
 }
 
 pub(crate) struct Parameter {

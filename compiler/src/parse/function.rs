@@ -5,6 +5,7 @@ use super::closure::FUNCTION_TRAITS;
 use super::item::peek_item;
 use super::text::signature_text;
 use super::{Parser, eat, eat_word, expected, here, peek_group, peek_marks, peek_word, skip};
+use crate::ir::DType;
 use crate::diagnostic::Result;
 use proc_macro2::{Delimiter, TokenTree};
 use syn::parse::ParseStream;
@@ -56,7 +57,7 @@ impl Parser {
     }
 
     fn signature(&mut self, input: ParseStream) -> Result<Signature> {
-        let generics = self.generics(input)?;
+        let generics = self.code_generics(input)?;
         let (parameters, end) = self.within(input, Delimiter::Parenthesis, |this, inner| {
             this.separated(inner, Self::parameter)
         })?;
@@ -108,7 +109,7 @@ impl Parser {
         Ok(Parameter { name, mutable: mutable || in_place, in_place, ty })
     }
 
-    pub(super) fn generics(&mut self, input: ParseStream) -> Result<Vec<Generic>> {
+    fn generics(&mut self, input: ParseStream) -> Result<Vec<Generic>> {
         if !eat(input, "<") {
             return Ok(Vec::new());
         }
@@ -134,7 +135,7 @@ impl Parser {
                 false => {
                     let bound = peek_word(input).and_then(|word| Bound::named(&word));
                     let message =
-                        "the bounds in a graph are `Float`, `Integer`, `Number`, `AnyFloat` and `Tree`";
+                        "the bounds in a graph are `Float`, `Integer`, `Number`, `AnyFloat`, `Weight` and `Tree`";
                     let bound = bound.ok_or_else(|| here(input, message).help(plain))?;
                     skip(input, 1);
                     GenericKind::Element(bound)
@@ -144,8 +145,41 @@ impl Parser {
                 return Err(here(input, "a generic in a graph has one bound")
                     .help("leave out the others: each operation says what it takes"));
             }
-            Ok(Generic { name, kind })
+            let default = match kind {
+                GenericKind::Element(bound) if eat(input, "=") => Some(this.default_type(input, bound)?),
+                _ => None,
+            };
+            Ok(Generic { name, kind, default })
         })
+    }
+
+    fn default_type(&mut self, input: ParseStream, bound: Bound) -> Result<DType> {
+        let name = self.name(input)?;
+        let dtype = DType::named(&name.text).filter(|dtype| bound.types().contains(dtype));
+        dtype.ok_or_else(|| name.loc.error(format!("this default must be {}", bound.described())))
+    }
+
+    /// The generics of a struct or an alias, of which the last may have defaults.
+    pub(super) fn type_generics(&mut self, input: ParseStream) -> Result<Vec<Generic>> {
+        let generics = self.generics(input)?;
+        let from_first_default = generics.iter().skip_while(|generic| generic.default.is_none());
+        match { from_first_default }.find(|generic| generic.default.is_none()) {
+            Some(Generic { name, .. }) => {
+                Err(name.loc.error(format!("`{name}` must come before the generics that have defaults")))
+            }
+            None => Ok(generics),
+        }
+    }
+
+    /// The generics of a function or an `impl`.
+    pub(super) fn code_generics(&mut self, input: ParseStream) -> Result<Vec<Generic>> {
+        let generics = self.generics(input)?;
+        match generics.iter().find(|generic| generic.default.is_some()) {
+            Some(Generic { name, .. }) => Err(name
+                .loc
+                .error(format!("`{name}` can have a default only in a struct or an alias"))),
+            None => Ok(generics),
+        }
     }
 
     /// Moves on to the body, if there is one. Returns what can be read of a signature with a mistake.

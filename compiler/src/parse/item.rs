@@ -62,7 +62,7 @@ impl Parser {
             module.structs.push(self.structure(input, header)?);
         } else if eat_word(input, "impl") {
             refuse_cfg(&header, "an `impl`")?;
-            let (generics, target) = (self.generics(input)?, self.ty(input)?);
+            let (generics, target) = (self.code_generics(input)?, self.ty(input)?);
             if peek_word(input).as_deref() == Some("for") {
                 return Err(here(input, "a graph cannot implement a trait")
                     .help("move this `impl` out of `graph!`"));
@@ -94,7 +94,7 @@ impl Parser {
             expect(input, ";")?;
             module.consts.push(Const { header, name, ty, value });
         } else if eat_word(input, "type") {
-            let (name, generics) = (self.name(input)?, self.generics(input)?);
+            let (name, generics) = (self.name(input)?, self.type_generics(input)?);
             expect(input, "=")?;
             let (start, ty) = (input.cursor(), self.ty(input)?);
             let written = signature_text(start, input.cursor());
@@ -158,7 +158,7 @@ impl Parser {
     }
 
     fn structure(&mut self, input: ParseStream, header: Header) -> Result<Struct> {
-        let (name, generics) = (self.name(input)?, self.generics(input)?);
+        let (name, generics) = (self.name(input)?, self.type_generics(input)?);
         if !peek_group(input, Delimiter::Brace) {
             return Err(expected(input, "`{`: the fields of a graph struct have names"));
         }

@@ -176,6 +176,7 @@ fn literal(literal: syn::Lit, loc: Loc) -> Result<ExprKind> {
         "usize" => Some(DType::I64),
         suffix => Some(
             DType::named(suffix)
+                .filter(|dtype| !dtype.is_quantised())
                 .ok_or_else(|| loc.error(format!("`{suffix}` is not an element type")))?,
         ),
     };

@@ -27,11 +27,16 @@ impl<'g> Simplifier<'g> {
             Op::View(view) => Some(self.view(inputs[0], view.clone(), ty.shape())),
             Op::Reshape => Some(self.reshape(inputs[0], &ty)),
             Op::Reduce(reduction, axes) => self.reduce(*reduction, *axes, inputs[0], &ty),
-            Op::Contract { batch: 0, summed: 1 } => self.swapped_matmul(inputs[0], inputs[1], &ty),
-            Op::Gather(axis) if inputs[1].rank() == 0 => {
-                let view = self.slice_at(inputs[0], *axis, inputs[1]);
-                Some(self.view(inputs[0], view, ty.shape()))
+            &Op::Contract { batch, summed } => {
+                self.widening_matmul(inputs, batch, summed, &ty).or_else(|| {
+                    ((batch, summed) == (0, 1)).then(|| self.swapped_matmul(inputs[0], inputs[1], &ty))?
+                })
             }
+            Op::Routine(Routine::Linear) => self.linear_without_cast(inputs, &ty),
+            &Op::Gather(axis) => self.gather_then_widen(inputs, axis, &ty).or_else(|| {
+                let view = (inputs[1].rank() == 0).then(|| self.slice_at(inputs[0], axis, inputs[1]))?;
+                Some(self.view(inputs[0], view, ty.shape()))
+            }),
             Op::ScatterAdd(axis) if inputs[2].rank() == 0 && inputs[0].dtype().is_float() => {
                 let view = self.slice_at(inputs[0], *axis, inputs[2]);
                 Some(self.plain(Op::AddToView(view), &inputs[..2], ty.clone()))
@@ -50,7 +55,7 @@ impl<'g> Simplifier<'g> {
         rewritten.unwrap_or_else(|| self.plain(op, inputs, ty))
     }
 
-    fn plain(&mut self, op: Op, inputs: &[Node<'g>], ty: Type) -> Node<'g> {
+    pub fn plain(&mut self, op: Op, inputs: &[Node<'g>], ty: Type) -> Node<'g> {
         self.once(op, inputs, Some(ty)).expect("an output")
     }
 

@@ -9,7 +9,7 @@
 
 use super::simplify::Simplifier;
 use crate::ir::{
-    Edges, Function, Graph, Handover, Inliner, ListOp, Node, Op, Type, Value, small_len,
+    Edges, Function, Graph, Handover, Inliner, ListOp, Node, Op, Storage, Type, Value,
 };
 use std::collections::HashSet;
 
@@ -71,7 +71,7 @@ fn is_computed(x: Node) -> bool {
 /// Whether it may be in the memory of some `&mut` argument.
 pub(super) fn may_be_lent(mut x: Node) -> bool {
     match x.ty() {
-        Type::Tensor(_, shape) if small_len(&shape).is_none() => {}
+        ty @ Type::Tensor(..) if !Storage::of(&ty).is_on_stack() => {}
         ty => return ty == Type::List,
     }
     while let Some((Op::Alias | Op::View(_) | Op::Reshape, source)) = x.producer() {

@@ -10,6 +10,7 @@
 //! | `sink` | Moves views and concatenations past the maps that they would keep apart |
 //! | `hoist` | Moves checks early |
 //! | `partition` | Makes a partition's positions, and the gathers by them, one pass |
+//! | `narrow` | Lets kernels read narrow weights in place, and joins the `linear`s of one input |
 //! | `fuse` | Joins maps and a reduction into one kernel |
 //! | `sweeps` | Joins kernels that walk the same rows into `passes`, and cuts those into `stages` |
 //! | `rows` | Runs chains of kernels and matmuls on one block of rows at a time |
@@ -27,6 +28,7 @@ mod fuse;
 mod hoist;
 mod lent;
 mod liveness;
+mod narrow;
 mod partition;
 mod passes;
 mod prefetch;
@@ -86,6 +88,7 @@ pub(crate) fn plan(
     body = simplify::simplify(graph, &body);
     body.rewrite(&mut |region| partition::join_gathers(graph, region));
     prune::prune(graph, &mut body);
+    body.rewrite(&mut |region| narrow::join_linears(graph, region));
     body.rewrite(&mut |region| fuse::fuse(graph, region));
     body.rewrite(&mut |region| sweeps::join(graph, region));
     let lent = function.lent_parameters();

@@ -1,6 +1,6 @@
 //! Along how many leading axes an instruction can be cut, and what each piece then reads.
 
-use crate::ir::{Direction, Graph, Instruction, Op, Routine, ViewAxis, small_len};
+use crate::ir::{DType, Direction, Graph, Instruction, Op, Routine, ViewAxis, small_len};
 
 pub(super) struct Split {
     pub depth: usize,
@@ -33,6 +33,9 @@ pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
             let depth = kernel.reduction.and_then(|(_, axes)| axes.iter().next()).unwrap_or(rank);
             (depth, broadcast(rank))
         }
+        // Each block of rows would widen the weights again.
+        Op::Contract { batch: 0, .. } if inputs[0].dtype() != inputs[1].dtype() => return None,
+        _ if inputs.iter().any(|input| input.ty().dtype().is_some_and(DType::is_quantised)) => return None,
         &Op::Contract { batch, summed } => {
             let depth = inputs[0].rank() - summed;
             (depth, vec![(0, depth), (0, batch)])

@@ -22,11 +22,17 @@ mod array;
 // The families of kernels.
 mod math;
 
+#[cfg(feature = "half")]
+mod quantised;
+
 mod fused;
 
 pub mod small;
 
 mod matmul;
+
+#[cfg(feature = "half")]
+mod linear;
 
 mod conv;
 
@@ -61,9 +67,16 @@ pub use cpu::{Math, vectorized};
 #[cfg(feature = "fft")]
 pub use fft::*;
 #[cfg(feature = "half")]
-pub use half::{bf16, f16};
+pub use {
+    crate::{q4, q8},
+    half::{bf16, f16},
+    linear::linear,
+    matmul::matmul_dequantising,
+    quantised::quantise,
+};
+pub use math::{Narrow, widen};
 pub use matmul::{
-    Epilogue, OutputBlock, PackedRhs, matmul, matmul_prepacked, matmul_then, prepack_rhs,
+    Epilogue, OutputBlock, PackedRhs, matmul, matmul_prepacked, matmul_then, matmul_widening, prepack_rhs,
 };
 pub use memory::WeightCache;
 pub use pooling::max_pool_gradient;

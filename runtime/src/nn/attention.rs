@@ -75,25 +75,25 @@ crate::graph! {
 
     /// Attention with `H` heads over `D` features, as
     /// `torch.nn.MultiheadAttention(D, H, batch_first=True)`. `H` must divide `D`.
-    pub struct MultiheadAttention<D, H> {
+    pub struct MultiheadAttention<D, H, W: Weight = f32> {
         /// Makes the queries, the keys and the values, in that order.
-        pub in_proj_weight: f32[3 * D, D],
+        pub in_proj_weight: W[3 * D, D],
         /// Added to them.
         pub in_proj_bias: f32[3 * D],
         /// Mixes the heads' results.
-        pub out_proj: Linear<D, D>,
+        pub out_proj: Linear<D, D, W>,
     }
 
-    impl<D, H> MultiheadAttention<D, H> {
+    impl<D, H, W: Weight> MultiheadAttention<D, H, W> {
         /// Xavier's uniform weights going in, [`Linear`]'s coming out, and biases of zero.
         #[inline]
         #[track_caller]
         pub fn init(rng: &mut Rng) -> Self {
             let noise = random_uniform(rng, [3 * D, D], -1.0);
             Self {
-                in_proj_weight: noise * sqrt(6.0 / (4 * D) as f32),
+                in_proj_weight: (noise * sqrt(6.0 / (4 * D) as f32)) as W,
                 in_proj_bias: zeros([3 * D]),
-                out_proj: Linear { weight: Linear::<D, D>::init(rng).weight, bias: zeros([D]) },
+                out_proj: Linear { weight: Linear::<D, D, W>::init(rng).weight, bias: zeros([D]) },
             }
         }
 
@@ -135,7 +135,7 @@ crate::graph! {
 
         fn project<..B>(&self, x: f32[..B, D], part: usize) -> f32[..B, D] {
             let (weight, bias) = (self.in_proj_weight, self.in_proj_bias);
-            matmul(x, transpose(weight[part * D..part * D + D])) + bias[part * D..part * D + D]
+            linear(x, weight[part * D..part * D + D], bias[part * D..part * D + D])
         }
 
         fn look_back<B, T>(

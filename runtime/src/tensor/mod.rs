@@ -10,10 +10,11 @@ mod serde;
 pub(crate) use nested::Length;
 pub(crate) use nested::Nested;
 
+use crate::element::BLOCK;
 use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, DType, Error, ErrorKind, Result, Site, WeightCache};
 use crate::shapes::element_count;
-use crate::{Element, Shape, StaticShape};
+use crate::{Element, Shape, StaticShape, Storage};
 use elements::Elements;
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 use std::fmt::{self, Debug, Display};
@@ -30,10 +31,133 @@ use std::ops::{Index, IndexMut};
 /// # Ok::<(), shapewise::Error>(())
 /// ```
 pub struct Tensor<T, S: Shape> {
-    /// Row-major, covers the whole of its `Vec`, and has sizes that `S` admits.
+    /// Row-major, covers the whole of its `Vec`, and has the stored sizes of a shape that `S` admits.
     array: Elements<T, S::Ix>,
     /// Holds nothing older than the last mutable access to `array`.
     cache: WeightCache,
+}
+
+impl<T: Storage, S: Shape> Tensor<T, S> {
+    /// The one place where the invariants are established. For constant sizes it folds away.
+    #[inline]
+    pub(crate) fn checked(sizes: &[usize], elements: Vec<T>, site: &Site) -> Result<Self> {
+        const {
+            let is_whole = match S::STATIC.0.last() {
+                Some(Some(size)) => size.is_multiple_of(BLOCK),
+                last => last.is_some(),
+            };
+            assert!(
+                is_whole || !T::DTYPE.is_quantised(),
+                "the last axis of a q8 or q4 tensor must be a multiple of 32"
+            );
+        };
+        S::STATIC.require(sizes, site)?;
+        let mut dimension = S::Ix::zeros(sizes.len());
+        sizes.iter().enumerate().for_each(|(axis, &size)| dimension[axis] = size);
+        if T::DTYPE.is_quantised() {
+            let last = sizes.len() - 1;
+            assert!(sizes[last].is_multiple_of(BLOCK), "a quantised array has whole blocks");
+            dimension[last] = T::DTYPE.stored_size(sizes[last]);
+        }
+        if element_count(T::DTYPE, dimension.slice()) != Some(elements.len()) {
+            return Err(wrong_count(T::DTYPE, sizes, elements.len(), site));
+        }
+        // SAFETY: the sizes are addressable, and multiply to the number of elements.
+        let array = unsafe { ndarray::Array::from_shape_vec_unchecked(dimension, elements) };
+        Ok(Self { array: array.into(), cache: WeightCache::default() })
+    }
+
+    /// The size of each axis, as a `[usize; R]`.
+    #[inline]
+    pub fn shape(&self) -> S::Index {
+        let mut shape = self.stored_shape();
+        if let Some(last) = shape.as_mut().last_mut() {
+            *last = T::DTYPE.logical_size(*last);
+        }
+        shape
+    }
+
+    /// The sizes of `array`.
+    #[inline]
+    fn stored_shape(&self) -> S::Index {
+        let mut shape = S::Index::default();
+        for (axis, size) in shape.as_mut().iter_mut().enumerate() {
+            // Preferring the static size makes it a constant for the optimiser.
+            let known = S::STATIC.0[axis].filter(|_| !T::DTYPE.is_quantised());
+            *size = known.unwrap_or(self.array.shape()[axis]);
+        }
+        shape
+    }
+
+    /// The elements, or the words of the blocks.
+    #[inline]
+    pub(crate) fn stored(&self) -> &[T] {
+        let len = self.stored_shape().as_ref().iter().product();
+        // SAFETY: the array is row-major, so it is `len` consecutive elements.
+        unsafe { std::slice::from_raw_parts(self.array.as_ptr(), len) }
+    }
+
+    #[inline]
+    pub(crate) fn stored_mut(&mut self) -> &mut [T] {
+        self.cache.clear();
+        let len = self.stored().len();
+        // SAFETY: as in `stored`.
+        unsafe { std::slice::from_raw_parts_mut(self.array.as_mut_ptr(), len) }
+    }
+
+    /// The static shape: what the type says about each axis.
+    pub fn get_shape(&self) -> StaticShape {
+        S::STATIC
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        S::STATIC.rank()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.shape().as_ref().iter().product()
+    }
+
+    /// Whether some axis has size 0.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The same tensor under another static shape, without a copy.
+    ///
+    /// # Errors
+    /// If the tensor's rank or sizes contradict `To`.
+    pub fn set_shape<To: Shape>(self) -> Result<Tensor<T, To>> {
+        let (shape, elements) = (self.shape(), self.array.into_inner().into_raw_vec_and_offset().0);
+        Tensor::checked(shape.as_ref(), elements, &Site::library("set_shape"))
+    }
+
+    /// The same tensor with every axis [`Dyn`](crate::Dyn), without a copy.
+    pub fn into_dyn(self) -> Tensor<T, S::Dynamic> {
+        Tensor { array: self.array, cache: self.cache }
+    }
+
+    /// Marks a graph function's result, whose memory can serve the next call when it is dropped.
+    pub(crate) fn into_result(mut self) -> Self {
+        self.array.is_result = true;
+        self
+    }
+
+    /// The view that kernels read, with the slot for a packed copy.
+    #[inline]
+    pub(crate) fn borrowed(&self) -> Array<'_> {
+        Array::from_slice(self.stored(), self.stored_shape().as_ref()).with_cache(&self.cache)
+    }
+
+    /// The view that kernels may write over.
+    #[inline]
+    pub(crate) fn lent(&mut self) -> Array<'_> {
+        let shape = self.stored_shape();
+        Array::lend(self.stored_mut(), shape.as_ref())
+    }
 }
 
 impl<T: Element, S: Shape> Tensor<T, S> {
@@ -96,66 +220,16 @@ impl<T: Element, S: Shape> Tensor<T, S> {
         Self::checked(sizes, elements, site)
     }
 
-    /// The one place where the invariants are established. For constant sizes it folds away.
-    #[inline]
-    pub(crate) fn checked(sizes: &[usize], elements: Vec<T>, site: &Site) -> Result<Self> {
-        S::STATIC.require(sizes, site)?;
-        if element_count(T::DTYPE, sizes) != Some(elements.len()) {
-            return Err(wrong_count(T::DTYPE, sizes, elements.len(), site));
-        }
-        let mut dimension = S::Ix::zeros(sizes.len());
-        sizes.iter().enumerate().for_each(|(axis, &size)| dimension[axis] = size);
-        // SAFETY: the sizes are addressable, and multiply to the number of elements.
-        let array = unsafe { ndarray::Array::from_shape_vec_unchecked(dimension, elements) };
-        Ok(Self { array: array.into(), cache: WeightCache::default() })
-    }
-
-    /// The size of each axis, as a `[usize; R]`.
-    #[inline]
-    pub fn shape(&self) -> S::Index {
-        let mut shape = S::Index::default();
-        for (axis, size) in shape.as_mut().iter_mut().enumerate() {
-            // Preferring the static size makes it a constant for the optimiser.
-            *size = S::STATIC.0[axis].unwrap_or(self.array.shape()[axis]);
-        }
-        shape
-    }
-
-    /// The static shape: what the type says about each axis.
-    pub fn get_shape(&self) -> StaticShape {
-        S::STATIC
-    }
-
-    /// The number of axes.
-    pub fn rank(&self) -> usize {
-        S::STATIC.rank()
-    }
-
-    /// The number of elements.
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.shape().as_ref().iter().product()
-    }
-
-    /// Whether some axis has size 0.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
     /// The elements in row-major order.
     #[inline]
     pub fn as_slice(&self) -> &[T] {
-        // SAFETY: the array is row-major, so it is `len` consecutive elements.
-        unsafe { std::slice::from_raw_parts(self.array.as_ptr(), self.len()) }
+        self.stored()
     }
 
     /// The elements in row-major order, to change.
     #[inline]
     pub fn as_mut_slice(&mut self) -> &mut [T] {
-        self.cache.clear();
-        let len = self.len();
-        // SAFETY: as in `as_slice`.
-        unsafe { std::slice::from_raw_parts_mut(self.array.as_mut_ptr(), len) }
+        self.stored_mut()
     }
 
     /// A copy of the elements in row-major order.
@@ -180,19 +254,6 @@ impl<T: Element, S: Shape> Tensor<T, S> {
         }
     }
 
-    /// The same tensor under another static shape, without a copy.
-    ///
-    /// # Errors
-    /// If the tensor's rank or sizes contradict `To`.
-    pub fn set_shape<To: Shape>(self) -> Result<Tensor<T, To>> {
-        Tensor::checked(self.shape().as_ref(), self.into_vec(), &Site::library("set_shape"))
-    }
-
-    /// The same tensor with every axis [`Dyn`](crate::Dyn), without a copy.
-    pub fn into_dyn(self) -> Tensor<T, S::Dynamic> {
-        Tensor { array: self.array, cache: self.cache }
-    }
-
     /// An ndarray view of the elements.
     pub fn view(&self) -> ArrayView<'_, T, S::Ix> {
         self.array.view()
@@ -207,18 +268,6 @@ impl<T: Element, S: Shape> Tensor<T, S> {
     /// The ndarray array, without a copy.
     pub fn into_array(self) -> ndarray::Array<T, S::Ix> {
         self.array.into_inner()
-    }
-
-    /// Marks a graph function's result, whose memory can serve the next call when it is dropped.
-    pub(crate) fn into_result(mut self) -> Self {
-        self.array.is_result = true;
-        self
-    }
-
-    /// The view that kernels read, with the slot for a packed copy.
-    #[inline]
-    pub(crate) fn borrowed(&self) -> Array<'_> {
-        Array::from_slice(self.as_slice(), self.shape().as_ref()).with_cache(&self.cache)
     }
 
     #[inline]
@@ -264,16 +313,16 @@ impl<T: Element, S: Shape<Index = [usize; R]>, const R: usize> IndexMut<[usize; 
     }
 }
 
-impl<T: Element, S: Shape> Clone for Tensor<T, S> {
+impl<T: Storage, S: Shape> Clone for Tensor<T, S> {
     fn clone(&self) -> Self {
         Self { array: (*self.array).clone().into(), cache: WeightCache::default() }
     }
 }
 
 /// Tensors of one rank are equal if their sizes and elements are, whatever their static shapes.
-impl<T: Element, S: Shape, R: Shape<Index = S::Index>> PartialEq<Tensor<T, R>> for Tensor<T, S> {
+impl<T: Storage, S: Shape, R: Shape<Index = S::Index>> PartialEq<Tensor<T, R>> for Tensor<T, S> {
     fn eq(&self, other: &Tensor<T, R>) -> bool {
-        self.shape() == other.shape() && self.as_slice() == other.as_slice()
+        self.shape() == other.shape() && self.stored() == other.stored()
     }
 }
 
@@ -285,23 +334,20 @@ impl<T: Element, S: Shape> Display for Tensor<T, S> {
 }
 
 /// Prints the type with its run-time sizes, then the rows, always abridged if they are many.
-impl<T: Element, S: Shape> Debug for Tensor<T, S> {
+impl<T: Storage, S: Shape> Debug for Tensor<T, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         debug_elements(self.array.view(), f)
     }
 }
 
 /// `Debug` for a tensor of these elements.
-pub(crate) fn debug_elements<T: Element, D: Dimension>(
+pub(crate) fn debug_elements<T: Storage, D: Dimension>(
     elements: ArrayView<'_, T, D>,
     f: &mut fmt::Formatter<'_>,
 ) -> fmt::Result {
-    let sizes = elements.shape();
-    let gap = if sizes.len() > 1 { '\n' } else { ' ' };
+    let mut sizes = elements.shape().to_vec();
+    sizes.last_mut().into_iter().for_each(|last| *last = T::DTYPE.logical_size(*last));
+    let gap = if sizes.len() > 1 && !T::DTYPE.is_quantised() { '\n' } else { ' ' };
     write!(f, "{}{sizes:?}{gap}", T::DTYPE.name())?;
-    // `dbg!` asks for `{:#?}`, which to ndarray means every element of a model.
-    match f.precision() {
-        Some(digits) => write!(f, "{elements:.digits$}"),
-        None => write!(f, "{elements}"),
-    }
+    T::show(elements, f)
 }

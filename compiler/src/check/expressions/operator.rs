@@ -2,6 +2,7 @@
 
 use crate::check::advice::{advise_on_domain, code};
 use crate::check::checker::Checker;
+use crate::check::types::quantised::explain_quantised;
 use crate::check::values::literal::Literal;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Loc, Result, listed};
@@ -54,13 +55,16 @@ impl<'g> Checker<'g> {
             Domain::Numbers => (float || integer, "numbers"),
             Domain::Bools => (bool, "bool"),
             Domain::Bits => (integer || bool, "bool or integers"),
-            Domain::Ordered => (!dtype.is_half(), "numbers"),
+            Domain::Ordered => (float || integer || bool, "numbers"),
             Domain::Any => return Ok(x),
         };
         if fits {
             return Ok(x);
         }
         let error = self.error(format!("needs {label} to hold {wanted}, but it holds {dtype}"));
+        if dtype.is_quantised() {
+            return Err(explain_quantised(error, dtype));
+        }
         let storage = if dtype.is_half() {
             format!("{dtype} is for storage and casts only")
         } else {
@@ -278,6 +282,9 @@ impl<'g> Checker<'g> {
         let widest = if operand.value.has_float_literal() { DType::F64 } else { DType::I64 };
         let source = if dtype.is_integer() && widest == DType::I64 { dtype } else { widest };
         let source = self.tensor_as(&operand, operand.value.dtype().unwrap_or(source))?;
+        if dtype.is_quantised() && source.dtype() != dtype {
+            self.require_whole_blocks(&source.shape(), dtype)?;
+        }
         let cast = self.floats.cast(source, dtype);
         if self.find_element(target)?.is_some() {
             self.floats.note_written(&[cast]);

@@ -123,6 +123,7 @@ impl BatchProof {
             ("dropout", _) => alone("x", 0),
             ("batch_norm", _) => alone("x", 1) && before >= 2,
             ("matmul", _) => alone("a", 2) && after >= 1,
+            ("linear", _) => alone("x", 2) && after >= 1,
             ("gather" | "embedding_lookup" | "one_hot", _) => alone("ids", usize::MAX),
             ("reshape", _) => {
                 alone("x", 1) && result.leaves().iter().all(|x| self.placed(&x.shape()).is_none())
@@ -196,9 +197,12 @@ fn rank(value: &Val) -> usize {
     }
 }
 
-/// Whether each `..S` in `ty` is in a tensor that is no part of a list or a struct.
+/// Whether each `..S` in `ty` is in a tensor that is no part of a list or a struct, and holds no blocks.
 fn can_be_reshaped(ty: &Ty, axes: &[Symbol]) -> bool {
     match ty {
+        Ty::Tensor { dtype, shape, .. } if dtype.is_quantised() => {
+            shape.last().is_some_and(|last| !last.mentions(|symbol| axes.contains(&symbol)))
+        }
         Ty::Tensor { .. } => true,
         Ty::Tuple(parts) => parts.iter().all(|part| can_be_reshaped(part, axes)),
         _ => !axes.iter().any(|&axis| ty.mentions(axis)),

@@ -6,6 +6,7 @@ use crate::check::checker::Checker;
 use crate::check::types::annotations::Generic;
 use crate::check::types::coerce::Mode;
 use crate::check::types::float_inference::Inference;
+use crate::check::types::quantised::check_quantised;
 use crate::check::types::ty::Ty;
 use crate::check::types::unify::Matching;
 use crate::check::values::callable::misplaced_function;
@@ -179,7 +180,13 @@ impl Program {
             let results = checked.as_ref().ok().map(|(function, _)| &function.body.results[..]);
             match inference.next(&self.graph, &used, &body, results) {
                 Some(next) => floats = next,
-                None => break (checked.map(|done| (done, body.instructions)), notices),
+                None => {
+                    let checked = checked.and_then(|done| {
+                        let at = function.name.loc;
+                        check_quantised(&self.graph, &done.0.body.parameters, &body, at).map(|()| done)
+                    });
+                    break (checked.map(|done| (done, body.instructions)), notices);
+                }
             }
         };
         for (loc, text) in notices.into_iter().filter(|_| instance.item.unit == 0) {

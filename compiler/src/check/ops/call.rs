@@ -156,6 +156,9 @@ impl<'g> Call<'_, 'g> {
     /// A list of sizes for a new tensor.
     pub fn dims(&mut self, name: &str, dtype: DType) -> Result<Vec<Size>> {
         let shape = self.sizes(name)?;
+        if dtype.is_quantised() {
+            self.require_whole_blocks(&shape, dtype)?;
+        }
         self.graph.perform(Op::RequireShape(dtype, shape.clone().into()), &[]);
         Ok(shape)
     }

@@ -9,7 +9,7 @@ use crate::ir::{DType, ErrorKind, Node, Op, Routine, Type, message};
 use crate::size::Size;
 
 operations! {
-    "gather(x, ids, axis = 0)" "The slices of `x` at `ids`, whose axes take the place of `axis`." => gather;
+    "gather(x, ids, axis = 0)" "The slices of `x` at `ids`, whose axes take the place of `axis`. Those of a `q8` or `q4` are `f32`." => gather;
     "embedding_lookup(table, ids)" "Rows of `[V, D]` at `[..]`: `[.., D]`." => embedding_lookup;
     "gather_nd(x, ids)" "Each `[.., k]` row of `ids` indexes the first `k` axes of `x`." => gather_nd;
     "take_along_axis(x, ids, axis)" "One element of `x` for each id. The other axes broadcast." => take_along_axis;
@@ -26,13 +26,19 @@ operations! {
 fn gather<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (x, ids) = (c.x("x", Any)?, c.x("ids", Integers)?);
     let axis = c.axis("axis", x.rank())?;
-    Ok(x.gather(c.checked_ids(ids, &x.size(axis)), axis).into())
+    Ok(expanding_gather(x, c.checked_ids(ids, &x.size(axis)), axis).into())
+}
+
+/// A gather that gives `f32`s if `x` is quantised.
+fn expanding_gather<'g>(x: Node<'g>, ids: Node<'g>, axis: usize) -> Node<'g> {
+    // Planning moves the gather before the cast.
+    if x.dtype().is_quantised() { x.cast(DType::F32) } else { x }.gather(ids, axis)
 }
 
 fn embedding_lookup<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (table, ids) = (c.x("table", Any)?, c.x("ids", Integers)?);
     c.require_rank(table, 1..)?;
-    Ok(table.gather(c.checked_ids(ids, &table.size(0)), 0).into())
+    Ok(expanding_gather(table, c.checked_ids(ids, &table.size(0)), 0).into())
 }
 
 /// `x` with `count` axes from `first` on made into one.

@@ -2,15 +2,18 @@
 
 use super::integers::{product_type, without_wrapping};
 use super::{Call, operations};
-use crate::check::expressions::operator::Domain::{Floats, Numbers};
+use crate::check::expressions::operator::Domain::{Any, Floats, Numbers};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{Node, Op, Routine};
+use crate::ir::{DType, Node, Op, Routine};
 use crate::size::Size;
 
 operations! {
     "matmul(a, b)" "`[.., M, K]` by `[.., K, N]` gives `[.., M, N]`. Leading axes broadcast, and a vector is a row or a column."
         => matmul;
+    "linear(x, w, bias = none, autocast = false)"
+        "`[.., I]` by the transpose of `[O, I]` gives `[.., O]`, plus an `[O]` bias. Beside an `f32`, the weights may be [narrow](weights.md). `autocast` rounds `x` to `bf16` if they are that."
+        => linear;
     "solve(a, b)" "The `x` of `matmul(a, x) = b`, for `[.., N, N]` and either `[.., N, K]` or one vector `[N]`. A singular matrix is an error, and so is one with a pivot that is only rounding noise. Scaling rows or columns does not make a matrix singular." => solve;
     "cholesky(a)" "The lower factor of each `[.., N, N]`. A matrix that is not positive definite by more than rounding noise is an error." => cholesky;
 }
@@ -37,6 +40,32 @@ fn matmul<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         batched(rows.cast(wide), &batch).matmul(batched(b.cast(wide), &batch))
     });
     Ok(if a.rank() == 1 { product.at(batch.len(), 0) } else { product }.into())
+}
+
+fn linear<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let given = |name| c.get(name).value.dtype();
+    let is_rounded = [given("x"), given("w")] == [Some(DType::BF16); 2];
+    let [x, w] = match given("w") {
+        _ if is_rounded => [c.x("x", Any)?.cast(DType::F32), c.x("w", Any)?],
+        Some(dtype) if dtype.is_narrow() || dtype.is_quantised() => {
+            [c.typed("x", DType::F32)?, c.x("w", Any)?]
+        }
+        _ => c.xs(["x", "w"], Floats)?,
+    };
+    c.require_rank(x, 1..)?;
+    c.require_rank(w, 2..=2)?;
+    c.same_size((x, x.rank() - 1), (w, 1))?;
+    let is_rounded = is_rounded | (c.switch("autocast")? && w.dtype() == DType::BF16);
+    let product = if is_rounded || w.dtype().is_quantised() {
+        let shape = [&x.shape()[..x.rank() - 1], &[w.size(0)]].concat();
+        x.derive(Op::Routine(Routine::Linear), &[w], shape)
+    } else {
+        x.contract(w.cast(x.dtype()).transposed(), 0, 1)
+    };
+    let Some(bias) = c.optional("bias", x.dtype())? else { return Ok(product.into()) };
+    c.require_rank(bias, 1..=1)?;
+    c.same_size((w, 0), (bias, 0))?;
+    Ok((product + bias).into())
 }
 
 pub(super) fn require_square<'g>(c: &mut Call<'_, 'g>, a: Node<'g>) -> Result<()> {

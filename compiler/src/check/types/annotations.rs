@@ -66,7 +66,12 @@ impl<'g> Checker<'g> {
     }
 
     /// The type of a parameter or of a `let`, which alone may be a function's.
-    pub(crate) fn type_or_function(&mut self, ty: &ast::Type) -> Result<Ty> {
+    pub(crate) fn type_or_function(&mut self, written: &ast::Type) -> Result<Ty> {
+        let ty = self.type_as_written(written)?;
+        self.require_block_shapes(&ty, written.loc).map(|()| ty)
+    }
+
+    fn type_as_written(&mut self, ty: &ast::Type) -> Result<Ty> {
         match &ty.kind {
             TypeKind::Tensor(name, axes) => {
                 let element = self.written_element(name)?;
@@ -220,13 +225,17 @@ impl<'g> Checker<'g> {
         generics: &[ast::Generic],
         arguments: &[ast::Type],
     ) -> Result<Rc<[Ty]>> {
-        if generics.len() != arguments.len() {
-            let (wanted, given) =
-                (counted(generics.len(), "argument", "arguments"), arguments.len());
+        let needed = generics.iter().filter(|generic| generic.default.is_none()).count();
+        if !(needed..=generics.len()).contains(&arguments.len()) {
+            let count = arguments.len().clamp(needed, generics.len());
+            let (wanted, given) = (counted(count, "argument", "arguments"), arguments.len());
+            let bound = if count > needed { "at most " } else { "" };
             return Err(name
                 .loc
-                .error(format!("`{name}` takes {wanted} in `<>`, but has {given}")));
+                .error(format!("`{name}` takes {bound}{wanted} in `<>`, but has {given}")));
         }
+        let defaults = generics[arguments.len()..].iter().filter_map(|generic| generic.default);
+        let defaults = defaults.map(|dtype| Ok(Ty::Element(Element::Known(dtype))));
         let argument = |(generic, argument): (&ast::Generic, &ast::Type)| match generic.kind {
             GenericKind::Tree => match self.stored_type(argument, true)? {
                 Ty::List(ListKind::Packed, tree) => Ok((*tree).clone()),
@@ -238,7 +247,7 @@ impl<'g> Checker<'g> {
             }
             _ => self.size_argument(argument).map(Ty::Size),
         };
-        generics.iter().zip(arguments).map(argument).collect()
+        generics.iter().zip(arguments).map(argument).chain(defaults).collect()
     }
 
     fn size_argument(&mut self, argument: &ast::Type) -> Result<Size> {

@@ -25,6 +25,8 @@ impl Bound {
             Self::Integer => &NUMBERS[2..],
             Self::Number => &NUMBERS,
             Self::AnyFloat => FLOATS,
+            Self::Weight if cfg!(feature = "half") => &[F32, F16, BF16, Q8, Q4],
+            Self::Weight => &[F32],
         }
     }
 
@@ -44,6 +46,7 @@ impl Bound {
             Self::Float => "f32 or f64",
             Self::Integer => "an integer type",
             Self::AnyFloat => "a float type",
+            Self::Weight => "f32, f16, bf16, q8 or q4",
             Self::Number => "f32, f64 or an integer type",
         }
     }

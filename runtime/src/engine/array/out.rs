@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use super::word::uninit_words;
-use crate::Element;
+use crate::Storage;
 use crate::engine::cpu::CACHE_LINE;
 use crate::engine::memory::Buffer;
 use crate::engine::threads::{for_rows, loop_nanoseconds};
@@ -75,7 +75,7 @@ impl<'a> Out<'a> {
         Ok(Self { target: array, initialised: true })
     }
 
-    pub(crate) fn from_uninit<T: Element>(
+    pub(crate) fn from_uninit<T: Storage>(
         memory: &'a mut [MaybeUninit<T>],
         shape: &[usize],
     ) -> Self {
@@ -175,7 +175,7 @@ impl<'a> Out<'a> {
 
     /// The memory. Panics if it is not for `T`s.
     #[inline]
-    pub(crate) fn as_uninit<T: Element>(&mut self) -> &mut [MaybeUninit<T>] {
+    pub(crate) fn as_uninit<T: Storage>(&mut self) -> &mut [MaybeUninit<T>] {
         assert_eq!(self.target.dtype, T::DTYPE);
         // The caller could write uninitialised values.
         self.initialised = false;

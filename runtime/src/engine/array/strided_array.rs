@@ -1,10 +1,11 @@
 //! The value that generated code passes around.
 
 use super::layout::Layout;
-use crate::Element;
+use crate::{Element, Storage};
 use crate::engine::cpu::CACHE_LINE;
 use crate::engine::memory::{Buffer, Origin, PackedKey, Packing, WeightCache, vec_with_capacity};
-use crate::engine::{DType, Destination, Out, Result, Site, copy};
+use crate::engine::{DType, Destination, MAX_RANK, Out, Result, Site, copy};
+use arrayvec::ArrayVec;
 use ndarray::{ArrayView, Dimension};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -47,7 +48,7 @@ impl<'a> Array<'a> {
 
     /// Borrows row-major elements.
     #[inline(always)]
-    pub fn from_slice<T: Element>(elements: &'a [T], shape: &[usize]) -> Self {
+    pub fn from_slice<T: Storage>(elements: &'a [T], shape: &[usize]) -> Self {
         let layout = Layout::row_major(shape.iter().copied());
         assert_eq!(layout.len(), elements.len());
         // SAFETY: the layout covers exactly the slice, which is borrowed for `'a`.
@@ -55,7 +56,7 @@ impl<'a> Array<'a> {
     }
 
     /// Borrows row-major elements, and lets kernels overwrite them once no other array sees them.
-    pub(crate) fn lend<T: Element>(elements: &'a mut [T], shape: &[usize]) -> Self {
+    pub(crate) fn lend<T: Storage>(elements: &'a mut [T], shape: &[usize]) -> Self {
         let layout = Layout::row_major(shape.iter().copied());
         assert_eq!(layout.len(), elements.len());
         let data = NonNull::from(elements).cast();
@@ -164,6 +165,14 @@ impl<'a> Array<'a> {
         self.layout.sizes()
     }
 
+    /// The shape as users see it. The last axis of a quantised array counts words, and not elements.
+    #[inline]
+    pub(crate) fn logical_shape(&self) -> ArrayVec<usize, MAX_RANK> {
+        let mut shape: ArrayVec<_, MAX_RANK> = self.shape().iter().copied().collect();
+        shape.last_mut().into_iter().for_each(|last| *last = self.dtype.logical_size(*last));
+        shape
+    }
+
     /// The size of one axis. The mask tells LLVM that it is not negative, so that arithmetic on
     /// it needs fewer checks for overflow.
     #[inline]
@@ -215,7 +224,7 @@ impl<'a> Array<'a> {
     }
 
     /// The elements in row-major order, without a copy if [`Out::result`] made them.
-    pub(crate) fn into_vec<T: Element>(mut self, site: &Site) -> Result<Vec<T>> {
+    pub(crate) fn into_vec<T: Storage>(mut self, site: &Site) -> Result<Vec<T>> {
         assert_eq!(self.dtype, T::DTYPE);
         let len = self.layout.len();
         if self.layout.is_row_major()

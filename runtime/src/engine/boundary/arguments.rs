@@ -1,7 +1,7 @@
 //! The checks on arguments whose sizes the signature fixes.
 
 use super::Input;
-use crate::Element;
+use crate::Storage;
 use crate::engine::{Array, Destination, Error, ErrorKind, Out, Result, Site, array};
 
 /// The bound on a parameter that is a function. No type meets it.
@@ -33,7 +33,7 @@ pub struct Argument {
 
 /// The elements of an argument of static shape. `spare` holds a copy if they are not row-major.
 #[inline]
-pub fn fixed_input<'a, T: Element, S, const N: usize>(
+pub fn fixed_input<'a, T: Storage, S, const N: usize>(
     x: impl Input<T, S> + 'a,
     shape: &[usize],
     spare: &'a mut Option<[T; N]>,
@@ -50,7 +50,7 @@ pub fn fixed_input<'a, T: Element, S, const N: usize>(
 }
 
 #[cold]
-fn copy_strided<T: Element>(
+fn copy_strided<T: Storage>(
     array: &Array<'_>,
     shape: &[usize],
     elements: &mut [T],
@@ -61,7 +61,7 @@ fn copy_strided<T: Element>(
 }
 
 /// Overwrites `elements` with those of `array`, in row-major order.
-pub(super) fn copy_to_slice<T: Element>(
+pub(super) fn copy_to_slice<T: Storage>(
     array: &Array<'_>,
     elements: &mut [T],
     site: &Site,
@@ -75,13 +75,16 @@ pub(super) fn copy_to_slice<T: Element>(
 
 /// An argument of static shape, with whatever strides it has.
 #[inline]
-pub fn static_input<'a, T: Element, S>(
+pub fn static_input<'a, T: Storage, S>(
     x: impl Input<T, S> + 'a,
     shape: &[usize],
     argument: &Argument,
 ) -> Result<Array<'a>> {
     let array = Input::array(x);
-    require_sizes(array.shape(), shape, argument)?;
+    match T::DTYPE.is_quantised() {
+        true => require_sizes(&array.logical_shape(), shape, argument)?,
+        false => require_sizes(array.shape(), shape, argument)?,
+    }
     Ok(array)
 }
 

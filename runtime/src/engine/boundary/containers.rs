@@ -6,18 +6,17 @@ use super::results::{result, size_result, tensor};
 use super::tree::{Rows, Supplier, Surveyor, Tree, Visitor};
 use crate::engine::memory::{refusal, vec_with_capacity};
 use crate::engine::{Array, Error, ErrorKind, Result};
-use crate::{Element, Shape, Tensor};
+use crate::{Element, Shape, Storage, Tensor};
 
 const KEPT_ONLY_IF_LENT: &str = "only a leaf that was lent is kept";
 
-impl<T: Element, S: Shape> Tree for Tensor<T, S> {
+impl<T: Storage, S: Shape> Tree for Tensor<T, S> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
         visitor.leaf(this.borrowed())
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        let shape = this.shape();
-        visitor.leaf(Array::lend(this.as_mut_slice(), shape.as_ref()))
+        visitor.leaf(this.lent())
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -31,8 +30,8 @@ impl<T: Element, S: Shape> Tree for Tensor<T, S> {
 
     fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()> {
         let Some(array) = supplier.leaf(T::DTYPE, S::STATIC)? else { return Ok(()) };
-        if array.shape() == this.shape().as_ref() {
-            copy_to_slice(&array, this.as_mut_slice(), supplier.site())?;
+        if *array.logical_shape() == *this.shape().as_ref() {
+            copy_to_slice(&array, this.stored_mut(), supplier.site())?;
         } else {
             *this = tensor(array, supplier.site())?;
         }

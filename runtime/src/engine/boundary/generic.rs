@@ -1,17 +1,17 @@
 //! What a function needs to be called for any element type, and for any rank.
 
 use super::Argument;
-use crate::Element;
+use crate::Storage;
 use crate::engine::{Array, DType, Error, ErrorKind, MAX_RANK, Result, Site};
 use std::any::Any;
 
 /// The bounds that a graph can put on an element type.
 pub mod bounds {
-    pub use crate::{AnyFloat, Float, Integer, Number};
+    pub use crate::{AnyFloat, Float, Integer, Number, Weight};
 }
 
 /// Whether `T` is this type.
-pub const fn is_element<T: Element>(dtype: DType) -> bool {
+pub const fn is_element<T: Storage>(dtype: DType) -> bool {
     T::DTYPE as u8 == dtype as u8
 }
 
@@ -24,13 +24,13 @@ fn same_ref<A: Any, B: Any>(value: &A) -> &B {
 
 /// A number under another name for its type. Panics if the types differ.
 #[inline(always)]
-pub fn same_element<A: Element, B: Element>(value: A) -> B {
+pub fn same_element<A: Storage, B: Storage>(value: A) -> B {
     *same_ref(&value)
 }
 
 /// Likewise for a small tensor.
 #[inline(always)]
-pub fn same_elements<A: Element, B: Element, const N: usize>(elements: &[A; N]) -> &[B; N] {
+pub fn same_elements<A: Storage, B: Storage, const N: usize>(elements: &[A; N]) -> &[B; N] {
     same_ref(elements)
 }
 

@@ -2,7 +2,7 @@
 
 use crate::engine::Array;
 use crate::tensor::Nested;
-use crate::{Dyn, Element, Shape, Tensor};
+use crate::{Dyn, Element, Shape, Storage, Tensor};
 use ndarray::{ArrayBase, ArrayRef, ArrayView, Data, Dimension};
 use std::convert::Infallible;
 
@@ -106,7 +106,7 @@ impl<S> SameSizes<S> for S {}
     note = "`shapewise::Input` lists what can be passed for one"
 )]
 pub trait Borrowed {
-    type Element: Element;
+    type Element: Storage;
     type Shape: Shape;
 
     fn into_array<'a>(self) -> Array<'a>
@@ -159,10 +159,10 @@ macro_rules! borrowed {
 }
 
 borrowed! {
-    [T: Element, S: Shape] &Tensor<T, S>, &mut Tensor<T, S>, &&Tensor<T, S> => T, S, |x, shape| {
+    [T: Storage, S: Shape] &Tensor<T, S>, &mut Tensor<T, S>, &&Tensor<T, S> => T, S, |x, shape| {
         array: Tensor::borrowed(x),
         row_major: x.shape().as_ref().iter().eq(shape),
-        slice: Tensor::as_slice(x),
+        slice: Tensor::stored(x),
     }
     [T: Element] &[T], &Vec<T> => T, (Dyn,), |x, shape| {
         array: Array::from_slice(x, &[x.len()]),

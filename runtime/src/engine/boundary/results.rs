@@ -1,24 +1,28 @@
 //! Converting the results of a graph function to tensors and `usize`s.
 
 use crate::engine::{Array, Error, ErrorKind, Result, Site};
-use crate::{Element, Shape, Tensor};
+use crate::{Shape, Storage, Tensor};
 
 /// A graph function's result, whose memory returns to the pool when it is dropped.
-pub fn result<T: Element, S: Shape>(array: Array<'_>, site: &Site) -> Result<Tensor<T, S>> {
+pub fn result<T: Storage, S: Shape>(array: Array<'_>, site: &Site) -> Result<Tensor<T, S>> {
     tensor(array, site).map(Tensor::into_result)
 }
 
 /// The tensor with these elements, which are copied unless `Out::result` made them.
-pub fn tensor<T: Element, S: Shape>(array: Array<'_>, site: &Site) -> Result<Tensor<T, S>> {
+pub fn tensor<T: Storage, S: Shape>(array: Array<'_>, site: &Site) -> Result<Tensor<T, S>> {
     let mut sizes = S::Index::default();
-    S::STATIC.require(array.shape(), site)?;
+    if sizes.as_ref().len() != array.shape().len() {
+        S::STATIC.require(array.shape(), site)?;
+    }
     sizes.as_mut().copy_from_slice(array.shape());
+    sizes.as_mut().last_mut().into_iter().for_each(|last| *last = T::DTYPE.logical_size(*last));
+    S::STATIC.require(sizes.as_ref(), site)?;
     Tensor::checked(sizes.as_ref(), array.into_vec(site)?, site)
 }
 
 /// The tensor with these few elements, made with one allocation.
 #[inline]
-pub fn fixed_tensor<T: Element, S: Shape, const N: usize>(
+pub fn fixed_tensor<T: Storage, S: Shape, const N: usize>(
     elements: [T; N],
     shape: &[usize],
     site: &Site,

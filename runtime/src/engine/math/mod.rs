@@ -8,6 +8,7 @@
 //! | `number` | Arithmetic that floats and integers share |
 //! | `float` | Rounding, bit operations, polynomials, and error-free sums and products |
 //! | `cast`, `half_precision` | Conversions between element types |
+//! | `narrow` | Vectors of `f32` from weights that are stored narrow |
 //! | `exponential`, `logarithm` | `exp`, the hyperbolic functions, `sigmoid` and `erf`; `log`, the inverse hyperbolic functions and `pow` |
 //! | `trigonometry`, `trigonometry_f64` | `sin`, `cos`, `tan`, their inverses and `hypot` |
 //! | `gamma` | `lgamma` and its derivatives |
@@ -29,11 +30,13 @@ mod gamma;
 #[cfg(feature = "half")]
 mod half_precision;
 mod logarithm;
+mod narrow;
 mod number;
 #[cfg(test)]
 mod tests;
 mod trigonometry;
 mod trigonometry_f64;
 
-use super::Math;
+pub(crate) use super::Math;
+pub use narrow::{Narrow, widen};
 pub(crate) use {cast::Cast, float::Float, number::Number, number::two_sum};

@@ -70,7 +70,7 @@ where
 
 /// Adds up each vector's lanes pairwise. Two vectors share each step, since it halves them.
 #[inline(always)]
-fn totals<S: Simd, V: SimdFloat<S, Element: Default>, const F: usize, const M: usize>(
+pub(crate) fn totals<S: Simd, V: SimdFloat<S, Element: Default>, const F: usize, const M: usize>(
     mut sums: [[V; M]; F],
 ) -> [[V::Element; M]; F] {
     let (vectors, mut len) = (sums.as_flattened_mut(), F * M);

@@ -86,18 +86,13 @@ fn contract<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    let (a_outer, a_summed) = a.shape().split_at(a.shape().len() - summed);
-    let (b_shared, n) = b.shape().split_at(batch + summed);
-    assert!(a_outer[..batch].iter().chain(a_summed).eq(b_shared), "shared axes agree");
     assert!(a.dtype() == b.dtype() && a.dtype() == out.dtype(), "one element type");
-    let len = a_outer.iter().chain(n).try_fold(1usize, |len, &size| len.checked_mul(size));
-    assert_eq!(len, Some(out.layout().len()), "the result has the matmul's size");
-    if len == Some(0) {
+    if checked_len([a.shape(), b.shape()], batch, summed, &out) == 0 {
         return Ok(out.zeroed().into_array());
     }
 
     let mut problem = Problem::at(a, b, &out);
-    problem.group(a, b, batch, summed);
+    problem.group(a.layout(), b.layout(), batch, summed);
     // SAFETY: the checks above and the arrays' invariants make the problem valid, with `out` as
     // its row-major `c`. A packed copy is of `b`, and is not used if the operands are swapped.
     unsafe {
@@ -108,7 +103,7 @@ fn contract<'o>(
         with_type!(a.dtype(), float T => {
             let widths = Widths::of::<T>();
             if weights.is_none() && choose::swaps_operands(&problem, widths) {
-            problem.swap_operands();
+                problem.swap_operands();
             }
             let all_rows = problem.a.rows.len.max(weights.map_or(0, |weights| weights.rows));
             let method = choose::method::<T>(&problem, all_rows, widths);
@@ -117,8 +112,19 @@ fn contract<'o>(
             let packed = weights.map_or(&kept, |weights| &weights.packed).as_ref();
             let (problem, update) = (&problem, Update::Overwrite);
             let matmul = Matmul { problem, method, all_rows, packed, update, epilogue, site };
-            matmul.run(&|item| problem.b.matrix::<T>(item), widths)?;
+            matmul.run_plain::<T>(widths)?;
         });
         Ok(out.assume_filled())
     }
+}
+
+/// The number of elements in the result. Panics unless the three shapes agree.
+#[inline]
+pub(super) fn checked_len([a, b]: [&[usize]; 2], batch: usize, summed: usize, out: &Out<'_>) -> usize {
+    let (a_outer, a_summed) = a.split_at(a.len() - summed);
+    let (b_shared, n) = b.split_at(batch + summed);
+    assert!(a_outer[..batch].iter().chain(a_summed).eq(b_shared), "shared axes agree");
+    let len = a_outer.iter().chain(n).try_fold(1usize, |len, &size| len.checked_mul(size));
+    assert_eq!(len, Some(out.layout().len()), "the result has the matmul's size");
+    out.layout().len()
 }

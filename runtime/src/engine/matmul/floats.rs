@@ -40,12 +40,13 @@ impl Matmul<'_> {
     ///
     /// # Safety
     /// The problem must be valid, with some depth and a `c` of `T`s. That must be a whole row-major
-    /// array if it is overwritten, and initialised if not. `b` must give each item's matrix, with
-    /// the sizes and strides of `problem.b`.
+    /// array if it is overwritten, and initialised if not. `a` and `b` must give each item's
+    /// matrices, with the sizes and strides of the problem's. A plain one must be the problem's own.
     #[inline]
-    pub unsafe fn run<T: Real, R: Rhs<T>>(
+    pub unsafe fn run<T: Real, A: Rhs<T>, B: Rhs<T>>(
         &self,
-        b: &(impl Fn(usize) -> R + Sync),
+        a: &(impl Fn(usize) -> A + Sync),
+        b: &(impl Fn(usize) -> B + Sync),
         widths: Widths,
     ) -> Result<()> {
         let Self { problem, method, update, site, .. } = *self;
@@ -55,15 +56,28 @@ impl Matmul<'_> {
         // SAFETY: the problem is valid, and the pieces of a schedule are apart.
         let kernel = |piece: &Piece| unsafe {
             match method {
-                Method::Gemm | Method::GemmInPlace => gemm::compute(self, b, piece, widths),
+                Method::Gemm | Method::GemmInPlace => gemm::compute(self, a, b, piece, widths),
+                Method::Skinny(side) => skinny::compute(problem, a, b, piece, side, site),
+                _ if const { !A::IS_PLAIN } => panic!("{method:?} reads `a` in place"),
                 Method::Gemv => gemv::compute(problem, b, piece, widths.lanes, site),
-                Method::Skinny(side) => skinny::compute(problem, b, piece, side, site),
                 Method::Dots => skinny::compute_dots(problem, b, piece),
+                _ if const { !B::IS_PLAIN } => panic!("{method:?} reads `b` in place"),
                 Method::Batched => batched::compute(problem, b, piece),
             }
         };
         // SAFETY: `c` is as the caller promised, and each kernel fills its piece.
         unsafe { self.schedule(widths).run(&kernel, self.epilogue, site) }
+    }
+
+    /// [`run`](Self::run) on the problem's own operands.
+    ///
+    /// # Safety
+    /// As for that, and both must hold `T`s.
+    #[inline]
+    pub unsafe fn run_plain<T: Real>(&self, widths: Widths) -> Result<()> {
+        let Problem { a, b, .. } = self.problem;
+        // SAFETY: the caller's conditions are the same.
+        unsafe { self.run(&|item| a.matrix::<T>(item), &|item| b.matrix::<T>(item), widths) }
     }
 
     /// How to cut the work. The depth is split only if `c` is overwritten.
@@ -109,5 +123,5 @@ pub(crate) unsafe fn subtract_matmul<T: Real>([a, b, c]: [Operand; 3], site: &Si
     let method = choose::gemm_method::<T>(&b, all_rows, widths);
     let matmul = Matmul { problem, method, all_rows, packed: None, update, epilogue: None, site };
     // SAFETY: the caller's conditions are the same.
-    unsafe { matmul.run(&|item| b.matrix::<T>(item), widths) }
+    unsafe { matmul.run_plain::<T>(widths) }
 }

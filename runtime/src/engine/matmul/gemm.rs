@@ -5,7 +5,7 @@
 use super::blocking::{Blocking, max_depth, packs_lhs};
 use super::floats::Matmul;
 use super::microkernel::{RhsBlock, Update, multiply_rows};
-use super::pack::{Panels, pack, pack_padded};
+use super::pack::{Panels, pack_padded};
 use super::prefetch::{PrefetchRegion, Prefetcher};
 use super::prepack;
 use super::problem::{Matrix, Piece};
@@ -37,18 +37,19 @@ type GemmBlock = [Range<usize>; 2];
 /// Computes a piece.
 ///
 /// # Safety
-/// The problem must be valid, with `b` as its right operand and in any packed copy.
-pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
+/// The problem must be valid, with `a` and `b` as its operands, and `b` in any packed copy.
+pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
     &Matmul { problem, method, all_rows, packed, update, site, .. }: &Matmul<'_>,
-    b: &dyn Fn(usize) -> R,
+    a: &dyn Fn(usize) -> A,
+    b: &dyn Fn(usize) -> B,
     piece: &Piece,
     widths: Widths,
 ) -> Result<()> {
     assert!(problem.c.columns.is_dense() && piece.columns.start.is_multiple_of(widths.panel));
     let packed = packed.filter(|_| method.packs_rhs());
-    // A `b` that is not stored as `T`s cannot be read in place.
-    let packs_b = packed.is_none() && (method.packs_rhs() || b(0).as_plain().is_none());
-    let packs_a = packs_lhs(&problem.a.columns, piece.columns.len());
+    // An operand that is not stored as `T`s cannot be read in place.
+    let packs_b = packed.is_none() && (method.packs_rhs() || !B::IS_PLAIN);
+    let packs_a = !A::IS_PLAIN || packs_lhs(&problem.a.columns, piece.columns.len());
     let by_rows = packed.is_none() && problem.b.columns.step == 1;
     let Blocking { depth, width, prefetches_next } =
         Blocking::new::<T>(piece, max_depth::<T>(method, all_rows), by_rows, widths);
@@ -64,7 +65,7 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
     };
 
     for item in piece.items.clone() {
-        let (a, b, c) = (problem.a.matrix(item), b(item), problem.result::<T>(piece, item));
+        let (a, b, c) = (a(item), b(item), problem.result::<T>(piece, item));
         let down = |columns: Range<usize>| {
             chunks(piece.depth.clone(), depth).map(move |terms| [terms, columns.clone()])
         };
@@ -84,6 +85,7 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
             unsafe {
                 let (block, rows) = (&source.block(b, at, widths), piece.rows.clone());
                 let Some(band) = band else {
+                    let a = a.as_plain().expect("any other is packed");
                     let a = Matrix { data: a.address(0, terms.start), ..a };
                     multiply_rows((a, rows.start), block, (c, rows), update, prefetcher);
                     continue;
@@ -92,7 +94,7 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
                 let axes = axes.map(|(len, step)| Axes::single(len, step));
                 let packed = Matrix { data: band.data, rows: &axes[0], columns: &axes[1] };
                 for rows in chunks(rows, BAND_ROWS) {
-                    pack(a, rows.clone(), terms.clone(), band);
+                    a.pack(rows.clone(), terms.clone(), band);
                     multiply_rows((packed, 0), block, (c, rows), update, prefetcher);
                 }
             }

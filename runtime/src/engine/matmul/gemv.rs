@@ -58,7 +58,7 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
     let pitch = Panels::<T>::row_width(width.next_multiple_of(2 * lanes));
     let scratch = Scratch::<T>::with_capacity(rows * pitch, site)?;
     let streams = if rows <= 2 { FEW_STREAMS } else { STREAMS };
-    let (k, reach) = (problem.b.rows.len, PREFETCH_BYTES / size_of::<T>() / streams);
+    let (k, reach) = (problem.b.rows.len, b(0).elements_in(PREFETCH_BYTES) / streams);
     // A part of the depth stands for its share of every stream, so that a thread which takes the
     // next part continues where it was. The last part takes the terms that are left over.
     let (gap, passes) = (k / streams, terms.start / streams..terms.end / streams);

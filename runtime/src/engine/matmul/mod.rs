@@ -12,6 +12,7 @@
 //! | `floats` | Runs that kernel, with what it needs prepared |
 //! | `schedule` | Cuts the work into pieces for threads, and calls the `epilogue` on each |
 //! | `rhs` | The trait through which the float kernels read `b` |
+//! | `widening` | That trait for weights that are stored narrow, and the entry points for those |
 //! | `pack`, `prepack` | Copy a block of an operand, or the whole of `b`, into panels |
 //!
 //! | Kernel | What it is for |
@@ -44,8 +45,14 @@ mod schedule;
 mod skinny;
 #[cfg(test)]
 pub(crate) mod tests;
+mod widening;
 
 pub use entry::{PackedRhs, matmul, matmul_prepacked, matmul_then, prepack_rhs};
+#[cfg(feature = "half")]
+pub(crate) use dot::totals;
+#[cfg(feature = "half")]
+pub use widening::matmul_dequantising;
+pub use widening::matmul_widening;
 pub use epilogue::{Epilogue, OutputBlock};
 pub(crate) use {
     dot::dot_products,

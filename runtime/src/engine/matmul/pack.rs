@@ -1,9 +1,9 @@
 //! Copying a block of any matrix into the order in which a kernel reads it.
 
 use super::problem::Matrix;
-use super::rhs::Rhs;
+use super::rhs::{Rhs, RhsRow};
 use crate::engine::array::{Spans, Transfer, chunks};
-use crate::engine::cpu::{CACHE_LINE, MAX_LANES, Real, Widths, load, store, transpose, with_simd};
+use crate::engine::cpu::{CACHE_LINE, MAX_LANES, Real, Widths, store, transpose, with_simd};
 use fearless_simd::{Simd, SimdBase};
 use std::ops::Range;
 
@@ -97,11 +97,11 @@ pub(crate) unsafe fn pack<T: Real>(
                     if row_step == 1 && step != 1 && len.min(rows.len()) >= Widths::of::<T>().lanes
                     {
                         with_simd!(|simd, _| for panel in 0..panels {
-                            let source =
-                                (source.wrapping_offset((panel * len) as isize * step), step);
+                            let source = source.wrapping_offset((panel * len) as isize * step);
+                            let column = |at: usize| source.wrapping_offset(at as isize * step).cast_const();
                             let target = (target.wrapping_add(panel * to.stride), to.width);
                             // SAFETY: these rows and columns are within the block, and fill a square.
-                            unsafe { transpose_block(simd, source, target, [rows.len(), len]) }
+                            unsafe { transpose_block(simd, column, target, [rows.len(), len]) }
                         });
                         continue;
                     }
@@ -119,7 +119,7 @@ pub(crate) unsafe fn pack<T: Real>(
     }
 }
 
-/// Copies contiguous columns that start `step` apart to rows that start `pitch` apart, by
+/// Copies the contiguous columns that `source` gives to rows that start `pitch` apart, by
 /// transposing squares in registers. For `f64`, that makes a matmul of 16 to 32 rows about 1.4
 /// times as quick as the general copy does.
 ///
@@ -127,23 +127,20 @@ pub(crate) unsafe fn pack<T: Real>(
 /// The block must be readable and writable, and at least a vector long in each direction.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn transpose_block<S: Simd, T: Real>(
+pub(super) unsafe fn transpose_block<S: Simd, T: Real, Column: RhsRow<T>>(
     simd: S,
-    (source, step): (*mut T, isize),
+    source: impl Fn(usize) -> Column,
     (target, pitch): (*mut T, usize),
     [height, width]: [usize; 2],
 ) {
     let lanes = T::Wide::<S>::LEN;
-    let starts = |len: usize| chunks(0..len, lanes).map(move |chunk| chunk.start.min(len - lanes));
-    for column in starts(width) {
-        for row in starts(height) {
-            // SAFETY: the last square in each direction overlaps the one before, to end with the
-            // block.
+    for column in vector_starts(width, lanes) {
+        for row in vector_starts(height, lanes) {
+            // SAFETY: each square is within the block.
             unsafe {
-                let corner = source.offset(column as isize * step).add(row);
-                let mut square = [load::<S, T::Wide<S>>(simd, corner); MAX_LANES];
+                let mut square = [source(column).load(simd, row); MAX_LANES];
                 for i in 1..lanes {
-                    square[i] = load(simd, corner.offset(i as isize * step));
+                    square[i] = source(column + i).load(simd, row);
                 }
                 transpose(&mut square);
                 for i in 0..lanes {
@@ -152,4 +149,10 @@ unsafe fn transpose_block<S: Simd, T: Real>(
             }
         }
     }
+}
+
+/// Where the vectors that cover `len` elements start. The last overlaps the one before.
+#[inline(always)]
+pub(super) fn vector_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
+    chunks(0..len, lanes).map(move |chunk| chunk.start.min(len - lanes))
 }

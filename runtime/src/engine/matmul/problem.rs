@@ -1,6 +1,6 @@
 //! A contraction, seen as a batch of matmuls `c = a b`.
 
-use crate::engine::array::Axes;
+use crate::engine::array::{Axes, Layout};
 use crate::engine::{Array, DType, Out};
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ impl Operand {
     /// One matrix, whose rows are the first `summed` axes of `array`.
     pub fn of_weights(array: &Array<'_>, summed: usize) -> Self {
         let mut operand = Self::at(array.data().as_ptr());
-        operand.push_axes(array, 0, summed);
+        operand.push_axes(array.layout(), 0, summed);
         operand
     }
 
@@ -31,14 +31,14 @@ impl Operand {
         let batch = array.shape().len().checked_sub(2).expect("matrices");
         let mut operand = Self::at(array.data().as_ptr());
         operand.batch = array.layout().axes().take(batch).collect();
-        operand.push_axes(array, batch, batch + 1);
+        operand.push_axes(array.layout(), batch, batch + 1);
         operand
     }
 
-    /// Takes the axes of `array` from `start` to `split` as rows, and the rest as columns.
+    /// Takes the axes from `start` to `split` as rows, and the rest as columns.
     #[inline]
-    fn push_axes(&mut self, array: &Array<'_>, start: usize, split: usize) {
-        for (axis, (size, stride)) in array.layout().axes().enumerate().skip(start) {
+    fn push_axes(&mut self, layout: &Layout, start: usize, split: usize) {
+        for (axis, (size, stride)) in layout.axes().enumerate().skip(start) {
             if axis < split { &mut self.rows } else { &mut self.columns }.push(size, stride);
         }
     }
@@ -119,13 +119,13 @@ impl Problem {
 
     /// Groups the axes of `a` and `b`, whose shapes have been checked to agree.
     #[inline]
-    pub fn group(&mut self, a: &Array<'_>, b: &Array<'_>, batch: usize, summed: usize) {
-        let split = a.shape().len() - summed;
+    pub fn group(&mut self, a: &Layout, b: &Layout, batch: usize, summed: usize) {
+        let split = a.sizes().len() - summed;
         self.b.push_axes(b, batch, batch + summed);
-        let (m, n) = (a.shape()[batch..split].iter().product::<usize>(), self.b.columns.len);
-        for (axis, (size, stride)) in a.layout().axes().enumerate().take(batch) {
-            let inner: usize = a.shape()[axis + 1..split].iter().product();
-            let (b_stride, c_stride) = (b.layout().strides()[axis], (inner * n) as isize);
+        let (m, n) = (a.sizes()[batch..split].iter().product::<usize>(), self.b.columns.len);
+        for (axis, (size, stride)) in a.axes().enumerate().take(batch) {
+            let inner: usize = a.sizes()[axis + 1..split].iter().product();
+            let (b_stride, c_stride) = (b.strides()[axis], (inner * n) as isize);
             if b_stride == 0 {
                 // These items share `b`, so they are one matmul with more rows.
                 self.a.rows.push(size, stride);

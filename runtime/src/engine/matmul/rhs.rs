@@ -4,7 +4,7 @@
 //! half floats, or small integers with a scale for each block of terms. Such a form implements
 //! [`Rhs`], and is widened in registers or a block at a time, so it is never copied whole. Its
 //! sizes and strides, counted in elements, stay in the `b` of the `Problem`, which picks the
-//! kernel.
+//! kernel. `gemm` and `skinny` read `a` through the same trait.
 
 use super::pack::{Panels, pack};
 use super::prefetch::PrefetchRegion;
@@ -16,6 +16,8 @@ use std::ops::Range;
 /// One matrix whose elements can be read as `T`s.
 pub(crate) trait Rhs<T: Real>: Copy {
     type Row: RhsRow<T>;
+    /// Whether it is stored as `T`s.
+    const IS_PLAIN: bool = false;
 
     /// The same memory, with rows and columns exchanged.
     fn transposed(self) -> Self;
@@ -29,12 +31,19 @@ pub(crate) trait Rhs<T: Real>: Copy {
     /// The block must be within the matrix, and its place in `to` writable.
     unsafe fn pack(self, rows: Range<usize>, columns: Range<usize>, to: Panels<T>);
 
+    /// How many elements are stored in so many bytes.
+    fn elements_in(self, bytes: usize) -> usize {
+        bytes / size_of::<T>()
+    }
+
     /// The memory that holds a block, if it is regular enough to prefetch.
     fn region(self, rows: Range<usize>, columns: Range<usize>) -> Option<PrefetchRegion>;
 
     /// The matrix itself, if it is stored as `T`s. Kernels then skip some packing. The `batched`
     /// kernel, whose matrices are too small to be weights, takes nothing else.
-    fn as_plain(&self) -> Option<Matrix<'_, T>>;
+    fn as_plain(&self) -> Option<Matrix<'_, T>> {
+        None
+    }
 }
 
 /// Contiguous elements of an [`Rhs`], which `gemv` and `skinny` read in place.
@@ -51,6 +60,7 @@ pub(crate) trait RhsRow<T: Real>: Copy {
 
 impl<T: Real> Rhs<T> for Matrix<'_, T> {
     type Row = *const T;
+    const IS_PLAIN: bool = true;
 
     #[inline(always)]
     fn transposed(self) -> Self {

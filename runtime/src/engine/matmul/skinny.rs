@@ -46,10 +46,11 @@ impl ThinSide {
 /// Computes a piece.
 ///
 /// # Safety
-/// The problem must be valid, with `b` as its right operand.
-pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
+/// The problem must be valid, with `a` and `b` as its operands.
+pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
     problem: &Problem,
-    b: &dyn Fn(usize) -> R,
+    a: &dyn Fn(usize) -> A,
+    b: &dyn Fn(usize) -> B,
     piece: &Piece,
     side: ThinSide,
     site: &Site,
@@ -58,7 +59,7 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
     let span = even_chunk(piece.depth.len(), longest_span(), MAX_LANES);
     let (a_terms, b_terms) = (&problem.a.columns, &problem.b.rows);
     for item in piece.items.clone() {
-        let a = (problem.a.matrix(item), &piece.rows, a_terms.is_dense());
+        let a = (a(item), &piece.rows, a_terms.is_dense());
         let b = (b(item).transposed(), &piece.columns, b_terms.is_dense());
         let c = problem.result(piece, item);
         for terms in spans(piece.depth.clone(), span) {
@@ -214,7 +215,7 @@ impl<T: Real> SkinnyBlock<'_, T> {
             let starts =
                 std::array::from_fn(|i| self.few.row((few.start + i).min(few.end - 1), first));
             let targets = self.c.row_starts::<F>(few.start, few.len());
-            let reach = (PREFETCH_BYTES / size_of::<T>()) as isize;
+            let reach = many.elements_in(PREFETCH_BYTES) as isize;
             let distance = if few.end == self.few_rows.end { reach } else { 0 };
             let gap = rows.len().div_ceil(MANY);
             let (many, c, adds) = (many, self.c, self.adds);

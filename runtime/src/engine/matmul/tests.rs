@@ -1,6 +1,7 @@
 //! Every method against a plain loop, on seeded shapes and strides.
 
 mod kernels;
+#[cfg(feature = "half")]
 mod narrow;
 
 use super::{matmul, matmul_prepacked, prepack_rhs};

@@ -73,7 +73,7 @@ pub(super) fn first_ids<'o, W: Word>(
     mut out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    assert_eq!(out.dtype(), i64::DTYPE);
+    assert_eq!(out.dtype(), crate::engine::DType::I64);
     let order = KeyOrder::<W>::new(x.dtype(), descending);
     // A network's keys have the element in one half, and its id in the other.
     let Some(network) = Network::along(x.shape(), axis).filter(|_| size_of::<W>() <= 4) else {

@@ -47,7 +47,7 @@ pub(super) fn batch<T: Element>(data: &[T], sizes: [usize; 3], transposed: bool)
 pub(super) fn with_problem(a: &Array<'_>, b: &Array<'_>, body: impl FnOnce(&Problem)) -> Vec<f32> {
     let out = out::<f32>(&[a.shape()[0], a.shape()[1], b.shape()[2]]).zeroed();
     let mut problem = Problem::at(a, b, &out);
-    problem.group(a, b, 1, 1);
+    problem.group(a.layout(), b.layout(), 1, 1);
     body(&problem);
     elements(&out.into_array())
 }
@@ -62,7 +62,7 @@ pub(super) unsafe fn force<R: Rhs<f32>>(
     let (all_rows, update, site) = (problem.a.rows.len, Update::Overwrite, SITE);
     let matmul = Matmul { problem, method, all_rows, packed: None, update, epilogue: None, site };
     // SAFETY: the problem is valid, and `b` is its right operand.
-    unsafe { matmul.run(b, Widths::of::<f32>()) }.unwrap();
+    unsafe { matmul.run(&|item| problem.a.matrix(item), b, Widths::of::<f32>()) }.unwrap();
 }
 
 fn forced(method: Method, a: &Array<'_>, b: &Array<'_>) -> Vec<f32> {

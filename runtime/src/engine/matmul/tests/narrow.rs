@@ -1,116 +1,62 @@
-//! PackedRhs that are stored narrow give the same bits as if they had been widened first.
+//! Weights that are stored narrow give the same bits as if they had been widened first.
 
-use super::super::choose::Method;
-use super::super::pack::Panels;
-use super::super::prefetch::PrefetchRegion;
-use super::super::problem::{Matrix, Problem};
-use super::super::rhs::{Rhs, RhsRow};
-use super::kernels::{CASES, batch, force, whole_numbers, with_problem};
-use super::{computed, noise};
+use super::super::{matmul_dequantising, matmul_widening};
+use super::kernels::{CASES, batch};
+use super::{SITE, computed, elements, noise, out};
+use crate::element::BLOCK;
 use crate::engine::cpu::for_each_level;
+use crate::engine::math::{Narrow, widen};
 use crate::engine::threads::in_pool;
-use fearless_simd::{Simd, SimdBase};
-use std::ops::Range;
+use crate::engine::{Array, Axis, Out, bf16, f16, q4, q8, quantise};
+use crate::Element;
 
-/// The terms that share a scale.
-const BLOCK: usize = 32;
-
-/// A matrix of bytes, with a scale for each block of each column.
-#[derive(Clone, Copy)]
-struct Quantised<'a> {
-    values: &'a [i8],
-    scales: &'a [f32],
-    /// Of the values, along the depth and along the columns.
-    strides: [usize; 2],
-    sizes: [usize; 2],
-    is_transposed: bool,
-}
-
-impl Quantised<'_> {
-    fn get(&self, row: usize, column: usize) -> f32 {
-        let (term, column) = if self.is_transposed { (column, row) } else { (row, column) };
-        assert!(term < self.sizes[0] && column < self.sizes[1]);
-        let value = self.values[term * self.strides[0] + column * self.strides[1]];
-        f32::from(value) * self.scales[term / BLOCK * self.sizes[1] + column]
-    }
-}
-
-#[derive(Clone, Copy)]
-struct QuantisedRow<'a> {
-    matrix: Quantised<'a>,
-    row: usize,
-    column: usize,
-}
-
-impl<'a> Rhs<f32> for Quantised<'a> {
-    type Row = QuantisedRow<'a>;
-
-    fn transposed(self) -> Self {
-        Self { is_transposed: !self.is_transposed, ..self }
-    }
-
-    fn row(self, row: usize, column: usize) -> Self::Row {
-        assert_eq!(self.strides[usize::from(!self.is_transposed)], 1, "the row is contiguous");
-        QuantisedRow { matrix: self, row, column }
-    }
-
-    unsafe fn pack(self, rows: Range<usize>, columns: Range<usize>, to: Panels<f32>) {
-        for (i, row) in rows.enumerate() {
-            for (j, column) in columns.clone().enumerate() {
-                // SAFETY: the block's place in the panels is writable.
-                unsafe { to.address(i, j).write(self.get(row, column)) };
-            }
-        }
-    }
-
-    fn region(self, _: Range<usize>, _: Range<usize>) -> Option<PrefetchRegion> {
-        None
-    }
-
-    fn as_plain(&self) -> Option<Matrix<'_, f32>> {
-        None
-    }
-}
-
-impl RhsRow<f32> for QuantisedRow<'_> {
-    unsafe fn load<S: Simd>(self, simd: S, at: usize) -> S::f32s {
-        S::f32s::from_fn(simd, |lane| self.matrix.get(self.row, self.column + at + lane))
-    }
-
-    fn prefetch(self, _: isize) {}
-}
-
-#[test]
-fn quantised_weights_give_the_bits_of_widened_ones() {
+fn check<W: Narrow + Element>(narrow: impl Fn(f32) -> W, wide: impl Fn(W) -> f32) {
+    let stored = |len: usize| -> (Vec<W>, Vec<f32>) {
+        noise(len).into_iter().map(&narrow).map(|w| (w, wide(w))).unzip()
+    };
     for (method, [items, m, k, n], transposed) in CASES {
-        if method == Method::Batched {
-            continue;
-        }
-        let (values, scales) = (whole_numbers::<i8>(items * k * n), noise(items * k / BLOCK * n));
-        let strides = if transposed { [1, k] } else { [n, 1] };
-        let narrow = |item: usize| Quantised {
-            values: &values[item * k * n..],
-            scales: &scales[item * k / BLOCK * n..],
-            strides,
-            sizes: [k, n],
-            is_transposed: false,
-        };
-        let mut widened = vec![0.0; values.len()];
-        for index in 0..widened.len() {
-            let (item, term, column) = (index / n / k, index / n % k, index % n);
-            let at = item * k * n + term * strides[0] + column * strides[1];
-            widened[at] = narrow(item).get(term, column);
-        }
-        // The problem's own `b` gives only the layout. Any read of it would spoil the result.
-        let (x, poison) = (noise(items * m * k), vec![f32::NAN; widened.len()]);
-        let a = batch(&x, [items, m, k], false);
-        let [b, layout] = [&widened, &poison].map(|data| batch(data, [items, k, n], transposed));
+        let ((x, wide_x), (y, wide_y)) = (stored(items * m * k), stored(items * k * n));
+        let (a, wide_a) = (batch(&x, [items, m, k], false), batch(&wide_x, [items, m, k], false));
+        let (b, wide_b) = (batch(&y, [items, k, n], transposed), batch(&wide_y, [items, k, n], transposed));
         let compare = || {
-            // SAFETY: `narrow` has the sizes and strides of `layout`.
-            let run = |problem: &Problem| unsafe { force(method, problem, &narrow) };
-            assert!(with_problem(&a, &layout, run) == computed::<f32>(&a, &b, 1, 1), "{method:?}");
+            let (expected, result) = (computed::<f32>(&wide_a, &wide_b, 1, 1), || out::<f32>(&[items, m, n]));
+            let right = matmul_widening::<W, false>(&wide_a, &b, 1, 1, result(), SITE).unwrap();
+            let left = matmul_widening::<W, true>(&a, &wide_b, 1, 1, result(), SITE).unwrap();
+            assert!(elements::<f32>(&right) == expected, "{method:?}");
+            assert!(elements::<f32>(&left) == expected, "{method:?}");
         };
         in_pool(1, || for_each_level(compare));
         in_pool(16, compare);
     }
+}
+
+#[test]
+fn narrow_weights_give_the_bits_of_widened_ones() {
+    check(bf16::from_f32, bf16::to_f32);
+    check(f16::from_f32, f16::to_f32);
+    check(|x| (x * 127.0) as i8, f32::from);
+}
+
+fn check_quantised<Q: Narrow>() {
+    for (m, rows, blocks) in [(1, 40, 3), (3, 7, 1), (20, 67, 21), (60, 33, 2)] {
+        let (columns, values) = (blocks * BLOCK, noise(rows * blocks * BLOCK));
+        let stored = [rows, Q::DTYPE.stored_size(columns)].map(|size| size as i64);
+        let room = Out::temporary(Q::DTYPE, &stored, SITE).unwrap();
+        let w = quantise::<Q>(&Array::from_slice(&values, &[rows, columns]), room, SITE).unwrap();
+        let wide = widen::<Q>(&w, out::<f32>(&[rows, columns]), SITE).unwrap();
+        for (order, k, n) in [([0, 1], rows, columns), ([1, 0], columns, rows)] {
+            let (x, b) = (noise(m * k), wide.view(&[], &order.map(Axis::Whole)));
+            let a = Array::from_slice(&x, &[m, k]);
+            for_each_level(|| {
+                let product = matmul_dequantising::<Q>(&a, &w, order[0] == 1, out::<f32>(&[m, n]), SITE);
+                assert!(elements::<f32>(&product.unwrap()) == computed::<f32>(&a, &b, 0, 1));
+            });
+        }
+    }
+}
+
+#[test]
+fn quantised_weights_give_the_bits_of_widened_ones() {
+    check_quantised::<q8>();
+    check_quantised::<q4>();
 }
