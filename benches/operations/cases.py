@@ -82,12 +82,12 @@ add("jvp(tanh(x) * y, x, p)", None, "torch.func.jvp(lambda x: x.tanh() * y, (x,)
 add(
     "jacobian(tanh(matmul(points, normal)), normal)",
     None,
-    "torch.func.jacfwd(lambda normal: (points @ normal).tanh())(normal)",
+    "torch.func.jacfwd(lambda normal: points.mv(normal).tanh())(normal)",
 )
 add(
     "hessian(sum(tanh(matmul(points, normal))), normal)",
     None,
-    "torch.func.hessian(lambda normal: (points @ normal).tanh().sum())(normal)",
+    "torch.func.hessian(lambda normal: points.mv(normal).tanh().sum())(normal)",
 )
 
 # `zeros` is written out, where the peers' own would only reserve pages.
