@@ -143,3 +143,27 @@ fn both_directions_pass_through_loops_and_branches() -> Result<(), Error> {
     assert_near(tangled_curvature(&x)?.1.as_slice(), expected.as_slice().unwrap(), 1e-6);
     Ok(())
 }
+
+#[test]
+fn derivatives_go_through_newtons_method_when_asked() -> Result<(), shapewise::Error> {
+    graph! {
+        fn of_square_root(c: f64[1]) -> (f64[1, 1], f64[1], f64[1, 1, 1]) {
+            let mut x = ones_like(c);
+            for _ in 0..8 {
+                let y = x * x - c;
+                x -= solve(jacobian(y, x), y);
+            }
+            (
+                jacobian(x, c, through_updates = true),
+                jvp(x, c, [8.0], through_updates = true),
+                hessian(x, c, through_updates = true),
+            )
+        }
+    }
+    let (slope, tangent, curvature) = of_square_root(&[4.0])?;
+    let found = [slope[[0, 0]], tangent[[0]], curvature[[0, 0, 0]]];
+    for (found, wanted) in found.into_iter().zip([0.25, 2.0, -1.0 / 32.0]) {
+        assert!((found - wanted).abs() < 1e-12, "{found} is not {wanted}");
+    }
+    Ok(())
+}

@@ -100,7 +100,7 @@ graph! {
         (
             pairs,
             stack([for i in 0..3 { x * i as f32 }]),
-            stack([for i in 2..N { x[i] }]),
+            stack([for i in N - N / 2..N { x[i] }]),
         )
     }
 
@@ -233,7 +233,7 @@ fn a_stacked_loop_has_the_size_of_the_loop() -> Outcome {
     let (pairs, multiples, tail) = stacked(&[1.0, 2.0, 3.0])?;
     is(pairs, "(2, 3)", &[1., 2., 3., -1., -2., -3.]);
     is(multiples, "(3, 3)", &[0., 0., 0., 1., 2., 3., 2., 4., 6.]);
-    is(tail, "(?,)", &[3.]);
+    is(tail, "(1,)", &[3.]);
     let (pairs, _, tail) = stacked(&counting(0))?;
     assert_eq!((pairs.shape(), tail.shape()), ([2, 0], [0]));
     Ok(())
@@ -303,5 +303,28 @@ fn single_integers_divide_and_shift_as_in_rust() -> Outcome {
     let least = [i32::MIN, 0, i32::MIN, i32::MIN >> 2, i32::MIN >> 1];
     assert_eq!(found, [[3, 1, 3, 1, 1], [-3, -1, -4, -2, -2], least].concat());
     fails(scalar_integers(&[1], &[0]), ErrorKind::Value);
+    Ok(())
+}
+
+#[test]
+fn a_stacked_range_keeps_a_size_that_is_made_of_names() -> Outcome {
+    graph! {
+        fn smoothed<N, K>(x: f32[N], taps: f32[K]) -> f32[N - K + 1] {
+            stack([for i in 0..N - K + 1 { sum(x[i..i + K] * taps) }])
+        }
+
+        fn rises<N>(x: f32[N]) -> _ {
+            stack([for i in 1..N { x[i] - x[i - 1] }])
+        }
+
+        fn tail(x: f32[?]) -> _ {
+            stack([for i in 2..len(x) { x[i] }])
+        }
+    }
+    is(smoothed(&[1.0, 2.0, 4.0], &[1.0, 10.0])?, "(2,)", &[21.0, 42.0]);
+    is(rises(&[1.0, 2.0, 4.0])?, "(2,)", &[1.0, 2.0]);
+    is(rises(&counting(1))?, "(?,)", &[]);
+    fails(rises(&counting(0)), ErrorKind::Shape);
+    is(tail(&counting(1))?, "(?,)", &[]);
     Ok(())
 }

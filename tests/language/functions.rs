@@ -246,3 +246,20 @@ fn fusion_passes_through_a_closure() {
     let plan = explain!(through_closures);
     assert!(plan.contains("sweep: * tanh * tanh"), "{plan}");
 }
+
+#[test]
+fn a_derivative_through_a_function_that_ignores_the_variable_is_zero() -> Outcome {
+    graph! {
+        fn slopes(f: fn(f32, f32[2]) -> f32[2], t: f32, x: f32[2]) -> (f32[2], f32[2, 2]) {
+            let y = f(2.0 * t, x);
+            (jacobian(y, t), jacobian(y, x))
+        }
+
+        fn autonomous(x: f32[2]) -> _ {
+            slopes(|_, x| x * x, 1.0, x)
+        }
+    }
+    let (by_time, by_state) = autonomous(&[1.0, 3.0])?;
+    assert_eq!((by_time.to_vec(), by_state.to_vec()), (vec![0.0; 2], vec![2.0, 0.0, 0.0, 6.0]));
+    Ok(())
+}

@@ -246,3 +246,41 @@ fn an_alias_stands_for_its_type() -> Outcome {
     assert_eq!((value, gate.gain), (f64::EPSILON, 1.0));
     Ok(())
 }
+
+#[test]
+fn a_function_argument_widens_an_element_type_that_bare_floats_gave() -> Outcome {
+    graph! {
+        fn at<T: Float>(f: fn(T) -> T, x: T) -> T {
+            f(x)
+        }
+
+        fn at_tenth<T: Float>(f: fn(T) -> T) -> T {
+            f(0.1)
+        }
+
+        fn step<T: Float, N>(f: fn(T[N]) -> T[N], x: T[N]) -> T[N] {
+            x + f(x)
+        }
+
+        fn doubled(x: f64) -> f64 {
+            2.0 * x
+        }
+
+        fn wide(k: f64) -> _ {
+            let nested = at(|x| at(|y| k * x * y, 0.1), 0.1);
+            let scalars = (at(|x| k * x, 0.1), at_tenth(|x| k * x), at(doubled, 0.1), nested);
+            (scalars, step(|x| x + k, zeros([1])), step(|x| k * x, [0.1]), at(|_| k, 0.1))
+        }
+
+        fn narrow(k: f64) -> _ {
+            (at(|x| x * k as f32, 0.1), at(|x| (x as f64 * k) as f32, 0.1))
+        }
+    }
+    let (scalars, shifted, scaled, constant) = wide(3.0)?;
+    let scalars = [scalars.0, scalars.1, scalars.2, scalars.3, constant].map(|x| x.item());
+    assert_eq!(scalars, [3.0 * 0.1f64, 3.0 * 0.1, 0.2, 3.0 * 0.1 * 0.1, 3.0]);
+    assert_eq!([shifted[[0]], scaled[[0]]], [3.0f64, 0.1 + 3.0 * 0.1]);
+    let (cast_outside, cast_inside) = narrow(2.0)?;
+    assert_eq!([cast_outside.item(), cast_inside.item()], [0.2f32; 2]);
+    Ok(())
+}

@@ -307,6 +307,23 @@ recipes! {
         "inverse()" => (solve(a, eye(shape(a)[-1], dtype(a)))) => [[0.6, -0.2], [-0.2, 0.4]];
         "logdet()" => (2.0 * sum(log(diag(cholesky(a))))) => (5f64.ln());
     }
+    { let (l, b) = ([[2.0, 0.0], [1.0, 3.0]], [8.0, 22.0]); } {
+        "cho_solve()" => (solve(transpose(l), solve(l, b))) => [1, 2];
+    }
+    { let (a, b) = ([1.0, 2.0, 3.0], [1.0, 10.0]); } {
+        "convolve()" => (conv1d(reshape(a, [1, 1, -1]), reshape(reverse(b, 0), [1, 1, -1]), padding = len(b) - 1)[0, 0]) => [1, 12, 23, 30];
+        "correlate()" => (conv1d(reshape(a, [1, 1, -1]), reshape(b, [1, 1, -1]))[0, 0]) => [21, 32];
+    }
+    { let (x, n, d) = ([0, 1, 2, 3, 4], 5, 0.1); } {
+        "fftshift()" => (roll(x, len(x) / 2, 0)) => [3, 4, 0, 1, 2];
+        "ifftshift()" => (roll(x, -(len(x) / 2), 0)) => [2, 3, 4, 0, 1];
+        "fftfreq()" => (((range(n) + n / 2) % n - n / 2) as f64 / (n as f64 * d)) => [0, 2, 4, -4, -2];
+        "rfftfreq()" => (range(n / 2 + 1) as f64 / (n as f64 * d)) => [0, 2, 4];
+    }
+    { let x = [1.0, 2.0] as f32; let (y, v) = (x * x[0], 10.0 * x); } {
+        "jacfwd()" => (jacobian(y, x)) => [[2, 0], [2, 1]];
+        "vjp()" => (grad(sum(y * stop_gradient(v)), x)) => [60, 20];
+    }
     { let (a, b) = ([1.0, 2.0, 3.0], [4.0, 6.0, 5.0]); } {
         "mse_loss()" => (mean(square(a - b))) => (29.0 / 3.0);
         "l1_loss()" => (mean(abs(a - b))) => 3;

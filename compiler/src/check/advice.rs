@@ -3,12 +3,14 @@
 use super::checker::Checker;
 use super::expressions::integer_loss::{Loss, losses};
 use super::expressions::operator::Domain;
-use super::types::ty::{ListKind, Ty};
+use super::types::annotations::Generic;
+use super::types::ty::{Element, ListKind, Ty};
 use super::values::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, listed};
 use crate::ir::{DType, Node};
 use crate::parse::ast::Expr;
 use crate::size::{Size, Verdict};
+use std::fmt::Display;
 
 /// The code that a label quotes, or else `x`.
 pub(crate) fn code(label: &str) -> &str {
@@ -22,7 +24,7 @@ pub(crate) fn operand(code: &str) -> String {
 }
 
 /// "`ids as i64`".
-fn cast_text(label: &str, dtype: DType) -> String {
+fn cast_text(label: &str, dtype: impl Display) -> String {
     match label.starts_with('`') {
         true => format!("`{} as {dtype}`", operand(code(label))),
         false => format!("`(..) as {dtype}` for {label}"),
@@ -174,7 +176,7 @@ fn advise_on_promotion([a, b]: [(&str, DType); 2]) -> String {
     }
 }
 
-/// For a value that holds tensors, where one tensor is needed.
+/// For a value that holds or makes tensors, where one tensor is needed.
 pub(crate) fn advise_on_container(error: Diagnostic, argument: &Argument) -> Diagnostic {
     let x = code(&argument.label);
     let help = match &argument.value {
@@ -186,6 +188,7 @@ pub(crate) fn advise_on_container(error: Diagnostic, argument: &Argument) -> Dia
         Val::Struct(..) => {
             "take one of its fields, or walk them all with `for .. in leaves(..)`".into()
         }
+        function if function.is_function() => "call it, and pass its result".into(),
         _ => return error,
     };
     error.help(help)
@@ -221,8 +224,20 @@ impl<'g> Checker<'g> {
                 };
                 advise_on_early_cast(node, to)
             });
-        let help = early.unwrap_or_else(|| advise_on_promotion([a, b]));
+        let help = early.or_else(|| self.advise_on_generic_cast([a, b]));
+        let help = help.unwrap_or_else(|| advise_on_promotion([a, b]));
         format!("types never convert by themselves: {help}")
+    }
+
+    /// Where one operand has the type of a generic, a cast to a fixed type would suit only this body.
+    fn advise_on_generic_cast(&self, [a, b]: [(&str, DType); 2]) -> Option<String> {
+        [(a, b), (b, a)].into_iter().find_map(|((_, dtype), (other, _))| {
+            let names = self.generics.iter().filter(
+                |(_, generic)| matches!(generic, Generic::Element(Element::Known(own)) if *own == dtype),
+            );
+            let name = names.map(|(name, _)| name).min()?;
+            Some(format!("cast one, as in {}", cast_text(other, name)))
+        })
     }
 
     /// For operands that do not broadcast: one may have lost its last axes in a reduction.

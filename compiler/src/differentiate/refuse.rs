@@ -58,17 +58,18 @@ pub(super) fn assigned(
 
 /// The error for a `grad` that would go back through an update by an earlier gradient.
 pub(super) fn through_update(update: &Site, gradient: &Site) -> Diagnostic {
-    let message =
-        format!("`{}` would go back through an update by an earlier gradient", gradient.operation);
+    let name = &gradient.operation;
+    let message = format!("`{name}` would go back through an update by an earlier gradient");
     error(gradient, gradient, message)
         .note(format!(
             "the update is the `{}` at {}:{}",
             update.operation, update.file, update.line
         ))
-        .help(
+        .help(format!(
             "to keep that gradient constant, as a GAN does, update by `stop_gradient(g)`; \
-             to differentiate it, as meta-learning does, write `grad(.., through_updates = true)`",
-        )
+             to differentiate it, as in meta-learning or through Newton's method, write \
+             `{name}(.., through_updates = true)`"
+        ))
 }
 
 /// Refuses a `wrt` that no gradient reaches, and a part of one that the loss sees only in steps.
@@ -100,7 +101,8 @@ pub(super) fn unreached(
         let unused = error(site, site, unused).help(format!(
             "pass the very variable that {result} was computed from, not another name for it"
         ));
-        return if is_whole { Err(unused) } else { Ok(()) };
+        let is_mistake = is_whole && !description(gradient).options.may_be_ignored;
+        return if is_mistake { Err(unused) } else { Ok(()) };
     };
     let (operation, subject) = (&barrier.site.operation, if is_whole { "" } else { "a part of " });
     let variable = variable_name(site);

@@ -115,6 +115,8 @@ pub(crate) struct GradientOptions {
     pub through_updates: bool,
     /// Whether the loss need not depend on `wrt` at all, as a second derivative need not.
     pub may_be_zero: bool,
+    /// Whether the loss is made from `wrt` by a function argument, which is free to ignore it.
+    pub may_be_ignored: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

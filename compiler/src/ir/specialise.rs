@@ -10,6 +10,7 @@ use crate::diagnostic::{Diagnostic, Loc, Result};
 use crate::size::{Size, Symbol};
 use proc_macro2::Span;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 /// How many instructions the copies of one block may have in all.
 const MOST_COPIED: usize = 200_000;
@@ -43,6 +44,7 @@ pub(crate) fn specialise(graph: &Graph, functions: &mut Vec<Function>) -> Result
     let mut templates = HashMap::new();
     for (id, function) in functions.iter_mut().enumerate() {
         if function.body.parameters.iter().any(|&value| is_function(graph, value)) {
+            mark_ignorable(graph, &mut function.body);
             templates.insert(FunctionId(id), std::mem::take(function));
         }
     }
@@ -59,6 +61,36 @@ pub(crate) fn specialise(graph: &Graph, functions: &mut Vec<Function>) -> Result
 
 fn is_function(graph: &Graph, value: Value) -> bool {
     graph.type_of(value) == Type::Function
+}
+
+/// Marks each gradient that goes through a function argument. The body is right for any function
+/// of that type, so one that ignores a parameter must give zeros, and not an error in the body.
+fn mark_ignorable(graph: &Graph, region: &mut Region) {
+    for position in 0..region.instructions.len() {
+        let (earlier, rest) = region.instructions.split_at_mut(position);
+        let Instruction { op, inputs, regions, .. } = &mut rest[0];
+        regions.iter_mut().for_each(|inner| mark_ignorable(graph, inner));
+        if let Op::Gradient(gradient) = op {
+            Rc::make_mut(gradient).options.may_be_ignored =
+                made_by_functions(graph, earlier, &inputs[1..]).contains(&inputs[0]);
+        }
+    }
+}
+
+/// The values that depend on `sources` by way of a function that is a value.
+fn made_by_functions(graph: &Graph, steps: &[Instruction], sources: &[Value]) -> HashSet<Value> {
+    let (mut reached, mut made) =
+        (HashSet::<Value>::from_iter(sources.iter().copied()), HashSet::new());
+    for Instruction { inputs, outputs, regions, .. } in steps {
+        let reads = || inputs.iter().chain(regions.iter().flat_map(Region::captured));
+        if reads().any(|value| reached.contains(value)) {
+            reached.extend(outputs);
+            if reads().any(|value| made.contains(value) || is_function(graph, *value)) {
+                made.extend(outputs);
+            }
+        }
+    }
+    made
 }
 
 impl Specialiser<'_> {

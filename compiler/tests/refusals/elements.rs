@@ -81,3 +81,17 @@ fn aliases() {
     let doubling: String = (0..40).map(|i| format!("type A{} = (A{i}, A{i});", i + 1)).collect();
     refused(&format!("type A0 = f32; {doubling}"), &["more than 4096 parts"]);
 }
+
+#[test]
+fn a_cast_is_advised_to_the_generic_type() {
+    refused("fn f<T: Float>(x: T[2], h: f64) -> T[2] { x * h }", &["`h as T`"]);
+    refused("fn f<T: Float>(x: T[2], h: f32) -> T[2] { h * x }", &["`h as T`"]);
+}
+
+#[test]
+fn a_closure_does_not_widen_a_type_that_was_written() {
+    let at = "fn at<T: Float>(f: fn(T) -> T, x: T) -> T { f(x) }";
+    for body in ["at(|x| k * x, a)", "at::<f32>(|x| k * x, 0.5)", "at(|x| k * x + a, 0.5)"] {
+        refused(&format!("{at} fn f(a: f32, k: f64) -> _ {{ {body} }}"), &["one element type"]);
+    }
+}

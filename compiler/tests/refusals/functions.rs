@@ -32,6 +32,10 @@ fn an_argument_must_fit_the_declared_type() {
         "apply(|y| y + [1.0, 2.0], x)",
         &["`+` needs", "in this closure, `y` is f32[3]"],
     );
+    body_is_refused(
+        "jacobian(|y| y * y, x)",
+        &["it is a function", "call it, and pass its result"],
+    );
     body_is_refused("apply(matmul, x)", &["`matmul` needs `b`"]);
     body_is_refused("apply(|y| boolean_mask(y, y > 0.0), x)", &["`M` to be known", "`set_shape`"]);
     refused(
@@ -110,4 +114,17 @@ fn copies_have_limits() {
     accepted(&chain(30, "NEXT(f, NEXT(f, x))"));
     refused(&chain(30, "NEXT(|y| f(y), NEXT(|y| -f(y), x))"), &["more than 200000 instructions"]);
     refused(&chain(70, "NEXT(f, x)"), &["more than 64 calls"]);
+}
+
+#[test]
+fn a_gradient_through_a_function_still_finds_mistakes() {
+    let block = |body: &str, argument: &str| {
+        format!(
+            "fn h(f: fn(f32) -> f32, x: f32) -> f32 {{ {body} }}
+            fn g(x: f32) -> f32 {{ h({argument}, x) }}"
+        )
+    };
+    accepted(&block("grad(f(x), x)", "|_| 1.0"));
+    refused(&block("let y = f(x); let copy = x; grad(y, copy)", "tanh"), &["does not use"]);
+    refused(&block("grad(f(x), x)", "round"), &["cannot pass through `round`"]);
 }

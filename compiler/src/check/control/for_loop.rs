@@ -81,11 +81,8 @@ impl<'g> Checker<'g> {
         self.blame(loc, "for");
         let Some(count) = self.facts.resolve(&len).constant().filter(|_| source.is_unrolled())
         else {
-            let rows =
-                matches!(collect, Some(Collect::Rows)).then(|| match self.facts.is_natural(&len) {
-                    true => len.clone(),
-                    false => self.graph.pass_count(self.graph.size_value(&len)),
-                });
+            let is_stacked = matches!(collect, Some(Collect::Rows));
+            let rows = is_stacked.then(|| self.row_count(&len)).transpose()?;
             return Ok(match self.repeat_stacking(&len, rows, (slots, loc), &mut pass)? {
                 Val::List(_, element, list) if self.facts.is_natural(&len) => {
                     Val::List(ListKind::Array(len), element, list)
@@ -101,6 +98,18 @@ impl<'g> Checker<'g> {
         }
         self.end_loop();
         Ok(if collect.is_some() { Val::array(values) } else { Val::unit() })
+    }
+
+    /// How many rows a stacked loop of this length makes. It stops at 0, unless it is made of
+    /// declared names: `N - 1` is then kept for the type, and an `N` of 0 is an error, as for `x[1..]`.
+    fn row_count(&mut self, len: &Size) -> Result<Size> {
+        let resolved = self.facts.resolve(len);
+        if resolved.is_nameable() && resolved.constant().is_none() {
+            self.require_at_least(len, 0, "the length of a range that is stacked")?;
+        } else if !self.facts.is_natural(len) {
+            return Ok(self.graph.pass_count(self.graph.size_value(len)));
+        }
+        Ok(len.clone())
     }
 
     /// What `for` walks, and its length, which is negative for a range that ends before it starts.

@@ -43,7 +43,7 @@ impl<'g> Checker<'g> {
         }
         self.bind_from_rows(&mut matching, &|_| 0.into())?;
         if instance.takes_function() {
-            self.fit_functions(&mut matching, &instance.parameters, passed, &mut values)?;
+            self.fit_functions(&mut matching, (instance, choices), passed, &mut values)?;
         }
         self.require_bound(&matching, instance)?;
         self.verify(&mut matching, Mode::Check)?;
@@ -63,10 +63,11 @@ impl<'g> Checker<'g> {
     fn fit_functions(
         &mut self,
         matching: &mut Matching<'g>,
-        parameters: &[Ty],
+        (instance, choices): (&Instance, &Choices),
         passed: &[Passed<'g>],
         values: &mut [Val<'g>],
     ) -> Result<()> {
+        let (parameters, declared) = (&instance.parameters, self.program.declared(instance.item)?);
         let mut waiting: Vec<_> =
             (0..values.len()).filter(|&i| parameters[i].is_function()).collect();
         while !waiting.is_empty() {
@@ -86,6 +87,7 @@ impl<'g> Checker<'g> {
             };
             let next = waiting.remove(waiting.iter().position(is_ready).unwrap_or(0));
             let argument = &passed[next].argument;
+            matching.declared_function = Some((declared.parameters[next].clone(), choices.clone()));
             values[next] =
                 self.fit(matching, argument.value.clone(), &parameters[next], &argument.label)?;
             if let Some(name) = argument.expr.and_then(ast::Expr::as_name) {
@@ -114,7 +116,7 @@ impl<'g> Checker<'g> {
     pub(crate) fn perform_call(
         &mut self,
         instance: &Rc<Instance>,
-        matching: &Matching,
+        matching: &Matching<'g>,
         values: Vec<Val<'g>>,
         choices: &Choices,
     ) -> Result<(Val<'g>, Vec<Val<'g>>)> {
@@ -154,6 +156,7 @@ impl<'g> Checker<'g> {
             let lent = lent.filter(|(_, parameter)| parameter.is_lent()).map(|(ty, _)| ty);
             let result = declared.result.get().map(|(ty, _)| (ty, &outputs.parts()[0]));
             let typed = declared.parameters.iter().zip(&arguments).chain(result);
+            let typed = typed.chain(matching.function_ends.iter().map(|(ty, end)| (ty, end)));
             self.tie_elements(
                 choices,
                 &Vec::from_iter(typed.chain(lent.zip(&outputs.parts()[1..]))),

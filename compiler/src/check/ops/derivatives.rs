@@ -13,21 +13,24 @@ use crate::ir::{Gradient, GradientLeaf, GradientOptions, Handover, MapFn, Node, 
 use crate::size::{Size, Verdict};
 
 operations! {
-    "jacobian(y, x)"
+    "jacobian(y, x, through_updates = false)"
         "The derivative of each element of `y` by each of the variable `x`, with shape `[..Y, ..X]`. It takes one pass for each element of whichever has fewer."
         => |c| derivative(c, 1);
-    "jvp(y, x, v)"
+    "jvp(y, x, v, through_updates = false)"
         "The derivative of `y` as the variable `x` moves along `v`, in one forward pass. `x` may be a tuple or a struct of tensors, and `v` has its type."
         => jvp;
-    "hessian(y, x)" "The second derivatives of `y` by the variable `x`, with shape `[..Y, ..X, ..X]`."
+    "hessian(y, x, through_updates = false)"
+        "The second derivatives of `y` by the variable `x`, with shape `[..Y, ..X, ..X]`."
         => |c| derivative(c, 2);
 }
 
 fn derivative<'g>(c: &mut Call<'_, 'g>, order: usize) -> Result<Val<'g>> {
     let (mut y, x) = (c.x("y", Floats)?, c.x("x", Floats)?);
     let variables = Variables::of(c, &c.get("x"))?;
+    let through_updates = c.switch("through_updates")?;
     for round in 0..order {
-        let options = GradientOptions { may_be_zero: round > 0, ..Default::default() };
+        let options =
+            GradientOptions { through_updates, may_be_zero: round > 0, ..Default::default() };
         // A variable such as `[a, b]` holds its elements apart.
         let by_x = |loss| {
             let leaves = variables.gradient(c, loss, options).leaves();
@@ -69,8 +72,10 @@ fn jacobian_rows<'g>(y: Node<'g>, gradient: impl FnOnce(Node<'g>) -> Node<'g>) -
 fn jvp<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (y, x, v) = (c.x("y", Floats)?, c.get("x"), c.get("v"));
     let variables = Variables::of(c, &x)?;
+    let through_updates = c.switch("through_updates")?;
     let (cotangent, loss) = weighted(y);
-    let gradient = variables.gradient(c, loss, GradientOptions::default());
+    let options = GradientOptions { through_updates, ..Default::default() };
+    let gradient = variables.gradient(c, loss, options);
     if gradient.leaves().iter().any(|leaf| leaf.ty() == Type::List) {
         let error =
             c.error_at(x.loc, format!("needs {} to hold only tensors, but it has a list", x.label));
@@ -110,7 +115,8 @@ fn weighted(y: Node) -> (Node, Node) {
 /// The gradient by the variable that [`weighted`] made.
 fn by_cotangent<'g>(loss: Node<'g>, cotangent: Node<'g>) -> Node<'g> {
     let leaf = GradientLeaf { parts: vec![Vec::new()], ..GradientLeaf::whole("`y`") };
-    let options = GradientOptions { through_updates: true, may_be_zero: true };
+    let options =
+        GradientOptions { through_updates: true, may_be_zero: true, ..Default::default() };
     let gradient = Gradient { leaves: vec![leaf], options };
     loss.graph.apply(Op::Gradient(gradient.into()), &[loss, cotangent], cotangent.ty())
 }

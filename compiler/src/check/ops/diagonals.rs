@@ -10,7 +10,7 @@ use crate::size::Size;
 
 operations! {
     "diag(x, k = 0)"
-        "The diagonal `k` of each matrix, above the main one if `k` is positive: `[.., N, N]` gives `[.., N]`. Of a vector, the matrix that has it as that diagonal, and zeros elsewhere."
+        "The diagonal `k` of each matrix, above the main one if `k` is positive: `[.., N, N]` gives `[.., N]`. A `k` past the corner gives none, but is an error if that size is a name. Of a vector, the matrix that has it as that diagonal, and zeros elsewhere."
         => diag;
     "trace(x, offset = 0, axis1 = -2, axis2 = -1)" "The sum of the diagonal `offset` of each matrix: `[.., M, N]` gives `[..]`." => trace;
     "cross(a, b, axis = -1)" "The cross product along an axis of size 3. The other axes broadcast." => cross;

@@ -159,6 +159,13 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ),
     ("eigvalsh", "with the feature `linalg`, take the first result of eigh"),
     ("svdvals", "with the feature `linalg`, take the second result of svd"),
+    ("pinv pinverse", "with the feature `linalg`, lstsq multiplies by the pseudoinverse"),
+    ("triangular_solve", "with the feature `linalg` it is named solve_triangular"),
+    (
+        "cho_solve cholesky_solve",
+        "for the lower factor `l`, write `solve(transpose(l), solve(l, b))`; with the feature \
+         `linalg`, solve_triangular does each step more quickly",
+    ),
     (
         "logdet",
         "for a symmetric, positive definite matrix, write \
@@ -169,6 +176,21 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
         "for a variable in each row, write `{ let d = x - mean(x, 1, true); let t = dtype(x); \
          matmul(d, transpose(d)) / (shape(x)[1] - 1) as t }`",
     ),
+    // Signals.
+    (
+        "convolve",
+        "for NumPy's full result, write `conv1d(reshape(a, [1, 1, -1]), \
+         reshape(reverse(b, 0), [1, 1, -1]), padding = len(b) - 1)[0, 0]`",
+    ),
+    (
+        "correlate",
+        "where `b` is no longer than `a`, write \
+         `conv1d(reshape(a, [1, 1, -1]), reshape(b, [1, 1, -1]))[0, 0]`",
+    ),
+    ("fftshift", "for a vector, write `roll(x, len(x) / 2, 0)`"),
+    ("ifftshift", "for a vector, write `roll(x, -(len(x) / 2), 0)`"),
+    ("fftfreq", "`((range(n) + n / 2) % n - n / 2) as f64 / (n as f64 * d)`"),
+    ("rfftfreq", "`range(n / 2 + 1) as f64 / (n as f64 * d)`"),
     // Networks.
     ("expit", "`sigmoid(x)`"),
     ("swish", "`silu(x)`"),
@@ -223,6 +245,8 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ),
     ("detach", "`stop_gradient(x)`"),
     ("backward", "`grad(loss, wrt)`"),
+    ("jacfwd jacrev", "compute `y` from the variable `x`, and write `jacobian(y, x)`"),
+    ("vjp", "compute `y` from the variable `x`, and write `grad(sum(y * stop_gradient(v)), x)`"),
     (
         "gradient",
         "for the derivative of a loss, write `grad(loss, wrt)`; Shapewise lacks NumPy's finite \
@@ -246,35 +270,31 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
 /// Those that have no short recipe. None of them is a typo, however near it is to a name of ours.
 pub(super) const LACKING: &str = "\
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d addmm allclose alpha_dropout \
-    aminmax angle argpartition argwhere around array_equal array_split average \
-    avg_pool1d avg_pool3d baddbmm bernoulli beta betainc binary_cross_entropy binomial \
-    bitcast block_diag categorical cbrt cdist celu cho_factor cho_solve choice \
-    cholesky_ex cholesky_inverse cholesky_solve choose combinations complex compress cond conj conv \
-    conv1d_transpose conv2d_transpose conv3d conv_transpose conv_transpose1d conv_transpose2d \
-    conv_transpose3d convolve copysign corrcoef correlate cosine_similarity crelu ctc_loss cummax \
-    cummin cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d \
-    dist divmod dropout1d dropout2d dropout3d dsplit dynamic_slice \
-    dynamic_update_slice eig eigvals embedding_bag empty empty_like erfcx erfinv exp1 \
-    exp10 expi expm expn exponential fft2 fftn fftshift flatnonzero fliplr flipud fmax fmin fold \
-    frac fract frexp gamma gcd geomspace glu grid_sample gumbel_softmax hard_sigmoid \
-    hard_tanh hardshrink hardsigmoid hardtanh heaviside hessian hinge_loss hsplit \
-    huber_loss i0 ifft2 ifftn imag in_top_k index_fill inner insert \
-    intersect1d irfft2 isclose isin isnat isneginf isposinf istft jacfwd jacobian \
-    jacrev jvp kl_div kron kthvalue l2_normalize lcm ldexp lerp lexsort local_response_norm \
-    logcumsumexp logit logm logspace lp_pool2d lu lu_factor lu_solve masked_scatter \
-    matrix_exp matrix_norm matrix_power matrix_rank matvec max_pool1d max_pool3d \
+    aminmax angle argpartition argwhere around array_equal array_split average avg_pool1d \
+    avg_pool3d baddbmm bernoulli beta betainc binary_cross_entropy binomial bitcast block_diag \
+    categorical cbrt cdist celu cho_factor choice cholesky_ex cholesky_inverse choose combinations \
+    complex compress cond conj conv conv1d_transpose conv2d_transpose conv3d conv_transpose \
+    conv_transpose1d conv_transpose2d conv_transpose3d copysign corrcoef cosine_similarity crelu \
+    ctc_loss cummax cummin cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d dist \
+    divmod dropout1d dropout2d dropout3d dsplit dynamic_slice dynamic_update_slice eig eigvals \
+    embedding_bag empty empty_like erfcx erfinv exp1 exp10 expi expm expn exponential fft2 fftn \
+    flatnonzero fliplr flipud fmax fmin fold frac fract frexp gamma gcd geomspace glu grid_sample \
+    gumbel_softmax hard_sigmoid hard_tanh hardshrink hardsigmoid hardtanh heaviside hinge_loss \
+    hsplit huber_loss i0 ifft2 ifftn imag in_top_k index_fill inner insert intersect1d irfft2 \
+    isclose isin isnat isneginf isposinf istft kl_div kron kthvalue l2_normalize lcm ldexp lerp \
+    lexsort local_response_norm logcumsumexp logit logm logspace lp_pool2d lu lu_factor lu_solve \
+    masked_scatter matrix_exp matrix_norm matrix_power matrix_rank matvec max_pool1d max_pool3d \
     max_unpool2d meshgrid mode modf moments msort multi_dot multinomial nan_to_num nanargmax \
     nanargmin nancumprod nancumsum nanmedian nanpercentile nanprod nanquantile nanstd nanvar ndtr \
-    ndtri nextafter partition pdist pinv pinverse pixel_shuffle poisson polyfit \
-    polygamma polyval prelu ptp put rad2deg radians rand_like randn_like real renorm \
-    rfft2 rfftn rot90 rrelu rsub scan scatter_div scatter_max scatter_min scatter_mul \
-    scatter_nd scatter_nd_add scatter_reduce scatter_sub segment_max segment_mean segment_min \
-    segment_prod selu setdiff1d sgn shuffle signbit signum sinc smooth_l1_loss softshrink \
-    softsign sqrtm std_mean tanhshrink tensor_split tensorinv \
-    tensorsolve threshold trapezoid trapz tri triangular_solve tril_indices triu_indices \
-    truncated_normal unflatten unfold union1d unique_consecutive unravel_index \
-    unsorted_segment_max unsorted_segment_mean unsorted_segment_min unsorted_segment_prod \
-    value_and_grad vander var_mean vdot vecdot vjp vmap vsplit xlogy zeta";
+    ndtri nextafter partition pdist pixel_shuffle poisson polyfit polygamma polyval prelu ptp put \
+    rad2deg radians rand_like randn_like real renorm rfft2 rfftn rot90 rrelu rsub scan scatter_div \
+    scatter_max scatter_min scatter_mul scatter_nd scatter_nd_add scatter_reduce scatter_sub \
+    segment_max segment_mean segment_min segment_prod selu setdiff1d sgn shuffle signbit signum \
+    sinc smooth_l1_loss softshrink softsign sqrtm std_mean tanhshrink tensor_split tensorinv \
+    tensorsolve threshold trapezoid trapz tri tril_indices triu_indices truncated_normal unflatten \
+    unfold union1d unique_consecutive unravel_index unsorted_segment_max unsorted_segment_mean \
+    unsorted_segment_min unsorted_segment_prod value_and_grad vander var_mean vdot vecdot vmap \
+    vsplit xlogy zeta";
 
 /// Operations of ours whose name means something else in PyTorch, and the help.
 pub(super) const UNLIKE_PYTORCH: &[(&str, &str)] = &[

@@ -32,7 +32,7 @@ pub(super) fn grad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     Ok(Variables::of(c, &wrt)?.gradient(
         c,
         loss,
-        GradientOptions { through_updates, may_be_zero: false },
+        GradientOptions { through_updates, ..Default::default() },
     ))
 }
 

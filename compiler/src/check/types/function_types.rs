@@ -104,6 +104,7 @@ impl<'g> Checker<'g> {
     /// Calls `function` with new values of these types. Returns their leaves, and its result.
     pub(crate) fn call_with_types(
         &mut self,
+        m: &mut Matching<'g>,
         function: &Val<'g>,
         parameters: &[Ty],
         hint: Option<Ty>,
@@ -113,7 +114,7 @@ impl<'g> Checker<'g> {
         let (mut leaves, mut arguments) = (Vec::new(), Vec::new());
         for (position, ty) in parameters.iter().enumerate() {
             let value = self.receive(ty, &[], &origin, |own| leaves.extend(own))?;
-            self.floats.note_written(&value.leaves());
+            self.note_function_end(m, position, &value);
             let value = self.unpacked(value)?;
             arguments.push(self.argument(value, format!("argument {}", position + 1), loc));
         }
@@ -134,7 +135,8 @@ impl<'g> Checker<'g> {
         let (result, parameters) = types.split_last().expect("a function has a result");
         let parameters: Vec<_> = parameters.iter().map(|ty| m.apply(ty)).collect();
         let (first_local, unbound) = (self.graph.next_symbol(), m.unbound());
-        let (leaves, value) = self.call_with_types(function, &parameters, Some(m.apply(result)))?;
+        let hint = Some(m.apply(result));
+        let (leaves, value) = self.call_with_types(m, function, &parameters, hint)?;
         let label = format!("the result of {label}");
         let value = self.fit(m, value, result, &label)?;
         m.solve();
@@ -142,9 +144,22 @@ impl<'g> Checker<'g> {
             self.require_outer(m, name, first_local, &label)?;
         }
         self.verify(m, Mode::Check)?;
-        let results = self.retype(value, &m.apply(result), &label)?.leaves();
-        self.floats.note_written(&results);
-        Ok([leaves, results])
+        let value = self.retype(value, &m.apply(result), &label)?;
+        self.note_function_end(m, parameters.len(), &value);
+        Ok([leaves, value.leaves()])
+    }
+
+    /// Tells float inference of a parameter or the result, by its position in the function's type.
+    /// Its floats are as written, but for those of the callee's `T`, which the body may yet widen.
+    fn note_function_end(&mut self, m: &mut Matching<'g>, position: usize, value: &Val<'g>) {
+        let mut written = value.leaves();
+        if let Some((function, choices)) = &m.declared_function {
+            let ty = &function.parts()[position];
+            let generic = Node::values(&self.tie_elements(choices, &[(ty, value)]));
+            written.retain(|leaf| !generic.contains(&leaf.value));
+            m.function_ends.push((ty.clone(), value.clone()));
+        }
+        self.floats.note_written(&written);
     }
 
     /// The callee is given `name` before it calls the function, so what the function's result has

@@ -25,7 +25,7 @@ pub(crate) struct Stated {
 }
 
 /// The element types and ranks that have been chosen so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Choices {
     elements: HashMap<Symbol, DType>,
     /// For each element type that only bare floats gave, the guess between `f32` and `f64`.
@@ -234,7 +234,9 @@ impl<'g> Checker<'g> {
             matching.solve();
             let parameters = trial.parameters[at].parts().split_last()?.1;
             let parameters: Vec<_> = parameters.iter().map(|ty| matching.apply(ty)).collect();
-            let (_, value) = self.call_with_types(&arguments[at].value, &parameters, None).ok()?;
+            let function = &arguments[at].value;
+            let (_, value) =
+                self.call_with_types(&mut matching, function, &parameters, None).ok()?;
             choices.learn(result(at)?, &self.type_of(&value));
         }
     }

@@ -1,5 +1,6 @@
 //! Comparing types: which sizes must agree, and what each name stands for.
 
+use super::instantiate::Choices;
 use super::ty::{Bindings, ListKind, Ty};
 use crate::check::checker::Checker;
 use crate::check::values::value::Val;
@@ -23,6 +24,10 @@ pub(crate) struct Matching<'g> {
     pub naturals: Vec<(Size, String)>,
     /// Lists whose rows have sizes of their own where this type wants one for all.
     pub loose: Vec<(Val<'g>, Ty, String)>,
+    /// The type of the function that is being fitted, with its element types still variables.
+    pub declared_function: Option<(Ty, Choices)>,
+    /// The parameters and results of the functions that have been fitted, with such types.
+    pub function_ends: Vec<(Ty, Val<'g>)>,
 }
 
 pub(crate) struct Pair {
