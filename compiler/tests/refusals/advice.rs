@@ -19,7 +19,7 @@ fn a_typo_gets_the_name_that_was_meant() {
 
 #[test]
 fn another_librarys_operation_is_no_typo() {
-    for name in "expm pinv selu prelu hsplit cummin scatter_nd sinc".split(' ') {
+    for name in "expm eig selu prelu hsplit cummin scatter_nd sinc".split(' ') {
         assert!(error(&format!("{name}(x)")).contains("Shapewise lacks this operation"), "{name}");
     }
     // The second line's are in no table.
