@@ -89,8 +89,8 @@ macro_rules! explain {
 /// What most programs need: `use shapewise::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        AnyFloat, Dim, Dyn, Float, Integer, Number, Tensor, Tree, Weight, dim, explain, graph, shape,
-        tensor,
+        AnyFloat, Dim, Dyn, Float, Integer, Number, Tensor, Tree, Weight, dim, explain, graph,
+        shape, tensor,
     };
     #[cfg(feature = "datasets")]
     pub use crate::{Bytes, Compression, Dataset, Example, TfRecordWriter};

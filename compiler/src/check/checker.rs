@@ -239,7 +239,9 @@ impl Program {
             }
             Ty::Struct(id, arguments) => {
                 let is_default = |(argument, generic): &(&Ty, &ast::Generic)| {
-                    generic.default.is_some_and(|dtype| **argument == Ty::Element(Element::Known(dtype)))
+                    generic
+                        .default
+                        .is_some_and(|dtype| **argument == Ty::Element(Element::Known(dtype)))
                 };
                 let pairs = arguments.iter().zip(&self.structure(*id).generics);
                 let shown = (arguments.len() - pairs.rev().take_while(is_default).count()).max(1);

@@ -16,7 +16,10 @@ impl Emitter<'_> {
             Ok(definition) => {
                 let names = Names::as_declared(self.program, &definition.names);
                 let ty = owned(self.program, &definition.ty, &mut &names);
-                (self.tokens(&with_defaults(&generics(&alias.generics).1, &alias.generics)), self.tokens(&ty))
+                (
+                    self.tokens(&with_defaults(&generics(&alias.generics).1, &alias.generics)),
+                    self.tokens(&ty),
+                )
             }
             Err(_) => (TokenStream::new(), self.unknown.clone()),
         };

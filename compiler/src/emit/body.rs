@@ -186,7 +186,10 @@ impl<'a, 'g> Body<'a, 'g> {
         self.outs.remove(&value).unwrap_or_else(|| {
             let is_result = self.buffers.is_result(value);
             let function = if is_result { "rt::Out::result" } else { "rt::Out::temporary" };
-            self.fallible(function, joined([text::dtype(node.dtype()), text::shape(&node.ty().stored_shape())]))
+            self.fallible(
+                function,
+                joined([text::dtype(node.dtype()), text::shape(&node.ty().stored_shape())]),
+            )
         })
     }
 }

@@ -4,8 +4,8 @@ use super::body::Body;
 use super::kernel;
 use super::text::{self, joined};
 use crate::ir::{
-    BLOCK, Convolution, Convolved, Instruction, Kernel, Op, Piece, Requirement, Results, Routine, Storage,
-    Term, Type, TypeArgument, Value,
+    BLOCK, Convolution, Convolved, Instruction, Kernel, Op, Piece, Requirement, Results, Routine,
+    Storage, Term, Type, TypeArgument, Value,
 };
 use crate::plan::{InPlace, LastUses};
 
@@ -46,7 +46,11 @@ impl Body<'_, '_> {
                 let x = self.graph.node(inputs[0]);
                 let words = x.dtype().block_words().filter(|_| axis + 1 == x.rank());
                 let logical = words.map(|words| format!("/ {words} * {BLOCK}")).unwrap_or_default();
-                self.line(format!("let s{} = {}.extent({axis}) {logical}", symbol.id, self.name(x.value)))
+                self.line(format!(
+                    "let s{} = {}.extent({axis}) {logical}",
+                    symbol.id,
+                    self.name(x.value)
+                ))
             }
             Op::Read(symbol) => {
                 self.line(format!("let s{}: i64 = {}", symbol.id, self.name(inputs[0])))
@@ -157,7 +161,9 @@ impl Body<'_, '_> {
             Op::Contract { batch, summed } => {
                 let types = [0, 1].map(|at| node.graph.node(inputs[at]).dtype());
                 let function = match types.iter().position(|&dtype| dtype != node.dtype()) {
-                    Some(at) => format!("matmul_widening::<{}, {}>", text::element(types[at]), at == 0),
+                    Some(at) => {
+                        format!("matmul_widening::<{}, {}>", text::element(types[at]), at == 0)
+                    }
                     None => "matmul".into(),
                 };
                 filled(&function, format!("{all} {batch}, {summed},"))
@@ -218,7 +224,8 @@ impl Body<'_, '_> {
         let (arrays, scalars) = inputs.split_at(call.first_scalar.min(inputs.len()));
         let listed = |items: String| if call.takes_lists { format!("[{items}],") } else { items };
         let (first, others) = arrays.split_at(arrays.len().min(1));
-        let [first, others] = [first, others].map(|part| joined(part.iter().map(|&x| self.array(x))));
+        let [first, others] =
+            [first, others].map(|part| joined(part.iter().map(|&x| self.array(x))));
         let mut arguments = first + &listed(others);
         arguments += &(self.names(scalars) + &joined(routine.attributes()));
         if call.results == Results::SizedByCaller {

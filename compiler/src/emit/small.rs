@@ -7,7 +7,9 @@ use super::body::Body;
 use super::kernel::arithmetic;
 use super::profile::{self, is_step};
 use super::text::{self, joined};
-use crate::ir::{Instruction, MAX_SMALL_OPERAND, Node, Op, Routine, Source, Storage, Value, static_len};
+use crate::ir::{
+    Instruction, MAX_SMALL_OPERAND, Node, Op, Routine, Source, Storage, Value, static_len,
+};
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
@@ -64,8 +66,10 @@ impl Body<'_, '_> {
             inputs.iter().filter(|input| is_whole && Storage::of(&input.ty()) == Storage::Array)
         {
             if self.run.borrowed.insert(input.value) {
-                let (id, len) =
-                    (input.value.0, static_len(&input.shape(), MAX_SMALL_OPERAND).expect("bounded"));
+                let (id, len) = (
+                    input.value.0,
+                    static_len(&input.shape(), MAX_SMALL_OPERAND).expect("bounded"),
+                );
                 let (element, name) = (text::element(input.dtype()), self.name(input.value));
                 let function = format!("rt::small::borrow::<{element}, {len}>");
                 let elements = self.fallible(function, format!("&{name}, &mut d{id},"));

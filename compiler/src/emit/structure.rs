@@ -105,8 +105,10 @@ pub(super) fn generics(generics: &[ast::Generic]) -> (String, String) {
 
 /// Either of those lists, with the default of each generic that has one.
 pub(super) fn with_defaults(list: &str, generics: &[ast::Generic]) -> String {
-    joined(list.split_terminator(',').zip(generics).map(|(declared, generic)| match generic.default {
-        Some(dtype) => format!("{declared} = {}", element(dtype)),
-        None => declared.into(),
-    }))
+    joined(list.split_terminator(',').zip(generics).map(
+        |(declared, generic)| match generic.default {
+            Some(dtype) => format!("{declared} = {}", element(dtype)),
+            None => declared.into(),
+        },
+    ))
 }

@@ -10,7 +10,11 @@ pub(super) fn joined<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 pub(super) fn element(dtype: DType) -> String {
-    if dtype.is_half() || dtype.is_quantised() { format!("rt::{dtype}") } else { format!("::core::primitive::{dtype}") }
+    if dtype.is_half() || dtype.is_quantised() {
+        format!("rt::{dtype}")
+    } else {
+        format!("::core::primitive::{dtype}")
+    }
 }
 
 pub(super) fn dtype(dtype: DType) -> String {

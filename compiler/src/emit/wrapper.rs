@@ -138,22 +138,25 @@ impl<'a> Wrapper<'a> {
             Ty::Tensor { shape, .. } if static_shape(shape).is_none() => {
                 format!("rt::Input::array({value})")
             }
-            Ty::Tensor { dtype, shape, .. } => match (small_len(shape).filter(|_| !dtype.is_quantised()), text::numbers(shape)) {
-                (Some(len), sizes) => {
-                    let _ = write!(
-                        self.before,
-                        "let mut {local} = ::core::option::Option::<[_; {len}]>::None;"
-                    );
-                    let input =
-                        format!("rt::fixed_input({value}, {sizes}, &mut {local}, {described})?");
-                    if shape.is_empty() {
-                        self.scalar(&format!("{input}[0]"))
-                    } else {
-                        self.small(&input)
+            Ty::Tensor { dtype, shape, .. } => {
+                match (small_len(shape).filter(|_| !dtype.is_quantised()), text::numbers(shape)) {
+                    (Some(len), sizes) => {
+                        let _ = write!(
+                            self.before,
+                            "let mut {local} = ::core::option::Option::<[_; {len}]>::None;"
+                        );
+                        let input = format!(
+                            "rt::fixed_input({value}, {sizes}, &mut {local}, {described})?"
+                        );
+                        if shape.is_empty() {
+                            self.scalar(&format!("{input}[0]"))
+                        } else {
+                            self.small(&input)
+                        }
                     }
+                    (None, sizes) => format!("rt::static_input({value}, {sizes}, {described})?"),
                 }
-                (None, sizes) => format!("rt::static_input({value}, {sizes}, {described})?"),
-            },
+            }
             Ty::Size(_) => format!("rt::size_input({value}, {described})?"),
             Ty::Generator => {
                 let _ = write!(self.before, "let mut {local} = {value};");

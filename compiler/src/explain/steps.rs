@@ -26,7 +26,9 @@ pub(super) fn step(graph: &Graph, instruction: &Instruction) -> Option<Step> {
             "on the stack"
         }
         Op::Sweep(_) => "sweep",
-        Op::Contract { .. } | Op::Routine(Routine::Linear | Routine::MatmulDequantising { .. }) => "matmul",
+        Op::Contract { .. } | Op::Routine(Routine::Linear | Routine::MatmulDequantising { .. }) => {
+            "matmul"
+        }
         Op::Convolve(_) => "convolution",
         Op::Call(..) => "call",
         Op::Routine(_) if graph.node(instruction.outputs[0]).rank() == 0 => return None,

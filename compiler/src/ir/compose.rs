@@ -3,7 +3,8 @@
 //! Nothing here checks or reports: callers have made sure that sizes agree.
 
 use super::{
-    Axes, DType, Graph, ListOp, MapFn, Node, Number, Op, Reduction, Region, Routine, Type, View, ViewAxis,
+    Axes, DType, Graph, ListOp, MapFn, Node, Number, Op, Reduction, Region, Routine, Type, View,
+    ViewAxis,
 };
 use crate::size::Size;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};

@@ -27,11 +27,14 @@ use DType::*;
 pub(crate) const BLOCK: i64 = 32;
 
 impl DType {
-    pub const ALL: [Self; 15] = [F32, F64, F16, BF16, I8, I16, I32, I64, U8, U16, U32, U64, Bool, Q8, Q4];
+    pub const ALL: [Self; 15] =
+        [F32, F64, F16, BF16, I8, I16, I32, I64, U8, U16, U32, U64, Bool, Q8, Q4];
 
     pub fn name(self) -> &'static str {
-        ["f32", "f64", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool", "q8", "q4"]
-            [self as usize]
+        [
+            "f32", "f64", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64",
+            "bool", "q8", "q4",
+        ][self as usize]
     }
 
     pub fn named(name: &str) -> Option<Self> {

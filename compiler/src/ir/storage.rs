@@ -19,7 +19,9 @@ impl Type {
     /// The shape of the runtime's array.
     pub fn stored_shape(&self) -> Vec<Size> {
         let mut shape = self.shape().to_vec();
-        if let (Some(words), Some(last)) = (self.dtype().and_then(|dtype| dtype.block_words()), shape.last_mut()) {
+        if let (Some(words), Some(last)) =
+            (self.dtype().and_then(|dtype| dtype.block_words()), shape.last_mut())
+        {
             *last = last.floor_div(&BLOCK.into()) * words;
         }
         shape

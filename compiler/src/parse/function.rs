@@ -5,8 +5,8 @@ use super::closure::FUNCTION_TRAITS;
 use super::item::peek_item;
 use super::text::signature_text;
 use super::{Parser, eat, eat_word, expected, here, peek_group, peek_marks, peek_word, skip};
-use crate::ir::DType;
 use crate::diagnostic::Result;
+use crate::ir::DType;
 use proc_macro2::{Delimiter, TokenTree};
 use syn::parse::ParseStream;
 use syn::parse::discouraged::Speculative;
@@ -164,9 +164,9 @@ impl Parser {
         let generics = self.generics(input)?;
         let from_first_default = generics.iter().skip_while(|generic| generic.default.is_none());
         match { from_first_default }.find(|generic| generic.default.is_none()) {
-            Some(Generic { name, .. }) => {
-                Err(name.loc.error(format!("`{name}` must come before the generics that have defaults")))
-            }
+            Some(Generic { name, .. }) => Err(name
+                .loc
+                .error(format!("`{name}` must come before the generics that have defaults"))),
             None => Ok(generics),
         }
     }

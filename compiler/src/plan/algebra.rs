@@ -29,12 +29,14 @@ impl<'g> Simplifier<'g> {
             Op::Reduce(reduction, axes) => self.reduce(*reduction, *axes, inputs[0], &ty),
             &Op::Contract { batch, summed } => {
                 self.widening_matmul(inputs, batch, summed, &ty).or_else(|| {
-                    ((batch, summed) == (0, 1)).then(|| self.swapped_matmul(inputs[0], inputs[1], &ty))?
+                    ((batch, summed) == (0, 1))
+                        .then(|| self.swapped_matmul(inputs[0], inputs[1], &ty))?
                 })
             }
             Op::Routine(Routine::Linear) => self.linear_without_cast(inputs, &ty),
             &Op::Gather(axis) => self.gather_then_widen(inputs, axis, &ty).or_else(|| {
-                let view = (inputs[1].rank() == 0).then(|| self.slice_at(inputs[0], axis, inputs[1]))?;
+                let view =
+                    (inputs[1].rank() == 0).then(|| self.slice_at(inputs[0], axis, inputs[1]))?;
                 Some(self.view(inputs[0], view, ty.shape()))
             }),
             Op::ScatterAdd(axis) if inputs[2].rank() == 0 && inputs[0].dtype().is_float() => {

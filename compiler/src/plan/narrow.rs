@@ -2,8 +2,8 @@
 
 use super::simplify::Simplifier;
 use crate::ir::{
-    DType, Graph, Instruction, MAX_SMALL_OPERAND, MapFn, Node, Op, Region, Routine, Type, Value, View,
-    ViewAxis, static_len,
+    DType, Graph, Instruction, MAX_SMALL_OPERAND, MapFn, Node, Op, Region, Routine, Type, Value,
+    View, ViewAxis, static_len,
 };
 use crate::size::Symbol;
 use std::collections::HashMap;
@@ -23,7 +23,9 @@ impl<'g> Simplifier<'g> {
     /// If `x` is some view of `w as f32`, the same view of the narrow `w`.
     pub fn narrow_source(&mut self, x: Node<'g>) -> Option<Node<'g>> {
         // A small one is converted on the stack, by the code that reads it.
-        static_len(&x.shape(), MAX_SMALL_OPERAND).is_none().then(|| self.before_cast(x, MAX_VIEWS))?
+        static_len(&x.shape(), MAX_SMALL_OPERAND)
+            .is_none()
+            .then(|| self.before_cast(x, MAX_VIEWS))?
     }
 
     fn before_cast(&mut self, x: Node<'g>, depth: usize) -> Option<Node<'g>> {
@@ -52,7 +54,9 @@ impl<'g> Simplifier<'g> {
             return None;
         }
         let (matrix, is_transposed) = match b.producer() {
-            Some((Op::View(view), source)) if view == View::new([1, 0].map(ViewAxis::Whole)) => (source[0], true),
+            Some((Op::View(view), source)) if view == View::new([1, 0].map(ViewAxis::Whole)) => {
+                (source[0], true)
+            }
             _ => (b, false),
         };
         if let (Some(w), 0, 1, 2) = (quantised_source(matrix), batch, summed, matrix.rank()) {
@@ -67,13 +71,19 @@ impl<'g> Simplifier<'g> {
     }
 
     /// Rewrites `gather(w as f32, ids)` as `gather(w, ids) as f32`.
-    pub fn gather_then_widen(&mut self, inputs: &[Node<'g>], axis: usize, ty: &Type) -> Option<Node<'g>> {
+    pub fn gather_then_widen(
+        &mut self,
+        inputs: &[Node<'g>],
+        axis: usize,
+        ty: &Type,
+    ) -> Option<Node<'g>> {
         let (table, ids) = (inputs[0], inputs[1]);
         let (narrow, cast) = match quantised_source(table).filter(|_| axis + 1 < table.rank()) {
             Some(quantised) => (quantised, Op::Routine(Routine::Dequantise)),
             None => (self.narrow_source(table)?, Op::Map(MapFn::Cast(DType::F32))),
         };
-        let rows = self.apply(Op::Gather(axis), &[narrow, ids], Type::tensor(narrow.dtype(), ty.shape()));
+        let rows =
+            self.apply(Op::Gather(axis), &[narrow, ids], Type::tensor(narrow.dtype(), ty.shape()));
         Some(self.apply(cast, &[rows], ty.clone()))
     }
 
@@ -94,16 +104,20 @@ pub(super) fn join_linears(graph: &Graph, region: &mut Region) {
         return;
     }
     // Where each value and size is defined, and the first `Linear` of each kind.
-    let (mut values, mut symbols) = (HashMap::<Value, usize>::new(), HashMap::<Symbol, usize>::new());
+    let (mut values, mut symbols) =
+        (HashMap::<Value, usize>::new(), HashMap::<Symbol, usize>::new());
     let (mut firsts, mut kept) = (HashMap::<_, usize>::new(), Vec::<Instruction>::new());
+    let mut last_check = None;
     for instruction in std::mem::take(&mut region.instructions) {
         if is_linear(&instruction) {
             let (x, w) = (instruction.inputs[0], graph.node(instruction.inputs[1]));
-            // With the same size for its last axis, `w` needs no check that the first did not.
-            let key = (x, w.dtype(), w.size(1));
+            let key = (x, w.dtype());
             let is_ready = |&first: &usize| {
                 let is_late = |at: Option<&usize>| at.is_some_and(|&at| at >= first);
-                !is_late(values.get(&w.value))
+                // With the same size for its last axis, `w` needs no check that the first did not.
+                let is_alike = graph.node(kept[first].inputs[1]).size(1) == w.size(1);
+                (is_alike || !is_late(last_check.as_ref()))
+                    && !is_late(values.get(&w.value))
                     && !w.size(0).mentions(|symbol| is_late(symbols.get(&symbol)))
                     && kept[first].outputs.len() < MAX_MATRICES
             };
@@ -117,6 +131,9 @@ pub(super) fn join_linears(graph: &Graph, region: &mut Region) {
         }
         values.extend(instruction.outputs.iter().map(|&output| (output, kept.len())));
         symbols.extend(instruction.op.defined_symbol().map(|symbol| (symbol, kept.len())));
+        if matches!(instruction.op, Op::Require(_)) {
+            last_check = Some(kept.len());
+        }
         kept.push(instruction);
     }
     region.instructions = kept;

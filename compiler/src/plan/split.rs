@@ -35,7 +35,9 @@ pub(super) fn split(graph: &Graph, instruction: &Instruction) -> Option<Split> {
         }
         // Each block of rows would widen the weights again.
         Op::Contract { batch: 0, .. } if inputs[0].dtype() != inputs[1].dtype() => return None,
-        _ if inputs.iter().any(|input| input.ty().dtype().is_some_and(DType::is_quantised)) => return None,
+        _ if inputs.iter().any(|input| input.ty().dtype().is_some_and(DType::is_quantised)) => {
+            return None;
+        }
         &Op::Contract { batch, summed } => {
             let depth = inputs[0].rank() - summed;
             (depth, vec![(0, depth), (0, batch)])

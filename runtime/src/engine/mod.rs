@@ -66,17 +66,10 @@ pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decod
 pub use cpu::{Math, vectorized};
 #[cfg(feature = "fft")]
 pub use fft::*;
-#[cfg(feature = "half")]
-pub use {
-    crate::{q4, q8},
-    half::{bf16, f16},
-    linear::linear,
-    matmul::matmul_dequantising,
-    quantised::quantise,
-};
 pub use math::{Narrow, widen};
 pub use matmul::{
-    Epilogue, OutputBlock, PackedRhs, matmul, matmul_prepacked, matmul_then, matmul_widening, prepack_rhs,
+    Epilogue, OutputBlock, PackedRhs, matmul, matmul_prepacked, matmul_then, matmul_widening,
+    prepack_rhs,
 };
 pub use memory::WeightCache;
 pub use pooling::max_pool_gradient;
@@ -86,6 +79,14 @@ pub use threads::CallGuard;
 #[cfg(feature = "simulation")]
 pub use threads::simulation;
 pub use typenum;
+#[cfg(feature = "half")]
+pub use {
+    crate::{q4, q8},
+    half::{bf16, f16},
+    linear::linear,
+    matmul::matmul_dequantising,
+    quantised::quantise,
+};
 pub use {boundary::*, conv::*, fused::*, index::*, linalg::*, random::*, sort::*};
 
 /// The most axes that a tensor can have.

@@ -125,20 +125,22 @@ pub(crate) fn quantise_blocks<Q: Storage>(floats: &[f32], bytes: &mut [MaybeUnin
     let fill = |to: &mut [MaybeUninit<u8>], from: &[u8]| {
         to.iter_mut().zip(from).for_each(|(to, &byte)| _ = to.write(byte));
     };
-    with_simd!(|simd, math| for (x, block) in floats.iter().zip(bytes.chunks_exact_mut(block_bytes)) {
-        let (head, codes) = block.split_at_mut(SCALE_BYTES);
-        let scale = if is_type!(Q, Q8) {
-            let rounded = RoundedBlock::new(simd, x);
-            fill(codes, &rounded.codes.map(|code| code as u8));
-            rounded.scale
-        } else {
-            let (scale, pairs) = q4_block(simd, x);
-            fill(codes, &pairs);
-            scale
-        };
-        let scale: f16 = Math::cast(math, scale);
-        fill(head, &if scale.is_finite() { scale } else { f16::NAN }.to_ne_bytes());
-    });
+    with_simd!(
+        |simd, math| for (x, block) in floats.iter().zip(bytes.chunks_exact_mut(block_bytes)) {
+            let (head, codes) = block.split_at_mut(SCALE_BYTES);
+            let scale = if is_type!(Q, Q8) {
+                let rounded = RoundedBlock::new(simd, x);
+                fill(codes, &rounded.codes.map(|code| code as u8));
+                rounded.scale
+            } else {
+                let (scale, pairs) = q4_block(simd, x);
+                fill(codes, &pairs);
+                scale
+            };
+            let scale: f16 = Math::cast(math, scale);
+            fill(head, &if scale.is_finite() { scale } else { f16::NAN }.to_ne_bytes());
+        }
+    );
 }
 
 /// `x as q8` or `x as q4`, for an `x` of `f32`s.

@@ -183,7 +183,8 @@ impl Program {
                 None => {
                     let checked = checked.and_then(|done| {
                         let at = function.name.loc;
-                        check_quantised(&self.graph, &done.0.body.parameters, &body, at).map(|()| done)
+                        check_quantised(&self.graph, &done.0.body.parameters, &body, at)
+                            .map(|()| done)
                     });
                     break (checked.map(|done| (done, body.instructions)), notices);
                 }

@@ -3,14 +3,18 @@
 use super::ty::{Element, Ty};
 use crate::check::checker::Checker;
 use crate::diagnostic::{Diagnostic, Loc, Result};
-use crate::ir::{BLOCK, DType, Graph, Instruction, MapFn, Op, Region, Routine, Value, ViewAxis, message};
+use crate::ir::{
+    BLOCK, DType, Graph, Instruction, MapFn, Op, Region, Routine, Value, ViewAxis, message,
+};
 use crate::parse::ast::Bound;
 use crate::size::Size;
 
 /// Adds what can be done with a quantised tensor.
 pub(crate) fn explain_quantised(error: Diagnostic, dtype: DType) -> Diagnostic {
     error
-        .note(format!("{dtype} is for storage: only `linear`, `gather` and casts read its elements"))
+        .note(format!(
+            "{dtype} is for storage: only `linear`, `gather` and casts read its elements"
+        ))
         .help("expand it first, with `as f32`")
 }
 
@@ -33,7 +37,10 @@ impl Checker<'_> {
         shape_mistake(dtype, &shape).map_or(Ok(()), |mistake| Err(self.loc.error(mistake)))?;
         let size = &shape[shape.len() - 1];
         self.require_equal(&(size.floor_div(&BLOCK.into()) * BLOCK), size, |_| {
-            message![format!("needs the last axis of a {dtype} to be a multiple of {BLOCK}, but it is "), size]
+            message![
+                format!("needs the last axis of a {dtype} to be a multiple of {BLOCK}, but it is "),
+                size
+            ]
         })
     }
 
@@ -64,8 +71,12 @@ fn keeps_blocks(graph: &Graph, Instruction { op, inputs, .. }: &Instruction) -> 
                 && view.axes.iter().filter(reads_last).count() == 1
         }
         Op::Gather(axis) | Op::Concat(axis) => *axis < last(),
-        Op::Routine(routine) => matches!(routine, Routine::Quantise | Routine::Dequantise | Routine::Linear),
-        Op::Alias | Op::Placeholder | Op::Measure(..) | Op::Map(MapFn::Detach) | Op::List(_) => true,
+        Op::Routine(routine) => {
+            matches!(routine, Routine::Quantise | Routine::Dequantise | Routine::Linear)
+        }
+        Op::Alias | Op::Placeholder | Op::Measure(..) | Op::Map(MapFn::Detach) | Op::List(_) => {
+            true
+        }
         Op::If | Op::Loop | Op::Call(..) | Op::Closure | Op::Apply | Op::Gradient(_) => true,
         _ => false,
     }
@@ -73,7 +84,12 @@ fn keeps_blocks(graph: &Graph, Instruction { op, inputs, .. }: &Instruction) -> 
 
 /// Finds the first misuse of a quantised tensor in a function's body. Most operations compose
 /// primitives without a look at the element type, so it is the primitives that are judged.
-pub(crate) fn check_quantised(graph: &Graph, parameters: &[Value], body: &Region, function: Loc) -> Result<()> {
+pub(crate) fn check_quantised(
+    graph: &Graph,
+    parameters: &[Value],
+    body: &Region,
+    function: Loc,
+) -> Result<()> {
     if !graph.has_quantised() {
         return Ok(());
     }
@@ -84,15 +100,21 @@ pub(crate) fn check_quantised(graph: &Graph, parameters: &[Value], body: &Region
     let mut first = parameters.iter().find_map(misshapen).map(|mistake| function.error(mistake));
     body.walk(&mut |instruction| {
         let Instruction { inputs, outputs, site, .. } = instruction;
-        let quantised = |&value: &Value| graph.type_of(value).dtype().filter(|dtype| dtype.is_quantised());
-        let Some(dtype) = inputs.iter().chain(outputs).find_map(quantised).filter(|_| first.is_none()) else {
+        let quantised =
+            |&value: &Value| graph.type_of(value).dtype().filter(|dtype| dtype.is_quantised());
+        let Some(dtype) =
+            inputs.iter().chain(outputs).find_map(quantised).filter(|_| first.is_none())
+        else {
             return;
         };
         let loc = site.loc.unwrap_or(function);
         first = if keeps_blocks(graph, instruction) {
             outputs.iter().find_map(misshapen).map(|mistake| loc.error(mistake))
         } else if inputs.iter().any(|input| quantised(input).is_some()) {
-            let error = loc.error(format!("`{}` would take the blocks of a {dtype} tensor apart", site.operation));
+            let error = loc.error(format!(
+                "`{}` would take the blocks of a {dtype} tensor apart",
+                site.operation
+            ));
             Some(explain_quantised(error, dtype))
         } else {
             let error = loc.error(format!("`{}` cannot make a {dtype}", site.operation));

@@ -1,10 +1,10 @@
 //! The value that generated code passes around.
 
 use super::layout::Layout;
-use crate::{Element, Storage};
 use crate::engine::cpu::CACHE_LINE;
 use crate::engine::memory::{Buffer, Origin, PackedKey, Packing, WeightCache, vec_with_capacity};
 use crate::engine::{DType, Destination, MAX_RANK, Out, Result, Site, copy};
+use crate::{Element, Storage};
 use arrayvec::ArrayVec;
 use ndarray::{ArrayView, Dimension};
 use std::marker::PhantomData;

@@ -149,7 +149,12 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn bytes<Q: Storage>(self, sums: Ints<Self>, weights: Ints<Self>, x: Ints<Self>) -> Ints<Self> {
+        fn bytes<Q: Storage>(
+            self,
+            sums: Ints<Self>,
+            weights: Ints<Self>,
+            x: Ints<Self>,
+        ) -> Ints<Self> {
             // SAFETY: the token proves that the CPU has it.
             unsafe { _mm512_dpbusd_epi32(sums.into(), weights.into(), x.into()) }.simd_into(self.0)
         }
@@ -160,7 +165,12 @@ mod x86 {
         }
 
         #[inline(always)]
-        unsafe fn bf16_pairs(self, sums: Floats<Self>, a: Ints<Self>, b: Ints<Self>) -> Floats<Self> {
+        unsafe fn bf16_pairs(
+            self,
+            sums: Floats<Self>,
+            a: Ints<Self>,
+            b: Ints<Self>,
+        ) -> Floats<Self> {
             // SAFETY: the caller has found the instruction.
             unsafe { vdpbf16ps(sums.into(), a.into(), b.into()) }.simd_into(self.0)
         }
@@ -171,9 +181,11 @@ mod x86 {
             unsafe {
                 let load = |from: *const u8| _mm512_loadu_si512(from.cast());
                 let indices = |table: &[u16; 32]| load(table.as_ptr().cast());
-                let scale_words = indices(const { &word_indices(4, Q::DTYPE.block_bytes() / 2, 0, 0) });
+                let scale_words =
+                    indices(const { &word_indices(4, Q::DTYPE.block_bytes() / 2, 0, 0) });
                 let (first, last, scales) = if is_type!(Q, Q8) {
-                    let codes = |block: usize| _mm256_loadu_si256(at.add(block * 34 + SCALE_BYTES).cast());
+                    let codes =
+                        |block: usize| _mm256_loadu_si256(at.add(block * 34 + SCALE_BYTES).cast());
                     let low = _mm512_inserti64x4::<1>(_mm512_castsi256_si512(codes(0)), codes(1));
                     let high = _mm512_inserti64x4::<1>(_mm512_castsi256_si512(codes(2)), codes(3));
                     (
@@ -231,7 +243,12 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn bytes<Q: Storage>(self, sums: Ints<Self>, weights: Ints<Self>, x: Ints<Self>) -> Ints<Self> {
+        fn bytes<Q: Storage>(
+            self,
+            sums: Ints<Self>,
+            weights: Ints<Self>,
+            x: Ints<Self>,
+        ) -> Ints<Self> {
             let (sums, weights, x) = (sums.into(), weights.into(), x.into());
             // SAFETY: the token proves that the CPU has AVX2, and `new` has looked for VNNI.
             unsafe {
@@ -240,10 +257,13 @@ mod x86 {
                 }
                 // Two products must fit 16 bits, so a signed weight gives its sign to `x`.
                 let pairs = match is_type!(Q, Q8) {
-                    true => _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(x, weights)),
+                    true => {
+                        _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(x, weights))
+                    }
                     false => _mm256_maddubs_epi16(weights, x),
                 };
-                _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))).simd_into(self.0)
+                _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+                    .simd_into(self.0)
             }
         }
 
@@ -252,10 +272,13 @@ mod x86 {
             let bytes = Q::DTYPE.block_bytes();
             // SAFETY: the token proves that the CPU has these, and each load is within the blocks.
             unsafe {
-                let both = |offset| _mm256_loadu2_m128i(at.add(bytes + offset).cast(), at.add(offset).cast());
+                let both = |offset| {
+                    _mm256_loadu2_m128i(at.add(bytes + offset).cast(), at.add(offset).cast())
+                };
                 let scale = |offset| _mm_set1_epi16(*at.add(offset).cast());
                 let scales = _mm256_cvtph_ps(_mm_blend_epi32::<0b1100>(scale(0), scale(bytes)));
-                let halves = [both(SCALE_BYTES).simd_into(self.0), both(bytes - 16).simd_into(self.0)];
+                let halves =
+                    [both(SCALE_BYTES).simd_into(self.0), both(bytes - 16).simd_into(self.0)];
                 (halves, scales.simd_into(self.0))
             }
         }
@@ -279,7 +302,10 @@ mod arm {
     impl Neon {
         #[inline]
         pub fn new() -> Option<Self> {
-            Level::baseline().as_neon().filter(|_| is_aarch64_feature_detected!("dotprod")).map(Self)
+            Level::baseline()
+                .as_neon()
+                .filter(|_| is_aarch64_feature_detected!("dotprod"))
+                .map(Self)
         }
     }
 
@@ -292,7 +318,12 @@ mod arm {
         }
 
         #[inline(always)]
-        fn bytes<Q: Storage>(self, sums: Ints<Self>, weights: Ints<Self>, x: Ints<Self>) -> Ints<Self> {
+        fn bytes<Q: Storage>(
+            self,
+            sums: Ints<Self>,
+            weights: Ints<Self>,
+            x: Ints<Self>,
+        ) -> Ints<Self> {
             let [mut sums, weights, x]: [int32x4_t; 3] = [sums.into(), weights.into(), x.into()];
             // SAFETY: `new` has found the instruction, which touches only these registers.
             unsafe {

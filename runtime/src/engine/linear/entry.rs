@@ -26,7 +26,9 @@ pub fn linear<'o, W: Narrow, const N: usize>(
     assert!(!W::DTYPE.is_quantised() || depth.is_multiple_of(BLOCK), "whole blocks");
     for (w, out) in weights.iter().zip(&outs) {
         assert!(w.dtype() == W::DTYPE && w.shape()[1..] == [W::DTYPE.stored_size(depth)]);
-        assert!(out.dtype() == DType::F32 && out.shape().split_last() == Some((&w.shape()[0], leading)));
+        assert!(
+            out.dtype() == DType::F32 && out.shape().split_last() == Some((&w.shape()[0], leading))
+        );
     }
     if x.layout().len() == 0 {
         return Ok(outs.map(|out| out.zeroed().into_array()));
@@ -95,7 +97,9 @@ impl Call<'_> {
                 #[cfg(target_arch = "x86_64")]
                 Compiled::Avx2(token) => match dot::Avx2::<true>::new(token) {
                     Some(dot) => self.run::<W>(dot),
-                    None => self.run::<W>(dot::Avx2::<false>::new(token).expect("it needs only AVX2")),
+                    None => {
+                        self.run::<W>(dot::Avx2::<false>::new(token).expect("it needs only AVX2"))
+                    }
                 },
                 _ => {
                     #[cfg(target_arch = "aarch64")]

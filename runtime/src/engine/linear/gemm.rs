@@ -11,6 +11,7 @@ use super::dot::{Dot, Floats, Ints, offset, unpack};
 use super::entry::Call;
 use super::outputs::{Output, PANEL_ROWS, share_rows, total_rows};
 use crate::element::{BLOCK, is_type};
+use crate::engine::Result;
 use crate::engine::array::{Axes, chunks, even_chunk};
 use crate::engine::cpu::{CACHE_LINE, MAX_LANES, caches, load, prefetch, store, transpose};
 use crate::engine::math::{Math, Narrow};
@@ -18,7 +19,6 @@ use crate::engine::matmul::{Matrix, Panels, pack};
 use crate::engine::memory::Scratch;
 use crate::engine::quantised::{RoundedBlock, SCALE_BYTES};
 use crate::engine::threads::{self, cut, loop_nanoseconds};
-use crate::engine::Result;
 use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, SimdInt, i32x4, u8x16};
 use half::{bf16, f16};
 use std::mem::MaybeUninit;
@@ -126,7 +126,9 @@ unsafe fn pack_group<W: Narrow, D: Dot>(
     let (each_word, each_lane) = (&Axes::single(words, 1), &Axes::single(D::LANES, pitch as isize));
     let from = Matrix { data: rows.data(), rows: each_word, columns: each_lane };
     // SAFETY: every word has been written, and `to` has room for them. Packing only moves bits.
-    unsafe { pack(from, 0..words, 0..D::LANES, Panels { data: to.cast(), width: D::LANES, stride: 0 }) };
+    unsafe {
+        pack(from, 0..words, 0..D::LANES, Panels { data: to.cast(), width: D::LANES, stride: 0 })
+    };
     Ok(())
 }
 
@@ -158,7 +160,8 @@ impl<D: Dot> Operands<D> {
     #[inline(always)]
     unsafe fn unpack_panel<W: Narrow>(self, output: &Output, top: usize) {
         let (simd, bytes, words) = (self.dot.simd(), W::DTYPE.block_bytes(), code_words::<W>());
-        let scales = |block: usize| self.panel.wrapping_add(block * panel_words::<W>() + PANEL_ROWS * words);
+        let scales =
+            |block: usize| self.panel.wrapping_add(block * panel_words::<W>() + PANEL_ROWS * words);
         let stored_scales = |block: usize| scales(block).wrapping_add(PANEL_ROWS).cast::<f16>();
         // SAFETY: each read is within a block of a row, and each write within that of the panel.
         unsafe {
@@ -230,7 +233,8 @@ impl<D: Dot> Operands<D> {
                         }
                         for (i, results) in square[..height.min(lanes)].iter().enumerate() {
                             let from = results.as_slice().as_ptr();
-                            to.add(i * output.rows).copy_from_nonoverlapping(from, width.min(lanes));
+                            to.add(i * output.rows)
+                                .copy_from_nonoverlapping(from, width.min(lanes));
                         }
                     }
                 }
@@ -290,7 +294,8 @@ impl<D: Dot> Operands<D> {
                     let scale = *panel.add(PANEL_ROWS * words + top + i).cast::<f32>();
                     for j in 0..GROUPS {
                         let scales = x_scales[j].bitcast::<Floats<D>>() * scale;
-                        floats[i][j] = exact[i][j].to_float::<Floats<D>>().mul_add(scales, floats[i][j]);
+                        floats[i][j] =
+                            exact[i][j].to_float::<Floats<D>>().mul_add(scales, floats[i][j]);
                     }
                 }
             }
@@ -307,11 +312,16 @@ impl<D: Dot> Operands<D> {
     /// # Safety
     /// Those groups must be filled.
     #[inline(always)]
-    unsafe fn word_of_each<const GROUPS: usize>(self, x: *const i32, word: usize) -> [Ints<D>; GROUPS] {
+    unsafe fn word_of_each<const GROUPS: usize>(
+        self,
+        x: *const i32,
+        word: usize,
+    ) -> [Ints<D>; GROUPS] {
         let mut vectors = [Ints::<D>::splat(self.dot.simd(), 0); GROUPS];
         for j in 0..GROUPS {
             // SAFETY: the word is within that group.
-            vectors[j] = unsafe { load(self.dot.simd(), x.add(j * self.group_words + word * D::LANES)) };
+            vectors[j] =
+                unsafe { load(self.dot.simd(), x.add(j * self.group_words + word * D::LANES)) };
         }
         vectors
     }

@@ -10,12 +10,12 @@ use super::dot::{Dot, Floats, Ints, offset, unpack};
 use super::entry::Call;
 use super::outputs::{Output, share_rows, total_rows};
 use crate::element::{BLOCK, is_type};
+use crate::engine::Result;
 use crate::engine::cpu::{load, prefetch_lines};
 use crate::engine::math::{Math, Narrow};
 use crate::engine::matmul::totals;
 use crate::engine::memory::Scratch;
 use crate::engine::quantised::RoundedBlock;
-use crate::engine::Result;
 use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, SimdInt};
 use half::bf16;
 use std::ops::Range;
@@ -76,7 +76,9 @@ fn pack_token<W: Narrow, D: Dot>(dot: D, token: &[[f32; BLOCK]], to: &mut [i32])
     let (lanes, words) = (D::LANES, step_words::<W, D>());
     if is_type!(W, BF16) {
         let round = |x: f32| i32::from(Math::BASELINE.cast::<_, bf16>(x).to_bits()) << 16;
-        for (step, to) in token.as_flattened().chunks_exact(2 * lanes).zip(to.chunks_exact_mut(words)) {
+        for (step, to) in
+            token.as_flattened().chunks_exact(2 * lanes).zip(to.chunks_exact_mut(words))
+        {
             for lane in 0..lanes {
                 (to[lane], to[lanes + lane]) = (round(step[2 * lane]), round(step[2 * lane + 1]));
             }
@@ -118,7 +120,8 @@ unsafe fn multiply<W: Narrow, D: Dot>(
             let mut sums = [Floats::<D>::splat(simd, 0.0); ROWS];
             for (step, x) in packed.chunks_exact(step_words::<W, D>()).enumerate() {
                 let at = (step * step_bytes).min(last_step);
-                let vector = |index: usize| Ints::<D>::from_slice(simd, &x[index * lanes..][..lanes]);
+                let vector =
+                    |index: usize| Ints::<D>::from_slice(simd, &x[index * lanes..][..lanes]);
                 for i in 0..ROWS {
                     let weights = starts[i].wrapping_add(at);
                     prefetch_lines(weights.wrapping_add(PREFETCH_BYTES), step_bytes);
@@ -126,14 +129,19 @@ unsafe fn multiply<W: Narrow, D: Dot>(
                         // SAFETY: the step is within the row.
                         let pairs: <D::S as Simd>::u16s = unsafe { load(simd, weights.cast()) };
                         let pairs: Ints<D> = pairs.bitcast();
-                        let [even, odd] = [pairs << 16, pairs & !0xffff].map(Bytes::bitcast::<Floats<D>>);
+                        let [even, odd] =
+                            [pairs << 16, pairs & !0xffff].map(Bytes::bitcast::<Floats<D>>);
                         let sum = even.mul_add(vector(0).bitcast::<Floats<D>>(), sums[i]);
                         sums[i] = odd.mul_add(vector(1).bitcast::<Floats<D>>(), sum);
                     } else {
                         // SAFETY: the step is within the row.
                         let (stored, scales) = unsafe { dot.blocks::<W>(weights) };
                         let [first, last] = unpack::<D, W, _>(stored);
-                        let exact = dot.bytes::<W>(dot.bytes::<W>(vector(2), first, vector(0)), last, vector(1));
+                        let exact = dot.bytes::<W>(
+                            dot.bytes::<W>(vector(2), first, vector(0)),
+                            last,
+                            vector(1),
+                        );
                         let scales = scales * vector(3).bitcast::<Floats<D>>();
                         sums[i] = exact.to_float::<Floats<D>>().mul_add(scales, sums[i]);
                     }

@@ -1,7 +1,7 @@
 //! The matrices of one call, with their results.
 
-use crate::engine::threads;
 use crate::engine::Result;
+use crate::engine::threads;
 use std::ops::Range;
 
 /// The rows of weights that a thread takes at least. Their results fill a cache line.

@@ -19,7 +19,8 @@ fn weights(dtype: DType, len: usize) -> (Vec<u16>, Vec<f64>) {
     }
     let (mut words, mut elements) = (Vec::new(), Vec::new());
     for block in values.chunks(BLOCK) {
-        let (scale, bytes) = (f16::from_f32(block[0] / 8.0), block.iter().map(|x| (x * 1e4) as i32 as u8));
+        let (scale, bytes) =
+            (f16::from_f32(block[0] / 8.0), block.iter().map(|x| (x * 1e4) as i32 as u8));
         let bytes: Vec<u8> = bytes.take(dtype.block_bytes() - 2).collect();
         let code = |at: usize| match dtype {
             DType::Q8 => f64::from(bytes[at] as i8),

@@ -120,7 +120,12 @@ fn contract<'o>(
 
 /// The number of elements in the result. Panics unless the three shapes agree.
 #[inline]
-pub(super) fn checked_len([a, b]: [&[usize]; 2], batch: usize, summed: usize, out: &Out<'_>) -> usize {
+pub(super) fn checked_len(
+    [a, b]: [&[usize]; 2],
+    batch: usize,
+    summed: usize,
+    out: &Out<'_>,
+) -> usize {
     let (a_outer, a_summed) = a.split_at(a.len() - summed);
     let (b_shared, n) = b.split_at(batch + summed);
     assert!(a_outer[..batch].iter().chain(a_summed).eq(b_shared), "shared axes agree");

@@ -47,13 +47,13 @@ mod skinny;
 pub(crate) mod tests;
 mod widening;
 
-pub use entry::{PackedRhs, matmul, matmul_prepacked, matmul_then, prepack_rhs};
 #[cfg(feature = "half")]
 pub(crate) use dot::totals;
+pub use entry::{PackedRhs, matmul, matmul_prepacked, matmul_then, prepack_rhs};
+pub use epilogue::{Epilogue, OutputBlock};
 #[cfg(feature = "half")]
 pub use widening::matmul_dequantising;
 pub use widening::matmul_widening;
-pub use epilogue::{Epilogue, OutputBlock};
 pub(crate) use {
     dot::dot_products,
     floats::subtract_matmul,

@@ -98,7 +98,8 @@ pub(crate) unsafe fn pack<T: Real>(
                     {
                         with_simd!(|simd, _| for panel in 0..panels {
                             let source = source.wrapping_offset((panel * len) as isize * step);
-                            let column = |at: usize| source.wrapping_offset(at as isize * step).cast_const();
+                            let column =
+                                |at: usize| source.wrapping_offset(at as isize * step).cast_const();
                             let target = (target.wrapping_add(panel * to.stride), to.width);
                             // SAFETY: these rows and columns are within the block, and fill a square.
                             unsafe { transpose_block(simd, column, target, [rows.len(), len]) }

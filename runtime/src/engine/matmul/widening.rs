@@ -171,7 +171,8 @@ impl<W: Narrow> Rhs<f32> for Widened<'_, W> {
                 } else {
                     for i in 0..height {
                         for j in 0..width {
-                            let WidenedRow { base, offset } = self.at(rows.start + i, panel.start + j);
+                            let WidenedRow { base, offset } =
+                                self.at(rows.start + i, panel.start + j);
                             target.add(i * to.width + j).write(W::get(base, offset));
                         }
                     }

@@ -1,11 +1,11 @@
 //! What a pass does with the values that it computes. It stores them, or `folds` reduces them.
 
 use super::pass::{CHUNK, MAX_OUTPUTS};
-use crate::Element;
 use crate::engine::DType;
 use crate::engine::cpu::non_temporal;
 use crate::engine::fused::Reduction;
 use crate::engine::fused::inputs::StridedPtr;
+use crate::{Element, Storage};
 use fearless_simd::Simd;
 use std::mem::MaybeUninit;
 

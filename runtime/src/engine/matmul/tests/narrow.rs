@@ -3,12 +3,12 @@
 use super::super::{matmul_dequantising, matmul_widening};
 use super::kernels::{CASES, batch};
 use super::{SITE, computed, elements, noise, out};
+use crate::Element;
 use crate::element::BLOCK;
 use crate::engine::cpu::for_each_level;
 use crate::engine::math::{Narrow, widen};
 use crate::engine::threads::in_pool;
 use crate::engine::{Array, Axis, Out, bf16, f16, q4, q8, quantise};
-use crate::Element;
 
 fn check<W: Narrow + Element>(narrow: impl Fn(f32) -> W, wide: impl Fn(W) -> f32) {
     let stored = |len: usize| -> (Vec<W>, Vec<f32>) {
@@ -17,9 +17,11 @@ fn check<W: Narrow + Element>(narrow: impl Fn(f32) -> W, wide: impl Fn(W) -> f32
     for (method, [items, m, k, n], transposed) in CASES {
         let ((x, wide_x), (y, wide_y)) = (stored(items * m * k), stored(items * k * n));
         let (a, wide_a) = (batch(&x, [items, m, k], false), batch(&wide_x, [items, m, k], false));
-        let (b, wide_b) = (batch(&y, [items, k, n], transposed), batch(&wide_y, [items, k, n], transposed));
+        let (b, wide_b) =
+            (batch(&y, [items, k, n], transposed), batch(&wide_y, [items, k, n], transposed));
         let compare = || {
-            let (expected, result) = (computed::<f32>(&wide_a, &wide_b, 1, 1), || out::<f32>(&[items, m, n]));
+            let (expected, result) =
+                (computed::<f32>(&wide_a, &wide_b, 1, 1), || out::<f32>(&[items, m, n]));
             let right = matmul_widening::<W, false>(&wide_a, &b, 1, 1, result(), SITE).unwrap();
             let left = matmul_widening::<W, true>(&a, &wide_b, 1, 1, result(), SITE).unwrap();
             assert!(elements::<f32>(&right) == expected, "{method:?}");
@@ -48,7 +50,8 @@ fn check_quantised<Q: Narrow>() {
             let (x, b) = (noise(m * k), wide.view(&[], &order.map(Axis::Whole)));
             let a = Array::from_slice(&x, &[m, k]);
             for_each_level(|| {
-                let product = matmul_dequantising::<Q>(&a, &w, order[0] == 1, out::<f32>(&[m, n]), SITE);
+                let product =
+                    matmul_dequantising::<Q>(&a, &w, order[0] == 1, out::<f32>(&[m, n]), SITE);
                 assert!(elements::<f32>(&product.unwrap()) == computed::<f32>(&a, &b, 0, 1));
             });
         }
