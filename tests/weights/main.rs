@@ -5,6 +5,7 @@ mod allocations;
 mod casts;
 mod layers;
 mod linear;
+mod llama;
 mod quantised;
 
 use shapewise::ndarray::{Array2, ArrayView2};

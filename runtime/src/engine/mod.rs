@@ -34,6 +34,8 @@ mod matmul;
 #[cfg(feature = "half")]
 mod linear;
 
+mod attention;
+
 mod conv;
 
 mod pooling;
@@ -63,6 +65,7 @@ pub use crate::debug::show::{Form, Shown, fail, show};
 pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};
 pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decode_raw};
+pub use attention::attention;
 pub use cpu::{Math, vectorized};
 #[cfg(feature = "fft")]
 pub use fft::*;

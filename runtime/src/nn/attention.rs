@@ -71,6 +71,13 @@ crate::graph! {
             self.values[.., start..start + T] = values;
             self.tokens = end;
         }
+
+        /// Forgets all but the first `tokens`, and keeps the room. With fewer it does nothing.
+        #[inline]
+        #[track_caller]
+        pub fn truncate(&mut self, tokens: usize) {
+            self.tokens = minimum(self.tokens, tokens);
+        }
     }
 
     /// Attention with `H` heads over `D` features, as

@@ -11,7 +11,7 @@ use crate::check::expressions::operator::Domain::{Bools, Floats};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::MapFn::{Detach, Eq, ExpNonpositive, Gt, IsFinite, Le, Lt, Maximum, Rsqrt, Scale};
-use crate::ir::{Axes, Node, Reduction, Type, small_len};
+use crate::ir::{Axes, DType, Node, Op, Reduction, Routine, Type, small_len};
 use crate::size::{Size, SymbolKind};
 
 const EXCLUDED: f64 = f64::NEG_INFINITY;
@@ -97,30 +97,96 @@ fn finite(x: Node) -> Node {
     x.with_value(x.unary(IsFinite).select(x, 0.0))
 }
 
-pub(super) fn attention<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
-    let [q, k, v] = c.xs(["q", "k", "v"], Floats)?;
-    [q, k, v].into_iter().try_for_each(|x| c.require_rank(x, 2..))?;
-    c.same_size((q, q.rank() - 1), (k, k.rank() - 1))?;
-    c.same_size((k, k.rank() - 2), (v, v.rank() - 2))?;
-    let batch = c.broadcast(&[q, k, v], 2)?;
-    let scores = [&batch[..], &[q.size(q.rank() - 2), k.size(k.rank() - 2)]].concat();
-    let mask = if c.is("mask", "none") { None } else { Some(c.x("mask", Bools)?) };
-    if let Some(mask) = mask {
-        let like_scores = c.graph.declare(Type::tensor(q.dtype(), &scores[..]));
-        c.labels.insert(like_scores.value, "the scores".into());
-        c.require_stretches(mask, like_scores)?;
-    }
-    // A lone query is the last one, which sees every key.
-    let is_causal = c.switch("causal")? && !scores[batch.len()].is(1);
-    Ok(match mask.is_some() || is_causal {
-        true => masked([q, k, v], &batch, &Visibility { mask, is_causal, scores }),
-        false => unmasked([q, k, v], &batch),
-    }
-    .into())
+/// What decides the scores.
+#[derive(Clone, Copy)]
+struct Scoring<'g> {
+    q: Node<'g>,
+    k: Node<'g>,
+    scale: Node<'g>,
+    bias: Option<Node<'g>>,
 }
 
-fn scaled(q: Node) -> Node {
-    q * q.graph.size_value(q.size(q.rank() - 1)).cast(q.dtype()).unary(Rsqrt)
+impl<'g> Scoring<'g> {
+    /// `products` is given the scaled queries, and the keys.
+    fn scores(self, products: impl FnOnce(Node<'g>, Node<'g>) -> Node<'g>) -> Node<'g> {
+        let scores = products(self.q * self.scale, self.k);
+        self.bias.map_or(scores, |bias| scores + bias)
+    }
+}
+
+pub(super) fn attention<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let ([q, k, v], is_grouped) = (c.xs(["q", "k", "v"], Floats)?, c.switch("grouped")?);
+    [q, k, v].into_iter().try_for_each(|x| c.require_rank(x, 2 + usize::from(is_grouped)..))?;
+    c.same_size((q, q.rank() - 1), (k, k.rank() - 1))?;
+    c.same_size((k, k.rank() - 2), (v, v.rank() - 2))?;
+    let (mut batch, groups) = (
+        c.broadcast(&[q, k, v], 2 + usize::from(is_grouped))?,
+        is_grouped.then(|| groups(c, [q, k, v])).transpose()?,
+    );
+    batch.extend(is_grouped.then(|| q.size(q.rank() - 3)));
+    let (queries, keys) = (q.size(q.rank() - 2), k.size(k.rank() - 2));
+    let result = [&batch[..], &[queries.clone(), v.size(v.rank() - 1)]].concat();
+    let mask = if c.is("mask", "none") { None } else { Some(c.x("mask", Bools)?) };
+    let bias = c.optional("bias", q.dtype())?;
+    for operand in mask.into_iter().chain(bias) {
+        let scores = [&batch[..], &[queries.clone(), keys.clone()]].concat();
+        let like_scores = c.graph.declare(Type::tensor(q.dtype(), scores));
+        c.labels.insert(like_scores.value, "the scores".into());
+        c.require_stretches(operand, like_scores)?;
+    }
+    let scale = match c.is("scale", "none") {
+        true => c.graph.size_value(q.size(q.rank() - 1)).cast(q.dtype()).unary(Rsqrt),
+        false => c.scalar("scale", q.dtype())?,
+    };
+    // A lone query is the last one, which sees every key.
+    let wants_causal = c.switch("causal")?;
+    let is_causal = wants_causal && !queries.is(1);
+
+    // The heads of a group get an axis of their own, along which their keys are broadcast.
+    let split = |x: Node<'g>| groups.as_ref().map_or(x, |groups| split_heads(x, groups));
+    let shared = |x: Node<'g>| if is_grouped { x.insert_axis(x.rank() - 2, 1) } else { x };
+    if let Some(groups) = &groups {
+        batch.splice(batch.len() - 1.., groups.clone());
+    }
+    let (scoring, v) =
+        (Scoring { q: split(q), k: shared(k), scale, bias: bias.map(split) }, shared(v));
+    let (mask, scores) = (mask.map(split), [&batch[..], &[queries, keys]].concat());
+    let has_kernel = q.dtype() == DType::F32
+        && mask.or(bias).is_none()
+        && (wants_causal || is_grouped)
+        && small_len(&scores).is_none();
+    let mut attended = match mask.is_some() || is_causal {
+        true => masked(scoring, v, &batch, &Visibility { mask, is_causal, scores }),
+        false => unmasked(scoring, v, &batch),
+    };
+    // The kernel skips hidden keys, and reads those of a group once.
+    if has_kernel {
+        let [q, k, v] = [scoring.q, scoring.k, v].map(|x| batched(x, &batch));
+        let kernel = Op::Routine(Routine::Attention { is_causal });
+        attended = attended.with_value(q.derive(kernel, &[k, v, scale], attended.shape()));
+    }
+    Ok(if is_grouped { attended.reshape(&result) } else { attended }.into())
+}
+
+/// The number of heads of keys, and how many heads of queries share each.
+fn groups<'g>(c: &mut Call<'_, 'g>, [q, k, v]: [Node<'g>; 3]) -> Result<[Size; 2]> {
+    let [heads, shared] = [q, k].map(|x| (x, x.rank() - 3));
+    c.same_size(shared, (v, v.rank() - 3))?;
+    let name = |(x, axis): (Node, usize)| format!("axis {axis} of {}", c.label(x));
+    let (subject, count) = (format!("the heads on {}", name(heads)), k.size(shared.1));
+    let shared_name = name(shared);
+    c.require_at_least(&count, 1, &shared_name)?;
+    let each = c.divided(&q.size(heads.1), &count, &subject)?;
+    Ok([count, each])
+}
+
+/// `x` with two axes for its heads, if it has one.
+fn split_heads<'g>(x: Node<'g>, groups: &[Size; 2]) -> Node<'g> {
+    match x.rank().checked_sub(3) {
+        Some(axis) if x.size(axis).is(1) => x.insert_axis(axis, 1),
+        Some(axis) => x.reshape(&[&x.shape()[..axis], groups, &x.shape()[axis + 1..]].concat()),
+        None => x,
+    }
 }
 
 fn products<'g>(q: Node<'g>, k: Node<'g>, batch: &[Size]) -> Node<'g> {
@@ -133,20 +199,25 @@ fn normaliser(weights: Node) -> Node {
     total.like(1.0) / (total + total.binary(Eq, 0.0).cast(total.dtype()))
 }
 
-fn unmasked<'g>([q, k, v]: [Node<'g>; 3], batch: &[Size]) -> Node<'g> {
-    let scores = products(scaled(q), k, batch);
+fn unmasked<'g>(scoring: Scoring<'g>, v: Node<'g>, batch: &[Size]) -> Node<'g> {
+    let scores = scoring.scores(|q, k| products(q, k, batch));
     let peak = peak(scores, Axes::one(batch.len() + 1));
-    let shift = peak.binary(Eq, EXCLUDED).select(q.like(0.0), peak);
+    let shift = peak.binary(Eq, EXCLUDED).select(v.like(0.0), peak);
     let weights = (scores - shift).unary(ExpNonpositive);
     let normaliser = normaliser(weights);
     weights.matmul(batched(v, batch)) * normaliser
 }
 
-fn masked<'g>([q, k, v]: [Node<'g>; 3], batch: &[Size], visibility: &Visibility<'g>) -> Node<'g> {
+fn masked<'g>(
+    scoring: Scoring<'g>,
+    v: Node<'g>,
+    batch: &[Size],
+    visibility: &Visibility<'g>,
+) -> Node<'g> {
     // This branches, so it comes first, and the rest can be one row group.
     let [v, lacking] = visibility.split_values(v, batch);
-    let q = scaled(q);
-    let scores = products(finite(q), finite(k), batch).with_value(products(q, k, batch));
+    let scores = scoring
+        .scores(|q, k| products(finite(q), finite(k), batch).with_value(products(q, k, batch)));
     let scores = visibility.select(scores, EXCLUDED);
     let peak = peak(scores, Axes::one(batch.len() + 1));
     // A query that attends to nothing, or to a score of NaN or infinity, gets weights of 0.
@@ -154,6 +225,6 @@ fn masked<'g>([q, k, v]: [Node<'g>; 3], batch: &[Size], visibility: &Visibility<
     let shifted = shifted.with_value(peak.unary(IsFinite).select(shifted, EXCLUDED));
     let weights = shifted.unary(ExpNonpositive);
     let normaliser = normaliser(weights);
-    let undefined = peak.binary(Lt, f64::INFINITY).select(q.like(0.0), f64::NAN);
+    let undefined = peak.binary(Lt, f64::INFINITY).select(v.like(0.0), f64::NAN);
     (weights.matmul(batched(v, batch)) + lacking + undefined).binary(Scale, normaliser)
 }

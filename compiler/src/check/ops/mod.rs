@@ -31,6 +31,7 @@ mod program;
 mod random;
 mod rearrange;
 mod reduce;
+mod rotary;
 mod series;
 mod shape;
 mod statistics;

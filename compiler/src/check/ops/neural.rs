@@ -3,6 +3,7 @@
 use super::attention::attention;
 use super::moments::centred_with_variance;
 use super::reduce::peak;
+use super::rotary::{rotary, rotary_angles};
 use super::{Call, operations};
 use crate::check::expressions::operator::Domain::{Floats, Integers, Numbers};
 use crate::check::values::value::Val;
@@ -25,9 +26,15 @@ operations! {
         => layer_norm;
     "rms_norm(x, gain, eps = 1e-5)" "Divides `[.., D]` by its root mean square, then applies a `[D]` gain." => rms_norm;
     "batch_norm(x, mean, var, gain, bias, eps = 1e-5)" "Standardises `[N, C, ..]` with the given `[C]` statistics." => batch_norm;
-    "attention(q, k, v, mask = none, causal = false)"
-        "`[.., T, D]`, `[.., S, D]` and `[.., S, E]` give `[.., T, E]`, scaled by `1 / sqrt(D)`. `mask` broadcasts to `[.., T, S]` and is true where attended; a row with none gives 0. `causal` aligns to the last key. A NaN or infinity in a key or value reaches only the queries that attend to it."
+    "attention(q, k, v, mask = none, causal = false, *, bias = none, scale = none, grouped = false)"
+        "`[.., T, D]`, `[.., S, D]` and `[.., S, E]` give `[.., T, E]`, with scores scaled by `scale`, or else by `1 / sqrt(D)`. `mask` and `bias` broadcast to `[.., T, S]`: one is true where attended, and the other is added to the scores. A row with no key gives 0. `causal` aligns to the last key. If `grouped`, the third axis from the end is of heads, and consecutive heads of `q` share one of `k` and `v`, without a copy. A NaN or infinity in a key or value reaches only the queries that attend to it."
         => attention;
+    "rotary_angles(positions, width, base = 10000)"
+        "The `f32` angles of a rotary embedding: integer positions `[..]` give `[.., width / 2]`, where pair `i` turns by `position * pow(base, -2 * i / width)`."
+        => rotary_angles;
+    "rotary(x, angles, interleaved = false)"
+        "Turns each pair of features of `[.., E]` by its angle. `angles` broadcasts to `[.., E / 2]`. Feature `i` pairs with `i + E / 2`, or if `interleaved` with its neighbour."
+        => rotary;
     "cross_entropy(logits, labels)" "One loss for each row of `[.., C]`, given integer labels `[..]`." => cross_entropy;
 }
 
