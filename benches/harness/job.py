@@ -29,7 +29,7 @@ class Job:
         """The folder is keyed by the sizes and the generating code, so it is never stale."""
         modules = sys.modules[WORKLOADS[name].make.__module__], base, models
         key = fingerprint(*(Path(inspect.getfile(module)) for module in modules), sizes=sizes)
-        return cls(name, sizes, cache / f"{name}-{key}")
+        return cls(name, sizes, cache / f"{name}-{key}{WORKLOADS[name].model.replace('/', '--')}")
 
     @property
     def function(self) -> str:
@@ -69,14 +69,14 @@ class Job:
         arrays = load_file(self.folder / "inputs.safetensors")
         return {name: _aligned(a) for name, a in arrays.items() if name not in ("x", "y")}
 
-    def check(self, got: Outputs) -> None:
-        """Raise `Wrong` unless `got` is a correct answer."""
+    def check(self, got: Outputs) -> float | None:
+        """Raise `Wrong` unless `got` is a correct answer. Gives its error, if the workload rounds."""
         expected = load_outputs(self.folder / "expected.safetensors")
         require(len(got) == len(expected), f"{len(got)} outputs, expected {len(expected)}")
         for g, e in zip(got, expected):
             require(g.shape == e.shape, f"shape {g.shape}, expected {e.shape}")
         try:
-            WORKLOADS[self.name].check(got, expected, self.inputs)
+            return WORKLOADS[self.name].check(got, expected, self.inputs)
         except IndexError as error:
             raise base.Wrong(str(error)) from None
 

@@ -24,6 +24,8 @@ PYTHON_PEERS = {
     "torch": ("torch", False),
     "torch_compile": ("torch", True),
     "onnxruntime": ("onnxruntime", False),
+    "openvino": ("openvino", False),
+    "llama_cpp": ("llama_cpp", False),
 }
 # peer -> the crate that it times
 RUST_PEERS = {
@@ -35,10 +37,11 @@ RUST_PEERS = {
     "rten": "rten",
     SHAPEWISE: "shapewise",
 }
-ONNX_READERS = {"onnxruntime", "tract", "rten"}
+ONNX_READERS = {"onnxruntime", "openvino", "tract", "rten"}
 PEERS = [*PYTHON_PEERS, *RUST_PEERS]
 
 PACKAGES = "numpy tensorflow tensorflow-cpu jax jaxlib torch onnxruntime transformers timm".split()
+PACKAGES += ["openvino", "llama-cpp-python"]
 MALLOC = ["mmap_max=0", f"trim_threshold={2**32}", "arena_max=1"]
 THREAD_SETTINGS = "OMP OPENBLAS MKL MATMUL RAYON RTEN CANDLE".split()
 

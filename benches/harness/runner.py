@@ -55,7 +55,7 @@ class Runner:
             for case in reply["cases"]:
                 case["digest"] = hashlib.sha256(Path(case["outputs"]).read_bytes()).hexdigest()[:16]
                 try:
-                    job.check(load_outputs(Path(case["outputs"])))
+                    case["error"] = job.check(load_outputs(Path(case["outputs"])))
                 except Wrong as error:
                     return {"status": "wrong", "detail": f"{case['variant']}: {error}"}
         if not reply["cases"]:
@@ -107,5 +107,5 @@ class Runner:
 def _summary(case: Result) -> Result:
     samples, n = sorted(case["samples"]), len(case["samples"])
     spread = {"p10": samples[n // 10], "p90": samples[n * 9 // 10], "samples": n}
-    copied = {key: case[key] for key in ("peak_memory", "digest")}
+    copied = {key: case[key] for key in ("peak_memory", "digest", "error")}
     return {"median": statistics.median(samples), **spread, **copied}

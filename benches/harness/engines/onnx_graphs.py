@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from harness.engines.onnx_builder import Graph, Models
-from harness.engines.onnx_models import gpt2_decode, minilm, resnet18  # noqa: F401
+from harness.engines.onnx_llama import llama_decode, llama_prefill  # noqa: F401
+from harness.engines.onnx_models import gpt2_decode, minilm, minilm_int8, resnet18  # noqa: F401
 from harness.job import Job
 from harness.workloads.base import LAYER_NORM_EPS
 

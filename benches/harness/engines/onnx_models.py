@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,17 @@ def minilm(job: Job) -> Models:
     fused = optimize_model(published, "bert", num_heads=12, hidden_size=384, opt_level=0)
     fused.topological_sort()
     yield Model(_pooled(fused.model, job), "fused")
+
+
+def minilm_int8(job: Job) -> Models:
+    """Each form of `minilm`, with ONNX Runtime's dynamic quantisation."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.onnx"
+        for proto, variant in minilm(job):
+            quantize_dynamic(proto, path, per_channel=True, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
+            yield Model(onnx.load(path), variant)
 
 
 def _pooled(bert: Any, job: Job) -> Any:

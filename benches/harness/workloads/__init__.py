@@ -1,8 +1,8 @@
 """The workloads: default sizes, seeded inputs, reference outputs and checks."""
 
-from harness.workloads import loops, programs, standard, training
+from harness.workloads import loops, narrow, programs, standard, training
 
-WORKLOADS = standard.WORKLOADS | programs.WORKLOADS | training.WORKLOADS | loops.WORKLOADS
+WORKLOADS = standard.WORKLOADS | programs.WORKLOADS | training.WORKLOADS | loops.WORKLOADS | narrow.WORKLOADS
 
 GROUPS = {
     "standard": list(standard.WORKLOADS),
@@ -11,5 +11,7 @@ GROUPS = {
     "programs": list(programs.WORKLOADS),
     "training": list(training.WORKLOADS),
     "loops": list(loops.WORKLOADS),
+    "narrow": list(narrow.WORKLOADS),
+    "llama": [name for name in narrow.WORKLOADS if name.startswith("llama")],
     "all": list(WORKLOADS),
 }

@@ -42,9 +42,10 @@ def check_close(got: Outputs, expected: Outputs, inputs: Callable[..., Outputs])
 class Workload:
     make: Callable[..., Problem]  # from a `Random` and the sizes; engines use the same name
     sizes: Sizes
-    check: Callable[[Outputs, Outputs, Callable[..., Outputs]], None] = check_close
+    check: Callable[[Outputs, Outputs, Callable[..., Outputs]], float | None] = check_close
     add_files: Callable[[Path], None] | None = None  # beside the inputs
     floats: type = np.float32
+    model: str = ""  # where the environment can choose it
 
 
 class Random:

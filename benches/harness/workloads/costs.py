@@ -62,6 +62,25 @@ def _gpt2_decode(prompt: int, new_tokens: int) -> Cost:
     return Cost(operations, 4 * (blocks + head) * new_tokens, passes=new_tokens)
 
 
+def _llama(bits: int, context: int, tokens: int, passes: int) -> Cost:
+    """In the time of one multiply-add of `f32`s, a lane can do two of `bf16`s or four of bytes."""
+    from huggingface_hub import hf_hub_download
+
+    config = json.loads(Path(hf_hub_download(LLAMA, "config.json")).read_text())
+    layers, dim, hidden = (config[key] for key in ("num_hidden_layers", "hidden_size", "intermediate_size"))
+    kv = dim // config["num_attention_heads"] * config["num_key_value_heads"]
+    blocks, head = layers * dim * (2 * dim + 2 * kv + 3 * hidden), dim * config["vocab_size"]
+    seen, width = context + tokens / 2, {16: 2, 8: 34 / 32, 4: 18 / 32}
+    narrow = 2 * (blocks * tokens + head * passes) / (2 if bits == 16 else 4)
+    stored = blocks * width[bits] + head * width[max(bits, 8)] + 8 * layers * kv * seen
+    return Cost(narrow + 4 * layers * tokens * seen * dim, stored * passes, passes)
+
+
+def _minilm_int8(batch: int, seq: int) -> Cost:
+    floats, weights = _minilm(batch, seq), 6 * 12 * 384 * 384
+    return Cost(floats.operations - 1.5 * batch * seq * weights, floats.bytes - 3 * weights)
+
+
 def _train_step(batch: int, inputs: int, hidden: int, outputs: int, batches: int) -> Cost:
     products = hidden * (2 * inputs + 3 * outputs)  # the first layer's input needs no gradient
     return _training(2 * batch * products, _weights(inputs, hidden, outputs), batch * inputs)
@@ -107,6 +126,9 @@ COSTS: dict[str, Callable[..., Cost]] = {
     "minilm": _minilm,
     "resnet18": _resnet18,
     "gpt2_decode": _gpt2_decode,
+    "llama_prefill": lambda bits, tokens, texts: _llama(bits, 0, tokens, 1),
+    "llama_decode": lambda bits, context, tokens: _llama(bits, context, tokens, tokens),
+    "minilm_int8": _minilm_int8,
     "train_step": _train_step,
     "tfrecord": lambda records, bytes, batch: Cost(records * bytes, 5 * records * bytes, passes=5),
     "swiglu": lambda tokens, dim, hidden: Cost(

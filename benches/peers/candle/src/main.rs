@@ -1,5 +1,6 @@
 //! candle on its own CPU kernels, with its fused operators where it has them.
 
+mod llama;
 mod models;
 mod operations;
 
@@ -30,5 +31,5 @@ fn floats<const N: usize>(job: &Job, names: [&str; N]) -> Result<[Tensor; N]> {
 }
 
 fn main() -> Result<()> {
-    worker::serve(&[operations::WORKLOADS, models::WORKLOADS])
+    worker::serve(&[operations::WORKLOADS, models::WORKLOADS, llama::WORKLOADS])
 }
