@@ -30,24 +30,34 @@ shapewise::graph! {
         rotary_angles(1, head_width, base)
     }
 
+    /// Each field has Hugging Face's key, and then GGUF's.
     pub struct Layer<D, Q, KV, F, W: Weight> {
         #[key = "input_layernorm"]
+        #[key = "attn_norm"]
         pub attention_norm: RmsNorm<D>,
         #[key = "self_attn.q_proj"]
+        #[key = "attn_q"]
         pub q: Projection<D, Q, W>,
         #[key = "self_attn.k_proj"]
+        #[key = "attn_k"]
         pub k: Projection<D, KV, W>,
         #[key = "self_attn.v_proj"]
+        #[key = "attn_v"]
         pub v: Projection<D, KV, W>,
         #[key = "self_attn.o_proj"]
+        #[key = "attn_output"]
         pub mix: Projection<Q, D, W>,
         #[key = "post_attention_layernorm"]
+        #[key = "ffn_norm"]
         pub mlp_norm: RmsNorm<D>,
         #[key = "mlp.gate_proj"]
+        #[key = "ffn_gate"]
         pub gate: Projection<D, F, W>,
         #[key = "mlp.up_proj"]
+        #[key = "ffn_up"]
         pub up: Projection<D, F, W>,
         #[key = "mlp.down_proj"]
+        #[key = "ffn_down"]
         pub down: Projection<F, D, W>,
     }
 
@@ -94,13 +104,17 @@ shapewise::graph! {
     /// layers are stored as `W`, and the words as `E`, which a 4-bit model keeps at 8 bits.
     pub struct Llama<V, D, Q, KV, F, W: Weight, E: Weight> {
         #[key = "model.embed_tokens"]
+        #[key = "token_embd"]
         pub words: Embedding<V, D, E>,
         #[key = "model.layers"]
+        #[key = "blk"]
         pub layers: Vec<Layer<D, Q, KV, F, W>>,
         #[key = "model.norm"]
+        #[key = "output_norm"]
         pub norm: RmsNorm<D>,
         /// `None` if the words serve as its weights.
         #[key = "lm_head"]
+        #[key = "output"]
         pub head: Option<Projection<D, V, E>>,
     }
 

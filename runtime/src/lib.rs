@@ -34,6 +34,8 @@ pub use engine::memory::{
 };
 pub use engine::{Input, Tree};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "gguf")]
+pub use files::{GgufMetadata, GgufTensor, GgufValue};
 #[cfg(feature = "half")]
 pub use half;
 pub use shapes::{Shape, StaticShape};

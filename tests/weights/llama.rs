@@ -1,11 +1,14 @@
-//! The model of the examples, with random weights.
+//! The model of the examples, with random weights and from files.
 
 #[path = "../../examples/models/llama.rs"]
+#[allow(dead_code, clippy::module_inception)]
+mod llama;
+#[path = "../../examples/models/llama_files.rs"]
 #[allow(dead_code)]
-mod model;
+mod llama_files;
 
-use crate::Outcome;
-use model::{Config, Layer, Llama, frequencies};
+use crate::{Outcome, fails_with, sample};
+use llama::{Config, Layer, Llama, frequencies};
 use shapewise::nn::{Embedding, Projection, RmsNorm};
 use shapewise::prelude::*;
 use shapewise::rand::{SeedableRng, rngs::StdRng};
@@ -51,5 +54,43 @@ fn tokens_give_the_same_logits_together_and_one_by_one() -> Outcome {
         }
         assert!(last.as_slice().iter().zip(together.as_slice()).all(|(a, b)| (a - b).abs() < 1e-3));
     }
+    Ok(())
+}
+
+#[test]
+fn a_folder_and_a_gguf_file_give_the_logits_of_transformers() -> llama_files::Result<()> {
+    let expected = llama_files::read_json(&sample("expected.json"))?;
+    let ids: Vec<i64> = serde_json::from_value(expected["ids"].clone())?;
+    let ids = Tensor::<i64, shape![1, ?]>::from_vec([1, ids.len()], ids)?;
+    let logits: Vec<f32> = serde_json::from_value(expected["logits"].clone())?;
+    for name in ["llama", "llama-00001-of-00002.gguf"] {
+        let llama_files::Pretrained { model, config, context } =
+            llama_files::load::<f32, f32>(&sample(name))?;
+        let found = model.forward(&config, &ids, &mut model.past::<U1>(1)?)?.into_vec();
+        assert_eq!((context, found.len()), (128, logits.len()));
+        assert!(found.iter().zip(&logits).all(|(a, b)| (a - b).abs() < 1e-4), "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_configuration_of_another_model_is_refused() -> llama_files::Result<()> {
+    let folder = tempfile::tempdir()?;
+    for file in sample("llama").read_dir()?.flatten() {
+        std::fs::copy(file.path(), folder.path().join(file.file_name()))?;
+    }
+    let load_with = |key: &str, value: serde_json::Value| {
+        let mut config = llama_files::read_json(&sample("llama/config.json"))?;
+        config[key] = value;
+        std::fs::write(folder.path().join("config.json"), config.to_string())?;
+        llama_files::load::<f32, f32>(folder.path())
+    };
+    fails_with(load_with("model_type", "qwen3".into()), "its `model_type` is \"qwen3\"");
+    fails_with(load_with("num_hidden_layers", 3.into()), "has 3 layers, but its weights have 2");
+    fails_with(load_with("num_key_value_heads", 4.into()), "64 features of keys");
+    fails_with(load_with("num_attention_heads", 0.into()), "a positive `num_attention_heads`");
+    let yarn = serde_json::json!({ "rope_type": "yarn" });
+    fails_with(load_with("rope_parameters", yarn), "its `rope_type` is yarn");
+    assert!(load_with("tie_word_embeddings", true.into())?.model.head.is_none());
     Ok(())
 }

@@ -3,6 +3,8 @@
 #[path = "../common/allocations.rs"]
 mod allocations;
 mod casts;
+mod files;
+mod gguf;
 mod layers;
 mod linear;
 mod llama;
@@ -12,6 +14,18 @@ use shapewise::ndarray::{Array2, ArrayView2};
 use shapewise::rand::{RngExt, SeedableRng, rngs::StdRng};
 
 type Outcome = Result<(), shapewise::Error>;
+
+/// A file that scripts/gguf_references.py wrote.
+fn sample(name: &str) -> std::path::PathBuf {
+    std::path::Path::new("tests/weights/samples").join(name)
+}
+
+/// Asserts that `result` is an error whose text has `cause`.
+#[track_caller]
+fn fails_with<T>(result: Result<T, impl std::fmt::Display>, cause: &str) {
+    let message = result.err().expect("an error").to_string();
+    assert!(message.contains(cause), "{message}");
+}
 
 /// Numbers from -1 to 1.
 fn noise(rows: usize, columns: usize) -> Array2<f32> {

@@ -18,7 +18,7 @@ impl Emitter<'_> {
         let names = Names::as_declared(self.program, names);
         let (mut fields, mut keys, mut spelled) =
             (TokenStream::new(), TokenStream::new(), String::new());
-        for (position, ast::Field { header, name, key, written, .. }) in
+        for (position, ast::Field { header, name, keys: own_keys, written, .. }) in
             structure.fields.iter().enumerate()
         {
             let (name, ty) =
@@ -35,7 +35,7 @@ impl Emitter<'_> {
             let (Header { attributes, visibility }, written) =
                 (header, self.as_written(header, written));
             fields.extend(quote!(#attributes #written #visibility #name: #rust_type,));
-            keys.extend(quote!(#name: #key #mode #packed,));
+            keys.extend(quote!(#name: #(#own_keys)|* #mode #packed,));
         }
         let (generics, arguments) = generics(&structure.generics);
         let with_defaults = self.tokens(&with_defaults(&generics, &structure.generics));

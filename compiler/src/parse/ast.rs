@@ -104,8 +104,8 @@ pub(crate) struct Field {
     pub ty: Type,
     /// The text of its type.
     pub written: String,
-    /// Its name in a safetensors file.
-    pub key: String,
+    /// The names that it may have in a file.
+    pub keys: Vec<String>,
     pub buffer: bool,
 }
 

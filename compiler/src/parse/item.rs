@@ -184,7 +184,7 @@ impl Parser {
     }
 
     fn field(&mut self, input: ParseStream) -> Result<Field> {
-        let (mut key, mut buffer) = (None, false);
+        let (mut keys, mut buffer) = (Vec::new(), false);
         let header = header(input, |attribute| {
             if attribute.path().is_ident("key") {
                 let text =
@@ -193,7 +193,7 @@ impl Parser {
                     });
                 let mistake =
                     || Loc::from(attribute.path().span()).error("expected `#[key = \"name\"]`");
-                key = Some(text.ok_or_else(mistake)?.value());
+                keys.push(text.ok_or_else(mistake)?.value());
                 return Ok(true);
             }
             buffer |= attribute.path().is_ident("buffer");
@@ -202,9 +202,11 @@ impl Parser {
         refuse_cfg(&header, "a field")?;
         let name = self.name(input)?;
         expect(input, ":")?;
-        let key = key.unwrap_or_else(|| name.to_string());
+        if keys.is_empty() {
+            keys.push(name.to_string());
+        }
         let (start, ty) = (input.cursor(), self.ty(input)?);
-        Ok(Field { header, name, ty, written: signature_text(start, input.cursor()), key, buffer })
+        Ok(Field { header, name, ty, written: signature_text(start, input.cursor()), keys, buffer })
     }
 }
 

@@ -76,6 +76,8 @@ pub use matmul::{
 };
 pub use memory::WeightCache;
 pub use pooling::max_pool_gradient;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+pub(crate) use quantised::{Q4_OFFSET, quantise_finite};
 pub use require::{Site, require_shape, unmet};
 pub use shapewise_macros::{compile, confirm, explain};
 pub use threads::CallGuard;

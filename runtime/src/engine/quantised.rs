@@ -143,6 +143,22 @@ pub(crate) fn quantise_blocks<Q: Storage>(floats: &[f32], bytes: &mut [MaybeUnin
     );
 }
 
+/// As [`quantise_blocks`], but fails with an element that makes its block NaN.
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+pub(crate) fn quantise_finite(
+    dtype: super::DType,
+    floats: &[f32],
+    bytes: &mut [u8],
+) -> std::result::Result<(), f32> {
+    // SAFETY: only initialised bytes are written.
+    let target = unsafe { &mut *(std::ptr::from_mut(bytes) as *mut [MaybeUninit<u8>]) };
+    crate::element::with_type!(dtype, [Q8 q8, Q4 q4] Q => quantise_blocks::<Q>(floats, target));
+    let mut blocks = bytes.chunks_exact(dtype.block_bytes()).zip(floats.chunks_exact(BLOCK));
+    let spoilt = blocks.find(|(block, _)| f16::from_ne_bytes([block[0], block[1]]).is_nan());
+    let peak = |x: &[f32]| x.iter().copied().max_by_key(|x| x.abs().to_bits());
+    spoilt.and_then(|(_, x)| peak(x)).map_or(Ok(()), Err)
+}
+
 /// `x as q8` or `x as q4`, for an `x` of `f32`s.
 pub fn quantise<'o, Q: Storage>(x: &Array<'_>, mut out: Out<'o>, site: &Site) -> Result<Array<'o>> {
     assert!(out.dtype() == Q::DTYPE);

@@ -4,6 +4,7 @@ use crate::Error;
 use crate::files::malformed;
 
 pub(super) const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const GGUF_MAGIC: &[u8] = b"GGUF";
 
 const UTF16: &str = "text in UTF-16; a checkpoint's index must be saved as UTF-8";
 
@@ -16,7 +17,7 @@ const LOOKALIKES: [(&[u8], &str); 9] = [
     ),
     (NPY_MAGIC, "an .npy file; read it with `Tensor::read_npy`"),
     (b"\x89HDF", "an HDF5 file"),
-    (b"GGUF", "a GGUF file"),
+    (GGUF_MAGIC, "a GGUF file; read it with `from_gguf`"),
     (b"\x1f\x8b", "compressed with gzip; decompress it first"),
     (b"\xff\xfe", UTF16),
     (b"\xfe\xff", UTF16),

@@ -1,11 +1,17 @@
-//! Reading and writing `.npy` and safetensors files, and what TFRecord files share with them.
+//! Reading and writing `.npy`, safetensors and GGUF files, and what TFRecord files share with them.
 //!
 //! Errors inside this module give only the cause. Each entry point puts the file's name in front.
 
 #[cfg(any(feature = "npy", feature = "safetensors"))]
+mod blocks;
+#[cfg(feature = "safetensors")]
+mod checkpoint;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 mod convert;
 mod draft;
 mod foreign;
+#[cfg(feature = "gguf")]
+mod gguf;
 #[cfg(feature = "npy")]
 mod npy;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
@@ -15,10 +21,16 @@ mod safetensors;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 mod write;
 
+#[cfg(feature = "safetensors")]
+pub(crate) use checkpoint::load;
 pub(crate) use draft::Draft;
 pub(crate) use foreign::foreign;
+#[cfg(feature = "gguf")]
+pub(crate) use gguf::GGUF;
+#[cfg(feature = "gguf")]
+pub use gguf::{GgufMetadata, GgufTensor, GgufValue};
 #[cfg(feature = "safetensors")]
-pub(crate) use safetensors::{load_safetensors, save_safetensors};
+pub(crate) use safetensors::{SAFETENSORS, save_safetensors};
 
 use crate::engine::{Error, ErrorKind, Result};
 use std::fmt::Display;

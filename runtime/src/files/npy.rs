@@ -113,7 +113,7 @@ fn read(path: &Path, dtype: DType, shape: StaticShape) -> Result<Array<'static>>
     let source = Source::open(path, READ)?;
     let (header, start) = read_header(&source)?;
     let (from, big_endian) = element_type(&header)?;
-    let stored = Stored { dtype: from, shape: &header.shape, start, big_endian };
+    let stored = Stored { encoding: from.into(), shape: &header.shape, start, big_endian };
     stored.require(dtype, shape)?;
     if !header.fortran_order {
         return source.tensor(&stored, dtype);
@@ -192,7 +192,7 @@ fn write(path: &Path, array: &Array<'_>) -> Result<()> {
         }
         array.as_bytes().chunks(1 << 16).try_for_each(|piece| {
             let mut wide = vec![0; piece.len() / from.width() * to.width()];
-            convert(from, piece, to, &mut wide)?;
+            convert(from.into(), piece, to, &mut wide)?;
             write_elements(writer, to, &wide)
         })
     })

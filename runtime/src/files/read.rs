@@ -1,9 +1,9 @@
-//! What the two formats share in reading: opening a file, and loading one tensor from it.
+//! What the formats share in reading: opening a file, and loading one tensor from it.
 
 use crate::StaticShape;
 use crate::engine::memory::vec_with_capacity;
 use crate::engine::{Array, DType, Error, ErrorKind, Out, Result, Site};
-use crate::files::convert::{convert, converts, swap_bytes};
+use crate::files::convert::{Encoding, convert, swap_bytes};
 use crate::files::{foreign, io_error, malformed, require_regular};
 use crate::shapes::element_count;
 use std::fs::File;
@@ -22,7 +22,7 @@ pub(super) struct Source {
 
 /// A tensor in a file, as its header describes it.
 pub(super) struct Stored<'a> {
-    pub dtype: DType,
+    pub encoding: Encoding,
     pub shape: &'a [usize],
     pub start: u64,
     pub big_endian: bool,
@@ -35,16 +35,25 @@ impl Stored<'_> {
             (ErrorKind::Shape, "the rank differs")
         } else if !shape.admits(self.shape) {
             (ErrorKind::Shape, "the shape differs")
-        } else if !converts(self.dtype, dtype) {
+        } else if !self.encoding.converts(dtype) {
             (ErrorKind::Format, "the element type does not convert")
+        } else if !Encoding::from(dtype).fits(self.shape) {
+            (ErrorKind::Shape, "the last axis is not a multiple of 32")
         } else {
             return Ok(());
         };
-        let (found, sizes) = (self.dtype.name(), self.shape);
+        let (found, sizes) = (self.encoding.name(), self.shape);
         let (needed, axes) = (dtype.name(), shape.axes());
         let message = format!("it is {found}{sizes:?}, but {needed}[{axes}] is needed ({cause})");
         Err(Error::new(kind, message))
     }
+}
+
+/// The bytes that a file has for a tensor.
+pub(super) fn data_bytes(encoding: Encoding, shape: &[usize]) -> Result<u64> {
+    let count = element_count(encoding.dtype().unwrap_or(DType::U8), shape)
+        .ok_or_else(|| malformed(format!("the shape {shape:?} is too large to address")))?;
+    Ok(encoding.bytes(count))
 }
 
 impl Source {
@@ -85,23 +94,27 @@ impl Source {
 
     /// Loads a tensor that passed [`Stored::require`] straight into the memory that it will keep.
     pub fn tensor(&self, stored: &Stored<'_>, dtype: DType) -> Result<Array<'static>> {
-        let Stored { dtype: from, shape, start, big_endian } = *stored;
-        let count = element_count(from, shape)
-            .ok_or_else(|| malformed(format!("the shape {shape:?} is too large to address")))?;
-        self.require_bytes(start, (count * from.width()) as u64, "the data")?;
-        let shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
-        let to_native_order = |bytes: &mut [u8]| {
+        let Stored { encoding: from, shape, start, big_endian } = *stored;
+        self.require_bytes(start, data_bytes(from, shape)?, "the data")?;
+        let mut shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+        if let Some(last) = shape.last_mut() {
+            *last = dtype.stored_size(*last as usize) as i64;
+        }
+        let to_native_order = |dtype, bytes: &mut [u8]| {
             if big_endian != cfg!(target_endian = "big") {
-                swap_bytes(from, bytes);
+                swap_bytes(dtype, bytes);
             }
         };
         Out::result(dtype, &shape, self.site)?.fill_bytes(&|first, target| {
-            let start = start + (first * from.width()) as u64;
-            if from == dtype {
-                return self.read_at(start, target).map(|()| to_native_order(target));
+            let start = start + from.bytes(first);
+            if from.dtype() == Some(dtype) {
+                return self.read_at(start, target).map(|()| to_native_order(dtype, target));
             }
-            let mut source = self.copy_of(start, target.len() / dtype.width() * from.width())?;
-            to_native_order(&mut source);
+            let count = Encoding::from(dtype).elements(target.len());
+            let mut source = self.copy_of(start, from.bytes(count) as usize)?;
+            if let Encoding::Plain(from) = from {
+                to_native_order(from, &mut source);
+            }
             convert(from, &source, dtype, target)
         })
     }

@@ -1,4 +1,4 @@
-//! What the two formats share in writing.
+//! What the formats share in writing.
 
 use crate::engine::{DType, Result};
 use crate::files::convert::swap_bytes;
@@ -18,7 +18,7 @@ pub(super) fn write_elements(writer: &mut dyn Write, dtype: DType, bytes: &[u8])
     if cfg!(target_endian = "little") {
         return writer.write_all(bytes).map_err(io_error);
     }
-    bytes.chunks(1 << 16).try_for_each(|piece| {
+    bytes.chunks(dtype.block_bytes() << 10).try_for_each(|piece| {
         let mut piece = piece.to_vec();
         swap_bytes(dtype, &mut piece);
         writer.write_all(&piece).map_err(io_error)

@@ -3,9 +3,13 @@
 crate::graph! {
     /// Standardises the last axis, as `torch.nn.LayerNorm`.
     pub struct LayerNorm<D> {
-        /// Scales each feature.
+        /// Scales each feature. Older checkpoints, such as BERT's, call it `gamma`.
+        #[key = "weight"]
+        #[key = "gamma"]
         pub weight: f32[D],
-        /// Shifts each feature.
+        /// Shifts each feature. They call it `beta`.
+        #[key = "bias"]
+        #[key = "beta"]
         pub bias: f32[D],
     }
 

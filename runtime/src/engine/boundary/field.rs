@@ -18,10 +18,10 @@ impl Field {
         Self { step: Step::Index(0), packed }
     }
 
-    /// A field with this name in files.
+    /// A field with one of these names in files.
     #[inline]
-    pub const fn new(key: &'static str) -> Self {
-        Self { step: Step::Field { key, role: FieldRole::Data }, packed: false }
+    pub const fn new(keys: &'static [&'static str]) -> Self {
+        Self { step: Step::Field { keys, role: FieldRole::Data }, packed: false }
     }
 
     /// An element of a tuple, array or `Vec`.
@@ -128,13 +128,13 @@ impl Field {
     }
 }
 
-/// Implements [`Tree`] for a graph struct. Each field has its key, then one or more of the modes
+/// Implements [`Tree`] for a graph struct. Each field has its keys, then one or more of the modes
 /// `plain`, `buffer`, `size`, `packed` and `hidden(sizes)`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __tree {
     (impl[$($generics:tt)*] $name:ident[$($arguments:tt)*] {
-        $($field:tt: $key:literal $($mode:ident $(($sizes:expr))?)+),* $(,)?
+        $($field:tt: $($key:literal)|+ $($mode:ident $(($sizes:expr))?)+),* $(,)?
     }) => {
         // The methods are `#[inline]` so that those a program never uses make no machine code.
         #[allow(deprecated, unused_variables)]
@@ -144,7 +144,7 @@ macro_rules! __tree {
                 __this: &'__a Self,
                 __walk: &mut dyn $crate::engine::Visitor<'__a>,
             ) -> $crate::engine::Result<()> {
-                $($crate::engine::Field::new($key)$(.$mode($($sizes)?))+.visit(&__this.$field, __walk)?;)*
+                $($crate::engine::Field::new(&[$($key),+])$(.$mode($($sizes)?))+.visit(&__this.$field, __walk)?;)*
                 ::core::result::Result::Ok(())
             }
 
@@ -153,14 +153,14 @@ macro_rules! __tree {
                 __this: &'__a mut Self,
                 __walk: &mut dyn $crate::engine::Visitor<'__a>,
             ) -> $crate::engine::Result<()> {
-                $($crate::engine::Field::new($key)$(.$mode($($sizes)?))+.lend(&mut __this.$field, __walk)?;)*
+                $($crate::engine::Field::new(&[$($key),+])$(.$mode($($sizes)?))+.lend(&mut __this.$field, __walk)?;)*
                 ::core::result::Result::Ok(())
             }
 
             #[inline]
             fn __build(__walk: &mut dyn $crate::engine::Supplier<'_>) -> $crate::engine::Result<Self> {
                 ::core::result::Result::Ok(Self {
-                    $($field: $crate::engine::Field::new($key)$(.$mode($($sizes)?))+.build(__walk)?,)*
+                    $($field: $crate::engine::Field::new(&[$($key),+])$(.$mode($($sizes)?))+.build(__walk)?,)*
                 })
             }
 
@@ -169,13 +169,13 @@ macro_rules! __tree {
                 __this: &mut Self,
                 __walk: &mut dyn $crate::engine::Supplier<'_>,
             ) -> $crate::engine::Result<()> {
-                $($crate::engine::Field::new($key)$(.$mode($($sizes)?))+.store(&mut __this.$field, __walk)?;)*
+                $($crate::engine::Field::new(&[$($key),+])$(.$mode($($sizes)?))+.store(&mut __this.$field, __walk)?;)*
                 ::core::result::Result::Ok(())
             }
 
             #[inline]
             fn __survey(__walk: &mut dyn $crate::engine::Surveyor) {
-                $($crate::engine::Field::new($key)$(.$mode($($sizes)?))+.survey_at(|__this: &Self| &__this.$field, __walk);)*
+                $($crate::engine::Field::new(&[$($key),+])$(.$mode($($sizes)?))+.survey_at(|__this: &Self| &__this.$field, __walk);)*
             }
         }
     };

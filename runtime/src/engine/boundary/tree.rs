@@ -14,9 +14,9 @@ pub trait Tree: Sized {
     /// Loads a safetensors file, or the sharded checkpoint whose index `path` is.
     ///
     /// A key is the path of a field, as in `layers.0.weight`, and an `Option` without keys is
-    /// `None`. A float converts to any float type in whose range it is, and an integer to any
-    /// number type that holds it exactly. Whole parts of the file that the type does not have, such
-    /// as a pooler, are ignored, and so are integer buffers.
+    /// `None`. A float converts to any float or quantised type in whose range it is, and an integer
+    /// to any number type that holds it exactly. Whole parts of the file that the type does not
+    /// have, such as a pooler, are ignored, and so are integer buffers.
     ///
     /// # Errors
     /// If the file is unreadable or damaged. One error names every missing or misshapen key.
@@ -42,11 +42,31 @@ pub trait Tree: Sized {
         path: impl AsRef<std::path::Path>,
         patterns: &[&str],
     ) -> Result<Self> {
-        let mut value = None;
-        crate::files::load_safetensors(path.as_ref(), patterns, Self::__survey, &mut |supplier| {
-            Self::__build(supplier).map(|built| value = Some(built))
-        })?;
-        Ok(value.expect("loading succeeded"))
+        crate::files::load(&crate::files::SAFETENSORS, path.as_ref(), patterns)
+    }
+
+    /// Loads a GGUF file, or all the shards of which `path` is the first. Keys and errors are those
+    /// of [`from_safetensors`](Self::from_safetensors).
+    ///
+    /// Q8_0 loads unchanged as `q8`, and Q4_0 as `q4`. Those, the float types, Q4_1, Q5_0, Q5_1,
+    /// Q4_K, Q5_K and Q6_K all convert to any float or quantised type.
+    /// [`GgufMetadata`](crate::GgufMetadata) reads the rest of the file.
+    ///
+    /// # Errors
+    /// As for `from_safetensors`.
+    #[cfg(feature = "gguf")]
+    fn from_gguf(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        Self::from_gguf_ignoring(path, &[])
+    }
+
+    /// Loads as [`from_gguf`](Self::from_gguf) does, but lets the keys that match a pattern go
+    /// unread, as [`from_safetensors_ignoring`](Self::from_safetensors_ignoring) does.
+    ///
+    /// # Errors
+    /// As for `from_safetensors`.
+    #[cfg(feature = "gguf")]
+    fn from_gguf_ignoring(path: impl AsRef<std::path::Path>, patterns: &[&str]) -> Result<Self> {
+        crate::files::load(&crate::files::GGUF, path.as_ref(), patterns)
     }
 
     /// Saves a safetensors file that [`from_safetensors`](Self::from_safetensors) reads back equal.
@@ -91,8 +111,8 @@ pub trait Tree: Sized {
 pub enum Step {
     /// A field of a struct.
     Field {
-        /// Its name in files.
-        key: &'static str,
+        /// The names that it may have in files. Saving uses the first.
+        keys: &'static [&'static str],
         /// The role of its leaves.
         role: FieldRole,
     },

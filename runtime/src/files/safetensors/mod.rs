@@ -1,20 +1,16 @@
 //! Safetensors files and sharded checkpoints.
 
-mod checkpoint;
-mod keys;
-mod load;
+mod open;
 mod save;
-mod unread;
 
-pub(crate) use load::load_safetensors;
 pub(crate) use save::save_safetensors;
 
-use crate::engine::{DType, Step};
+use crate::engine::{DType, Site};
+use crate::files::checkpoint::Format;
 use safetensors::Dtype;
-use std::fmt::Write;
 
-/// The format's own limit, in bytes. It also serves for an index.
-const LONGEST_HEADER: u64 = 100_000_000;
+pub(crate) const SAFETENSORS: Format =
+    Format { site: &Site::library("from_safetensors"), open: open::open };
 
 /// The format's name for each element type.
 const DTYPES: [(Dtype, DType); 13] = [
@@ -33,28 +29,8 @@ const DTYPES: [(Dtype, DType); 13] = [
     (Dtype::BOOL, DType::Bool),
 ];
 
-/// The key of the place where a walk stands, such as `layers.0.weight`.
-#[derive(Default)]
-struct Key {
-    text: String,
-    /// The length of the text before each open step.
-    lengths: Vec<usize>,
-}
-
-impl Key {
-    fn push(&mut self, step: Step) {
-        self.lengths.push(self.text.len());
-        let dot = if self.text.is_empty() { "" } else { "." };
-        let written = match step {
-            // A field with an empty key adds no level.
-            Step::Field { key: "", .. } => Ok(()),
-            Step::Field { key, .. } => write!(self.text, "{dot}{key}"),
-            Step::Index(index) => write!(self.text, "{dot}{index}"),
-        };
-        written.expect("a string takes any text");
-    }
-
-    fn pop(&mut self) {
-        self.text.truncate(self.lengths.pop().expect("an open step"));
-    }
+/// The format has no quantised types, so their blocks are saved as rows of `U8`. This entry of the
+/// metadata then names the tensor's own type.
+fn type_entry(key: &str) -> String {
+    format!("shapewise.type:{key}")
 }

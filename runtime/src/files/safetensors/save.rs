@@ -1,10 +1,11 @@
 //! Saving a value, straight from its tensors' own memory.
 
 use crate::engine::{Array, Result, Rows, Site, Step, Visitor, Walk};
-use crate::files::safetensors::keys::Keys;
-use crate::files::safetensors::{DTYPES, Key, LONGEST_HEADER};
+use crate::files::checkpoint::{Key, Keys, LONGEST_HEADER, Names, joined};
+use crate::files::safetensors::{DTYPES, type_entry};
 use crate::files::write::{replace, write_elements};
 use crate::files::{cannot, io_error, malformed};
+use safetensors::Dtype;
 use safetensors::tensor::TensorInfo;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -21,12 +22,28 @@ pub(crate) fn save_safetensors<'a>(
         let mut leaves = Leaves::default();
         walk(&mut leaves)?;
         // Hugging Face's libraries refuse a file that does not say whose layout its weights have.
-        let metadata = [("format".into(), "pt".into())].into();
+        let mut metadata = BTreeMap::from([("format".into(), "pt".into())]);
+        let quantised = leaves.arrays.iter().filter(|(_, array)| array.dtype().is_quantised());
+        metadata
+            .extend(quantised.map(|(key, array)| (type_entry(key), array.dtype().name().into())));
         let mut keys = Keys { tensors: leaves.arrays, metadata };
+        require_first_names(&keys, &leaves.choices)?;
         record_lengths(&mut keys, &leaves.lists)?;
         write(path, keys)
     };
     save().map_err(cannot("write", path))
+}
+
+/// Fails if a field would load from another of its names than the one that it is saved under.
+fn require_first_names(keys: &Keys<Array<'_>>, choices: &[(String, Names)]) -> Result<()> {
+    choices.iter().try_for_each(|(parent, names)| match keys.choose(parent, names) {
+        chosen if chosen == names[0] => Ok(()),
+        chosen => Err(malformed(format!(
+            "`{}` would load from `{}`, which is the key of another part of the value",
+            joined(parent, names[0]),
+            joined(parent, chosen)
+        ))),
+    })
 }
 
 /// Records each length that the keys do not show. Fails if a list would still load with another.
@@ -58,11 +75,17 @@ fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -
     serde_json::to_writer(&mut header, metadata).map_err(malformed)?;
     let mut end = 0;
     for (key, array) in arrays {
-        let name = DTYPES.iter().find(|(_, dtype)| *dtype == array.dtype());
-        let dtype = name.expect("the format has every element type").0;
+        let mut shape = array.shape().to_vec();
+        let dtype = match DTYPES.iter().find(|(_, dtype)| *dtype == array.dtype()) {
+            Some(&(name, _)) => name,
+            None => {
+                *shape.last_mut().expect("rows of blocks") *= array.dtype().width();
+                Dtype::U8
+            }
+        };
         let data_offsets = (end, end + array.as_bytes().len());
         end = data_offsets.1;
-        let info = TensorInfo { dtype, shape: array.shape().into(), data_offsets };
+        let info = TensorInfo { dtype, shape, data_offsets };
         header.push(b',');
         serde_json::to_writer(&mut header, key).map_err(malformed)?;
         header.push(b':');
@@ -100,6 +123,8 @@ struct Leaves<'a> {
     key: Key,
     arrays: BTreeMap<String, Array<'a>>,
     lists: Vec<List>,
+    /// Each field that has several names, with its parent's key.
+    choices: Vec<(String, Names)>,
     /// The kind of each list that is open.
     open_lists: Vec<Rows>,
 }
@@ -113,7 +138,12 @@ struct List {
 
 impl Walk for Leaves<'_> {
     fn enter(&mut self, step: Step) {
-        self.key.push(step);
+        self.key.push(step, |parent, names| {
+            if names.len() > 1 {
+                self.choices.push((parent.into(), names));
+            }
+            names[0]
+        });
     }
 
     fn leave(&mut self, _: Step) {

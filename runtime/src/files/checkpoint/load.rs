@@ -3,25 +3,34 @@
 use crate::StaticShape;
 use crate::engine::threads::without_starting;
 use crate::engine::{
-    Array, DType, Error, ErrorKind, Result, Rows, Site, Step, Supplier, Surveyor, Walk,
+    Array, DType, Error, ErrorKind, Result, Rows, Site, Step, Supplier, Surveyor, Tree, Walk,
 };
 use crate::files::cannot;
-use crate::files::safetensors::Key;
-use crate::files::safetensors::checkpoint::{Checkpoint, LOAD};
-use crate::files::safetensors::unread::Coverage;
+use crate::files::checkpoint::keys::joined;
+use crate::files::checkpoint::unread::Coverage;
+use crate::files::checkpoint::{Checkpoint, Format, Key};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// Loads the value that `survey` describes and `build` makes. Keys that match a pattern of
-/// `ignored` may go unread.
-pub(crate) fn load_safetensors(
+/// Loads a value. Keys that match a pattern of `ignored` may go unread.
+pub(crate) fn load<T: Tree>(format: &Format, path: &Path, ignored: &[&str]) -> Result<T> {
+    let mut value = None;
+    walk_twice(format, path, ignored, T::__survey, &mut |supplier| {
+        T::__build(supplier).map(|built| value = Some(built))
+    })?;
+    Ok(value.expect("loading succeeded"))
+}
+
+/// The part of [`load`] that is compiled once for all types.
+fn walk_twice(
+    format: &Format,
     path: &Path,
     ignored: &[&str],
     survey: fn(&mut dyn Surveyor),
     build: &mut dyn FnMut(&mut dyn Supplier<'_>) -> Result<()>,
 ) -> Result<()> {
     let load = || {
-        let mut loader = Loader::new(Checkpoint::open(path)?);
+        let mut loader = Loader::new((format.open)(path)?, format.site);
         survey(&mut loader);
         loader.require_no_faults(ignored)?;
         loader.gaps = 0;
@@ -32,26 +41,31 @@ pub(crate) fn load_safetensors(
 
 struct Loader {
     checkpoint: Checkpoint,
+    site: &'static Site,
     key: Key,
     gaps: usize,
     coverage: Coverage,
     /// For each open step of the survey, whether a leaf has been asked for below it.
     has_leaves: Vec<bool>,
     missing: Vec<String>,
+    /// The names of the first field that is missing under each of several.
+    names_tried: Option<String>,
     faults: Vec<Error>,
     /// Why shards could not be opened, once each.
     shard_faults: Vec<Error>,
 }
 
 impl Loader {
-    fn new(checkpoint: Checkpoint) -> Self {
+    fn new(checkpoint: Checkpoint, site: &'static Site) -> Self {
         Self {
             checkpoint,
+            site,
             key: Key::default(),
             gaps: 0,
             coverage: Coverage::default(),
             has_leaves: Vec::new(),
             missing: Vec::new(),
+            names_tried: None,
             faults: Vec::new(),
             shard_faults: Vec::new(),
         }
@@ -64,8 +78,11 @@ impl Loader {
     fn require_no_faults(&self, ignored: &[&str]) -> Result<()> {
         let faults = || self.shard_faults.iter().chain(&self.faults);
         // Beside a missing key, an unread one is the same mistake again.
-        let absent =
-            self.missing_keys().or_else(|| self.coverage.mistakes(&self.checkpoint, ignored));
+        let absent = self.missing_keys().or_else(|| {
+            let mistakes = self.coverage.mistakes(&self.checkpoint, ignored)?;
+            let method = self.site.operation;
+            Some(format!("{mistakes} (to leave keys unread on purpose, use `{method}_ignoring`)"))
+        });
         let causes: Vec<_> = faults().map(Error::to_string).chain(absent).collect();
         let kind = faults().next().map_or(ErrorKind::Format, Error::kind);
         if causes.is_empty() { Ok(()) } else { Err(Error::new(kind, causes.join("; "))) }
@@ -77,8 +94,9 @@ impl Loader {
             [key] => format!("key `{key}` is missing"),
             keys => format!("keys `{}` are missing", keys.join("`, `")),
         };
-        if let Some(examples) = self.coverage.unused_examples(&self.checkpoint) {
-            text += &format!(" ({examples})");
+        let examples = self.coverage.unused_examples(&self.checkpoint);
+        for remark in examples.iter().chain(&self.names_tried) {
+            text += &format!(" ({remark})");
         }
         Some(text)
     }
@@ -86,7 +104,7 @@ impl Loader {
 
 impl Walk for Loader {
     fn enter(&mut self, step: Step) {
-        self.key.push(step);
+        self.key.push(step, |parent, names| self.checkpoint.keys.choose(parent, names));
         self.has_leaves.push(false);
     }
 
@@ -99,15 +117,21 @@ impl Walk for Loader {
         let owner = &self.key.text;
         match step {
             Step::Index(index) => lengthen(&mut self.coverage.sequences, owner, index + 1),
-            Step::Field { key, .. } if !had_leaves => {
-                self.coverage.absent_fields.entry(owner.clone()).or_default().insert(key);
+            Step::Field { keys, .. } if !had_leaves => {
+                self.coverage.absent_fields.entry(owner.clone()).or_default().extend(keys);
+            }
+            Step::Field { keys: names @ [_, _, ..], .. } if self.names_tried.is_none() => {
+                let keys: Vec<_> = names.iter().map(|name| joined(owner, name)).collect();
+                if !names.contains(&"") && !keys.iter().any(|key| self.checkpoint.keys.has(key)) {
+                    self.names_tried = Some(format!("there is no `{}`", keys.join("` and no `")));
+                }
             }
             Step::Field { .. } => {}
         }
     }
 
     fn site(&self) -> &Site {
-        LOAD
+        self.site
     }
 }
 

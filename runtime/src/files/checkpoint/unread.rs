@@ -3,8 +3,8 @@
 //! A checkpoint may hold whole parts that a model does not use, such as a pooler, and buffers.
 //! Any other key that is left unread means that the model would run with a weight missing.
 
-use crate::files::safetensors::checkpoint::Checkpoint;
-use crate::files::safetensors::keys::leading_index;
+use crate::files::checkpoint::Checkpoint;
+use crate::files::checkpoint::keys::{joined, leading_index};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
@@ -58,8 +58,7 @@ impl Coverage {
         if let more @ 1.. = causes.count() {
             text += &format!("; and so on for {more} more");
         }
-        (!text.is_empty())
-            .then(|| text + " (to leave keys unread on purpose, use `from_safetensors_ignoring`)")
+        (!text.is_empty()).then_some(text)
     }
 
     fn unread<'a>(&self, checkpoint: &'a Checkpoint) -> impl Iterator<Item = &'a str> {
@@ -157,10 +156,6 @@ fn named_list(key: &str) -> String {
 
 fn parent(key: &str) -> &str {
     key.rsplit_once('.').map_or("", |(parent, _)| parent)
-}
-
-fn joined(parent: &str, name: &str) -> String {
-    if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
 }
 
 /// Each way to cut `key` into a parent's key and the rest, from the root down.

@@ -1,0 +1,131 @@
+//! Reading the header of one file, or the index that lists the shards of a checkpoint.
+
+use crate::element::BLOCK;
+use crate::engine::{DType, Error, Result};
+use crate::files::checkpoint::{
+    Checkpoint, Entry, Keys, LONGEST_HEADER, LazyShard, Shard, in_shard,
+};
+use crate::files::convert::Encoding;
+use crate::files::malformed;
+use crate::files::read::Source;
+use crate::files::safetensors::{DTYPES, SAFETENSORS, type_entry};
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+/// The byte-order mark that some editors put before UTF-8 text.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub(super) fn open(path: &Path) -> Result<Checkpoint> {
+    let source = Source::open(path, SAFETENSORS.site)?;
+    // A header's length may begin with the byte of `{` too, but its high bytes are zeros.
+    let text = without_mark(&source.head);
+    let is_text = text.iter().take(8).all(|&byte| byte >= b'\t' && byte.is_ascii());
+    if is_text && matches!(text.trim_ascii_start(), [] | [b'{', ..]) && text.len() > 1 {
+        return open_index(&source, path.parent().unwrap_or(path));
+    }
+    let (shard, metadata) = read_header(source)?;
+    Checkpoint::new(vec![shard], metadata)
+}
+
+fn open_index(source: &Source, folder: &Path) -> Result<Checkpoint> {
+    let text = json_text(source, 0, source.len)?;
+    let index: serde_json::Value =
+        serde_json::from_slice(without_mark(&text)).map_err(|cause| bad_json("index", &cause))?;
+    let map = index["weight_map"].as_object().ok_or_else(|| {
+        malformed("it is JSON, but not the index of a checkpoint: it has no `weight_map`")
+    })?;
+    let (mut keys, mut shards, mut positions) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
+    for (key, name) in map {
+        let stays_inside = |name: &&str| {
+            Path::new(name)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        };
+        let name = name.as_str().filter(stays_inside).ok_or_else(|| {
+            malformed(format!("the index puts `{key}` in {name}, which is not in its folder"))
+        })?;
+        let position = *positions.entry(name).or_insert_with(|| {
+            shards.push(lazy_shard(folder.join(name)));
+            shards.len() - 1
+        });
+        keys.insert(key.clone(), position);
+    }
+    Ok(Checkpoint { keys: Keys { tensors: keys, metadata: BTreeMap::new() }, shards })
+}
+
+fn lazy_shard(path: PathBuf) -> LazyShard {
+    LazyShard::new(Box::new(move || {
+        let shard = Source::open(&path, SAFETENSORS.site).and_then(read_header);
+        shard.map(|(shard, _)| shard).map_err(in_shard(&path))
+    }))
+}
+
+/// The tensors of one file, and its metadata.
+fn read_header(source: Source) -> Result<(Shard, BTreeMap<String, String>)> {
+    let header_len = match source.head.split_first_chunk() {
+        Some((&len, [] | [b'{', ..])) => u64::from_le_bytes(len),
+        // JSON may begin with white space, but then so may any text: only the length tells.
+        Some((&len @ [_, _, _, _, 0, 0, 0, 0], rest))
+            if matches!(without_mark(rest).trim_ascii_start(), [] | [b'{', ..]) =>
+        {
+            u64::from_le_bytes(len)
+        }
+        None if source.head.ends_with(&[0]) || source.len < 3 => {
+            return Err(malformed("the file is truncated before its header"));
+        }
+        _ => return Err(source.foreign("a safetensors file")),
+    };
+    let text = json_text(&source, 8, header_len)?;
+    let header: Metadata =
+        serde_json::from_slice(without_mark(&text)).map_err(|cause| bad_json("header", &cause))?;
+    let (data_start, data_len) = (8 + header_len, header.data_len() as u64);
+    source.require_bytes(data_start, data_len, "the data")?;
+    if let extra @ 1.. = source.len - data_start - data_len {
+        return Err(malformed(format!("the file is damaged: {extra} bytes follow its data")));
+    }
+    let metadata: BTreeMap<_, _> = header.metadata().clone().into_iter().flatten().collect();
+    let tensors = header.tensors().into_iter().map(|(key, info)| {
+        let entry = entry(info, metadata.get(&type_entry(&key)), data_start);
+        (key, entry)
+    });
+    Ok((Shard { source, tensors: tensors.collect() }, metadata))
+}
+
+/// `own_type` is the type that the metadata gives the tensor.
+fn entry(info: &TensorInfo, own_type: Option<&String>, data_start: u64) -> Entry {
+    let mut shape = info.shape.clone();
+    let known = DTYPES.iter().find(|(name, _)| *name == info.dtype).map(|&(_, dtype)| dtype.into());
+    let encoding = match own_type.filter(|_| info.dtype == Dtype::U8) {
+        None => known.ok_or_else(|| info.dtype.to_string()),
+        Some(name) => quantised(name, &mut shape)
+            .ok_or_else(|| format!("{name} in bytes of shape {:?}", info.shape)),
+    };
+    Entry { encoding, shape, start: data_start + info.data_offsets.0 as u64 }
+}
+
+/// The quantised type of this name, if `shape` is rows of its blocks. That then counts elements.
+fn quantised(name: &str, shape: &mut [usize]) -> Option<Encoding> {
+    let dtype = [DType::Q8, DType::Q4].into_iter().find(|dtype| dtype.name() == name)?;
+    let last = shape.last_mut().filter(|bytes| bytes.is_multiple_of(dtype.block_bytes()))?;
+    *last = (*last / dtype.block_bytes()).checked_mul(BLOCK)?;
+    Some(dtype.into())
+}
+
+fn json_text(source: &Source, start: u64, len: u64) -> Result<Vec<u8>> {
+    source.require_bytes(start, len, "the header")?;
+    if len > LONGEST_HEADER {
+        return Err(malformed(format!("a header of {len} bytes is longer than the format allows")));
+    }
+    source.bytes(start, len, "the header")
+}
+
+fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
+}
+
+fn bad_json(what: &str, cause: &serde_json::Error) -> Error {
+    let state = if cause.is_eof() { "truncated" } else { "damaged" };
+    malformed(format!("the {what} is {state}: {cause}"))
+}
