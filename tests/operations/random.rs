@@ -29,6 +29,12 @@ graph! {
     fn shuffled(rng: &mut Rng) -> _ {
         permutation(rng, 3)
     }
+    fn sampled<V>(rng: &mut Rng, logits: f32[V], n: usize, heat: f32, k: usize, p: f32) -> i64[?] {
+        categorical(rng, broadcast_to(logits, [n, V]), heat, k, p)
+    }
+    fn sampled_once(rng: &mut Rng, logits: f64[3]) -> (i64[], i64[], i64[]) {
+        (categorical(rng, logits), categorical(rng, logits, 0), categorical(rng, logits, top_k = 1))
+    }
 }
 
 fn seeded(seed: u64) -> Seeded {
@@ -100,5 +106,67 @@ fn values_depend_on_the_seed_alone() -> Outcome {
     }
     assert_eq!(short, floats(&mut seeded(3), 700)?);
     assert_ne!(short.0, floats(&mut seeded(4), 700)?.0);
+    Ok(())
+}
+
+/// The chance of each id, by the definitions, with a sort.
+fn chances(logits: &[f32], temperature: f32, top_k: usize, top_p: f32) -> Vec<f64> {
+    let mut order: Vec<_> = (0..logits.len()).collect();
+    order.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+    let least = logits[order[top_k.min(logits.len()) - 1]];
+    order.retain(|&id| logits[id] >= least);
+    let weight = |id: usize| f64::from((logits[id] - logits[order[0]]) / temperature).exp();
+    let wanted = f64::from(top_p) * order.iter().map(|&id| weight(id)).sum::<f64>();
+    let (mut kept, mut total) = (vec![0.0; logits.len()], 0.0);
+    for &id in &order {
+        if total == 0.0 || total < wanted {
+            (kept[id], total) = (weight(id), total + weight(id));
+        }
+    }
+    kept.iter().map(|weight| weight / total).collect()
+}
+
+#[test]
+fn categorical_draws_by_the_chances_that_are_kept() -> Outcome {
+    let (rng, never) = (&mut seeded(5), f32::NEG_INFINITY);
+    let short = vec![0.5, never, 2.0, 1.0, 1.0, -1.0, 1.0, never];
+    // Several blocks and a rest, with ties across them.
+    let long: Vec<_> = (0..1111).map(|id| (id * 37 % 101) as f32 / 16.0).collect();
+    let settings = [(1.0, 9999, 1.0), (0.5, 2, 1.0), (2.0, 9999, 0.6), (0.7, 40, 0.8), (1.0, 5, 0.0)];
+    for (logits, count) in [(short, 4000), (long, 1000)] {
+        for (temperature, top_k, top_p) in settings {
+            let ids = sampled(rng, &logits[..], count, temperature, top_k, top_p)?;
+            let chances = chances(&logits, temperature, top_k, top_p);
+            assert!(ids.as_slice().iter().all(|&id| chances[id as usize] > 0.0));
+            let below = |end: usize| (end as i64, chances[..end].iter().sum::<f64>());
+            let bounds = (1..8).map(|part| below(part * logits.len() / 8));
+            let bounds: Vec<_> = bounds.filter(|&(_, chance)| chance < 0.9999).collect();
+            assert_shares(ids.as_slice(), &bounds);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn categorical_at_its_limits() -> Outcome {
+    let (rng, never) = (&mut seeded(6), f32::NEG_INFINITY);
+    assert_eq!(sampled(rng, &[0.0, 1e-30, 1e-30][..], 9, 0.0, 3, 1.0)?.to_vec(), [1; 9]);
+    assert_eq!(sampled(rng, &[-3e38, 3e38, 1.0][..], 9, 1e-44, 3, 1.0)?.to_vec(), [1; 9]);
+    assert_eq!(sampled(rng, &[1.0][..], 0, 1.0, 1, 0.5)?.to_vec(), []);
+    assert_eq!(sampled_once(rng, &[-900.0, 0.0, 900.0][..])?, (2, 2, 2));
+    for (logits, temperature, top_k, top_p, cause) in [
+        (&[0.0, f32::NAN][..], 0.0, 1, 1.0, "was given a NaN"),
+        (&[never, never], 1.0, 1, 1.0, "the greatest of each row"),
+        (&[0.0, f32::INFINITY], 1.0, 1, 1.0, "the greatest of each row"),
+        (&[], 1.0, 1, 1.0, "at least one element"),
+        (&[0.0], -1.0, 1, 1.0, "`heat` to be at least 0"),
+        (&[0.0], f32::INFINITY, 1, 1.0, "`heat` to be finite"),
+        (&[0.0], 1.0, 0, 1.0, "`k` to be at least 1"),
+        (&[0.0], 1.0, 1, 1.5, "`p` to be at most 1"),
+        (&[0.0], 1.0, 1, f32::NAN, "`p` to be at least 0"),
+    ] {
+        let message = failure(sampled(rng, logits, 2, temperature, top_k, top_p));
+        assert!(message.contains(cause), "{message}");
+    }
     Ok(())
 }

@@ -108,6 +108,8 @@ routines! {
         .scalars_from(0)
         .demands("an `alpha` that is positive and finite");
     Permutation => call("permutation", &[]).scalars_from(0);
+    /// `(weights, key, top_p)`: an id for each row.
+    Categorical => call("categorical", &[Input(0)]).scalars_from(1);
 }
 
 /// What `pad` puts outside an axis. The runtime's type of this name explains each.

@@ -272,7 +272,7 @@ pub(super) const LACKING: &str = "\
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d addmm allclose alpha_dropout \
     aminmax angle argpartition argwhere around array_equal array_split average avg_pool1d \
     avg_pool3d baddbmm bernoulli beta betainc binary_cross_entropy binomial bitcast block_diag \
-    categorical cbrt cdist celu cho_factor choice cholesky_ex cholesky_inverse choose combinations \
+    cbrt cdist celu cho_factor choice cholesky_ex cholesky_inverse choose combinations \
     complex compress cond conj conv conv1d_transpose conv2d_transpose conv3d conv_transpose \
     conv_transpose1d conv_transpose2d conv_transpose3d copysign corrcoef cosine_similarity crelu \
     ctc_loss cummax cummin cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d dist \

@@ -1,11 +1,12 @@
 //! Random tensors. Each operation draws one key, and its elements are a function of that key.
 
+use super::reduce::peak;
 use super::{Call, operations};
 use crate::check::expressions::operator::Domain::Floats;
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::{DType, MapFn, Node, Op, Routine, Type, message};
-use crate::size::Size;
+use crate::ir::{Axes, DType, MapFn, Node, Op, Reduction, Routine, Type, message};
+use crate::size::{Size, SymbolKind};
 
 operations! {
     "random_uniform(rng, dims, low = 0, high = 1, dtype = f32)"
@@ -14,6 +15,21 @@ operations! {
     "random_gamma(rng, dims, alpha, beta = 1, dtype = f32)" "Gamma-distributed floats of shape `alpha` and rate `beta`." => gamma;
     "dropout(rng, x, rate)" "Zeroes each element with probability `rate`, and scales the rest by `1 / (1 - rate)`." => dropout;
     "permutation(rng, n)" "The integers below `n` in a random order: `i64[n]`." => permutation;
+    "categorical(rng, logits, temperature = 1, top_k = none, top_p = 1)"
+        "Draws an id from `softmax(logits / temperature)` for each row: `[.., V]` gives `i64[..]`. `top_k` keeps the `k` greatest logits and any that tie with them. Of those, `top_p` keeps the fewest whose chances reach that share, the lower id first on a tie. A temperature of 0 gives `argmax`. A logit of minus infinity is never drawn; a NaN, plus infinity, or a row with no finite logit is an error."
+        => categorical;
+}
+
+fn key<'g>(c: &mut Call<'_, 'g>) -> Result<Node<'g>> {
+    let rng = c.get("rng");
+    let Val::Generator(generator) = rng.value else {
+        let error = c.error_at(
+            rng.loc,
+            format!("needs a generator first, but {} is {}", rng.label, c.show(&rng.value)),
+        );
+        return Err(error.help("add a parameter `rng: &mut Rng`, and pass that"));
+    };
+    Ok(c.graph.apply(Op::DrawKey, &[generator], Type::scalar(DType::U64)))
 }
 
 fn draw<'g>(
@@ -23,15 +39,7 @@ fn draw<'g>(
     shape: &[Size],
     more: &[Node<'g>],
 ) -> Result<Node<'g>> {
-    let rng = c.get("rng");
-    let Val::Generator(generator) = rng.value else {
-        let error = c.error_at(
-            rng.loc,
-            format!("needs a generator first, but {} is {}", rng.label, c.show(&rng.value)),
-        );
-        return Err(error.help("add a parameter `rng: &mut Rng`, and pass that"));
-    };
-    let key = c.graph.apply(Op::DrawKey, &[generator], Type::scalar(DType::U64));
+    let key = key(c)?;
     Ok(c.graph.apply(Op::Routine(routine), &[&[key], more].concat(), Type::tensor(dtype, shape)))
 }
 
@@ -112,4 +120,45 @@ fn dropout<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 fn permutation<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let n = c.count("n", 0)?;
     draw(c, Routine::Permutation, DType::I64, &[n], &[]).map(Val::Tensor)
+}
+
+fn categorical<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let (key, logits) = (key(c)?, c.x("logits", Floats)?);
+    c.require_rank(logits, 1..)?;
+    let (graph, last, label) = (c.graph, logits.rank() - 1, c.label(logits));
+    c.require_source((logits, last), &1.into())?;
+    let temperature = c.scalar("temperature", logits.dtype())?;
+    c.require_value(temperature, MapFn::Ge, 0.0, "at least 0")?;
+    c.require_value(temperature, MapFn::Lt, f64::INFINITY, "finite")?;
+    let top_p = c.scalar("top_p", logits.dtype())?;
+    c.require_value(top_p, MapFn::Ge, 0.0, "at least 0")?;
+    c.require_value(top_p, MapFn::Le, 1.0, "at most 1")?;
+    let top_k = if c.is("top_k", "none") { None } else { Some(c.count("top_k", 1)?) };
+    // A `top_k` that keeps everything must not cost a sort.
+    let top_k = top_k.map(|k| {
+        let cuts = graph.size_value(&k).binary(MapFn::Lt, graph.size_value(logits.size(last)));
+        (cuts, c.read(cuts.select(graph.size_value(k), 1.0), SymbolKind::Unknown))
+    });
+
+    let (logits, axes) = (logits.unary(MapFn::Detach), Axes::one(last));
+    let peak = peak(logits, axes);
+    c.forbid(peak.unary(MapFn::IsNan), message![format!("was given a NaN in {label}")]);
+    c.forbid(
+        !peak.unary(MapFn::IsFinite),
+        message![format!("needs the greatest of each row of {label} to be finite")],
+    );
+    let batch = &logits.shape()[..last];
+    let drawn = || {
+        let mut weights = ((logits - peak) / temperature).unary(MapFn::ExpNonpositive);
+        if let Some((cuts, k)) = top_k {
+            let ty = Type::tensor(DType::I64, [batch, std::slice::from_ref(&k)].concat());
+            let ids = graph.apply(Op::Routine(Routine::TopKIds), &[logits], ty);
+            let least = logits.gather_along(ids.slice(last, k - 1, 1), last);
+            weights = logits.binary(MapFn::Ge, cuts.select(least, f64::NEG_INFINITY)).select(weights, 0.0);
+        }
+        let inputs = [weights, key, top_p.cast(DType::F64)];
+        [graph.apply(Op::Routine(Routine::Categorical), &inputs, Type::tensor(DType::I64, batch))]
+    };
+    let greatest = || [logits.reduce(Reduction::ArgMax, axes, false)];
+    Ok(temperature.binary(MapFn::Eq, 0.0).branch(greatest, drawn)[0].into())
 }

@@ -98,7 +98,7 @@ pub fn permutation<'o>(key: u64, mut out: Out<'o>, _site: &Site) -> Result<Array
 }
 
 /// A sequential generator that belongs to `key` and `index`.
-fn stream(key: u64, index: u64) -> Xoshiro256PlusPlus {
+pub(super) fn stream(key: u64, index: u64) -> Xoshiro256PlusPlus {
     let words = philox_4x32(key, [0, 1], [1, index as u32, (index >> 32) as u32]);
     let words = words.as_flattened();
     Xoshiro256PlusPlus::from_seed(std::array::from_fn(|i| words[i / 4].to_le_bytes()[i % 4]))

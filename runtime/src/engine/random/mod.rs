@@ -1,12 +1,15 @@
 //! Random tensors. `philox` makes random bits from a key and a counter, and `distributions` turns
-//! them into uniform, normal and gamma values, and permutations. `small` makes a few values on the stack.
+//! them into uniform, normal and gamma values, and permutations. `categorical` draws ids by their
+//! weights, and `small` makes a few values on the stack.
 
+mod categorical;
 mod distributions;
 mod philox;
 mod small;
 #[cfg(test)]
 mod tests;
 
+pub use categorical::categorical;
 pub use distributions::{Generator, permutation, random_gamma, random_normal, random_uniform};
 pub use rand::Rng;
 pub use small::{small_random_normal, small_random_uniform};
