@@ -32,8 +32,8 @@ graph! {
     fn sampled<V>(rng: &mut Rng, logits: f32[V], n: usize, heat: f32, k: usize, p: f32) -> i64[?] {
         categorical(rng, broadcast_to(logits, [n, V]), heat, k, p)
     }
-    fn sampled_once(rng: &mut Rng, logits: f64[3]) -> (i64[], i64[], i64[]) {
-        (categorical(rng, logits), categorical(rng, logits, 0), categorical(rng, logits, top_k = 1))
+    fn sampled_once(rng: &mut Rng, logits: f64[3]) -> i64[3] {
+        [categorical(rng, logits), categorical(rng, logits, 0), categorical(rng, logits, top_k = 1)]
     }
 }
 
@@ -132,7 +132,8 @@ fn categorical_draws_by_the_chances_that_are_kept() -> Outcome {
     let short = vec![0.5, never, 2.0, 1.0, 1.0, -1.0, 1.0, never];
     // Several blocks and a rest, with ties across them.
     let long: Vec<_> = (0..1111).map(|id| (id * 37 % 101) as f32 / 16.0).collect();
-    let settings = [(1.0, 9999, 1.0), (0.5, 2, 1.0), (2.0, 9999, 0.6), (0.7, 40, 0.8), (1.0, 5, 0.0)];
+    let settings =
+        [(1.0, 9999, 1.0), (0.5, 2, 1.0), (2.0, 9999, 0.6), (0.7, 40, 0.8), (1.0, 5, 0.0)];
     for (logits, count) in [(short, 4000), (long, 1000)] {
         for (temperature, top_k, top_p) in settings {
             let ids = sampled(rng, &logits[..], count, temperature, top_k, top_p)?;
@@ -152,8 +153,8 @@ fn categorical_at_its_limits() -> Outcome {
     let (rng, never) = (&mut seeded(6), f32::NEG_INFINITY);
     assert_eq!(sampled(rng, &[0.0, 1e-30, 1e-30][..], 9, 0.0, 3, 1.0)?.to_vec(), [1; 9]);
     assert_eq!(sampled(rng, &[-3e38, 3e38, 1.0][..], 9, 1e-44, 3, 1.0)?.to_vec(), [1; 9]);
-    assert_eq!(sampled(rng, &[1.0][..], 0, 1.0, 1, 0.5)?.to_vec(), []);
-    assert_eq!(sampled_once(rng, &[-900.0, 0.0, 900.0][..])?, (2, 2, 2));
+    assert_eq!(sampled(rng, &[1.0][..], 0, 1.0, 1, 0.5)?.shape(), [0]);
+    assert_eq!(sampled_once(rng, &[-900.0, 0.0, 900.0][..])?.to_vec(), [2; 3]);
     for (logits, temperature, top_k, top_p, cause) in [
         (&[0.0, f32::NAN][..], 0.0, 1, 1.0, "was given a NaN"),
         (&[never, never], 1.0, 1, 1.0, "the greatest of each row"),

@@ -154,7 +154,9 @@ fn categorical<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
             let ty = Type::tensor(DType::I64, [batch, std::slice::from_ref(&k)].concat());
             let ids = graph.apply(Op::Routine(Routine::TopKIds), &[logits], ty);
             let least = logits.gather_along(ids.slice(last, k - 1, 1), last);
-            weights = logits.binary(MapFn::Ge, cuts.select(least, f64::NEG_INFINITY)).select(weights, 0.0);
+            weights = logits
+                .binary(MapFn::Ge, cuts.select(least, f64::NEG_INFINITY))
+                .select(weights, 0.0);
         }
         let inputs = [weights, key, top_p.cast(DType::F64)];
         [graph.apply(Op::Routine(Routine::Categorical), &inputs, Type::tensor(DType::I64, batch))]
