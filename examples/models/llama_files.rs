@@ -70,7 +70,9 @@ graph! {
         divisors: Option<f32[?]>,
     }
 
-    fn divided<N>(frequencies: f32[N], divisors: f32[N]) -> f32[N] { frequencies / divisors }
+    fn divided<N>(frequencies: f32[N], divisors: f32[N]) -> f32[N] {
+        frequencies / divisors
+    }
 }
 
 /// What a model's configuration says.

@@ -19,7 +19,8 @@ fn matrix<T: shapewise::Element>(
     columns: usize,
     convert: impl Fn(f32) -> T,
 ) -> Matrix<T> {
-    Tensor::from_vec([rows, columns], noise(rows, columns).into_iter().map(convert).collect()).unwrap()
+    Tensor::from_vec([rows, columns], noise(rows, columns).into_iter().map(convert).collect())
+        .unwrap()
 }
 
 #[test]
@@ -66,7 +67,9 @@ fn what_blocks_cannot_hold_is_an_error() -> Outcome {
     }
     let ragged = load::<q8>(matrix(2, 33, |x| x)).unwrap_err();
     assert_eq!(ragged.kind(), ErrorKind::Shape);
-    assert!(ragged.to_string().contains("f32[2, 33], but q8[?, ?] is needed (the last axis is not a"));
+    assert!(
+        ragged.to_string().contains("f32[2, 33], but q8[?, ?] is needed (the last axis is not a")
+    );
     fails_with(load::<q8>(matrix(1, 32, |_| 1i8)), "the element type does not convert");
     fails_with(load::<u8>(to_q8(&noise(1, 32))?), "it is q8[1, 32], but u8[?, ?] is needed");
     for (value, text) in [(-1e6, "-1000000.0"), (f32::NAN, "NaN"), (f32::INFINITY, "inf")] {
@@ -88,10 +91,13 @@ fn blocks_are_bytes_to_other_readers() -> Outcome {
     let (header, data) = bytes[8..].split_at(bytes.len() - 8 - 9 * 34);
     let header = std::str::from_utf8(header).unwrap();
     assert!(header.contains(r#""dtype":"U8","shape":[9,34]"#) && data[..3] == [0, 0x3c, 127]);
-    for (old, new, cause) in
-        [("q8", "q4", "q4 in bytes of shape [9, 34]"), ("q8", "q3", "q3 in"), ("9,34", "34,9", "q8 in")]
-    {
-        std::fs::write(&path, [&bytes[..8], header.replace(old, new).as_bytes(), data].concat()).unwrap();
+    for (old, new, cause) in [
+        ("q8", "q4", "q4 in bytes of shape [9, 34]"),
+        ("q8", "q3", "q3 in"),
+        ("9,34", "34,9", "q8 in"),
+    ] {
+        std::fs::write(&path, [&bytes[..8], header.replace(old, new).as_bytes(), data].concat())
+            .unwrap();
         fails_with(<(Matrix<f32>,)>::from_safetensors(&path), cause);
     }
     Ok(())
@@ -100,9 +106,16 @@ fn blocks_are_bytes_to_other_readers() -> Outcome {
 graph! {
     use shapewise::nn::LayerNorm;
 
-    struct OldNorm { gamma: f32[2], beta: f32[2] }
-    struct Old { encoder: Vec<OldNorm> }
-    struct Prefixed { bert: Old }
+    struct OldNorm {
+        gamma: f32[2],
+        beta: f32[2],
+    }
+    struct Old {
+        encoder: Vec<OldNorm>,
+    }
+    struct Prefixed {
+        bert: Old,
+    }
     struct Body {
         #[key = "layers"]
         #[key = "encoder"]
@@ -113,9 +126,15 @@ graph! {
         #[key = "bert"]
         body: Body,
     }
-    struct New { layers: Vec<LayerNorm<2>> }
+    struct New {
+        layers: Vec<LayerNorm<2>>,
+    }
 
-    struct Both { weight: f32[2], gamma: f32[2], bias: f32[2] }
+    struct Both {
+        weight: f32[2],
+        gamma: f32[2],
+        bias: f32[2],
+    }
     struct Clash {
         #[key = "a"]
         #[key = "b"]
@@ -139,7 +158,10 @@ fn several_keys_hide_no_mistake() -> Outcome {
     let x = || tensor![1.0, 2.0];
     let both = (Both { weight: x(), gamma: x(), bias: x() },);
     fails_with(through_file::<(LayerNorm<U2>,)>(&both), "`0.gamma` is unused");
-    fails_with(through_file::<(LayerNorm<U2>,)>(&((x(),),)), "there is no `0.weight` and no `0.gamma`");
+    fails_with(
+        through_file::<(LayerNorm<U2>,)>(&((x(),),)),
+        "there is no `0.weight` and no `0.gamma`",
+    );
     fails_with(through_file::<Clash>(&Clash { a: None, b: 1.0 }), "`a` would load from `b`");
     assert_eq!(through_file::<Clash>(&Clash { a: Some(2.0), b: 1.0 })?.a, Some(2.0));
     Ok(())

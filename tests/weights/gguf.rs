@@ -9,35 +9,57 @@ use std::path::Path;
 
 graph! {
     struct Types<W: Weight> {
-        #[key = "F32"] single: W[2, 256],
-        #[key = "F16"] half: W[2, 256],
-        #[key = "BF16"] brain: W[2, 256],
-        #[key = "Q8_0"] q8_0: W[2, 256],
-        #[key = "Q4_0"] q4_0: W[2, 256],
-        #[key = "Q4_1"] q4_1: W[2, 256],
-        #[key = "Q5_0"] q5_0: W[2, 256],
-        #[key = "Q5_1"] q5_1: W[2, 256],
-        #[key = "Q4_K"] q4_k: W[2, 256],
-        #[key = "Q5_K"] q5_k: W[2, 256],
-        #[key = "Q6_K"] q6_k: W[2, 256],
+        #[key = "F32"]
+        single: W[2, 256],
+        #[key = "F16"]
+        half: W[2, 256],
+        #[key = "BF16"]
+        brain: W[2, 256],
+        #[key = "Q8_0"]
+        q8_0: W[2, 256],
+        #[key = "Q4_0"]
+        q4_0: W[2, 256],
+        #[key = "Q4_1"]
+        q4_1: W[2, 256],
+        #[key = "Q5_0"]
+        q5_0: W[2, 256],
+        #[key = "Q5_1"]
+        q5_1: W[2, 256],
+        #[key = "Q4_K"]
+        q4_k: W[2, 256],
+        #[key = "Q5_K"]
+        q5_k: W[2, 256],
+        #[key = "Q6_K"]
+        q6_k: W[2, 256],
     }
 
     struct Unchanged {
-        #[key = "F32"] source: f32[?, ?],
-        #[key = "Q8_0"] eight: q8[?, ?],
-        #[key = "Q4_0"] four: q4[?, ?],
-        #[key = "I16"] integers: i64[?, ?, ?],
+        #[key = "F32"]
+        source: f32[?, ?],
+        #[key = "Q8_0"]
+        eight: q8[?, ?],
+        #[key = "Q4_0"]
+        four: q4[?, ?],
+        #[key = "I16"]
+        integers: i64[?, ?, ?],
     }
 
     struct Wrong {
-        #[key = "Q4_K"] transposed: f32[256, 2],
-        #[key = "Q5_0"] integers: i32[?, ?],
-        #[key = "Q2_K"] unsupported: f32[?, ?],
+        #[key = "Q4_K"]
+        transposed: f32[256, 2],
+        #[key = "Q5_0"]
+        integers: i32[?, ?],
+        #[key = "Q2_K"]
+        unsupported: f32[?, ?],
         absent: f32,
     }
 
-    struct One { w: f32[?] }
-    struct Nothing { w: Option<f32> }
+    struct One {
+        w: f32[?],
+    }
+    struct Nothing {
+        w: Option<f32>,
+    }
 }
 
 /// The text of `Debug` does not show blocks, but a saved file has every bit.
@@ -50,8 +72,14 @@ fn saved(value: &impl Tree) -> Vec<u8> {
 #[test]
 fn every_type_expands_as_in_python() -> Outcome {
     let (file, expanded) = (sample("types.gguf"), sample("types.safetensors"));
-    assert!(saved(&Types::<f32>::from_gguf(&file)?) == saved(&Types::<f32>::from_safetensors(&expanded)?));
-    assert!(saved(&Types::<bf16>::from_gguf(&file)?) == saved(&Types::<bf16>::from_safetensors(&expanded)?));
+    assert!(
+        saved(&Types::<f32>::from_gguf(&file)?)
+            == saved(&Types::<f32>::from_safetensors(&expanded)?)
+    );
+    assert!(
+        saved(&Types::<bf16>::from_gguf(&file)?)
+            == saved(&Types::<bf16>::from_safetensors(&expanded)?)
+    );
     let (floats, eight) = (Types::<f32>::from_gguf(&file)?, Types::<q8>::from_gguf(&file)?);
     assert!(eight.q6_k == to_q8(&floats.q6_k)? && eight.q5_0 == to_q8(&floats.q5_0)?);
     Ok(())
@@ -76,12 +104,18 @@ fn the_metadata_has_every_type_of_value() -> Outcome {
         assert_eq!(get(&format!("uint{bits}")).as_u64(), Some(u64::MAX >> (64 - bits)));
         assert_eq!(get(&format!("int{bits}")).as_i64(), Some(i64::MIN >> (64 - bits)));
     }
-    assert_eq!((get("int8").as_u64(), get("uint64").as_i64(), get("bool").as_f64()), (None, None, None));
+    assert_eq!(
+        (get("int8").as_u64(), get("uint64").as_i64(), get("bool").as_f64()),
+        (None, None, None)
+    );
     assert_eq!((get("float32").as_f64(), get("float64").as_f64()), (Some(0.25), Some(0.1)));
     assert_eq!((get("bool").as_bool(), get("string").as_str()), (Some(true), Some("café")));
     let strings = get("strings").as_array().unwrap().iter().map(GgufValue::as_str);
     assert!(strings.eq(["a", "", "bc"].map(Some)));
-    assert_eq!(*get("nested"), Array(vec![Array(vec![Integer(1), Integer(2)]), Array(vec![Integer(3)])]));
+    assert_eq!(
+        *get("nested"),
+        Array(vec![Array(vec![Integer(1), Integer(2)]), Array(vec![Integer(3)])])
+    );
     for (key, name) in [("Q8_0", "q8"), ("BF16", "bf16"), ("Q6_K", "Q6_K"), ("Q2_K", "Q2_K")] {
         let tensor = &metadata.tensors()[key];
         assert_eq!((&*tensor.element_type, &*tensor.shape), (name, &[2, 256][..]));
@@ -138,7 +172,8 @@ fn vector(key: &str, size: u64, kind: u32, offset: u64) -> Vec<u8> {
 /// A header that claims so many tensors and values, and then 4 MB of zeros.
 fn write_file(path: &Path, version: u32, counts: [u64; 2], rest: &[u8]) {
     let counts = counts.map(u64::to_le_bytes);
-    std::fs::write(path, [b"GGUF", &version.to_le_bytes(), counts.as_flattened(), rest].concat()).unwrap();
+    std::fs::write(path, [b"GGUF", &version.to_le_bytes(), counts.as_flattened(), rest].concat())
+        .unwrap();
     std::fs::File::options().write(true).open(path).unwrap().set_len(4 << 20).unwrap();
 }
 
@@ -168,7 +203,10 @@ fn a_header_that_lies_allocates_nothing() {
         ((3, [1, 0], vector("w", u64::MAX, 0, 0)), "too large to address"),
         ((3, [1, 0], vector("w", 1, 0, u64::MAX)), "truncated"),
         ((3, [1, 0], vector("w", 32, 12, 0)), "Q4_K[32], which is not rows of blocks of 256"),
-        ((3, [2, 0], [vector("w", 9, 0, 0), vector("v", 1, 0, 32)].concat()), "`w` and `v` overlap"),
+        (
+            (3, [2, 0], [vector("w", 9, 0, 0), vector("v", 1, 0, 32)].concat()),
+            "`w` and `v` overlap",
+        ),
     ];
     for ((version, counts, rest), cause) in cases {
         write_file(&path, version, counts, &rest);
@@ -203,9 +241,10 @@ fn blocks_load_in_pieces_with_little_memory_beside_them() -> Outcome {
 
 #[test]
 fn damage_gives_an_error_or_a_value_and_takes_little_memory() {
-    let (folder, whole) = (tempfile::tempdir().unwrap(), std::fs::read(sample("types.gguf")).unwrap());
+    let (folder, whole) =
+        (tempfile::tempdir().unwrap(), std::fs::read(sample("types.gguf")).unwrap());
     let (path, rng) = (folder.path().join("x"), &mut StdRng::seed_from_u64(0));
-    let rounds = std::env::var("SHAPEWISE_ROUNDS").map_or(1500, |text| text.parse().unwrap());
+    let rounds = std::env::var("MUTANTS").map_or(1500, |text| text.parse().unwrap());
     let mut loaded = 0;
     for round in 0..rounds {
         let mut bytes = whole.clone();

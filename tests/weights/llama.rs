@@ -66,7 +66,7 @@ fn a_folder_and_a_gguf_file_give_the_logits_of_transformers() -> llama_files::Re
     for name in ["llama", "llama-00001-of-00002.gguf"] {
         let llama_files::Pretrained { model, config, context } =
             llama_files::load::<f32, f32>(&sample(name))?;
-        let found = model.forward(&config, &ids, &mut model.past::<U1>(1)?)?.into_vec();
+        let found = model.forward(&config, &ids, &mut model.past(1)?)?.into_vec();
         assert_eq!((context, found.len()), (128, logits.len()));
         assert!(found.iter().zip(&logits).all(|(a, b)| (a - b).abs() < 1e-4), "{name}");
     }
