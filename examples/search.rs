@@ -19,7 +19,7 @@ graph! {
 }
 
 fn embed(
-    model: &MiniLm,
+    model: &MiniLm<f32>,
     tokenizer: &Tokenizer,
     texts: &[&str],
 ) -> hub::Result<Tensor<f32, shape![?, 384]>> {

@@ -33,4 +33,6 @@ mod manual {
     mod training {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
+    #[doc = include_str!("../docs/weights.md")]
+    mod weights {}
 }

@@ -7,34 +7,34 @@ shapewise::graph! {
     const HEADS: usize = 12;
     const EPS: f32 = 1e-12;
 
-    struct Residual<I> {
-        dense: Linear<I, D>,
+    struct Residual<I, W: Weight> {
+        dense: Linear<I, D, W>,
         #[key = "LayerNorm"]
         norm: LayerNorm<D>,
     }
 
-    impl<I> Residual<I> {
+    impl<I, W: Weight> Residual<I, W> {
         fn forward<..S>(&self, x: f32[..S, I], skipped: f32[..S, D]) -> f32[..S, D] {
             self.norm.forward_with(self.dense.forward(x) + skipped, EPS)
         }
     }
 
-    struct Layer {
+    struct Layer<W: Weight> {
         #[key = "attention.self.query"]
-        query: Linear<D, D>,
+        query: Linear<D, D, W>,
         #[key = "attention.self.key"]
-        key: Linear<D, D>,
+        key: Linear<D, D, W>,
         #[key = "attention.self.value"]
-        value: Linear<D, D>,
+        value: Linear<D, D, W>,
         #[key = "attention.output"]
-        mix: Residual<D>,
+        mix: Residual<D, W>,
         #[key = "intermediate.dense"]
-        up: Linear<D, 1536>,
+        up: Linear<D, 1536, W>,
         #[key = "output"]
-        down: Residual<1536>,
+        down: Residual<1536, W>,
     }
 
-    impl Layer {
+    impl<W: Weight> Layer<W> {
         fn forward<B, T>(&self, x: f32[B, T, D], mask: bool[B, T]) -> f32[B, T, D] {
             let q = split_heads(self.query.forward(x), HEADS);
             let k = split_heads(self.key.forward(x), HEADS);
@@ -45,9 +45,10 @@ shapewise::graph! {
         }
     }
 
-    pub struct MiniLm {
+    /// The matrices and the words are stored as `W`.
+    pub struct MiniLm<W: Weight> {
         #[key = "embeddings.word_embeddings"]
-        words: Embedding<30522, D>,
+        words: Embedding<30522, D, W>,
         #[key = "embeddings.position_embeddings"]
         places: Embedding<512, D>,
         #[key = "embeddings.token_type_embeddings"]
@@ -55,10 +56,10 @@ shapewise::graph! {
         #[key = "embeddings.LayerNorm"]
         norm: LayerNorm<D>,
         #[key = "encoder.layer"]
-        layers: [Layer; 6],
+        layers: [Layer<W>; 6],
     }
 
-    impl MiniLm {
+    impl<W: Weight> MiniLm<W> {
         /// A vector of unit length for each text. `mask` is false at padding.
         pub fn embed<B, T>(&self, ids: i64[B, T], mask: bool[B, T]) -> f32[B, D] {
             let x = self.words.forward(ids) + self.types.weight[0] + self.places.weight[..T];

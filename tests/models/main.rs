@@ -31,7 +31,7 @@ graph! {
     }
 }
 
-static MINILM: LazyLock<bert::MiniLm> =
+static MINILM: LazyLock<bert::MiniLm<f32>> =
     LazyLock::new(|| published("sentence-transformers/all-MiniLM-L6-v2"));
 static RESNET: LazyLock<resnet::ResNet18> = LazyLock::new(|| published("timm/resnet18.a1_in1k"));
 static GPT2: LazyLock<gpt2::Gpt2> = LazyLock::new(|| published("distilbert/distilgpt2"));

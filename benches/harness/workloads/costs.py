@@ -5,10 +5,13 @@ A multiply-add is two operations. Bytes count each input read once and each resu
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from harness.workloads.base import Sizes
+from harness.workloads.gguf_files import LLAMA
 
 EXP = 16  # operations of an exp, log, tanh or erf: a short polynomial and its range reduction
 ADAM = 12  # operations for each parameter

@@ -8,6 +8,7 @@ mod data;
 mod fused;
 mod gpt2;
 mod loops;
+mod narrow;
 mod products;
 mod programs;
 mod records;
@@ -28,6 +29,7 @@ fn main() -> worker::Result<()> {
         fused::WORKLOADS,
         gpt2::WORKLOADS,
         loops::WORKLOADS,
+        narrow::WORKLOADS,
         products::WORKLOADS,
         programs::WORKLOADS,
         records::WORKLOADS,
