@@ -10,6 +10,7 @@ mod llama_files;
 use crate::tensors::input;
 use anyhow::{Error, bail};
 use llama_files::Pretrained;
+use shapewise::half::bf16;
 use shapewise::prelude::*;
 use std::cell::RefCell;
 use worker::{Job, Output, Outputs, Result, Workload};
@@ -30,7 +31,7 @@ fn time<W: Weight, E: Weight>(job: &Job) -> Result<()> {
         llama_files::load::<W, E>(&job.file("model.gguf")).map_err(Error::from_boxed)?;
     let ids: Tensor<i64, shape![?, ?]> = input(job, "ids")?;
     let texts: Vec<_> = ids.as_slice().chunks(ids.shape()[1]).collect();
-    let past = RefCell::new(model.past::<U1>(1)?);
+    let past = RefCell::new(model.past(1)?);
     // The logits that follow `tokens`, which follow the first `kept` of those that were read before.
     let forward = |&(tokens, kept): &(&[i64], usize)| {
         let past = &mut *past.borrow_mut();
