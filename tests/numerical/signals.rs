@@ -22,6 +22,22 @@ graph! {
         ])
     }
 
+    /// How far off the sum is at some frequencies, the complex transform, and each way back.
+    fn long_residuals<B, N>(x: f64[B, N]) -> f64[4] {
+        let k = [1, 496, 100_003];
+        let angles =
+            (expand_dims(range(0, N), 1) * expand_dims(k, 0) % N) as f64 * (f64::TAU / N as f64);
+        let sums = stack([matmul(x, cos(angles)), -matmul(x, sin(angles))], -1);
+        let (half, z) = (rfft(x), stack([x, zeros_like(x)], -1));
+        let whole = fft(z);
+        stack([
+            max(abs(gather(half, k, 1) - sums)) / sqrt(N as f64),
+            max(abs(whole[.., ..N / 2 + 1] - half)) / sqrt(N as f64),
+            max(abs(irfft(half, N) - x)),
+            max(abs(ifft(whole) - z)),
+        ])
+    }
+
     fn spectra<B, N>(x: f64[B, N]) -> f32[?] {
         let frames = stft(x as f32, 6, 2);
         concat([reshape(fft(frames), [-1]), reshape(irfft(frames), [-1])])
@@ -45,6 +61,15 @@ fn every_kind_of_length_is_transformed() -> Outcome {
         let mut bounds = found.iter().zip([1e-13, 1e-13, 1e-13, 1e-5, 1e-5]);
         assert!(bounds.all(|(x, bound)| x.abs() < bound), "{found:?} for a length of {len}");
     }
+    Ok(())
+}
+
+/// The matrix that it is cut into has sides that are odd, and no multiple of a band.
+#[test]
+fn a_long_signal_is_transformed_in_parts() -> Outcome {
+    let x = random(1, 2 * 495 * 539);
+    let found = long_residuals(&x)?.to_vec();
+    assert!(found.iter().all(|x| x.abs() < 1e-13), "{found:?}");
     Ok(())
 }
 

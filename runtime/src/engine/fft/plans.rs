@@ -44,6 +44,23 @@ pub(super) fn real_inverse<T: FftNum>(
     plan::<T, _>(len, site, || RealFftPlanner::new().plan_fft_inverse(len))
 }
 
+/// The matrix `[len, len / 2 + 1, 2]` whose product with a real signal is its transform.
+pub(super) fn real_matrix<T: Real>(len: usize, site: &Site) -> Result<Arc<Vec<T>>> {
+    kept_plan(len, || {
+        let row = |j: usize| (0..=len / 2).map(move |k| root_of_unity(j * k % len, len));
+        let matrix: Vec<_> =
+            (0..len).flat_map(row).flat_map(|z| [z.re, z.im].map(T::nearest)).collect();
+        let bytes = size_of_val(&matrix[..]);
+        admit(bytes, site).map(|()| (matrix, bytes))
+    })
+}
+
+/// `exp(-2 pi i power / order)`.
+pub(super) fn root_of_unity(power: usize, order: usize) -> Complex<f64> {
+    let (sine, cosine) = (std::f64::consts::TAU * power as f64 / order as f64).sin_cos();
+    Complex::new(cosine, -sine)
+}
+
 /// A planner holds on to every plan that it has made, so `make` uses one of its own.
 fn plan<T, P: Any + Send + Sync>(
     len: usize,

@@ -1,17 +1,21 @@
 //! The three transforms. Each panics unless its result has the shape that its argument calls for.
 
+use super::long::{self, Long};
 use super::plans;
+use super::slices::{as_complex, as_complex_mut, as_slots, assume_filled, complex_scratch, filled};
 use crate::element::with_type;
 use crate::engine::cpu::Real;
 use crate::engine::memory::Scratch;
-use crate::engine::{Array, Out, Result, Site, threads};
+use crate::engine::{Array, Out, Result, Site, matmul, threads};
 use rustfft::FftNum;
-use rustfft::num_complex::Complex;
 use std::mem::MaybeUninit;
 
 /// Short rows are transformed together, about this many elements at a time. More would spread the
 /// cost of a call further, but fall out of the L1 cache.
 const GROUP_LEN: usize = 2048;
+/// A real signal of odd length cannot be halved, and up to this length a matmul is quicker than the
+/// whole complex transform. Its time for each element grows with the length.
+const LONGEST_BY_MATMUL: usize = 63;
 
 /// The transform of `[.., n, 2]`, or its inverse.
 pub fn fft<'o>(x: &Array<'_>, inverse: bool, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
@@ -20,11 +24,16 @@ pub fn fft<'o>(x: &Array<'_>, inverse: bool, out: Out<'o>, site: &Site) -> Resul
     with_type!(x.dtype(), float T => {
         let scale = if inverse { 1.0 / n as T } else { 1.0 };
         let rows = Rows { n, from: 2 * n, to: 2 * n, site };
+        if let Some(height) = long::height::<T>(n) {
+            return rows.run(x, out, || Long::<T>::new(n, height, inverse, site), |plan, mut rows| {
+                rows.try_for_each(|(from, to)| plan.transform(as_complex(from), scale, as_slots(to), site).map(drop))
+            });
+        }
         rows.run::<T, _>(x, out, || plans::complex::<T>(n, inverse, site), |plan, groups| {
             let mut scratch = complex_scratch(plan.get_inplace_scratch_len(), site)?;
             for (from, to) in groups {
                 let to = filled(to, from.iter().map(|x| x * scale));
-                plan.process_with_scratch(as_complex(to), &mut scratch);
+                plan.process_with_scratch(as_complex_mut(to), &mut scratch);
             }
             Ok(())
         })
@@ -39,13 +48,15 @@ pub fn rfft<'o>(x: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> {
         let rows = Rows { n, from: n, to: 2 * bins, site };
         if n.is_multiple_of(2) {
             return even_rfft::<T>(&rows, x, out);
+        } else if n <= LONGEST_BY_MATMUL {
+            return rfft_by_matmul::<T>(&rows, x, out);
         }
         rows.run::<T, _>(x, out, || plans::real::<T>(n, site), |plan, groups| {
             let mut scratch = complex_scratch(plan.get_scratch_len(), site)?;
             // The plan overwrites its input.
             let mut signal = Scratch::<T>::zeroed(n, site)?;
             for (from, to) in groups {
-                let to = as_complex(filled(to, std::iter::repeat(0.0)));
+                let to = as_complex_mut(filled(to, std::iter::repeat(0.0)));
                 for (from, to) in from.chunks_exact(n).zip(to.chunks_exact_mut(bins)) {
                     signal.copy_from_slice(from);
                     plan.process_with_scratch(&mut signal, to, &mut scratch).expect("the plan's sizes");
@@ -62,6 +73,16 @@ fn even_rfft<'o, T: Real + FftNum>(
     out: Out<'o>,
 ) -> Result<Array<'o>> {
     let Rows { n, site, .. } = *rows;
+    if let Some(height) = long::height::<T>(n / 2) {
+        return rows.run(
+            x,
+            out,
+            || Long::<T>::new(n / 2, height, false, site),
+            |plan, mut rows| {
+                rows.try_for_each(|(from, to)| plan.of_real(as_complex(from), as_slots(to), site))
+            },
+        );
+    }
     let longest = x.layout().len().min(rows.group() * n);
     rows.run::<T, _>(
         x,
@@ -72,10 +93,32 @@ fn even_rfft<'o, T: Real + FftNum>(
             let mut halves = complex_scratch(longest / 2, site)?;
             for (from, to) in groups {
                 // The plan overwrites its input, so it reads a copy, in the memory of the result.
-                let pairs = as_complex(filled(&mut to[..from.len()], from.iter().copied()));
+                let pairs = as_complex_mut(filled(&mut to[..from.len()], from.iter().copied()));
                 let halves = &mut halves[..pairs.len()];
                 plan.complex.process_outofplace_with_scratch(pairs, halves, &mut scratch);
-                plan.separate(halves, to);
+                plan.separate(halves, as_slots(to));
+            }
+            Ok(())
+        },
+    )
+}
+
+fn rfft_by_matmul<'o, T: Real>(rows: &Rows<'_>, x: &Array<'_>, out: Out<'o>) -> Result<Array<'o>> {
+    let Rows { n, to: width, site, .. } = *rows;
+    rows.run::<T, _>(
+        x,
+        out,
+        || plans::real_matrix::<T>(n, site),
+        |matrix, groups| {
+            let matrix = Array::from_slice(matrix, &[n, width]);
+            for (from, to) in groups {
+                let count = from.len() / n;
+                let signals = Array::from_slice(from, &[count, n]);
+                matmul(&signals, &matrix, 0, 1, Out::from_uninit(to, &[count, width]), site)?;
+                // SAFETY: the matmul has filled it.
+                let spectra = unsafe { assume_filled(to) };
+                // The first frequency is real even if the signal is not finite.
+                spectra.chunks_exact_mut(width).for_each(|spectrum| spectrum[1] = T::default());
             }
             Ok(())
         },
@@ -89,6 +132,11 @@ pub fn irfft<'o>(x: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> 
     assert_eq!(bins, n / 2 + 1);
     with_type!(x.dtype(), float T => {
         let (rows, scale) = (Rows { n, from: 2 * bins, to: n, site }, 1.0 / n as T);
+        if let Some(height) = long::height::<T>(n / 2).filter(|_| n.is_multiple_of(2)) {
+            return rows.run(x, out, || Long::<T>::new(n / 2, height, true, site), |plan, mut rows| {
+                rows.try_for_each(|(from, to)| plan.to_real(as_complex(from), as_slots(to), site))
+            });
+        }
         rows.run::<T, _>(x, out, || plans::real_inverse::<T>(n, site), |plan, groups| {
             let mut scratch = complex_scratch(plan.get_scratch_len(), site)?;
             let mut parts = Scratch::<T>::zeroed(2 * bins, site)?;
@@ -96,7 +144,7 @@ pub fn irfft<'o>(x: &Array<'_>, out: Out<'o>, site: &Site) -> Result<Array<'o>> 
                 let to = filled(to, std::iter::repeat(0.0));
                 for (from, to) in from.chunks_exact(2 * bins).zip(to.chunks_exact_mut(n)) {
                     parts.iter_mut().zip(from).for_each(|(part, x)| *part = x * scale);
-                    let spectrum = as_complex(&mut parts);
+                    let spectrum = as_complex_mut(&mut parts);
                     spectrum[0].im = 0.0;
                     if n.is_multiple_of(2) {
                         spectrum[bins - 1].im = 0.0;
@@ -157,21 +205,4 @@ impl Rows<'_> {
 fn complex_len(shape: &[usize]) -> usize {
     let &[.., len, 2] = shape else { panic!("complex numbers") };
     len
-}
-
-fn complex_scratch<T: Real + FftNum>(len: usize, site: &Site) -> Result<Scratch<Complex<T>>> {
-    Scratch::filled(Complex::new(T::default(), T::default()), len, site)
-}
-
-/// Panics if there are too few values.
-fn filled<T>(target: &mut [MaybeUninit<T>], values: impl Iterator<Item = T>) -> &mut [T] {
-    let written = target.iter_mut().zip(values).map(|(slot, value)| slot.write(value)).count();
-    assert_eq!(written, target.len());
-    // SAFETY: every element has just been written.
-    unsafe { std::slice::from_raw_parts_mut(target.as_mut_ptr().cast(), written) }
-}
-
-fn as_complex<T>(parts: &mut [T]) -> &mut [Complex<T>] {
-    // SAFETY: a `Complex<T>` is laid out as two `T`s.
-    unsafe { std::slice::from_raw_parts_mut(parts.as_mut_ptr().cast(), parts.len() / 2) }
 }

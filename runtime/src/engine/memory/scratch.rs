@@ -29,6 +29,14 @@ impl<T: Copy> Scratch<T> {
         self.data.as_ptr()
     }
 
+    /// So much of the room after its elements. Panics if there is less.
+    #[cfg(feature = "fft")]
+    pub fn spare(&mut self, len: usize) -> &mut [std::mem::MaybeUninit<T>] {
+        assert!(len <= self.capacity - self.len);
+        // SAFETY: it is within the capacity, and nothing else sees the buffer.
+        unsafe { std::slice::from_raw_parts_mut(self.data().add(self.len).cast(), len) }
+    }
+
     pub fn filled(value: T, len: usize, site: &Site) -> Result<Self> {
         let mut scratch = Self::with_capacity(len, site)?;
         scratch.extend((0..len).map(|_| value));
