@@ -123,7 +123,8 @@ fn assert_small(residuals: &[f64], bound: f64, context: impl std::fmt::Debug) {
 
 #[test]
 fn factors_are_orthogonal_and_multiply_back() -> Outcome {
-    for (m, n) in [(1, 5), (4, 3), (17, 17), (31, 40), (70, 66), (150, 41), (12, 210), (140, 133)] {
+    let narrow = [(1, 5), (4, 3), (17, 17), (20, 25), (90, 32), (100, 9)];
+    for (m, n) in narrow.into_iter().chain([(31, 40), (70, 66), (150, 41), (12, 210), (140, 133)]) {
         for (kind, a) in hard_matrices(m, n).iter().enumerate() {
             assert_small(single::decompositions(a)?.as_slice(), 2e-5, (m, n, kind));
             assert_small(double::decompositions(a)?.as_slice(), 1e-13, (m, n, kind));

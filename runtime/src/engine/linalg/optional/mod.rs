@@ -9,6 +9,7 @@
 //! | `batch` | Reads the matrices of a batch, and shares them among threads |
 //! | `workspace` | Matrices and stacks for faer in scratch memory, and copies to and from them |
 //! | `reflectors`, `qr` | Products with Householder's reflectors, and the QR that makes them |
+//! | `narrow` | The QR of a matrix whose rows fit a few vectors |
 //! | `svd`, `eigh` | Reduce a matrix to a band, and turn its vectors back |
 //! | `divide`, `merge`, `secular` | Decompose that band by divide and conquer |
 //! | `iterate` | QR iteration, for the small blocks of a tridiagonal matrix |
@@ -23,6 +24,7 @@ mod eigh;
 mod iterate;
 mod lstsq;
 mod merge;
+mod narrow;
 mod qr;
 mod reflectors;
 mod secular;

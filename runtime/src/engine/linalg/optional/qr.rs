@@ -4,6 +4,7 @@
 //! for a tall `f32` matrix is most of it. So the recursion is here, and faer supplies the reflectors.
 
 use super::batch::{Matrices, for_items, nanoseconds, zeros};
+use super::narrow::{NarrowQr, is_narrow};
 use super::reflectors::{LEAF, Reflectors, Times, reflect, triangles_for};
 use super::workspace::{Columns, Field, copy, keep_upper, result};
 use crate::element::with_type;
@@ -23,8 +24,14 @@ pub fn qr<'o>(a: &Array<'_>, q: Out<'o>, r: Out<'o>, site: &Site) -> Result<[Arr
         if k == 0 {
             return Ok(zeros([q, r]));
         }
-        let workspace = || Ok((Qr::<T>::new(m, n, site)?, Columns::new(m, k, site)?));
         let time = 300 + nanoseconds(m, n, 4 * k);
+        if is_narrow(m, n) {
+            return for_items(items, time, [q, r], || NarrowQr::<T>::new(m, n, site), |qr, item, results| {
+                qr.factor(matrices.get(item), results);
+                Ok(())
+            });
+        }
+        let workspace = || Ok((Qr::<T>::new(m, n, site)?, Columns::new(m, k, site)?));
         for_items::<T, _, 2>(items, time, [q, r], workspace, |(qr, basis), item, [q, r]| {
             copy(matrices.get(item), qr.matrix.view_mut());
             qr.factor(site)?;
