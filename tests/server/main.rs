@@ -16,6 +16,9 @@ graph! {
     fn double<N>(x: f32[N]) -> f32[N] {
         x * 2.0
     }
+    fn backwards<N>(x: f32[N]) -> f32[N] {
+        x[..;-1]
+    }
     fn dense<B, I, O>(x: f32[B, I], w: f32[I, O]) -> f32[B, O] {
         matmul(x, w)
     }
@@ -85,6 +88,15 @@ fn released_memory_is_no_longer_resident() {
         let before = resident();
         release_memory();
         assert!(resident() + 12 * MIB <= before, "{before}, and then {}", resident());
+    });
+}
+
+#[test]
+fn a_result_that_is_a_view_reuses_the_memory_of_the_last() {
+    alone(&[], || {
+        let x = ones(1);
+        (0..20).for_each(|_| _ = backwards(&x).unwrap());
+        assert!((MIB..2 * MIB).contains(&kept_memory()), "{}", kept_memory());
     });
 }
 

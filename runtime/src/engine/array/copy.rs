@@ -17,6 +17,10 @@ const LEAST_TRANSPOSED_TILE: usize = 256;
 /// Copies `source` in row-major order. `out` has as many elements.
 pub fn copy<'o>(source: &Array<'_>, out: Out<'o>) -> Array<'o> {
     assert_eq!((source.dtype, source.layout.len()), (out.target.dtype, out.target.layout.len()));
+    // `memset` need not read the lines that it overwrites, as a loop of stores does.
+    if source.layout.len() * source.dtype.width() > TILE_BYTES && source.is_one_zero() {
+        return out.zeroed().into_array();
+    }
     let layout = Layout::row_major(source.shape().iter().copied());
     // SAFETY: the target is all of `out`, and `write` fills it without reading it.
     unsafe {
@@ -150,6 +154,15 @@ fn disjoint_axes(view: &Layout) -> u32 {
 }
 
 impl Array<'_> {
+    /// Whether it is one element that is broadcast, and whose bits are all zero.
+    fn is_one_zero(&self) -> bool {
+        // SAFETY: it is read only if the array has an element.
+        let first =
+            || unsafe { std::slice::from_raw_parts(self.data.as_ptr(), self.dtype.width()) };
+        self.layout.axes().all(|(size, stride)| size == 1 || (size > 1 && stride == 0))
+            && first().iter().all(|&byte| byte == 0)
+    }
+
     /// Cuts each leading axis to a range. Panics if one is out of bounds.
     #[inline]
     pub(crate) fn narrowed(&self, starts: &[usize], extents: &[usize]) -> Array<'_> {

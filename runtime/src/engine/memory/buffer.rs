@@ -19,10 +19,30 @@ const SMALLEST_RECYCLED: usize = 32 << 10;
 pub(crate) fn vec_with_capacity<T>(len: usize, site: &Site) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     admit(bytes, site)?;
+    // Otherwise the pool would fill with dropped results, while each new one faulted in fresh pages.
+    if size_of::<T>() == align_of::<T>()
+        && let Some(block) = recycled(bytes, size_of::<T>())
+        && block.layout.size().is_multiple_of(size_of::<T>())
+        && let start = block.start
+        && let Some(layout) = Buffer::sharing(block).release(start, align_of::<T>())
+    {
+        // SAFETY: the global allocator made this memory with the layout of so many `T`s, and the
+        // buffer has just given it up.
+        return Ok(unsafe {
+            Vec::from_raw_parts(start.cast().as_ptr(), 0, layout.size() / size_of::<T>())
+        });
+    }
     let mut vec = Vec::<T>::new();
     retry_after_release(|| vec.try_reserve_exact(len).ok()).ok_or_else(|| refusal(bytes, site))?;
     prefer_huge_pages(vec.as_mut_ptr(), bytes);
     Ok(vec)
+}
+
+/// The memory of a dropped result, with room for `bytes` and at most an eighth more.
+#[inline]
+fn recycled(bytes: usize, align: usize) -> Option<Arc<Block>> {
+    let take = || pool::take(Origin::Vec, align, bytes..=bytes.saturating_add(bytes / 8));
+    (bytes >= SMALLEST_RECYCLED).then(take).flatten()
 }
 
 /// If the system refuses an allocation, gives up all memory that is only kept, and asks again.
@@ -153,9 +173,7 @@ impl Buffer {
             return Self::pooled(0, site);
         }
         admit(bytes, site)?;
-        let recycled = || pool::take(Origin::Vec, width, bytes..=bytes + bytes / 8);
-        let block = (bytes >= SMALLEST_RECYCLED).then(recycled).flatten();
-        block
+        recycled(bytes, width)
             .map_or_else(|| Block::allocate(bytes, width, Origin::Vec, site), Ok)
             .map(Self::sharing)
     }
