@@ -20,6 +20,7 @@ SAMPLE = 128  # elements of each result
 ROUND = 0.0005  # seconds, at least
 ROUNDS = 5
 ENOUGH = 0.03  # seconds, after which no further round starts
+PAUSE = 0.005  # seconds, in which an idle process must use almost no CPU
 
 Outcome = dict[str, Any]
 
@@ -45,6 +46,15 @@ def best_time(call: Callable[[], object], first: float) -> float:
     return best
 
 
+def settle() -> None:
+    """A peer's threads spin for a while after its call, and would take cores from the next engine."""
+    for _ in range(500):
+        before = time.process_time()
+        time.sleep(PAUSE)
+        if time.process_time() - before < PAUSE / 10:
+            return
+
+
 @cache
 def _torch() -> Any:
     import torch
@@ -60,6 +70,7 @@ def run_peer(peer: str, text: str, inputs: dict[str, Input], sizes: dict[str, in
     if peer == "torch":
         scope |= {name: _torch().from_numpy(array) for name, array in arrays.items()}
         scope |= {"torch": _torch(), "F": _torch().nn.functional}
+    settle()
     call, start = eval(f"lambda: {text}", scope), time.perf_counter()
     given = call()
     first = time.perf_counter() - start
@@ -85,6 +96,7 @@ class Worker:
         assert self.process.stdin and self.process.stdout
         arguments = [vars(given) | {"file": str(given.file)} for given in inputs.values()]
         method = {"sample": SAMPLE, "timing": [ROUND, ENOUGH], "rounds": ROUNDS}
+        settle()
         print(json.dumps({"case": case, "arguments": arguments} | method), file=self.process.stdin)
         self.process.stdin.flush()
         outcome: Outcome = json.loads(self.process.stdout.readline())
