@@ -251,7 +251,7 @@ impl Roots {
             |_| {
                 for (index, run) in row.chunks_mut(RUN).enumerate() {
                     let base = self.power::<T>(index * RUN * step);
-                    run.iter_mut().zip(&steps).for_each(|(x, step)| *x = *x * (base * step));
+                    run.iter_mut().zip(&steps).for_each(|(x, step)| *x *= base * step);
                 }
             },
         );
