@@ -51,6 +51,30 @@ def layers() -> dict[str, Tensor]:
     }
 
 
+def more_layers() -> dict[str, Tensor]:
+    torch.manual_seed(1)
+    net = nn.ModuleDict(
+        {
+            "group_norm": nn.GroupNorm(2, 4),
+            "conv1d": nn.Conv1d(4, 3, 3, stride=2, padding=1),
+            "transpose1d": nn.ConvTranspose1d(4, 3, 4, stride=2, padding=1, bias=False),
+            "transpose2d": nn.ConvTranspose2d(4, 3, 3, stride=2, padding=1, output_padding=1),
+            "lstm": nn.LSTM(5, 3, batch_first=True),
+        }
+    )
+    for tensor in net.state_dict().values():
+        tensor.uniform_(-0.5, 0.5)
+    stored = {f"weights.{key}": value.clone() for key, value in net.state_dict().items()}
+    x, images = torch.randn(2, 4, 5), torch.randn(2, 4, 3, 2)
+    stored |= {name: net[name](x) for name in ("conv1d", "transpose1d")}
+    stored |= {name: net[name](images) for name in ("group_norm", "transpose2d")}
+    with torch.enable_grad():
+        outputs, (hidden, cell) = net["lstm"](x)
+        (outputs.sin().sum() + cell.sum()).backward()
+    stored |= {f"gradient.{key}": value.grad for key, value in net["lstm"].named_parameters()}
+    return stored | {"x": x, "images": images, "lstm": outputs, "hidden": hidden[0], "cell": cell[0]}
+
+
 def minilm() -> dict[str, Tensor]:
     batch = AutoTokenizer.from_pretrained(MINILM)(TEXTS, padding=True, return_tensors="pt")
     hidden = AutoModel.from_pretrained(MINILM)(**batch).last_hidden_state
@@ -86,6 +110,7 @@ if __name__ == "__main__":
     with torch.no_grad():
         for stem, make in {
             "imports/layers": layers,
+            "imports/more_layers": more_layers,
             "models/minilm": minilm,
             "models/resnet": resnet,
             "models/gpt2": gpt2,

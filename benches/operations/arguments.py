@@ -53,6 +53,8 @@ ARGUMENTS = {
     "image": Argument("normal", "2, A // 2, B, C"),
     "filters2": Argument("normal", "8, A // 2, 3, 3"),
     "filters1": Argument("normal", "8, B, 3"),
+    "spreaders2": Argument("normal", "A // 2, 8, 4, 4"),
+    "spreaders1": Argument("normal", "B, 8, 4"),
     "boxes": Argument("boxes", "N // 5, 4"),
     "scores": Argument("normal", "N // 5"),
     "m": Argument("2", "A, B, C", "bool"),

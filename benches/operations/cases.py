@@ -121,6 +121,7 @@ create(
 create("random_normal(rng, shape(x))", "rng.standard_normal(x.shape, 'f')", "torch.randn(x.shape)")
 create("random_gamma(rng, shape(x), 2.0)", "rng.standard_gamma(2, x.shape, 'f')", None)
 create("permutation(rng, size(x))", "rng.permutation(N)", "torch.randperm(N)")
+add("categorical(rng, x)", None, "torch.multinomial(x.softmax(-1).view(-1, C), 1).view(A, B)")
 add("dropout(rng, x, 0.25)", "x * (rng.random(x.shape, 'f') >= 0.25) / 0.75", "F.dropout(x, 0.25)")
 
 for function in "abs sign square".split():
@@ -361,13 +362,40 @@ add("log_softmax(x, @)", None)
 add("layer_norm(x, gain, bias)", None, "F.layer_norm(x, [C], gain, bias)")
 add("rms_norm(x, gain)", None, "F.rms_norm(x, [C], gain, 1e-5)")
 add("batch_norm(x, centre, spread, spread, centre)", None, "F.batch_norm(x, centre, spread, spread, centre)")
+add("group_norm(x, 5, spread, centre)", None, "F.group_norm(x, 5, spread, centre)")
+add(
+    "rotary(pairs, expand_dims(x, -1))",
+    None,
+    "torch.view_as_real(torch.view_as_complex(pairs.contiguous()) * torch.polar(torch.ones(()), x))",
+)
+add("rotary_angles(labels, 64)", None, "labels[..., None] * 1e4 ** (torch.arange(32) / -32)")
+add("linear(x, w, bias)", None, "F.linear(x, w, bias)")
 add("attention(x, y, p)", None, "F.scaled_dot_product_attention(x[None], y[None], p[None])[0]")
 add(
     "cross_entropy(x, labels)",
     None,
     "F.cross_entropy(x.reshape(-1, C), labels.view(-1), reduction='none').view(A, B)",
 )
+add(
+    'cross_entropy(x, labels, label_smoothing = 0.1, ignore_index = 0, reduction = "mean")',
+    None,
+    "F.cross_entropy(x.reshape(-1, C), labels.view(-1), label_smoothing=0.1, ignore_index=0)",
+    name="cross_entropy smoothed",
+)
+add(
+    "cross_entropy(x, p)",
+    None,
+    "F.cross_entropy(x.reshape(-1, C), p.view(-1, C), reduction='none').view(A, B)",
+    name="cross_entropy soft",
+)
+add("binary_cross_entropy(x, m)", None, "F.binary_cross_entropy_with_logits(x, m.float(), reduction='none')")
 
+add(
+    "conv_transpose2d(image, spreaders2, stride = 2, padding = 1)",
+    None,
+    "F.conv_transpose2d(image, spreaders2, stride=2, padding=1)",
+)
+add("conv_transpose1d(x, spreaders1, stride = 2)", None)
 add("conv2d(image, filters2, padding = 1)", None, "F.conv2d(image, filters2, padding=1)")
 add("conv1d(x, filters1)", None)
 for function in "max_pool2d", "avg_pool2d":

@@ -4,6 +4,7 @@ mod crates;
 mod layers;
 mod many;
 mod modules;
+mod more_layers;
 
 #[test]
 fn mistakes_across_a_boundary_have_one_clear_error_each() {

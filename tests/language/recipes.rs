@@ -285,7 +285,6 @@ recipes! {
         "x.std(dim = 1)" => (std(x, axis, ddof = 1)) => [0.5f64.sqrt(), 32f64.sqrt()];
         "cov()" => ({ let d = x - mean(x, 1, true); let t = dtype(x); matmul(d, transpose(d)) / (shape(x)[1] - 1) as t }) => [[0.5, -4], [-4, 32]];
         "softmin()" => (softmax(-x, axis)) { r[0] } => [1.0 / (1.0 + E), E / (1.0 + E)];
-        "linear()" => (matmul(x, transpose(weight)) + bias) => [[34.5], [80.5]];
     }
     // At a zero vector, PyTorch's `norm` has the gradient 0, and its `normalize` is `x / 1e-12`.
     { let (x, axis) = ([[0.0, 0.0], [3.0, 4.0]] as f32, 1); } {
@@ -328,21 +327,29 @@ recipes! {
         "mse_loss()" => (mean(square(a - b))) => (29.0 / 3.0);
         "l1_loss()" => (mean(abs(a - b))) => 3;
     }
-    { let (x, groups, eps) = ([[[[0.0, 8.0]], [[1.0, 1.0]]]], 2, 9.0); } {
+    { let (x, eps) = ([[[[0.0, 8.0]], [[1.0, 1.0]]]], 9.0); } {
         "instance_norm()" => ((x - mean(x as f64, [2, 3], true) as f32) * rsqrt(var(x, [2, 3], true) + eps)) => [[[[-0.8, 0.8]], [[0, 0]]]];
     }
-    { let (x, groups, eps) = ([[[0.0], [8.0], [1.0], [1.0]]], 2, 9.0); } {
-        "group_norm()" => ({ let g = reshape(x, [len(x), groups, -1]); reshape((g - mean(g as f64, -1, true) as f32) * rsqrt(var(g, -1, true) + eps), shape(x)) }) => [[[-0.8], [0.8], [0], [0]]];
+    { let (x, w) = ([[[1.0, 2.0]]], [[[1.0, 10.0]]]); } {
+        "conv1d_transpose()" => (conv_transpose1d(x, w)) => [[[1, 12, 20]]];
+    }
+    { let (x, w, p) = ([[[[1.0, 2.0]]]], [[[[1.0, 10.0]]]], [[0.0, 5.0], [0.5, 0.0]]); } {
+        "conv2d_transpose()" => (conv_transpose2d(x, w)) => [[[[1, 12, 20]]]];
+        "multinomial()" => (categorical(rng, log(p))) => [1, 0];
     }
     // The chances are 1/4 and 3/4 as classes, and 1/2 and 3/4 one by one.
     { let (logits, labels) = (log([[1.0, 3.0]]), [[0.25, 0.75]]); } {
-        "cross_entropy(logits, labels)" => (-sum(labels * log_softmax(logits), -1)) => [-0.25 * 0.25f64.ln() - 0.75 * 0.75f64.ln()];
-        "cross_entropy(logits, labels)" => (softplus(logits) - logits * labels) => [[LN_2, -0.25 * 0.25f64.ln() - 0.75 * 0.75f64.ln()]];
-        "binary_cross_entropy_with_logits()" => (mean(softplus(logits) - logits * labels)) => ((LN_2 - 0.25 * 0.25f64.ln() - 0.75 * 0.75f64.ln()) / 2.0);
+        "softmax_cross_entropy()" => (cross_entropy(logits, labels)) => [-0.25 * 0.25f64.ln() - 0.75 * 0.75f64.ln()];
+        "sigmoid_binary_cross_entropy()" => (binary_cross_entropy(logits, labels)) => [[LN_2, -0.25 * 0.25f64.ln() - 0.75 * 0.75f64.ln()]];
+        "F.binary_cross_entropy(logits, labels)" => (binary_cross_entropy(logits, labels, reduction = "mean")) => ((LN_2 - 0.25 * 0.25f64.ln() - 0.75 * 0.75f64.ln()) / 2.0);
+    }
+    { let (logits, labels) = (log([[1.0f32, 3.0]]), [[0i64, 1]]); } {
+        "cross_entropy(logits, labels)" => (cross_entropy(logits, labels as f32)) => [-0.75f64.ln()];
+        "cross_entropy(logits, labels)" => (binary_cross_entropy(logits, labels)) => [[LN_2, -0.75f64.ln()]];
     }
     { let (x, labels) = (log([[0.5, 0.5], [0.75, 0.25]]), [0, 1]); let logits = x; } {
         "nll_loss()" => (-mean(take_along_axis(x, expand_dims(labels, 1), 1))) => (1.5 * LN_2);
-        "F.cross_entropy(logits, labels)" => (mean(cross_entropy(logits, labels))) => (1.5 * LN_2);
+        "F.cross_entropy(logits, labels)" => (cross_entropy(logits, labels, ignore_index = -100, reduction = "mean")) => (1.5 * LN_2);
     }
     { let (q, v) = (ones([2, 1]), [[10.0], [20.0]]); let (k, mask) = (q, [[0.0, f32::NEG_INFINITY], [0.0, 0.0]]); } {
         "attention(q, k, v, mask)" => (mask == 0) { attention(q, k, v, r) } => [[10], [15]];

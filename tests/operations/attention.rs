@@ -12,6 +12,11 @@ graph! {
         attention(q, k, v, causal = true)
     }
 
+    // In `f32` this has a kernel of its own.
+    fn causal_f64<T, S>(q: f64[T, 1], k: f64[S, 1], v: f64[S, 1]) -> f64[T, 1] {
+        attention(q, k, v, causal = true)
+    }
+
     fn small(k: f32[2, 1], v: f32[2, 2], mask: bool[2]) -> f32[1, 2] {
         attention(ones([1, 1]), k, v, mask)
     }
@@ -52,7 +57,7 @@ fn the_future_is_hidden() -> Outcome {
 
 #[test]
 fn both_matmuls_share_one_row_group() {
-    for plan in [explain!(masked), explain!(causal)] {
+    for plan in [explain!(masked), explain!(causal_f64)] {
         let group = plan.rsplit("for each part").next().expect("a last piece");
         assert!(plan.contains("for each part") && group.matches("matmul:").count() == 2, "{plan}");
     }

@@ -18,7 +18,7 @@ graph! {
 
     fn accuracy(guesses: i64[?], labels: i64[?]) -> _ { mean(guesses == labels) }
 
-    fn one_hot_labels(logits: f32[4, 10], labels: f32[4, 10]) -> _ { cross_entropy(logits, labels) }
+    fn one_hot_labels(logits: f32[4, 10], labels: i64[4, 10]) -> _ { cross_entropy(logits, labels) }
 
     // These mean what they say.
     fn sizes(x: f32[2, 3]) -> _ {

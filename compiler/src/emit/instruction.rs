@@ -199,7 +199,11 @@ impl Body<'_, '_> {
                     Convolved::InputGradient => "conv2d_input_gradient",
                     Convolved::WeightGradient => "conv2d_weight_gradient",
                 };
-                filled(function, format!("{all} rt::Convolution {{ {geometry} }},"))
+                let function = match node.graph.node(inputs[1]).dtype() {
+                    stored if stored == node.dtype() => function.into(),
+                    stored => format!("{function}_widening::<{}>", text::element(stored)),
+                };
+                filled(&function, format!("{all} rt::Convolution {{ {geometry} }},"))
             }
             _ => self.update(op, inputs, output),
         }

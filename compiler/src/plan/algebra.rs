@@ -33,6 +33,7 @@ impl<'g> Simplifier<'g> {
                         .then(|| self.swapped_matmul(inputs[0], inputs[1], &ty))?
                 })
             }
+            Op::Convolve(convolution) => self.widening_convolution(convolution, inputs, &ty),
             Op::Routine(Routine::Linear) => self.linear_without_cast(inputs, &ty),
             &Op::Gather(axis) => self.gather_then_widen(inputs, axis, &ty).or_else(|| {
                 let view =

@@ -2,11 +2,12 @@
 
 use super::simplify::Simplifier;
 use crate::ir::{
-    DType, Graph, Instruction, MAX_SMALL_OPERAND, MapFn, Node, Op, Region, Routine, Type, Value,
-    View, ViewAxis, static_len,
+    Convolution, Convolved, DType, Graph, Instruction, MAX_SMALL_OPERAND, MapFn, Node, Op, Region,
+    Routine, Type, Value, View, ViewAxis, static_len,
 };
 use crate::size::Symbol;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 /// How many views and reshapes may stand between a cast and its use.
 const MAX_VIEWS: usize = 8;
@@ -68,6 +69,18 @@ impl<'g> Simplifier<'g> {
             None => [self.narrow_source(a)?, b],
         };
         Some(self.plain(op, &operands, ty.clone()))
+    }
+
+    /// A convolution, or a transposed one, that reads its filters as they are stored.
+    pub fn widening_convolution(
+        &mut self,
+        convolution: &Rc<Convolution>,
+        inputs: &[Node<'g>],
+        ty: &Type,
+    ) -> Option<Node<'g>> {
+        let filters = (convolution.gives != Convolved::WeightGradient).then_some(inputs[1])?;
+        let operands = [inputs[0], self.narrow_source(filters)?];
+        Some(self.plain(Op::Convolve(convolution.clone()), &operands, ty.clone()))
     }
 
     /// Rewrites `gather(w as f32, ids)` as `gather(w, ids) as f32`.

@@ -157,8 +157,9 @@ impl<'a> Draft<'a> {
     pub fn add_one_of(&mut self, templates: &[&str], frame: &str, keeps_exact: bool) {
         for _ in 0..ATTEMPTS {
             let template = frame.replace("{}", pick(self.rng, templates));
-            // Finite differences cannot see through rounding to 16 bits.
-            let is_suitable = self.purpose == Purpose::Values || !template.contains("f16");
+            // Finite differences cannot see through rounding to 16 bits or fewer.
+            let is_rounded = ["f16", "as q"].iter().any(|narrow| template.contains(narrow));
+            let is_suitable = self.purpose == Purpose::Values || !is_rounded;
             if is_suitable && self.add(&template, keeps_exact) {
                 return;
             }

@@ -23,7 +23,7 @@ fn another_librarys_operation_is_no_typo() {
         assert!(error(&format!("{name}(x)")).contains("Shapewise lacks this operation"), "{name}");
     }
     // The second line's are in no table.
-    let others = "arcsinh nanmax cov median index_put log_sigmoid group_norm amax \
+    let others = "arcsinh nanmax cov median index_put log_sigmoid instance_norm amax \
         erfi cosm sinm tanm sind gesv ndot avg_pool4d qsort leak";
     for name in others.split(' ') {
         assert!(!error(&format!("{name}(x)")).contains("did you mean"), "{name}");
@@ -57,9 +57,8 @@ fn a_cast_that_loses_values_says_so() {
 fn nothing_is_offered_that_compiles_to_other_numbers() {
     for (body, misleading) in [
         ("attention(x, x, x, mask = x)", "!= 0"),
-        ("cross_entropy(x, x)", "as i64"),
-        ("cross_entropy(x, x)", "argmax"),
-        ("cross_entropy(x, x[.., ..1])", "log_softmax"),
+        ("cross_entropy(x, x as i64)", "argmax"),
+        ("cross_entropy(x, x[.., ..1] as i64)", "one-hot"),
         ("gather(x, x[0] > 0.0)", "as i64"),
         ("[1, 2] && [2, 1]", "write `&`"),
         ("random_uniform(rng, [2], dtype = bool)", "as bool"),

@@ -9,6 +9,8 @@ mod gradients;
 mod limits;
 mod programs;
 mod sizes;
+#[cfg(feature = "half")]
+mod weights;
 
 use proc_macro2::TokenTree;
 

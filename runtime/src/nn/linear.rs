@@ -84,6 +84,11 @@ crate::graph! {
         }
     }
 
+    /// This branch ends before a layer's work, so that what follows still fuses with that.
+    pub(super) fn or_zeros<O>(bias: Option<f32[O]>) -> f32[O] {
+        if let Some(bias) = bias { bias } else { zeros([O]) }
+    }
+
     /// Scales noise in `-1..1` to suit a layer in which each output has `inputs` terms.
     pub(super) fn scaled<..S>(noise: f32[..S], inputs: usize) -> f32[..S] {
         noise * rsqrt(maximum(inputs, 1) as f32)

@@ -30,10 +30,14 @@
 // Each file is a block of its own, since an importer parses the whole of a block.
 mod attention;
 mod conv;
+mod conv_transpose;
 mod linear;
 mod norm;
+mod recurrent;
 
 pub use attention::{KvCache, MultiheadAttention, merge_heads, split_heads};
-pub use conv::Conv2d;
+pub use conv::{Conv1d, Conv2d};
+pub use conv_transpose::{ConvTranspose1d, ConvTranspose2d};
 pub use linear::{Embedding, Linear, Projection};
-pub use norm::{BatchNorm, LayerNorm, RmsNorm};
+pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
+pub use recurrent::Lstm;

@@ -61,6 +61,37 @@ crate::graph! {
         }
     }
 
+    /// Standardises `C` channels in `G` groups, as `torch.nn.GroupNorm(G, C)`. `G` must divide `C`.
+    pub struct GroupNorm<G, C> {
+        /// Scales each channel.
+        pub weight: f32[C],
+        /// Shifts each channel.
+        pub bias: f32[C],
+    }
+
+    impl<G, C> GroupNorm<G, C> {
+        /// Scales by 1 and shifts by 0.
+        #[inline]
+        #[track_caller]
+        pub fn init() -> Self {
+            Self { weight: ones([C]), bias: zeros([C]) }
+        }
+
+        /// Standardises with an `eps` of `1e-5`.
+        #[inline]
+        #[track_caller]
+        pub fn forward<B, ..S>(&self, x: f32[B, C, ..S]) -> f32[B, C, ..S] {
+            group_norm(x, G, self.weight, self.bias)
+        }
+
+        /// Standardises with this `eps`.
+        #[inline]
+        #[track_caller]
+        pub fn forward_with<B, ..S>(&self, x: f32[B, C, ..S], eps: f32) -> f32[B, C, ..S] {
+            group_norm(x, G, self.weight, self.bias, eps)
+        }
+    }
+
     /// Standardises each of `C` channels, as `torch.nn.BatchNorm1d`, `2d` and `3d`.
     pub struct BatchNorm<C> {
         /// Scales each channel.

@@ -121,7 +121,7 @@ impl BatchProof {
             ("layer_norm" | "rms_norm", _) => alone("x", 1) && after >= 1,
             // A random element depends only on its position in row-major order.
             ("dropout", _) => alone("x", 0),
-            ("batch_norm", _) => alone("x", 1) && before >= 2,
+            ("batch_norm" | "group_norm", _) => alone("x", 1) && before >= 2,
             ("matmul", _) => alone("a", 2) && after >= 1,
             ("linear", _) => alone("x", 2) && after >= 1,
             ("gather" | "embedding_lookup" | "one_hot", _) => alone("ids", usize::MAX),

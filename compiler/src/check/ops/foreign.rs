@@ -72,6 +72,7 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("randint", "`random_uniform(rng, dims, low, high, i64)`"),
     ("randn", "`random_normal(rng, dims)`"),
     ("normal", "`random_normal(rng, dims, mean, std)`"),
+    ("multinomial", "for one draw from each row of chances, write `categorical(rng, log(p))`"),
     ("randperm", "`permutation(rng, n)`"),
     ("numel", "`size(x)`"),
     ("ndim", "`rank(x)`"),
@@ -203,15 +204,9 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("relu6", "`clip(x, 0.0, 6.0)`"),
     ("mish", "`x * tanh(softplus(x))`"),
     ("hardswish hard_swish", "`x * clip(x + 3.0, 0.0, 6.0) / 6.0`"),
-    ("linear", "`matmul(x, transpose(weight)) + bias`"),
     (
         "normalize",
         "for a Euclidean length of 1, write `x * rsqrt(maximum(sum(square(x), axis, true), 1e-24))`",
-    ),
-    (
-        "group_norm",
-        "before the gain and bias, it is `{ let g = reshape(x, [len(x), groups, -1]); \
-         reshape((g - mean(g as f64, -1, true) as f32) * rsqrt(var(g, -1, true) + eps), shape(x)) }`",
     ),
     (
         "instance_norm",
@@ -229,15 +224,28 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ("mse_loss", "`mean(square(a - b))`"),
     ("l1_loss", "`mean(abs(a - b))`"),
     ("nll_loss", "for a matrix, write `-mean(take_along_axis(x, expand_dims(labels, 1), 1))`"),
-    ("binary_cross_entropy_with_logits", "`mean(softplus(logits) - logits * labels)`"),
+    (
+        "binary_cross_entropy_with_logits",
+        "`binary_cross_entropy(logits, labels, reduction = \"mean\")`",
+    ),
     (
         "sigmoid_cross_entropy_with_logits sigmoid_binary_cross_entropy",
-        "`softplus(logits) - logits * labels`",
+        "`binary_cross_entropy(logits, labels)`",
     ),
     (
-        "softmax_cross_entropy softmax_cross_entropy_with_logits",
-        "`-sum(labels * log_softmax(logits), -1)`",
+        "softmax_cross_entropy softmax_cross_entropy_with_logits \
+         sparse_softmax_cross_entropy_with_logits softmax_cross_entropy_with_integer_labels",
+        "`cross_entropy(logits, labels)`",
     ),
+    (
+        "conv1d_transpose",
+        "with channels on axis 1, and weights that are `[C, O, K]`, write `conv_transpose1d(x, w)`",
+    ),
+    (
+        "conv2d_transpose conv_transpose",
+        "with channels on axis 1, and weights that are `[C, O, KH, KW]`, write `conv_transpose2d(x, w)`",
+    ),
+    ("lstm lstm_cell", "it is the layer shapewise::nn::Lstm"),
     (
         "scaled_dot_product_attention",
         "write `attention(q, k, v)`; PyTorch's `is_causal` is \
@@ -271,22 +279,21 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
 pub(super) const LACKING: &str = "\
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool2d addmm allclose alpha_dropout \
     aminmax angle argpartition argwhere around array_equal array_split average avg_pool1d \
-    avg_pool3d baddbmm bernoulli beta betainc binary_cross_entropy binomial bitcast block_diag \
-    cbrt cdist celu cho_factor choice cholesky_ex cholesky_inverse choose combinations \
-    complex compress cond conj conv conv1d_transpose conv2d_transpose conv3d conv_transpose \
-    conv_transpose1d conv_transpose2d conv_transpose3d copysign corrcoef cosine_similarity crelu \
-    ctc_loss cummax cummin cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d dist \
-    divmod dropout1d dropout2d dropout3d dsplit dynamic_slice dynamic_update_slice eig eigvals \
-    embedding_bag empty empty_like erfcx erfinv exp1 exp10 expi expm expn exponential fft2 fftn \
-    flatnonzero fliplr flipud fmax fmin fold frac fract frexp gamma gcd geomspace glu grid_sample \
-    gumbel_softmax hard_sigmoid hard_tanh hardshrink hardsigmoid hardtanh heaviside hinge_loss \
-    hsplit huber_loss i0 ifft2 ifftn imag in_top_k index_fill inner insert intersect1d irfft2 \
-    isclose isin isnat isneginf isposinf istft kl_div kron kthvalue l2_normalize lcm ldexp lerp \
-    lexsort local_response_norm logcumsumexp logit logm logspace lp_pool2d lu lu_factor lu_solve \
+    avg_pool3d baddbmm bernoulli beta betainc binomial bitcast block_diag cbrt cdist celu \
+    cho_factor choice cholesky_ex cholesky_inverse choose combinations complex compress cond conj \
+    conv conv3d conv_transpose3d copysign corrcoef cosine_similarity crelu ctc_loss cummax cummin \
+    cumulative_logsumexp dct deg2rad degrees delete depthwise_conv2d dist divmod dropout1d \
+    dropout2d dropout3d dsplit dynamic_slice dynamic_update_slice eig eigvals embedding_bag empty \
+    empty_like erfcx erfinv exp1 exp10 expi expm expn exponential fft2 fftn flatnonzero fliplr \
+    flipud fmax fmin fold frac fract frexp gamma gcd geomspace glu grid_sample gumbel_softmax \
+    hard_sigmoid hard_tanh hardshrink hardsigmoid hardtanh heaviside hinge_loss hsplit huber_loss \
+    i0 ifft2 ifftn imag in_top_k index_fill inner insert intersect1d irfft2 isclose isin isnat \
+    isneginf isposinf istft kl_div kron kthvalue l2_normalize lcm ldexp lerp lexsort \
+    local_response_norm logcumsumexp logit logm logspace lp_pool2d lu lu_factor lu_solve \
     masked_scatter matrix_exp matrix_norm matrix_power matrix_rank matvec max_pool1d max_pool3d \
-    max_unpool2d meshgrid mode modf moments msort multi_dot multinomial nan_to_num nanargmax \
-    nanargmin nancumprod nancumsum nanmedian nanpercentile nanprod nanquantile nanstd nanvar ndtr \
-    ndtri nextafter partition pdist pixel_shuffle poisson polyfit polygamma polyval prelu ptp put \
+    max_unpool2d meshgrid mode modf moments msort multi_dot nan_to_num nanargmax nanargmin \
+    nancumprod nancumsum nanmedian nanpercentile nanprod nanquantile nanstd nanvar ndtr ndtri \
+    nextafter partition pdist pixel_shuffle poisson polyfit polygamma polyval prelu ptp put \
     rad2deg radians rand_like randn_like real renorm rfft2 rfftn rot90 rrelu rsub scan scatter_div \
     scatter_max scatter_min scatter_mul scatter_nd scatter_nd_add scatter_reduce scatter_sub \
     segment_max segment_mean segment_min segment_prod selu setdiff1d sgn shuffle signbit signum \
@@ -308,7 +315,13 @@ pub(super) const UNLIKE_PYTORCH: &[(&str, &str)] = &[
     ),
     (
         "cross_entropy",
-        "PyTorch's is the mean, which for a matrix is `mean(cross_entropy(logits, labels))`",
+        "PyTorch's is the mean, which for a matrix is \
+         `cross_entropy(logits, labels, ignore_index = -100, reduction = \"mean\")`",
+    ),
+    (
+        "binary_cross_entropy",
+        "PyTorch's takes chances and gives the mean: leave out the sigmoid, and write \
+         `binary_cross_entropy(logits, labels, reduction = \"mean\")`",
     ),
     (
         "repeat",

@@ -6,7 +6,7 @@ use crate::check::advice::{code, operand};
 use crate::check::checker::Checker;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::Diagnostic;
-use crate::ir::Number;
+use crate::ir::{DType, Number};
 use crate::parse::ast;
 use crate::parse::ast::{Expr, ExprKind, Name};
 use crate::size::Size;
@@ -30,6 +30,10 @@ const PARAMETERS: &[(&str, &str)] = &[
     ("pad_width", "widths"),
     ("interpolation", "method"),
     ("weight", "weights"),
+    ("num_groups", "groups"),
+    ("enable_gqa", "grouped"),
+    ("ignore_class", "ignore_index"),
+    ("target targets", "labels"),
 ];
 
 /// `float` is not here, since it is `f32` in PyTorch and `f64` in NumPy.
@@ -258,13 +262,16 @@ pub(super) fn misarranged<'g>(
         }
         // A column of labels beside several logits holds class numbers.
         ("cross_entropy", [.., classes], [.., labels])
-            if a.len() == b.len() && (classes.is(1) || !labels.is(1)) =>
+            if a.len() == b.len()
+                && !classes.is(1)
+                && !labels.is(1)
+                && second.value.dtype().is_some_and(|dtype| !dtype.is_float()) =>
         {
-            let [x, y] = [x, y].map(operand);
+            let (floats, cast) = (first.value.dtype().unwrap_or(DType::F32), operand(y));
             error.help(format!(
-                "for soft or one-hot labels along the last axis, write \
-                 `-sum({y} * log_softmax({x}), -1)`; where each logit is a yes or no of its own, \
-                 `softplus({x}) - {x} * {y}`"
+                "for one-hot labels along the last axis, write \
+                 `cross_entropy({x}, {cast} as {floats})`; where each logit is a yes or no of its \
+                 own, `binary_cross_entropy({x}, {y})`"
             ))
         }
         _ => error,

@@ -22,6 +22,7 @@ mod index;
 mod integers;
 mod join;
 mod linear;
+mod losses;
 mod moments;
 mod neural;
 mod pad;

@@ -1,11 +1,12 @@
 //! The pieces of neural networks. All are compositions, so they fuse with what is around them.
 
 use super::attention::attention;
+use super::losses::{binary_cross_entropy, cross_entropy};
 use super::moments::centred_with_variance;
 use super::reduce::peak;
 use super::rotary::{rotary, rotary_angles};
 use super::{Call, operations};
-use crate::check::expressions::operator::Domain::{Floats, Integers, Numbers};
+use crate::check::expressions::operator::Domain::{Floats, Numbers};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::MapFn::{Erfc, ExpNonpositive, Gate, Gt, Le, Log, Log1p, Lt, Rsqrt, Sigmoid};
@@ -26,6 +27,9 @@ operations! {
         => layer_norm;
     "rms_norm(x, gain, eps = 1e-5)" "Divides `[.., D]` by its root mean square, then applies a `[D]` gain." => rms_norm;
     "batch_norm(x, mean, var, gain, bias, eps = 1e-5)" "Standardises `[N, C, ..]` with the given `[C]` statistics." => batch_norm;
+    "group_norm(x, groups, gain, bias, eps = 1e-5)"
+        "Standardises each of `groups` runs of channels in each item of `[N, C, ..]`, then applies a `[C]` gain and bias."
+        => group_norm;
     "attention(q, k, v, mask = none, causal = false, *, bias = none, scale = none, grouped = false)"
         "`[.., T, D]`, `[.., S, D]` and `[.., S, E]` give `[.., T, E]`, with scores scaled by `scale`, or else by `1 / sqrt(D)`. `mask` and `bias` broadcast to `[.., T, S]`: one is true where attended, and the other is added to the scores. A row with no key gives 0. `causal` aligns to the last key. If `grouped`, the third axis from the end is of heads, and consecutive heads of `q` share one of `k` and `v`, without a copy. A NaN or infinity in a key or value reaches only the queries that attend to it."
         => attention;
@@ -35,7 +39,12 @@ operations! {
     "rotary(x, angles, interleaved = false)"
         "Turns each pair of features of `[.., E]` by its angle. `angles` broadcasts to `[.., E / 2]`. Feature `i` pairs with `i + E / 2`, or if `interleaved` with its neighbour."
         => rotary;
-    "cross_entropy(logits, labels)" "One loss for each row of `[.., C]`, given integer labels `[..]`." => cross_entropy;
+    "cross_entropy(logits, labels, *, label_smoothing = 0, ignore_index = none, reduction = \"none\")"
+        "One loss for each row of `[.., C]`, given integer labels `[..]` or each class's chance `[.., C]`. `label_smoothing` is the share of a label that is spread evenly. A row whose label is `ignore_index` has the loss 0. `reduction` may be `\"sum\"`, or `\"mean\"`, which leaves those rows out and is 0 if all are ignored."
+        => cross_entropy;
+    "binary_cross_entropy(logits, labels, *, reduction = \"none\")"
+        "One loss for each logit, which takes no `sigmoid` first. `labels` has the same shape, and holds chances, `bool`s, or 0 and 1. `reduction` may be `\"sum\"` or `\"mean\"`."
+        => binary_cross_entropy;
 }
 
 fn softplus<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -125,25 +134,31 @@ pub(super) fn per_channel(vector: Node, rank: usize) -> Node {
     (2..rank).fold(vector, |vector, _| vector.insert_axis(1, 1))
 }
 
+fn require_per_channel<'g>(c: &mut Call<'_, 'g>, x: Node<'g>, vectors: &[Node<'g>]) -> Result<()> {
+    c.require_rank(x, 2..)?;
+    vectors.iter().try_for_each(|&vector| {
+        c.require_rank(vector, 1..=1)?;
+        c.same_size((x, 1), (vector, 0))
+    })
+}
+
 fn batch_norm<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let [x, mean, var, gain, bias] = c.xs(["x", "mean", "var", "gain", "bias"], Floats)?;
-    c.require_rank(x, 2..)?;
-    for vector in [mean, var, gain, bias] {
-        c.require_rank(vector, 1..=1)?;
-        c.same_size((x, 1), (vector, 0))?;
-    }
+    require_per_channel(c, x, &[mean, var, gain, bias])?;
     let scale = gain * (var + c.scalar("eps", x.dtype())?).unary(Rsqrt);
     let [mean, scale, bias] = [mean, scale, bias].map(|vector| per_channel(vector, x.rank()));
     Ok(((x - mean) * scale + bias).into())
 }
 
-fn cross_entropy<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
-    let (logits, labels) = (c.x("logits", Floats)?, c.x("labels", Integers)?);
-    let last = labels.rank();
-    c.require_rank(logits, last + 1..=last + 1)?;
-    c.same_axes(logits, 0, labels)?;
-    let labels = c.checked_ids(labels, &logits.size(last)).insert_axis(last, 1);
-    let peak = peak(logits, Axes::one(last));
-    let total = (logits - peak).unary(ExpNonpositive).sum(Axes::one(last), true);
-    Ok((total.unary(Log) - (logits.gather_along(labels, last) - peak)).at(last, 0).into())
+fn group_norm<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
+    let ([x, gain, bias], groups) = (c.xs(["x", "gain", "bias"], Floats)?, c.count("groups", 1)?);
+    require_per_channel(c, x, &[gain, bias])?;
+    let subject = format!("axis 1 of {}", c.label(x));
+    let (each, pixels) =
+        (c.divided(&x.size(1), &groups, &subject)?, x.count((2..x.rank()).collect()));
+    let grouped = x.reshape(&[x.size(0), groups.clone(), each.clone(), pixels]);
+    let [gain, bias] =
+        [gain, bias].map(|vector| vector.reshape(&[groups.clone(), each.clone(), 1.into()]));
+    let (centred, variance) = centred_with_variance(grouped, (2..4).collect());
+    Ok((rescaled(c, centred, variance)? * gain + bias).reshape(&x.shape()).into())
 }

@@ -5,6 +5,7 @@
 
 mod element;
 mod kinks;
+mod networks;
 mod primitives;
 mod tensor;
 

@@ -1,10 +1,12 @@
 //! The primitives that compute tensors, each as a plain loop.
 
 use super::element::{integer, order, rounded};
+use super::networks::quantised;
 use super::tensor::{Tensor, positions};
-use super::{Interpreter, Outcome, require};
+use super::{Interpreter, Outcome, Stop, require};
 use crate::ir::{
-    Border, Convolution, ErrorKind, MapFn, Number, Op, Reduction, Routine, Type, View, ViewAxis,
+    Border, Convolution, Convolved, ErrorKind, MapFn, Number, Op, Reduction, Routine, Type, View,
+    ViewAxis,
 };
 use std::cmp::Ordering;
 
@@ -28,7 +30,10 @@ impl Interpreter<'_> {
         let data = match *op {
             Op::Constant(ref numbers) => numbers.iter().map(|&x| rounded(x, dtype)).collect(),
             Op::Iota => Tensor::id_vector(0..len).data,
-            Op::Reshape => x[0].data.clone(),
+            Op::Routine(Routine::Quantise) => quantised(x[0], dtype),
+            Op::Routine(Routine::Linear) => self.linear(x[0], x[1])?,
+            Op::Routine(Routine::Attention { is_causal }) => self.attention(x, is_causal)?,
+            Op::Reshape | Op::Routine(Routine::Dequantise) => x[0].data.clone(),
             Op::Map(function) => {
                 let stretched: Vec<_> = x.iter().map(|x| x.stretched(&shape)).collect();
                 let mut operands = Vec::new();
@@ -70,6 +75,9 @@ impl Interpreter<'_> {
                 parts.flat_map(|(i, (x, lanes))| lanes[i].iter().map(|&at| x.data[at])).collect()
             }
             Op::Contract { batch, summed } => self.contract(x[0], x[1], batch, summed)?,
+            Op::Convolve(ref convolution) if convolution.gives == Convolved::InputGradient => {
+                self.convolve_transposed(x[0], x[1], convolution, &shape)?
+            }
             Op::Convolve(ref convolution) => self.convolve(x[0], x[1], convolution, &shape)?,
             Op::Routine(Routine::Sort { axis, descending }) => {
                 x[0].pick(&*shape, &x[0].along(axis, &argsort(x[0], axis, descending))).data
@@ -195,9 +203,6 @@ impl Interpreter<'_> {
         let (stride, padding, dilation) =
             (self.shape(stride)?, self.shape(padding)?, self.shape(dilation)?);
         let filters_in_group = shape[1] / self.size(groups)? as usize;
-        let index = |at: usize, shape: &[usize]| -> [usize; 4] {
-            std::array::from_fn(|i| at / shape[i + 1..].iter().product::<usize>() % shape[i])
-        };
         let (taps, zero) = (w.shape[1..].iter().product::<usize>(), Number::float(0.0));
         let element = |at: usize| {
             let out = index(at, shape);
@@ -214,6 +219,43 @@ impl Interpreter<'_> {
             self.arithmetic.dot((out[1] * taps..(out[1] + 1) * taps).map(pair), x.dtype)
         };
         Ok((0..shape.iter().product()).map(element).collect())
+    }
+
+    /// Each pixel of `x` adds its multiple of each tap to one pixel of the result.
+    fn convolve_transposed(
+        &mut self,
+        x: &Tensor,
+        w: &Tensor,
+        convolution: &Convolution,
+        shape: &[usize],
+    ) -> Outcome<Vec<Number>> {
+        self.spend(x.shape.iter().chain(&w.shape[1..]))?;
+        // How far such a weight reaches depends on which zeros a kernel multiplies by it.
+        if w.data.iter().any(|weight| !weight.as_f64().is_finite()) {
+            return Err(Stop::GaveUp);
+        }
+        let Convolution { stride, padding, dilation, groups, .. } = convolution;
+        let (stride, padding, dilation) =
+            (self.shape(stride)?, self.shape(padding)?, self.shape(dilation)?);
+        let channels_in_group = x.shape[1] / self.size(groups)? as usize;
+        let taps = w.shape[1..].iter().product::<usize>();
+        let mut terms = vec![Vec::new(); shape.iter().product()];
+        for (at, &value) in x.data.iter().enumerate() {
+            let pixel = index(at, &x.shape);
+            for at in pixel[1] * taps..(pixel[1] + 1) * taps {
+                let tap = index(at, &w.shape);
+                let [row, column] = [0, 1].map(|i| {
+                    let padded = pixel[2 + i] * stride[i] + tap[2 + i] * dilation[i];
+                    padded.checked_sub(padding[i]).filter(|&at| at < shape[2 + i])
+                });
+                let plane =
+                    pixel[0] * shape[1] + pixel[1] / channels_in_group * w.shape[1] + tap[1];
+                if let Some((row, column)) = row.zip(column) {
+                    terms[(plane * shape[2] + row) * shape[3] + column].push([value, w.data[at]]);
+                }
+            }
+        }
+        Ok(terms.into_iter().map(|pairs| self.arithmetic.dot(pairs.into_iter(), x.dtype)).collect())
     }
 
     /// The outputs of a routine, if it is one that decides their sizes.
@@ -251,6 +293,11 @@ impl Interpreter<'_> {
     }
 }
 
+/// The index of the element at a position, along each of four axes.
+fn index(at: usize, shape: &[usize]) -> [usize; 4] {
+    std::array::from_fn(|i| at / shape[i + 1..].iter().product::<usize>() % shape[i])
+}
+
 pub(super) fn argsort(x: &Tensor, axis: usize, descending: bool) -> Tensor {
     let mut sorted = vec![0; x.data.len()];
     for lane in x.lanes(|other| other == axis) {
@@ -265,7 +312,7 @@ pub(super) fn argsort(x: &Tensor, axis: usize, descending: bool) -> Tensor {
 }
 
 /// The elements along the last axis, at each index of the others.
-fn rows(x: &Tensor) -> Vec<Vec<Number>> {
+pub(super) fn rows(x: &Tensor) -> Vec<Vec<Number>> {
     let lanes = x.lanes(|axis| axis + 1 == x.shape.len());
     lanes.iter().map(|lane| x.pick([lane.len()], lane).data).collect()
 }

@@ -32,7 +32,8 @@ fn for_each_block<T: Real>(
 ) -> Result<()> {
     let ConvShape { groups, channels, filters, axes: [down, across], .. } = *job.shape;
     assert!(channels == 1 && filters == 1, "a depthwise convolution");
-    let w = w.row_major(job.site)?;
+    // These filters are few, so narrow ones are widened all at once.
+    let w = job.dense_filters(w)?;
     let w = w.as_slice().expect("a row-major array");
     let shape = ConvShape { groups: 1, channels: groups, filters: groups, ..*job.shape };
     let most_tiles = caches().l1 / size_of::<T>() / unit / down.stride / across.stride;

@@ -44,9 +44,10 @@ pub(super) unsafe fn across_filters(job: &ConvJob<'_>, w: &Array<'_>) -> Result<
         let grid = PixelGrid { sizes: block.sizes(), pitch };
         let sums = Scratch::<f32>::with_capacity(grid.len(), job.site)?;
         for panel in chunks(block.filters.clone(), width).map(|some| block.with_filters(some)) {
+            let filters = filters.panel(&panel)?;
             for channels in chunks(0..shape.channels, at_once) {
                 let (b, prefetcher) =
-                    filters.rhs(&panel, channels.start * taps..channels.end * taps, rows.len());
+                    filters.rhs(channels.start * taps..channels.end * taps, rows.len());
                 let (a, accumulates) = (input.channel(channels.start), channels.start > 0);
                 let gemm = IndirectGemm { a, rows, terms, c: sums.data(), pitch, accumulates };
                 // SAFETY: every tap of every window is staged, and each window has a row of sums.
@@ -68,24 +69,23 @@ pub(super) unsafe fn across_filters(job: &ConvJob<'_>, w: &Array<'_>) -> Result<
 /// It must be a forward job, whose result nothing else is writing.
 pub(super) unsafe fn across_windows(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
     let (shape, w) = (job.shape, w.row_major(job.site)?);
-    let w = w.as_slice().expect("a row-major array");
     let limits = block_limits(shape, shape.filters.min(FILTERS_AT_ONCE), TILE_ROWS);
     job.for_each_block(limits, &|block, input| {
         let first = block.group * shape.filters + block.filters.start;
-        let w = &w[first * shape.channels * shape.taps()..];
+        let w = &w.narrowed(&[first], &[block.filters.len()]);
         // SAFETY: no other task has this block, and each part of it is finished once it is written.
         unsafe { write_block(job, w, block, input, &|part| job.finish(part)) }
     })
 }
 
 /// Computes one block as [`across_windows`] does, and passes each part of it to `written`. `w`
-/// starts with the block's filters in row-major order.
+/// is the block's filters, as they are stored.
 ///
 /// # Safety
 /// The caller must have this block of the result to itself, and `input` must be staged for it.
 pub(super) unsafe fn write_block(
     job: &ConvJob<'_>,
-    w: &[f32],
+    w: &Array<'_>,
     block: &ConvBlock,
     input: &PlanarInput,
     written: &dyn Fn(&ConvBlock),
@@ -103,8 +103,9 @@ pub(super) unsafe fn write_block(
     for (position, image) in block.images.clone().enumerate() {
         for filters in chunks(block.filters.clone(), at_a_time) {
             let rows = &starts[..filters.len()];
-            let w = &w[(filters.start - block.filters.start) * filter_len..];
-            let w = &w[..rows.len() * filter_len];
+            let w = w.narrowed(&[filters.start - block.filters.start], &[filters.len()]);
+            let w = job.dense_filters(&w)?;
+            let w = &w.as_slice::<f32>().expect("a row-major array")[..rows.len() * filter_len];
             for channels in chunks(0..shape.channels, at_once) {
                 let (a, accumulates) = (w[channels.start * taps..].as_ptr(), channels.start > 0);
                 let b =

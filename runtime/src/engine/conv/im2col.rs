@@ -35,11 +35,16 @@ fn windows<'a>(x: &'a Array<'_>, shape: &ConvShape, site: &Site) -> Result<Array
 }
 
 pub(super) fn forward<'o>(conv: ForwardConv<'_>, out: Out<'o>) -> Result<Array<'o>> {
-    let ForwardConv { x, w, shape, epilogue, site } = conv;
+    let ForwardConv { x, w, widening, shape, epilogue, site } = conv;
     let [images, groups, filters] = [shape.images, shape.groups, shape.filters].map(|n| n as i64);
     let (groups, filters) = (Walk(0, groups, filters), Walk(0, filters, 1));
     let w = w.view(&[], &[Repeat(images), groups, filters, Whole(1), Whole(2), Whole(3)]);
-    matmul_then(&w, &windows(x, shape, site)?, 2, 3, epilogue, out, site)
+    let windows = &windows(x, shape, site)?;
+    let Some(widening) = widening else {
+        return matmul_then(&w, windows, 2, 3, epilogue, out, site);
+    };
+    assert!(epilogue.is_none());
+    (widening.matmul)(&w, windows, 2, 3, out, site)
 }
 
 pub(super) fn weight_gradient<'o>(

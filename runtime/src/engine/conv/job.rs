@@ -1,6 +1,8 @@
 //! One convolution: where its arrays are, and running its blocks on threads.
 
-use super::{BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvShape, ForwardConv, Region};
+use super::{
+    BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvShape, ForwardConv, Region, Widening,
+};
 use crate::engine::cpu::{Real, Widths};
 use crate::engine::threads::{cut, task_count, team_size, try_for_each};
 use crate::engine::{Array, Epilogue, Out, OutputBlock, Result, Site};
@@ -15,6 +17,7 @@ pub(crate) struct ConvJob<'a, T = f32> {
     /// Roughly how long it takes on one thread.
     pub nanoseconds: usize,
     pub site: &'a Site,
+    pub(super) widening: Option<Widening>,
     x: Region<T>,
     /// The result, or its gradient.
     y: Region<T>,
@@ -47,7 +50,7 @@ fn region_of<T: Real>(array: &Array<'_>, sizes: [usize; 4]) -> Region<T> {
 impl<'a, T: Real> ConvJob<'a, T> {
     /// `x` is the input in row-major order.
     pub(super) fn forward(
-        ForwardConv { shape, epilogue, site, .. }: ForwardConv<'a>,
+        ForwardConv { widening, shape, epilogue, site, .. }: ForwardConv<'a>,
         x: &'a Array<'_>,
         out: &'a mut Out<'_>,
         nanoseconds: usize,
@@ -55,7 +58,7 @@ impl<'a, T: Real> ConvJob<'a, T> {
         assert_eq!(out.shape(), shape.output_sizes());
         let y = Region::row_major(out.as_uninit::<T>().as_mut_ptr().cast(), shape.output_sizes());
         let x = region_of(x, shape.input_sizes());
-        Self { shape, widths: Widths::of::<T>(), nanoseconds, site, x, y, epilogue }
+        Self { shape, widths: Widths::of::<T>(), nanoseconds, site, widening, x, y, epilogue }
     }
 
     pub fn backward(
@@ -67,7 +70,24 @@ impl<'a, T: Real> ConvJob<'a, T> {
         // The weight gradient has as many terms as the forward convolution.
         let nanoseconds = ConvMethod::choose(shape, T::DTYPE).nanoseconds(shape);
         let (x, y) = (region_of(x, shape.input_sizes()), region_of(gradient, shape.output_sizes()));
-        Self { shape, widths: Widths::of::<T>(), nanoseconds, site, x, y, epilogue: None }
+        Self {
+            shape,
+            widths: Widths::of::<T>(),
+            nanoseconds,
+            site,
+            widening: None,
+            x,
+            y,
+            epilogue: None,
+        }
+    }
+
+    /// Some of the job's filters, as row-major `T`s.
+    pub fn dense_filters<'w>(&self, w: &'w Array<'_>) -> Result<Array<'w>> {
+        match self.widening {
+            Some(widening) => (widening.copy)(w, self.site),
+            None => w.row_major(self.site),
+        }
     }
 
     /// The real pixels in a box of `sizes` rows and columns of some channels of the padded input.

@@ -19,6 +19,7 @@
 //! | `job`, `region` | Find a block's part of each array, run the blocks and call the epilogue |
 //! | `staging`, `filters` | Lay the input and the filters out for the kernels |
 //! | `indirect` | Runs matmul's microkernel on windows without copying them |
+//! | `widening` | Reads filters that are stored narrow |
 //!
 //! The timings that comments here quote are from one AMD Zen 3 core, with AVX2.
 
@@ -36,13 +37,15 @@ mod shape;
 mod staging;
 #[cfg(test)]
 mod tests;
+mod widening;
 mod winograd;
 
-pub use gradient::{conv2d_input_gradient, conv2d_weight_gradient};
+pub use gradient::{conv2d_input_gradient, conv2d_input_gradient_widening, conv2d_weight_gradient};
 pub use shape::Convolution;
 
 use crate::engine::array::chunks;
 use crate::engine::cpu::Real;
+use crate::engine::math::Narrow;
 use crate::engine::{Array, DType, Epilogue, Out, OutputBlock, Result, Site};
 use blocks::{BlockGrid, BlockLimits, ConvBlock};
 use choose::ConvMethod;
@@ -51,6 +54,7 @@ use job::{ConvJob, StagedInput};
 use region::Region;
 use shape::{ConvAxis, ConvShape};
 use staging::{PixelGrid, PlanarInput};
+use widening::Widening;
 
 /// Slides `w`, which is `[O, C / groups, KH, KW]`, over `x`, which is `[N, C, H, W]` and padded
 /// with zeros, to fill `[N, O, OH, OW]`. The operands are `f32` or `f64`, with any strides.
@@ -77,9 +81,31 @@ pub fn conv2d_then<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    let dtypes = [x.dtype(), w.dtype(), out.dtype()];
+    convolve(x, (w, None), geometry, epilogue, out, site)
+}
+
+/// As [`conv2d`] in `f32`, where `w` holds `W`s.
+pub fn conv2d_widening<'o, W: Narrow>(
+    x: &Array<'_>,
+    w: &Array<'_>,
+    geometry: Convolution,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    convolve(x, (w, Some(Widening::of::<W>())), geometry, None, out, site)
+}
+
+fn convolve<'o>(
+    x: &Array<'_>,
+    (w, widening): (&Array<'_>, Option<Widening>),
+    geometry: Convolution,
+    epilogue: Option<Epilogue<'_>>,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    let dtypes = [x.dtype(), Widening::dtype_read(widening, w), out.dtype()];
     if let Some(shape) = ConvShape::checked(dtypes, [x.shape(), w.shape(), out.shape()], geometry) {
-        let conv = ForwardConv { x, w, shape: &shape, epilogue, site };
+        let conv = ForwardConv { x, w, widening, shape: &shape, epilogue, site };
         return conv.run(ConvMethod::choose(&shape, x.dtype()), out);
     }
     // An operand is empty, so every element is a sum of no terms.
@@ -97,6 +123,7 @@ pub fn conv2d_then<'o>(
 struct ForwardConv<'a> {
     x: &'a Array<'a>,
     w: &'a Array<'a>,
+    widening: Option<Widening>,
     shape: &'a ConvShape,
     epilogue: Option<Epilogue<'a>>,
     site: &'a Site,

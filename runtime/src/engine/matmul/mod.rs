@@ -61,4 +61,5 @@ pub(crate) use {
     pack::{Panels, pack},
     prefetch::{PrefetchRegion, Prefetcher},
     problem::{Matrix, Operand},
+    widening::{pack_transposed, widened},
 };

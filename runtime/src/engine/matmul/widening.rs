@@ -62,7 +62,21 @@ pub fn matmul_dequantising<'o, Q: Narrow>(
     matmul(a, &widened::<Q>(w, site)?.view(&[], &order.map(Whole)), 0, 1, out, site)
 }
 
-fn widened<W: Narrow>(x: &Array<'_>, site: &Site) -> Result<Array<'static>> {
+/// Packs a block of the transpose of `w`, which is one matrix of `W`s.
+///
+/// # Safety
+/// As for [`Rhs::pack`].
+pub(crate) unsafe fn pack_transposed<W: Narrow>(
+    w: &Operand,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    to: Panels<f32>,
+) {
+    // SAFETY: the conditions are the same.
+    unsafe { Widened::<W>::new(w, 0).transposed().pack(rows, columns, to) }
+}
+
+pub(crate) fn widened<W: Narrow>(x: &Array<'_>, site: &Site) -> Result<Array<'static>> {
     let shape: Vec<_> = x.logical_shape().iter().map(|&size| size as i64).collect();
     widen::<W>(x, Out::temporary(DType::F32, &shape, site)?, site)
 }

@@ -1,8 +1,8 @@
 //! The gradient by the input, which is a transposed convolution.
 
 use crate::engine::Axis::{Walk, Whole};
-use crate::engine::conv::{ConvAxis, ConvMethod, ConvShape, Convolution, ForwardConv};
-
+use crate::engine::conv::{ConvAxis, ConvMethod, ConvShape, Convolution, ForwardConv, Widening};
+use crate::engine::math::Narrow;
 use crate::engine::{Array, Destination, Out, Result, Site, assign};
 
 /// The gradient of [`conv2d`](crate::engine::conv2d) by `x`, whose shape `out` has.
@@ -16,9 +16,30 @@ pub fn conv2d_input_gradient<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
+    by_phases(gradient, (w, None), geometry, out, site)
+}
+
+/// As [`conv2d_input_gradient`] in `f32`, where `w` holds `W`s.
+pub fn conv2d_input_gradient_widening<'o, W: Narrow>(
+    gradient: &Array<'_>,
+    w: &Array<'_>,
+    geometry: Convolution,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
+    by_phases(gradient, (w, Some(Widening::of::<W>())), geometry, out, site)
+}
+
+fn by_phases<'o>(
+    gradient: &Array<'_>,
+    (w, widening): (&Array<'_>, Option<Widening>),
+    geometry: Convolution,
+    out: Out<'o>,
+    site: &Site,
+) -> Result<Array<'o>> {
     let (dtype, shapes) = (out.dtype(), [out.shape(), w.shape(), gradient.shape()]);
-    let Some(shape) = ConvShape::checked([dtype, w.dtype(), gradient.dtype()], shapes, geometry)
-    else {
+    let dtypes = [dtype, Widening::dtype_read(widening, w), gradient.dtype()];
+    let Some(shape) = ConvShape::checked(dtypes, shapes, geometry) else {
         return Ok(out.zeroed().into_array());
     };
     let ConvShape { groups, channels, filters, axes: [down, across], .. } = shape;
@@ -31,7 +52,8 @@ pub fn conv2d_input_gradient<'o>(
         let w = w.reshape(&[g * c, f, w.extent(3), w.extent(4)], site)?;
         let axes = phases.map(|phase| phase.axis);
         let shape = ConvShape { channels: filters, filters: channels, axes, ..shape };
-        let conv = ForwardConv { x: gradient, w: &w, shape: &shape, epilogue: None, site };
+        let conv =
+            ForwardConv { x: gradient, w: &w, widening, shape: &shape, epilogue: None, site };
         conv.run(ConvMethod::choose(&shape, dtype), out)
     };
     if down.stride == 1 && across.stride == 1 {

@@ -30,6 +30,36 @@ const DEPTHWISE: [Case; 3] = [
     case([3, 1, 2, 900], [1, 1, 1, 5], 1, 1),
 ];
 
+#[test]
+fn narrow_filters_give_the_bits_of_f32() {
+    use ConvMethod::*;
+    let all = [Im2col, DirectFilters, DirectWindows, Winograd2, Winograd4];
+    let depthwise = [DepthwiseRows, DepthwiseChannels];
+    let rng = &mut StdRng::seed_from_u64(3);
+    for (cases, methods) in [(&PLAIN[..], &all[..]), (&OTHERS, &all[..3]), (&DEPTHWISE, &depthwise)]
+    {
+        for case in cases {
+            let (views, shape) = ([case.x, case.w].map(|x| Strided::random(&x, rng)), case.shape());
+            let mut pixels = noise(views[0].span);
+            // Winograd's method computes the tiles of an outlier directly.
+            pixels[views[0].span / 2] = 1e6;
+            let narrow: Vec<_> = noise(views[1].span).iter().map(|w| (w * 100.0) as i8).collect();
+            let wide: Vec<_> = narrow.iter().map(|&w| f32::from(w)).collect();
+            let (x, w) = (&views[0].over(&pixels), &views[1].over(&narrow));
+            let (widening, shape) =
+                (Some(crate::engine::conv::Widening::of::<i8>()), &shape.unwrap());
+            for &method in methods {
+                let conv = ForwardConv { x, w, widening, shape, epilogue: None, site: SITE };
+                for_each_level(|| {
+                    let found = conv.run(method, out::<f32>(&case.y().unwrap())).unwrap();
+                    let expected = case.forward::<f32>(method, x, &views[1].over(&wide), None);
+                    assert!(widened::<f32>(&found) == expected, "{method:?} of {case:?}");
+                });
+            }
+        }
+    }
+}
+
 /// Compares `run` with a plain loop on each level of instructions, and its bits on 1 and 16
 /// threads.
 fn check_everywhere<T>(run: &(dyn Fn() -> Vec<f64> + Sync), expected: &[f64], what: &str) {

@@ -50,7 +50,8 @@ impl Case {
         w: &Array<'_>,
         epilogue: Option<Epilogue<'_>>,
     ) -> Vec<f64> {
-        let conv = ForwardConv { x, w, shape: &self.shape().unwrap(), epilogue, site: SITE };
+        let shape = &self.shape().unwrap();
+        let conv = ForwardConv { x, w, widening: None, shape, epilogue, site: SITE };
         widened::<T>(&conv.run(method, out::<T>(&self.y().unwrap())).unwrap())
     }
 

@@ -40,12 +40,13 @@ pub(crate) unsafe fn forward<const TILE: usize>(job: &ConvJob<'_>, w: &Array<'_>
         let mut products = PointMatrices::new(job, tiles.len(), width.min(block.filters.len()))?;
         let mut pixels = TilePixels::new(job, &tiles)?;
         for panel in chunks(block.filters.clone(), width).map(|some| block.with_filters(some)) {
+            let filters = filters.panel(&panel)?;
             let mut is_wrong = input.inaccurate_tiles(block).to_vec();
             // SAFETY: all channels of the input are staged, and no other task has this block.
             unsafe {
                 for point in 0..points {
                     let (b, prefetcher) =
-                        filters.rhs(&panel, point * channels..(point + 1) * channels, tiles.len());
+                        filters.rhs(point * channels..(point + 1) * channels, tiles.len());
                     products.multiply(point, staged, [staged.pitch, 1], &b, prefetcher);
                 }
                 write_results(job, &panel, &products, &mut pixels, &mut is_wrong);
@@ -171,8 +172,7 @@ unsafe fn recompute<const TILE: usize>(
 ) -> Result<()> {
     let first = block.group * job.shape.filters + block.filters.start;
     let w = w.narrowed(&[first], &[block.filters.len()]);
-    let w = w.row_major(job.site)?;
-    let w = w.as_slice().expect("a row-major array");
+    let w = &w.row_major(job.site)?;
     let mut rows_of_tiles = is_wrong.chunks(block.columns.len().div_ceil(TILE));
     for images in chunks(block.images.clone(), 1) {
         for (rows, is_wrong) in chunks(block.rows.clone(), TILE).zip(&mut rows_of_tiles) {
