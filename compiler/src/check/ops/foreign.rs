@@ -239,11 +239,13 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ),
     (
         "conv1d_transpose",
-        "with channels on axis 1, and weights that are `[C, O, K]`, write `conv_transpose1d(x, w)`",
+        "with channels on axis 1, and weights that have the input's channels first and the \
+         output's second, write `conv_transpose1d(x, w)`",
     ),
     (
         "conv2d_transpose conv_transpose",
-        "with channels on axis 1, and weights that are `[C, O, KH, KW]`, write `conv_transpose2d(x, w)`",
+        "with channels on axis 1, and weights that have the input's channels first and the \
+         output's second, write `conv_transpose2d(x, w)`",
     ),
     ("lstm lstm_cell", "it is the layer shapewise::nn::Lstm"),
     (
