@@ -18,6 +18,7 @@ mod error;
 mod files;
 pub mod nn;
 pub mod optim;
+pub mod random;
 mod shapes;
 mod tensor;
 

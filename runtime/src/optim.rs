@@ -1,14 +1,15 @@
 //! Optimisers, written once for every model. They follow PyTorch's formulas and defaults.
 //!
 //! A step updates the model in place, from Rust or from inside a graph. It changes every `f32` and
-//! `f64` tensor but those in `#[buffer]` fields. An optimiser is an ordinary graph struct, so its
-//! settings are public fields, and it is saved and loaded like a model.
+//! `f64` tensor but those in `#[frozen]` and `#[buffer]` fields. An optimiser is an ordinary graph
+//! struct, so its settings are public fields, and it is saved and loaded like a model. Its state for
+//! a frozen field takes no memory, and no room in a file.
 //!
 //! A tensor whose gradient is all zeros is one that the loss did not reach. A step leaves it and its
 //! averages as they are. No later `grad` goes back through a step.
 //!
 //! An `f16` or `bf16` weight is an `Error` that leaves the model as it was, since such a weight
-//! would round most steps away. Train in `f32` and cast afterwards, or mark it `#[buffer]`.
+//! would round most steps away. Train in `f32` and cast afterwards, or mark it `#[frozen]`.
 //!
 //! ```
 //! use shapewise::optim::Adam;
@@ -98,11 +99,12 @@ crate::graph! {
         #[inline]
         #[track_caller]
         pub fn step(&mut self, model: &mut M, grads: &M) {
-            self.shrink_and_step(&mut model, grads, 1.0);
+            self.shrink_and_step(&mut model, grads, 1.0, 1.0);
         }
 
+        /// First scales the tensors of two or more axes by `matrices`, and the rest by `others`.
         #[inline]
-        fn shrink_and_step(&mut self, model: &mut M, grads: &M, kept: f64) {
+        fn shrink_and_step(&mut self, model: &mut M, grads: &M, matrices: f64, others: f64) {
             self.steps += 1;
             let (beta1, beta2, steps) = (self.beta1, self.beta2, self.steps as f64);
             // Both averages start at zero. Correcting for that here leaves one division an element.
@@ -111,7 +113,7 @@ crate::graph! {
             let (share1, share2) = (1.0 - beta1, 1.0 - beta2);
             for (p, g, m, v) in leaves(&mut model, &grads, &mut self.mean, &mut self.mean_square) {
                 if any(g[..;len(g) / SAMPLES + 1] != 0.0) || any(g != 0.0) {
-                    let t = dtype(p);
+                    let (t, kept) = (dtype(p), select(rank(p) >= 2, matrices, others));
                     m = beta1 as t * select(abs(m) < NEGLIGIBLE as t, 0.0, m) + share1 as t * g;
                     v = beta2 as t * select(v < NEGLIGIBLE as t, 0.0, v) + share2 as t * g * g;
                     p = kept as t * p - rate as t * (m / (sqrt(v) + eps as t));
@@ -143,7 +145,15 @@ crate::graph! {
         #[track_caller]
         pub fn step(&mut self, model: &mut M, grads: &M) {
             let kept = 1.0 - self.adam.rate * self.weight_decay;
-            self.adam.shrink_and_step(&mut model, grads, kept);
+            self.adam.shrink_and_step(&mut model, grads, kept, kept);
+        }
+
+        /// As [`Self::step`], but it shrinks only tensors of two or more axes, and so no bias or gain.
+        #[inline]
+        #[track_caller]
+        pub fn step_decaying_matrices(&mut self, model: &mut M, grads: &M) {
+            let kept = 1.0 - self.adam.rate * self.weight_decay;
+            self.adam.shrink_and_step(&mut model, grads, kept, 1.0);
         }
     }
 

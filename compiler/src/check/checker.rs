@@ -24,6 +24,10 @@ pub(crate) enum Derived {
     Nonzero,
     Partition(usize),
     RepeatIds,
+    /// The constant that a frozen field is read as.
+    Frozen,
+    /// The rank that it had before `leaves` flattened it.
+    Rank,
 }
 
 pub(crate) struct Checker<'g> {
@@ -140,11 +144,20 @@ impl<'g> Checker<'g> {
         self.derived[&key].clone()
     }
 
+    /// What [`Self::once`] has worked out from `node`, if anything.
+    pub(crate) fn derived(&self, node: Node<'g>, what: Derived) -> Option<Val<'g>> {
+        self.derived.get(&(node.unnamed().value, what)).cloned()
+    }
+
     /// Attributes what follows, and its errors, to this operation.
     pub(crate) fn blame(&mut self, loc: Loc, operation: impl Display) {
         self.loc = loc;
         self.labels.clear();
-        self.graph.set_site(Rc::new(Site {
+        self.graph.set_site(self.site_at(loc, operation));
+    }
+
+    pub(crate) fn site_at(&self, loc: Loc, operation: impl Display) -> Rc<Site> {
+        Rc::new(Site {
             operation: operation.to_string(),
             file: self.program.units[self.unit].file.clone(),
             line: loc.line,
@@ -152,7 +165,7 @@ impl<'g> Checker<'g> {
             is_foreign: self.program.units[self.unit].is_foreign,
             finds_nan: self.finds_nan,
             ..Site::default()
-        }));
+        })
     }
 
     pub(crate) fn operation(&self) -> String {

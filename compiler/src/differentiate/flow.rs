@@ -102,7 +102,7 @@ impl Flow {
                     link(&[inputs[from]], &[outputs[to]], None);
                 }
             }
-            Op::List(ListOp::ZerosLike | ListOp::Len) => {}
+            Op::List(ListOp::ZerosLike(_) | ListOp::LeafRanks(_) | ListOp::Len) => {}
             Op::List(ListOp::Densify) | Op::Gradient(_) => link(&inputs[..1], outputs, None),
             Op::Map(Detach) | Op::List(ListOp::Detach) => {
                 link(inputs, outputs, Some(BarrierKind::Deliberate))

@@ -43,7 +43,7 @@ impl<'g> Backward<'_, 'g> {
             Forget(_) => self.give(list, || graph.list(op.clone(), &[g, inputs[1]])),
             Merge => inputs.iter().for_each(|&input| self.give(input, || g)),
             Densify | Sparsify => self.give(list, || g),
-            New | Len | Get(_) | Peek(_) | ZerosLike | Detach | RequireLike => {}
+            New | Len | Get(_) | Peek(_) | LeafRanks(_) | ZerosLike(_) | Detach | RequireLike => {}
         }
     }
 

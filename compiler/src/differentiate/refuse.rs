@@ -109,7 +109,7 @@ pub(super) fn unreached(
     let blocked = error(&barrier.site, site, format!("`{name}` cannot pass through `{operation}`"))
         .note(format!("{result} depends on {subject}{variable} in no way that has a gradient"));
     Err(match (is_whole, barrier.kind) {
-        (false, _) => blocked.help("to give that part zeros, read it through `stop_gradient`"),
+        (false, _) => blocked.help("to give that part zeros, read it through `stop_gradient`, or mark its field `#[frozen]`"),
         (_, BarrierKind::Steps) if ["round", "floor", "ceil", "sign"].contains(&&**operation) => {
             blocked.help(format!(
                 "use a smooth loss, or step over rounding with `x + stop_gradient({operation}(x) - x)`"

@@ -9,7 +9,7 @@ use super::defined_in;
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, Function, Instruction, ListOp, Node, Op, Region, Role, Site, Type, Value, View, ViewAxis,
+    DType, Function, Instruction, ListOp, MapFn, Node, Op, Region, Role, Routine, Site, Type, Value, View, ViewAxis,
 };
 use crate::size::{Size, Symbol};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -78,7 +78,8 @@ impl<'g> Backward<'_, 'g> {
         for instruction in &forward.instructions {
             let is_free = !instruction.inputs.iter().any(|input| extra.contains(input));
             let is_cheap = self.is_cheap(instruction);
-            if is_cheap && (is_free || !matches!(instruction.op, Op::Map(_))) {
+            let is_widening = self.is_widening(instruction);
+            if is_widening || (is_cheap && (is_free || !matches!(instruction.op, Op::Map(_)))) {
                 repeatable.push(instruction);
             }
             if !(is_cheap && is_free) {
@@ -101,11 +102,19 @@ impl<'g> Backward<'_, 'g> {
         let source = || self.graph.node(inputs[0]);
         match op {
             Op::Constant(_) | Op::SizeValue(_) | Op::Iota | Op::Placeholder => true,
-            Op::Alias | Op::Reshape => true,
+            Op::Alias | Op::Reshape | Op::List(ListOp::Detach) => true,
             Op::Map(function) => function.cost() <= 1 || self.graph.node(outputs[0]).rank() == 0,
             Op::View(view) if shows_all(view, source()) => true,
             Op::View(_) | Op::List(ListOp::Get(_) | ListOp::Len) => self.is_invariant(source()),
             _ => false,
+        }
+    }
+
+    /// Whether it expands narrow weights, which a matmul can read as they are.
+    fn is_widening(&self, Instruction { op, inputs, .. }: &Instruction) -> bool {
+        match op {
+            Op::Map(MapFn::Cast(DType::F32)) => self.graph.node(inputs[0]).dtype().is_narrow(),
+            op => *op == Op::Routine(Routine::Dequantise),
         }
     }
 
@@ -114,7 +123,7 @@ impl<'g> Backward<'_, 'g> {
         while self.shared.in_loops.contains(&x.value) {
             match x.producer() {
                 Some((
-                    Op::Alias | Op::Reshape | Op::View(_) | Op::List(ListOp::Get(_)),
+                    Op::Alias | Op::Reshape | Op::View(_) | Op::Map(MapFn::Detach) | Op::List(ListOp::Get(_) | ListOp::Detach),
                     source,
                 )) => x = source[0],
                 _ => return false,

@@ -154,7 +154,7 @@ impl Body<'_, '_> {
                 )
             }
             Op::Placeholder if node.ty() == Type::List => "rt::List::new()".into(),
-            Op::Placeholder => format!("rt::Array::zeros({}, {shape})", text::dtype(node.dtype())),
+            Op::Placeholder => format!("rt::Array::blank({}, {shape})", text::dtype(node.dtype())),
             Op::Contract { .. } if is_packed => {
                 filled("matmul_prepacked", format!("{}, &v{},", arrays[0], inputs[1].0))
             }

@@ -64,7 +64,10 @@ impl Body<'_, '_> {
                 ty => text::from_array(&format!("{}.array({}, {field})", names[0], names[1]), &ty),
             },
             ListOp::Vacate => format!("{}.vacate({})", self.owned(inputs[0]), names[1]),
-            ListOp::ZerosLike => format!("{}.zeros_like()", names[0]),
+            ListOp::ZerosLike(role) => format!("{}.zeros_like(rt::FieldRole::{role:?})", names[0]),
+            ListOp::LeafRanks(dtype) => {
+                self.fallible(format!("{}.leaf_ranks", names[0]), joined([text::dtype(*dtype)]))
+            }
             ListOp::JoinLeaves(dtype) => {
                 let (skeleton, leaves) = (self.owned(inputs[0]), self.owned(inputs[1]));
                 self.fallible(

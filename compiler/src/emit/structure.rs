@@ -29,6 +29,7 @@ impl Emitter<'_> {
             let packed = matches!(ty, Some(Ty::List(ListKind::Packed, _))).then(|| quote!(packed));
             let mode = match definition.as_ref().map(|definition| definition.roles[position]) {
                 Some(Role::Buffer) => quote!(buffer),
+                Some(Role::Frozen) => quote!(frozen),
                 Some(Role::Size) => quote!(size),
                 _ => quote!(plain),
             };

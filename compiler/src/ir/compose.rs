@@ -133,6 +133,15 @@ impl<'g> Node<'g> {
         outputs
     }
 
+    /// The same tensor or list, through which no gradient passes.
+    pub fn detached(self) -> Self {
+        match self.ty() {
+            Type::List => self.graph.list(ListOp::Detach, &[self]),
+            ty if ty.is_tracked() => self.unary(MapFn::Detach),
+            _ => self,
+        }
+    }
+
     /// The elements of `value`, differentiated as if they were these. If no gradient needs these,
     /// they are never computed.
     pub fn with_value(self, value: Self) -> Self {

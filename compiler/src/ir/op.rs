@@ -16,8 +16,8 @@ pub(crate) enum Op {
     SizeValue(Size),
     /// `0, 1, 2, ..` as a vector of `i64`.
     Iota,
-    /// Stands for a value on a path that never reads it. It is zeros that take no memory, and
-    /// so also serves as the zeros of a quantised type.
+    /// Stands for a value on a path that never reads it. It is blank: zeros that take no memory, even
+    /// in Rust. So it also serves as the zeros of a frozen field and of a quantised type.
     Placeholder,
     /// The input as a new value, under a type whose sizes are known to equal its own.
     Alias,
@@ -198,6 +198,8 @@ pub(crate) enum Role {
     Data,
     /// In a `#[buffer]` field, which `leaves` passes over.
     Buffer,
+    /// In a `#[frozen]` field. It is a constant to `grad` too, and its zeros are blank.
+    Frozen,
     /// A `dim<N>`. It is part of the shape, so zeros and gradients keep it.
     Size,
 }
@@ -218,7 +220,10 @@ pub(crate) enum ListOp {
     SplitLeaves(DType),
     /// `(skeleton, leaves)`.
     JoinLeaves(DType),
-    ZerosLike,
+    /// `(skeleton)`: for each tensor of this type, a row with its rank.
+    LeafRanks(DType),
+    /// With the role of the field that holds the list.
+    ZerosLike(Role),
     /// The list, through which no gradient passes.
     Detach,
     /// Fails unless two lists have the same lengths and shapes throughout.

@@ -107,6 +107,7 @@ pub(crate) struct Field {
     /// Its name in a safetensors file.
     pub key: String,
     pub buffer: bool,
+    pub frozen: bool,
 }
 
 pub(crate) struct Impl {

@@ -184,7 +184,7 @@ impl Parser {
     }
 
     fn field(&mut self, input: ParseStream) -> Result<Field> {
-        let (mut key, mut buffer) = (None, false);
+        let (mut key, mut buffer, mut frozen) = (None, false, false);
         let header = header(input, |attribute| {
             if attribute.path().is_ident("key") {
                 let text =
@@ -196,15 +196,21 @@ impl Parser {
                 key = Some(text.ok_or_else(mistake)?.value());
                 return Ok(true);
             }
-            buffer |= attribute.path().is_ident("buffer");
-            Ok(attribute.path().is_ident("buffer"))
+            let is_named = |name| attribute.path().is_ident(name);
+            if ["freeze", "no_grad", "requires_grad", "trainable"].into_iter().any(is_named) {
+                return Err(Loc::from(attribute.path().span())
+                    .error("a field has no such attribute")
+                    .help("to keep it from being trained, mark it `#[frozen]`"));
+            }
+            (buffer, frozen) = (buffer || is_named("buffer"), frozen || is_named("frozen"));
+            Ok(is_named("buffer") || is_named("frozen"))
         })?;
         refuse_cfg(&header, "a field")?;
         let name = self.name(input)?;
         expect(input, ":")?;
         let key = key.unwrap_or_else(|| name.to_string());
         let (start, ty) = (input.cursor(), self.ty(input)?);
-        Ok(Field { header, name, ty, written: signature_text(start, input.cursor()), key, buffer })
+        Ok(Field { header, name, ty, written: signature_text(start, input.cursor()), key, buffer, frozen })
     }
 }
 

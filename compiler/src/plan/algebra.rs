@@ -189,6 +189,7 @@ impl<'g> Simplifier<'g> {
             (MapFn::Mul, Some(1.0), _) => operands[1],
             (MapFn::Add, Some(0.0), _) if dtype.is_integer() => operands[1],
             (MapFn::Select, Some(condition), _) => operands[if condition == 0.0 { 2 } else { 1 }],
+            (MapFn::Select, ..) if operands[1] == operands[2] => operands[1],
             (MapFn::And, _, Some(1.0)) if dtype == DType::Bool => x,
             (MapFn::Exp, ..) if is_less_its_max(x) => {
                 self.map(MapFn::ExpNonpositive, &[x], &x.ty())

@@ -11,10 +11,11 @@ pub(crate) use nested::Length;
 pub(crate) use nested::Nested;
 
 use crate::element::BLOCK;
-use crate::engine::memory::vec_with_capacity;
-use crate::engine::{Array, DType, Error, ErrorKind, Result, Site, WeightCache};
+use crate::engine::memory::{admit, vec_with_capacity};
+use crate::engine::{Array, DType, Error, ErrorKind, MAX_RANK, Result, Site, WeightCache};
 use crate::shapes::element_count;
 use crate::{Element, Shape, StaticShape, Storage};
+use arrayvec::ArrayVec;
 use elements::Elements;
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 use std::fmt::{self, Debug, Display};
@@ -38,9 +39,9 @@ pub struct Tensor<T, S: Shape> {
 }
 
 impl<T: Storage, S: Shape> Tensor<T, S> {
-    /// The one place where the invariants are established. For constant sizes it folds away.
+    /// The sizes of `array` for a shape that is checked here. For constant sizes it folds away.
     #[inline]
-    pub(crate) fn checked(sizes: &[usize], elements: Vec<T>, site: &Site) -> Result<Self> {
+    fn dimension(sizes: &[usize], site: &Site) -> Result<S::Ix> {
         const {
             let is_whole = match S::STATIC.0.last() {
                 Some(Some(size)) => size.is_multiple_of(BLOCK),
@@ -59,6 +60,27 @@ impl<T: Storage, S: Shape> Tensor<T, S> {
             assert!(sizes[last].is_multiple_of(BLOCK), "a quantised array has whole blocks");
             dimension[last] = T::DTYPE.stored_size(sizes[last]);
         }
+        Ok(dimension)
+    }
+
+    /// Zeros that take no memory until Rust code asks for their elements.
+    pub(crate) fn blank(sizes: &[usize], site: &Site) -> Result<Self> {
+        let dimension = Self::dimension(sizes, site)?;
+        let len = element_count(T::DTYPE, dimension.slice());
+        admit(len.ok_or_else(|| too_large(T::DTYPE, sizes, site))? * size_of::<T>(), site)?;
+        Ok(Self { array: Elements::blank(dimension), cache: WeightCache::default() })
+    }
+
+    /// The view that kernels read, if it is blank.
+    #[inline]
+    pub(crate) fn as_blank(&self) -> Option<Array<'static>> {
+        self.array.is_blank().then(|| blank_array(T::DTYPE, self.array.sizes()))
+    }
+
+    /// Every tensor that is not blank is made here.
+    #[inline]
+    pub(crate) fn checked(sizes: &[usize], elements: Vec<T>, site: &Site) -> Result<Self> {
+        let dimension = Self::dimension(sizes, site)?;
         if element_count(T::DTYPE, dimension.slice()) != Some(elements.len()) {
             return Err(wrong_count(T::DTYPE, sizes, elements.len(), site));
         }
@@ -84,7 +106,7 @@ impl<T: Storage, S: Shape> Tensor<T, S> {
         for (axis, size) in shape.as_mut().iter_mut().enumerate() {
             // Preferring the static size makes it a constant for the optimiser.
             let known = S::STATIC.0[axis].filter(|_| !T::DTYPE.is_quantised());
-            *size = known.unwrap_or(self.array.shape()[axis]);
+            *size = known.unwrap_or_else(|| self.array.sizes()[axis]);
         }
         shape
     }
@@ -282,6 +304,12 @@ impl<T: Element, S: Shape> Tensor<T, S> {
 }
 
 #[cold]
+fn blank_array(dtype: DType, sizes: &[usize]) -> Array<'static> {
+    let sizes: ArrayVec<_, MAX_RANK> = sizes.iter().map(|&size| size as i64).collect();
+    Array::blank(dtype, &sizes)
+}
+
+#[cold]
 fn too_large(dtype: DType, sizes: &[usize], site: &Site) -> Error {
     let predicate = format!("would make {}{sizes:?}, which is too large to address", dtype.name());
     Error::at(site, ErrorKind::Memory, predicate)
@@ -315,7 +343,7 @@ impl<T: Element, S: Shape<Index = [usize; R]>, const R: usize> IndexMut<[usize; 
 
 impl<T: Storage, S: Shape> Clone for Tensor<T, S> {
     fn clone(&self) -> Self {
-        Self { array: (*self.array).clone().into(), cache: WeightCache::default() }
+        Self { array: self.array.clone(), cache: WeightCache::default() }
     }
 }
 

@@ -1,6 +1,6 @@
 //! `for (p, g) in leaves(&mut model, &grads)`: one pass for each float tensor of like values.
 
-use crate::check::checker::Checker;
+use crate::check::checker::{Checker, Derived};
 use crate::check::types::annotations::Generic;
 use crate::check::types::ty::{ListKind, Ty};
 use crate::check::values::value::Val;
@@ -31,6 +31,8 @@ struct Walk<'a, 'g> {
     body: &'g Block,
     /// The variables that the body mentions.
     slots: &'a [Slot],
+    /// If the tensors are flattened, the list of their true ranks, and then the current one's.
+    ranks: Option<Node<'g>>,
     loc: Loc,
 }
 
@@ -71,7 +73,7 @@ impl<'g> Checker<'g> {
                 return Err(value.loc.error("`leaves` takes whole tensors, not slices"));
             }
         }
-        self.walk(Walk { patterns, body, slots, loc }, branches).map(|()| Val::unit())
+        self.walk(Walk { patterns, body, slots, ranks: None, loc }, branches).map(|()| Val::unit())
     }
 
     /// Whether a tensor of this shape may be one that `leaves` has flattened. Its length is a `?`, or
@@ -130,7 +132,7 @@ impl<'g> Checker<'g> {
         }
     }
 
-    /// Walks one field or element of each value, unless it is a `#[buffer]`.
+    /// Walks one field or element of each value, unless it is a `#[buffer]` or `#[frozen]`.
     fn walk_part(
         &mut self,
         walk: Walk<'_, 'g>,
@@ -140,9 +142,7 @@ impl<'g> Checker<'g> {
     ) -> Result<()> {
         let index = Size::from(position as i64);
         let step = match values[0] {
-            Val::Struct(id, ..) if self.program.known_struct(id).roles[position] != Role::Data => {
-                return Ok(());
-            }
+            _ if self.role_of_part(&values[0], position) != Role::Data => return Ok(()),
             Val::Items(..) => Step::Row(index.clone()),
             _ => Step::Field(position),
         };
@@ -166,6 +166,9 @@ impl<'g> Checker<'g> {
             let leaf =
                 self.tensor(&self.argument(value.clone(), "each tensor".into(), walk.loc))?;
             self.same_shape(first, leaf)?;
+            if let Some(rank) = walk.ranks {
+                self.once(leaf, Derived::Rank, |_| rank.into());
+            }
             match branch {
                 Branch::Place(place) => self.lend(pattern, place.clone(), &mut loans)?,
                 Branch::Value(value) => self.bind(pattern, value.clone(), None)?,
@@ -235,6 +238,11 @@ impl<'g> Checker<'g> {
                     Branch::Value(list) => this.row(list, index).map(Branch::Value),
                 };
                 let rows = lists.iter().map(row).collect::<Result<Vec<_>>>()?;
+                let ranks = walk.ranks.map(|list| {
+                    let inputs = [list, this.graph.size_value(index)];
+                    this.graph.apply(Op::List(ListOp::Get(0)), &inputs, Type::scalar(DType::I64))
+                });
+                let walk = Walk { ranks, ..walk };
                 this.holding(&rows, |this, rows| this.walk(walk, rows)).map(|()| None)
             };
             this.repeat(&len, &slots, walk.loc, &mut pass).map(drop)
@@ -281,7 +289,7 @@ impl<'g> Checker<'g> {
         let (_, leaves) = self.split_leaves(whole, dtype);
         let count = self.length(&leaves);
         let advice = match dtype.is_half() {
-            true => ", which is for storage only: hold them as f32, or mark them `#[buffer]`",
+            true => ", which is for storage only: hold them as f32, or mark them `#[frozen]`",
             false => "",
         };
         self.require_at_most((&count, &0.into()), ErrorKind::Value, |this| {
@@ -302,7 +310,7 @@ impl<'g> Checker<'g> {
 
     fn walk_flattened(
         &mut self,
-        walk: Walk<'_, 'g>,
+        mut walk: Walk<'_, 'g>,
         branches: &[Branch<'g>],
         dtype: DType,
     ) -> Result<()> {
@@ -310,6 +318,7 @@ impl<'g> Checker<'g> {
         for branch in branches {
             let whole = self.branch_value(branch)?;
             let (skeleton, leaves) = self.split_leaves(&whole, dtype);
+            walk.ranks.get_or_insert_with(|| self.graph.list(ListOp::LeafRanks(dtype), &[skeleton]));
             lists.push(match branch {
                 Branch::Value(_) => Branch::Value(leaves),
                 Branch::Place(place) => {

@@ -1,6 +1,6 @@
 //! Calls: what a name stands for, and evaluating its arguments.
 
-use super::graph_call::Passed;
+use super::graph_call::{Lent, Passed};
 use crate::check::checker::Checker;
 use crate::check::items::program::{Item, ItemId};
 use crate::check::ops;
@@ -299,9 +299,10 @@ impl<'g> Checker<'g> {
                 };
                 let argument = evaluated
                     .map_or_else(|| self.evaluate(value, &format!("`{}`", parameter.name)), Ok)?;
-                passed[position] = Some(Passed { argument, place: None });
+                passed[position] = Some(Passed { argument, lent: None });
             }
         }
+        let beside: Vec<_> = written.iter().flat_map(|written| places_in(&written.value)).collect();
         // A `&mut` is taken last, so that it sees what the other arguments did.
         for (index, (ast::Argument { value, .. }, &position)) in
             written.iter().zip(&positions).enumerate()
@@ -309,32 +310,58 @@ impl<'g> Checker<'g> {
             if passed[position].is_some() {
                 continue;
             }
-            let (place, old) = self.place(value)?;
-            let is_lent = matches!(value.kind, ExprKind::Borrow { mutable: true, .. })
+            let is_marked = matches!(value.kind, ExprKind::Borrow { mutable: true, .. })
                 || (index == 0 && has_receiver);
-            if !is_lent && self.scope.variable(place.slot).access != Access::Borrowed {
-                return Err(value
-                    .loc
-                    .error(format!("`{name}` changes {}, so pass it with `&mut`", place.label)));
-            }
-            let own = written_path(value).unwrap_or_default();
-            let overlaps = |other: &&ast::Argument| {
-                written_path(&other.value)
-                    .is_some_and(|path| path.iter().zip(&own).all(|(a, b)| a == b))
-            };
-            if let Some(other) =
-                written.iter().filter(|other| !std::ptr::eq(&other.value, value)).find(overlaps)
-            {
-                let error = other.value.loc.error(format!(
-                    "this overlaps {}, which `{name}` takes as `&mut`",
-                    place.label
-                ));
-                return Err(error.help("pass a copy: name it with `let` first"));
-            }
-            self.release(&place, &old)?;
-            let argument = self.argument(self.viewed(&place, &old), place.label.clone(), value.loc);
-            passed[position] = Some(Passed { argument, place: Some((place, old)) });
+            let (argument, lent) = self.lend_argument(name, value, is_marked, &beside)?;
+            passed[position] = Some(Passed { argument, lent: Some(lent) });
         }
         Ok(passed.into_iter().flatten().collect())
     }
+
+    /// Takes what `value` names for the function `name`. It may overlap nothing `beside` it.
+    fn lend_argument(
+        &mut self,
+        name: &Name,
+        value: &'g ast::Expr,
+        is_marked: bool,
+        beside: &[&ast::Expr],
+    ) -> Result<(Argument<'g>, Lent<'g>)> {
+        if let Some(parts) = lent_tuple(value) {
+            let lend = |part| self.lend_argument(name, part, true, beside);
+            let (parts, lent): (Vec<_>, _) = parts.iter().map(lend).collect::<Result<_>>()?;
+            let tuple = Val::tuple(parts.into_iter().map(|part| part.value));
+            return Ok((Argument::written(tuple, value, "the tuple"), Lent::Tuple(lent)));
+        }
+        let (place, old) = self.place(value)?;
+        if !is_marked && self.scope.variable(place.slot).access != Access::Borrowed {
+            return Err(value
+                .loc
+                .error(format!("`{name}` changes {}, so pass it with `&mut`", place.label)));
+        }
+        let own = written_path(value).unwrap_or_default();
+        let overlaps = |other: &&&ast::Expr| {
+            written_path(other).is_some_and(|path| path.iter().zip(&own).all(|(a, b)| a == b))
+        };
+        if let Some(other) = beside.iter().filter(|other| !std::ptr::eq(**other, value)).find(overlaps) {
+            let error = other
+                .loc
+                .error(format!("this overlaps {}, which `{name}` takes as `&mut`", place.label));
+            return Err(error.help("pass a copy: name it with `let` first"));
+        }
+        self.release(&place, &old)?;
+        let argument = self.argument(self.viewed(&place, &old), place.label.clone(), value.loc);
+        Ok((argument, Lent::Place(place, old)))
+    }
+}
+
+/// The parts of `&mut (a, b)`.
+fn lent_tuple(value: &ast::Expr) -> Option<&[ast::Expr]> {
+    let ExprKind::Borrow { mutable: true, place } = &value.kind else { return None };
+    let ExprKind::Tuple(parts) = &place.kind else { return None };
+    Some(parts)
+}
+
+/// The expressions in an argument that may each name a place.
+fn places_in(value: &ast::Expr) -> Vec<&ast::Expr> {
+    lent_tuple(value).map_or_else(|| vec![value], |parts| parts.iter().flat_map(places_in).collect())
 }

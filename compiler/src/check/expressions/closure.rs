@@ -113,7 +113,7 @@ impl<'g> Checker<'g> {
                         .help("call it from a closure that returns the new value"));
                 }
                 let pass =
-                    |argument: &Argument<'g>| Passed { argument: argument.clone(), place: None };
+                    |argument: &Argument<'g>| Passed { argument: argument.clone(), lent: None };
                 let passed: Vec<_> = arguments.iter().map(pass).collect();
                 self.call_with(*id, name, Stated { hint, ..stated.clone() }, &passed)
             }

@@ -139,7 +139,7 @@ impl<'g> Checker<'g> {
                 let (whole, place) = self.named_part(base)?;
                 let whole = Argument::written(whole, base, "this");
                 let position = self.field_position(&whole, field, expr.loc)?;
-                let part = self.unpacked(whole.value.parts()[position].clone())?;
+                let part = self.read_field(&whole.value, position, expr.loc)?;
                 Ok((part, place.map(|place| place.then(Step::Field(position)))))
             }
             _ => Ok((self.expr(expr)?, None)),

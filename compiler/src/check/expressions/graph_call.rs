@@ -17,7 +17,15 @@ use std::rc::Rc;
 /// An argument, and where its new value goes if it is a `&mut`.
 pub(crate) struct Passed<'g> {
     pub argument: Argument<'g>,
-    pub place: Option<(Place, Val<'g>)>,
+    pub lent: Option<Lent<'g>>,
+}
+
+/// What a `&mut` argument names.
+pub(crate) enum Lent<'g> {
+    /// With the value at the end of its path.
+    Place(Place, Val<'g>),
+    /// `&mut (a, b)`.
+    Tuple(Vec<Lent<'g>>),
 }
 
 impl<'g> Checker<'g> {
@@ -48,14 +56,22 @@ impl<'g> Checker<'g> {
         self.require_bound(&matching, instance)?;
         self.verify(&mut matching, Mode::Check)?;
         let (result, updated) = self.perform_call(instance, &matching, values, choices)?;
-        for ((place, old), value) in
-            passed.iter().filter_map(|passed| passed.place.as_ref()).zip(updated)
-        {
-            let value = self.unpacked(value)?;
-            let value = self.argument(value, format!("the new {}", place.label), self.loc);
-            self.store(place, old, value, Some(Handover::Updated))?;
+        for (lent, value) in passed.iter().filter_map(|passed| passed.lent.as_ref()).zip(updated) {
+            self.store_lent(lent, value)?;
         }
         self.unpacked(result)
+    }
+
+    fn store_lent(&mut self, lent: &Lent<'g>, value: Val<'g>) -> Result<()> {
+        let value = self.unpacked(value)?;
+        match lent {
+            Lent::Place(place, old) => {
+                let value = self.argument(value, format!("the new {}", place.label), self.loc);
+                self.store(place, old, value, Some(Handover::Updated))
+            }
+            Lent::Tuple(parts) => (parts.iter().zip(value.parts()))
+                .try_for_each(|(lent, part)| self.store_lent(lent, part.clone())),
+        }
     }
 
     /// Fits the arguments that are functions, once the others have been. Each waits for those whose

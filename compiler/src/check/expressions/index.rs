@@ -119,7 +119,8 @@ impl<'g> Checker<'g> {
             }
             _ if is_list && !base.value.is_scalars() => {
                 Err(self.error("takes one index, since this is a list").help(
-                    "for a part of it, count the positions, as in `for i in 0..2 { .. list[i] .. }`",
+                    "for a part of it, count the positions, as in `for i in 0..2 { .. list[i] .. }`; \
+                     to train only some layers, keep the others in a `#[frozen]` list",
                 ))
             }
             _ => Ok(None),

@@ -112,6 +112,7 @@ fn role(field: &ast::Field, ty: &Ty) -> Result<Role> {
             .error("a `dim` is part of the struct's shape, so it cannot share a field with data")
             .help("give it a field of its own")),
         (true, false) => Ok(Role::Size),
+        _ if field.frozen => Ok(Role::Frozen),
         _ => Ok(if field.buffer { Role::Buffer } else { Role::Data }),
     }
 }

@@ -244,6 +244,10 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
          `attention(q, k, v, mask = tril(ones([shape(q)[-2], shape(k)[-2]])) == 1.0)`",
     ),
     ("detach", "`stop_gradient(x)`"),
+    (
+        "freeze no_grad requires_grad requires_grad_ trainable",
+        "mark a field `#[frozen]`, or make one value a constant with `stop_gradient(x)`",
+    ),
     ("backward", "`grad(loss, wrt)`"),
     ("jacfwd jacrev", "compute `y` from the variable `x`, and write `jacobian(y, x)`"),
     ("vjp", "compute `y` from the variable `x`, and write `grad(sum(y * stop_gradient(v)), x)`"),

@@ -4,10 +4,11 @@ use super::Call;
 use crate::check::expressions::operator::Domain::{Any, Floats};
 use crate::check::types::ty::Ty;
 use crate::check::types::unify::within;
+use crate::check::values::structs::FROZEN;
 use crate::check::values::value::{Argument, Val};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{
-    Gradient, GradientLeaf, GradientOptions, ListOp, MapFn, Node, Op, Role, Type, Value,
+    Gradient, GradientLeaf, GradientOptions, ListOp, Node, Op, Role, Value,
 };
 use std::collections::{HashMap, HashSet};
 
@@ -17,11 +18,7 @@ pub(super) fn stop_gradient<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         list @ Val::Items(..) if !list.is_scalars() => list,
         _ => c.x("x", Any)?.into(),
     };
-    Ok(value.map_leaves(&|leaf| match leaf.ty() {
-        Type::List => leaf.graph.list(ListOp::Detach, &[leaf]),
-        ty if ty.is_tracked() => leaf.unary(MapFn::Detach),
-        _ => leaf,
-    }))
+    Ok(value.map_leaves(&Node::detached))
 }
 
 pub(super) fn grad<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -44,6 +41,7 @@ pub(super) struct Variables<'g> {
     inputs: Vec<Node<'g>>,
     leaves: Vec<GradientLeaf>,
     positions: HashMap<Value, usize>,
+    has_frozen: bool,
 }
 
 /// The gradient by each variable.
@@ -52,9 +50,19 @@ type Outputs<'g> = HashMap<Value, Node<'g>>;
 impl<'g> Variables<'g> {
     pub fn of(c: &Call<'_, 'g>, wrt: &Argument<'g>) -> Result<Self> {
         let held = c.scope.values().flat_map(Val::leaves).map(|leaf| leaf.value).collect();
-        let (inputs, leaves, positions) = Default::default();
-        let mut variables = Self { wrt: wrt.clone(), held, inputs, leaves, positions };
-        variables.collect(c, &wrt.value, GradientLeaf::whole(&wrt.label), true).map(|()| variables)
+        let (inputs, leaves, positions, has_frozen) = Default::default();
+        let mut variables = Self { wrt: wrt.clone(), held, inputs, leaves, positions, has_frozen };
+        variables.collect(c, &wrt.value, GradientLeaf::whole(&wrt.label), true)?;
+        if variables.has_frozen && variables.inputs.is_empty() {
+            return Err(variables.frozen(c, &format!("every field of {}", wrt.label)));
+        }
+        Ok(variables)
+    }
+
+    fn frozen(&self, c: &Call<'_, 'g>, subject: &str) -> Diagnostic {
+        c.error_at(self.wrt.loc, format!("has nothing to give, since {subject} is `{FROZEN}`")).help(
+            "remove the mark, or to ask for this gradient all the same, name a copy with `let`",
+        )
     }
 
     /// The gradient of `loss`, as a value like the one that these came from.
@@ -87,6 +95,9 @@ impl<'g> Variables<'g> {
             parts: Vec::new(),
         };
         match wrt {
+            Val::Tensor(node) | Val::List(.., node) if self.is_read_frozen(*node) => {
+                Err(self.frozen(c, &leaf.label))
+            }
             Val::Tensor(node)
                 if !must_be_float || node.dtype().is_float() || node.dtype().is_half() =>
             {
@@ -97,7 +108,8 @@ impl<'g> Variables<'g> {
                 let (written, roles) =
                     (&c.program.structure(*id).fields, &c.program.known_struct(*id).roles);
                 let fields = fields.iter().zip(written).zip(roles);
-                fields.filter(|(_, role)| **role != Role::Size).try_for_each(|((field, own), _)| {
+                self.has_frozen |= roles.contains(&Role::Frozen);
+                fields.filter(|(_, role)| **role < Role::Frozen).try_for_each(|((field, own), _)| {
                     self.collect(c, field, part(format!(".{}", own.name), own.buffer), false)
                 })
             }
@@ -113,6 +125,14 @@ impl<'g> Variables<'g> {
                 format!("can be taken only with respect to float tensors, not {}", c.show(other)),
             )),
         }
+    }
+
+    /// Whether `node` is a frozen field or a part of one, and no variable that holds a copy.
+    fn is_read_frozen(&self, mut node: Node) -> bool {
+        while let Some((_, inputs)) = selection(node).filter(|_| !self.held.contains(&node.value)) {
+            node = inputs[0];
+        }
+        !self.held.contains(&node.value) && node.site().operation == FROZEN
     }
 
     /// An element that is named in the call itself, as in `grad(loss, layers[1])`, is a
@@ -158,10 +178,9 @@ fn gradient_like<'g>(c: &Call<'_, 'g>, wrt: &Val<'g>, outputs: &Outputs<'g>) -> 
             node.graph.apply(op, &inputs, node.ty())
         })
     }
-    let is_size = |position: usize| matches!(wrt, Val::Struct(id, ..) if c.program.known_struct(*id).roles[position] == Role::Size);
-    let part = |(position, part): (usize, &Val<'g>)| match is_size(position) {
-        true => part.clone(),
-        false => gradient_like(c, part, outputs),
+    let part = |(position, part): (usize, &Val<'g>)| match c.role_of_part(wrt, position) {
+        Role::Data | Role::Buffer => gradient_like(c, part, outputs),
+        role => c.zeros_in_field(part, role),
     };
     match wrt.parts() {
         [] => wrt.map_leaves(&|leaf| selected(leaf, outputs)),

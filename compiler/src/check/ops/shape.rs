@@ -1,6 +1,7 @@
 //! Asking about shapes, and adding to what is known of them.
 
 use super::{Call, operations};
+use crate::check::checker::Derived;
 use crate::check::expressions::operator::Domain::{Any, Bools};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
@@ -32,6 +33,9 @@ fn shape<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 
 fn rank<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let x = c.x("x", Any)?;
+    if let Some(rank) = c.derived(x, Derived::Rank) {
+        return Ok(rank);
+    }
     require_true_rank(c, &x.shape())?;
     Ok(c.graph.size_value(x.rank() as i64).into())
 }
@@ -44,7 +48,10 @@ fn require_true_rank(c: &Call, shape: &[Size]) -> Result<()> {
     Err(c
         .error("cannot count the axes of a tensor that `leaves` has flattened")
         .note("the tensors of a `Tree` parameter are all shown with one axis")
-        .help("give the parameter its struct's own type, whose tensors keep their shapes"))
+        .help(
+            "ask for the `rank` of the loop's own variable before assigning to it, or give the \
+             parameter its struct's own type, whose tensors keep their shapes",
+        ))
 }
 
 /// Refuses to count the entries of `shape(x)` where that would tell the rank of a flattened `x`.

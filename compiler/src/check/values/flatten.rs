@@ -186,22 +186,28 @@ impl<'g> Checker<'g> {
 
     /// The same structure and shapes, holding zeros that take no memory.
     pub(crate) fn zeros_like(&self, value: &Val<'g>) -> Val<'g> {
+        self.zeros_in_field(value, Role::Data)
+    }
+
+    /// The same, for a value in a field with this role.
+    pub(crate) fn zeros_in_field(&self, value: &Val<'g>, role: Role) -> Val<'g> {
         match value {
+            _ if role == Role::Size => value.clone(),
+            Val::Tensor(node) if role == Role::Frozen => {
+                self.graph.apply(Op::Placeholder, &[], node.ty()).into()
+            }
             Val::Tensor(node) => self.graph.zeros(node.dtype(), &node.shape()).into(),
             Val::List(kind, element, list) => Val::List(
                 kind.clone(),
                 element.clone(),
-                self.graph.list(ListOp::ZerosLike, &[*list]),
+                self.graph.list(ListOp::ZerosLike(role), &[*list]),
             ),
-            Val::Struct(id, _, fields) => {
-                let zeroed = |(field, &role): (&Val<'g>, _)| match role {
-                    Role::Size => field.clone(),
-                    _ => self.zeros_like(field),
+            _ => {
+                let zeros = |(position, part)| {
+                    self.zeros_in_field(part, role.max(self.role_of_part(value, position)))
                 };
-                let roles = &self.program.known_struct(*id).roles;
-                value.with_parts(fields.iter().zip(roles).map(zeroed).collect())
+                value.with_parts(value.parts().iter().enumerate().map(zeros).collect())
             }
-            _ => value.with_parts(value.parts().iter().map(|part| self.zeros_like(part)).collect()),
         }
     }
 }

@@ -2,18 +2,21 @@
 
 use super::callable::misplaced_function;
 use super::value::{Argument, Val};
-use crate::check::checker::Checker;
+use crate::check::checker::{Checker, Derived};
 use crate::check::items::program::{Item, ItemId};
 use crate::check::types::coerce::Mode;
 use crate::check::types::instantiate::Choices;
 use crate::check::types::ty::{Bindings, Ty};
 use crate::check::types::unify::{Matching, within};
 use crate::diagnostic::{Loc, Result, listed};
-use crate::ir::{MapFn, Node};
+use crate::ir::{MapFn, Node, Role};
 use crate::parse::ast::{Expr, Field, Generic, GenericKind, Name, Path};
 use crate::size::{Size, Symbol, SymbolKind};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+
+/// How messages speak of reading a frozen field, as if that were an operation.
+pub(crate) const FROZEN: &str = "#[frozen]";
 
 /// How messages speak of a field of the struct `label`. `None` stands for its hidden sizes.
 pub(crate) fn field_label(label: &str, field: Option<&Field>) -> String {
@@ -218,6 +221,29 @@ impl<'g> Checker<'g> {
             m.bindings.sizes.extend(size.map(|size| (name, size)));
         }
         Ok(())
+    }
+
+    /// The role that one part of a struct, tuple or list has within it.
+    pub(crate) fn role_of_part(&self, whole: &Val<'g>, position: usize) -> Role {
+        match whole {
+            Val::Struct(id, ..) => self.program.known_struct(*id).roles[position],
+            _ => Role::Data,
+        }
+    }
+
+    /// One field of a struct or a tuple, as an expression reads it.
+    pub(crate) fn read_field(&mut self, whole: &Val<'g>, position: usize, loc: Loc) -> Result<Val<'g>> {
+        let field = self.unpacked(whole.parts()[position].clone())?;
+        if self.role_of_part(whole, position) != Role::Frozen {
+            return Ok(field);
+        }
+        let outer = self.graph.set_site(self.site_at(loc, FROZEN));
+        // Each is detached once, so that what is known of a list's length holds for every read.
+        let constants: HashMap<_, _> = (field.leaves().into_iter())
+            .map(|leaf| (leaf.value, self.once(leaf, Derived::Frozen, |_| leaf.detached().into())))
+            .collect();
+        self.graph.set_site(outer);
+        Ok(field.map_leaves(&|leaf| constants[&leaf.value].leaves()[0]))
     }
 
     fn declared_field(&self, id: ItemId, name: &str, loc: Loc) -> Result<usize> {

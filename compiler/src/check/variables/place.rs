@@ -110,8 +110,8 @@ impl<'g> Checker<'g> {
                     .map_or(view.clone(), |outer| outer.then(&view, &whole.shape()));
                 Ok((Place { view: Some(view), label, ..place }, whole.into()))
             }
-            (ExprKind::Tuple(_), _) => Err(expr.loc.error("a tuple of several places cannot change as one").help(
-                "copy them, as in `let mut both = (a, b);`, change that, and assign `both.0` and `both.1` back",
+            (ExprKind::Tuple(_), _) => Err(expr.loc.error("a tuple of several places can change as one only in a call, as `&mut (a, b)`").help(
+                "change each by itself; to leave the other fields of a model alone, mark them `#[frozen]`",
             )),
             _ => Err(expr
                 .loc

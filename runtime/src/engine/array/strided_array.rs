@@ -10,6 +10,10 @@ use ndarray::{ArrayView, Dimension};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+/// What all zeros are views of. Only its address tells a blank array from the others.
+static ZERO: u64 = 0;
+static BLANK: u64 = 0;
+
 /// An immutable strided view that either shares ownership of its memory or borrows it for `'a`.
 ///
 /// Invariants:
@@ -81,11 +85,25 @@ impl<'a> Array<'a> {
 
     /// Zeros of any checked shape, which take no memory.
     pub fn zeros(dtype: DType, shape: &[i64]) -> Self {
-        static ZERO: u64 = 0;
+        Self::repeating(&ZERO, dtype, shape)
+    }
+
+    /// Zeros that go on taking no memory in a `Tensor`, and no room in a file.
+    pub fn blank(dtype: DType, shape: &[i64]) -> Self {
+        Self::repeating(&BLANK, dtype, shape)
+    }
+
+    fn repeating(zero: &'static u64, dtype: DType, shape: &[i64]) -> Self {
         let dense = Layout::row_major(shape.iter().map(|&size| size as usize));
         let layout = dense.axes().map(|(size, _)| (size, 0)).collect();
-        // SAFETY: every index leads to `ZERO`, which is a valid and aligned value of any type.
-        unsafe { Self::new(NonNull::from(&ZERO).cast(), dtype, layout, Buffer::BORROWED) }
+        // SAFETY: every index leads to `zero`, which is a valid and aligned value of any type.
+        unsafe { Self::new(NonNull::from(zero).cast(), dtype, layout, Buffer::BORROWED) }
+    }
+
+    /// Whether it is a view of [`blank`](Self::blank) zeros.
+    #[inline]
+    pub(crate) fn is_blank(&self) -> bool {
+        self.data == NonNull::from(&BLANK).cast()
     }
 
     /// Lets kernels keep a packed copy of this array in `cache`.

@@ -12,11 +12,11 @@ const KEPT_ONLY_IF_LENT: &str = "only a leaf that was lent is kept";
 
 impl<T: Storage, S: Shape> Tree for Tensor<T, S> {
     fn __visit<'a>(this: &'a Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        visitor.leaf(this.borrowed())
+        visitor.leaf(this.as_blank().unwrap_or_else(|| this.borrowed()))
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        visitor.leaf(this.lent())
+        visitor.leaf(this.as_blank().unwrap_or_else(|| this.lent()))
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -30,7 +30,7 @@ impl<T: Storage, S: Shape> Tree for Tensor<T, S> {
 
     fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()> {
         let Some(array) = supplier.leaf(T::DTYPE, S::STATIC)? else { return Ok(()) };
-        if *array.logical_shape() == *this.shape().as_ref() {
+        if !array.is_blank() && *array.logical_shape() == *this.shape().as_ref() {
             copy_to_slice(&array, this.stored_mut(), supplier.site())?;
         } else {
             *this = tensor(array, supplier.site())?;

@@ -42,6 +42,12 @@ impl Field {
         self.with_role(FieldRole::Buffer)
     }
 
+    /// Marks the field as `#[frozen]`.
+    #[inline]
+    pub const fn frozen(self) -> Self {
+        self.with_role(FieldRole::Frozen)
+    }
+
     /// Marks the field as a `dim<N>`.
     #[inline]
     pub const fn size(self) -> Self {
@@ -129,7 +135,7 @@ impl Field {
 }
 
 /// Implements [`Tree`] for a graph struct. Each field has its key, then one or more of the modes
-/// `plain`, `buffer`, `size`, `packed` and `hidden(sizes)`.
+/// `plain`, `buffer`, `frozen`, `size`, `packed` and `hidden(sizes)`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __tree {

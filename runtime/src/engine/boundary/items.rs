@@ -77,23 +77,25 @@ pub(super) fn collect<'a>(
     site: &Site,
     walk: impl FnOnce(&mut dyn Visitor<'a>) -> Result<()>,
 ) -> Result<Items<'a>> {
-    let mut flattener = Flattener { items: Items::new(), starts: Vec::new(), open: [0; 3], site };
+    let mut flattener = Flattener { items: Items::new(), starts: Vec::new(), open: [0; ROLES], site };
     walk(&mut flattener)?;
     Ok(flattener.items)
 }
 
+const ROLES: usize = FieldRole::Size as usize + 1;
+
 struct Flattener<'a, 's> {
     items: Items<'a>,
-    /// Where each open list begins in `items`.
-    starts: Vec<usize>,
-    /// How many fields with each role are open.
-    open: [usize; 3],
+    /// Where each open list begins in `items`, and what `open` was there.
+    starts: Vec<(usize, [usize; ROLES])>,
+    /// How many fields with each role are open, within the innermost list.
+    open: [usize; ROLES],
     site: &'s Site,
 }
 
 impl<'a> Flattener<'a, '_> {
     fn push(&mut self, value: Value<'a>) -> Result<()> {
-        let role = [FieldRole::Size, FieldRole::Buffer]
+        let role = [FieldRole::Size, FieldRole::Frozen, FieldRole::Buffer]
             .into_iter()
             .find(|&role| self.open[role as usize] > 0);
         self.items.push(Item { value, role: role.unwrap_or(FieldRole::Data) }, self.site)
@@ -128,11 +130,12 @@ impl<'a> Visitor<'a> for Flattener<'a, '_> {
     }
 
     fn open_list(&mut self, _: Rows) {
-        self.starts.push(self.items.queue.entries.len());
+        self.starts.push((self.items.queue.entries.len(), std::mem::take(&mut self.open)));
     }
 
     fn close_list(&mut self, rows: usize) -> Result<()> {
-        let start = self.starts.pop().expect("an open list");
+        let start;
+        (start, self.open) = self.starts.pop().expect("an open list");
         let entries = &mut self.items.queue.entries;
         let mut items: Vec<Item<'a>> = vec_with_capacity(entries.len() - start, self.site)?;
         #[allow(clippy::map_identity, reason = "it shortens the items' lifetime")]

@@ -5,7 +5,7 @@ use crate::engine::array::Layout;
 use crate::engine::{Array, DType, Error, ErrorKind, Result, Site};
 
 impl<'a> List<'a> {
-    /// Takes out every array of `dtype` that is not a buffer, depth first. Returns the skeleton,
+    /// Takes out every array of `dtype` that is not a buffer or frozen, depth first. Returns the skeleton,
     /// which has zeros of the same shapes in their place, and a list of the arrays, flattened.
     pub fn split_leaves(mut self, dtype: DType, site: &Site) -> Result<(Self, Self)> {
         let mut leaves = List::new();
@@ -34,6 +34,17 @@ impl<'a> List<'a> {
         if leaves.next().is_none() { Ok(self) } else { Err(unlike("the number of tensors")) }
     }
 
+    /// The rank of each array that [`split_leaves`](Self::split_leaves) takes out, one to a row.
+    pub fn leaf_ranks(&self, dtype: DType, site: &Site) -> Result<Self> {
+        let mut ranks = List::new();
+        self.clone().for_each_leaf(dtype, site, &mut |array| {
+            let rank = Array::scalar(&(array.shape().len() as i64)).copied(site)?;
+            ranks = std::mem::take(&mut ranks).push([rank.into()], site)?;
+            Ok(())
+        })?;
+        Ok(ranks)
+    }
+
     fn for_each_leaf(
         &mut self,
         dtype: DType,
@@ -50,18 +61,10 @@ impl<'a> List<'a> {
         Ok(())
     }
 
-    /// The same structure and shapes, holding zeros that take no memory.
-    pub fn zeros_like(&self) -> Self {
-        let zeros = self.items().iter().map(|item| {
-            let value = match &item.value {
-                size if item.role == FieldRole::Size => size.clone(),
-                Value::Array(array) => Value::Array(zeros_like(array)),
-                Value::List(list) => Value::List(list.zeros_like()),
-                Value::Kept => Value::Kept,
-            };
-            Item { value, role: item.role }
-        });
-        Self::from_items(zeros.collect(), self.rows)
+    /// The same structure and shapes, holding zeros that take no memory. `role` is that of the
+    /// field that holds the list.
+    pub fn zeros_like(&self, role: FieldRole) -> Self {
+        Self::from_items(self.items().iter().map(|item| item.zeros(role)).collect(), self.rows)
     }
 
     /// Fails unless `other` has the same lengths and shapes throughout.
@@ -100,7 +103,28 @@ impl<'a> List<'a> {
     }
 }
 
+impl Item<'_> {
+    /// Its zeros, inside a field with the role `outer`.
+    pub(super) fn zeros(&self, outer: FieldRole) -> Self {
+        let value = match (&self.value, self.role.max(outer)) {
+            (kept @ Value::Kept, _) | (kept, FieldRole::Size) => kept.clone(),
+            (Value::List(list), role) => Value::List(list.zeros_like(role)),
+            (Value::Array(array), FieldRole::Frozen) => Value::Array(blank_like(array)),
+            (Value::Array(array), _) => Value::Array(zeros_like(array)),
+        };
+        Self { value, role: self.role }
+    }
+}
+
+pub(super) fn blank_like(array: &Array<'_>) -> Array<'static> {
+    Array::blank(array.dtype(), &signed(array.layout())[..array.shape().len()])
+}
+
+/// Those of a quantised type are blank, since nothing is ever added to them.
 pub(super) fn zeros_like(array: &Array<'_>) -> Array<'static> {
+    if array.dtype().is_quantised() {
+        return blank_like(array);
+    }
     Array::zeros(array.dtype(), &signed(array.layout())[..array.shape().len()])
 }
 

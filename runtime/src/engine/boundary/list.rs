@@ -12,13 +12,15 @@ pub struct Item<'a> {
     pub(super) role: FieldRole,
 }
 
-/// The kind of field that an item is in. In nested fields, the greatest role applies.
+/// The kind of field that an item is in, within its row. In nested fields, the greatest role applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FieldRole {
     /// An ordinary one.
     Data,
     /// A `#[buffer]`, which `leaves` skips.
     Buffer,
+    /// A `#[frozen]` one. `leaves` skips it too, and its zeros are blank.
+    Frozen,
     /// A `dim<N>`. It is part of the shape, so zeros and gradients keep it.
     Size,
 }

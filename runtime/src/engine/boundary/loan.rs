@@ -3,6 +3,7 @@
 
 use super::field::Field;
 use super::items::{Items, LeafSupplier, collect};
+use super::leaves::blank_like;
 use super::list::{Item, List, Value};
 use super::queue::{Queue, Spares};
 use super::tree::Tree;
@@ -99,6 +100,7 @@ impl LentLeaf {
 /// detached before any is stored, since one may be a view of a tensor that another overwrites.
 fn detach(item: Item<'_>, leaf: Option<&LentLeaf>, site: &Site) -> Result<Item<'static>> {
     let value = match item.value {
+        Value::Array(array) if array.is_blank() => Value::Array(blank_like(&array)),
         Value::Array(array) if !leaf.is_some_and(|leaf| leaf.is(&array)) => {
             Value::Array(array.into_owned(site)?)
         }

@@ -8,7 +8,7 @@ pub fn result<T: Storage, S: Shape>(array: Array<'_>, site: &Site) -> Result<Ten
     tensor(array, site).map(Tensor::into_result)
 }
 
-/// The tensor with these elements, which are copied unless `Out::result` made them.
+/// The tensor with these elements, which are copied unless `Out::result` made them or they are blank.
 pub fn tensor<T: Storage, S: Shape>(array: Array<'_>, site: &Site) -> Result<Tensor<T, S>> {
     let mut sizes = S::Index::default();
     if sizes.as_ref().len() != array.shape().len() {
@@ -17,6 +17,9 @@ pub fn tensor<T: Storage, S: Shape>(array: Array<'_>, site: &Site) -> Result<Ten
     sizes.as_mut().copy_from_slice(array.shape());
     sizes.as_mut().last_mut().into_iter().for_each(|last| *last = T::DTYPE.logical_size(*last));
     S::STATIC.require(sizes.as_ref(), site)?;
+    if array.is_blank() {
+        return Tensor::blank(sizes.as_ref(), site);
+    }
     Tensor::checked(sizes.as_ref(), array.into_vec(site)?, site)
 }
 

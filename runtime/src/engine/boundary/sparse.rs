@@ -67,9 +67,9 @@ impl<'a> List<'a> {
     /// The gradient as an ordinary list, with the structure, types and shapes of `primal`.
     pub fn densify(&self, primal: &Self, site: &Site) -> Result<Self> {
         let mut items = vec_with_capacity(primal.items().len(), site)?;
-        for ((row, field), Item { value, role }) in primal.fields() {
+        for ((row, field), item @ Item { value, role }) in primal.fields() {
             let value = match value {
-                size if *role == FieldRole::Size => size.clone(),
+                _ if *role >= FieldRole::Frozen => item.zeros(*role).value,
                 Value::Array(like) => Value::Array(cast(
                     self.peek_array(row, field, zeros_like(like)),
                     like.dtype(),
@@ -86,7 +86,7 @@ impl<'a> List<'a> {
     /// The inverse of [`densify`](Self::densify).
     pub fn sparsify(&self, site: &Site) -> Result<Self> {
         let mut sparse = Self::new();
-        for (key, item) in self.fields() {
+        for (key, item) in self.fields().filter(|(_, item)| item.role < FieldRole::Frozen) {
             let term = match &item.value {
                 Value::Array(array) => Value::Array(match array.dtype() {
                     DType::F32 | DType::F64 => array.clone(),

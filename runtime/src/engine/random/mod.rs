@@ -8,5 +8,6 @@ mod small;
 mod tests;
 
 pub use distributions::{Generator, permutation, random_gamma, random_normal, random_uniform};
+pub(crate) use philox::philox_4x32;
 pub use rand::Rng;
 pub use small::{small_random_normal, small_random_uniform};

@@ -9,7 +9,7 @@ const KEY_STEPS: [u64; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
 /// The words of `N` counters, which differ only in their first word.
 #[inline(always)]
-pub(super) fn philox_4x32<const N: usize>(
+pub(crate) fn philox_4x32<const N: usize>(
     key: u64,
     firsts: [u32; N],
     rest: [u32; 3],
