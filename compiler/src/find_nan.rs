@@ -92,7 +92,7 @@ fn computes(op: &Op) -> bool {
         }
         Op::Reduce(reduction, _) => matches!(reduction, Reduction::Sum | Reduction::Prod),
         Op::Scan(_) | Op::Contract { .. } | Op::Convolve(_) | Op::Routine(_) | Op::If => true,
-        Op::AddToView(_) | Op::ScatterAdd(_) | Op::ScatterAddAlong(_) => true,
+        Op::AddToView(_) | Op::ScatterAdd(_) | Op::ScatterAddAlong(_) | Op::Attention(_) => true,
         _ => false,
     }
 }

@@ -58,6 +58,11 @@ pub fn of(action: impl FnOnce()) -> Usage {
     USAGE.get()
 }
 
+/// What `action` allocates on a new thread, whose pools are empty.
+pub fn of_cold(action: impl FnOnce() + Send) -> Usage {
+    std::thread::scope(|scope| scope.spawn(|| of(action)).join().unwrap())
+}
+
 /// What `action` allocates once two earlier runs have warmed the pools.
 pub fn of_warm(mut action: impl FnMut()) -> Usage {
     action();

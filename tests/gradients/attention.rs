@@ -30,6 +30,33 @@ graph! {
     fn causal_slopes<T>(x: f64[3, T, 2], counted: usize) -> f64[3, T, 2] {
         grad(sum(attention(x[0], x[1], x[2], causal = true)[..counted]), x)
     }
+
+    /// The greatest difference from the gradients of the textbook's formula, with every option.
+    fn error_of_options<T, S>(rng: &mut Rng, queries: dim<T>, keys: dim<S>) -> f64 {
+        let q = random_normal(rng, [2, T, 2], dtype = f64);
+        let kv = random_normal(rng, [2, 1, S, 2], dtype = f64);
+        let (bias, scale) = (random_normal(rng, [T, S], dtype = f64), 0.7f64);
+        let mask = random_uniform(rng, [S]) < 0.8;
+        let found = attention(q, kv[0], kv[1], mask, true, bias = bias, scale = scale, grouped = true);
+        let is_seen = mask & (range(S) <= expand_dims(range(T) + S - T, 1));
+        let weights = select(is_seen, exp(matmul(q, transpose(kv[0, 0])) * scale + bias), 0.0);
+        let expected = matmul(weights, kv[1, 0]) / maximum(sum(weights, -1, true), 1e-30);
+        let (a, b, c, d) = grad(sum(sin(found)) - sum(sin(expected)), (q, kv, bias, scale));
+        sum(abs(a)) + sum(abs(b)) + sum(abs(c)) + abs(d)
+    }
+
+    /// The same for a derivative along a direction, which is the gradient of a gradient.
+    fn error_of_tangent(rng: &mut Rng) -> f64 {
+        let x = random_normal(rng, [260, 2], dtype = f64);
+        let expected = matmul(softmax(matmul(x, transpose(x)) / sqrt(2.0f64)), x);
+        max(abs(jvp(attention(x, x, x) - expected, x, cos(x))))
+    }
+
+    fn in_layers<T>(x: f32[T, 2], layers: usize) -> f32[T, 2] {
+        let mut h = x;
+        for _ in 0..layers { h = attention(h, h, h, causal = true); }
+        grad(sum(h), x)
+    }
 }
 
 /// Queries, keys and values for three tokens.
@@ -95,4 +122,30 @@ fn a_loop_agrees_with_finite_differences() -> Result<(), Error> {
         assert!((run(0.0)?.1[[0, 0]] / expected - 1.0).abs() < 1e-6, "{shape:?}");
     }
     Ok(())
+}
+
+#[test]
+fn short_and_long_sequences_agree_with_the_formula() -> Result<(), Error> {
+    let rng = &mut StdRng::seed_from_u64(2);
+    // In the last, a whole block of queries sees no key.
+    for (queries, keys) in [(5, 7), (257, 300), (400, 257)] {
+        let error = error_of_options(rng, queries, keys)?;
+        assert!(error < 1e-9, "{queries} by {keys}: {error}");
+    }
+    assert!(error_of_tangent(rng)? < 1e-10);
+    Ok(())
+}
+
+#[test]
+fn memory_is_linear_in_the_length() {
+    let [short, long] = [300, 1200].map(|tokens| {
+        // Equal keys make each result a mean of values, so the gradients sum to their count.
+        let x = Tensor::<f32, shape![?, 2]>::zeros([tokens, 2]).unwrap();
+        let run = || {
+            let total: f32 = in_layers(&x, 2).unwrap().as_slice().iter().sum();
+            assert!((total / (2 * tokens) as f32 - 1.0).abs() < 1e-3, "{total}");
+        };
+        crate::allocations::of_cold(run).largest
+    });
+    assert!(long < 6 * short, "{short} bytes, and then {long}");
 }

@@ -4,9 +4,11 @@
 mod allocations;
 mod attention;
 mod buffers;
+mod checkpoints;
 mod differences;
 mod edges;
 mod extremes;
+mod frozen;
 mod jacobians;
 mod memory;
 mod operations;

@@ -1,8 +1,8 @@
 //! The walk from the loss back to `wrt`.
 
-use super::flow::is_real;
+use super::flow::{Flow, is_real};
 use super::lists::split_element;
-use super::{Differentiator, refuse, views};
+use super::{Differentiator, checkpoint, refuse, views};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::Routine::{Eigh, Qr, Slogdet, Svd};
 use crate::ir::{
@@ -61,6 +61,11 @@ pub(super) fn zero(primal: Node) -> Node {
     }
 }
 
+/// A cotangent under the sizes of its primal, which are known to equal its own.
+fn shaped_like<'g>(g: Node<'g>, primal: Node) -> Node<'g> {
+    if g.shape() == primal.shape() { g } else { g.assume(&primal.shape()) }
+}
+
 fn is_returned(x: Node) -> bool {
     x.graph.handover(x.value) == Some(Handover::Returned)
 }
@@ -108,6 +113,16 @@ impl<'a, 'g> Backward<'a, 'g> {
     pub fn run(&mut self, forward: &mut Vec<Instruction>) -> Result<()> {
         let mut reversed = Vec::with_capacity(forward.len());
         while let Some(mut instruction) = forward.pop() {
+            if instruction.op == Op::EndCheckpoint {
+                let mut steps = checkpoint::split_off(forward, instruction);
+                self.checkpoint(&mut steps)?;
+                reversed.extend(steps.into_iter().rev());
+                continue;
+            }
+            if matches!(instruction.op, Op::Attention(_)) && self.has_cotangent(instruction.outputs[0]) {
+                forward.extend(self.differentiable_attention(instruction));
+                continue;
+            }
             if !instruction.regions.is_empty()
                 || instruction.inputs.iter().any(|input| self.active.contains(input))
             {
@@ -235,7 +250,44 @@ impl<'a, 'g> Backward<'a, 'g> {
         self.active.contains(&x.value) && is_real(&x.ty())
     }
 
-    fn is_wrt(&self, x: Node) -> bool {
+    /// Finds the active values among new `instructions`, which lead from `sources` to `sinks`.
+    pub fn activate(&mut self, instructions: &[Instruction], sources: &[Value], sinks: &[Value]) {
+        let mut flow = Flow::default();
+        flow.add(self.graph, self.inliner, &mut self.shared.summaries, instructions);
+        self.active.extend(flow.between(sources, sinks));
+    }
+
+    pub fn has_cotangent(&self, value: Value) -> bool {
+        self.cotangents.contains_key(&value) || self.from_copies.contains_key(&value)
+    }
+
+    /// Goes back through `instructions`, in which each copy stands for its original.
+    pub fn run_in_place_of(
+        &mut self,
+        instructions: &mut Vec<Instruction>,
+        originals_and_copies: &[(Node<'g>, Node<'g>)],
+    ) -> Result<()> {
+        for &(original, copy) in originals_and_copies {
+            if let Some(parts) = self.wrt.get(&original.value).cloned() {
+                self.wrt.insert(copy.value, parts);
+            }
+        }
+        for &(original, copy) in originals_and_copies {
+            let pass_on = |this: &mut Self| {
+                this.withdraw(original).into_iter().for_each(|g| this.give(copy, || g))
+            };
+            pass_on(self);
+            self.through_copies(pass_on);
+        }
+        self.run(instructions)?;
+        for &(original, copy) in originals_and_copies {
+            let total = self.totals.remove(&copy.value);
+            self.totals.extend(total.map(|total| (original.value, shaped_like(total, original))));
+        }
+        Ok(())
+    }
+
+    pub fn is_wrt(&self, x: Node) -> bool {
         self.wrt.contains_key(&x.value)
     }
 
@@ -247,7 +299,7 @@ impl<'a, 'g> Backward<'a, 'g> {
     /// The value that keeps the cotangent of `x`. An alias has none, unless it was asked for.
     pub fn owner(&self, mut x: Node<'g>) -> Node<'g> {
         let keeps = |x: Node<'g>| self.is_wrt(x) || (self.is_copying && is_returned(x));
-        while let Some((Op::Alias, source)) = x.producer().filter(|_| !keeps(x)) {
+        while let Some((Op::Alias | Op::Recall, source)) = x.producer().filter(|_| !keeps(x)) {
             x = source[0];
         }
         x
@@ -258,8 +310,8 @@ impl<'a, 'g> Backward<'a, 'g> {
         if !self.is_active(x) {
             return;
         }
-        let (x, term) = (self.owner(x), term());
-        let term = if term.shape() == x.shape() { term } else { term.assume(&x.shape()) };
+        let x = self.owner(x);
+        let term = shaped_like(term(), x);
         let whole = &mut self.cotangents.entry(x.value).or_default().whole;
         *whole = Some(match *whole {
             Some(sum) if x.ty() == Type::List => self.graph.list(ListOp::Merge, &[sum, term]),

@@ -10,10 +10,14 @@
 //! | `maps`, `tensors`, `views`, `pools`, `lists` | The rule of each primitive |
 //! | `regions` | The rules of `If`, `Loop` and `Call` |
 //! | `tape` | What those three keep of their forward pass. Straight-line code keeps no tape |
+//! | `checkpoint` | Does the steps of a `checkpoint` again, and goes back through that copy |
+//! | `attention` | Rewrites a long attention as a loop of checkpoints, one for each block of queries |
 //!
 //! Every rule is written in primitives that have rules, so a gradient has a gradient.
 
+mod attention;
 mod backward;
+mod checkpoint;
 mod decompositions;
 mod flow;
 mod fourier;
@@ -47,6 +51,8 @@ pub(crate) struct Differentiator<'g> {
     summaries: Summaries,
     /// The forward and backward halves of a function, by its active parameters and results.
     halves: HashMap<(FunctionId, Vec<bool>, Vec<bool>), [FunctionId; 2]>,
+    /// For a function that prints or asserts, a copy that does not.
+    silent: HashMap<FunctionId, FunctionId>,
     /// The values defined in loops that have been differentiated.
     in_loops: HashSet<Value>,
 }
@@ -61,9 +67,9 @@ struct Level {
 impl<'g> Differentiator<'g> {
     /// The functions that it makes get the ids after those of `written`.
     pub fn new(graph: &'g Graph, written: &'g [Function]) -> Self {
-        let (gradient_counts, summaries, halves, in_loops) = Default::default();
+        let (gradient_counts, summaries, halves, silent, in_loops) = Default::default();
         let next_function = written.len();
-        Self { graph, written, gradient_counts, next_function, summaries, halves, in_loops }
+        Self { graph, written, gradient_counts, next_function, summaries, halves, silent, in_loops }
     }
 
     /// Inlines and differentiates a function. `inliner` must have every function that it calls.

@@ -9,7 +9,7 @@ use super::defined_in;
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, Function, Instruction, ListOp, MapFn, Node, Op, Region, Role, Routine, Site, Type, Value, View, ViewAxis,
+    DType, Function, Instruction, ListOp, MapFn, Node, Op, Region, Role, Routine, Type, Value, View, ViewAxis,
 };
 use crate::size::{Size, Symbol};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -90,7 +90,7 @@ impl<'g> Backward<'_, 'g> {
         for instruction in repeatable.into_iter().rev() {
             if needed.contains(&instruction.outputs[0]) {
                 needed.extend(&instruction.inputs);
-                let site = Site { is_repeated: true, ..instruction.site.backward() }.into();
+                let site = instruction.site.repeated().into();
                 repeated.push(Instruction { site, ..instruction.clone() });
             }
         }
@@ -123,7 +123,7 @@ impl<'g> Backward<'_, 'g> {
         while self.shared.in_loops.contains(&x.value) {
             match x.producer() {
                 Some((
-                    Op::Alias | Op::Reshape | Op::View(_) | Op::Map(MapFn::Detach) | Op::List(ListOp::Get(_) | ListOp::Detach),
+                    Op::Alias | Op::Recall | Op::Reshape | Op::View(_) | Op::Map(MapFn::Detach) | Op::List(ListOp::Get(_) | ListOp::Detach),
                     source,
                 )) => x = source[0],
                 _ => return false,
@@ -133,7 +133,7 @@ impl<'g> Backward<'_, 'g> {
     }
 
     /// `body` as a function of every value and symbol that it reads but does not define.
-    fn closed(&self, mut body: Region) -> Function {
+    pub fn closed(&self, mut body: Region) -> Function {
         let local = defined_in(std::slice::from_ref(&body));
         let mut values: BTreeSet<_> = body.results.iter().copied().collect();
         body.instructions.iter().for_each(|i| i.visit_uses(&mut |value| _ = values.insert(value)));

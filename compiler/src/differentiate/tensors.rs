@@ -20,7 +20,7 @@ impl<'g> Backward<'_, 'g> {
         let (graph, x, y) = (self.graph, inputs[0], outputs[0]);
         let zeros = |like: Node| graph.zeros(g.dtype(), &like.shape());
         match *op {
-            Op::Alias => self.give(x, || g),
+            Op::Alias | Op::Recall => self.give(x, || g),
             Op::Reshape => self.give(x, || g.reshape(&x.shape())),
             Op::Reduce(reduction, axes) => {
                 self.give(x, || maps::reduction(reduction, axes, [x, y, g]))

@@ -91,6 +91,15 @@ impl Body<'_, '_> {
             Op::DrawKey => {
                 self.line(format!("let {} = {}.key()", self.name(outputs[0]), self.name(inputs[0])))
             }
+            Op::RecordKeys => self.line(format!("{}.record()", self.name(inputs[0]))),
+            Op::RecordedKeys => {
+                let keys = self.fallible(format!("{}.recorded", self.name(inputs[0])), "");
+                self.line(format!("let {} = {keys}", self.name(outputs[0])))
+            }
+            Op::ReplayKeys => {
+                let (generator, keys) = (self.name(outputs[0]), self.name(inputs[0]));
+                self.line(format!("let {generator} = &mut rt::Generator::replaying(&{keys})"))
+            }
             Op::Routine(routine) => self.routine(*routine, inputs, outputs),
             Op::Alias => {
                 let value = self.converted(inputs[0], &self.graph.type_of(outputs[0]));

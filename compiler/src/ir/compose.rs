@@ -225,6 +225,11 @@ impl<'g> Node<'g> {
         }
     }
 
+    /// Matrices stretched to these leading axes.
+    pub fn batched(self, batch: &[Size]) -> Self {
+        self.broadcast(&[batch, &self.shape()[self.rank() - 2..]].concat())
+    }
+
     pub fn reshape(self, shape: &[Size]) -> Self {
         match View::reshape(&self.shape(), shape) {
             Some(view) => self.view(view),
@@ -265,6 +270,11 @@ impl<'g> Node<'g> {
 
     pub fn mean(self, axes: Axes, keep: bool) -> Self {
         self.sum(axes, keep) / self.graph.size_value(self.count(axes)).cast(self.dtype())
+    }
+
+    /// The greatest elements, as the constants that a softmax subtracts. The axes are kept.
+    pub fn peak(self, axes: Axes) -> Self {
+        self.unary(MapFn::Detach).reduce(Reduction::Max, axes, true)
     }
 
     /// Whether any element is true, as a `bool[]`.

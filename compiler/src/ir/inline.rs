@@ -136,6 +136,15 @@ pub(crate) fn flattened(graph: &Graph, functions: &[Function], mut function: Fun
     function
 }
 
+/// Adds a copy of a body that reads the open region's own sizes, and returns the copy's results.
+pub(crate) fn append_copy<'g>(graph: &'g Graph, function: &Function, arguments: &[Node]) -> Vec<Node<'g>> {
+    let mut copy = Copy::default();
+    copy.symbols.extend(function.sizes.iter().map(|&symbol| (symbol, symbol.into())));
+    copy.values.extend(function.body.parameters.iter().copied().zip(Node::values(arguments)));
+    copy.instructions(graph, &function.body);
+    function.body.results.iter().map(|result| graph.node(copy.values[result])).collect()
+}
+
 /// Inlines each call for which `body` gives the callee.
 fn inline_where<'f>(
     graph: &Graph,

@@ -5,6 +5,7 @@
 //! parameter; only the `Measure`s just after a value may define symbols in its own type. No
 //! instruction fails on a user's data but those that [`Op::has_effect`] names.
 
+mod attention;
 mod build;
 pub(crate) mod capacity;
 mod compose;
@@ -25,12 +26,13 @@ mod template;
 mod variables;
 mod view;
 
+pub(crate) use attention::{Attention, AttentionOptions};
 pub(crate) use build::{Graph, Node};
 pub(crate) use capacity::MAX_RANK;
 pub(crate) use element::{BLOCK, DType, Number};
 pub(crate) use function::Function as MapFn;
 pub(crate) use fused::{Direction, Kernel, Part, Pass, PassOutput, Rows, Sweep, Term, cost, spans};
-pub(crate) use inline::{Inliner, flattened};
+pub(crate) use inline::{Inliner, append_copy, flattened};
 pub(crate) use message::{Message, Piece, message};
 pub(crate) use op::{
     Axes, Convolution, Convolved, ErrorKind, Gradient, GradientLeaf, GradientOptions, ListOp, Op,
@@ -111,7 +113,7 @@ pub(crate) struct Instruction {
     pub op: Op,
     pub inputs: Vec<Value>,
     pub outputs: Vec<Value>,
-    /// The arms of an `If`, or the body of a `Loop`.
+    /// Such as the arms of an `If`, or the body of a `Loop`.
     pub regions: Vec<Region>,
     pub site: Rc<Site>,
 }

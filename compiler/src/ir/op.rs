@@ -1,7 +1,7 @@
 //! The primitives.
 
 use super::{
-    DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows, Stream, Sweep,
+    AttentionOptions, DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows, Stream, Sweep,
     Template, Value, View,
 };
 use crate::size::{Size, Symbol};
@@ -53,6 +53,12 @@ pub(crate) enum Op {
     Routine(Routine),
     /// `(generator)`: a `u64[]`, which seeds one random routine.
     DrawKey,
+    /// `(generator)`: from here on it keeps the keys that are drawn.
+    RecordKeys,
+    /// `(generator)`: ends the latest `RecordKeys`, and gives its keys as a list.
+    RecordedKeys,
+    /// `(keys)`: a generator that gives those keys again.
+    ReplayKeys,
     List(ListOp),
 
     /// Defines a symbol as the size of an axis of the input.
@@ -85,6 +91,16 @@ pub(crate) enum Op {
     Closure,
     /// `(function, arguments..)`. Specialising makes it a `Call`.
     Apply,
+
+    /// They stand in one region, around steps that the backward pass does again. Planning drops them.
+    BeginCheckpoint,
+    EndCheckpoint,
+    /// An `Alias` that simplifying does not see through, so that what the backward pass does again
+    /// is not merged with the first time.
+    Recall,
+    /// `(q, k, v, scale, mask?, bias?)`, with a region that gives its output. Differentiation puts
+    /// another form in its place, and planning its region.
+    Attention(AttentionOptions),
 
     /// `(loss, wrt..)`, with an output like each of `wrt`. Differentiation removes it.
     Gradient(Rc<Gradient>),
@@ -279,6 +295,9 @@ impl Op {
         matches!(
             self,
             Self::DrawKey
+                | Self::RecordKeys
+                | Self::RecordedKeys
+                | Self::ReplayKeys
                 | Self::Require(_)
                 | Self::RequireShape(..)
                 | Self::RequireIds(_)

@@ -73,7 +73,7 @@ routines! {
     /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.
     MaxPoolGradient => call("max_pool_gradient", &[Output(0)]);
     /// `(q, k, v, scale)`, in `f32` and with equal leading axes. It has no gradient rule, so it
-    /// stands only as the value of a composition that has.
+    /// stands only in the region of an `Op::Attention`.
     Attention { is_causal: bool } => call("attention", &[]).scalars_from(3);
     /// `(x)`: `f32`s in blocks, and the reverse.
     Quantise => call("quantise", &[Output(0)]);

@@ -51,6 +51,11 @@ impl Site {
         Self { derivative: self.derivative + 1, ..self.clone() }
     }
 
+    /// The site of the same step, where the backward pass does it again.
+    pub fn repeated(&self) -> Self {
+        Self { is_repeated: true, ..self.backward() }
+    }
+
     pub fn source(&self) -> Source {
         let own = self.own();
         Source {

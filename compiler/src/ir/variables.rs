@@ -113,7 +113,7 @@ impl Instruction {
     /// The inputs that it only renames, puts in a list, or takes out of one.
     pub fn moved_inputs(&self) -> &[Value] {
         match self.op {
-            Op::Alias | Op::List(ListOp::Push(_) | ListOp::Set(_)) => &self.inputs,
+            Op::Alias | Op::Recall | Op::List(ListOp::Push(_) | ListOp::Set(_)) => &self.inputs,
             Op::List(ListOp::Get(_) | ListOp::Vacate) => &self.inputs[..1],
             _ => &[],
         }

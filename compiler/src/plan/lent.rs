@@ -63,7 +63,7 @@ fn is_computed(x: Node) -> bool {
     x.producer().is_some_and(|(op, _)| {
         !matches!(
             op,
-            Op::Alias | Op::View(_) | Op::Reshape | Op::List(_) | Op::If | Op::Loop | Op::Call(..)
+            Op::Alias | Op::Recall | Op::View(_) | Op::Reshape | Op::List(_) | Op::If | Op::Loop | Op::Call(..)
         )
     })
 }
@@ -74,7 +74,7 @@ pub(super) fn may_be_lent(mut x: Node) -> bool {
         ty @ Type::Tensor(..) if !Storage::of(&ty).is_on_stack() => {}
         ty => return ty == Type::List,
     }
-    while let Some((Op::Alias | Op::View(_) | Op::Reshape, source)) = x.producer() {
+    while let Some((Op::Alias | Op::Recall | Op::View(_) | Op::Reshape, source)) = x.producer() {
         x = source[0];
     }
     !is_computed(x) || x.graph.overwrites(x.value).next().is_some()

@@ -86,6 +86,7 @@ pub(crate) fn plan(
         hoist::hoist_checks(inliner, region);
     });
     body = simplify::simplify(graph, &body);
+    body.rewrite(&mut simplify::end_recalls);
     body.rewrite(&mut |region| partition::join_gathers(graph, region));
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| narrow::join_linears(graph, region));

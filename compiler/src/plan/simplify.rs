@@ -34,6 +34,12 @@ pub(super) fn simplify(graph: &Graph, body: &Region) -> Region {
     simplifier.region(body, graph.nodes(&body.parameters))
 }
 
+/// Once nothing more is merged, a `Recall` is only another name.
+pub(super) fn end_recalls(region: &mut Region) {
+    let recalls = region.instructions.iter_mut().filter(|step| step.op == Op::Recall);
+    recalls.for_each(|recall| recall.op = Op::Alias);
+}
+
 impl<'g> Simplifier<'g> {
     fn size(&self, size: &Size) -> Size {
         self.facts.resolve(&size.substitute(&mut |symbol| self.symbols.get(&symbol).cloned()))
@@ -96,6 +102,9 @@ impl<'g> Simplifier<'g> {
             }
             (Op::RequireIds(_), _) => _ = self.once(op, &inputs, None),
             (Op::Measure(..) | Op::Read(_) | Op::Let(..), _) => self.define(op, &inputs),
+            (Op::BeginCheckpoint | Op::EndCheckpoint, _) => {}
+            (Op::Attention(_), _) => return self.instructions(&instruction.regions[0]),
+            (Op::Recall, _) => return Ok(vec![self.graph.apply(op, &inputs, inputs[0].ty())]),
             (Op::If, _) if known_flag.is_some() => {
                 return self.instructions(
                     &instruction.regions[usize::from(known_flag == Some(Number::Bool(false)))],

@@ -21,7 +21,7 @@ const ELEMENTWISE: &str = "relu sigmoid silu softplus leaky_relu gelu";
 const ALONG_AXIS: &str = "sum prod mean max min any all var std logsumexp nansum nanmean argmax \
     argmin cumsum cumprod softmax log_softmax sort argsort";
 /// They do not look at axes.
-const BLIND: &str = "dtype size show_shape zeros_like ones_like stop_gradient grad";
+const BLIND: &str = "dtype size show_shape zeros_like ones_like stop_gradient grad checkpoint";
 
 /// What has been seen of one body.
 #[derive(Default)]

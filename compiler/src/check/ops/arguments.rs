@@ -121,6 +121,11 @@ impl<'g> Checker<'g> {
             habits::miscounted(error, operation, written, is_generator).note(&usage)
         };
         let positions = arrange(name, &names, written).map_err(|error| miscounted(self, error))?;
+        let checkpoint = (operation.name() == "checkpoint").then_some(name);
+        if checkpoint.is_some() && receiver.is_some() {
+            let error = name.loc.error("`checkpoint` stands around a call, and not after it");
+            return Err(error.help("write `checkpoint(f(x))`"));
+        }
         let (mut arguments, mut other_names) = (Vec::new(), Vec::new());
         for (ast::Argument { name, value }, &position) in written.iter().zip(&positions) {
             let other_name = name.as_ref().filter(|_| names[position].starts_with("**"));
@@ -139,8 +144,9 @@ impl<'g> Checker<'g> {
                     label.clone(),
                     value.loc,
                 ),
-                _ => match &value.kind {
-                    ExprKind::Collect(repetition)
+                _ => match (&value.kind, checkpoint) {
+                    (_, Some(name)) => self.checkpointed(name, value)?,
+                    (ExprKind::Collect(repetition), _)
                         if (operation.name(), position) == ("stack", 0) =>
                     {
                         let rows = self.run_loop(repetition, value.loc, Some(Collect::Rows))?;

@@ -6,7 +6,6 @@ use crate::check::expressions::operator::Domain::{Any, Floats, Numbers};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::{DType, Node, Op, Routine};
-use crate::size::Size;
 
 operations! {
     "matmul(a, b)" "`[.., M, K]` by `[.., K, N]` gives `[.., M, N]`. Leading axes broadcast, and a vector is a row or a column."
@@ -16,11 +15,6 @@ operations! {
         => linear;
     "solve(a, b)" "The `x` of `matmul(a, x) = b`, for `[.., N, N]` and either `[.., N, K]` or one vector `[N]`. A singular matrix is an error, and so is one with a pivot that is only rounding noise. Scaling rows or columns does not make a matrix singular." => solve;
     "cholesky(a)" "The lower factor of each `[.., N, N]`. A matrix that is not positive definite by more than rounding noise is an error." => cholesky;
-}
-
-/// Matrices stretched to these leading axes.
-pub(super) fn batched<'g>(x: Node<'g>, batch: &[Size]) -> Node<'g> {
-    x.broadcast(&[batch, &x.shape()[x.rank() - 2..]].concat())
 }
 
 fn matmul<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -37,7 +31,7 @@ fn matmul<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let rows = if a.rank() == 1 { a.insert_axis(0, 1) } else { a };
     let batch = c.broadcast(&[rows, b], 2)?;
     let product = without_wrapping(c, dtype, wide, |wide| {
-        batched(rows.cast(wide), &batch).matmul(batched(b.cast(wide), &batch))
+        rows.cast(wide).batched(&batch).matmul(b.cast(wide).batched(&batch))
     });
     Ok(if a.rank() == 1 { product.at(batch.len(), 0) } else { product }.into())
 }
@@ -89,7 +83,7 @@ pub(super) fn solve_with<'g>(
     })?;
     let columns = if b.rank() == 1 { b.insert_axis(1, 1) } else { b };
     let batch = c.broadcast(&[a, columns], 2)?;
-    let x = solver(batched(a, &batch), batched(columns, &batch));
+    let x = solver(a.batched(&batch), columns.batched(&batch));
     Ok(if b.rank() == 1 { x.at(x.rank() - 1, 0) } else { x }.into())
 }
 

@@ -2,7 +2,6 @@
 
 use super::attention::attention;
 use super::moments::centred_with_variance;
-use super::reduce::peak;
 use super::rotary::{rotary, rotary_angles};
 use super::{Call, operations};
 use crate::check::expressions::operator::Domain::{Floats, Integers, Numbers};
@@ -80,7 +79,7 @@ fn gelu<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 fn shifted<'g>(c: &mut Call<'_, 'g>) -> Result<(Node<'g>, Axes)> {
     let x = c.x("x", Floats)?;
     let axes = Axes::one(c.axis("axis", x.rank())?);
-    Ok((x - peak(x, axes), axes))
+    Ok((x - x.peak(axes), axes))
 }
 
 fn softmax<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -143,7 +142,7 @@ fn cross_entropy<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     c.require_rank(logits, last + 1..=last + 1)?;
     c.same_axes(logits, 0, labels)?;
     let labels = c.checked_ids(labels, &logits.size(last)).insert_axis(last, 1);
-    let peak = peak(logits, Axes::one(last));
+    let peak = logits.peak(Axes::one(last));
     let total = (logits - peak).unary(ExpNonpositive).sum(Axes::one(last), true);
     Ok((total.unary(Log) - (logits.gather_along(labels, last) - peak)).at(last, 0).into())
 }

@@ -1,6 +1,5 @@
 //! Random tensors. Each operation draws one key, and its elements are a function of that key.
 
-use super::reduce::peak;
 use super::{Call, operations};
 use crate::check::expressions::operator::Domain::Floats;
 use crate::check::values::value::Val;
@@ -141,7 +140,7 @@ fn categorical<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     });
 
     let (logits, axes) = (logits.unary(MapFn::Detach), Axes::one(last));
-    let peak = peak(logits, axes);
+    let peak = logits.peak(axes);
     c.forbid(peak.unary(MapFn::IsNan), message![format!("was given a NaN in {label}")]);
     c.forbid(
         !peak.unary(MapFn::IsFinite),

@@ -113,14 +113,9 @@ fn without_axes(reduced: Node, axes: Axes, keep: bool) -> Node {
     reduced.permute((0..reduced.rank()).filter(|&axis| keep || !axes.contains(axis)))
 }
 
-/// The greatest element along `axes`, through which no gradient passes.
-pub(super) fn peak(x: Node, axes: Axes) -> Node {
-    x.unary(MapFn::Detach).reduce(Reduction::Max, axes, true)
-}
-
 fn logsumexp<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let (x, axes, keep) = operands(c, Floats)?;
-    let peak = peak(x, axes);
+    let peak = x.peak(axes);
     let shift = peak.binary(MapFn::Eq, f64::NEG_INFINITY).select(x.like(0.0), peak);
     let total = (x - shift).unary(MapFn::ExpNonpositive).sum(axes, true);
     let value = peak.unary(MapFn::IsFinite).select(total, 1.0).unary(MapFn::Log) + peak;

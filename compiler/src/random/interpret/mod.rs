@@ -240,7 +240,8 @@ impl Interpreter<'_> {
                     ErrorKind::Index,
                 )?
             }
-            Op::Print(..) => {}
+            Op::Print(..) | Op::BeginCheckpoint | Op::EndCheckpoint => {}
+            Op::Attention(_) => return self.region(&regions[0], Vec::new()),
             Op::Fail(kind, _) => return Err(Stop::Error(*kind)),
             Op::Alias => return Ok(inputs),
             Op::Map(MapFn::Detach) | Op::List(ListOp::Detach)

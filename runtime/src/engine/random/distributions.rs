@@ -12,21 +12,6 @@ use rand::{Rng, SeedableRng};
 use rand_distr::{Distribution, Gamma};
 use std::mem::MaybeUninit;
 
-/// A user's generator, of any type.
-pub struct Generator<'a>(&'a mut dyn Rng);
-
-impl<'a> Generator<'a> {
-    /// For an unsized generator, pass a reference to the reference.
-    pub fn new(rng: &'a mut impl Rng) -> Self {
-        Self(rng)
-    }
-
-    /// Draws the key of one random operation.
-    pub fn key(&mut self) -> u64 {
-        self.0.next_u64()
-    }
-}
-
 /// Floats uniform in `[0, 1)`, or any `u64`s.
 pub fn random_uniform<'o, T: Element>(key: u64, out: Out<'o>, _site: &Site) -> Result<Array<'o>> {
     Ok(if is_type!(T, F32) {
