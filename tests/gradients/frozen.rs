@@ -141,6 +141,14 @@ fn an_optimisers_file_leaves_frozen_fields_out() -> Result<(), Error> {
     // Two averages of 256 gains, and a header.
     assert!(file.metadata().unwrap().len() < 4096);
     assert_eq!(Adam::<Net>::from_safetensors(&file)?.mean.base.shape(), [256, 256]);
+
+    let bytes = std::fs::read(&file).unwrap();
+    let at = bytes.windows(12).position(|text| text == b"\"f32 256 256").unwrap();
+    for (text, cause) in [("f32 257 256", "the shape differs"), ("f32 256 -56", "describes")] {
+        std::fs::write(&file, [&bytes[..=at], text.as_bytes(), &bytes[at + 12..]].concat()).unwrap();
+        let error = Adam::<Net>::from_safetensors(&file).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
     Ok(())
 }
 

@@ -1,10 +1,11 @@
 //! Saving a value, straight from its tensors' own memory.
 
 use crate::engine::{Array, Result, Rows, Site, Step, Visitor, Walk};
-use crate::files::safetensors::keys::Keys;
-use crate::files::safetensors::{DTYPES, Key, LONGEST_HEADER};
+use crate::files::checkpoint::{Key, Keys, LONGEST_HEADER, Names, joined};
+use crate::files::safetensors::{BLANK_ENTRY, DTYPES, type_entry};
 use crate::files::write::{replace, write_elements};
 use crate::files::{cannot, io_error, malformed};
+use safetensors::Dtype;
 use safetensors::tensor::TensorInfo;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -21,12 +22,36 @@ pub(crate) fn save_safetensors<'a>(
         let mut leaves = Leaves::default();
         walk(&mut leaves)?;
         // Hugging Face's libraries refuse a file that does not say whose layout its weights have.
-        let metadata = [("format".into(), "pt".into())].into();
+        let mut metadata = BTreeMap::from([("format".into(), "pt".into())]);
+        metadata.extend(leaves.arrays.iter().filter_map(|(key, array)| description(key, array)));
         let mut keys = Keys { tensors: leaves.arrays, metadata };
+        require_first_names(&keys, &leaves.choices)?;
         record_lengths(&mut keys, &leaves.lists)?;
         write(path, keys)
     };
     save().map_err(cannot("write", path))
+}
+
+/// The entry of the metadata for a tensor that the format itself cannot describe.
+fn description(key: &str, array: &Array<'_>) -> Option<(String, String)> {
+    let name = String::from(array.dtype().name());
+    if array.is_blank() {
+        let text = array.logical_shape().iter().fold(name, |text, size| format!("{text} {size}"));
+        return Some((format!("{BLANK_ENTRY}{key}"), text));
+    }
+    array.dtype().is_quantised().then(|| (type_entry(key), name))
+}
+
+/// Fails if a field would load from another of its names than the one that it is saved under.
+fn require_first_names(keys: &Keys<Array<'_>>, choices: &[(String, Names)]) -> Result<()> {
+    choices.iter().try_for_each(|(parent, names)| match keys.choose(parent, names) {
+        chosen if chosen == names[0] => Ok(()),
+        chosen => Err(malformed(format!(
+            "`{}` would load from `{}`, which is the key of another part of the value",
+            joined(parent, names[0]),
+            joined(parent, chosen)
+        ))),
+    })
 }
 
 /// Records each length that the keys do not show. Fails if a list would still load with another.
@@ -58,11 +83,17 @@ fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -
     serde_json::to_writer(&mut header, metadata).map_err(malformed)?;
     let mut end = 0;
     for (key, array) in arrays {
-        let name = DTYPES.iter().find(|(_, dtype)| *dtype == array.dtype());
-        let dtype = name.expect("the format has every element type").0;
+        let mut shape = array.shape().to_vec();
+        let dtype = match DTYPES.iter().find(|(_, dtype)| *dtype == array.dtype()) {
+            Some(&(name, _)) => name,
+            None => {
+                *shape.last_mut().expect("rows of blocks") *= array.dtype().width();
+                Dtype::U8
+            }
+        };
         let data_offsets = (end, end + array.as_bytes().len());
         end = data_offsets.1;
-        let info = TensorInfo { dtype, shape: array.shape().into(), data_offsets };
+        let info = TensorInfo { dtype, shape, data_offsets };
         header.push(b',');
         serde_json::to_writer(&mut header, key).map_err(malformed)?;
         header.push(b':');
@@ -83,7 +114,7 @@ fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -
 
 fn write(path: &Path, keys: Keys<Array<'_>>) -> Result<()> {
     // Widest first, which leaves every tensor aligned for readers that map the file.
-    let mut arrays = Vec::from_iter(keys.tensors);
+    let mut arrays = Vec::from_iter(keys.tensors.into_iter().filter(|(_, array)| !array.is_blank()));
     arrays.sort_by_key(|(_, array)| Reverse(array.dtype().width()));
     let header = header(&keys.metadata, &arrays)?;
     replace(path, &|writer| {
@@ -100,6 +131,8 @@ struct Leaves<'a> {
     key: Key,
     arrays: BTreeMap<String, Array<'a>>,
     lists: Vec<List>,
+    /// Each field that has several names, with its parent's key.
+    choices: Vec<(String, Names)>,
     /// The kind of each list that is open.
     open_lists: Vec<Rows>,
 }
@@ -113,7 +146,12 @@ struct List {
 
 impl Walk for Leaves<'_> {
     fn enter(&mut self, step: Step) {
-        self.key.push(step);
+        self.key.push(step, |parent, names| {
+            if names.len() > 1 {
+                self.choices.push((parent.into(), names));
+            }
+            names[0]
+        });
     }
 
     fn leave(&mut self, _: Step) {
@@ -132,9 +170,9 @@ impl<'a> Visitor<'a> for Leaves<'a> {
             return Err(malformed("the format reserves the key `__metadata__`"));
         }
         // Tied weights may share a key for as long as they are equal.
-        let differs = |other: &Array<'_>| {
-            (other.dtype(), other.shape(), other.as_bytes())
-                != (array.dtype(), array.shape(), array.as_bytes())
+        let differs = |other: &Array<'a>| {
+            let [old, new] = [other, &array].map(|x| (!x.is_blank()).then(|| x.as_bytes()));
+            (other.dtype(), other.shape(), old) != (array.dtype(), array.shape(), new)
         };
         if self.arrays.get(key).is_some_and(differs) {
             return Err(malformed(format!("two different tensors have the key `{key}`")));
