@@ -32,7 +32,7 @@ graph! {
     }
 
     /// The greatest difference from the gradients of the textbook's formula, with every option.
-    fn error_of_options<T, S>(rng: &mut Rng, queries: dim<T>, keys: dim<S>) -> f64 {
+    fn error_of_options<T, S>(rng: &mut Rng, _queries: dim<T>, _keys: dim<S>) -> f64 {
         let q = random_normal(rng, [2, T, 2], dtype = f64);
         let kv = random_normal(rng, [2, 1, S, 2], dtype = f64);
         let (bias, scale) = (random_normal(rng, [T, S], dtype = f64), 0.7f64);

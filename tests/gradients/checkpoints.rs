@@ -40,15 +40,10 @@ graph! {
         grad(sum(h), (cells, x))
     }
 
-    fn square_in_place(x: &mut f64) -> f64 {
-        x *= x;
-        x * x * x
-    }
-
     /// The second derivative of a cube, and the first of one whose variable is made inside.
     fn cubes(x: f64) -> (f64, f64) {
         let mut y = x;
-        let cube = checkpoint(square_in_place(&mut y));
+        let cube = checkpoint({ y *= y; y * y * y });
         (grad(grad(checkpoint(x * x * x), x), x), grad(cube + y, y))
     }
 

@@ -281,7 +281,7 @@ impl<'a, 'g> Backward<'a, 'g> {
         }
         self.run(instructions)?;
         for &(original, copy) in originals_and_copies {
-            let total = self.totals.remove(&copy.value);
+            let total = self.totals.remove(&copy.value).or_else(|| self.withdraw(copy));
             self.totals.extend(total.map(|total| (original.value, shaped_like(total, original))));
         }
         Ok(())

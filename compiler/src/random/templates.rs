@@ -208,6 +208,9 @@ pub(super) const INEXACT: &[&str] = &[
     "through($f, |y| y * sum($=) + $0)",
     "repeated($f, |y| sin(y) + $=, $k)",
     "repeated($f, tanh, $n)",
+    "checkpoint(tanh($f * $=) * $0)",
+    "checkpoint(repeated($f, |y| checkpoint(sin(y)) * $=, $k))",
+    "checkpoint(if $c { softmax($f) } else { $=$v })",
 ];
 
 /// For programs that have a batch of images and a bank of filters among their parameters.
@@ -239,7 +242,7 @@ pub(super) const LIBRARY: [(&str, &str); 3] = [
 ];
 
 pub(super) const CALLS: &[&str] =
-    &["helper($f, $=, $s)", "helper($f$v, $=, $k)", "helper(&mut $m, $=, $s)"];
+    &["helper($f, $=, $s)", "helper($f$v, $=, $k)", "helper(&mut $m, $=, $s)", "checkpoint(helper($f, $=, $s))", "checkpoint(helper(&mut $m, $=, $k))"];
 
 pub(super) const ASSIGNMENTS: &[&str] = &[
     "$m = $=;",
@@ -303,6 +306,7 @@ pub(super) const SETTLED: &[&str] = &[
     "let mut $# = $f; if $c { $# *= $=; }",
     "let mut $# = $f; for _ in 0..$k { $# = sin($#) + $0; }",
     "let mut $# = $f; $#$v = $l;",
+    "let mut $# = $f; checkpoint({ $# = sin($#) * $0; });",
 ];
 
 /// Those that stand outside a loop do not compile, and so are drawn again.

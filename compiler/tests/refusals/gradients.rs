@@ -176,3 +176,39 @@ fn a_jacobian_speaks_of_its_own_arguments() {
     }
     accepted(&program("jacobian(sin(l[0]), l[0])"));
 }
+
+#[test]
+fn training_a_part_of_a_model() {
+    let program = |body: &str| {
+        format!(
+            "struct Fixed {{ #[frozen] w: f32[2] }}
+            struct P {{ a: f32[2], b: f32[2], rest: Vec<f32[2]>, #[frozen] base: Vec<f32[2]>, fixed: Fixed }}
+            fn step<M: Tree>(m: &mut M, g: &M) {{ for (p, d) in leaves(&mut m, &g) {{ p -= d; }} }}
+            fn f(p: &mut P) -> _ {{ let l = sum(p.a * p.b * p.base[0] * p.fixed.w); {body} }}"
+        )
+    };
+    for (body, mention) in [
+        ("grad(l, p.base)", "`p.base` is `#[frozen]`"),
+        ("grad(l, (p.a, p.base[0]))", "is `#[frozen]`"),
+        ("grad(l, p.fixed)", "every field of `p.fixed` is `#[frozen]`"),
+        ("grad(sum(Fixed { w: p.a }.w), p.a)", "cannot pass through `#[frozen]`"),
+        ("grad(sum(p.a * floor(p.b)), p)", "mark its field `#[frozen]`"),
+        ("p.rest[..2]", "a `#[frozen]` list"),
+        ("p.a.requires_grad_(false)", "mark a field `#[frozen]`"),
+        ("for x in leaves(&mut (p.a, p.b)) { x *= l; }", "mark them `#[frozen]`"),
+        ("let g = (p.a, p.a); step(&mut (p.a, p.a), &g);", "overlaps"),
+        ("step(&mut (p.a, l * p.b), &(l, l));", "only a variable"),
+    ] {
+        refused(&program(body), &[mention]);
+    }
+    refused("struct P { #[no_grad] w: f32 }", &["`#[frozen]`"]);
+    accepted(&program("let g = grad(l, (p.a, p.b)); step(&mut (p.a, p.b), &g);"));
+    accepted(&program("p.fixed.w *= 2.0; grad(l, p)"));
+}
+
+#[test]
+fn a_checkpoint_stands_around_a_call() {
+    for body in ["sin(x).checkpoint()", "checkpoint(|y| y * x)"] {
+        refused(&format!("fn f(x: f32) -> f32 {{ {body} }}"), &["`checkpoint(f(x))`"]);
+    }
+}

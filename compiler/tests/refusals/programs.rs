@@ -174,7 +174,7 @@ fn leaves_of_what_is_no_value() {
 }
 
 #[test]
-fn a_flattened_tensor_has_no_rank() {
+fn what_is_made_of_a_flattened_tensor_has_no_rank() {
     let program = |ty: &str, asked: &str| {
         format!(
             "struct Net {{ w: f32[2, 2] }} fn axes<..S>(x: f32[..S]) -> i64 {{ rank(x) }}
@@ -182,7 +182,6 @@ fn a_flattened_tensor_has_no_rank() {
         )
     };
     for asked in [
-        "rank(p)",
         "rank(p * p)",
         "len(shape(p))",
         "size(shape(p))",
@@ -192,7 +191,7 @@ fn a_flattened_tensor_has_no_rank() {
         refused(&program("<M: Tree>(m: &M)", asked), &["flattened"]);
         accepted(&program("(m: &Net)", asked));
     }
-    accepted(&program("<M: Tree>(m: &M)", "size(zeros(shape(p)))"));
+    accepted(&program("<M: Tree>(m: &M)", "rank(p) + size(zeros(shape(p)))"));
     accepted(&program("<M: Tree, N>(m: &M, x: f32[N])", "size(p) + rank(x) + axes(x) + len([N])"));
 }
 
