@@ -134,7 +134,8 @@ impl Run {
         }
         let length = length.min(text.len());
         let start = self.rng.random_range(0..=text.len() - length);
-        let ids = Tensor::<i64, shape![1, ?]>::from_vec([1, length], text[start..][..length].into())?;
+        let ids =
+            Tensor::<i64, shape![1, ?]>::from_vec([1, length], text[start..][..length].into())?;
         Ok(self.model.step(&mut self.rng, &mut self.optimiser, &self.config, &ids)?)
     }
 }

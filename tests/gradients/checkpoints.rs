@@ -84,7 +84,8 @@ fn derivatives_of_any_order_and_by_any_variable() -> Result<(), Error> {
 #[test]
 fn only_one_call_holds_its_inner_values() {
     let x = Tensor::<f32, shape![?]>::fill([128], 0.5).unwrap();
-    let [one, many] = [1, 16].map(|layers| allocations::of_cold(|| drop(deep(&x, layers).unwrap())).peak);
+    let [one, many] =
+        [1, 16].map(|layers| allocations::of_cold(|| drop(deep(&x, layers).unwrap())).peak);
     let four = allocations::of_cold(|| drop(unrolled(&x).unwrap())).peak;
     assert!(many.max(four) < 2 * one, "{one}, {four} and {many} bytes");
 }

@@ -72,7 +72,8 @@ graph! {
 fn a_gradient_passes_through_frozen_fields_and_leaves_them_out() -> Result<(), Error> {
     let part = || Part { gain: tensor![2.0, 3.0], shift: tensor![1.0, 1.0] };
     let (first, rest) = (tensor![1.0, 2.0], vec![tensor![5.0, 7.0]]);
-    let (grads, by_copy) = Scales { first, parts: vec![part()], rest, last: Some(part()) }.slopes()?;
+    let (grads, by_copy) =
+        Scales { first, parts: vec![part()], rest, last: Some(part()) }.slopes()?;
     assert_eq!((grads.first, &grads.parts[0].shift), (tensor![10.0, 21.0], &tensor![5.0, 7.0]));
     for frozen in [&grads.parts[0].gain, &grads.rest[0], &grads.last.unwrap().shift] {
         assert_eq!(frozen.to_vec(), [0.0; 2]);
@@ -145,7 +146,8 @@ fn an_optimisers_file_leaves_frozen_fields_out() -> Result<(), Error> {
     let bytes = std::fs::read(&file).unwrap();
     let at = bytes.windows(12).position(|text| text == b"\"f32 256 256").unwrap();
     for (text, cause) in [("f32 257 256", "the shape differs"), ("f32 256 -56", "describes")] {
-        std::fs::write(&file, [&bytes[..=at], text.as_bytes(), &bytes[at + 12..]].concat()).unwrap();
+        std::fs::write(&file, [&bytes[..=at], text.as_bytes(), &bytes[at + 12..]].concat())
+            .unwrap();
         let error = Adam::<Net>::from_safetensors(&file).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }

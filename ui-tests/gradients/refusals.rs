@@ -57,4 +57,12 @@ shapewise::graph! {
     }
 }
 
+shapewise::graph! {
+    pub struct Tuned { #[frozen] base: f32[2], shift: f32[2] }
+
+    pub fn frozen(model: &Tuned) -> f32[2] {
+        grad(sum(model.base + model.shift), model.base)
+    }
+}
+
 fn main() {}

@@ -119,7 +119,9 @@ impl<'a, 'g> Backward<'a, 'g> {
                 reversed.extend(steps.into_iter().rev());
                 continue;
             }
-            if matches!(instruction.op, Op::Attention(_)) && self.has_cotangent(instruction.outputs[0]) {
+            if matches!(instruction.op, Op::Attention(_))
+                && self.has_cotangent(instruction.outputs[0])
+            {
                 forward.extend(self.differentiable_attention(instruction));
                 continue;
             }

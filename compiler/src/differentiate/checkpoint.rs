@@ -16,7 +16,8 @@ pub(super) fn split_off(forward: &mut Vec<Instruction>, end: Instruction) -> Vec
         open += i32::from(step.op == Op::EndCheckpoint) - i32::from(step.op == Op::BeginCheckpoint);
         open == 0
     });
-    let mut steps = forward.split_off(begin.expect("a checkpoint begins in the region where it ends"));
+    let mut steps =
+        forward.split_off(begin.expect("a checkpoint begins in the region where it ends"));
     steps.push(end);
     steps
 }
@@ -26,7 +27,8 @@ impl<'g> Backward<'_, 'g> {
     pub fn checkpoint(&mut self, steps: &mut Vec<Instruction>) -> Result<()> {
         let (graph, site) = (self.graph, steps[0].site.clone());
         let instructions = steps[1..steps.len() - 1].to_vec();
-        let mut results: Vec<_> = instructions.iter().flat_map(|step| &step.outputs).copied().collect();
+        let mut results: Vec<_> =
+            instructions.iter().flat_map(|step| &step.outputs).copied().collect();
         if !results.iter().any(|&result| self.has_cotangent(result)) {
             return Ok(());
         }
@@ -43,8 +45,10 @@ impl<'g> Backward<'_, 'g> {
         });
         self.silence(&mut again);
         let pairs: Vec<_> = originals.into_iter().zip(copies).collect();
-        let own = pairs.iter().filter(|(original, _)| self.is_wrt(*original)).map(|&(_, copy)| copy);
-        let sources: Vec<_> = inputs.into_iter().filter(|&x| self.is_active(x)).chain(own).collect();
+        let own =
+            pairs.iter().filter(|(original, _)| self.is_wrt(*original)).map(|&(_, copy)| copy);
+        let sources: Vec<_> =
+            inputs.into_iter().filter(|&x| self.is_active(x)).chain(own).collect();
         let sinks: Vec<_> = pairs.iter().map(|(_, copy)| copy.value).collect();
         self.activate(&again.instructions, &Node::values(&sources), &sinks);
 

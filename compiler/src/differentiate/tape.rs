@@ -9,7 +9,8 @@ use super::defined_in;
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, Function, Instruction, ListOp, MapFn, Node, Op, Region, Role, Routine, Type, Value, View, ViewAxis,
+    DType, Function, Instruction, ListOp, MapFn, Node, Op, Region, Role, Routine, Type, Value,
+    View, ViewAxis,
 };
 use crate::size::{Size, Symbol};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -123,7 +124,12 @@ impl<'g> Backward<'_, 'g> {
         while self.shared.in_loops.contains(&x.value) {
             match x.producer() {
                 Some((
-                    Op::Alias | Op::Recall | Op::Reshape | Op::View(_) | Op::Map(MapFn::Detach) | Op::List(ListOp::Get(_) | ListOp::Detach),
+                    Op::Alias
+                    | Op::Recall
+                    | Op::Reshape
+                    | Op::View(_)
+                    | Op::Map(MapFn::Detach)
+                    | Op::List(ListOp::Get(_) | ListOp::Detach),
                     source,
                 )) => x = source[0],
                 _ => return false,

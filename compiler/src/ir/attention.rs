@@ -41,7 +41,8 @@ impl<'g> Attention<'g> {
         let (graph, mut region) = (q.graph, Region::default());
         let value = graph.extend(&mut region, value);
         region.results.push(value.value);
-        let options = AttentionOptions { has_mask: mask.is_some(), has_bias: bias.is_some(), is_causal };
+        let options =
+            AttentionOptions { has_mask: mask.is_some(), has_bias: bias.is_some(), is_causal };
         let inputs: Vec<_> = [q, k, v, scale].into_iter().chain(mask).chain(bias).collect();
         let result = graph.declare(value.ty());
         graph.add(Op::Attention(options), &inputs, &[result], vec![region]);
@@ -55,7 +56,8 @@ impl<'g> Attention<'g> {
         };
         let (inputs, result) = (graph.nodes(inputs), graph.node(outputs[0]).shape());
         let [q, k, v, scale] = std::array::from_fn(|position| inputs[position]);
-        let (mask, bias) = (has_mask.then(|| inputs[4]), has_bias.then(|| inputs[inputs.len() - 1]));
+        let (mask, bias) =
+            (has_mask.then(|| inputs[4]), has_bias.then(|| inputs[inputs.len() - 1]));
         Self { batch: result[..result.len() - 2].into(), q, k, v, scale, mask, bias, is_causal }
     }
 
@@ -115,7 +117,8 @@ impl<'g> Attention<'g> {
     fn masked(&self, visibility: &Visibility<'g>) -> Node<'g> {
         // This branches, so it comes first, and the rest can be one row group.
         let [v, lacking] = visibility.split_values(self.v, &self.batch);
-        let scores = self.scores(|q, k| self.products(finite(q), finite(k)).with_value(self.products(q, k)));
+        let scores =
+            self.scores(|q, k| self.products(finite(q), finite(k)).with_value(self.products(q, k)));
         let scores = visibility.select(scores, EXCLUDED);
         let peak = scores.peak(Axes::one(self.batch.len() + 1));
         // A query that attends to nothing, or to a score of NaN or infinity, gets weights of 0.
@@ -214,4 +217,3 @@ fn normaliser(weights: Node) -> Node {
     let total = weights.sum(Axes::one(weights.rank() - 1), true);
     total.like(1.0) / (total + total.binary(Eq, 0.0).cast(total.dtype()))
 }
-

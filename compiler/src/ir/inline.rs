@@ -137,7 +137,11 @@ pub(crate) fn flattened(graph: &Graph, functions: &[Function], mut function: Fun
 }
 
 /// Adds a copy of a body that reads the open region's own sizes, and returns the copy's results.
-pub(crate) fn append_copy<'g>(graph: &'g Graph, function: &Function, arguments: &[Node]) -> Vec<Node<'g>> {
+pub(crate) fn append_copy<'g>(
+    graph: &'g Graph,
+    function: &Function,
+    arguments: &[Node],
+) -> Vec<Node<'g>> {
     let mut copy = Copy::default();
     copy.symbols.extend(function.sizes.iter().map(|&symbol| (symbol, symbol.into())));
     copy.values.extend(function.body.parameters.iter().copied().zip(Node::values(arguments)));

@@ -1,8 +1,8 @@
 //! The primitives.
 
 use super::{
-    AttentionOptions, DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows, Stream, Sweep,
-    Template, Value, View,
+    AttentionOptions, DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows,
+    Stream, Sweep, Template, Value, View,
 };
 use crate::size::{Size, Symbol};
 use std::rc::Rc;

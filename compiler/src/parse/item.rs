@@ -212,7 +212,15 @@ impl Parser {
             keys.push(name.to_string());
         }
         let (start, ty) = (input.cursor(), self.ty(input)?);
-        Ok(Field { header, name, ty, written: signature_text(start, input.cursor()), keys, buffer, frozen })
+        Ok(Field {
+            header,
+            name,
+            ty,
+            written: signature_text(start, input.cursor()),
+            keys,
+            buffer,
+            frozen,
+        })
     }
 }
 

@@ -63,7 +63,14 @@ fn is_computed(x: Node) -> bool {
     x.producer().is_some_and(|(op, _)| {
         !matches!(
             op,
-            Op::Alias | Op::Recall | Op::View(_) | Op::Reshape | Op::List(_) | Op::If | Op::Loop | Op::Call(..)
+            Op::Alias
+                | Op::Recall
+                | Op::View(_)
+                | Op::Reshape
+                | Op::List(_)
+                | Op::If
+                | Op::Loop
+                | Op::Call(..)
         )
     })
 }

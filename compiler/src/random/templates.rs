@@ -241,8 +241,13 @@ pub(super) const LIBRARY: [(&str, &str); 3] = [
     ("larger(", "fn larger<T: Float, ..S>(a: T[..S], b: T[..S]) -> T[..S] { maximum(a, b) }\n"),
 ];
 
-pub(super) const CALLS: &[&str] =
-    &["helper($f, $=, $s)", "helper($f$v, $=, $k)", "helper(&mut $m, $=, $s)", "checkpoint(helper($f, $=, $s))", "checkpoint(helper(&mut $m, $=, $k))"];
+pub(super) const CALLS: &[&str] = &[
+    "helper($f, $=, $s)",
+    "helper($f$v, $=, $k)",
+    "helper(&mut $m, $=, $s)",
+    "checkpoint(helper($f, $=, $s))",
+    "checkpoint(helper(&mut $m, $=, $k))",
+];
 
 pub(super) const ASSIGNMENTS: &[&str] = &[
     "$m = $=;",

@@ -181,13 +181,9 @@ fn what_is_made_of_a_flattened_tensor_has_no_rank() {
             fn f{ty} -> i64 {{ let mut n = 0; for p in leaves(&m) {{ n += {asked}; }} n }}"
         )
     };
-    for asked in [
-        "rank(p * p)",
-        "len(shape(p))",
-        "size(shape(p))",
-        "len(get_shape(p))",
-        "axes(p as f32)",
-    ] {
+    for asked in
+        ["rank(p * p)", "len(shape(p))", "size(shape(p))", "len(get_shape(p))", "axes(p as f32)"]
+    {
         refused(&program("<M: Tree>(m: &M)", asked), &["flattened"]);
         accepted(&program("(m: &Net)", asked));
     }

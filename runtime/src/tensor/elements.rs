@@ -55,7 +55,9 @@ impl<T: Clone + Default, D: Dimension> Blank<T, D> {
 }
 
 #[cold]
-fn take_zeros<T: Clone + Default, D: Dimension>(blank: &mut Option<Box<Blank<T, D>>>) -> Array<T, D> {
+fn take_zeros<T: Clone + Default, D: Dimension>(
+    blank: &mut Option<Box<Blank<T, D>>>,
+) -> Array<T, D> {
     let Blank { sizes, zeros } = *blank.take().expect("they are taken once");
     zeros.into_inner().unwrap_or_else(|| Array::from_elem(sizes, T::default()))
 }
@@ -69,7 +71,9 @@ impl<T, D: Dimension> From<Array<T, D>> for Elements<T, D> {
 
 impl<T: Clone + Default, D: Dimension> Clone for Elements<T, D> {
     fn clone(&self) -> Self {
-        self.array.clone().map_or_else(|| Self::blank(self.unwrap_blank().sizes.clone()), Self::from)
+        self.array
+            .clone()
+            .map_or_else(|| Self::blank(self.unwrap_blank().sizes.clone()), Self::from)
     }
 }
 

@@ -318,7 +318,8 @@ impl<'g> Checker<'g> {
         for branch in branches {
             let whole = self.branch_value(branch)?;
             let (skeleton, leaves) = self.split_leaves(&whole, dtype);
-            walk.ranks.get_or_insert_with(|| self.graph.list(ListOp::LeafRanks(dtype), &[skeleton]));
+            walk.ranks
+                .get_or_insert_with(|| self.graph.list(ListOp::LeafRanks(dtype), &[skeleton]));
             lists.push(match branch {
                 Branch::Value(_) => Branch::Value(leaves),
                 Branch::Place(place) => {

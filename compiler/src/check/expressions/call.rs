@@ -342,7 +342,9 @@ impl<'g> Checker<'g> {
         let overlaps = |other: &&&ast::Expr| {
             written_path(other).is_some_and(|path| path.iter().zip(&own).all(|(a, b)| a == b))
         };
-        if let Some(other) = beside.iter().filter(|other| !std::ptr::eq(**other, value)).find(overlaps) {
+        if let Some(other) =
+            beside.iter().filter(|other| !std::ptr::eq(**other, value)).find(overlaps)
+        {
             let error = other
                 .loc
                 .error(format!("this overlaps {}, which `{name}` takes as `&mut`", place.label));
@@ -363,5 +365,6 @@ fn lent_tuple(value: &ast::Expr) -> Option<&[ast::Expr]> {
 
 /// The expressions in an argument that may each name a place.
 fn places_in(value: &ast::Expr) -> Vec<&ast::Expr> {
-    lent_tuple(value).map_or_else(|| vec![value], |parts| parts.iter().flat_map(places_in).collect())
+    lent_tuple(value)
+        .map_or_else(|| vec![value], |parts| parts.iter().flat_map(places_in).collect())
 }

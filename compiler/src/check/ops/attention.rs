@@ -55,7 +55,8 @@ pub(super) fn attention<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         let shape = [&attention.batch[..], &result[result.len() - 2..]].concat();
         q.derive(Op::Routine(Routine::Attention { is_causal }), &[k, v, scale], shape)
     };
-    let attended = attention.with_value(|| if has_kernel { kernel() } else { attention.composed() });
+    let attended =
+        attention.with_value(|| if has_kernel { kernel() } else { attention.composed() });
     Ok(if is_grouped { attended.reshape(&result) } else { attended }.into())
 }
 

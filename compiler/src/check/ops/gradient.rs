@@ -7,9 +7,7 @@ use crate::check::types::unify::within;
 use crate::check::values::structs::FROZEN;
 use crate::check::values::value::{Argument, Val};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::{
-    Gradient, GradientLeaf, GradientOptions, ListOp, Node, Op, Role, Value,
-};
+use crate::ir::{Gradient, GradientLeaf, GradientOptions, ListOp, Node, Op, Role, Value};
 use std::collections::{HashMap, HashSet};
 
 pub(super) fn stop_gradient<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
@@ -60,9 +58,10 @@ impl<'g> Variables<'g> {
     }
 
     fn frozen(&self, c: &Call<'_, 'g>, subject: &str) -> Diagnostic {
-        c.error_at(self.wrt.loc, format!("has nothing to give, since {subject} is `{FROZEN}`")).help(
-            "remove the mark, or to ask for this gradient all the same, name a copy with `let`",
-        )
+        c.error_at(self.wrt.loc, format!("has nothing to give, since {subject} is `{FROZEN}`"))
+            .help(
+                "remove the mark, or to ask for this gradient all the same, name a copy with `let`",
+            )
     }
 
     /// The gradient of `loss`, as a value like the one that these came from.
@@ -109,9 +108,11 @@ impl<'g> Variables<'g> {
                     (&c.program.structure(*id).fields, &c.program.known_struct(*id).roles);
                 let fields = fields.iter().zip(written).zip(roles);
                 self.has_frozen |= roles.contains(&Role::Frozen);
-                fields.filter(|(_, role)| **role < Role::Frozen).try_for_each(|((field, own), _)| {
-                    self.collect(c, field, part(format!(".{}", own.name), own.buffer), false)
-                })
+                fields.filter(|(_, role)| **role < Role::Frozen).try_for_each(
+                    |((field, own), _)| {
+                        self.collect(c, field, part(format!(".{}", own.name), own.buffer), false)
+                    },
+                )
             }
             Val::Tuple(parts) | Val::Items(_, parts) => {
                 parts.iter().enumerate().try_for_each(|(index, value)| {

@@ -232,7 +232,12 @@ impl<'g> Checker<'g> {
     }
 
     /// One field of a struct or a tuple, as an expression reads it.
-    pub(crate) fn read_field(&mut self, whole: &Val<'g>, position: usize, loc: Loc) -> Result<Val<'g>> {
+    pub(crate) fn read_field(
+        &mut self,
+        whole: &Val<'g>,
+        position: usize,
+        loc: Loc,
+    ) -> Result<Val<'g>> {
         let field = self.unpacked(whole.parts()[position].clone())?;
         if self.role_of_part(whole, position) != Role::Frozen {
             return Ok(field);

@@ -77,7 +77,8 @@ pub(super) fn collect<'a>(
     site: &Site,
     walk: impl FnOnce(&mut dyn Visitor<'a>) -> Result<()>,
 ) -> Result<Items<'a>> {
-    let mut flattener = Flattener { items: Items::new(), starts: Vec::new(), open: [0; ROLES], site };
+    let mut flattener =
+        Flattener { items: Items::new(), starts: Vec::new(), open: [0; ROLES], site };
     walk(&mut flattener)?;
     Ok(flattener.items)
 }

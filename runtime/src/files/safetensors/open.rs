@@ -93,7 +93,8 @@ fn read_header(source: Source) -> Result<(Shard, BTreeMap<String, String>)> {
     let mut tensors: BTreeMap<_, _> = tensors.collect();
     for (name, text) in &metadata {
         // Another program may have added the data, and kept the metadata.
-        if let Some(key) = name.strip_prefix(BLANK_ENTRY).filter(|key| !tensors.contains_key(*key)) {
+        if let Some(key) = name.strip_prefix(BLANK_ENTRY).filter(|key| !tensors.contains_key(*key))
+        {
             let damaged = || malformed(format!("the metadata describes `{key}` as {text:?}"));
             tensors.insert(key.into(), blank_entry(text).ok_or_else(damaged)?);
         }

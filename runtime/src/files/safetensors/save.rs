@@ -114,7 +114,8 @@ fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -
 
 fn write(path: &Path, keys: Keys<Array<'_>>) -> Result<()> {
     // Widest first, which leaves every tensor aligned for readers that map the file.
-    let mut arrays = Vec::from_iter(keys.tensors.into_iter().filter(|(_, array)| !array.is_blank()));
+    let mut arrays =
+        Vec::from_iter(keys.tensors.into_iter().filter(|(_, array)| !array.is_blank()));
     arrays.sort_by_key(|(_, array)| Reverse(array.dtype().width()));
     let header = header(&keys.metadata, &arrays)?;
     replace(path, &|writer| {
