@@ -9,7 +9,8 @@ use super::defined_in;
 use super::views::copied;
 use crate::diagnostic::Result;
 use crate::ir::{
-    DType, Function, Instruction, ListOp, Node, Op, Region, Role, Site, Type, Value, View, ViewAxis,
+    DType, Function, Instruction, ListOp, MapFn, Node, Op, Region, Role, Routine, Type, Value,
+    View, ViewAxis,
 };
 use crate::size::{Size, Symbol};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -78,7 +79,8 @@ impl<'g> Backward<'_, 'g> {
         for instruction in &forward.instructions {
             let is_free = !instruction.inputs.iter().any(|input| extra.contains(input));
             let is_cheap = self.is_cheap(instruction);
-            if is_cheap && (is_free || !matches!(instruction.op, Op::Map(_))) {
+            let is_widening = self.is_widening(instruction);
+            if is_widening || (is_cheap && (is_free || !matches!(instruction.op, Op::Map(_)))) {
                 repeatable.push(instruction);
             }
             if !(is_cheap && is_free) {
@@ -89,7 +91,7 @@ impl<'g> Backward<'_, 'g> {
         for instruction in repeatable.into_iter().rev() {
             if needed.contains(&instruction.outputs[0]) {
                 needed.extend(&instruction.inputs);
-                let site = Site { is_repeated: true, ..instruction.site.backward() }.into();
+                let site = instruction.site.repeated().into();
                 repeated.push(Instruction { site, ..instruction.clone() });
             }
         }
@@ -101,11 +103,19 @@ impl<'g> Backward<'_, 'g> {
         let source = || self.graph.node(inputs[0]);
         match op {
             Op::Constant(_) | Op::SizeValue(_) | Op::Iota | Op::Placeholder => true,
-            Op::Alias | Op::Reshape => true,
+            Op::Alias | Op::Reshape | Op::List(ListOp::Detach) => true,
             Op::Map(function) => function.cost() <= 1 || self.graph.node(outputs[0]).rank() == 0,
             Op::View(view) if shows_all(view, source()) => true,
             Op::View(_) | Op::List(ListOp::Get(_) | ListOp::Len) => self.is_invariant(source()),
             _ => false,
+        }
+    }
+
+    /// Whether it expands narrow weights, which a matmul can read as they are.
+    fn is_widening(&self, Instruction { op, inputs, .. }: &Instruction) -> bool {
+        match op {
+            Op::Map(MapFn::Cast(DType::F32)) => self.graph.node(inputs[0]).dtype().is_narrow(),
+            op => *op == Op::Routine(Routine::Dequantise),
         }
     }
 
@@ -114,7 +124,12 @@ impl<'g> Backward<'_, 'g> {
         while self.shared.in_loops.contains(&x.value) {
             match x.producer() {
                 Some((
-                    Op::Alias | Op::Reshape | Op::View(_) | Op::List(ListOp::Get(_)),
+                    Op::Alias
+                    | Op::Recall
+                    | Op::Reshape
+                    | Op::View(_)
+                    | Op::Map(MapFn::Detach)
+                    | Op::List(ListOp::Get(_) | ListOp::Detach),
                     source,
                 )) => x = source[0],
                 _ => return false,
@@ -124,7 +139,7 @@ impl<'g> Backward<'_, 'g> {
     }
 
     /// `body` as a function of every value and symbol that it reads but does not define.
-    fn closed(&self, mut body: Region) -> Function {
+    pub fn closed(&self, mut body: Region) -> Function {
         let local = defined_in(std::slice::from_ref(&body));
         let mut values: BTreeSet<_> = body.results.iter().copied().collect();
         body.instructions.iter().for_each(|i| i.visit_uses(&mut |value| _ = values.insert(value)));

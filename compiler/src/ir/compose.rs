@@ -133,6 +133,15 @@ impl<'g> Node<'g> {
         outputs
     }
 
+    /// The same tensor or list, through which no gradient passes.
+    pub fn detached(self) -> Self {
+        match self.ty() {
+            Type::List => self.graph.list(ListOp::Detach, &[self]),
+            ty if ty.is_tracked() => self.unary(MapFn::Detach),
+            _ => self,
+        }
+    }
+
     /// The elements of `value`, differentiated as if they were these. If no gradient needs these,
     /// they are never computed.
     pub fn with_value(self, value: Self) -> Self {
@@ -216,6 +225,11 @@ impl<'g> Node<'g> {
         }
     }
 
+    /// Matrices stretched to these leading axes.
+    pub fn batched(self, batch: &[Size]) -> Self {
+        self.broadcast(&[batch, &self.shape()[self.rank() - 2..]].concat())
+    }
+
     pub fn reshape(self, shape: &[Size]) -> Self {
         match View::reshape(&self.shape(), shape) {
             Some(view) => self.view(view),
@@ -256,6 +270,11 @@ impl<'g> Node<'g> {
 
     pub fn mean(self, axes: Axes, keep: bool) -> Self {
         self.sum(axes, keep) / self.graph.size_value(self.count(axes)).cast(self.dtype())
+    }
+
+    /// The greatest elements, as the constants that a softmax subtracts. The axes are kept.
+    pub fn peak(self, axes: Axes) -> Self {
+        self.unary(MapFn::Detach).reduce(Reduction::Max, axes, true)
     }
 
     /// Whether any element is true, as a `bool[]`.

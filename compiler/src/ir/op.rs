@@ -1,8 +1,8 @@
 //! The primitives.
 
 use super::{
-    DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows, Stream, Sweep,
-    Template, Value, View,
+    AttentionOptions, DType, FunctionId, Kernel, MapFn, Message, Number, Piece, Routine, Rows,
+    Stream, Sweep, Template, Value, View,
 };
 use crate::size::{Size, Symbol};
 use std::rc::Rc;
@@ -16,8 +16,8 @@ pub(crate) enum Op {
     SizeValue(Size),
     /// `0, 1, 2, ..` as a vector of `i64`.
     Iota,
-    /// Stands for a value on a path that never reads it. It is zeros that take no memory, and
-    /// so also serves as the zeros of a quantised type.
+    /// Stands for a value on a path that never reads it. It is blank: zeros that take no memory, even
+    /// in Rust. So it also serves as the zeros of a frozen field and of a quantised type.
     Placeholder,
     /// The input as a new value, under a type whose sizes are known to equal its own.
     Alias,
@@ -53,6 +53,12 @@ pub(crate) enum Op {
     Routine(Routine),
     /// `(generator)`: a `u64[]`, which seeds one random routine.
     DrawKey,
+    /// `(generator)`: from here on it keeps the keys that are drawn.
+    RecordKeys,
+    /// `(generator)`: ends the latest `RecordKeys`, and gives its keys as a list.
+    RecordedKeys,
+    /// `(keys)`: a generator that gives those keys again.
+    ReplayKeys,
     List(ListOp),
 
     /// Defines a symbol as the size of an axis of the input.
@@ -85,6 +91,16 @@ pub(crate) enum Op {
     Closure,
     /// `(function, arguments..)`. Specialising makes it a `Call`.
     Apply,
+
+    /// They stand in one region, around steps that the backward pass does again. Planning drops them.
+    BeginCheckpoint,
+    EndCheckpoint,
+    /// An `Alias` that simplifying does not see through, so that what the backward pass does again
+    /// is not merged with the first time.
+    Recall,
+    /// `(q, k, v, scale, mask?, bias?)`, with a region that gives its output. Differentiation puts
+    /// another form in its place, and planning its region.
+    Attention(AttentionOptions),
 
     /// `(loss, wrt..)`, with an output like each of `wrt`. Differentiation removes it.
     Gradient(Rc<Gradient>),
@@ -198,6 +214,8 @@ pub(crate) enum Role {
     Data,
     /// In a `#[buffer]` field, which `leaves` passes over.
     Buffer,
+    /// In a `#[frozen]` field. It is a constant to `grad` too, and its zeros are blank.
+    Frozen,
     /// A `dim<N>`. It is part of the shape, so zeros and gradients keep it.
     Size,
 }
@@ -218,7 +236,10 @@ pub(crate) enum ListOp {
     SplitLeaves(DType),
     /// `(skeleton, leaves)`.
     JoinLeaves(DType),
-    ZerosLike,
+    /// `(skeleton)`: for each tensor of this type, a row with its rank.
+    LeafRanks(DType),
+    /// With the role of the field that holds the list.
+    ZerosLike(Role),
     /// The list, through which no gradient passes.
     Detach,
     /// Fails unless two lists have the same lengths and shapes throughout.
@@ -274,6 +295,9 @@ impl Op {
         matches!(
             self,
             Self::DrawKey
+                | Self::RecordKeys
+                | Self::RecordedKeys
+                | Self::ReplayKeys
                 | Self::Require(_)
                 | Self::RequireShape(..)
                 | Self::RequireIds(_)

@@ -107,6 +107,7 @@ pub(crate) struct Field {
     /// The names that it may have in a file.
     pub keys: Vec<String>,
     pub buffer: bool,
+    pub frozen: bool,
 }
 
 pub(crate) struct Impl {

@@ -174,25 +174,20 @@ fn leaves_of_what_is_no_value() {
 }
 
 #[test]
-fn a_flattened_tensor_has_no_rank() {
+fn what_is_made_of_a_flattened_tensor_has_no_rank() {
     let program = |ty: &str, asked: &str| {
         format!(
             "struct Net {{ w: f32[2, 2] }} fn axes<..S>(x: f32[..S]) -> i64 {{ rank(x) }}
             fn f{ty} -> i64 {{ let mut n = 0; for p in leaves(&m) {{ n += {asked}; }} n }}"
         )
     };
-    for asked in [
-        "rank(p)",
-        "rank(p * p)",
-        "len(shape(p))",
-        "size(shape(p))",
-        "len(get_shape(p))",
-        "axes(p as f32)",
-    ] {
+    for asked in
+        ["rank(p * p)", "len(shape(p))", "size(shape(p))", "len(get_shape(p))", "axes(p as f32)"]
+    {
         refused(&program("<M: Tree>(m: &M)", asked), &["flattened"]);
         accepted(&program("(m: &Net)", asked));
     }
-    accepted(&program("<M: Tree>(m: &M)", "size(zeros(shape(p)))"));
+    accepted(&program("<M: Tree>(m: &M)", "rank(p) + size(zeros(shape(p)))"));
     accepted(&program("<M: Tree, N>(m: &M, x: f32[N])", "size(p) + rank(x) + axes(x) + len([N])"));
 }
 

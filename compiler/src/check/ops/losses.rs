@@ -1,7 +1,6 @@
 //! Losses on logits.
 
 use super::Call;
-use super::reduce::peak;
 use crate::check::advice::code;
 use crate::check::expressions::operator::Domain::{Floats, Integers, Numbers, Ordered};
 use crate::check::values::value::Val;
@@ -41,7 +40,7 @@ fn smoothing<'g>(c: &mut Call<'_, 'g>, dtype: DType) -> Result<Option<Node<'g>>>
 /// The greatest logit of each row, and the logarithm of the sum of `exp` once that is subtracted.
 fn normalisers(logits: Node) -> [Node; 2] {
     let classes = Axes::one(logits.rank() - 1);
-    let peak = peak(logits, classes);
+    let peak = logits.peak(classes);
     [peak, (logits - peak).unary(ExpNonpositive).sum(classes, true).unary(Log)]
 }
 

@@ -3,7 +3,6 @@
 use super::attention::attention;
 use super::losses::{binary_cross_entropy, cross_entropy};
 use super::moments::centred_with_variance;
-use super::reduce::peak;
 use super::rotary::{rotary, rotary_angles};
 use super::{Call, operations};
 use crate::check::expressions::operator::Domain::{Floats, Numbers};
@@ -89,7 +88,7 @@ fn gelu<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
 fn shifted<'g>(c: &mut Call<'_, 'g>) -> Result<(Node<'g>, Axes)> {
     let x = c.x("x", Floats)?;
     let axes = Axes::one(c.axis("axis", x.rank())?);
-    Ok((x - peak(x, axes), axes))
+    Ok((x - x.peak(axes), axes))
 }
 
 fn softmax<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {

@@ -133,7 +133,7 @@ fn read_entry(reader: &mut Reader<'_>) -> Result<Entry> {
             "it is {name}{shape:?}, which is not rows of blocks of {elements}"
         )));
     }
-    Ok(Entry { encoding, shape, start: reader.u64()? })
+    Ok(Entry { encoding, shape, start: reader.u64()?, is_blank: false })
 }
 
 /// Counts each start from that of the file. Fails unless every tensor has bytes of its own there,

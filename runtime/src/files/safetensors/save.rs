@@ -2,7 +2,7 @@
 
 use crate::engine::{Array, Result, Rows, Site, Step, Visitor, Walk};
 use crate::files::checkpoint::{Key, Keys, LONGEST_HEADER, Names, joined};
-use crate::files::safetensors::{DTYPES, type_entry};
+use crate::files::safetensors::{BLANK_ENTRY, DTYPES, type_entry};
 use crate::files::write::{replace, write_elements};
 use crate::files::{cannot, io_error, malformed};
 use safetensors::Dtype;
@@ -23,15 +23,23 @@ pub(crate) fn save_safetensors<'a>(
         walk(&mut leaves)?;
         // Hugging Face's libraries refuse a file that does not say whose layout its weights have.
         let mut metadata = BTreeMap::from([("format".into(), "pt".into())]);
-        let quantised = leaves.arrays.iter().filter(|(_, array)| array.dtype().is_quantised());
-        metadata
-            .extend(quantised.map(|(key, array)| (type_entry(key), array.dtype().name().into())));
+        metadata.extend(leaves.arrays.iter().filter_map(|(key, array)| description(key, array)));
         let mut keys = Keys { tensors: leaves.arrays, metadata };
         require_first_names(&keys, &leaves.choices)?;
         record_lengths(&mut keys, &leaves.lists)?;
         write(path, keys)
     };
     save().map_err(cannot("write", path))
+}
+
+/// The entry of the metadata for a tensor that the format itself cannot describe.
+fn description(key: &str, array: &Array<'_>) -> Option<(String, String)> {
+    let name = String::from(array.dtype().name());
+    if array.is_blank() {
+        let text = array.logical_shape().iter().fold(name, |text, size| format!("{text} {size}"));
+        return Some((format!("{BLANK_ENTRY}{key}"), text));
+    }
+    array.dtype().is_quantised().then(|| (type_entry(key), name))
 }
 
 /// Fails if a field would load from another of its names than the one that it is saved under.
@@ -106,7 +114,8 @@ fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -
 
 fn write(path: &Path, keys: Keys<Array<'_>>) -> Result<()> {
     // Widest first, which leaves every tensor aligned for readers that map the file.
-    let mut arrays = Vec::from_iter(keys.tensors);
+    let mut arrays =
+        Vec::from_iter(keys.tensors.into_iter().filter(|(_, array)| !array.is_blank()));
     arrays.sort_by_key(|(_, array)| Reverse(array.dtype().width()));
     let header = header(&keys.metadata, &arrays)?;
     replace(path, &|writer| {
@@ -162,9 +171,9 @@ impl<'a> Visitor<'a> for Leaves<'a> {
             return Err(malformed("the format reserves the key `__metadata__`"));
         }
         // Tied weights may share a key for as long as they are equal.
-        let differs = |other: &Array<'_>| {
-            (other.dtype(), other.shape(), other.as_bytes())
-                != (array.dtype(), array.shape(), array.as_bytes())
+        let differs = |other: &Array<'a>| {
+            let [old, new] = [other, &array].map(|x| (!x.is_blank()).then(|| x.as_bytes()));
+            (other.dtype(), other.shape(), old) != (array.dtype(), array.shape(), new)
         };
         if self.arrays.get(key).is_some_and(differs) {
             return Err(malformed(format!("two different tensors have the key `{key}`")));
