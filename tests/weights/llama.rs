@@ -6,6 +6,8 @@ mod llama;
 #[path = "../../examples/models/llama_files.rs"]
 #[allow(dead_code)]
 mod llama_files;
+#[path = "../../examples/models/lora.rs"]
+mod lora;
 
 use crate::{Outcome, fails_with, sample};
 use llama::{Config, Layer, Llama, frequencies};
@@ -92,5 +94,23 @@ fn a_configuration_of_another_model_is_refused() -> llama_files::Result<()> {
     let yarn = serde_json::json!({ "rope_type": "yarn" });
     fails_with(load_with("rope_parameters", yarn), "its `rope_type` is yarn");
     assert!(load_with("tie_word_embeddings", true.into())?.model.head.is_none());
+    Ok(())
+}
+
+#[test]
+fn adapters_learn_a_text_and_their_run_resumes() -> llama_files::Result<()> {
+    let (base, text) = (|| llama_files::load(&sample("llama")), [3, 49, 0, 7, 7, 21, 8, 30, 1, 99]);
+    let mut run = lora::Run::new(base()?, 0.02)?;
+    let losses = (0..20).map(|_| run.step(&text, 16)).collect::<Result<Vec<_>, _>>()?;
+    assert!(losses[19] < 0.7 * losses[0], "{losses:?}");
+
+    let file = tempfile::NamedTempFile::new()?.into_temp_path();
+    run.save(&file)?;
+    let mut resumed = lora::Run::resume(base()?, &file)?;
+    for _ in 0..2 {
+        assert_eq!(resumed.step(&text, 6)?, run.step(&text, 6)?);
+    }
+    assert_eq!(resumed.steps(), 22);
+    fails_with(run.step(&text[..1], 16), "at least two tokens");
     Ok(())
 }

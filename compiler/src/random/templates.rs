@@ -18,6 +18,9 @@ pub(super) const EXACT: &[&str] = &[
     "$b as $t",
     "$e as f16 as f32",
     "($e as bf16)$v as f64",
+    "blocks($e as f32) as q8 as f32",
+    "gather(blocks($e as f32) as q4, $i) as f32",
+    "(blocks($e as f32) as q4 as f32)[$k.., $n..]",
     "$e < $~",
     "$e >= $l",
     "$e == $~",
@@ -186,7 +189,23 @@ pub(super) const INEXACT: &[&str] = &[
     "log_softmax($f)",
     "layer_norm($f, $=, $=, 0.1)",
     "rms_norm($f, $=, 0.1)",
+    "group_norm($f, 1, $=, $=, 0.1)",
+    "{ let x = $f; let g = range(shape(x)[1]) as $d; group_norm(x, $n, g, -g, 0.1) }",
     "cross_entropy($f, $i)",
+    "cross_entropy($f, $i, label_smoothing = 0.25, ignore_index = $k - 1, reduction = \"mean\")",
+    "cross_entropy($f, sigmoid($=), label_smoothing = $k as $d / 4)",
+    "binary_cross_entropy($f, $a)",
+    "linear($f, $=)",
+    "linear($f as f32, $e as f16)",
+    "linear($e as f32, $e as bf16, autocast = $y)",
+    "linear(blocks($e as f32) as bf16, blocks($e as f32) as bf16)",
+    "linear(blocks($e as f32), blocks($e as f32) as q8)",
+    "{ let x = blocks($e as f32); let w = x as q4; concat([linear(x, w), linear(x, w[$k..])], 1) }",
+    "matmul(blocks($f as f32), transpose(blocks($e as f32) as q4 as f32))",
+    "matmul($f as f32, blocks($e as f32) as q8 as f32)",
+    "matmul($f as f32, $b as i8 as f32)",
+    "rotary(concat([$f, -$0], -1), $=, $y)",
+    "rotary($f as f32, rotary_angles(range(shape($0)[-2]), shape($0)[-1], 100), $y)",
     "matmul($x, $=)",
     "matmul($f, $=)",
     "matmul($f, swap_axes($=, -1, -2))",
@@ -199,15 +218,22 @@ pub(super) const INEXACT: &[&str] = &[
     "einsum(\"ij,kj,kl->il\", $x, $=, $=)",
     "attention($f, $=, $=, causal = $y)",
     "attention($f, $=, $=, $b, $y)",
+    "attention($f, $0, $=, causal = $y, bias = $=, scale = $l)",
+    "attention($f[$k..], $0, $=, causal = true, scale = $l)",
+    "attention(stack([$f, -$0, $0 / 2, $0]), stack([$0, $=]), stack([$0, -$0]), causal = $y, grouped = true)",
     "scatter_add($x, $i, $=)",
     "unsorted_segment_sum($x, floor_mod($i, 4), 4)",
     "avg_pool2d(expand_dims($f, 0), 2, $n)",
     "{ let mut s = $f[0]; stack([for e in $0 { s = tanh(s + e); s }]) }",
     "relu(conv1d($f, $=, stride = $n, padding = $k))",
+    "conv_transpose1d($f, swap_axes($0, 0, 1), stride = $n, padding = $k, output_padding = $k / 2)",
     "through($f, |y| tanh(y * $=))",
     "through($f, |y| y * sum($=) + $0)",
     "repeated($f, |y| sin(y) + $=, $k)",
     "repeated($f, tanh, $n)",
+    "checkpoint(tanh($f * $=) * $0)",
+    "checkpoint(repeated($f, |y| checkpoint(sin(y)) * $=, $k))",
+    "checkpoint(if $c { softmax($f) } else { $=$v })",
 ];
 
 /// For programs that have a batch of images and a bank of filters among their parameters.
@@ -219,13 +245,22 @@ pub(super) const IMAGES: &[&str] = &[
     "conv2d($4, $w[.., ..1], padding = 1, groups = shape($0)[1])",
     "conv2d($4, $w[.., ..shape($0)[1] / 2], stride = $n, padding = $k, groups = 2)",
     "conv1d($4[.., .., 0], $w[.., .., -1], stride = $n, padding = $k, dilation = $n)",
+    "conv_transpose2d($4, swap_axes($w, 0, 1), stride = [$n, $n], padding = [$k, $k / 2])",
+    "conv_transpose2d($4, swap_axes($w, 0, 1), stride = $n, output_padding = $k, dilation = $n)",
+    "conv_transpose2d($4, swap_axes($w, 0, 1), stride = $n, padding = 1, groups = shape($0)[1])",
+    "conv2d($4 as f32, reshape($e, [-1, shape($0)[1], $n, 1]) as f16 as f32, stride = $n)",
+    "conv_transpose2d($4 as f32, reshape($i, [shape($0)[1], -1, 1, $n]) as i8 as f32, stride = $n)",
     "max_pool2d(relu(conv2d($4, $w, padding = 1)), 2)",
     "max_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
     "avg_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
 ];
 
 /// The generic functions that templates call. A program gets those that it names.
-pub(super) const LIBRARY: [(&str, &str); 3] = [
+pub(super) const LIBRARY: [(&str, &str); 4] = [
+    (
+        "blocks(",
+        "fn blocks<A, B>(x: f32[A, B]) -> f32[A, 64] { gather(x, range(64) * 5 / 7 % maximum(B, 1), 1) }\n",
+    ),
     (
         "through(",
         "fn through<T: Number, ..S>(x: T[..S], f: fn(T[..S]) -> T[..S]) -> T[..S] { f(x) }\n",
@@ -238,8 +273,13 @@ pub(super) const LIBRARY: [(&str, &str); 3] = [
     ("larger(", "fn larger<T: Float, ..S>(a: T[..S], b: T[..S]) -> T[..S] { maximum(a, b) }\n"),
 ];
 
-pub(super) const CALLS: &[&str] =
-    &["helper($f, $=, $s)", "helper($f$v, $=, $k)", "helper(&mut $m, $=, $s)"];
+pub(super) const CALLS: &[&str] = &[
+    "helper($f, $=, $s)",
+    "helper($f$v, $=, $k)",
+    "helper(&mut $m, $=, $s)",
+    "checkpoint(helper($f, $=, $s))",
+    "checkpoint(helper(&mut $m, $=, $k))",
+];
 
 pub(super) const ASSIGNMENTS: &[&str] = &[
     "$m = $=;",
@@ -303,6 +343,7 @@ pub(super) const SETTLED: &[&str] = &[
     "let mut $# = $f; if $c { $# *= $=; }",
     "let mut $# = $f; for _ in 0..$k { $# = sin($#) + $0; }",
     "let mut $# = $f; $#$v = $l;",
+    "let mut $# = $f; checkpoint({ $# = sin($#) * $0; });",
 ];
 
 /// Those that stand outside a loop do not compile, and so are drawn again.

@@ -21,7 +21,7 @@ const ELEMENTWISE: &str = "relu sigmoid silu softplus leaky_relu gelu";
 const ALONG_AXIS: &str = "sum prod mean max min any all var std logsumexp nansum nanmean argmax \
     argmin cumsum cumprod softmax log_softmax sort argsort";
 /// They do not look at axes.
-const BLIND: &str = "dtype size show_shape zeros_like ones_like stop_gradient grad";
+const BLIND: &str = "dtype size show_shape zeros_like ones_like stop_gradient grad checkpoint";
 
 /// What has been seen of one body.
 #[derive(Default)]
@@ -121,7 +121,7 @@ impl BatchProof {
             ("layer_norm" | "rms_norm", _) => alone("x", 1) && after >= 1,
             // A random element depends only on its position in row-major order.
             ("dropout", _) => alone("x", 0),
-            ("batch_norm", _) => alone("x", 1) && before >= 2,
+            ("batch_norm" | "group_norm", _) => alone("x", 1) && before >= 2,
             ("matmul", _) => alone("a", 2) && after >= 1,
             ("linear", _) => alone("x", 2) && after >= 1,
             ("gather" | "embedding_lookup" | "one_hot", _) => alone("ids", usize::MAX),

@@ -171,8 +171,7 @@ impl<'a> Supplier<'a> for Loader {
     fn leaf(&mut self, dtype: DType, _: StaticShape) -> Result<Option<Array<'a>>> {
         let key = &self.key.text;
         let shard = self.checkpoint.shard(key).and_then(|shard| shard.as_ref().ok());
-        let shard = shard.expect("the survey found it");
-        shard.source.tensor(&shard.stored(key)?, dtype).map(Some)
+        shard.expect("the survey found it").tensor(key, dtype).map(Some)
     }
 
     fn rows(&mut self, allowed: Rows) -> Result<usize> {

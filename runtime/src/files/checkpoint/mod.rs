@@ -13,10 +13,10 @@ mod unread;
 pub(super) use keys::{Key, Keys, Names, joined};
 pub(crate) use load::load;
 
-use crate::engine::{Error, Result, Site};
+use crate::engine::{Array, DType, Error, Result, Site};
 use crate::files::convert::Encoding;
 use crate::files::malformed;
-use crate::files::read::{Source, Stored};
+use crate::files::read::{Source, Stored, data_bytes};
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -52,6 +52,8 @@ pub(super) struct Entry {
     pub encoding: std::result::Result<Encoding, String>,
     pub shape: Vec<usize>,
     pub start: u64,
+    /// Whether it is zeros, for which the file has no data.
+    pub is_blank: bool,
 }
 
 impl Checkpoint {
@@ -90,10 +92,19 @@ impl Checkpoint {
 }
 
 impl Shard {
+    /// Loads a tensor that passed [`Stored::require`].
+    fn tensor(&self, key: &str, dtype: DType) -> Result<Array<'static>> {
+        let stored = self.stored(key)?;
+        if !self.tensors[key].is_blank {
+            return self.source.tensor(&stored, dtype);
+        }
+        data_bytes(dtype.into(), stored.shape).map(|_| Array::blank(dtype, &stored.sizes_as(dtype)))
+    }
+
     /// What the header says of `key`.
     fn stored(&self, key: &str) -> Result<Stored<'_>> {
         let absent = || malformed("it is missing from the shard that the index names");
-        let Entry { encoding, shape, start } = self.tensors.get(key).ok_or_else(absent)?;
+        let Entry { encoding, shape, start, .. } = self.tensors.get(key).ok_or_else(absent)?;
         let &encoding = encoding.as_ref().map_err(|name| {
             malformed(format!("its element type is {name}, which is not supported"))
         })?;

@@ -34,3 +34,7 @@ const DTYPES: [(Dtype, DType); 13] = [
 fn type_entry(key: &str) -> String {
     format!("shapewise.type:{key}")
 }
+
+/// A blank tensor has no data. It is only an entry of the metadata, whose name is this and then its
+/// key, and whose text is its type and its sizes, such as `f32 576 64`.
+const BLANK_ENTRY: &str = "shapewise.zeros:";
