@@ -64,6 +64,7 @@ impl<T: Element, const R: usize> Indexer<'_, T, R> {
     #[inline(always)]
     pub fn get(self, index: [i64; R]) -> T {
         let mut offset = 0;
+        #[allow(clippy::needless_range_loop, reason = "a counted loop unrolls most surely")]
         for axis in 0..R {
             assert!((index[axis] as u64) < self.sizes[axis]);
             offset += index[axis] as isize * self.strides[axis];

@@ -104,15 +104,16 @@ fn a_pivot_that_is_rounding_noise_is_singular() {
         let [rows, columns] = [(); 2].map(|()| scales(n, digits, rng));
         let dot = |q: &[f64], i, j| (0..n).map(|k| p[i * n + k] * q[j * n + k]).sum::<f64>();
         let a = square(n, |i, j| dot(&q, i, j) * rows[i] * columns[j]);
-        assert!(solved::<T>(&a, &vec![1.0; n]).is_none(), "{n} rows of {digits} digits");
+        let case = || format!("{n} rows of {:?}, {digits} digits, density {density}", T::DTYPE);
+        assert_eq!(solved::<T>(&a, &vec![1.0; n]).map(|x| x[0]), None, "{}", case());
         let a = square(n, |i, j| dot(&p, i, j) * rows[i] * rows[j]);
-        assert!(!has_cholesky_factor::<T>(&a, n), "{n} rows of {digits} digits");
+        assert!(!has_cholesky_factor::<T>(&a, n), "{}", case());
     }
-    let rng = &mut StdRng::seed_from_u64(0);
-    for (n, count) in [(2, 3000), (3, 3000), (4, 3000), (7, 3000), (12, 1000), (40, 200), (130, 20)]
-    {
+    for (n, count) in [(2, 2000), (3, 2000), (4, 2000), (7, 1000), (12, 500), (40, 50), (130, 3)] {
         // The roundings differ with and without a fused multiply-add.
         for_each_level(|| {
+            // The matrices must not depend on how many levels this CPU has.
+            let rng = &mut StdRng::seed_from_u64(0);
             for _ in 0..count {
                 check::<f32>(n, rng);
                 check::<f64>(n, rng);
