@@ -28,7 +28,7 @@ fn another_librarys_operation_is_no_typo() {
     for name in others.split(' ') {
         assert!(!error(&format!("{name}(x)")).contains("did you mean"), "{name}");
     }
-    for name in ["zero_", "requires_grad_", "relu_", "clamp_", "scatter_add_"] {
+    for name in ["zero_", "relu_", "clamp_", "scatter_add_"] {
         assert!(error(&format!("x.{name}()")).contains("assign a result"), "{name}");
     }
     assert!(error("np.expm(x)").contains("Shapewise lacks this operation"));

@@ -14,7 +14,7 @@ fn an_element_type_needs_a_bound() {
     refused("struct S<T> { x: T[2] }", &bounds);
     refused(
         "fn f<T: Real>(x: T) -> T { x }",
-        &["`Float`, `Integer`, `Number`, `AnyFloat` and `Tree`"],
+        &["`Float`, `Integer`, `Number`, `AnyFloat`, `Weight` and `Tree`"],
     );
     refused("fn f<T: Float + Copy>(x: T) -> T { x }", &["one bound"]);
     refused("fn f<T: Float>(x: f32[T]) {}", &["`T` is a type, not a size"]);

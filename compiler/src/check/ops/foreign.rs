@@ -245,7 +245,7 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
     ),
     ("detach", "`stop_gradient(x)`"),
     (
-        "freeze no_grad requires_grad trainable",
+        "freeze no_grad requires_grad requires_grad_ trainable",
         "mark a field `#[frozen]`, or make one value a constant with `stop_gradient(x)`",
     ),
     ("remat recompute_grad", "`checkpoint(f(x))`"),
