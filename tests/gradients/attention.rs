@@ -47,7 +47,7 @@ graph! {
 
     /// The same for a derivative along a direction, which is the gradient of a gradient.
     fn error_of_tangent(rng: &mut Rng) -> f64 {
-        let x = random_normal(rng, [260, 2], dtype = f64);
+        let x = random_normal(rng, [520, 2], dtype = f64);
         let expected = matmul(softmax(matmul(x, transpose(x)) / sqrt(2.0f64)), x);
         max(abs(jvp(attention(x, x, x) - expected, x, cos(x))))
     }
@@ -128,7 +128,7 @@ fn a_loop_agrees_with_finite_differences() -> Result<(), Error> {
 fn short_and_long_sequences_agree_with_the_formula() -> Result<(), Error> {
     let rng = &mut StdRng::seed_from_u64(2);
     // In the last, a whole block of queries sees no key.
-    for (queries, keys) in [(5, 7), (257, 300), (400, 257)] {
+    for (queries, keys) in [(5, 7), (513, 530), (600, 513)] {
         let error = error_of_options(rng, queries, keys)?;
         assert!(error < 1e-9, "{queries} by {keys}: {error}");
     }
@@ -138,7 +138,7 @@ fn short_and_long_sequences_agree_with_the_formula() -> Result<(), Error> {
 
 #[test]
 fn memory_is_linear_in_the_length() {
-    let [short, long] = [300, 1200].map(|tokens| {
+    let [short, long] = [520, 1300].map(|tokens| {
         // Equal keys make each result a mean of values, so the gradients sum to their count.
         let x = Tensor::<f32, shape![?, 2]>::zeros([tokens, 2]).unwrap();
         let run = || {
@@ -147,5 +147,5 @@ fn memory_is_linear_in_the_length() {
         };
         crate::allocations::of_cold(run).largest
     });
-    assert!(long < 6 * short, "{short} bytes, and then {long}");
+    assert!(long < 4 * short, "{short} bytes, and then {long}");
 }

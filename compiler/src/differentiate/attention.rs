@@ -9,11 +9,11 @@ use crate::ir::MapFn::{Gt, Maximum, Minimum};
 use crate::ir::{Attention, DType, Instruction, Node, Op, Region, Type, View};
 use crate::size::{Size, SymbolKind};
 
-/// With at most so many queries or keys, to compute the weights again would cost more time than
-/// to store them.
-const SHORT: i64 = 256;
+/// With at most so many queries or keys, the weights are stored, which is quicker. From about here on,
+/// the keys that causal blocks skip pay for computing the weights again.
+const SHORT: i64 = 512;
 /// The queries in a block. Fewer would take less memory, but add to the keys' gradients more often.
-const BLOCK: i64 = 128;
+const BLOCK: i64 = 64;
 
 impl Backward<'_, '_> {
     /// The instructions that take the place of an `Attention`.
