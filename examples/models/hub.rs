@@ -2,6 +2,7 @@
 
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use indicatif::{ProgressBar, ProgressStyle};
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -10,13 +11,47 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + S
 
 /// A file of `model`, which is a folder or else a name on Hugging Face. Downloads are cached.
 pub fn file(model: &str, name: &str) -> Result<PathBuf> {
-    let folder = Path::new(model);
-    if folder.exists() || folder.is_absolute() || model.starts_with('.') {
-        let path = folder.join(name);
+    if is_local(model) {
+        let path = Path::new(model).join(name);
         return path.canonicalize().map_err(|error| format!("{}: {error}", path.display()).into());
     }
     download(model, name)
         .map_err(|error| format!("cannot download {name} of {model}: {error}").into())
+}
+
+/// Where a language model is on this machine. `model` is a folder or a GGUF file, or on Hugging
+/// Face `owner/name` or `owner/name/file.gguf`.
+#[allow(dead_code, reason = "only the language models use it")]
+pub fn language_model(model: &str) -> Result<PathBuf> {
+    if is_local(model) {
+        return Ok(model.into());
+    }
+    if model.ends_with(".gguf") {
+        let Some((slash, _)) = model.match_indices('/').nth(1) else { return Ok(model.into()) };
+        return file(&model[..slash], &model[slash + 1..]);
+    }
+    let config = file(model, "config.json")?;
+    file(model, "tokenizer.json")?;
+    if !std::fs::read_to_string(file(model, "tokenizer_config.json")?)?.contains("\"chat_template\"") {
+        // A model that was not tuned to chat has none.
+        let _ = file(model, "chat_template.jinja");
+    }
+    if let Err(error) = file(model, "model.safetensors") {
+        let index = std::fs::read(file(model, "model.safetensors.index.json").map_err(|_| error)?)?;
+        let index: serde_json::Value = serde_json::from_slice(&index)?;
+        let shards = index["weight_map"].as_object().into_iter().flat_map(|map| map.values());
+        for shard in shards.filter_map(|name| name.as_str()).collect::<BTreeSet<_>>() {
+            if shard.contains(['/', '\\', ':']) {
+                return Err(format!("the index of {model} names `{shard}`, which is not beside it").into());
+            }
+            file(model, shard)?;
+        }
+    }
+    Ok(config.parent().expect("a file is in a folder").into())
+}
+
+fn is_local(model: &str) -> bool {
+    Path::new(model).exists() || Path::new(model).is_absolute() || model.starts_with('.')
 }
 
 fn download(model: &str, name: &str) -> hf_hub::HFResult<PathBuf> {
