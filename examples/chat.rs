@@ -87,7 +87,13 @@ impl Weights {
 }
 
 graph! {
-    fn draw<V>(rng: &mut Rng, logits: f32[1, V], temperature: f32, top_k: usize, top_p: f32) -> i64 {
+    fn draw<V>(
+        rng: &mut Rng,
+        logits: f32[1, V],
+        temperature: f32,
+        top_k: usize,
+        top_p: f32,
+    ) -> i64 {
         categorical(rng, logits[0], temperature, top_k, top_p)
     }
 }
@@ -107,7 +113,8 @@ fn predictor<W: Weight, E: Weight>(path: &Path) -> Result<(Predictor, usize)> {
         known.truncate(kept);
         let mut logits = None;
         for part in text[kept..].chunks(PART) {
-            let ids = Tensor::<i64, shape![1, ?]>::from_fn([1, part.len()], |[_, at]| part[at].into())?;
+            let ids =
+                Tensor::<i64, shape![1, ?]>::from_fn([1, part.len()], |[_, at]| part[at].into())?;
             logits = Some(model.forward(&config, &ids, &mut past)?.set_shape()?);
             known.extend_from_slice(part);
         }
@@ -135,13 +142,14 @@ fn chat(arguments: &[&str], out: &mut dyn Write) -> Result<()> {
     let path = hub::language_model(&options.model)?;
     let vocabulary = Vocabulary::load(&path)?;
     let mut conversation = Conversation::new(&vocabulary)?;
-    let (mut predict, context) = match options.weights.map_or_else(|| Weights::stored_in(&path), Ok)? {
-        Weights::F32 => predictor::<f32, f32>(&path)?,
-        Weights::F16 => predictor::<f16, f16>(&path)?,
-        Weights::Bf16 => predictor::<bf16, bf16>(&path)?,
-        Weights::Q8 => predictor::<q8, q8>(&path)?,
-        Weights::Q4 => predictor::<q4, q8>(&path)?,
-    };
+    let (mut predict, context) =
+        match options.weights.map_or_else(|| Weights::stored_in(&path), Ok)? {
+            Weights::F32 => predictor::<f32, f32>(&path)?,
+            Weights::F16 => predictor::<f16, f16>(&path)?,
+            Weights::Bf16 => predictor::<bf16, bf16>(&path)?,
+            Weights::Q8 => predictor::<q8, q8>(&path)?,
+            Weights::Q4 => predictor::<q4, q8>(&path)?,
+        };
 
     if let Some(system) = &options.system {
         conversation.push("system", system)?;
@@ -152,7 +160,10 @@ fn chat(arguments: &[&str], out: &mut dyn Write) -> Result<()> {
         let mut text = conversation.prompt()?;
         let start = text.len();
         if start >= context {
-            return Err(format!("the conversation has {start} tokens, and the model reads at most {context}").into());
+            return Err(format!(
+                "the conversation has {start} tokens, and the model reads at most {context}"
+            )
+            .into());
         }
         // After the prompt, a first word keeps its space. A new message has none.
         let before = if vocabulary.template.is_some() { Vec::new() } else { text.clone() };
@@ -203,7 +214,10 @@ mod tests {
         let theirs = serde_json::from_value::<Vec<String>>(expected("answers"))?.join("\n") + "\n";
         for model in [FOLDER, GGUF] {
             for choice in ["f32 --temperature 0", "f16 --top-k 1", "f32 --top-p 0"] {
-                assert_eq!(answers(&format!("--model {model} --tokens 8 --weights {choice}"))?, theirs);
+                assert_eq!(
+                    answers(&format!("--model {model} --tokens 8 --weights {choice}"))?,
+                    theirs
+                );
             }
         }
         Ok(())

@@ -7,7 +7,8 @@ use minijinja::{Environment, Error, ErrorKind, Value, context};
 use tokenizers::EncodeOptions;
 
 /// A model that was not tuned to chat just continues what it is given.
-const PLAIN_TEMPLATE: &str = "{{ bos_token }}{% for one in messages %}{{ one.content }}{% endfor %}";
+const PLAIN_TEMPLATE: &str =
+    "{{ bos_token }}{% for one in messages %}{{ one.content }}{% endfor %}";
 
 /// Marks a place that no token may span. Unicode keeps this code point out of texts.
 const CUT: char = '\u{fdd0}';
@@ -22,12 +23,16 @@ impl<'a> Conversation<'a> {
     pub fn new(vocabulary: &'a Vocabulary) -> Result<Self> {
         // Templates are written for the settings of `transformers`, and for Python's strings.
         let mut templates = Environment::new();
-        templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+        templates
+            .set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
         templates.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         templates.add_function("raise_exception", |message: String| {
             Err::<Value, _>(Error::new(ErrorKind::InvalidOperation, message))
         });
-        templates.add_template("chat template", vocabulary.template.as_deref().unwrap_or(PLAIN_TEMPLATE))?;
+        templates.add_template(
+            "chat template",
+            vocabulary.template.as_deref().unwrap_or(PLAIN_TEMPLATE),
+        )?;
         Ok(Self { vocabulary, templates, messages: Vec::new() })
     }
 
@@ -40,7 +45,8 @@ impl<'a> Conversation<'a> {
                 && let Some(token) = self.vocabulary.tokenizer.id_to_token(id)
                 && let Some((second, _)) = token.char_indices().nth(1)
             {
-                content = content.replace(&token, &format!("{}{CUT}{}", &token[..second], &token[second..]));
+                content = content
+                    .replace(&token, &format!("{}{CUT}{}", &token[..second], &token[second..]));
             }
         }
         self.messages.push(context! { role, content });

@@ -32,7 +32,9 @@ pub fn language_model(model: &str) -> Result<PathBuf> {
     }
     let config = file(model, "config.json")?;
     file(model, "tokenizer.json")?;
-    if !std::fs::read_to_string(file(model, "tokenizer_config.json")?)?.contains("\"chat_template\"") {
+    if !std::fs::read_to_string(file(model, "tokenizer_config.json")?)?
+        .contains("\"chat_template\"")
+    {
         // A model that was not tuned to chat has none.
         let _ = file(model, "chat_template.jinja");
     }
@@ -42,7 +44,10 @@ pub fn language_model(model: &str) -> Result<PathBuf> {
         let shards = index["weight_map"].as_object().into_iter().flat_map(|map| map.values());
         for shard in shards.filter_map(|name| name.as_str()).collect::<BTreeSet<_>>() {
             if shard.contains(['/', '\\', ':']) {
-                return Err(format!("the index of {model} names `{shard}`, which is not beside it").into());
+                return Err(format!(
+                    "the index of {model} names `{shard}`, which is not beside it"
+                )
+                .into());
             }
             file(model, shard)?;
         }

@@ -37,9 +37,10 @@ impl Vocabulary {
         };
         let (first, last) = (token("bos_token"), token("eos_token"));
         let stated = match &settings["chat_template"] {
-            Value::Array(named) => {
-                named.iter().find(|one| one["name"] == "default").and_then(|one| one["template"].as_str())
-            }
+            Value::Array(named) => named
+                .iter()
+                .find(|one| one["name"] == "default")
+                .and_then(|one| one["template"].as_str()),
             only => only.as_str(),
         };
         let template = std::fs::read_to_string(folder.join("chat_template.jinja")).ok();
@@ -54,12 +55,14 @@ impl Vocabulary {
         let gguf = Gguf(metadata);
         let tokens = gguf.list("tokens", GgufValue::as_str)?;
         let id = |role| gguf.get(role).and_then(GgufValue::as_u64);
-        let token = |role| id(role).and_then(|id| tokens.get(id as usize)).unwrap_or(&"").to_string();
+        let token =
+            |role| id(role).and_then(|id| tokens.get(id as usize)).unwrap_or(&"").to_string();
         let (first, last) = (token("bos_token_id"), token("eos_token_id"));
         let stops = ["eos_token_id", "eot_token_id"].into_iter().filter_map(id);
         let stops = stops.map(|id| id as u32).collect();
         let template = gguf.0.get("tokenizer.chat_template").and_then(GgufValue::as_str);
-        let (template, description) = (template.map(String::from), gguf.describe(&tokens)?.to_string());
+        let (template, description) =
+            (template.map(String::from), gguf.describe(&tokens)?.to_string());
         drop(gguf);
         Ok(Self { tokenizer: tokenizers::from_str(&description)?, template, first, last, stops })
     }
@@ -95,7 +98,10 @@ impl Gguf {
             other => return Err(unsupported("model", other.unwrap_or("absent"))),
         };
         let kinds = self.list("token_type", GgufValue::as_i64)?;
-        let added = (0..).zip(tokens).zip(kinds).filter(|(_, kind)| matches!(*kind, UNKNOWN | CONTROL | USER_DEFINED));
+        let added = (0..)
+            .zip(tokens)
+            .zip(kinds)
+            .filter(|(_, kind)| matches!(*kind, UNKNOWN | CONTROL | USER_DEFINED));
         let added = added.map(|((id, token), kind)| {
             json!({
                 "id": id, "content": token, "special": kind != USER_DEFINED,
@@ -111,12 +117,12 @@ impl Gguf {
 
     /// The tokenizers that descend from GPT-2's. The file only names the way to cut words.
     fn byte_level(&self) -> Result<Value> {
-        let bytes = |cuts_words| {
-            json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": cuts_words })
-        };
+        let bytes = |cuts_words| json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": cuts_words });
         let (steps, is_llama3) = match self.get("pre").and_then(GgufValue::as_str) {
             None | Some("gpt-2") => (json!([bytes(true)]), false),
-            Some("smollm") => (json!([{ "type": "Digits", "individual_digits": true }, bytes(true)]), false),
+            Some("smollm") => {
+                (json!([{ "type": "Digits", "individual_digits": true }, bytes(true)]), false)
+            }
             Some("llama-bpe" | "llama3" | "llama-v3") => {
                 let words = json!({
                     "type": "Split", "pattern": { "Regex": LLAMA3_WORDS }, "behavior": "Isolated", "invert": false,
@@ -134,15 +140,20 @@ impl Gguf {
 
     /// SentencePiece lists no merges. It joins the two neighbours that make the best-scored token.
     fn sentence_piece(&self, tokens: &[&str]) -> Result<Value> {
-        let mut ranked: Vec<_> = self.list("scores", GgufValue::as_f64)?.into_iter().zip(tokens).collect();
+        let mut ranked: Vec<_> =
+            self.list("scores", GgufValue::as_f64)?.into_iter().zip(tokens).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let known: HashSet<_> = tokens.iter().collect();
-        let cuts = ranked.iter().flat_map(|(_, token)| token.char_indices().skip(1).map(|(at, _)| token.split_at(at)));
+        let cuts = ranked
+            .iter()
+            .flat_map(|(_, token)| token.char_indices().skip(1).map(|(at, _)| token.split_at(at)));
         let merges: Vec<_> = cuts.filter(|(a, b)| known.contains(a) && known.contains(b)).collect();
 
-        let replace = |old, new| json!({ "type": "Replace", "pattern": { "String": old }, "content": new });
+        let replace =
+            |old, new| json!({ "type": "Replace", "pattern": { "String": old }, "content": new });
         let mut normalizers = vec![replace(" ", "▁")];
-        let mut decoders = vec![replace("▁", " "), json!({ "type": "ByteFallback" }), json!({ "type": "Fuse" })];
+        let mut decoders =
+            vec![replace("▁", " "), json!({ "type": "ByteFallback" }), json!({ "type": "Fuse" })];
         if self.get("add_space_prefix").and_then(GgufValue::as_bool) != Some(false) {
             normalizers.insert(0, json!({ "type": "Prepend", "prepend": "▁" }));
             decoders.push(json!({ "type": "Strip", "content": " ", "start": 1, "stop": 0 }));
