@@ -29,6 +29,15 @@ pub(super) struct Stored<'a> {
 }
 
 impl Stored<'_> {
+    /// The sizes of an array of this type that holds it.
+    pub fn sizes_as(&self, dtype: DType) -> Vec<i64> {
+        let mut sizes: Vec<_> = self.shape.iter().map(|&size| size as i64).collect();
+        if let Some(last) = sizes.last_mut() {
+            *last = dtype.stored_size(*last as usize) as i64;
+        }
+        sizes
+    }
+
     /// Fails unless it can be loaded as a tensor of this type.
     pub fn require(&self, dtype: DType, shape: StaticShape) -> Result<()> {
         let (kind, cause) = if shape.rank() != self.shape.len() {
@@ -96,16 +105,12 @@ impl Source {
     pub fn tensor(&self, stored: &Stored<'_>, dtype: DType) -> Result<Array<'static>> {
         let Stored { encoding: from, shape, start, big_endian } = *stored;
         self.require_bytes(start, data_bytes(from, shape)?, "the data")?;
-        let mut shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
-        if let Some(last) = shape.last_mut() {
-            *last = dtype.stored_size(*last as usize) as i64;
-        }
         let to_native_order = |dtype, bytes: &mut [u8]| {
             if big_endian != cfg!(target_endian = "big") {
                 swap_bytes(dtype, bytes);
             }
         };
-        Out::result(dtype, &shape, self.site)?.fill_bytes(&|first, target| {
+        Out::result(dtype, &stored.sizes_as(dtype), self.site)?.fill_bytes(&|first, target| {
             let start = start + from.bytes(first);
             if from.dtype() == Some(dtype) {
                 return self.read_at(start, target).map(|()| to_native_order(dtype, target));

@@ -8,7 +8,7 @@ use crate::files::checkpoint::{
 use crate::files::convert::Encoding;
 use crate::files::malformed;
 use crate::files::read::Source;
-use crate::files::safetensors::{DTYPES, SAFETENSORS, type_entry};
+use crate::files::safetensors::{BLANK_ENTRY, DTYPES, SAFETENSORS, type_entry};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use std::collections::BTreeMap;
@@ -90,7 +90,24 @@ fn read_header(source: Source) -> Result<(Shard, BTreeMap<String, String>)> {
         let entry = entry(info, metadata.get(&type_entry(&key)), data_start);
         (key, entry)
     });
-    Ok((Shard { source, tensors: tensors.collect() }, metadata))
+    let mut tensors: BTreeMap<_, _> = tensors.collect();
+    for (name, text) in &metadata {
+        // Another program may have added the data, and kept the metadata.
+        if let Some(key) = name.strip_prefix(BLANK_ENTRY).filter(|key| !tensors.contains_key(*key))
+        {
+            let damaged = || malformed(format!("the metadata describes `{key}` as {text:?}"));
+            tensors.insert(key.into(), blank_entry(text).ok_or_else(damaged)?);
+        }
+    }
+    Ok((Shard { source, tensors }, metadata))
+}
+
+fn blank_entry(text: &str) -> Option<Entry> {
+    let mut words = text.split(' ');
+    let (name, plain) = (words.next()?, DTYPES.into_iter().map(|(_, dtype)| dtype));
+    let dtype = plain.chain([DType::Q8, DType::Q4]).find(|dtype| dtype.name() == name)?;
+    let shape = words.map(|size| size.parse().ok()).collect::<Option<_>>()?;
+    Some(Entry { encoding: Ok(dtype.into()), shape, start: 0, is_blank: true })
 }
 
 /// `own_type` is the type that the metadata gives the tensor.
@@ -102,7 +119,7 @@ fn entry(info: &TensorInfo, own_type: Option<&String>, data_start: u64) -> Entry
         Some(name) => quantised(name, &mut shape)
             .ok_or_else(|| format!("{name} in bytes of shape {:?}", info.shape)),
     };
-    Entry { encoding, shape, start: data_start + info.data_offsets.0 as u64 }
+    Entry { encoding, shape, start: data_start + info.data_offsets.0 as u64, is_blank: false }
 }
 
 /// The quantised type of this name, if `shape` is rows of its blocks. That then counts elements.
