@@ -81,7 +81,7 @@ WORKLOADS = {
     )
     for name, bits in (("bf16", 16), ("q8", 8), ("q4", 4))
     for phase, make, sizes in (
-        ("prefill", llama_prefill, dict(tokens=256, texts=8)),
+        ("prefill", llama_prefill, dict(tokens=256, texts=32)),
         ("decode", llama_decode, dict(context=256, tokens=64)),
     )
 } | {

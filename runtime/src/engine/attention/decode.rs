@@ -52,11 +52,15 @@ pub(super) unsafe fn run(heads: &Heads<'_>) -> Result<()> {
     threads::for_ranges(parts * items, bytes / BYTES_PER_NANOSECOND, &|tasks| {
         // SAFETY: each task has partial results of its own.
         with_simd!(|simd, math| unsafe {
+            let keys = |task: usize| cut(heads.keys, 1, parts, task / items);
+            let first_key =
+                |task: usize| heads.k.token(task % items, keys(task).start).cast_const();
             for task in tasks {
                 let (part, item) = (task / items, task % items);
+                let next = first_key((task + 1).min(parts * items - 1));
                 for rows in chunks(0..rows, ROWS) {
                     let to = (partial(part, item, rows.start), pitch);
-                    attend(simd, math, heads, item, rows, cut(heads.keys, 1, parts, part), to);
+                    attend(simd, math, heads, item, rows, (keys(task), next), to);
                 }
             }
         })
@@ -86,7 +90,8 @@ pub(super) unsafe fn run(heads: &Heads<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Writes the partial results of up to [`ROWS`] rows, `pitch` apart.
+/// Writes the partial results of up to [`ROWS`] rows, `pitch` apart. To keep memory busy, it
+/// prefetches its values while it reads its keys, and the next task's keys while it reads its values.
 ///
 /// # Safety
 /// The heads must be valid and suit this kernel, and `to` must have room.
@@ -97,7 +102,7 @@ unsafe fn attend<S: Simd>(
     heads: &Heads<'_>,
     item: usize,
     rows: Range<usize>,
-    keys: Range<usize>,
+    (keys, next_keys): (Range<usize>, *const f32),
     (to, pitch): (*mut f32, usize),
 ) {
     assert!(keys.len() <= PART_KEYS);
@@ -113,7 +118,7 @@ unsafe fn attend<S: Simd>(
     unsafe {
         for at in (0..keys.len()).step_by(4) {
             for j in at..at + 4 {
-                prefetch_lines(key(j + 16).cast(), heads.depth * size_of::<f32>());
+                prefetch_lines(key(j + 8).cast(), heads.depth * size_of::<f32>());
                 prefetch_lines(value(j).cast(), heads.width * size_of::<f32>());
             }
             let four = [key(at), key(at + 1), key(at + 2), key(at + 3)];
@@ -143,6 +148,10 @@ unsafe fn attend<S: Simd>(
             let column = |j: usize| (first + j * lanes).min(heads.width - lanes);
             let mut sums = [[zero; 4]; ROWS];
             for at in 0..keys.len() {
+                if first == 0 {
+                    let next = next_keys.wrapping_offset(at as isize * heads.k.step);
+                    prefetch_lines(next.cast(), heads.depth * size_of::<f32>());
+                }
                 for j in 0..vectors {
                     let value: S::f32s = load(simd, value(at).add(column(j)));
                     for i in 0..ROWS {

@@ -1,8 +1,8 @@
 //! Many tokens by many rows of weights.
 //!
-//! A *group* of tokens is packed so that each has a lane. A *panel* of rows is unpacked into the L1
-//! cache, and multiplied by all the groups in L2, a tile at a time. That gives the transpose of
-//! some results, which is turned as it is stored.
+//! A *group* of tokens is packed so that each has a lane. A *panel* of rows stays in the L1 cache,
+//! unpacked if it is quantised, and is multiplied by all the groups in L2, a tile at a time. That
+//! gives the transpose of some results, which is turned as it is stored.
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
@@ -44,7 +44,7 @@ const fn token_words<W: Narrow>() -> usize {
 /// The words in a block of a panel: the codes of each row, then each row's scale as an `f32`, and
 /// then room for those as they are stored.
 const fn panel_words<W: Narrow>() -> usize {
-    PANEL_ROWS * (code_words::<W>() + if is_type!(W, BF16) { 0 } else { 2 })
+    if is_type!(W, BF16) { 0 } else { PANEL_ROWS * (code_words::<W>() + 2) }
 }
 
 /// # Safety
@@ -76,7 +76,9 @@ pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<(
                     // SAFETY: the output is valid, these rows of it are this task's own, and the
                     // tokens have been packed.
                     || unsafe {
-                        operands.unpack_panel::<W>(output, rows.start);
+                        if W::DTYPE.is_quantised() {
+                            operands.unpack_panel::<W>(output, rows.start);
+                        }
                         operands.multiply::<W>(output, rows, tokens.clone());
                     },
                 );
@@ -145,10 +147,31 @@ struct Operands<D> {
 /// For each row of a panel, a vector of sums for each group of a tile.
 type Sums<D> = [[MaybeUninit<Floats<D>>; MOST_GROUPS]; PANEL_ROWS];
 
-/// The next panel, which is prefetched a few cache lines for each block of each tile.
-struct NextPanel {
-    address: *const u8,
+/// What is prefetched, a few cache lines for each block of each tile: the next panel, and the
+/// results that are about to be stored, which have a line for each token.
+struct Upcoming {
+    panel: *const u8,
     lines: usize,
+    results: *const f32,
+    results_left: usize,
+    results_step: usize,
+}
+
+impl Upcoming {
+    #[inline(always)]
+    fn prefetch(&mut self) {
+        for _ in 0..self.lines {
+            prefetch(self.panel);
+            self.panel = self.panel.wrapping_add(CACHE_LINE);
+        }
+        if self.results_left > 0 {
+            for _ in 0..2 {
+                prefetch(self.results);
+                self.results = self.results.wrapping_add(self.results_step);
+            }
+            self.results_left -= 2;
+        }
+    }
 }
 
 impl<D: Dot> Operands<D> {
@@ -170,10 +193,6 @@ impl<D: Dot> Operands<D> {
                 for block in 0..self.blocks {
                     let from = start.add(block * bytes);
                     let to = self.panel.add(block * panel_words::<W>() + row * words);
-                    if is_type!(W, BF16) {
-                        to.cast::<u8>().copy_from_nonoverlapping(from, bytes);
-                        continue;
-                    }
                     let first: u8x16<D::S> = load(simd, from.add(SCALE_BYTES));
                     let last: u8x16<D::S> = load(simd, from.add(bytes - 16));
                     let halves = unpack::<D, W, i32x4<D::S>>([first.bitcast(), last.bitcast()]);
@@ -182,7 +201,7 @@ impl<D: Dot> Operands<D> {
                     stored_scales(block).add(row).write(*from.cast());
                 }
             }
-            for block in (0..self.blocks).filter(|_| !is_type!(W, BF16)) {
+            for block in 0..self.blocks {
                 for row in (0..PANEL_ROWS).step_by(D::LANES) {
                     let widened = f16::load(simd, stored_scales(block), row as isize);
                     store(widened, scales(block).add(row).cast());
@@ -200,19 +219,30 @@ impl<D: Dot> Operands<D> {
         let (lanes, groups) = (D::LANES, tokens.len().div_ceil(D::LANES));
         let tiles = groups.div_ceil(Self::TILE_GROUPS);
         let lines = (Self::TILE_ROWS * W::DTYPE.block_bytes()).div_ceil(CACHE_LINE * tiles);
-        let address = output.row(rows.start).wrapping_offset(PANEL_ROWS as isize * output.stride);
-        let next = &mut NextPanel { address, lines };
+        let panel = output.row(rows.start).wrapping_offset(PANEL_ROWS as isize * output.stride);
+        let next = &mut Upcoming {
+            panel,
+            lines,
+            results: output.result,
+            results_left: 0,
+            results_step: output.rows,
+        };
         let mut sums: Sums<D> = [[MaybeUninit::uninit(); MOST_GROUPS]; PANEL_ROWS];
         for groups in (0..tiles).map(|tile| cut(groups, 1, tiles, tile)) {
             // SAFETY: the tiles write the sums of these groups for every row, and only the results
             // of real rows and tokens are stored.
             unsafe {
                 let x = self.packed.add(groups.start * self.group_words);
+                let first = tokens.start + groups.start * lanes;
+                next.results = output.result.add(first * output.rows + rows.start);
+                next.results_left = groups.len() * lanes;
                 for top in (0..PANEL_ROWS).step_by(Self::TILE_ROWS) {
+                    let stored = std::array::from_fn(|i| output.row(rows.start + top + i).cast());
+                    let (rows, sums) = ((top, stored), &mut sums);
                     match groups.len() {
-                        1 => self.tile::<W, 1>(top, x, &mut sums, next),
-                        3 if D::HAS_MANY_REGISTERS => self.tile::<W, 3>(top, x, &mut sums, next),
-                        _ => self.tile::<W, 2>(top, x, &mut sums, next),
+                        1 => self.tile::<W, 1>(rows, x, sums, next),
+                        3 if D::HAS_MANY_REGISTERS => self.tile::<W, 3>(rows, x, sums, next),
+                        _ => self.tile::<W, 2>(rows, x, sums, next),
                     }
                 }
                 for (index, group) in groups.enumerate() {
@@ -242,36 +272,35 @@ impl<D: Dot> Operands<D> {
         }
     }
 
-    /// Writes the sums of a tile, whose rows start at `top` and whose groups start at `x`.
+    /// Writes the sums of a tile, whose rows start at `top` in the panel and are `stored` there in
+    /// the matrix, and whose groups start at `x`.
     ///
     /// # Safety
     /// The panel and `GROUPS` groups must be filled. For `bf16`, the CPU must have its instruction.
     #[inline(always)]
     unsafe fn tile<W: Narrow, const GROUPS: usize>(
         self,
-        top: usize,
+        (top, stored): (usize, [*const i32; 8]),
         x: *const i32,
         sums: &mut Sums<D>,
-        next: &mut NextPanel,
+        next: &mut Upcoming,
     ) {
         let (dot, simd, words) = (self.dot, self.dot.simd(), code_words::<W>());
         let sums = &mut sums[top..top + Self::TILE_ROWS];
         let mut floats = [[Floats::<D>::splat(simd, 0.0); GROUPS]; 8];
-        // SAFETY: each load is within a block of the panel or of a group.
+        // SAFETY: each load is within a block of a row, of the panel or of a group.
         unsafe {
             for block in 0..self.blocks {
-                for _ in 0..next.lines {
-                    prefetch(next.address);
-                    next.address = next.address.wrapping_add(CACHE_LINE);
-                }
+                next.prefetch();
                 let x = x.add(block * token_words::<W>() * D::LANES);
-                let panel = self.panel.add(block * panel_words::<W>()).cast_const();
-                let weights = panel.add(top * words);
                 if is_type!(W, BF16) {
                     for word in 0..words {
                         let x = self.word_of_each::<GROUPS>(x, word);
                         for i in 0..Self::TILE_ROWS {
-                            let pair = Ints::<D>::splat(simd, *weights.add(i * words + word));
+                            let pair = Ints::<D>::splat(
+                                simd,
+                                stored[i].add(block * words + word).read_unaligned(),
+                            );
                             for j in 0..GROUPS {
                                 floats[i][j] = dot.bf16_pairs(floats[i][j], x[j], pair);
                             }
@@ -279,6 +308,8 @@ impl<D: Dot> Operands<D> {
                     }
                     continue;
                 }
+                let panel = self.panel.add(block * panel_words::<W>()).cast_const();
+                let weights = panel.add(top * words);
                 let mut exact = [self.word_of_each::<GROUPS>(x, words); 8];
                 for word in 0..words {
                     let x = self.word_of_each::<GROUPS>(x, word);

@@ -11,7 +11,7 @@ use super::entry::Call;
 use super::outputs::{Output, share_rows, total_rows};
 use crate::element::{BLOCK, is_type};
 use crate::engine::Result;
-use crate::engine::cpu::{load, prefetch_lines};
+use crate::engine::cpu::{CACHE_LINE, load, prefetch, prefetch_lines};
 use crate::engine::math::{Math, Narrow};
 use crate::engine::matmul::totals;
 use crate::engine::memory::Scratch;
@@ -20,10 +20,11 @@ use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, SimdInt};
 use half::bf16;
 use std::ops::Range;
 
-/// The rows that share each load of a token.
+/// The rows that share each load of a token. They are a quarter of the matrix apart, since memory
+/// delivers four separate streams about a third faster than four neighbouring rows.
 const ROWS: usize = 4;
-/// How far ahead the weights are prefetched: about what memory delivers to a core during one wait.
-const PREFETCH_BYTES: usize = 4 << 10;
+/// How far ahead each stream is prefetched. Together that is what a core reads during one wait.
+const PREFETCH_BYTES: usize = 2 << 10;
 /// A model's weights come from memory, at roughly this many bytes a nanosecond until the
 /// prefetches have got ahead.
 const BYTES_PER_NANOSECOND: usize = 12;
@@ -64,8 +65,11 @@ pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<(
     share_rows(call.outputs, bytes / BYTES_PER_NANOSECOND, &|output, rows| {
         dot.simd().vectorize(
             #[inline(always)]
-            // SAFETY: the output is valid, and these rows of it are this task's own.
-            || unsafe { multiply::<W, D>(dot, (&packed, words), depth, output, rows) },
+            // SAFETY: the output is valid, and these rows of each stream are this task's own.
+            || unsafe {
+                let rows = rows.start / ROWS..rows.end.div_ceil(ROWS);
+                multiply::<W, D>(dot, (&packed, words), depth, output, rows)
+            },
         );
         Ok(())
     })
@@ -99,7 +103,7 @@ fn pack_token<W: Narrow, D: Dot>(dot: D, token: &[[f32; BLOCK]], to: &mut [i32])
     }
 }
 
-/// Writes the results of some rows for each token of `words` in `packed`.
+/// Writes the results of some rows of each stream, for each token of `words` in `packed`.
 ///
 /// # Safety
 /// The output must be valid, and hold `W`s.
@@ -114,8 +118,14 @@ unsafe fn multiply<W: Narrow, D: Dot>(
     let (simd, lanes, step_len) = (dot.simd(), D::LANES, step_len::<W, D>());
     let bytes = |elements: usize| elements * W::DTYPE.block_bytes() / BLOCK;
     let (step_bytes, last_step) = (bytes(step_len), bytes(depth - step_len));
-    for top in rows.clone().step_by(ROWS) {
-        let starts: [_; ROWS] = std::array::from_fn(|i| output.row(top + i));
+    let stream_len = output.rows.div_ceil(ROWS);
+    for offset in (0..PREFETCH_BYTES).step_by(CACHE_LINE) {
+        for i in 0..ROWS {
+            prefetch(output.row(rows.start + i * stream_len).wrapping_add(offset));
+        }
+    }
+    for top in rows {
+        let starts: [_; ROWS] = std::array::from_fn(|i| output.row(top + i * stream_len));
         for (token, packed) in packed.chunks_exact(words).enumerate() {
             let mut sums = [Floats::<D>::splat(simd, 0.0); ROWS];
             for (step, x) in packed.chunks_exact(step_words::<W, D>()).enumerate() {
@@ -148,12 +158,10 @@ unsafe fn multiply<W: Narrow, D: Dot>(
                 }
             }
             let [sums] = totals::<D::S, _, 1, ROWS>([sums]);
-            let to = output.result.wrapping_add(token * output.rows + top);
-            // SAFETY: only the results of this token for these rows are written.
-            unsafe {
-                match rows.end - top {
-                    ROWS.. => to.cast::<[f32; ROWS]>().write(sums),
-                    len => to.copy_from_nonoverlapping(sums.as_ptr(), len),
+            for (row, sum) in (0..ROWS).map(|i| top + i * stream_len).zip(sums) {
+                if row < output.rows {
+                    // SAFETY: it is this token's result for a row of this task.
+                    unsafe { output.result.add(token * output.rows + row).write(sum) };
                 }
             }
         }
