@@ -140,6 +140,12 @@ fn factors_are_orthogonal_and_multiply_back() -> Outcome {
 }
 
 #[test]
+fn threads_share_the_reduction_of_a_large_symmetric_matrix() -> Outcome {
+    assert_small(double::eigenvectors(&random(421, 421))?.as_slice(), 1e-13, "f64");
+    Ok(())
+}
+
+#[test]
 fn a_block_of_reflectors_may_have_any_width() -> Outcome {
     for n in 1..=34 {
         assert_small(double::decompositions(&random(260, n))?.as_slice(), 1e-13, n);

@@ -1,4 +1,4 @@
-//! Divide and conquer, for the tridiagonal and bidiagonal matrices that faer reduces a matrix to.
+//! Divide and conquer, for the tridiagonal and bidiagonal matrices that a matrix is reduced to.
 //!
 //! faer 0.24 has solvers for these too. But for singular values, its divide and conquer can be wrong
 //! in the fourth digit at a low rank, and its QR iteration can stall on repeated values. Neither

@@ -4,11 +4,11 @@ use super::batch::{Matrices, for_items, nanoseconds, zeros};
 use super::divide::Band;
 use super::reflectors::{Reflectors, Times, triangles_for};
 use super::secular::Poles;
-use super::workspace::{Columns, Field, Stack, copy, fill_with_nan, keep_upper, result};
+use super::tridiagonal::Reduction;
+use super::workspace::{Columns, Field, copy, fill_with_nan, result};
 use crate::element::with_type;
 use crate::engine::{Array, Out, Result, Site};
-use faer::linalg::evd::tridiag::{tridiag_in_place, tridiag_in_place_scratch};
-use faer::{MatRef, Par};
+use faer::MatRef;
 
 /// The rising eigenvalues of each matrix, and its eigenvectors as columns. Only the lower triangle
 /// is read, and an element of it that is not finite gives NaNs. The element of greatest magnitude in
@@ -35,10 +35,8 @@ pub fn eigh<'o>(
 
 /// The memory for decomposing matrices of one size.
 struct Eigh<T> {
-    /// It is reduced to a tridiagonal matrix, with the reflectors below that.
-    matrix: Columns<T>,
+    matrix: Reduction<T>,
     triangles: Columns<T>,
-    stack: Stack,
     band: Band<T>,
     vectors: Columns<T>,
 }
@@ -46,12 +44,8 @@ struct Eigh<T> {
 impl<T: Field> Eigh<T> {
     fn new(n: usize, site: &Site) -> Result<Self> {
         Ok(Self {
-            matrix: Columns::new(n, n, site)?,
+            matrix: Reduction::new(n, site)?,
             triangles: triangles_for(n, n, site)?,
-            stack: Stack::new(
-                tridiag_in_place_scratch::<T>(n, Par::Seq, Default::default()),
-                site,
-            )?,
             band: Band::new(Poles::Eigenvalues, n, site)?,
             vectors: Columns::new(n, n, site)?,
         })
@@ -64,17 +58,9 @@ impl<T: Field> Eigh<T> {
         site: &Site,
     ) -> Result<()> {
         let n = a.nrows();
-        copy(a, self.matrix.view_mut());
-        keep_upper(self.matrix.view_mut().transpose_mut());
-        let Some(scale) = self.matrix.normalise() else { return fill_with_nan([values, vectors]) };
-        let (mut triangles, stack) = (self.triangles.view_mut().get_mut(.., 1..), self.stack.get());
-        tridiag_in_place(
-            self.matrix.view_mut(),
-            triangles.as_mut(),
-            Par::Seq,
-            stack,
-            Default::default(),
-        );
+        let Some(scale) = self.matrix.load(a) else { return fill_with_nan([values, vectors]) };
+        let mut triangles = self.triangles.view_mut().get_mut(.., 1..);
+        self.matrix.run(triangles.as_mut());
         self.band.decompose(self.matrix.view().transpose())?;
         for (j, value) in values.iter_mut().enumerate() {
             let (scaled, vector, _) = self.band.nth(j);

@@ -11,6 +11,7 @@
 //! | `reflectors`, `qr` | Products with Householder's reflectors, and the QR that makes them |
 //! | `narrow` | The QR of a matrix whose rows fit a few vectors |
 //! | `svd`, `eigh` | Reduce a matrix to a band, and turn its vectors back |
+//! | `tridiagonal` | That reduction for `eigh`, which threads share |
 //! | `divide`, `merge`, `secular` | Decompose that band by divide and conquer |
 //! | `iterate` | QR iteration, for the small blocks of a tridiagonal matrix |
 //! | `lstsq` | Least squares, by QR and, if the rank is in doubt, by SVD |
@@ -30,6 +31,7 @@ mod reflectors;
 mod secular;
 mod svd;
 mod triangular;
+mod tridiagonal;
 mod workspace;
 
 pub use determinant::{cofactors, det, slogdet};

@@ -48,6 +48,15 @@ impl<T: Field> Columns<T> {
         MatMut::from_column_major_slice_with_stride_mut(elements, *rows, *columns, *stride)
     }
 
+    /// The elements from one column to the next.
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
+    pub fn elements_mut(&mut self) -> &mut [T] {
+        &mut self.elements
+    }
+
     pub fn column(&self, j: usize) -> &[T] {
         &self.elements[j * self.stride..][..self.rows]
     }
