@@ -8,6 +8,7 @@ use super::plan::{COMPUTED_BYTES, PARTIAL_BYTES, ReduceMethod, ReducePlan};
 use super::{Folder, Partial, Reduce, TermRows};
 use crate::engine::array::{OUT, Patch, Spans, Transfer};
 use crate::engine::cpu::CACHE_LINE;
+use crate::engine::cpu::non_temporal::overflow_cache;
 use crate::engine::fused::Aligned;
 use crate::engine::fused::tile::TilePacker;
 use crate::engine::memory::Scratch;
@@ -52,8 +53,10 @@ impl ReduceTree<'_> {
         let branches: Option<Scratch<u8>> = if depth > 0 { allocate().ok() } else { None };
         let depth = if branches.is_some() { depth } else { 0 };
         let stored = |task: usize| Some(branches.as_ref()?.data().wrapping_add(task * bytes));
+        let prefetches = self.streams_from_memory();
         threads::for_ranges(groups << depth, nanoseconds, &|tasks| {
             TilePacker::with(nest, self.reduce.inputs, format, |packer| {
+                packer.args.prefetches = prefetches;
                 let mut memory = PartialMemory::uninit();
                 for task in tasks {
                     // The low bits of a task's number are its path from the root.
@@ -92,6 +95,17 @@ impl ReduceTree<'_> {
                 self.store(&patch, partial(tasks.start));
             }
         });
+    }
+
+    /// Whether each tile goes on where the last one ended, in inputs that the caches cannot hold.
+    fn streams_from_memory(&self) -> bool {
+        let Reduce { inputs, shape, .. } = *self.reduce;
+        let is_in_order = |input: &&Array<'_>| {
+            input.layout().len() == 1 || (input.shape() == shape && input.layout().is_row_major())
+        };
+        self.plan.method == ReduceMethod::Rows
+            && overflow_cache(inputs.iter().copied().map(Array::bytes))
+            && inputs.iter().all(is_in_order)
     }
 
     #[inline]

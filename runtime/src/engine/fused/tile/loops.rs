@@ -18,6 +18,8 @@ const AVX512_SUM_ROWS: usize = 3;
 /// A map with non-temporal stores prefetches this many elements ahead. That is a page of `f32`s,
 /// at whose end the hardware's prefetcher stops.
 const PREFETCH_DISTANCE: usize = 1024;
+/// A map that only reads memory gets through it sooner, and so prefetches further ahead.
+const READING_DISTANCE: usize = 4 * PREFETCH_DISTANCE;
 
 /// # Safety
 /// `args` must meet its type's conditions, and must broadcast `SCALARS | BROADCAST`.
@@ -74,7 +76,8 @@ unsafe fn map_unrolled<S: Simd, const SCALARS: u32, const BROADCAST: u32, I: Inp
     args: &TileArgs,
     f: impl Fn(Math, I) -> O,
 ) {
-    let TileArgs { inputs, out, out_row, rows, cols, non_temporal, .. } = *args;
+    let TileArgs { inputs, out, out_row, rows, cols, non_temporal, prefetches, .. } = *args;
+    let distance = if non_temporal { PREFETCH_DISTANCE } else { READING_DISTANCE };
     let start = |row: usize| out.cast::<O>().wrapping_offset(row as isize * out_row);
     let whole = cols / UNROLLED * UNROLLED;
     // SAFETY: every position is within the tile, and non-temporal rows start on cache lines.
@@ -95,18 +98,18 @@ unsafe fn map_unrolled<S: Simd, const SCALARS: u32, const BROADCAST: u32, I: Inp
                     },
                 );
                 let place = start(row).add(at).cast();
+                if non_temporal | prefetches {
+                    I::prefetch(&inputs, [row, 0, at + distance], UNROLLED, SCALARS | BROADCAST);
+                }
                 if non_temporal {
-                    I::prefetch(
-                        &inputs,
-                        [row, 0, at + PREFETCH_DISTANCE],
-                        UNROLLED,
-                        SCALARS | BROADCAST,
-                    );
                     non_temporal::store::<true, _, _>(simd, &values, place);
                 } else {
                     place.write(values);
                 }
                 at += UNROLLED;
+            }
+            if prefetches {
+                I::prefetch(&inputs, [row, 0, at + distance], UNROLLED, SCALARS | BROADCAST);
             }
         }
         // Going down the rows, a vector wide, takes fewer instructions than a loop in each row.

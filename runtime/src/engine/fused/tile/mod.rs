@@ -71,13 +71,26 @@ pub struct TileArgs {
     pub(super) broadcast: u32,
     /// Whether a map may use non-temporal stores. Its rows must then start on cache lines.
     pub(super) non_temporal: bool,
+    /// Whether a map may prefetch its inputs, which must then be read in order to gain from it.
+    pub(super) prefetches: bool,
 }
 
 impl TileArgs {
     #[inline]
     pub(super) fn new(broadcast: u32) -> Self {
         let (inputs, out) = ([MaybeUninit::uninit(); MAX_INPUTS], std::ptr::null_mut());
-        Self { inputs, out, out_row: 0, rows: 0, cols: 0, depth: 0, broadcast, non_temporal: false }
+        let (non_temporal, prefetches) = (false, false);
+        Self {
+            inputs,
+            out,
+            out_row: 0,
+            rows: 0,
+            cols: 0,
+            depth: 0,
+            broadcast,
+            non_temporal,
+            prefetches,
+        }
     }
 
     /// Makes all of `shape` one tile, with the axes from `split` on as its columns. It fails unless
