@@ -63,7 +63,9 @@ def print_report(document: Document, peers: list[str]) -> None:
         print(f"\nGeometric means of the ratios, each capped at {RATIO_CAP:g}x", *lines, sep="\n  ")
     for name, entry in entries.items():
         rounded = {peer: r for peer, r in entry["peers"].items() if r.get("error") is not None}
-        if figures := [f"{p} {r['error']:.3g}, {(r['peak_memory'] or 0) / 1e6:.0f} MB" for p, r in rounded.items()]:
+        if figures := [
+            f"{p} {r['error']:.3g}, {(r['peak_memory'] or 0) / 1e6:.0f} MB" for p, r in rounded.items()
+        ]:
             print(f"{name}, error and peak memory: {'; '.join(figures)}")
         for peer, result in entry["peers"].items():
             if "detail" in result:

@@ -20,7 +20,9 @@ Forward = Callable[[np.ndarray, int], np.ndarray]
 def case(job: Job, forward: Forward, variant: str = "default") -> Case:
     (ids,) = job.inputs("ids")
     if job.function == "llama_prefill":
-        return Case(lambda: forward(ids[0], 0), variant, lambda: np.stack([forward(t, 0).copy() for t in ids]))
+        return Case(
+            lambda: forward(ids[0], 0), variant, lambda: np.stack([forward(t, 0).copy() for t in ids])
+        )
     text, context = ids[0], job.sizes["context"]
     forward(text[:context], 0)
 

@@ -35,7 +35,9 @@ def llama_prefill(job: Job) -> Models:
     for layer in file.layers:
         x, h = add_and_norm(x, update, f"{layer}.attn_norm")
         qkv = linear(h, *(f"{layer}.attn_{part}" for part in "qkv"))
-        past = [g.input(f"{layer}.{part}", np.float32, [1, file.kv_heads, "old", file.width]) for part in "kv"]
+        past = [
+            g.input(f"{layer}.{part}", np.float32, [1, file.kv_heads, "old", file.width]) for part in "kv"
+        ]
         heads = dict(num_heads=file.heads, kv_num_heads=file.kv_heads, do_rotary=1, rotary_interleaved=1)
         op = "com.microsoft.GroupQueryAttention"
         mixed, *present = g(op, qkv, "", "", *past, *lengths, cos, sin, outputs=3, **heads)

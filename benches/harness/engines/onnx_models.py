@@ -37,7 +37,9 @@ def minilm_int8(job: Job) -> Models:
         for proto, variant in minilm(job):
             if all(opset.domain != "com.microsoft" for opset in proto.opset_import):
                 proto.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-            quantize_dynamic(proto, path, per_channel=True, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
+            quantize_dynamic(
+                proto, path, per_channel=True, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT}
+            )
             yield Model(onnx.load(path), variant)
 
 

@@ -64,12 +64,20 @@ def stateful_model(file: GgufModel) -> Any:
 
     def cached(x: Any, name: str) -> Any:
         info = VariableInfo()
-        info.data_shape, info.data_type, info.variable_id = ov.PartialShape([-1, file.kv_heads, -1, file.width]), F32, name
+        info.data_shape, info.data_type, info.variable_id = (
+            ov.PartialShape([-1, file.kv_heads, -1, file.width]),
+            F32,
+            name,
+        )
         variable = Variable(info)
-        empty = op.broadcast(np.float32(0), op.concat([batch, np.int64([file.kv_heads, 0, file.width])], 0))
+        empty = op.broadcast(
+            np.float32(0), op.concat([batch, np.array([file.kv_heads, 0, file.width], np.int64)], 0)
+        )
         present = op.concat([op.gather(op.read_value(empty, variable), beam, 0), x], -2)
         sinks.append(op.assign(present, variable))
-        repeated = op.broadcast(op.unsqueeze(present, 2), [1, 1, groups, 1, 1], broadcast_spec="BIDIRECTIONAL")
+        repeated = op.broadcast(
+            op.unsqueeze(present, 2), [1, 1, groups, 1, 1], broadcast_spec="BIDIRECTIONAL"
+        )
         return op.reshape(repeated, [0, file.heads, -1, file.width], True)
 
     seen = op.add(op.gather(positions, -1, 0), np.int64(1))
@@ -82,7 +90,9 @@ def stateful_model(file: GgufModel) -> Any:
         k = cached(turned(h, f"{layer}.attn_k", file.kv_heads), f"{layer}.k")
         v = cached(heads(h, f"{layer}.attn_v", file.kv_heads), f"{layer}.v")
         mixed = op.transpose(op.scaled_dot_product_attention(q, k, v, mask), [0, 2, 1, 3])
-        x = op.add(x, linear(op.reshape(mixed, [0, 0, file.heads * file.width], True), f"{layer}.attn_output"))
+        x = op.add(
+            x, linear(op.reshape(mixed, [0, 0, file.heads * file.width], True), f"{layer}.attn_output")
+        )
         h = norm(x, f"{layer}.ffn_norm")
         hidden = op.multiply(op.swish(linear(h, f"{layer}.ffn_gate")), linear(h, f"{layer}.ffn_up"))
         x = op.add(x, linear(hidden, f"{layer}.ffn_down"))

@@ -18,7 +18,11 @@ _core = ov.Core()
 
 def setup(threads: int, compiled: bool) -> None:
     # The harness has chosen the CPUs, which may be two threads of one core.
-    settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY", "ENABLE_HYPER_THREADING": True}
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "PERFORMANCE_HINT": "LATENCY",
+        "ENABLE_HYPER_THREADING": True,
+    }
     _core.set_property("CPU", settings)
 
 
@@ -37,7 +41,8 @@ def minilm_int8(job: Job) -> Cases:
 
 def _forward(request: Any) -> llama.Forward:
     """A cache cannot be cut short in place, so the one that a run of single tokens starts from is kept."""
-    seen, saved = 0, []
+    seen = 0
+    saved: list[Any] = []
 
     def forward(ids: np.ndarray, kept: int) -> np.ndarray:
         nonlocal seen, saved
