@@ -61,7 +61,8 @@ graph! {
     fn narrow_errors(a: &mut Rng, b: &mut Rng) -> f32[2] {
         let x = reshape(sin(range(192) as f32), [2, 3, 32]);
         let lstm = Lstm::<32, 32, q8>::init(a).forward(x) - Lstm::<32, 32>::init(b).forward(x);
-        let (narrow, wide) = (Conv2d::<2, 40, 3, 1, 1, f16>::init(a), Conv2d::<2, 40, 3, 1, 1>::init(b));
+        let (narrow, wide) =
+            (Conv2d::<2, 40, 3, 1, 1, f16>::init(a), Conv2d::<2, 40, 3, 1, 1>::init(b));
         [max(abs(lstm)), max(abs(narrow.forward([x]) - wide.forward([x])))]
     }
 }

@@ -67,7 +67,10 @@ crate::graph! {
         /// Convolves a batch of images.
         #[inline]
         #[track_caller]
-        pub fn forward<B, H, W>(&self, x: f32[B, I, H, W]) -> f32[B, O, (H + 2 * P - K) / S + 1, (W + 2 * P - K) / S + 1] {
+        pub fn forward<B, H, W>(
+            &self,
+            x: f32[B, I, H, W],
+        ) -> f32[B, O, (H + 2 * P - K) / S + 1, (W + 2 * P - K) / S + 1] {
             let bias = or_zeros(self.bias);
             conv2d(x, self.weight as f32, bias, stride = S, padding = P)
         }

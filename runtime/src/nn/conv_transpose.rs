@@ -34,7 +34,14 @@ crate::graph! {
         #[track_caller]
         pub fn forward<B, L>(&self, x: f32[B, I, L]) -> f32[B, O, (L - 1) * S + K + E - 2 * P] {
             let bias = or_zeros(self.bias);
-            conv_transpose1d(x, self.weight as f32, bias, stride = S, padding = P, output_padding = E)
+            conv_transpose1d(
+                x,
+                self.weight as f32,
+                bias,
+                stride = S,
+                padding = P,
+                output_padding = E,
+            )
         }
     }
 
@@ -67,9 +74,19 @@ crate::graph! {
         /// Convolves a batch of images.
         #[inline]
         #[track_caller]
-        pub fn forward<B, H, W>(&self, x: f32[B, I, H, W]) -> f32[B, O, (H - 1) * S + K + E - 2 * P, (W - 1) * S + K + E - 2 * P] {
+        pub fn forward<B, H, W>(
+            &self,
+            x: f32[B, I, H, W],
+        ) -> f32[B, O, (H - 1) * S + K + E - 2 * P, (W - 1) * S + K + E - 2 * P] {
             let bias = or_zeros(self.bias);
-            conv_transpose2d(x, self.weight as f32, bias, stride = S, padding = P, output_padding = E)
+            conv_transpose2d(
+                x,
+                self.weight as f32,
+                bias,
+                stride = S,
+                padding = P,
+                output_padding = E,
+            )
         }
     }
 }

@@ -184,10 +184,11 @@ impl<W: Narrow> Rhs<f32> for Widened<'_, W> {
                     transpose_block(simd, column, (target, to.width), [height, width]);
                 } else {
                     for i in 0..height {
+                        // Finding a row among several axes takes divisions, so it is done once.
+                        let WidenedRow { base, offset } = self.at(rows.start + i, 0);
                         for j in 0..width {
-                            let WidenedRow { base, offset } =
-                                self.at(rows.start + i, panel.start + j);
-                            target.add(i * to.width + j).write(W::get(base, offset));
+                            let at = offset + self.columns.offset(panel.start + j);
+                            target.add(i * to.width + j).write(W::get(base, at));
                         }
                     }
                 }

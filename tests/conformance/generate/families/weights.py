@@ -1,6 +1,8 @@
 """`linear`, and weights that are stored narrow."""
 from gguf import GGMLQuantizationType, quants
+
 from harness import *
+
 
 def stored(w, kind):
     kind = GGMLQuantizationType[kind]
