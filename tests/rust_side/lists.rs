@@ -45,8 +45,8 @@ fn unlike_lists_say_where_they_differ() {
         "`f` needs values that are alike, but they have f32[2] and f32[3], in field 1 of element 1"
     );
     assert!(message(a.require_like(&c, SITE)).ends_with("2 and 1 elements"));
-    assert_eq!(a.require_like(&a.zeros_like(), SITE), Ok(()));
-    let zeros: Rows = rt::build([c.zeros_like().into()], false, SITE).unwrap();
+    assert_eq!(a.require_like(&a.zeros_like(rt::FieldRole::Data), SITE), Ok(()));
+    let zeros: Rows = rt::build([c.zeros_like(rt::FieldRole::Data).into()], false, SITE).unwrap();
     assert_eq!(zeros, [(0, vec![0.0].into())]);
 }
 
