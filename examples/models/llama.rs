@@ -21,7 +21,11 @@ shapewise::graph! {
         }
 
         pub fn turn<B, H, T, E>(&self, x: f32[B, H, T, E], angles: f32[T, ?]) -> f32[B, H, T, E] {
-            if self.is_interleaved { rotary(x, angles, interleaved = true) } else { rotary(x, angles) }
+            if self.is_interleaved {
+                rotary(x, angles, interleaved = true)
+            } else {
+                rotary(x, angles)
+            }
         }
     }
 
@@ -70,7 +74,11 @@ shapewise::graph! {
             cache: &mut KvCache<B, KV>,
         ) -> f32[B, T, D] {
             let h = self.attention_norm.forward_with(x, config.eps);
-            let (q, k, v) = (self.q.forward_autocast(h), self.k.forward_autocast(h), self.v.forward_autocast(h));
+            let (q, k, v) = (
+                self.q.forward_autocast(h),
+                self.k.forward_autocast(h),
+                self.v.forward_autocast(h),
+            );
             let q = config.turn(split_heads(q, config.heads), angles);
             let k = config.turn(split_heads(k, config.kv_heads), angles);
             cache.append(merge_heads(k), v);
@@ -82,7 +90,9 @@ shapewise::graph! {
 
         pub fn feed_forward<B, T>(&self, config: &Config, x: f32[B, T, D]) -> f32[B, T, D] {
             let h = self.mlp_norm.forward_with(x, config.eps);
-            x + self.down.forward_autocast(silu(self.gate.forward_autocast(h)) * self.up.forward_autocast(h))
+            x + self
+                .down
+                .forward_autocast(silu(self.gate.forward_autocast(h)) * self.up.forward_autocast(h))
         }
     }
 
@@ -96,7 +106,9 @@ shapewise::graph! {
         /// Forgets all but the first `tokens`.
         pub fn truncate(&mut self, tokens: usize) {
             self.tokens = minimum(self.tokens, tokens);
-            for cache in &mut self.caches { cache.truncate(tokens); }
+            for cache in &mut self.caches {
+                cache.truncate(tokens);
+            }
         }
     }
 
@@ -120,11 +132,19 @@ shapewise::graph! {
 
     impl<V, D, Q, KV, F, W: Weight, E: Weight> Llama<V, D, Q, KV, F, W, E> {
         pub fn past<B>(&self, batch: dim<B>) -> Past<B, KV> {
-            Past { caches: [for _ in &self.layers { KvCache::<B, KV>::new(batch) }], tokens: 0 }
+            Past {
+                caches: [for _ in &self.layers { KvCache::<B, KV>::new(batch) }],
+                tokens: 0,
+            }
         }
 
         /// Reads more tokens of each text, and gives the logits of the one that comes next.
-        pub fn forward<B, T>(&self, config: &Config, ids: i64[B, T], past: &mut Past<B, KV>) -> f32[B, V] {
+        pub fn forward<B, T>(
+            &self,
+            config: &Config,
+            ids: i64[B, T],
+            past: &mut Past<B, KV>,
+        ) -> f32[B, V] {
             let (mut x, angles) = (self.words.forward(ids), config.angles(past.tokens, T));
             for (layer, cache) in zip(&self.layers, &mut past.caches) {
                 x = layer.forward(config, x, angles, cache);

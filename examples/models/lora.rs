@@ -21,7 +21,10 @@ graph! {
     const DROPOUT: f32 = 0.05;
 
     /// What is added to a projection of `I` features to `O`. It starts as nothing.
-    pub struct Adapter<I, O> { down: Projection<I, RANK>, up: Projection<RANK, O> }
+    pub struct Adapter<I, O> {
+        down: Projection<I, RANK>,
+        up: Projection<RANK, O>,
+    }
 
     impl<I, O> Adapter<I, O> {
         fn beside(rng: &mut Rng, _projection: &Projection<I, O, q8>) -> Self {
@@ -34,7 +37,10 @@ graph! {
     }
 
     /// The adapters of one layer's queries and values.
-    pub struct Adapters<D, Q, KV> { q: Adapter<D, Q>, v: Adapter<D, KV> }
+    pub struct Adapters<D, Q, KV> {
+        q: Adapter<D, Q>,
+        v: Adapter<D, KV>,
+    }
 
     impl<D, Q, KV> Adapters<D, Q, KV> {
         fn forward<B, T, F>(

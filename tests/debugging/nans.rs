@@ -152,7 +152,7 @@ fn a_weight_that_holds_a_nan_is_named() {
     assert!(any_tree(&model).unwrap_err().to_string().contains("its argument `tree`"));
 
     let model = Net { layers: vec![layer(0.0), layer(0.0)] };
-    assert_found(net(&model, &[1.0, 1.0]), "`matmul` makes an infinity", "layer");
+    assert_found(net(&model, &[1.0, 1.0]), "`linear` makes an infinity", "layer");
     assert!(any_tree(&model).is_ok());
 }
 

@@ -37,7 +37,8 @@ graph! {
         let kv = random_normal(rng, [2, 1, S, 2], dtype = f64);
         let (bias, scale) = (random_normal(rng, [T, S], dtype = f64), 0.7f64);
         let mask = random_uniform(rng, [S]) < 0.8;
-        let found = attention(q, kv[0], kv[1], mask, true, bias = bias, scale = scale, grouped = true);
+        let found =
+            attention(q, kv[0], kv[1], mask, true, bias = bias, scale = scale, grouped = true);
         let is_seen = mask & (range(S) <= expand_dims(range(T) + S - T, 1));
         let weights = select(is_seen, exp(matmul(q, transpose(kv[0, 0])) * scale + bias), 0.0);
         let expected = matmul(weights, kv[1, 0]) / maximum(sum(weights, -1, true), 1e-30);
@@ -54,7 +55,9 @@ graph! {
 
     fn in_layers<T>(x: f32[T, 2], layers: usize) -> f32[T, 2] {
         let mut h = x;
-        for _ in 0..layers { h = attention(h, h, h, causal = true); }
+        for _ in 0..layers {
+            h = attention(h, h, h, causal = true);
+        }
         grad(sum(h), x)
     }
 }

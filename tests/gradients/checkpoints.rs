@@ -7,7 +7,12 @@ use shapewise::rand::SeedableRng;
 use shapewise::random::Philox;
 
 graph! {
-    struct Cell { weight: f64[?], #[buffer] seen: f64[?], calls: i64 }
+    struct Cell {
+        weight: f64[?],
+        #[buffer]
+        seen: f64[?],
+        calls: i64,
+    }
 
     impl Cell {
         /// How many keys it draws depends on its data.
@@ -15,7 +20,9 @@ graph! {
             assert!(self.calls < 9);
             self.seen += x;
             self.calls += 1;
-            while sum(abs(x)) > 2.0 { x = dropout(rng, x * 0.5, 0.25); }
+            while sum(abs(x)) > 2.0 {
+                x = dropout(rng, x * 0.5, 0.25);
+            }
             sin(x * self.weight + self.seen)
         }
 
@@ -36,28 +43,39 @@ graph! {
 
     fn repeated(rng: &mut Rng, cells: &mut Vec<Cell>, x: f64[?]) -> (Vec<Cell>, f64[?]) {
         let mut h = x;
-        for cell in &mut cells { h = checkpoint(cell.twice(rng, h)); }
+        for cell in &mut cells {
+            h = checkpoint(cell.twice(rng, h));
+        }
         grad(sum(h), (cells, x))
     }
 
     /// The second derivative of a cube, and the first of one whose variable is made inside.
     fn cubes(x: f64) -> (f64, f64) {
         let mut y = x;
-        let cube = checkpoint({ y *= y; y * y * y });
+        let cube = checkpoint({
+            y *= y;
+            y * y * y
+        });
         (grad(grad(checkpoint(x * x * x), x), x), grad(cube + y, y))
     }
 
-    fn block<N>(x: f32[N]) -> f32[N] { x + sum(tanh(sin(expand_dims(x, 0) * expand_dims(x, 1))), 1) / N as f32 }
+    fn block<N>(x: f32[N]) -> f32[N] {
+        x + sum(tanh(sin(expand_dims(x, 0) * expand_dims(x, 1))), 1) / N as f32
+    }
 
     fn deep<N>(x: f32[N], layers: usize) -> f32[N] {
         let mut h = x;
-        for _ in 0..layers { h = checkpoint(block(h)); }
+        for _ in 0..layers {
+            h = checkpoint(block(h));
+        }
         grad(sum(h), x)
     }
 
     fn unrolled<N>(x: f32[N]) -> f32[N] {
         let mut h = x;
-        for _ in [0, 1, 2, 3] { h = checkpoint(block(h)); }
+        for _ in [0, 1, 2, 3] {
+            h = checkpoint(block(h));
+        }
         grad(sum(h), x)
     }
 }

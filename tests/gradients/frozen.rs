@@ -12,7 +12,11 @@ graph! {
     use shapewise::optim::Adam;
     use shapewise::random::Philox;
 
-    struct Part { #[frozen] gain: f32[2], shift: f32[2] }
+    struct Part {
+        #[frozen]
+        gain: f32[2],
+        shift: f32[2],
+    }
     struct Scales {
         first: f32[2],
         parts: Vec<Part>,
@@ -25,17 +29,37 @@ graph! {
     impl Scales {
         fn slopes(&self) -> (Scales, Vec<f32[2]>) {
             let (mut x, rest) = (self.first, self.rest);
-            for part in &self.parts { x = x * part.gain + part.shift; }
-            for factor in &rest { x *= factor; }
-            if let Some(last) = &self.last { x += last.shift; }
+            for part in &self.parts {
+                x = x * part.gain + part.shift;
+            }
+            for factor in &rest {
+                x *= factor;
+            }
+            if let Some(last) = &self.last {
+                x += last.shift;
+            }
             let loss = sum(x);
             (grad(loss, self), grad(loss, rest))
         }
     }
 
-    struct Layer { #[frozen] blocks: Projection<256, 256, q8>, #[frozen] halves: bf16[256, 256], gain: f32[256] }
-    struct Net { #[frozen] base: f32[256, ?], layers: Vec<Layer> }
-    struct Run { net: Net, adam: Adam<Net>, rng: Philox }
+    struct Layer {
+        #[frozen]
+        blocks: Projection<256, 256, q8>,
+        #[frozen]
+        halves: bf16[256, 256],
+        gain: f32[256],
+    }
+    struct Net {
+        #[frozen]
+        base: f32[256, ?],
+        layers: Vec<Layer>,
+    }
+    struct Run {
+        net: Net,
+        adam: Adam<Net>,
+        rng: Philox,
+    }
 
     impl Net {
         fn init(rng: &mut Rng, layers: usize) -> Self {
@@ -56,7 +80,11 @@ graph! {
         }
     }
 
-    struct Three { a: f32[2], b: f32[2], c: f32 }
+    struct Three {
+        a: f32[2],
+        b: f32[2],
+        c: f32,
+    }
 
     impl Three {
         fn step_two(&mut self, adam: &mut Adam<(f32[2], f32)>) {
@@ -65,7 +93,10 @@ graph! {
         }
     }
 
-    struct Dense { layers: Vec<Linear<1, 1>>, scale: f64 }
+    struct Dense {
+        layers: Vec<Linear<1, 1>>,
+        scale: f64,
+    }
 }
 
 #[test]

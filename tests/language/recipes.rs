@@ -73,7 +73,10 @@ fn compare(shape: &[i64], values: &[f64], expected: &Value) -> Result<(), String
 #[test]
 fn every_recipe_of_the_tables_is_run() {
     let tested: Vec<_> = TESTED.iter().map(|recipe| squeezed(recipe)).collect();
-    let is_name = |code: &str| code.chars().all(|c| c.is_alphanumeric() || c == '_');
+    // A name or an attribute is not an expression that could be run.
+    let is_name = |code: &str| {
+        code.chars().all(|c| c.is_alphanumeric() || c == '_') || code.starts_with("#[")
+    };
     let untested: Vec<_> = shapewise_compiler::recipes()
         .flat_map(quoted_code)
         .filter(|code| !is_name(code) && !tested.contains(&format!("({code})")))

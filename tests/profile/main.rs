@@ -125,10 +125,11 @@ fn the_steps_of_a_library_are_put_on_the_users_lines() {
         sgd.step(&mut layer, &grads).unwrap(); // <step>
     });
     assert_adds_up(&profile);
-    for (is_backward, calls) in [(false, 3), (true, 6)] {
-        let row = row(&profile, "Linear::forward(matmul)", is_backward);
-        assert_eq!((row.line(), row.calls()), (line_of!("layer"), calls));
-    }
+    let [forward, backward] =
+        [false, true].map(|is_backward| row(&profile, "Linear::forward(linear)", is_backward));
+    assert_eq!([forward.line(), backward.line()], [line_of!("layer"); 2]);
+    // Each of the three calls has two matmuls in its gradient, besides the steps for its bias.
+    assert!(forward.calls() == 3 && backward.calls() >= 6);
     let updates: Vec<_> =
         profile.rows().iter().filter(|row| row.operations().starts_with("Sgd::step(")).collect();
     assert!(!updates.is_empty() && updates.iter().all(|row| row.line() == line_of!("step")));

@@ -28,12 +28,16 @@ graph! {
 
         fn forward<T>(&self, ids: i64[1, T]) -> f32[1, T, 10] {
             let mut x = self.attention.causal(self.words.forward(ids));
-            for layer in &self.hidden { x = x + tanh(layer.forward(x)); }
+            for layer in &self.hidden {
+                x = x + tanh(layer.forward(x));
+            }
             self.head.forward_autocast(x)
         }
     }
 
-    fn by_default<T>(net: &Net, ids: i64[1, T]) -> f32[1, T, 10] { net.forward(ids) }
+    fn by_default<T>(net: &Net, ids: i64[1, T]) -> f32[1, T, 10] {
+        net.forward(ids)
+    }
 }
 
 fn error_beside_f32<W: Weight>() -> Result<f32, shapewise::Error> {

@@ -7,7 +7,9 @@ use shapewise::ndarray::{Array2, s};
 use shapewise::prelude::*;
 
 graph! {
-    fn apply<W: Weight, T, I, O>(x: f32[T, I], w: W[O, I]) -> f32[T, O] { linear(x, w) }
+    fn apply<W: Weight, T, I, O>(x: f32[T, I], w: W[O, I]) -> f32[T, O] {
+        linear(x, w)
+    }
 
     fn in_bf16<T, I, O>(x: f32[T, I], w: bf16[O, I]) -> (f32[T, O], f32[T, O]) {
         (linear(x as bf16, w), linear(x + 0.0, w, autocast = true))

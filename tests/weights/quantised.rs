@@ -5,11 +5,19 @@ use shapewise::ndarray::s;
 use shapewise::{ErrorKind, prelude::*};
 
 graph! {
-    pub fn to_q8<O, I>(w: f32[O, I]) -> q8[O, I] { w as q8 }
-    pub fn to_q4<O, I>(w: f32[O, I]) -> q4[O, I] { w as q4 }
-    pub fn expand<W: Weight, O, I>(w: W[O, I]) -> f32[O, I] { w as f32 }
+    pub fn to_q8<O, I>(w: f32[O, I]) -> q8[O, I] {
+        w as q8
+    }
+    pub fn to_q4<O, I>(w: f32[O, I]) -> q4[O, I] {
+        w as q4
+    }
+    pub fn expand<W: Weight, O, I>(w: W[O, I]) -> f32[O, I] {
+        w as f32
+    }
 
-    fn sizes(w: q4[?, ?]) -> (i64[2], i64[]) { (shape(w), size(w)) }
+    fn sizes(w: q4[?, ?]) -> (i64[2], i64[]) {
+        (shape(w), size(w))
+    }
 
     fn rows<O, I, N>(w: q4[O, I], ids: i64[N]) -> (f32[N, I], f32[N, I], f32[I], f32[O, N]) {
         (gather(w, ids), embedding_lookup(w as f32, ids), w[1] as f32, gather(w, ids, 1))
@@ -17,16 +25,25 @@ graph! {
 
     fn rearranged<O, I>(w: q8[O, I], flip: bool) -> q8[?, I] {
         let mut all: q8[?, I] = concat([w[1..], zeros_like(w[..1])]);
-        for _ in 0..2 { all = if flip { reverse(all, 0) } else { all[1..] }; }
+        for _ in 0..2 {
+            all = if flip { reverse(all, 0) } else { all[1..] };
+        }
         all
     }
 
-    struct Tiny { w: q8[2, 32], others: Vec<q4[1, 32]> }
+    struct Tiny {
+        w: q8[2, 32],
+        others: Vec<q4[1, 32]>,
+    }
 
     impl Tiny {
-        fn new(w: f32[2, 32]) -> Self { Self { w: w as q8, others: [for row in w { expand_dims(row, 0) as q4 }] } }
+        fn new(w: f32[2, 32]) -> Self {
+            Self { w: w as q8, others: [for row in w { expand_dims(row, 0) as q4 }] }
+        }
 
-        fn double(&mut self) { self.w = (2.0 * self.w as f32) as q8; }
+        fn double(&mut self) {
+            self.w = (2.0 * self.w as f32) as q8;
+        }
 
         fn sums(&self) -> f32[3] {
             let ones = ones([32]);
@@ -35,7 +52,9 @@ graph! {
     }
 
     // These are names of types, but they were free for variables and functions first.
-    fn quarters(q4: f32, q8: f32) -> f32 { q4 + q8 }
+    fn quarters(q4: f32, q8: f32) -> f32 {
+        q4 + q8
+    }
 }
 
 #[test]

@@ -258,7 +258,7 @@ pub(super) const RECIPES: &[(&str, &str)] = &[
         "freeze no_grad requires_grad requires_grad_ trainable",
         "mark a field `#[frozen]`, or make one value a constant with `stop_gradient(x)`",
     ),
-    ("remat recompute_grad", "`checkpoint(f(x))`"),
+    ("remat recompute_grad", "`checkpoint` around the call"),
     ("backward", "`grad(loss, wrt)`"),
     ("jacfwd jacrev", "compute `y` from the variable `x`, and write `jacobian(y, x)`"),
     ("vjp", "compute `y` from the variable `x`, and write `grad(sum(y * stop_gradient(v)), x)`"),

@@ -26,7 +26,7 @@ pub enum GgufValue {
     /// A `bool`.
     Bool(bool),
     /// Text. Bytes that are not UTF-8 are replaced by U+FFFD.
-    String(String),
+    Text(String),
     /// Values of one type.
     Array(Vec<GgufValue>),
 }
@@ -105,7 +105,7 @@ impl GgufValue {
 
     /// The text, if it is a string.
     pub fn as_str(&self) -> Option<&str> {
-        if let Self::String(text) = self { Some(text) } else { None }
+        if let Self::Text(text) = self { Some(text) } else { None }
     }
 
     /// The elements, if it is an array.

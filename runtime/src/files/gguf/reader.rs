@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
             5 => Integer(i32::from_le_bytes(self.bytes()?).into()),
             6 => Float(f32::from_le_bytes(self.bytes()?).into()),
             7 => Bool(self.bytes()? != [0]),
-            STRING => GgufValue::String(match self.u64()? {
+            STRING => GgufValue::Text(match self.u64()? {
                 len if self.keeps_values => self.text(len)?,
                 len => self.skip(len, "a string").map(|()| String::new())?,
             }),
