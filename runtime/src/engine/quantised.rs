@@ -83,9 +83,15 @@ fn inverse(scale: f32) -> f32 {
     if (1.0 / scale).is_finite() { 1.0 / scale } else { 0.0 }
 }
 
+/// The scale of a block of 8 bits whose greatest magnitude is `peak`, and the scale's [`inverse`].
+#[inline(always)]
+pub(crate) fn q8_scale(peak: f32) -> (f32, f32) {
+    let scale = if peak.is_finite() { peak / 127.0 } else { f32::NAN };
+    (scale, inverse(scale))
+}
+
 /// A block rounded to 8 bits, with a scale that is not yet rounded.
 #[derive(Clone, Copy)]
-#[repr(C)]
 pub(crate) struct RoundedBlock {
     pub codes: [i8; BLOCK],
     pub sum_of_codes: i32,
@@ -97,9 +103,9 @@ impl RoundedBlock {
     #[inline(always)]
     pub fn new<S: Simd>(simd: S, x: &[f32; BLOCK]) -> Self {
         let ([low, high], peak) = halves_and_peak(simd, x);
-        let scale = if peak.is_finite() { peak / 127.0 } else { f32::NAN };
-        let low: i32x16<S> = (low * inverse(scale)).round().to_int();
-        let high: i32x16<S> = (high * inverse(scale)).round().to_int();
+        let (scale, inverse) = q8_scale(peak);
+        let low: i32x16<S> = (low * inverse).round().to_int();
+        let high: i32x16<S> = (high * inverse).round().to_int();
         let pairs = low.narrow(high);
         let codes = *pairs.narrow(pairs).as_slice().first_chunk().expect("twice the codes");
         Self { codes, sum_of_codes: (low + high).reduce_sum(), scale }

@@ -46,6 +46,18 @@ pub(super) unsafe fn run(heads: &Heads<'_>) -> Result<()> {
     })
 }
 
+/// A function of its own, since a loop that read these arguments through pointers would stay scalar.
+///
+/// # Safety
+/// `len` floats must be readable at `from`, and as many writable at `to`.
+#[inline(always)]
+unsafe fn scale_row(from: *const f32, factor: f32, to: *mut f32, len: usize) {
+    for i in 0..len {
+        // SAFETY: the caller's promise.
+        unsafe { to.add(i).write(*from.add(i) * factor) };
+    }
+}
+
 /// The memory for a panel of rows.
 struct Block<'a> {
     heads: &'a Heads<'a>,
@@ -115,9 +127,7 @@ impl Block<'_> {
                 |_| {
                     for j in 0..columns {
                         let query = heads.q.row(item, (rows.start + j).min(rows.end - 1));
-                        for i in 0..depth {
-                            staged.add(j * pitch + i).write(*query.add(i) * heads.scale);
-                        }
+                        scale_row(query, heads.scale, staged.add(j * pitch), depth);
                     }
                 },
             );
@@ -162,11 +172,8 @@ impl Block<'_> {
                 #[inline(always)]
                 |_| {
                     for (j, row) in rows.enumerate() {
-                        let (result, factor) =
-                            (heads.result.row(item, row), normaliser(running.totals[j]));
-                        for i in 0..width {
-                            result.add(i).write(*staged.add(j * pitch + i) * factor);
-                        }
+                        let factor = normaliser(running.totals[j]);
+                        scale_row(staged.add(j * pitch), factor, heads.result.row(item, row), width);
                     }
                 },
             );

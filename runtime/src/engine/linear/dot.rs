@@ -6,10 +6,10 @@
 use crate::Storage;
 use crate::element::is_type;
 use crate::engine::cpu::load;
-use crate::engine::math::Narrow;
+use crate::engine::math::{Math, Narrow};
 use crate::engine::quantised::{Q4_OFFSET, SCALE_BYTES};
 use fearless_simd::{Bytes, Simd, SimdBase, SimdIntWiden};
-use half::f16;
+use half::{bf16, f16};
 
 pub(super) type Ints<D> = <<D as Dot>::S as Simd>::i32s;
 pub(super) type Floats<D> = <<D as Dot>::S as Simd>::f32s;
@@ -69,6 +69,12 @@ pub(super) const fn offset<D: Dot, Q: Storage>() -> i32 {
         (false, true) => 128,
         (false, false) => 0,
     }
+}
+
+/// The bits of the nearest `bf16`.
+#[inline(always)]
+pub(super) fn bf16_bits(x: f32) -> i32 {
+    Math::BASELINE.cast::<_, bf16>(x).to_bits().into()
 }
 
 /// The two halves of some blocks as [`Dot::bytes`] takes them, given them as they are stored.

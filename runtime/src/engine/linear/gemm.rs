@@ -2,31 +2,36 @@
 //!
 //! A *group* of tokens is packed so that each has a lane. A *panel* of rows stays in the L1 cache,
 //! unpacked if it is quantised, and is multiplied by all the groups in L2, a tile at a time. That
-//! gives the transpose of some results, which is turned as it is stored.
+//! gives the transpose of some results, which is transposed again as it is stored.
+//!
+//! Threads share the tokens in *parts* first, and the rows only if the parts are too few. The steps
+//! before and after also share out tokens, so each core finds most of its own in its cache.
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use super::dot::{Dot, Floats, Ints, offset, unpack};
+use super::dot::{Dot, bf16_bits, Floats, Ints, offset, unpack};
 use super::entry::Call;
 use super::outputs::{Output, PANEL_ROWS, share_rows, total_rows};
 use crate::element::{BLOCK, is_type};
 use crate::engine::Result;
-use crate::engine::array::{Axes, chunks, even_chunk};
+use crate::engine::array::{chunks, even_chunk};
 use crate::engine::cpu::{CACHE_LINE, MAX_LANES, caches, load, prefetch, store, transpose};
-use crate::engine::math::{Math, Narrow};
-use crate::engine::matmul::{Matrix, Panels, pack};
+use crate::engine::math::Narrow;
 use crate::engine::memory::Scratch;
-use crate::engine::quantised::{RoundedBlock, SCALE_BYTES};
-use crate::engine::threads::{self, cut, loop_nanoseconds};
+use crate::engine::quantised::{SCALE_BYTES, q8_scale};
+use crate::engine::threads::{self, cut, loop_nanoseconds, team_size};
 use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, SimdInt, i32x4, u8x16};
-use half::{bf16, f16};
+use half::f16;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// The most groups in a tile. With 8 rows its sums fill 24 of 32 registers. With 16 registers a
 /// tile has 4 rows and 2 groups.
 const MOST_GROUPS: usize = 3;
+/// The fewest tokens in a part. Unpacking a panel takes about a twentieth as long as multiplying it
+/// by so many.
+const FEWEST_PART_TOKENS: usize = 96;
 /// Roughly, the dot-product instructions in a nanosecond.
 const INSTRUCTIONS_PER_NANOSECOND: usize = 4;
 
@@ -38,7 +43,7 @@ const fn code_words<W: Narrow>() -> usize {
 /// The words in a block of a packed token. Codes are followed by what their sum starts from, and
 /// by their scale.
 const fn token_words<W: Narrow>() -> usize {
-    if is_type!(W, BF16) { BLOCK / 2 } else { size_of::<RoundedBlock>() / 4 }
+    if is_type!(W, BF16) { BLOCK / 2 } else { BLOCK / 4 + 2 }
 }
 
 /// The words in a block of a panel: the codes of each row, then each row's scale as an `f32`, and
@@ -51,30 +56,38 @@ const fn panel_words<W: Narrow>() -> usize {
 /// Each output must be valid and hold `W`s. For `bf16`, the CPU must have its instruction.
 pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<()> {
     let (lanes, blocks, site) = (D::LANES, call.blocks(), call.site);
-    let group_words = blocks * token_words::<W>() * lanes;
+    let (group_words, all_groups) = (blocks * token_words::<W>() * lanes, call.tokens().div_ceil(lanes));
+    let group_instructions = total_rows(call.outputs) * blocks * token_words::<W>();
+    let nanoseconds = |groups: usize| groups * group_instructions / INSTRUCTIONS_PER_NANOSECOND;
+    let parts = team_size(nanoseconds(all_groups)).min(call.tokens() / FEWEST_PART_TOKENS).max(1);
     let in_l2 = (caches().l2 / 2 / (4 * group_words)).max(MOST_GROUPS);
-    let most_tokens = even_chunk(call.tokens().div_ceil(lanes), in_l2, 1) * lanes;
-    let packed = Scratch::<i32>::with_capacity(most_tokens / lanes * group_words, site)?;
-    for tokens in chunks(0..call.tokens(), most_tokens) {
-        let groups = tokens.len().div_ceil(lanes);
-        let packing = loop_nanoseconds(tokens.len() * call.depth, 12, 8);
-        threads::try_for_each(groups, packing, &|group| {
-            let first = tokens.start + group * lanes;
-            let to = packed.data().wrapping_add(group * group_words);
-            // SAFETY: each group has its own room.
-            unsafe { pack_group::<W, D>(dot, call, first..tokens.end.min(first + lanes), to) }
-        })?;
+    let most_groups = even_chunk(all_groups, parts * in_l2, 1);
+    let packed = Scratch::<i32>::with_capacity(most_groups * group_words, site)?;
+    for groups in chunks(0..all_groups, most_groups) {
+        let tokens = |own: Range<usize>| {
+            (groups.start + own.start) * lanes..call.tokens().min((groups.start + own.end) * lanes)
+        };
+        let packed = |group: usize| packed.data().wrapping_add(group * group_words);
+        let packing = loop_nanoseconds(groups.len() * lanes * call.depth, 12, 8);
+        threads::for_each(groups.len(), packing, &|group| {
+            dot.simd().vectorize(
+                #[inline(always)]
+                // SAFETY: each group has its own room.
+                || unsafe { pack_group::<W, D>(dot, call, tokens(group..group + 1), packed(group)) },
+            )
+        });
 
-        let instructions = total_rows(call.outputs) * groups * blocks * token_words::<W>();
-        share_rows(call.outputs, instructions / INSTRUCTIONS_PER_NANOSECOND, &|output, rows| {
+        let parts = parts.min(groups.len());
+        share_rows(call.outputs, parts, nanoseconds(groups.len()), &|part, output, rows| {
+            let own = cut(groups.len(), 1, parts, part);
             let panel = Scratch::<i32>::with_capacity(blocks * panel_words::<W>(), site)?;
-            let (panel, packed) = (panel.data(), packed.data());
+            let (panel, packed, tokens) = (panel.data(), packed(own.start), tokens(own));
             let operands = Operands { dot, panel, packed, blocks, group_words };
             for rows in chunks(rows, PANEL_ROWS) {
                 dot.simd().vectorize(
                     #[inline(always)]
-                    // SAFETY: the output is valid, these rows of it are this task's own, and the
-                    // tokens have been packed.
+                    // SAFETY: the output is valid, these rows' results for these tokens are this
+                    // task's own, and the tokens have been packed.
                     || unsafe {
                         if W::DTYPE.is_quantised() {
                             operands.unpack_panel::<W>(output, rows.start);
@@ -89,49 +102,65 @@ pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<(
     Ok(())
 }
 
-/// Rounds some tokens, and stores each word of them all as one vector. Spare lanes get zeros.
+/// Rounds some tokens, and stores each word of them all as one vector. The last fills spare lanes.
 ///
 /// # Safety
 /// `to` must have room for a group.
+#[inline(always)]
 unsafe fn pack_group<W: Narrow, D: Dot>(
     dot: D,
     call: &Call<'_>,
     tokens: Range<usize>,
     to: *mut i32,
-) -> Result<()> {
-    let words = call.blocks() * token_words::<W>();
-    let pitch = Panels::<f32>::row_width(words);
-    let rows = Scratch::<f32>::with_capacity(D::LANES * pitch, call.site)?;
-    dot.simd().vectorize(
-        #[inline(always)]
-        // SAFETY: each token has a row of its own, which has room for its blocks.
-        || unsafe {
-            for (lane, token) in tokens.clone().enumerate() {
-                let row = rows.data().add(lane * pitch);
-                for (index, block) in call.token(token).iter().enumerate() {
-                    if is_type!(W, BF16) {
-                        let mut rounded = [bf16::ZERO; BLOCK];
-                        for i in 0..BLOCK {
-                            rounded[i] = Math::BASELINE.cast(block[i]);
-                        }
-                        row.cast::<[bf16; BLOCK]>().add(index).write(rounded);
-                    } else {
-                        let mut rounded = RoundedBlock::new(dot.simd(), block);
-                        rounded.sum_of_codes = rounded.sum_of_codes.wrapping_mul(-offset::<D, W>());
-                        row.cast::<RoundedBlock>().add(index).write(rounded);
-                    }
-                }
+) {
+    let (simd, lanes, words) = (dot.simd(), D::LANES, code_words::<W>());
+    let (zero, no_bits) = (Floats::<D>::splat(simd, 0.0), Ints::<D>::splat(simd, 0));
+    let rows: [*const f32; MAX_LANES] =
+        std::array::from_fn(|i| call.token((tokens.start + i).min(tokens.end - 1)).as_ptr().cast());
+    for block in 0..call.blocks() {
+        let mut x = [zero; BLOCK];
+        for first in (0..BLOCK).step_by(lanes) {
+            let mut square = [zero; MAX_LANES];
+            for i in 0..lanes {
+                // SAFETY: the vector is within a block of a token.
+                square[i] = unsafe { load(simd, rows[i].add(block * BLOCK + first)) };
             }
-            rows.data().add(tokens.len() * pitch).write_bytes(0, (D::LANES - tokens.len()) * pitch);
-        },
-    );
-    let (each_word, each_lane) = (&Axes::single(words, 1), &Axes::single(D::LANES, pitch as isize));
-    let from = Matrix { data: rows.data(), rows: each_word, columns: each_lane };
-    // SAFETY: every word has been written, and `to` has room for them. Packing only moves bits.
-    unsafe {
-        pack(from, 0..words, 0..D::LANES, Panels { data: to.cast(), width: D::LANES, stride: 0 })
-    };
-    Ok(())
+            transpose(&mut square);
+            x[first..][..lanes].copy_from_slice(&square[..lanes]);
+        }
+        let to = to.wrapping_add(block * token_words::<W>() * lanes);
+        // SAFETY: each word is within this block of the group.
+        let put = |word: usize, value: Ints<D>| unsafe { store(value, to.add(word * lanes)) };
+        if is_type!(W, BF16) {
+            for word in 0..words {
+                let (even, odd) = (x[2 * word].as_slice(), x[2 * word + 1].as_slice());
+                let mut pairs = no_bits;
+                for (lane, pair) in pairs.as_mut_slice().iter_mut().enumerate() {
+                    *pair = bf16_bits(even[lane]) | bf16_bits(odd[lane]) << 16;
+                }
+                put(word, pairs);
+            }
+            continue;
+        }
+        let mut peaks = no_bits;
+        for x in x {
+            peaks = peaks.max(x.abs().bitcast::<Ints<D>>());
+        }
+        let (mut scales, mut inverses, mut sums) = (zero, zero, no_bits);
+        for lane in 0..lanes {
+            (scales[lane], inverses[lane]) = q8_scale(f32::from_bits(peaks[lane] as u32));
+        }
+        for word in 0..words {
+            let mut bytes = no_bits;
+            for i in 0..4 {
+                let codes: Ints<D> = (x[4 * word + i] * inverses).round().to_int();
+                (sums, bytes) = (sums + codes, bytes | (codes & 255) << (8 * i as u32));
+            }
+            put(word, bytes);
+        }
+        put(words, sums * -offset::<D, W>());
+        put(words + 1, scales.bitcast());
+    }
 }
 
 /// A panel, and the groups of tokens that it is multiplied by.

@@ -6,18 +6,17 @@
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use super::dot::{Dot, Floats, Ints, offset, unpack};
+use super::dot::{Dot, bf16_bits, Floats, Ints, offset, unpack};
 use super::entry::Call;
 use super::outputs::{Output, share_rows, total_rows};
 use crate::element::{BLOCK, is_type};
 use crate::engine::Result;
 use crate::engine::cpu::{CACHE_LINE, load, prefetch, prefetch_lines};
-use crate::engine::math::{Math, Narrow};
+use crate::engine::math::Narrow;
 use crate::engine::matmul::totals;
 use crate::engine::memory::Scratch;
 use crate::engine::quantised::RoundedBlock;
 use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, SimdInt};
-use half::bf16;
 use std::ops::Range;
 
 /// The rows that share each load of a token. They are a quarter of the matrix apart, since memory
@@ -62,7 +61,7 @@ pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<(
         },
     );
     let bytes = total_rows(call.outputs) * call.blocks() * W::DTYPE.block_bytes();
-    share_rows(call.outputs, bytes / BYTES_PER_NANOSECOND, &|output, rows| {
+    share_rows(call.outputs, 1, bytes / BYTES_PER_NANOSECOND, &|_, output, rows| {
         dot.simd().vectorize(
             #[inline(always)]
             // SAFETY: the output is valid, and these rows of each stream are this task's own.
@@ -79,7 +78,7 @@ pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<(
 fn pack_token<W: Narrow, D: Dot>(dot: D, token: &[[f32; BLOCK]], to: &mut [i32]) {
     let (lanes, words) = (D::LANES, step_words::<W, D>());
     if is_type!(W, BF16) {
-        let round = |x: f32| i32::from(Math::BASELINE.cast::<_, bf16>(x).to_bits()) << 16;
+        let round = |x: f32| bf16_bits(x) << 16;
         for (step, to) in
             token.as_flattened().chunks_exact(2 * lanes).zip(to.chunks_exact_mut(words))
         {

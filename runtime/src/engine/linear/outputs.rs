@@ -39,21 +39,28 @@ pub(super) fn total_rows(outputs: &[Output]) -> usize {
     outputs.iter().map(|output| output.rows).sum()
 }
 
-/// Covers the rows of all `outputs` with calls of `run`, in one job. Each range starts a panel.
+type RowTask<'a> = dyn Fn(usize, &Output, Range<usize>) -> Result<()> + Sync + 'a;
+
+/// For each of `parts` in turn, covers the rows of all `outputs` with calls of `run`. It is all one
+/// job. Each range starts a panel.
 pub(super) fn share_rows(
     outputs: &[Output],
+    parts: usize,
     nanoseconds: usize,
-    run: &(dyn Fn(&Output, Range<usize>) -> Result<()> + Sync),
+    run: &RowTask<'_>,
 ) -> Result<()> {
-    threads::try_for_ranges(outputs.iter().map(Output::panels).sum(), nanoseconds, &|panels| {
+    let each_part: usize = outputs.iter().map(Output::panels).sum();
+    threads::try_for_ranges(parts * each_part, nanoseconds, &|panels| {
         let mut first = 0;
-        for output in outputs {
-            let row = |panel: usize| (panel.saturating_sub(first) * PANEL_ROWS).min(output.rows);
-            let rows = row(panels.start)..row(panels.end);
-            if !rows.is_empty() {
-                run(output, rows)?;
+        for part in 0..parts {
+            for output in outputs {
+                let row = |panel: usize| (panel.saturating_sub(first) * PANEL_ROWS).min(output.rows);
+                let rows = row(panels.start)..row(panels.end);
+                if !rows.is_empty() {
+                    run(part, output, rows)?;
+                }
+                first += output.panels();
             }
-            first += output.panels();
         }
         Ok(())
     })
