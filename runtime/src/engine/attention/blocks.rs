@@ -173,7 +173,12 @@ impl Block<'_> {
                 |_| {
                     for (j, row) in rows.enumerate() {
                         let factor = normaliser(running.totals[j]);
-                        scale_row(staged.add(j * pitch), factor, heads.result.row(item, row), width);
+                        scale_row(
+                            staged.add(j * pitch),
+                            factor,
+                            heads.result.row(item, row),
+                            width,
+                        );
                     }
                 },
             );

@@ -8,7 +8,7 @@
 
 use super::heads::{Heads, greater, normaliser, weight};
 use crate::engine::array::chunks;
-use crate::engine::cpu::{MAX_LANES, load, prefetch_lines, store, tile_vectors, with_simd};
+use crate::engine::cpu::{MAX_LANES, load, prefetch_row, store, tile_vectors, with_simd};
 use crate::engine::matmul::dot_products;
 use crate::engine::memory::Scratch;
 use crate::engine::threads::{self, cut};
@@ -118,8 +118,8 @@ unsafe fn attend<S: Simd>(
     unsafe {
         for at in (0..keys.len()).step_by(4) {
             for j in at..at + 4 {
-                prefetch_lines(key(j + 8).cast(), heads.depth * size_of::<f32>());
-                prefetch_lines(value(j).cast(), heads.width * size_of::<f32>());
+                prefetch_row(key(j + 8).cast(), heads.depth * size_of::<f32>());
+                prefetch_row(value(j).cast(), heads.width * size_of::<f32>());
             }
             let four = [key(at), key(at + 1), key(at + 2), key(at + 3)];
             let scores = dot_products::<S, f32, ROWS, 4, 1>(simd, queries, four, heads.depth, 0);
@@ -150,7 +150,7 @@ unsafe fn attend<S: Simd>(
             for at in 0..keys.len() {
                 if first == 0 {
                     let next = next_keys.wrapping_offset(at as isize * heads.k.step);
-                    prefetch_lines(next.cast(), heads.depth * size_of::<f32>());
+                    prefetch_row(next.cast(), heads.depth * size_of::<f32>());
                 }
                 for j in 0..vectors {
                     let value: S::f32s = load(simd, value(at).add(column(j)));

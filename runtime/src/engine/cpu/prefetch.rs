@@ -18,6 +18,18 @@ pub(crate) fn prefetch<T>(address: *const T) {
     }
 }
 
+/// Asks for a cache line that is about to be written, so that other cores give it up now.
+#[inline(always)]
+pub(crate) fn prefetch_to_write<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults. An x86-64 that lacks this one does nothing for it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    prefetch(address);
+}
+
 /// Asks for each cache line in a run of bytes.
 #[inline(always)]
 pub(crate) fn prefetch_lines(start: *const u8, bytes: usize) {

@@ -10,13 +10,15 @@
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use super::dot::{Dot, bf16_bits, Floats, Ints, offset, unpack};
+use super::dot::{Dot, Floats, Ints, bf16_bits, offset, unpack};
 use super::entry::Call;
 use super::outputs::{Output, PANEL_ROWS, share_rows, total_rows};
 use crate::element::{BLOCK, is_type};
 use crate::engine::Result;
 use crate::engine::array::{chunks, even_chunk};
-use crate::engine::cpu::{CACHE_LINE, MAX_LANES, caches, load, prefetch, store, transpose};
+use crate::engine::cpu::{
+    CACHE_LINE, MAX_LANES, caches, load, prefetch, prefetch_to_write, store, transpose,
+};
 use crate::engine::math::Narrow;
 use crate::engine::memory::Scratch;
 use crate::engine::quantised::{SCALE_BYTES, q8_scale};
@@ -56,7 +58,8 @@ const fn panel_words<W: Narrow>() -> usize {
 /// Each output must be valid and hold `W`s. For `bf16`, the CPU must have its instruction.
 pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<()> {
     let (lanes, blocks, site) = (D::LANES, call.blocks(), call.site);
-    let (group_words, all_groups) = (blocks * token_words::<W>() * lanes, call.tokens().div_ceil(lanes));
+    let (group_words, all_groups) =
+        (blocks * token_words::<W>() * lanes, call.tokens().div_ceil(lanes));
     let group_instructions = total_rows(call.outputs) * blocks * token_words::<W>();
     let nanoseconds = |groups: usize| groups * group_instructions / INSTRUCTIONS_PER_NANOSECOND;
     let parts = team_size(nanoseconds(all_groups)).min(call.tokens() / FEWEST_PART_TOKENS).max(1);
@@ -73,7 +76,9 @@ pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<(
             dot.simd().vectorize(
                 #[inline(always)]
                 // SAFETY: each group has its own room.
-                || unsafe { pack_group::<W, D>(dot, call, tokens(group..group + 1), packed(group)) },
+                || unsafe {
+                    pack_group::<W, D>(dot, call, tokens(group..group + 1), packed(group))
+                },
             )
         });
 
@@ -124,13 +129,17 @@ unsafe fn pack_group<W: Narrow, D: Dot>(
             for i in 0..lanes {
                 // SAFETY: the vector is within a block of a token.
                 square[i] = unsafe { load(simd, rows[i].add(block * BLOCK + first)) };
+                prefetch(rows[i].wrapping_add((block + 2) * BLOCK + first));
             }
             transpose(&mut square);
             x[first..][..lanes].copy_from_slice(&square[..lanes]);
         }
         let to = to.wrapping_add(block * token_words::<W>() * lanes);
         // SAFETY: each word is within this block of the group.
-        let put = |word: usize, value: Ints<D>| unsafe { store(value, to.add(word * lanes)) };
+        let put = |word: usize, value: Ints<D>| unsafe {
+            prefetch_to_write(to.wrapping_add((2 * token_words::<W>() + word) * lanes));
+            store(value, to.add(word * lanes))
+        };
         if is_type!(W, BF16) {
             for word in 0..words {
                 let (even, odd) = (x[2 * word].as_slice(), x[2 * word + 1].as_slice());
@@ -195,7 +204,7 @@ impl Upcoming {
         }
         if self.results_left > 0 {
             for _ in 0..2 {
-                prefetch(self.results);
+                prefetch_to_write(self.results);
                 self.results = self.results.wrapping_add(self.results_step);
             }
             self.results_left -= 2;

@@ -6,7 +6,7 @@
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use super::dot::{Dot, bf16_bits, Floats, Ints, offset, unpack};
+use super::dot::{Dot, Floats, Ints, bf16_bits, offset, unpack};
 use super::entry::Call;
 use super::outputs::{Output, share_rows, total_rows};
 use crate::element::{BLOCK, is_type};

@@ -54,7 +54,8 @@ pub(super) fn share_rows(
         let mut first = 0;
         for part in 0..parts {
             for output in outputs {
-                let row = |panel: usize| (panel.saturating_sub(first) * PANEL_ROWS).min(output.rows);
+                let row =
+                    |panel: usize| (panel.saturating_sub(first) * PANEL_ROWS).min(output.rows);
                 let rows = row(panels.start)..row(panels.end);
                 if !rows.is_empty() {
                     run(part, output, rows)?;
