@@ -3,9 +3,6 @@
 //! A *group* of tokens is packed so that each has a lane. A *panel* of rows stays in the L1 cache,
 //! unpacked if it is quantised, and is multiplied by all the groups in L2, a tile at a time. That
 //! gives the transpose of some results, which is transposed again as it is stored.
-//!
-//! Threads share the tokens in *parts* first, and the rows only if the parts are too few. The steps
-//! before and after also share out tokens, so each core finds most of its own in its cache.
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
@@ -22,7 +19,7 @@ use crate::engine::cpu::{
 use crate::engine::math::Narrow;
 use crate::engine::memory::Scratch;
 use crate::engine::quantised::{SCALE_BYTES, q8_scale};
-use crate::engine::threads::{self, cut, loop_nanoseconds, team_size};
+use crate::engine::threads::{self, cut, loop_nanoseconds};
 use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, SimdInt, i32x4, u8x16};
 use half::f16;
 use std::mem::MaybeUninit;
@@ -31,9 +28,6 @@ use std::ops::Range;
 /// The most groups in a tile. With 8 rows its sums fill 24 of 32 registers. With 16 registers a
 /// tile has 4 rows and 2 groups.
 const MOST_GROUPS: usize = 3;
-/// The fewest tokens in a part. Unpacking a panel takes about a twentieth as long as multiplying it
-/// by so many.
-const FEWEST_PART_TOKENS: usize = 96;
 /// Roughly, the dot-product instructions in a nanosecond.
 const INSTRUCTIONS_PER_NANOSECOND: usize = 4;
 
@@ -58,41 +52,36 @@ const fn panel_words<W: Narrow>() -> usize {
 /// Each output must be valid and hold `W`s. For `bf16`, the CPU must have its instruction.
 pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<()> {
     let (lanes, blocks, site) = (D::LANES, call.blocks(), call.site);
-    let (group_words, all_groups) =
-        (blocks * token_words::<W>() * lanes, call.tokens().div_ceil(lanes));
-    let group_instructions = total_rows(call.outputs) * blocks * token_words::<W>();
-    let nanoseconds = |groups: usize| groups * group_instructions / INSTRUCTIONS_PER_NANOSECOND;
-    let parts = team_size(nanoseconds(all_groups)).min(call.tokens() / FEWEST_PART_TOKENS).max(1);
+    let group_words = blocks * token_words::<W>() * lanes;
     let in_l2 = (caches().l2 / 2 / (4 * group_words)).max(MOST_GROUPS);
-    let most_groups = even_chunk(all_groups, parts * in_l2, 1);
-    let packed = Scratch::<i32>::with_capacity(most_groups * group_words, site)?;
-    for groups in chunks(0..all_groups, most_groups) {
-        let tokens = |own: Range<usize>| {
-            (groups.start + own.start) * lanes..call.tokens().min((groups.start + own.end) * lanes)
-        };
-        let packed = |group: usize| packed.data().wrapping_add(group * group_words);
-        let packing = loop_nanoseconds(groups.len() * lanes * call.depth, 12, 8);
-        threads::for_each(groups.len(), packing, &|group| {
+    let most_tokens = even_chunk(call.tokens().div_ceil(lanes), in_l2, 1) * lanes;
+    let packed = Scratch::<i32>::with_capacity(most_tokens / lanes * group_words, site)?;
+    for tokens in chunks(0..call.tokens(), most_tokens) {
+        let groups = tokens.len().div_ceil(lanes);
+        let packing = loop_nanoseconds(tokens.len() * call.depth, 12, 8);
+        threads::for_each(groups, packing, &|group| {
+            let first = tokens.start + group * lanes;
+            let to = packed.data().wrapping_add(group * group_words);
             dot.simd().vectorize(
                 #[inline(always)]
                 // SAFETY: each group has its own room.
                 || unsafe {
-                    pack_group::<W, D>(dot, call, tokens(group..group + 1), packed(group))
+                    pack_group::<W, D>(dot, call, first..tokens.end.min(first + lanes), to)
                 },
             )
         });
 
-        let parts = parts.min(groups.len());
-        share_rows(call.outputs, parts, nanoseconds(groups.len()), &|part, output, rows| {
-            let own = cut(groups.len(), 1, parts, part);
+        let instructions = total_rows(call.outputs) * groups * blocks * token_words::<W>();
+        let nanoseconds = instructions / INSTRUCTIONS_PER_NANOSECOND;
+        share_rows(call.outputs, usize::MAX, nanoseconds, &|output, rows| {
             let panel = Scratch::<i32>::with_capacity(blocks * panel_words::<W>(), site)?;
-            let (panel, packed, tokens) = (panel.data(), packed(own.start), tokens(own));
+            let (panel, packed) = (panel.data(), packed.data());
             let operands = Operands { dot, panel, packed, blocks, group_words };
             for rows in chunks(rows, PANEL_ROWS) {
                 dot.simd().vectorize(
                     #[inline(always)]
-                    // SAFETY: the output is valid, these rows' results for these tokens are this
-                    // task's own, and the tokens have been packed.
+                    // SAFETY: the output is valid, these rows of it are this task's own, and the
+                    // tokens have been packed.
                     || unsafe {
                         if W::DTYPE.is_quantised() {
                             operands.unpack_panel::<W>(output, rows.start);

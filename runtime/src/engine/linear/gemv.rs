@@ -16,6 +16,7 @@ use crate::engine::math::Narrow;
 use crate::engine::matmul::totals;
 use crate::engine::memory::Scratch;
 use crate::engine::quantised::RoundedBlock;
+use crate::engine::threads::team_size;
 use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, SimdInt};
 use std::ops::Range;
 
@@ -24,6 +25,9 @@ use std::ops::Range;
 const ROWS: usize = 4;
 /// How far ahead each stream is prefetched. Together that is what a core reads during one wait.
 const PREFETCH_BYTES: usize = 2 << 10;
+/// What a task reads, unless a thread's whole share is less. A task that ends has prefetched past
+/// its rows, and with so many bytes that waste is 3%.
+const TASK_BYTES: usize = 32 * ROWS * PREFETCH_BYTES;
 /// A model's weights come from memory, at roughly this many bytes a nanosecond until the
 /// prefetches have got ahead.
 const BYTES_PER_NANOSECOND: usize = 12;
@@ -61,7 +65,10 @@ pub(super) unsafe fn run<W: Narrow, D: Dot>(dot: D, call: &Call<'_>) -> Result<(
         },
     );
     let bytes = total_rows(call.outputs) * call.blocks() * W::DTYPE.block_bytes();
-    share_rows(call.outputs, 1, bytes / BYTES_PER_NANOSECOND, &|_, output, rows| {
+    let nanoseconds = bytes / BYTES_PER_NANOSECOND;
+    let team = team_size(nanoseconds);
+    let tasks = team * (bytes / team / TASK_BYTES).max(1);
+    share_rows(call.outputs, tasks, nanoseconds, &|output, rows| {
         dot.simd().vectorize(
             #[inline(always)]
             // SAFETY: the output is valid, and these rows of each stream are this task's own.

@@ -39,29 +39,26 @@ pub(super) fn total_rows(outputs: &[Output]) -> usize {
     outputs.iter().map(|output| output.rows).sum()
 }
 
-type RowTask<'a> = dyn Fn(usize, &Output, Range<usize>) -> Result<()> + Sync + 'a;
-
-/// For each of `parts` in turn, covers the rows of all `outputs` with calls of `run`. It is all one
-/// job. Each range starts a panel.
+/// Covers the rows of all `outputs` with calls of `run`, in one job of at most so many tasks. Each
+/// range starts a panel.
 pub(super) fn share_rows(
     outputs: &[Output],
-    parts: usize,
+    most_tasks: usize,
     nanoseconds: usize,
-    run: &RowTask<'_>,
+    run: &(dyn Fn(&Output, Range<usize>) -> Result<()> + Sync),
 ) -> Result<()> {
-    let each_part: usize = outputs.iter().map(Output::panels).sum();
-    threads::try_for_ranges(parts * each_part, nanoseconds, &|panels| {
-        let mut first = 0;
-        for part in 0..parts {
-            for output in outputs {
-                let row =
-                    |panel: usize| (panel.saturating_sub(first) * PANEL_ROWS).min(output.rows);
-                let rows = row(panels.start)..row(panels.end);
-                if !rows.is_empty() {
-                    run(part, output, rows)?;
-                }
-                first += output.panels();
+    let all_panels: usize = outputs.iter().map(Output::panels).sum();
+    let count = all_panels.min(most_tasks).max(1);
+    threads::try_for_ranges(count, nanoseconds, &|tasks| {
+        let panels_of = |task: usize| threads::cut(all_panels, 1, count, task);
+        let (panels, mut first) = (panels_of(tasks.start).start..panels_of(tasks.end - 1).end, 0);
+        for output in outputs {
+            let row = |panel: usize| (panel.saturating_sub(first) * PANEL_ROWS).min(output.rows);
+            let rows = row(panels.start)..row(panels.end);
+            if !rows.is_empty() {
+                run(output, rows)?;
             }
+            first += output.panels();
         }
         Ok(())
     })
