@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .arguments import ARGUMENTS, LAYOUTS
 
 # These leave nothing to do at run time.
-UNTIMED = {"dtype", "get_shape", "show_shape", "is_some", "Some"}
+UNTIMED = {"dtype", "get_shape", "show_shape", "is_some", "Some", "checkpoint"}
 # These are left out of the worst ratios: the peers call libraries that are devoted to them.
 EXEMPT = {"sort", "argsort", "solve", "cholesky"}
 ALIKE = "alike"
