@@ -138,8 +138,13 @@ pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> String {
     }
     let innermost = kernel.shape.iter().rposition(|size| !size.is(1));
     let broadcast = innermost.map_or(0, |axis| broadcast_along(kernel, inputs, axis)) & !scalars;
+    let sums_rows = matches!((kernel.reduction, innermost), (Some((Reduction::Sum, axes)), Some(axis)) if axes.contains(axis));
+    let method = match dtype {
+        DType::F32 | DType::F64 if sums_rows && broadcast == 0 => format!("terms::<{scalars}"),
+        _ => format!("map::<{scalars}, {broadcast}"),
+    };
     format!(
-        "tile.map::<{scalars}, {broadcast}, {generics}>({cost}, #[inline(always)] |m, ({names})| {})",
+        "tile.{method}, {generics}>({cost}, #[inline(always)] |m, ({names})| {})",
         arithmetic(kernel, &input)
     )
 }

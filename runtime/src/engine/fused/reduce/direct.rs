@@ -39,6 +39,7 @@ pub(super) unsafe fn reduce(reduce: &Reduce<'_>, out: *mut u8) -> Option<()> {
         return Some(());
     };
     let mut computed = MaybeUninit::<Aligned<COMPUTED_BYTES>>::uninit();
+    let cols = kernel.add_up(Some(reduce.reduction), &mut args).unwrap_or(cols);
     (args.out, args.out_row) = (computed.as_mut_ptr().cast(), cols as isize);
     // A quarter of the buffer leaves most of the L1 cache to the inputs.
     let step = (COMPUTED_BYTES / 4 / (cols * width)).max(1);

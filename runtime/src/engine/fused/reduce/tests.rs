@@ -3,6 +3,7 @@ use super::{Reduce, TileKernel, direct};
 use crate::engine::Reduction::{ArgMax, ArgMin, Max, Min, Prod, Sum};
 use crate::engine::array::Layout;
 use crate::engine::cpu::for_each_level;
+use crate::engine::fused::combine::FoldFloat;
 use crate::engine::fused::tests::*;
 use crate::engine::{Reduction, Tile, map_reduce, reduce};
 
@@ -88,6 +89,10 @@ fn squared(tile: &mut Tile<'_>) {
     tile.map::<0, 0b10, _, _>(2, |_, (a, b): (f32, f32)| (a - b) * (a - b));
 }
 
+fn squared_terms(tile: &mut Tile<'_>) {
+    tile.terms::<0, _, _>(2, |_, (a, b): (f32, f32)| (a - b) * (a - b));
+}
+
 fn distance(tile: &mut Tile<'_>) {
     tile.sum::<0, 0b01, 0b10, _, _>(2, |_, sum: f32, (a, b): (f32, f32)| sum + (a - b) * (a - b));
 }
@@ -107,8 +112,36 @@ fn kernels_reduce_over_any_axes() {
         let axes = rng.random_range(0..1 << shape.len());
         let (expected, inputs) = (sums_of_squares(&a, &b, &shape, axes), [&a, &b]);
         let (shape, out) = (signed(&shape), || out::<f32>(&[expected.len()]));
-        assert_same(&map_reduce(Sum, squared, &shape, &inputs, axes, out()), &expected, &inputs);
-        assert_same(&map_reduce(Sum, distance, &shape, &inputs, axes, out()), &expected, &inputs);
+        for kernel in [squared, squared_terms, distance] {
+            assert_same(&map_reduce(Sum, kernel, &shape, &inputs, axes, out()), &expected, &inputs);
+        }
+    });
+}
+
+#[test]
+fn rows_that_are_added_up_in_registers_count_each_term_once() {
+    fn check<T: FoldFloat + Element + From<u16>>(rows: usize, cols: usize) {
+        let values: Vec<T> =
+            (0..rows * cols).map(|at| T::from((at % cols % 5 + at / cols) as u16)).collect();
+        let x = owned(&values, &[rows, cols]);
+        let kernel = |tile: &mut Tile<'_>| tile.terms::<0, _, _>(1, |_, (x,): (T,)| x);
+        for reduction in [Sum, Max] {
+            let found =
+                map_reduce(reduction, kernel, &signed(x.shape()), &[&x], 2, out::<T>(&[rows]));
+            let expected = |row: usize| match reduction {
+                Sum => (0..cols).map(|col| col % 5 + row).sum(),
+                _ => 4 + row,
+            };
+            let expected: Vec<T> = (0..rows).map(|row| T::from(expected(row) as u16)).collect();
+            assert_same(&found, &expected, &[&x]);
+        }
+    }
+    for_each_level(|| {
+        for cols in (30..270).chain([4095, 4097, 9000]) {
+            check::<f32>(3, cols);
+            check::<f64>(3, cols);
+        }
+        check::<f32>(200, 250);
     });
 }
 

@@ -187,7 +187,7 @@ impl ReduceTree<'_> {
         let ReducePlan { nest, reduced, method, .. } = self.plan;
         nest.locate(reduced.clone(), leaf, patch);
         let (terms, results) = (patch.len(reduced.clone()), self.results(patch));
-        let (fold, rows, cols) = match method {
+        let (fold, rows, mut cols) = match method {
             ReduceMethod::Rows => (self.folder.rows, results, terms),
             _ => (self.folder.columns, terms, results),
         };
@@ -200,7 +200,11 @@ impl ReduceTree<'_> {
             let (start, stride) = if let Some(kernel) = self.reduce.kernel {
                 let bytes = rows * cols * kernel.signature.output.width();
                 assert!(bytes <= COMPUTED_BYTES, "a tile's terms fit their buffer");
-                (args.out, args.out_row) = (computed.as_mut_ptr().cast(), args.cols as isize);
+                let is_by_rows = *method == ReduceMethod::Rows && args.rows == rows;
+                let partial_sums = kernel.add_up(is_by_rows.then_some(self.reduce.reduction), args);
+                args.out = computed.as_mut_ptr().cast();
+                args.out_row = partial_sums.unwrap_or(args.cols) as isize;
+                cols = partial_sums.unwrap_or(cols);
                 kernel.run(args);
                 (args.out.cast_const(), cols as isize)
             } else {

@@ -2,10 +2,11 @@
 
 use super::{ACCUMULATOR_BYTES, TileArgs};
 use crate::Element;
-use crate::engine::cpu::{non_temporal, with_simd};
+use crate::engine::cpu::{load, non_temporal, store, with_simd};
+use crate::engine::fused::combine::{FoldFloat, SUM};
 use crate::engine::fused::inputs::{Inputs, set_bits};
 use crate::engine::{Math, vectorized};
-use fearless_simd::Simd;
+use fearless_simd::{Select, Simd, SimdBase, SimdMask};
 use std::mem::MaybeUninit;
 
 /// The `f32`s in an AVX-512 vector.
@@ -129,6 +130,59 @@ unsafe fn map_unrolled<S: Simd, const SCALARS: u32, const BROADCAST: u32, I: Inp
 fn fill_row<O>(out: &mut [MaybeUninit<O>], mut value: impl FnMut(usize) -> O) {
     for col in 0..out.len() {
         out[col] = MaybeUninit::new(value(col));
+    }
+}
+
+/// Adds up each row's values in registers, and stores one vector of partial sums in their place.
+///
+/// # Safety
+/// `args` must meet its type's conditions for adding up.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+pub(super) unsafe fn add_up_rows<S: Simd, const SCALARS: u32, I: Inputs, O: FoldFloat + Element>(
+    simd: S,
+    math: Math,
+    args: &TileArgs,
+    f: impl Fn(Math, I) -> O,
+) {
+    let TileArgs { inputs, out, out_row, rows, cols, prefetches, .. } = *args;
+    let (step, zero) = (4 * O::LANES, O::Vector::<S>::splat(simd, O::IDENTITIES[SUM as usize]));
+    // SAFETY: a row has at least one step, and the last step ends with it.
+    unsafe {
+        let scalars = I::read(&inputs, [0; 3], 0, I::ZERO);
+        for row in 0..rows {
+            let (mut sums, mut added) = ([zero; 4], 0);
+            while added < cols {
+                let (at, mut values) = (added.min(cols - step), [MaybeUninit::uninit(); UNROLLED]);
+                fill_row(
+                    &mut values[..step],
+                    #[inline(always)]
+                    |col| f(math, I::read(&inputs, [row, 0, at + col], SCALARS, scalars)),
+                );
+                if prefetches {
+                    I::prefetch(&inputs, [row, 0, at + 2 * PREFETCH_DISTANCE], step, SCALARS);
+                }
+                let mut terms = [zero; 4];
+                for i in 0..4 {
+                    terms[i] = load(simd, values.as_ptr().cast::<O>().add(i * O::LANES));
+                }
+                // The last step may overlap the one before.
+                if at < added {
+                    for i in 0..4 {
+                        let is_new = u64::MAX << (added - at) >> (i * O::LANES);
+                        let is_new =
+                            <O::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, is_new);
+                        terms[i] = is_new.select(terms[i], zero);
+                    }
+                }
+                for i in 0..4 {
+                    sums[i] += terms[i];
+                }
+                added += step;
+            }
+            let total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+            store(total, out.cast::<O>().offset(row as isize * out_row));
+        }
     }
 }
 

@@ -9,12 +9,13 @@ mod packing;
 pub(super) use packing::{InputFormat, PACKED_BYTES, TilePacker, flattening_pays, packable_len};
 
 use super::call::{Call, KnownKernel};
+use super::combine::{FoldFloat, Reduction};
 use super::inputs::{InputPtrs, Inputs, StridedPtr, append_type};
 use crate::Element;
 use crate::engine::array::{MAX_INPUTS, StridedAxis, stride_along};
-use crate::engine::cpu::has_widest_vectors;
+use crate::engine::cpu::{has_widest_vectors, with_simd};
 use crate::engine::{Array, DType, Math};
-use loops::{map_rows, sum_rows};
+use loops::{add_up_rows, map_rows, sum_rows};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
@@ -24,7 +25,7 @@ pub(super) const ACCUMULATOR_BYTES: usize = 256;
 /// The `f32`s in an AVX2 vector. A shorter row is left to scalar code.
 pub(super) const SHORT_ROW: usize = 8;
 
-/// A piece of a loop. A kernel applies its arithmetic to it through `Tile::map` or `Tile::sum`.
+/// A piece of a loop. A kernel applies its arithmetic to it through one of the methods.
 pub type Tile<'a> = Call<'a, TileSignature, TileArgs>;
 pub(super) type TileKernel = KnownKernel<TileSignature, TileArgs>;
 
@@ -34,6 +35,8 @@ pub struct TileSignature {
     pub(super) output: DType,
     /// Whether the kernel calls [`Tile::sum`].
     pub(super) sums: bool,
+    /// Whether it calls [`Tile::terms`].
+    adds_up: bool,
     /// The inputs that have one element.
     pub(super) scalars: u32,
     /// The sets of inputs that the kernel can broadcast along a row. Each includes the scalars.
@@ -43,7 +46,7 @@ pub struct TileSignature {
 impl TileSignature {
     const fn of<I: Inputs, O: Element>(sums: bool, scalars: u32, [a, b]: [u32; 2]) -> Self {
         let broadcast = [a | scalars, b | scalars];
-        Self { input_types: I::TYPES, output: O::DTYPE, sums, scalars, broadcast }
+        Self { input_types: I::TYPES, output: O::DTYPE, sums, adds_up: false, scalars, broadcast }
     }
 
     /// The most inputs that the kernel can broadcast along a row when it maps.
@@ -58,6 +61,7 @@ impl TileSignature {
 /// - With no depth, `broadcast` must be the signature's `scalars` or its `map_broadcast`.
 /// - With a depth, it must be one of the signature's sets. Each row of the output must then have
 ///   [`ACCUMULATOR_BYTES`], and each row of an input that is not broadcast as many columns.
+/// - To add up, each row must have at least [`ACCUMULATOR_BYTES`] of values.
 #[derive(Clone, Copy)]
 pub struct TileArgs {
     pub(super) inputs: InputPtrs,
@@ -73,6 +77,8 @@ pub struct TileArgs {
     pub(super) non_temporal: bool,
     /// Whether a map may prefetch its inputs, which must then be read in order to gain from it.
     pub(super) prefetches: bool,
+    /// Whether each row of the output is just one 512-bit vector of partial sums.
+    pub(super) adds_up: bool,
 }
 
 impl TileArgs {
@@ -90,6 +96,7 @@ impl TileArgs {
             broadcast,
             non_temporal,
             prefetches,
+            adds_up: false,
         }
     }
 
@@ -147,6 +154,17 @@ impl TileKernel {
         kernel
     }
 
+    /// Has the kernel add up the rows of `args` itself, if that is what `reduction` of each row
+    /// needs, and it pays. Gives the terms that it then leaves in each row.
+    #[inline]
+    pub fn add_up(&self, reduction: Option<Reduction>, args: &mut TileArgs) -> Option<usize> {
+        let step = ACCUMULATOR_BYTES / self.signature.output.width();
+        // The last step computes some values again, which must be a small part of the row.
+        let is_long = args.cols >= 3 * step || args.cols.is_multiple_of(step);
+        args.adds_up = self.signature.adds_up && reduction == Some(Reduction::Sum) && is_long;
+        args.adds_up.then_some(step / 4)
+    }
+
     /// Whether these rows are better run as they lie than packed end to end.
     #[inline]
     pub fn suits_rows(&self, &TileArgs { rows, cols, .. }: &TileArgs) -> bool {
@@ -175,6 +193,29 @@ impl Tile<'_> {
         unsafe {
             if const { BROADCAST & !SCALARS != 0 } && args.broadcast != SCALARS {
                 map_rows::<SCALARS, BROADCAST, I, O>(args, f);
+            } else {
+                map_rows::<SCALARS, 0, I, O>(args, f);
+            }
+        }
+        self.finish();
+    }
+
+    /// As [`Self::map`], for values that are likely to be summed along the last axis. Those are
+    /// then added up in registers, and never stored.
+    #[inline(always)]
+    pub fn terms<const SCALARS: u32, I: Inputs, O: FoldFloat + Element>(
+        &mut self,
+        cost: u32,
+        f: impl Fn(Math, I) -> O,
+    ) {
+        let signature = &const {
+            TileSignature { adds_up: true, ..TileSignature::of::<I, O>(false, SCALARS, [0, 0]) }
+        };
+        let Some(args) = self.begin(signature, cost) else { return };
+        // SAFETY: the arguments were made for this signature, which broadcasts only the scalars.
+        unsafe {
+            if args.adds_up {
+                with_simd!(|simd, math| add_up_rows::<_, SCALARS, I, O>(simd, math, args, f));
             } else {
                 map_rows::<SCALARS, 0, I, O>(args, f);
             }
