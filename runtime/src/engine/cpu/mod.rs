@@ -11,7 +11,9 @@ mod vector;
 pub(crate) use caches::{CACHE_LINE, caches};
 pub(crate) use dispatch::{Compiled, baseline, has_widest_vectors, outlined, with_simd};
 pub use dispatch::{Math, vectorized};
-pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row, prefetch_to_write};
+#[cfg(feature = "half")]
+pub(crate) use prefetch::prefetch_to_write;
+pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
 #[cfg(test)]
 pub(crate) use tests::{at_this_level, for_each_level};
 pub(crate) use vector::{

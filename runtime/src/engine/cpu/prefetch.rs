@@ -19,6 +19,7 @@ pub(crate) fn prefetch<T>(address: *const T) {
 }
 
 /// Asks for a cache line that is about to be written, so that other cores give it up now.
+#[cfg(feature = "half")]
 #[inline(always)]
 pub(crate) fn prefetch_to_write<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
