@@ -1,6 +1,7 @@
 //! The `shapewise` command.
 
 mod fmt;
+mod import;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -11,11 +12,14 @@ use std::process::ExitCode;
 enum Command {
     /// Formats `graph!` blocks and the Rust around them
     Fmt(fmt::Arguments),
+    /// Turns an ONNX model into `graph!` source and a file of weights
+    Import(import::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Fmt(arguments) => fmt::run(&arguments),
+        Command::Import(arguments) => import::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

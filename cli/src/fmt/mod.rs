@@ -64,6 +64,14 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     format_files(&[files::current_package()?], *check)
 }
 
+/// Formats the text of a file that is to go into `folder`, which may not exist yet.
+pub fn format_for(folder: &Path, source: &str) -> Result<String> {
+    let folder = std::path::absolute(folder)?;
+    let existing = folder.ancestors().find(|folder| folder.is_dir()).unwrap_or(&folder);
+    let rustfmt = Rustfmt::for_folder(existing.into())?;
+    source::format(source, &rustfmt, false).map_err(|error| error.in_file("model.rs"))
+}
+
 /// Whether standard input is neither a terminal nor `/dev/null`.
 fn stdin_may_hold_text() -> bool {
     #[cfg(unix)]
@@ -133,7 +141,7 @@ fn diff(name: &str, old: &str, new: &str) -> String {
     similar::TextDiff::from_lines(old, new).unified_diff().header(name, name).to_string()
 }
 
-fn print(text: &str) -> Result<()> {
+pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         // The reader, such as `head`, has seen enough.

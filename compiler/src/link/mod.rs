@@ -55,6 +55,14 @@ pub(crate) struct Unit {
     pub imports: Vec<Option<(usize, Rc<str>)>>,
 }
 
+impl Unit {
+    /// A block that imports nothing, and is in no file.
+    pub fn alone(module: Module) -> Self {
+        let (file, imports, block_id) = ("".into(), Vec::new(), String::new());
+        Self { module, is_foreign: false, block_id, file, imports }
+    }
+}
+
 pub(crate) struct Program {
     /// The block being compiled, as the parser saw it.
     pub tokens: TokenStream,

@@ -38,16 +38,7 @@ fn refusal(block: &str) -> Option<String> {
 /// `None` if the block has a mistake.
 pub(crate) fn checked(block: &str) -> Option<Checked> {
     let (module, _) = crate::parse::parse(block.parse().expect("balanced brackets"), None);
-    let checked = check::check(
-        vec![Unit {
-            module,
-            file: "".into(),
-            imports: Vec::new(),
-            is_foreign: false,
-            block_id: String::new(),
-        }],
-        false,
-    );
+    let checked = check::check(vec![Unit::alone(module)], false);
     let is_sound = checked.program.errors.borrow().is_empty() && checked.is_complete;
     is_sound.then_some(checked)
 }

@@ -1,0 +1,42 @@
+//! `shapewise import`.
+
+use crate::fmt;
+use anyhow::Result;
+use shapewise_onnx::Import;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The ONNX file
+    model: PathBuf,
+
+    /// The folder for model.rs and model.safetensors
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+
+    /// Fixes a dimension of the inputs, as in `batch=1`, or renames it, as in `unk__7=tokens`
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    size: Vec<(String, String)>,
+
+    /// Replace model.rs even if it has been edited
+    #[arg(long)]
+    force: bool,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.rsplit_once('=').ok_or("write it as in `batch=1`")?;
+    Ok((name.into(), value.into()))
+}
+
+pub fn run(Arguments { model, out, size, force }: &Arguments) -> Result<ExitCode> {
+    let import = size.iter().fold(Import::new(model), |import, (name, value)| import.size(name, value));
+    let mut imported = import.run()?;
+    match fmt::format_for(out, &imported.source) {
+        Ok(formatted) => imported.source = formatted,
+        Err(error) => eprintln!("warning: model.rs is not formatted: {error:#}"),
+    }
+    imported.write(out, *force)?;
+    fmt::print(&format!("{}\n", imported.signature()))?;
+    Ok(ExitCode::SUCCESS)
+}
