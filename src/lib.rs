@@ -25,6 +25,8 @@ mod manual {
     mod models {}
     #[doc = include_str!("../docs/numerical.md")]
     mod numerical {}
+    #[doc = include_str!("../docs/onnx.md")]
+    mod onnx {}
     #[doc = include_str!("../docs/shapes.md")]
     mod shapes {}
     #[doc = include_str!("../docs/tensors.md")]

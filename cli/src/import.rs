@@ -30,7 +30,8 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(Arguments { model, out, size, force }: &Arguments) -> Result<ExitCode> {
-    let import = size.iter().fold(Import::new(model), |import, (name, value)| import.size(name, value));
+    let import =
+        size.iter().fold(Import::new(model), |import, (name, value)| import.size(name, value));
     let mut imported = import.run()?;
     match fmt::format_for(out, &imported.source) {
         Ok(formatted) => imported.source = formatted,

@@ -28,7 +28,8 @@ pub fn infer_results(block: &str) -> Result<Vec<InferredType>, String> {
     }
     let variant = checked.exported.last().and_then(|export| export.variants.first());
     let (result, _) = variant.and_then(|last| last.instance.result.get()).ok_or("no result")?;
-    let parts = if let Ty::Tuple(parts) = result { &parts[..] } else { std::slice::from_ref(result) };
+    let parts =
+        if let Ty::Tuple(parts) = result { &parts[..] } else { std::slice::from_ref(result) };
     let infer = |ty: &Ty| match ty {
         Ty::Size(_) => Ok((DType::I64, Vec::new())),
         Ty::Tensor { dtype, shape, .. } => {

@@ -4,7 +4,7 @@ use crate::error::{Result, refusal, require};
 use crate::file::{DType, Stored};
 use crate::scalar::Scalar;
 use crate::source::code::{RNG, Statement, joined, list, mentions};
-use crate::source::names::Names;
+use crate::source::names::{self, Names};
 use crate::value::{MOST_KNOWN, Value};
 use shapewise_compiler::{InferredType, infer_results};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -33,6 +33,7 @@ pub struct Builder {
     pub weights: Vec<Weight>,
     pub names: Names,
     field_names: Names,
+    field_indices: HashMap<String, usize>,
     /// What is in scope. A weight's name starts with `self.`.
     variables: HashMap<Rc<str>, Variable>,
     /// The variable that holds each size that is no plain polynomial, by its formula.
@@ -145,32 +146,65 @@ impl Builder {
     }
 
     /// A constant. A parameter or a large one becomes a field, which is dropped if nothing reads it.
-    pub fn constant(&mut self, name: &str, stored: Stored, is_initializer: bool) -> Result<Value> {
+    pub fn constant(&mut self, name: &str, stored: Stored, is_weight: bool) -> Result<Value> {
         require!(stored.sizes.len() <= 8, "a tensor has at most 8 axes");
         let (declared, dtype) = (stored.dtype, stored.dtype.computed());
         let half = declared.is_half().then_some(declared);
         let is_small = stored.sizes.iter().all(|&n| n <= MOST_KNOWN) && stored.len() <= MOST_KNOWN;
         let elements = is_small.then(|| stored.elements()).flatten();
-        let known = elements.and_then(|all| ndarray::Array::from_shape_vec(&*stored.sizes, all).ok());
-        let is_parameter = is_initializer && declared.is_float() && !stored.sizes.is_empty();
+        let known =
+            elements.and_then(|all| ndarray::Array::from_shape_vec(&*stored.sizes, all).ok());
+        // Exporters keep the numbers of formulas among the weights too.
+        let is_number =
+            stored.len() == 1 && (stored.sizes.is_empty() || !names::is_of_weight(name));
+        let is_parameter = is_weight && declared.is_float() && !is_number;
         let is_literal = !is_parameter && stored.len() <= MOST_IN_LITERAL;
         if let Some(elements) = known.clone().filter(|_| is_literal) {
             return Ok(Value { half, ..Value::literal(dtype, elements) });
         }
-        let name = self.field_names.fresh_field(name).to_string();
-        let (code, sizes) = (format!("self.{name}"), stored.sizes.iter());
-        let field = self.declare(&code, declared, sizes.map(|&n| Scalar::Int(n as i64)).collect());
-        self.weights.push(Weight { name, stored, is_buffer: false });
-        let code = if half.is_some() { format!("{code} as f32") } else { code };
+        let field = self.field(name, stored);
+        self.weights.last_mut().expect("it was just added").is_buffer =
+            declared.is_float() && !is_parameter;
+        let code = if half.is_some() { format!("{field} as f32") } else { field.to_string() };
         let known = known.map(Rc::new);
         Ok(Value { half, known, is_parameter, ..Value::new(&code, dtype, field.shape) })
     }
 
+    /// Adds a field of `q8` or `q4`, which takes the place of the field `name`.
+    pub fn quantised(&mut self, name: &str, stored: Stored) -> Value {
+        self.field(&format!("{}_{}", name.trim_end_matches("_quantized"), stored.dtype), stored)
+    }
+
+    fn field(&mut self, name: &str, stored: Stored) -> Value {
+        let name = self.field_names.fresh_field(name).to_string();
+        let shape = stored.sizes.iter().map(|&n| Scalar::Int(n as i64)).collect();
+        let value = self.declare(&format!("self.{name}"), stored.dtype, shape);
+        self.field_indices.insert(format!("self.{name}"), self.weights.len());
+        self.weights.push(Weight { name, stored, is_buffer: false });
+        value
+    }
+
+    fn field_index(&self, value: &Value) -> Option<usize> {
+        self.field_indices.get(mentions(&value.code).next()?).copied()
+    }
+
+    /// The name and the bytes of a value that is a field.
+    pub fn stored(&self, value: &Value) -> Option<(String, Stored)> {
+        self.field_index(value)
+            .map(|at| (self.weights[at].name.clone(), self.weights[at].stored.clone()))
+    }
+
+    /// The elements of a constant of any size.
+    pub fn floats(&self, value: &Value) -> Option<Vec<f64>> {
+        value
+            .floats()
+            .or_else(|| self.stored(value)?.1.elements()?.iter().map(Scalar::float).collect())
+    }
+
     /// Keeps a field from being trained.
     pub fn mark_buffer(&mut self, value: &Value) {
-        let field = mentions(&value.code).find_map(|name| name.strip_prefix("self."));
-        if let Some(weight) = self.weights.iter_mut().rfind(|weight| Some(&*weight.name) == field) {
-            weight.is_buffer = true;
+        if let Some(at) = self.field_index(value) {
+            self.weights[at].is_buffer = true;
         }
     }
 
@@ -217,11 +251,9 @@ impl Builder {
         let parameters = joined(given.chain(parameters));
         let generics = if keeps_names { joined(&sizes) } else { String::new() };
         let function = format!("fn node<{generics}>({parameters}) -> _ {{ {code} }}");
-        let types = infer_results(&function.replace("self.", "self__")).map_err(|message| {
-            refusal!("{}", message.replace("self__", "").replace('\n', "; "))
-        })?;
+        let types = infer_results(&function.replace("self.", "self__"))
+            .map_err(|message| refusal!("{}", message.replace("self__", "").replace('\n', "; ")))?;
         require!(!types.is_empty(), "it has no outputs");
         Ok(types)
     }
 }
-

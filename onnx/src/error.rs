@@ -33,7 +33,11 @@ pub(crate) enum Fault {
     /// It follows from a refusal that has been recorded.
     Consequence,
     /// A node's axes are known only at run time, so it must be lowered for each choice of them.
-    UnknownAxes { input: usize, rank: usize, is_ordered: bool },
+    UnknownAxes {
+        input: usize,
+        rank: usize,
+        is_ordered: bool,
+    },
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Fault>;

@@ -32,6 +32,7 @@ pub struct Origin<'m> {
     pub operator: &'m str,
     pub attributes: Vec<(&'m str, &'m proto::Attribute)>,
     pub inputs: Vec<Value>,
+    pub outputs: Vec<Value>,
 }
 
 /// The names that a node can read, and what else a function keeps from its caller.
@@ -67,7 +68,11 @@ impl<'m> Walker<'m> {
             folder,
             origins: HashMap::new(),
             functions: model.functions.iter().map(keyed).collect(),
-            frame: Frame { scopes: Vec::new(), opset: opset(&model.opsets), attributes: Vec::new() },
+            frame: Frame {
+                scopes: Vec::new(),
+                opset: opset(&model.opsets),
+                attributes: Vec::new(),
+            },
             refusals: BTreeMap::new(),
             lowered: 0,
             depth: 0,
@@ -85,7 +90,11 @@ impl<'m> Walker<'m> {
         self.require_few_nodes()?;
         let line = |((subject, cause), names): (&(String, String), &Vec<String>)| {
             let (named, others) = names.split_at(names.len().min(NAMED_NODES));
-            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            let more = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {} more", others.len())
+            };
             format!("\n  {subject}: {cause} (at {}{more})", named.join(", "))
         };
         let lines: String = self.refusals.iter().map(line).collect();
@@ -105,21 +114,34 @@ impl<'m> Walker<'m> {
     }
 
     /// Lowers a graph, and gives its outputs. An argument is `None` if it has been refused.
-    pub fn graph(&mut self, graph: &'m proto::Graph, arguments: Vec<(&'m str, Option<Value>)>) -> Result<Vec<Value>> {
+    pub fn graph(
+        &mut self,
+        graph: &'m proto::Graph,
+        arguments: Vec<(&'m str, Option<Value>)>,
+    ) -> Result<Vec<Value>> {
         require!(graph.sparse_initializers.is_empty(), "sparse initializers are not supported");
-        let constants = graph.initializers.iter().map(|tensor| (&*tensor.name, Slot::Unread(tensor)));
-        let given = arguments.into_iter().map(|(name, value)| (name, value.map_or(Slot::Refused, Slot::Value)));
+        let constants =
+            graph.initializers.iter().map(|tensor| (&*tensor.name, Slot::Unread(tensor)));
+        let given = arguments
+            .into_iter()
+            .map(|(name, value)| (name, value.map_or(Slot::Refused, Slot::Value)));
         let outputs = Vec::from_iter(graph.outputs.iter().map(|output| &*output.name));
         self.body(constants.chain(given).collect(), &graph.nodes, &outputs)
     }
 
-    fn body(&mut self, scope: HashMap<&'m str, Slot<'m>>, nodes: &'m [proto::Node], outputs: &[&str]) -> Result<Vec<Value>> {
+    fn body(
+        &mut self,
+        scope: HashMap<&'m str, Slot<'m>>,
+        nodes: &'m [proto::Node],
+        outputs: &[&str],
+    ) -> Result<Vec<Value>> {
         require!(self.depth < DEEPEST, "subgraphs and functions may nest at most {DEEPEST} deep");
         require!(nodes.len() <= MOST_NODES, "a model may have at most {MOST_NODES} nodes");
-        let order = in_order(nodes)?;
+        let order = in_order(nodes, outputs)?;
         self.frame.scopes.push(scope);
         self.depth += 1;
-        let walked = order.into_iter().try_for_each(|node| self.count_node().map(|()| self.node(node)));
+        let walked =
+            order.into_iter().try_for_each(|node| self.count_node().map(|()| self.node(node)));
         let values = walked.and_then(|()| outputs.iter().map(|name| self.read(name, "")).collect());
         self.depth -= 1;
         self.frame.scopes.pop();
@@ -132,7 +154,11 @@ impl<'m> Walker<'m> {
         if let Slot::Unread(tensor) = *slot {
             *slot = Slot::Refused;
             let stored = Stored::read(tensor, self.folder)?;
-            *slot = Slot::Value(self.builder.constant(&names::of_constant(name, reader), stored, true)?);
+            *slot = Slot::Value(self.builder.constant(
+                &names::of_constant(name, reader),
+                stored,
+                true,
+            )?);
         }
         if let Slot::Value(value) = slot { Ok(value.clone()) } else { Err(Fault::Consequence) }
     }
@@ -145,19 +171,26 @@ impl<'m> Walker<'m> {
             self.record(subject, quoted(name.unwrap_or(&node.name)), cause);
         });
         let (mut values, scope) = (values.into_iter().flatten(), self.frame.scopes.last_mut());
-        let slots = node.outputs.iter().map(|name| (&**name, values.next().map_or(Slot::Refused, Slot::Value)));
+        let slots = node
+            .outputs
+            .iter()
+            .map(|name| (&**name, values.next().map_or(Slot::Refused, Slot::Value)));
         scope.expect("a graph is open").extend(slots);
     }
 
     fn lower(&mut self, node: &'m proto::Node) -> Result<Vec<Value>> {
-        let function = self.functions.get(&[&*node.domain, &*node.operator, &*node.overload]).copied();
+        let function =
+            self.functions.get(&[&*node.domain, &*node.operator, &*node.overload]).copied();
         let lowering = ops::find(&node.domain, &node.operator);
         require!(function.is_some() || lowering.is_some(), "the operator is not supported");
-        let read = |name: &String| (!name.is_empty()).then(|| self.read(name, &node.name)).transpose();
+        let read =
+            |name: &String| (!name.is_empty()).then(|| self.read(name, &node.name)).transpose();
         let inputs: Vec<_> = node.inputs.iter().map(read).collect::<Result<_>>()?;
         let resolve = |own: &'m proto::Attribute| match &*own.reference {
             "" => Some((&*own.name, own)),
-            outer => Some((&*own.name, self.frame.attributes.iter().find(|(name, _)| *name == outer)?.1)),
+            outer => {
+                Some((&*own.name, self.frame.attributes.iter().find(|(name, _)| *name == outer)?.1))
+            }
         };
         let attributes: Vec<_> = node.attributes.iter().filter_map(resolve).collect();
         let Some(lowering) = lowering.filter(|_| function.is_none()) else {
@@ -165,15 +198,21 @@ impl<'m> Walker<'m> {
         };
         let is_standard = matches!(&*node.domain, "" | "ai.onnx");
         let opset = if is_standard { self.frame.opset.unwrap_or(0) } else { NEWEST_OPSET };
-        require!((1..=NEWEST_OPSET).contains(&opset), "opset {opset} is not supported; the newest is {NEWEST_OPSET}");
+        require!(
+            (1..=NEWEST_OPSET).contains(&opset),
+            "opset {opset} is not supported; the newest is {NEWEST_OPSET}"
+        );
 
-        let origin = Origin { operator: &node.operator, attributes: attributes.clone(), inputs: inputs.iter().flatten().cloned().collect() };
-        let values = Node::new(self, node, opset, inputs, attributes).lower(lowering)?;
-        if let [value] = &values[..]
-            && value.known.is_none()
-            && origin.inputs.iter().all(|input| input.code != value.code)
+        let values =
+            Node::new(self, node, opset, inputs.clone(), attributes.clone()).lower(lowering)?;
+        // Patterns take inputs by their places, so those after one that is left out are not kept.
+        let inputs: Vec<_> = inputs.into_iter().map_while(|input| input).collect();
+        if let Some(first) = values.first().filter(|first| first.known.is_none())
+            && inputs.iter().all(|input| input.code != first.code)
         {
-            self.origins.entry(value.code.clone()).or_insert(origin.into());
+            let origin =
+                Origin { operator: &node.operator, attributes, inputs, outputs: values.clone() };
+            self.origins.entry(first.code.clone()).or_insert(origin.into());
         }
         Ok(values)
     }
@@ -186,9 +225,17 @@ impl<'m> Walker<'m> {
         mut attributes: Vec<(&'m str, &'m proto::Attribute)>,
     ) -> Result<Vec<Value>> {
         attributes.extend(function.defaults.iter().map(|default| (&*default.name, default)));
-        let frame = Frame { scopes: Vec::new(), opset: opset(&function.opsets).or(self.frame.opset), attributes };
+        let frame = Frame {
+            scopes: Vec::new(),
+            opset: opset(&function.opsets).or(self.frame.opset),
+            attributes,
+        };
         let caller = std::mem::replace(&mut self.frame, frame);
-        let given = function.inputs.iter().zip(inputs).filter_map(|(name, value)| Some((&**name, Slot::Value(value?))));
+        let given = function
+            .inputs
+            .iter()
+            .zip(inputs)
+            .filter_map(|(name, value)| Some((&**name, Slot::Value(value?))));
         let outputs = Vec::from_iter(function.outputs.iter().map(String::as_str));
         let values = self.body(given.collect(), &function.nodes, &outputs);
         self.frame = caller;
@@ -196,8 +243,9 @@ impl<'m> Walker<'m> {
     }
 }
 
-/// The nodes in the file's order, except that each comes after those that it reads.
-fn in_order(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>> {
+/// The nodes that `outputs` need, depth first. Whatever order the file has, the nodes of one layer
+/// then stand together.
+fn in_order<'m>(nodes: &'m [proto::Node], outputs: &[&str]) -> Result<Vec<&'m proto::Node>> {
     #[derive(Clone, Copy, PartialEq)]
     enum State {
         Unseen,
@@ -210,21 +258,30 @@ fn in_order(nodes: &[proto::Node]) -> Result<Vec<&proto::Node>> {
             require!(makers.insert(&**name, index).is_none(), "two nodes make {}", quoted(name));
         }
     }
+    // The input that was made last has the longest history, so it is visited first.
+    let made_for = |index: usize| {
+        let mut made = Vec::from_iter(
+            reads(&nodes[index]).into_iter().filter_map(|name| makers.get_key_value(name)),
+        );
+        made.sort_by_key(|&(_, maker)| maker);
+        (index, made)
+    };
     let (mut states, mut order) = (vec![State::Unseen; nodes.len()], Vec::new());
-    for root in 0..nodes.len() {
-        let mut path = Vec::from_iter((states[root] == State::Unseen).then(|| (root, reads(&nodes[root]))));
+    for &root in outputs.iter().filter_map(|name| makers.get(name)) {
+        let mut path = Vec::from_iter((states[root] == State::Unseen).then(|| made_for(root)));
         while let Some((index, unread)) = path.last_mut() {
             states[*index] = State::Waiting;
-            let Some(name) = unread.pop() else {
-                states[*index] = State::Placed;
-                order.push(&nodes[*index]);
-                path.pop();
-                continue;
-            };
-            match makers.get(name).map(|&maker| (maker, states[maker])) {
-                Some((maker, State::Unseen)) => path.push((maker, reads(&nodes[maker]))),
-                Some((_, State::Waiting)) => return Err(refusal!("it has a cycle through {}", quoted(name))),
-                _ => {}
+            match unread.pop().map(|(name, &maker)| (name, maker, states[maker])) {
+                Some((_, maker, State::Unseen)) => path.push(made_for(maker)),
+                Some((name, _, State::Waiting)) => {
+                    return Err(refusal!("it has a cycle through {}", quoted(name)));
+                }
+                Some(_) => {}
+                None => {
+                    states[*index] = State::Placed;
+                    order.push(&nodes[*index]);
+                    path.pop();
+                }
             }
         }
     }
@@ -236,9 +293,17 @@ fn reads(node: &proto::Node) -> Vec<&str> {
     let mut names = Vec::from_iter(node.inputs.iter().map(String::as_str));
     for graph in node.attributes.iter().filter_map(|attribute| attribute.graph.as_ref()) {
         let made = graph.nodes.iter().flat_map(|node| &node.outputs);
-        let given = graph.inputs.iter().map(|input| &input.name).chain(graph.initializers.iter().map(|tensor| &tensor.name));
+        let given = graph
+            .inputs
+            .iter()
+            .map(|input| &input.name)
+            .chain(graph.initializers.iter().map(|tensor| &tensor.name));
         let own: std::collections::HashSet<&str> = made.chain(given).map(String::as_str).collect();
-        let read = graph.nodes.iter().flat_map(reads).chain(graph.outputs.iter().map(|output| &*output.name));
+        let read = graph
+            .nodes
+            .iter()
+            .flat_map(reads)
+            .chain(graph.outputs.iter().map(|output| &*output.name));
         names.extend(read.filter(|name| !own.contains(name)));
     }
     names

@@ -30,6 +30,8 @@ mod operands;
 mod ops;
 mod scalar;
 mod source;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use error::Error;

@@ -13,8 +13,14 @@ use crate::value::Value;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-pub fn translate(model: &proto::Model, folder: &Path, settings: &[(String, String)]) -> Result<Imported> {
-    let graph = model.graph.as_ref().ok_or_else(|| refusal!("it has no graph, so it is empty, cut short, or not an ONNX model"))?;
+pub fn translate(
+    model: &proto::Model,
+    folder: &Path,
+    settings: &[(String, String)],
+) -> Result<Imported> {
+    let graph = model.graph.as_ref().ok_or_else(|| {
+        refusal!("it has no graph, so it is empty, cut short, or not an ONNX model")
+    })?;
     require!(!graph.outputs.is_empty(), "it has no outputs");
     let mut walker = Walker::new(model, folder)?;
     // Old files list their weights among the inputs.
@@ -28,7 +34,10 @@ pub fn translate(model: &proto::Model, folder: &Path, settings: &[(String, Strin
     }
     if let Some((name, _)) = settings.iter().find(|(name, _)| !inputs.dimensions.contains(name)) {
         let known = Vec::from_iter(inputs.dimensions.iter().map(|name| quoted(name))).join(", ");
-        return Err(refusal!("its inputs have no dimension {}; those that can be set are: {known}", quoted(name)));
+        return Err(refusal!(
+            "its inputs have no dimension {}; those that can be set are: {known}",
+            quoted(name)
+        ));
     }
 
     let outputs = walker.graph(graph, arguments);
@@ -39,7 +48,11 @@ pub fn translate(model: &proto::Model, folder: &Path, settings: &[(String, Strin
         let declared = if code == 0 { value.declared() } else { DType::from_onnx(code.into())? };
         let (name, dtype) = (quoted(&output.name), value.dtype);
         require!(declared.computed() == dtype, "{name} is declared as {declared}, but is {dtype}");
-        results.push(if declared == dtype { value.to_string() } else { format!("{value} as {declared}") });
+        results.push(if declared == dtype {
+            value.to_string()
+        } else {
+            format!("{value} as {declared}")
+        });
     }
     let Inputs { sizes, parameters, .. } = inputs;
     assemble(walker.builder, &Interface { sizes, parameters, results: tuple(&results) })
@@ -59,7 +72,8 @@ impl Inputs<'_> {
     fn declare(&mut self, builder: &mut Builder, input: &proto::ValueInfo) -> Result<Value> {
         let ty = input.tensor().ok_or_else(|| refusal!("it is not a tensor"))?;
         let dtype = DType::from_onnx(ty.element.into())?;
-        let dimensions = &ty.shape.as_ref().ok_or_else(|| refusal!("its rank is not given"))?.dimensions;
+        let dimensions =
+            &ty.shape.as_ref().ok_or_else(|| refusal!("its rank is not given"))?.dimensions;
         require!(dimensions.len() <= 8, "a tensor has at most 8 axes");
         let name = builder.names.fresh(&snake_case(&input.name, "input"));
         let (mut written, mut shape) = (Vec::new(), Vec::new());
@@ -70,13 +84,20 @@ impl Inputs<'_> {
         self.parameters.push(format!("{name}: {dtype}{}", list(written)));
         let value = builder.declare(&name, dtype, shape.into());
         match dtype.is_half() {
-            true => Ok(Value { half: Some(dtype), ..builder.bind(&name, format!("{name} as f32"))? }),
+            true => {
+                Ok(Value { half: Some(dtype), ..builder.bind(&name, format!("{name} as f32"))? })
+            }
             false => Ok(value),
         }
     }
 
     /// A dimension as the signature spells it. `place` stands for its name if it has none.
-    fn size(&mut self, builder: &mut Builder, dimension: &proto::Dimension, place: String) -> Result<String> {
+    fn size(
+        &mut self,
+        builder: &mut Builder,
+        dimension: &proto::Dimension,
+        place: String,
+    ) -> Result<String> {
         if let Some(size @ 0..) = dimension.size {
             return Ok(size.to_string());
         }
@@ -89,7 +110,9 @@ impl Inputs<'_> {
         }
         let Some(name) = setting.or(is_named.then_some(&own)) else { return Ok("?".into()) };
         if setting.is_some() && !name.starts_with(char::is_alphabetic) {
-            let size = name.parse::<u32>().map_err(|_| refusal!("{} is neither a size nor a name", quoted(name)));
+            let size = name
+                .parse::<u32>()
+                .map_err(|_| refusal!("{} is neither a size nor a name", quoted(name)));
             return Ok(size?.to_string());
         }
         let size = self.by_name.entry(name.clone()).or_insert_with(|| {

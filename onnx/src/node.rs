@@ -35,8 +35,16 @@ impl<'w, 'm> Node<'w, 'm> {
         attributes: Vec<(&'m str, &'m proto::Attribute)>,
     ) -> Self {
         let inputs = inputs.into_iter().map(|input| (input, Cell::new(false))).collect();
-        let attributes = attributes.into_iter().map(|(name, one)| (name, one, Cell::new(false))).collect();
-        Self { walker, proto, opset, hint: names::of_results(&proto.name, &proto.operator), inputs, attributes }
+        let attributes =
+            attributes.into_iter().map(|(name, one)| (name, one, Cell::new(false))).collect();
+        Self {
+            walker,
+            proto,
+            opset,
+            hint: names::of_results(&proto.name, &proto.operator),
+            inputs,
+            attributes,
+        }
     }
 
     pub fn lower(mut self, lowering: &Lowering) -> Result<Vec<Value>> {
@@ -49,16 +57,26 @@ impl<'w, 'm> Node<'w, 'm> {
         if let Some((name, ..)) = self.attributes.iter().find(|(.., is_read)| !is_read.get()) {
             return Err(refusal!("the attribute {} is not supported", quoted(name)));
         }
-        if let Some(at) = self.inputs.iter().position(|(input, is_read)| input.is_some() && !is_read.get()) {
+        if let Some(at) =
+            self.inputs.iter().position(|(input, is_read)| input.is_some() && !is_read.get())
+        {
             return Err(refusal!("input {at} is not supported"));
         }
         if let Some(at) = (values.len()..self.proto.outputs.len()).find(|&at| self.wants(at)) {
             return Err(refusal!("output {at} is not supported"));
         }
         // But for a cast, an operator gives the float type that it is given.
-        let mut floats = self.inputs.iter().flat_map(|(input, _)| input).filter(|input| input.dtype.is_float());
-        if let Some(half) = floats.next().and_then(|first| first.half).filter(|_| !self.proto.operator.starts_with("Cast")) {
-            values.iter_mut().filter(|value| value.dtype == DType::F32).for_each(|value| value.half = Some(half));
+        let mut floats =
+            self.inputs.iter().flat_map(|(input, _)| input).filter(|input| input.dtype.is_float());
+        if let Some(half) = floats
+            .next()
+            .and_then(|first| first.half)
+            .filter(|_| !self.proto.operator.starts_with("Cast"))
+        {
+            values
+                .iter_mut()
+                .filter(|value| value.dtype == DType::F32)
+                .for_each(|value| value.half = Some(half));
         }
         Ok(values)
     }
@@ -114,14 +132,18 @@ impl<'w, 'm> Node<'w, 'm> {
     /// A positive attribute. A default of 0 means that it must be given.
     pub fn count(&self, name: &str, default: i64) -> Result<i64> {
         let count = self.int(name, default);
-        require!((1..=GREATEST_COUNT).contains(&count), "`{name}` must be from 1 to {GREATEST_COUNT}");
+        require!(
+            (1..=GREATEST_COUNT).contains(&count),
+            "`{name}` must be from 1 to {GREATEST_COUNT}"
+        );
         Ok(count)
     }
 
     /// `len` numbers of at least `least`, which is also their default.
     pub fn counts(&self, name: &str, len: usize, least: i64) -> Result<Vec<i64>> {
         let counts = self.ints(name).unwrap_or_else(|| vec![least; len]);
-        let is_valid = counts.len() == len && counts.iter().all(|count| (least..=GREATEST_COUNT).contains(count));
+        let is_valid = counts.len() == len
+            && counts.iter().all(|count| (least..=GREATEST_COUNT).contains(count));
         require!(is_valid, "`{name}` must be {len} numbers from {least} to {GREATEST_COUNT}");
         Ok(counts)
     }
@@ -151,7 +173,9 @@ impl<'w, 'm> Node<'w, 'm> {
     }
 
     pub fn subgraph(&self, name: &str) -> Result<&'m proto::Graph> {
-        self.attribute(name).and_then(|one| one.graph.as_ref()).ok_or_else(|| refusal!("`{name}` is missing"))
+        self.attribute(name)
+            .and_then(|one| one.graph.as_ref())
+            .ok_or_else(|| refusal!("`{name}` is missing"))
     }
 
     pub fn axis(&self, name: &str, default: i64, rank: usize) -> Result<usize> {
@@ -165,9 +189,12 @@ impl<'w, 'm> Node<'w, 'm> {
             (Some(numbers), _) => numbers,
             (None, None) => return Ok(None),
             (None, Some(value)) if value.shape.iter().any(|size| size.is(0)) => Vec::new(),
-            (None, Some(value)) => value.ints().ok_or(Fault::UnknownAxes { input, rank, is_ordered })?,
+            (None, Some(value)) => {
+                value.ints().ok_or(Fault::UnknownAxes { input, rank, is_ordered })?
+            }
         };
-        let axes: Vec<_> = numbers.into_iter().map(|number| axis(number, rank)).collect::<Result<_>>()?;
+        let axes: Vec<_> =
+            numbers.into_iter().map(|number| axis(number, rank)).collect::<Result<_>>()?;
         let mut sorted = axes.clone();
         sorted.sort_unstable();
         require!(sorted.windows(2).all(|pair| pair[0] != pair[1]), "it names an axis twice");
@@ -189,7 +216,9 @@ impl<'w, 'm> Node<'w, 'm> {
 
     /// The only entry of an input of integers.
     pub fn entry(&self, input: usize) -> Result<Scalar> {
-        let [only] = &self.entries(input)?[..] else { return Err(refusal!("input {input} must be one number")) };
+        let [only] = &self.entries(input)?[..] else {
+            return Err(refusal!("input {input} must be one number"));
+        };
         Ok(only.clone())
     }
 }
@@ -208,7 +237,12 @@ pub fn entries(value: &Value) -> Result<Vec<Scalar>> {
     let cast = if value.dtype == DType::I64 { "" } else { " as i64" };
     match value.small_shape().as_deref() {
         Some([]) => Ok(vec![Scalar::Signed(format!("{value}{cast}").into())]),
-        Some(&[len]) => Ok((0..len).map(|at| Scalar::Signed(format!("{value}[{at}]{cast}").into())).collect()),
-        _ => Err(refusal!("a list of sizes or axes must have a known length, but one is {}", value.type_text())),
+        Some(&[len]) => {
+            Ok((0..len).map(|at| Scalar::Signed(format!("{value}[{at}]{cast}").into())).collect())
+        }
+        _ => Err(refusal!(
+            "a list of sizes or axes must have a known length, but one is {}",
+            value.type_text()
+        )),
     }
 }

@@ -46,7 +46,19 @@ impl Node<'_, '_> {
         if *x.shape == *shape {
             return Ok(x.clone());
         }
-        Ok(with_elements_of(bind!(self, "reshape({x}, {})", list(shape))?, x))
+        let result = bind!(self, "reshape({x}, {})", list(shape))?;
+        let sizes =
+            Vec::from_iter(shape.iter().map(|size| Some(size).filter(|size| size.is_natural())));
+        Ok(with_elements_of(self.with_sizes(&result, &sizes), x))
+    }
+
+    /// A new variable that has been given these sizes. The compiler may call a size that two names
+    /// share by either of them.
+    fn with_sizes(&mut self, x: &Value, sizes: &[Option<&Scalar>]) -> Value {
+        let is_plain = |size: &&Scalar| !size.to_string().contains([' ', '(', '[']);
+        let size =
+            |(own, size): (&Scalar, &Option<&Scalar>)| size.filter(is_plain).unwrap_or(own).clone();
+        self.walker.builder.declare(&x.code, x.dtype, x.shape.iter().zip(sizes).map(size).collect())
     }
 
     pub fn permute(&mut self, x: &Value, order: &[usize]) -> Result<Value> {
@@ -54,7 +66,8 @@ impl Node<'_, '_> {
             return Ok(x.clone());
         }
         let result = bind!(self, "transpose({x}, {})", list(order))?;
-        Ok(result.folded(|_| Some(x.foldable()?.view().permuted_axes(order).iter().cloned().collect())))
+        Ok(result
+            .folded(|_| Some(x.foldable()?.view().permuted_axes(order).iter().cloned().collect())))
     }
 
     /// Moves one axis, and keeps the order of the others.
@@ -85,20 +98,20 @@ impl Node<'_, '_> {
 
     /// `x`, whose axes must have these sizes. `None` leaves an axis as it is.
     pub fn agreeing(&mut self, x: &Value, sizes: &[Option<&Scalar>]) -> Result<Value> {
-        let differs = |(own, size): (&Scalar, &Option<&Scalar>)| size.is_some_and(|size| size != own);
+        let differs =
+            |(own, size): (&Scalar, &Option<&Scalar>)| size.is_some_and(|size| size != own);
         if !x.shape.iter().zip(sizes).any(differs) {
             return Ok(x.clone());
         }
         let dims = list(sizes.iter().map(|size| size.map_or("?".into(), Scalar::to_string)));
         let checked = bind!(self, "set_shape({x}, {dims})")?;
-        // The compiler may call the size that the two now share by either name.
-        let shape = checked.shape.iter().zip(sizes).map(|(own, size)| size.unwrap_or(own).clone()).collect();
-        Ok(self.walker.builder.declare(&checked.code, checked.dtype, shape))
+        Ok(self.with_sizes(&checked, sizes))
     }
 
     /// The shape that some shapes broadcast to.
     pub fn broadcast_shape(&mut self, shapes: &[&[Scalar]]) -> Vec<Scalar> {
-        let mut common = vec![Scalar::Int(1); shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
+        let mut common =
+            vec![Scalar::Int(1); shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
         for shape in shapes {
             for (common, size) in common.iter_mut().rev().zip(shape.iter().rev()) {
                 *common = self.walker.builder.broadcast_size(common, size);
@@ -110,21 +123,30 @@ impl Node<'_, '_> {
     /// `x`, with each size that is not statically 1 stretched to that of `shape`.
     pub fn stretched(&mut self, x: &Value, shape: &[Scalar]) -> Result<Value> {
         let missing = shape.len().checked_sub(x.rank());
-        let missing = missing.ok_or_else(|| refusal!("{} has too many axes to broadcast", x.type_text()))?;
-        let wanted = |(own, size): (&Scalar, &Scalar)| if own.is(1) { own.clone() } else { size.clone() };
+        let missing =
+            missing.ok_or_else(|| refusal!("{} has too many axes to broadcast", x.type_text()))?;
+        let wanted =
+            |(own, size): (&Scalar, &Scalar)| if own.is(1) { own.clone() } else { size.clone() };
         let dims = Vec::from_iter(x.shape.iter().zip(&shape[missing..]).map(wanted));
-        if *dims == *x.shape { Ok(x.clone()) } else { bind!(self, "broadcast_to({x}, {})", list(dims)) }
+        if *dims == *x.shape {
+            Ok(x.clone())
+        } else {
+            bind!(self, "broadcast_to({x}, {})", list(dims))
+        }
     }
 
     /// Operands that Shapewise broadcasts as ONNX would these, but for their last `kept` axes.
     pub fn broadcast_leading(&mut self, operands: &[Value], kept: usize) -> Result<Vec<Value>> {
         let leading = |x: &Value| x.rank().saturating_sub(kept);
-        let common = self.broadcast_shape(&Vec::from_iter(operands.iter().map(|x| &x.shape[..leading(x)])));
+        let common =
+            self.broadcast_shape(&Vec::from_iter(operands.iter().map(|x| &x.shape[..leading(x)])));
         let mut results = Vec::new();
         for x in operands {
             let mut result = self.stretched(x, &[&common, &x.shape[leading(x)..]].concat())?;
             // A first axis that meets a 1 looks like a mistake to the compiler, unless the ranks are equal.
-            let meets_one = |other: &Value| other.rank() > x.rank() && other.shape[other.rank() - x.rank()].is(1);
+            let meets_one = |other: &Value| {
+                other.rank() > x.rank() && other.shape[other.rank() - x.rank()].is(1)
+            };
             if leading(x) > 0 && operands.iter().any(meets_one) {
                 let ones = vec![Scalar::Int(1); common.len() - leading(x)];
                 result = self.reshape(&result, &[&ones, &*result.shape].concat())?;
@@ -151,8 +173,13 @@ impl Node<'_, '_> {
             && known.iter().all(|id| matches!(id, Scalar::Int(_) | Scalar::Size(_)))
             && let Some(sizes) = sizes.broadcast(known.shape())
         {
-            let wrap = |id: &Scalar, size: &Scalar| if id.is_natural() { id.clone() } else { size.clone() + id };
-            return Ok(Value::literal(DType::I64, ndarray::Zip::from(known).and(&sizes).map_collect(wrap)));
+            let wrap = |id: &Scalar, size: &Scalar| {
+                if id.is_natural() { id.clone() } else { size.clone() + id }
+            };
+            return Ok(Value::literal(
+                DType::I64,
+                ndarray::Zip::from(known).and(&sizes).map_collect(wrap),
+            ));
         }
         let ids = self.cast(ids, DType::I64)?;
         bind!(self, "select({ids} < 0, {ids} + {size}, {ids})")

@@ -53,7 +53,9 @@ impl Scalar {
             (Int(a), Int(b)) => Int(*a.min(b)),
             (Size(_), least @ Int(..=0)) | (least @ Int(..=0), Size(_)) => least.clone(),
             (a, b) if a == b => a.clone(),
-            (a, b) => Self::computed(format!("minimum({a}, {b})"), a.is_natural() && b.is_natural()),
+            (a, b) => {
+                Self::computed(format!("minimum({a}, {b})"), a.is_natural() && b.is_natural())
+            }
         }
     }
 
@@ -62,7 +64,9 @@ impl Scalar {
             (Int(a), Int(b)) => Int(*a.max(b)),
             (size @ Size(_), Int(..=0)) | (Int(..=0), size @ Size(_)) => size.clone(),
             (a, b) if a == b => a.clone(),
-            (a, b) => Self::computed(format!("maximum({a}, {b})"), a.is_natural() || b.is_natural()),
+            (a, b) => {
+                Self::computed(format!("maximum({a}, {b})"), a.is_natural() || b.is_natural())
+            }
         }
     }
 

@@ -26,7 +26,14 @@ pub struct Value {
 
 impl Value {
     pub fn new(code: &str, dtype: DType, shape: Rc<[Scalar]>) -> Self {
-        Self { code: grouped(code).into(), dtype, half: None, shape, known: None, is_parameter: false }
+        Self {
+            code: grouped(code).into(),
+            dtype,
+            half: None,
+            shape,
+            known: None,
+            is_parameter: false,
+        }
     }
 
     /// A tensor that is written out wherever it is used.
@@ -89,7 +96,9 @@ impl Value {
     /// The same tensor as a literal, if it is small and `fold` gives its elements for its shape.
     pub fn folded(self, fold: impl FnOnce(&[usize]) -> Option<Vec<Scalar>>) -> Self {
         let elements = |sizes: Vec<usize>| ArrayD::from_shape_vec(&*sizes, fold(&sizes)?).ok();
-        self.small_shape().and_then(elements).map_or(self.clone(), |all| Self::literal(self.dtype, all))
+        self.small_shape()
+            .and_then(elements)
+            .map_or(self.clone(), |all| Self::literal(self.dtype, all))
     }
 
     pub fn floats(&self) -> Option<Vec<f64>> {

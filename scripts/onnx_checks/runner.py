@@ -139,7 +139,7 @@ def run_all(cases: list[Case], in_release: bool) -> None:
     built = WORK / "target" / ("release" if in_release else "debug")
     for name, group in programs.items():
         modules = "".join(_module(index, case) for index, case in enumerate(group))
-        runs = "".join(f'("{case.folder}", run{at} as fn() -> _),' for at, case in enumerate(group))
+        runs = "".join(f'("{case.folder}", run{at} as fn() -> Outcome),' for at, case in enumerate(group))
         (WORK / f"src/bin/{name}.rs").write_text(PROGRAM.format(modules=modules, runs=runs))
         (built / name).unlink(missing_ok=True)
     build = ["cargo", "build", "--quiet", "--keep-going", "--target-dir", "target"]

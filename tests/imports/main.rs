@@ -5,6 +5,7 @@ mod layers;
 mod many;
 mod modules;
 mod more_layers;
+mod onnx;
 
 #[test]
 fn mistakes_across_a_boundary_have_one_clear_error_each() {

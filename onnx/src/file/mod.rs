@@ -5,7 +5,7 @@ mod output;
 pub(crate) mod proto;
 mod stored;
 
-pub(crate) use dtype::DType;
+pub(crate) use dtype::{BLOCK, DType};
 pub(crate) use output::write;
 pub(crate) use stored::Stored;
 

@@ -23,9 +23,19 @@ pub fn write(
         ),
     }
     let views = weights.iter().map(|(key, Stored { dtype, sizes, bytes })| {
-        (key, TensorView::new(dtype.saved(), sizes.clone(), bytes).expect("the length was checked"))
+        // Quantised blocks are saved as rows of bytes, and the metadata names their type.
+        let sizes = if dtype.is_quantised() {
+            vec![sizes[0], bytes.len() / sizes[0]]
+        } else {
+            sizes.clone()
+        };
+        (key, TensorView::new(dtype.saved(), sizes, bytes).expect("the length was checked"))
     });
-    let saved = safetensors::serialize(views, None).map_err(|cause| refusal!("{cause}"))?;
+    let quantised = weights.iter().filter(|(_, stored)| stored.dtype.is_quantised());
+    let types =
+        quantised.map(|(key, stored)| (format!("shapewise.type:{key}"), stored.dtype.to_string()));
+    let saved = safetensors::serialize(views, Some(types.collect()))
+        .map_err(|cause| refusal!("{cause}"))?;
 
     fs::create_dir_all(folder)?;
     let draft = |bytes: &[u8]| -> Result<NamedTempFile> {
@@ -44,7 +54,9 @@ pub fn write(
 /// Its checksum leaves out white space, so that other line endings are no edit.
 fn first_line(source: &str) -> String {
     let checksum = crc32c::crc32c(String::from_iter(source.split_whitespace()).as_bytes());
-    format!("// Made by `shapewise import`, which keeps this file once it is edited. [{checksum:08x}]")
+    format!(
+        "// Made by `shapewise import`, which keeps this file once it is edited. [{checksum:08x}]"
+    )
 }
 
 fn is_unedited(text: &str) -> bool {

@@ -24,7 +24,8 @@ pub fn attention(n: &mut Node<'_, '_>) -> Result<Vec<Value>> {
         x if rank == 3 => split_heads(n, &x, n.count(heads, 0)?),
         x => Ok(x),
     };
-    let (q, mut k, mut v) = (operand(0, "q_num_heads")?, operand(1, "kv_num_heads")?, operand(2, "kv_num_heads")?);
+    let (q, mut k, mut v) =
+        (operand(0, "q_num_heads")?, operand(1, "kv_num_heads")?, operand(2, "kv_num_heads")?);
     let mut past = Int(0);
     if n.optional(4).is_some() {
         let keys = n.ranked(4, 4..=4)?;
@@ -45,7 +46,8 @@ pub fn attention(n: &mut Node<'_, '_>) -> Result<Vec<Value>> {
     } else {
         let heads = format!("range({0}) / ({0} / {1})", q.shape[1].operand(), k.shape[1].operand());
         let scores = bind!(n, "matmul({q}, swap_axes(gather({k}, {heads}, 1), 2, 3)) * {scale}")?;
-        let capped = if cap == "0.0" { scores.clone() } else { bind!(n, "{cap} * tanh({scores} / {cap})")? };
+        let capped =
+            if cap == "0.0" { scores.clone() } else { bind!(n, "{cap} * tanh({scores} / {cap})")? };
         let biased = bias.map_or(Ok(capped.clone()), |bias| n.binary(&capped, "+", &bias))?;
         let is_blind = format!("all({biased} == {}, 3, true)", q.number(f64::NEG_INFINITY));
         let weights = bind!(n, "select({is_blind}, 0.0, softmax({biased}))")?;
@@ -64,7 +66,11 @@ fn bias(n: &mut Node<'_, '_>, q: &Value, keys: &Scalar, past: &Scalar) -> Result
     let mut bias = None;
     if n.optional(3).is_some() {
         let mut mask = n.ranked(3, 1..=4)?;
-        mask = if mask.dtype == DType::Bool { bind!(n, "select({mask}, {zero}, {hidden})")? } else { n.cast(&mask, q.dtype)? };
+        mask = if mask.dtype == DType::Bool {
+            bind!(n, "select({mask}, {zero}, {hidden})")?
+        } else {
+            n.cast(&mask, q.dtype)?
+        };
         let missing = n.size((keys.clone() - &mask.shape[mask.rank() - 1]).max(0));
         let mask = padded(n, &mask, &[[Int(0), missing]], &hidden.to_string())?;
         let mask = n.stretched(&mask, &[&q.shape[..3], std::slice::from_ref(keys)].concat())?;
@@ -95,7 +101,8 @@ pub fn fused(n: &mut Node<'_, '_>) -> Result<Value> {
     let sizes = n.ints("qkv_hidden_sizes").map_or("3".into(), crate::source::code::list);
     let parts = n.bind_all(format!("split(matmul({x}, {w}){bias}, {sizes}, 2)"))?;
     require!(parts.len() == 3, "`qkv_hidden_sizes` must be three numbers");
-    let parts: Vec<_> = parts.iter().map(|part| split_heads(n, part, heads)).collect::<Result<_>>()?;
+    let parts: Vec<_> =
+        parts.iter().map(|part| split_heads(n, part, heads)).collect::<Result<_>>()?;
     let (mut options, hidden) = (String::new(), n.float("mask_filter_value", -1e4));
     if let Some(mask) = n.optional(3) {
         let (batch, tokens) = (&x.shape[0], &x.shape[1]);
@@ -105,19 +112,33 @@ pub fn fused(n: &mut Node<'_, '_>) -> Result<Value> {
             2 => format!("{mask} > 0"),
             _ => return Err(crate::error::refusal!("a mask for each query is not supported")),
         };
-        options += &format!(", bias = reshape(select({is_seen}, {}, {hidden}), [{batch}, 1, 1, {tokens}])", x.number(0.0));
+        options += &format!(
+            ", bias = reshape(select({is_seen}, {}, {hidden}), [{batch}, 1, 1, {tokens}])",
+            x.number(0.0)
+        );
     }
     if n.float("scale", 0.0) != "0.0" {
         options += &format!(", scale = {}", n.float("scale", 0.0));
     }
-    let attended = bind!(n, "attention({}, {}, {}, causal = {}{options})", parts[0], parts[1], parts[2], n.flag("unidirectional"))?;
+    let attended = bind!(
+        n,
+        "attention({}, {}, {}, causal = {}{options})",
+        parts[0],
+        parts[1],
+        parts[2],
+        n.flag("unidirectional")
+    )?;
     merge_heads(n, &attended)
 }
 
 pub fn rotary(n: &mut Node<'_, '_>) -> Result<Value> {
     n.ignore(&["num_heads"]);
     let given = n.ranked(0, 3..=4)?;
-    let x = if given.rank() == 3 { split_heads(n, &given, n.count("num_heads", 0)?)? } else { given.clone() };
+    let x = if given.rank() == 3 {
+        split_heads(n, &given, n.count("num_heads", 0)?)?
+    } else {
+        given.clone()
+    };
     let width = match n.int("rotary_embedding_dim", 0) {
         0 => x.shape[3].clone(),
         _ => Int(n.count("rotary_embedding_dim", 0)?),
@@ -134,7 +155,11 @@ pub fn rotary(n: &mut Node<'_, '_>) -> Result<Value> {
     };
     let [a, b] = ranges.map(|range| strided(n, &x, 3, range, step));
     let [a, b, cos, sin] = n.broadcast([&a?, &b?, &cos, &sin])?;
-    let pairs = bind!(n, "stack([{cos} * {a} - {sin} * {b}, {sin} * {a} + {cos} * {b}], {})", 3 + u8::from(is_interleaved))?;
+    let pairs = bind!(
+        n,
+        "stack([{cos} * {a} - {sin} * {b}, {sin} * {a} + {cos} * {b}], {})",
+        3 + u8::from(is_interleaved)
+    )?;
     let mut turned = n.reshape(&pairs, &[&x.shape[..3], std::slice::from_ref(&width)].concat())?;
     if width != x.shape[3] {
         let rest = strided(n, &x, 3, [width, x.shape[3].clone()], 1)?;

@@ -28,9 +28,10 @@ pub fn constant(n: &mut Node<'_, '_>) -> Result<Value> {
     } else {
         return Err(refusal!("strings and sparse tensors are not supported"));
     };
-    let name = names::of_constant(n.proto.outputs.first().map_or("", String::as_str), &n.proto.name);
+    let name =
+        names::of_constant(n.proto.outputs.first().map_or("", String::as_str), &n.proto.name);
     // Some exporters keep all weights in such nodes, and others only the constants of formulas.
-    let is_weight = !n.proto.name.contains("Constant") && stored.len() > 1;
+    let is_weight = !n.proto.name.contains("Constant");
     n.walker.builder.constant(&name, stored, is_weight)
 }
 
@@ -45,14 +46,20 @@ pub fn fill(n: &mut Node<'_, '_>) -> Result<Value> {
     };
     let dims = Vec::from_iter(n.entries(0)?.into_iter().map(|size| n.size(size)));
     let filled = bind!(n, "fill({}, {element})", list(dims))?;
-    let copies = |sizes: &[usize]| Some(vec![element.foldable()?.first()?.clone(); sizes.iter().product()]);
+    let copies =
+        |sizes: &[usize]| Some(vec![element.foldable()?.first()?.clone(); sizes.iter().product()]);
     Ok(Value { half: element.half, ..filled.folded(copies) })
 }
 
 pub fn eye(n: &mut Node<'_, '_>) -> Result<Value> {
     let x = n.ranked(0, 2..=2)?;
     let (dtype, k) = (n.dtype("dtype")?.unwrap_or(x.declared()), integer(n.int("k", 0)));
-    let is_one = bind!(n, "expand_dims(range({}), 1) + {k} == expand_dims(range({}), 0)", x.shape[0], x.shape[1])?;
+    let is_one = bind!(
+        n,
+        "expand_dims(range({}), 1) + {k} == expand_dims(range({}), 0)",
+        x.shape[0],
+        x.shape[1]
+    )?;
     converted(n, &is_one, dtype)
 }
 
@@ -66,7 +73,9 @@ pub fn range(n: &mut Node<'_, '_>) -> Result<Value> {
         let (first, last) = (n.entry(0)?, n.entry(1)?);
         match n.entry(2)? {
             Scalar::Int(step @ 1..) => (last - first).ceil_div(step).max(0),
-            step => Scalar::Size(format!("maximum(-floor_div({}, {step}), 0)", first - last).into()),
+            step => {
+                Scalar::Size(format!("maximum(-floor_div({}, {step}), 0)", first - last).into())
+            }
         }
     };
     let count = n.size(count);

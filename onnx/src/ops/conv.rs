@@ -18,15 +18,24 @@ pub fn conv(n: &mut Node<'_, '_>) -> Result<Value> {
 
 /// A convolution with the node's attributes.
 pub fn convolved(n: &mut Node<'_, '_>, x: &Value, w: &Value, bias: Option<Value>) -> Result<Value> {
-    require!((3..=5).contains(&x.rank()) && w.rank() == x.rank(), "it takes one to three spatial axes");
+    require!(
+        (3..=5).contains(&x.rank()) && w.rank() == x.rank(),
+        "it takes one to three spatial axes"
+    );
     n.ignore(&["kernel_shape"]);
-    let (windows, groups) = (window::sliding(n, &w.shape[2..], &x.shape[2..])?, n.count("group", 1)?);
+    let (windows, groups) =
+        (window::sliding(n, &w.shape[2..], &x.shape[2..])?, n.count("group", 1)?);
     let channels = w.shape[1].clone() * groups;
     let sizes = Vec::from_iter((0..x.rank()).map(|axis| (axis == 1).then_some(&channels)));
     let mut x = n.agreeing(x, &sizes)?;
     let mut pads: Option<Vec<_>> = windows.iter().map(Window::even_pad).collect();
     if pads.is_none() || windows.len() == 3 {
-        x = padded(n, &x, &Vec::from_iter(windows.iter().map(|window| window.pads.clone())), "0.0")?;
+        x = padded(
+            n,
+            &x,
+            &Vec::from_iter(windows.iter().map(|window| window.pads.clone())),
+            "0.0",
+        )?;
         pads = None;
     }
     let call = |x: &Value, w: &Value, bias: &Option<Value>, windows: &[Window]| {
@@ -45,10 +54,21 @@ pub fn convolved(n: &mut Node<'_, '_>, x: &Value, w: &Value, bias: Option<Value>
     let (mut terms, mut planes) = (Vec::new(), Int(0));
     for at in 0..depth.kernel {
         let first = at * depth.dilation;
-        let slab = strided(n, &x, 2, [Int(first), x.shape[2].clone() - (depth.span() - 1 - first)], depth.stride)?;
+        let slab = strided(
+            n,
+            &x,
+            2,
+            [Int(first), x.shape[2].clone() - (depth.span() - 1 - first)],
+            depth.stride,
+        )?;
         planes = slab.shape[2].clone();
-        let (images, filter) = (bind!(n, "rearrange({slab}, \"n c d h w -> (n d) c h w\")")?, n.sliced(w, 2, &at.to_string())?);
-        terms.push(n.bind(call(&images, &filter, &bias.clone().filter(|_| at == 0), plane))?.to_string());
+        let (images, filter) = (
+            bind!(n, "rearrange({slab}, \"n c d h w -> (n d) c h w\")")?,
+            n.sliced(w, 2, &at.to_string())?,
+        );
+        terms.push(
+            n.bind(call(&images, &filter, &bias.clone().filter(|_| at == 0), plane))?.to_string(),
+        );
     }
     bind!(n, "rearrange({}, \"(n d) c h w -> n c d h w\", d = {planes})", terms.join(" + "))
 }
@@ -57,12 +77,17 @@ pub fn transposed(n: &mut Node<'_, '_>) -> Result<Value> {
     n.ignore(&["kernel_shape"]);
     let (x, bias) = (n.ranked(0, 3..=4)?, n.optional(2));
     let (w, count) = (n.ranked(1, x.rank()..=x.rank())?, x.rank() - 2);
-    let (mut windows, padding) = (window::written(n, &w.shape[2..])?, window::automatic_padding(n)?);
+    let (mut windows, padding) =
+        (window::written(n, &w.shape[2..])?, window::automatic_padding(n)?);
     let extra = n.counts("output_padding", count, 0)?;
-    let wanted = n.ints("output_shape").map(|sizes| sizes[sizes.len().saturating_sub(count)..].to_vec());
+    let wanted =
+        n.ints("output_shape").map(|sizes| sizes[sizes.len().saturating_sub(count)..].to_vec());
     for (axis, window) in windows.iter_mut().enumerate() {
         let total = match wanted.as_ref().and_then(|sizes| sizes.get(axis)) {
-            Some(&size) => (x.shape[2 + axis].clone() - 1) * window.stride + (extra[axis] + window.span()) - size,
+            Some(&size) => {
+                (x.shape[2 + axis].clone() - 1) * window.stride + (extra[axis] + window.span())
+                    - size
+            }
             None if padding.starts_with("SAME") => Int(extra[axis] + window.span() - window.stride),
             None => continue,
         };
@@ -74,13 +99,21 @@ pub fn transposed(n: &mut Node<'_, '_>) -> Result<Value> {
     let options = option("stride", 1, windows.iter().map(|window| window.stride))
         + &option("dilation", 1, windows.iter().map(|window| window.dilation))
         + &option("groups", 1, [n.count("group", 1)?]);
-    let plain_pad = |(window, &extra): (&Window, &i64)| window.even_pad().filter(|&pad| pad >= 0 && extra < window.stride);
+    let plain_pad = |(window, &extra): (&Window, &i64)| {
+        window.even_pad().filter(|&pad| pad >= 0 && extra < window.stride)
+    };
     if let Some(pads) = windows.iter().zip(&extra).map(plain_pad).collect::<Option<Vec<_>>>() {
         let bias = bias.map_or(String::new(), |bias| format!(", {bias}"));
-        return bind!(n, "{call}{bias}{options}{}{})", option("padding", 0, pads), option("output_padding", 0, extra));
+        return bind!(
+            n,
+            "{call}{bias}{options}{}{})",
+            option("padding", 0, pads),
+            option("output_padding", 0, extra)
+        );
     }
     let whole = bind!(n, "{call}{options})")?;
-    let widths = |(window, extra): (&Window, i64)| [Int(0) - &window.pads[0], Int(extra) - &window.pads[1]];
+    let widths =
+        |(window, extra): (&Window, i64)| [Int(0) - &window.pads[0], Int(extra) - &window.pads[1]];
     let result = padded(n, &whole, &Vec::from_iter(windows.iter().zip(extra).map(widths)), "0.0")?;
     let Some(bias) = bias else { return Ok(result) };
     bind!(n, "{result} + {}", n.along(&bias, 1, x.rank())?)
@@ -97,7 +130,9 @@ pub fn causal(n: &mut Node<'_, '_>) -> Result<Vec<Value>> {
     let bias = n.optional(2).map_or(String::new(), |bias| format!(", {bias}"));
     let mut result = match length {
         Int(0) => x.clone(),
-        _ => bind!(n, "conv1d({whole}, {w}{bias}, dilation = {dilation}, groups = {})", w.shape[0])?,
+        _ => {
+            bind!(n, "conv1d({whole}, {w}{bias}, dilation = {dilation}, groups = {})", w.shape[0])?
+        }
     };
     if n.choice("activation", &["none", "silu", "swish"])? != "none" {
         result = bind!(n, "silu({result})")?;

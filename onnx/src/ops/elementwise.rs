@@ -53,7 +53,9 @@ pub fn variadic(n: &mut Node<'_, '_>) -> Result<Value> {
         _ => "{0} + {1}",
     };
     let inputs = n.all(0)?;
-    let all = inputs[1..].iter().try_fold(inputs[0].clone(), |all, next| apply(n, pair, &[all, next.clone()]))?;
+    let all = inputs[1..]
+        .iter()
+        .try_fold(inputs[0].clone(), |all, next| apply(n, pair, &[all, next.clone()]))?;
     if n.is("Mean") { bind!(n, "{all} / {}", all.number(inputs.len() as f64)) } else { Ok(all) }
 }
 
@@ -74,7 +76,8 @@ pub fn shift(n: &mut Node<'_, '_>) -> Result<Value> {
     let is_right = n.choice("direction", &["RIGHT", "LEFT"])? == "RIGHT";
     let [x, by] = n.broadcast([&n.input(0)?, &n.input(1)?])?;
     let (operator, last) = (if is_right { ">>" } else { "<<" }, 8 * x.dtype.width() - 1);
-    let beyond = if is_right && x.dtype.is_signed() { format!("{x} >> {last}") } else { "0".into() };
+    let beyond =
+        if is_right && x.dtype.is_signed() { format!("{x} >> {last}") } else { "0".into() };
     let within = bind!(n, "clip({by}, 0, {last})")?;
     bind!(n, "select({within} == {by}, {x} {operator} {within}, {beyond})")
 }
@@ -97,7 +100,9 @@ pub fn clip(n: &mut Node<'_, '_>) -> Result<Value> {
         Some(attribute) => Ok(Some(x.number(attribute.float.into()))),
         None => n.optional(at).map(|bound| n.only(&bound)).transpose(),
     };
-    let is_ordered = |low: &Value, high: &Value| low.constant().zip(high.constant()).is_some_and(|(a, b)| a <= b);
+    let is_ordered = |low: &Value, high: &Value| {
+        low.constant().zip(high.constant()).is_some_and(|(a, b)| a <= b)
+    };
     match (bound("min", 1)?, bound("max", 2)?) {
         (None, None) => Ok(x),
         (Some(low), None) => bind!(n, "maximum({x}, {low})"),
@@ -134,7 +139,8 @@ pub fn dropout(n: &mut Node<'_, '_>) -> Result<Vec<Value>> {
     let (x, _ratio) = (n.input(0)?, n.optional(1));
     let is_off = |mode: Value| mode.ints().is_some_and(|mode| mode == [0]);
     require!(n.optional(2).is_none_or(is_off), "training mode is not supported");
-    let kept = if n.opset < 10 { x.number(1.0) } else { Value::scalar(DType::Bool, Scalar::Int(1)) };
+    let kept =
+        if n.opset < 10 { x.number(1.0) } else { Value::scalar(DType::Bool, Scalar::Int(1)) };
     let mask = bind!(n, "fill(shape({x}), {kept})")?;
     Ok(vec![x, mask])
 }

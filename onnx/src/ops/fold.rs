@@ -16,13 +16,19 @@ pub fn elementwise(
 ) -> Result<Value> {
     let dtype = result.dtype;
     let elements = |sizes: Vec<usize>| {
-        let spread = |x: &Value| Some(Vec::from_iter(x.foldable()?.broadcast(&*sizes)?.iter().cloned()));
+        let spread =
+            |x: &Value| Some(Vec::from_iter(x.foldable()?.broadcast(&*sizes)?.iter().cloned()));
         let operands: Vec<_> = inputs.iter().map(spread).collect::<Option<_>>()?;
         let at = |index: usize| Vec::from_iter(operands.iter().map(|all| all[index].clone()));
-        (0..sizes.iter().product()).map(|index| converted(&apply(&at(index))?, dtype)).collect::<Option<Vec<_>>>()
+        (0..sizes.iter().product())
+            .map(|index| converted(&apply(&at(index))?, dtype))
+            .collect::<Option<Vec<_>>>()
     };
     let Some(elements) = result.small_shape().and_then(elements) else { return Ok(result) };
-    let short = elements.into_iter().map(|element| n.walker.builder.shortened(element)).collect::<Result<_>>()?;
+    let short = elements
+        .into_iter()
+        .map(|element| n.walker.builder.shortened(element))
+        .collect::<Result<_>>()?;
     Ok(result.folded(|_| Some(short)))
 }
 
@@ -82,9 +88,10 @@ pub fn operator(name: &str, operands: &[Scalar]) -> Option<Scalar> {
         ("Mul", [a, b]) => a.clone() * b,
         ("Div", [Int(a), Int(b)]) => Int(a.checked_div(*b)?),
         ("Div", [a, Int(1)]) => a.clone(),
-        ("Div", [a @ (Int(_) | Size(_) | Signed(_)), b]) => {
-            Scalar::computed(format!("{} / {}", a.operand(), b.operand()), a.is_natural() && b.is_natural())
-        }
+        ("Div", [a @ (Int(_) | Size(_) | Signed(_)), b]) => Scalar::computed(
+            format!("{} / {}", a.operand(), b.operand()),
+            a.is_natural() && b.is_natural(),
+        ),
         ("Mod", &[Int(a @ 0..), Int(b @ 1..)]) => Int(a % b),
         ("Min", [a, b]) => a.min(b),
         ("Max", [a, b]) => a.max(b),

@@ -14,7 +14,11 @@ pub fn gather(n: &mut Node<'_, '_>) -> Result<Value> {
     let x = n.input(0)?;
     let axis = n.axis("axis", 0, x.rank())?;
     let ids = n.wrapped(&n.input(1)?, &integer(&x.shape[axis]))?;
-    let result = if axis == 0 { bind!(n, "gather({x}, {ids})")? } else { bind!(n, "gather({x}, {ids}, {axis})")? };
+    let result = if axis == 0 {
+        bind!(n, "gather({x}, {ids})")?
+    } else {
+        bind!(n, "gather({x}, {ids}, {axis})")?
+    };
     Ok(result.folded(|_| {
         let known = x.foldable()?;
         let position = |id: i64| usize::try_from(id).ok().filter(|&id| id < known.shape()[axis]);
@@ -48,7 +52,11 @@ pub fn gather_nd(n: &mut Node<'_, '_>) -> Result<Value> {
     for axis in 0..batch {
         let own = bind!(n, "range({})", ids.shape[axis])?;
         let own = n.along(&own, axis, ids.rank())?;
-        columns.push(bind!(n, "broadcast_to({own}, {})", list([&ids.shape[..last], &[1.into()]].concat()))?);
+        columns.push(bind!(
+            n,
+            "broadcast_to({own}, {})",
+            list([&ids.shape[..last], &[1.into()]].concat())
+        )?);
     }
     columns.push(ids);
     let rows = super::shape::joined_along(n, &columns, last)?;
@@ -57,9 +65,14 @@ pub fn gather_nd(n: &mut Node<'_, '_>) -> Result<Value> {
 
 /// Rows of ids, each of which indexes the first axes of `shape`, with none negative.
 pub fn wrapped_rows(n: &mut Node<'_, '_>, ids: &Value, shape: &[Scalar]) -> Result<Value> {
-    let depth = ids.shape[ids.rank() - 1].int().ok_or_else(|| refusal!("the length of a row of ids must be known"))?;
-    let sizes = shape.get(..depth as usize).ok_or_else(|| refusal!("a row has more ids than there are axes"))?;
-    let sizes = if let [only] = sizes { integer(only) } else { Value::vector(DType::I64, sizes.to_vec()) };
+    let depth = ids.shape[ids.rank() - 1]
+        .int()
+        .ok_or_else(|| refusal!("the length of a row of ids must be known"))?;
+    let sizes = shape
+        .get(..depth as usize)
+        .ok_or_else(|| refusal!("a row has more ids than there are axes"))?;
+    let sizes =
+        if let [only] = sizes { integer(only) } else { Value::vector(DType::I64, sizes.to_vec()) };
     n.wrapped(ids, &sizes)
 }
 
@@ -110,7 +123,13 @@ pub fn reverse_sequence(n: &mut Node<'_, '_>) -> Result<Value> {
     let x = n.ranked(0, 2..)?;
     let (batch, time) = (n.axis("batch_axis", 1, 2)?, n.axis("time_axis", 0, 2)?);
     require!(batch != time, "it names an axis twice");
-    let (lengths, steps) = (n.agreeing(&n.ranked(1, 1..=1)?, &[Some(&x.shape[batch])])?, bind!(n, "range({})", x.shape[time])?);
+    let (lengths, steps) = (
+        n.agreeing(&n.ranked(1, 1..=1)?, &[Some(&x.shape[batch])])?,
+        bind!(n, "range({})", x.shape[time])?,
+    );
     let (lengths, steps) = (n.along(&lengths, batch, x.rank())?, n.along(&steps, time, x.rank())?);
-    bind!(n, "take_along_axis({x}, select({steps} < {lengths}, {lengths} - 1 - {steps}, {steps}), {time})")
+    bind!(
+        n,
+        "take_along_axis({x}, select({steps} < {lengths}, {lengths} - 1 - {steps}, {steps}), {time})"
+    )
 }

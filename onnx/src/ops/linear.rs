@@ -15,22 +15,26 @@ pub fn product(n: &mut Node<'_, '_>, a: &Value, b: &Value) -> Result<Value> {
     let inner = [a.rank() - 1, b.rank().saturating_sub(2)];
     let depths = [&a.shape[inner[0]], &b.shape[inner[1]]];
     let depth = depths.into_iter().find(|size| size.int().is_some()).unwrap_or(depths[0]);
-    let mut agreeing = |x: &Value, inner: usize| n.agreeing(x, &Vec::from_iter((0..x.rank()).map(|axis| (axis == inner).then_some(depth))));
+    let mut agreeing = |x: &Value, inner: usize| {
+        n.agreeing(x, &Vec::from_iter((0..x.rank()).map(|axis| (axis == inner).then_some(depth))))
+    };
     let operands = [agreeing(a, inner[0])?, agreeing(b, inner[1])?];
     let operands = n.broadcast_leading(&operands, 2)?;
     bind!(n, "matmul({})", joined(operands))
 }
 
 pub fn gemm(n: &mut Node<'_, '_>) -> Result<Value> {
-    let (mut a, mut b, mut c) = (n.ranked(0, 2..=2)?, n.ranked(1, 2..=2)?, n.optional(2));
-    let (alpha, beta, is_transposed) = (n.float("alpha", 1.0), n.float("beta", 1.0), n.flag("transB"));
-    if n.flag("transA") {
-        a = bind!(n, "transpose({a})")?;
+    let (mut a, mut b, mut c) = (n.ranked(0, 1..)?, n.ranked(1, 2..=2)?, n.optional(2));
+    let (alpha, beta, is_transposed) =
+        (n.float("alpha", 1.0), n.float("beta", 1.0), n.flag("transB"));
+    if n.flag("transA") && a.rank() > 1 {
+        a = bind!(n, "swap_axes({a}, -2, -1)")?;
     }
-    if let Some(bias) = c.as_ref().filter(|bias| is_transposed && *bias.shape == b.shape[..1] && a.dtype.is_float())
+    if let Some(bias) =
+        c.as_ref().filter(|bias| is_transposed && *bias.shape == b.shape[..1] && a.dtype.is_float())
         && alpha == "1.0"
         && beta == "1.0"
-        && a.shape[1] == b.shape[1]
+        && a.shape.last() == b.shape.last()
     {
         return bind!(n, "linear({a}, {b}, {bias})");
     }
@@ -52,7 +56,10 @@ pub fn gemm(n: &mut Node<'_, '_>) -> Result<Value> {
 pub fn einsum(n: &mut Node<'_, '_>) -> Result<Value> {
     let text = n.attribute("equation").map_or("", |equation| &equation.text);
     let equation = String::from_iter(text.split_whitespace());
-    require!(equation.chars().all(|c| c.is_ascii_alphabetic() || ",.->".contains(c)), "its equation is malformed");
+    require!(
+        equation.chars().all(|c| c.is_ascii_alphabetic() || ",.->".contains(c)),
+        "its equation is malformed"
+    );
     // A dot after `self` would read as a field.
     require!(!equation.contains("self."), "its equation is not supported");
     bind!(n, "einsum(\"{equation}\", {})", joined(n.all(0)?))

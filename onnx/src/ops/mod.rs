@@ -1,6 +1,7 @@
 //! The table of operators. Each row is a formula, or a function in the file of its family.
 
 mod attention;
+mod blocks;
 mod constants;
 mod control;
 mod conv;

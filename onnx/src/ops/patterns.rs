@@ -19,26 +19,32 @@ pub fn recognise(n: &mut Node<'_, '_>) -> Result<Option<Value>> {
         return Ok(None);
     }
     let (a, b, past) = (a.clone(), b.clone(), Past(n));
-    let code = match &*n.proto.operator {
-        "Add" => either([&a, &b], |scaled, bias| past.layer_norm(scaled, bias)),
-        "Mul" => past.gelu(&a, &b).or_else(|| either([&a, &b], |x, y| past.silu(x, y).or_else(|| past.rms_norm(x, y)))),
-        "MatMul" => match past.attention(&a, &b) {
-            Some(found) => Some(found.code(n, &b)?),
-            None => None,
-        },
-        _ => None,
+    let (quantised, code) = match &*n.proto.operator {
+        "Add" => (None, either([&a, &b], |scaled, bias| past.layer_norm(scaled, bias))),
+        "Mul" => (
+            either([&a, &b], |sums, scales| past.dynamic_product(sums, scales)),
+            past.gelu(&a, &b).or_else(|| {
+                either([&a, &b], |x, y| past.silu(x, y).or_else(|| past.rms_norm(x, y)))
+            }),
+        ),
+        "MatMul" => (
+            past.dequantised_product(&a, &b),
+            past.attention(&a, &b).map(|found| found.code(n, &b)).transpose()?,
+        ),
+        _ => (None, None),
     };
+    let code = quantised.map(|product| product.code(n)).transpose()?.flatten().or(code);
     let Some(code) = code else { return Ok(None) };
     n.all(0)?;
     n.bind(code).map(Some)
 }
 
 /// Tries both orders of the operands.
-fn either<T>([a, b]: [&Value; 2], find: impl Fn(&Value, &Value) -> Option<T>) -> Option<T> {
+pub fn either<T>([a, b]: [&Value; 2], find: impl Fn(&Value, &Value) -> Option<T>) -> Option<T> {
     find(a, b).or_else(|| find(b, a))
 }
 
-fn is_same(a: &Value, b: &Value) -> bool {
+pub fn is_same(a: &Value, b: &Value) -> bool {
     a.code == b.code
 }
 
@@ -53,18 +59,18 @@ fn is_number(x: &Value, wanted: f64) -> bool {
 }
 
 /// What has been lowered before a node.
-struct Past<'n, 'w, 'm>(&'n Node<'w, 'm>);
+pub struct Past<'n, 'w, 'm>(&'n Node<'w, 'm>);
 
 impl<'m> Past<'_, '_, 'm> {
-    fn origin(&self, x: &Value, operator: &str) -> Option<&Rc<Origin<'m>>> {
+    pub fn origin(&self, x: &Value, operator: &str) -> Option<&Rc<Origin<'m>>> {
         self.0.walker.origins.get(&x.code).filter(|origin| origin.operator == operator)
     }
 
-    fn first(&self, x: &Value, operator: &str) -> Option<&Value> {
+    pub fn first(&self, x: &Value, operator: &str) -> Option<&Value> {
         self.origin(x, operator)?.inputs.first()
     }
 
-    fn pair(&self, x: &Value, operator: &str) -> Option<[&Value; 2]> {
+    pub fn pair(&self, x: &Value, operator: &str) -> Option<[&Value; 2]> {
         let [a, b] = &self.origin(x, operator)?.inputs[..] else { return None };
         Some([a, b])
     }
@@ -76,14 +82,25 @@ impl<'m> Past<'_, '_, 'm> {
 
     /// Adds the factors of `x` to `all`, but leaves `whole` as one.
     fn factors(&self, x: &Value, whole: Option<&Value>, depth: usize, all: &mut Vec<Value>) {
-        match self.pair(x, "Mul").filter(|_| depth > 0 && whole.is_none_or(|whole| !is_same(whole, x))) {
-            Some(pair) => pair.into_iter().for_each(|part| self.factors(part, whole, depth - 1, all)),
+        match self
+            .pair(x, "Mul")
+            .filter(|_| depth > 0 && whole.is_none_or(|whole| !is_same(whole, x)))
+        {
+            Some(pair) => {
+                pair.into_iter().for_each(|part| self.factors(part, whole, depth - 1, all))
+            }
             None => all.push(x.clone()),
         }
     }
 
     /// Whether the product of `parts` is `coefficient` times `x` to this power, and of `other` if given.
-    fn is_product(&self, parts: [&Value; 2], coefficient: f64, (x, power): (&Value, f64), other: Option<&Value>) -> bool {
+    fn is_product(
+        &self,
+        parts: [&Value; 2],
+        coefficient: f64,
+        (x, power): (&Value, f64),
+        other: Option<&Value>,
+    ) -> bool {
         let mut all = Vec::new();
         parts.into_iter().for_each(|part| self.factors(part, Some(x), DEEPEST_PRODUCT, &mut all));
         let exponent = |factor: &Value| match self.pair(factor, "Pow") {
@@ -107,13 +124,26 @@ impl<'m> Past<'_, '_, 'm> {
             let curve = self.without(gate, "Add", 1.0)?;
             let (x, option) = if let Some(scaled) = self.first(&curve, "Erf") {
                 let divided = self.pair(scaled, "Div").filter(|[_, root]| is_number(root, SQRT_2));
-                (divided.map(|[x, _]| x.clone()).or_else(|| self.without(scaled, "Mul", FRAC_1_SQRT_2))?, "")
+                (
+                    divided
+                        .map(|[x, _]| x.clone())
+                        .or_else(|| self.without(scaled, "Mul", FRAC_1_SQRT_2))?,
+                    "",
+                )
             } else {
                 let sum = self.without(self.first(&curve, "Tanh")?, "Mul", FRAC_2_PI.sqrt())?;
-                let is_cubic = |x: &Value, term: &Value| Some(self.is_product(self.pair(term, "Mul")?, 0.044715, (x, 3.0), None));
-                (either(self.pair(&sum, "Add")?, |x, term| is_cubic(x, term)?.then(|| x.clone()))?, ", approximate = true")
+                let is_cubic = |x: &Value, term: &Value| {
+                    Some(self.is_product(self.pair(term, "Mul")?, 0.044715, (x, 3.0), None))
+                };
+                (
+                    either(self.pair(&sum, "Add")?, |x, term| {
+                        is_cubic(x, term)?.then(|| x.clone())
+                    })?,
+                    ", approximate = true",
+                )
             };
-            (x.rank() > 0 && self.is_product([a, b], 0.5, (&x, 1.0), Some(gate))).then(|| format!("gelu({x}{option})"))
+            (x.rank() > 0 && self.is_product([a, b], 0.5, (&x, 1.0), Some(gate)))
+                .then(|| format!("gelu({x}{option})"))
         })
     }
 
@@ -131,22 +161,29 @@ impl<'m> Past<'_, '_, 'm> {
     /// The `x` and the `eps` of `standard = x / sqrt(mean(square(x), -1, true) + eps)`.
     fn standardised(&self, standard: &Value) -> Option<(Value, String)> {
         let inverted = |x: &Value, inverse: &Value| {
-            let divided = self.pair(inverse, "Div").filter(|[one, _]| is_number(one, 1.0)).map(|[_, root]| root);
+            let divided = self
+                .pair(inverse, "Div")
+                .filter(|[one, _]| is_number(one, 1.0))
+                .map(|[_, root]| root);
             Some([x.clone(), self.first(inverse, "Reciprocal").or(divided)?.clone()])
         };
         let divided = self.pair(standard, "Div").map(|pair| pair.map(Value::clone));
         let [x, root] = divided.or_else(|| either(self.pair(standard, "Mul")?, inverted))?;
         either(self.pair(self.first(&root, "Sqrt")?, "Add")?, |variance, eps| {
             let squares = self.mean_of(variance)?;
-            let is_power = self.pair(squares, "Pow").is_some_and(|[base, two]| is_same(base, &x) && is_number(two, 2.0));
-            let is_square = is_power || self.pair(squares, "Mul").is_some_and(|pair| pair.iter().all(|one| is_same(one, &x)));
+            let is_power = self
+                .pair(squares, "Pow")
+                .is_some_and(|[base, two]| is_same(base, &x) && is_number(two, 2.0));
+            let is_square = is_power
+                || self
+                    .pair(squares, "Mul")
+                    .is_some_and(|pair| pair.iter().all(|one| is_same(one, &x)));
             is_square.then_some((x.clone(), x.number(number(eps)?).to_string()))
         })
     }
 
     fn rms_norm(&self, standard: &Value, gain: &Value) -> Option<String> {
         let (x, eps) = self.standardised(standard)?;
-        // With a centred `x` this is a layer norm, if a bias follows.
         spans_last_axis(gain, &x).then(|| format!("rms_norm({x}, {gain}, {eps})"))
     }
 
@@ -154,7 +191,9 @@ impl<'m> Past<'_, '_, 'm> {
         either(self.pair(scaled, "Mul")?, |standard, gain| {
             let (centred, eps) = self.standardised(standard)?;
             let [x, mean] = self.pair(&centred, "Sub")?;
-            let fits = is_same(self.mean_of(mean)?, x) && spans_last_axis(gain, x) && spans_last_axis(bias, x);
+            let fits = is_same(self.mean_of(mean)?, x)
+                && spans_last_axis(gain, x)
+                && spans_last_axis(bias, x);
             fits.then(|| format!("layer_norm({x}, {gain}, {bias}, {eps})"))
         })
     }
@@ -169,23 +208,44 @@ impl<'m> Past<'_, '_, 'm> {
     fn attention(&self, weights: &Value, v: &Value) -> Option<Attention> {
         // PyTorch's exporter zeroes the rows that see no key, which `attention` does itself.
         let guarded = self.origin(weights, "Where").and_then(|origin| match &origin.inputs[..] {
-            [is_nan, zero, kept] if zero.constant() == Some(0.0) && is_same(self.first(is_nan, "IsNaN")?, kept) => Some(kept),
+            [is_nan, zero, kept]
+                if zero.constant() == Some(0.0) && is_same(self.first(is_nan, "IsNaN")?, kept) =>
+            {
+                Some(kept)
+            }
             _ => None,
         });
         let softmax = self.origin(guarded.unwrap_or(weights), "Softmax")?;
-        let axis = softmax.attributes.iter().find(|(name, _)| *name == "axis").map(|(_, axis)| axis.int);
+        let axis =
+            softmax.attributes.iter().find(|(name, _)| *name == "axis").map(|(_, axis)| axis.int);
         let (scores, rank) = (softmax.inputs.first()?, weights.rank());
         let is_last = axis.map_or(self.0.opset >= 13, |axis| axis == -1 || axis == rank as i64 - 1);
         let product = |unbiased: &Value, bias: Option<&Value>| {
             let (product, scale) = self.unscaled(unbiased);
-            let [(q, q_scale), (keys, key_scale)] = self.pair(&product, "MatMul")?.map(|x| self.unscaled(x));
-            let has_leading = |x: &Value| x.rank() == rank && x.shape[..rank - 2] == scores.shape[..rank - 2];
-            let fits = rank >= 3 && [&q, &keys, v].into_iter().all(has_leading) && product.shape == scores.shape;
-            let agrees = || q.shape[rank - 1] == keys.shape[rank - 2] && keys.shape[rank - 1] == v.shape[rank - 2];
-            let (scale, bias, scores) = (scale * q_scale * key_scale, bias.cloned(), scores.clone());
-            (is_last && fits && agrees() && scale.is_finite()).then_some(Attention { q: q.clone(), keys: keys.clone(), scale, bias, scores })
+            let [(q, q_scale), (keys, key_scale)] =
+                self.pair(&product, "MatMul")?.map(|x| self.unscaled(x));
+            let has_leading =
+                |x: &Value| x.rank() == rank && x.shape[..rank - 2] == scores.shape[..rank - 2];
+            let fits = rank >= 3
+                && [&q, &keys, v].into_iter().all(has_leading)
+                && product.shape == scores.shape;
+            let agrees = || {
+                q.shape[rank - 1] == keys.shape[rank - 2]
+                    && keys.shape[rank - 1] == v.shape[rank - 2]
+            };
+            let (scale, bias, scores) =
+                (scale * q_scale * key_scale, bias.cloned(), scores.clone());
+            (is_last && fits && agrees() && scale.is_finite()).then_some(Attention {
+                q: q.clone(),
+                keys: keys.clone(),
+                scale,
+                bias,
+                scores,
+            })
         };
-        product(scores, None).or_else(|| either(self.pair(scores, "Add")?, |unbiased, bias| product(unbiased, Some(bias))))
+        product(scores, None).or_else(|| {
+            either(self.pair(scores, "Add")?, |unbiased, bias| product(unbiased, Some(bias)))
+        })
     }
 }
 
@@ -204,14 +264,21 @@ impl Attention {
         let rank = q.rank();
         let transposed = Past(n).origin(&keys, "Transpose").and_then(|origin| {
             let (_, order) = origin.attributes.iter().find(|(name, _)| *name == "perm")?;
-            Some((origin.inputs[0].clone(), Vec::from_iter(order.ints.iter().map(|axis| axis.rem_euclid(rank as i64) as usize))))
+            Some((
+                origin.inputs[0].clone(),
+                Vec::from_iter(order.ints.iter().map(|axis| axis.rem_euclid(rank as i64) as usize)),
+            ))
         });
         let (source, mut order) = transposed.unwrap_or((keys, (0..rank).collect()));
         order.swap(rank - 2, rank - 1);
         let mut options = String::new();
         if let Some(bias) = bias {
             let bias = n.stretched(&bias, &scores.shape)?;
-            let bias = if bias.rank() < rank { bind!(n, "broadcast_to({bias}, {})", crate::source::code::list(&*scores.shape))? } else { bias };
+            let bias = if bias.rank() < rank {
+                bind!(n, "broadcast_to({bias}, {})", crate::source::code::list(&*scores.shape))?
+            } else {
+                bias
+            };
             options += &format!(", bias = {bias}");
         }
         if q.shape[rank - 1].float().is_none_or(|depth| (scale * depth.sqrt() - 1.0).abs() > 1e-6) {

@@ -26,9 +26,13 @@ pub fn pool(n: &mut Node<'_, '_>) -> Result<Value> {
     require!(n.attribute("kernel_shape").is_some(), "`kernel_shape` is missing");
     let kernel = Vec::from_iter(n.counts("kernel_shape", x.rank() - 2, 1)?.into_iter().map(Int));
     let (windows, rounds_up) = (window::sliding(n, &kernel, &x.shape[2..])?, n.flag("ceil_mode"));
-    let overhang = |(window, size): (&Window, &Scalar)| if rounds_up { overhang(window, size) } else { Int(0) };
+    let overhang = |(window, size): (&Window, &Scalar)| {
+        if rounds_up { overhang(window, size) } else { Int(0) }
+    };
     let overhangs = Vec::from_iter(windows.iter().zip(&x.shape[2..]).map(overhang));
-    let widths = |(window, overhang): (&Window, &Scalar)| [window.pads[0].clone(), window.pads[1].clone() + overhang];
+    let widths = |(window, overhang): (&Window, &Scalar)| {
+        [window.pads[0].clone(), window.pads[1].clone() + overhang]
+    };
     let widths = Vec::from_iter(windows.iter().zip(&overhangs).map(widths));
     if n.is("MaxPool") {
         return pooled(n, &x, &windows, &widths, "max");
@@ -39,8 +43,21 @@ pub fn pool(n: &mut Node<'_, '_>) -> Result<Value> {
         let means = pooled(n, &powers, &windows, &widths, "mean")?;
         return bind!(n, "pow({means} * {count}.0, 1.0 / {p}.0)");
     }
-    let (means, counts_pads) = (pooled(n, &x, &windows, &widths, "mean")?, n.flag("count_include_pad"));
-    let uncounted = if counts_pads { Vec::from_iter(overhangs.into_iter().map(|after| [Int(0), after])) } else { widths };
+    let (means, counts_pads) =
+        (pooled(n, &x, &windows, &widths, "mean")?, n.flag("count_include_pad"));
+    // ONNX's tests count the overhang of such a window, and ONNX Runtime does not.
+    let is_disputed = |(window, overhang): (&Window, &Scalar)| {
+        counts_pads && window.dilation > 1 && !overhang.is(0)
+    };
+    require!(
+        !windows.iter().zip(&overhangs).any(is_disputed),
+        "`count_include_pad` is ambiguous for a dilated window that passes the end"
+    );
+    let uncounted = if counts_pads {
+        Vec::from_iter(overhangs.into_iter().map(|after| [Int(0), after]))
+    } else {
+        widths
+    };
     if uncounted.iter().flatten().all(|width| width.is(0)) {
         return Ok(means);
     }
@@ -64,9 +81,19 @@ fn overhang(window: &Window, size: &Scalar) -> Scalar {
 }
 
 /// The `"max"` or the `"mean"` of each window, after padding with what adds nothing to either.
-fn pooled(n: &mut Node<'_, '_>, x: &Value, windows: &[Window], widths: &[[Scalar; 2]], reduction: &str) -> Result<Value> {
-    let is_plain = windows.len() == 2 && windows.iter().all(|window| window.dilation == 1) && x.dtype.is_float();
-    let own_pad = |(window, [before, after]): (&Window, &[Scalar; 2])| before.int().filter(|&pad| before == after && pad < window.kernel);
+fn pooled(
+    n: &mut Node<'_, '_>,
+    x: &Value,
+    windows: &[Window],
+    widths: &[[Scalar; 2]],
+    reduction: &str,
+) -> Result<Value> {
+    let is_plain = windows.len() == 2
+        && windows.iter().all(|window| window.dilation == 1)
+        && x.dtype.is_float();
+    let own_pad = |(window, [before, after]): (&Window, &[Scalar; 2])| {
+        before.int().filter(|&pad| before == after && pad < window.kernel)
+    };
     let pads: Option<Vec<_>> = windows.iter().zip(widths).map(own_pad).collect();
     let filling = match (reduction, x.dtype.is_float()) {
         ("mean", _) => "0.0".into(),
@@ -83,7 +110,10 @@ fn pooled(n: &mut Node<'_, '_>, x: &Value, windows: &[Window], widths: &[[Scalar
     // Both reductions can go one axis at a time.
     for (axis, window @ Window { kernel, stride, dilation, .. }) in (2..).zip(windows) {
         let count = n.size((x.shape[axis].clone() - window.span()).floor_div(*stride) + 1);
-        let ids = bind!(n, "expand_dims(range({count}) * {stride}, 1) + expand_dims(range({kernel}) * {dilation}, 0)")?;
+        let ids = bind!(
+            n,
+            "expand_dims(range({count}) * {stride}, 1) + expand_dims(range({kernel}) * {dilation}, 0)"
+        )?;
         x = bind!(n, "{reduction}(gather({x}, {ids}, {axis}), axis = {})", axis + 1)?;
     }
     Ok(x)

@@ -17,11 +17,21 @@ fn spread(n: &mut Node<'_, '_>, parameter: &Value, x: &Value) -> Result<Value> {
     let axis = n.axis("axis", 1, x.rank())?;
     match n.int("block_size", 0) {
         0 => n.along(parameter, axis, x.rank()),
-        _ => bind!(n, "gather({parameter}, range({}) / {}, {axis})", x.shape[axis], n.count("block_size", 0)?),
+        _ => bind!(
+            n,
+            "gather({parameter}, range({}) / {}, {axis})",
+            x.shape[axis],
+            n.count("block_size", 0)?
+        ),
     }
 }
 
-fn saturated(n: &mut Node<'_, '_>, steps: &Value, zero: Option<Value>, dtype: DType) -> Result<Value> {
+fn saturated(
+    n: &mut Node<'_, '_>,
+    steps: &Value,
+    zero: Option<Value>,
+    dtype: DType,
+) -> Result<Value> {
     require!(!dtype.is_float() && dtype != DType::Bool, "it cannot give {dtype}");
     let rounded = bind!(n, "round({steps})")?;
     let zero = zero.map(|zero| n.cast(&zero, steps.dtype)).transpose()?;
@@ -33,7 +43,11 @@ fn saturated(n: &mut Node<'_, '_>, steps: &Value, zero: Option<Value>, dtype: DT
 /// `x - zero`, in a type that holds the difference.
 fn centred(n: &mut Node<'_, '_>, x: &Value, zero: Option<Value>, dtype: DType) -> Result<Value> {
     let x = n.cast(x, dtype)?;
-    let Some(zero) = zero.filter(|zero| zero.floats().is_none_or(|all| all.iter().any(|&one| one != 0.0))) else { return Ok(x) };
+    let Some(zero) =
+        zero.filter(|zero| zero.floats().is_none_or(|all| all.iter().any(|&one| one != 0.0)))
+    else {
+        return Ok(x);
+    };
     let zero = n.cast(&zero, dtype)?;
     n.binary(&x, "-", &zero)
 }
@@ -41,8 +55,10 @@ fn centred(n: &mut Node<'_, '_>, x: &Value, zero: Option<Value>, dtype: DType) -
 pub fn quantize(n: &mut Node<'_, '_>) -> Result<Value> {
     n.ignore(&["saturate", "precision"]);
     let (x, zero) = (n.input(0)?, n.optional(2));
-    let dtype = n.dtype("output_dtype")?.or(zero.as_ref().map(|zero| zero.dtype)).unwrap_or(DType::U8);
-    let (scale, zero) = (spread(n, &n.input(1)?, &x)?, zero.map(|zero| spread(n, &zero, &x)).transpose()?);
+    let dtype =
+        n.dtype("output_dtype")?.or(zero.as_ref().map(|zero| zero.dtype)).unwrap_or(DType::U8);
+    let (scale, zero) =
+        (spread(n, &n.input(1)?, &x)?, zero.map(|zero| spread(n, &zero, &x)).transpose()?);
     let x = n.cast(&x, scale.dtype)?;
     let steps = n.binary(&x, "/", &scale)?;
     saturated(n, &steps, zero, dtype)
@@ -51,7 +67,8 @@ pub fn quantize(n: &mut Node<'_, '_>) -> Result<Value> {
 pub fn dequantize(n: &mut Node<'_, '_>) -> Result<Value> {
     n.ignore(&["output_dtype"]);
     let x = n.input(0)?;
-    let (scale, zero) = (spread(n, &n.input(1)?, &x)?, n.optional(2).map(|zero| spread(n, &zero, &x)).transpose()?);
+    let (scale, zero) =
+        (spread(n, &n.input(1)?, &x)?, n.optional(2).map(|zero| spread(n, &zero, &x)).transpose()?);
     let steps = centred(n, &x, zero, scale.dtype)?;
     n.binary(&steps, "*", &scale)
 }
@@ -78,10 +95,17 @@ fn integer_matmul(n: &mut Node<'_, '_>, [a, a_zero, b, b_zero]: [usize; 4]) -> R
 }
 
 /// In `f64`, which holds every such sum exactly.
-fn integer_conv(n: &mut Node<'_, '_>, [x, x_zero, w, w_zero]: [usize; 4], bias: Option<Value>) -> Result<Value> {
+fn integer_conv(
+    n: &mut Node<'_, '_>,
+    [x, x_zero, w, w_zero]: [usize; 4],
+    bias: Option<Value>,
+) -> Result<Value> {
     let (x, w) = (centred(n, &n.input(x)?, n.optional(x_zero), DType::F64)?, n.input(w)?);
     let w_zero = n.optional(w_zero).map(|zero| n.along(&zero, 0, w.rank())).transpose()?;
-    let (w, bias) = (centred(n, &w, w_zero, DType::F64)?, bias.map(|bias| n.cast(&bias, DType::F64)).transpose()?);
+    let (w, bias) = (
+        centred(n, &w, w_zero, DType::F64)?,
+        bias.map(|bias| n.cast(&bias, DType::F64)).transpose()?,
+    );
     let sums = conv::convolved(n, &x, &w, bias)?;
     bind!(n, "round({sums}) as i32")
 }
@@ -110,13 +134,26 @@ pub fn requantised(n: &mut Node<'_, '_>) -> Result<Value> {
     saturated(n, &steps, Some(zero.clone()), zero.dtype)
 }
 
-/// ONNX Runtime's weights of 4 or 8 bits, in blocks along each row. They are expanded at each call.
+/// ONNX Runtime's weights of 4 or 8 bits, in blocks along each row. Those that no block type holds
+/// are expanded at each call.
 pub fn matmul_bits(n: &mut Node<'_, '_>) -> Result<Value> {
     n.ignore(&["accuracy_level"]);
-    let (depth, rows, block, bits) = (n.count("K", 0)?, n.count("N", 0)?, n.count("block_size", 0)?, n.int("bits", 4));
+    let (depth, rows, block, bits) =
+        (n.count("K", 0)?, n.count("N", 0)?, n.count("block_size", 0)?, n.int("bits", 4));
     let (x, blocks) = (n.input(0)?, Int(depth).ceil_div(block));
+    let bias = n.optional(5).map_or(String::new(), |bias| format!(" + {bias}"));
+    let sizes = [rows, depth, block].map(|size| size as usize);
+    if let Some(product) =
+        (bits == 4).then(|| super::blocks::four_bit_product(n, &x, sizes)).flatten()
+    {
+        return bind!(n, "{product}{bias}");
+    }
     let unpacked = |n: &mut Node<'_, '_>, bytes: &Value| match (bytes.dtype, bits) {
-        (DType::U8, 4) => bind!(n, "reshape(stack([{bytes} & 15, {bytes} >> 4], -1), [{rows}, -1]) as {}", x.dtype),
+        (DType::U8, 4) => bind!(
+            n,
+            "reshape(stack([{bytes} & 15, {bytes} >> 4], -1), [{rows}, -1]) as {}",
+            x.dtype
+        ),
         (_, 4 | 8) => bind!(n, "reshape({bytes}, [{rows}, -1]) as {}", x.dtype),
         _ => Err(refusal!("`bits` must be 4 or 8")),
     };
@@ -127,6 +164,5 @@ pub fn matmul_bits(n: &mut Node<'_, '_>) -> Result<Value> {
     };
     let scales = n.reshape(&n.input(2)?, &[Int(rows), blocks.clone(), Int(1)])?;
     let weights = bind!(n, "(reshape({codes}, [{rows}, {blocks}, {block}]) - {zeros}) * {scales}")?;
-    let bias = n.optional(5).map_or(String::new(), |bias| format!(", {bias}"));
-    bind!(n, "linear({x}, reshape({weights}, [{rows}, -1])[.., ..{depth}]{bias})")
+    bind!(n, "linear({x}, reshape({weights}, [{rows}, -1])[.., ..{depth}]){bias}")
 }

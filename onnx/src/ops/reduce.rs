@@ -11,7 +11,8 @@ use crate::value::Value;
 
 pub fn reduce(n: &mut Node<'_, '_>) -> Result<Value> {
     let (x, keeps) = (n.input(0)?, n.int("keepdims", 1) != 0);
-    let (mut axes, empty_is_none) = (n.axes(1, x.rank(), false)?.unwrap_or_default(), n.flag("noop_with_empty_axes"));
+    let (mut axes, empty_is_none) =
+        (n.axes(1, x.rank(), false)?.unwrap_or_default(), n.flag("noop_with_empty_axes"));
     if axes.is_empty() && !empty_is_none {
         axes.extend(0..x.rank());
     }
@@ -44,7 +45,11 @@ pub fn position(n: &mut Node<'_, '_>) -> Result<Value> {
     let (x, function) = (n.input(0)?, n.proto.operator.to_lowercase());
     let (axis, keeps) = (n.axis("axis", 0, x.rank())?, n.int("keepdims", 1) != 0);
     match n.flag("select_last_index") {
-        true => bind!(n, "{} - {function}(reverse({x}, {axis}), {axis}, {keeps})", x.shape[axis].clone() - 1),
+        true => bind!(
+            n,
+            "{} - {function}(reverse({x}, {axis}), {axis}, {keeps})",
+            x.shape[axis].clone() - 1
+        ),
         false => bind!(n, "{function}({x}, {axis}, {keeps})"),
     }
 }
@@ -52,7 +57,9 @@ pub fn position(n: &mut Node<'_, '_>) -> Result<Value> {
 pub fn cumulative(n: &mut Node<'_, '_>) -> Result<Value> {
     let (mut x, function) = (n.input(0)?, n.proto.operator.to_lowercase());
     let (is_reversed, is_exclusive) = (n.flag("reverse"), n.flag("exclusive"));
-    let Some(&[axis]) = n.axes(1, x.rank(), true)?.as_deref() else { return Err(refusal!("it needs one axis")) };
+    let Some(&[axis]) = n.axes(1, x.rank(), true)?.as_deref() else {
+        return Err(refusal!("it needs one axis"));
+    };
     if is_reversed {
         x = bind!(n, "reverse({x}, {axis})")?;
     }
@@ -70,7 +77,8 @@ pub fn cumulative(n: &mut Node<'_, '_>) -> Result<Value> {
 pub fn log_cumulative(n: &mut Node<'_, '_>) -> Result<Value> {
     let x = n.input(0)?;
     let axis = n.axis("axis", 0, x.rank())?;
-    let (terms, [totals, at, peak, least]) = (n.move_axis(&x, axis, 0)?, n.locals(["totals", "at", "peak", "least"]));
+    let (terms, [totals, at, peak, least]) =
+        (n.move_axis(&x, axis, 0)?, n.locals(["totals", "at", "peak", "least"]));
     let totals = bind!(
         n,
         "{{

@@ -60,7 +60,10 @@ pub fn squeeze(n: &mut Node<'_, '_>) -> Result<Value> {
     let axes = match n.axes(1, x.rank(), false)? {
         Some(axes) => axes,
         None => {
-            require!(x.shape.iter().all(|size| size.int().is_some()), "without `axes`, the rank would depend on the sizes");
+            require!(
+                x.shape.iter().all(|size| size.int().is_some()),
+                "without `axes`, the rank would depend on the sizes"
+            );
             (0..x.rank()).filter(|&axis| x.shape[axis].is(1)).collect()
         }
     };
@@ -70,7 +73,11 @@ pub fn squeeze(n: &mut Node<'_, '_>) -> Result<Value> {
         true => Ok(with_elements_of(bind!(n, "squeeze({x}, {})", list(&axes))?, &x)),
         false => {
             let ones = (0..x.rank()).map(|axis| if axes.contains(&axis) { "1" } else { "?" });
-            let checked = if axes.is_empty() { x.clone() } else { bind!(n, "set_shape({x}, {})", list(ones))? };
+            let checked = if axes.is_empty() {
+                x.clone()
+            } else {
+                bind!(n, "set_shape({x}, {})", list(ones))?
+            };
             n.reshape(&checked, &Vec::from_iter(kept))
         }
     }
@@ -80,13 +87,15 @@ pub fn unsqueeze(n: &mut Node<'_, '_>) -> Result<Value> {
     let count = n.numbers("axes", 1)?.ok_or_else(|| refusal!("`axes` is missing"))?.len();
     let x = n.input(0)?;
     let axes = n.axes(1, x.rank() + count, false)?.unwrap_or_default();
-    axes.iter().try_fold(x, |x, axis| Ok(with_elements_of(bind!(n, "expand_dims({x}, {axis})")?, &x)))
+    axes.iter()
+        .try_fold(x, |x, axis| Ok(with_elements_of(bind!(n, "expand_dims({x}, {axis})")?, &x)))
 }
 
 pub fn transpose(n: &mut Node<'_, '_>) -> Result<Value> {
     let x = n.input(0)?;
     let order = n.ints("perm").unwrap_or_else(|| (0..x.rank() as i64).rev().collect());
-    let order: Vec<_> = order.into_iter().map(|axis| node::axis(axis, x.rank())).collect::<Result<_>>()?;
+    let order: Vec<_> =
+        order.into_iter().map(|axis| node::axis(axis, x.rank())).collect::<Result<_>>()?;
     n.permute(&x, &order)
 }
 
@@ -106,10 +115,13 @@ pub fn joined_along(n: &mut Node<'_, '_>, parts: &[Value], axis: usize) -> Resul
         (own != axis).then(|| number.unwrap_or(&parts[0].shape[own]))
     };
     let sizes = Vec::from_iter((0..parts[0].rank()).map(size));
-    let agreeing: Vec<_> = parts.iter().map(|part| n.agreeing(part, &sizes)).collect::<Result<_>>()?;
+    let agreeing: Vec<_> =
+        parts.iter().map(|part| n.agreeing(part, &sizes)).collect::<Result<_>>()?;
     let joined = bind!(n, "concat({}, {axis})", list(agreeing))?;
     // A shape may be joined from known sizes and from ones that are read from data.
-    let is_shape = joined.dtype == DType::I64 && joined.rank() == 1 && parts.iter().any(|part| part.known.is_some());
+    let is_shape = joined.dtype == DType::I64
+        && joined.rank() == 1
+        && parts.iter().any(|part| part.known.is_some());
     let elements = |part: &Value| match part.foldable() {
         None if is_shape => Some(Array1::from(node::entries(part).ok()?).into_dyn()),
         known => known.cloned(),
@@ -125,8 +137,14 @@ pub fn expand(n: &mut Node<'_, '_>) -> Result<Value> {
     let x = n.input(0)?;
     let dims = Vec::from_iter(n.entries(1)?.into_iter().map(|size| n.size(size)));
     let shape = n.broadcast_shape(&[&x.shape, &dims]);
-    let is_possible = |(size, common): (&Scalar, &Scalar)| size.int().is_none() || size.is(1) || size == common;
-    require!(dims.iter().rev().zip(shape.iter().rev()).all(is_possible), "{} does not broadcast with {}", x.type_text(), list(&dims));
+    let is_possible =
+        |(size, common): (&Scalar, &Scalar)| size.int().is_none() || size.is(1) || size == common;
+    require!(
+        dims.iter().rev().zip(shape.iter().rev()).all(is_possible),
+        "{} does not broadcast with {}",
+        x.type_text(),
+        list(&dims)
+    );
     if *shape == *x.shape {
         return Ok(x);
     }

@@ -16,29 +16,50 @@ pub fn window(n: &mut Node<'_, '_>) -> Result<Value> {
     let angles = bind!(n, "range({size}) as f64 * f64::consts::TAU / {} as f64", period.operand())?;
     let values = match &*n.proto.operator {
         "HannWindow" => bind!(n, "0.5 - 0.5 * cos({angles})")?,
-        "HammingWindow" => bind!(n, "(25.0 - 21.0 * cos({angles})) / 46.0")?,
+        "HammingWindow" if n.opset < 29 => bind!(n, "(25.0 - 21.0 * cos({angles})) / 46.0")?,
+        "HammingWindow" => {
+            bind!(n, "{} - {} * cos({angles})", n.float("alpha", 0.54), n.float("beta", 0.46))?
+        }
         _ => bind!(n, "0.42 - 0.5 * cos({angles}) + 0.08 * cos(2.0 * {angles})")?,
     };
     converted(n, &values, n.dtype("output_datatype")?.unwrap_or(DType::F32))
 }
 
 /// The transform of `[.., N, 1]` or `[.., N, 2]`, for the frequencies up to half the rate or for all.
-fn transform(n: &mut Node<'_, '_>, x: &Value, is_one_sided: bool, is_inverse: bool) -> Result<Value> {
+fn transform(
+    n: &mut Node<'_, '_>,
+    x: &Value,
+    is_one_sided: bool,
+    is_inverse: bool,
+) -> Result<Value> {
     let last = x.rank() - 1;
     let length = x.shape[last - 1].operand();
-    let count = n.size(if is_one_sided { x.shape[last - 1].floor_div(2) + 1 } else { x.shape[last - 1].clone() });
-    let turns = bind!(n, "expand_dims(range({length}), 1) * expand_dims(range({count}), 0) % {length}")?;
+    let count = n.size(if is_one_sided {
+        x.shape[last - 1].floor_div(2) + 1
+    } else {
+        x.shape[last - 1].clone()
+    });
+    let turns =
+        bind!(n, "expand_dims(range({length}), 1) * expand_dims(range({count}), 0) % {length}")?;
     let angles = bind!(n, "{turns} as f64 * f64::consts::TAU / {length} as f64")?;
-    let (sign, scale) = if is_inverse { ("", format!(" / {length} as f64")) } else { ("-", String::new()) };
+    let (sign, scale) =
+        if is_inverse { ("", format!(" / {length} as f64")) } else { ("-", String::new()) };
     let cos = bind!(n, "(cos({angles}){scale}) as {}", x.dtype)?;
     // The sine of half a turn is exactly 0, as it is in an FFT. A phase would otherwise jump there.
-    let sin = bind!(n, "select(2 * {turns} == {length}, 0.0, {sign}sin({angles}){scale}) as {}", x.dtype)?;
+    let sin = bind!(
+        n,
+        "select(2 * {turns} == {length}, 0.0, {sign}sin({angles}){scale}) as {}",
+        x.dtype
+    )?;
     let re = n.sliced(x, last, "0")?;
     match x.shape[last] {
         Int(1) => bind!(n, "stack([matmul({re}, {cos}), matmul({re}, {sin})], -1)"),
         Int(2) => {
             let im = n.sliced(x, last, "1")?;
-            bind!(n, "stack([matmul({re}, {cos}) - matmul({im}, {sin}), matmul({re}, {sin}) + matmul({im}, {cos})], -1)")
+            bind!(
+                n,
+                "stack([matmul({re}, {cos}) - matmul({im}, {sin}), matmul({re}, {sin}) + matmul({im}, {cos})], -1)"
+            )
         }
         _ => Err(refusal!("the last axis must be 1 or 2")),
     }
@@ -54,7 +75,12 @@ pub fn dft(n: &mut Node<'_, '_>) -> Result<Value> {
     require!(axis + 1 < x.rank(), "it cannot transform the last axis");
     let mut signals = n.move_axis(&x, axis, x.rank() - 2)?;
     if n.optional(1).is_some() {
-        signals = padded(n, &signals, &[[Int(0), n.entry(1)? - &x.shape[axis]], [Int(0), Int(0)]], "0.0")?;
+        signals = padded(
+            n,
+            &signals,
+            &[[Int(0), n.entry(1)? - &x.shape[axis]], [Int(0), Int(0)]],
+            "0.0",
+        )?;
     }
     let spectra = transform(n, &signals, is_one_sided, is_inverse)?;
     n.move_axis(&spectra, x.rank() - 2, axis)
@@ -70,8 +96,14 @@ pub fn stft(n: &mut Node<'_, '_>) -> Result<Value> {
         _ => n.entry(3)?,
     };
     let length = n.size(length);
-    let count = n.size(Scalar::Size(format!("floor_div({}, {hop}) + 1", x.shape[1].clone() - &length).into()));
-    let ids = bind!(n, "expand_dims(range({count}) * {}, 1) + expand_dims(range({length}), 0)", hop.operand())?;
+    let count = n.size(Scalar::Size(
+        format!("floor_div({}, {hop}) + 1", x.shape[1].clone() - &length).into(),
+    ));
+    let ids = bind!(
+        n,
+        "expand_dims(range({count}) * {}, 1) + expand_dims(range({length}), 0)",
+        hop.operand()
+    )?;
     let mut frames = bind!(n, "gather({x}, {ids}, 1)")?;
     if let Some(window) = window {
         frames = bind!(n, "{frames} * {}", n.along(&window, 2, 4)?)?;

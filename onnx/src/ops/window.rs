@@ -32,7 +32,8 @@ pub fn written(n: &Node<'_, '_>, kernel: &[Scalar]) -> Result<Vec<Window>> {
     let pads = n.counts("pads", 2 * count, 0)?;
     let window = |axis: usize| {
         let kernel = kernel[axis].int().filter(|size| (1..1 << 20).contains(size));
-        let kernel = kernel.ok_or_else(|| refusal!("the kernel's sizes must be known and positive"))?;
+        let kernel =
+            kernel.ok_or_else(|| refusal!("the kernel's sizes must be known and positive"))?;
         let pads = [Int(pads[axis]), Int(pads[count + axis])];
         Ok(Window { kernel, stride: strides[axis], dilation: dilations[axis], pads })
     };
@@ -67,7 +68,9 @@ pub fn sliding(n: &mut Node<'_, '_>, kernel: &[Scalar], sizes: &[Scalar]) -> Res
 pub fn option(name: &str, default: i64, values: impl IntoIterator<Item = i64>) -> String {
     match &Vec::from_iter(values)[..] {
         all if all.iter().all(|&value| value == default) => String::new(),
-        all @ [first, ..] if all.iter().all(|value| value == first) => format!(", {name} = {first}"),
+        all @ [first, ..] if all.iter().all(|value| value == first) => {
+            format!(", {name} = {first}")
+        }
         all => format!(", {name} = {}", list(all)),
     }
 }

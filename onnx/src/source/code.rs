@@ -52,8 +52,14 @@ pub fn grouped(code: &str) -> String {
     if has_operator || code.starts_with(['-', '!']) { format!("({code})") } else { code.into() }
 }
 
-/// Where `code` reads a variable or a field, or has some other plain word.
+/// Where `code` reads a variable or a field, or has some other word that is not called or assigned to.
 fn mention_spans(code: &str) -> impl Iterator<Item = Range<usize>> {
+    word_spans(code)
+        .filter(|span| !code[span.end..].starts_with(" = ") && !code[span.end..].starts_with('('))
+}
+
+/// The identifiers outside strings. A field is one word with its owner.
+fn word_spans(code: &str) -> impl Iterator<Item = Range<usize>> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let mut at = 0;
     std::iter::from_fn(move || {
@@ -66,9 +72,9 @@ fn mention_spans(code: &str) -> impl Iterator<Item = Range<usize>> {
             }
             let owner = ["self.", "layer."].into_iter().find(|owner| rest.starts_with(owner));
             let skipped = owner.map_or(0, str::len);
-            at = start + rest[skipped..].find(|c| !is_word(c)).map_or(rest.len(), |end| skipped + end);
-            let is_label = code[at..].starts_with(" = ") || code[at..].starts_with('(');
-            if !is_label && !rest.starts_with(|c: char| c.is_ascii_digit()) {
+            at = start
+                + rest[skipped..].find(|c| !is_word(c)).map_or(rest.len(), |end| skipped + end);
+            if !rest.starts_with(|c: char| c.is_ascii_digit()) {
                 return Some(start..at);
             }
         }
@@ -80,9 +86,26 @@ pub fn mentions(code: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `code` with each mention replaced by what `replacement` gives for it.
-pub fn replaced(code: &str, mut replacement: impl FnMut(&str) -> Option<String>) -> String {
+pub fn replaced(code: &str, replacement: impl FnMut(&str) -> Option<String>) -> String {
+    replaced_in(code, mention_spans(code), replacement)
+}
+
+pub fn words(code: &str) -> impl Iterator<Item = &str> {
+    word_spans(code).map(|span| &code[span])
+}
+
+/// As [`replaced`], also where a name is bound or assigned to.
+pub fn replaced_words(code: &str, replacement: impl FnMut(&str) -> Option<String>) -> String {
+    replaced_in(code, word_spans(code), replacement)
+}
+
+fn replaced_in(
+    code: &str,
+    spans: impl Iterator<Item = Range<usize>>,
+    mut replacement: impl FnMut(&str) -> Option<String>,
+) -> String {
     let (mut text, mut copied) = (String::new(), 0);
-    for span in mention_spans(code) {
+    for span in spans {
         if let Some(new) = replacement(&code[span.clone()]) {
             text.extend([&code[copied..span.start], &new]);
             copied = span.end;
@@ -98,7 +121,11 @@ pub fn live(statements: Vec<Statement>, tail: &str) -> Vec<Statement> {
     for mut statement in statements.into_iter().rev() {
         let is_needed = |name: &Rc<str>| needed.contains(&**name);
         if statement.names.is_empty() || statement.names.iter().any(is_needed) {
-            statement.names.iter_mut().filter(|name| !is_needed(name)).for_each(|name| *name = "_".into());
+            statement
+                .names
+                .iter_mut()
+                .filter(|name| !is_needed(name))
+                .for_each(|name| *name = "_".into());
             needed.extend(mentions(&statement.code).map(String::from));
             kept.push(statement);
         }
@@ -115,11 +142,14 @@ pub fn block(statements: Vec<Statement>, tail: &str) -> String {
     for name in statements.iter().flat_map(|statement| mentions(&statement.code)) {
         *reads.entry(name.into()).or_default() += 1;
     }
-    let (mut lines, mut inlinable) = (Vec::<Option<Statement>>::new(), HashMap::<Rc<str>, usize>::new());
+    let (mut lines, mut inlinable) =
+        (Vec::<Option<Statement>>::new(), HashMap::<Rc<str>, usize>::new());
     for mut statement in statements {
         let read: Vec<String> = mentions(&statement.code).map(String::from).collect();
         for at in read.iter().filter_map(|name| inlinable.remove(name.as_str())) {
-            if let Some(code) = lines[at].as_ref().and_then(|earlier| inlined(earlier, &statement.code)) {
+            if let Some(code) =
+                lines[at].as_ref().and_then(|earlier| inlined(earlier, &statement.code))
+            {
                 (statement.code, lines[at]) = (code, None);
             }
         }
@@ -143,7 +173,8 @@ pub fn block(statements: Vec<Statement>, tail: &str) -> String {
 fn inlined(earlier: &Statement, code: &str) -> Option<String> {
     let span = mention_spans(code).find(|span| code[span.clone()] == *earlier.names[0])?;
     let (before, after) = (&code[..span.start], &code[span.end..]);
-    let is_delimited = (before.is_empty() || ["(", ", ", " = "].iter().any(|end| before.ends_with(end)))
+    let is_delimited = (before.is_empty()
+        || ["(", ", ", " = "].iter().any(|end| before.ends_with(end)))
         && (after.is_empty() || after.starts_with([',', ')', ';']));
     let part = if is_delimited { earlier.code.clone() } else { grouped(&earlier.code) };
     let text = format!("{before}{part}{after}");

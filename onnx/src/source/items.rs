@@ -1,6 +1,7 @@
 //! The structs of `model.rs`, and `forward`.
 
 use super::code::{RNG, Statement, block, indented, joined, list, live, mentions, tuple};
+use super::names::renumbered;
 use super::repeats::{Layers, roll};
 use crate::Imported;
 use crate::builder::{Builder, Weight};
@@ -22,16 +23,23 @@ pub fn assemble(mut builder: Builder, interface: &Interface) -> Result<Imported>
     let (rolled, results, arrays) =
         roll(statements.clone(), &interface.results, &builder.weights, &mut builder.names);
     let checked = |statements: Vec<Statement>, results: &str, arrays: &[Layers]| {
-        checked(interface, &block(statements, results), &builder.weights, arrays)
+        let body = renumbered(&block(statements, results), &joined(&interface.parameters));
+        checked(interface, &body, &builder.weights, arrays)
     };
     // A variable keeps its type in a loop, which the compiler cannot always prove.
     match arrays.is_empty() {
         true => checked(rolled, &results, &[]),
-        false => checked(rolled, &results, &arrays).or_else(|_| checked(statements, &interface.results, &[])),
+        false => checked(rolled, &results, &arrays)
+            .or_else(|_| checked(statements, &interface.results, &[])),
     }
 }
 
-fn checked(interface: &Interface, body: &str, weights: &[Weight], arrays: &[Layers]) -> Result<Imported> {
+fn checked(
+    interface: &Interface,
+    body: &str,
+    weights: &[Weight],
+    arrays: &[Layers],
+) -> Result<Imported> {
     let read: HashSet<_> = mentions(body).collect();
     let (mut structs, mut fields, mut saved) = (String::new(), Vec::new(), Vec::new());
     for weight in weights.iter().filter(|weight| read.contains(&*format!("self.{}", weight.name))) {
@@ -41,7 +49,11 @@ fn checked(interface: &Interface, body: &str, weights: &[Weight], arrays: &[Laye
     for Layers { name, fields: own } in arrays {
         let ty = name.replacen("layers", "layer", 1).to_upper_camel_case();
         let lines = own.iter().map(|(name, indices)| field(name, &weights[indices[0]]));
-        structs += &structure(&format!("/// The weights of one of `Model::{name}`."), &ty, lines.collect());
+        structs += &structure(
+            &format!("/// The weights of one of `Model::{name}`."),
+            &ty,
+            lines.collect(),
+        );
         fields.push(format!("pub {name}: [{ty}; {}],", own[0].1.len()));
         for (field, indices) in own {
             let keyed = |(layer, &index): (usize, &usize)| {
@@ -58,28 +70,44 @@ fn checked(interface: &Interface, body: &str, weights: &[Weight], arrays: &[Laye
     };
     let rng = read.contains(RNG).then(|| format!("{RNG}: &mut Rng"));
     // Rust warns of a parameter that is not read, unless it has this form.
-    let is_read = |parameter: &str| parameter.split_once(':').is_some_and(|(name, _)| read.contains(name));
-    let given = interface.parameters.iter().map(|one| format!("{}{one}", if is_read(one) { "" } else { "_" }));
+    let is_read =
+        |parameter: &str| parameter.split_once(':').is_some_and(|(name, _)| read.contains(name));
+    let given = interface
+        .parameters
+        .iter()
+        .map(|one| format!("{}{one}", if is_read(one) { "" } else { "_" }));
     let parameters = joined(["&self".into()].into_iter().chain(rng).chain(given));
     let signature = |results: &str| format!("pub fn forward{generics}({parameters}) -> {results}");
     let items = |results: &str| {
-        let function = format!("/// Gives the model's outputs, in their order.\n{} {body}", signature(results));
+        let function = format!(
+            "/// Gives the model's outputs, in their order.\n{} {body}",
+            signature(results)
+        );
         format!("{structs}impl Model {{\n{}\n}}", indented(&function))
     };
     let types = infer_results(&items("_")).map_err(|message| {
         refusal!("its sizes do not fit together: {message}\nIf two are one size, give them one name with `--size`.")
     })?;
-    let results = tuple(&Vec::from_iter(types.iter().map(|ty| format!("{}{}", ty.element, list(&ty.sizes)))));
+    let results =
+        tuple(&Vec::from_iter(types.iter().map(|ty| format!("{}{}", ty.element, list(&ty.sizes)))));
     let source = format!("shapewise::graph! {{\n{}\n}}\n", indented(&items(&results)));
     Ok(Imported { source, signature: signature(&results), weights: saved })
 }
 
 fn field(name: &str, Weight { stored, is_buffer, .. }: &Weight) -> String {
-    let attribute = if *is_buffer { "#[buffer]\n" } else { "" };
+    let attribute = match (stored.dtype.is_quantised(), is_buffer) {
+        (true, _) => "#[frozen]\n",
+        (false, true) => "#[buffer]\n",
+        (false, false) => "",
+    };
     format!("{attribute}pub {name}: {}{},", stored.dtype, list(&stored.sizes))
 }
 
 fn structure(comment: &str, name: &str, fields: Vec<String>) -> String {
-    let fields = if fields.is_empty() { String::new() } else { format!("\n{}\n", indented(&fields.join("\n"))) };
+    let fields = if fields.is_empty() {
+        String::new()
+    } else {
+        format!("\n{}\n", indented(&fields.join("\n")))
+    };
     format!("{comment}\npub struct {name} {{{fields}}}\n\n")
 }

@@ -1,6 +1,6 @@
 //! Rust identifiers for the names in a model, which may hold any text.
 
-use super::code::RNG;
+use super::code::{RNG, mentions, replaced_words, words};
 use heck::{ToSnakeCase, ToUpperCamelCase};
 use shapewise_compiler::is_reserved;
 use std::collections::{HashMap, HashSet};
@@ -8,10 +8,28 @@ use std::rc::Rc;
 
 /// Other words that the source uses with their own meaning.
 const TAKEN: [&str; 20] = [
-    RNG, "layer", "zip", "enumerate", "rev", "leaves", "usize", "dim", "none", "nearest", "bilinear",
-    "panic", "gen", "try", "Model", "Rng", "Vec", "Option", "None", "Dyn",
+    RNG,
+    "layer",
+    "zip",
+    "enumerate",
+    "rev",
+    "leaves",
+    "usize",
+    "dim",
+    "none",
+    "nearest",
+    "bilinear",
+    "panic",
+    "gen",
+    "try",
+    "Model",
+    "Rng",
+    "Vec",
+    "Option",
+    "None",
+    "Dyn",
 ];
-const LONGEST: usize = 72;
+const LONGEST: usize = 64;
 
 /// The identifiers that are in use in one namespace.
 #[derive(Default)]
@@ -23,29 +41,33 @@ pub struct Names {
 impl Names {
     /// A new variable. The name must have come from [`snake_case`] or be a literal of ours.
     pub fn fresh(&mut self, name: &str) -> Rc<str> {
-        self.numbered(name, "_", |name| !is_reserved(name))
+        self.numbered(name, "_")
     }
 
-    /// A new field, which hides no operation.
+    /// A new field.
     pub fn fresh_field(&mut self, name: &str) -> Rc<str> {
-        self.numbered(&snake_case(name, "weight"), "_", |name| !is_reserved(name))
+        self.numbered(&snake_case(name, "weight"), "_")
     }
 
     /// A new declared size.
     pub fn fresh_size(&mut self, name: &str) -> Rc<str> {
-        let name = snake_case(name, "n").to_upper_camel_case();
-        self.numbered(&name, "", |name| !is_reserved(name) && !name.starts_with("Layer"))
+        self.numbered(&snake_case(name, "n").to_upper_camel_case(), "")
     }
 
-    fn numbered(&mut self, name: &str, separator: &str, is_free: fn(&str) -> bool) -> Rc<str> {
-        // No number would free a name whose start is the trouble.
-        let is_hopeless = !is_free(&format!("{name}{separator}2x"));
-        let name = if is_hopeless { format!("N{name}") } else { name.to_owned() };
+    fn numbered(&mut self, name: &str, separator: &str) -> Rc<str> {
+        let is_layer = |name: &str| {
+            name.strip_prefix("Layer").is_some_and(|n| n.bytes().all(|c| c.is_ascii_digit()))
+        };
+        let name = if is_layer(name) { format!("{name}Size") } else { name.to_owned() };
         let next = self.next_numbers.entry(name.clone()).or_insert(0);
         loop {
             *next += 1;
-            let candidate = if *next == 1 { name.clone() } else { format!("{name}{separator}{next}") };
-            if is_free(&candidate) && !TAKEN.contains(&&*candidate) && !self.used.contains(&*candidate) {
+            let candidate =
+                if *next == 1 { name.clone() } else { format!("{name}{separator}{next}") };
+            if !(self.used.contains(&*candidate)
+                || TAKEN.contains(&&*candidate)
+                || is_reserved(&candidate))
+            {
                 self.used.insert(candidate.as_str().into());
                 return candidate.into();
             }
@@ -55,10 +77,16 @@ impl Names {
 
 /// The ASCII words of `name`. `fallback` goes first if they do not start with a letter.
 pub fn snake_case(name: &str, fallback: &str) -> String {
-    let ascii: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { ' ' }).collect();
+    let ascii: String =
+        name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { ' ' }).collect();
     let words = ascii.to_snake_case();
     // The end of a long path tells more than its start.
-    let words = words[words.len().saturating_sub(LONGEST)..].trim_matches('_');
+    let end = &words[words.len().saturating_sub(LONGEST)..];
+    let words = if end.len() < words.len() {
+        end.split_once('_').map_or(end, |(_, rest)| rest)
+    } else {
+        end
+    };
     match words.chars().next() {
         Some(first) if first.is_ascii_alphabetic() => words.into(),
         Some(_) => format!("{fallback}_{words}"),
@@ -71,15 +99,43 @@ pub fn snake_case(name: &str, fallback: &str) -> String {
 pub fn of_results(node: &str, operator: &str) -> String {
     let module = node.rsplit('/').nth(1).unwrap_or_default();
     let module = snake_case(module.trim_end_matches(|c: char| !c.is_ascii_alphabetic()), "");
-    let is_telling = (2..=24).contains(&module.len()) && !module.starts_with('_') && module != "self";
+    let is_telling =
+        (2..=24).contains(&module.len()) && !module.starts_with('_') && module != "self";
     if is_telling { module } else { snake_case(operator, "x") }
 }
 
 /// What to call a constant that `node` is the first to read. Exporters name some just by a number.
 pub fn of_constant(constant: &str, node: &str) -> String {
-    let is_anonymous = constant.starts_with("onnx::") || constant.bytes().all(|c| c.is_ascii_digit());
+    let is_anonymous =
+        constant.starts_with("onnx::") || constant.bytes().all(|c| c.is_ascii_digit());
     match node.rsplit_once('/') {
         Some((module, _)) if is_anonymous => format!("{module}/weight"),
         _ => constant.into(),
     }
+}
+
+/// Whether a constant of one element is named as a weight is.
+pub fn is_of_weight(name: &str) -> bool {
+    let words = snake_case(name, "");
+    words
+        .split('_')
+        .any(|word| matches!(word, "weight" | "bias" | "w" | "b" | "alpha" | "beta" | "gamma"))
+}
+
+/// A body in which the variables are numbered afresh, without the gaps that dropped ones have left.
+/// `kept` is the text that declares its parameters.
+pub fn renumbered(body: &str, kept: &str) -> String {
+    fn stem(word: &str) -> Option<&str> {
+        let (stem, number) = word.rsplit_once('_')?;
+        (!word.contains('.') && !stem.is_empty() && number.parse::<u32>().is_ok()).then_some(stem)
+    }
+    let (mut names, mut new) = (Names::default(), HashMap::new());
+    let kept: HashSet<_> = mentions(kept).collect();
+    names.used.extend(
+        words(body).filter(|word| stem(word).is_none()).chain(kept.iter().copied()).map(Rc::from),
+    );
+    replaced_words(body, |word| {
+        let stem = stem(word).filter(|_| !kept.contains(word))?;
+        Some(new.entry(word.to_owned()).or_insert_with(|| names.fresh(stem)).to_string())
+    })
 }

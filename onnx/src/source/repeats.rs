@@ -83,7 +83,9 @@ pub fn roll(
     let (mut body, mut arrays, mut done) = (Vec::new(), Vec::new(), 0);
     let (mut renamed, mut field_names) = (HashMap::<&str, String>::new(), Names::default());
     weights.iter().for_each(|weight| _ = field_names.fresh_field(&weight.name));
-    let rename = |code: &str, renamed: &HashMap<&str, String>| replaced(code, |name| renamed.get(name).cloned());
+    let rename = |code: &str, renamed: &HashMap<&str, String>| {
+        replaced(code, |name| renamed.get(name).cloned())
+    };
     let copied = |range: Range<usize>, renamed: &HashMap<&str, String>| {
         let copy = |old: &Statement| Statement { code: rename(&old.code, renamed), ..old.clone() };
         Vec::from_iter(statements[range].iter().map(copy))
@@ -96,7 +98,10 @@ pub fn roll(
         // which every layer may read too, have one name.
         let mut inner = renamed.clone();
         for ((first, passes), variable) in flow.carried.iter().zip(&variables) {
-            body.push(Statement::whole(format!("let mut {variable} = {};", rename(first, &renamed))));
+            body.push(Statement::whole(format!(
+                "let mut {variable} = {};",
+                rename(first, &renamed)
+            )));
             inner.insert(passes[0], variable.to_string());
             renamed.insert(passes[run.count - 1], variable.to_string());
         }
@@ -104,7 +109,10 @@ pub fn roll(
             inner.insert(passes[1], format!("layer.{field}"));
         }
         let next: Vec<_> = flow.carried.iter().map(|(_, passes)| passes[1]).collect();
-        let pass = block(copied(run.pass(1), &inner), &format!("{} = {};", tuple(&variables), tuple(&next)));
+        let pass = block(
+            copied(run.pass(1), &inner),
+            &format!("{} = {};", tuple(&variables), tuple(&next)),
+        );
         body.push(Statement::whole(format!("for layer in &self.{} {pass}", layers.name)));
         arrays.push(layers);
         done = run.all().end;
@@ -117,7 +125,8 @@ pub fn roll(
 fn weightless_first(statements: Vec<Statement>) -> Vec<Statement> {
     let mut weighted = HashSet::<Rc<str>>::new();
     let (mut first, rest): (Vec<_>, Vec<_>) = statements.into_iter().partition(|statement| {
-        let has_weight = |name: &str| name.starts_with("self.") || name == RNG || weighted.contains(name);
+        let has_weight =
+            |name: &str| name.starts_with("self.") || name == RNG || weighted.contains(name);
         let is_weighted = mentions(&statement.code).any(has_weight);
         weighted.extend(statement.names.iter().filter(|_| is_weighted).cloned());
         !is_weighted
@@ -130,7 +139,8 @@ impl<'a> Search<'a> {
     fn new(statements: &'a [Statement], tail: &'a str, weights: &'a [Weight]) -> Self {
         let name = |(index, weight): (usize, &Weight)| (format!("self.{}", weight.name), index);
         let weight_indices: HashMap<_, _> = weights.iter().enumerate().map(name).collect();
-        let (mut places, mut readers, mut numbers) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let (mut places, mut readers, mut numbers) =
+            (HashMap::new(), HashMap::new(), HashMap::new());
         let (mut reads, mut forms) = (Vec::new(), Vec::new());
         for (at, Statement { names, code, .. }) in statements.iter().enumerate() {
             let form = replaced(code, |name| match weight_indices.get(name) {
@@ -160,7 +170,11 @@ impl<'a> Search<'a> {
             for at in stretch.start..=end {
                 if at == end || self.forms[at] != self.forms[at + period] {
                     let saved = (at - start) / period * period;
-                    runs.extend((saved >= FEWEST_SAVED).then_some((saved, period, start..at + period)));
+                    runs.extend((saved >= FEWEST_SAVED).then_some((
+                        saved,
+                        period,
+                        start..at + period,
+                    )));
                     start = at + 1;
                 }
             }
@@ -194,7 +208,9 @@ impl<'a> Search<'a> {
                         // A weight that is shared must stay one weight, or training would part it.
                         let is_own = |(pass, &name): (usize, &&'a str)| {
                             let ((first, last), pass) = (self.readers[name], run.pass(pass));
-                            pass.contains(&first) && pass.contains(&last) && own_weights.insert(name)
+                            pass.contains(&first)
+                                && pass.contains(&last)
+                                && own_weights.insert(name)
                         };
                         read.iter().enumerate().all(is_own).then_some(())?;
                         flow.weights.push(read);
@@ -208,9 +224,14 @@ impl<'a> Search<'a> {
                 if read == passes {
                     continue;
                 }
-                let ty = |name: &str| self.places.get(name).map(|&(at, slot)| self.statements[at].types.get(slot));
+                let ty = |name: &str| {
+                    self.places.get(name).map(|&(at, slot)| self.statements[at].types.get(slot))
+                };
                 let keeps_type = ty(passes[0]).flatten().is_some()
-                    && [read[0]].iter().chain(&passes).all(|name| ty(name).is_none_or(|own| Some(own) == ty(passes[0])));
+                    && [read[0]]
+                        .iter()
+                        .chain(&passes)
+                        .all(|name| ty(name).is_none_or(|own| Some(own) == ty(passes[0])));
                 let is_carried = read[1..] == passes[..run.count - 1] && is_outer(read[0]);
                 (is_carried && keeps_type && !passes.contains(&"_")).then_some(())?;
                 match flow.carried.iter().find(|(_, known)| *known == passes) {
@@ -219,8 +240,11 @@ impl<'a> Search<'a> {
                 }
             }
         }
-        let is_last = |name: &str| flow.carried.iter().any(|(_, passes)| passes[run.count - 1] == name);
-        let escapes = |name: &Rc<str>| self.readers.get(&**name).is_some_and(|&(_, last)| last >= run.all().end);
+        let is_last =
+            |name: &str| flow.carried.iter().any(|(_, passes)| passes[run.count - 1] == name);
+        let escapes = |name: &Rc<str>| {
+            self.readers.get(&**name).is_some_and(|&(_, last)| last >= run.all().end)
+        };
         let mut bound = self.statements[run.all()].iter().flat_map(|statement| &statement.names);
         let is_closed = bound.all(|name| !escapes(name) || is_last(name));
         (is_closed && !flow.weights.is_empty() && !flow.carried.is_empty()).then_some(flow)
@@ -233,7 +257,8 @@ impl<'a> Search<'a> {
             let indices: Vec<_> = passes.iter().map(|&name| self.weight_indices[name]).collect();
             let words = |pass: usize| Vec::from_iter(self.weights[indices[pass]].name.split('_'));
             let (first, second) = (words(0), words(1));
-            let shared = first.iter().rev().zip(second.iter().rev()).take_while(|(a, b)| a == b).count();
+            let shared =
+                first.iter().rev().zip(second.iter().rev()).take_while(|(a, b)| a == b).count();
             let kept = if shared == 0 { &first[..] } else { &first[first.len() - shared..] };
             (names.fresh_field(&kept.join("_")).to_string(), indices)
         };

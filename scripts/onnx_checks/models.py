@@ -1,0 +1,175 @@
+"""Imports published models, and compares each with ONNX Runtime at two sizes."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from .runner import WORK, Case, import_all, run_all
+
+# Of the largest output.
+TOLERANCE = 1e-4
+SENTENCES = (
+    "A small dog runs across the wet grass.",
+    "The committee will publish its report on the new bridge early next year, after the last hearing.",
+)
+RANDOM = np.random.default_rng(0)
+Inputs = list[np.ndarray]
+
+
+def from_hub(repository: str, file: str) -> Callable[[], Path]:
+    from huggingface_hub import hf_hub_download
+
+    return lambda: Path(hf_hub_download(repository, file))
+
+
+def from_package(package: str, pattern: str) -> Callable[[], Path]:
+    def find() -> Path:
+        spec = importlib.util.find_spec(package)
+        assert spec and spec.origin, f"the package {package} is not installed"
+        return next(Path(spec.origin).parent.rglob(pattern))
+
+    return find
+
+
+def exported(name: str, make: Callable[[], tuple[Any, Any, dict[int, str]]]) -> Callable[[], Path]:
+    """`make` gives a PyTorch module, an example of its input, and the names of its dynamic axes."""
+
+    def export() -> Path:
+        import torch
+
+        folder = WORK / "exported" / name
+        if not folder.exists():
+            module, example, axes = make()
+            (draft := folder.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
+            torch.onnx.export(module.eval(), (example,), draft / "model.onnx", dynamic_shapes=(axes,))
+            shutil.move(draft, folder)
+        return folder / "model.onnx"
+
+    return export
+
+
+def resnet() -> tuple[Any, Any, dict[int, str]]:
+    import timm
+    import torch
+
+    model = timm.create_model("resnet50.a1_in1k", pretrained=True)
+    return model, torch.zeros(2, 3, 224, 224), {0: "batch", 2: "height", 3: "width"}
+
+
+def vit() -> tuple[Any, Any, dict[int, str]]:
+    import torch
+    from transformers import AutoModelForImageClassification
+
+    model = AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    return model, torch.zeros(2, 3, 224, 224), {0: "batch"}
+
+
+def smollm() -> tuple[Any, Any, dict[int, str]]:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, use_cache=False)
+    return model, torch.ones(2, 9, dtype=torch.int64), {0: "batch", 1: "tokens"}
+
+
+def noise(*shape: int) -> np.ndarray:
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def ids(most: int, *shape: int) -> np.ndarray:
+    return RANDOM.integers(1, most, shape)
+
+
+def sentences(count: int) -> Inputs:
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    encoded = tokenizer(list(SENTENCES[:count]), padding=True, return_tensors="np")
+    return [encoded[key] for key in ("input_ids", "attention_mask", "token_type_ids")]
+
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+# Each model's file, and its inputs for the sizes 1 and 2.
+MODELS: dict[str, tuple[Callable[[], Path], Callable[[int], Inputs]]] = {
+    "minilm": (from_hub(MINILM, "onnx/model.onnx"), sentences),
+    "minilm_quantised": (from_hub(MINILM, "onnx/model_quantized.onnx"), sentences),
+    "piper": (
+        from_hub("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+        lambda n: [ids(60, 1, 17 * n), np.array([17 * n]), np.array([0, 1, 0], np.float32)],
+    ),
+    "kokoro": (
+        from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+        lambda n: [ids(100, 1, 9 * n), noise(1, 256) / 10, np.ones(1, np.float32)],
+    ),
+    "silero_vad": (
+        from_package("silero_vad", "silero_vad.onnx"),
+        lambda n: [noise(n, 288 * n) / 4, noise(2, n, 128) / 4, np.array(8000 * n)],
+    ),
+    "magika": (from_package("magika", "model.onnx"), lambda n: [ids(256, n, 2048).astype(np.int32)]),
+    "text_detector": (from_package("rapidocr", "*_det_*.onnx"), lambda n: [noise(n, 3, 96 * n, 160)]),
+    "text_recogniser": (from_package("rapidocr", "*_rec_*.onnx"), lambda n: [noise(n, 3, 48, 100 * n)]),
+    "resnet50": (exported("resnet50", resnet), lambda n: [noise(n, 3, 224, 113 * n)]),
+    "vit": (exported("vit", vit), lambda n: [noise(n, 3, 224, 224)]),
+    "smollm2": (exported("smollm2", smollm), lambda n: [ids(9000, n, 7 * n)]),
+}
+
+
+def reference(file: Path, inputs: Inputs, is_optimised: bool = True) -> Inputs:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    if not is_optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(file, options)
+    return session.run(None, {given.name: array for given, array in zip(session.get_inputs(), inputs)})
+
+
+def distance(found: Inputs, wanted: Inputs) -> float:
+    """The greatest difference, as a share of the largest element of its output."""
+    shares = (np.abs(a - b).max() / np.abs(b).max() if a.shape == b.shape else np.inf for a, b in zip(found, wanted))
+    return float(np.max(list(shares)))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="a regular expression for the names")
+    only = parser.parse_args().only
+    cases = []
+    for name, (find, make) in MODELS.items():
+        if re.search(only, name):
+            file, calls = find(), [make(1), make(2)]
+            cases.append(Case(name, file, [(inputs, reference(file, inputs)) for inputs in calls]))
+    import_all(cases, formats=True)
+    run_all(cases, in_release=True)
+    is_wrong = False
+    for case in cases:
+        if case.refusal or case.failure:
+            print(f"{case.name}: {case.refusal or case.failure}")
+            is_wrong = True
+            continue
+        ours = np.max([distance(case.results(at), wanted) for at, (_, wanted) in enumerate(case.calls)])
+        # ONNX Runtime's own rewrites change only the rounding, so this shows how much that is amplified.
+        its_own = max(distance(reference(case.model, given, False), wanted) for given, wanted in case.calls)
+        lines = len((case.folder / "model.rs").read_text().splitlines())
+        print(f"{case.name}: {lines} lines, differs by {ours:.1e}, and ONNX Runtime from itself by {its_own:.1e}")
+        if case.name.endswith("_quantised"):
+            unrounded = [reference(MODELS[case.name.split("_")[0]][0](), given) for given, _ in case.calls]
+            ours = np.max([distance(case.results(at), wanted) for at, wanted in enumerate(unrounded)])
+            its_own = max(distance(theirs, wanted) for (_, theirs), wanted in zip(case.calls, unrounded))
+            print(f"  From the model in floats it differs by {ours:.1e}, and ONNX Runtime by {its_own:.1e}")
+        is_wrong |= not ours <= max(TOLERANCE, 3 * its_own)
+    return is_wrong
+
+
+if __name__ == "__main__":
+    sys.exit(main())
