@@ -22,6 +22,14 @@ graph! {
     fn dense<B, I, O>(x: f32[B, I], w: f32[I, O]) -> f32[B, O] {
         matmul(x, w)
     }
+    fn extend_each(rows: &mut Vec<f32[?]>, more: f32[?]) {
+        for row in &mut rows {
+            if len(row) < len(more) {
+                row = concat([row, more]);
+            }
+            row[0] = 2.0;
+        }
+    }
 }
 
 const MIB: usize = 1 << 20;
@@ -170,5 +178,15 @@ fn reading_a_file_leaves_the_global_pool_to_the_program() {
         let x = Tensor::<f32, shape![?, ?]>::read_npy(file.path()).unwrap();
         assert_eq!(x.to_vec()[..2], [0.0, 1024.0]);
         rayon::ThreadPoolBuilder::new().num_threads(3).build_global().unwrap();
+    });
+}
+
+#[test]
+fn an_argument_that_grows_is_not_held_twice() {
+    alone(&[], || {
+        let mut rows = vec![Tensor::<f32, shape![?]>::from_vec([1], vec![0.0]).unwrap(); 4];
+        extend_each(&mut rows, &ones(8)).unwrap();
+        assert!(rows.iter().all(|row| row.as_slice()[..2] == [2.0, 1.0]));
+        assert!(kept_memory() < MIB, "{}", kept_memory());
     });
 }

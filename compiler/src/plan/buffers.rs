@@ -148,6 +148,10 @@ impl Assigner<'_> {
                 Op::Kernel(kernel) if kernel.reduction.is_none() => self.map(instruction, uses),
                 Op::Sweep(sweep) if sweep.joined.is_none() => self.sweep(sweep, instruction, uses),
                 Op::Exclusive => self.overwrite(inputs, 0, outputs[0]),
+                // An argument that grows takes over this memory. A copy would hold it twice.
+                Op::Concat(_) if self.graph.overwrites(outputs[0]).next().is_some() => {
+                    self.buffers.results.insert(outputs[0]);
+                }
                 Op::Rows(_) => {
                     self.read_only.extend(&regions[0].parameters);
                     self.block_results.extend(&regions[0].results);
