@@ -36,6 +36,8 @@ pub struct Builder {
     field_indices: HashMap<String, usize>,
     /// What is in scope. A weight's name starts with `self.`.
     variables: HashMap<Rc<str>, Variable>,
+    /// What each expression has been bound to, so that none is written twice.
+    computed: HashMap<String, Vec<Value>>,
     /// The variable that holds each size that is no plain polynomial, by its formula.
     formulas: HashMap<String, Rc<str>>,
     /// Pairs of sizes of which the first is 1 only if the second is. So the second never stretches
@@ -46,6 +48,10 @@ pub struct Builder {
 impl Builder {
     /// Adds `let name = code;`, or a tuple of names, and gives the tensors that it binds.
     pub fn bind_all(&mut self, hint: &str, code: String) -> Result<Vec<Value>> {
+        let is_in_scope = |values: &&Vec<Value>| self.variables.contains_key(&values[0].code);
+        if let Some(same) = self.computed.get(&code).filter(is_in_scope) {
+            return Ok(same.clone());
+        }
         let types = self.infer(&code, true).or_else(|exact| {
             // Sizes that have different names may yet be equal, which is then checked at run time.
             self.infer(&code, false).map_err(|_| exact)
@@ -60,7 +66,11 @@ impl Builder {
             let shape = sizes.into_iter().enumerate().map(size).collect();
             values.push(self.declare(name, dtype, shape));
         }
-        self.statements[at].types = values.iter().map(Value::type_text).collect();
+        let statement = &mut self.statements[at];
+        statement.types = values.iter().map(Value::type_text).collect();
+        if !mentions(&statement.code).any(|name| name == RNG) {
+            self.computed.insert(statement.code.clone(), values.clone());
+        }
         Ok(values)
     }
 

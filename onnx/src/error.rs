@@ -30,6 +30,8 @@ impl std::error::Error for Error {}
 #[derive(Debug)]
 pub(crate) enum Fault {
     Refused(String),
+    /// Each node is sound, but the compiler cannot fit all their sizes together.
+    Misfit(String),
     /// It follows from a refusal that has been recorded.
     Consequence,
     /// A node's axes are known only at run time, so it must be lowered for each choice of them.
@@ -46,6 +48,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(cause) => f.write_str(cause),
+            Self::Misfit(cause) => write!(f, "its sizes do not fit together: {cause}"),
             Self::Consequence => f.write_str("an earlier node was refused"),
             Self::UnknownAxes { .. } => f.write_str("its axes are known only at run time"),
         }
@@ -57,6 +60,9 @@ impl From<std::io::Error> for Fault {
         Self::Refused(error.to_string())
     }
 }
+
+/// The end of each refusal that fixing a size may cure.
+pub(crate) const RANK_DEPENDS: &str = "the rank of its result is not known before it runs";
 
 /// A [`Fault::Refused`] with a formatted cause.
 macro_rules! refusal {

@@ -91,7 +91,7 @@ impl Imported {
     /// Writes `model.rs` and `model.safetensors` into `folder`, which is made if it is missing.
     ///
     /// # Errors
-    /// If a file cannot be written, or if `model.rs` has been edited and `overwrites_edits` is false.
+    /// If a file cannot be written, or if one is not as an import left it and `overwrites_edits` is false.
     /// Both old files are then whole.
     pub fn write(
         &self,

@@ -2,22 +2,41 @@
 
 use crate::Imported;
 use crate::builder::Builder;
-use crate::error::{Result, quoted, refusal, require};
+use crate::error::{Fault, RANK_DEPENDS, Result, quoted, refusal, require};
 use crate::file::{DType, proto};
 use crate::graph::Walker;
 use crate::scalar::Scalar;
-use crate::source::code::{list, tuple};
+use crate::source::code::{joined, list, tuple};
 use crate::source::items::{Interface, assemble};
 use crate::source::names::snake_case;
 use crate::value::Value;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
+/// How many names are tried alone, to find the one that does not fit.
+const MOST_SUSPECTS: usize = 6;
+
+/// A declared size promises that any size will do. Exporters also name dimensions that must equal a
+/// number or one another, and those become `?`, which is checked at run time.
 pub fn translate(
     model: &proto::Model,
     folder: &Path,
     settings: &[(String, String)],
 ) -> Result<Imported> {
+    let mut inputs = Inputs { settings, ..Inputs::default() };
+    let misfit = match attempt(model, folder, &mut inputs) {
+        Err(misfit @ Fault::Misfit(_)) if !inputs.by_name.is_empty() => misfit,
+        outcome => return outcome,
+    };
+    let names = Vec::from_iter(inputs.by_name.into_keys());
+    let mut suspects = names.chunks(1).take(MOST_SUSPECTS).chain([&names[..]]);
+    let without = |undeclared| {
+        attempt(model, folder, &mut Inputs { settings, undeclared, ..Inputs::default() }).ok()
+    };
+    suspects.find_map(without).ok_or(misfit)
+}
+
+fn attempt(model: &proto::Model, folder: &Path, inputs: &mut Inputs<'_>) -> Result<Imported> {
     let graph = model.graph.as_ref().ok_or_else(|| {
         refusal!("it has no graph, so it is empty, cut short, or not an ONNX model")
     })?;
@@ -25,23 +44,33 @@ pub fn translate(
     let mut walker = Walker::new(model, folder)?;
     // Old files list their weights among the inputs.
     let initialized: HashSet<_> = graph.initializers.iter().map(|tensor| &tensor.name).collect();
-    let mut inputs = Inputs { settings, ..Inputs::default() };
     let mut arguments = Vec::new();
     for input in graph.inputs.iter().filter(|input| !initialized.contains(&input.name)) {
         let declared = inputs.declare(&mut walker.builder, input);
         let refused = |cause| walker.record("An input".into(), quoted(&input.name), cause);
         arguments.push((&*input.name, declared.map_err(refused).ok()));
     }
-    if let Some((name, _)) = settings.iter().find(|(name, _)| !inputs.dimensions.contains(name)) {
-        let known = Vec::from_iter(inputs.dimensions.iter().map(|name| quoted(name))).join(", ");
-        return Err(refusal!(
-            "its inputs have no dimension {}; those that can be set are: {known}",
-            quoted(name)
-        ));
+    let settable = joined(inputs.dimensions.iter().map(|name| quoted(name)));
+    if let Some((name, _)) = inputs
+        .settings
+        .iter()
+        .find(|(name, _)| !inputs.places.contains(name) && !inputs.dimensions.contains(name))
+    {
+        let others = if settable.is_empty() {
+            "all are fixed".into()
+        } else {
+            format!("those that can be set are: {settable}")
+        };
+        return Err(refusal!("its inputs have no dimension {}; {others}", quoted(name)));
     }
 
     let outputs = walker.graph(graph, arguments);
-    walker.require_no_refusals()?;
+    walker.require_no_refusals().map_err(|refused| match refused.to_string() {
+        text if text.contains(RANK_DEPENDS) && !settable.is_empty() => {
+            refusal!("{text}\nhelp: fix a size with `--size NAME=NUMBER`, where the name is one of {settable}")
+        }
+        _ => refused,
+    })?;
     let mut results = Vec::new();
     for (value, output) in outputs?.iter().zip(&graph.outputs) {
         let code = output.tensor().map_or(0, |ty| ty.element);
@@ -54,7 +83,7 @@ pub fn translate(
             format!("{value} as {declared}")
         });
     }
-    let Inputs { sizes, parameters, .. } = inputs;
+    let (sizes, parameters) = (inputs.sizes.clone(), inputs.parameters.clone());
     assemble(walker.builder, &Interface { sizes, parameters, results: tuple(&results) })
 }
 
@@ -63,7 +92,10 @@ struct Inputs<'a> {
     settings: &'a [(String, String)],
     /// The names by which a setting can fix a dimension.
     dimensions: Vec<String>,
-    by_name: HashMap<String, Scalar>,
+    /// Each of those as `INPUT:AXIS`.
+    places: Vec<String>,
+    undeclared: &'a [String],
+    by_name: BTreeMap<String, Scalar>,
     sizes: Vec<String>,
     parameters: Vec<String>,
 }
@@ -103,12 +135,18 @@ impl Inputs<'_> {
         }
         // Some exporters call every unknown dimension `?`, `-1` or `None`.
         let is_named = dimension.name.contains(char::is_alphabetic) && dimension.name != "None";
-        let own = if is_named { dimension.name.clone() } else { place };
-        let setting = self.settings.iter().rfind(|(name, _)| *name == own).map(|(_, value)| value);
+        let own = if is_named { dimension.name.clone() } else { place.clone() };
+        let setting = |key: &String| {
+            self.settings.iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
+        };
+        let setting = setting(&place).or(setting(&own));
+        self.places.push(place);
         if !self.dimensions.contains(&own) {
             self.dimensions.push(own.clone());
         }
-        let Some(name) = setting.or(is_named.then_some(&own)) else { return Ok("?".into()) };
+        let name =
+            setting.or(is_named.then_some(&own)).filter(|name| !self.undeclared.contains(name));
+        let Some(name) = name else { return Ok("?".into()) };
         if setting.is_some() && !name.starts_with(char::is_alphabetic) {
             let size = name
                 .parse::<u32>()

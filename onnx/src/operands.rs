@@ -38,7 +38,14 @@ impl Node<'_, '_> {
     }
 
     pub fn cast(&mut self, x: &Value, dtype: DType) -> Result<Value> {
-        if x.dtype == dtype { Ok(x.clone()) } else { bind!(self, "{x} as {dtype}") }
+        match x.dtype {
+            own if own == dtype => Ok(x.clone()),
+            // A bare literal would take the narrow type at once, and might not fit it.
+            DType::I64 if x.known.is_some() && !dtype.is_float() => {
+                bind!(self, "{x} as i64 as {dtype}")
+            }
+            _ => bind!(self, "{x} as {dtype}"),
+        }
     }
 
     /// `x` in another shape of as many elements.

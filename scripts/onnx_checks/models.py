@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from .runner import WORK, Case, import_all, run_all
@@ -23,6 +24,7 @@ SENTENCES = (
     "The committee will publish its report on the new bridge early next year, after the last hearing.",
 )
 RANDOM = np.random.default_rng(0)
+ONE = onnx.numpy_helper.from_array(np.array(1, np.float32))
 Inputs = list[np.ndarray]
 
 
@@ -134,6 +136,25 @@ def reference(file: Path, inputs: Inputs, is_optimised: bool = True) -> Inputs:
     return session.run(None, {given.name: array for given, array in zip(session.get_inputs(), inputs)})
 
 
+def without_rounded_activations(file: Path) -> Path:
+    """A dynamically quantised model, with its quantised weights multiplied in floats."""
+    model, make, nodes = onnx.load(file), onnx.helper.make_node, []
+    for node in model.graph.node:
+        given, made = node.input, node.output
+        if node.op_type == "DynamicQuantizeLinear":
+            nodes += [make("Identity", given, made[:1]), make("Constant", [], made[1:2], value=ONE)]
+        elif node.op_type == "MatMulInteger":
+            codes, zero, weights = (f"{made[0]} {part}" for part in ("codes", "zero", "weights"))
+            nodes += [make("Cast", [given[1]], [codes], to=1), make("Cast", [given[3]], [zero], to=1)]
+            nodes += [make("Sub", [codes, zero], [weights]), make("MatMul", [given[0], weights], made)]
+        else:
+            nodes.append(node)
+    graph = model.graph
+    graph.CopyFrom(onnx.helper.make_graph(nodes, "unrounded", graph.input, graph.output, graph.initializer))
+    onnx.save(model, WORK / "unrounded.onnx")
+    return WORK / "unrounded.onnx"
+
+
 def distance(found: Inputs, wanted: Inputs) -> float:
     """The greatest difference, as a share of the largest element of its output."""
     shares = (np.abs(a - b).max() / np.abs(b).max() if a.shape == b.shape else np.inf for a, b in zip(found, wanted))
@@ -163,10 +184,11 @@ def main() -> int:
         lines = len((case.folder / "model.rs").read_text().splitlines())
         print(f"{case.name}: {lines} lines, differs by {ours:.1e}, and ONNX Runtime from itself by {its_own:.1e}")
         if case.name.endswith("_quantised"):
-            unrounded = [reference(MODELS[case.name.split("_")[0]][0](), given) for given, _ in case.calls]
+            file = without_rounded_activations(case.model)
+            unrounded = [reference(file, given) for given, _ in case.calls]
             ours = np.max([distance(case.results(at), wanted) for at, wanted in enumerate(unrounded)])
             its_own = max(distance(theirs, wanted) for (_, theirs), wanted in zip(case.calls, unrounded))
-            print(f"  From the model in floats it differs by {ours:.1e}, and ONNX Runtime by {its_own:.1e}")
+            print(f"  From the same weights on unrounded activations it differs by {ours:.1e}, and ONNX Runtime by {its_own:.1e}")
         is_wrong |= not ours <= max(TOLERANCE, 3 * its_own)
     return is_wrong
 

@@ -4,6 +4,7 @@ use super::module::Module;
 use super::profile::is_step;
 use super::small::Run;
 use super::small_parts::Access;
+use super::stages::Stage;
 use super::text::{self, joined};
 use crate::ir::{Graph, Instruction, Region, Site, Storage, Type, Value};
 use crate::plan::{Buffers, LastUses, Liveness, Plan, SmallLists};
@@ -127,11 +128,25 @@ impl<'a, 'g> Body<'a, 'g> {
 
     /// Writes a region's statements, and returns the list of its results as `types`.
     pub fn region(&mut self, region: &Region, liveness: &Liveness, types: &[Type]) -> String {
+        self.staged_region(region, liveness, types, None)
+    }
+
+    /// As [`Self::region`]. With a `stage`, it is a function's own region, and may be cut.
+    pub fn staged_region(
+        &mut self,
+        region: &Region,
+        liveness: &Liveness,
+        types: &[Type],
+        mut stage: Option<Stage>,
+    ) -> String {
         let users = region.users();
         self.dying = liveness.unused.clone();
         self.release();
         let steps = region.instructions.iter().zip(&liveness.instructions);
         for (position, (instruction, uses)) in steps.enumerate() {
+            if let Some(stage) = &mut stage {
+                self.end_stage(stage, region, position, &users);
+            }
             self.begin(uses);
             self.site = instruction.site.clone();
             if !self.add_to_run(instruction, position, &users) {

@@ -20,6 +20,7 @@ mod signature;
 mod small;
 mod small_kernels;
 mod small_parts;
+mod stages;
 mod structure;
 mod sweep;
 mod template;

@@ -102,7 +102,7 @@ impl<'g> Module<'g> {
             }
         }
         let types: Vec<_> = region.results.iter().map(|&result| graph.type_of(result)).collect();
-        let results = body.region(region, &plan.liveness, &types);
+        let results = body.staged_region(region, &plan.liveness, &types, Some(Default::default()));
         let Body { code, can_fail, calls_kernels, vector_runs, .. } = body;
         let result = joined(types.iter().map(rust_type));
         // A tiny function is inlined, since to pass its arguments and results would double its time.

@@ -8,6 +8,9 @@ use crate::parse::ast::{Bound, Field};
 use crate::size::Size;
 use std::fmt::Write;
 
+/// A struct with more tensors goes through a visitor, whose code is not repeated for each of them.
+const MOST_PLAIN_LEAVES: usize = 64;
+
 /// The call of one body.
 pub(super) struct Wrapper<'a> {
     program: &'a Program,
@@ -167,7 +170,10 @@ impl<'a> Wrapper<'a> {
                     self.pass(&format!("{value}.{index}"), &format!("{name}.{index}"), part)
                 });
             }
-            Ty::Struct(..) if self.is_plain(&untrusted(ty)) => {
+            Ty::Struct(..)
+                if self.is_plain(&untrusted(ty))
+                    && self.program.leaf_types(ty).len() <= MOST_PLAIN_LEAVES =>
+            {
                 return self.pass_plain(value, name, ty);
             }
             _ => {

@@ -14,13 +14,9 @@ pub fn write(
     weights: &[(String, Stored)],
     overwrites_edits: bool,
 ) -> Result<()> {
-    let source_path = folder.join("model.rs");
-    match fs::read(&source_path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => {}
-        old => require!(
-            overwrites_edits || is_unedited(&String::from_utf8_lossy(&old?)),
-            "its `model.rs` has been edited; to replace that, pass `--force`"
-        ),
+    let (source_path, weights_path) = (folder.join("model.rs"), folder.join("model.safetensors"));
+    if !overwrites_edits {
+        require_unedited(read_if_present(&source_path)?, read_if_present(&weights_path)?)?;
     }
     let views = weights.iter().map(|(key, Stored { dtype, sizes, bytes })| {
         // Quantised blocks are saved as rows of bytes, and the metadata names their type.
@@ -34,8 +30,8 @@ pub fn write(
     let quantised = weights.iter().filter(|(_, stored)| stored.dtype.is_quantised());
     let types =
         quantised.map(|(key, stored)| (format!("shapewise.type:{key}"), stored.dtype.to_string()));
-    let saved = safetensors::serialize(views, Some(types.collect()))
-        .map_err(|cause| refusal!("{cause}"))?;
+    let metadata = types.clone().next().is_some().then(|| types.collect());
+    let saved = safetensors::serialize(views, metadata).map_err(|cause| refusal!("{cause}"))?;
 
     fs::create_dir_all(folder)?;
     let draft = |bytes: &[u8]| -> Result<NamedTempFile> {
@@ -45,20 +41,45 @@ pub fn write(
         draft.as_file().sync_all()?;
         Ok(draft)
     };
-    let source = draft(format!("{}\n{source}", first_line(source)).as_bytes())?;
-    draft(&saved)?.persist(folder.join("model.safetensors")).map_err(|failure| failure.error)?;
+    let source = draft(
+        format!("{}{}\n{source}", start_of_heading(source), end_of_heading(&saved)).as_bytes(),
+    )?;
+    draft(&saved)?.persist(weights_path).map_err(|failure| failure.error)?;
     source.persist(source_path).map_err(|failure| failure.error)?;
     Ok(())
 }
 
-/// Its checksum leaves out white space, so that other line endings are no edit.
-fn first_line(source: &str) -> String {
+fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        read => Ok(Some(read?)),
+    }
+}
+
+/// The source's first line has a checksum of the rest. That leaves out white space, so that other
+/// line endings are no edit.
+fn start_of_heading(source: &str) -> String {
     let checksum = crc32c::crc32c(String::from_iter(source.split_whitespace()).as_bytes());
     format!(
-        "// Made by `shapewise import`, which keeps this file once it is edited. [{checksum:08x}]"
+        "// Made by `shapewise import`, which replaces no file that has changed since. [{checksum:08x}"
     )
 }
 
-fn is_unedited(text: &str) -> bool {
-    text.split_once('\n').is_some_and(|(first, source)| first.trim_end() == first_line(source))
+fn end_of_heading(weights: &[u8]) -> String {
+    format!(" {:08x}]", crc32c::crc32c(weights))
+}
+
+/// Fails unless each file that is there is as an import left it.
+fn require_unedited(source: Option<Vec<u8>>, weights: Option<Vec<u8>>) -> Result<()> {
+    let text = String::from_utf8_lossy(source.as_deref().unwrap_or_default());
+    let (heading, rest) = text.split_once('\n').unwrap_or_default();
+    require!(
+        source.is_none() || heading.starts_with(&start_of_heading(rest)),
+        "its `model.rs` has been edited; to replace that, pass `--force`"
+    );
+    require!(
+        weights.is_none_or(|weights| heading.trim_end().ends_with(&end_of_heading(&weights))),
+        "its `model.safetensors` is not from the last import; to replace that, pass `--force`"
+    );
+    Ok(())
 }

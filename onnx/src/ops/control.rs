@@ -1,7 +1,7 @@
 //! `If`, `Loop` and `Scan`, and the branches for axes that are known only at run time.
 
 use super::Lowering;
-use crate::error::{Fault, Result, refusal, require};
+use crate::error::{Fault, RANK_DEPENDS, Result, refusal, require};
 use crate::file::DType;
 use crate::node::{self, Node};
 use crate::operands::bind;
@@ -30,11 +30,12 @@ pub fn branch(n: &mut Node<'_, '_>) -> Result<Vec<Value>> {
     if let Some(truth) = condition.constant() {
         return n.walker.graph(graphs[usize::from(truth == 0.0)], Vec::new());
     }
-    let [then, otherwise] = graphs.map(|graph| {
-        nested(n, |n| n.walker.graph(graph, Vec::new()))
-            .map(|(statements, values)| block(statements, &tuple(&values)))
-    });
-    n.bind_all(format!("if {condition} {} else {}", then?, otherwise?))
+    let [then, otherwise] = graphs.map(|graph| nested(n, |n| n.walker.graph(graph, Vec::new())));
+    let arms = [then?, otherwise?];
+    let [first, second] = arms.each_ref().map(|(_, values)| values.iter().map(Value::rank));
+    require!(first.eq(second), "its branches differ, so {RANK_DEPENDS}");
+    let [then, otherwise] = arms.map(|(statements, values)| block(statements, &tuple(&values)));
+    n.bind_all(format!("if {condition} {then} else {otherwise}"))
 }
 
 /// Lowers a node once for each list of axes that its input could hold, in a chain of `if`s.

@@ -127,7 +127,7 @@ pub fn converted(n: &mut Node<'_, '_>, x: &Value, to: DType) -> Result<Value> {
         Some(half) => bind!(n, "{x} as {half} as f32")?,
         None if x.dtype == to => x.clone(),
         None => {
-            let cast = bind!(n, "{x} as {to}")?;
+            let cast = n.cast(x, to)?;
             fold::elementwise(n, std::slice::from_ref(x), cast, |only| only.first().cloned())?
         }
     };

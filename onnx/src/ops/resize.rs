@@ -48,7 +48,7 @@ pub fn resize(n: &mut Node<'_, '_>) -> Result<Value> {
             n.choice("coordinate_transformation_mode", &COORDINATES)?
         },
         rounding: if is_old {
-            "floor"
+            "by_direction"
         } else {
             n.choice("nearest_mode", &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])?
         },
@@ -56,6 +56,10 @@ pub fn resize(n: &mut Node<'_, '_>) -> Result<Value> {
         excludes_outside: n.flag("exclude_outside"),
         antialiases: n.flag("antialias"),
     };
+    require!(
+        x.dtype.is_float() || sampling.mode == "nearest",
+        "integers can be resized only to the nearest element"
+    );
     let (region, outside) = (n.optional(1), n.float("extrapolation_value", 0.0));
     let stretches = stretches(n, &x, if is_old { 1 } else { 2 })?;
     let (is_cropped, count) = (sampling.coordinates == "tf_crop_and_resize", stretches.len());
@@ -66,7 +70,7 @@ pub fn resize(n: &mut Node<'_, '_>) -> Result<Value> {
         Vec::from_iter(stretches.iter().enumerate().filter(|(_, stretch)| changes(stretch)));
     let is_native =
         |stretch: &Stretch| match (sampling.mode, sampling.coordinates, sampling.rounding) {
-            ("nearest", "asymmetric", "floor") => stretch.is_whole_multiple,
+            ("nearest", "asymmetric", "floor" | "by_direction") => stretch.is_whole_multiple,
             ("linear", "half_pixel", _) => stretch.is_exact && !sampling.antialiases,
             ("linear", "pytorch_half_pixel", _) => stretch.is_whole_multiple,
             _ => false,
@@ -186,6 +190,8 @@ fn sampled(
         let ids = match sampling.rounding {
             "round_prefer_floor" => format!("ceil({places} - 0.5)"),
             "round_prefer_ceil" => format!("floor({places} + 0.5)"),
+            // Before opset 11 it depends on whether the axis shrinks.
+            "by_direction" => format!("select({scale} < 1.0, ceil({places}), floor({places}))"),
             function => format!("{function}({places})"),
         };
         return bind!(n, "gather({x}, clip({ids} as i64, 0, {last}), {axis})");

@@ -1,6 +1,6 @@
 //! Operators that read a shape, or rearrange elements.
 
-use crate::error::{Result, refusal, require};
+use crate::error::{RANK_DEPENDS, Result, refusal, require};
 use crate::file::DType;
 use crate::node::{self, Node};
 use crate::operands::{bind, integer, with_elements_of};
@@ -62,7 +62,7 @@ pub fn squeeze(n: &mut Node<'_, '_>) -> Result<Value> {
         None => {
             require!(
                 x.shape.iter().all(|size| size.int().is_some()),
-                "without `axes`, the rank would depend on the sizes"
+                "without `axes`, {RANK_DEPENDS}"
             );
             (0..x.rank()).filter(|&axis| x.shape[axis].is(1)).collect()
         }

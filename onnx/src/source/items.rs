@@ -1,14 +1,17 @@
 //! The structs of `model.rs`, and `forward`.
 
-use super::code::{RNG, Statement, block, indented, joined, list, live, mentions, tuple};
+use super::code::{RNG, Statement, block, indented, joined, list, live, mentions, replaced, tuple};
 use super::names::renumbered;
 use super::repeats::{Layers, roll};
 use crate::Imported;
 use crate::builder::{Builder, Weight};
-use crate::error::{Result, refusal};
+use crate::error::{Fault, Result};
 use heck::ToUpperCamelCase;
 use shapewise_compiler::infer_results;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+/// More weights are put in several structs, since the time to compile one grows faster than its fields.
+const MOST_FIELDS: usize = 192;
 
 /// All of `forward` but its statements.
 pub struct Interface {
@@ -42,10 +45,31 @@ fn checked(
 ) -> Result<Imported> {
     let read: HashSet<_> = mentions(body).collect();
     let (mut structs, mut fields, mut saved) = (String::new(), Vec::new(), Vec::new());
-    for weight in weights.iter().filter(|weight| read.contains(&*format!("self.{}", weight.name))) {
-        fields.push(field(&weight.name, weight));
-        saved.push((weight.name.clone(), weight.stored.clone()));
+    let own = Vec::from_iter(
+        weights.iter().filter(|weight| read.contains(&*format!("self.{}", weight.name))),
+    );
+    let mut paths = HashMap::new();
+    for (number, part) in
+        (1..).zip(own.chunks(if own.len() > MOST_FIELDS { MOST_FIELDS / 4 } else { MOST_FIELDS }))
+    {
+        let (mut lines, mut prefix) =
+            (Vec::from_iter(part.iter().map(|one| field(&one.name, one))), String::new());
+        if part.len() < own.len() {
+            structs += &structure(
+                "/// Some of the weights, in the order of their use.",
+                &format!("Part{number}"),
+                lines,
+            );
+            (lines, prefix) =
+                (vec![format!("pub part_{number}: Part{number},")], format!("part_{number}."));
+        }
+        fields.extend(lines);
+        for Weight { name, stored, .. } in part {
+            paths.insert(format!("self.{name}"), format!("self.{prefix}{name}"));
+            saved.push((format!("{prefix}{name}"), stored.clone()));
+        }
     }
+    let body = replaced(body, |name| paths.get(name).cloned());
     for Layers { name, fields: own } in arrays {
         let ty = name.replacen("layers", "layer", 1).to_upper_camel_case();
         let lines = own.iter().map(|(name, indices)| field(name, &weights[indices[0]]));
@@ -85,9 +109,7 @@ fn checked(
         );
         format!("{structs}impl Model {{\n{}\n}}", indented(&function))
     };
-    let types = infer_results(&items("_")).map_err(|message| {
-        refusal!("its sizes do not fit together: {message}\nIf two are one size, give them one name with `--size`.")
-    })?;
+    let types = infer_results(&items("_")).map_err(Fault::Misfit)?;
     let results =
         tuple(&Vec::from_iter(types.iter().map(|ty| format!("{}{}", ty.element, list(&ty.sizes)))));
     let source = format!("shapewise::graph! {{\n{}\n}}\n", indented(&items(&results)));

@@ -55,10 +55,9 @@ impl Names {
     }
 
     fn numbered(&mut self, name: &str, separator: &str) -> Rc<str> {
-        let is_layer = |name: &str| {
-            name.strip_prefix("Layer").is_some_and(|n| n.bytes().all(|c| c.is_ascii_digit()))
-        };
-        let name = if is_layer(name) { format!("{name}Size") } else { name.to_owned() };
+        let is_struct =
+            matches!(name.trim_end_matches(|c: char| c.is_ascii_digit()), "Layer" | "Part");
+        let name = if is_struct { format!("{name}Size") } else { name.to_owned() };
         let next = self.next_numbers.entry(name.clone()).or_insert(0);
         loop {
             *next += 1;

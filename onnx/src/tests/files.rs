@@ -54,7 +54,7 @@ fn what_is_not_a_whole_model_is_refused() {
 }
 
 #[test]
-fn an_edited_source_is_kept_unless_told_otherwise() {
+fn a_file_that_has_changed_is_kept_unless_told_otherwise() {
     let scratch = tempfile::tempdir().unwrap();
     let (folder, imported) =
         (scratch.path().join("new/out"), import(&model(vec![node("Relu", &["x"], "y")])).unwrap());
@@ -64,10 +64,16 @@ fn an_edited_source_is_kept_unless_told_otherwise() {
     fs::write(&source, written.replace('\n', "\r\n")).unwrap();
     imported.write(&folder, false).unwrap();
 
+    safetensors::SafeTensors::deserialize(&fs::read(&weights).unwrap()).unwrap();
+
+    let refusal = || imported.write(&folder, false).unwrap_err().to_string();
+    fs::write(&weights, "tuned").unwrap();
+    assert!(refusal().contains("`model.safetensors` is not from the last import"));
+    fs::remove_file(&source).unwrap();
+    assert!(refusal().contains("`model.safetensors` is not from the last import"));
     let edited = written.replace("relu", "tanh");
     fs::write(&source, &edited).unwrap();
-    fs::write(&weights, "tuned").unwrap();
-    assert!(imported.write(&folder, false).unwrap_err().to_string().contains("has been edited"));
+    assert!(refusal().contains("`model.rs` has been edited"));
     assert_eq!(
         [&source, &weights].map(|file| fs::read_to_string(file).unwrap()),
         [&*edited, "tuned"]

@@ -116,3 +116,28 @@ fn a_size_is_fixed_or_renamed() {
         signature(&[("batch", "-1")]).unwrap_err().contains("`-1` is neither a size nor a name")
     );
 }
+
+#[test]
+fn a_named_size_that_must_be_a_number_is_checked_at_run_time() {
+    let mut model =
+        model(vec![node("Reshape", &["x", "sizes"], "row"), node("Add", &["row", "z"], "y")]);
+    let sizes = proto::Tensor {
+        name: "sizes".into(),
+        element: 7,
+        sizes: vec![2],
+        int64s: vec![1, 2],
+        ..Default::default()
+    };
+    graph(&mut model).initializers.push(sizes);
+    graph(&mut model).inputs.push(value("z", &["rows", "2"]));
+    let signature = "pub fn forward<Rows>(&self, x: f32[?, 2], z: f32[Rows, 2]) -> f32[Rows, 2]";
+    assert_eq!(import(&model).unwrap().signature, signature);
+}
+
+#[test]
+fn a_rank_that_depends_on_a_size_says_how_to_fix_that() {
+    assert!(
+        refusal(&model(vec![node("Squeeze", &["x"], "y")]))
+            .ends_with("`--size NAME=NUMBER`, where the name is one of `batch`")
+    );
+}

@@ -48,6 +48,7 @@ mod fft;
 mod index;
 
 mod sort;
+mod stage;
 
 mod random;
 
@@ -80,6 +81,7 @@ pub use pooling::max_pool_gradient;
 pub(crate) use quantised::{Q4_OFFSET, quantise_finite};
 pub use require::{Site, require_shape, unmet};
 pub use shapewise_macros::{compile, confirm, explain};
+pub use stage::stage;
 pub use threads::CallGuard;
 #[cfg(feature = "simulation")]
 pub use threads::simulation;

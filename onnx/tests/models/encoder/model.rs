@@ -1,4 +1,4 @@
-// Made by `shapewise import`, which keeps this file once it is edited. [c487efe4]
+// Made by `shapewise import`, which replaces no file that has changed since. [01e2e560 a6f5c6d7]
 shapewise::graph! {
     /// The weights of one of `Model::layers`.
     pub struct Layer {
@@ -23,14 +23,12 @@ shapewise::graph! {
             let mut hidden = gather(self.words, select(ids < 0, ids + 10, ids));
             for layer in &self.layers {
                 let add = layer_norm(hidden, layer.norm_weight, layer.norm_bias, 1e-5f32);
-                let reshape_2 = reshape(add, [Batch, Tokens, 2, 4]);
-                let reshape_3 = reshape(matmul(add, layer.query_weight), [Batch, Tokens, 2, 4]);
-                let transpose_2 = transpose(reshape_3, [0, 2, 1, 3]);
-                let transpose_3 = transpose(reshape_2, [0, 2, 1, 3]);
-                let mat_mul = transpose(reshape_2, [0, 2, 1, 3]);
-                let mat_mul_2 = attention(transpose_2, mat_mul, transpose_3, bias = bias);
-                let reshape_4 = reshape(transpose(mat_mul_2, [0, 2, 1, 3]), [Batch, Tokens, 8]);
-                hidden = hidden + gelu(reshape_4);
+                let reshape_2 = reshape(matmul(add, layer.query_weight), [Batch, Tokens, 2, 4]);
+                let transpose_2 = transpose(reshape_2, [0, 2, 1, 3]);
+                let transpose_3 = transpose(reshape(add, [Batch, Tokens, 2, 4]), [0, 2, 1, 3]);
+                let mat_mul = attention(transpose_2, transpose_3, transpose_3, bias = bias);
+                let reshape_3 = reshape(transpose(mat_mul, [0, 2, 1, 3]), [Batch, Tokens, 8]);
+                hidden = hidden + gelu(reshape_3);
             }
             hidden
         }

@@ -1,4 +1,4 @@
-// Made by `shapewise import`, which keeps this file once it is edited. [1f24c2e6]
+// Made by `shapewise import`, which replaces no file that has changed since. [61e9e0f2 5df7ae49]
 shapewise::graph! {
     /// Load it with `Model::from_safetensors`.
     pub struct Model {
@@ -44,8 +44,9 @@ shapewise::graph! {
         ) {
             let mul = reshape(([30, 86, 193, 237, 2] as u8) as f32 - 128.0, [1, 5]);
             let mul_2 = sum(x, -1, true) * mul;
-            let dequantize_linear = ((round(x / 0.0125f32) + ((128 as u8) as f32)) as u8) as f32;
-            let dequantize_linear_2 = (dequantize_linear - ((128 as u8) as f32)) * 0.0125f32;
+            let quantize_linear = (128 as u8) as f32;
+            let dequantize_linear = ((round(x / 0.0125f32) + quantize_linear) as u8) as f32;
+            let dequantize_linear_2 = (dequantize_linear - quantize_linear) * 0.0125f32;
             let mat_mul_n_bits_2 = reshape(
                 stack(
                     [([151, 201, 13, 211, 246] as u8) & 15, ([151, 201, 13, 211, 246] as u8) >> 4],

@@ -1,4 +1,4 @@
-// Made by `shapewise import`, which keeps this file once it is edited. [7ad7e9ce]
+// Made by `shapewise import`, which replaces no file that has changed since. [7ad7e9ce e9a709aa]
 shapewise::graph! {
     /// Load it with `Model::from_safetensors`.
     pub struct Model {

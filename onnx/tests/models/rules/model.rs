@@ -1,4 +1,4 @@
-// Made by `shapewise import`, which keeps this file once it is edited. [99f4697b]
+// Made by `shapewise import`, which replaces no file that has changed since. [99f4697b 4baa956a]
 shapewise::graph! {
     /// Load it with `Model::from_safetensors`.
     pub struct Model {

@@ -82,7 +82,8 @@ impl Field {
         self.close(visitor)
     }
 
-    /// Makes the field's value.
+    /// Makes the field's value. Inlined, nested structs would make one function that is slow to compile.
+    #[inline(never)]
     pub fn build<T: Tree>(self, supplier: &mut dyn Supplier<'_>) -> Result<T> {
         self.unpack(supplier)?;
         let value = T::__build(supplier)?;
