@@ -59,7 +59,9 @@ def encoder() -> tuple[str, Weights, list[Inputs]]:
         active@ = Mul(gated@, half)
         x@ = Add(IN, active@)
     """
-    layers = "".join(layer.replace("@", str(at)).replace("IN", f"x{at - 1}" if at else "x") for at in range(3))
+    layers = "".join(
+        layer.replace("@", str(at)).replace("IN", f"x{at - 1}" if at else "x") for at in range(3)
+    )
     text = f"""g (int64[batch, tokens] ids, float[batch, 1, 1, tokens] bias) => (float[a, b, 8] x2)
     <float one = {{1}}, float two = {{2}}, float half = {{0.5}}, float root_two = {{1.4142135}},
      float eps = {{0.00001}}, int64 zero = {{0}}, int64[1] first = {{0}}, int64[1] second = {{1}},
@@ -163,9 +165,16 @@ def fused() -> tuple[str, Weights, list[Inputs]]:
         encoded = com.microsoft.SkipLayerNormalization(quick, embedded, gain, shift, gain)
     }}"""
     scales = noise(10) / 8
-    weights = {"unsigned": codes(np.uint8, 64, 5), "signed": codes(np.int8, 64, 5), "zeros": codes(np.uint8, 5)}
+    weights = {
+        "unsigned": codes(np.uint8, 64, 5),
+        "signed": codes(np.int8, 64, 5),
+        "zeros": codes(np.uint8, 5),
+    }
     weights |= {"steps": np.abs(noise(5)) / 64, "nibbles": codes(np.uint8, 5, 2, 16), "scales": scales}
-    weights |= {"short_scales": scales.astype(np.float16).astype(np.float32), "nibble_zeros": codes(np.uint8, 5)}
+    weights |= {
+        "short_scales": scales.astype(np.float16).astype(np.float32),
+        "nibble_zeros": codes(np.uint8, 5),
+    }
     weights |= {"words": noise(9, 8), "places": noise(4, 8), "gain": noise(8) + 1, "shift": noise(8)}
     weights |= {"projections": noise(8, 24), "biases": noise(24)}
     mask = np.array([[1, 1, 0], [1, 1, 1]], np.int32)
@@ -173,8 +182,37 @@ def fused() -> tuple[str, Weights, list[Inputs]]:
     return text, weights, calls
 
 
+def decoder() -> tuple[str, Weights, list[Inputs]]:
+    """The fusions that ONNX Runtime's exporters use for language models."""
+    text = """g (float[1, tokens, 32] x, float[1, 1, past, 16] keys, int32[1] last, int32 total, int64[1] start)
+    => (float[1, tokens, 32] grouped, float[1, 1, a, 16] present, float[1, tokens, 32] mixed,
+        float[1, tokens, tokens] scores, float[1, tokens, 3] dynamic, float[1, tokens, 3] scaled)
+    <float step = {0.0125}, uint8 middle = {128}>
+    {
+        packed = MatMul(x, projections)
+        grouped, present, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
+            do_rotary = 1>(packed, , , keys, keys, last, total, cos, sin)
+        turned = com.microsoft.RotaryEmbedding<interleaved = 1>(x, start, cos, sin)
+        mixed = com.microsoft.MultiHeadAttention<num_heads = 4, unidirectional = 1>(turned, x, grouped, biases)
+        scores = com.microsoft.FusedMatMul<transB = 1, alpha = 0.5>(x, turned)
+        dynamic = com.microsoft.DynamicQuantizeMatMul(x, codes, steps, zeros, steps)
+        rounded = QuantizeLinear(x, step, middle)
+        scaled = com.microsoft.MatMulIntegerToFloat(rounded, codes, step, steps, middle, zeros)
+    }"""
+    weights = {"projections": noise(32, 64) / 2, "cos": noise(9, 8), "sin": noise(9, 8), "biases": noise(96)}
+    weights |= {"codes": codes(np.uint8, 32, 3), "zeros": codes(np.uint8, 3), "steps": np.abs(noise(3)) / 64}
+    lengths = [
+        (np.array([a + b - 1], np.int32), np.array(a + b, np.int32), a, b) for a, b in ((3, 0), (1, 4))
+    ]
+    return (
+        text,
+        weights,
+        [[noise(1, a, 32), noise(1, 1, b, 16), x, y, np.array([b])] for x, y, a, b in lengths],
+    )
+
+
 def main() -> None:
-    for make in encoder, rules, layers, fused:
+    for make in encoder, rules, layers, fused, decoder:
         text, weights, calls = make()
         model = onnx.parser.parse_model(HEADER + text)
         model.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in weights.items())
@@ -184,7 +222,7 @@ def main() -> None:
         tensors = {}
         for call, inputs in enumerate(calls):
             for side, arrays in enumerate([inputs, reference(folder / "model.onnx", inputs, False)]):
-                tensors |= {f"{call}.{side}.{at}": np.ascontiguousarray(a) for at, a in enumerate(arrays)}
+                tensors |= {f"{call}.{side}.{at}": np.array(a, order="C") for at, a in enumerate(arrays)}
         save_file(tensors, folder / "calls.safetensors")
 
 

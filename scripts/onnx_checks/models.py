@@ -101,6 +101,29 @@ def sentences(count: int) -> Inputs:
     return [encoded[key] for key in ("input_ids", "attention_mask", "token_type_ids")]
 
 
+KOKORO = from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+SPECTRUM, PHASES = (f"/decoder/decoder/generator/{node}_output_0" for node in ("STFT", "Concat_3"))
+
+
+def cut_kokoro() -> Path:
+    """Kokoro takes the phases of a spectrum, which jump by a whole turn at the least change. So it is
+    cut there: the spectrum becomes an output, and ONNX Runtime's phases an input."""
+    model, value = onnx.load(KOKORO()), onnx.helper.make_tensor_value_info
+    whole = onnx.load(KOKORO())
+    whole.graph.output.append(value(PHASES, 1, None))
+    onnx.save(whole, WORK / "kokoro_with_phases.onnx")
+    model.graph.node.remove(next(node for node in model.graph.node if PHASES in node.output))
+    model.graph.input.append(value(PHASES, 1, [1, 22, None]))
+    model.graph.output.append(value(SPECTRUM, 1, None))
+    onnx.save(model, WORK / "kokoro_cut.onnx")
+    return WORK / "kokoro_cut.onnx"
+
+
+def kokoro_inputs(size: int) -> Inputs:
+    given = [ids(100, 1, 9 * size), noise(1, 256) / 10, np.ones(1, np.float32)]
+    return [*given, reference(WORK / "kokoro_with_phases.onnx", given)[1]]
+
+
 MINILM = "Xenova/all-MiniLM-L6-v2"
 # Each model's file, and its inputs for the sizes 1 and 2.
 MODELS: dict[str, tuple[Callable[[], Path], Callable[[int], Inputs]]] = {
@@ -110,10 +133,7 @@ MODELS: dict[str, tuple[Callable[[], Path], Callable[[int], Inputs]]] = {
         from_hub("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
         lambda n: [ids(60, 1, 17 * n), np.array([17 * n]), np.array([0, 1, 0], np.float32)],
     ),
-    "kokoro": (
-        from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
-        lambda n: [ids(100, 1, 9 * n), noise(1, 256) / 10, np.ones(1, np.float32)],
-    ),
+    "kokoro": (cut_kokoro, kokoro_inputs),
     "silero_vad": (
         from_package("silero_vad", "silero_vad.onnx"),
         lambda n: [noise(n, 288 * n) / 4, noise(2, n, 128) / 4, np.array(8000 * n)],
@@ -157,7 +177,9 @@ def without_rounded_activations(file: Path) -> Path:
 
 def distance(found: Inputs, wanted: Inputs) -> float:
     """The greatest difference, as a share of the largest element of its output."""
-    shares = (np.abs(a - b).max() / np.abs(b).max() if a.shape == b.shape else np.inf for a, b in zip(found, wanted))
+    shares = (
+        np.abs(a - b).max() / np.abs(b).max() if a.shape == b.shape else np.inf for a, b in zip(found, wanted)
+    )
     return float(np.max(list(shares)))
 
 
@@ -166,6 +188,7 @@ def main() -> int:
     parser.add_argument("--only", default="", help="a regular expression for the names")
     only = parser.parse_args().only
     cases = []
+    WORK.mkdir(parents=True, exist_ok=True)
     for name, (find, make) in MODELS.items():
         if re.search(only, name):
             file, calls = find(), [make(1), make(2)]
@@ -182,13 +205,17 @@ def main() -> int:
         # ONNX Runtime's own rewrites change only the rounding, so this shows how much that is amplified.
         its_own = max(distance(reference(case.model, given, False), wanted) for given, wanted in case.calls)
         lines = len((case.folder / "model.rs").read_text().splitlines())
-        print(f"{case.name}: {lines} lines, differs by {ours:.1e}, and ONNX Runtime from itself by {its_own:.1e}")
+        print(
+            f"{case.name}: {lines} lines, differs by {ours:.1e}, and ONNX Runtime from itself by {its_own:.1e}"
+        )
         if case.name.endswith("_quantised"):
             file = without_rounded_activations(case.model)
             unrounded = [reference(file, given) for given, _ in case.calls]
             ours = np.max([distance(case.results(at), wanted) for at, wanted in enumerate(unrounded)])
             its_own = max(distance(theirs, wanted) for (_, theirs), wanted in zip(case.calls, unrounded))
-            print(f"  From the same weights on unrounded activations it differs by {ours:.1e}, and ONNX Runtime by {its_own:.1e}")
+            print(
+                f"  From the same weights on unrounded activations it differs by {ours:.1e}, and ONNX Runtime by {its_own:.1e}"
+            )
         is_wrong |= not ours <= max(TOLERANCE, 3 * its_own)
     return is_wrong
 

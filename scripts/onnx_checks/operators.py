@@ -112,7 +112,10 @@ def main() -> int:
     cases = [_case(test) for test in fitting.values()]
     import_all(cases, formats=False)
     if options.import_only:
-        print(*(f"{case.name}: {case.refusal or case.failure}" for case in cases if not case.signature), sep="\n")
+        print(
+            *(f"{case.name}: {case.refusal or case.failure}" for case in cases if not case.signature),
+            sep="\n",
+        )
         return 0
     run_all(cases, in_release=False)
     compared = [case for case in cases if not (case.refusal or case.failure or RANDOM.match(case.name))]

@@ -1,5 +1,7 @@
 //! Imported ONNX models, against what ONNX Runtime computes. `scripts/onnx_checks/fixtures.py` made both.
 
+#[path = "../../onnx/tests/models/decoder/model.rs"]
+mod decoder;
 #[path = "../../onnx/tests/models/encoder/model.rs"]
 mod encoder;
 #[path = "../../onnx/tests/models/fused/model.rs"]
@@ -77,6 +79,13 @@ fn quantised_weights_stay_narrow() -> Outcome {
     compare!(fused(x: f32[?, ?], ids: i32[?, ?], mask: i32[?, ?]) -> dynamic[?, ?] 2e-2, paired[?, ?] 2e-2,
         rounded[?, ?] 2e-2, weight_only[?, ?] 1e-5, exact[?, ?] 1e-5, offset[?, ?] 1e-5, expanded[?, ?] 1e-5,
         encoded[?, ?, ?] 1e-5)
+}
+
+#[test]
+fn the_fusions_of_language_models_keep_a_past() -> Outcome {
+    compare!(decoder(x: f32[?, ?, ?], keys: f32[?, ?, ?, ?], last: i32[?], total: i32[], start: i64[?])
+        -> grouped[?, ?, ?] 1e-5, present[?, ?, ?, ?] 1e-5, mixed[?, ?, ?] 1e-5, scores[?, ?, ?] 1e-5,
+        dynamic[?, ?, ?] 2e-2, scaled[?, ?, ?] 2e-2)
 }
 
 graph! {

@@ -9,11 +9,11 @@ use crate::operands::bind;
 use crate::scalar::Scalar::{self, Int};
 use crate::value::Value;
 
-fn split_heads(n: &mut Node<'_, '_>, x: &Value, heads: i64) -> Result<Value> {
+pub fn split_heads(n: &mut Node<'_, '_>, x: &Value, heads: i64) -> Result<Value> {
     bind!(n, "rearrange({x}, \"b t (h d) -> b h t d\", h = {heads})")
 }
 
-fn merge_heads(n: &mut Node<'_, '_>, x: &Value) -> Result<Value> {
+pub fn merge_heads(n: &mut Node<'_, '_>, x: &Value) -> Result<Value> {
     bind!(n, "rearrange({x}, \"b h t d -> b t (h d)\")")
 }
 
@@ -94,76 +94,47 @@ fn bias(n: &mut Node<'_, '_>, q: &Value, keys: &Scalar, past: &Scalar) -> Result
     bind!(n, "select({}, {}, {hidden})", conditions.join(" & "), bias.unwrap_or(zero)).map(Some)
 }
 
-/// ONNX Runtime's self-attention, with its three projections in one matrix.
-pub fn fused(n: &mut Node<'_, '_>) -> Result<Value> {
-    let (x, w, heads) = (n.ranked(0, 3..=3)?, n.ranked(1, 2..=2)?, n.count("num_heads", 0)?);
-    let bias = n.optional(2).map_or(String::new(), |bias| format!(" + {bias}"));
-    let sizes = n.ints("qkv_hidden_sizes").map_or("3".into(), crate::source::code::list);
-    let parts = n.bind_all(format!("split(matmul({x}, {w}){bias}, {sizes}, 2)"))?;
-    require!(parts.len() == 3, "`qkv_hidden_sizes` must be three numbers");
-    let parts: Vec<_> =
-        parts.iter().map(|part| split_heads(n, part, heads)).collect::<Result<_>>()?;
-    let (mut options, hidden) = (String::new(), n.float("mask_filter_value", -1e4));
-    if let Some(mask) = n.optional(3) {
-        let (batch, tokens) = (&x.shape[0], &x.shape[1]);
-        let mask = n.agreeing(&mask, &[Some(batch), Some(tokens)][..mask.rank().min(2)])?;
-        let is_seen = match mask.rank() {
-            1 => format!("expand_dims(range({tokens}), 0) < expand_dims({mask} as i64, 1)"),
-            2 => format!("{mask} > 0"),
-            _ => return Err(crate::error::refusal!("a mask for each query is not supported")),
-        };
-        options += &format!(
-            ", bias = reshape(select({is_seen}, {}, {hidden}), [{batch}, 1, 1, {tokens}])",
-            x.number(0.0)
-        );
-    }
-    if n.float("scale", 0.0) != "0.0" {
-        options += &format!(", scale = {}", n.float("scale", 0.0));
-    }
-    let attended = bind!(
-        n,
-        "attention({}, {}, {}, causal = {}{options})",
-        parts[0],
-        parts[1],
-        parts[2],
-        n.flag("unidirectional")
-    )?;
-    merge_heads(n, &attended)
-}
-
 pub fn rotary(n: &mut Node<'_, '_>) -> Result<Value> {
-    n.ignore(&["num_heads"]);
+    // The tables have that width too.
+    n.ignore(&["num_heads", "rotary_embedding_dim"]);
     let given = n.ranked(0, 3..=4)?;
     let x = if given.rank() == 3 {
         split_heads(n, &given, n.count("num_heads", 0)?)?
     } else {
         given.clone()
     };
-    let width = match n.int("rotary_embedding_dim", 0) {
-        0 => x.shape[3].clone(),
-        _ => Int(n.count("rotary_embedding_dim", 0)?),
-    };
     let mut table = |at: usize| match (n.input(at)?, n.optional(3)) {
-        (table, Some(positions)) => bind!(n, "expand_dims(gather({table}, {positions}), 1)"),
-        (table, None) => bind!(n, "expand_dims({table}, 1)"),
+        (table, Some(positions)) => bind!(n, "gather({table}, {positions})"),
+        (table, None) => Ok(table),
     };
-    let (cos, sin, is_interleaved) = (table(1)?, table(2)?, n.flag("interleaved"));
-    let half = width.floor_div(2);
+    let (cos, sin) = (table(1)?, table(2)?);
+    let result = turned(n, &x, [&cos, &sin], n.flag("interleaved"))?;
+    if given.rank() == 3 { merge_heads(n, &result) } else { Ok(result) }
+}
+
+/// `[B, H, T, E]` with its first pairs turned, by cosines and sines that are `[B, T, pairs]`.
+pub fn turned(
+    n: &mut Node<'_, '_>,
+    x: &Value,
+    [cos, sin]: [&Value; 2],
+    is_interleaved: bool,
+) -> Result<Value> {
+    require!(cos.rank() == 3, "there must be a cosine for each text, token and pair");
+    let (half, width) = (cos.shape[2].clone(), cos.shape[2].clone() * 2);
+    let (cos, sin) = (bind!(n, "expand_dims({cos}, 1)")?, bind!(n, "expand_dims({sin}, 1)")?);
     let (ranges, step) = match is_interleaved {
         true => ([[Int(0), width.clone()], [Int(1), width.clone()]], 2),
         false => ([[Int(0), half.clone()], [half, width.clone()]], 1),
     };
-    let [a, b] = ranges.map(|range| strided(n, &x, 3, range, step));
-    let [a, b, cos, sin] = n.broadcast([&a?, &b?, &cos, &sin])?;
-    let pairs = bind!(
-        n,
-        "stack([{cos} * {a} - {sin} * {b}, {sin} * {a} + {cos} * {b}], {})",
-        3 + u8::from(is_interleaved)
-    )?;
-    let mut turned = n.reshape(&pairs, &[&x.shape[..3], std::slice::from_ref(&width)].concat())?;
-    if width != x.shape[3] {
-        let rest = strided(n, &x, 3, [width, x.shape[3].clone()], 1)?;
-        turned = joined_along(n, &[turned, rest], 3)?;
+    let [a, b] = ranges.map(|range| strided(n, x, 3, range, step));
+    let (a, b) = (a?, b?);
+    let (cos, sin) = (n.stretched(&cos, &a.shape)?, n.stretched(&sin, &a.shape)?);
+    let axis = 3 + u8::from(is_interleaved);
+    let pairs = bind!(n, "stack([{cos} * {a} - {sin} * {b}, {sin} * {a} + {cos} * {b}], {axis})")?;
+    let turned = n.reshape(&pairs, &[&x.shape[..3], std::slice::from_ref(&width)].concat())?;
+    if width == x.shape[3] {
+        return Ok(turned);
     }
-    if given.rank() == 3 { merge_heads(n, &turned) } else { Ok(turned) }
+    let rest = strided(n, x, 3, [width, x.shape[3].clone()], 1)?;
+    joined_along(n, &[turned, rest], 3)
 }

@@ -15,11 +15,11 @@ use half::f16;
 
 /// `x` times `(codes - zero) * scale`, where `codes` is `[I, O]` and the other two are for each column.
 pub struct QuantisedProduct {
-    x: Value,
-    codes: Value,
-    zero: Option<Value>,
-    scale: Value,
-    rounds_x: bool,
+    pub x: Value,
+    pub codes: Value,
+    pub zero: Option<Value>,
+    pub scale: Value,
+    pub rounds_x: bool,
 }
 
 impl Past<'_, '_, '_> {

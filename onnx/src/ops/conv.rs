@@ -7,6 +7,7 @@ use crate::error::{Result, require};
 use crate::node::Node;
 use crate::operands::bind;
 use crate::scalar::Scalar::Int;
+use crate::source::code::list;
 use crate::value::Value;
 
 /// A convolution in three dimensions is a sum of one in two for each plane of its kernel.
@@ -75,7 +76,7 @@ pub fn convolved(n: &mut Node<'_, '_>, x: &Value, w: &Value, bias: Option<Value>
 
 pub fn transposed(n: &mut Node<'_, '_>) -> Result<Value> {
     n.ignore(&["kernel_shape"]);
-    let (x, bias) = (n.ranked(0, 3..=4)?, n.optional(2));
+    let (x, bias) = (n.ranked(0, 3..=5)?, n.optional(2));
     let (w, count) = (n.ranked(1, x.rank()..=x.rank())?, x.rank() - 2);
     let (mut windows, padding) =
         (window::written(n, &w.shape[2..])?, window::automatic_padding(n)?);
@@ -95,12 +96,13 @@ pub fn transposed(n: &mut Node<'_, '_>) -> Result<Value> {
         let [before, _] = window::halves(total.max(0), padding == "SAME_UPPER");
         window.pads = [before.clone(), total - before];
     }
-    let call = format!("conv_transpose{count}d({x}, {w}");
-    let options = option("stride", 1, windows.iter().map(|window| window.stride))
-        + &option("dilation", 1, windows.iter().map(|window| window.dilation))
+    let (call, plane) =
+        (format!("conv_transpose{count}d({x}, {w}"), &windows[count.saturating_sub(2)..]);
+    let options = option("stride", 1, plane.iter().map(|window| window.stride))
+        + &option("dilation", 1, plane.iter().map(|window| window.dilation))
         + &option("groups", 1, [n.count("group", 1)?]);
     let plain_pad = |(window, &extra): (&Window, &i64)| {
-        window.even_pad().filter(|&pad| pad >= 0 && extra < window.stride)
+        window.even_pad().filter(|&pad| count < 3 && pad >= 0 && extra < window.stride)
     };
     if let Some(pads) = windows.iter().zip(&extra).map(plain_pad).collect::<Option<Vec<_>>>() {
         let bias = bias.map_or(String::new(), |bias| format!(", {bias}"));
@@ -111,12 +113,44 @@ pub fn transposed(n: &mut Node<'_, '_>) -> Result<Value> {
             option("output_padding", 0, extra)
         );
     }
-    let whole = bind!(n, "{call}{options})")?;
+    let whole = if count < 3 {
+        bind!(n, "{call}{options})")?
+    } else {
+        spread_planes(n, &x, &w, &windows[0], &options)?
+    };
     let widths =
         |(window, extra): (&Window, i64)| [Int(0) - &window.pads[0], Int(extra) - &window.pads[1]];
     let result = padded(n, &whole, &Vec::from_iter(windows.iter().zip(extra).map(widths)), "0.0")?;
     let Some(bias) = bias else { return Ok(result) };
     bind!(n, "{result} + {}", n.along(&bias, 1, x.rank())?)
+}
+
+/// A transposed convolution in three dimensions without padding, as a sum over its kernel's planes.
+fn spread_planes(
+    n: &mut Node<'_, '_>,
+    x: &Value,
+    w: &Value,
+    depth: &Window,
+    options: &str,
+) -> Result<Value> {
+    require!(depth.kernel <= MOST_PLANES, "its kernel may be at most {MOST_PLANES} deep");
+    let (images, planes) = (bind!(n, "rearrange({x}, \"n c d h w -> (n d) c h w\")")?, &x.shape[2]);
+    let mut terms = Vec::new();
+    for at in 0..depth.kernel {
+        let filter = n.sliced(w, 2, &at.to_string())?;
+        let spread = bind!(
+            n,
+            "rearrange(conv_transpose2d({images}, {filter}{options}), \"(n d) c h w -> n c d h w\", d = {planes})"
+        )?;
+        let mut shape = spread.shape.to_vec();
+        shape[2] = n.size((planes.clone() - 1) * depth.stride + depth.span());
+        let ids = format!("range({planes}) * {} + {}", depth.stride, at * depth.dilation);
+        terms.push(
+            bind!(n, "scatter(fill({}, {}), {ids}, {spread}, 2)", list(shape), x.number(0.0))?
+                .to_string(),
+        );
+    }
+    n.bind(terms.join(" + "))
 }
 
 /// A depthwise convolution that goes on from the last elements of an earlier call.

@@ -133,3 +133,40 @@ pub fn reverse_sequence(n: &mut Node<'_, '_>) -> Result<Value> {
         "take_along_axis({x}, select({steps} < {lengths}, {lengths} - 1 - {steps}, {steps}), {time})"
     )
 }
+
+/// Gives a row of its image, its class and its own id for each box that is kept.
+pub fn suppress(n: &mut Node<'_, '_>) -> Result<Value> {
+    let (mut boxes, scores) = (n.ranked(0, 3..=3)?, n.ranked(1, 3..=3)?);
+    if n.flag("center_point_box") {
+        let (centres, halves) =
+            (bind!(n, "{boxes}[.., .., ..2]")?, bind!(n, "{boxes}[.., .., 2..] / 2.0")?);
+        boxes = bind!(n, "concat([{centres} - {halves}, {centres} + {halves}], 2)")?;
+    }
+    let boxes = n.agreeing(&boxes, &[Some(&scores.shape[0]), Some(&scores.shape[2]), None])?;
+    let most = if n.optional(2).is_some() {
+        n.entry(2)?.max(0).min(&scores.shape[2])
+    } else {
+        Scalar::Int(0)
+    };
+    let mut threshold = |at: usize, default: f64| {
+        n.optional(at).map_or(Ok(scores.number(default)), |given| n.only(&given))
+    };
+    let (overlap, least) = (threshold(3, 0.0)?, threshold(4, f64::NEG_INFINITY)?);
+    let [rows, image, class, ids, kept] = n.locals(["rows", "image", "class", "ids", "kept"]);
+    bind!(
+        n,
+        "{{
+    let mut {rows}: i64[?, 3] = zeros([0, 3], i64);
+    for {image} in 0..{} {{
+        for {class} in 0..{} {{
+            let {ids} = nonzero({scores}[{image}, {class}] > {least})[.., 0];
+            let {kept} = gather({ids}, non_max_suppression(gather({boxes}[{image}], {ids}), gather({scores}[{image}, {class}], {ids}), {most}, {overlap}));
+            {rows} = concat([{rows}, stack([fill(shape({kept}), {image}), fill(shape({kept}), {class}), {kept}], 1)]);
+        }}
+    }}
+    {rows}
+}}",
+        scores.shape[0].operand(),
+        scores.shape[1].operand()
+    )
+}

@@ -53,6 +53,19 @@ pub fn gemm(n: &mut Node<'_, '_>) -> Result<Value> {
     n.binary(&result, "+", &c)
 }
 
+pub fn scaled(n: &mut Node<'_, '_>) -> Result<Value> {
+    require!(
+        !n.flag("transBatchA") && !n.flag("transBatchB"),
+        "transposed batches are not supported"
+    );
+    let mut operand = |at: usize, name: &str| match (n.ranked(at, 1..)?, n.flag(name)) {
+        (x, true) if x.rank() > 1 => bind!(n, "swap_axes({x}, -2, -1)"),
+        (x, _) => Ok(x),
+    };
+    let (a, b) = (operand(0, "transA")?, operand(1, "transB")?);
+    bind!(n, "{} * {}", product(n, &a, &b)?, n.float("alpha", 1.0))
+}
+
 pub fn einsum(n: &mut Node<'_, '_>) -> Result<Value> {
     let text = n.attribute("equation").map_or("", |equation| &equation.text);
     let equation = String::from_iter(text.split_whitespace());

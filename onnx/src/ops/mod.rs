@@ -7,6 +7,7 @@ mod control;
 mod conv;
 mod elementwise;
 mod fold;
+mod fused_attention;
 mod index;
 mod linear;
 mod loss;
@@ -65,7 +66,7 @@ const STANDARD: &[(&str, Lowering)] = &[
     ("Atan", Formula("atan({0})")),
     ("Atanh", Formula("atanh({0})")),
     ("Attention", Many(attention::attention)),
-    ("AveragePool LpPool MaxPool", One(pool::pool)),
+    ("AveragePool LpPool MaxPool", Many(pool::pool)),
     ("BatchNormalization", Many(norm::batch)),
     ("BitShift", One(elementwise::shift)),
     ("BlackmanWindow HammingWindow HannWindow", One(signal::window)),
@@ -139,6 +140,7 @@ const STANDARD: &[(&str, Lowering)] = &[
     ("Mul", Formula("{0} * {1}")),
     ("Neg", Formula("-{0}")),
     ("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", Many(loss::likelihood)),
+    ("NonMaxSuppression", One(index::suppress)),
     ("NonZero", One(index::nonzero)),
     ("Not BitwiseNot", Formula("!{0}")),
     ("OneHot", One(index::one_hot)),
@@ -195,13 +197,19 @@ const STANDARD: &[(&str, Lowering)] = &[
 
 /// ONNX Runtime's fused operators.
 const MICROSOFT: &[(&str, Lowering)] = &[
-    ("Attention", One(attention::fused)),
+    ("Attention", One(fused_attention::projected)),
     ("BiasGelu", Formula("gelu({0} + {1})")),
+    ("DynamicQuantizeMatMul", One(quantise::dynamic_matmul)),
     ("EmbedLayerNormalization", Many(norm::embedded)),
     ("FastGelu", One(elementwise::fast_gelu)),
+    ("FusedMatMul", One(linear::scaled)),
     ("Gelu", Formula("gelu({0})")),
+    ("GroupQueryAttention", Many(fused_attention::grouped)),
+    ("MatMulIntegerToFloat", One(quantise::matmul_to_float)),
     ("MatMulNBits", One(quantise::matmul_bits)),
+    ("MultiHeadAttention", Many(fused_attention::multi_head)),
     ("QuickGelu", Formula("{0} * sigmoid({alpha=1.702} * {0})")),
+    ("RotaryEmbedding", One(fused_attention::rotary)),
     ("SkipLayerNormalization SkipSimplifiedLayerNormalization", Many(norm::skip)),
 ];
 

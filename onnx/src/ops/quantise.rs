@@ -1,5 +1,6 @@
 //! Quantised operators. Sums of integers are exact, as ONNX defines them.
 
+use super::blocks::QuantisedProduct;
 use super::{conv, linear};
 use crate::error::{Result, refusal, require};
 use crate::file::DType;
@@ -69,8 +70,7 @@ pub fn dequantize(n: &mut Node<'_, '_>) -> Result<Value> {
     let x = n.input(0)?;
     let (scale, zero) =
         (spread(n, &n.input(1)?, &x)?, n.optional(2).map(|zero| spread(n, &zero, &x)).transpose()?);
-    let steps = centred(n, &x, zero, scale.dtype)?;
-    n.binary(&steps, "*", &scale)
+    restored(n, &x, &scale, zero)
 }
 
 pub fn dynamic(n: &mut Node<'_, '_>) -> Result<Vec<Value>> {
@@ -112,6 +112,50 @@ fn integer_conv(
 
 pub fn matmul_integer(n: &mut Node<'_, '_>) -> Result<Value> {
     integer_matmul(n, [0, 2, 1, 3])
+}
+
+pub fn dynamic_matmul(n: &mut Node<'_, '_>) -> Result<Value> {
+    let x = n.ranked(0, 1..)?;
+    if let Some(product) = in_blocks(n, &x, [2, 3, 4])? {
+        return Ok(product);
+    }
+    let rounded = dynamic(n)?;
+    let x = restored(n, &rounded[0], &rounded[1], Some(rounded[2].clone()))?;
+    in_floats(n, &x, [2, 3, 4])
+}
+
+pub fn matmul_to_float(n: &mut Node<'_, '_>) -> Result<Value> {
+    let x = restored(n, &n.ranked(0, 1..)?, &n.input(2)?, n.optional(4))?;
+    in_blocks(n, &x, [3, 5, 6])?.map_or_else(|| in_floats(n, &x, [3, 5, 6]), Ok)
+}
+
+fn restored(
+    n: &mut Node<'_, '_>,
+    codes: &Value,
+    scale: &Value,
+    zero: Option<Value>,
+) -> Result<Value> {
+    let steps = centred(n, codes, zero, scale.dtype)?;
+    n.binary(&steps, "*", scale)
+}
+
+/// `x` times input 1, whose scale, zero point and bias are these inputs.
+fn in_blocks(
+    n: &mut Node<'_, '_>,
+    x: &Value,
+    [scale, zero, bias]: [usize; 3],
+) -> Result<Option<Value>> {
+    let (codes, scale, zero) = (n.input(1)?, n.input(scale)?, n.optional(zero));
+    let bias = n.optional(bias).map_or(String::new(), |bias| format!(" + {bias}"));
+    let product = QuantisedProduct { x: x.clone(), codes, zero, scale, rounds_x: true }.code(n)?;
+    product.map(|product| bind!(n, "{product}{bias}")).transpose()
+}
+
+/// As [`in_blocks`], for any weights.
+fn in_floats(n: &mut Node<'_, '_>, x: &Value, [scale, zero, bias]: [usize; 3]) -> Result<Value> {
+    let weights = restored(n, &n.ranked(1, 1..)?, &n.input(scale)?, n.optional(zero))?;
+    let product = linear::product(n, x, &weights)?;
+    n.optional(bias).map_or(Ok(product.clone()), |bias| n.binary(&product, "+", &bias))
 }
 
 pub fn conv_integer(n: &mut Node<'_, '_>) -> Result<Value> {

@@ -1,4 +1,4 @@
-// Made by `shapewise import`, which replaces no file that has changed since. [61e9e0f2 5df7ae49]
+// Made by `shapewise import`, which replaces no file that has changed since. [c7090e19 ef5dd1a6]
 shapewise::graph! {
     /// Load it with `Model::from_safetensors`.
     pub struct Model {
@@ -55,6 +55,14 @@ shapewise::graph! {
                 [5, -1],
             ) as f32;
             let embed_layer_normalization = sum((mask == 1) as i32, 1);
+            let attention_2 = reshape(
+                select(
+                    expand_dims(range(3), 0) < expand_dims(embed_layer_normalization as i64, 1),
+                    0.0f32,
+                    (-10000.0),
+                ),
+                [Rows, 1, 1, 3],
+            );
             let mul_3 = (linear(x, self.unsigned_q8) - mul_2) * self.steps;
             let mat_mul = linear(dequantize_linear_2, self.signed_q8) * self.steps;
             let mat_mul_n_bits = linear(x, self.nibbles_q4);
@@ -72,26 +80,13 @@ shapewise::graph! {
                 gather(self.words, ids) + gather(self.places, range(3));
             let embed_layer_normalization_3 =
                 layer_norm(embed_layer_normalization_2, self.gain, self.shift, 1e-12);
-            let (attention_2, attention_3, attention_4) =
+            let (attention_3, attention_4, attention_5) =
                 split(matmul(embed_layer_normalization_3, self.projections) + self.biases, 3, 2);
-            let attention_5 = rearrange(attention_2, "b t (h d) -> b h t d", h = 2);
             let attention_6 = rearrange(attention_3, "b t (h d) -> b h t d", h = 2);
             let attention_7 = rearrange(attention_4, "b t (h d) -> b h t d", h = 2);
-            let attention_8 = attention(
-                attention_5,
-                attention_6,
-                attention_7,
-                causal = false,
-                bias = reshape(
-                    select(
-                        expand_dims(range(3), 0) < expand_dims(embed_layer_normalization as i64, 1),
-                        0.0f32,
-                        (-10000.0),
-                    ),
-                    [Rows, 1, 1, 3],
-                ),
-            );
-            let bias_gelu = gelu(rearrange(attention_8, "b h t d -> b t (h d)") + self.shift);
+            let attention_8 = rearrange(attention_5, "b t (h d) -> b h t d", h = 2);
+            let attention_9 = attention(attention_6, attention_7, attention_8, bias = attention_2);
+            let bias_gelu = gelu(rearrange(attention_9, "b h t d -> b t (h d)") + self.shift);
             let fast_gelu = gelu(bias_gelu + self.gain, approximate = true);
             let skip_layer_normalization = (fast_gelu + embed_layer_normalization_3) + self.gain;
             let skip_layer_normalization_2 =
