@@ -184,7 +184,7 @@ def fused() -> tuple[str, Weights, list[Inputs]]:
 
 def decoder() -> tuple[str, Weights, list[Inputs]]:
     """The fusions that ONNX Runtime's exporters use for language models."""
-    text = """g (float[1, tokens, 32] x, float[1, 1, past, 16] keys, int32[1] last, int32 total, int64[1] start)
+    text = """g (float[1, tokens, 32] x, float[1, 1, past, 16] keys, int32[1] last, int32 total, int64[1] at)
     => (float[1, tokens, 32] grouped, float[1, 1, a, 16] present, float[1, tokens, 32] mixed,
         float[1, tokens, tokens] scores, float[1, tokens, 3] dynamic, float[1, tokens, 3] scaled)
     <float step = {0.0125}, uint8 middle = {128}>
@@ -192,8 +192,9 @@ def decoder() -> tuple[str, Weights, list[Inputs]]:
         packed = MatMul(x, projections)
         grouped, present, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1,
             do_rotary = 1>(packed, , , keys, keys, last, total, cos, sin)
-        turned = com.microsoft.RotaryEmbedding<interleaved = 1>(x, start, cos, sin)
-        mixed = com.microsoft.MultiHeadAttention<num_heads = 4, unidirectional = 1>(turned, x, grouped, biases)
+        turned = com.microsoft.RotaryEmbedding<interleaved = 1>(x, at, cos, sin)
+        mixed = com.microsoft.MultiHeadAttention<num_heads = 4,
+            unidirectional = 1>(turned, x, grouped, biases)
         scores = com.microsoft.FusedMatMul<transB = 1, alpha = 0.5>(x, turned)
         dynamic = com.microsoft.DynamicQuantizeMatMul(x, codes, steps, zeros, steps)
         rounded = QuantizeLinear(x, step, middle)
@@ -219,7 +220,7 @@ def main() -> None:
         folder = ROOT / "onnx/tests/models" / make.__name__
         folder.mkdir(parents=True, exist_ok=True)
         onnx.save(model, folder / "model.onnx")
-        tensors = {}
+        tensors: Weights = {}
         for call, inputs in enumerate(calls):
             for side, arrays in enumerate([inputs, reference(folder / "model.onnx", inputs, False)]):
                 tensors |= {f"{call}.{side}.{at}": np.array(a, order="C") for at, a in enumerate(arrays)}

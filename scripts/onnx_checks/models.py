@@ -175,49 +175,49 @@ def without_rounded_activations(file: Path) -> Path:
     return WORK / "unrounded.onnx"
 
 
-def distance(found: Inputs, wanted: Inputs) -> float:
-    """The greatest difference, as a share of the largest element of its output."""
-    shares = (
-        np.abs(a - b).max() / np.abs(b).max() if a.shape == b.shape else np.inf for a, b in zip(found, wanted)
-    )
-    return float(np.max(list(shares)))
+def distances(found: list[Inputs], wanted: list[Inputs]) -> np.ndarray:
+    """For each output, the greatest difference in any call, as a share of its largest element."""
+
+    def share(a: np.ndarray, b: np.ndarray) -> float:
+        return np.abs(a - b).max() / np.abs(b).max() if a.shape == b.shape else np.inf
+
+    return np.max([list(map(share, *call)) for call in zip(found, wanted)], 0)
+
+
+def is_right(case: Case) -> bool:
+    """A model that amplifies rounding may differ by a few times what ONNX Runtime itself does."""
+    inputs, theirs = ([call[side] for call in case.calls] for side in (0, 1))
+    ours = [case.results(call) for call in range(len(inputs))]
+    lines = len((case.folder / "model.rs").read_text().splitlines())
+    print(f"{case.name} has {lines} lines, and differs from ONNX Runtime by {distances(ours, theirs)}")
+    if case.name.endswith("_quantised"):
+        file = without_rounded_activations(case.model)
+        exact = [reference(file, given) for given in inputs]
+        own, allowed = distances(ours, exact), distances(theirs, exact)
+        print(f"  From unrounded activations it differs by {own}, and ONNX Runtime by {allowed}")
+        return bool(np.all(own <= allowed))
+    own = distances([reference(case.model, given, is_optimised=False) for given in inputs], theirs)
+    print(f"  Without its rewrites, ONNX Runtime differs from itself by {own}")
+    return bool(np.all(distances(ours, theirs) <= np.maximum(TOLERANCE, 3 * own)))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression for the names")
     only = parser.parse_args().only
-    cases = []
+    np.set_printoptions(formatter={"float": "{:.1e}".format})
     WORK.mkdir(parents=True, exist_ok=True)
+    cases = []
     for name, (find, make) in MODELS.items():
         if re.search(only, name):
             file, calls = find(), [make(1), make(2)]
             cases.append(Case(name, file, [(inputs, reference(file, inputs)) for inputs in calls]))
     import_all(cases, formats=True)
     run_all(cases, in_release=True)
-    is_wrong = False
-    for case in cases:
-        if case.refusal or case.failure:
-            print(f"{case.name}: {case.refusal or case.failure}")
-            is_wrong = True
-            continue
-        ours = np.max([distance(case.results(at), wanted) for at, (_, wanted) in enumerate(case.calls)])
-        # ONNX Runtime's own rewrites change only the rounding, so this shows how much that is amplified.
-        its_own = max(distance(reference(case.model, given, False), wanted) for given, wanted in case.calls)
-        lines = len((case.folder / "model.rs").read_text().splitlines())
-        print(
-            f"{case.name}: {lines} lines, differs by {ours:.1e}, and ONNX Runtime from itself by {its_own:.1e}"
-        )
-        if case.name.endswith("_quantised"):
-            file = without_rounded_activations(case.model)
-            unrounded = [reference(file, given) for given, _ in case.calls]
-            ours = np.max([distance(case.results(at), wanted) for at, wanted in enumerate(unrounded)])
-            its_own = max(distance(theirs, wanted) for (_, theirs), wanted in zip(case.calls, unrounded))
-            print(
-                f"  From the same weights on unrounded activations it differs by {ours:.1e}, and ONNX Runtime by {its_own:.1e}"
-            )
-        is_wrong |= not ours <= max(TOLERANCE, 3 * its_own)
-    return is_wrong
+    wrong = [case for case in cases if case.refusal or case.failure or not is_right(case)]
+    for case in wrong:
+        print(f"FAILED {case.name}: {case.refusal or case.failure or 'it differs too much'}")
+    return bool(wrong)
 
 
 if __name__ == "__main__":

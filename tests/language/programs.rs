@@ -238,3 +238,34 @@ fn any_name_suits_a_size_and_any_type_an_element() -> Outcome {
     assert_eq!(units(2)?, [(), ()]);
     Ok(())
 }
+
+/// Writes 384 steps that each depend on a size, so that the function is compiled in stages.
+macro_rules! long_function {
+    ([$($done:tt)*]) => {
+        graph! {
+            fn rolled_often(x: i64[?]) -> (i64[?], i64[?]) {
+                let first = unique(x).0;
+                let mut y = first;
+                $(y = cumsum(roll(y, $done), 0) % 1000;)*
+                (y, first)
+            }
+        }
+    };
+    ([$($done:tt)*] $_twice:tt $($rest:tt)*) => { long_function!([$($done)* $($done)*] $($rest)*); };
+}
+long_function!([1 2 3] + + + + + + +);
+
+#[test]
+fn a_very_long_function_keeps_its_values_and_sizes_across_stages() {
+    let mut expected = vec![4, 9, 2, 7, 5];
+    for shift in [1, 2, 3].repeat(128) {
+        expected.rotate_right(shift);
+        let running = |sum: &mut i64, x: &i64| {
+            *sum += x;
+            Some(*sum % 1000)
+        };
+        expected = expected.iter().scan(0, running).collect();
+    }
+    let (last, first) = rolled_often(&[4, 9, 4, 2, 7, 5]).unwrap();
+    assert_eq!((last.to_vec(), first.to_vec()), (expected, vec![4, 9, 2, 7, 5]));
+}
