@@ -24,15 +24,10 @@ fn the_tested_sources_are_what_it_writes() {
             if std::env::var_os("UPDATE_DOCS").is_some() {
                 fs::write(folder.join(name), &written).unwrap();
             }
-            let [mut new, mut old] = [written, fs::read(folder.join(name)).unwrap()];
-            // The entries of a header's metadata come in any order.
-            if name.ends_with("safetensors") {
-                [&mut new, &mut old].into_iter().for_each(|bytes| {
-                    let header = u64::from_le_bytes(*bytes.first_chunk().unwrap());
-                    bytes[8..][..header as usize].sort_unstable();
-                });
-            }
-            assert!(new == old, "{name} of {folder:?} is out of date");
+            assert!(
+                written == fs::read(folder.join(name)).unwrap(),
+                "{name} of {folder:?} is out of date"
+            );
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::node::Node;
 use crate::ops;
 use crate::source::names;
 use crate::value::Value;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -298,7 +298,7 @@ fn reads(node: &proto::Node) -> Vec<&str> {
             .iter()
             .map(|input| &input.name)
             .chain(graph.initializers.iter().map(|tensor| &tensor.name));
-        let own: std::collections::HashSet<&str> = made.chain(given).map(String::as_str).collect();
+        let own: HashSet<&str> = made.chain(given).map(String::as_str).collect();
         let read = graph
             .nodes
             .iter()

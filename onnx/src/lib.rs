@@ -15,6 +15,7 @@
 // | `file` | Reads the protobuf and its tensors, and writes the two results |
 // | `scalar`, `value` | What is known of a number and of a tensor while importing |
 // | `builder` | Adds statements, and asks the compiler for their types |
+// | `model` | The inputs and outputs, and which sizes are declared |
 // | `graph` | Walks the nodes of a graph, and collects what is refused |
 // | `node`, `operands` | What a lowering has to work with |
 // | `ops` | The table of operators, and a file of lowerings for each family |
@@ -35,7 +36,6 @@ mod tests;
 mod value;
 
 pub use error::Error;
-pub use ops::operators;
 
 use error::Result;
 use std::path::{Path, PathBuf};

@@ -8,6 +8,7 @@ use crate::file::{DType, proto};
 use crate::graph::Walker;
 use crate::ops::{Lowering, for_each_choice_of_axes};
 use crate::scalar::Scalar;
+use crate::source::code::grouped;
 use crate::source::names;
 use crate::value::Value;
 use std::cell::Cell;
@@ -15,6 +16,9 @@ use std::ops::RangeBounds;
 
 /// A kernel, a stride or a count is at most this, so that a few of them multiply without overflow.
 const GREATEST_COUNT: i64 = 1 << 20;
+
+/// For [`Node::axes`] that are an attribute in every opset.
+pub const NO_INPUT: usize = usize::MAX;
 
 pub struct Node<'w, 'm> {
     pub walker: &'w mut Walker<'m>,
@@ -155,7 +159,7 @@ impl<'w, 'm> Node<'w, 'm> {
     /// A float attribute, as a literal that takes the type of what it meets.
     pub fn float(&self, name: &str, default: f32) -> String {
         match self.attribute(name).map_or(default, |attribute| attribute.float) {
-            number if number.is_finite() => crate::source::code::grouped(&format!("{number:?}")),
+            number if number.is_finite() => grouped(&format!("{number:?}")),
             number => Value::scalar(DType::F32, Scalar::Float(number.into())).to_string(),
         }
     }
@@ -182,8 +186,8 @@ impl<'w, 'm> Node<'w, 'm> {
         axis(self.int(name, default), rank)
     }
 
-    /// Distinct axes that are an attribute in older opsets and an input in newer ones. Unless they
-    /// `are_ordered`, they are sorted.
+    /// Distinct axes that are an attribute in older opsets and an input in newer ones. Unless the list
+    /// `is_ordered`, it is sorted.
     pub fn axes(&self, input: usize, rank: usize, is_ordered: bool) -> Result<Option<Vec<usize>>> {
         let numbers = match (self.ints("axes"), self.optional(input)) {
             (Some(numbers), _) => numbers,

@@ -31,7 +31,8 @@ pub fn write(
     let types =
         quantised.map(|(key, stored)| (format!("shapewise.type:{key}"), stored.dtype.to_string()));
     let metadata = types.clone().next().is_some().then(|| types.collect());
-    let saved = safetensors::serialize(views, metadata).map_err(|cause| refusal!("{cause}"))?;
+    let mut saved = safetensors::serialize(views, metadata).map_err(|cause| refusal!("{cause}"))?;
+    sort_metadata(&mut saved);
 
     fs::create_dir_all(folder)?;
     let draft = |bytes: &[u8]| -> Result<NamedTempFile> {
@@ -47,6 +48,19 @@ pub fn write(
     draft(&saved)?.persist(weights_path).map_err(|failure| failure.error)?;
     source.persist(source_path).map_err(|failure| failure.error)?;
     Ok(())
+}
+
+/// Makes the same model give the same bytes, whatever order a hash map had. The metadata comes first
+/// in the header, and ours holds no comma or brace of its own.
+fn sort_metadata(saved: &mut [u8]) {
+    const START: &[u8] = br#"{"__metadata__":{"#;
+    if saved[8..].starts_with(START) {
+        let text =
+            saved[8 + START.len()..].split_mut(|&byte| byte == b'}').next().expect("a first part");
+        let mut entries = Vec::from_iter(text.split(|&byte| byte == b','));
+        entries.sort_unstable();
+        text.copy_from_slice(&entries.join(&b','));
+    }
 }
 
 fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {

@@ -8,7 +8,7 @@ use crate::operands::{bind, integer};
 use crate::scalar::Scalar;
 use crate::source::code::{RNG, list};
 use crate::source::names;
-use crate::value::{MOST_KNOWN, Value};
+use crate::value::Value;
 
 pub fn constant(n: &mut Node<'_, '_>) -> Result<Value> {
     let listed = |dtype: DType, is_scalar: bool, bytes: Vec<u8>| {
@@ -89,7 +89,7 @@ pub fn range(n: &mut Node<'_, '_>) -> Result<Value> {
     }
     Ok(values.folded(|sizes| {
         let (start, step) = (Scalar::Int(start.ints()?[0]), Scalar::Int(step.ints()?[0]));
-        Some((0..sizes[0].min(MOST_KNOWN)).map(|at| step.clone() * at as i64 + &start).collect())
+        Some((0..sizes[0]).map(|at| step.clone() * at as i64 + &start).collect())
     }))
 }
 

@@ -4,7 +4,7 @@ use super::Lowering;
 use crate::error::{Fault, RANK_DEPENDS, Result, refusal, require};
 use crate::file::DType;
 use crate::node::{self, Node};
-use crate::operands::bind;
+use crate::operands::{bind, integer};
 use crate::scalar::Scalar;
 use crate::source::code::{Statement, block, list, mentions, tuple};
 use crate::value::Value;
@@ -62,7 +62,7 @@ pub fn for_each_choice_of_axes(
         );
     }
     let flat = n.reshape(&given, &[Scalar::Int(count as i64)])?;
-    let axes = n.wrapped(&flat, &crate::operands::integer(rank as i64))?;
+    let axes = n.wrapped(&flat, &integer(rank as i64))?;
     let axes = if is_ordered || count == 1 { axes } else { bind!(n, "sort({axes})")? };
     let (mut code, mut refused) = (String::new(), Fault::UnknownAxes { input, rank, is_ordered });
     for choice in choices {

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::file::DType;
 use crate::node::Node;
-use crate::operands::bind;
+use crate::operands::{bind, integer};
 use crate::value::Value;
 
 pub fn likelihood(n: &mut Node<'_, '_>) -> Result<Vec<Value>> {
@@ -11,7 +11,7 @@ pub fn likelihood(n: &mut Node<'_, '_>) -> Result<Vec<Value>> {
     if n.is("SoftmaxCrossEntropyLoss") {
         logs = super::norm::log_softmax(n, &logs, 1)?;
     }
-    let ignored = n.attribute("ignore_index").map(|index| crate::operands::integer(index.int));
+    let ignored = n.attribute("ignore_index").map(|index| integer(index.int));
     let is_counted = ignored.map(|ignored| bind!(n, "{labels} != {ignored}")).transpose()?;
     let counted = |terms: String| {
         is_counted.as_ref().map_or(terms.clone(), |mask| format!("select({mask}, {terms}, 0)"))

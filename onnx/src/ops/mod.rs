@@ -222,6 +222,7 @@ pub(crate) fn find(domain: &str, operator: &str) -> Option<&'static Lowering> {
 }
 
 /// The domain and the name of each operator that can be imported. ONNX's own domain is `""`.
+#[cfg(test)]
 pub fn operators() -> impl Iterator<Item = (&'static str, &'static str)> {
     DOMAINS.into_iter().flat_map(|(domain, table)| {
         table.iter().flat_map(|(names, _)| names.split(' ')).map(move |name| (domain, name))

@@ -4,7 +4,7 @@ use super::shape::as_matrix;
 use super::slice::{padded, strided};
 use crate::error::{Result, require};
 use crate::file::DType;
-use crate::node::Node;
+use crate::node::{NO_INPUT, Node};
 use crate::operands::bind;
 use crate::scalar::Scalar::Int;
 use crate::source::code::list;
@@ -178,7 +178,7 @@ pub fn by_length(n: &mut Node<'_, '_>) -> Result<Value> {
 
 pub fn mean_variance(n: &mut Node<'_, '_>) -> Result<Value> {
     let x = n.input(0)?;
-    let axes = n.axes(usize::MAX, x.rank(), false)?.unwrap_or(vec![0, 2, 3]);
+    let axes = n.axes(NO_INPUT, x.rank(), false)?.unwrap_or(vec![0, 2, 3]);
     let axes = if axes.is_empty() { list(0..x.rank()) } else { list(axes) };
     bind!(
         n,

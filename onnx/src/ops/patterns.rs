@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::graph::Origin;
 use crate::node::Node;
 use crate::operands::bind;
+use crate::source::code::list;
 use crate::value::Value;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, SQRT_2};
 use std::rc::Rc;
@@ -275,7 +276,7 @@ impl Attention {
         if let Some(bias) = bias {
             let bias = n.stretched(&bias, &scores.shape)?;
             let bias = if bias.rank() < rank {
-                bind!(n, "broadcast_to({bias}, {})", crate::source::code::list(&*scores.shape))?
+                bind!(n, "broadcast_to({bias}, {})", list(&*scores.shape))?
             } else {
                 bias
             };

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, refusal, require};
 use crate::file::DType;
-use crate::node::Node;
+use crate::node::{NO_INPUT, Node};
 use crate::operands::bind;
 use crate::scalar::Scalar::{self, Float, Int, Size};
 use crate::source::code::list;
@@ -119,7 +119,7 @@ pub fn resize(n: &mut Node<'_, '_>) -> Result<Value> {
 }
 
 fn stretches(n: &mut Node<'_, '_>, x: &Value, scales_at: usize) -> Result<Vec<Stretch>> {
-    let axes = n.axes(usize::MAX, x.rank(), true)?.unwrap_or_else(|| (0..x.rank()).collect());
+    let axes = n.axes(NO_INPUT, x.rank(), true)?.unwrap_or_else(|| (0..x.rank()).collect());
     let policy = n.choice("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
     let [scales, sizes] = [scales_at, 3]
         .map(|at| n.optional(at).filter(|given| !given.shape.iter().any(|size| size.is(0))));

@@ -2,7 +2,7 @@
 //! positions themselves, which also checks the ids.
 
 use super::index::{elements_at, wrapped_rows};
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::node::Node;
 use crate::operands::bind;
 use crate::scalar::Scalar;
@@ -41,7 +41,7 @@ fn scatter(n: &mut Node<'_, '_>, x: &Value, places: &Value, depth: usize) -> Res
         "none" => bind!(n, "scatter({rows}, {ids}, {updates})")?,
         "add" => bind!(n, "scatter_add({rows}, {ids}, {updates})")?,
         "mean" => {
-            crate::error::require!(x.dtype.is_float(), "the mean of integers is not supported");
+            require!(x.dtype.is_float(), "the mean of integers is not supported");
             let counts = bind!(n, "scatter_add(ones_like({rows}), {ids}, ones_like({updates}))")?;
             bind!(n, "scatter_add({rows}, {ids}, {updates}) / {counts}")?
         }

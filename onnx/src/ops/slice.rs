@@ -1,7 +1,7 @@
 //! Operators that cut and pad axes.
 
 use crate::error::{Result, refusal, require};
-use crate::node::Node;
+use crate::node::{NO_INPUT, Node};
 use crate::operands::bind;
 use crate::scalar::Scalar::{self, Int, Signed, Size};
 use crate::source::code::list;
@@ -195,7 +195,7 @@ pub fn padded(
 
 pub fn centre(n: &mut Node<'_, '_>) -> Result<Value> {
     let (x, sizes) = (n.input(0)?, n.entries(1)?);
-    let axes = n.axes(usize::MAX, x.rank(), true)?.unwrap_or_else(|| (0..x.rank()).collect());
+    let axes = n.axes(NO_INPUT, x.rank(), true)?.unwrap_or_else(|| (0..x.rank()).collect());
     require!(axes.len() == sizes.len(), "it needs a size for each axis");
     let mut widths = vec![[Int(0), Int(0)]; x.rank()];
     for (axis, size) in axes.into_iter().zip(sizes) {

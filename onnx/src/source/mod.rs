@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `names` | Makes identifiers of the file's names. No other text of the file reaches the source |
+//! | `names` | Makes identifiers of the file's names |
 //! | `code` | Statements: what they mention, dropping dead ones, and printing them |
 //! | `repeats` | Turns repeated layers into a struct and a loop |
 //! | `items` | The structs, and `forward` |

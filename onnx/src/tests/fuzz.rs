@@ -42,8 +42,9 @@ fn change_graph(rng: &mut Rng, graph: &mut proto::Graph) -> Option<()> {
     let (name, node) = (rng.choice(names)?, pick(rng, &mut graph.nodes)?);
     match rng.u8(..12) {
         0 => {
-            (node.domain, node.operator) =
-                rng.choice(Vec::from_iter(crate::operators())).map(|(a, b)| (a.into(), b.into()))?
+            (node.domain, node.operator) = rng
+                .choice(Vec::from_iter(crate::ops::operators()))
+                .map(|(a, b)| (a.into(), b.into()))?
         }
         1 => *pick(rng, &mut node.inputs)? = name,
         2 => _ = if rng.bool() { node.inputs.pop() } else { node.outputs.pop() },

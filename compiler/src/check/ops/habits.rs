@@ -216,6 +216,13 @@ pub(super) fn misarranged<'g>(
     operands: &[Argument<'g>],
 ) -> Diagnostic {
     let [first, second, ..] = operands else { return error };
+    // No other arrangement of the axes would help.
+    if [first, second]
+        .iter()
+        .any(|operand| operand.value.dtype().is_some_and(|dtype| dtype.is_quantised()))
+    {
+        return error;
+    }
     if let ("zeros" | "ones", Val::Literal(_)) = (operation.name(), &second.value) {
         return error.help(IN_BRACKETS);
     }

@@ -1,4 +1,4 @@
-// Made by `shapewise import`, which replaces no file that has changed since. [c7090e19 ef5dd1a6]
+// Made by `shapewise import`, which replaces no file that has changed since. [c7090e19 362eb8f5]
 shapewise::graph! {
     /// Load it with `Model::from_safetensors`.
     pub struct Model {
