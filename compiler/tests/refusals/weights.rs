@@ -25,13 +25,19 @@ fn nothing_takes_a_block_apart() {
         "w[.., ..32]",
         "w[0, 0]",
         "reshape(w, [64, 32])",
-        "gather(w, [0], 1)",
         "concat([w, w], 1)",
         "reverse(w, 1)",
     ] {
         refused(&function(body), &["as f32"]);
     }
-    for body in ["w[1..]", "w[0]", "gather(w, [0])", "concat([w, w], 0)", "linear(x, w)"] {
+    for body in [
+        "w[1..]",
+        "w[0]",
+        "gather(w, [0])",
+        "gather(w, [0], 1)",
+        "concat([w, w], 0)",
+        "linear(x, w)",
+    ] {
         accepted(&function(body));
     }
 }
