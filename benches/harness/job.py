@@ -37,6 +37,14 @@ class Job:
         return WORKLOADS[self.name].make.__name__
 
     @property
+    def is_imported(self) -> bool:
+        return WORKLOADS[self.name].is_imported
+
+    @property
+    def precision(self) -> str:
+        return WORKLOADS[self.name].precision
+
+    @property
     def prepared(self) -> bool:
         return (self.folder / "expected.safetensors").exists()
 
@@ -63,6 +71,13 @@ class Job:
     def inputs(self, *names: str) -> list[np.ndarray]:
         with safe_open(self.folder / "inputs.safetensors", "numpy") as file:
             return [_aligned(file.get_tensor(name)) for name in names]
+
+    def calls(self) -> list[list[np.ndarray]]:
+        """The inputs of each call of an imported model."""
+        with safe_open(self.folder / "inputs.safetensors", "numpy") as file:
+            names = file.keys()
+        count = self.sizes.get("calls", 1)
+        return [self.inputs(*(f"{c}.{p}" for p in range(len(names) // count))) for c in range(count)]
 
     def parameters(self) -> dict[str, np.ndarray]:
         """What a training workload learns."""

@@ -69,6 +69,7 @@ def parse() -> argparse.Namespace:
     add("--rivals", type=read_rivals, default={}, metavar="FILE", help="skip peers that lost in this --json")
     add("--limits", action="store_true", help="compare with the machine's arithmetic rate and bandwidth")
     add("--cache", type=Path, default=CACHE, metavar="DIR", help="inputs, references and exported models")
+    add("--profile", action="store_true", help="print the profile of each imported model")
     add("--verbose", action="store_true", help="show the peers' own output")
     steps = parser.add_mutually_exclusive_group()
     steps.add_argument("--build-only", action="store_true", help="build the peers and fill the cache")

@@ -8,6 +8,7 @@ from typing import Any
 from harness.compare import RATIO_CAP, Entry
 from harness.peers import SHAPEWISE
 from harness.runner import Result
+from harness.workloads import WORKLOADS
 
 Document = dict[str, Any]  # what --json writes
 
@@ -33,6 +34,12 @@ def fraction(entry: Entry, peer: str | None) -> str:
     if "bound" not in entry or "median" not in result:
         return "-"
     return f"{entry['bound']['seconds'] / result['median']:.0%}"
+
+
+def footprint(result: Result) -> str:
+    """The memory is what the process came to hold beyond its engine's libraries and any Python."""
+    memory = (result["peak_memory"] or 0) - (result["base_memory"] or 0)
+    return f"{duration(result['first_result'])}, {memory / 1e6:.0f} MB, {result['binary_size'] / 1e6:.1f} MB"
 
 
 def mean_lines(document: Document) -> list[str]:
@@ -67,6 +74,9 @@ def print_report(document: Document, peers: list[str]) -> None:
             f"{p} {r['error']:.3g}, {(r['peak_memory'] or 0) / 1e6:.0f} MB" for p, r in rounded.items()
         ]:
             print(f"{name}, error and peak memory: {'; '.join(figures)}")
+        if WORKLOADS[name].is_imported:
+            timed = [f"{peer} {footprint(r)}" for peer, r in entry["peers"].items() if "median" in r]
+            print(f"{name}, first result, peak memory and binary: {'; '.join(timed)}")
         for peer, result in entry["peers"].items():
             if "detail" in result:
                 print(f"{name}, {peer}: {' '.join(result['detail'].split())[:400]}", file=sys.stderr)

@@ -44,11 +44,12 @@ class Runner:
 
         `cores` has the speed of each core to simulate, if any.
         """
+        program = job.name if peer == peers.SHAPEWISE and job.is_imported else peer
         with tempfile.TemporaryDirectory() as scratch:
             timing = TIMING | {"seconds": self.seconds} if self.seconds else None
             onnx = str(job.onnx_folder) if peer in peers.ONNX_READERS else None
             reply = self._ask(
-                peer, job, variant=variant, timing=timing, scratch=scratch, onnx=onnx, cores=cores
+                program, job, variant=variant, timing=timing, scratch=scratch, onnx=onnx, cores=cores
             )
             if "status" in reply:
                 return reply
@@ -64,7 +65,7 @@ class Runner:
             return {"status": "checked"}
         variants = {case["variant"]: _summary(case) for case in reply["cases"]}
         best = min(variants, key=lambda name: variants[name]["median"])
-        memory = {"base_memory": reply["base_memory"]}
+        memory = {"base_memory": reply["base_memory"], "binary_size": peers.binary_size(program)}
         return {"status": "ok", "variant": best, **variants[best], **memory, "variants": variants}
 
     def stop(self, *names: str) -> None:
@@ -75,7 +76,7 @@ class Runner:
                 process.communicate()
 
     def _ask(self, peer: str, job: Job, **options: Any) -> Result:
-        if peer in peers.RUST_PEERS and not peers.executable(peer).exists():
+        if peers.is_rust(peer) and not peers.executable(peer).exists():
             return {"status": "missing", "detail": f"{peers.executable(peer)} is not built"}
         if peer not in self.processes:
             self.processes[peer] = subprocess.Popen(
@@ -83,7 +84,7 @@ class Runner:
                 env=peers.environment(self.threads),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=None if self.verbose or peer == peers.SHAPEWISE else subprocess.DEVNULL,
+                stderr=None if self.verbose or peer in peers.OURS else subprocess.DEVNULL,
                 text=True,
             )
         process = self.processes[peer]
@@ -99,7 +100,8 @@ class Runner:
         reply = (
             json.loads(line) if line else {"status": "error", "detail": f"ended with code {process.wait()}"}
         )
-        if not line or peer in peers.RUST_PEERS:
+        # An imported model gets a fresh process from every peer, for its memory and its first result.
+        if not line or peers.is_rust(peer) or job.is_imported:
             self.stop(peer)
         return reply
 
@@ -107,5 +109,5 @@ class Runner:
 def _summary(case: Result) -> Result:
     samples, n = sorted(case["samples"]), len(case["samples"])
     spread = {"p10": samples[n // 10], "p90": samples[n * 9 // 10], "samples": n}
-    copied = {key: case[key] for key in ("peak_memory", "digest", "error")}
+    copied = {key: case[key] for key in ("peak_memory", "first_result", "digest", "error")}
     return {"median": statistics.median(samples), **spread, **copied}

@@ -87,17 +87,22 @@ def run_cases(peer: str, threads: int, job: Job, request: Message) -> Message:
     reset_peak_memory()
     base = peak_memory()
     cases: list[Message] = []
+    start = time.perf_counter()
     for case in formulations(engine, compiled, job, request["variant"]):
         probed = case.probe() if case.probe else None
         case.run()  # compiles
-        reset_peak_memory()
+        first_result = time.perf_counter() - start
+        if not job.is_imported:  # loading is a part of those
+            reset_peak_memory()
         samples = measure(case.run, request["timing"]) if request["timing"] else []
         peak, path = peak_memory(), Path(request["scratch"]) / f"{len(cases)}.safetensors"
         output = probed if case.probe else case.run()
         save_outputs(
             [np.asarray(a) for a in (output if isinstance(output, list | tuple) else [output])], path
         )
-        cases.append({"variant": case.variant, "samples": samples, "peak_memory": peak, "outputs": str(path)})
+        figures = {"samples": samples, "peak_memory": peak, "first_result": first_result}
+        cases.append({"variant": case.variant, "outputs": str(path), **figures})
+        start = time.perf_counter()
     return {"cases": cases, "base_memory": base}
 
 

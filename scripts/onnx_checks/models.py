@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import importlib.util
 import re
-import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
+from .published import FILES, Inputs, reference, with_phases
 from .runner import WORK, Case, import_all, run_all
 
 # Of the largest output.
@@ -25,64 +22,6 @@ SENTENCES = (
 )
 RANDOM = np.random.default_rng(0)
 ONE = onnx.numpy_helper.from_array(np.array(1, np.float32))
-Inputs = list[np.ndarray]
-
-
-def from_hub(repository: str, file: str) -> Callable[[], Path]:
-    from huggingface_hub import hf_hub_download
-
-    return lambda: Path(hf_hub_download(repository, file))
-
-
-def from_package(package: str, pattern: str) -> Callable[[], Path]:
-    def find() -> Path:
-        spec = importlib.util.find_spec(package)
-        assert spec and spec.origin, f"the package {package} is not installed"
-        return next(Path(spec.origin).parent.rglob(pattern))
-
-    return find
-
-
-def exported(name: str, make: Callable[[], tuple[Any, Any, dict[int, str]]]) -> Callable[[], Path]:
-    """`make` gives a PyTorch module, an example of its input, and the names of its dynamic axes."""
-
-    def export() -> Path:
-        import torch
-
-        folder = WORK / "exported" / name
-        if not folder.exists():
-            module, example, axes = make()
-            (draft := folder.with_suffix(".draft")).mkdir(parents=True, exist_ok=True)
-            torch.onnx.export(module.eval(), (example,), draft / "model.onnx", dynamic_shapes=(axes,))
-            shutil.move(draft, folder)
-        return folder / "model.onnx"
-
-    return export
-
-
-def resnet() -> tuple[Any, Any, dict[int, str]]:
-    import timm
-    import torch
-
-    model = timm.create_model("resnet50.a1_in1k", pretrained=True)
-    return model, torch.zeros(2, 3, 224, 224), {0: "batch", 2: "height", 3: "width"}
-
-
-def vit() -> tuple[Any, Any, dict[int, str]]:
-    import torch
-    from transformers import AutoModelForImageClassification
-
-    model = AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224")
-    return model, torch.zeros(2, 3, 224, 224), {0: "batch"}
-
-
-def smollm() -> tuple[Any, Any, dict[int, str]]:
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, use_cache=False)
-    return model, torch.ones(2, 9, dtype=torch.int64), {0: "batch", 1: "tokens"}
 
 
 def noise(*shape: int) -> np.ndarray:
@@ -101,59 +40,20 @@ def sentences(count: int) -> Inputs:
     return [encoded[key] for key in ("input_ids", "attention_mask", "token_type_ids")]
 
 
-KOKORO = from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
-SPECTRUM, PHASES = (f"/decoder/decoder/generator/{node}_output_0" for node in ("STFT", "Concat_3"))
-
-
-def cut_kokoro() -> Path:
-    """Kokoro takes the phases of a spectrum, which jump by a whole turn at the least change. So it is
-    cut there: the spectrum becomes an output, and ONNX Runtime's phases an input."""
-    model, value = onnx.load(KOKORO()), onnx.helper.make_tensor_value_info
-    whole = onnx.load(KOKORO())
-    whole.graph.output.append(value(PHASES, 1, None))
-    onnx.save(whole, WORK / "kokoro_with_phases.onnx")
-    model.graph.node.remove(next(node for node in model.graph.node if PHASES in node.output))
-    model.graph.input.append(value(PHASES, 1, [1, 22, None]))
-    model.graph.output.append(value(SPECTRUM, 1, None))
-    onnx.save(model, WORK / "kokoro_cut.onnx")
-    return WORK / "kokoro_cut.onnx"
-
-
-def kokoro_inputs(size: int) -> Inputs:
-    given = [ids(100, 1, 9 * size), noise(1, 256) / 10, np.ones(1, np.float32)]
-    return [*given, reference(WORK / "kokoro_with_phases.onnx", given)[1]]
-
-
-MINILM = "Xenova/all-MiniLM-L6-v2"
-# Each model's file, and its inputs for the sizes 1 and 2.
-MODELS: dict[str, tuple[Callable[[], Path], Callable[[int], Inputs]]] = {
-    "minilm": (from_hub(MINILM, "onnx/model.onnx"), sentences),
-    "minilm_quantised": (from_hub(MINILM, "onnx/model_quantized.onnx"), sentences),
-    "piper": (
-        from_hub("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
-        lambda n: [ids(60, 1, 17 * n), np.array([17 * n]), np.array([0, 1, 0], np.float32)],
-    ),
-    "kokoro": (cut_kokoro, kokoro_inputs),
-    "silero_vad": (
-        from_package("silero_vad", "silero_vad.onnx"),
-        lambda n: [noise(n, 288 * n) / 4, noise(2, n, 128) / 4, np.array(8000 * n)],
-    ),
-    "magika": (from_package("magika", "model.onnx"), lambda n: [ids(256, n, 2048).astype(np.int32)]),
-    "text_detector": (from_package("rapidocr", "*_det_*.onnx"), lambda n: [noise(n, 3, 96 * n, 160)]),
-    "text_recogniser": (from_package("rapidocr", "*_rec_*.onnx"), lambda n: [noise(n, 3, 48, 100 * n)]),
-    "resnet50": (exported("resnet50", resnet), lambda n: [noise(n, 3, 224, 113 * n)]),
-    "vit": (exported("vit", vit), lambda n: [noise(n, 3, 224, 224)]),
-    "smollm2": (exported("smollm2", smollm), lambda n: [ids(9000, n, 7 * n)]),
+# Each model's inputs for the sizes 1 and 2.
+INPUTS: dict[str, Callable[[int], Inputs]] = {
+    "minilm": sentences,
+    "minilm_quantised": sentences,
+    "piper": lambda n: [ids(60, 1, 17 * n), np.array([17 * n]), np.array([0, 1, 0], np.float32)],
+    "kokoro": lambda n: with_phases([ids(100, 1, 9 * n), noise(1, 256) / 10, np.ones(1, np.float32)]),
+    "silero_vad": lambda n: [noise(n, 288 * n) / 4, noise(2, n, 128) / 4, np.array(8000 * n)],
+    "magika": lambda n: [ids(256, n, 2048).astype(np.int32)],
+    "text_detector": lambda n: [noise(n, 3, 96 * n, 160)],
+    "text_recogniser": lambda n: [noise(n, 3, 48, 100 * n)],
+    "resnet50": lambda n: [noise(n, 3, 224, 113 * n)],
+    "vit": lambda n: [noise(n, 3, 224, 224)],
+    "smollm2": lambda n: [ids(9000, n, 7 * n)],
 }
-
-
-def reference(file: Path, inputs: Inputs, is_optimised: bool = True) -> Inputs:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    if not is_optimised:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(file, options)
-    return session.run(None, {given.name: array for given, array in zip(session.get_inputs(), inputs)})
 
 
 def without_rounded_activations(file: Path) -> Path:
@@ -208,9 +108,9 @@ def main() -> int:
     np.set_printoptions(formatter={"float": "{:.1e}".format})
     WORK.mkdir(parents=True, exist_ok=True)
     cases = []
-    for name, (find, make) in MODELS.items():
+    for name, make in INPUTS.items():
         if re.search(only, name):
-            file, calls = find(), [make(1), make(2)]
+            file, calls = FILES[name](), [make(1), make(2)]
             cases.append(Case(name, file, [(inputs, reference(file, inputs)) for inputs in calls]))
     import_all(cases, formats=True)
     run_all(cases, in_release=True)

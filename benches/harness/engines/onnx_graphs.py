@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.engines import onnx_imported
 from harness.engines.onnx_builder import Graph, Models
 from harness.engines.onnx_llama import llama_decode, llama_prefill  # noqa: F401
 from harness.engines.onnx_models import gpt2_decode, minilm, minilm_int8, resnet18  # noqa: F401
@@ -20,6 +21,8 @@ from harness.workloads.base import LAYER_NORM_EPS
 def export(job: Job) -> None:
     """Write the job's ONNX folder, which is empty if the workload has no graph."""
     partial = Path(tempfile.mkdtemp(dir=job.folder))
+    if job.is_imported:
+        onnx_imported.write(job, partial)
     for proto, variant in globals().get(job.function, lambda job: ())(job):
         (partial / f"{variant}.onnx").write_bytes(proto.SerializeToString())
     partial.replace(job.onnx_folder)

@@ -1,15 +1,15 @@
-"""OpenVINO on the narrow models, with the rest of the arithmetic in `f32` and in `bf16`."""
+"""OpenVINO. It computes in `bf16` unless it is told otherwise, which here only narrow workloads allow."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 import openvino as ov
 
-from harness.engines import Case, Cases, llama
+from harness.engines import Case, Cases, calls, llama
 from harness.engines.openvino_llama import stateful_model
 from harness.job import Job
 
@@ -26,17 +26,52 @@ def setup(threads: int, compiled: bool) -> None:
     _core.set_property("CPU", settings)
 
 
-def _requests(model: Any, precisions: list[str]) -> Iterator[tuple[Any, str]]:
-    for precision in precisions:
-        # Its default is a cache of 8 bits, which no other peer has.
-        settings = {"INFERENCE_PRECISION_HINT": precision, "KV_CACHE_PRECISION": "f16"}
-        yield _core.compile_model(model, "CPU", settings).create_infer_request(), precision
+def _request(model: Any, precision: str) -> Any:
+    # Its default is a cache of 8 bits, which no other peer has.
+    settings = {"INFERENCE_PRECISION_HINT": precision, "KV_CACHE_PRECISION": "f16"}
+    return _core.compile_model(model, "CPU", settings).create_infer_request()
 
 
-def minilm_int8(job: Job) -> Cases:
-    inputs = dict(zip(("ids", "mask"), job.inputs("ids", "mask")))
-    for request, precision in _requests(job.onnx_folder / "published.onnx", ["f32", "bf16"]):
-        yield Case(partial(lambda request: request.infer(inputs)[0], request), precision)
+def _precisions(job: Job) -> list[str]:
+    """Beside weights of 8 bits or fewer, the rest of the arithmetic may be in either type."""
+    if job.precision == "bf16" or job.sizes.get("bits") == 16:
+        return ["bf16"]
+    is_quantised = job.precision == "q8" or "bits" in job.sizes or job.name.endswith(("_int8", "_quantised"))
+    return ["f32", "bf16"] if is_quantised else ["f32"]
+
+
+def any_workload(job: Job, variant: str | None) -> Cases:
+    if job.function.startswith("llama"):
+        model = stateful_model(llama.GgufModel(job))
+        for precision in filter(lambda name: variant in (None, name), _precisions(job)):
+            yield llama.case(job, _forward(_request(model, precision)), precision)
+        return
+    can_fix_sizes = job.is_imported and len(job.calls()) == 1
+    choices = _precisions(job), ["dynamic", "static"][: 1 + can_fix_sizes]
+    for path, precision, sizes in product(sorted(job.onnx_folder.glob("*.onnx")), *choices):
+        if variant in (None, name := f"{path.stem} {precision} {sizes}"):
+            # No engine has every operator, so a graph that does not load or run is left out.
+            try:
+                run = _timed(job, _core.read_model(path), precision, sizes == "static")
+                run()
+            except Exception as error:
+                print(f"{job.name} {name}: {error}")
+            else:
+                yield Case(run, name)
+
+
+def _timed(job: Job, model: Any, precision: str, fixes_sizes: bool) -> Callable[[], Any]:
+    if fixes_sizes:
+        model.reshape({at: ov.PartialShape(a.shape) for at, a in enumerate(job.calls()[0])})
+    inputs = {x.any_name: [n.get_length() if n.is_static else None for n in x.partial_shape] for x in model.inputs}
+    request = _request(model, precision)
+    # A later call overwrites shared outputs.
+    shares = job.function != "gpt2_decode" and job.sizes.get("calls", 1) == 1
+
+    def infer(feed: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
+        return request.infer(feed, share_inputs=True, share_outputs=shares).to_tuple()
+
+    return calls.timed(job, infer, inputs)
 
 
 def _forward(request: Any) -> llama.Forward:
@@ -59,12 +94,3 @@ def _forward(request: Any) -> llama.Forward:
         return request.get_output_tensor().data[0]
 
     return forward
-
-
-def llama_prefill(job: Job) -> Cases:
-    precisions = ["bf16"] if job.sizes["bits"] == 16 else ["f32", "bf16"]
-    for request, precision in _requests(stateful_model(llama.GgufModel(job)), precisions):
-        yield llama.case(job, _forward(request), precision)
-
-
-llama_decode = llama_prefill

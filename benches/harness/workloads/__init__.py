@@ -1,8 +1,9 @@
 """The workloads: default sizes, seeded inputs, reference outputs and checks."""
 
-from harness.workloads import loops, narrow, programs, standard, training
+from harness.workloads import imported, loops, narrow, programs, standard, training
 
 WORKLOADS = standard.WORKLOADS | programs.WORKLOADS | training.WORKLOADS | loops.WORKLOADS | narrow.WORKLOADS
+WORKLOADS |= imported.WORKLOADS | imported.NARROW
 
 GROUPS = {
     "standard": list(standard.WORKLOADS),
@@ -13,5 +14,8 @@ GROUPS = {
     "loops": list(loops.WORKLOADS),
     "narrow": list(narrow.WORKLOADS),
     "llama": [name for name in narrow.WORKLOADS if name.startswith("llama")],
+    "imported": list(imported.WORKLOADS),
+    "imported_bf16": [name for name in imported.NARROW if name.endswith("bf16")],
+    "imported_q8": [name for name in imported.NARROW if name.endswith("q8")],
     "all": list(WORKLOADS),
 }

@@ -46,6 +46,11 @@ class Workload:
     add_files: Callable[[Path], None] | None = None  # beside the inputs
     floats: type = np.float32
     model: str = ""  # where the environment can choose it
+    precision: str = "f32"  # that an imported model is given
+
+    @property
+    def is_imported(self) -> bool:
+        return self.make.__name__ == "imported"
 
 
 class Random:

@@ -5,9 +5,10 @@ use crate::timing::{Timing, peak_memory};
 use anyhow::{Context, Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 #[derive(Deserialize)]
 pub(crate) struct Request {
@@ -29,11 +30,13 @@ pub(crate) struct Request {
 pub struct Job {
     request: Request,
     cases: RefCell<Vec<Value>>,
+    /// When the formulation that is next to be timed began to load.
+    start: Cell<Instant>,
 }
 
 impl Job {
     pub(crate) fn new(request: Request) -> Self {
-        Self { request, cases: RefCell::default() }
+        Self { request, cases: RefCell::default(), start: Instant::now().into() }
     }
 
     pub(crate) fn into_cases(self) -> Vec<Value> {
@@ -52,6 +55,21 @@ impl Job {
     /// A size, by its key in `--sizes`.
     pub fn size(&self, key: &str) -> Result<usize> {
         self.request.sizes.get(key).copied().with_context(|| format!("there is no size `{key}`"))
+    }
+
+    /// How many calls of an imported model are timed together. Input `p` of call `c` is named `c.p`.
+    pub fn calls(&self) -> usize {
+        self.size("calls").unwrap_or(1)
+    }
+
+    /// For each call, the names under which [`Self::input`] finds a graph's inputs.
+    pub fn input_names(&self, graph_inputs: &[&str]) -> Vec<Vec<String>> {
+        let name = |call, at| match self.function() {
+            "imported" => format!("{call}.{at}"),
+            _ => String::from(graph_inputs[at]),
+        };
+        let names = |call| (0..graph_inputs.len()).map(|at| name(call, at)).collect();
+        (0..self.calls()).map(names).collect()
     }
 
     /// `inputs.safetensors`, `data.tfrecord`, or a model's `model.safetensors` or `config.json`.
@@ -104,9 +122,8 @@ impl Job {
             let path = entry?.path();
             let variant = path.file_stem().unwrap_or_default().to_string_lossy();
             if self.wants(&variant) {
-                match load(&path).and_then(|mut run| run().map(|_| run)) {
-                    Ok(run) => self.time(&variant, run)?,
-                    Err(error) => eprintln!("{} {variant}: {error:#}", self.function()),
+                if let Err(error) = load(&path).and_then(|run| self.time(&variant, run)) {
+                    eprintln!("{} {variant}: {error:#}", self.function());
                 }
             }
         }
@@ -120,14 +137,21 @@ impl Job {
     fn measure<R, E: Into<Error>>(
         &self,
         variant: &str,
-        run: impl FnMut() -> Result<R, E>,
+        mut run: impl FnMut() -> Result<R, E>,
     ) -> Result<Option<Value>> {
         if !self.wants(variant) {
             return Ok(None);
         }
+        run().map_err(Into::into)?;
+        let first_result = self.start.get().elapsed().as_secs_f64();
         let samples = self.request.timing.as_ref().map_or(Ok(vec![]), |timing| timing.measure(run));
         let samples = samples.map_err(Into::into)?;
-        Ok(Some(json!({ "variant": variant, "samples": samples, "peak_memory": peak_memory() })))
+        Ok(Some(json!({
+            "variant": variant,
+            "samples": samples,
+            "first_result": first_result,
+            "peak_memory": peak_memory(),
+        })))
     }
 
     fn record<P>(&self, mut case: Value, result: impl Outputs<P>) -> Result<()> {
@@ -136,6 +160,7 @@ impl Job {
         save(&result.outputs()?, &path)?;
         case["outputs"] = json!(path);
         cases.push(case);
+        self.start.set(Instant::now());
         Ok(())
     }
 }

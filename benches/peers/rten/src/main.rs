@@ -23,9 +23,8 @@ fn integers(job: &Job, name: &str) -> Result<Array<i32>> {
     Ok(Array { shape, data: data.into_iter().map(i32::try_from).collect::<Result<_, _>>()? })
 }
 
-fn input(job: &Job, model: &Model, id: NodeId) -> Result<Value> {
+fn input(job: &Job, model: &Model, id: NodeId, name: &str) -> Result<Value> {
     let info = model.node_info(id).context("no such input")?;
-    let name = info.name().context("an input has no name")?;
     if info.dtype() == Some(ValueType::Tensor(DataType::Float)) {
         let array = job.input::<f32>(name)?;
         return Ok(Value::from_shape(array.shape, array.data)?);
@@ -35,11 +34,19 @@ fn input(job: &Job, model: &Model, id: NodeId) -> Result<Value> {
 }
 
 fn one_call(job: &Job, model: Model) -> Result<impl FnMut() -> Result<Vec<Value>> + use<>> {
-    let inputs = model.input_ids().iter().map(|&id| Ok((id, input(job, &model, id)?)));
-    let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
+    let ids = model.input_ids().to_vec();
+    let names: Option<Vec<_>> = ids.iter().map(|&id| model.node_info(id)?.name()).collect();
+    let read = |(&id, name): (&NodeId, &String)| input(job, &model, id, name);
+    let calls = job.input_names(&names.context("an input has no name")?);
+    let calls = calls.iter().map(|names| ids.iter().zip(names).map(read).collect());
+    let calls: Vec<Vec<Value>> = calls.collect::<Result<_>>()?;
     Ok(move || {
-        let views = inputs.iter().map(|(id, value)| (*id, value.into())).collect();
-        Ok(model.run(views, model.output_ids(), None)?)
+        let mut outputs = Vec::new();
+        for inputs in &calls {
+            let views = ids.iter().copied().zip(inputs.iter().map(Into::into)).collect();
+            outputs.extend(model.run(views, model.output_ids(), None)?);
+        }
+        Ok(outputs)
     })
 }
 

@@ -1,6 +1,6 @@
 //! tract on each ONNX graph that it can load, optimised and on all the threads given.
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use std::path::Path;
 use tract_linalg::multithread::{Executor, set_default_executor};
 use tract_onnx::prelude::*;
@@ -33,22 +33,36 @@ fn input(job: &Job, name: &str, kind: DatumType) -> Result<TValue> {
     }
 }
 
-fn load(path: &Path) -> Result<TypedModel> {
+fn load(path: &Path) -> Result<InferenceModel> {
     let onnx = tract_onnx::onnx().with_ignore_output_types(true).with_ignore_value_info(true);
-    onnx.model_for_path(path)?.into_optimized()
+    onnx.model_for_path(path)
 }
 
-fn one_call(job: &Job, model: TypedModel) -> Result<impl FnMut() -> Result<Vec<TValue>> + use<>> {
-    let mut inputs = tvec![];
-    for &outlet in model.input_outlets()? {
-        inputs.push(input(
-            job,
-            &model.node(outlet.node).name,
-            model.outlet_fact(outlet)?.datum_type,
-        )?);
+/// A model that is called at one size is optimised for that size.
+fn one_call(
+    job: &Job,
+    mut model: InferenceModel,
+) -> Result<impl FnMut() -> Result<Vec<TValue>> + use<>> {
+    let names = Vec::from_iter(model.inputs.iter().map(|outlet| &*model.node(outlet.node).name));
+    let read = |(at, name): (usize, &String)| {
+        input(job, name, model.input_fact(at)?.datum_type().context("an input has no type")?)
+    };
+    let calls = job.input_names(&names);
+    let calls = calls.iter().map(|names| names.iter().enumerate().map(read).collect());
+    let calls: Vec<TVec<TValue>> = calls.collect::<Result<_>>()?;
+    if let [inputs] = &calls[..] {
+        for (at, value) in inputs.iter().enumerate() {
+            model.set_input_fact(at, InferenceFact::dt_shape_from_tensor(value))?;
+        }
     }
-    let mut state = model.into_runnable()?.spawn()?;
-    Ok(move || Ok(state.run(inputs.clone())?.into_vec()))
+    let mut state = model.into_optimized()?.into_runnable()?.spawn()?;
+    Ok(move || {
+        let mut outputs = Vec::new();
+        for inputs in &calls {
+            outputs.extend(state.run(inputs.clone())?);
+        }
+        Ok(outputs)
+    })
 }
 
 fn decoder(job: &Job, model: TypedModel) -> Result<impl FnMut() -> Result<Array<i64>> + use<>> {
@@ -80,7 +94,7 @@ fn main() -> Result<()> {
         set_default_executor(Executor::multithread(threads));
     }
     worker::serve_with(|job| match job.function() {
-        "gpt2_decode" => job.time_onnx(|path| decoder(job, load(path)?)),
+        "gpt2_decode" => job.time_onnx(|path| decoder(job, load(path)?.into_optimized()?)),
         _ => job.time_onnx(|path| one_call(job, load(path)?)),
     })
 }
