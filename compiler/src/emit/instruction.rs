@@ -5,7 +5,7 @@ use super::kernel;
 use super::text::{self, joined};
 use crate::ir::{
     BLOCK, Convolution, Convolved, Instruction, Kernel, Op, Piece, Requirement, Results, Routine,
-    Storage, Term, Type, TypeArgument, Value,
+    Storage, Type, TypeArgument, Value,
 };
 use crate::plan::{InPlace, LastUses};
 
@@ -195,27 +195,48 @@ impl Body<'_, '_> {
                 &format!("gather_along::<{}>", text::element(node.dtype())),
                 format!("{all} {axis},"),
             ),
-            Op::Convolve(convolution) => {
-                let Convolution { gives, stride, padding, dilation, groups } = &**convolution;
-                let [stride, padding, dilation] =
-                    [stride, padding, dilation].map(|pair| text::shape(pair));
-                let geometry = format!(
-                    "stride: *{stride}, padding: *{padding}, dilation: *{dilation}, groups: {}",
-                    text::size(groups)
-                );
-                let function = match gives {
-                    Convolved::Output => "conv2d",
-                    Convolved::InputGradient => "conv2d_input_gradient",
-                    Convolved::WeightGradient => "conv2d_weight_gradient",
-                };
-                let function = match node.graph.node(inputs[1]).dtype() {
-                    stored if stored == node.dtype() => function.into(),
-                    stored => format!("{function}_widening::<{}>", text::element(stored)),
-                };
-                filled(&function, format!("{all} rt::Convolution {{ {geometry} }},"))
-            }
+            Op::Convolve(convolution) => self.convolution(convolution, inputs, output),
             _ => self.update(op, inputs, output),
         }
+    }
+
+    fn convolution(
+        &mut self,
+        convolution: &Convolution,
+        inputs: &[Value],
+        output: Value,
+    ) -> String {
+        let Convolution { gives, stride, padding, dilation, groups, is_channels_last, epilogue } =
+            convolution;
+        let [stride, padding, dilation] = [stride, padding, dilation].map(|pair| text::shape(pair));
+        let groups = text::size(groups);
+        let (x, mut w) = (self.array(inputs[0]), self.array(inputs[1]));
+        if *gives != Convolved::WeightGradient {
+            w = match self.element(inputs[1]) {
+                stored if stored == self.element(output) => format!("rt::Filters::plain({w})"),
+                stored => format!("rt::Filters::narrow::<{stored}>({w})"),
+            };
+        }
+        let mut arguments = format!(
+            "{x}, {w}, rt::Convolution {{ stride: *{stride}, padding: *{padding}, dilation: *{dilation}, groups: {groups} }},"
+        );
+        if *is_channels_last {
+            let epilogue = epilogue.as_ref().map_or("None".into(), |kernel| {
+                let read = self.graph.nodes(&[&[output], &inputs[2..]].concat());
+                let function = self.module.kernel("Tile", kernel::function(kernel, &read));
+                let operands = joined(inputs[2..].iter().map(|&operand| self.array(operand)));
+                format!("Some(rt::Epilogue {{ kernel: {function}, operands: &[{operands}] }})")
+            });
+            arguments += &format!("{}, {epilogue},", *gives == Convolved::InputGradient);
+        }
+        let function = match gives {
+            _ if *is_channels_last => "rt::conv2d_channels_last",
+            Convolved::Output => "rt::conv2d",
+            Convolved::InputGradient => "rt::conv2d_input_gradient",
+            Convolved::WeightGradient => "rt::conv2d_weight_gradient",
+        };
+        let out = self.out(output);
+        self.fallible(function, format!("{arguments} {out},"))
     }
 
     /// An array to take a view of. It must own its elements unless the view is copied at once.
@@ -292,14 +313,7 @@ impl Body<'_, '_> {
         let in_place = self.buffers.in_place(output);
         // The runtime overwrites the first input.
         if let Some(InPlace { input: position, .. }) = in_place {
-            inputs.swap(0, position);
-            for (term, _) in &mut kernel.terms {
-                if let Term::Input(index) = term
-                    && (*index == 0 || *index == position)
-                {
-                    *index = position - *index;
-                }
-            }
+            kernel.move_to_front(&mut inputs, position);
         }
         let arrays: Vec<_> = inputs.iter().map(|&input| self.array(input)).collect();
         if let (Some((reduction, axes)), 1) = (kernel.reduction, kernel.terms.len()) {

@@ -47,10 +47,22 @@ impl Body<'_, '_> {
             .map(text::size)
             .reduce(|a, b| format!("i64::max({a}, {b})"))
             .expect("a step");
-        let has_matmul =
-            steps.instructions.iter().any(|step| matches!(step.op, Op::Contract { .. }));
+        let shared =
+            inputs.iter().zip(&rows.parts).filter(|(_, part)| matches!(part, Part::Weights { .. }));
+        let weights =
+            shared.map(|(&input, _)| self.graph.node(input)).fold("0".into(), |most: String, w| {
+                format!(
+                    "i64::max({most}, {})",
+                    text::size(&(Size::product(&*w.shape()) * w.dtype().width()))
+                )
+            });
+        let weights =
+            match steps.instructions.iter().any(|step| matches!(step.op, Op::Contract { .. })) {
+                true => format!("Some({weights})"),
+                false => "None".into(),
+            };
         let cost = format!(
-            "rt::RowCost {{ bytes: {bytes}, work: {}, has_matmul: {has_matmul} }}",
+            "rt::RowCost {{ bytes: {bytes}, work: {}, weights: {weights} }}",
             text::size(&rows.work)
         );
         let outs = joined(outputs.iter().map(|&output| self.out(output)).collect::<Vec<_>>());

@@ -1,6 +1,6 @@
 //! The operations that fusion makes.
 
-use super::{Axes, DType, MapFn, Number, Reduction, Source};
+use super::{Axes, DType, MapFn, Number, Reduction, Source, Value};
 use crate::size::{Size, Symbol};
 
 /// One loop that computes an expression of its inputs at each index of `shape`.
@@ -138,6 +138,18 @@ pub(crate) fn spans(operand: &[Size], whole: &[Size]) -> bool {
 }
 
 impl Kernel {
+    /// Makes one of its inputs the first, by a swap.
+    pub fn move_to_front(&mut self, inputs: &mut [Value], position: usize) {
+        inputs.swap(0, position);
+        for (term, _) in &mut self.terms {
+            if let Term::Input(index) = term
+                && (*index == 0 || *index == position)
+            {
+                *index = position - *index;
+            }
+        }
+    }
+
     /// Whether it has a function that is much slower on a processor without FMA, where rounding to an
     /// integer is no single instruction either.
     pub fn needs_fma(&self) -> bool {

@@ -133,6 +133,9 @@ impl Instruction {
         match &self.op {
             Op::Kernel(kernel) => kernel.sources.clone(),
             Op::Sweep(sweep) => sweep.sources.clone(),
+            Op::Convolve(own) if own.epilogue.is_some() => {
+                own.epilogue.iter().flat_map(|kernel| kernel.sources.clone()).collect()
+            }
             _ => vec![self.site.source()],
         }
     }

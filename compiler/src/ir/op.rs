@@ -158,9 +158,14 @@ impl GradientLeaf {
 pub(crate) struct Convolution {
     pub gives: Convolved,
     pub stride: [Size; 2],
+    /// The zeros before the image. The result's shape tells how many follow it.
     pub padding: [Size; 2],
     pub dilation: [Size; 2],
     pub groups: Size,
+    /// Whether the result is `[N, H, W, O]`. Only planning sets this and the next.
+    pub is_channels_last: bool,
+    /// A map of the sums, and of the inputs after the filters, which gives the result.
+    pub epilogue: Option<Kernel>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -72,9 +72,9 @@ routines! {
     /// `(x, gradient, window)`: zeros like `x`, plus each element of `gradient` where the first
     /// greatest of its window stands. `window` is a constant: two sizes, and then two strides.
     MaxPoolGradient => call("max_pool_gradient", &[Output(0)]);
-    /// `(q, k, v, scale)`, in `f32` and with equal leading axes. It has no gradient rule, so it
+    /// `(q, k, v, mask, bias, scale)`, in `f32` and with equal leading axes. It has no gradient rule, so it
     /// stands only in the region of an `Op::Attention`.
-    Attention { is_causal: bool } => call("attention", &[]).scalars_from(3);
+    Attention { is_causal: bool } => call("attention", &[]).scalars_from(5);
     /// `(x)`: `f32`s in blocks, and the reverse.
     Quantise => call("quantise", &[Output(0)]);
     Dequantise => call("widen", &[Input(0)]);

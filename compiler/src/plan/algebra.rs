@@ -1,10 +1,11 @@
 //! The rewrites of single instructions. Each gives the same elements, up to rounding.
 
+use super::layout::is_padding;
 use super::lent::may_be_lent;
 use super::simplify::Simplifier;
 use crate::ir::{
-    Axes, DType, ListOp, MapFn, Node, Number, Op, Reduction, Routine, Type, View, ViewAxis,
-    small_len, spans,
+    Axes, Convolution, Convolved, DType, ListOp, MapFn, Node, Number, Op, Reduction, Routine, Type,
+    View, ViewAxis, small_len, spans,
 };
 use crate::size::{Size, SymbolKind};
 
@@ -33,7 +34,9 @@ impl<'g> Simplifier<'g> {
                         .then(|| self.swapped_matmul(inputs[0], inputs[1], &ty))?
                 })
             }
-            Op::Convolve(convolution) => self.widening_convolution(convolution, inputs, &ty),
+            Op::Convolve(convolution) => self
+                .padding_convolution(convolution, inputs, &ty)
+                .or_else(|| self.widening_convolution(convolution, inputs, &ty)),
             Op::Routine(Routine::Linear) => self.linear_without_cast(inputs, &ty),
             &Op::Gather(axis) => self.gather_then_widen(inputs, axis, &ty).or_else(|| {
                 let view =
@@ -219,6 +222,47 @@ impl<'g> Simplifier<'g> {
             }
             _ => return None,
         })
+    }
+
+    /// A convolution of an image that is padded with zeros adds those to its own padding.
+    fn padding_convolution(
+        &mut self,
+        convolution: &Convolution,
+        inputs: &[Node<'g>],
+        ty: &Type,
+    ) -> Option<Node<'g>> {
+        let line = View::new([
+            ViewAxis::Whole(0),
+            ViewAxis::Whole(1),
+            ViewAxis::Repeat(1.into()),
+            ViewAxis::Whole(2),
+        ]);
+        let padded = match inputs[0].producer()? {
+            (Op::View(view), source) if view == line && source[0].rank() == 3 => source[0],
+            _ => inputs[0],
+        };
+        let (Op::Assign(view), operands) = padded.producer()? else { return None };
+        let (around, mut x, w) = (operands[0], operands[1], inputs[1]);
+        // A 1 by 1 convolution without padding is taken to have a window for each stride of its image.
+        let has_taps = (2..4).any(|axis| w.size(axis).constant().is_some_and(|taps| taps > 1));
+        let is_foldable = convolution.gives == Convolved::Output
+            && has_taps
+            && is_padding(&view, around, x)
+            && around.producer()?.1[0].number()?.as_f64() == 0.0
+            && x.shape()[..2] == padded.shape()[..2];
+        if !is_foldable {
+            return None;
+        }
+        let mut convolution = convolution.clone();
+        for (axis, start) in view.starts.iter().filter(|(axis, _)| *axis >= 2) {
+            let padding = &mut convolution.padding[axis + 2 - x.rank()];
+            *padding = &*padding + start;
+        }
+        if x.rank() == 3 {
+            let shape = line.shape(&x.shape());
+            x = self.view(x, line, &shape);
+        }
+        Some(self.plain(Op::Convolve(convolution.into()), &[x, w], ty.clone()))
     }
 
     /// Rewrites a small `row @ transpose(w)` as `w @ column`, so that `w` need not be transposed.

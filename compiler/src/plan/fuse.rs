@@ -3,6 +3,7 @@
 //! A map is computed inside the kernels that read it, and so never stored, unless something else
 //! reads it, a reader broadcasts it, or several would each repeat costly work.
 
+use super::epilogue::sums_behind;
 use crate::ir::capacity::MAX_INPUTS;
 use crate::ir::{DType, Graph, Instruction, Kernel, MapFn, Node, Op, Region, Term, Value};
 use crate::size::Size;
@@ -64,9 +65,13 @@ pub(super) fn fuse(graph: &Graph, region: &mut Region) {
                     .iter()
                     .filter(|&&operand| fills(&graph.node(operand).shape(), &output.shape()))
                     .count();
+                // Unless it has one reader, a convolution cannot take that as its epilogue.
+                let reads_sums = operands.iter().any(|&x| sums_behind(graph.node(x)).is_some());
                 match (wanted.len(), repeated + function.cost().max(1)) {
                     (1, _) => (wanted, 0),
-                    (..=MAX_REPEATS, cost @ ..=MAX_REPEATED_COST) if large <= 1 => (wanted, cost),
+                    (..=MAX_REPEATS, cost @ ..=MAX_REPEATED_COST) if large <= 1 && !reads_sums => {
+                        (wanted, cost)
+                    }
                     _ => (vec![position], 0),
                 }
             }

@@ -7,11 +7,13 @@
 //! | `simplify` | Folds, merges equal values, and drops the checks that inlining has proved |
 //! | `prune` | Drops what nothing reads |
 //! | `columns` | Holds the lists of small tensors that loops fill as tensors |
+//! | `layout` | Keeps images channels-last from one convolution to the next |
 //! | `sink` | Moves views and concatenations past the maps that they would keep apart |
 //! | `hoist` | Moves checks early |
 //! | `partition` | Makes a partition's positions, and the gathers by them, one pass |
 //! | `narrow` | Lets kernels read narrow weights in place, and joins the `linear`s of one input |
 //! | `fuse` | Joins maps and a reduction into one kernel |
+//! | `epilogue` | Gives a channels-last convolution the kernel that follows it |
 //! | `sweeps` | Joins kernels that walk the same rows into `passes`, and cuts those into `stages` |
 //! | `rows` | Runs chains of kernels and matmuls on one block of rows at a time |
 //! | `stores` | Makes the updates of small parts in a loop plain stores |
@@ -24,8 +26,10 @@ mod algebra;
 mod buffers;
 mod chain;
 mod columns;
+mod epilogue;
 mod fuse;
 mod hoist;
+mod layout;
 mod lent;
 mod liveness;
 mod narrow;
@@ -80,6 +84,10 @@ pub(crate) fn plan(
     }
     let mut body = simplify::simplify(graph, &function.body);
     prune::prune(graph, &mut body);
+    if layout::keep_channels_last(graph, &mut body) {
+        body = simplify::simplify(graph, &body);
+        prune::prune(graph, &mut body);
+    }
     columns::store_as_columns(graph, &mut body);
     body.rewrite(&mut |region| {
         sink::sink(graph, region);
@@ -91,6 +99,7 @@ pub(crate) fn plan(
     prune::prune(graph, &mut body);
     body.rewrite(&mut |region| narrow::join_linears(graph, region));
     body.rewrite(&mut |region| fuse::fuse(graph, region));
+    body.rewrite(&mut |region| epilogue::attach(graph, region));
     body.rewrite(&mut |region| sweeps::join(graph, region));
     let lent = function.lent_parameters();
     body.rewrite(&mut |region| rows::group(graph, region, &lent));

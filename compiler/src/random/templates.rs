@@ -218,6 +218,7 @@ pub(super) const INEXACT: &[&str] = &[
     "einsum(\"ij,kj,kl->il\", $x, $=, $=)",
     "attention($f, $=, $=, causal = $y)",
     "attention($f, $=, $=, $b, $y)",
+    "attention($f, $0, $=, range(shape($0)[-2]) % 3 != $k, $y)",
     "attention($f, $0, $=, causal = $y, bias = $=, scale = $l)",
     "attention($f[$k..], $0, $=, causal = true, scale = $l)",
     "attention(stack([$f, -$0, $0 / 2, $0]), stack([$0, $=]), stack([$0, -$0]), causal = $y, grouped = true)",
@@ -251,6 +252,11 @@ pub(super) const IMAGES: &[&str] = &[
     "conv2d($4 as f32, reshape($e, [-1, shape($0)[1], $n, 1]) as f16 as f32, stride = $n)",
     "conv_transpose2d($4 as f32, reshape($i, [shape($0)[1], -1, 1, $n]) as i8 as f32, stride = $n)",
     "max_pool2d(relu(conv2d($4, $w, padding = 1)), 2)",
+    // Where one convolution feeds another, images are kept channels-last.
+    "{ let (x, w) = ($4 as f32, tile($w as f32, [8, 1, 1, 1])); let y = relu(conv2d(x, w, w[.., 0, 0, 0], padding = 1)); conv_transpose2d(y - mean(y, [2, 3], true), w, stride = $n) }",
+    "{ let (x, w) = ($4 as f32, tile($w as f32, [8, 1, 1, 1])); let y = conv2d(pad(x, [[0, 0], [0, 0], [$k, 1], [1, $k]]), w); let z = conv2d(y, w[.., ..1], padding = 1, groups = shape(w)[0]); concat([max_pool2d(y, 2, padding = 1), z[.., .., ..1, ..1] * avg_pool2d(y, 2, padding = 1)], 1) }",
+    "{ let (x, w) = ($4 as f32, tile($w as f32, [8, 1, 1, 1])); let mut y = conv2d(x, w, padding = 1); for _ in 0..$k { y = y + tanh(conv2d(y, tile(w[.., ..1, ..1, ..1], [1, shape(w)[0], 1, 1]))) / 2; } sum(resize(y, [3, 2], method = nearest), 1) }",
+    "{ let (x, w) = ($4[.., .., 0] as f32, tile($w[.., .., -1] as f32, [8, 1, 1])); let y = conv1d(x, w, padding = $k, dilation = $n); conv1d(y * y[.., ..1], tile(w[.., ..1], [1, shape(w)[0], 1]), padding = 1) + 1 }",
     "max_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
     "avg_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
 ];

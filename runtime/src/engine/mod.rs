@@ -71,10 +71,7 @@ pub use cpu::{Math, vectorized};
 #[cfg(feature = "fft")]
 pub use fft::*;
 pub use math::{Narrow, widen};
-pub use matmul::{
-    Epilogue, OutputBlock, PackedRhs, matmul, matmul_prepacked, matmul_then, matmul_widening,
-    prepack_rhs,
-};
+pub use matmul::{PackedRhs, matmul, matmul_prepacked, matmul_widening, prepack_rhs};
 pub use memory::WeightCache;
 pub use pooling::max_pool_gradient;
 #[cfg(any(feature = "npy", feature = "safetensors"))]

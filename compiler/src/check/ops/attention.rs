@@ -33,8 +33,7 @@ pub(super) fn attention<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         false => c.scalar("scale", q.dtype())?,
     };
     // A lone query is the last one, which sees every key.
-    let wants_causal = c.switch("causal")?;
-    let is_causal = wants_causal && !queries.is(1);
+    let is_causal = c.switch("causal")? && !queries.is(1);
 
     // The heads of a group get an axis of their own, along which their keys are broadcast.
     let split = |x: Node<'g>| groups.as_ref().map_or(x, |groups| split_heads(x, groups));
@@ -44,16 +43,17 @@ pub(super) fn attention<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     }
     let (q, k, v, mask, bias) = (split(q), shared(k), shared(v), mask.map(split), bias.map(split));
     let attention = Attention { batch: batch.into(), q, k, v, scale, mask, bias, is_causal };
-    // The kernel skips hidden keys, and reads those of a group once. A gradient needs one more axis.
+    // The kernel never reads a hidden key, so all queries must share its mask. A gradient needs one more axis.
     let has_kernel = q.dtype() == DType::F32
-        && mask.or(bias).is_none()
-        && (wants_causal || is_grouped)
+        && mask.is_none_or(|mask| mask.rank() < 2 || mask.size(mask.rank() - 2).is(1))
         && small_len(&attention.scores_shape()).is_none()
         && attention.scores_shape().len() < MAX_RANK;
     let kernel = || {
         let [q, k, v] = [q, k, v].map(|x| x.batched(&attention.batch));
         let shape = [&attention.batch[..], &result[result.len() - 2..]].concat();
-        q.derive(Op::Routine(Routine::Attention { is_causal }), &[k, v, scale], shape)
+        let (mask, bias) =
+            (mask.unwrap_or_else(|| c.graph.flag(true)), bias.unwrap_or_else(|| q.like(0.0)));
+        q.derive(Op::Routine(Routine::Attention { is_causal }), &[k, v, mask, bias, scale], shape)
     };
     let attended =
         attention.with_value(|| if has_kernel { kernel() } else { attention.composed() });

@@ -82,7 +82,18 @@ fn operands<'g>(
     [x, w].into_iter().try_for_each(|operand| c.require_rank(operand, rank..=rank))?;
     let (stride, padding) = (pair(c, "stride", spatial, 1)?, pair(c, "padding", spatial, 0)?);
     let (dilation, groups) = (pair(c, "dilation", spatial, 1)?, c.count("groups", 1)?);
-    Ok(([x, w], Convolution { gives, stride, padding, dilation, groups }))
+    Ok((
+        [x, w],
+        Convolution {
+            gives,
+            stride,
+            padding,
+            dilation,
+            groups,
+            is_channels_last: false,
+            epilogue: None,
+        },
+    ))
 }
 
 /// How many pixels a filter spans along one of its axes.

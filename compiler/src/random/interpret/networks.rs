@@ -41,23 +41,29 @@ impl Interpreter<'_> {
         Ok(pairs.map(|(token, row)| self.dot(token, row)).collect())
     }
 
-    /// `x` is the queries, the keys, the values and the scale.
+    /// `x` is the queries, the keys, the values, the mask, the bias and the scale.
     pub(super) fn attention(&mut self, x: &[&Tensor], is_causal: bool) -> Outcome<Vec<Number>> {
         let from_end = |x: &Tensor, axis: usize| x.shape[x.shape.len() - axis];
         let (queries, keys, width) = (from_end(x[0], 2), from_end(x[1], 2), from_end(x[2], 1));
         self.spend(x[0].shape.iter().chain([&keys]))?;
         let ([q, k, v], mut data) = ([0, 1, 2].map(|at| rows(x[at])), Vec::new());
+        let scores = [&x[0].shape[..x[0].shape.len() - 1], &[keys]].concat();
+        let [mask, bias] =
+            [x[3], x[4]].map(|operand| operand.pick(&*scores, &operand.stretched(&scores)).data);
         for (at, query) in q.iter().enumerate() {
-            let hidden = if is_causal { queries - 1 - at % queries } else { 0 };
-            let seen = at / queries * keys..at / queries * keys + keys.saturating_sub(hidden);
-            let mut score = |key: &Vec<_>| {
-                let product = self.dot(query, key);
-                self.map(MapFn::Mul, &[product, x[3].data[0]])
+            let (first, hidden) =
+                (at / queries * keys, if is_causal { queries - 1 - at % queries } else { 0 });
+            let is_shown = |key: &usize| mask[at * keys + key] == Number::Bool(true);
+            let seen: Vec<_> = (0..keys.saturating_sub(hidden)).filter(is_shown).collect();
+            let score = |&key: &usize| {
+                let product = self.dot(query, &k[first + key]);
+                let scaled = self.map(MapFn::Mul, &[product, x[5].data[0]]);
+                self.map(MapFn::Add, &[scaled, bias[at * keys + key]])
             };
-            let scores: Vec<_> = k[seen.clone()].iter().map(&mut score).collect();
+            let scores: Vec<_> = seen.iter().map(score).collect();
             let shares = self.softmax(&scores);
             for feature in 0..width {
-                let values: Vec<_> = v[seen.clone()].iter().map(|value| value[feature]).collect();
+                let values: Vec<_> = seen.iter().map(|key| v[first + key][feature]).collect();
                 data.push(self.dot(&shares, &values));
             }
         }

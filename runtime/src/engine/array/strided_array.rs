@@ -174,7 +174,7 @@ impl<'a> Array<'a> {
             Ok(())
         };
         let key = PackedKey::new(Packing::Aligned, address, [(bytes, 1)]);
-        cache.get_or_pack(key, (bytes, true), &fill, site).map(within)
+        cache.get_or_pack(key, bytes, &fill, site).map(within)
     }
 
     /// The size of each axis.

@@ -7,6 +7,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use super::heads::{Heads, greater, normaliser, weight};
+use super::visible::Visible;
 use crate::engine::array::{Axes, chunks, even_chunk};
 use crate::engine::cpu::{MAX_LANES, TILE_ROWS, Widths, tile_vectors, with_simd};
 use crate::engine::matmul::{Matrix, Panels, Prefetcher, RhsBlock, Update, multiply_rows, pack};
@@ -34,13 +35,18 @@ pub(super) unsafe fn run(heads: &Heads<'_>) -> Result<()> {
         let scratch = Scratch::<f32>::with_capacity(sizes.iter().sum(), heads.site)?;
         let [staged, queries, scores, sums] =
             std::array::from_fn(|at| scratch.data().wrapping_add(sizes[..at].iter().sum()));
-        let block = Block { heads, lanes, panel, pitch, staged, queries, scores, sums };
+        let mut visible = Visible::new(heads);
         for task in tasks {
             // A late panel sees more keys, so late and early ones take turns.
-            let (item, turn) = (task / panels, task % panels);
+            let (heads, turn) = (&heads.only(task / panels), task % panels);
+            let block = Block { heads, lanes, panel, pitch, staged, queries, scores, sums };
             let first = panel * if turn % 2 == 0 { panels - 1 - turn / 2 } else { turn / 2 };
+            let rows = first..rows.min(first + panel);
             // SAFETY: these rows are this task's own, and the scratch has room for a panel.
-            unsafe { block.attend_safely(item, first..rows.min(first + panel)) };
+            unsafe {
+                visible.update(heads, rows.clone());
+                block.attend_safely(rows, &visible);
+            }
         }
         Ok(())
     })
@@ -60,6 +66,7 @@ unsafe fn scale_row(from: *const f32, factor: f32, to: *mut f32, len: usize) {
 
 /// The memory for a panel of rows.
 struct Block<'a> {
+    /// Of one item.
     heads: &'a Heads<'a>,
     lanes: usize,
     panel: usize,
@@ -84,14 +91,14 @@ impl Block<'_> {
     ///
     /// # Safety
     /// As for [`Self::attend`].
-    unsafe fn attend_safely(&self, item: usize, rows: Range<usize>) {
+    unsafe fn attend_safely(&self, rows: Range<usize>, visible: &Visible) {
         let heads = self.heads;
         let is_finite = vectorized(
             #[inline(always)]
             |_| {
                 (heads.visible(rows.start)..heads.visible(rows.end - 1)).all(|key| {
                     // SAFETY: it is one of the values.
-                    let value = unsafe { from_raw_parts(heads.v.token(item, key), heads.width) };
+                    let value = unsafe { from_raw_parts(heads.v.token(0, key), heads.width) };
                     value.iter().fold(true, |all, x| all & x.is_finite())
                 })
             },
@@ -101,14 +108,14 @@ impl Block<'_> {
             let next_token = (first + 1).next_multiple_of(heads.rows_per_token());
             let end = if is_finite { rows.end } else { next_token.min(rows.end) };
             // SAFETY: the caller's conditions are the same.
-            unsafe { self.attend(item, first..end) };
+            unsafe { self.attend(first..end, visible) };
             first = end;
         }
     }
 
     /// # Safety
     /// The heads must be valid, and the rows no more than a panel.
-    unsafe fn attend(&self, item: usize, rows: Range<usize>) {
+    unsafe fn attend(&self, rows: Range<usize>, visible: &Visible) {
         let Self { heads, panel, pitch, staged, .. } = *self;
         let Heads { depth, width, .. } = *heads;
         let (columns, keys) =
@@ -126,7 +133,7 @@ impl Block<'_> {
                 #[inline(always)]
                 |_| {
                     for j in 0..columns {
-                        let query = heads.q.row(item, (rows.start + j).min(rows.end - 1));
+                        let query = heads.q.row(0, (rows.start + j).min(rows.end - 1));
                         scale_row(query, heads.scale, staged.add(j * pitch), depth);
                     }
                 },
@@ -150,15 +157,37 @@ impl Block<'_> {
                 );
                 multiply_rows((a, 0), &b, (c, 0..len), update, prefetcher);
             };
-            for chunk in chunks(0..keys, even_chunk(keys, CHUNK_KEYS, TILE_ROWS).max(1)) {
-                let (k, v) = (heads.k.token(item, chunk.start), heads.v.token(item, chunk.start));
+            let in_chunks = |run: Range<usize>| {
+                chunks(run.clone(), even_chunk(run.len(), CHUNK_KEYS, TILE_ROWS))
+            };
+            for chunk in visible.runs(keys).flat_map(in_chunks) {
+                let (k, v) = (heads.k.token(0, chunk.start), heads.v.token(0, chunk.start));
                 let [each_key, each_value] =
                     [heads.k.step, heads.v.step].map(|step| Axes::single(chunk.len(), step));
-                if depth == 0 {
+                let is_added = heads.bias.is_some() || depth == 0;
+                if is_added && (heads.bias.is_none() || rows.len() < columns) {
                     self.scores.write_bytes(0, chunk.len() * panel);
-                } else {
+                }
+                if let Some(bias) = &heads.bias {
+                    let each_key = &Axes::single(chunk.len(), bias.key_step);
+                    let each_row = &Axes::single(rows.len(), bias.rows.step);
+                    let data = bias.at(0, rows.start, chunk.start);
+                    let to = Panels { data: self.scores, width: panel, stride: 0 };
+                    pack(
+                        Matrix { data, rows: each_key, columns: each_row },
+                        0..chunk.len(),
+                        0..rows.len(),
+                        to,
+                    );
+                }
+                if depth > 0 {
                     let keys = Matrix { data: k, rows: &each_key, columns: &axis(depth, 1) };
-                    multiply(keys, self.queries, self.scores, Update::Overwrite);
+                    multiply(
+                        keys,
+                        self.queries,
+                        self.scores,
+                        if is_added { Update::Add } else { Update::Overwrite },
+                    );
                 }
                 with_simd!(|simd, math| self.weigh(simd, math, chunk, columns, running));
                 let values = Matrix { data: v, rows: &axis(width, 1), columns: &each_value };
@@ -173,12 +202,7 @@ impl Block<'_> {
                 |_| {
                     for (j, row) in rows.enumerate() {
                         let factor = normaliser(running.totals[j]);
-                        scale_row(
-                            staged.add(j * pitch),
-                            factor,
-                            heads.result.row(item, row),
-                            width,
-                        );
+                        scale_row(staged.add(j * pitch), factor, heads.result.row(0, row), width);
                     }
                 },
             );
@@ -198,41 +222,65 @@ impl Block<'_> {
         columns: usize,
         running: &mut Running,
     ) {
-        let panel = S::f32s::LEN * tile_vectors::<S::f32s>();
-        assert_eq!(panel, self.panel);
-        // SAFETY: the scores have room for these keys, and are all filled once the spare columns are.
-        let (scores, sums) = unsafe {
-            for key in (0..keys.len()).filter(|_| columns < panel) {
-                self.scores.add(key * panel + columns).write_bytes(0, panel - columns);
+        assert_eq!(S::f32s::LEN * tile_vectors::<S::f32s>(), self.panel);
+        // SAFETY: the caller's conditions are the same, for as many vectors as hold the columns.
+        unsafe {
+            match columns / S::f32s::LEN {
+                1 => self.weigh_vectors::<S, 1>(math, keys, running),
+                3 if const { tile_vectors::<S::f32s>() > 2 } => {
+                    self.weigh_vectors::<S, 3>(math, keys, running)
+                }
+                4 if const { tile_vectors::<S::f32s>() > 2 } => {
+                    self.weigh_vectors::<S, 4>(math, keys, running)
+                }
+                _ => self.weigh_vectors::<S, 2>(math, keys, running),
             }
-            let sums = from_raw_parts_mut(self.sums, self.heads.width * panel);
-            (from_raw_parts_mut(self.scores, keys.len() * panel), sums)
+        }
+    }
+
+    /// # Safety
+    /// So many vectors of each row of the scores and of the sums must be filled.
+    #[inline(always)]
+    unsafe fn weigh_vectors<S: Simd, const VECTORS: usize>(
+        &self,
+        math: Math,
+        keys: Range<usize>,
+        running: &mut Running,
+    ) {
+        let (panel, columns) = (S::f32s::LEN * tile_vectors::<S::f32s>(), S::f32s::LEN * VECTORS);
+        // SAFETY: the row is filled, and only one is in use at a time.
+        let row = |start: *mut f32, row: usize| unsafe {
+            from_raw_parts_mut(start.add(row * panel), columns)
         };
+        let (scores, sums) = (self.scores, self.sums);
         for key in running.visible[0].max(keys.start)..keys.end {
-            let scores = &mut scores[(key - keys.start) * panel..][..panel];
-            for j in 0..panel {
+            let scores = row(scores, key - keys.start);
+            for j in 0..columns {
                 scores[j] = if key < running.visible[j] { scores[j] } else { f32::NEG_INFINITY };
             }
         }
         let (mut peaks, mut totals, mut kept) =
             (running.peaks, running.totals, [0.0; WIDEST_PANEL]);
-        for scores in scores.chunks_exact(panel) {
-            for j in 0..panel {
+        for key in 0..keys.len() {
+            let scores = row(scores, key);
+            for j in 0..columns {
                 peaks[j] = greater(peaks[j], scores[j]);
             }
         }
-        for j in 0..panel {
+        for j in 0..columns {
             kept[j] = weight(math, running.peaks[j], peaks[j]);
             totals[j] *= kept[j];
         }
-        for scores in scores.chunks_exact_mut(panel) {
-            for j in 0..panel {
+        for key in 0..keys.len() {
+            let scores = row(scores, key);
+            for j in 0..columns {
                 scores[j] = weight(math, scores[j], peaks[j]);
                 totals[j] += scores[j];
             }
         }
-        for sums in sums.chunks_exact_mut(panel) {
-            for j in 0..panel {
+        for feature in 0..self.heads.width {
+            let sums = row(sums, feature);
+            for j in 0..columns {
                 sums[j] *= kept[j];
             }
         }

@@ -23,6 +23,8 @@ const ROWS: usize = 4;
 const MOST_ROWS: usize = 2 * ROWS;
 /// The most keys in a part. Those of all heads stay in L2 from one head to the next.
 const PART_KEYS: usize = 64;
+/// How many keys ahead one is prefetched.
+const LOOKAHEAD: usize = 8;
 /// The keys of a model's cache come from memory, at roughly this many bytes a nanosecond.
 const BYTES_PER_NANOSECOND: usize = 12;
 
@@ -107,18 +109,28 @@ unsafe fn attend<S: Simd>(
 ) {
     assert!(keys.len() <= PART_KEYS);
     let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
+    // The keys that the mask shows come first, and the last of those stands in for any past them.
+    let (mut shown, mut count) = ([0; PART_KEYS + LOOKAHEAD + 4], 0);
+    for key in keys.clone() {
+        shown[count] = key;
+        // SAFETY: it is one of the keys.
+        count +=
+            usize::from(heads.mask.as_ref().is_none_or(|mask| unsafe { *mask.at(item, 0, key) }));
+    }
+    let last = shown[count.saturating_sub(1)];
+    shown[count..].fill(last);
     let [first_key, first_value] =
-        [&heads.k, &heads.v].map(|rows| rows.token(item, keys.start).cast_const());
-    let key = |at: usize| first_key.wrapping_offset(at.min(keys.len() - 1) as isize * heads.k.step);
-    let value = |at: usize| first_value.wrapping_offset(at as isize * heads.v.step);
+        [&heads.k, &heads.v].map(|rows| rows.token(item, 0).cast_const());
+    let key = |at: usize| first_key.wrapping_offset(shown[at] as isize * heads.k.step);
+    let value = |at: usize| first_value.wrapping_offset(shown[at] as isize * heads.v.step);
     let queries: [_; ROWS] =
         std::array::from_fn(|i| heads.q.row(item, (rows.start + i).min(rows.end - 1)).cast_const());
     let mut weights = [[0.0; PART_KEYS]; ROWS];
     // SAFETY: the last row and key stand in for any past them, and only real rows are written.
     unsafe {
-        for at in (0..keys.len()).step_by(4) {
+        for at in (0..count).step_by(4) {
             for j in at..at + 4 {
-                prefetch_row(key(j + 8).cast(), heads.depth * size_of::<f32>());
+                prefetch_row(key(j + LOOKAHEAD).cast(), heads.depth * size_of::<f32>());
                 prefetch_row(value(j).cast(), heads.width * size_of::<f32>());
             }
             let four = [key(at), key(at + 1), key(at + 2), key(at + 3)];
@@ -129,7 +141,10 @@ unsafe fn attend<S: Simd>(
         }
         for (i, weights) in weights[..rows.len()].iter_mut().enumerate() {
             for (at, score) in weights.iter_mut().enumerate() {
-                *score = if at < keys.len() { *score * heads.scale } else { f32::NEG_INFINITY };
+                *score = if at < count { *score * heads.scale } else { f32::NEG_INFINITY };
+            }
+            if let Some(bias) = &heads.bias {
+                (0..count).for_each(|at| weights[at] += *bias.at(item, 0, shown[at]));
             }
             let (mut peaks, mut totals) = (S::f32s::splat(simd, f32::NEG_INFINITY), zero);
             for scores in weights.chunks_exact(lanes) {
@@ -147,7 +162,7 @@ unsafe fn attend<S: Simd>(
         for first in (0..heads.width).step_by(vectors * lanes) {
             let column = |j: usize| (first + j * lanes).min(heads.width - lanes);
             let mut sums = [[zero; 4]; ROWS];
-            for at in 0..keys.len() {
+            for at in 0..count {
                 if first == 0 {
                     let next = next_keys.wrapping_offset(at as isize * heads.k.step);
                     prefetch_row(next.cast(), heads.depth * size_of::<f32>());

@@ -36,8 +36,8 @@ impl ConvBlock {
 /// What a kernel asks of its blocks.
 #[derive(Clone, Copy)]
 pub(crate) struct BlockLimits {
-    /// Blocks are made of square tiles of this many windows a side. It is 1 except for Winograd.
-    pub tile: usize,
+    /// Blocks are made of tiles of so many rows and columns of windows. Both are 1 except for Winograd.
+    pub tile: [usize; 2],
     /// About the most tiles that a block may have, if it is to stay in cache.
     pub most_tiles: usize,
     /// A block's filters start at a multiple of this.
@@ -64,11 +64,11 @@ impl<'a> BlockGrid<'a> {
     /// Likewise, with at least so many blocks across an image if it is wide enough.
     fn with_columns(shape: &'a ConvShape, limits: BlockLimits, across: usize) -> Self {
         let (BlockLimits { tile, most_tiles, filter_unit }, down) = (limits, shape.axes[0]);
-        let [rows, columns] = shape.axes.map(|axis| axis.output.div_ceil(tile));
+        let [rows, columns] = [0, 1].map(|i| shape.axes[i].output.div_ceil(tile[i]));
         let units = [shape.images, rows, columns, shape.filters.div_ceil(filter_unit)];
         let mut grid = Self { shape, limits, units, counts: [1; 4] };
         // Neighbouring blocks stage some of the same rows. This keeps those to a third of them.
-        let fewest_rows = (2 * down.reach() / down.stride).div_ceil(tile).clamp(1, rows);
+        let fewest_rows = (2 * down.reach() / down.stride).div_ceil(tile[0]).clamp(1, rows);
         let fitting = |others: usize| (most_tiles / others).max(1);
         grid.counts[2] = columns.div_ceil(fitting(fewest_rows)).max(across).min(grid.most_parts(2));
         grid.counts[1] = rows.div_ceil(fitting(grid.largest(2)).max(fewest_rows));
@@ -117,7 +117,8 @@ impl<'a> BlockGrid<'a> {
 
     /// How finely an axis can be cut. A row of a block keeps a vector's worth of windows.
     fn most_parts(&self, axis: usize) -> usize {
-        let fewest = if axis == 2 { MAX_LANES.div_ceil(self.limits.tile.pow(2)) } else { 1 };
+        let fewest =
+            if axis == 2 { MAX_LANES.div_ceil(self.limits.tile.iter().product()) } else { 1 };
         (self.units[axis] / fewest).max(1)
     }
 
@@ -163,8 +164,8 @@ impl<'a> BlockGrid<'a> {
             start(position) * unit..len.min(start(position + 1) * unit)
         };
         let filters = next(3, limits.filter_unit, shape.filters);
-        let columns = next(2, limits.tile, shape.axes[1].output);
-        let rows = next(1, limits.tile, shape.axes[0].output);
+        let columns = next(2, limits.tile[1], shape.axes[1].output);
+        let rows = next(1, limits.tile[0], shape.axes[0].output);
         let images = next(0, 1, shape.images);
         ConvBlock { group: index, images, rows, columns, filters }
     }

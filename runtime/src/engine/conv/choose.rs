@@ -4,7 +4,8 @@
 //! kernels. On 25 layers of common networks, the kernel that they chose was
 //! within 2% of the quickest that they compare.
 
-use super::{ConvShape, winograd};
+use super::ConvShape;
+use super::winograd::{self, Line, Scheme};
 use crate::engine::DType;
 use crate::engine::cpu::{TILE_ROWS, Widths};
 
@@ -30,12 +31,14 @@ pub(super) enum ConvMethod {
     DirectWindows,
     Winograd2,
     Winograd4,
+    WinogradLine,
 }
 
 impl ConvMethod {
+    /// For a result of `[N, O, H, W]`.
     pub fn choose(shape: &ConvShape, dtype: DType) -> Self {
         let lanes = Widths::of::<f32>().lanes;
-        let is_depthwise = shape.channels == 1 && shape.filters == 1;
+        let is_depthwise = shape.is_depthwise();
         if is_depthwise && shape.axes[1].output >= lanes {
             return Self::DepthwiseRows;
         }
@@ -48,13 +51,34 @@ impl ConvMethod {
         if dtype != DType::F32 || (shape.has_disjoint_windows() && !is_scattered) {
             return Self::Im2col;
         }
-        let all = [Self::DirectFilters, Self::DirectWindows, Self::Winograd2, Self::Winograd4];
-        let able = if winograd::suits(shape) { &all[..] } else { &all[..2] };
-        *able.iter().min_by_key(|method| method.nanoseconds(shape)).expect("a method")
+        Self::quickest(shape, [false; 2])
     }
 
-    /// Roughly how long the method takes on one thread.
-    pub fn nanoseconds(self, shape: &ConvShape) -> usize {
+    /// For a result of `f32[N, H, W, O]`.
+    pub fn for_channels_last(shape: &ConvShape, reads_channels_last: bool) -> Self {
+        match shape.is_depthwise() {
+            true => Self::DepthwiseChannels,
+            false => Self::quickest(shape, [reads_channels_last, true]),
+        }
+    }
+
+    fn quickest(shape: &ConvShape, channels_are_last: [bool; 2]) -> Self {
+        let has_channels = winograd::has_enough_channels(shape);
+        let has_squares = has_channels && winograd::square::can_compute(shape);
+        let able = [
+            (Self::DirectFilters, true),
+            (Self::DirectWindows, true),
+            (Self::Winograd2, has_squares),
+            (Self::Winograd4, has_squares),
+            (Self::WinogradLine, has_channels && Line::can_compute(shape)),
+        ];
+        let able = able.into_iter().filter_map(|(method, is_able)| is_able.then_some(method));
+        able.min_by_key(|method| method.nanoseconds(shape, channels_are_last)).expect("a method")
+    }
+
+    /// Roughly how long the method takes on one thread, given which of the input and the result have
+    /// their channels last.
+    pub fn nanoseconds(self, shape: &ConvShape, channels_are_last: [bool; 2]) -> usize {
         let ConvShape { images, groups, channels, filters, axes: [down, across] } = *shape;
         let lanes = Widths::of::<f32>().lanes;
         let vectors = |len: usize| len.div_ceil(lanes) as f32;
@@ -63,29 +87,44 @@ impl ConvMethod {
             rows * depth as f32 * vectors(columns) * slowdown
         };
         let (windows, depth) = (shape.tiles(1) as f32, channels * shape.taps());
+        // What it costs to read and to write a vector of channels, and a vector of windows.
+        let [read, write] =
+            channels_are_last.map(|are_last| if are_last { COPY } else { TRANSPOSE });
+        let [read_planar, write_planar] = [read, write].map(|cost| COPY + TRANSPOSE - cost);
+        let moves = windows * (vectors(channels) * read + vectors(filters) * write);
+        let (reading, both) =
+            ((channels * filters) as f32 * READ_WEIGHT, vectors(channels) + vectors(filters));
         let winograd = |side: usize| {
             let (tiles, points) = (shape.tiles(side) as f32, (side + 2).pow(2) as f32);
             // The transformed filters are large, and are prefetched during the arithmetic.
-            let reading = (channels * filters) as f32 * READ_WEIGHT;
-            let transforms = tiles * points * TRANSFORM + windows * TRANSPOSE;
-            points * matmul(tiles, channels, filters).max(reading)
-                + (vectors(channels) + vectors(filters)) * transforms
+            points * (matmul(tiles, channels, filters).max(reading) + both * tiles * TRANSFORM)
+                + moves
         };
         let each_group = match self {
             Self::DepthwiseRows => windows / lanes as f32 * (depth as f32 + 2.0 * COPY),
             Self::DepthwiseChannels => windows / lanes as f32 * (depth as f32 + 2.0 * TRANSPOSE),
             Self::DirectFilters | Self::Im2col => {
-                matmul(windows, depth, filters) + windows * vectors(filters) * TRANSPOSE
+                matmul(windows, depth, filters) + windows * vectors(filters) * write
             }
             Self::DirectWindows => {
                 // The lanes between one row of windows and the next are computed too.
                 let pitch = across.phase_len(across.output);
                 let len = pitch.saturating_mul(down.output - 1).saturating_add(across.output);
                 let rows = filters.next_multiple_of(2) as f32;
-                images as f32 * (matmul(rows, depth, len) + rows * vectors(len) * COPY)
+                let moves = channels as f32 * (read_planar - COPY) + rows * write_planar;
+                images as f32 * (matmul(rows, depth, len) + vectors(len) * moves)
             }
             Self::Winograd2 => winograd(2),
             Self::Winograd4 => winograd(4),
+            Self::WinogradLine => {
+                let line = Line::of(shape);
+                let rows = line.rows_for(across.output.div_ceil(line.tiling().sides[1]));
+                let rows = (images * down.output) as f32 * rows as f32;
+                // A model has many such layers, whose transformed filters may not all be kept.
+                let each_segment = matmul(rows, channels, filters) + 2.0 * reading;
+                let transforms = both * rows * TRANSFORM / 2.0;
+                line.points() as f32 * (line.segments() as f32 * each_segment + transforms) + moves
+            }
         };
         (groups as f32 * each_group / MULTIPLY_ADDS_PER_NANOSECOND) as usize
     }

@@ -1,43 +1,38 @@
-//! Depthwise convolution: each group has one channel and one filter.
+//! Depthwise convolution: each group has one channel and one filter. Here the lanes run along a row.
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use super::{
-    BlockGrid, BlockLimits, ConvBlock, ConvJob, ConvShape, PixelGrid, PlanarInput, Region,
-    StagedInput,
-};
+use super::{BlockGrid, BlockLimits, ConvBlock, ConvJob, ConvShape, PlanarInput, StagedInput};
 use crate::engine::array::chunks;
 use crate::engine::cpu::{Real, caches, load, store, with_simd};
-use crate::engine::memory::Scratch;
 use crate::engine::threads::try_for_each;
 use crate::engine::{Array, Result};
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 
 /// The vectors that are summed at once: enough to keep two multiply-add units of latency 4 busy.
-const SUMS: usize = 8;
-/// The rows of taps that share their loads. With the sums, they fit 16 registers.
-const SHARED_ROWS: usize = 3;
-/// The channels that [`across_channels`] transposes at once, which hides the cost of starting a
-/// copy.
-const CHANNELS_AT_ONCE: usize = 32;
+pub(super) const SUMS: usize = 8;
+/// The taps that share their loads. With the sums, they fit 16 registers.
+pub(super) const SHARED_TAPS: usize = 3;
 
 /// Calls `kernel` with the row-major filters on blocks that cover the result once. The blocks treat
-/// all channels as one group, so their `filters` are channels. Each stages `unit` channels or more.
-fn for_each_block<T: Real>(
+/// all channels as one group, so their `filters` are channels. Each stages `unit` channels or more,
+/// which take about `bytes`.
+pub(super) fn for_each_block<T: Real>(
     job: &ConvJob<'_, T>,
     w: &Array<'_>,
     unit: usize,
+    bytes: usize,
     kernel: &(dyn Fn(&ConvBlock, &[T]) -> Result<()> + Sync),
 ) -> Result<()> {
-    let ConvShape { groups, channels, filters, axes: [down, across], .. } = *job.shape;
-    assert!(channels == 1 && filters == 1, "a depthwise convolution");
+    let ConvShape { groups, axes: [down, across], .. } = *job.shape;
+    assert!(job.shape.is_depthwise());
     // These filters are few, so narrow ones are widened all at once.
     let w = job.dense_filters(w)?;
     let w = w.as_slice().expect("a row-major array");
     let shape = ConvShape { groups: 1, channels: groups, filters: groups, ..*job.shape };
-    let most_tiles = caches().l1 / size_of::<T>() / unit / down.stride / across.stride;
-    let limits = BlockLimits { tile: 1, most_tiles, filter_unit: unit };
+    let most_tiles = bytes / size_of::<T>() / unit / down.stride / across.stride;
+    let limits = BlockLimits { tile: [1; 2], most_tiles, filter_unit: unit };
     let grid = BlockGrid::for_threads(&shape, limits, job.nanoseconds);
     try_for_each(grid.len(), job.nanoseconds, &|index| kernel(&grid.block(index), w))
 }
@@ -48,7 +43,7 @@ fn for_each_block<T: Real>(
 /// It must be a forward job, whose result nothing else is writing.
 pub(super) unsafe fn along_rows<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_>) -> Result<()> {
     let ([down, across], lanes, taps) = (job.shape.axes, job.widths.lanes, job.shape.taps());
-    for_each_block(job, w, 1, &|block, w| {
+    for_each_block(job, w, 1, caches().l1, &|block, w| {
         let [images, rows, columns] = block.sizes();
         assert!(columns >= lanes, "a row fills a vector");
         let pixels = down.span(rows).saturating_mul(across.span(columns));
@@ -71,7 +66,7 @@ pub(super) unsafe fn along_rows<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_>) ->
                 }));
             }
         }
-        let kernel = DepthwiseKernel::<false>::new(job, &mut vectors, &input.taps, is_stacked);
+        let kernel = DepthwiseKernel::new(job, &mut vectors, &input.taps, is_stacked);
         for channels in chunks(block.filters.clone(), at_once) {
             let part = block.with_filters(channels.clone());
             let (output, w) = (job.output(&part).data, &w[channels.start * taps..]);
@@ -81,47 +76,6 @@ pub(super) unsafe fn along_rows<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_>) ->
                 for i in 0..channels.len() {
                     kernel.run(input.channel(i), &w[i * taps..], output.add(i * strides[1]));
                 }
-                job.finish(&part);
-            }
-        }
-        Ok(())
-    })
-}
-
-/// Gives each lane of a vector one channel, for rows that are too short for [`along_rows`].
-///
-/// # Safety
-/// It must be a forward job, whose result nothing else is writing.
-pub(super) unsafe fn across_channels<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_>) -> Result<()> {
-    let ([down, across], taps, pitch) = (job.shape.axes, job.shape.taps(), CHANNELS_AT_ONCE);
-    for_each_block(job, w, pitch, &|block, w| {
-        let [images, rows, columns] = block.sizes();
-        let spans = [down.span(rows), across.span(columns)];
-        let grids = [[images, spans[0], spans[1]], block.sizes(), [1, 1, taps]];
-        let grids @ [input_grid, sum_grid, tap_grid] =
-            grids.map(|sizes| PixelGrid { sizes, pitch });
-        let [input, sums, weights] = grids.map(|grid| Scratch::<T>::zeroed(grid.len(), job.site));
-        let (input, sums, weights) = (input?, sums?, weights?);
-        let windows = input_grid.offsets(block.sizes(), [down.stride, across.stride]);
-        let vector = |(i, &input)| VectorOffsets { input, output: i * pitch };
-        let mut vectors = windows.iter().enumerate().map(vector).collect();
-        let offsets =
-            input_grid.offsets([1, down.taps, across.taps], [down.dilation, across.dilation]);
-        let kernel = DepthwiseKernel::<true>::new(job, &mut vectors, &offsets, false);
-        for channels in chunks(block.filters.clone(), pitch) {
-            let (count, part) = (channels.len(), block.with_filters(channels.clone()));
-            let filters =
-                Region::row_major(w[channels.start * taps..].as_ptr(), [1, count, 1, taps]);
-            let pixels = job.input(block, &channels, spans, None);
-            // SAFETY: each scratch holds its grid, and the block is this task's own.
-            unsafe {
-                tap_grid.channels_last(weights.data(), count).paste(filters);
-                input_grid.channels_last(input.data(), count).paste(pixels);
-                for first in (0..count).step_by(job.widths.lanes) {
-                    kernel.run(input.data().add(first), &weights[first..], sums.data().add(first));
-                }
-                job.write(&part, sum_grid.channels_last(sums.data(), count));
-                job.finish(&part);
             }
         }
         Ok(())
@@ -135,10 +89,9 @@ struct VectorOffsets {
     output: usize,
 }
 
-/// The inner loop of both methods. If it goes `ACROSS_CHANNELS`, each tap has a vector of weights,
-/// and they lie [`CHANNELS_AT_ONCE`] apart. If not, each tap has one weight for all lanes.
+/// The inner loop, in which each tap has one weight for all lanes.
 #[derive(Clone, Copy)]
-struct DepthwiseKernel<'a, const ACROSS_CHANNELS: bool> {
+struct DepthwiseKernel<'a> {
     vectors: &'a [[VectorOffsets; SUMS]],
     /// The offset of each tap from its window.
     taps: &'a [usize],
@@ -148,7 +101,7 @@ struct DepthwiseKernel<'a, const ACROSS_CHANNELS: bool> {
     is_stacked: bool,
 }
 
-impl<'a, const ACROSS_CHANNELS: bool> DepthwiseKernel<'a, ACROSS_CHANNELS> {
+impl<'a> DepthwiseKernel<'a> {
     fn new<T>(
         job: &ConvJob<'_, T>,
         vectors: &'a mut Vec<VectorOffsets>,
@@ -200,14 +153,11 @@ impl<'a, const ACROSS_CHANNELS: bool> DepthwiseKernel<'a, ACROSS_CHANNELS> {
             (self, T::Wide::<S>::splat(simd, T::default()));
         let mut sums = [zero; SUMS];
         for mut tap in 0..taps_per_row {
-            while !ACROSS_CHANNELS
-                && is_stacked
-                && tap + (SHARED_ROWS - 1) * taps_per_row < taps.len()
-            {
+            while is_stacked && tap + (SHARED_TAPS - 1) * taps_per_row < taps.len() {
                 let mut row = input.wrapping_add(vectors[0].input + taps[tap]);
                 let (mut filter, mut pixels) =
-                    ([zero; SHARED_ROWS], [zero; SUMS + SHARED_ROWS - 1]);
-                for j in 0..SHARED_ROWS {
+                    ([zero; SHARED_TAPS], [zero; SUMS + SHARED_TAPS - 1]);
+                for j in 0..SHARED_TAPS {
                     filter[j] = T::Wide::<S>::splat(simd, w[tap]);
                     tap += taps_per_row;
                 }
@@ -217,19 +167,13 @@ impl<'a, const ACROSS_CHANNELS: bool> DepthwiseKernel<'a, ACROSS_CHANNELS> {
                     row = row.wrapping_add(vectors[1].input - vectors[0].input);
                 }
                 for i in 0..SUMS {
-                    for j in 0..SHARED_ROWS {
+                    for j in 0..SHARED_TAPS {
                         sums[i] = filter[j].mul_add(pixels[i + j], sums[i]);
                     }
                 }
             }
             while tap < taps.len() {
-                let weight = match ACROSS_CHANNELS {
-                    true => T::Wide::<S>::from_slice(
-                        simd,
-                        &w[tap * CHANNELS_AT_ONCE..][..T::Wide::<S>::LEN],
-                    ),
-                    false => T::Wide::<S>::splat(simd, w[tap]),
-                };
+                let weight = T::Wide::<S>::splat(simd, w[tap]);
                 for i in 0..SUMS {
                     // SAFETY: this is a tap of one of the windows.
                     let pixel: T::Wide<S> =

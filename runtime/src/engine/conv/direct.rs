@@ -1,7 +1,10 @@
 //! Direct convolution: each result is the sum of its own window's terms, by an indirect GEMM.
 
 use super::indirect::{INDIRECT_DEPTH, IndirectGemm, term_table};
-use super::{BlockLimits, ConvBlock, ConvJob, ConvShape, PackedFilters, PixelGrid, PlanarInput};
+use super::staging::WindowInput;
+use super::{
+    BlockLimits, ConvBlock, ConvJob, ConvShape, PackedFilters, PixelGrid, PixelInput, PlanarInput,
+};
 use crate::engine::array::{chunks, even_chunk};
 use crate::engine::cpu::{TILE_ROWS, caches};
 use crate::engine::matmul::{Panels, Prefetcher, RhsBlock};
@@ -24,7 +27,7 @@ fn channels_at_once(shape: &ConvShape) -> usize {
 fn block_limits(shape: &ConvShape, sums_per_window: usize, filter_unit: usize) -> BlockLimits {
     let for_sums = caches().l2 / 4 / size_of::<f32>() / sums_per_window;
     let most_tiles = PlanarInput::<f32>::windows_in_cache(shape).min(for_sums).max(FEWEST_WINDOWS);
-    BlockLimits { tile: 1, most_tiles, filter_unit }
+    BlockLimits { tile: [1; 2], most_tiles, filter_unit }
 }
 
 /// Gives each lane of a vector one filter. It suits images of any size, but needs many filters.
@@ -32,32 +35,45 @@ fn block_limits(shape: &ConvShape, sums_per_window: usize, filter_unit: usize) -
 /// # Safety
 /// It must be a forward job, whose result nothing else is writing.
 pub(super) unsafe fn across_filters(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
+    let kernel =
+        if job.reads_channels_last() { staged_as::<PixelInput> } else { staged_as::<PlanarInput> };
+    // SAFETY: it has the same conditions.
+    unsafe { kernel(job, w) }
+}
+
+/// # Safety
+/// As for [`across_filters`].
+unsafe fn staged_as<I: WindowInput>(job: &ConvJob<'_>, w: &Array<'_>) -> Result<()> {
     let (shape, width) = (job.shape, job.widths.panel);
     let (taps, at_once) = (shape.taps(), channels_at_once(shape));
     // SAFETY: there is no transform.
     let filters = unsafe { PackedFilters::new(job, w, taps, None)? };
-    job.for_each_block(block_limits(shape, width, width), &|block, input: &PlanarInput| {
-        let (windows, offsets) =
-            (input.grid.offsets(block.sizes(), [1, 1]), input.term_offsets(at_once));
+    job.for_each_block(block_limits(shape, width, width), &|block, input: &I| {
+        let [windows, offsets] = input.offsets(shape, block, at_once);
         let (rows, terms) = (&windows, &term_table(offsets.len(), |i| [offsets[i], i * width]));
         let pitch = width.min(block.filters.len().next_multiple_of(job.widths.lanes));
         let grid = PixelGrid { sizes: block.sizes(), pitch };
         let sums = Scratch::<f32>::with_capacity(grid.len(), job.site)?;
         for panel in chunks(block.filters.clone(), width).map(|some| block.with_filters(some)) {
+            let all_terms = shape.channels * taps * rows.len().div_ceil(TILE_ROWS);
+            let is_small = filters.stay_in_cache() && rows.len() >= FEWEST_WINDOWS / 2;
+            let mut images =
+                if is_small { job.prefetchers(&panel, all_terms) } else { Default::default() };
             let filters = filters.panel(&panel)?;
-            for channels in chunks(0..shape.channels, at_once) {
-                let (b, prefetcher) =
-                    filters.rhs(channels.start * taps..channels.end * taps, rows.len());
-                let (a, accumulates) = (input.channel(channels.start), channels.start > 0);
-                let gemm = IndirectGemm { a, rows, terms, c: sums.data(), pitch, accumulates };
-                // SAFETY: every tap of every window is staged, and each window has a row of sums.
-                unsafe { gemm.multiply(&b, prefetcher) };
+            let band = rows.len().div_ceil(images.len().max(1)).next_multiple_of(TILE_ROWS);
+            for (turn, rows) in rows.chunks(band).enumerate() {
+                for channels in chunks(0..shape.channels, at_once) {
+                    let (b, mut next) =
+                        filters.rhs(channels.start * taps..channels.end * taps, rows.len());
+                    let (a, accumulates) = (input.start(channels.start), channels.start > 0);
+                    let c = sums.data().wrapping_add(turn * band * pitch);
+                    let gemm = IndirectGemm { a, rows, terms, c, pitch, accumulates };
+                    // SAFETY: every tap of every window is staged, and each window has a row of sums.
+                    unsafe { gemm.multiply(&b, images.get_mut(turn).unwrap_or(&mut next)) };
+                }
             }
             // SAFETY: the sums have been written, and no other task has this block.
-            unsafe {
-                job.write(&panel, grid.channels_last(sums.data(), pitch));
-                job.finish(&panel);
-            }
+            unsafe { job.write(&panel, grid.channels_last(sums.data(), pitch))? };
         }
         Ok(())
     })
@@ -73,13 +89,12 @@ pub(super) unsafe fn across_windows(job: &ConvJob<'_>, w: &Array<'_>) -> Result<
     job.for_each_block(limits, &|block, input| {
         let first = block.group * shape.filters + block.filters.start;
         let w = &w.narrowed(&[first], &[block.filters.len()]);
-        // SAFETY: no other task has this block, and each part of it is finished once it is written.
-        unsafe { write_block(job, w, block, input, &|part| job.finish(part)) }
+        // SAFETY: no other task has this block.
+        unsafe { write_block(job, w, block, input) }
     })
 }
 
-/// Computes one block as [`across_windows`] does, and passes each part of it to `written`. `w`
-/// is the block's filters, as they are stored.
+/// Computes one block as [`across_windows`] does. `w` is the block's filters, as they are stored.
 ///
 /// # Safety
 /// The caller must have this block of the result to itself, and `input` must be staged for it.
@@ -88,7 +103,6 @@ pub(super) unsafe fn write_block(
     w: &Array<'_>,
     block: &ConvBlock,
     input: &PlanarInput,
-    written: &dyn Fn(&ConvBlock),
 ) -> Result<()> {
     let (shape, lanes, [_, rows, columns]) = (job.shape, job.widths.lanes, block.sizes());
     let (taps, at_once) = (shape.taps(), channels_at_once(shape));
@@ -113,12 +127,11 @@ pub(super) unsafe fn write_block(
                 let b = RhsBlock::packed(b, [channels.len() * taps, len], 0, job.widths.panel);
                 let gemm = IndirectGemm { a, rows, terms, c, pitch, accumulates };
                 // SAFETY: every vector starts in `input`, and each filter has `len` places in `c`.
-                unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
+                unsafe { gemm.multiply(&b, &mut Prefetcher::at_distance(0)) };
             }
             let part = ConvBlock { images: image..image + 1, ..block.with_filters(filters) };
             // SAFETY: these sums have been written, and the part is within the caller's block.
-            unsafe { job.write(&part, input.grid.planar(c, rows.len(), pitch)) };
-            written(&part);
+            unsafe { job.write(&part, input.grid.planar(c, rows.len(), pitch))? };
         }
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! Packing filters as the right operand of a matmul, so that each lane of a vector has one filter.
 
-use super::{ConvBlock, ConvJob, Widening};
+use super::{ConvBlock, ConvJob, ConvShape, Widening};
 use crate::engine::array::chunks;
-use crate::engine::cpu::{TILE_ROWS, Widths};
+use crate::engine::cpu::{TILE_ROWS, Widths, caches};
 use crate::engine::matmul::{Operand, Panels, PrefetchRegion, Prefetcher, RhsBlock, pack};
 use crate::engine::memory::{Buffer, HUGE_PAGE, PackedKey, Packing, Scratch};
 use crate::engine::threads::{loop_nanoseconds, try_for_each};
@@ -33,8 +33,8 @@ pub(super) struct FilterPanel<'a> {
 }
 
 /// Turns the packed `[channel, tap, filter]` of some channels into their rows of a panel. It is
-/// given the packed taps, those channels, the count of all channels, and the start of the panel.
-pub(super) type FilterTransform = unsafe fn(*mut f32, Range<usize>, usize, *mut f32);
+/// given the sizes, the packed taps, those channels, and the start of the panel.
+pub(super) type FilterTransform = unsafe fn(&ConvShape, *mut f32, Range<usize>, *mut f32);
 
 impl<'a> PackedFilters<'a> {
     /// Panels with `rows` rows for each channel: its taps, or what `transform` makes of them. They
@@ -83,7 +83,7 @@ impl<'a> PackedFilters<'a> {
             if bytes >= HUGE_PAGE {
                 cache.note_request(&key);
             }
-            cache.get_or_pack(key, (bytes, true), &fill, job.site)
+            cache.get_or_pack(key, bytes, &fill, job.site)
         });
         let fresh = || Buffer::pooled(bytes, job.site).and_then(|new| fill(&new).map(|()| new));
         cached.map_or_else(fresh, Ok)
@@ -114,10 +114,17 @@ impl<'a> PackedFilters<'a> {
                 None => pack(weights.matrix(0).transposed(), terms, filters, to),
             }
             if let Some(transform) = transform {
-                transform(data, channels, shape.channels, start);
+                transform(shape, data, channels, start);
             }
         }
         Ok(())
+    }
+
+    /// Whether all the panels stay in the second-level cache beside a block.
+    pub fn stay_in_cache(&self) -> bool {
+        let shape = self.job.shape;
+        (self.panel_len / self.job.widths.panel * shape.filters * shape.groups) * size_of::<f32>()
+            <= caches().l2 / 4
     }
 
     /// The panel that holds the block's filters.

@@ -1,9 +1,9 @@
 //! Convolutions as one matmul over a strided view of the windows. The matmul copies the windows a
 //! block at a time as it packs them, so the whole im2col matrix is never stored.
 
-use super::{ConvShape, ForwardConv};
+use super::{ConvShape, Filters, ForwardConv};
 use crate::engine::Axis::{Repeat, Walk, Whole};
-use crate::engine::{Array, Out, Result, Site, assign, matmul, matmul_then};
+use crate::engine::{Array, Out, Result, Site, assign, matmul};
 
 /// A view `[N, groups, channels, KH, KW, OH, OW]` of `x`, or of a padded copy if windows need one.
 fn windows<'a>(x: &'a Array<'_>, shape: &ConvShape, site: &Site) -> Result<Array<'a>> {
@@ -35,16 +35,13 @@ fn windows<'a>(x: &'a Array<'_>, shape: &ConvShape, site: &Site) -> Result<Array
 }
 
 pub(super) fn forward<'o>(conv: ForwardConv<'_>, out: Out<'o>) -> Result<Array<'o>> {
-    let ForwardConv { x, w, widening, shape, epilogue, site } = conv;
+    let ForwardConv { x, w: Filters { array: w, widening }, shape, site } = conv;
+    assert_eq!(w.shape(), shape.weight_sizes());
     let [images, groups, filters] = [shape.images, shape.groups, shape.filters].map(|n| n as i64);
     let (groups, filters) = (Walk(0, groups, filters), Walk(0, filters, 1));
     let w = w.view(&[], &[Repeat(images), groups, filters, Whole(1), Whole(2), Whole(3)]);
-    let windows = &windows(x, shape, site)?;
-    let Some(widening) = widening else {
-        return matmul_then(&w, windows, 2, 3, epilogue, out, site);
-    };
-    assert!(epilogue.is_none());
-    (widening.matmul)(&w, windows, 2, 3, out, site)
+    let multiply = widening.map_or(matmul as _, |widening| widening.matmul);
+    multiply(&w, &windows(x, shape, site)?, 2, 3, out, site)
 }
 
 pub(super) fn weight_gradient<'o>(

@@ -26,7 +26,10 @@ pub(super) struct IndirectGemm<'a> {
 pub(super) fn term_table(depth: usize, offsets: impl Fn(usize) -> [usize; 2]) -> Vec<[isize; 2]> {
     let first = offsets(0);
     let from_first = |next: [usize; 2]| [0, 1].map(|i| next[i] as isize - first[i] as isize);
-    (1..depth).map(&offsets).chain([first]).map(from_first).collect()
+    let mut table = Vec::with_capacity(depth);
+    table.extend((1..depth).map(|term| from_first(offsets(term))));
+    table.push([0; 2]);
+    table
 }
 
 impl IndirectGemm<'_> {
@@ -35,14 +38,14 @@ impl IndirectGemm<'_> {
     /// in `b`. `c` must be exclusive, with a row as wide as `b` for each row of `a`, and
     /// initialised if this accumulates.
     #[inline(never)]
-    pub unsafe fn multiply(&self, b: &RhsBlock<f32>, mut prefetcher: Prefetcher) {
+    pub unsafe fn multiply(&self, b: &RhsBlock<f32>, prefetcher: &mut Prefetcher) {
         let row =
             |i: usize| (self.a.wrapping_add(self.rows[i]), self.c.wrapping_add(i * self.pitch));
         let update = if self.accumulates { Update::Add } else { Update::Overwrite };
         // SAFETY: the caller vouches for the rows and the terms.
         with_simd!(|simd, _| unsafe {
             let terms = Terms::Listed(&self.terms[..b.depth]);
-            multiply_strips(simd, self.rows.len(), row, terms, b, update, &mut prefetcher)
+            multiply_strips(simd, self.rows.len(), row, terms, b, update, prefetcher)
         })
     }
 }

@@ -1,12 +1,18 @@
 //! One convolution: where its arrays are, and running its blocks on threads.
 
 use super::{
-    BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvShape, ForwardConv, Region, Widening,
+    BlockGrid, BlockLimits, ConvBlock, ConvMethod, ConvOutput, ConvShape, ForwardConv, Region,
+    Widening,
 };
 use crate::engine::cpu::{Real, Widths};
+use crate::engine::matmul::{PrefetchRegion, Prefetcher};
 use crate::engine::threads::{cut, task_count, team_size, try_for_each};
-use crate::engine::{Array, Epilogue, Out, OutputBlock, Result, Site};
+use crate::engine::{Array, Result, Site};
+use arrayvec::ArrayVec;
 use std::ops::Range;
+
+/// The most images that a block prefetches: its result, two residuals and the next input.
+const MOST_PREFETCHED: usize = 4;
 
 /// What the kernels share. The input can be read for as long as the job lives, and so can the
 /// gradient of a [`backward`](Self::backward) job. The result of a [`forward`](Self::forward) job
@@ -20,8 +26,7 @@ pub(crate) struct ConvJob<'a, T = f32> {
     pub(super) widening: Option<Widening>,
     x: Region<T>,
     /// The result, or its gradient.
-    y: Region<T>,
-    epilogue: Option<Epilogue<'a>>,
+    y: ConvOutput<'a, T>,
 }
 
 /// The input of one block, in the form that a kernel reads.
@@ -47,18 +52,22 @@ fn region_of<T: Real>(array: &Array<'_>, sizes: [usize; 4]) -> Region<T> {
     Region::row_major(array.as_slice::<T>().expect("a row-major array").as_ptr(), sizes)
 }
 
+/// The array, if it has several channels, and each pixel's are adjacent.
+pub(super) fn channels_last<T: Real>(array: &Array<'_>) -> Option<Region<T>> {
+    Region::of(array).filter(|region| region.strides[1] == 1)
+}
+
 impl<'a, T: Real> ConvJob<'a, T> {
-    /// `x` is the input in row-major order.
+    /// `x` is the input, which is row-major or has its channels last.
     pub(super) fn forward(
-        ForwardConv { widening, shape, epilogue, site, .. }: ForwardConv<'a>,
+        ForwardConv { w, shape, site, .. }: ForwardConv<'a>,
         x: &'a Array<'_>,
-        out: &'a mut Out<'_>,
+        y: ConvOutput<'a, T>,
         nanoseconds: usize,
     ) -> Self {
-        assert_eq!(out.shape(), shape.output_sizes());
-        let y = Region::row_major(out.as_uninit::<T>().as_mut_ptr().cast(), shape.output_sizes());
-        let x = region_of(x, shape.input_sizes());
-        Self { shape, widths: Widths::of::<T>(), nanoseconds, site, widening, x, y, epilogue }
+        assert!(x.shape() == shape.input_sizes() && y.region.sizes == shape.output_sizes());
+        let x = channels_last(x).unwrap_or_else(|| region_of(x, shape.input_sizes()));
+        Self { shape, widths: Widths::of::<T>(), nanoseconds, site, widening: w.widening, x, y }
     }
 
     pub fn backward(
@@ -68,18 +77,15 @@ impl<'a, T: Real> ConvJob<'a, T> {
         site: &'a Site,
     ) -> Self {
         // The weight gradient has as many terms as the forward convolution.
-        let nanoseconds = ConvMethod::choose(shape, T::DTYPE).nanoseconds(shape);
+        let nanoseconds = ConvMethod::choose(shape, T::DTYPE).nanoseconds(shape, [false; 2]);
         let (x, y) = (region_of(x, shape.input_sizes()), region_of(gradient, shape.output_sizes()));
-        Self {
-            shape,
-            widths: Widths::of::<T>(),
-            nanoseconds,
-            site,
-            widening: None,
-            x,
-            y,
-            epilogue: None,
-        }
+        let (widths, y) = (Widths::of::<T>(), ConvOutput::plain(y));
+        Self { shape, widths, nanoseconds, site, widening: None, x, y }
+    }
+
+    /// Whether the channels of each pixel of the input are adjacent.
+    pub fn reads_channels_last(&self) -> bool {
+        self.x.is_channels_last()
     }
 
     /// Some of the job's filters, as row-major `T`s.
@@ -113,36 +119,57 @@ impl<'a, T: Real> ConvJob<'a, T> {
         input
     }
 
-    /// The block's part of the result, or of its gradient.
-    pub fn output(&self, block: &ConvBlock) -> Region<T> {
+    fn part(&self, block: &ConvBlock, whole: Region<T>) -> Region<T> {
         let first = block.group * self.shape.filters + block.filters.start;
-        let planes = self.y.narrowed(0, &block.images).stepped(1, first, block.filters.len(), 1);
+        let planes = whole.narrowed(0, &block.images).stepped(1, first, block.filters.len(), 1);
         planes.narrowed(2, &block.rows).narrowed(3, &block.columns)
+    }
+
+    /// The block's part of the result, or of its gradient. Panics unless its rows are dense.
+    pub fn output(&self, block: &ConvBlock) -> Region<T> {
+        self.part(block, self.y.planar().expect("a row-major array"))
     }
 
     /// Fills a block of the result from the start of `sums`, which may be larger.
     ///
     /// # Safety
     /// The caller must have the block to itself, and that part of `sums` must be readable.
-    pub unsafe fn write(&self, block: &ConvBlock, sums: Region<T>) {
-        let output = self.output(block);
-        let sums = (0..4).fold(sums, |sums, axis| sums.stepped(axis, 0, output.sizes[axis], 1));
-        // SAFETY: the caller vouches for both regions.
-        unsafe { output.paste(sums) }
+    pub unsafe fn write(&self, block: &ConvBlock, sums: Region<T>) -> Result<()> {
+        // SAFETY: the caller vouches for both, and the epilogue's operands live as long as the job.
+        unsafe { self.y.viewed(|whole| self.part(block, whole)).write(sums, self.site) }
     }
 
-    /// Hands a block to the epilogue. A kernel does so once for each element.
-    ///
-    /// # Safety
-    /// The caller must have this block of the result to itself, and have written all of it.
-    pub unsafe fn finish(&self, block: &ConvBlock) {
-        if let Some(epilogue) = self.epilogue {
-            let output = self.output(block);
-            let index = |run: *mut T| (run.addr() - self.y.data.addr()) / size_of::<T>();
-            let runs = &mut output.runs().map(index).map(|start| start..start + output.run_len());
-            // SAFETY: the runs are disjoint, and make up the caller's block.
-            epilogue(unsafe { OutputBlock::new(self.y.data.cast(), T::DTYPE, runs) });
+    /// For filters that stay in cache: what the GEMMs of a block should prefetch in turn, in the course
+    /// of so many terms. That is what the block will write and its epilogue will read, and the next
+    /// block's input, all of which would otherwise be waited for with no arithmetic to do.
+    pub fn prefetchers(
+        &self,
+        block: &ConvBlock,
+        terms: usize,
+    ) -> ArrayVec<Prefetcher, MOST_PREFETCHED> {
+        let (axes, [_, rows, columns]) = (self.shape.axes, block.sizes());
+        let mut next = block.clone();
+        match block.columns.end < axes[1].output {
+            true => next.columns.start += columns,
+            false => (next.rows.start, next.columns.start) = (block.rows.end, 0),
         }
+        let spans = [axes[0].span(rows), axes[1].span(columns)];
+        let input = self.input(&next, &(0..self.shape.channels), spans, None);
+        let outputs = self.y.images().map(|whole| self.part(block, whole));
+        let is_runs = |region: &Region<T>| region.strides[1] == 1 && !region.sizes.contains(&0);
+        let regions: ArrayVec<_, MOST_PREFETCHED> =
+            outputs.chain([input]).filter(is_runs).take(MOST_PREFETCHED).collect();
+        let covering =
+            |&Region { data, sizes: [_, channels, rows, columns], strides, .. }: &Region<T>| {
+                let region = PrefetchRegion::new(
+                    data,
+                    rows,
+                    (columns - 1) * strides[3] + channels,
+                    strides[2] as isize,
+                );
+                Prefetcher::covering(region, terms / regions.len())
+            };
+        regions.iter().map(covering).collect()
     }
 
     /// Calls `kernel` on blocks that cover the result once, each with all of its input staged.

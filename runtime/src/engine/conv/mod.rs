@@ -6,8 +6,8 @@
 //!
 //! | Kernels | For |
 //! |---|---|
-//! | `winograd` | 3 by 3 filters with many channels |
-//! | `depthwise` | One filter for each channel, in `f32` and `f64` |
+//! | `winograd` | Filters of 3 by 3 or of one row, with many channels |
+//! | `depthwise`, `depthwise_channels` | One filter for each channel, in `f32` and `f64` |
 //! | `im2col` | Windows that lie side by side, as in 1 by 1 filters, and the rest of `f64` |
 //! | `direct` | All others |
 //! | `gradient` | The gradients by the input and by the weights |
@@ -16,7 +16,8 @@
 //! |---|---|
 //! | `shape`, `choose` | Check the sizes, and pick a kernel from them |
 //! | `blocks` | Cuts the result into blocks for the cache and for threads |
-//! | `job`, `region` | Find a block's part of each array, run the blocks and call the epilogue |
+//! | `job`, `region` | Find a block's part of each array, and run the blocks |
+//! | `channels_last`, `output` | The entry point for results of `[N, H, W, O]`, and their epilogue |
 //! | `staging`, `filters` | Lay the input and the filters out for the kernels |
 //! | `indirect` | Runs matmul's microkernel on windows without copying them |
 //! | `widening` | Reads filters that are stored narrow |
@@ -24,14 +25,17 @@
 //! The timings that comments here quote are from one AMD Zen 3 core, with AVX2.
 
 mod blocks;
+mod channels_last;
 mod choose;
 mod depthwise;
+mod depthwise_channels;
 mod direct;
 mod filters;
 mod gradient;
 mod im2col;
 mod indirect;
 mod job;
+mod output;
 mod region;
 mod shape;
 mod staging;
@@ -40,21 +44,24 @@ mod tests;
 mod widening;
 mod winograd;
 
-pub use gradient::{conv2d_input_gradient, conv2d_input_gradient_widening, conv2d_weight_gradient};
+pub use channels_last::{Epilogue, conv2d_channels_last};
+pub use gradient::{conv2d_input_gradient, conv2d_weight_gradient};
 pub use shape::Convolution;
+pub use widening::Filters;
 
-use crate::engine::array::chunks;
 use crate::engine::cpu::Real;
-use crate::engine::math::Narrow;
-use crate::engine::{Array, DType, Epilogue, Out, OutputBlock, Result, Site};
+use crate::engine::threads::loop_nanoseconds;
+use crate::engine::{Array, DType, Out, Result, Site};
 use blocks::{BlockGrid, BlockLimits, ConvBlock};
 use choose::ConvMethod;
 use filters::PackedFilters;
 use job::{ConvJob, StagedInput};
+use output::ConvOutput;
 use region::Region;
 use shape::{ConvAxis, ConvShape};
-use staging::{PixelGrid, PlanarInput};
+use staging::{PixelGrid, PixelInput, PlanarInput};
 use widening::Widening;
+use winograd::{Line, Squares};
 
 /// Slides `w`, which is `[O, C / groups, KH, KW]`, over `x`, which is `[N, C, H, W]` and padded
 /// with zeros, to fill `[N, O, OH, OW]`. The operands are `f32` or `f64`, with any strides.
@@ -64,104 +71,89 @@ use widening::Widening;
 /// reaches only the windows that hold it.
 pub fn conv2d<'o>(
     x: &Array<'_>,
-    w: &Array<'_>,
+    w: Filters<'_>,
     geometry: Convolution,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    conv2d_then(x, w, geometry, None, out, site)
-}
-
-/// As [`conv2d`], and hands each block of the result to `epilogue` as soon as it is final.
-pub fn conv2d_then<'o>(
-    x: &Array<'_>,
-    w: &Array<'_>,
-    geometry: Convolution,
-    epilogue: Option<Epilogue<'_>>,
-    out: Out<'o>,
-    site: &Site,
-) -> Result<Array<'o>> {
-    convolve(x, (w, None), geometry, epilogue, out, site)
-}
-
-/// As [`conv2d`] in `f32`, where `w` holds `W`s.
-pub fn conv2d_widening<'o, W: Narrow>(
-    x: &Array<'_>,
-    w: &Array<'_>,
-    geometry: Convolution,
-    out: Out<'o>,
-    site: &Site,
-) -> Result<Array<'o>> {
-    convolve(x, (w, Some(Widening::of::<W>())), geometry, None, out, site)
-}
-
-fn convolve<'o>(
-    x: &Array<'_>,
-    (w, widening): (&Array<'_>, Option<Widening>),
-    geometry: Convolution,
-    epilogue: Option<Epilogue<'_>>,
-    out: Out<'o>,
-    site: &Site,
-) -> Result<Array<'o>> {
-    let dtypes = [x.dtype(), Widening::dtype_read(widening, w), out.dtype()];
-    if let Some(shape) = ConvShape::checked(dtypes, [x.shape(), w.shape(), out.shape()], geometry) {
-        let conv = ForwardConv { x, w, widening, shape: &shape, epilogue, site };
-        return conv.run(ConvMethod::choose(&shape, x.dtype()), out);
+    let shapes = [x.shape(), w.array.shape(), out.shape()];
+    match &ConvShape::checked([x.dtype(), w.dtype(), out.dtype()], shapes, geometry) {
+        Some(shape) => {
+            ForwardConv { x, w, shape, site }.run(ConvMethod::choose(shape, x.dtype()), out)
+        }
+        // An operand is empty, so every element is a sum of no terms.
+        None => Ok(out.zeroed().into_array()),
     }
-    // An operand is empty, so every element is a sum of no terms.
-    let out = out.zeroed();
-    if let Some(epilogue) = epilogue.filter(|_| out.layout().len() > 0) {
-        let planes = &mut chunks(0..out.layout().len(), out.shape()[2] * out.shape()[3]);
-        // SAFETY: the planes are disjoint parts of `out`, which is exclusive and holds zeros.
-        epilogue(unsafe { OutputBlock::new(out.data().as_ptr(), out.dtype(), planes) });
-    }
-    Ok(out.into_array())
 }
 
 /// The operands of a forward convolution.
 #[derive(Clone, Copy)]
 struct ForwardConv<'a> {
     x: &'a Array<'a>,
-    w: &'a Array<'a>,
-    widening: Option<Widening>,
+    w: Filters<'a>,
     shape: &'a ConvShape,
-    epilogue: Option<Epilogue<'a>>,
     site: &'a Site,
 }
 
 impl ForwardConv<'_> {
-    /// Panics unless the arrays have the shape, and the method can compute it in their type.
-    fn run<'o>(self, method: ConvMethod, out: Out<'o>) -> Result<Array<'o>> {
-        use ConvMethod::*;
-        assert_eq!(self.w.shape(), self.shape.weight_sizes());
-        let (time, is_f64) = (method.nanoseconds(self.shape), self.x.dtype() == DType::F64);
-        match method {
-            Im2col => im2col::forward(self, out),
-            DepthwiseRows if is_f64 => self.fill::<f64>(depthwise::along_rows, time, out),
-            DepthwiseChannels if is_f64 => self.fill::<f64>(depthwise::across_channels, time, out),
-            DepthwiseRows => self.fill::<f32>(depthwise::along_rows, time, out),
-            DepthwiseChannels => self.fill::<f32>(depthwise::across_channels, time, out),
-            DirectFilters => self.fill(direct::across_filters, time, out),
-            DirectWindows => self.fill(direct::across_windows, time, out),
-            Winograd2 => self.fill(winograd::forward::<2>, time, out),
-            Winograd4 => self.fill(winograd::forward::<4>, time, out),
+    /// Fills `[N, O, OH, OW]`. Panics unless the arrays have the shape, and the method can compute it
+    /// in their type.
+    fn run<'o>(self, method: ConvMethod, mut out: Out<'o>) -> Result<Array<'o>> {
+        fn all<T: Real>(out: &mut Out<'_>) -> ConvOutput<'static, T> {
+            let sizes = out.shape().try_into().expect("four axes");
+            ConvOutput::plain(Region::row_major(out.as_uninit::<T>().as_mut_ptr().cast(), sizes))
+        }
+        // SAFETY: `out` is exclusive, and a kernel that succeeds has written every element.
+        unsafe {
+            match (method, out.dtype()) {
+                (ConvMethod::Im2col, _) => return im2col::forward(self, out),
+                (ConvMethod::DepthwiseRows, DType::F64) => {
+                    self.fill::<f64>(depthwise::along_rows, method, all(&mut out))
+                }
+                (ConvMethod::DepthwiseChannels, DType::F64) => {
+                    self.fill::<f64>(depthwise_channels::across_channels, method, all(&mut out))
+                }
+                _ => self.write(method, all(&mut out)),
+            }?;
+            Ok(out.assume_filled())
         }
     }
 
-    /// Fills `out` by one of this folder's kernels, each of which writes all of a job's result.
-    fn fill<'o, T: Real>(
+    /// Writes all of `output`, by a method other than im2col.
+    ///
+    /// # Safety
+    /// The result must be exclusive, and the operands of its epilogue readable.
+    unsafe fn write(self, method: ConvMethod, output: ConvOutput<'_>) -> Result<()> {
+        let kernel: ConvKernel<f32> = match method {
+            ConvMethod::Im2col => unreachable!("a matmul fills only a whole array"),
+            ConvMethod::DepthwiseRows => depthwise::along_rows,
+            ConvMethod::DepthwiseChannels => depthwise_channels::across_channels,
+            ConvMethod::DirectFilters => direct::across_filters,
+            ConvMethod::DirectWindows => direct::across_windows,
+            ConvMethod::Winograd2 => winograd::forward::<Squares<2>>,
+            ConvMethod::Winograd4 => winograd::forward::<Squares<4>>,
+            ConvMethod::WinogradLine => winograd::forward::<Line>,
+        };
+        // SAFETY: the caller's conditions are the same.
+        unsafe { self.fill(kernel, method, output) }
+    }
+
+    /// # Safety
+    /// As for [`Self::write`].
+    unsafe fn fill<T: Real>(
         self,
         kernel: ConvKernel<T>,
-        nanoseconds: usize,
-        mut out: Out<'o>,
-    ) -> Result<Array<'o>> {
-        let x = self.x.row_major(self.site)?;
-        // SAFETY: the job has `out` to itself, and a kernel that succeeds has written every
-        // element.
-        unsafe {
-            kernel(&ConvJob::forward(self, &x, &mut out, nanoseconds), self.w)?;
-            Ok(out.assume_filled())
-        }
+        method: ConvMethod,
+        output: ConvOutput<'_, T>,
+    ) -> Result<()> {
+        let Self { x, w, shape, site } = self;
+        assert_eq!(w.array.shape(), shape.weight_sizes());
+        let x =
+            if job::channels_last::<T>(x).is_some() { x.borrowed() } else { x.row_major(site)? };
+        let epilogue = loop_nanoseconds(output.region.sizes.iter().product(), output.cost(), 0);
+        let nanoseconds = method.nanoseconds(shape, [false; 2]).saturating_add(epilogue);
+        // SAFETY: it is a forward job, which has its result to itself.
+        unsafe { kernel(&ConvJob::forward(self, &x, output, nanoseconds), w.array) }
     }
 }
 

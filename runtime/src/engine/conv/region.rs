@@ -1,5 +1,6 @@
 //! Strided boxes of pixels, and copies between them.
 
+use crate::engine::Array;
 use crate::engine::array::{Spans, Transfer};
 use crate::engine::cpu::Real;
 use std::ops::Range;
@@ -22,6 +23,38 @@ impl<T: Real> Region<T> {
     pub fn row_major(data: *const T, sizes @ [_, channels, rows, columns]: [usize; 4]) -> Self {
         let strides = [channels * rows * columns, rows * columns, columns, 1];
         Self { data: data.cast_mut(), sizes, strides, padding: [0; 2] }
+    }
+
+    /// All of an array of four axes, unless a stride is negative. Panics if it does not hold `T`s.
+    pub fn of(array: &Array<'_>) -> Option<Self> {
+        assert_eq!(array.dtype(), T::DTYPE);
+        let (sizes, mut strides) = (array.shape().try_into().expect("four axes"), [0; 4]);
+        for (stride, (size, given)) in strides.iter_mut().zip(array.layout().axes()) {
+            *stride = if size > 1 { given.try_into().ok()? } else { 0 };
+        }
+        Some(Self { data: array.data().as_ptr().cast(), sizes, strides, padding: [0; 2] })
+    }
+
+    /// Whether each pixel's channels are adjacent.
+    #[inline]
+    pub fn is_channels_last(self) -> bool {
+        self.strides[1] == 1 || self.sizes[1] == 1
+    }
+
+    /// The first channel of a pixel.
+    #[inline(always)]
+    pub fn pixel(self, image: usize, row: usize, column: usize) -> *mut T {
+        self.data.wrapping_add(
+            image * self.strides[0] + row * self.strides[2] + column * self.strides[3],
+        )
+    }
+
+    /// With its rows as columns.
+    pub fn transposed(mut self) -> Self {
+        self.sizes.swap(2, 3);
+        self.strides.swap(2, 3);
+        self.padding.reverse();
+        self
     }
 
     /// Keeps `len` indices of `axis`, which lie `step` apart. Panics if they are out of bounds.

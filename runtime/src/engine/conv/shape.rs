@@ -8,7 +8,7 @@ use std::ops::Range;
 pub struct Convolution {
     /// The distance between windows.
     pub stride: [i64; 2],
-    /// The zeros before and after the image.
+    /// The zeros before the image. Those after it are as many as the result's size asks for.
     pub padding: [i64; 2],
     /// The distance between the taps of a filter.
     pub dilation: [i64; 2],
@@ -103,6 +103,11 @@ impl ConvShape {
         self.axes.iter().fold(self.images, |tiles, axis| tiles * axis.output.div_ceil(side))
     }
 
+    /// Whether each group has one channel and one filter.
+    pub fn is_depthwise(&self) -> bool {
+        self.channels == 1 && self.filters == 1
+    }
+
     /// Whether no window holds padding, and no pixel is in two windows.
     pub fn has_disjoint_windows(&self) -> bool {
         self.axes.iter().all(|axis| {
@@ -134,13 +139,14 @@ impl ConvShape {
         assert!(grouped && [x[0], w[0]] == y[..2], "channels agree");
         let axes = [0, 1].map(|axis| {
             let (input, taps, output) = (x[axis + 2], w[axis + 2], y[axis + 2]);
-            let padding = isize::try_from(geometry.padding[axis]).ok().filter(|&zeros| zeros >= 0);
-            let padded =
-                padding.and_then(|zeros| zeros.checked_mul(2)?.checked_add(input as isize));
-            let (padding, padded) = padding.zip(padded).expect("a checked padding");
             let [stride, dilation] = [geometry.stride[axis], geometry.dilation[axis]].map(positive);
-            let room = (padded as usize - 1).checked_sub((taps - 1).saturating_mul(dilation));
-            assert_eq!(room.map(|room| room / stride + 1), Some(output), "the windows fit");
+            let span = |count: usize, step: usize| (count - 1) as u128 * step as u128;
+            let last = span(output, stride).saturating_add(span(taps, dilation));
+            assert!(last < isize::MAX as u128, "the windows can be addressed");
+            let padding = isize::try_from(geometry.padding[axis]).ok();
+            let is_checked =
+                |&zeros: &isize| zeros >= 0 && zeros.checked_add(input as isize).is_some();
+            let padding = padding.filter(is_checked).expect("a checked padding");
             // A step that is never taken may be huge, and would overflow an offset.
             let stride = if output == 1 { 1 } else { stride };
             let dilation = if taps == 1 { 1 } else { dilation };

@@ -1,10 +1,10 @@
 //! The two layouts in which kernels keep pixels in scratch memory: planar and channels-last.
 
 use super::{ConvBlock, ConvJob, ConvShape, Region, StagedInput};
-use crate::engine::Result;
 use crate::engine::cpu::{MAX_LANES, Real, caches};
 use crate::engine::matmul::Panels;
 use crate::engine::memory::Scratch;
+use crate::engine::{Result, Site};
 use std::ops::Range;
 
 /// The pixels of some images in row-major order.
@@ -28,15 +28,8 @@ impl PixelGrid {
     }
 
     /// The offsets of so many images, rows and columns of pixels, which lie `steps` apart.
-    pub fn offsets(&self, [images, rows, columns]: [usize; 3], steps: [usize; 2]) -> Vec<usize> {
-        let mut offsets = Vec::with_capacity(images * rows * columns);
-        for image in 0..images {
-            for row in 0..rows {
-                let (first, step) = (self.offset(image, row * steps[0], 0), steps[1] * self.pitch);
-                offsets.extend((0..columns).map(|column| first + column * step));
-            }
-        }
-        offsets
+    pub fn offsets(&self, sizes: [usize; 3], steps: [usize; 2]) -> Vec<usize> {
+        offsets(sizes, [self.offset(1, 0, 0), self.offset(0, steps[0], 0), steps[1] * self.pitch])
     }
 
     /// A grid for each of `channels`, which start at `data` and lie `channel_stride` apart.
@@ -68,11 +61,11 @@ pub(super) struct PlanarInput<T = f32> {
 }
 
 impl<T: Real> PlanarInput<T> {
-    /// How many windows' input takes half of the second-level cache. The rest is for the filters
-    /// and the sums.
+    /// How many windows' input takes a quarter of the second-level cache. The rest is for its source,
+    /// that of the next block, the filters and the sums.
     pub fn windows_in_cache(shape: &ConvShape) -> usize {
         let [down, across] = shape.axes.map(|axis| axis.phases());
-        caches().l2 / 2 / size_of::<T>() / shape.channels / down / across
+        caches().l2 / 4 / size_of::<T>() / shape.channels / down / across
     }
 
     /// Uninitialised room for so many channels.
@@ -151,4 +144,130 @@ impl<T: Real> StagedInput<T> for PlanarInput<T> {
         }
         Ok(())
     }
+}
+
+/// A box of the padded input with its channels last. It is the input itself if that already is one.
+pub(super) struct PixelInput<T = f32> {
+    pub pixels: Region<T>,
+    copy: Option<Scratch<T>>,
+}
+
+impl<T: Real> PixelInput<T> {
+    /// For so many rows and columns, of which `source` is the real pixels. Channels can be read in
+    /// whole `unit`s once they have been [copied in](Self::copy_in).
+    pub fn new(
+        source: Region<T>,
+        [rows, columns]: [usize; 2],
+        unit: usize,
+        site: &Site,
+    ) -> Result<Self> {
+        let [images, channels, ..] = source.sizes;
+        let pitch = channels.next_multiple_of(unit);
+        if source.is_channels_last() && source.sizes[1..] == [pitch, rows, columns] {
+            return Ok(Self { pixels: source, copy: None });
+        }
+        let grid = PixelGrid { sizes: [images, rows, columns], pitch };
+        let room = if pitch == channels { Scratch::with_capacity } else { Scratch::zeroed };
+        let copy = room(grid.len(), site)?;
+        Ok(Self { pixels: grid.channels_last(copy.data(), channels), copy: Some(copy) })
+    }
+
+    /// Copies some channels of the real pixels to those from `first` on, with zeros around them.
+    ///
+    /// # Safety
+    /// `source` must be readable, and those channels of what it was made for. Nothing else may use them.
+    pub unsafe fn copy_in(&self, source: Region<T>, first: usize) {
+        if self.copy.is_none() {
+            return;
+        }
+        let (mut inside, zero) = (self.pixels.stepped(1, first, source.sizes[1], 1), T::default());
+        for axis in [2, 3] {
+            let real = source.padding[axis - 2]..source.padding[axis - 2] + source.sizes[axis];
+            for border in [0..real.start, real.end..inside.sizes[axis]] {
+                let border = inside.narrowed(axis, &border);
+                let zeros =
+                    Region { strides: [0; 4], ..Region::row_major(&raw const zero, border.sizes) };
+                // SAFETY: the border is within these channels of the copy.
+                unsafe { border.paste(zeros) };
+            }
+            inside = inside.narrowed(axis, &real);
+        }
+        // SAFETY: the caller vouches for the source, and the rest of these channels has its sizes.
+        unsafe { inside.paste(Region { padding: [0; 2], ..source }) };
+    }
+}
+
+/// The pixels that a block's windows read, and how many rows and columns those span with their padding.
+fn read_by<T: Real>(
+    job: &ConvJob<'_, T>,
+    block: &ConvBlock,
+    channels: &Range<usize>,
+) -> (Region<T>, [usize; 2]) {
+    let spans = [0, 1].map(|i| job.shape.axes[i].span(block.sizes()[1 + i]));
+    (job.input(block, channels, spans, None), spans)
+}
+
+impl<T: Real> StagedInput<T> for PixelInput<T> {
+    fn allocate(job: &ConvJob<'_, T>, block: &ConvBlock) -> Result<Self> {
+        let (source, spans) = read_by(job, block, &(0..job.shape.channels));
+        Self::new(source, spans, 1, job.site)
+    }
+
+    unsafe fn fill(
+        &self,
+        job: &ConvJob<'_, T>,
+        block: &ConvBlock,
+        channels: Range<usize>,
+    ) -> Result<()> {
+        // SAFETY: a job's input is readable, and the caller has these channels to itself.
+        unsafe { self.copy_in(read_by(job, block, &channels).0, channels.start) };
+        Ok(())
+    }
+}
+
+/// A staged input in which an indirect GEMM finds each window's terms.
+pub(super) trait WindowInput: StagedInput {
+    /// The first element of a channel.
+    fn start(&self, channel: usize) -> *mut f32;
+
+    /// The offset of each of the block's windows from that, and of each tap of so many channels from
+    /// its window.
+    fn offsets(&self, shape: &ConvShape, block: &ConvBlock, channels: usize) -> [Vec<usize>; 2];
+}
+
+impl WindowInput for PlanarInput {
+    fn start(&self, channel: usize) -> *mut f32 {
+        self.channel(channel)
+    }
+
+    fn offsets(&self, _: &ConvShape, block: &ConvBlock, channels: usize) -> [Vec<usize>; 2] {
+        [self.grid.offsets(block.sizes(), [1, 1]), self.term_offsets(channels)]
+    }
+}
+
+impl WindowInput for PixelInput {
+    fn start(&self, channel: usize) -> *mut f32 {
+        self.pixels.data.wrapping_add(channel)
+    }
+
+    fn offsets(&self, shape: &ConvShape, block: &ConvBlock, channels: usize) -> [Vec<usize>; 2] {
+        let ([image, _, row, column], [down, across]) = (self.pixels.strides, shape.axes);
+        let taps = [1, row * down.dilation, column * across.dilation];
+        [
+            offsets(block.sizes(), [image, row * down.stride, column * across.stride]),
+            offsets([channels, down.taps, across.taps], taps),
+        ]
+    }
+}
+
+/// Those of a box with these sizes and strides, in row-major order.
+fn offsets([planes, rows, columns]: [usize; 3], strides: [usize; 3]) -> Vec<usize> {
+    let mut offsets = Vec::with_capacity(planes * rows * columns);
+    for plane in 0..planes {
+        for row in 0..rows {
+            let first = plane * strides[0] + row * strides[1];
+            offsets.extend((0..columns).map(|column| first + column * strides[2]));
+        }
+    }
+    offsets
 }

@@ -21,17 +21,38 @@ pub(super) struct Widening {
     pub dtype: DType,
 }
 
-impl Widening {
-    pub fn of<W: Narrow>() -> Self {
+/// A convolution's filters, as they are stored.
+#[derive(Clone, Copy)]
+pub struct Filters<'a> {
+    pub(super) array: &'a Array<'a>,
+    pub(super) widening: Option<Widening>,
+}
+
+impl<'a> Filters<'a> {
+    /// Those that have the type of the input.
+    pub fn plain(array: &'a Array<'a>) -> Self {
+        Self { array, widening: None }
+    }
+
+    /// Those that hold `W`s, for an input of `f32`s.
+    pub fn narrow<W: Narrow>(array: &'a Array<'a>) -> Self {
         assert!(!W::DTYPE.is_quantised());
-        Self {
+        let widening = Widening {
             copy: widened::<W>,
             pack_transposed: pack_transposed::<W>,
             matmul: matmul_widening::<W, true>,
             dtype: W::DTYPE,
-        }
+        };
+        Self { array, widening: Some(widening) }
     }
 
+    /// The type that kernels read.
+    pub(super) fn dtype(self) -> DType {
+        Widening::dtype_read(self.widening, self.array)
+    }
+}
+
+impl Widening {
     /// The type that kernels read from `w`. Panics if `widening` is for another type than its own.
     pub fn dtype_read(widening: Option<Self>, w: &Array<'_>) -> DType {
         assert!(widening.is_none_or(|widening| widening.dtype == w.dtype()));

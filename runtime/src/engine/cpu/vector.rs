@@ -2,7 +2,7 @@
 
 use super::with_simd;
 use crate::Element;
-use fearless_simd::{Simd, SimdBase, SimdFloat, SimdFloatElement};
+use fearless_simd::{Bytes, Simd, SimdBase, SimdFloat, SimdFloatElement};
 
 /// `f32` or `f64`.
 pub(crate) trait Real: Element + SimdFloatElement {
@@ -96,6 +96,30 @@ pub(crate) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Elem
 pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Element) {
     // SAFETY: the caller's promise. The array is aligned as its elements are.
     unsafe { to.cast::<V::Array>().write(vector.to_array()) }
+}
+
+/// A vector whose greatest lane has the bits of the greatest magnitude among `len` floats. As integers
+/// magnitudes keep their order, and NaN is the greatest.
+///
+/// # Safety
+/// So many elements must be readable.
+#[inline(always)]
+pub(crate) unsafe fn magnitude_bits<S: Simd>(simd: S, from: *const f32, len: usize) -> S::i32s {
+    let lanes = S::f32s::LEN;
+    // SAFETY: each element and vector is among those. The last vector overlaps the one before.
+    unsafe {
+        if len < lanes {
+            let most = (0..len).fold(0, |most, at| most.max((*from.add(at)).abs().to_bits()));
+            return S::i32s::splat(simd, most as i32);
+        }
+        let last: S::f32s = load(simd, from.add(len - lanes));
+        let (mut most, mut at) = (last.abs().bitcast::<S::i32s>(), 0);
+        while at + lanes < len {
+            most = most.max(load::<S, S::f32s>(simd, from.add(at)).abs().bitcast::<S::i32s>());
+            at += lanes;
+        }
+        most
+    }
 }
 
 /// Transposes the first `V::LEN` vectors.

@@ -91,7 +91,10 @@ unsafe fn fill_tiles(
         1 => out.layout().len(),
         tasks => (out.layout().len() / (tasks * TILES_PER_TASK)).max(SMALLEST_TILE),
     };
-    if in_place {
+    // The inner loop goes down a tile once more for each vector that is left over from a row.
+    let has_ragged_rows =
+        nest.loops.len() > 1 && nest.loops[nest.loops.len() - 1].size < SMALLEST_TILE;
+    if in_place || has_ragged_rows {
         most = most.min(STAGED_BYTES / out.dtype().width());
     }
     let split = cut_tiles(&mut nest, kernel, inputs, most);

@@ -8,6 +8,7 @@
 //! | `combine` | Combines scalars and vectors, for every reduction |
 //! | `tile` | Kernels with one result, their inner loops, and the packing of their inputs |
 //! | `map` | Runs such a kernel elementwise |
+//! | `row_map` | Runs one on another kernel's rows, as a convolution's epilogue |
 //! | `reduce` | Reduces an array, or a kernel's results, over any axes |
 //! | `sweep` | Runs several passes over rows that stay in the L1 cache, as a softmax needs |
 //! | `row_blocks` | Runs a chain of steps, matmuls included, on rows that stay in the L2 cache |
@@ -21,6 +22,7 @@ mod map;
 mod recurrence;
 mod reduce;
 mod row_blocks;
+mod row_map;
 mod scan;
 mod sweep;
 #[cfg(test)]
@@ -31,7 +33,9 @@ pub use combine::{MAX, MIN, Reduction, SUM};
 pub use map::{map, map_over};
 pub use recurrence::{cumprod, linear_recurrence};
 pub use reduce::{add_to_view, map_reduce, reduce};
+pub(crate) use row_blocks::reads_weights_once;
 pub use row_blocks::{RowBlock, RowCost, rows};
+pub(crate) use row_map::RowMap;
 pub use scan::{iota, scan};
 pub use sweep::{Batch, ColumnFold, Pass, Place, RowFold, Stored, sweep, sweep_joined};
 pub use tile::Tile;

@@ -32,8 +32,8 @@ pub struct RowCost {
     pub bytes: i64,
     /// Roughly, its scalar operations.
     pub work: i64,
-    /// Whether a step is a matmul.
-    pub has_matmul: bool,
+    /// If a step is a matmul, the bytes of the largest right operand that all blocks share, or 0.
+    pub weights: Option<i64>,
 }
 
 /// A range of each axis of the *domain*, which is the leading axes that the steps' results share.
@@ -134,6 +134,12 @@ fn for_blocks(
     threads::try_for_each(count, nanoseconds, &|index| run(&grid.block(&whole, index)))
 }
 
+/// Whether so many rows are left whole for the sake of a matmul's right operand of so many bytes. Each
+/// block would read that from beyond the L2 cache, whereas few rows stay near while it passes once.
+pub(crate) fn reads_weights_once(rows: usize, bytes: usize) -> bool {
+    rows <= MOST_MATMUL_ROWS && bytes > caches().l2
+}
+
 /// A cost as a positive number. One that overflowed is the greatest.
 fn positive(cost: i64) -> usize {
     usize::try_from(cost).unwrap_or(usize::MAX).max(1)
@@ -151,9 +157,12 @@ impl RowGrid {
     /// `None` if the rows are best left whole.
     fn new(domain: &Layout, cost: RowCost, nanoseconds: usize) -> Option<Self> {
         let (rows, bytes) = (domain.len(), positive(cost.bytes));
+        if cost.weights.is_some_and(|weights| reads_weights_once(rows, positive(weights))) {
+            return None;
+        }
         let block_bytes = caches().l2 / ARRAYS_IN_CACHE;
         // Larger blocks use a matmul's right operand better, which is worth some cache misses.
-        let (fewest, most) = match cost.has_matmul {
+        let (fewest, most) = match cost.weights.is_some() {
             true => (FEWEST_MATMUL_ROWS, (2 * block_bytes / bytes).min(MOST_MATMUL_ROWS)),
             false => (1, block_bytes / bytes),
         };
@@ -173,7 +182,7 @@ impl RowGrid {
             pieces = 1 << pieces.ilog2();
         }
         // Blocks are whole tiles of a matmul, or whole vectors of an array with one element a row.
-        let multiple = if cost.has_matmul { TILE_ROWS } else { SHORT_ROW };
+        let multiple = if cost.weights.is_some() { TILE_ROWS } else { SHORT_ROW };
         let unit = (1..=multiple).find(|unit| unit * inner % multiple == 0);
         Some(Self { axis, pieces, unit: unit.filter(|&unit| is_long(pieces, unit)).unwrap_or(1) })
     }

@@ -11,7 +11,7 @@ use crate::engine::cpu::{CACHE_LINE, TILE_ROWS, Widths, caches};
 
 /// Up to this many rows, the next block is prefetched. On weights that come from memory, that gains
 /// 19 to 31% at 16 rows, and 2 to 6% at 128.
-const PREFETCHING_ROWS: usize = 32 * TILE_ROWS;
+const PREFETCHING_ROWS: usize = 256;
 /// Up to this many, blocks are sized for L1. That gains 12 to 16% at 16 rows, and 5% at 48.
 const L1_BLOCK_ROWS: usize = 8 * TILE_ROWS;
 /// The bytes of each column of such a block. Shallower blocks are wider, but update `c` more often.

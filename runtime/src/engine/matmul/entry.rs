@@ -1,6 +1,5 @@
 //! The entry points behind `matmul`, `einsum`, attention and im2col convolutions.
 
-use super::epilogue::Epilogue;
 use super::floats::Matmul;
 use super::microkernel::Update;
 use super::problem::{Operand, Problem};
@@ -23,20 +22,7 @@ pub fn matmul<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    matmul_then(a, b, batch, summed, None, out, site)
-}
-
-/// As [`matmul`], and hands each finished block of the result to `epilogue`.
-pub fn matmul_then<'o>(
-    a: &Array<'_>,
-    b: &Array<'_>,
-    batch: usize,
-    summed: usize,
-    epilogue: Option<Epilogue<'_>>,
-    out: Out<'o>,
-    site: &Site,
-) -> Result<Array<'o>> {
-    contract([a, b], batch, summed, None, epilogue, out, site)
+    contract([a, b], batch, summed, None, out, site)
 }
 
 /// The right operand of a matmul without batch axes, made ready for many blocks of rows.
@@ -74,7 +60,7 @@ pub fn matmul_prepacked<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    contract([a, &weights.b], 0, weights.summed, Some(weights), None, out, site)
+    contract([a, &weights.b], 0, weights.summed, Some(weights), out, site)
 }
 
 fn contract<'o>(
@@ -82,7 +68,6 @@ fn contract<'o>(
     batch: usize,
     summed: usize,
     weights: Option<&PackedRhs<'_>>,
-    epilogue: Option<Epilogue<'_>>,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
@@ -98,7 +83,7 @@ fn contract<'o>(
     unsafe {
         if !matches!(a.dtype(), DType::F32 | DType::F64) || problem.b.rows.len == 0 {
             let out = out.zeroed();
-            return integers::run(&problem, epilogue, site).map(|()| out.into_array());
+            return integers::run(&problem, site).map(|()| out.into_array());
         }
         with_type!(a.dtype(), float T => {
             let widths = Widths::of::<T>();
@@ -111,7 +96,7 @@ fn contract<'o>(
             let kept = prepack::kept::<T>(b.cache().filter(|_| may_keep), &problem.b, all_rows, site);
             let packed = weights.map_or(&kept, |weights| &weights.packed).as_ref();
             let (problem, update) = (&problem, Update::Overwrite);
-            let matmul = Matmul { problem, method, all_rows, packed, update, epilogue, site };
+            let matmul = Matmul { problem, method, all_rows, packed, update, site };
             matmul.run_plain::<T>(widths)?;
         });
         Ok(out.assume_filled())

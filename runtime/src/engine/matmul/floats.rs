@@ -1,7 +1,6 @@
 //! Running the kernel that was chosen for a matmul of floats.
 
 use super::choose::{self, Method};
-use super::epilogue::Epilogue;
 use super::microkernel::Update;
 use super::problem::{Operand, Piece, Problem};
 use super::rhs::Rhs;
@@ -31,7 +30,6 @@ pub(super) struct Matmul<'a> {
     pub packed: Option<&'a Buffer>,
     /// Only GEMM can do other than overwrite.
     pub update: Update,
-    pub epilogue: Option<Epilogue<'a>>,
     pub site: &'a Site,
 }
 
@@ -66,7 +64,7 @@ impl Matmul<'_> {
             }
         };
         // SAFETY: `c` is as the caller promised, and each kernel fills its piece.
-        unsafe { self.schedule(widths).run(&kernel, self.epilogue, site) }
+        unsafe { self.schedule(widths).run(&kernel, site) }
     }
 
     /// [`run`](Self::run) on the problem's own operands.
@@ -109,7 +107,7 @@ impl Matmul<'_> {
             },
             Method::Batched => Grain { units: [m, n], speed: batched::SPEED, ..gemm },
         };
-        Schedule::new(self.problem, grain, self.all_rows, self.epilogue.is_some())
+        Schedule::new(self.problem, grain, self.all_rows)
     }
 }
 
@@ -121,7 +119,7 @@ pub(crate) unsafe fn subtract_matmul<T: Real>([a, b, c]: [Operand; 3], site: &Si
     let problem = &Problem { a, b, c, dtype: T::DTYPE, is_swapped: false };
     let (all_rows, update, widths) = (a.rows.len, Update::Subtract, Widths::of::<T>());
     let method = choose::gemm_method::<T>(&b, all_rows, widths);
-    let matmul = Matmul { problem, method, all_rows, packed: None, update, epilogue: None, site };
+    let matmul = Matmul { problem, method, all_rows, packed: None, update, site };
     // SAFETY: the caller's conditions are the same.
     unsafe { matmul.run_plain::<T>(widths) }
 }

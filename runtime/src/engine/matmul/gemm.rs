@@ -12,7 +12,7 @@ use super::problem::{Matrix, Piece};
 use super::rhs::Rhs;
 use crate::engine::Result;
 use crate::engine::array::{Axes, chunks};
-use crate::engine::cpu::{Real, TILE_ROWS, Widths};
+use crate::engine::cpu::{Real, TILE_ROWS, Widths, caches};
 use crate::engine::memory::Scratch;
 use std::ops::Range;
 
@@ -21,6 +21,8 @@ const BAND_ROWS: usize = 8 * TILE_ROWS;
 /// How far ahead the microkernel prefetches a panel. At a cache line every few cycles, this covers
 /// the latency of L3.
 const PANEL_PREFETCH_BYTES: isize = 2048;
+/// And the rows of the result, which is the time of four strips.
+const RESULT_PREFETCH_ROWS: usize = 4 * TILE_ROWS;
 
 /// Where the microkernel finds `b`. The bits are the same for all three.
 #[derive(Clone, Copy)]
@@ -73,7 +75,18 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
         while let Some(ref at @ [ref terms, ref columns]) = blocks.next() {
             let next = blocks.peek().filter(|_| prefetches_next);
             let tiles = piece.rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
-            let prefetcher = &mut match next.and_then(|next| source.region(b, next)) {
+            // A `b` that fits the first-level cache needs no prefetching. Its sums are short, so the
+            // stores of a strip would otherwise wait for their cache lines.
+            let is_small =
+                problem.b.rows.len * problem.b.columns.len * size_of::<T>() <= caches().l1;
+            let results = (is_small
+                && c.rows.is_single()
+                && piece.rows.len() > RESULT_PREFETCH_ROWS)
+                .then(|| {
+                    let start = c.address(piece.rows.start + RESULT_PREFETCH_ROWS, columns.start);
+                    PrefetchRegion::new(start, piece.rows.len(), columns.len(), c.rows.step)
+                });
+            let prefetcher = &mut match results.or_else(|| source.region(b, next?)) {
                 Some(region) => Prefetcher::covering(region, tiles * terms.len()),
                 None => Prefetcher::at_distance(PANEL_PREFETCH_BYTES),
             };

@@ -1,6 +1,5 @@
 //! Matmuls of integers. They wrap, so signed and unsigned types of one width share a kernel.
 
-use super::epilogue::Epilogue;
 use super::problem::{Piece, Problem};
 use super::schedule::{Grain, PACK_NANOSECONDS, READ_NANOSECONDS, Schedule};
 use crate::engine::array::{TABLE, Table, chunks, with_word};
@@ -17,21 +16,17 @@ const BLOCK_ROWS: usize = 32;
 ///
 /// # Safety
 /// The problem must be valid, with a `c` that is a whole row-major array, and initialised.
-pub(super) unsafe fn run(
-    problem: &Problem,
-    epilogue: Option<Epilogue<'_>>,
-    site: &Site,
-) -> Result<()> {
+pub(super) unsafe fn run(problem: &Problem, site: &Site) -> Result<()> {
     let costs = [READ_NANOSECONDS, PACK_NANOSECONDS];
     let grain = Grain { units: [1, MAX_LANES], part_depth: usize::MAX, speed: 4, costs };
-    let schedule = Schedule::new(problem, grain, problem.a.rows.len, epilogue.is_some());
+    let schedule = Schedule::new(problem, grain, problem.a.rows.len);
     let kernel = |piece: &Piece| {
         // SAFETY: the problem is valid, `W` is as wide as its elements, and `c` is initialised.
         with_word!(problem.dtype, W => unsafe { accumulate::<W>(problem, piece) });
         Ok(())
     };
     // SAFETY: `c` is as the caller promised, so each piece is filled.
-    unsafe { schedule.run(&kernel, epilogue, site) }
+    unsafe { schedule.run(&kernel, site) }
 }
 
 /// Adds a piece's sums to `c`.

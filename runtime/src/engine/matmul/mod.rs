@@ -10,7 +10,7 @@
 //! | `problem` | Groups the operands' axes into a batch of matrices |
 //! | `choose` | Picks a kernel from sizes and strides |
 //! | `floats` | Runs that kernel, with what it needs prepared |
-//! | `schedule` | Cuts the work into pieces for threads, and calls the `epilogue` on each |
+//! | `schedule` | Cuts the work into pieces for threads |
 //! | `rhs` | The trait through which the float kernels read `b` |
 //! | `widening` | That trait for weights that are stored narrow, and the entry points for those |
 //! | `pack`, `prepack` | Copy a block of an operand, or the whole of `b`, into panels |
@@ -30,7 +30,6 @@ mod blocking;
 mod choose;
 mod dot;
 mod entry;
-mod epilogue;
 mod floats;
 mod gemm;
 mod gemv;
@@ -49,8 +48,7 @@ mod widening;
 
 #[cfg(feature = "half")]
 pub(crate) use dot::totals;
-pub use entry::{PackedRhs, matmul, matmul_prepacked, matmul_then, prepack_rhs};
-pub use epilogue::{Epilogue, OutputBlock};
+pub use entry::{PackedRhs, matmul, matmul_prepacked, prepack_rhs};
 #[cfg(feature = "half")]
 pub use widening::matmul_dequantising;
 pub use widening::matmul_widening;

@@ -5,12 +5,10 @@ use super::pack::{Panels, pack_padded};
 use super::problem::Operand;
 use super::schedule::PACK_NANOSECONDS;
 use crate::engine::cpu::{Real, Widths};
+use crate::engine::fused::reads_weights_once;
 use crate::engine::memory::{Buffer, LARGEST_PACKED, PackedKey, Packing, WeightCache};
 use crate::engine::{Result, Site, threads};
 
-/// From this many rows on no copy is kept. Packing takes as long as multiplying by about a dozen
-/// rows, so a copy would save only 2%.
-const MOST_ROWS_TO_KEEP: usize = 512;
 /// A row group of fewer rows is one block, so each part of `b` is best packed just before its use.
 const SEVERAL_BLOCKS_ROWS: usize = 96;
 /// A packing task takes this many rows and columns of a row-major `b`, and the reverse of a
@@ -35,7 +33,7 @@ pub(super) unsafe fn kept<T: Real>(
     };
     let axes = [&b.rows, &b.columns].map(|axes| (axes.len, axes.step));
     let key = PackedKey::new(Packing::Matmul, b.data.addr(), axes);
-    cache.get_or_pack(key, (packed_bytes::<T>(b), rows < MOST_ROWS_TO_KEEP), &fill, site)
+    cache.get_or_pack(key, packed_bytes::<T>(b), &fill, site)
 }
 
 /// The kept copy of `b` or a temporary one, if blocks of `rows` rows in all would gain by it.
@@ -51,7 +49,8 @@ pub(super) unsafe fn for_row_blocks<T: Real>(
     // SAFETY: the caller's conditions are the same.
     let kept = unsafe { kept::<T>(cache, b, rows, site) };
     let bytes = packed_bytes::<T>(b);
-    let gains = rows >= SEVERAL_BLOCKS_ROWS && gains_by_prepacking::<T>(b, rows, Widths::of::<T>());
+    let has_blocks = rows >= SEVERAL_BLOCKS_ROWS && !reads_weights_once(rows, bytes);
+    let gains = has_blocks && gains_by_prepacking::<T>(b, rows, Widths::of::<T>());
     if kept.is_some() || !gains || bytes > LARGEST_PACKED.min(crate::allocation_limit()) / 2 {
         return Ok(kept);
     }

@@ -166,21 +166,4 @@ impl Problem {
     pub fn result_start<T>(&self) -> *mut T {
         self.c.data.cast()
     }
-
-    /// The length of a row of the result, as it is before any swap.
-    pub fn result_row_len(&self) -> usize {
-        if self.is_swapped { self.c.rows.len } else { self.c.columns.len }
-    }
-
-    /// The offsets of a piece's elements in the result, as one range for each row that it meets.
-    pub fn result_runs(&self, piece: &Piece) -> impl Iterator<Item = Range<usize>> {
-        let (axes, rows, run) = match self.is_swapped {
-            true => (&self.c.columns, &piece.columns, &piece.rows),
-            false => (&self.c.rows, &piece.rows, &piece.columns),
-        };
-        let start = move |item, row| (self.c.batch.offset(item) + axes.offset(row)) as usize;
-        let starts =
-            piece.items.clone().flat_map(move |item| rows.clone().map(move |row| start(item, row)));
-        starts.map(|start| start + run.start..start + run.end)
-    }
 }

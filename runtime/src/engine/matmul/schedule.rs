@@ -1,16 +1,14 @@
-//! Cutting a matmul into pieces for threads, and handing each finished block to the epilogue.
+//! Cutting a matmul into pieces for threads.
 //!
 //! Items, rows and columns are cut to suit the threads, which changes no bit. The depth is split
 //! into *parts* by the sizes alone, and their partial sums are then added pairwise.
 
-use super::epilogue::{Epilogue, OutputBlock};
 use super::problem::{Piece, Problem};
 use crate::element::with_type;
-use crate::engine::cpu::{CACHE_LINE, Real, caches};
+use crate::engine::cpu::{CACHE_LINE, Real};
 use crate::engine::memory::Scratch;
 use crate::engine::threads::{self, cut};
 use crate::engine::{Result, Site, vectorized};
-use std::ops::Range;
 
 /// Roughly, the time to read an element from the outer caches, at 48 bytes a nanosecond.
 pub(super) const READ_NANOSECONDS: f32 = 1.0 / 12.0;
@@ -59,10 +57,9 @@ pub(super) struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    /// The depth is split as it would be for `all_rows` rows. If the matmul `has_epilogue`, pieces
-    /// are small enough to be in cache when they are finished, even on one thread.
+    /// The depth is split as it would be for `all_rows` rows.
     #[inline]
-    pub fn new(problem: &'a Problem, grain: Grain, all_rows: usize, has_epilogue: bool) -> Self {
+    pub fn new(problem: &'a Problem, grain: Grain, all_rows: usize) -> Self {
         let [items, m, k, n] = problem.sizes();
         let nanoseconds = |m: usize| {
             let [items, m, k, n, speed] =
@@ -77,22 +74,19 @@ impl<'a> Schedule<'a> {
             parts = 1 << threads::fixed_task_count(nanoseconds(all_rows), most).ilog2();
         }
         let whole = Self { problem, grain, nanoseconds: nanoseconds(m), parts, grid: [1; 3] };
-        let bytes = items * m * n * problem.dtype.width();
-        // Half of L2 is for the block of `b`, and a piece may come out twice as large as asked.
-        let fewest = if has_epilogue { bytes.div_ceil((caches().l2 / 4).max(1)) } else { 1 };
         match threads::team_size(whole.nanoseconds) {
-            1 if fewest == 1 => whole,
-            team => whole.quickest_cut(team, fewest),
+            1 => whole,
+            team => whole.quickest_cut(team),
         }
     }
 
     /// Tries grids with from one piece for each thread to as many as the work is worth.
-    fn quickest_cut(self, team: usize, fewest: usize) -> Self {
+    fn quickest_cut(self, team: usize) -> Self {
         let ([items, m, _, n], [height, width]) = (self.problem.sizes(), self.grain.units);
         let (most_down, most_across) = ((m / height).max(1), (n / width).max(1));
         let mut best = (f32::INFINITY, self);
         for tasks in (team..=threads::task_count(self.nanoseconds).max(team)).step_by(team) {
-            let tasks = (tasks.max(fewest) / self.parts).max(1);
+            let tasks = (tasks / self.parts).max(1);
             let (groups, pieces) = (items.min(tasks), (tasks / items).max(1));
             for down in (1..=pieces.isqrt()).flat_map(|side| [side, pieces / side]) {
                 let across = (pieces / down.min(most_down)).min(most_across);
@@ -124,33 +118,21 @@ impl<'a> Schedule<'a> {
         piece * (rounds as f32 + STRAGGLING * (team - 1) as f32 / (team + 1) as f32)
     }
 
-    /// Calls `kernel` on each piece, and `epilogue` on each finished block.
+    /// Calls `kernel` on each piece.
     ///
     /// # Safety
-    /// The problem must be valid, and `kernel` must fill each piece. With an epilogue or a split
+    /// The problem must be valid, and `kernel` must fill each piece. With a split
     /// depth, `c` must be a whole row-major array.
     #[inline]
-    pub unsafe fn run(
-        &self,
-        kernel: Kernel<'_>,
-        epilogue: Option<Epilogue<'_>>,
-        site: &Site,
-    ) -> Result<()> {
+    pub unsafe fn run(&self, kernel: Kernel<'_>, site: &Site) -> Result<()> {
         let problem = self.problem;
         if self.parts > 1 {
             // SAFETY: the caller's conditions are the same.
             return with_type!(problem.dtype, float T => unsafe {
-                self.run_in_parts::<T>(kernel, epilogue, site)
+                self.run_in_parts::<T>(kernel, site)
             });
         }
-        self.for_pieces(&|_| problem.result_start(), &|piece| {
-            kernel(piece)?;
-            if epilogue.is_some() {
-                // SAFETY: the kernel has filled the piece, which is this task's own.
-                unsafe { self.finish(epilogue, &mut problem.result_runs(piece)) };
-            }
-            Ok(())
-        })
+        self.for_pieces(&|_| problem.result_start(), kernel)
     }
 
     /// Runs `task` on each piece. `sums` tells where a part's results go.
@@ -172,12 +154,7 @@ impl<'a> Schedule<'a> {
 
     /// # Safety
     /// As for [`Self::run`], and `c` must hold `T`s.
-    unsafe fn run_in_parts<T: Real>(
-        &self,
-        kernel: Kernel<'_>,
-        epilogue: Option<Epilogue<'_>>,
-        site: &Site,
-    ) -> Result<()> {
+    unsafe fn run_in_parts<T: Real>(&self, kernel: Kernel<'_>, site: &Site) -> Result<()> {
         let (problem, parts) = (self.problem, self.parts);
         let [items, m, _, n] = problem.sizes();
         let (len, line) = (items * m * n, CACHE_LINE / size_of::<T>());
@@ -205,26 +182,7 @@ impl<'a> Schedule<'a> {
                     |_| to.iter_mut().zip(from).for_each(|(sum, other)| *sum += *other),
                 );
             }
-            let row = problem.result_row_len();
-            let run = |index: usize| own.start.max(index * row)..own.end.min((index + 1) * row);
-            // SAFETY: the range now holds whole sums, and is this task's own.
-            unsafe {
-                self.finish(epilogue, &mut (own.start / row..own.end.div_ceil(row)).map(run))
-            };
         });
         Ok(())
-    }
-
-    /// # Safety
-    /// As for [`OutputBlock::new`], with `c` as the result.
-    unsafe fn finish(
-        &self,
-        epilogue: Option<Epilogue<'_>>,
-        runs: &mut dyn Iterator<Item = Range<usize>>,
-    ) {
-        if let Some(epilogue) = epilogue {
-            // SAFETY: the caller's conditions are the same.
-            epilogue(unsafe { OutputBlock::new(self.problem.c.data, self.problem.dtype, runs) });
-        }
     }
 }

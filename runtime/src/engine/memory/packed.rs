@@ -9,8 +9,9 @@ use std::sync::{Arc, OnceLock};
 
 /// The most bytes in one copy, so that one vocabulary matrix cannot take the room of all layers.
 pub(crate) const LARGEST_PACKED: usize = 64 << 20;
-/// The most views of one tensor that have a copy: a fused projection has three.
-const MOST_VIEWS: usize = 4;
+/// The most views of one tensor that have a copy. A fused projection has three, and the filters of a
+/// transposed convolution have one for each step of its stride.
+const MOST_VIEWS: usize = 16;
 
 /// A tensor's slot for packed copies of itself.
 ///
@@ -64,12 +65,12 @@ impl WeightCache {
         self.copies.take();
     }
 
-    /// The copy with this key. If there is none, and it is `wanted` and has been asked for before,
+    /// The copy with this key. If there is none, and it has been asked for before,
     /// `fill` makes it in a buffer of `bytes`.
     pub(crate) fn get_or_pack(
         &self,
         key: PackedKey,
-        (bytes, wanted): (usize, bool),
+        bytes: usize,
         fill: &dyn Fn(&Buffer) -> Result<()>,
         site: &Site,
     ) -> Option<Buffer> {
@@ -77,7 +78,7 @@ impl WeightCache {
             Ok(block) => return Some(Buffer::sharing(block)),
             Err(views) => views,
         };
-        if !wanted || bytes > LARGEST_PACKED || views >= MOST_VIEWS || !self.note_request(&key) {
+        if bytes > LARGEST_PACKED || views >= MOST_VIEWS || !self.note_request(&key) {
             return None;
         }
         let copies = self.copies.get_or_init(|| Store::new(Kind::Packed));

@@ -3,5 +3,6 @@
 mod input;
 pub(super) mod weights;
 
-pub use input::{conv2d_input_gradient, conv2d_input_gradient_widening};
+pub(super) use input::Phases;
+pub use input::conv2d_input_gradient;
 pub use weights::conv2d_weight_gradient;

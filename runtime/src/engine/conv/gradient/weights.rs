@@ -114,7 +114,7 @@ pub(crate) unsafe fn sum_over_windows(
             (winograd::add_block, winograd::TILE, winograd::MOST_TILES)
         }
     };
-    let limits = BlockLimits { tile, most_tiles, filter_unit: filters };
+    let limits = BlockLimits { tile: [tile; 2], most_tiles, filter_unit: filters };
     assert_eq!(out.shape(), shape.weight_sizes());
     let (grid, terms) = (BlockGrid::for_cache(shape, limits), shape.channels * shape.taps());
     let (blocks, pitch) = (grid.len() / groups, filters.next_multiple_of(lanes));
@@ -188,7 +188,7 @@ unsafe fn add_across_filters(job: &ConvJob<'_>, block: &ConvBlock, sums: TapSums
     let b = RhsBlock::packed(gradient.data(), [windows.len(), width], width, job.widths.panel);
     let gemm = IndirectGemm { a, rows, terms, c: sums.data, pitch: sums.pitch, accumulates: true };
     // SAFETY: every tap of every window is staged, and the caller vouches for the sums.
-    unsafe { gemm.multiply(&b, Prefetcher::at_distance(0)) };
+    unsafe { gemm.multiply(&b, &mut Prefetcher::at_distance(0)) };
     Ok(())
 }
 

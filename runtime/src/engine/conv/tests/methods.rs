@@ -1,11 +1,9 @@
-//! Every method by name, whatever the cost model would choose, and the epilogue of each.
+//! Every method by name, whatever the cost model would choose.
 
 use super::*;
-use crate::engine::OutputBlock;
 use crate::engine::conv::gradient::weights::{WeightGradientMethod, sum_over_windows};
-use crate::engine::conv::{BlockGrid, BlockLimits, ConvJob, conv2d_then, im2col};
+use crate::engine::conv::{BlockGrid, BlockLimits, ConvJob, im2col};
 use crate::engine::threads::in_pool;
-use std::sync::Mutex;
 
 const fn case(x: [usize; 4], w: [usize; 4], stride: i64, groups: i64) -> Case {
     Case { x, w, geometry: Convolution { stride: [stride; 2], groups, ..SAME } }
@@ -23,6 +21,24 @@ const OTHERS: [Case; 3] = [
     case([2, 4, 9, 130], [6, 2, 2, 1], 2, 2),
     Case { x: [2, 3, 11, 9], w: [7, 3, 3, 2], geometry: Convolution { dilation: [3, 2], ..SAME } },
 ];
+const fn line(x: [usize; 4], filters: usize, taps: usize, dilation: i64) -> Case {
+    let geometry = Convolution { padding: [0, taps as i64 / 2], dilation: [1, dilation], ..SAME };
+    Case { x, w: [filters, x[1], 1, taps], geometry }
+}
+
+/// Filters of one row, with each length of tile, and with up to four segments.
+const LINES: [Case; 10] = [
+    line([2, 17, 1, 333], 70, 3, 1),
+    line([1, 16, 3, 90], 16, 11, 5),
+    line([1, 3, 1, 9], 2, 2, 3),
+    line([3, 33, 2, 41], 17, 4, 2),
+    line([1, 16, 1, 3000], 16, 5, 1),
+    line([1, 5, 1, 100], 5, 6, 1),
+    line([1, 32, 1, 200], 32, 7, 12),
+    line([1, 5, 1, 4], 5, 8, 1),
+    line([2, 16, 1, 77], 20, 9, 1),
+    line([1, 16, 1, 130], 16, 18, 2),
+];
 /// Their rows fill a vector of any CPU. The first is stacked.
 const DEPTHWISE: [Case; 3] = [
     case([2, 70, 19, 21], [70, 1, 5, 3], 1, 70),
@@ -36,8 +52,12 @@ fn narrow_filters_give_the_bits_of_f32() {
     let all = [Im2col, DirectFilters, DirectWindows, Winograd2, Winograd4];
     let depthwise = [DepthwiseRows, DepthwiseChannels];
     let rng = &mut StdRng::seed_from_u64(3);
-    for (cases, methods) in [(&PLAIN[..], &all[..]), (&OTHERS, &all[..3]), (&DEPTHWISE, &depthwise)]
-    {
+    for (cases, methods) in [
+        (&PLAIN[..], &all[..]),
+        (&OTHERS, &all[..3]),
+        (&DEPTHWISE, &depthwise),
+        (&LINES[..2], &[WinogradLine]),
+    ] {
         for case in cases {
             let (views, shape) = ([case.x, case.w].map(|x| Strided::random(&x, rng)), case.shape());
             let mut pixels = noise(views[0].span);
@@ -46,13 +66,12 @@ fn narrow_filters_give_the_bits_of_f32() {
             let narrow: Vec<_> = noise(views[1].span).iter().map(|w| (w * 100.0) as i8).collect();
             let wide: Vec<_> = narrow.iter().map(|&w| f32::from(w)).collect();
             let (x, w) = (&views[0].over(&pixels), &views[1].over(&narrow));
-            let (widening, shape) =
-                (Some(crate::engine::conv::Widening::of::<i8>()), &shape.unwrap());
+            let (w, shape) = (Filters::narrow::<i8>(w), &shape.unwrap());
             for &method in methods {
-                let conv = ForwardConv { x, w, widening, shape, epilogue: None, site: SITE };
+                let conv = ForwardConv { x, w, shape, site: SITE };
                 for_each_level(|| {
                     let found = conv.run(method, out::<f32>(&case.y().unwrap())).unwrap();
-                    let expected = case.forward::<f32>(method, x, &views[1].over(&wide), None);
+                    let expected = case.forward::<f32>(method, x, &views[1].over(&wide));
                     assert!(widened::<f32>(&found) == expected, "{method:?} of {case:?}");
                 });
             }
@@ -62,37 +81,18 @@ fn narrow_filters_give_the_bits_of_f32() {
 
 /// Compares `run` with a plain loop on each level of instructions, and its bits on 1 and 16
 /// threads.
-fn check_everywhere<T>(run: &(dyn Fn() -> Vec<f64> + Sync), expected: &[f64], what: &str) {
+pub(super) fn check_everywhere<T>(
+    run: &(dyn Fn() -> Vec<f64> + Sync),
+    expected: &[f64],
+    what: &str,
+) {
     in_pool(1, || for_each_level(|| assert_close::<T>(&run(), expected, what)));
     assert!(in_pool(1, run) == in_pool(16, run), "threads change {what}");
 }
 
-/// Runs `conv2d` with an epilogue that negates each element, and returns what the epilogue saw.
-/// Checks that it saw each element once, and that nothing wrote over what it left.
-fn through_epilogue<T: Element + Into<f64> + std::ops::Neg<Output = T>>(
-    [images, channels, rows, columns]: [usize; 4],
-    conv2d: impl Fn(Epilogue<'_>) -> Vec<f64>,
-) -> Vec<f64> {
-    let plane = rows * columns;
-    let seen = Mutex::new(vec![None; images * channels * plane]);
-    let result = conv2d(&|block: OutputBlock<'_>| {
-        let mut seen = seen.lock().unwrap();
-        for (start, run) in block.runs::<T>() {
-            assert!(start % plane + run.len() <= plane, "a run stays within a plane");
-            for (seen, element) in seen[start..].iter_mut().zip(run) {
-                assert!(seen.replace((*element).into()).is_none(), "an element comes once");
-                *element = -*element;
-            }
-        }
-    });
-    let seen: Vec<f64> = seen.into_inner().unwrap().into_iter().map(Option::unwrap).collect();
-    assert!(seen.iter().map(|x| -x).eq(result), "the epilogue has the last word");
-    seen
-}
-
 fn check_forward<T>(method: ConvMethod, cases: &[Case])
 where
-    T: Element + From<f32> + Into<f64> + std::ops::Neg<Output = T>,
+    T: Element + From<f32> + Into<f64>,
 {
     let rng = &mut StdRng::seed_from_u64(5);
     for case in cases {
@@ -100,8 +100,7 @@ where
         let data: [Vec<T>; 3] =
             views.each_ref().map(|view| noise(view.span).into_iter().map(T::from).collect());
         let [x, w, g] = [0, 1, 2].map(|i| views[i].over(&data[i]));
-        let forward = |epilogue: Epilogue<'_>| case.forward::<T>(method, &x, &w, Some(epilogue));
-        let run = || through_epilogue::<T>(case.y().unwrap(), forward);
+        let run = || case.forward::<T>(method, &x, &w);
         let [_, _, expected] = case.expected::<T>([&x, &w, &g]);
         check_everywhere::<T>(&run, &expected, &format!("{method:?} of {case:?}"));
     }
@@ -133,39 +132,7 @@ fn the_depthwise_methods_match_a_plain_loop() {
 fn the_winograd_methods_match_a_plain_loop() {
     check_forward::<f32>(ConvMethod::Winograd2, &PLAIN);
     check_forward::<f32>(ConvMethod::Winograd4, &PLAIN);
-}
-
-#[test]
-fn the_epilogue_gets_a_tile_with_an_outlier_only_after_it_is_computed_again() {
-    let case = case([2, 20, 14, 15], [70, 20, 3, 3], 1, 1);
-    let (mut x, w) = (noise(case.x.iter().product()), noise(case.w.iter().product()));
-    (x[100], x[5000]) = (1e30, -1e30);
-    let mut expected = vec![0.0; case.y().unwrap().iter().product()];
-    case.for_each_term(|i, j, k| expected[k] += f64::from(x[i]) * f64::from(w[j]));
-    let (x, w) = (Array::from_slice(&x, &case.x), Array::from_slice(&w, &case.w));
-    for method in [ConvMethod::Winograd2, ConvMethod::Winograd4] {
-        for threads in [1, 16] {
-            let forward =
-                |epilogue: Epilogue<'_>| case.forward::<f32>(method, &x, &w, Some(epilogue));
-            let seen = in_pool(threads, || through_epilogue::<f32>(case.y().unwrap(), forward));
-            assert!(
-                seen.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-4 * (1.0 + b.abs()))
-            );
-        }
-    }
-}
-
-#[test]
-fn the_epilogue_gets_the_zeros_of_an_empty_sum() {
-    let (x, w) = (
-        Array::from_slice::<f32>(&[], &[2, 0, 4, 5]),
-        Array::from_slice::<f32>(&[], &[3, 0, 3, 3]),
-    );
-    let seen = through_epilogue::<f32>([2, 3, 4, 5], |epilogue| {
-        let out = out::<f32>(&[2, 3, 4, 5]);
-        widened::<f32>(&conv2d_then(&x, &w, SAME, Some(epilogue), out, SITE).unwrap())
-    });
-    assert_eq!(seen, [0.0; 120]);
+    check_forward::<f32>(ConvMethod::WinogradLine, &LINES);
 }
 
 #[test]
@@ -200,7 +167,7 @@ fn each_weight_gradient_matches_a_plain_loop() {
 #[cfg_attr(target_family = "wasm", ignore = "it needs threads")]
 fn a_small_image_with_many_filters_has_an_even_block_for_each_thread() {
     let shape = case([1, 512, 7, 7], [512, 512, 3, 3], 1, 1).shape().unwrap();
-    let limits = BlockLimits { tile: 2, most_tiles: 64, filter_unit: 16 };
+    let limits = BlockLimits { tile: [2; 2], most_tiles: 64, filter_unit: 16 };
     let grid = in_pool(16, || BlockGrid::for_threads(&shape, limits, 1_000_000));
     let work = |index| {
         let block = grid.block(index);

@@ -1,17 +1,18 @@
 //! Convolutions and their gradients against a plain loop.
 
+mod channels_last;
 mod methods;
 mod outliers;
 
 use super::{
-    ConvMethod, ConvShape, Convolution, ForwardConv, conv2d, conv2d_input_gradient,
+    ConvMethod, ConvShape, Convolution, Filters, ForwardConv, conv2d, conv2d_input_gradient,
     conv2d_weight_gradient,
 };
 use crate::Element;
 use crate::engine::cpu::for_each_level;
 use crate::engine::matmul::tests::{SITE, Strided, elements, noise, out};
 use crate::engine::threads::in_pool;
-use crate::engine::{Array, DType, Epilogue, WeightCache};
+use crate::engine::{Array, DType, WeightCache};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -27,6 +28,23 @@ struct Case {
 }
 
 impl Case {
+    /// One whose windows fit, and that a plain loop computes quickly.
+    fn random(rng: &mut StdRng) -> Self {
+        let mut pick = |sizes: &[usize]| *sizes.choose(rng).unwrap();
+        let groups = pick(&[1, 1, 1, 2, 5]);
+        let [channels, filters] = [(); 2].map(|()| pick(&[0, 1, 1, 1, 2, 3, 3, 7, 16, 17, 33, 70]));
+        let [height, width] = [(); 2].map(|()| pick(&[0, 1, 2, 3, 5, 7, 8, 9, 14, 17, 20, 37]));
+        let x = [pick(&[1, 1, 2, 3]), groups * channels, height, width];
+        let w = [groups * filters, channels, pick(&[1, 1, 2, 3, 5]), pick(&[1, 1, 2, 3, 5])];
+        let mut pair = |sizes: &[usize]| [(); 2].map(|()| pick(sizes) as i64);
+        let (stride, padding) = (pair(&[1, 1, 1, 2, 2, 3, 4]), pair(&[0, 0, 1, 2, 5]));
+        let geometry =
+            Convolution { stride, padding, dilation: pair(&[1, 1, 2, 3]), groups: groups as i64 };
+        let case = Case { x, w, geometry };
+        let suits = case.y().is_some_and(|y| y.iter().chain(&w[1..]).product::<usize>() < 400_000);
+        if suits { case } else { Self::random(rng) }
+    }
+
     /// The result's shape, if the windows fit.
     fn y(&self) -> Option<[usize; 4]> {
         let Convolution { stride, padding, dilation, .. } = self.geometry;
@@ -48,10 +66,9 @@ impl Case {
         method: ConvMethod,
         x: &Array<'_>,
         w: &Array<'_>,
-        epilogue: Option<Epilogue<'_>>,
     ) -> Vec<f64> {
         let shape = &self.shape().unwrap();
-        let conv = ForwardConv { x, w, widening: None, shape, epilogue, site: SITE };
+        let conv = ForwardConv { x, w: Filters::plain(w), shape, site: SITE };
         widened::<T>(&conv.run(method, out::<T>(&self.y().unwrap())).unwrap())
     }
 
@@ -99,9 +116,9 @@ impl Case {
         let run = || {
             let [to_x, to_w, to_y] = shapes.map(|shape| out::<T>(&shape));
             let found: [Vec<f64>; 3] = [
-                conv2d_input_gradient(&g, &w, self.geometry, to_x, SITE),
+                conv2d_input_gradient(&g, Filters::plain(&w), self.geometry, to_x, SITE),
                 conv2d_weight_gradient(&x, &g, self.geometry, to_w, SITE),
-                conv2d(&x, &w, self.geometry, to_y, SITE),
+                conv2d(&x, Filters::plain(&w), self.geometry, to_y, SITE),
             ]
             .map(|result| widened::<T>(&result.unwrap()));
             for (which, (found, expected)) in found.iter().zip(&expected).enumerate() {
@@ -128,25 +145,9 @@ fn assert_close<T>(found: &[f64], expected: &[f64], what: &str) {
 #[test]
 fn random_geometries_match_a_plain_loop() {
     let rng = &mut StdRng::seed_from_u64(1);
-    let mut checked = 0;
-    while checked < 400 {
-        let mut pick = |sizes: &[usize]| *sizes.choose(rng).unwrap();
-        let groups = pick(&[1, 1, 1, 2, 5]);
-        let [channels, filters] = [(); 2].map(|()| pick(&[0, 1, 1, 1, 2, 3, 3, 7, 16, 17, 33, 70]));
-        let [height, width] = [(); 2].map(|()| pick(&[0, 1, 2, 3, 5, 7, 8, 9, 14, 17, 20, 37]));
-        let x = [pick(&[1, 1, 2, 3]), groups * channels, height, width];
-        let w = [groups * filters, channels, pick(&[1, 1, 2, 3, 5]), pick(&[1, 1, 2, 3, 5])];
-        let mut pair = |sizes: &[usize]| [(); 2].map(|()| pick(sizes) as i64);
-        let (stride, padding) = (pair(&[1, 1, 1, 2, 2, 3, 4]), pair(&[0, 0, 1, 2, 5]));
-        let geometry =
-            Convolution { stride, padding, dilation: pair(&[1, 1, 2, 3]), groups: groups as i64 };
-        let case = Case { x, w, geometry };
-        if case.y().is_some_and(|y| y.iter().chain(&w[1..]).product::<usize>() < 400_000) {
-            (if rng.random_bool(0.7) { Case::check::<f32> } else { Case::check::<f64> })(
-                &case, rng,
-            );
-            checked += 1;
-        }
+    for _ in 0..400 {
+        let case = Case::random(rng);
+        (if rng.random_bool(0.7) { Case::check::<f32> } else { Case::check::<f64> })(&case, rng);
     }
 }
 
@@ -197,7 +198,10 @@ fn layers_that_span_several_blocks_match_a_plain_loop() {
 
 fn result(case: Case, x: &[f32], w: &[f32], cache: &WeightCache) -> Vec<f32> {
     let (x, w) = (Array::from_slice(x, &case.x), Array::from_slice(w, &case.w).with_cache(cache));
-    elements(&conv2d(&x, &w, case.geometry, out::<f32>(&case.y().unwrap()), SITE).unwrap())
+    elements(
+        &conv2d(&x, Filters::plain(&w), case.geometry, out::<f32>(&case.y().unwrap()), SITE)
+            .unwrap(),
+    )
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::*;
 use crate::engine::conv::winograd::outliers::{
     has_many_outliers, inaccurate_tiles, weight_gradient_is_accurate,
 };
-use crate::engine::conv::winograd::{Magnitudes, TileGrid};
+use crate::engine::conv::winograd::{Magnitudes, TileGrid, Tiling};
 use crate::engine::conv::{ConvBlock, ConvJob};
 use crate::engine::threads::in_pool;
 
@@ -38,9 +38,9 @@ fn check_term_by_term(case: Case, [x, w, g]: [&[f32]; 3]) {
         let [x, w, g] = [0, 1, 2].map(|i| Array::from_slice([x, w, g][i], &shapes[i]));
         let [to_x, to_w, to_y] = shapes.map(|shape| out::<f32>(&shape));
         let found = [
-            conv2d_input_gradient(&g, &w, case.geometry, to_x, SITE),
+            conv2d_input_gradient(&g, Filters::plain(&w), case.geometry, to_x, SITE),
             conv2d_weight_gradient(&x, &g, case.geometry, to_w, SITE),
-            conv2d(&x, &w, case.geometry, to_y, SITE),
+            conv2d(&x, Filters::plain(&w), case.geometry, to_y, SITE),
         ]
         .map(|result| elements::<f32>(&result.unwrap()));
         for (which, (found, expected)) in found.iter().zip(&expected).enumerate() {
@@ -63,6 +63,12 @@ fn an_outlier_reaches_only_the_results_that_read_it() {
         ([1, 17, 37, 70], [18, 17, 3, 3], Convolution { padding: [0; 2], ..SAME }),
         ([3, 32, 13, 15], [64, 16, 3, 3], Convolution { groups: 2, padding: [3, 2], ..SAME }),
         ([2, 170, 7, 7], [171, 170, 3, 3], SAME),
+        (
+            [1, 32, 1, 700],
+            [32, 32, 1, 7],
+            Convolution { padding: [0, 9], dilation: [1, 3], ..SAME },
+        ),
+        ([2, 17, 1, 400], [32, 17, 1, 9], Convolution { padding: [0, 4], ..SAME }),
     ] {
         let case = Case { x, w, geometry };
         let shapes = [x, w, case.y().unwrap()];
@@ -115,13 +121,14 @@ fn only_the_tiles_around_an_outlier_are_computed_again() {
         let job = &ConvJob::backward(&shape, &x, &y, SITE);
         let all =
             &ConvBlock { group: 0, images: 0..2, rows: 0..32, columns: 0..32, filters: 0..16 };
-        let tiles = TileGrid::<4>::of(all);
+        let tiles = TileGrid::of(Tiling::square(4), all);
         // SAFETY: it is a backward job, whose arrays are readable.
         let (input, gradient_is_accurate) = unsafe {
             let input = Magnitudes::measure(tiles.pixels(1), tiles.input(job, all, &(0..16)));
             (input, weight_gradient_is_accurate::<4>(job))
         };
-        let wrong = inaccurate_tiles::<4>(&input, all).into_iter().enumerate();
+        let wrong =
+            inaccurate_tiles(&input, &shape, Tiling::square(4), all).into_iter().enumerate();
         let position = |tile: usize| [tile / 64, tile / 8 % 8, tile % 8];
         (wrong.filter(|tile| tile.1).map(|tile| position(tile.0)).collect(), gradient_is_accurate)
     };
@@ -143,7 +150,6 @@ fn a_transform_that_overflows_does_not_spoil_finite_results() {
             method,
             &Array::from_slice(&x, &case.x),
             &Array::from_slice(&w, &case.w),
-            None,
         );
         assert_close::<f32>(&found, &expected, &format!("{method:?}"));
     }
@@ -156,9 +162,12 @@ fn a_layer_with_many_outliers_is_computed_directly() {
     for has_outliers in [false, true] {
         x.iter_mut().step_by(1021).for_each(|x| *x = if has_outliers { 1e6 } else { *x });
         let (x, w) = (Array::from_slice(&x, &case.x), Array::from_slice(&w, &case.w));
-        assert_eq!(has_many_outliers::<4>(&ConvJob::backward(&shape, &x, &x, SITE)), has_outliers);
+        assert_eq!(
+            has_many_outliers(&ConvJob::backward(&shape, &x, &x, SITE), Tiling::square(4)),
+            has_outliers
+        );
         let [winograd, direct] = [ConvMethod::Winograd4, ConvMethod::DirectFilters]
-            .map(|method| case.forward::<f32>(method, &x, &w, None));
+            .map(|method| case.forward::<f32>(method, &x, &w));
         assert_eq!(winograd == direct, has_outliers);
     }
 }

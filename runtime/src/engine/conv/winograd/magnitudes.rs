@@ -1,8 +1,9 @@
 //! Measuring each pixel's magnitude: its greatest absolute value in any channel.
 
-use crate::engine::conv::{PixelGrid, Region};
-use crate::engine::cpu::MAX_LANES;
+use crate::engine::conv::{ConvShape, PixelGrid, Region};
+use crate::engine::cpu::{MAX_LANES, magnitude_bits, with_simd};
 use crate::engine::vectorized;
+use fearless_simd::{Simd, SimdBase};
 
 /// A magnitude for each pixel of a planar grid, and then [`MAX_LANES`] zeros. They are kept as
 /// bits, which compare as the numbers do and have NaN as the greatest.
@@ -17,6 +18,36 @@ impl Magnitudes {
     /// # Safety
     /// `source` must be readable.
     pub unsafe fn measure(grid: PixelGrid, source: Region) -> Self {
+        let mut all = Self { grid, bits: vec![0; grid.len() + MAX_LANES] };
+        // SAFETY: the caller's conditions are the same.
+        unsafe {
+            match source.strides[1] {
+                1 => with_simd!(|simd, _| all.measure_pixels(simd, source)),
+                _ => all.measure_planes(source),
+            }
+        }
+        all
+    }
+
+    /// # Safety
+    /// `source` must be readable, and have its channels last.
+    #[inline(always)]
+    unsafe fn measure_pixels<S: Simd>(&mut self, simd: S, source: Region) {
+        let ([images, channels, rows, columns], [top, left]) = (source.sizes, source.padding);
+        for (image, row) in (0..images).flat_map(|image| (0..rows).map(move |row| (image, row))) {
+            let start = self.grid.offset(image, top + row, left);
+            for (column, bits) in self.bits[start..][..columns].iter_mut().enumerate() {
+                // SAFETY: the pixel's channels are adjacent.
+                let most =
+                    unsafe { magnitude_bits(simd, source.pixel(image, row, column), channels) };
+                *bits = most.reduce_max() as u32;
+            }
+        }
+    }
+
+    /// # Safety
+    /// `source` must be readable.
+    unsafe fn measure_planes(&mut self, source: Region) {
         let ([images, channels, rows, columns], len) = (source.sizes, source.run_len());
         let mut dense = vec![0u32; images * rows * columns];
         for (bits, run) in dense.chunks_mut(len.max(1)).zip(source.stepped(1, 0, 1, 1).runs()) {
@@ -43,11 +74,9 @@ impl Magnitudes {
             );
         }
         let dense = Region::row_major(dense.as_ptr().cast::<f32>(), [images, 1, rows, columns]);
-        let mut all = Self { grid, bits: vec![0; grid.len() + MAX_LANES] };
-        let target = grid.planar(all.bits.as_mut_ptr().cast(), 1, 0);
+        let target = self.grid.planar(self.bits.as_mut_ptr().cast(), 1, 0);
         // SAFETY: each region is within its own vector, and a copy keeps every bit.
         unsafe { target.paste(Region { padding: source.padding, ..dense }) };
-        all
     }
 
     /// Takes in the magnitudes of other channels of the same pixels.
@@ -55,10 +84,13 @@ impl Magnitudes {
         self.bits.iter_mut().zip(&other.bits).for_each(|(own, &other)| *own = other.max(*own));
     }
 
-    /// For each pixel, the greatest magnitude in the 3 by 3 window that starts there.
+    /// For each pixel, the greatest magnitude in the window that starts there.
     #[inline(always)]
-    pub fn of_windows(&self) -> Self {
-        let bits = greatest_of_three(&greatest_of_three(&self.bits, 1), self.grid.sizes[2]);
+    pub fn of_windows(&self, ConvShape { axes: [down, across], .. }: &ConvShape) -> Self {
+        let mut bits = greatest(&self.bits, across.taps, across.dilation);
+        if down.taps > 1 {
+            bits = greatest(&bits, down.taps, down.dilation * self.grid.sizes[2]);
+        }
         Self { grid: self.grid, bits }
     }
 
@@ -77,12 +109,15 @@ impl Magnitudes {
     }
 }
 
+/// The greatest of each `count` that lie `step` apart.
 #[inline(always)]
-fn greatest_of_three(bits: &[u32], step: usize) -> Vec<u32> {
-    let mut greatest = vec![0; bits.len() - 2 * step];
-    let threes = bits.iter().zip(&bits[step..]).zip(&bits[2 * step..]);
-    for (greatest, ((&a, &b), &c)) in greatest.iter_mut().zip(threes) {
-        *greatest = a.max(b).max(c);
+fn greatest(bits: &[u32], count: usize, step: usize) -> Vec<u32> {
+    let mut greatest = bits[(count - 1) * step..].to_vec();
+    for tap in 0..count - 1 {
+        greatest
+            .iter_mut()
+            .zip(&bits[tap * step..])
+            .for_each(|(most, &own)| *most = own.max(*most));
     }
     greatest
 }

@@ -1,28 +1,35 @@
-//! Winograd's method for 3 by 3 filters, F(4x4, 3x3) and F(2x2, 3x3).
+//! Winograd's method, for 3 by 3 filters and for filters of one row.
 //!
-//! A *tile* is a square of results. The input that it reads and the filters are transformed to a
-//! square of *points*, multiplied point by point, and transformed back. A tile of 4 by 4 then takes
-//! 36 multiplications rather than 144, and one of 2 by 2 takes 16 rather than 36.
+//! A *tile* is a few neighbouring results. The input that it reads and the filters are transformed to
+//! *points*, multiplied point by point, and transformed back. That takes fewer multiplications.
 //!
 //! | File | What it does |
 //! |---|---|
 //! | `forward`, `weight_gradient` | The two kernels, with one matmul for each point |
-//! | `transforms` | The arithmetic of one tile |
+//! | `square`, `line` | The two kinds of tile |
+//! | `transforms` | The arithmetic of a square tile |
 //! | `tiles` | The scratch memory for a block's tiles, before and after their transform |
 //! | `outliers` | Finds the data for which the method would be inaccurate |
 //! | `magnitudes` | Measures the pixels for `outliers` |
 
 mod forward;
+mod line;
 mod magnitudes;
 pub(super) mod outliers;
+pub(super) mod square;
 mod tiles;
 mod transforms;
 mod weight_gradient;
 
-pub(super) use forward::forward;
+pub(super) use forward::{Scheme, forward};
+pub(super) use line::Line;
+pub(super) use square::Squares;
 pub(super) use weight_gradient::{MOST_TILES, TILE, add_block, suits_weight_gradient};
 #[cfg(test)]
-pub(super) use {magnitudes::Magnitudes, tiles::TileGrid};
+pub(super) use {
+    magnitudes::Magnitudes,
+    tiles::{TileGrid, Tiling},
+};
 
 use super::ConvShape;
 
@@ -30,12 +37,7 @@ use super::ConvShape;
 /// magnitude varies more, so more tiles have outliers. The manual states this limit.
 const FEWEST_CHANNELS: usize = 16;
 
-/// Whether the method can compute this shape at all.
-pub(super) fn can_compute(shape: &ConvShape) -> bool {
-    shape.axes.iter().all(|axis| [axis.taps, axis.stride, axis.dilation] == [3, 1, 1])
-}
-
-/// Whether the method is worth considering.
-pub(super) fn suits(shape: &ConvShape) -> bool {
-    can_compute(shape) && shape.channels.min(shape.filters) >= FEWEST_CHANNELS
+/// Whether the method is worth considering, if it can compute the shape.
+pub(super) fn has_enough_channels(shape: &ConvShape) -> bool {
+    shape.channels.min(shape.filters) >= FEWEST_CHANNELS
 }

@@ -2,20 +2,17 @@
 //!
 //! Its transforms mix all the pixels of a tile, so its rounding errors follow the largest of them,
 //! even in a result that does not read that one. So the magnitudes that a tile mixes are compared
-//! with those that each result reads. Each limit here trades speed for accuracy: a ratio of 16 lets
-//! the error be 16 times what it is on even data, which is four of an `f32`'s 24 bits.
+//! with those that each result reads. Each limit here trades speed for accuracy.
 
 use super::magnitudes::Magnitudes;
-use super::tiles::TileGrid;
+use super::tiles::{TileGrid, Tiling};
 use crate::engine::conv::{BlockGrid, BlockLimits, ConvBlock, ConvJob, ConvShape};
 use crate::engine::threads::{for_each, loop_nanoseconds};
 use crate::engine::vectorized;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// How many times larger than any pixel of a result's own window a pixel of its tile may be.
-const MOST_CONTRAST: f32 = 16.0;
-/// The same for the weight gradient, where it compares the root sum of squares of what the tiles
+/// The most contrast for the weight gradient, where it compares the root sum of squares of what the tiles
 /// mix with that of a tap's own terms. Even data gives a quarter, since a tile has 16 terms.
 const MOST_TAP_CONTRAST: f64 = 8.0;
 /// For the weight gradient, how many times larger than the smallest tile the largest may be, in the
@@ -36,24 +33,28 @@ const FEWEST_BAND_ROWS: usize = 16;
 
 /// For each tile of `block`, whether it must be computed directly, given the magnitudes of its
 /// input.
-pub(crate) fn inaccurate_tiles<const TILE: usize>(
+pub(crate) fn inaccurate_tiles(
     input: &Magnitudes,
+    shape: &ConvShape,
+    Tiling { sides, border, most_contrast }: Tiling,
     block: &ConvBlock,
 ) -> Vec<bool> {
     let ([images, rows, columns], mut found) = (block.sizes(), Vec::new());
+    // So many windows cover all the pixels that a tile mixes.
+    let covering = [0, 1].map(|i| sides[i] + border[i] - shape.axes[i].reach());
     vectorized(
         #[inline(always)]
         |_| {
-            let windows = input.of_windows();
+            let windows = input.of_windows(shape);
             for (image, top) in
-                (0..images).flat_map(|i| (0..rows).step_by(TILE).map(move |top| (i, top)))
+                (0..images).flat_map(|i| (0..rows).step_by(sides[0]).map(move |top| (i, top)))
             {
-                for left in (0..columns).step_by(TILE) {
+                for left in (0..columns).step_by(sides[1]) {
                     let corner = input.grid.offset(image, top, left);
-                    let results = [TILE.min(rows - top), TILE.min(columns - left)];
-                    let mixed = windows.fold(corner, [TILE; 2], u32::max);
+                    let results = [sides[0].min(rows - top), sides[1].min(columns - left)];
+                    let mixed = windows.fold(corner, covering, u32::max);
                     let is_accurate =
-                        mixed / MOST_CONTRAST <= windows.fold(corner, results, u32::min);
+                        mixed / most_contrast <= windows.fold(corner, results, u32::min);
                     found.push(!is_accurate);
                 }
             }
@@ -64,8 +65,8 @@ pub(crate) fn inaccurate_tiles<const TILE: usize>(
 
 /// Whether a sample of the tiles, chosen by the shape alone, has too many outliers for the method
 /// to pay. A layer with fewer than four blocks to sample is not judged. This affects only speed.
-pub(crate) fn has_many_outliers<const TILE: usize>(job: &ConvJob<'_>) -> bool {
-    let limits = BlockLimits { tile: TILE, most_tiles: SAMPLE_TILES, filter_unit: 1 };
+pub(crate) fn has_many_outliers(job: &ConvJob<'_>, tiling: Tiling) -> bool {
+    let limits = BlockLimits { tile: tiling.sides, most_tiles: SAMPLE_TILES, filter_unit: 1 };
     let grid = BlockGrid::for_cache(job.shape, limits);
     let (samples, [all, wrong]) = (grid.len() / SAMPLE_STEP, [0, 0].map(AtomicUsize::new));
     let elements = job.shape.input_sizes().iter().product::<usize>() / SAMPLE_STEP;
@@ -73,13 +74,11 @@ pub(crate) fn has_many_outliers<const TILE: usize>(job: &ConvJob<'_>) -> bool {
     for_each(if samples < 4 { 0 } else { samples }, nanoseconds, &|sample| {
         // The offset varies, so that the samples do not all lie at one edge of their images.
         let block = &grid.block(sample * SAMPLE_STEP + sample % SAMPLE_STEP);
-        let tiles = TileGrid::<TILE>::of(block);
+        let tiles = TileGrid::of(tiling, block);
         let source = tiles.input(job, block, &(0..job.shape.channels));
         // SAFETY: a job's input is readable.
-        let found = inaccurate_tiles::<TILE>(
-            &unsafe { Magnitudes::measure(tiles.pixels(1), source) },
-            block,
-        );
+        let input = unsafe { Magnitudes::measure(tiles.pixels(1), source) };
+        let found = inaccurate_tiles(&input, job.shape, tiling, block);
         all.fetch_add(found.len(), Relaxed);
         wrong.fetch_add(found.into_iter().filter(|&is_wrong| is_wrong).count(), Relaxed);
     });
@@ -105,14 +104,14 @@ pub(crate) unsafe fn weight_gradient_is_accurate<const TILE: usize>(job: &ConvJo
             columns: 0..across.output,
             filters: 0..filters,
         };
-        let tiles = TileGrid::<TILE>::of(band);
+        let tiles = TileGrid::of(Tiling::square(TILE), band);
         let sources = [tiles.input(job, band, &(0..channels)), job.output(band)];
         // SAFETY: both arrays of a backward job are readable.
         let [input, gradient] =
             sources.map(|source| unsafe { Magnitudes::measure(tiles.pixels(1), source) });
         let summary = vectorized(
             #[inline(always)]
-            |_| BandSummary::new(&tiles, &input, &gradient),
+            |_| BandSummary::new::<TILE>(&tiles, &input, &gradient),
         );
         bands[index].get_or_init(|| summary);
     });
@@ -145,11 +144,7 @@ struct BandSummary {
 
 impl BandSummary {
     #[inline(always)]
-    fn new<const TILE: usize>(
-        tiles: &TileGrid<TILE>,
-        input: &Magnitudes,
-        gradient: &Magnitudes,
-    ) -> Self {
+    fn new<const TILE: usize>(tiles: &TileGrid, input: &Magnitudes, gradient: &Magnitudes) -> Self {
         /// Separate sums, which the optimiser keeps in a vector.
         const LANES: usize = 8;
         let square = |a: f32, b: f32| (f64::from(a) * f64::from(b)).powi(2);

@@ -3,22 +3,44 @@
 use super::transforms::{Square, transform};
 use crate::engine::Result;
 use crate::engine::array::{Axes, chunks};
-use crate::engine::conv::{ConvBlock, ConvJob, PixelGrid, Region};
+use crate::engine::conv::{ConvBlock, ConvJob, PixelGrid, PixelInput, Region};
 use crate::engine::cpu::with_simd;
 use crate::engine::matmul::{Matrix, Panels, Prefetcher, RhsBlock, Update, multiply_rows};
 use crate::engine::memory::Scratch;
 use std::ops::Range;
 
+/// The sizes of a tile.
+#[derive(Clone, Copy)]
+pub(crate) struct Tiling {
+    /// Its rows and columns of results.
+    pub sides: [usize; 2],
+    /// The rows and columns of pixels that it reads beyond those.
+    pub border: [usize; 2],
+    /// How many times larger than any pixel of a result's own window one of those pixels may be.
+    pub most_contrast: f32,
+}
+
+impl Tiling {
+    /// It lets the error be 16 times what it is on even data, which is four of an `f32`'s 24 bits.
+    pub const MOST_CONTRAST: f32 = 16.0;
+
+    /// For 3 by 3 filters.
+    pub const fn square(side: usize) -> Self {
+        Self { sides: [side; 2], border: [2; 2], most_contrast: Self::MOST_CONTRAST }
+    }
+}
+
 /// The whole tiles that cover a block.
-pub(crate) struct TileGrid<const TILE: usize> {
+pub(crate) struct TileGrid {
+    pub tiling: Tiling,
     /// The images, and the rows and columns of tiles.
     pub counts: [usize; 3],
 }
 
-impl<const TILE: usize> TileGrid<TILE> {
-    pub fn of(block: &ConvBlock) -> Self {
-        let [images, rows, columns] = block.sizes();
-        Self { counts: [images, rows.div_ceil(TILE), columns.div_ceil(TILE)] }
+impl TileGrid {
+    pub fn of(tiling: Tiling, block: &ConvBlock) -> Self {
+        let ([images, rows, columns], [height, width]) = (block.sizes(), tiling.sides);
+        Self { tiling, counts: [images, rows.div_ceil(height), columns.div_ceil(width)] }
     }
 
     pub fn len(&self) -> usize {
@@ -27,8 +49,9 @@ impl<const TILE: usize> TileGrid<TILE> {
 
     /// The padded pixels that the tiles read, `pitch` apart.
     pub fn pixels(&self, pitch: usize) -> PixelGrid {
-        let [images, rows, columns] = self.counts;
-        PixelGrid { sizes: [images, rows * TILE + 2, columns * TILE + 2], pitch }
+        let [rows, columns] =
+            [0, 1].map(|i| self.counts[1 + i] * self.tiling.sides[i] + self.tiling.border[i]);
+        PixelGrid { sizes: [self.counts[0], rows, columns], pitch }
     }
 
     /// Where those pixels are in the input.
@@ -38,64 +61,57 @@ impl<const TILE: usize> TileGrid<TILE> {
     }
 }
 
-/// The pixels of a block's tiles, each as one vector of channels. They start as zeros.
-pub(super) struct TilePixels<const TILE: usize> {
-    pub scratch: Scratch<f32>,
-    pub grid: PixelGrid,
-    /// The offset of each tile's first pixel.
-    pub corners: Vec<usize>,
-}
-
-impl<const TILE: usize> TilePixels<TILE> {
-    pub fn new(job: &ConvJob<'_>, tiles: &TileGrid<TILE>) -> Result<Self> {
-        let grid = tiles.pixels(job.widths.lanes);
-        let scratch = Scratch::zeroed(grid.len(), job.site)?;
-        Ok(Self { scratch, grid, corners: grid.offsets(tiles.counts, [TILE; 2]) })
-    }
-
-    /// The pixels of the first tile.
-    #[inline(always)]
-    pub fn square(&self) -> Square {
-        Square::new(self.scratch.data(), self.grid.sizes[2], self.grid.pitch)
-    }
-
-    /// Transforms each tile of `source` to a row of `to`, with its channels from column `first` on.
-    /// Every call must have the same padding, since that is never written.
-    ///
-    /// # Safety
-    /// `source` must be readable, and those columns of `to` exclusive, in whole vectors.
-    pub unsafe fn transform<const KIND: u8>(
-        &mut self,
-        source: Region,
-        to: &PointMatrices<TILE>,
-        first: usize,
-    ) {
-        let (lanes, channels) = (self.grid.pitch, source.sizes[1]);
-        assert!(
-            self.corners.len() == to.rows && first + channels.next_multiple_of(lanes) <= to.pitch
-        );
-        for some in chunks(0..channels, lanes) {
-            // SAFETY: the scratch holds the grid with all of its tiles, and `to` has room for them.
-            unsafe {
-                self.grid
-                    .channels_last(self.scratch.data(), some.len())
-                    .paste(source.narrowed(1, &some));
-                with_simd!(|simd, _| {
-                    let (pixels, mut points, pitch) =
-                        (self.square(), to.square(0, first + some.start), to.pitch);
-                    for &corner in &self.corners {
-                        transform::<_, TILE, KIND>(simd, pixels.after(corner), points);
+/// Transforms each square tile of `source` to a row of `to`, with its channels from column `first` on.
+///
+/// # Safety
+/// `source` must be readable, and those columns of `to` exclusive, in whole vectors.
+pub(super) unsafe fn transform_tiles<const TILE: usize, const KIND: u8>(
+    job: &ConvJob<'_>,
+    tiles: &TileGrid,
+    source: Region,
+    to: &PointMatrices,
+    first: usize,
+) -> Result<()> {
+    let (lanes, channels, [images, down, across]) =
+        (job.widths.lanes, source.sizes[1], tiles.counts);
+    assert!(tiles.tiling.sides == [TILE; 2] && tiles.tiling.border == [2; 2]);
+    assert!(tiles.len() == to.rows && to.points == (TILE + 2).pow(2));
+    assert!(first + channels.next_multiple_of(lanes) <= to.pitch);
+    let [_, rows, columns] = tiles.pixels(1).sizes;
+    // Planes are transposed a vector at a time, which then stays in the first-level cache.
+    for some in chunks(0..channels, if source.is_channels_last() { channels } else { lanes }) {
+        let source = source.narrowed(1, &some);
+        let input = PixelInput::new(source, [rows, columns], lanes, job.site)?;
+        // SAFETY: the input holds all the tiles in whole vectors, and `to` has room for them.
+        unsafe {
+            input.copy_in(source, 0);
+            with_simd!(|simd, _| {
+                let (pixels, mut points, pitch) =
+                    (input.pixels, to.square::<TILE>(0, first + some.start), to.pitch);
+                for line in 0..images * down {
+                    for tile in 0..across {
+                        let data = pixels.pixel(line / down, line % down * TILE, tile * TILE);
+                        let from = Square { data, strides: [pixels.strides[2], pixels.strides[3]] };
+                        for channel in (0..some.len()).step_by(lanes) {
+                            transform::<_, TILE, KIND>(
+                                simd,
+                                from.after(channel),
+                                points.after(channel),
+                            );
+                        }
                         points = points.after(pitch);
                     }
-                });
-            }
+                }
+            });
         }
     }
+    Ok(())
 }
 
 /// An uninitialised row-major matrix for each point.
-pub(super) struct PointMatrices<const TILE: usize> {
+pub(crate) struct PointMatrices {
     scratch: Scratch<f32>,
+    points: usize,
     pub rows: usize,
     /// The elements between rows, which are whole vectors.
     pub pitch: usize,
@@ -103,40 +119,39 @@ pub(super) struct PointMatrices<const TILE: usize> {
     pub stride: usize,
 }
 
-impl<const TILE: usize> PointMatrices<TILE> {
-    pub const POINTS: usize = (TILE + 2) * (TILE + 2);
-
-    pub fn new(job: &ConvJob<'_>, rows: usize, columns: usize) -> Result<Self> {
+impl PointMatrices {
+    pub fn new(job: &ConvJob<'_>, points: usize, rows: usize, columns: usize) -> Result<Self> {
         let pitch = columns.next_multiple_of(job.widths.lanes);
-        let stride = Panels::<f32>::row_width(rows * pitch);
-        let scratch = Scratch::with_capacity(stride.saturating_mul(Self::POINTS), job.site)?;
-        Ok(Self { scratch, rows, pitch, stride })
+        let stride = Panels::<f32>::row_width(rows.saturating_mul(pitch).min(isize::MAX as usize));
+        let scratch = Scratch::with_capacity(stride.saturating_mul(points), job.site)?;
+        Ok(Self { scratch, points, rows, pitch, stride })
     }
 
     pub fn matrix(&self, point: usize) -> *mut f32 {
         self.scratch.data().wrapping_add(point * self.stride)
     }
 
-    /// The vector at one row and column of every matrix.
+    /// The vector at one row and column of the matrices of a square tile.
     #[inline(always)]
-    pub fn square(&self, row: usize, column: usize) -> Square {
+    pub(super) fn square<const TILE: usize>(&self, row: usize, column: usize) -> Square {
         Square::new(self.matrix(0).wrapping_add(row * self.pitch + column), TILE + 2, self.stride)
     }
 
-    /// Sets the matrix of `point` to that of `a` times `b`. The rows and the terms of `a` lie
+    /// Updates the matrix of `point` by `a` times `b`. The rows and the terms of `a` lie
     /// `strides` apart, so that it can be read transposed.
     ///
     /// # Safety
     /// `b` must be readable. So must `a`, with this matrix's count of rows and the depth of `b`.
+    /// The matrix must be initialised unless it is overwritten.
     pub unsafe fn multiply(
         &mut self,
         point: usize,
-        a: &Self,
-        strides: [usize; 2],
+        (a, strides): (*mut f32, [usize; 2]),
         b: &RhsBlock<f32>,
-        mut prefetcher: Prefetcher,
+        update: Update,
+        prefetcher: &mut Prefetcher,
     ) {
-        assert!(point < Self::POINTS && b.columns <= self.pitch);
+        assert!(point < self.points && b.columns <= self.pitch);
         let axes = [
             (self.rows, strides[0]),
             (b.depth, strides[1]),
@@ -144,9 +159,9 @@ impl<const TILE: usize> PointMatrices<TILE> {
             (b.columns, 1),
         ];
         let axes = axes.map(|(len, stride)| Axes::single(len, stride as isize));
-        let a = Matrix { data: a.matrix(point), rows: &axes[0], columns: &axes[1] };
+        let a = Matrix { data: a, rows: &axes[0], columns: &axes[1] };
         let c = Matrix { data: self.matrix(point), rows: &axes[2], columns: &axes[3] };
         // SAFETY: the caller vouches for the operands, and the result fits this matrix.
-        unsafe { multiply_rows((a, 0), b, (c, 0..self.rows), Update::Overwrite, &mut prefetcher) };
+        unsafe { multiply_rows((a, 0), b, (c, 0..self.rows), update, prefetcher) };
     }
 }

@@ -16,7 +16,7 @@ fn blocks_cover_the_domain() {
         let pairs = elements::<f32>(&old, &shape).into_iter().zip(elements::<f32>(&x, &shape));
         let expected: Vec<_> = pairs.map(|(a, b)| a + b).collect();
         let [bytes, work] = [(); 2].map(|()| *[0, 12, 3000, 90_000, OVERFLOW].choose(rng).unwrap());
-        let cost = RowCost { bytes, work, has_matmul: rng.random() };
+        let cost = RowCost { bytes, work, weights: rng.random::<bool>().then_some(0) };
         let outs = [out::<f32>(&shape)];
         let [sums] = rows(&signed(&domain), cost, outs, &|block, [sums]| {
             assert!((0..domain.len()).all(|axis| block.size(axis) == sums.extent(axis)));
@@ -43,7 +43,7 @@ fn block_rows(domain: &[i64], cost: RowCost) -> Vec<i64> {
 
 #[test]
 fn blocks_with_a_matmul_are_even_and_ignore_the_thread_count() {
-    let cost = RowCost { bytes: 256, work: 1 << 20, has_matmul: true };
+    let cost = RowCost { bytes: 256, work: 1 << 20, weights: Some(0) };
     for domain in [&[96][..], &[256], &[1000], &[4096], &[8, 128], &[4, 12, 256]] {
         let sizes = in_pool(1, || block_rows(domain, cost));
         assert_eq!(sizes, in_pool(16, || block_rows(domain, cost)));
@@ -57,7 +57,7 @@ fn blocks_with_a_matmul_are_even_and_ignore_the_thread_count() {
 
 #[test]
 fn the_first_failing_block_gives_the_error() {
-    let cost = RowCost { bytes: 1 << 20, work: 1 << 20, has_matmul: false };
+    let cost = RowCost { bytes: 1 << 20, work: 1 << 20, weights: None };
     let positions = iota(out::<i64>(&[500]));
     let failed = in_pool(16, || {
         rows(&[500], cost, [], &|block, []| match block
@@ -75,7 +75,7 @@ fn the_first_failing_block_gives_the_error() {
 #[test]
 #[should_panic(expected = "a block returns the outs")]
 fn a_block_must_fill_its_outs() {
-    let cost = RowCost { bytes: 4, work: 1, has_matmul: false };
+    let cost = RowCost { bytes: 4, work: 1, weights: None };
     let _ = rows(&[1], cost, [out::<f32>(&[1])], &|_, _| {
         Ok([copy(&Array::scalar(&0f32), out::<f32>(&[1]))])
     });

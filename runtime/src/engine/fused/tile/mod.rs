@@ -147,9 +147,18 @@ impl TileKernel {
     /// Panics unless the kernel takes such inputs.
     #[inline]
     pub fn checked(function: fn(&mut Tile<'_>), inputs: &[&Array<'_>]) -> Self {
+        Self::of_types(function, inputs.iter().map(|input| input.dtype()))
+    }
+
+    /// Panics unless the kernel takes inputs of these types.
+    #[inline]
+    pub fn of_types(
+        function: fn(&mut Tile<'_>),
+        types: impl ExactSizeIterator<Item = DType>,
+    ) -> Self {
         let kernel = Self::new(function);
-        let types = inputs.iter().fold(0, |types, input| append_type(types, input.dtype()));
-        let is_match = inputs.len() <= MAX_INPUTS && types == kernel.signature.input_types;
+        let is_match =
+            types.len() <= MAX_INPUTS && types.fold(0, append_type) == kernel.signature.input_types;
         assert!(is_match, "a kernel's input types");
         kernel
     }

@@ -1,11 +1,11 @@
-//! Each kernel by name: its results, its checks, and its calls of the epilogue.
+//! Each kernel by name: its results and its checks.
 
+use super::super::Update;
 use super::super::choose::{self, Method};
 use super::super::floats::Matmul;
 use super::super::problem::Problem;
 use super::super::rhs::Rhs;
 use super::super::skinny::ThinSide;
-use super::super::{OutputBlock, Update, matmul_then};
 use super::{SITE, Strided, computed, elements, matrix, out};
 use crate::Element;
 use crate::engine::Array;
@@ -60,7 +60,7 @@ pub(super) unsafe fn force<R: Rhs<f32>>(
     b: &(impl Fn(usize) -> R + Sync),
 ) {
     let (all_rows, update, site) = (problem.a.rows.len, Update::Overwrite, SITE);
-    let matmul = Matmul { problem, method, all_rows, packed: None, update, epilogue: None, site };
+    let matmul = Matmul { problem, method, all_rows, packed: None, update, site };
     // SAFETY: the problem is valid, and `b` is its right operand.
     unsafe { matmul.run(&|item| problem.a.matrix(item), b, Widths::of::<f32>()) }.unwrap();
 }
@@ -110,75 +110,4 @@ fn a_kernel_panics_on_a_problem_that_it_cannot_compute() {
             || forced(method, &batch(&x, [1, m, k], false), &batch(&y, [1, k, n], transposed));
         assert!(catch_unwind(run).is_err(), "{method:?}");
     }
-}
-
-/// Adds its column's number to each element, and checks that each was handed over once, finished.
-/// Returns the bytes in the largest block.
-fn check_epilogue<T>(a: &Array<'_>, b: &Array<'_>, batch: usize) -> usize
-where
-    T: Element + From<i16> + std::ops::Add<Output = T>,
-{
-    let n = b.shape()[batch + 1];
-    let shape = [&a.shape()[..=batch], &[n]].concat();
-    let plain = computed::<T>(a, b, batch, 1);
-    let biased = |index: usize, x: T| x + T::from((index % n) as i16);
-    let expected: Vec<_> = plain.iter().enumerate().map(|(index, &x)| biased(index, x)).collect();
-    let largest = Mutex::new(0);
-    for threads in [1, 16] {
-        let visits = Mutex::new(vec![0; plain.len()]);
-        let epilogue = |block: OutputBlock<'_>| {
-            let (mut visits, mut largest, mut bytes) =
-                (visits.lock().unwrap(), largest.lock().unwrap(), 0);
-            for (start, run) in block.runs::<T>() {
-                assert!(start % n + run.len() <= n && *run == plain[start..][..run.len()]);
-                bytes += size_of_val(run);
-                for (index, x) in (start..).zip(run) {
-                    (*x, visits[index]) = (biased(index, *x), visits[index] + 1);
-                }
-            }
-            *largest = bytes.max(*largest);
-        };
-        let run = || matmul_then(a, b, batch, 1, Some(&epilogue), out::<T>(&shape), SITE);
-        assert!(in_pool(threads, || elements::<T>(&run().unwrap())) == expected);
-        assert!(visits.into_inner().unwrap().iter().all(|&visits| visits == 1));
-    }
-    largest.into_inner().unwrap()
-}
-
-#[test]
-fn the_epilogue_gets_each_element_once_from_every_method() {
-    let empty = [[2, 5, 0, 7], [2, 0, 3, 7]].map(|sizes| (sizes, false));
-    for ([items, m, k, n], transposed) in
-        CASES.map(|case| (case.1, case.2)).into_iter().chain(empty)
-    {
-        let (x, y) =
-            (whole_numbers::<f32>(items * m * k + 99), whole_numbers::<f32>(items * k * n + 99));
-        check_epilogue::<f32>(
-            &batch(&x, [items, m, k], false),
-            &batch(&y, [items, k, n], transposed),
-            1,
-        );
-        let (x, y) = (whole_numbers::<i32>(x.len()), whole_numbers::<i32>(y.len()));
-        check_epilogue::<i32>(
-            &batch(&x, [items, m, k], false),
-            &batch(&y, [items, k, n], transposed),
-            1,
-        );
-    }
-}
-
-#[test]
-fn the_epilogue_sees_the_result_unswapped() {
-    for [m, k, n] in [[300, 40, 1], [300, 40, 3], [1001, 600, 3]] {
-        let (x, y) = (whole_numbers::<f32>(m * k), whole_numbers::<f32>(k * n));
-        check_epilogue::<f32>(&matrix(&x, [m, k], true), &matrix(&y, [k, n], false), 0);
-    }
-}
-
-#[test]
-fn the_epilogue_gets_blocks_that_fit_the_cache() {
-    let n = (3 * caches().l2 / size_of::<f64>()).isqrt();
-    let x = whole_numbers::<f64>(2 * n);
-    let largest = check_epilogue::<f64>(&matrix(&x, [n, 2], false), &matrix(&x, [2, n], false), 0);
-    assert!(largest <= caches().l2 / 2, "{largest}");
 }
