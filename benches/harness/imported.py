@@ -92,7 +92,7 @@ def build(jobs: list[Job], profiles: bool) -> bool:
     for job in jobs:
         draft = package / "draft"
         command = [target / "debug/shapewise", "import", job.folder / "model.onnx", "--out", draft, "--force"]
-        done = subprocess.run(command + ["--precision", job.precision] * (job.precision != "f32"), stdout=subprocess.PIPE, text=True)
+        done = subprocess.run([*command, "--precision", job.precision], stdout=subprocess.PIPE, text=True)
         if done.returncode:
             return False
         _write(package / job.name / "model.rs", (draft / "model.rs").read_text())

@@ -2,7 +2,8 @@
 
 use crate::fmt;
 use anyhow::Result;
-use shapewise_onnx::Import;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use shapewise_onnx::{Import, Precision};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -19,7 +20,11 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     size: Vec<(String, String)>,
 
-    /// Replace model.rs even if it has been edited
+    /// Rounds the weights and the inputs of large matmuls and convolutions
+    #[arg(long, default_value = "f32", value_parser = PossibleValuesParser::new(["f32", "bf16", "q8"]).map(precision))]
+    precision: Precision,
+
+    /// Replace model.rs and model.safetensors even if they have changed since they were imported
     #[arg(long)]
     force: bool,
 }
@@ -29,10 +34,18 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.into(), value.into()))
 }
 
-pub fn run(Arguments { model, out, size, force }: &Arguments) -> Result<ExitCode> {
+fn precision(name: String) -> Precision {
+    match &*name {
+        "bf16" => Precision::Bf16,
+        "q8" => Precision::Q8,
+        _ => Precision::F32,
+    }
+}
+
+pub fn run(Arguments { model, out, size, precision, force }: &Arguments) -> Result<ExitCode> {
     let import =
         size.iter().fold(Import::new(model), |import, (name, value)| import.size(name, value));
-    let mut imported = import.run()?;
+    let mut imported = import.precision(*precision).run()?;
     match fmt::format_for(out, &imported.source) {
         Ok(formatted) => imported.source = formatted,
         Err(error) => eprintln!("warning: model.rs is not formatted: {error:#}"),

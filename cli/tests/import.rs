@@ -13,11 +13,14 @@ fn import(model: &Path, out: &Path, options: &[&str]) -> Output {
 
 #[test]
 fn the_tested_sources_are_what_it_writes() {
-    for entry in fs::read_dir(MODELS).unwrap() {
-        let (folder, scratch) = (entry.unwrap().path(), tempfile::tempdir().unwrap());
+    let exact = fs::read_dir(MODELS).unwrap().map(|entry| (entry.unwrap().path(), "f32"));
+    let narrow = ["bf16", "q8"].map(|precision| (Path::new(MODELS).join("images"), precision));
+    for (model, precision) in exact.chain(narrow) {
+        let folder = if precision == "f32" { model.clone() } else { model.join(precision) };
+        let scratch = tempfile::tempdir().unwrap();
         fs::copy(format!("{MODELS}/../../../rustfmt.toml"), scratch.path().join("rustfmt.toml"))
             .unwrap();
-        let output = import(&folder.join("model.onnx"), scratch.path(), &[]);
+        let output = import(&model.join("model.onnx"), scratch.path(), &["--precision", precision]);
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
         for name in ["model.rs", "model.safetensors"] {
             let written = fs::read(scratch.path().join(name)).unwrap();

@@ -180,7 +180,7 @@ impl Builder {
         Ok(Value { half, known, is_parameter, ..Value::new(&code, dtype, field.shape) })
     }
 
-    /// Adds a field of `q8` or `q4`, which takes the place of the field `name`.
+    /// Adds a field of narrow weights, which takes the place of the field `name`.
     pub fn quantised(&mut self, name: &str, stored: Stored) -> Value {
         self.field(&format!("{}_{}", name.trim_end_matches("_quantized"), stored.dtype), stored)
     }

@@ -1,5 +1,6 @@
 //! Walking the nodes of a graph. A refusal is recorded and the walk goes on, so that all are listed.
 
+use crate::Precision;
 use crate::builder::Builder;
 use crate::error::{Fault, Result, quoted, refusal, require};
 use crate::file::{Stored, proto};
@@ -46,6 +47,9 @@ struct Frame<'m> {
 pub struct Walker<'m> {
     pub builder: Builder,
     pub folder: &'m Path,
+    pub precision: Precision,
+    /// The narrow field that has been made of a weight, with its axes in some order.
+    pub narrowed: HashMap<(Rc<str>, Vec<usize>), Value>,
     pub origins: HashMap<Rc<str>, Rc<Origin<'m>>>,
     functions: HashMap<[&'m str; 3], &'m proto::Function>,
     frame: Frame<'m>,
@@ -60,12 +64,14 @@ fn opset(opsets: &[proto::Opset]) -> Option<i64> {
 }
 
 impl<'m> Walker<'m> {
-    pub fn new(model: &'m proto::Model, folder: &'m Path) -> Result<Self> {
+    pub fn new(model: &'m proto::Model, folder: &'m Path, precision: Precision) -> Result<Self> {
         require!(!model.opsets.is_empty(), "it names no opset, so it is cut short or damaged");
         let keyed = |f: &'m proto::Function| ([&*f.domain, &*f.name, &*f.overload], f);
         Ok(Self {
             builder: Builder::default(),
             folder,
+            precision,
+            narrowed: HashMap::new(),
             origins: HashMap::new(),
             functions: model.functions.iter().map(keyed).collect(),
             frame: Frame {

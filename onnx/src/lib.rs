@@ -45,12 +45,25 @@ use std::path::{Path, PathBuf};
 pub struct Import {
     path: PathBuf,
     sizes: Vec<(String, String)>,
+    precision: Precision,
+}
+
+/// The type of the weights of matmuls and convolutions, to which their inputs are rounded too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// As in the model. Nothing is rounded.
+    #[default]
+    F32,
+    /// Half the memory, with about three decimal digits.
+    Bf16,
+    /// A quarter of the memory, with about two.
+    Q8,
 }
 
 impl Import {
     /// Imports the model in this file.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self { path: path.as_ref().into(), sizes: Vec::new() }
+        Self { path: path.as_ref().into(), sizes: Vec::new(), precision: Precision::default() }
     }
 
     /// Fixes a named dimension of the inputs to a number, or renames it. Dimensions that get the
@@ -61,16 +74,21 @@ impl Import {
         self
     }
 
+    /// Rounds the float weights of large matmuls and convolutions, which makes those smaller and quicker.
+    #[must_use]
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = precision;
+        self
+    }
+
     /// Reads and translates the model. It writes nothing.
     ///
     /// # Errors
     /// If the file is not a sound model. All that it uses and that is not supported is listed.
     pub fn run(&self) -> std::result::Result<Imported, Error> {
-        let translate = || {
-            let folder = self.path.parent().unwrap_or(Path::new(""));
-            model::translate(&file::read_model(&self.path)?, folder, &self.sizes)
-        };
-        translate().map_err(|cause| Error::cannot("import", &self.path, cause))
+        let imported =
+            file::read_model(&self.path).and_then(|model| model::translate(&model, self));
+        imported.map_err(|cause| Error::cannot("import", &self.path, cause))
     }
 }
 

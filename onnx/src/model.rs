@@ -1,6 +1,5 @@
 //! A whole model: its inputs, its graph and its outputs.
 
-use crate::Imported;
 use crate::builder::Builder;
 use crate::error::{Fault, RANK_DEPENDS, Result, quoted, refusal, require};
 use crate::file::{DType, proto};
@@ -10,6 +9,7 @@ use crate::source::code::{joined, list, tuple};
 use crate::source::items::{Interface, assemble};
 use crate::source::names::snake_case;
 use crate::value::Value;
+use crate::{Import, Imported};
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
@@ -18,30 +18,28 @@ const MOST_SUSPECTS: usize = 6;
 
 /// A declared size promises that any size will do. Exporters also name dimensions that must equal a
 /// number or one another, and those become `?`, which is checked at run time.
-pub fn translate(
-    model: &proto::Model,
-    folder: &Path,
-    settings: &[(String, String)],
-) -> Result<Imported> {
+pub fn translate(model: &proto::Model, import: &Import) -> Result<Imported> {
+    let settings = &import.sizes;
     let mut inputs = Inputs { settings, ..Inputs::default() };
-    let misfit = match attempt(model, folder, &mut inputs) {
+    let misfit = match attempt(model, import, &mut inputs) {
         Err(misfit @ Fault::Misfit(_)) if !inputs.by_name.is_empty() => misfit,
         outcome => return outcome,
     };
     let names = Vec::from_iter(inputs.by_name.into_keys());
     let mut suspects = names.chunks(1).take(MOST_SUSPECTS).chain([&names[..]]);
     let without = |undeclared| {
-        attempt(model, folder, &mut Inputs { settings, undeclared, ..Inputs::default() }).ok()
+        attempt(model, import, &mut Inputs { settings, undeclared, ..Inputs::default() }).ok()
     };
     suspects.find_map(without).ok_or(misfit)
 }
 
-fn attempt(model: &proto::Model, folder: &Path, inputs: &mut Inputs<'_>) -> Result<Imported> {
+fn attempt(model: &proto::Model, import: &Import, inputs: &mut Inputs<'_>) -> Result<Imported> {
     let graph = model.graph.as_ref().ok_or_else(|| {
         refusal!("it has no graph, so it is empty, cut short, or not an ONNX model")
     })?;
     require!(!graph.outputs.is_empty(), "it has no outputs");
-    let mut walker = Walker::new(model, folder)?;
+    let mut walker =
+        Walker::new(model, import.path.parent().unwrap_or(Path::new("")), import.precision)?;
     // Old files list their weights among the inputs.
     let initialized: HashSet<_> = graph.initializers.iter().map(|tensor| &tensor.name).collect();
     let mut arguments = Vec::new();

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from safetensors.numpy import save_file
 
-from .models import Inputs, reference
+from .published import Inputs, reference
 from .runner import ROOT
 
 RANDOM = np.random.default_rng(1)
@@ -212,8 +212,40 @@ def decoder() -> tuple[str, Weights, list[Inputs]]:
     )
 
 
+def images() -> tuple[str, Weights, list[Inputs]]:
+    """What stands between the convolutions of common networks, all of which is done channels-last."""
+    text = """g (float[n, 3, h, w] x) => (float[n, 8, a, b] planes, float[n, 32] scores)
+    <int64[2] sides = {2, 3}, float[4] twice = {1, 1, 2, 2}, int64[1] down = {2}> {
+        stem = Conv<pads = [0, 1, 2, 1]>(x, stem_weight, stem_bias)
+        active = Relu(stem)
+        pooled = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(active)
+        spread = Conv<pads = [2, 2, 2, 2], group = 32>(pooled, depthwise_weight)
+        mean = ReduceMean(spread, sides)
+        excited = Conv(mean, gate_weight)
+        gate = Sigmoid(excited)
+        gated = Mul(spread, gate)
+        mixed = Conv<pads = [1, 0, 1, 2], dilations = [1, 2]>(gated, mix_weight, mix_bias)
+        residual = Add(mixed, pooled)
+        halved = Conv<strides = [2, 2]>(residual, gate_weight)
+        larger = Resize<mode = "nearest">(halved, , twice)
+        upsampled = ConvTranspose<strides = [2, 2]>(halved, up_weight, up_bias)
+        joined = Concat<axis = 1>(larger, upsampled)
+        planes = Conv(joined, head_weight)
+        line = ReduceMax<keepdims = 0>(residual, down)
+        heard = Conv<pads = [3, 3]>(line, line_weight)
+        peak = ReduceMax<keepdims = 0>(heard, down)
+        scores = Gemm<transB = 1>(peak, dense_weight, stem_bias)
+    }"""
+    shapes = {"stem": (32, 3, 3, 3), "depthwise": (32, 1, 5, 5), "gate": (32, 32, 1, 1), "mix": (32, 32, 3, 2)}
+    shapes |= {"up": (32, 8, 2, 2), "head": (8, 40, 1, 1)}
+    weights = {f"{name}_weight": noise(*shape) / 4 for name, shape in shapes.items()}
+    weights |= {"line_weight": noise(32, 32, 4) / 4, "dense_weight": noise(32, 32) / 4}
+    weights |= {"stem_bias": noise(32), "mix_bias": noise(32), "up_bias": noise(8)}
+    return text, weights, [[noise(2, 3, 9, 22)], [noise(1, 3, 1, 2)]]
+
+
 def main() -> None:
-    for make in encoder, rules, layers, fused, decoder:
+    for make in encoder, rules, layers, fused, decoder, images:
         text, weights, calls = make()
         model = onnx.parser.parse_model(HEADER + text)
         model.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in weights.items())

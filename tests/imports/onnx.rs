@@ -6,6 +6,12 @@ mod decoder;
 mod encoder;
 #[path = "../../onnx/tests/models/fused/model.rs"]
 mod fused;
+#[path = "../../onnx/tests/models/images/model.rs"]
+mod images;
+#[path = "../../onnx/tests/models/images/bf16/model.rs"]
+mod images_bf16;
+#[path = "../../onnx/tests/models/images/q8/model.rs"]
+mod images_q8;
 #[path = "../../onnx/tests/models/layers/model.rs"]
 mod layers;
 #[path = "../../onnx/tests/models/rules/model.rs"]
@@ -25,8 +31,10 @@ fn file(model: &str, name: &str) -> String {
 macro_rules! compare {
     ($model:ident($($input:ident: $element:ident $shape:tt),*) -> $($output:ident $own:tt $tolerance:literal),*) => {{
         type Call = (($(Tensor<$element, shape!$shape>,)*), ($(Tensor<f32, shape!$own>,)*));
-        let model = $model::Model::from_safetensors(file(stringify!($model), "model"))?;
-        let calls = Vec::<Call>::from_safetensors(file(stringify!($model), "calls"))?;
+        // A narrow form lies in a folder below that of its model.
+        let folder = stringify!($model).replace('_', "/");
+        let model = $model::Model::from_safetensors(file(&folder, "model"))?;
+        let calls = Vec::<Call>::from_safetensors(file(folder.split('/').next().unwrap(), "calls"))?;
         assert!(calls.len() >= 2);
         for (($($input,)*), ($($output,)*)) in calls {
             let expected = [$(($output.shape().to_vec(), $output.to_vec(), $tolerance, stringify!($output))),*];
@@ -65,6 +73,21 @@ fn windows_and_recurrent_layers_take_any_size() -> Outcome {
     compare!(layers(x: f32[?, ?, ?, ?], series: f32[?, ?, ?], lengths: i32[?]) -> conv[?, ?, ?, ?] 1e-5,
         peaks[?, ?, ?, ?] 0.0, means[?, ?, ?, ?] 1e-5, cubic[?, ?, ?, ?] 1e-5, spread[?, ?, ?, ?] 1e-5,
         solid[?, ?, ?, ?, ?] 1e-5, lstm[?, ?, ?, ?] 1e-5, cell[?, ?, ?] 1e-5, gru[?, ?, ?] 1e-5)
+}
+
+#[test]
+fn images_pass_between_convolutions_with_their_channels_last() -> Outcome {
+    compare!(images(x: f32[?, ?, ?, ?]) -> planes[?, ?, ?, ?] 1e-5, scores[?, ?] 1e-5)
+}
+
+/// Four matrices are narrow, of which two convolutions share one. Each rounds at about 2⁻⁸.
+#[test]
+fn a_precision_rounds_matmuls_and_convolutions() -> Outcome {
+    let bf16 = include_str!("../../onnx/tests/models/images/bf16/model.rs");
+    let q8 = include_str!("../../onnx/tests/models/images/q8/model.rs");
+    assert_eq!([bf16.matches(": bf16[").count(), q8.matches(": q8[").count()], [4, 4]);
+    compare!(images_bf16(x: f32[?, ?, ?, ?]) -> planes[?, ?, ?, ?] 1e-2, scores[?, ?] 1e-2)?;
+    compare!(images_q8(x: f32[?, ?, ?, ?]) -> planes[?, ?, ?, ?] 3e-2, scores[?, ?] 3e-2)
 }
 
 /// The first three round 64 activations to 8 bits. ONNX Runtime's own `dynamic` is 3% from the exact product.

@@ -46,6 +46,8 @@ def any_workload(job: Job, variant: str | None) -> Cases:
         for precision in filter(lambda name: variant in (None, name), _precisions(job)):
             yield llama.case(job, _forward(_request(model, precision)), precision)
         return
+    if job.name == "unique":
+        return  # it computes `i64`s in 32 bits, and so merges some
     can_fix_sizes = job.is_imported and len(job.calls()) == 1
     choices = _precisions(job), ["dynamic", "static"][: 1 + can_fix_sizes]
     for path, precision, sizes in product(sorted(job.onnx_folder.glob("*.onnx")), *choices):

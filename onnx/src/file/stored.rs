@@ -41,6 +41,19 @@ impl Stored {
         self.sizes.iter().product()
     }
 
+    /// `None` unless they are floats of at most 32 bits.
+    pub fn floats(&self) -> Option<Vec<f32>> {
+        let halves = self.bytes.as_chunks().0.iter().copied();
+        Some(match self.dtype {
+            DType::F32 => {
+                self.bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
+            }
+            DType::F16 => halves.map(|bytes| f16::from_le_bytes(bytes).into()).collect(),
+            DType::BF16 => halves.map(|bytes| bf16::from_le_bytes(bytes).into()).collect(),
+            _ => return None,
+        })
+    }
+
     /// `None` if one is a `u64` that no `i64` holds.
     pub fn elements(&self) -> Option<Vec<Scalar>> {
         let element = |bytes: &[u8]| {

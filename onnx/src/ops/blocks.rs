@@ -89,7 +89,7 @@ impl QuantisedProduct {
     }
 }
 
-fn is_whole_blocks(x: &Value, depth: usize) -> bool {
+pub fn is_whole_blocks(x: &Value, depth: usize) -> bool {
     x.dtype == DType::F32
         && x.shape.last() == Some(&Int(depth as i64))
         && depth > 0
@@ -118,7 +118,7 @@ fn blocks<I: Iterator<Item = u8>>(
     Stored { dtype, sizes: vec![rows, depth], bytes: bytes.collect() }
 }
 
-fn q8(
+pub fn q8(
     sizes: [usize; 2],
     code: impl Fn(usize, usize) -> u8,
     scale: impl Fn(usize, usize) -> f16,

@@ -1,5 +1,6 @@
 //! Convolutions.
 
+use super::narrow;
 use super::shape::joined_along;
 use super::slice::{padded, strided};
 use super::window::{self, Window, option};
@@ -29,6 +30,12 @@ pub fn convolved(n: &mut Node<'_, '_>, x: &Value, w: &Value, bias: Option<Value>
     let channels = w.shape[1].clone() * groups;
     let sizes = Vec::from_iter((0..x.rank()).map(|axis| (axis == 1).then_some(&channels)));
     let mut x = n.agreeing(x, &sizes)?;
+    if let Some(sums) =
+        (groups == 1).then(|| narrow::convolution(n, &x, w, &windows)).transpose()?.flatten()
+    {
+        let Some(bias) = bias else { return Ok(sums) };
+        return bind!(n, "{sums} + {}", n.along(&bias, 1, x.rank())?);
+    }
     let mut pads: Option<Vec<_>> = windows.iter().map(Window::even_pad).collect();
     if pads.is_none() || windows.len() == 3 {
         x = padded(

@@ -1,5 +1,6 @@
 //! Matrix multiplications.
 
+use super::narrow;
 use crate::error::{Result, require};
 use crate::node::Node;
 use crate::operands::bind;
@@ -12,6 +13,9 @@ pub fn matmul(n: &mut Node<'_, '_>) -> Result<Value> {
 
 /// For operands that each have an axis.
 pub fn product(n: &mut Node<'_, '_>, a: &Value, b: &Value) -> Result<Value> {
+    if let Some(product) = narrow::matmul(n, a, b, false)? {
+        return Ok(product);
+    }
     let inner = [a.rank() - 1, b.rank().saturating_sub(2)];
     let depths = [&a.shape[inner[0]], &b.shape[inner[1]]];
     let depth = depths.into_iter().find(|size| size.int().is_some()).unwrap_or(depths[0]);
@@ -30,8 +34,10 @@ pub fn gemm(n: &mut Node<'_, '_>) -> Result<Value> {
     if n.flag("transA") && a.rank() > 1 {
         a = bind!(n, "swap_axes({a}, -2, -1)")?;
     }
+    let narrow = narrow::matmul(n, &a, &b, is_transposed)?;
     if let Some(bias) =
         c.as_ref().filter(|bias| is_transposed && *bias.shape == b.shape[..1] && a.dtype.is_float())
+        && narrow.is_none()
         && alpha == "1.0"
         && beta == "1.0"
         && a.shape.last() == b.shape.last()
@@ -41,7 +47,7 @@ pub fn gemm(n: &mut Node<'_, '_>) -> Result<Value> {
     if is_transposed {
         b = bind!(n, "transpose({b})")?;
     }
-    let mut result = product(n, &a, &b)?;
+    let mut result = narrow.map_or_else(|| product(n, &a, &b), Ok)?;
     if alpha != "1.0" {
         result = bind!(n, "{alpha} * {result}")?;
     }

@@ -11,6 +11,7 @@ mod fused_attention;
 mod index;
 mod linear;
 mod loss;
+mod narrow;
 mod norm;
 mod patterns;
 mod pool;

@@ -113,7 +113,12 @@ fn damaged_models_never_panic() {
             change_graph(rng, graph(&mut model));
         }
         match std::panic::catch_unwind(|| {
-            crate::model::translate(&model, Path::new(""), &[]).is_ok()
+            let precisions = [Precision::F32, Precision::Bf16, Precision::Q8];
+            crate::model::translate(
+                &model,
+                &crate::Import::new("model.onnx").precision(precisions[model.encoded_len() % 3]),
+            )
+            .is_ok()
         }) {
             Ok(is_imported) => outcomes[usize::from(is_imported)] += 1,
             Err(_) => panics.push((file, seed)),
