@@ -17,6 +17,9 @@ mod manual {
     mod files {}
     #[doc = include_str!("../docs/generics.md")]
     mod generics {}
+    #[cfg(feature = "interop")]
+    #[doc = include_str!("../docs/interop.md")]
+    mod interop {}
     #[doc = include_str!("../docs/language.md")]
     mod language {}
     #[doc = include_str!("../docs/limits.md")]

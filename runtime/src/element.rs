@@ -36,6 +36,8 @@ pub trait Element: Storage + PartialOrd + Display {}
 pub trait Number:
     Element + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
+    #[doc(hidden)]
+    const __ONE: Self;
 }
 
 /// `f32` or `f64`. Generic Rust code writes a constant as `T::from(0.5)`.
@@ -73,8 +75,18 @@ macro_rules! bounds {
     )*)*};
 }
 
+macro_rules! numbers {
+    ($($ty:ty)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Number for $ty {
+            const __ONE: Self = 1 as $ty;
+        }
+    )*};
+}
+
+numbers!(f32 f64 i8 i16 i32 i64 u8 u16 u32 u64);
+
 bounds! {
-    Number: f32 f64 i8 i16 i32 i64 u8 u16 u32 u64;
     Float: f32 f64;
     Integer: i8 i16 i32 i64 u8 u16 u32 u64;
     AnyFloat: f32 f64;
@@ -167,7 +179,7 @@ mod sealed {
         /// The unsigned integer that is as wide.
         type Word: crate::engine::Word;
 
-        /// Prints the rows of a tensor for `Debug`.
+        /// Prints the rows of a tensor.
         fn show<D: Dimension>(rows: ArrayView<'_, Self, D>, f: &mut Formatter<'_>) -> fmt::Result;
     }
 }
@@ -209,11 +221,7 @@ macro_rules! elements {
                 type Word = $word;
 
                 fn show<D: Dimension>(rows: ArrayView<'_, Self, D>, f: &mut Formatter<'_>) -> fmt::Result {
-                    // `dbg!` asks for `{:#?}`, which to ndarray means every element of a model.
-                    match f.precision() {
-                        Some(digits) => write!(f, "{rows:.digits$}"),
-                        None => write!(f, "{rows}"),
-                    }
+                    crate::tensor::display_elements(rows, f)
                 }
             }
             $(#[$gate])?

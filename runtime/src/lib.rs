@@ -16,6 +16,7 @@ pub mod engine;
 mod error;
 #[cfg(any(feature = "datasets", feature = "npy", feature = "safetensors"))]
 mod files;
+mod interop;
 pub mod nn;
 pub mod optim;
 pub mod random;
@@ -33,12 +34,14 @@ pub use element::{q4, q8};
 pub use engine::memory::{
     allocation_limit, kept_memory, release_memory, set_allocation_limit, set_kept_memory_limit,
 };
-pub use engine::{Input, Tree};
+pub use engine::{Input, InputMut, Tree};
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "gguf")]
 pub use files::{GgufMetadata, GgufTensor, GgufValue};
 #[cfg(feature = "half")]
 pub use half;
+#[cfg(feature = "arrow")]
+pub use interop::arrow;
 pub use shapes::{Shape, StaticShape};
 pub use tensor::Tensor;
 pub use {ndarray, rand, typenum};

@@ -40,6 +40,13 @@ pub trait Shape: sealed::Sealed + Send + Sync + 'static {
     type Unify<Other: Shape>: Shape;
 }
 
+/// `[usize; R]`: the sizes of a tensor at run time.
+#[diagnostic::on_unimplemented(message = "a shape is an array of up to 8 sizes, such as `[2, 3]`")]
+pub trait Sizes: AsRef<[usize]> {
+    /// The shape of this rank with every axis [`Dyn`].
+    type Shape: Shape;
+}
+
 mod sealed {
     pub trait Sealed {}
 }
@@ -47,6 +54,10 @@ mod sealed {
 macro_rules! shapes {
     ($($rank:literal $number:ident $ix:ident ($($axis:ident)*) ($($init:ident)*) $last:ident,)*) => {$(
         impl<$($axis: Dim),*> sealed::Sealed for ($($axis,)*) {}
+
+        impl Sizes for [usize; $rank] {
+            type Shape = ($(shapes!(@dyn $axis),)*);
+        }
 
         impl<$($axis: Dim),*> Shape for ($($axis,)*) {
             const STATIC: StaticShape = StaticShape(&[$($axis::SIZE),*]);
@@ -126,6 +137,14 @@ impl StaticShape {
     /// The size of each axis, with `None` for one that is known only at run time.
     pub fn as_list(&self) -> Vec<Option<usize>> {
         self.0.to_vec()
+    }
+
+    /// The size of one axis, or `None` if it is known only at run time.
+    ///
+    /// # Panics
+    /// If there is no such axis.
+    pub const fn size(&self, axis: usize) -> Option<usize> {
+        self.0[axis]
     }
 
     /// The number of axes.

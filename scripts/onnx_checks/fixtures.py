@@ -236,7 +236,12 @@ def images() -> tuple[str, Weights, list[Inputs]]:
         peak = ReduceMax<keepdims = 0>(heard, down)
         scores = Gemm<transB = 1>(peak, dense_weight, stem_bias)
     }"""
-    shapes = {"stem": (32, 3, 3, 3), "depthwise": (32, 1, 5, 5), "gate": (32, 32, 1, 1), "mix": (32, 32, 3, 2)}
+    shapes = {
+        "stem": (32, 3, 3, 3),
+        "depthwise": (32, 1, 5, 5),
+        "gate": (32, 32, 1, 1),
+        "mix": (32, 32, 3, 2),
+    }
     shapes |= {"up": (32, 8, 2, 2), "head": (8, 40, 1, 1)}
     weights = {f"{name}_weight": noise(*shape) / 4 for name, shape in shapes.items()}
     weights |= {"line_weight": noise(32, 32, 4) / 4, "dense_weight": noise(32, 32) / 4}

@@ -108,3 +108,39 @@ fn each_sample_gives_its_records_and_then_its_error() {
         assert!(words(&expected["names"]).iter().all(|name| cause.contains(name)), "{message}");
     }
 }
+
+#[test]
+fn a_pattern_reads_its_files_in_the_order_of_their_names() -> Result<(), Box<dyn std::error::Error>>
+{
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path().join("[2024]");
+    std::fs::create_dir(&folder)?;
+    for name in ["b-10", "a-2", "b-09", "b-[1]", "b-1", ".b-draft"] {
+        let mut writer = TfRecordWriter::create(folder.join(name))?;
+        writer.write_record(name.as_bytes())?;
+        writer.finish()?;
+    }
+    #[cfg(target_os = "linux")]
+    std::fs::write(
+        folder.join(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"caf\xe9")),
+        "",
+    )?;
+    let names = |patterns: &[&str]| -> Result<String, Error> {
+        let records = Dataset::tfrecords(patterns.iter().map(|pattern| folder.join(pattern)))?;
+        let names =
+            records.into_iter().map(|name| Ok(String::from_utf8_lossy(&name?).into_owned()));
+        Ok(names.collect::<Result<Vec<_>, Error>>()?.join(" "))
+    };
+    assert_eq!(names(&["b-??", "a*"])?, "b-09 b-10 a-2");
+    assert_eq!(names(&["*-*"])?, "a-2 b-09 b-1 b-10 b-[1]");
+    assert_eq!(names(&["b-[1]", "b-[01]"])?, "b-[1] b-1");
+    assert!(
+        names(&["c-*"]).unwrap_err().to_string().ends_with("c-*`: no file matches this pattern")
+    );
+    assert!(names(&["c-["]).unwrap_err().to_string().contains("neither a file nor a pattern"));
+    assert_eq!(
+        Dataset::tfrecord(folder.join("b-*"))?.into_iter().skip(1).filter(Result::is_ok).count(),
+        3
+    );
+    Ok(())
+}

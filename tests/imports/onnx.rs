@@ -47,7 +47,7 @@ macro_rules! compare {
                 assert!(found.0 == shape && is_close, "{name} is {found:?}, not {shape:?} {values:?}");
             }
         }
-        Ok(())
+        Outcome::Ok(())
     }};
 }
 

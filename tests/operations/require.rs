@@ -18,3 +18,16 @@ fn a_false_element_ends_the_call_with_the_message() -> Outcome {
     assert!(error.to_string().contains(r#"no {root} of a "negative" number"#), "{error}");
     Ok(())
 }
+
+#[test]
+fn interp_refuses_points_that_decrease() {
+    graph! {
+        fn at<N>(x: f64, xp: f64[N], fp: f64[N]) -> f64 {
+            interp(x, xp, fp)
+        }
+    }
+    assert_eq!(at(1.5, &[1.0, 2.0, 2.0], &[10.0, 20.0, 30.0]), Ok(15.0));
+    assert_eq!(at(1.5, &[1.0], &[10.0]), Ok(10.0));
+    let error = at(1.5, &[2.0, 1.0], &[20.0, 10.0]).unwrap_err().to_string();
+    assert!(error.starts_with("`interp` needs an `xp` that never decreases"), "{error}");
+}

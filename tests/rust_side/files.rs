@@ -361,3 +361,15 @@ fn a_generic_struct_is_saved_as_one_type_and_loaded_as_another() -> Result<(), E
     assert_eq!((narrow.weight[[1]], narrow.gain), (bf16::from_f32(2.0), bf16::from_f32(0.5)));
     Ok(())
 }
+
+#[test]
+fn safetensors_load_from_memory() -> Result<(), Box<dyn std::error::Error>> {
+    let file = tempfile::NamedTempFile::new()?;
+    (tensor![1.5f32, 2.0], 7i64).save_safetensors(&file)?;
+    let bytes = std::fs::read(&file)?;
+    type Pair = (Tensor<f64, shape![2]>, u8);
+    assert_eq!(Pair::from_safetensors_bytes(bytes.clone())?, (tensor![1.5, 2.0], 7));
+    let error = message(Pair::from_safetensors_bytes(bytes[..bytes.len() - 1].to_vec()));
+    assert!(error.starts_with("cannot read these bytes: the file is truncated"), "{error}");
+    Ok(())
+}

@@ -6,8 +6,10 @@
 #[path = "../common/allocations.rs"]
 mod allocations;
 mod any_rank;
+mod buffers;
 mod calls;
 mod ecosystem;
+mod everyday;
 mod explanations;
 mod files;
 mod generic_callers;

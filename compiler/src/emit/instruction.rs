@@ -310,7 +310,9 @@ impl Body<'_, '_> {
 
     fn kernel(&mut self, kernel: &Kernel, inputs: &[Value], output: Value) -> String {
         let (mut kernel, mut inputs) = (kernel.clone(), inputs.to_vec());
-        let in_place = self.buffers.in_place(output);
+        let mut in_place = self.buffers.in_place(output);
+        let unread = in_place.take_if(|_| kernel.leaves_last_unread(&inputs));
+        let memory = unread.and_then(|in_place| Some(self.overwritten(inputs.pop()?, in_place)));
         // The runtime overwrites the first input.
         if let Some(InPlace { input: position, .. }) = in_place {
             kernel.move_to_front(&mut inputs, position);
@@ -344,7 +346,16 @@ impl Body<'_, '_> {
                         format!("{function}, {old}, &[{others}], {destination},"),
                     )
                 }
-                None => format!("rt::map({function}, &[{all}], {})", self.out(output)),
+                None => {
+                    let out = match memory {
+                        Some(memory) => {
+                            let shape = text::shape(&self.graph.node(output).shape());
+                            self.fallible("rt::Out::instead_of", format!("{memory} {shape},"))
+                        }
+                        None => self.out(output),
+                    };
+                    format!("rt::map({function}, &[{all}], {out})")
+                }
             },
         }
     }

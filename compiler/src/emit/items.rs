@@ -104,7 +104,7 @@ pub(crate) fn emit(
         #[allow(warnings, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
         mod #hidden {
             use #runtime::engine as rt;
-            pub(super) use rt::{AnyRank, GraphFunction, Input, Static, bounds, dims::Holds};
+            pub(super) use rt::{AnyRank, GraphFunction, Input, InputMut, Static, bounds, dims::Holds};
             #code
         }
     }

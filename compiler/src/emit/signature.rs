@@ -247,6 +247,14 @@ pub(super) fn signature(
     }
 }
 
+/// Whether a `&mut` parameter of this type takes any `InputMut`. With a `?` it takes only a `Tensor`,
+/// which alone can change its size, and so it does with a `..S`, whose rank `InputMut` cannot check.
+pub(super) fn is_input_mut(instance: &Instance, ty: &Ty) -> bool {
+    let is_fixed = |size: &Size| !size.has_holes() && !instance.is_pack(size);
+    matches!(ty, Ty::Tensor { shape, bare: false, .. } | Ty::Generic { shape, bare: false, .. }
+        if shape.iter().all(is_fixed))
+}
+
 /// The first check that fails. The tree is balanced, which keeps it within rustc's recursion limit.
 fn chained(checks: &[String]) -> Option<String> {
     match checks.split_at(checks.len() / 2) {
@@ -259,8 +267,17 @@ impl Builder<'_> {
     fn parameter(&mut self, ty: &Ty, subject: &str, in_place: bool) -> String {
         let program = self.program;
         let is_nested = matches!(ty, Ty::List(..) | Ty::Tuple(_));
+        let is_input_mut = in_place && is_input_mut(self.instance, ty);
         let mut dim = Parameter { builder: self, subject, in_place, is_nested };
         match ty {
+            // The `&mut` stands outside the bound, so that Rust reborrows the argument.
+            Ty::Tensor { shape, .. } | Ty::Generic { shape, .. } if is_input_mut => {
+                let element = element_name(program, ty.element().expect("it is a tensor"));
+                format!(
+                    "&mut (impl {BOUNDS}::InputMut<{element}, {}> + ?::core::marker::Sized)",
+                    dim.shape(shape)
+                )
+            }
             _ if in_place || *ty == Ty::Generator => {
                 format!("&mut {}", owned(program, ty, &mut dim))
             }

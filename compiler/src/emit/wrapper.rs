@@ -1,10 +1,11 @@
 //! The body of the thin generic function that Rust calls: it unwraps arguments, and wraps results.
 
 use super::module::Written;
+use super::signature::is_input_mut;
 use super::text::{self, joined};
 use crate::check::{Export, Instance, ListKind, Program, Ty, Variant, untrusted};
 use crate::ir::{Storage, Type, small_len, static_shape};
-use crate::parse::ast::{Bound, Field};
+use crate::parse::ast::Field;
 use crate::size::Size;
 use std::fmt::Write;
 
@@ -73,6 +74,9 @@ impl<'a> Wrapper<'a> {
         {
             let value = format!("__parameter_{position}");
             match parameter.in_place && *ty != Ty::Generator {
+                true if is_input_mut(&export.declared, &export.declared.written[position]) => {
+                    wrapper.lend_input(&value, &parameter.name.text, ty)
+                }
                 true => wrapper.lend(&value, &parameter.name.text, ty),
                 false => wrapper.pass(&value, &parameter.name.text, ty),
             }
@@ -102,6 +106,11 @@ impl<'a> Wrapper<'a> {
         } else {
             format!("rt::same_elements({value})")
         }
+    }
+
+    /// The argument for a small tensor of this shape, from a reference to its elements.
+    fn fixed(&self, elements: &str, shape: &[Size]) -> String {
+        if shape.is_empty() { self.scalar(&format!("{elements}[0]")) } else { self.small(elements) }
     }
 
     /// The local that holds the axes of the `..S` in `shape`, and its position, if they are merged.
@@ -151,11 +160,7 @@ impl<'a> Wrapper<'a> {
                         let input = format!(
                             "rt::fixed_input({value}, {sizes}, &mut {local}, {described})?"
                         );
-                        if shape.is_empty() {
-                            self.scalar(&format!("{input}[0]"))
-                        } else {
-                            self.small(&input)
-                        }
+                        self.fixed(&input, shape)
                     }
                     (None, sizes) => format!("rt::static_input({value}, {sizes}, {described})?"),
                 }
@@ -236,24 +241,40 @@ impl<'a> Wrapper<'a> {
         }
     }
 
+    /// A `&mut` tensor, for which Rust may pass any `InputMut`.
+    fn lend_input(&mut self, value: &str, name: &str, ty: &Ty) {
+        let (local, described) = (self.local(), self.described(name));
+        let shape = ty.shape().expect("it is a tensor");
+        let sizes = static_shape(shape).map(|_| text::numbers(shape));
+        // A small tensor is quicker to copy in and out than to lend.
+        if let (Some(sizes), Some(len)) = (&sizes, small_len(shape))
+            && let Some((end, _)) = self.results.pop_if(|(_, ty)| Storage::of(ty).is_on_stack())
+        {
+            let _ = write!(
+                self.before,
+                "let mut {local} = ::core::option::Option::<[_; {len}]>::None;"
+            );
+            let input =
+                format!("rt::fixed_input_mut(&mut *{value}, {sizes}, &mut {local}, {described})?");
+            self.arguments += &format!("{},", self.fixed(&input, shape));
+            let new =
+                self.small(&if shape.is_empty() { format!("&[{end}]") } else { format!("&{end}") });
+            _ = write!(self.store, "rt::store_fixed({value}, {sizes}, {new}, __site)?;");
+            return;
+        }
+        let array = match sizes {
+            Some(sizes) => format!("rt::static_input_mut(&mut *{value}, {sizes}, {described})?"),
+            None => format!("rt::InputMut::lend(&mut *{value})"),
+        };
+        self.loan(&local, &format!("rt::lend_input({array}, __site)?"), ty);
+        let _ = write!(self.store, "rt::store_input({value}, {local}_update, __site)?;");
+    }
+
+    /// Any other `&mut` argument, which is a `Tree`.
     fn lend(&mut self, value: &str, name: &str, ty: &Ty) {
         if let Ty::Tensor { shape, bare: false, .. } = ty
             && static_shape(shape).is_some()
         {
-            // A small tensor is quicker to copy in and out than to lend. One whose shape is a type
-            // parameter is no `Input` here, and one of any `Weight` has no slice.
-            if small_len(shape).is_some()
-                && self.export.declared.packs.is_empty()
-                && self.export.declared.variables.iter().all(|(_, bound)| *bound != Bound::Weight)
-                && self.results.last().is_some_and(|(_, ty)| Storage::of(ty).is_on_stack())
-            {
-                self.pass(&format!("&*{value}"), name, ty);
-                let (end, _) = self.results.pop().expect("just seen");
-                let elements = if shape.is_empty() { format!("[{end}]") } else { end };
-                let elements = self.small(&format!("&{elements}"));
-                _ = write!(self.store, "{value}.as_mut_slice().copy_from_slice({elements});");
-                return;
-            }
             let _ = write!(
                 self.before,
                 "rt::require_sizes({value}.shape().as_ref(), {}, {})?;",
@@ -261,14 +282,17 @@ impl<'a> Wrapper<'a> {
                 self.described(name)
             );
         }
-        let (local, packed, ends) = (self.local(), is_packed(ty), self.items(ty));
-        let _ = write!(
-            self.before,
-            "let (mut {local}, {local}_loan) = rt::lend(&mut *{value}, {packed}, __site)?;"
-        );
-        self.pass_leaves(&local, ty);
-        let _ = write!(self.settle, "let {local}_update = {local}_loan.settle([{ends}], __site)?;");
+        let (local, packed) = (self.local(), is_packed(ty));
+        self.loan(&local, &format!("rt::lend(&mut *{value}, {packed}, __site)?"), ty);
         let _ = write!(self.store, "rt::store({value}, {local}_update, {packed}, __site)?;");
+    }
+
+    /// Passes the leaves that `lend` gives, and names their final values `{local}_update`.
+    fn loan(&mut self, local: &str, lend: &str, ty: &Ty) {
+        let ends = self.items(ty);
+        let _ = write!(self.before, "let (mut {local}, {local}_loan) = {lend};");
+        self.pass_leaves(local, ty);
+        let _ = write!(self.settle, "let {local}_update = {local}_loan.settle([{ends}], __site)?;");
     }
 
     /// The next results of the call, as the leaves of a value of this type.

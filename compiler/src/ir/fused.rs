@@ -138,6 +138,12 @@ pub(crate) fn spans(operand: &[Size], whole: &[Size]) -> bool {
 }
 
 impl Kernel {
+    /// Whether it is a map whose last input is there only to give its memory.
+    pub fn leaves_last_unread(&self, inputs: &[Value]) -> bool {
+        let is_unread = |last| self.terms.iter().all(|(term, _)| *term != Term::Input(last));
+        self.reduction.is_none() && inputs.len().checked_sub(1).is_some_and(is_unread)
+    }
+
     /// Makes one of its inputs the first, by a swap.
     pub fn move_to_front(&mut self, inputs: &mut [Value], position: usize) {
         inputs.swap(0, position);

@@ -3,6 +3,7 @@
 //! To write in place is only a request. The runtime grants it if nothing else refers to the buffer,
 //! and allocates otherwise, so no decision here can change a result.
 
+use super::lent::unaliased;
 use super::liveness::{LastUses, Liveness};
 use crate::ir::{
     Function, Graph, Instruction, ListOp, Op, Region, Storage, Sweep, Term, Value, spans,
@@ -145,6 +146,9 @@ impl Assigner<'_> {
         for (instruction, uses) in region.instructions.iter().zip(&liveness.instructions) {
             let Instruction { op, inputs, outputs, regions, .. } = instruction;
             match op {
+                Op::Kernel(kernel) if kernel.leaves_last_unread(inputs) => {
+                    self.overwrite(inputs, inputs.len() - 1, outputs[0])
+                }
                 Op::Kernel(kernel) if kernel.reduction.is_none() => self.map(instruction, uses),
                 Op::Sweep(sweep) if sweep.joined.is_none() => self.sweep(sweep, instruction, uses),
                 Op::Exclusive => self.overwrite(inputs, 0, outputs[0]),
@@ -236,11 +240,9 @@ impl Assigner<'_> {
 
     /// Whether `output` is assigned to the `&mut` argument that held `input`.
     fn succeeds(&self, input: Value, output: Value) -> bool {
-        let unaliased = |value: Value| match self.graph.node(value).producer() {
-            Some((Op::Alias, source)) => source[0].value,
-            _ => value,
-        };
-        self.graph.overwrites(output).any(|old| unaliased(old) == unaliased(input))
+        self.graph
+            .overwrites(output)
+            .any(|old| unaliased(self.graph, old) == unaliased(self.graph, input))
     }
 
     /// Whether a kernel has just made this value. Any other is state, such as a loop's variable, and

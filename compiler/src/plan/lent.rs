@@ -8,8 +8,10 @@
 //! `Unlend` sees to that.
 
 use super::simplify::Simplifier;
+use crate::ir::capacity::MAX_INPUTS;
 use crate::ir::{
-    Edges, Function, Graph, Handover, Inliner, ListOp, Node, Op, Storage, Type, Value,
+    Edges, Function, Graph, Handover, Inliner, Instruction, ListOp, Node, Op, Region, Storage,
+    Type, Value,
 };
 use std::collections::HashSet;
 
@@ -42,6 +44,40 @@ pub(super) fn mark(graph: &Graph, inliner: &Inliner, function: &mut Function) {
             }
         });
     });
+}
+
+/// Gives a `&mut` argument that nothing reads, such as an output buffer, to the map that makes its
+/// new value. It becomes a last input, which no term reads, so that the map can take its memory.
+pub(super) fn offer_unread(graph: &Graph, body: &mut Region, lent: &[Value]) {
+    let users = body.users();
+    let only_measures = |&at: &usize| {
+        body.instructions.get(at).is_some_and(|user| matches!(user.op, Op::Measure(..)))
+    };
+    let is_unread = |old: &Value| users.get(old).is_none_or(|all| all.iter().all(only_measures));
+    let mut unread = Vec::from_iter(lent.iter().copied().filter(is_unread));
+    for Instruction { op, inputs, outputs, .. } in &mut body.instructions {
+        if !matches!(op, Op::Kernel(kernel) if kernel.reduction.is_none()) {
+            continue;
+        }
+        let new = outputs[0];
+        let is_replaced = |old: &Value| {
+            graph.overwrites(new).any(|earlier| unaliased(graph, earlier) == *old)
+                && [*old, new].iter().all(|&x| Storage::of(&graph.type_of(x)) == Storage::Array)
+        };
+        if inputs.len() < MAX_INPUTS
+            && let Some(position) = unread.iter().position(is_replaced)
+        {
+            inputs.push(unread.swap_remove(position));
+        }
+    }
+}
+
+/// The value that this one is another name for.
+pub(super) fn unaliased(graph: &Graph, value: Value) -> Value {
+    match graph.node(value).producer() {
+        Some((Op::Alias, source)) => source[0].value,
+        _ => value,
+    }
 }
 
 /// The values that the `&mut` arguments, or parts of them, hold at some time.
@@ -92,7 +128,8 @@ impl<'g> Simplifier<'g> {
     /// the right to do so on to `new`, or else makes sure that `new` is not another's memory.
     pub fn assigned(&mut self, written: Value, new: Node<'g>) -> Node<'g> {
         // An old value that nothing reads has been dropped.
-        let old = self.graph.overwrites(written).find_map(|old| self.values.get(&old));
+        let kept = |old| self.values.get(&old).or(self.values.get(&unaliased(self.graph, old)));
+        let old = self.graph.overwrites(written).find_map(kept);
         let Some(&old) = old.filter(|&&old| old != new) else { return new };
         if may_be_lent(new) {
             return self.apply(Op::Unlend, &[new], new.ty());

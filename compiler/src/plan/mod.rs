@@ -104,6 +104,7 @@ pub(crate) fn plan(
     let lent = function.lent_parameters();
     body.rewrite(&mut |region| rows::group(graph, region, &lent));
     stores::store_in_place(graph, &mut body);
+    lent::offer_unread(graph, &mut body, &lent);
     let function = Function { body, ..function };
     let liveness = Liveness::of(graph, &function.body, &function.body.parameters);
     let buffers = Buffers::assign(graph, &function, &liveness, returned);

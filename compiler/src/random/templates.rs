@@ -341,6 +341,8 @@ pub(super) const UPDATES: &[&str] = &[
     "$m = { let mut t = $0; for i in 0..$s { t[i] += 1; } t };",
     "for i in 0..$n {\n$m[reshape($i, [-1])[i]] += $l;\n}",
     "$m = helper($0 * 2, $=, $s);",
+    "$m = $= * 0.5;",
+    "$m = { let t = $= + 1; let _ = gather(t, $i); t };",
 ];
 
 /// Variables that are assigned before anything else reads them and never after, so `grad` takes them.

@@ -1,6 +1,7 @@
 //! Damages sound models, in their bytes and in their structure. Each must import or be refused.
 
 use super::*;
+use crate::Precision;
 use fastrand::Rng;
 use std::path::PathBuf;
 

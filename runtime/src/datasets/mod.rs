@@ -41,7 +41,7 @@ use std::fmt;
 /// ```
 ///
 /// Its own `map`, `filter`, `take` and `skip` see elements and let errors through. For
-/// [`Iterator`]'s methods of those names, call [`results`](Self::results) first.
+/// [`Iterator`]'s methods of those names, call [`into_iter`](Self::into_iter) first.
 #[must_use = "a dataset does nothing until it is iterated"]
 pub struct Dataset<T> {
     /// First, so that threads are told to stop before `pipe` waits for them.
@@ -86,8 +86,27 @@ impl<T: Send + 'static> Dataset<T> {
     }
 
     /// The same iterator, on which `map`, `filter`, `take` and `skip` are [`Iterator`]'s.
-    pub fn results(self) -> impl Iterator<Item = Result<T>> + Send {
-        self
+    #[allow(clippy::should_implement_trait, reason = "an iterator's `IntoIterator` is itself")]
+    pub fn into_iter(self) -> IntoIter<T> {
+        IntoIter(self)
+    }
+
+    /// Another name for [`into_iter`](Self::into_iter), which says that the items are `Result`s.
+    pub fn results(self) -> IntoIter<T> {
+        self.into_iter()
+    }
+}
+
+/// A [`Dataset`] as a plain iterator of `Result<T, Error>`, which ends after its first error.
+#[derive(Debug)]
+#[must_use = "a dataset does nothing until it is iterated"]
+pub struct IntoIter<T>(Dataset<T>);
+
+impl<T> Iterator for IntoIter<T> {
+    type Item = Result<T>;
+
+    fn next(&mut self) -> Option<Result<T>> {
+        self.0.next()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::Element;
 use crate::engine::{Array, Error, ErrorKind, Item, List, Result, Site};
-use crate::tensor::debug_elements;
+use crate::tensor::{debug_elements, display_elements};
 use ndarray::ArrayViewD;
 use std::fmt::{self, Debug, Display, Formatter};
 
@@ -44,7 +44,7 @@ pub fn show<T: Element>(array: &Array<'_>, is_debug: bool, f: &mut Formatter<'_>
     match (array.shape(), is_debug) {
         ([], true) => Debug::fmt(&elements[0], f),
         (_, true) => debug_elements(view, f),
-        (_, false) => Display::fmt(&view, f),
+        (_, false) => display_elements(view, f),
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::engine::{Error, ErrorKind, Result};
 use crate::files::{io_error, require_regular};
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf, is_separator};
 use tempfile::TempPath;
 
@@ -70,6 +70,12 @@ impl Write for Draft {
 
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
+    }
+}
+
+impl Seek for Draft {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
     }
 }
 

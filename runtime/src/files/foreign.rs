@@ -13,7 +13,7 @@ const LOOKALIKES: [(&[u8], &str); 9] = [
     (b"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
     (
         b"PK\x03\x04",
-        "a zip archive, such as an .npz or a PyTorch checkpoint; save its arrays as .npy or safetensors",
+        "a zip archive; read an .npz with `from_npz`, and save a PyTorch checkpoint as safetensors",
     ),
     (NPY_MAGIC, "an .npy file; read it with `Tensor::read_npy`"),
     (b"\x89HDF", "an HDF5 file"),

@@ -1,4 +1,4 @@
-//! Reading and writing `.npy`, safetensors and GGUF files, and what TFRecord files share with them.
+//! Reading and writing `.npy`, `.npz`, safetensors and GGUF files, and what TFRecord files share with them.
 //!
 //! Errors inside this module give only the cause. Each entry point puts the file's name in front.
 
@@ -14,6 +14,8 @@ mod foreign;
 mod gguf;
 #[cfg(feature = "npy")]
 mod npy;
+#[cfg(feature = "npz")]
+mod npz;
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 mod read;
 #[cfg(feature = "safetensors")]
@@ -29,8 +31,10 @@ pub(crate) use foreign::foreign;
 pub(crate) use gguf::GGUF;
 #[cfg(feature = "gguf")]
 pub use gguf::{GgufMetadata, GgufTensor, GgufValue};
+#[cfg(feature = "npz")]
+pub(crate) use npz::{NPZ, save_npz};
 #[cfg(feature = "safetensors")]
-pub(crate) use safetensors::{SAFETENSORS, save_safetensors};
+pub(crate) use safetensors::{SAFETENSORS, load_safetensors_bytes, save_safetensors};
 
 use crate::engine::{Error, ErrorKind, Result};
 use std::fmt::Display;

@@ -4,10 +4,11 @@ use crate::engine::threads::without_starting;
 use crate::engine::{Array, Axis, DType, Result, Site, tensor};
 use crate::files::convert::convert;
 use crate::files::foreign::NPY_MAGIC;
-use crate::files::read::{Source, Stored};
+use crate::files::read::{ReadAt, Source, Stored};
 use crate::files::write::{replace, write_elements};
 use crate::files::{cannot, io_error, malformed};
 use crate::{Element, Shape, StaticShape, Tensor};
+use std::io::Write;
 use std::path::Path;
 
 const READ: &Site = &Site::library("read_npy");
@@ -19,11 +20,11 @@ const ALIGNMENT: usize = 64;
 
 /// The Python dictionary at the start of a file. `ndarray-npy` reads it with a general parser,
 /// whose build needs a C compiler, and these three entries need none.
-struct Header {
+pub(super) struct Header {
     /// The element type's name, or `None` for a list of fields.
-    descr: Option<String>,
+    pub descr: Option<String>,
     fortran_order: bool,
-    shape: Vec<usize>,
+    pub shape: Vec<usize>,
 }
 
 impl Header {
@@ -105,16 +106,25 @@ impl<T: Element, S: Shape> Tensor<T, S> {
     /// # Errors
     /// If the file cannot be written. Whatever was at `path` is then unchanged.
     pub fn write_npy(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &self.borrowed()).map_err(cannot("write", path.as_ref()))
+        replace(path.as_ref(), &|writer| write(writer, &self.borrowed()))
+            .map_err(cannot("write", path.as_ref()))
     }
 }
 
 fn read(path: &Path, dtype: DType, shape: StaticShape) -> Result<Array<'static>> {
-    let source = Source::open(path, READ)?;
-    let (header, start) = read_header(&source)?;
+    load(&Source::open(path, READ)?, dtype, &|stored| stored.require(dtype, shape))
+}
+
+/// The array in an `.npy` file, if what its header says passes `check`.
+pub(super) fn load(
+    source: &Source<impl ReadAt>,
+    dtype: DType,
+    check: &dyn Fn(&Stored<'_>) -> Result<()>,
+) -> Result<Array<'static>> {
+    let (header, start) = read_header(source)?;
     let (from, big_endian) = element_type(&header)?;
     let stored = Stored { encoding: from.into(), shape: &header.shape, start, big_endian };
-    stored.require(dtype, shape)?;
+    check(&stored)?;
     if !header.fortran_order {
         return source.tensor(&stored, dtype);
     }
@@ -125,7 +135,7 @@ fn read(path: &Path, dtype: DType, shape: StaticShape) -> Result<Array<'static>>
 }
 
 /// The header, and where the data starts.
-fn read_header(source: &Source) -> Result<(Header, u64)> {
+pub(super) fn read_header(source: &Source<impl ReadAt>) -> Result<(Header, u64)> {
     if !source.head.iter().zip(NPY_MAGIC).all(|(a, b)| a == b) {
         return Err(source.foreign("an .npy file"));
     }
@@ -154,7 +164,7 @@ const UNTYPED: &str =
     "it holds untyped pairs of bytes, as NumPy saves bfloat16; save it as float32";
 
 /// The element type, and whether it is big-endian.
-fn element_type(header: &Header) -> Result<(DType, bool)> {
+pub(super) fn element_type(header: &Header) -> Result<(DType, bool)> {
     let name = header.descr.as_ref().ok_or_else(|| malformed(STRUCTURED))?;
     let code = name.trim_start_matches(['<', '>', '|', '=']);
     let big_endian = name.starts_with('>') || cfg!(target_endian = "big") && !name.starts_with('<');
@@ -180,20 +190,18 @@ fn element_type(header: &Header) -> Result<(DType, bool)> {
     Err(malformed(format!("it holds {what} of type `{name}`, which a tensor cannot hold")))
 }
 
-fn write(path: &Path, array: &Array<'_>) -> Result<()> {
+/// Writes a row-major array that is not quantised.
+pub(super) fn write(writer: &mut dyn Write, array: &Array<'_>) -> Result<()> {
     let from = array.dtype();
     let known = CODES.iter().copied().find(|&(_, dtype)| dtype == from);
     let (code, to) = known.map_or(("f4", DType::F32), |(names, dtype)| (names[0], dtype));
-    let header = header_bytes(code, to.width(), array.shape());
-    replace(path, &|writer| {
-        writer.write_all(&header).map_err(io_error)?;
-        if from == to {
-            return write_elements(writer, to, array.as_bytes());
-        }
-        array.as_bytes().chunks(1 << 16).try_for_each(|piece| {
-            let mut wide = vec![0; piece.len() / from.width() * to.width()];
-            convert(from.into(), piece, to, &mut wide)?;
-            write_elements(writer, to, &wide)
-        })
+    writer.write_all(&header_bytes(code, to.width(), array.shape())).map_err(io_error)?;
+    if from == to {
+        return write_elements(writer, to, array.as_bytes());
+    }
+    array.as_bytes().chunks(1 << 16).try_for_each(|piece| {
+        let mut wide = vec![0; piece.len() / from.width() * to.width()];
+        convert(from.into(), piece, to, &mut wide)?;
+        write_elements(writer, to, &wide)
     })
 }

@@ -7,13 +7,35 @@ use crate::files::convert::{Encoding, convert, swap_bytes};
 use crate::files::{foreign, io_error, malformed, require_regular};
 use crate::shapes::element_count;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
+/// Where the bytes of a [`Source`] come from.
+pub(super) trait ReadAt: Send {
+    /// Whether each read must begin where the last one ended, as in compressed data.
+    const IS_SEQUENTIAL: bool;
+
+    fn read_at(&mut self, start: u64, bytes: &mut [u8]) -> Result<()>;
+}
+
+/// What can be read in any order.
+pub(super) trait Seekable: Read + Seek + Send {}
+
+impl Seekable for File {}
+impl<B: AsRef<[u8]> + Send> Seekable for Cursor<B> {}
+
+impl<R: Seekable> ReadAt for R {
+    const IS_SEQUENTIAL: bool = false;
+
+    fn read_at(&mut self, start: u64, bytes: &mut [u8]) -> Result<()> {
+        self.seek(SeekFrom::Start(start)).and_then(|_| self.read_exact(bytes)).map_err(io_error)
+    }
+}
+
 /// An open file that is not empty.
-pub(super) struct Source {
-    file: Mutex<File>,
+pub(super) struct Source<R = File> {
+    file: Mutex<R>,
     pub len: u64,
     /// The first few bytes.
     pub head: Vec<u8>,
@@ -71,12 +93,23 @@ impl Source {
         require_regular(&std::fs::metadata(path).map_err(io_error)?)?;
         let file = File::open(path).map_err(io_error)?;
         let len = file.metadata().map_err(io_error)?.len();
+        Self::new(file, len, site)
+    }
+}
+
+impl<R: ReadAt> Source<R> {
+    pub fn new(file: R, len: u64, site: &'static Site) -> Result<Self> {
         if len == 0 {
             return Err(malformed("the file is empty"));
         }
         let mut source = Self { file: Mutex::new(file), len, head: Vec::new(), site };
         source.head = source.bytes(0, len.min(32), "its start")?;
         Ok(source)
+    }
+
+    #[cfg(feature = "npz")]
+    pub fn into_inner(self) -> R {
+        self.file.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The error for a file that is not `expected`, saying what it is if that can be told.
@@ -110,7 +143,8 @@ impl Source {
                 swap_bytes(dtype, bytes);
             }
         };
-        Out::result(dtype, &stored.sizes_as(dtype), self.site)?.fill_bytes(&|first, target| {
+        let out = Out::result(dtype, &stored.sizes_as(dtype), self.site)?;
+        out.fill_bytes(R::IS_SEQUENTIAL, &|first, target| {
             let start = start + from.bytes(first);
             if from.dtype() == Some(dtype) {
                 return self.read_at(start, target).map(|()| to_native_order(dtype, target));
@@ -131,7 +165,11 @@ impl Source {
     }
 
     fn read_at(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
+        // The head is read only once, so that a sequential file never has to go back.
+        let known = &self.head[start.min(self.head.len() as u64) as usize..];
+        let (first, rest) = bytes.split_at_mut(known.len().min(bytes.len()));
+        first.copy_from_slice(&known[..first.len()]);
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(bytes)).map_err(io_error)
+        file.read_at(start + first.len() as u64, rest)
     }
 }

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::Path;
 
 /// Replaces the file at `path` with what `write` writes, or leaves it whole.
-pub(super) fn replace(path: &Path, write: &dyn Fn(&mut dyn Write) -> Result<()>) -> Result<()> {
+pub(super) fn replace(path: &Path, write: &dyn Fn(&mut Draft) -> Result<()>) -> Result<()> {
     let mut draft = Draft::begin(path)?;
     write(&mut draft)?;
     draft.sync()?.publish()

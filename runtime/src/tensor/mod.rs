@@ -1,25 +1,28 @@
 //! The tensor that Rust code owns.
 
+mod access;
+mod compare;
 mod convert;
 mod elements;
 mod nested;
+mod operators;
+mod print;
 #[cfg(feature = "serde")]
 mod serde;
 
-#[cfg(feature = "datasets")]
+#[cfg(any(feature = "datasets", feature = "nalgebra"))]
 pub(crate) use nested::Length;
 pub(crate) use nested::Nested;
+pub(crate) use print::{debug_elements, display_elements};
 
 use crate::element::BLOCK;
 use crate::engine::memory::{admit, vec_with_capacity};
 use crate::engine::{Array, DType, Error, ErrorKind, MAX_RANK, Result, Site, WeightCache};
-use crate::shapes::element_count;
-use crate::{Element, Shape, StaticShape, Storage};
+use crate::shapes::{Sizes, element_count};
+use crate::{Element, Number, Shape, StaticShape, Storage};
 use arrayvec::ArrayVec;
 use elements::Elements;
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
-use std::fmt::{self, Debug, Display};
-use std::ops::{Index, IndexMut};
 
 /// An owned array of `T`s in row-major order, whose type carries the static shape `S`.
 ///
@@ -31,6 +34,9 @@ use std::ops::{Index, IndexMut};
 /// assert_eq!(t.shape(), [3, 2]);
 /// # Ok::<(), shapewise::Error>(())
 /// ```
+///
+/// It dereferences to ndarray's [`ArrayRef`](ndarray::ArrayRef), so `iter`, `get`, `sum`, `row`,
+/// `slice` and the other methods that read an array work on it.
 pub struct Tensor<T, S: Shape> {
     /// Row-major, covers the whole of its `Vec`, and has the stored sizes of a shape that `S` admits.
     array: Elements<T, S::Ix>,
@@ -234,6 +240,43 @@ impl<T: Element, S: Shape> Tensor<T, S> {
         Self::generate(shape.as_ref(), || value, &Site::library("fill"))
     }
 
+    /// A tensor of ones.
+    ///
+    /// # Errors
+    /// As [`from_fn`](Self::from_fn).
+    pub fn ones(shape: S::Index) -> Result<Self>
+    where
+        T: Number,
+    {
+        Self::generate(shape.as_ref(), || T::__ONE, &Site::library("ones"))
+    }
+
+    /// A copy of the elements under another shape, whose axes are [`Dyn`](crate::Dyn).
+    ///
+    /// # Errors
+    /// Unless `shape` has as many elements.
+    pub fn reshape<I: Sizes>(&self, shape: I) -> Result<Tensor<T, I::Shape>> {
+        Tensor::checked(shape.as_ref(), self.to_vec(), &Site::library("reshape"))
+    }
+
+    /// The same elements under another shape and another static shape, without a copy.
+    ///
+    /// # Errors
+    /// If `shape` contradicts `To`, or does not have as many elements.
+    pub fn into_shape<To: Shape>(self, shape: To::Index) -> Result<Tensor<T, To>> {
+        Tensor::checked(shape.as_ref(), self.into_vec(), &Site::library("into_shape"))
+    }
+
+    /// The tensor of the same shape whose elements are `function` of these.
+    pub fn map<U: Element>(&self, function: impl FnMut(T) -> U) -> Tensor<U, S> {
+        self.with_elements(self.as_slice().iter().copied().map(function).collect())
+    }
+
+    /// A tensor of the same shape. Panics unless there are as many elements.
+    fn with_elements<U: Element>(&self, elements: Vec<U>) -> Tensor<U, S> {
+        Tensor::from_vec(self.shape(), elements).expect("one element for each")
+    }
+
     fn generate(sizes: &[usize], next: impl FnMut() -> T, site: &Site) -> Result<Self> {
         S::STATIC.require(sizes, site)?;
         let len = element_count(T::DTYPE, sizes).ok_or_else(|| too_large(T::DTYPE, sizes, site))?;
@@ -291,16 +334,6 @@ impl<T: Element, S: Shape> Tensor<T, S> {
     pub fn into_array(self) -> ndarray::Array<T, S::Ix> {
         self.array.into_inner()
     }
-
-    #[inline]
-    #[track_caller]
-    fn offset(&self, index: S::Index) -> usize {
-        let shape = self.shape();
-        let axes = || index.as_ref().iter().zip(shape.as_ref());
-        let within = axes().all(|(position, size)| position < size);
-        assert!(within, "index {index:?} is outside a tensor of shape {shape:?}");
-        axes().fold(0, |offset, (position, size)| offset * size + position)
-    }
 }
 
 #[cold]
@@ -322,60 +355,21 @@ fn wrong_count(dtype: DType, sizes: &[usize], given: usize, site: &Site) -> Erro
     Error::at(site, ErrorKind::Shape, predicate)
 }
 
-impl<T: Element, S: Shape<Index = [usize; R]>, const R: usize> Index<[usize; R]> for Tensor<T, S> {
-    type Output = T;
-
-    #[inline]
-    fn index(&self, index: [usize; R]) -> &T {
-        &self.as_slice()[self.offset(index)]
-    }
-}
-
-impl<T: Element, S: Shape<Index = [usize; R]>, const R: usize> IndexMut<[usize; R]>
-    for Tensor<T, S>
-{
-    #[inline]
-    fn index_mut(&mut self, index: [usize; R]) -> &mut T {
-        let offset = self.offset(index);
-        &mut self.as_mut_slice()[offset]
-    }
-}
-
 impl<T: Storage, S: Shape> Clone for Tensor<T, S> {
     fn clone(&self) -> Self {
         Self { array: self.array.clone(), cache: WeightCache::default() }
     }
 }
 
-/// Tensors of one rank are equal if their sizes and elements are, whatever their static shapes.
-impl<T: Storage, S: Shape, R: Shape<Index = S::Index>> PartialEq<Tensor<T, R>> for Tensor<T, S> {
-    fn eq(&self, other: &Tensor<T, R>) -> bool {
-        self.shape() == other.shape() && self.stored() == other.stored()
+/// Zeros, with size 0 along each [`Dyn`](crate::Dyn) axis.
+///
+/// # Panics
+/// If a static shape is past the [allocation limit](crate::allocation_limit).
+impl<T: Element, S: Shape> Default for Tensor<T, S> {
+    fn default() -> Self {
+        let sizes: ArrayVec<_, MAX_RANK> =
+            S::STATIC.0.iter().map(|size| size.unwrap_or(0)).collect();
+        Self::generate(&sizes, T::default, &Site::library("default"))
+            .unwrap_or_else(|error| panic!("{error}"))
     }
-}
-
-/// Prints nested rows as ndarray does: a large tensor is abridged, unless the format is `{:#}`.
-impl<T: Element, S: Shape> Display for Tensor<T, S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Display::fmt(&*self.array, f)
-    }
-}
-
-/// Prints the type with its run-time sizes, then the rows, always abridged if they are many.
-impl<T: Storage, S: Shape> Debug for Tensor<T, S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        debug_elements(self.array.view(), f)
-    }
-}
-
-/// `Debug` for a tensor of these elements.
-pub(crate) fn debug_elements<T: Storage, D: Dimension>(
-    elements: ArrayView<'_, T, D>,
-    f: &mut fmt::Formatter<'_>,
-) -> fmt::Result {
-    let mut sizes = elements.shape().to_vec();
-    sizes.last_mut().into_iter().for_each(|last| *last = T::DTYPE.logical_size(*last));
-    let gap = if sizes.len() > 1 && !T::DTYPE.is_quantised() { '\n' } else { ' ' };
-    write!(f, "{}{sizes:?}{gap}", T::DTYPE.name())?;
-    T::show(elements, f)
 }

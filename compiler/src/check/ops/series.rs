@@ -5,7 +5,7 @@ use crate::check::expressions::operator::Domain::{Floats, Ordered};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
 use crate::ir::MapFn::{Abs, Eq, FloorMod, Gt, Lt, Ne, Sub};
-use crate::ir::{DType, Node, Op, Routine, Type};
+use crate::ir::{DType, Node, Op, Routine, Type, message};
 use crate::size::Size;
 
 /// Each order of a difference is compiled.
@@ -19,7 +19,7 @@ operations! {
         "Where each value would go to keep a vector sorted, as `i64`: before its equals, or with `\"right\"` after them. NaN is greatest. With `[.., N]` and `[.., M]`, each row is searched for its own values, and leading axes broadcast."
         => searchsorted;
     "interp(x, xp, fp, left = none, right = none, period = none)"
-        "The line through the points `(xp, fp)` at each `x`, batched as `searchsorted` is. `xp` must not decrease, unless a `period` wraps it. Outside it the result is `left` or `right`, or else the nearest `fp`."
+        "The line through the points `(xp, fp)` at each `x`, batched as `searchsorted` is. An `xp` that decreases is an `Error`, unless a `period` wraps it. Outside it the result is `left` or `right`, or else the nearest `fp`."
         => interp;
 }
 
@@ -122,6 +122,10 @@ fn interp<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
         c.require_value(period, Ne, 0.0, "other than 0")?;
         let period = period.unary(Abs);
         (x, [xp, fp]) = (x.binary(FloorMod, period), periodic([xp, fp], period));
+    } else {
+        let (axis, steps) = (xp.rank() - 1, xp.size(xp.rank() - 1) - 1);
+        let decreases = xp.slice(axis, 1, &steps).binary(Lt, xp.slice(axis, 0, &steps));
+        c.forbid(decreases, message!["needs an `xp` that never decreases"]);
     }
     let inner = c.at_least_zero(&(xp.size(xp.rank() - 1) - 2));
     let [knots, heights] = match [xp, fp].map(Node::rank) {

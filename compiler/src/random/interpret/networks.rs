@@ -62,8 +62,9 @@ impl Interpreter<'_> {
             };
             let scores: Vec<_> = seen.iter().map(score).collect();
             let shares = self.softmax(&scores);
-            for feature in 0..width {
-                let values: Vec<_> = seen.iter().map(|key| v[first + key][feature]).collect();
+            let column =
+                |feature: usize| Vec::from_iter(seen.iter().map(|key| v[first + key][feature]));
+            for values in (0..width).map(column) {
                 data.push(self.dot(&shares, &values));
             }
         }

@@ -24,12 +24,13 @@ impl Array<'_> {
 }
 
 impl Out<'static> {
-    /// Has `fill` write the memory piece by piece. A `bool` is true for any byte but 0.
-    pub(crate) fn fill_bytes(mut self, fill: &Fill<'_>) -> Result<Array<'static>> {
+    /// Has `fill` write the memory piece by piece, on several threads unless `in_order`. A `bool`
+    /// is true for any byte but 0.
+    pub(crate) fn fill_bytes(mut self, in_order: bool, fill: &Fill<'_>) -> Result<Array<'static>> {
         let (dtype, piece_bytes) =
             (self.dtype(), PIECE_ELEMENTS / BLOCK * self.dtype().block_bytes());
         // Most of the time goes to page faults, at about a nanosecond for each element.
-        let time = dtype.logical_size(self.layout().len());
+        let time = if in_order { 0 } else { dtype.logical_size(self.layout().len()) };
         try_for_rows(uninit_words::<u8>(&mut self), piece_bytes, time, |first, pieces| {
             for (number, piece) in (first..).zip(pieces.chunks_mut(piece_bytes)) {
                 piece.fill(MaybeUninit::new(0));

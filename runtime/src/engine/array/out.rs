@@ -75,6 +75,21 @@ impl<'a> Out<'a> {
         Ok(Self { target: array, initialised: true })
     }
 
+    /// Memory for what replaces `old` without reading it: its own, if `destination` and `shape` allow.
+    pub fn instead_of(
+        mut old: Array<'a>,
+        destination: Destination,
+        shape: &[i64],
+        site: &Site,
+    ) -> Result<Self> {
+        let sizes = shape.iter().map(|&size| size as usize);
+        if old.shape().iter().copied().eq(sizes.clone()) && old.can_overwrite(destination) {
+            return Ok(Self { target: Array { cache: None, ..old }, initialised: false });
+        }
+        require_shape(old.dtype, shape, site)?;
+        Self::allocate(old.dtype, sizes, destination, site)
+    }
+
     pub(crate) fn from_uninit<T: Storage>(
         memory: &'a mut [MaybeUninit<T>],
         shape: &[usize],

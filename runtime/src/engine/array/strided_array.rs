@@ -6,7 +6,7 @@ use crate::engine::memory::{Buffer, Origin, PackedKey, Packing, WeightCache, vec
 use crate::engine::{DType, Destination, MAX_RANK, Out, Result, Site, copy};
 use crate::{Element, Storage};
 use arrayvec::ArrayVec;
-use ndarray::{ArrayView, Dimension};
+use ndarray::{ArrayView, ArrayViewMut, Dimension};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
@@ -75,6 +75,17 @@ impl<'a> Array<'a> {
         let data = NonNull::new(view.as_ptr().cast_mut()).expect("ndarray's pointers are not null");
         // SAFETY: ndarray keeps the same invariants for the view's lifetime.
         unsafe { Self::new(data.cast(), T::DTYPE, layout, Buffer::BORROWED) }
+    }
+
+    /// Borrows a mutable ndarray view, and [lends](Self::lend) it if it is row-major.
+    #[inline]
+    pub(crate) fn lend_view<T: Element, D: Dimension>(view: ArrayViewMut<'a, T, D>) -> Self {
+        if !view.is_standard_layout() {
+            // SAFETY: the view is given up here, so nothing writes its elements for `'a`.
+            return Self::from_view(unsafe { view.raw_view().deref_into_view() });
+        }
+        let shape: ArrayVec<_, MAX_RANK> = view.shape().iter().copied().collect();
+        Self::lend(view.into_slice().expect("row-major"), &shape)
     }
 
     /// Borrows one number as an array of rank 0.
@@ -206,6 +217,16 @@ impl<'a> Array<'a> {
         self.layout.is_row_major().then(|| unsafe {
             std::slice::from_raw_parts(self.data.cast().as_ptr(), self.layout.len())
         })
+    }
+
+    /// The elements of a matrix of this shape, if they lie column after column.
+    #[inline]
+    pub(crate) fn as_column_major<T: Storage>(&self, [rows, cols]: [usize; 2]) -> Option<&[T]> {
+        assert_eq!(self.dtype, T::DTYPE);
+        let is_dense = self.shape() == [rows, cols] && self.layout.strides() == [1, rows as isize];
+        // SAFETY: those strides cover `rows * cols` consecutive elements, which are `T`s.
+        is_dense
+            .then(|| unsafe { std::slice::from_raw_parts(self.data.cast().as_ptr(), rows * cols) })
     }
 
     /// The only element.

@@ -108,7 +108,8 @@ fn masks_and_biases_match_a_plain_loop() {
         let is_shown = |item: usize, key: usize| key % 7 != item && key < keys - 3 * item;
         let mask = Vec::from_iter((0..items * keys).map(|at| is_shown(at / keys, at % keys)));
         // A bias for each key that hides some, one for each score that hides the future, and one that hides all.
-        let biases: [(usize, &dyn Fn(usize, usize, usize) -> f32); 3] = [
+        type Bias<'a> = &'a dyn Fn(usize, usize, usize) -> f32;
+        let biases: [(usize, Bias<'_>); 3] = [
             (1, &|item, _, key| if is_shown(item, key) { key as f32 / 99.0 } else { f32::MIN }),
             (tokens, &|_, row, key| if key <= row { -0.1 * key as f32 } else { f32::MIN }),
             (1, &|_, _, _| f32::MIN),

@@ -1,6 +1,6 @@
 //! The checks on arguments whose sizes the signature fixes.
 
-use super::Input;
+use super::{Input, InputMut};
 use crate::Storage;
 use crate::engine::{Array, Destination, Error, ErrorKind, Out, Result, Site, array};
 
@@ -41,12 +41,56 @@ pub fn fixed_input<'a, T: Storage, S, const N: usize>(
 ) -> Result<&'a [T; N]> {
     match Input::elements(x, shape) {
         Ok(elements) => Ok(elements.try_into().expect("`N` is the number of elements")),
-        Err(x) => {
-            let spare = spare.insert([T::default(); N]);
-            copy_strided(&Input::array(x), shape, spare, argument)?;
-            Ok(spare)
-        }
+        Err(x) => fixed_copy(&Input::array(x), shape, spare, argument),
     }
+}
+
+/// Likewise, the elements that a `&mut` argument has on entry.
+#[inline]
+pub fn fixed_input_mut<'a, T: Storage, S, const N: usize>(
+    x: &'a mut (impl InputMut<T, S> + ?Sized),
+    shape: &[usize],
+    spare: &'a mut Option<[T; N]>,
+    argument: &Argument,
+) -> Result<&'a [T; N]> {
+    if InputMut::elements(x, shape).is_none() {
+        return fixed_copy(&InputMut::lend(x), shape, spare, argument);
+    }
+    let elements = &*InputMut::elements(x, shape).expect("just seen");
+    Ok(elements.try_into().expect("`N` is the number of elements"))
+}
+
+/// Overwrites an argument that has passed [`fixed_input_mut`].
+#[inline]
+pub fn store_fixed<T: Storage, S, const N: usize>(
+    x: &mut (impl InputMut<T, S> + ?Sized),
+    shape: &[usize],
+    new: &[T; N],
+    site: &Site,
+) -> Result<()> {
+    match InputMut::elements(x, shape) {
+        Some(elements) => elements.copy_from_slice(new),
+        None => InputMut::store(x, Array::from_slice(new, shape), site)?,
+    }
+    Ok(())
+}
+
+#[inline]
+fn fixed_copy<'a, T: Storage, const N: usize>(
+    array: &Array<'_>,
+    shape: &[usize],
+    spare: &'a mut Option<[T; N]>,
+    argument: &Argument,
+) -> Result<&'a [T; N]> {
+    // nalgebra's matrices and ndarray's transposes. For constant sizes this is a few shuffles.
+    if let &[rows, cols] = shape
+        && let Some(columns) = array.as_column_major::<T>([rows, cols])
+    {
+        return Ok(spare.insert(std::array::from_fn(|at| columns[at % cols * rows + at / cols])));
+    }
+    let spare = spare.insert([T::default(); N]);
+    copy_strided(array, shape, spare, argument)?;
+    Ok(spare)
 }
 
 #[cold]
@@ -80,7 +124,25 @@ pub fn static_input<'a, T: Storage, S>(
     shape: &[usize],
     argument: &Argument,
 ) -> Result<Array<'a>> {
-    let array = Input::array(x);
+    with_sizes::<T>(Input::array(x), shape, argument)
+}
+
+/// Likewise a `&mut` argument, whose memory is lent.
+#[inline]
+pub fn static_input_mut<'a, T: Storage, S>(
+    x: &'a mut (impl InputMut<T, S> + ?Sized),
+    shape: &[usize],
+    argument: &Argument,
+) -> Result<Array<'a>> {
+    with_sizes::<T>(InputMut::lend(x), shape, argument)
+}
+
+#[inline]
+fn with_sizes<'a, T: Storage>(
+    array: Array<'a>,
+    shape: &[usize],
+    argument: &Argument,
+) -> Result<Array<'a>> {
     match T::DTYPE.is_quantised() {
         true => require_sizes(&array.logical_shape(), shape, argument)?,
         false => require_sizes(array.shape(), shape, argument)?,

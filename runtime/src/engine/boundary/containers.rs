@@ -1,7 +1,7 @@
 //! [`Tree`] for tensors, scalars and Rust's own containers.
 
-use super::arguments::copy_to_slice;
 use super::field::Field;
+use super::input_mut::BorrowedMut;
 use super::results::{result, size_result, tensor};
 use super::tree::{Rows, Supplier, Surveyor, Tree, Visitor};
 use crate::engine::memory::{refusal, vec_with_capacity};
@@ -16,7 +16,7 @@ impl<T: Storage, S: Shape> Tree for Tensor<T, S> {
     }
 
     fn __lend<'a>(this: &'a mut Self, visitor: &mut dyn Visitor<'a>) -> Result<()> {
-        visitor.leaf(this.as_blank().unwrap_or_else(|| this.lent()))
+        visitor.leaf(this.lend())
     }
 
     fn __build(supplier: &mut dyn Supplier<'_>) -> Result<Self> {
@@ -30,12 +30,7 @@ impl<T: Storage, S: Shape> Tree for Tensor<T, S> {
 
     fn __store(this: &mut Self, supplier: &mut dyn Supplier<'_>) -> Result<()> {
         let Some(array) = supplier.leaf(T::DTYPE, S::STATIC)? else { return Ok(()) };
-        if !array.is_blank() && *array.logical_shape() == *this.shape().as_ref() {
-            copy_to_slice(&array, this.stored_mut(), supplier.site())?;
-        } else {
-            *this = tensor(array, supplier.site())?;
-        }
-        Ok(())
+        this.store(array, supplier.site())
     }
 
     fn __survey(surveyor: &mut dyn Surveyor) {

@@ -13,12 +13,14 @@ use std::convert::Infallible;
 /// | `&Tensor`, `&mut Tensor` | as its type says |
 /// | `&[T; 6]`, `&[[T; 3]; 2]` and so on | static |
 /// | `&[T]`, `&Vec<T>`, `&Bytes` | [`Dyn`] |
+/// | `&[[T; 3]]`, `&Vec<[T; 3]>` and so on | [`Dyn`], then static |
 /// | an ndarray view, or `&` any ndarray array, with any strides | [`Dyn`] |
+/// | `&` a nalgebra matrix, an image buffer or an Arrow `Column`, with the feature for it | as its type says |
 #[diagnostic::on_unimplemented(
     message = "this argument must be a borrowed tensor",
     label = "is a `&` missing?",
-    note = "pass a `&Tensor`, a `&[T; N]` (nested for more axes), a `&[T]`, an ndarray view, or \
-            `&` an ndarray array"
+    note = "pass a `&Tensor`, a `&[T; N]` (nested for more axes), a `&[T]`, a `&[[T; N]]`, an \
+            ndarray view, or `&` an ndarray array"
 )]
 pub trait Input<T, S>: Sized {
     // These take no `self`, so that they never show up as methods of the user's values.
@@ -66,12 +68,18 @@ where
 )]
 pub trait SameElement<Given, Needed> {
     fn same(elements: &[Given]) -> &[Needed];
+    fn same_mut(elements: &mut [Given]) -> &mut [Needed];
 }
 
 #[diagnostic::do_not_recommend]
 impl<T> SameElement<T, T> for () {
     #[inline]
     fn same(elements: &[T]) -> &[T] {
+        elements
+    }
+
+    #[inline]
+    fn same_mut(elements: &mut [T]) -> &mut [T] {
         elements
     }
 }
@@ -81,6 +89,10 @@ impl<T> SameElement<T, T> for () {
 impl SameElement<(), Infallible> for () {
     fn same(_: &[()]) -> &[Infallible] {
         &[]
+    }
+
+    fn same_mut(_: &mut [()]) -> &mut [Infallible] {
+        &mut []
     }
 }
 
@@ -124,16 +136,17 @@ pub trait Borrowed {
 
 /// Implements `Borrowed` from the bodies of its three methods, in which `$x` is `self`.
 macro_rules! borrowed {
-    ($([$($generics:tt)*] $($ty:ty),+ => $element:ty, $static:ty, |$x:ident, $shape:ident| $body:tt)*) => {
-        $(borrowed!(@each [$($generics)*] [$($ty),+] $element, $static, $x, $shape, $body);)*
+    ($([$($generics:tt)*] $($ty:ty),+ $(where [$($bounds:tt)*])? => $element:ty, $static:ty,
+        |$x:ident, $shape:ident| $body:tt)*) => {
+        $(borrowed!(@each [$($generics)*] [$($($bounds)*)?] [$($ty),+] $element, $static, $x, $shape, $body);)*
     };
-    (@each $generics:tt [$($ty:ty),+] $element:ty, $static:ty, $x:ident, $shape:ident, $body:tt) => {
-        $(borrowed!(@one $generics $ty, $element, $static, $x, $shape, $body);)+
+    (@each $generics:tt $bounds:tt [$($ty:ty),+] $element:ty, $static:ty, $x:ident, $shape:ident, $body:tt) => {
+        $(borrowed!(@one $generics $bounds $ty, $element, $static, $x, $shape, $body);)+
     };
-    (@one [$($generics:tt)*] $ty:ty, $element:ty, $static:ty, $x:ident, $shape:ident,
+    (@one [$($generics:tt)*] [$($bounds:tt)*] $ty:ty, $element:ty, $static:ty, $x:ident, $shape:ident,
         { array: $array:expr, row_major: $row_major:expr, slice: $slice:expr, }) => {
         #[diagnostic::do_not_recommend]
-        impl<$($generics)*> Borrowed for $ty {
+        impl<$($generics)*> $crate::engine::Borrowed for $ty where $($bounds)* {
             type Element = $element;
             type Shape = $static;
 
@@ -158,6 +171,9 @@ macro_rules! borrowed {
     };
 }
 
+#[cfg(any(feature = "arrow", feature = "image", feature = "nalgebra"))]
+pub(crate) use borrowed;
+
 borrowed! {
     [T: Storage, S: Shape] &Tensor<T, S>, &mut Tensor<T, S>, &&Tensor<T, S> => T, S, |x, shape| {
         array: Tensor::borrowed(x),
@@ -168,6 +184,12 @@ borrowed! {
         array: Array::from_slice(x, &[x.len()]),
         row_major: shape == [x.len()],
         slice: x,
+    }
+    [T: Element, Row, const N: usize] &[[Row; N]], &Vec<[Row; N]> where [[Row; N]: Nested<Element = T>]
+        => T, <[Row; N] as Nested>::Rows, |x, shape| {
+        array: Array::from_slice(Nested::flatten(x), &<[Row; N]>::sizes_of(x)),
+        row_major: *<[Row; N]>::sizes_of(x) == *shape,
+        slice: Nested::flatten(x),
     }
     [T: Element, D: Ranked] ArrayView<'_, T, D> => T, D::Shape, |x, shape| {
         array: Array::from_view(x.reborrow()),

@@ -32,6 +32,12 @@ impl<'a> Items<'a> {
         self.pop().into_array()
     }
 
+    /// Likewise, or `None` for a lent array whose memory holds its new value already.
+    pub(super) fn array_unless_kept(&mut self) -> Option<Array<'a>> {
+        let item = self.pop();
+        (!matches!(item.value, Value::Kept)).then(|| item.into_array())
+    }
+
     /// Takes the next leaf, which must be a list.
     pub fn list(&mut self) -> List<'a> {
         self.pop().into_list()
@@ -173,8 +179,7 @@ impl Walk for LeafSupplier<'_, '_> {
 
 impl<'a> Supplier<'a> for LeafSupplier<'a, '_> {
     fn leaf(&mut self, _: DType, _: StaticShape) -> Result<Option<Array<'a>>> {
-        let item = self.items.pop();
-        Ok(if matches!(item.value, Value::Kept) { None } else { Some(item.into_array()) })
+        Ok(self.items.array_unless_kept())
     }
 
     fn rows(&mut self, allowed: Rows) -> Result<usize> {

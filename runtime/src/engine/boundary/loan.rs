@@ -2,6 +2,7 @@
 //! Afterwards, any new value that is not already in that memory is stored into the argument.
 
 use super::field::Field;
+use super::input_mut::InputMut;
 use super::items::{Items, LeafSupplier, collect};
 use super::leaves::blank_like;
 use super::list::{Item, List, Value};
@@ -41,6 +42,20 @@ pub fn lend<'a, T: Tree>(value: &'a mut T, packed: bool, site: &Site) -> Result<
 /// others old.
 pub fn store<T: Tree>(value: &mut T, update: FinalLeaves, packed: bool, site: &Site) -> Result<()> {
     Field::whole(packed).store(value, &mut LeafSupplier { items: update.0, site })
+}
+
+/// As [`lend`], for the one array of an [`InputMut`].
+pub fn lend_input<'a>(array: Array<'a>, site: &Site) -> Result<(Items<'a>, Loan)> {
+    Loan::of(collect(site, |visitor| visitor.leaf(array))?, site)
+}
+
+/// As [`store`], for an [`InputMut`].
+pub fn store_input<T, S>(
+    input: &mut (impl InputMut<T, S> + ?Sized),
+    mut update: FinalLeaves,
+    site: &Site,
+) -> Result<()> {
+    update.0.array_unless_kept().map_or(Ok(()), |array| InputMut::store(input, array, site))
 }
 
 impl Loan {

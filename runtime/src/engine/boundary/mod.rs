@@ -6,7 +6,7 @@
 //!
 //! | File | What it does |
 //! |---|---|
-//! | `input`, `arguments` | The Rust types that can be passed for a tensor, and the checks of their sizes |
+//! | `input`, `input_mut`, `arguments` | The Rust types that can be passed for a tensor, and the checks of their sizes |
 //! | `generic` | What a function needs to be called for any element type, and for any rank |
 //! | `results` | Turns arrays into the tensors that a function returns |
 //! | `tree` | The trait `Tree`, and the visitors that traverse one |
@@ -23,6 +23,7 @@ mod field;
 mod generic;
 mod hidden;
 mod input;
+mod input_mut;
 mod items;
 mod leaves;
 mod list;
@@ -35,15 +36,22 @@ mod tree;
 
 pub use crate::{Dim, Dyn, Element, Shape, Tensor, dims, dims::Static};
 pub use arguments::{
-    AnyRank, Argument, GraphFunction, fixed_input, require_sizes, size_input, static_input,
+    AnyRank, Argument, GraphFunction, fixed_input, fixed_input_mut, require_sizes, size_input,
+    static_input, static_input_mut, store_fixed,
 };
 pub use field::Field;
 pub use generic::{BatchAxes, bounds, is_element, same_element, same_elements, wrong_rank};
 pub use hidden::{HiddenField, HiddenSizes};
-pub use input::Input;
+#[cfg(any(feature = "arrow", feature = "image", feature = "nalgebra"))]
+pub(crate) use input::borrowed;
+pub use input::{Borrowed, Input};
+pub(crate) use input_mut::copy_to_view;
+#[cfg(any(feature = "image", feature = "nalgebra"))]
+pub(crate) use input_mut::viewed;
+pub use input_mut::{BorrowedMut, InputMut};
 pub use items::{Items, build, flatten};
 pub use list::{FieldRole, Item, List};
-pub use loan::{FinalLeaves, Loan, lend, store};
+pub use loan::{FinalLeaves, Loan, lend, lend_input, store, store_input};
 pub use results::{fixed_tensor, result, size_result, tensor};
 pub use small_list::SmallList;
 pub use tree::{Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};

@@ -45,6 +45,29 @@ pub trait Tree: Sized {
         crate::files::load(&crate::files::SAFETENSORS, path.as_ref(), patterns)
     }
 
+    /// Loads as [`from_safetensors`](Self::from_safetensors) does, from the bytes of one file. They
+    /// may come from `include_bytes!` or a download, as they must in a browser.
+    ///
+    /// # Errors
+    /// As for `from_safetensors`.
+    #[cfg(feature = "safetensors")]
+    fn from_safetensors_bytes(bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
+        Self::from_safetensors_bytes_ignoring(bytes, &[])
+    }
+
+    /// Loads as [`from_safetensors_ignoring`](Self::from_safetensors_ignoring) does, from the bytes
+    /// of one file.
+    ///
+    /// # Errors
+    /// As for `from_safetensors`.
+    #[cfg(feature = "safetensors")]
+    fn from_safetensors_bytes_ignoring(
+        bytes: impl AsRef<[u8]> + Send + 'static,
+        patterns: &[&str],
+    ) -> Result<Self> {
+        crate::files::load_safetensors_bytes(bytes, patterns)
+    }
+
     /// Loads a GGUF file, or all the shards of which `path` is the first. Keys and errors are those
     /// of [`from_safetensors`](Self::from_safetensors).
     ///
@@ -77,6 +100,44 @@ pub trait Tree: Sized {
     #[cfg(feature = "safetensors")]
     fn save_safetensors(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
         crate::files::save_safetensors(path.as_ref(), &|visitor| Self::__visit(self, visitor))
+    }
+
+    /// Loads NumPy's `.npz` file, compressed or not. The names of its arrays are the keys, and those
+    /// and the errors are as for [`from_safetensors`](Self::from_safetensors).
+    ///
+    /// # Errors
+    /// As for `from_safetensors`.
+    #[cfg(feature = "npz")]
+    fn from_npz(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        Self::from_npz_ignoring(path, &[])
+    }
+
+    /// Loads as [`from_npz`](Self::from_npz) does, but lets the keys that match a pattern go unread,
+    /// as [`from_safetensors_ignoring`](Self::from_safetensors_ignoring) does.
+    ///
+    /// # Errors
+    /// As for `from_safetensors`.
+    #[cfg(feature = "npz")]
+    fn from_npz_ignoring(path: impl AsRef<std::path::Path>, patterns: &[&str]) -> Result<Self> {
+        crate::files::load(&crate::files::NPZ, path.as_ref(), patterns)
+    }
+
+    /// Saves an `.npz` file, as `numpy.savez` does, that [`from_npz`](Self::from_npz) reads back equal.
+    ///
+    /// # Errors
+    /// As for [`save_safetensors`](Self::save_safetensors), and if a tensor is `q8` or `q4`.
+    #[cfg(feature = "npz")]
+    fn save_npz(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
+        crate::files::save_npz(path.as_ref(), false, &|visitor| Self::__visit(self, visitor))
+    }
+
+    /// Saves as [`save_npz`](Self::save_npz) does, but compressed, as `numpy.savez_compressed` does.
+    ///
+    /// # Errors
+    /// As for `save_npz`.
+    #[cfg(feature = "npz")]
+    fn save_npz_compressed(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
+        crate::files::save_npz(path.as_ref(), true, &|visitor| Self::__visit(self, visitor))
     }
 
     // The hidden methods take no `self`, so that they never hide a user's own methods.

@@ -13,9 +13,15 @@ pub(super) fn forced_level() -> Option<Level> {
 }
 
 fn at_level(level: Option<Level>, body: impl FnOnce()) {
-    let before = FORCED_LEVEL.replace(level);
+    // Tests share their pools, so one that fails must not leave its level to the others.
+    struct Restore(Option<Level>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            FORCED_LEVEL.set(self.0);
+        }
+    }
+    let _restore = Restore(FORCED_LEVEL.replace(level));
     body();
-    FORCED_LEVEL.set(before);
 }
 
 /// Makes `task` run at the caller's level on any thread, since all the threads of a job must agree

@@ -12,10 +12,21 @@ use crate::files::checkpoint::{Checkpoint, Format, Key};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// Loads a value. Keys that match a pattern of `ignored` may go unread.
+/// Loads a value from a file. Keys that match a pattern of `ignored` may go unread.
 pub(crate) fn load<T: Tree>(format: &Format, path: &Path, ignored: &[&str]) -> Result<T> {
+    (format.open)(path)
+        .and_then(|checkpoint| load_from(checkpoint, format.site, ignored))
+        .map_err(cannot("read", path))
+}
+
+/// Likewise from a checkpoint that is open. `site` names the method that the user called.
+pub(in crate::files) fn load_from<T: Tree>(
+    checkpoint: Checkpoint,
+    site: &'static Site,
+    ignored: &[&str],
+) -> Result<T> {
     let mut value = None;
-    walk_twice(format, path, ignored, T::__survey, &mut |supplier| {
+    walk_twice(Loader::new(checkpoint, site), ignored, T::__survey, &mut |supplier| {
         T::__build(supplier).map(|built| value = Some(built))
     })?;
     Ok(value.expect("loading succeeded"))
@@ -23,20 +34,17 @@ pub(crate) fn load<T: Tree>(format: &Format, path: &Path, ignored: &[&str]) -> R
 
 /// The part of [`load`] that is compiled once for all types.
 fn walk_twice(
-    format: &Format,
-    path: &Path,
+    mut loader: Loader,
     ignored: &[&str],
     survey: fn(&mut dyn Surveyor),
     build: &mut dyn FnMut(&mut dyn Supplier<'_>) -> Result<()>,
 ) -> Result<()> {
-    let load = || {
-        let mut loader = Loader::new((format.open)(path)?, format.site);
+    without_starting(|| {
         survey(&mut loader);
         loader.require_no_faults(ignored)?;
         loader.gaps = 0;
         build(&mut loader).map_err(|cause| loader.blame_key(&cause))
-    };
-    without_starting(load).map_err(cannot("read", path))
+    })
 }
 
 struct Loader {

@@ -1,22 +1,27 @@
-//! What safetensors and GGUF share: tensors that are found by key, and loading a value from them.
+//! What safetensors, GGUF and `.npz` share: tensors that are found by key, and loading a value from them.
 //!
 //! | File | Holds |
 //! |---|---|
 //! | `keys` | A file's keys, and the key of the place where a walk stands |
 //! | `load` | The two walks that load a value |
+//! | `save` | The walk that finds the keys of a value |
 //! | `unread` | Which unread keys are mistakes |
 
 mod keys;
 mod load;
+mod save;
 mod unread;
 
-pub(super) use keys::{Key, Keys, Names, joined};
+use keys::Key;
+pub(super) use keys::Keys;
 pub(crate) use load::load;
+pub(super) use load::load_from;
+pub(super) use save::{Visit, keys_to_save};
 
 use crate::engine::{Array, DType, Error, Result, Site};
 use crate::files::convert::Encoding;
 use crate::files::malformed;
-use crate::files::read::{Source, Stored, data_bytes};
+use crate::files::read::{ReadAt, Source, Stored, data_bytes};
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -38,12 +43,25 @@ pub(super) struct Checkpoint {
 }
 
 /// It is opened when a key first needs it, so that one which is not needed may be absent.
-pub(super) type LazyShard = LazyCell<Result<Shard>, Box<dyn FnOnce() -> Result<Shard>>>;
+pub(super) type LazyShard = LazyCell<Result<AnyShard>, Box<dyn FnOnce() -> Result<AnyShard>>>;
+type AnyShard = Shard<Box<dyn TensorSource>>;
 
 /// One file, whose header has been checked against its length.
-pub(super) struct Shard {
-    pub source: Source,
+pub(super) struct Shard<S = Source> {
+    pub source: S,
     pub tensors: BTreeMap<String, Entry>,
+}
+
+/// Where the tensors of a [`Shard`] are read from.
+pub(super) trait TensorSource: 'static {
+    /// Loads a tensor that passed [`Stored::require`].
+    fn load(&self, stored: &Stored<'_>, dtype: DType) -> Result<Array<'static>>;
+}
+
+impl<R: ReadAt + 'static> TensorSource for Source<R> {
+    fn load(&self, stored: &Stored<'_>, dtype: DType) -> Result<Array<'static>> {
+        self.tensor(stored, dtype)
+    }
 }
 
 /// What a header says of one tensor.
@@ -51,6 +69,7 @@ pub(super) struct Entry {
     /// Or else the name of an element type that is not supported.
     pub encoding: std::result::Result<Encoding, String>,
     pub shape: Vec<usize>,
+    /// Where its data begins, or in an archive the number of its member.
     pub start: u64,
     /// Whether it is zeros, for which the file has no data.
     pub is_blank: bool,
@@ -58,7 +77,10 @@ pub(super) struct Entry {
 
 impl Checkpoint {
     /// The checkpoint of files that are open already.
-    pub fn new(shards: Vec<Shard>, metadata: BTreeMap<String, String>) -> Result<Self> {
+    pub fn new(
+        shards: Vec<Shard<impl TensorSource>>,
+        metadata: BTreeMap<String, String>,
+    ) -> Result<Self> {
         let mut tensors = BTreeMap::new();
         for (position, shard) in shards.iter().enumerate() {
             for key in shard.tensors.keys() {
@@ -67,12 +89,12 @@ impl Checkpoint {
                 }
             }
         }
-        let shards = shards.into_iter().map(|shard| LazyShard::new(Box::new(|| Ok(shard))));
+        let shards = shards.into_iter().map(|shard| LazyShard::new(Box::new(|| Ok(shard.boxed()))));
         Ok(Self { keys: Keys { tensors, metadata }, shards: shards.collect() })
     }
 
     /// The file that should hold `key`, if any does.
-    fn shard(&self, key: &str) -> Option<&Result<Shard>> {
+    fn shard(&self, key: &str) -> Option<&Result<AnyShard>> {
         Some(&self.shards[*self.keys.tensors.get(key)?])
     }
 
@@ -91,12 +113,18 @@ impl Checkpoint {
     }
 }
 
-impl Shard {
+impl<S: TensorSource> Shard<S> {
+    pub fn boxed(self) -> AnyShard {
+        Shard { source: Box::new(self.source), tensors: self.tensors }
+    }
+}
+
+impl AnyShard {
     /// Loads a tensor that passed [`Stored::require`].
     fn tensor(&self, key: &str, dtype: DType) -> Result<Array<'static>> {
         let stored = self.stored(key)?;
         if !self.tensors[key].is_blank {
-            return self.source.tensor(&stored, dtype);
+            return self.source.load(&stored, dtype);
         }
         data_bytes(dtype.into(), stored.shape).map(|_| Array::blank(dtype, &stored.sizes_as(dtype)))
     }

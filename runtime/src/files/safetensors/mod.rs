@@ -3,6 +3,7 @@
 mod open;
 mod save;
 
+pub(crate) use open::load_safetensors_bytes;
 pub(crate) use save::save_safetensors;
 
 use crate::engine::{DType, Site};

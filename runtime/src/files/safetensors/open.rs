@@ -1,18 +1,22 @@
 //! Reading the header of one file, or the index that lists the shards of a checkpoint.
 
 use crate::element::BLOCK;
-use crate::engine::{DType, Error, Result};
+use crate::engine::{DType, Error, Result, Site, Tree};
 use crate::files::checkpoint::{
-    Checkpoint, Entry, Keys, LONGEST_HEADER, LazyShard, Shard, in_shard,
+    Checkpoint, Entry, Keys, LONGEST_HEADER, LazyShard, Shard, in_shard, load_from,
 };
 use crate::files::convert::Encoding;
 use crate::files::malformed;
-use crate::files::read::Source;
+use crate::files::read::{ReadAt, Source};
 use crate::files::safetensors::{BLANK_ENTRY, DTYPES, SAFETENSORS, type_entry};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use std::collections::BTreeMap;
+use std::io::Cursor;
 use std::path::{Component, Path, PathBuf};
+
+/// A header's `__metadata__`.
+type FileMetadata = BTreeMap<String, String>;
 
 /// The byte-order mark that some editors put before UTF-8 text.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -27,6 +31,20 @@ pub(super) fn open(path: &Path) -> Result<Checkpoint> {
     }
     let (shard, metadata) = read_header(source)?;
     Checkpoint::new(vec![shard], metadata)
+}
+
+/// Loads a value from the bytes of one file.
+pub(crate) fn load_safetensors_bytes<T: Tree>(
+    bytes: impl AsRef<[u8]> + Send + 'static,
+    ignored: &[&str],
+) -> Result<T> {
+    const SITE: &Site = &Site::library("from_safetensors_bytes");
+    let len = bytes.as_ref().len() as u64;
+    let load = || {
+        let (shard, metadata) = read_header(Source::new(Cursor::new(bytes), len, SITE)?)?;
+        load_from(Checkpoint::new(vec![shard], metadata)?, SITE, ignored)
+    };
+    load().map_err(|cause| cause.within("cannot read these bytes"))
 }
 
 fn open_index(source: &Source, folder: &Path) -> Result<Checkpoint> {
@@ -58,12 +76,12 @@ fn open_index(source: &Source, folder: &Path) -> Result<Checkpoint> {
 fn lazy_shard(path: PathBuf) -> LazyShard {
     LazyShard::new(Box::new(move || {
         let shard = Source::open(&path, SAFETENSORS.site).and_then(read_header);
-        shard.map(|(shard, _)| shard).map_err(in_shard(&path))
+        shard.map(|(shard, _)| shard.boxed()).map_err(in_shard(&path))
     }))
 }
 
 /// The tensors of one file, and its metadata.
-fn read_header(source: Source) -> Result<(Shard, BTreeMap<String, String>)> {
+fn read_header<R: ReadAt>(source: Source<R>) -> Result<(Shard<Source<R>>, FileMetadata)> {
     let header_len = match source.head.split_first_chunk() {
         Some((&len, [] | [b'{', ..])) => u64::from_le_bytes(len),
         // JSON may begin with white space, but then so may any text: only the length tells.
@@ -130,7 +148,7 @@ fn quantised(name: &str, shape: &mut [usize]) -> Option<Encoding> {
     Some(dtype.into())
 }
 
-fn json_text(source: &Source, start: u64, len: u64) -> Result<Vec<u8>> {
+fn json_text(source: &Source<impl ReadAt>, start: u64, len: u64) -> Result<Vec<u8>> {
     source.require_bytes(start, len, "the header")?;
     if len > LONGEST_HEADER {
         return Err(malformed(format!("a header of {len} bytes is longer than the format allows")));

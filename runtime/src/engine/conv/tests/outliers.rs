@@ -34,6 +34,8 @@ fn check_term_by_term(case: Case, [x, w, g]: [&[f32]; 3]) {
             (*sum, *size) = (*sum + term, *size + bound);
         }
     });
+    // Winograd's ten points for a row of taps round twice as much as its six for a square.
+    let tolerance = if case.w[2] == 1 { 2e-5 } else { 1e-5 };
     let run = || {
         let [x, w, g] = [0, 1, 2].map(|i| Array::from_slice([x, w, g][i], &shapes[i]));
         let [to_x, to_w, to_y] = shapes.map(|shape| out::<f32>(&shape));
@@ -45,7 +47,7 @@ fn check_term_by_term(case: Case, [x, w, g]: [&[f32]; 3]) {
         .map(|result| elements::<f32>(&result.unwrap()));
         for (which, (found, expected)) in found.iter().zip(&expected).enumerate() {
             for (at, (&found, &(sum, size))) in found.iter().zip(expected).enumerate() {
-                let is_close = (f64::from(found) - sum).abs() <= 1e-5 * size;
+                let is_close = (f64::from(found) - sum).abs() <= tolerance * size;
                 assert!(is_close, "{found} for {sum} at {at} in result {which} of {case:?}");
             }
         }

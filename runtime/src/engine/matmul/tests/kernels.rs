@@ -6,13 +6,12 @@ use super::super::floats::Matmul;
 use super::super::problem::Problem;
 use super::super::rhs::Rhs;
 use super::super::skinny::ThinSide;
-use super::{SITE, Strided, computed, elements, matrix, out};
+use super::{SITE, Strided, elements, out};
 use crate::Element;
 use crate::engine::Array;
-use crate::engine::cpu::{Widths, caches, for_each_level};
+use crate::engine::cpu::{Widths, for_each_level};
 use crate::engine::threads::in_pool;
 use std::panic::catch_unwind;
-use std::sync::Mutex;
 
 /// For each method, the items, rows, depth and columns of a matmul that it is chosen for, and
 /// whether `b` is column-major. The deep ones have their depth split.
