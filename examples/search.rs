@@ -6,11 +6,12 @@
 mod bert;
 #[path = "models/hub.rs"]
 mod hub;
+#[path = "models/sentences.rs"]
+mod sentences;
 
-use bert::MiniLm;
+use sentences::Encoder;
 use shapewise::prelude::*;
 use std::io::Write;
-use tokenizers::{EncodeOptions, PaddingParams, Tokenizer, TruncationParams};
 
 graph! {
     fn similarity<N, D>(lines: f32[N, D], query: f32[1, D]) -> f32[N] {
@@ -18,38 +19,22 @@ graph! {
     }
 }
 
-fn embed(
-    model: &MiniLm<f32>,
-    tokenizer: &Tokenizer,
-    texts: &[&str],
-) -> hub::Result<Tensor<f32, shape![?, 384]>> {
-    let options = EncodeOptions::default()
-        .with_padding(PaddingParams::default())
-        .with_truncation(TruncationParams::new(256));
-    let rows = tokenizer.encode(texts, &options).wait()?;
-    let shape = [rows.len(), rows[0].len()];
-    let ids = Tensor::<_, shape![?, ?]>::from_fn(shape, |[i, j]| rows[i].ids()[j].into())?;
-    let is_real = |[i, j]: [usize; 2]| rows[i].attention_mask().is_none_or(|mask| mask[j] == 1);
-    Ok(model.embed(&ids, &Tensor::<_, shape![?, ?]>::from_fn(shape, is_real)?)?)
-}
-
 fn search(arguments: &[&str], out: &mut dyn Write) -> hub::Result<()> {
     let (path, query, source) = match *arguments {
-        [path, query] => (path, query, "sentence-transformers/all-MiniLM-L6-v2"),
+        [path, query] => (path, query, sentences::MODEL),
         [path, query, folder] => (path, query, folder),
         _ => return Err("expected FILE QUERY [MODEL_FOLDER]".into()),
     };
     let text = std::fs::read_to_string(path).map_err(|error| format!("{path}: {error}"))?;
-    let model = MiniLm::from_safetensors(hub::file(source, "model.safetensors")?)?;
-    let tokenizer = tokenizers::from_file(hub::file(source, "tokenizer.json")?)?;
+    let encoder = Encoder::load(source)?;
 
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
     let mut lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
     // Lines of like length need little padding.
     lines.sort_by_key(|line| line.len());
-    let (query, mut ranked) = (embed(&model, &tokenizer, &[query])?, Vec::new());
+    let (query, mut ranked) = (encoder.embed(&[query])?, Vec::new());
     for batch in lines.chunks(32) {
-        let scores = similarity(&embed(&model, &tokenizer, batch)?, &query)?;
+        let scores = similarity(&encoder.embed(batch)?, &query)?;
         ranked.extend(scores.to_vec().into_iter().zip(batch));
     }
     ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));

@@ -1,0 +1,4 @@
+//! Functions in SQL, and the example `embed` in one process and on a cluster.
+
+mod embed;
+mod functions;
