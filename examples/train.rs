@@ -4,7 +4,11 @@
 //!
 //! It writes `loss.svg` and `digits.safetensors` to the folder, which is `target/train` by default.
 
+#[path = "models/digits.rs"]
+mod digits;
+
 use anyhow::{Context, Result};
+use digits::Net;
 use indicatif::{ProgressBar, ProgressStyle};
 use plotters::prelude::*;
 use shapewise::ndarray::s;
@@ -18,48 +22,6 @@ const LEARNED: usize = 1200;
 const BATCH: usize = 40;
 const EPOCHS: usize = 30;
 const RATE: f64 = 1e-2;
-
-graph! {
-    use shapewise::nn::{Conv2d, Linear};
-    use shapewise::optim::AdamW;
-
-    struct Net {
-        first: Conv2d<1, 16, 3, 1, 1>,
-        second: Conv2d<16, 32, 3, 1, 1>,
-        out: Linear<512, 10>,
-    }
-
-    impl Net {
-        fn init(rng: &mut Rng) -> Self {
-            Self { first: Conv2d::init(rng), second: Conv2d::init(rng), out: Linear::init(rng) }
-        }
-
-        fn features<B>(&self, images: u8[B, 8, 8]) -> f32[B, 512] {
-            let x = relu(self.first.forward(expand_dims(images as f32 / 16.0, 1)));
-            reshape(max_pool2d(relu(self.second.forward(x)), 2), [B, -1])
-        }
-
-        /// The forward pass, the backward pass and the update are one compiled program.
-        fn step<B>(
-            &mut self,
-            adam: &mut AdamW<Net>,
-            rng: &mut Rng,
-            images: u8[B, 8, 8],
-            labels: u8[B],
-        ) -> f32 {
-            let logits = self.out.forward(dropout(rng, self.features(images), 0.4));
-            let loss = mean(cross_entropy(logits, labels));
-            let grads = grad(loss, self);
-            adam.step(&mut self, &grads);
-            loss
-        }
-
-        fn count_right<B>(&self, images: u8[B, 8, 8], labels: u8[B]) -> usize {
-            let guesses = argmax(self.out.forward(self.features(images)), 1);
-            sum((guesses == labels as i64) as i64)
-        }
-    }
-}
 
 type Images = Tensor<u8, shape![?, 8, 8]>;
 type Labels = Tensor<u8, shape![?]>;
