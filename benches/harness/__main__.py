@@ -58,7 +58,9 @@ def benchmark(runner: Runner, args: Namespace) -> int:
         job.name: runner.prepare(job, onnx=bool(peers.ONNX_READERS & set(plans[job.name]))) for job in jobs
     }
     runner.stop()
-    ours = [job for job in jobs if job.is_imported and peers.SHAPEWISE in args.peers and not failures[job.name]]
+    ours = [
+        job for job in jobs if job.is_imported and peers.SHAPEWISE in args.peers and not failures[job.name]
+    ]
     if not args.no_build and not imported.build(ours, args.profile):
         return 1
     if args.build_only:
@@ -80,7 +82,11 @@ def benchmark(runner: Runner, args: Namespace) -> int:
     if args.limits:
         # A loop is bound by the latency of its own steps, which these limits do not cover.
         for job in (job for job in jobs if job.name not in GROUPS["loops"]):
-            least = onnx_cost(job.folder / "model.onnx", job.calls()) if job.is_imported else cost(job.function, job.sizes)
+            least = (
+                onnx_cost(job.folder / "model.onnx", job.calls())
+                if job.is_imported
+                else cost(job.function, job.sizes)
+            )
             entries[job.name]["bound"] = bound(least, document["limits"])
     document |= {"workloads": entries, "means": means(entries)}
     print_report(document, args.peers)

@@ -15,7 +15,17 @@ Row = dict[str, Result]  # by peer
 Entry = dict[str, Any]  # what the JSON holds for one workload
 
 RATIO_CAP = 4.0  # so that no one workload buys a mean
-AVERAGED = "large", "models", "programs", "training", "loops", "llama", "imported", "imported_bf16", "imported_q8"
+AVERAGED = (
+    "large",
+    "models",
+    "programs",
+    "training",
+    "loops",
+    "llama",
+    "imported",
+    "imported_bf16",
+    "imported_q8",
+)
 
 
 def fastest(row: Row, but: str | None = None) -> str | None:

@@ -51,7 +51,9 @@ fn main() -> worker::Result<()> {{
     }})
 }}
 """
-GENERATOR = "let rng = &mut <shapewise::rand::rngs::StdRng as shapewise::rand::SeedableRng>::seed_from_u64(0);"
+GENERATOR = (
+    "let rng = &mut <shapewise::rand::rngs::StdRng as shapewise::rand::SeedableRng>::seed_from_u64(0);"
+)
 
 
 def _quoted(path: Path) -> str:
@@ -91,7 +93,8 @@ def build(jobs: list[Job], profiles: bool) -> bool:
         shutil.copy(peers.ROOT / "Cargo.lock", package)
     for job in jobs:
         draft = package / "draft"
-        command = [target / "debug/shapewise", "import", job.folder / "model.onnx", "--out", draft, "--force"]
+        program, model = str(target / "debug/shapewise"), str(job.folder / "model.onnx")
+        command = [program, "import", model, "--out", str(draft), "--force"]
         done = subprocess.run([*command, "--precision", job.precision], stdout=subprocess.PIPE, text=True)
         if done.returncode:
             return False

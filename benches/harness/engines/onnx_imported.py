@@ -33,5 +33,7 @@ def write(job: Job, folder: Path) -> None:
         def get_next(self) -> Any:
             return next(feeds, None)
 
-    settings = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
+    # A scale for each channel needs opset 13.
+    opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    settings = {"per_channel": opset >= 13, "activation_type": quantization.QuantType.QUInt8}
     quantization.quantize_static(model, folder / "static.onnx", TimedInputs(), **settings)

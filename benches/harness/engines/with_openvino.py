@@ -65,7 +65,9 @@ def any_workload(job: Job, variant: str | None) -> Cases:
 def _timed(job: Job, model: Any, precision: str, fixes_sizes: bool) -> Callable[[], Any]:
     if fixes_sizes:
         model.reshape({at: ov.PartialShape(a.shape) for at, a in enumerate(job.calls()[0])})
-    inputs = {x.any_name: [n.get_length() if n.is_static else None for n in x.partial_shape] for x in model.inputs}
+    inputs = {
+        x.any_name: [n.get_length() if n.is_static else None for n in x.partial_shape] for x in model.inputs
+    }
     request = _request(model, precision)
     # A later call overwrites shared outputs.
     shares = job.function != "gpt2_decode" and job.sizes.get("calls", 1) == 1

@@ -128,7 +128,9 @@ def _workload(model: str, make: Callable[..., list[Inputs]], precision: str, **s
     exact = model.removesuffix("_quantised")
 
     def imported(r: Random, **sizes: int) -> Problem:
-        single = [[a.astype(np.float32) if a.dtype.kind == "f" else a for a in call] for call in make(r, **sizes)]
+        single = [
+            [a.astype(np.float32) if a.dtype.kind == "f" else a for a in call] for call in make(r, **sizes)
+        ]
         inputs = {f"{c}.{p}": a for c, call in enumerate(single) for p, a in enumerate(call)}
         return inputs, [output for call in single for output in reference(FILES[exact](), call)]
 

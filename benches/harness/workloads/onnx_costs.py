@@ -42,7 +42,9 @@ def onnx_cost(file: Path, calls: list[list[np.ndarray]]) -> Cost:
         events = json.loads(Path(session.end_profiling()).read_text())
     operations = weights = 0
     for node in (event["args"] for event in events if "output_type_shape" in event["args"]):
-        inputs, outputs = ([next(iter(x.values())) for x in node[f"{side}_type_shape"]] for side in ("input", "output"))
+        inputs, outputs = (
+            [next(iter(x.values())) for x in node[f"{side}_type_shape"]] for side in ("input", "output")
+        )
         if count := _multiply_adds(node["op_name"], inputs, outputs):
             operations, weights = operations + 2 * count, weights + int(node["parameter_size"])
     return Cost(operations, weights, passes=len(calls))
