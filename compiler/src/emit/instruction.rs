@@ -4,8 +4,8 @@ use super::body::Body;
 use super::kernel;
 use super::text::{self, joined};
 use crate::ir::{
-    BLOCK, Convolution, Convolved, Instruction, Kernel, Op, Piece, Requirement, Results, Routine,
-    Storage, Type, TypeArgument, Value,
+    BLOCK, Convolution, Convolved, DType, Instruction, Kernel, Op, Piece, Reduction, Requirement,
+    Results, Routine, Storage, Type, TypeArgument, Value,
 };
 use crate::plan::{InPlace, LastUses};
 
@@ -318,9 +318,15 @@ impl Body<'_, '_> {
             kernel.move_to_front(&mut inputs, position);
         }
         let arrays: Vec<_> = inputs.iter().map(|&input| self.array(input)).collect();
+        let folder = |reduction: Reduction| {
+            let (_, dtype) = *kernel.terms.last().expect("a kernel has a value");
+            let element = text::element(if dtype == DType::Bool { DType::U8 } else { dtype });
+            format!("rt::Folder::new::<{element}, {{ rt::Reduction::{reduction:?} as u8 }}>()")
+        };
         if let (Some((reduction, axes)), 1) = (kernel.reduction, kernel.terms.len()) {
             return format!(
-                "rt::reduce(rt::Reduction::{reduction:?}, {}, {}, {})",
+                "rt::reduce({}, {}, {}, {})",
+                folder(reduction),
                 arrays[0],
                 axes.0,
                 self.out(output)
@@ -332,7 +338,8 @@ impl Body<'_, '_> {
         match kernel.reduction {
             Some((reduction, axes)) => {
                 format!(
-                    "rt::map_reduce(rt::Reduction::{reduction:?}, {function}, {shape}, &[{all}], {}, {})",
+                    "rt::map_reduce({}, {function}, {shape}, &[{all}], {}, {})",
+                    folder(reduction),
                     axes.0,
                     self.out(output)
                 )

@@ -21,6 +21,12 @@ pub enum Reduction {
     ArgMin,
 }
 
+impl Reduction {
+    /// Each one, at the position that `as u8` gives.
+    pub(super) const ALL: [Self; 6] =
+        [Self::Sum, Self::Prod, Self::Max, Self::Min, Self::ArgMax, Self::ArgMin];
+}
+
 /// One of the first four [`Reduction`]s, as a const parameter, which cannot be an enum.
 pub(super) type FoldOp = u8;
 /// Adds.

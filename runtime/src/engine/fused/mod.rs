@@ -32,7 +32,7 @@ mod tile;
 pub use combine::{MAX, MIN, Reduction, SUM};
 pub use map::{map, map_over};
 pub use recurrence::{cumprod, linear_recurrence};
-pub use reduce::{add_to_view, map_reduce, reduce};
+pub use reduce::{Folder, add_to_view, map_reduce, reduce};
 pub(crate) use row_blocks::reads_weights_once;
 pub use row_blocks::{RowBlock, RowCost, rows};
 pub(crate) use row_map::RowMap;

@@ -1,7 +1,7 @@
 //! A shortcut for small reductions of plain rows, which take less time than a plan would.
 
 use super::plan::{COMPUTED_BYTES, FEW_RESULTS, MOST_ROW_TERMS};
-use super::{Folder, Partial, Reduce, TermRows};
+use super::{Partial, Reduce, TermRows};
 use crate::engine::fused::Aligned;
 use crate::engine::fused::inputs::StridedPtr;
 use crate::engine::fused::tile::{SHORT_ROW, TileArgs};
@@ -29,7 +29,7 @@ pub(super) unsafe fn reduce(reduce: &Reduce<'_>, out: *mut u8) -> Option<()> {
     {
         return None;
     }
-    let fold_rows = Folder::new(reduce.reduction, reduce.dtype()).rows;
+    let fold_rows = reduce.folder.rows;
     let Some(kernel) = kernel else {
         // SAFETY: `cover` has written the one pointer, whose rows make up the input.
         unsafe {
@@ -39,7 +39,7 @@ pub(super) unsafe fn reduce(reduce: &Reduce<'_>, out: *mut u8) -> Option<()> {
         return Some(());
     };
     let mut computed = MaybeUninit::<Aligned<COMPUTED_BYTES>>::uninit();
-    let cols = kernel.add_up(Some(reduce.reduction), &mut args).unwrap_or(cols);
+    let cols = kernel.add_up(Some(reduce.folder.reduction), &mut args).unwrap_or(cols);
     (args.out, args.out_row) = (computed.as_mut_ptr().cast(), cols as isize);
     // A quarter of the buffer leaves most of the L1 cache to the inputs.
     let step = (COMPUTED_BYTES / 4 / (cols * width)).max(1);

@@ -4,9 +4,8 @@ use super::plan::MOST_RESULTS;
 use super::rows::{FoldFn, find_in_rows, fold_rows};
 use crate::element::with_type;
 use crate::engine::DType;
-use crate::engine::fused::combine::{
-    Combine, FoldOp, MAX, MIN, PROD, SUM, vectorized_if_common, with_signed_type,
-};
+use crate::engine::cpu::vectorized;
+use crate::engine::fused::combine::{Combine, FoldOp, MAX, MIN, PROD, SUM};
 use crate::engine::fused::{Aligned, Reduction};
 use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
@@ -55,42 +54,73 @@ impl Partial {
     }
 }
 
-/// The loops for one reduction of one element type.
+/// One reduction of one element type, and its loops.
 #[derive(Clone, Copy)]
 pub struct Folder {
+    pub(super) reduction: Reduction,
+    pub(super) dtype: DType,
     /// Writes a result for each row. The terms must be readable and not empty, and the partial
     /// exclusive and large enough. Both must have the folder's element type.
-    pub rows: FoldFn,
+    pub(super) rows: FoldFn,
     /// Writes a result for each column, on the same conditions.
-    pub columns: FoldFn,
+    pub(in crate::engine::fused) columns: FoldFn,
     /// Combines so many results of later terms, in the second partial, into the first. Both must
     /// be initialised, and the first exclusive.
-    pub merge: unsafe fn(Partial, Partial, usize),
+    pub(super) merge: unsafe fn(Partial, Partial, usize),
 }
 
 impl Folder {
-    #[inline]
-    pub fn new(reduction: Reduction, dtype: DType) -> Self {
-        // A `bool` is ordered like its byte.
-        let ordered = if dtype == DType::Bool { DType::U8 } else { dtype };
-        match reduction {
-            Reduction::Sum => with_signed_type!(dtype, T => Self::of_values::<T, SUM>()),
-            Reduction::Prod => with_signed_type!(dtype, T => Self::of_values::<T, PROD>()),
-            Reduction::Max => with_type!(ordered, number T => Self::of_values::<T, MAX>()),
-            Reduction::Min => with_type!(ordered, number T => Self::of_values::<T, MIN>()),
-            Reduction::ArgMax => with_type!(ordered, number T => Self::of_indices::<T, MAX>()),
-            Reduction::ArgMin => with_type!(ordered, number T => Self::of_indices::<T, MIN>()),
+    /// The loops of `reduction as u8`. Programs compile only the pairs that they use, since there
+    /// are 60. A `bool` is ordered like its byte, so its `T` is `u8`.
+    #[inline(always)]
+    pub fn new<T: Combine, const REDUCTION: u8>() -> Self {
+        const ARG_MAX: u8 = Reduction::ArgMax as u8;
+        const ARG_MIN: u8 = Reduction::ArgMin as u8;
+        let reduction = const { Reduction::ALL[REDUCTION as usize] };
+        if const { REDUCTION == ARG_MAX } {
+            Self::of_indices::<T, MAX>(reduction)
+        } else if const { REDUCTION == ARG_MIN } {
+            Self::of_indices::<T, MIN>(reduction)
+        } else if const { matches!(T::DTYPE, DType::F32 | DType::F64) && REDUCTION != PROD } {
+            Self::of_floats(reduction, T::DTYPE)
+        } else {
+            Self::of_values::<T, REDUCTION>()
         }
     }
 
+    /// The sums and extremes of floats, which most programs use, are compiled once in this crate.
+    #[inline(never)]
+    pub(in crate::engine::fused) fn of_floats(reduction: Reduction, dtype: DType) -> Self {
+        with_type!(dtype, float T => match reduction {
+            Reduction::Sum => Self::of_values::<T, SUM>(),
+            Reduction::Max => Self::of_values::<T, MAX>(),
+            Reduction::Min => Self::of_values::<T, MIN>(),
+            _ => panic!("{reduction:?} is compiled where it is used"),
+        })
+    }
+
+    /// Whether it reduces terms of this type to valid results.
+    #[inline]
+    pub(super) fn suits(&self, dtype: DType) -> bool {
+        let only_orders = !matches!(self.reduction, Reduction::Sum | Reduction::Prod);
+        self.dtype == if dtype == DType::Bool && only_orders { DType::U8 } else { dtype }
+    }
+
     fn of_values<T: Combine, const OP: FoldOp>() -> Self {
-        let rows = const { fold_rows::<T, OP>() };
-        Self { rows, columns: fold_columns::<T, OP>, merge: merge_values::<T, OP> }
+        Self {
+            reduction: Reduction::ALL[OP as usize],
+            dtype: T::DTYPE,
+            rows: const { fold_rows::<T, OP>() },
+            columns: fold_columns::<T, OP>,
+            merge: merge_values::<T, OP>,
+        }
     }
 
     /// An argmax or argmin finds each extreme, and then its first position. Neither pass branches much.
-    fn of_indices<T: Combine, const OP: FoldOp>() -> Self {
+    fn of_indices<T: Combine, const OP: FoldOp>(reduction: Reduction) -> Self {
         Self {
+            reduction,
+            dtype: T::DTYPE,
             // SAFETY: both passes need what `rows` does, and the first writes the values.
             rows: |terms, out| unsafe {
                 (const { fold_rows::<T, OP>() })(terms, out);
@@ -143,10 +173,10 @@ unsafe fn fold_columns<T: Combine, const OP: FoldOp>(terms: &TermRows, out: Part
 #[allow(clippy::needless_range_loop)]
 #[inline(never)]
 unsafe fn fold_wide_columns<T: Combine, const OP: FoldOp>(terms: &TermRows, out: *mut T) {
-    vectorized_if_common::<T>(
+    vectorized(
         #[inline(always)]
         // SAFETY: each row exists, and the copy initialises the results.
-        || unsafe {
+        |_| unsafe {
             let terms = *terms;
             out.copy_from_nonoverlapping(terms.start.cast(), terms.cols);
             let (out, mut row) = (from_raw_parts_mut(out, terms.cols), 1);
@@ -166,9 +196,9 @@ unsafe fn fold_wide_columns<T: Combine, const OP: FoldOp>(terms: &TermRows, out:
 
 #[inline(never)]
 fn combine_into<T: Combine, const OP: FoldOp>(all: &mut [T], later: &[T]) {
-    vectorized_if_common::<T>(
+    vectorized(
         #[inline(always)]
-        || all.iter_mut().zip(later).for_each(|(all, &later)| *all = all.combine::<OP>(later)),
+        |_| all.iter_mut().zip(later).for_each(|(all, &later)| *all = all.combine::<OP>(later)),
     );
 }
 
@@ -181,10 +211,10 @@ fn combine_into<T: Combine, const OP: FoldOp>(all: &mut [T], later: &[T]) {
 unsafe fn find_in_columns<T: Combine>(terms: &TermRows, out: Partial) {
     let mut memory = [MaybeUninit::<u32>::uninit(); MOST_RESULTS];
     let found = &mut memory[..terms.cols];
-    vectorized_if_common::<T>(
+    vectorized(
         #[inline(always)]
         // SAFETY: the rows and the results exist, and `found` is filled before it is read.
-        || unsafe {
+        |_| unsafe {
             found.fill(MaybeUninit::new(u32::MAX));
             let found = from_raw_parts_mut(found.as_mut_ptr().cast::<u32>(), terms.cols);
             let best = from_raw_parts(out.values.cast::<T>(), terms.cols);

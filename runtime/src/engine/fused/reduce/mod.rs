@@ -16,7 +16,8 @@ mod rows;
 mod tests;
 mod tree;
 
-pub(super) use fold::{Folder, Partial, TermRows};
+pub use fold::Folder;
+pub(super) use fold::{Partial, TermRows};
 
 use super::combine::{Combine, Reduction};
 use super::tile::{Tile, TileKernel};
@@ -29,7 +30,8 @@ use tree::ReduceTree;
 
 /// A reduction of a kernel's results, or else of the only input.
 struct Reduce<'a> {
-    reduction: Reduction,
+    /// It suits the type of the terms.
+    folder: Folder,
     kernel: Option<&'a TileKernel>,
     inputs: &'a [&'a Array<'a>],
     shape: &'a [usize],
@@ -47,7 +49,7 @@ impl Reduce<'_> {
     /// Whether the results are positions.
     #[inline]
     fn is_arg(&self) -> bool {
-        matches!(self.reduction, Reduction::ArgMax | Reduction::ArgMin)
+        matches!(self.folder.reduction, Reduction::ArgMax | Reduction::ArgMin)
     }
 
     #[inline]
@@ -63,6 +65,7 @@ impl Reduce<'_> {
     }
 
     fn fill<'o>(&self, out: Out<'o>) -> Array<'o> {
+        assert!(self.folder.suits(self.dtype()));
         assert_eq!(out.dtype(), if self.is_arg() { DType::I64 } else { self.dtype() });
         let kept = self.shape.iter().enumerate();
         let kept = kept.map(|(axis, &size)| if self.reduces(axis) { 1 } else { size });
@@ -72,7 +75,7 @@ impl Reduce<'_> {
         unsafe {
             if self.shape.contains(&0) {
                 fill_with_identity(
-                    self.reduction,
+                    self.folder.reduction,
                     out.dtype(),
                     out.data().as_ptr(),
                     out.layout().len(),
@@ -93,8 +96,7 @@ impl Reduce<'_> {
     unsafe fn run(&self, target: &Array<'_>, adds: bool) {
         let mut plan = ReducePlan::default();
         plan.choose(self, target.layout());
-        let folder = Folder::new(self.reduction, self.dtype());
-        let tree = ReduceTree { plan: &plan, reduce: self, folder, target, adds };
+        let tree = ReduceTree { plan: &plan, reduce: self, target, adds };
         // SAFETY: the plan is for this reduction and this target.
         unsafe { tree.run(self.nanoseconds(plan.accesses(self))) }
     }
@@ -102,14 +104,14 @@ impl Reduce<'_> {
 
 /// Reduces `x` over the axes whose bits are set. Over no elements it gives the identity, or
 /// position 0. `out` has an element for each index of the other axes.
-pub fn reduce<'o>(reduction: Reduction, x: &Array<'_>, axes: u32, out: Out<'o>) -> Array<'o> {
-    Reduce { reduction, kernel: None, inputs: &[x], shape: x.shape(), axes }.fill(out)
+pub fn reduce<'o>(folder: Folder, x: &Array<'_>, axes: u32, out: Out<'o>) -> Array<'o> {
+    Reduce { folder, kernel: None, inputs: &[x], shape: x.shape(), axes }.fill(out)
 }
 
 /// Like [`reduce`], for what `kernel` computes from `inputs`, which broadcast to `shape`. Only one
 /// tile of those terms exists at a time.
 pub fn map_reduce<'o>(
-    reduction: Reduction,
+    folder: Folder,
     kernel: fn(&mut Tile<'_>),
     shape: &[i64],
     inputs: &[&Array<'_>],
@@ -119,7 +121,7 @@ pub fn map_reduce<'o>(
     let whole = Layout::row_major(shape.iter().map(|&size| size as usize));
     let (kernel, shape) = (TileKernel::checked(kernel, inputs), whole.sizes());
     assert_broadcasts(inputs, shape);
-    Reduce { reduction, kernel: Some(&kernel), inputs, shape, axes }.fill(out)
+    Reduce { folder, kernel: Some(&kernel), inputs, shape, axes }.fill(out)
 }
 
 /// Adds `value` to a view of `out`, which came from [`Out::over`] and holds floats. An element
@@ -133,12 +135,12 @@ pub fn add_to_view<'o>(
     update_view(starts, axes, value, out, true, &|from, to| {
         let repeats = to.layout().axes().enumerate().filter(|&(_, (size, by))| size > 1 && by == 0);
         let axes = repeats.fold(0, |mask, (axis, _)| mask | 1 << axis);
-        let (reduction, shape) = (Reduction::Sum, from.shape());
+        let (folder, shape) = (Folder::of_floats(Reduction::Sum, from.dtype()), from.shape());
         // SAFETY: `update_view` passes initialised parts of `out` that overlap only by repeating.
         unsafe {
             match axes {
                 0 => write(Transfer::add(from.dtype()), from, to),
-                _ => Reduce { reduction, kernel: None, inputs: &[from], shape, axes }.run(to, true),
+                _ => Reduce { folder, kernel: None, inputs: &[from], shape, axes }.run(to, true),
             }
         }
     })

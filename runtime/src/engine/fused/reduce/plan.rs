@@ -61,7 +61,7 @@ impl ReducePlan {
     /// Plans for terms that are not empty. `out` broadcasts to their shape. A plan is large, so it is
     /// filled in where it lies.
     pub fn choose(&mut self, reduce: &Reduce<'_>, out: &Layout) {
-        let Reduce { reduction, kernel, inputs, shape, .. } = *reduce;
+        let Reduce { folder, kernel, inputs, shape, .. } = *reduce;
         // The largest input decides the order, so that memory is read as it lies.
         let lead = inputs.iter().rev().max_by_key(|input| input.layout().len()).expect("an input");
         // An axis along which it is broadcast counts as the farthest.
@@ -78,7 +78,7 @@ impl ReducePlan {
         self.reduced = self.nest.extend(reduced.iter().copied(), shape, inputs, out);
         self.inner = self.reduced.end..self.reduced.end;
         if let Some(kernel) = kernel.filter(|kernel| kernel.signature.sums)
-            && reduction == Reduction::Sum
+            && folder.reduction == Reduction::Sum
             && let Some((along, broadcast)) = self.register_loop(kernel, inputs.len())
         {
             return self.cut_for_registers(kernel, inputs, along, broadcast);

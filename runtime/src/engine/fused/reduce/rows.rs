@@ -5,10 +5,8 @@
 
 use super::{Partial, TermRows};
 use crate::engine::DType;
-use crate::engine::cpu::with_simd;
-use crate::engine::fused::combine::{
-    Combine, FoldFloat, FoldOp, LaneFold, MAX, vectorized_if_common,
-};
+use crate::engine::cpu::{vectorized, with_simd};
+use crate::engine::fused::combine::{Combine, FoldFloat, FoldOp, LaneFold, MAX};
 use fearless_simd::{Select, Simd, SimdFloat, SimdMask};
 
 pub(super) type FoldFn = unsafe fn(&TermRows, Partial);
@@ -32,9 +30,9 @@ pub(super) const fn find_in_rows<T: Combine>() -> FoldFn {
 }
 
 unsafe fn fold_integers<T: Combine, const OP: FoldOp>(terms: &TermRows, out: Partial) {
-    vectorized_if_common::<T>(
+    vectorized(
         #[inline(always)]
-        || {
+        |_| {
             for row in 0..terms.rows {
                 // SAFETY: the row and its result exist.
                 unsafe { out.values.cast::<T>().add(row).write(fold::<T, OP>(terms.row(row))) }

@@ -1,11 +1,24 @@
 use super::plan::{ReduceMethod, ReducePlan};
 use super::{Reduce, TileKernel, direct};
+use crate::element::with_type;
 use crate::engine::Reduction::{ArgMax, ArgMin, Max, Min, Prod, Sum};
 use crate::engine::array::Layout;
 use crate::engine::cpu::for_each_level;
 use crate::engine::fused::combine::FoldFloat;
 use crate::engine::fused::tests::*;
-use crate::engine::{Reduction, Tile, map_reduce, reduce};
+use crate::engine::{DType, Folder, Reduction, Tile, map_reduce, reduce};
+
+/// What generated code would choose while compiling.
+fn folder<T: Element>(reduction: Reduction) -> Folder {
+    with_type!(if T::DTYPE == DType::Bool { DType::U8 } else { T::DTYPE }, number N => match reduction {
+        Sum => Folder::new::<N, { Sum as u8 }>(),
+        Prod => Folder::new::<N, { Prod as u8 }>(),
+        Max => Folder::new::<N, { Max as u8 }>(),
+        Min => Folder::new::<N, { Min as u8 }>(),
+        ArgMax => Folder::new::<N, { ArgMax as u8 }>(),
+        ArgMin => Folder::new::<N, { ArgMin as u8 }>(),
+    })
+}
 
 /// The terms of each result.
 fn groups<T: Copy>(values: &[T], shape: &[usize], axes: u32) -> Vec<Vec<T>> {
@@ -31,7 +44,11 @@ fn check_reduction<T: Element>(
         let groups = groups(&elements::<T>(&x, &shape), &shape, axes).into_iter();
         let expected: Vec<_> =
             groups.map(|terms| terms.into_iter().fold(identity, combine)).collect();
-        assert_same(&reduce(reduction, &x, axes, out::<T>(&[expected.len()])), &expected, &[&x]);
+        assert_same(
+            &reduce(folder::<T>(reduction), &x, axes, out::<T>(&[expected.len()])),
+            &expected,
+            &[&x],
+        );
     });
 }
 
@@ -74,7 +91,11 @@ fn check_arg<T: Element>(value: fn(&mut StdRng) -> T) {
         };
         let groups = groups(&elements::<T>(&x, &shape), &shape, axes);
         let expected: Vec<_> = groups.into_iter().map(search).collect();
-        assert_same(&reduce(reduction, &x, axes, out::<i64>(&[expected.len()])), &expected, &[&x]);
+        assert_same(
+            &reduce(folder::<T>(reduction), &x, axes, out::<i64>(&[expected.len()])),
+            &expected,
+            &[&x],
+        );
     });
 }
 
@@ -113,7 +134,11 @@ fn kernels_reduce_over_any_axes() {
         let (expected, inputs) = (sums_of_squares(&a, &b, &shape, axes), [&a, &b]);
         let (shape, out) = (signed(&shape), || out::<f32>(&[expected.len()]));
         for kernel in [squared, squared_terms, distance] {
-            assert_same(&map_reduce(Sum, kernel, &shape, &inputs, axes, out()), &expected, &inputs);
+            assert_same(
+                &map_reduce(folder::<f32>(Sum), kernel, &shape, &inputs, axes, out()),
+                &expected,
+                &inputs,
+            );
         }
     });
 }
@@ -126,8 +151,14 @@ fn rows_that_are_added_up_in_registers_count_each_term_once() {
         let x = owned(&values, &[rows, cols]);
         let kernel = |tile: &mut Tile<'_>| tile.terms::<0, _, _>(1, |_, (x,): (T,)| x);
         for reduction in [Sum, Max] {
-            let found =
-                map_reduce(reduction, kernel, &signed(x.shape()), &[&x], 2, out::<T>(&[rows]));
+            let found = map_reduce(
+                folder::<T>(reduction),
+                kernel,
+                &signed(x.shape()),
+                &[&x],
+                2,
+                out::<T>(&[rows]),
+            );
             let expected = |row: usize| match reduction {
                 Sum => (0..cols).map(|col| col % 5 + row).sum(),
                 _ => 4 + row,
@@ -151,8 +182,14 @@ fn distances_sum_along_either_kept_axis() {
     cases(24, |rng| {
         let shape @ [n, k, d] = *sizes.choose(rng).unwrap();
         let (a, b) = (random_array(rng, &[n, 1, d], small), random_array(rng, &[k, d], small));
-        let actual =
-            map_reduce(Sum, distance, &signed(&shape), &[&a, &b], 0b100, out::<f32>(&[n, k]));
+        let actual = map_reduce(
+            folder::<f32>(Sum),
+            distance,
+            &signed(&shape),
+            &[&a, &b],
+            0b100,
+            out::<f32>(&[n, k]),
+        );
         assert_same(&actual, &sums_of_squares(&a, &b, &shape, 0b100), &[&a, &b]);
     });
 }
@@ -165,7 +202,11 @@ fn overlapping_windows_pool() {
         let x = image.view(&[], &walks.map(|(axis, size, step)| Axis::Walk(axis, size, step)));
         let windows = groups(&elements::<f32>(&x, x.shape()), x.shape(), 0b11000).into_iter();
         let expected: Vec<_> = windows.map(|all| all.into_iter().fold(-9.0, f32::max)).collect();
-        assert_same(&reduce(Max, &x, 0b11000, out::<f32>(&[3, 20, 37])), &expected, &[&x]);
+        assert_same(
+            &reduce(folder::<f32>(Max), &x, 0b11000, out::<f32>(&[3, 20, 37])),
+            &expected,
+            &[&x],
+        );
     });
 }
 
@@ -181,7 +222,9 @@ fn long_sums_are_accurate_and_ignore_the_thread_count() {
         ([250, 2400], 1),
     ] {
         let (x, groups) = (owned(&values, &shape), groups(&values, &shape, axes));
-        let sums = on_any_threads::<f32>(|| reduce(Sum, &x, axes, out::<f32>(&[groups.len()])));
+        let sums = on_any_threads::<f32>(|| {
+            reduce(folder::<f32>(Sum), &x, axes, out::<f32>(&[groups.len()]))
+        });
         for (sum, terms) in sums.into_iter().zip(groups) {
             let exact: f64 = terms.into_iter().map(f64::from).sum();
             assert!((f64::from(sum) / exact - 1.0).abs() < 3e-7, "{sum} for {exact}");
@@ -206,7 +249,13 @@ fn each_method_is_reached_and_right() {
     ];
     for (method, function, axes) in methods {
         let kernel = TileKernel::checked(function, inputs);
-        let reduce = Reduce { reduction: Sum, kernel: Some(&kernel), inputs, shape: &shape, axes };
+        let reduce = Reduce {
+            folder: folder::<f32>(Sum),
+            kernel: Some(&kernel),
+            inputs,
+            shape: &shape,
+            axes,
+        };
         let kept = (0..3).map(|axis| if reduce.reduces(axis) { 1 } else { shape[axis] });
         let mut plan = ReducePlan::default();
         plan.choose(&reduce, &Layout::row_major(kept));
@@ -230,7 +279,13 @@ fn rows_of_every_length_are_reduced_directly_on_any_cpu() {
             for (kernel, inputs, power) in
                 [(None, &inputs[..1], 1), (Some(&kernel), &inputs[..], 2)]
             {
-                let reduce = Reduce { reduction: Sum, kernel, inputs, shape: &shape, axes: 0b10 };
+                let reduce = Reduce {
+                    folder: folder::<f32>(Sum),
+                    kernel,
+                    inputs,
+                    shape: &shape,
+                    axes: 0b10,
+                };
                 // SAFETY: there are terms, and room for the three results.
                 unsafe { direct::reduce(&reduce, results.as_mut_ptr().cast()) }.unwrap();
                 let sums = x.chunks(cols).map(|row| row.iter().map(|x| x.powi(power)).sum());
@@ -240,7 +295,7 @@ fn rows_of_every_length_are_reduced_directly_on_any_cpu() {
                 let mut row = x[..cols].to_vec();
                 (row[at], row[cols - 1]) = (peak, peak);
                 assert_same(
-                    &reduce(ArgMax, &owned(&row, &[cols]), 1, out::<i64>(&[])),
+                    &reduce(folder::<f32>(ArgMax), &owned(&row, &[cols]), 1, out::<i64>(&[])),
                     &[at as i64],
                     &[],
                 );
@@ -256,11 +311,17 @@ fn a_sum_that_hides_a_panic_gives_no_array() {
         swallow_panic(|| tile.sum::<0, 0b01, 0b10, (f32, f32), f32>(2, |_, _, _| panic!()));
     }
     map_reduce(
-        Sum,
+        folder::<f32>(Sum),
         kernel,
         &[2, 64, 3],
         &[&noise(&[2, 1, 3]), &noise(&[64, 3])],
         0b100,
         out::<f32>(&[128]),
     );
+}
+
+#[test]
+#[should_panic(expected = "suits")]
+fn bools_are_not_summed_as_bytes() {
+    reduce(folder::<bool>(Sum), &owned(&[true, true], &[2]), 1, out::<bool>(&[]));
 }

@@ -5,7 +5,7 @@
 //! The tree is the same however many branches become tasks, and so are the bits of the result.
 
 use super::plan::{COMPUTED_BYTES, PARTIAL_BYTES, ReduceMethod, ReducePlan};
-use super::{Folder, Partial, Reduce, TermRows};
+use super::{Partial, Reduce, TermRows};
 use crate::engine::array::{OUT, Patch, Spans, Transfer};
 use crate::engine::cpu::CACHE_LINE;
 use crate::engine::cpu::non_temporal::overflow_cache;
@@ -21,7 +21,6 @@ type PartialMemory = MaybeUninit<Aligned<PARTIAL_BYTES>>;
 pub(super) struct ReduceTree<'a> {
     pub plan: &'a ReducePlan,
     pub reduce: &'a Reduce<'a>,
-    pub folder: Folder,
     pub target: &'a Array<'a>,
     /// Whether results are added to the target, rather than written.
     pub adds: bool,
@@ -35,7 +34,7 @@ fn halves(Range { start, end }: Range<usize>) -> [Range<usize>; 2] {
 
 impl ReduceTree<'_> {
     /// # Safety
-    /// As for [`Reduce::run`], and the plan and the folder must be for this reduction and target.
+    /// As for [`Reduce::run`], and the plan must be for this reduction and target.
     pub unsafe fn run(&self, nanoseconds: usize) {
         let ReducePlan { nest, outer, reduced, inner, format, .. } = self.plan;
         let bytes = self.partial_bytes();
@@ -89,7 +88,7 @@ impl ReduceTree<'_> {
             unsafe {
                 for gap in (0..depth).map(|level| 1 << level) {
                     for left in tasks.clone().step_by(2 * gap) {
-                        (self.folder.merge)(partial(left), partial(left + gap), results);
+                        (self.reduce.folder.merge)(partial(left), partial(left + gap), results);
                     }
                 }
                 self.store(&patch, partial(tasks.start));
@@ -164,7 +163,7 @@ impl ReduceTree<'_> {
                 let later = self.partial(memory.as_mut_ptr().cast());
                 self.branch(packer, patch, first, out);
                 self.branch(packer, patch, second, later);
-                (self.folder.merge)(out, later, self.results(patch));
+                (self.reduce.folder.merge)(out, later, self.results(patch));
             } else if self.plan.method == ReduceMethod::Registers {
                 let stride = self.plan.format.padded_cols as isize;
                 self.sum_in_registers(packer, patch, leaves.start, out.values, stride);
@@ -188,8 +187,8 @@ impl ReduceTree<'_> {
         nest.locate(reduced.clone(), leaf, patch);
         let (terms, results) = (patch.len(reduced.clone()), self.results(patch));
         let (fold, rows, mut cols) = match method {
-            ReduceMethod::Rows => (self.folder.rows, results, terms),
-            _ => (self.folder.columns, terms, results),
+            ReduceMethod::Rows => (self.reduce.folder.rows, results, terms),
+            _ => (self.reduce.folder.columns, terms, results),
         };
         let first = if reduced.is_empty() { 0 } else { patch.starts[reduced.start] };
         let mut computed = MaybeUninit::<Aligned<COMPUTED_BYTES>>::uninit();
@@ -201,7 +200,8 @@ impl ReduceTree<'_> {
                 let bytes = rows * cols * kernel.signature.output.width();
                 assert!(bytes <= COMPUTED_BYTES, "a tile's terms fit their buffer");
                 let is_by_rows = *method == ReduceMethod::Rows && args.rows == rows;
-                let partial_sums = kernel.add_up(is_by_rows.then_some(self.reduce.reduction), args);
+                let partial_sums =
+                    kernel.add_up(is_by_rows.then_some(self.reduce.folder.reduction), args);
                 args.out = computed.as_mut_ptr().cast();
                 args.out_row = partial_sums.unwrap_or(args.cols) as isize;
                 cols = partial_sums.unwrap_or(cols);

@@ -51,7 +51,7 @@ pub(super) fn run(plan: &BatchPlan<'_>, site: &Site) -> Result<()> {
                 let terms = TermRows { start, stride, rows: rows.step, cols: width, first: 0 };
                 let offset = (slab * cols.size + strip * cols.step) * partial.dtype().width();
                 let results = Partial::values(partial.data().as_ptr().add(offset));
-                (Folder::new(reduction, partial.dtype()).columns)(&terms, results);
+                (Folder::of_floats(reduction, partial.dtype()).columns)(&terms, results);
             }
         }
     };
@@ -61,9 +61,9 @@ pub(super) fn run(plan: &BatchPlan<'_>, site: &Site) -> Result<()> {
         })
     })?;
     for (&(operand, reduction), partial) in folds.iter().zip(partials) {
-        let out = out(operand);
+        let (out, folder) = (out(operand), Folder::of_floats(reduction, partial.dtype()));
         // SAFETY: the tasks have filled every row of partials, and nothing else writes this result.
-        unsafe { reduce(reduction, &partial.assume_filled(), 1, out.part(0, *out.layout())) };
+        unsafe { reduce(folder, &partial.assume_filled(), 1, out.part(0, *out.layout())) };
     }
     Ok(())
 }
