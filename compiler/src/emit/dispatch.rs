@@ -5,7 +5,7 @@
 use super::module::{Written, site_value};
 use super::text;
 use super::types::{Names, element_name, pack_axis};
-use super::wrapper::Wrapper;
+use super::wrapper::{Frame, Wrapper};
 use crate::check::{Element, Export, Program, Variant};
 use crate::ir::Site;
 
@@ -26,8 +26,7 @@ pub(super) fn dispatch(
     let pack = export.declared.packs.first().filter(|_| !export.is_batched);
     let rank = pack.map(|axes| format!("<{} as rt::Shape>::STATIC.rank()", names.0[&axes[0]]));
 
-    let mut code = format!("let __site: &rt::Site = &{site};");
-    for (position, (variant, body)) in export.variants.iter().zip(bodies).enumerate() {
+    let branch = |(variant, body): (&Variant, _)| {
         let key = &variant.instance.key;
         let is_element = |(&(name, bound), &dtype)| {
             let name = element_name(program, Element::Variable(name, bound));
@@ -36,20 +35,49 @@ pub(super) fn dispatch(
         let tests = export.declared.variables.iter().zip(&key.elements).map(is_element);
         let tests: Vec<_> =
             tests.chain(rank.iter().map(|rank| format!("{rank} == {}", key.ranks[0]))).collect();
-        if rank.is_some() || position + 1 < export.variants.len() {
-            code += &format!("if const {{ {} }}", tests.join(" && "));
-        }
         let hints = hints(program, export, variant, names);
-        code += &format!("{{ {} }}", Wrapper::call(program, export, variant, (&site, hints), body));
-        code += if rank.is_some() || position + 1 < export.variants.len() { " else " } else { "" };
-    }
-    if let Some(rank) = rank {
-        code += &format!("{{ ::core::result::Result::Err(rt::wrong_rank({rank}, __site)) }}");
-    }
+        let (call, frame) = Wrapper::call(program, export, variant, (&site, hints), body);
+        Branch { test: tests.join(" && "), call, frame }
+    };
+    let branches: Vec<_> = export.variants.iter().zip(bodies).map(branch).collect();
+    let whole = |branch: &Branch| branch.frame.around(&branch.call);
+    let choice = match (&branches[..], rank) {
+        (all, Some(rank)) => choose(
+            all,
+            whole,
+            format!("::core::result::Result::Err(rt::wrong_rank({rank}, __site))"),
+        ),
+        ([], None) => String::new(),
+        // Types of weights seldom change the frame, and rustc need then check it only once.
+        ([others @ .., last], None) if others.iter().all(|other| other.frame == last.frame) => {
+            let call = choose(others, |branch| branch.call.clone(), last.call.clone());
+            last.frame.around(&call)
+        }
+        ([others @ .., last], None) => choose(others, whole, whole(last)),
+    };
+    let code = format!("let __site: &rt::Site = &{site}; {choice}");
     if function.header.attributes_named("track_caller").is_empty() {
         return code;
     }
     format!("rt::tracked({:?}, move || {{ {code} }})", own.name())
+}
+
+/// The call of one body.
+struct Branch {
+    /// The constant condition on which it is taken.
+    test: String,
+    call: String,
+    frame: Frame,
+}
+
+/// An expression that is the `code` of the first branch whose test holds.
+fn choose(branches: &[Branch], code: impl Fn(&Branch) -> String, otherwise: String) -> String {
+    if branches.is_empty() {
+        return otherwise;
+    }
+    let arm =
+        |branch: &Branch| format!("if const {{ {} }} {{ {} }} else ", branch.test, code(branch));
+    format!("{} {{ {otherwise} }}", branches.iter().map(arm).collect::<String>())
 }
 
 /// The first arguments of a body: what Rust's types say of its hinted sizes.

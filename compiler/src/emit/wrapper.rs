@@ -37,19 +37,36 @@ fn static_sizes(hidden: &Ty) -> Option<Vec<i64>> {
     hidden.parts().iter().map(number).collect()
 }
 
+/// What surrounds the call of a body.
+#[derive(PartialEq)]
+pub(super) struct Frame {
+    before: String,
+    /// The name and the Rust type of each of the body's results.
+    results: Vec<(String, String)>,
+    after: String,
+}
+
+impl Frame {
+    /// Statements that end with the function's result.
+    pub fn around(&self, call: &str) -> String {
+        let pattern = joined(self.results.iter().map(|(name, _)| name));
+        format!("{} let ({pattern}) = {call}; {}", self.before, self.after)
+    }
+}
+
 impl<'a> Wrapper<'a> {
-    /// Statements that end with the function's result. `hints` are the body's first arguments.
+    /// The call of a body, and its frame. `hints` are the body's first arguments.
     pub fn call(
         program: &'a Program,
         export: &'a Export,
         variant: &Variant,
         (site, hints): (&'a str, String),
         (callee, Written { results: types, may_use_threads }): (String, Written),
-    ) -> String {
+    ) -> (String, Frame) {
         let (instance, function) = (&variant.instance, program.function(variant.instance.item));
         let results: Vec<_> =
             types.into_iter().enumerate().map(|(index, ty)| (format!("__r{index}"), ty)).collect();
-        let pattern = joined(results.iter().map(|(name, _)| name));
+        let typed = results.iter().map(|(name, ty)| (name.clone(), text::rust_type(ty))).collect();
         let batches = (0..instance.packs.len()).filter(|_| export.is_batched);
         let before = batches
             .map(|pack| format!("let mut __batch{pack} = rt::BatchAxes::default();"))
@@ -84,10 +101,11 @@ impl<'a> Wrapper<'a> {
         let Self { before, settle, store, arguments, .. } = wrapper;
         let needs_guard = may_use_threads || export.is_batched;
         let guard = if needs_guard { "let __guard = rt::CallGuard::default();" } else { "" };
-        format!(
-            "{guard} {before} let ({pattern}) = {callee}({arguments})?; \
-             let __result = {result}; {settle} {store} ::core::result::Result::Ok(__result)"
-        )
+        let after = format!(
+            "let __result = {result}; {settle} {store} ::core::result::Result::Ok(__result)"
+        );
+        let frame = Frame { before: format!("{guard} {before}"), results: typed, after };
+        (format!("{callee}({arguments})?"), frame)
     }
 
     /// A number as it crosses between the signature, which may call its type `T`, and the body.

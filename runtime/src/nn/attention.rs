@@ -129,7 +129,8 @@ crate::graph! {
         #[inline]
         #[track_caller]
         pub fn causal<B, T>(&self, x: f32[B, T, D]) -> f32[B, T, D] {
-            self.look_back(x, self.project(x, 1), self.project(x, 2))
+            let (q, k, v) = (self.project(x, 0), self.project(x, 1), self.project(x, 2));
+            self.out_proj.forward(look_back(q, k, v, H))
         }
 
         /// As [`Self::causal`], for tokens that follow those in `cache`. They join it.
@@ -137,23 +138,22 @@ crate::graph! {
         #[track_caller]
         pub fn step<B, T>(&self, x: f32[B, T, D], cache: &mut KvCache<B, D>) -> f32[B, T, D] {
             cache.append(self.project(x, 1), self.project(x, 2));
-            self.look_back(x, cache.keys(), cache.values())
+            self.out_proj.forward(look_back(self.project(x, 0), cache.keys(), cache.values(), H))
         }
 
         fn project<..B>(&self, x: f32[..B, D], part: usize) -> f32[..B, D] {
             let (weight, bias) = (self.in_proj_weight, self.in_proj_bias);
             linear(x, weight[part * D..part * D + D], bias[part * D..part * D + D])
         }
+    }
 
-        fn look_back<B, T>(
-            &self,
-            x: f32[B, T, D],
-            k: f32[?, ?, D],
-            v: f32[?, ?, D],
-        ) -> f32[B, T, D] {
-            let q = split_heads(self.project(x, 0), H);
-            let mixed = attention(q, split_heads(k, H), split_heads(v, H), causal = true);
-            self.out_proj.forward(set_shape(merge_heads(mixed), shape(x)))
-        }
+    fn look_back<B, T, D, H>(
+        q: f32[B, T, D],
+        k: f32[?, ?, D],
+        v: f32[?, ?, D],
+        heads: dim<H>,
+    ) -> f32[B, T, D] {
+        let (k, v) = (split_heads(k, heads), split_heads(v, heads));
+        set_shape(merge_heads(attention(split_heads(q, heads), k, v, causal = true)), [B, T, D])
     }
 }
