@@ -49,7 +49,8 @@ unsafe fn both_ends<R: RowAddresses, const END: usize>(rows: &R, bytes: usize) {
     }
     // SAFETY: both ends lie within the row.
     rows.for_each(bytes, |from, to| unsafe {
-        let ends = [0, bytes - END].map(|at| from.add(at).cast::<MaybeUninit<[u8; END]>>().read());
+        let end = |at| from.add(at).cast::<MaybeUninit<[u8; END]>>().read();
+        let ends = [end(0), end(bytes - END)];
         to.cast::<MaybeUninit<_>>().write(ends[0]);
         to.add(bytes - END).cast::<MaybeUninit<_>>().write(ends[1]);
     });

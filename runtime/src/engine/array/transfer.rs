@@ -8,7 +8,7 @@ use super::axes::StridedAxis;
 use super::interleave::{MOST_COLUMNS, interleave_kernel};
 use super::rows::{RowAddresses, copy_rows};
 use crate::element::with_type;
-use crate::engine::cpu::{baseline, load, store, transpose_rows};
+use crate::engine::cpu::{array_of, baseline, load, store, transpose_rows};
 use crate::engine::{DType, MAX_RANK, vectorized};
 use arrayvec::ArrayVec;
 use fearless_simd::{Simd, u32x4};
@@ -115,7 +115,7 @@ impl RowAddresses for Plane {
     #[inline(always)]
     fn for_each(&self, _: usize, mut copy: impl FnMut(*const u8, *mut u8)) {
         let Self { mut from, mut to, rows, width, .. } = *self;
-        let steps = rows.strides.map(|stride| stride.wrapping_mul(width as isize));
+        let steps = array_of::<_, 2>(|side| rows.strides[side].wrapping_mul(width as isize));
         for _ in 0..rows.size {
             copy(from, to);
             (from, to) = (from.wrapping_offset(steps[FROM]), to.wrapping_offset(steps[TO]));
@@ -187,7 +187,7 @@ impl Plane {
 
     #[inline(always)]
     fn row<T>(self, row: usize) -> (*const T, *mut T) {
-        let [from, to] = self.rows.strides.map(|stride| row as isize * stride);
+        let [from, to] = array_of(|side| row as isize * self.rows.strides[side]);
         (self.from.cast::<T>().wrapping_offset(from), self.to.cast::<T>().wrapping_offset(to))
     }
 

@@ -17,6 +17,6 @@ pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
 #[cfg(test)]
 pub(crate) use tests::{at_this_level, for_each_level};
 pub(crate) use vector::{
-    MAX_LANES, Real, TILE_ROWS, Widths, load, magnitude_bits, store, tile_vectors, transpose,
-    transpose_rows,
+    MAX_LANES, Real, TILE_ROWS, Widths, array_of, load, magnitude_bits, store, tile_vectors,
+    transpose, transpose_rows,
 };

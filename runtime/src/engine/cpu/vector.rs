@@ -148,3 +148,15 @@ pub(crate) fn transpose_rows<S: Simd, V: SimdBase<S>, const N: usize>(
     }
     stages!(2 4 8 16);
 }
+
+/// `std::array::from_fn` for `Copy` elements, of which there is at least one. That function's guards
+/// against a panic would be compiled for every kernel at every level, which is slow.
+#[inline(always)]
+pub(crate) fn array_of<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    let (mut array, mut at) = ([element(0); N], 1);
+    while at < N {
+        array[at] = element(at);
+        at += 1;
+    }
+    array
+}

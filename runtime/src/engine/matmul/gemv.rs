@@ -8,7 +8,7 @@ use super::pack::Panels;
 use super::problem::{Matrix, Piece, Problem};
 use super::rhs::{Rhs, RhsRow};
 use crate::engine::array::{chunks, even_chunk};
-use crate::engine::cpu::{MAX_LANES, Real, caches, load, store, tile_vectors, with_simd};
+use crate::engine::cpu::{MAX_LANES, Real, array_of, caches, load, store, tile_vectors, with_simd};
 use crate::engine::memory::Scratch;
 use crate::engine::{Result, Site};
 use fearless_simd::{Simd, SimdBase, SimdFloat};
@@ -86,8 +86,8 @@ pub(super) unsafe fn compute<T: Real, R: Rhs<T>>(
                     for first in passes.clone() {
                         let term = |stream| term(first + stream * gap);
                         match streams {
-                            STREAMS => sums.add::<_, _, STREAMS>(simd, std::array::from_fn(term)),
-                            _ => sums.add::<_, _, FEW_STREAMS>(simd, std::array::from_fn(term)),
+                            STREAMS => sums.add::<_, _, STREAMS>(simd, array_of(term)),
+                            _ => sums.add::<_, _, FEW_STREAMS>(simd, array_of(term)),
                         }
                     }
                     for last in rest.clone() {
@@ -126,7 +126,7 @@ impl<T: Real> GemvSums<'_, T> {
         // pairs.
         unsafe {
             for (factors, row) in factors.iter_mut().zip(self.a) {
-                *factors = terms.map(|(offset, _)| *row.offset(offset));
+                *factors = array_of(|term| *row.offset(terms[term].0));
             }
             // With 32 registers, each factor serves two vectors.
             let count = tile_vectors::<T::Wide<S>>() / 2;

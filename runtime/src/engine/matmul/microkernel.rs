@@ -7,7 +7,7 @@ use super::prefetch::Prefetcher;
 use super::problem::Matrix;
 use super::rhs::Rhs;
 use crate::engine::cpu::{
-    CACHE_LINE, Real, TILE_ROWS, load, prefetch, store, tile_vectors, with_simd,
+    CACHE_LINE, Real, TILE_ROWS, array_of, load, prefetch, store, tile_vectors, with_simd,
 };
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 use std::ops::Range;
@@ -139,7 +139,7 @@ pub(crate) unsafe fn multiply_strips<S: Simd, T: Real>(
     while first < rows {
         // Two strips of four rows are quicker than one of six and one of one or two.
         let height = if matches!(rows - first, 7 | 8) { 4 } else { TILE_ROWS.min(rows - first) };
-        let starts = std::array::from_fn(|i| row(first + i.min(height - 1)));
+        let starts = array_of(|i| row(first + i.min(height - 1)));
         let strip = Strip { height, starts, terms, block, update };
         // SAFETY: the strip is made of the rows that the caller vouches for.
         unsafe {

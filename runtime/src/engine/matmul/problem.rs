@@ -1,6 +1,7 @@
 //! A contraction, seen as a batch of matmuls `c = a b`.
 
 use crate::engine::array::{Axes, Layout};
+use crate::engine::cpu::array_of;
 use crate::engine::{Array, DType, Out};
 use std::ops::Range;
 
@@ -76,7 +77,7 @@ impl<T> Matrix<'_, T> {
     /// Where `len` rows from `first` on begin. The last is repeated to fill the array.
     #[inline(always)]
     pub fn row_starts<const N: usize>(&self, first: usize, len: usize) -> [*mut T; N] {
-        std::array::from_fn(|i| self.data.wrapping_offset(self.rows.offset(first + i.min(len - 1))))
+        array_of(|i| self.data.wrapping_offset(self.rows.offset(first + i.min(len - 1))))
     }
 }
 

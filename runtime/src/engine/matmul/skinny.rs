@@ -8,7 +8,7 @@ use super::pack::Panels;
 use super::problem::{Matrix, Piece, Problem};
 use super::rhs::Rhs;
 use crate::engine::array::{Axes, chunks, even_chunk};
-use crate::engine::cpu::{MAX_LANES, Real, Widths, caches, tile_vectors, with_simd};
+use crate::engine::cpu::{MAX_LANES, Real, Widths, array_of, caches, tile_vectors, with_simd};
 use crate::engine::memory::Scratch;
 use crate::engine::{Result, Site};
 use fearless_simd::Simd;
@@ -212,15 +212,14 @@ impl<T: Real> SkinnyBlock<'_, T> {
         with_simd!(|simd, _| unsafe {
             assert!(has_registers_for::<_, T, F>(simd));
             let (first, depth, end) = (self.terms.start, self.terms.len(), rows.end);
-            let starts =
-                std::array::from_fn(|i| self.few.row((few.start + i).min(few.end - 1), first));
+            let starts = array_of(|i| self.few.row((few.start + i).min(few.end - 1), first));
             let targets = self.c.row_starts::<F>(few.start, few.len());
             let reach = many.elements_in(PREFETCH_BYTES) as isize;
             let distance = if few.end == self.few_rows.end { reach } else { 0 };
             let gap = rows.len().div_ceil(MANY);
             let (many, c, adds) = (many, self.c, self.adds);
             for tile in tiles {
-                let many = std::array::from_fn(|j| many.row((tile + j * gap).min(end - 1), first));
+                let many = array_of(|j| many.row((tile + j * gap).min(end - 1), first));
                 let sums =
                     dot_products::<_, T, F, MANY, CHAINS>(simd, starts, many, depth, distance);
                 for j in (0..MANY).take_while(|j| tile + j * gap < end) {
