@@ -41,6 +41,10 @@ fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
 fn safetensors(key: &str, dtype: &str, len: u64, bytes: u64, data: &[u8]) -> Vec<u8> {
     let header =
         format!(r#"{{"{key}":{{"dtype":"{dtype}","shape":[{len}],"data_offsets":[0,{bytes}]}}}}"#);
+    with_header(&header, data)
+}
+
+fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
 }
 
@@ -324,6 +328,33 @@ fn bad_safetensors_headers_are_refused() {
     for (bytes, cause) in cases {
         let error = message(Vec::<Vector<f32>>::from_safetensors(file(&bytes)));
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn the_tensors_of_a_safetensors_header_must_cover_its_data() {
+    // Only the first tensor is read, and the second is described by `rest`.
+    let load = |rest: &str| {
+        let first = r#""0":{"dtype":"U8","shape":[2],"data_offsets":[0,2]}"#;
+        let bytes = with_header(&format!("{{{rest},{first}}}"), &[7, 8, 0, 0]);
+        <(Vector<u8>,)>::from_safetensors_bytes(bytes).map(|(first,)| Vec::from(first))
+    };
+    let other = |dtype: &str, shape: &str, offsets: &str| {
+        format!(r#""b.c":{{"dtype":"{dtype}","shape":{shape},"data_offsets":{offsets}}}"#)
+    };
+    assert_eq!(load(&other("I16", "[]", "[2,4]")), Ok(vec![7, 8]));
+    assert_eq!(load(&other("F4", "[4]", "[2,4]")), Ok(vec![7, 8]));
+    for (rest, cause) in [
+        (other("U8", "[3]", "[1,4]"), "`b.c` is at offset 1, and not 2"),
+        (other("U8", "[1]", "[3,4]"), "`b.c` is at offset 3, and not 2"),
+        (other("U8", "[3]", "[2,4]"), "its shape needs 3 bytes, but its offsets span 2"),
+        (other("U8", "[2]", "[4,2]"), "`b.c` lacks a valid"),
+        (other("U8", "[-2]", "[2,4]"), "`b.c` lacks a valid"),
+        (other("U8", "[2]", "[2,4,4]"), "`b.c` lacks a valid"),
+        (other("U8", "[2]", "[2,4]") + r#","__metadata__":{"a":1}"#, "not an object of strings"),
+    ] {
+        let found = message(load(&rest));
+        assert!(found.contains("the header is damaged") && found.contains(cause), "{found}");
     }
 }
 

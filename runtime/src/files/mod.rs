@@ -64,6 +64,14 @@ pub(crate) fn require_regular(metadata: &std::fs::Metadata) -> Result<()> {
     Err(Error::new(ErrorKind::Io, cause))
 }
 
+/// `collect` for a `BTreeMap` or a `BTreeSet`, whose own would compile a sort for each type.
+#[cfg(feature = "safetensors")]
+fn inserted<C: Default + Extend<T>, T>(items: impl IntoIterator<Item = T>) -> C {
+    let mut collection = C::default();
+    collection.extend(items);
+    collection
+}
+
 /// Names the file in an error from reading or writing it.
 pub(crate) fn cannot(verb: &str, path: &Path) -> impl FnOnce(Error) -> Error {
     move |cause| cause.within(format_args!("cannot {verb} `{}`", path.display()))

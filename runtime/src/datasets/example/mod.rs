@@ -191,7 +191,7 @@ fn missing(record: &[u8], key: &str) -> Error {
             keys.push(format!("`{}`", key.escape_debug()));
         }
     });
-    keys.sort();
+    keys.sort_unstable();
     let present = match count {
         0 => "no features".into(),
         1..=KEYS_SHOWN => keys.join(", "),

@@ -26,18 +26,26 @@ pub(crate) fn caches() -> Caches {
     *CACHES
 }
 
-/// The bytes of the data cache at a level, if the CPU describes it.
-#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-fn data_cache(level: u8) -> Option<usize> {
-    use raw_cpuid::{CacheType, CpuId};
-    let mut all = CpuId::new().get_cache_parameters()?;
-    let cache =
-        all.find(|cache| cache.level() == level && cache.cache_type() != CacheType::Instruction)?;
-    let lines = cache.sets() * cache.associativity() * cache.physical_line_partitions();
-    Some(lines * cache.coherency_line_size())
+/// The bytes of the data cache at a level, if the CPU describes it. `raw-cpuid` would add two
+/// seconds of processor time to every clean build, for this one question.
+#[cfg(target_arch = "x86_64")]
+fn data_cache(level: u32) -> Option<usize> {
+    #[allow(unused_unsafe, reason = "it is unsafe in older versions of Rust")]
+    // SAFETY: every x86-64 CPU has the instruction.
+    let cpuid = |leaf, index| unsafe { std::arch::x86_64::__cpuid_count(leaf, index) };
+    // Intel lists its caches in the first leaf, and AMD alike in the second.
+    let leaves = [4, 0x8000_001d].into_iter().filter(|&leaf| cpuid(leaf & 1 << 31, 0).eax >= leaf);
+    let (none, instructions) = (0, 2);
+    let mut all = leaves.flat_map(|leaf| {
+        (0..16).map(move |index| cpuid(leaf, index)).take_while(move |cache| cache.eax & 31 != none)
+    });
+    let cache = all.find(|cache| cache.eax >> 5 & 7 == level && cache.eax & 31 != instructions)?;
+    // Ways, partitions, the bytes of a line, and sets. Each is stored less one.
+    let factors = [cache.ebx >> 22, cache.ebx >> 12 & 1023, cache.ebx & 4095, cache.ecx];
+    Some(factors.iter().map(|&factor| factor as usize + 1).product())
 }
 
-#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
-fn data_cache(_level: u8) -> Option<usize> {
+#[cfg(not(target_arch = "x86_64"))]
+fn data_cache(_level: u32) -> Option<usize> {
     None
 }

@@ -3,7 +3,7 @@
 //! Loading asks this for the length of each list, and saving asks it whether they would load back.
 
 use crate::engine::{Result, Rows, Step};
-use crate::files::malformed;
+use crate::files::{inserted, malformed};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::ops::Bound::{Included, Unbounded};
@@ -51,7 +51,7 @@ impl<T> Keys<T> {
         let indices: BTreeSet<usize> = match allowed {
             Rows::Exactly(rows) => return Ok(rows),
             Rows::Optional => return Ok((self.has(key) || recorded()? > 0).into()),
-            Rows::Any => self.below(key).filter_map(leading_index).collect(),
+            Rows::Any => inserted(self.below(key).filter_map(leading_index)),
         };
         let Some(last) = indices.last().copied().max(recorded()?.checked_sub(1)) else {
             return Ok(0);

@@ -5,6 +5,7 @@
 
 use crate::files::checkpoint::Checkpoint;
 use crate::files::checkpoint::keys::{joined, leading_index};
+use crate::files::inserted;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
@@ -36,7 +37,7 @@ impl Coverage {
     /// Describes the unread keys that show a mistake, leaving out those that match `ignored`.
     pub fn mistakes(&self, checkpoint: &Checkpoint, ignored: &[&str]) -> Option<String> {
         let is_ignored = |key: &str| ignored.iter().any(|pattern| covers(pattern, key));
-        let parents: BTreeSet<_> = self.read.iter().map(|key| parent(key)).collect();
+        let parents: BTreeSet<_> = inserted(self.read.iter().map(|key| parent(key)));
         let unread = self.unread(checkpoint).filter(|key| !is_ignored(key));
         let mut causes = unread.filter_map(|key| {
             let holds_floats = || checkpoint.may_hold_floats(key);

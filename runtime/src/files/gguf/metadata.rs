@@ -4,6 +4,7 @@ use crate::engine::Result;
 use crate::files::cannot;
 use crate::files::checkpoint::Entry;
 use crate::files::gguf::header::{Values, open_shards, read_values};
+use crate::files::inserted;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -58,7 +59,7 @@ impl GgufMetadata {
             let element_type = encoding.map_or_else(|name| name, |encoding| encoding.name().into());
             (key, GgufTensor { element_type, shape })
         };
-        let tensors = shards.into_iter().flat_map(|shard| shard.tensors).map(describe).collect();
+        let tensors = inserted(shards.into_iter().flat_map(|shard| shard.tensors).map(describe));
         Ok(Self { values, tensors })
     }
 

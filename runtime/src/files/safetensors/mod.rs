@@ -1,5 +1,6 @@
 //! Safetensors files and sharded checkpoints.
 
+mod header;
 mod open;
 mod save;
 
@@ -8,26 +9,25 @@ pub(crate) use save::save_safetensors;
 
 use crate::engine::{DType, Site};
 use crate::files::checkpoint::Format;
-use safetensors::Dtype;
 
 pub(crate) const SAFETENSORS: Format =
     Format { site: &Site::library("from_safetensors"), open: open::open };
 
 /// The format's name for each element type.
-const DTYPES: [(Dtype, DType); 13] = [
-    (Dtype::F16, DType::F16),
-    (Dtype::BF16, DType::BF16),
-    (Dtype::F32, DType::F32),
-    (Dtype::F64, DType::F64),
-    (Dtype::I8, DType::I8),
-    (Dtype::I16, DType::I16),
-    (Dtype::I32, DType::I32),
-    (Dtype::I64, DType::I64),
-    (Dtype::U8, DType::U8),
-    (Dtype::U16, DType::U16),
-    (Dtype::U32, DType::U32),
-    (Dtype::U64, DType::U64),
-    (Dtype::BOOL, DType::Bool),
+const DTYPES: [(&str, DType); 13] = [
+    ("F16", DType::F16),
+    ("BF16", DType::BF16),
+    ("F32", DType::F32),
+    ("F64", DType::F64),
+    ("I8", DType::I8),
+    ("I16", DType::I16),
+    ("I32", DType::I32),
+    ("I64", DType::I64),
+    ("U8", DType::U8),
+    ("U16", DType::U16),
+    ("U32", DType::U32),
+    ("U64", DType::U64),
+    ("BOOL", DType::Bool),
 ];
 
 /// The format has no quantised types, so their blocks are saved as rows of `U8`. This entry of the

@@ -1,16 +1,16 @@
 //! Reading the header of one file, or the index that lists the shards of a checkpoint.
 
 use crate::element::BLOCK;
-use crate::engine::{DType, Error, Result, Site, Tree};
+use crate::engine::{DType, Result, Site, Tree};
 use crate::files::checkpoint::{
     Checkpoint, Entry, Keys, LONGEST_HEADER, LazyShard, Shard, in_shard, load_from,
 };
 use crate::files::convert::Encoding;
 use crate::files::malformed;
 use crate::files::read::{ReadAt, Source};
+use crate::files::safetensors::header::{Declared, Header};
 use crate::files::safetensors::{BLANK_ENTRY, DTYPES, SAFETENSORS, type_entry};
-use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::path::{Component, Path, PathBuf};
@@ -48,9 +48,7 @@ pub(crate) fn load_safetensors_bytes<T: Tree>(
 }
 
 fn open_index(source: &Source, folder: &Path) -> Result<Checkpoint> {
-    let text = json_text(source, 0, source.len)?;
-    let index: serde_json::Value =
-        serde_json::from_slice(without_mark(&text)).map_err(|cause| bad_json("index", &cause))?;
+    let index = json(source, 0, source.len, "index")?;
     let map = index["weight_map"].as_object().ok_or_else(|| {
         malformed("it is JSON, but not the index of a checkpoint: it has no `weight_map`")
     })?;
@@ -95,20 +93,17 @@ fn read_header<R: ReadAt>(source: Source<R>) -> Result<(Shard<Source<R>>, FileMe
         }
         _ => return Err(source.foreign("a safetensors file")),
     };
-    let text = json_text(&source, 8, header_len)?;
-    let header: Metadata =
-        serde_json::from_slice(without_mark(&text)).map_err(|cause| bad_json("header", &cause))?;
-    let (data_start, data_len) = (8 + header_len, header.data_len() as u64);
+    let json = json(&source, 8, header_len, "header")?;
+    let Header { metadata, tensors: declared, data_len } = Header::new(&json)?;
+    let data_start = 8 + header_len;
     source.require_bytes(data_start, data_len, "the data")?;
     if let extra @ 1.. = source.len - data_start - data_len {
         return Err(malformed(format!("the file is damaged: {extra} bytes follow its data")));
     }
-    let metadata: BTreeMap<_, _> = header.metadata().clone().into_iter().flatten().collect();
-    let tensors = header.tensors().into_iter().map(|(key, info)| {
-        let entry = entry(info, metadata.get(&type_entry(&key)), data_start);
-        (key, entry)
-    });
-    let mut tensors: BTreeMap<_, _> = tensors.collect();
+    let mut tensors = BTreeMap::new();
+    for (key, tensor) in declared {
+        tensors.insert(key.clone(), entry(&tensor, metadata.get(&type_entry(key)), data_start));
+    }
     for (name, text) in &metadata {
         // Another program may have added the data, and kept the metadata.
         if let Some(key) = name.strip_prefix(BLANK_ENTRY).filter(|key| !tensors.contains_key(*key))
@@ -129,15 +124,16 @@ fn blank_entry(text: &str) -> Option<Entry> {
 }
 
 /// `own_type` is the type that the metadata gives the tensor.
-fn entry(info: &TensorInfo, own_type: Option<&String>, data_start: u64) -> Entry {
-    let mut shape = info.shape.clone();
-    let known = DTYPES.iter().find(|(name, _)| *name == info.dtype).map(|&(_, dtype)| dtype.into());
-    let encoding = match own_type.filter(|_| info.dtype == Dtype::U8) {
-        None => known.ok_or_else(|| info.dtype.to_string()),
+fn entry(tensor: &Declared<'_>, own_type: Option<&String>, data_start: u64) -> Entry {
+    let mut shape = tensor.shape.clone();
+    let known =
+        DTYPES.iter().find(|(name, _)| *name == tensor.dtype).map(|&(_, dtype)| dtype.into());
+    let encoding = match own_type.filter(|_| tensor.dtype == "U8") {
+        None => known.ok_or_else(|| tensor.dtype.to_string()),
         Some(name) => quantised(name, &mut shape)
-            .ok_or_else(|| format!("{name} in bytes of shape {:?}", info.shape)),
+            .ok_or_else(|| format!("{name} in bytes of shape {:?}", tensor.shape)),
     };
-    Entry { encoding, shape, start: data_start + info.data_offsets.0 as u64, is_blank: false }
+    Entry { encoding, shape, start: data_start + tensor.offsets[0], is_blank: false }
 }
 
 /// The quantised type of this name, if `shape` is rows of its blocks. That then counts elements.
@@ -148,19 +144,18 @@ fn quantised(name: &str, shape: &mut [usize]) -> Option<Encoding> {
     Some(dtype.into())
 }
 
-fn json_text(source: &Source<impl ReadAt>, start: u64, len: u64) -> Result<Vec<u8>> {
+fn json(source: &Source<impl ReadAt>, start: u64, len: u64, what: &str) -> Result<Value> {
     source.require_bytes(start, len, "the header")?;
     if len > LONGEST_HEADER {
         return Err(malformed(format!("a header of {len} bytes is longer than the format allows")));
     }
-    source.bytes(start, len, "the header")
+    let text = source.bytes(start, len, "the header")?;
+    serde_json::from_slice(without_mark(&text)).map_err(|cause| {
+        let state = if cause.is_eof() { "truncated" } else { "damaged" };
+        malformed(format!("the {what} is {state}: {cause}"))
+    })
 }
 
 fn without_mark(text: &[u8]) -> &[u8] {
     text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
-}
-
-fn bad_json(what: &str, cause: &serde_json::Error) -> Error {
-    let state = if cause.is_eof() { "truncated" } else { "damaged" };
-    malformed(format!("the {what} is {state}: {cause}"))
 }

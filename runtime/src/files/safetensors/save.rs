@@ -2,11 +2,10 @@
 
 use crate::engine::{Array, Result};
 use crate::files::checkpoint::{Keys, LONGEST_HEADER, Visit, keys_to_save};
+use crate::files::safetensors::header::METADATA;
 use crate::files::safetensors::{BLANK_ENTRY, DTYPES, type_entry};
 use crate::files::write::{replace, write_elements};
 use crate::files::{cannot, io_error, malformed};
-use safetensors::Dtype;
-use safetensors::tensor::TensorInfo;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -15,7 +14,7 @@ use std::path::Path;
 pub(crate) fn save_safetensors(path: &Path, visit: Visit<'_, '_>) -> Result<()> {
     let save = || {
         let mut keys = keys_to_save(visit)?;
-        if keys.tensors.contains_key("__metadata__") {
+        if keys.tensors.contains_key(METADATA) {
             return Err(malformed("the format reserves the key `__metadata__`"));
         }
         // Hugging Face's libraries refuse a file that does not say whose layout its weights have.
@@ -39,7 +38,7 @@ fn description(key: &str, array: &Array<'_>) -> Option<(String, String)> {
 
 /// The header for tensors whose data follows in this order.
 fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -> Result<Vec<u8>> {
-    // Written entry by entry, since the crate's own header puts the metadata in a random order.
+    // Written entry by entry, so that the keys have the order of the data.
     let mut header = br#"{"__metadata__":"#.to_vec();
     serde_json::to_writer(&mut header, metadata).map_err(malformed)?;
     let mut end = 0;
@@ -49,16 +48,16 @@ fn header(metadata: &BTreeMap<String, String>, arrays: &[(String, Array<'_>)]) -
             Some(&(name, _)) => name,
             None => {
                 *shape.last_mut().expect("rows of blocks") *= array.dtype().width();
-                Dtype::U8
+                "U8"
             }
         };
-        let data_offsets = (end, end + array.as_bytes().len());
-        end = data_offsets.1;
-        let info = TensorInfo { dtype, shape, data_offsets };
+        let start = end;
+        end += array.as_bytes().len();
         header.push(b',');
         serde_json::to_writer(&mut header, key).map_err(malformed)?;
-        header.push(b':');
-        serde_json::to_writer(&mut header, &info).map_err(malformed)?;
+        write!(header, r#":{{"dtype":"{dtype}","shape":"#).map_err(io_error)?;
+        serde_json::to_writer(&mut header, &shape).map_err(malformed)?;
+        write!(header, r#","data_offsets":[{start},{end}]}}"#).map_err(io_error)?;
     }
     header.push(b'}');
     header.resize(header.len().next_multiple_of(8), b' ');
