@@ -347,11 +347,14 @@ fn the_tensors_of_a_safetensors_header_must_cover_its_data() {
     for (rest, cause) in [
         (other("U8", "[3]", "[1,4]"), "`b.c` is at offset 1, and not 2"),
         (other("U8", "[1]", "[3,4]"), "`b.c` is at offset 3, and not 2"),
-        (other("U8", "[3]", "[2,4]"), "its shape needs 3 bytes, but its offsets span 2"),
-        (other("U8", "[2]", "[4,2]"), "`b.c` lacks a valid"),
-        (other("U8", "[-2]", "[2,4]"), "`b.c` lacks a valid"),
-        (other("U8", "[2]", "[2,4,4]"), "`b.c` lacks a valid"),
-        (other("U8", "[2]", "[2,4]") + r#","__metadata__":{"a":1}"#, "not an object of strings"),
+        (other("U8", "[3]", "[2,4]"), "`b.c` is U8[3], which does not fit its offsets [2, 4]"),
+        (other("F4", "[4]", "[4,2]"), "does not fit its offsets [4, 2]"),
+        (other("U8", "[-2]", "[2,4]"), "integer `-2`"),
+        (other("U8", "[2]", "[2,4,4]"), "trailing characters"),
+        (other("U8", "[2]", r#"[2,4],"dtype":"I8""#), "duplicate field `dtype`"),
+        (other("U8", "[2]", "[2,4]").replace("shape", "size"), "missing field `shape`"),
+        (other("U8", "[2]", "[2,4]").replace("b.c", "0"), "it has `0` twice"),
+        (other("U8", "[2]", "[2,4]") + r#","__metadata__":{"a":1}"#, "expected a string"),
     ] {
         let found = message(load(&rest));
         assert!(found.contains("the header is damaged") && found.contains(cause), "{found}");

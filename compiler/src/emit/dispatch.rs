@@ -47,6 +47,7 @@ pub(super) fn dispatch(
             whole,
             format!("::core::result::Result::Err(rt::wrong_rank({rank}, __site))"),
         ),
+        // A function with a mistake has no bodies.
         ([], None) => String::new(),
         // Types of weights seldom change the frame, and rustc need then check it only once.
         ([others @ .., last], None) if others.iter().all(|other| other.frame == last.frame) => {

@@ -64,7 +64,7 @@ pub(crate) fn require_regular(metadata: &std::fs::Metadata) -> Result<()> {
     Err(Error::new(ErrorKind::Io, cause))
 }
 
-/// `collect` for a `BTreeMap` or a `BTreeSet`, whose own would compile a sort for each type.
+/// Collects into a `BTreeMap` or a `BTreeSet`. `collect` would compile a sort for each type.
 #[cfg(feature = "safetensors")]
 fn inserted<C: Default + Extend<T>, T>(items: impl IntoIterator<Item = T>) -> C {
     let mut collection = C::default();

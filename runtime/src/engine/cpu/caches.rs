@@ -26,23 +26,36 @@ pub(crate) fn caches() -> Caches {
     *CACHES
 }
 
-/// The bytes of the data cache at a level, if the CPU describes it. `raw-cpuid` would add two
-/// seconds of processor time to every clean build, for this one question.
+/// The bytes of the data cache at a level, if the CPU describes it. `raw-cpuid` would answer too, but
+/// is slow to compile for one question.
 #[cfg(target_arch = "x86_64")]
 fn data_cache(level: u32) -> Option<usize> {
+    // Intel and AMD list their caches alike, each under a CPUID leaf of its own. The first leaf of a
+    // range tells how far that range goes.
+    const RANGES_AND_LEAVES: [(u32, u32); 2] = [(0, 4), (0x8000_0000, 0x8000_001d)];
+    const END_OF_LIST: u32 = 0;
+    const INSTRUCTION_CACHE: u32 = 2;
     #[allow(unused_unsafe, reason = "it is unsafe in older versions of Rust")]
     // SAFETY: every x86-64 CPU has the instruction.
     let cpuid = |leaf, index| unsafe { std::arch::x86_64::__cpuid_count(leaf, index) };
-    // Intel lists its caches in the first leaf, and AMD alike in the second.
-    let leaves = [4, 0x8000_001d].into_iter().filter(|&leaf| cpuid(leaf & 1 << 31, 0).eax >= leaf);
-    let (none, instructions) = (0, 2);
-    let mut all = leaves.flat_map(|leaf| {
-        (0..16).map(move |index| cpuid(leaf, index)).take_while(move |cache| cache.eax & 31 != none)
-    });
-    let cache = all.find(|cache| cache.eax >> 5 & 7 == level && cache.eax & 31 != instructions)?;
-    // Ways, partitions, the bytes of a line, and sets. Each is stored less one.
-    let factors = [cache.ebx >> 22, cache.ebx >> 12 & 1023, cache.ebx & 4095, cache.ecx];
-    Some(factors.iter().map(|&factor| factor as usize + 1).product())
+    let bits = |word: u32, first: u32, count: u32| word >> first & u32::MAX >> (32 - count);
+    for (range, leaf) in RANGES_AND_LEAVES {
+        for index in (0..16).take_while(|_| cpuid(range, 0).eax >= leaf) {
+            let cache = cpuid(leaf, index);
+            let (kind, own_level) = (bits(cache.eax, 0, 5), bits(cache.eax, 5, 3));
+            if kind == END_OF_LIST {
+                break;
+            } else if kind != INSTRUCTION_CACHE && own_level == level {
+                let (line, partitions) = (bits(cache.ebx, 0, 12), bits(cache.ebx, 12, 10));
+                let (ways, sets) = (bits(cache.ebx, 22, 10), cache.ecx);
+                // Each is stored less one.
+                return Some(
+                    [line, partitions, ways, sets].iter().map(|&n| n as usize + 1).product(),
+                );
+            }
+        }
+    }
+    None
 }
 
 #[cfg(not(target_arch = "x86_64"))]

@@ -1,89 +1,127 @@
 //! The JSON of a header, checked against the format's rules.
 //!
-//! The `safetensors` crate has types for it, but with `serde_derive` they would add a twentieth to
-//! every clean build. The importer writes its files with that crate, so its tests compare the two.
+//! The `safetensors` crate has types for it, but they would add `serde_derive` to every clean build.
+//! The importer writes its files with that crate, so its tests compare the two.
 
-use crate::engine::Result;
-use crate::files::malformed;
-use crate::files::read::data_bytes;
 use crate::files::safetensors::DTYPES;
-use serde_json::Value;
+use serde_core::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{self, Formatter};
 
 pub(super) const METADATA: &str = "__metadata__";
 
 /// What a header says, which is consistent in itself.
-pub(super) struct Header<'a> {
+#[derive(Default)]
+pub(super) struct Header {
     pub metadata: BTreeMap<String, String>,
-    pub tensors: Vec<(&'a String, Declared<'a>)>,
-    /// The tensors' data covers so many bytes, without a gap or an overlap.
+    pub tensors: Vec<(String, Declared)>,
+    /// The tensors' data covers this many bytes, without a gap or an overlap.
     pub data_len: u64,
 }
 
 /// One tensor of a header.
-pub(super) struct Declared<'a> {
+#[derive(Default)]
+pub(super) struct Declared {
     /// The format's name for its element type, which need not be one of ours.
-    pub dtype: &'a str,
+    pub dtype: String,
     pub shape: Vec<usize>,
     /// Its first byte and its end, counted from the end of the header.
     pub offsets: [u64; 2],
 }
 
-impl<'a> Header<'a> {
-    pub fn new(json: &'a Value) -> Result<Self> {
-        let entries = json.as_object().ok_or_else(|| damaged("it is not a JSON object"))?;
-        let (mut tensors, mut extents) = (Vec::new(), Vec::new());
-        for (key, value) in entries.iter().filter(|(key, _)| *key != METADATA) {
-            let tensor = Declared::new(value).ok_or_else(|| {
-                damaged(format_args!("`{key}` lacks a valid `dtype`, `shape` or `data_offsets`"))
-            })?;
-            tensor.require_length().map_err(|cause| damaged(format_args!("`{key}`: {cause}")))?;
-            extents.push((tensor.offsets[0], tensor.offsets[1], key));
-            tensors.push((key, tensor));
-        }
-        extents.sort_unstable();
-        let data_len = extents.into_iter().try_fold(0, |due, (start, end, key)| {
-            let misplaced = || damaged(format_args!("`{key}` is at offset {start}, and not {due}"));
-            (start == due).then_some(end).ok_or_else(misplaced)
-        })?;
-        Ok(Self { metadata: metadata(&json[METADATA])?, tensors, data_len })
-    }
-}
-
-impl<'a> Declared<'a> {
-    fn new(value: &'a Value) -> Option<Self> {
-        let size = |size: &Value| usize::try_from(size.as_u64()?).ok();
-        let shape = value["shape"].as_array()?.iter().map(size).collect::<Option<_>>()?;
-        let [start, end] = &value["data_offsets"].as_array()?[..] else { return None };
-        let offsets = [start.as_u64()?, end.as_u64()?];
-        offsets.is_sorted().then_some(Self { dtype: value["dtype"].as_str()?, shape, offsets })
-    }
-
-    /// A tensor of another type is never read, so its length does not matter.
-    fn require_length(&self) -> Result<()> {
-        let Some(&(_, dtype)) = DTYPES.iter().find(|(name, _)| *name == self.dtype) else {
-            return Ok(());
-        };
-        let (needed, given) =
-            (data_bytes(dtype.into(), &self.shape)?, self.offsets[1] - self.offsets[0]);
-        (needed == given).then_some(()).ok_or_else(|| {
-            malformed(format!("its shape needs {needed} bytes, but its offsets span {given}"))
+impl Declared {
+    /// Whether its offsets span as many bytes as its shape needs. A tensor whose type is not ours is
+    /// never read, so any length will do.
+    fn has_right_length(&self) -> bool {
+        let Some(given) = self.offsets[1].checked_sub(self.offsets[0]) else { return false };
+        DTYPES.iter().find(|(name, _)| *name == self.dtype).is_none_or(|(_, dtype)| {
+            let times = |bytes: u64, &size: &usize| bytes.saturating_mul(size as u64);
+            self.shape.iter().fold(dtype.width() as u64, times) == given
         })
     }
 }
 
-fn metadata(json: &Value) -> Result<BTreeMap<String, String>> {
-    let not_text = || damaged(format_args!("`{METADATA}` is not an object of strings"));
-    let mut entries = BTreeMap::new();
-    if !json.is_null() {
-        for (name, text) in json.as_object().ok_or_else(not_text)? {
-            entries.insert(name.clone(), text.as_str().ok_or_else(not_text)?.into());
-        }
-    }
-    Ok(entries)
+/// Reads the value of a field, which must not have had one.
+fn read_once<'de, T: Deserialize<'de>, A: MapAccess<'de>>(
+    map: &mut A,
+    name: &'static str,
+    field: &mut Option<T>,
+) -> Result<(), A::Error> {
+    field.replace(map.next_value()?).map_or(Ok(()), |_| Err(Error::duplicate_field(name)))
 }
 
-fn damaged(cause: impl Display) -> crate::Error {
-    malformed(format!("the header is damaged: {cause}"))
+impl<'de> Visitor<'de> for Header {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of tensors")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        let mut metadata = None::<Option<_>>;
+        while let Some(key) = map.next_key::<String>()? {
+            if key == METADATA {
+                read_once(&mut map, METADATA, &mut metadata)?;
+                continue;
+            }
+            let tensor: Declared = map.next_value()?;
+            if !tensor.has_right_length() {
+                let Declared { dtype, shape, offsets } = tensor;
+                return Err(Error::custom(format_args!(
+                    "`{key}` is {dtype}{shape:?}, which does not fit its offsets {offsets:?}"
+                )));
+            }
+            self.tensors.push((key, tensor));
+        }
+        let tensors = self.tensors.iter();
+        let mut extents =
+            Vec::from_iter(tensors.map(|(key, own)| (own.offsets[0], own.offsets[1], key)));
+        extents.sort_unstable();
+        for (start, end, key) in extents {
+            let due = std::mem::replace(&mut self.data_len, end);
+            if start != due {
+                return Err(Error::custom(format_args!(
+                    "`{key}` is at offset {start}, and not {due}"
+                )));
+            }
+        }
+        Ok(Self { metadata: metadata.flatten().unwrap_or_default(), ..self })
+    }
+}
+
+impl<'de> Visitor<'de> for Declared {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with `dtype`, `shape` and `data_offsets`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        let (mut dtype, mut shape, mut offsets) = (None, None, None);
+        while let Some(name) = map.next_key::<String>()? {
+            match &name[..] {
+                "dtype" => read_once(&mut map, "dtype", &mut dtype)?,
+                "shape" => read_once(&mut map, "shape", &mut shape)?,
+                "data_offsets" => read_once(&mut map, "data_offsets", &mut offsets)?,
+                _ => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(Self {
+            dtype: dtype.ok_or_else(|| Error::missing_field("dtype"))?,
+            shape: shape.ok_or_else(|| Error::missing_field("shape"))?,
+            offsets: offsets.ok_or_else(|| Error::missing_field("data_offsets"))?,
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Header {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Deserialize<'de> for Declared {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
 }

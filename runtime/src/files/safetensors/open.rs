@@ -10,6 +10,7 @@ use crate::files::malformed;
 use crate::files::read::{ReadAt, Source};
 use crate::files::safetensors::header::{Declared, Header};
 use crate::files::safetensors::{BLANK_ENTRY, DTYPES, SAFETENSORS, type_entry};
+use serde_core::de::DeserializeOwned;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::io::Cursor;
@@ -48,7 +49,7 @@ pub(crate) fn load_safetensors_bytes<T: Tree>(
 }
 
 fn open_index(source: &Source, folder: &Path) -> Result<Checkpoint> {
-    let index = json(source, 0, source.len, "index")?;
+    let index: Value = json(source, 0, source.len, "index")?;
     let map = index["weight_map"].as_object().ok_or_else(|| {
         malformed("it is JSON, but not the index of a checkpoint: it has no `weight_map`")
     })?;
@@ -93,8 +94,7 @@ fn read_header<R: ReadAt>(source: Source<R>) -> Result<(Shard<Source<R>>, FileMe
         }
         _ => return Err(source.foreign("a safetensors file")),
     };
-    let json = json(&source, 8, header_len, "header")?;
-    let Header { metadata, tensors: declared, data_len } = Header::new(&json)?;
+    let Header { metadata, tensors: declared, data_len } = json(&source, 8, header_len, "header")?;
     let data_start = 8 + header_len;
     source.require_bytes(data_start, data_len, "the data")?;
     if let extra @ 1.. = source.len - data_start - data_len {
@@ -102,7 +102,11 @@ fn read_header<R: ReadAt>(source: Source<R>) -> Result<(Shard<Source<R>>, FileMe
     }
     let mut tensors = BTreeMap::new();
     for (key, tensor) in declared {
-        tensors.insert(key.clone(), entry(&tensor, metadata.get(&type_entry(key)), data_start));
+        if tensors.contains_key(&key) {
+            return Err(malformed(format!("the header is damaged: it has `{key}` twice")));
+        }
+        let entry = entry(&tensor, metadata.get(&type_entry(&key)), data_start);
+        tensors.insert(key, entry);
     }
     for (name, text) in &metadata {
         // Another program may have added the data, and kept the metadata.
@@ -124,12 +128,12 @@ fn blank_entry(text: &str) -> Option<Entry> {
 }
 
 /// `own_type` is the type that the metadata gives the tensor.
-fn entry(tensor: &Declared<'_>, own_type: Option<&String>, data_start: u64) -> Entry {
+fn entry(tensor: &Declared, own_type: Option<&String>, data_start: u64) -> Entry {
     let mut shape = tensor.shape.clone();
     let known =
         DTYPES.iter().find(|(name, _)| *name == tensor.dtype).map(|&(_, dtype)| dtype.into());
     let encoding = match own_type.filter(|_| tensor.dtype == "U8") {
-        None => known.ok_or_else(|| tensor.dtype.to_string()),
+        None => known.ok_or_else(|| tensor.dtype.clone()),
         Some(name) => quantised(name, &mut shape)
             .ok_or_else(|| format!("{name} in bytes of shape {:?}", tensor.shape)),
     };
@@ -144,7 +148,12 @@ fn quantised(name: &str, shape: &mut [usize]) -> Option<Encoding> {
     Some(dtype.into())
 }
 
-fn json(source: &Source<impl ReadAt>, start: u64, len: u64, what: &str) -> Result<Value> {
+fn json<T: DeserializeOwned>(
+    source: &Source<impl ReadAt>,
+    start: u64,
+    len: u64,
+    what: &str,
+) -> Result<T> {
     source.require_bytes(start, len, "the header")?;
     if len > LONGEST_HEADER {
         return Err(malformed(format!("a header of {len} bytes is longer than the format allows")));

@@ -70,8 +70,8 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// The loops of `reduction as u8`. Programs compile only the pairs that they use, since there
-    /// are 60. A `bool` is ordered like its byte, so its `T` is `u8`.
+    /// `REDUCTION` is a [`Reduction`] cast to `u8`. It and `T` are parameters so that a program
+    /// compiles only the loops that it uses. A `bool` is ordered like its byte, so its `T` is `u8`.
     #[inline(always)]
     pub fn new<T: Combine, const REDUCTION: u8>() -> Self {
         const ARG_MAX: u8 = Reduction::ArgMax as u8;
