@@ -1,7 +1,5 @@
 //! The gradient of a list while it is being summed. It holds only the fields that are not zero, so
 //! the backward pass of reading one row takes no longer in a long list.
-//!
-//! Few programs differentiate a list, so all of this is `#[inline]`, and only they compile it.
 
 use super::leaves::zeros_like;
 use super::list::{FieldRole, Item, List, Value};
@@ -18,7 +16,6 @@ pub(super) type Terms<'a> = BTreeMap<(i64, usize), Value<'a>>;
 
 impl<'a> List<'a> {
     /// Adds to one field.
-    #[inline]
     pub fn accumulate(
         mut self,
         row: i64,
@@ -37,7 +34,6 @@ impl<'a> List<'a> {
     }
 
     /// Adds two gradients, in time that depends on the smaller.
-    #[inline]
     pub fn merge(self, other: Self, site: &Site) -> Result<Self> {
         let count = |list: &Self| list.terms.as_ref().map_or(0, |terms| terms.len());
         let (large, small) =
@@ -49,19 +45,16 @@ impl<'a> List<'a> {
     }
 
     /// The gradient of a field that is an array, or `zeros` if it has none.
-    #[inline]
     pub fn peek_array(&self, row: i64, field: usize, zeros: Array<'a>) -> Array<'a> {
         self.term(row, field).map_or(zeros, Item::into_array)
     }
 
     /// The gradient of a field that is a list.
-    #[inline]
     pub fn peek_list(&self, row: i64, field: usize) -> Self {
         self.term(row, field).map(Item::into_list).unwrap_or_default()
     }
 
     /// Sets the gradient of one field to zero, or of a whole row if `field` is `None`.
-    #[inline]
     pub fn forget(mut self, row: i64, field: Option<usize>) -> Self {
         let fields = (row, field.unwrap_or(0))..=(row, field.unwrap_or(usize::MAX));
         let terms = self.terms_mut();
@@ -72,7 +65,6 @@ impl<'a> List<'a> {
     }
 
     /// The gradient as an ordinary list, with the structure, types and shapes of `primal`.
-    #[inline]
     pub fn densify(&self, primal: &Self, site: &Site) -> Result<Self> {
         let mut items = vec_with_capacity(primal.items().len(), site)?;
         for ((row, field), item @ Item { value, role }) in primal.fields() {
@@ -92,7 +84,6 @@ impl<'a> List<'a> {
     }
 
     /// The inverse of [`densify`](Self::densify).
-    #[inline]
     pub fn sparsify(&self, site: &Site) -> Result<Self> {
         let mut sparse = Self::new();
         for (key, item) in self.fields().filter(|(_, item)| item.role < FieldRole::Frozen) {
@@ -116,18 +107,15 @@ impl<'a> List<'a> {
         items.map(move |(position, item)| (((position / width) as i64, position % width), item))
     }
 
-    #[inline]
     fn term(&self, row: i64, field: usize) -> Option<Item<'a>> {
         Some(self.terms.as_ref()?.get(&(row, field))?.clone().into())
     }
 
-    #[inline]
     fn terms_mut(&mut self) -> &mut Terms<'a> {
         Arc::make_mut(self.terms.get_or_insert_default())
     }
 }
 
-#[inline]
 fn add<'a>(sum: Array<'a>, term: &Array<'_>, site: &Site) -> Result<Array<'a>> {
     let whole: [_; MAX_RANK] = std::array::from_fn(Axis::Whole);
     Ok(add_to_view(
@@ -140,7 +128,6 @@ fn add<'a>(sum: Array<'a>, term: &Array<'_>, site: &Site) -> Result<Array<'a>> {
 
 /// Converts between `f32` and a half-precision type. Any other array has the type already.
 #[cfg_attr(not(feature = "half"), allow(unused_variables))]
-#[inline]
 fn cast<'a>(array: Array<'a>, to: DType, site: &Site) -> Result<Array<'a>> {
     match (array.dtype(), to) {
         #[cfg(feature = "half")]

@@ -149,11 +149,11 @@ impl Drop for Block {
 
 /// Shared ownership of uninitialised memory. Counting owners tells when a write may go in place.
 #[derive(Clone)]
-pub(crate) struct Buffer(Option<Arc<Block>>);
+pub(crate) struct Buffer(ManuallyDrop<Option<Arc<Block>>>);
 
 impl Buffer {
     /// Owns nothing: the memory is borrowed, and never written.
-    pub const BORROWED: Self = Self(None);
+    pub const BORROWED: Self = Self(ManuallyDrop::new(None));
 
     /// At least `bytes` from the pool, aligned to a cache line.
     pub fn pooled(bytes: usize, site: &Site) -> Result<Self> {
@@ -189,12 +189,12 @@ impl Buffer {
     }
 
     pub(super) fn sharing(block: Arc<Block>) -> Self {
-        Self(Some(block))
+        Self(ManuallyDrop::new(Some(block)))
     }
 
     /// Panics if the memory is borrowed.
     pub(super) fn block(&self) -> Arc<Block> {
-        self.0.clone().expect("an owned buffer")
+        self.0.as_ref().expect("an owned buffer").clone()
     }
 
     /// Panics if the memory is borrowed.
@@ -229,7 +229,9 @@ impl Buffer {
 }
 
 impl Drop for Buffer {
-    #[inline]
+    // Generated code drops its arrays on every path of an error or a panic. One plain call for each,
+    // with no field left to drop after it, is much quicker to compile than a branch.
+    #[inline(never)]
     fn drop(&mut self) {
         if let Some(block) = self.0.take() {
             recycle(block);
