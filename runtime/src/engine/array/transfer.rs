@@ -138,10 +138,14 @@ impl Plane {
             } else if interleaves && let Some(interleave) = interleave_kernel(cols.size, width) {
                 let columns: ArrayVec<_, MOST_COLUMNS> = (0..cols.size).map(column).collect();
                 interleave(&columns, to, rows.size);
-            } else if const { size_of::<T>() != 4 } {
-                // Only the commonest width is worth compiling for each instruction set.
+            } else if const { !matches!(size_of::<T>(), 1 | 4) } {
+                // Only the widths of `f32` and of pixels are worth compiling for each instruction set.
                 self.copy_strided::<T>();
-            } else if transposes && cols.strides[FROM].abs() > 1 && rows.size.min(cols.size) >= 4 {
+            } else if const { size_of::<T>() == 4 }
+                && transposes
+                && cols.strides[FROM].abs() > 1
+                && rows.size.min(cols.size) >= 4
+            {
                 self.transpose(baseline());
             } else {
                 vectorized(
@@ -167,6 +171,7 @@ impl Plane {
                 ([-1, 1], SHORT_LOOP..) => self.elementwise([-1, 1], write),
                 ([2, 1], SHORT_LOOP..) => self.elementwise([2, 1], write),
                 ([3, 1], SHORT_LOOP..) => self.elementwise([3, 1], write),
+                ([4, 1], SHORT_LOOP..) => self.elementwise([4, 1], write),
                 _ => self.any_strides(write),
             }
         }
