@@ -236,6 +236,15 @@ fn long_sums_stay_accurate() {
 }
 
 #[test]
+fn threads_share_one_long_row() {
+    let (x, gain) = (matrix(1, 300_007, 0), vector(300_007, 1));
+    let [one, three] = [1, 3].map(|threads| on_threads(threads, || across(&x, &gain).unwrap()));
+    assert!(one == three);
+    let powers = x.view().mapv(|x| f64::from(x).exp());
+    assert_close(one.2.as_slice(), &(&powers / powers.sum()), "softmax");
+}
+
+#[test]
 fn large_results_have_the_same_bits_on_any_threads() {
     // Large enough to be written past the cache.
     let (x, gain) = (matrix(4200, 1004, 0), vector(1004, 1));

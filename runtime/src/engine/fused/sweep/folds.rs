@@ -19,7 +19,7 @@ impl<T: FoldFloat, const OP: FoldOp> Output for RowFold<T, OP> {
     type Element = T;
     /// The fold of this segment, and the sum of earlier ones.
     type State<S: Simd> = (LaneFold<S, T::Vector<S>, OP>, f64);
-    const KIND: OutputKind = OutputKind::RowFold;
+    const KIND: OutputKind = OutputKind::RowFold(Reduction::ALL[OP as usize]);
 
     #[inline(always)]
     fn value(self) -> T {
@@ -67,11 +67,7 @@ impl<T: FoldFloat, const OP: FoldOp> Output for RowFold<T, OP> {
 impl<T: FoldFloat, const OP: FoldOp> Output for ColumnFold<T, OP> {
     type Element = T;
     type State<S: Simd> = ();
-    const KIND: OutputKind = OutputKind::ColumnFold(match OP {
-        SUM => Reduction::Sum,
-        MAX => Reduction::Max,
-        _ => Reduction::Min,
-    });
+    const KIND: OutputKind = OutputKind::ColumnFold(Reduction::ALL[OP as usize]);
 
     #[inline(always)]
     fn value(self) -> T {

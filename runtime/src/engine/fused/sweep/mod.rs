@@ -11,10 +11,12 @@
 //! | `batches` | Cuts the rows into batches, and flattens or transposes short rows |
 //! | `runner` | Runs batches on one thread, and packs the operands that need it |
 //! | `column_folds` | Shares a sweep that folds columns among threads |
+//! | `long_rows` | Shares each pass over a very long row among threads |
 
 mod batches;
 mod column_folds;
 mod folds;
+mod long_rows;
 mod outputs;
 mod pass;
 mod program;
@@ -134,6 +136,9 @@ fn fill(
     plan.cut(&whole);
     if !program.column_folds.is_empty() {
         return column_folds::run(&plan, site);
+    }
+    if long_rows::suits(&plan) {
+        return long_rows::run(&plan, site);
     }
     threads::try_for_ranges(plan.nest.tiles(plan.nest.all()), plan.nanoseconds(), &|batches| {
         // SAFETY: each task has batches of its own.

@@ -17,7 +17,7 @@ pub type OutputTypes = [Option<(DType, OutputKind)>; MAX_OUTPUTS];
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OutputKind {
     Stored,
-    RowFold,
+    RowFold(Reduction),
     ColumnFold(Reduction),
 }
 
@@ -141,7 +141,7 @@ macro_rules! tuples {
                 $(types[$i] = Some(($T::Element::DTYPE, $T::KIND));)*
                 types
             };
-            const FOLDS_ROWS: bool = $(matches!($T::KIND, OutputKind::RowFold))||*;
+            const FOLDS_ROWS: bool = $(matches!($T::KIND, OutputKind::RowFold(_)))||*;
             type Chunks = ($(Chunk<$T::Element>,)*);
             const UNINIT: Self::Chunks = ($([MaybeUninit::<$T::Element>::uninit(); CHUNK],)*);
             type States<S: Simd> = ($($T::State<S>,)*);

@@ -89,13 +89,14 @@ impl<'a> Program<'a> {
                     let is_plain = old == 0 && outs.side_by_side == 1;
                     let fits = match kind {
                         OutputKind::Stored => out.shape() == shape,
-                        OutputKind::RowFold => is_plain && out.layout().len() == rows,
+                        OutputKind::RowFold(_) => is_plain && out.layout().len() == rows,
                         OutputKind::ColumnFold(_) => is_plain && out.layout().len() == cols,
                     };
                     assert!(fits && out.dtype() == dtype, "a result's type and shape");
                     overwritten |= old;
                 }
-                let (has_columns, mut is_in_array) = (kind != OutputKind::RowFold, out.is_some());
+                let (has_columns, mut is_in_array) =
+                    (!matches!(kind, OutputKind::RowFold(_)), out.is_some());
                 if let OutputKind::ColumnFold(reduction) = kind {
                     assert!(std::mem::take(&mut is_in_array), "a column fold is a result");
                     self.column_folds.push((index, reduction));

@@ -48,6 +48,37 @@ fn rows_of_any_length_fold_on_any_cpu() {
     });
 }
 
+#[test]
+fn long_rows_are_shared_in_strips() {
+    let passes = [
+        Pass { kernel: scale_and_fold, reads: &[0, 1, 2], writes: &[6, 7, 5], prefetches: &[0] },
+        Pass { kernel: centre, reads: &[6, 7], writes: &[3, 4], prefetches: &[] },
+    ];
+    for shape @ [rows, cols] in [[1, 65_536], [3, 100_003], [2, 81_921]] {
+        let (x, gain, shift) = (noise(&shape), noise(&[cols]), noise(&[rows, 1]));
+        let (inputs, sizes) = ([&x, &gain, &shift], signed(&shape));
+        let outs = || [out::<f32>(&shape), out::<bool>(&shape), out::<f64>(&[rows])];
+        let (arrays, mut program) = (outs(), Program::default());
+        let planned = SweepOuts { arrays: &arrays, overwritten: &[0; 3], side_by_side: 1 };
+        program.check(&passes, &shape, &inputs, planned);
+        let mut plan = BatchPlan::new(&program, &inputs, planned);
+        plan.cut(&Layout::row_major(shape));
+        assert!(super::long_rows::suits(&plan));
+
+        let run = || sweep(&passes, &sizes, &inputs, outs().map(Place::New), &SITE).unwrap();
+        let centred = on_any_threads::<f32>(|| run()[0].clone());
+        let sums = on_any_threads::<f64>(|| run()[2].clone());
+        let [x, gain, shift] = inputs.map(|array| elements::<f32>(array, &shape));
+        let y: Vec<_> = (0..x.len()).map(|at| x[at] * gain[at] + shift[at]).collect();
+        for ((y, centred), sum) in y.chunks(cols).zip(centred.chunks(cols)).zip(sums) {
+            let peak = y.iter().copied().fold(f32::MIN, f32::max);
+            assert!(y.iter().zip(centred).all(|(y, &found)| y - peak == found));
+            let exact: f64 = y.iter().copied().map(f64::from).sum();
+            assert!((sum / exact - 1.0).abs() < 1e-12, "{sum} for {exact}");
+        }
+    }
+}
+
 fn double(batch: &mut Batch<'_>) {
     batch.run::<0, 0, false, _, _>(1, |_, (x,): (f32,)| (Stored(2.0 * x),));
 }
