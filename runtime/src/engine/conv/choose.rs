@@ -111,7 +111,9 @@ impl ConvMethod {
                 let pitch = across.phase_len(across.output);
                 let len = pitch.saturating_mul(down.output - 1).saturating_add(across.output);
                 let rows = filters.next_multiple_of(2) as f32;
-                let moves = channels as f32 * (read_planar - COPY) + rows * write_planar;
+                // With a stride, there are several pixels to stage for each window.
+                let staged = channels as f32 * down.phases() as f32 * across.phases() as f32;
+                let moves = staged * (read_planar - COPY) + rows * write_planar;
                 images as f32 * (matmul(rows, depth, len) + vectors(len) * moves)
             }
             Self::Winograd2 => winograd(2),
