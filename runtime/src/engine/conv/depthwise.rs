@@ -15,26 +15,22 @@ pub(super) const SUMS: usize = 8;
 /// The taps that share their loads. With the sums, they fit 16 registers.
 pub(super) const SHARED_TAPS: usize = 3;
 
-/// Calls `kernel` with the row-major filters on blocks that cover the result once. The blocks treat
-/// all channels as one group, so their `filters` are channels. Each stages `unit` channels or more,
+/// Calls `kernel` on blocks that cover the result once. The blocks treat all channels as one group,
+/// so their `filters` are channels. Each reads `unit` channels or more,
 /// which take about `bytes`.
 pub(super) fn for_each_block<T: Real>(
     job: &ConvJob<'_, T>,
-    w: &Array<'_>,
     unit: usize,
     bytes: usize,
-    kernel: &(dyn Fn(&ConvBlock, &[T]) -> Result<()> + Sync),
+    kernel: &(dyn Fn(&ConvBlock) -> Result<()> + Sync),
 ) -> Result<()> {
     let ConvShape { groups, axes: [down, across], .. } = *job.shape;
     assert!(job.shape.is_depthwise());
-    // These filters are few, so narrow ones are widened all at once.
-    let w = job.dense_filters(w)?;
-    let w = w.as_slice().expect("a row-major array");
     let shape = ConvShape { groups: 1, channels: groups, filters: groups, ..*job.shape };
     let most_tiles = bytes / size_of::<T>() / unit / down.stride / across.stride;
     let limits = BlockLimits { tile: [1; 2], most_tiles, filter_unit: unit };
     let grid = BlockGrid::for_threads(&shape, limits, job.nanoseconds);
-    try_for_each(grid.len(), job.nanoseconds, &|index| kernel(&grid.block(index), w))
+    try_for_each(grid.len(), job.nanoseconds, &|index| kernel(&grid.block(index)))
 }
 
 /// Gives each lane of a vector one window of a row. Panics if a row is shorter than a vector.
@@ -43,7 +39,10 @@ pub(super) fn for_each_block<T: Real>(
 /// It must be a forward job, whose result nothing else is writing.
 pub(super) unsafe fn along_rows<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_>) -> Result<()> {
     let ([down, across], lanes, taps) = (job.shape.axes, job.widths.lanes, job.shape.taps());
-    for_each_block(job, w, 1, caches().l1, &|block, w| {
+    // These filters are few, so narrow ones are widened all at once.
+    let w = job.dense_filters(w)?;
+    let w = w.as_slice().expect("a row-major array");
+    for_each_block(job, 1, caches().l1, &|block| {
         let [images, rows, columns] = block.sizes();
         assert!(columns >= lanes, "a row fills a vector");
         let pixels = down.span(rows).saturating_mul(across.span(columns));

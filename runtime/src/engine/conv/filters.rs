@@ -6,12 +6,33 @@ use crate::engine::cpu::{TILE_ROWS, Widths, caches};
 use crate::engine::matmul::{Operand, Panels, PrefetchRegion, Prefetcher, RhsBlock, pack};
 use crate::engine::memory::{Buffer, HUGE_PAGE, PackedKey, Packing, Scratch};
 use crate::engine::threads::{loop_nanoseconds, try_for_each};
-use crate::engine::{Array, DType, Result};
+use crate::engine::{Array, DType, Result, Site};
 use std::ops::Range;
 
 /// The channels of a panel that one task packs. With 3 by 3 filters they take 36 KiB at most, so a
 /// transform finds them in the first-level cache or near it.
 const CHANNELS_PER_TASK: usize = 16;
+
+/// The copy of `w` that `fill` makes, from its weight cache if that keeps one.
+pub(super) fn kept_or_fresh(
+    w: &Array<'_>,
+    packing: Packing,
+    bytes: usize,
+    fill: &dyn Fn(&Buffer) -> Result<()>,
+    site: &Site,
+) -> Result<Buffer> {
+    let key = PackedKey::new(packing, w.data().addr().get(), w.layout().axes());
+    let kept = w.cache().and_then(|cache| {
+        // Large filters are cached at their first use. Otherwise the pool would go on holding
+        // the copy from that call as well.
+        if bytes >= HUGE_PAGE {
+            cache.note_request(&key);
+        }
+        cache.get_or_pack(key, bytes, fill, site)
+    });
+    let fresh = || Buffer::pooled(bytes, site).and_then(|new| fill(&new).map(|()| new));
+    kept.map_or_else(fresh, Ok)
+}
 
 /// Each group's filters in panels of the microkernel's width. Zeros fill out a group's last panel.
 pub(super) struct PackedFilters<'a> {
@@ -76,17 +97,7 @@ impl<'a> PackedFilters<'a> {
             })
         };
         let packing = Packing::Filters { rows, width, groups: shape.groups };
-        let key = PackedKey::new(packing, w.data().addr().get(), w.layout().axes());
-        let cached = w.cache().and_then(|cache| {
-            // Large filters are cached at their first use. Otherwise the pool would go on holding
-            // the copy from that call as well.
-            if bytes >= HUGE_PAGE {
-                cache.note_request(&key);
-            }
-            cache.get_or_pack(key, bytes, &fill, job.site)
-        });
-        let fresh = || Buffer::pooled(bytes, job.site).and_then(|new| fill(&new).map(|()| new));
-        cached.map_or_else(fresh, Ok)
+        kept_or_fresh(w, packing, bytes, &fill, job.site)
     }
 
     /// Writes some channels of the panel with this number, which is to begin at `start`.

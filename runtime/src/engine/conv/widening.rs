@@ -1,7 +1,8 @@
 //! Filters that are stored narrow.
 //!
 //! The kernels are those of `f32`, so the result has the same bits. Each widens a few filters just
-//! before it uses them. No packed copy is kept, since it would be larger than the weights.
+//! before it uses them. No packed copy is kept, since it would be larger than the weights, except of
+//! the few filters of a depthwise convolution.
 
 use crate::engine::math::Narrow;
 use crate::engine::matmul::{Operand, Panels, pack_transposed, widened};

@@ -32,6 +32,8 @@ pub(crate) enum Packing {
     Matmul,
     /// A convolution's filters, in panels of `width` with so many `rows` for each channel.
     Filters { rows: usize, width: usize, groups: usize },
+    /// A depthwise convolution's filters, with so many elements for each tap.
+    DepthwiseFilters { pitch: usize },
     /// The same elements, starting on a cache line.
     Aligned,
 }
