@@ -165,7 +165,7 @@ impl Body<'_, '_> {
             Op::Placeholder if node.ty() == Type::List => "rt::List::new()".into(),
             Op::Placeholder => format!("rt::Array::blank({}, {shape})", text::dtype(node.dtype())),
             Op::Contract { .. } if is_packed => {
-                filled("matmul_prepacked", format!("{}, &v{},", arrays[0], inputs[1].0))
+                filled("matmul_prepacked", format!("{}, &v{}, block,", arrays[0], inputs[1].0))
             }
             Op::Contract { batch, summed } => {
                 let types = [0, 1].map(|at| node.graph.node(inputs[at]).dtype());

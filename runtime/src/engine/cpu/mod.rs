@@ -4,6 +4,7 @@ mod caches;
 mod dispatch;
 pub(crate) mod non_temporal;
 mod prefetch;
+mod prefetch_queue;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -14,6 +15,7 @@ pub use dispatch::{Math, vectorized};
 #[cfg(feature = "half")]
 pub(crate) use prefetch::prefetch_to_write;
 pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
+pub(crate) use prefetch_queue::PrefetchQueue;
 #[cfg(test)]
 pub(crate) use tests::{at_this_level, for_each_level};
 pub(crate) use vector::{

@@ -5,7 +5,7 @@
 
 use super::tile::SHORT_ROW;
 use crate::engine::array::Layout;
-use crate::engine::cpu::{TILE_ROWS, caches};
+use crate::engine::cpu::{PrefetchQueue, TILE_ROWS, caches};
 use crate::engine::{Array, MAX_RANK, Out, Result, threads};
 
 /// A block is sized so that this many of its largest array fit in L2: a step's inputs and result.
@@ -42,6 +42,9 @@ pub struct RowBlock {
     domain: Layout,
     starts: [usize; MAX_RANK],
     extents: [usize; MAX_RANK],
+    /// What this block will write and the next will read, if a matmul is there to prefetch it. A map
+    /// or a thin matmul would otherwise wait for memory, with no arithmetic to do meanwhile.
+    upcoming: Option<PrefetchQueue>,
 }
 
 impl RowBlock {
@@ -60,7 +63,24 @@ impl RowBlock {
             (starts[own], extents[own]) = (self.starts[axis], self.extents[axis]);
         }
         let cut = count.saturating_sub(missing);
-        array.narrowed(&starts[..cut], &extents[..cut])
+        let part = array.narrowed(&starts[..cut], &extents[..cut]);
+        self.prefetch_later(array, &part, 1);
+        part
+    }
+
+    pub(crate) fn upcoming(&self) -> Option<&PrefetchQueue> {
+        self.upcoming.as_ref()
+    }
+
+    /// Queues the part of an array that is so many blocks after `part`, unless it may be in cache.
+    fn prefetch_later(&self, whole: &Array<'_>, part: &Array<'_>, blocks: usize) {
+        if let Some(queue) = &self.upcoming
+            && whole.bytes() > caches().l2 / 2
+            && part.bytes() < whole.bytes()
+            && part.layout().is_row_major()
+        {
+            queue.push(part.data().addr().get().wrapping_add(blocks * part.bytes()), part.bytes());
+        }
     }
 
     /// # Safety
@@ -72,7 +92,10 @@ impl RowBlock {
         let layout =
             Layout::row_major(self.extents[..rank].iter().chain(&whole.shape()[rank..]).copied());
         // SAFETY: a block's rows are consecutive, and the caller has them to itself.
-        unsafe { whole.part(if layout.len() == 0 { 0 } else { offset }, layout) }
+        let part = unsafe { whole.part(if layout.len() == 0 { 0 } else { offset }, layout) };
+        // SAFETY: no element is read.
+        unsafe { self.prefetch_later(whole.target(), part.target(), 0) };
+        part
     }
 }
 
@@ -125,13 +148,16 @@ fn for_blocks(
     assert!(outs.iter().all(|out| out.shape().starts_with(sizes)), "outs span the domain");
     let mut extents = [1; MAX_RANK];
     extents[..sizes.len()].copy_from_slice(sizes);
-    let whole = RowBlock { domain, starts: [0; MAX_RANK], extents };
+    let whole = RowBlock { domain, starts: [0; MAX_RANK], extents, upcoming: None };
     let row_nanoseconds = positive(cost.work) / OPERATIONS_PER_NANOSECOND
         + positive(cost.bytes).div_ceil(BYTES_PER_NANOSECOND);
     let nanoseconds = domain.len().saturating_mul(row_nanoseconds);
     let Some(grid) = RowGrid::new(&domain, cost, nanoseconds) else { return run(&whole) };
     let count = sizes[..grid.axis].iter().product::<usize>() * grid.pieces;
-    threads::try_for_each(count, nanoseconds, &|index| run(&grid.block(&whole, index)))
+    threads::try_for_each(count, nanoseconds, &|index| {
+        let upcoming = cost.weights.map(|_| PrefetchQueue::default());
+        run(&RowBlock { upcoming, ..grid.block(&whole, index) })
+    })
 }
 
 /// Whether so many rows are left whole for the sake of a matmul's right operand of so many bytes. Each
@@ -188,7 +214,7 @@ impl RowGrid {
     }
 
     fn block(&self, whole: &RowBlock, index: usize) -> RowBlock {
-        let (mut block, sizes) = (RowBlock { ..*whole }, whole.domain.sizes());
+        let (mut block, sizes) = (RowBlock { upcoming: None, ..*whole }, whole.domain.sizes());
         let piece = threads::cut(sizes[self.axis], self.unit, self.pieces, index % self.pieces);
         (block.starts[self.axis], block.extents[self.axis]) = (piece.start, piece.len());
         let mut outer = index / self.pieces;

@@ -5,9 +5,9 @@ use super::microkernel::Update;
 use super::problem::{Operand, Problem};
 use super::{choose, integers, prepack};
 use crate::element::with_type;
-use crate::engine::cpu::Widths;
+use crate::engine::cpu::{PrefetchQueue, Widths};
 use crate::engine::memory::Buffer;
-use crate::engine::{Array, DType, Out, Result, Site};
+use crate::engine::{Array, DType, Out, Result, RowBlock, Site};
 
 /// Sums products over the last `summed` axes of `a`, which follow the first `batch` axes in `b`.
 ///
@@ -22,7 +22,7 @@ pub fn matmul<'o>(
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    contract([a, b], batch, summed, None, out, site)
+    contract([a, b], batch, summed, None, None, out, site)
 }
 
 /// The right operand of a matmul without batch axes, made ready for many blocks of rows.
@@ -57,10 +57,11 @@ pub fn prepack_rhs<'a>(
 pub fn matmul_prepacked<'o>(
     a: &Array<'_>,
     weights: &PackedRhs<'_>,
+    block: &RowBlock,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
-    contract([a, &weights.b], 0, weights.summed, Some(weights), out, site)
+    contract([a, &weights.b], 0, weights.summed, Some(weights), block.upcoming(), out, site)
 }
 
 fn contract<'o>(
@@ -68,6 +69,7 @@ fn contract<'o>(
     batch: usize,
     summed: usize,
     weights: Option<&PackedRhs<'_>>,
+    upcoming: Option<&PrefetchQueue>,
     out: Out<'o>,
     site: &Site,
 ) -> Result<Array<'o>> {
@@ -96,7 +98,7 @@ fn contract<'o>(
             let kept = prepack::kept::<T>(b.cache().filter(|_| may_keep), &problem.b, all_rows, site);
             let packed = weights.map_or(&kept, |weights| &weights.packed).as_ref();
             let (problem, update) = (&problem, Update::Overwrite);
-            let matmul = Matmul { problem, method, all_rows, packed, update, site };
+            let matmul = Matmul { problem, method, all_rows, packed, update, upcoming, site };
             matmul.run_plain::<T>(widths)?;
         });
         Ok(out.assume_filled())

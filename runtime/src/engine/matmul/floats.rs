@@ -6,7 +6,7 @@ use super::problem::{Operand, Piece, Problem};
 use super::rhs::Rhs;
 use super::schedule::{Grain, PACK_NANOSECONDS, READ_NANOSECONDS, Schedule};
 use super::{batched, blocking, gemm, gemv, skinny};
-use crate::engine::cpu::{Real, TILE_ROWS, Widths};
+use crate::engine::cpu::{PrefetchQueue, Real, TILE_ROWS, Widths};
 use crate::engine::memory::Buffer;
 use crate::engine::{Result, Site};
 
@@ -30,6 +30,8 @@ pub(super) struct Matmul<'a> {
     pub packed: Option<&'a Buffer>,
     /// Only GEMM can do other than overwrite.
     pub update: Update,
+    /// What GEMM prefetches for a row group, if `b` needs no prefetching itself.
+    pub upcoming: Option<&'a PrefetchQueue>,
     pub site: &'a Site,
 }
 
@@ -119,7 +121,7 @@ pub(crate) unsafe fn subtract_matmul<T: Real>([a, b, c]: [Operand; 3], site: &Si
     let problem = &Problem { a, b, c, dtype: T::DTYPE, is_swapped: false };
     let (all_rows, update, widths) = (a.rows.len, Update::Subtract, Widths::of::<T>());
     let method = choose::gemm_method::<T>(&b, all_rows, widths);
-    let matmul = Matmul { problem, method, all_rows, packed: None, update, site };
+    let matmul = Matmul { problem, method, all_rows, packed: None, update, upcoming: None, site };
     // SAFETY: the caller's conditions are the same.
     unsafe { matmul.run_plain::<T>(widths) }
 }

@@ -12,7 +12,7 @@ use super::problem::{Matrix, Piece};
 use super::rhs::Rhs;
 use crate::engine::Result;
 use crate::engine::array::{Axes, chunks};
-use crate::engine::cpu::{Real, TILE_ROWS, Widths, caches};
+use crate::engine::cpu::{PrefetchQueue, Real, TILE_ROWS, Widths, caches};
 use crate::engine::memory::Scratch;
 use std::ops::Range;
 
@@ -21,8 +21,12 @@ const BAND_ROWS: usize = 8 * TILE_ROWS;
 /// How far ahead the microkernel prefetches a panel. At a cache line every few cycles, this covers
 /// the latency of L3.
 const PANEL_PREFETCH_BYTES: isize = 2048;
-/// And the rows of the result, which is the time of four strips.
-const RESULT_PREFETCH_ROWS: usize = 4 * TILE_ROWS;
+/// And the rows of `a` or of the result, which is the time of four strips.
+const PREFETCH_ROWS: usize = 4 * TILE_ROWS;
+
+/// A strip of `a` prefetches from a queue at most a half of the bytes of `b` that it reads, which is
+/// about what memory can deliver meanwhile. It takes at least a sixth, to leave time for the rest.
+const QUEUE_DIVISORS: [usize; 2] = [6, 2];
 
 /// Where the microkernel finds `b`. The bits are the same for all three.
 #[derive(Clone, Copy)]
@@ -41,7 +45,7 @@ type GemmBlock = [Range<usize>; 2];
 /// # Safety
 /// The problem must be valid, with `a` and `b` as its operands, and `b` in any packed copy.
 pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
-    &Matmul { problem, method, all_rows, packed, update, site, .. }: &Matmul<'_>,
+    &Matmul { problem, method, all_rows, packed, update, upcoming, site }: &Matmul<'_>,
     a: &dyn Fn(usize) -> A,
     b: &dyn Fn(usize) -> B,
     piece: &Piece,
@@ -66,6 +70,9 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
         None => RhsSource::InPlace,
     };
 
+    let b_bytes = problem.b.rows.len * problem.b.columns.len * size_of::<T>();
+    // A `b` that stays in L2 can do without the prefetches.
+    let queue = upcoming.filter(|_| b_bytes <= caches().l2 / 4);
     for item in piece.items.clone() {
         let (a, b, c) = (a(item), b(item), problem.result::<T>(piece, item));
         let down = |columns: Range<usize>| {
@@ -75,18 +82,9 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
         while let Some(ref at @ [ref terms, ref columns]) = blocks.next() {
             let next = blocks.peek().filter(|_| prefetches_next);
             let tiles = piece.rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
-            // A `b` that fits the first-level cache needs no prefetching. Its sums are short, so the
-            // stores of a strip would otherwise wait for their cache lines.
-            let is_small =
-                problem.b.rows.len * problem.b.columns.len * size_of::<T>() <= caches().l1;
-            let results = (is_small
-                && c.rows.is_single()
-                && piece.rows.len() > RESULT_PREFETCH_ROWS)
-                .then(|| {
-                    let start = c.address(piece.rows.start + RESULT_PREFETCH_ROWS, columns.start);
-                    PrefetchRegion::new(start, piece.rows.len(), columns.len(), c.rows.step)
-                });
-            let prefetcher = &mut match results.or_else(|| source.region(b, next?)) {
+            let streamed = streamed_region(a.as_plain(), c, &piece.rows, at)
+                .filter(|_| b_bytes <= caches().l1);
+            let prefetcher = &mut match streamed.or_else(|| source.region(b, next?)) {
                 Some(region) => Prefetcher::covering(region, tiles * terms.len()),
                 None => Prefetcher::at_distance(PANEL_PREFETCH_BYTES),
             };
@@ -100,6 +98,14 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
                 let Some(band) = band else {
                     let a = a.as_plain().expect("any other is packed");
                     let a = Matrix { data: a.address(0, terms.start), ..a };
+                    let mut rows = rows;
+                    while let Some((len, mut own)) =
+                        queue.and_then(|queue| prefetching_rows(queue, block, rows.len(), widths))
+                    {
+                        let some = rows.start..rows.start + len;
+                        multiply_rows((a, rows.start), block, (c, some), update, &mut own);
+                        rows.start += len;
+                    }
                     multiply_rows((a, rows.start), block, (c, rows), update, prefetcher);
                     continue;
                 };
@@ -114,6 +120,42 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
         }
     }
     Ok(())
+}
+
+/// What to prefetch if `b` stays in L1: the later `rows` of `a` or of `c`, whichever are longer.
+/// Sums are short then, so a strip would otherwise wait for its cache lines.
+fn streamed_region<T>(
+    a: Option<Matrix<'_, T>>,
+    c: Matrix<'_, T>,
+    rows: &Range<usize>,
+    [terms, columns]: &GemmBlock,
+) -> Option<PrefetchRegion> {
+    let (matrix, along) = match a.filter(|a| a.columns.is_dense() && terms.len() >= columns.len()) {
+        Some(a) => (a, terms),
+        None => (c, columns),
+    };
+    (matrix.rows.is_single() && rows.len() > PREFETCH_ROWS).then(|| {
+        let start = matrix.address(rows.start + PREFETCH_ROWS, along.start);
+        PrefetchRegion::new(start, rows.len(), along.len(), matrix.rows.step)
+    })
+}
+
+/// Takes from the queue what up to so many `rows` can prefetch while they are multiplied by `block`.
+/// It gives how many rows that needs, and their prefetcher.
+fn prefetching_rows<T>(
+    queue: &PrefetchQueue,
+    block: &RhsBlock<T>,
+    rows: usize,
+    widths: Widths,
+) -> Option<(usize, Prefetcher)> {
+    let strips = Some(rows / TILE_ROWS).filter(|&strips| strips > 0)?;
+    let b_bytes = block.depth * block.columns.next_multiple_of(widths.lanes) * size_of::<T>();
+    let [least, most] = QUEUE_DIVISORS.map(|divisor| b_bytes / divisor);
+    let strip_bytes = queue.bytes().div_ceil(strips).clamp(least, most);
+    let (start, bytes) = queue.take(strips * strip_bytes)?;
+    let strips = bytes.div_ceil(strip_bytes).max(1);
+    let terms = strips * block.depth * block.columns.div_ceil(widths.panel);
+    Some((strips * TILE_ROWS, Prefetcher::covering(PrefetchRegion::new(start, 1, bytes, 0), terms)))
 }
 
 impl<T: Real> RhsSource<T> {

@@ -9,7 +9,7 @@ use crate::Element;
 use crate::engine::cpu::for_each_level;
 use crate::engine::memory::WeightCache;
 use crate::engine::threads::in_pool;
-use crate::engine::{Array, Axis, Out, Site};
+use crate::engine::{Array, Axis, Out, RowCost, Site, rows};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -236,17 +236,29 @@ fn blocks_of_rows_give_the_bits_of_the_whole() {
         [20, 5, 9],
         [20, 2100, 40],
         [3, 0, 4],
+        // These are large enough for each block to prefetch its result and the next one's rows.
+        [9001, 33, 50],
+        [20_003, 1, 40],
     ] {
         let (x, y) = (noise(m * k + m), noise(k * n + n));
         for transposed in [false, true] {
             let (a, b) = (matrix(&x, [m, k], false), matrix(&y, [k, n], transposed));
             let ready = prepack_rhs(&b, 1, m as i64, SITE).unwrap();
-            let blocks = [(0, m - 1), (m - 1, 1)].map(|(start, len)| {
-                let a =
-                    a.view(&[(0, start as i64)], &[Axis::Walk(0, len as i64, 1), Axis::Whole(1)]);
-                elements::<f32>(&matmul_prepacked(&a, &ready, out::<f32>(&[len, n]), SITE).unwrap())
-            });
-            assert!(blocks.concat() == computed::<f32>(&a, &b, 0, 1), "{m} by {k} by {n}");
+            let whole = computed::<f32>(&a, &b, 0, 1);
+            // The group's own blocks, and then two of any size.
+            let cost = RowCost { bytes: 4 * k.max(n) as i64, work: 1, weights: Some(0) };
+            let [grouped] = rows(&[m as i64], cost, [out::<f32>(&[m, n])], &|block, [part]| {
+                if block.size(0) == m as i64 {
+                    let blocks = [(0, m - 1), (m - 1, 1)].map(|(start, len)| {
+                        let (a, out) = (a.narrowed(&[start], &[len]), out::<f32>(&[len, n]));
+                        elements::<f32>(&matmul_prepacked(&a, &ready, block, out, SITE).unwrap())
+                    });
+                    assert!(blocks.concat() == whole, "{m} by {k} by {n}");
+                }
+                Ok([matmul_prepacked(&block.part(&a, 0, 1), &ready, block, part, SITE)?])
+            })
+            .unwrap();
+            assert!(elements::<f32>(&grouped) == whole, "{m} by {k} by {n}");
         }
     }
 }

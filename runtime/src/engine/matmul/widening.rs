@@ -106,7 +106,7 @@ unsafe fn fill<W: Narrow, const IS_LEFT: bool>(
     }
     let (problem, all_rows, update) = (&problem, problem.a.rows.len, Update::Overwrite);
     let method = choose::method::<f32>(problem, all_rows, widths);
-    let matmul = Matmul { problem, method, all_rows, packed: None, update, site };
+    let matmul = Matmul { problem, method, all_rows, packed: None, update, upcoming: None, site };
     let Problem { a, b, is_swapped, .. } = problem;
     let reads_any_a = matches!(method, Method::Gemm | Method::GemmInPlace | Method::Skinny(_));
     // SAFETY: the checks above make the problem valid, and each operand is read as its own type.

@@ -59,7 +59,7 @@ pub(super) unsafe fn force<R: Rhs<f32>>(
     b: &(impl Fn(usize) -> R + Sync),
 ) {
     let (all_rows, update, site) = (problem.a.rows.len, Update::Overwrite, SITE);
-    let matmul = Matmul { problem, method, all_rows, packed: None, update, site };
+    let matmul = Matmul { problem, method, all_rows, packed: None, update, upcoming: None, site };
     // SAFETY: the problem is valid, and `b` is its right operand.
     unsafe { matmul.run(&|item| problem.a.matrix(item), b, Widths::of::<f32>()) }.unwrap();
 }
