@@ -8,10 +8,10 @@ use super::axes::StridedAxis;
 use super::interleave::{MOST_COLUMNS, interleave_kernel};
 use super::rows::{RowAddresses, copy_rows};
 use crate::element::with_type;
-use crate::engine::cpu::{array_of, baseline, load, store, transpose_rows};
+use crate::engine::cpu::{array_of, baseline, load, store, transpose_rows, with_simd};
 use crate::engine::{DType, MAX_RANK, vectorized};
 use arrayvec::ArrayVec;
-use fearless_simd::{Simd, u32x4};
+use fearless_simd::{Simd, SimdBase, u32x4, u32x8};
 use std::ops::AddAssign;
 
 /// One axis of a block, with its strides at `FROM` and `TO`, in elements.
@@ -146,7 +146,10 @@ impl Plane {
                 && cols.strides[FROM].abs() > 1
                 && rows.size.min(cols.size) >= 4
             {
-                self.transpose(baseline());
+                match rows.size.min(cols.size) {
+                    8.. => with_simd!(|simd, _| self.transpose::<_, u32x8<_>, 8>(simd)),
+                    _ => self.transpose::<_, u32x4<_>, 4>(baseline()),
+                }
             } else {
                 vectorized(
                     #[inline(always)]
@@ -246,32 +249,31 @@ impl Plane {
         }
     }
 
-    /// From contiguous columns to contiguous rows, in squares of 4 by 4 that may overlap.
+    /// From contiguous columns to contiguous rows, in squares of `SIDE` vectors that may overlap.
     ///
     /// # Safety
     /// See [`Plane`].
     #[inline(always)]
-    unsafe fn transpose<S: Simd>(self, simd: S) {
+    unsafe fn transpose<S: Simd, V: SimdBase<S, Element = u32>, const SIDE: usize>(self, simd: S) {
         let Self { rows, cols, width, .. } = self;
-        assert!(width == 4 && rows.size.min(cols.size) >= 4);
+        assert!(width == 4 && V::LEN == SIDE && rows.size.min(cols.size) >= SIDE);
         assert!(rows.strides[FROM] == 1 && cols.strides[TO] == 1);
-        let square = |row: usize, col: usize| {
-            let (from, to) = self.row::<u32>(row);
-            // SAFETY: the square is in the plane.
-            unsafe {
-                let column = |i: usize| from.offset((col + i) as isize * cols.strides[FROM]);
-                let mut square: [u32x4<S>; 4] = [0, 1, 2, 3].map(|i| load(simd, column(i)));
-                transpose_rows(&mut square, 4);
-                let row = |i: usize| to.add(col).offset(i as isize * rows.strides[TO]);
-                (0..4).for_each(|i| store(square[i], row(i)));
-            }
-        };
         // Eight source columns at a time fit one set of an 8-way cache, whatever their stride.
-        for strip in 0..cols.size.div_ceil(8) {
-            let [left, right] = [8 * strip, 8 * strip + 4].map(|col| col.min(cols.size - 4));
-            for row in (0..rows.size.div_ceil(4)).map(|band| (4 * band).min(rows.size - 4)) {
-                square(row, left);
-                square(row, right);
+        for left in (0..cols.size.div_ceil(SIDE)).map(|strip| (SIDE * strip).min(cols.size - SIDE))
+        {
+            for band in 0..rows.size.div_ceil(SIDE) {
+                let (from, to) = self.row::<u32>((SIDE * band).min(rows.size - SIDE));
+                // SAFETY: the square is in the plane.
+                unsafe {
+                    let mut square: [V; SIDE] = array_of(
+                        #[inline(always)]
+                        |i| load(simd, from.offset((left + i) as isize * cols.strides[FROM])),
+                    );
+                    transpose_rows(&mut square, SIDE);
+                    for (i, &row) in square.iter().enumerate() {
+                        store(row, to.add(left).offset(i as isize * rows.strides[TO]));
+                    }
+                }
             }
         }
     }

@@ -14,6 +14,9 @@ const MULTIPLY_ADDS_PER_NANOSECOND: f32 = 6.0;
 /// The cost of moving one vector between an image and scratch memory, as it is and transposed.
 const COPY: f32 = 6.0;
 const TRANSPOSE: f32 = 16.0;
+/// The cost of making planes of a channels-last input. It includes the wait for memory, which a kernel
+/// that reads the input in place hides by prefetching.
+const STAGE_PLANES: f32 = 30.0;
 /// The cost of a Winograd transform, for each vector that it has at each point.
 const TRANSFORM: f32 = 9.0;
 /// The cost of reading one weight from main memory, at about 24 GB/s.
@@ -87,10 +90,9 @@ impl ConvMethod {
             rows * depth as f32 * vectors(columns) * slowdown
         };
         let (windows, depth) = (shape.tiles(1) as f32, channels * shape.taps());
-        // What it costs to read and to write a vector of channels, and a vector of windows.
+        // What it costs to read and to write a vector of channels.
         let [read, write] =
             channels_are_last.map(|are_last| if are_last { COPY } else { TRANSPOSE });
-        let [read_planar, write_planar] = [read, write].map(|cost| COPY + TRANSPOSE - cost);
         let moves = windows * (vectors(channels) * read + vectors(filters) * write);
         let (reading, both) =
             ((channels * filters) as f32 * READ_WEIGHT, vectors(channels) + vectors(filters));
@@ -113,7 +115,8 @@ impl ConvMethod {
                 let rows = filters.next_multiple_of(2) as f32;
                 // With a stride, there are several pixels to stage for each window.
                 let staged = channels as f32 * down.phases() as f32 * across.phases() as f32;
-                let moves = staged * (read_planar - COPY) + rows * write_planar;
+                let staging = if channels_are_last[0] { STAGE_PLANES } else { 0.0 };
+                let moves = staged * staging + rows * (COPY + TRANSPOSE - write);
                 images as f32 * (matmul(rows, depth, len) + vectors(len) * moves)
             }
             Self::Winograd2 => winograd(2),
