@@ -51,7 +51,10 @@ impl Body<'_, '_> {
         self.end_run(position);
         self.can_fail.set(true);
         let (kept, code) = (joined(kept), self.code.split_off(stage.offset));
-        let _ = writeln!(self.code, "let ({kept}) = rt::stage(|| {{ {code} Ok(({kept})) }})?;");
+        let _ = writeln!(
+            self.code,
+            "let ({kept}) = rt::outlined(|| -> rt::Result<_> {{ {code} Ok(({kept})) }})?;"
+        );
         *stage = Stage { position, offset: self.code.len() };
     }
 }

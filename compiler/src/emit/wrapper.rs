@@ -205,7 +205,7 @@ impl<'a> Wrapper<'a> {
                     "let mut {local} = rt::flatten({value}, {}, __site)?;",
                     is_packed(ty)
                 );
-                return self.pass_leaves(&local, ty);
+                return self.pass_leaves(ty, |kind| format!("{local}.{kind}()"));
             }
         };
         self.arguments += &format!("{argument},");
@@ -241,20 +241,15 @@ impl<'a> Wrapper<'a> {
         }
     }
 
-    fn pass_leaves(&mut self, items: &str, ty: &Ty) {
+    /// `next` is given "array" or "list", and gives the code that takes the next leaf as that.
+    fn pass_leaves(&mut self, ty: &Ty, next: impl Fn(&str) -> String) {
         for (leaf, _) in self.program.leaf_types(&untrusted(ty)) {
             let _ = match Storage::of(&leaf) {
-                Storage::List => write!(self.arguments, "{items}.list(),"),
-                Storage::Small(_) => write!(
-                    self.arguments,
-                    "&{},",
-                    text::from_array(&format!("{items}.array()"), &leaf)
-                ),
-                _ => write!(
-                    self.arguments,
-                    "{},",
-                    text::from_array(&format!("{items}.array()"), &leaf)
-                ),
+                Storage::List => write!(self.arguments, "{},", next("list")),
+                Storage::Small(_) => {
+                    write!(self.arguments, "&{},", text::from_array(&next("array"), &leaf))
+                }
+                _ => write!(self.arguments, "{},", text::from_array(&next("array"), &leaf)),
             };
         }
     }
@@ -284,7 +279,14 @@ impl<'a> Wrapper<'a> {
             Some(sizes) => format!("rt::static_input_mut(&mut *{value}, {sizes}, {described})?"),
             None => format!("rt::InputMut::lend(&mut *{value})"),
         };
-        self.loan(&local, &format!("rt::lend_input({array}, __site)?"), ty);
+        let _ = write!(
+            self.before,
+            "let {local} = {array}; let {local}_loan = rt::InputLoan::new(&{local});"
+        );
+        self.pass_leaves(ty, |_| local.clone());
+        let (end, stored) = self.results.pop().expect("a result for the argument");
+        let end = text::borrowed_array(&end, &stored);
+        let _ = write!(self.settle, "let {local}_update = {local}_loan.settle({end}, __site)?;");
         let _ = write!(self.store, "rt::store_input({value}, {local}_update, __site)?;");
     }
 
@@ -301,16 +303,14 @@ impl<'a> Wrapper<'a> {
             );
         }
         let (local, packed) = (self.local(), is_packed(ty));
-        self.loan(&local, &format!("rt::lend(&mut *{value}, {packed}, __site)?"), ty);
-        let _ = write!(self.store, "rt::store({value}, {local}_update, {packed}, __site)?;");
-    }
-
-    /// Passes the leaves that `lend` gives, and names their final values `{local}_update`.
-    fn loan(&mut self, local: &str, lend: &str, ty: &Ty) {
         let ends = self.items(ty);
-        let _ = write!(self.before, "let (mut {local}, {local}_loan) = {lend};");
-        self.pass_leaves(local, ty);
+        let _ = write!(
+            self.before,
+            "let (mut {local}, {local}_loan) = rt::lend(&mut *{value}, {packed}, __site)?;"
+        );
+        self.pass_leaves(ty, |kind| format!("{local}.{kind}()"));
         let _ = write!(self.settle, "let {local}_update = {local}_loan.settle([{ends}], __site)?;");
+        let _ = write!(self.store, "rt::store({value}, {local}_update, {packed}, __site)?;");
     }
 
     /// The next results of the call, as the leaves of a value of this type.

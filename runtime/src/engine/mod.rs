@@ -48,7 +48,6 @@ mod fft;
 mod index;
 
 mod sort;
-mod stage;
 
 mod random;
 
@@ -67,7 +66,7 @@ pub use crate::element::DType;
 pub use crate::error::{Error, ErrorKind};
 pub use array::{Array, Axis, Destination, Out, Word, assign, concat, copy, decode_raw};
 pub use attention::attention;
-pub use cpu::{Math, vectorized};
+pub use cpu::{Math, outlined, vectorized};
 #[cfg(feature = "fft")]
 pub use fft::*;
 pub use math::{Narrow, widen};
@@ -78,7 +77,6 @@ pub use pooling::max_pool_gradient;
 pub(crate) use quantised::{Q4_OFFSET, quantise_finite};
 pub use require::{Site, require_shape, unmet};
 pub use shapewise_macros::{compile, confirm, explain};
-pub use stage::stage;
 pub use threads::CallGuard;
 #[cfg(feature = "simulation")]
 pub use threads::simulation;

@@ -33,7 +33,7 @@ impl<'a> Items<'a> {
     }
 
     /// Likewise, or `None` for a lent array whose memory holds its new value already.
-    pub(super) fn array_unless_kept(&mut self) -> Option<Array<'a>> {
+    fn array_unless_kept(&mut self) -> Option<Array<'a>> {
         let item = self.pop();
         (!matches!(item.value, Value::Kept)).then(|| item.into_array())
     }

@@ -44,18 +44,32 @@ pub fn store<T: Tree>(value: &mut T, update: FinalLeaves, packed: bool, site: &S
     Field::whole(packed).store(value, &mut LeafSupplier { items: update.0, site })
 }
 
-/// As [`lend`], for the one array of an [`InputMut`].
-pub fn lend_input<'a>(array: Array<'a>, site: &Site) -> Result<(Items<'a>, Loan)> {
-    Loan::of(collect(site, |visitor| visitor.leaf(array))?, site)
+/// As [`Loan`], for the one array of an [`InputMut`]. It needs no queue, which would take longer than
+/// an audio callback's arithmetic.
+pub struct InputLoan(LentLeaf);
+
+impl InputLoan {
+    /// Records the memory of what [`InputMut::lend`] gave.
+    #[inline]
+    pub fn new(array: &Array<'_>) -> Self {
+        Self(LentLeaf::of_array(array))
+    }
+
+    /// Ends the loan. It gives the final array, unless the argument holds that already.
+    #[inline]
+    pub fn settle(self, array: Array<'_>, site: &Site) -> Result<Option<Array<'static>>> {
+        detach_array(array, Some(&self.0), site)
+    }
 }
 
 /// As [`store`], for an [`InputMut`].
+#[inline]
 pub fn store_input<T, S>(
     input: &mut (impl InputMut<T, S> + ?Sized),
-    mut update: FinalLeaves,
+    update: Option<Array<'static>>,
     site: &Site,
 ) -> Result<()> {
-    update.0.array_unless_kept().map_or(Ok(()), |array| InputMut::store(input, array, site))
+    update.map_or(Ok(()), |array| InputMut::store(input, array, site))
 }
 
 impl Loan {
@@ -89,9 +103,7 @@ impl Loan {
 impl LentLeaf {
     fn of(item: &Item<'_>, site: &Site) -> Result<Self> {
         Ok(match &item.value {
-            Value::Array(array) if array.is_lent() => {
-                Self::Memory { address: array.data().addr().get(), layout: *array.layout() }
-            }
+            Value::Array(array) => Self::of_array(array),
             Value::List(list) => {
                 let mut lent = vec_with_capacity(list.items().len(), site)?;
                 for item in list.items() {
@@ -99,8 +111,16 @@ impl LentLeaf {
                 }
                 Self::List(lent)
             }
-            _ => Self::Copy,
+            Value::Kept => Self::Copy,
         })
+    }
+
+    #[inline]
+    fn of_array(array: &Array<'_>) -> Self {
+        match array.is_lent() {
+            true => Self::Memory { address: array.data().addr().get(), layout: *array.layout() },
+            false => Self::Copy,
+        }
     }
 
     /// Whether `array` is exactly the memory that was lent here, with the same shape.
@@ -115,11 +135,8 @@ impl LentLeaf {
 /// detached before any is stored, since one may be a view of a tensor that another overwrites.
 fn detach(item: Item<'_>, leaf: Option<&LentLeaf>, site: &Site) -> Result<Item<'static>> {
     let value = match item.value {
-        Value::Array(array) if array.is_blank() => Value::Array(blank_like(&array)),
-        Value::Array(array) if !leaf.is_some_and(|leaf| leaf.is(&array)) => {
-            Value::Array(array.into_owned(site)?)
-        }
-        Value::Array(_) | Value::Kept => Value::Kept,
+        Value::Array(array) => detach_array(array, leaf, site)?.map_or(Value::Kept, Value::Array),
+        Value::Kept => Value::Kept,
         Value::List(list) => {
             let lent = if let Some(LentLeaf::List(lent)) = leaf { &lent[..] } else { &[] };
             let rows = list.rows;
@@ -131,4 +148,16 @@ fn detach(item: Item<'_>, leaf: Option<&LentLeaf>, site: &Site) -> Result<Item<'
         }
     };
     Ok(value.into())
+}
+
+/// Likewise, or `None` if the array is its own lent memory.
+fn detach_array(
+    array: Array<'_>,
+    leaf: Option<&LentLeaf>,
+    site: &Site,
+) -> Result<Option<Array<'static>>> {
+    if array.is_blank() {
+        return Ok(Some(blank_like(&array)));
+    }
+    (!leaf.is_some_and(|leaf| leaf.is(&array))).then(|| array.into_owned(site)).transpose()
 }

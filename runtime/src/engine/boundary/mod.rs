@@ -51,7 +51,7 @@ pub(crate) use input_mut::viewed;
 pub use input_mut::{BorrowedMut, InputMut};
 pub use items::{Items, build, flatten};
 pub use list::{FieldRole, Item, List};
-pub use loan::{FinalLeaves, Loan, lend, lend_input, store, store_input};
+pub use loan::{FinalLeaves, InputLoan, Loan, lend, store, store_input};
 pub use results::{fixed_tensor, result, size_result, tensor};
 pub use small_list::SmallList;
 pub use tree::{Rows, Step, Supplier, Surveyor, Tree, Visitor, Walk};

@@ -74,13 +74,14 @@ pub(crate) fn baseline() -> impl Simd {
     fearless_simd::Fallback::new()
 }
 
-/// Keeps the baseline's registers and stack frame out of the function that dispatches.
+/// Runs `body` as a function of its own. That keeps the baseline's registers and stack frame out of the
+/// function that dispatches, and the stages of a very long graph function apart.
 ///
 /// WebAssembly cannot detect SIMD128 at run time, and Rust leaves it off unless a flag asks for it.
 /// Every current engine has it, so it is turned on here, and LLVM vectorises the portable code.
 #[inline(never)]
 #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
-pub(crate) fn outlined<R>(body: impl FnOnce() -> R) -> R {
+pub fn outlined<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 

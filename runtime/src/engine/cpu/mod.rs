@@ -10,8 +10,8 @@ mod tests;
 mod vector;
 
 pub(crate) use caches::{CACHE_LINE, caches};
-pub(crate) use dispatch::{Compiled, baseline, has_widest_vectors, outlined, with_simd};
-pub use dispatch::{Math, vectorized};
+pub(crate) use dispatch::{Compiled, baseline, has_widest_vectors, with_simd};
+pub use dispatch::{Math, outlined, vectorized};
 #[cfg(feature = "half")]
 pub(crate) use prefetch::prefetch_to_write;
 pub(crate) use prefetch::{prefetch, prefetch_lines, prefetch_row};
