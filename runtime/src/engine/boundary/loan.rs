@@ -44,8 +44,8 @@ pub fn store<T: Tree>(value: &mut T, update: FinalLeaves, packed: bool, site: &S
     Field::whole(packed).store(value, &mut LeafSupplier { items: update.0, site })
 }
 
-/// As [`Loan`], for the one array of an [`InputMut`]. It needs no queue, which would take longer than
-/// an audio callback's arithmetic.
+/// As [`Loan`], for the one array of an [`InputMut`]. Passing that through [`Items`] would take
+/// longer than a small call's arithmetic.
 pub struct InputLoan(LentLeaf);
 
 impl InputLoan {

@@ -35,7 +35,10 @@ pub(super) unsafe fn across_channels<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_
         let at_once = (caches().l1 / 4 / size_of::<T>() / unit / SUMS).max(1) * SUMS;
         // The last windows of a row may run on past its end, where the next row overwrites them.
         let sums = Scratch::<T>::with_capacity((at_once + SUMS) * unit, job.site)?;
-        let (zeros, mut table) = (Scratch::<T>::zeroed(unit, job.site)?, Vec::new());
+        let zeros = Scratch::<T>::zeroed(unit, job.site)?;
+        // The padding is the same for all of the block's images and channels, so it is listed once.
+        let pixels = spans[0].saturating_mul(spans[1]);
+        let mut table = Scratch::filled(zeros.data().cast_const(), pixels, job.site)?;
         for channels in chunks(block.filters.clone(), unit) {
             let (count, padded) = (channels.len(), job.input(block, &channels, spans, None));
             let source = Region { padding: [0; 2], ..padded };
@@ -56,7 +59,7 @@ pub(super) unsafe fn across_channels<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_
             };
             for (line, image) in block.images.clone().enumerate() {
                 let pixels = Region { padding: padded.padding, ..input.pixels };
-                list_pixels(&mut table, pixels, line, spans, zeros.data());
+                list_pixels(&mut table, spans[1], pixels, line);
                 let pieces = |rows: Range<usize>| {
                     chunks(block.columns.clone(), at_once)
                         .map(move |columns| (rows.clone(), columns))
@@ -113,16 +116,8 @@ fn channels_last_filters<T: Real>(
     kept_or_fresh(w, Packing::DepthwiseFilters { pitch }, bytes, &fill, job.site)
 }
 
-/// Lists where each pixel of a padded box starts, row by row. `pixels` has the real ones.
-fn list_pixels<T: Real>(
-    table: &mut Vec<*const T>,
-    pixels: Region<T>,
-    image: usize,
-    [rows, columns]: [usize; 2],
-    zeros: *const T,
-) {
-    table.clear();
-    table.resize(rows * columns, zeros);
+/// Lists where each pixel of an image starts, in a table of the padded box that has so many `columns`.
+fn list_pixels<T: Real>(table: &mut [*const T], columns: usize, pixels: Region<T>, image: usize) {
     let Region { sizes: [.., height, width], padding: [top, left], strides, .. } = pixels;
     for (row, listed) in table.chunks_exact_mut(columns).skip(top).take(height).enumerate() {
         let first = pixels.pixel(image, row, 0);

@@ -1,8 +1,8 @@
 //! Convolutions over `[N, C, H, W]`, and their gradients.
 //!
 //! A *window* is one position of a filter, and so one pixel of the result. A *tap* is one position
-//! within a filter. A kernel computes a block of windows at a time. It first *stages* the input
-//! that the block reads: it copies it, with its padding, to scratch memory that stays in cache.
+//! within a filter. A kernel computes a block of windows at a time. Unless it can read the
+//! block's input in place, it first *stages* that: it copies it, with its padding, to scratch memory.
 //!
 //! | Kernels | For |
 //! |---|---|

@@ -24,9 +24,11 @@ const PANEL_PREFETCH_BYTES: isize = 2048;
 /// And the rows of `a` or of the result, which is the time of four strips.
 const PREFETCH_ROWS: usize = 4 * TILE_ROWS;
 
-/// A strip of `a` prefetches from a queue at most a half of the bytes of `b` that it reads, which is
-/// about what memory can deliver meanwhile. It takes at least a sixth, to leave time for the rest.
-const QUEUE_DIVISORS: [usize; 2] = [6, 2];
+/// For each byte that it prefetches from a queue, a strip of `a` reads at least this many of `b`.
+/// Memory can deliver no more in that time.
+const FEWEST_READS_PER_PREFETCH: usize = 2;
+/// And at most this many, so that a short queue leaves most strips to prefetch for themselves.
+const MOST_READS_PER_PREFETCH: usize = 6;
 
 /// Where the microkernel finds `b`. The bits are the same for all three.
 #[derive(Clone, Copy)]
@@ -71,7 +73,7 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
     };
 
     let b_bytes = problem.b.rows.len * problem.b.columns.len * size_of::<T>();
-    // A `b` that stays in L2 can do without the prefetches.
+    // The microkernel is free to prefetch the queue only if `b` itself stays in L2.
     let queue = upcoming.filter(|_| b_bytes <= caches().l2 / 4);
     for item in piece.items.clone() {
         let (a, b, c) = (a(item), b(item), problem.result::<T>(piece, item));
@@ -81,12 +83,14 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
         let mut blocks = chunks(piece.columns.clone(), width).flat_map(down).peekable();
         while let Some(ref at @ [ref terms, ref columns]) = blocks.next() {
             let next = blocks.peek().filter(|_| prefetches_next);
-            let tiles = piece.rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
-            let streamed = streamed_region(a.as_plain(), c, &piece.rows, at)
-                .filter(|_| b_bytes <= caches().l1);
-            let prefetcher = &mut match streamed.or_else(|| source.region(b, next?)) {
-                Some(region) => Prefetcher::covering(region, tiles * terms.len()),
-                None => Prefetcher::at_distance(PANEL_PREFETCH_BYTES),
+            let prefetcher_for = |rows: &Range<usize>| {
+                let tiles = rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
+                let streamed =
+                    streamed_region(a.as_plain(), c, rows, at).filter(|_| b_bytes <= caches().l1);
+                match streamed.or_else(|| source.region(b, next?)) {
+                    Some(region) => Prefetcher::covering(region, tiles * terms.len()),
+                    None => Prefetcher::at_distance(PANEL_PREFETCH_BYTES),
+                }
             };
             let accumulates = update == Update::Overwrite && terms.start > piece.depth.start;
             let update = if accumulates { Update::Add } else { update };
@@ -106,12 +110,14 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
                         multiply_rows((a, rows.start), block, (c, some), update, &mut own);
                         rows.start += len;
                     }
+                    let prefetcher = &mut prefetcher_for(&rows);
                     multiply_rows((a, rows.start), block, (c, rows), update, prefetcher);
                     continue;
                 };
                 let axes = [(BAND_ROWS, band.width as isize), (terms.len(), 1)];
                 let axes = axes.map(|(len, step)| Axes::single(len, step));
                 let packed = Matrix { data: band.data, rows: &axes[0], columns: &axes[1] };
+                let prefetcher = &mut prefetcher_for(&rows);
                 for rows in chunks(rows, BAND_ROWS) {
                     a.pack(rows.clone(), terms.clone(), band);
                     multiply_rows((packed, 0), block, (c, rows), update, prefetcher);
@@ -150,7 +156,7 @@ fn prefetching_rows<T>(
 ) -> Option<(usize, Prefetcher)> {
     let strips = Some(rows / TILE_ROWS).filter(|&strips| strips > 0)?;
     let b_bytes = block.depth * block.columns.next_multiple_of(widths.lanes) * size_of::<T>();
-    let [least, most] = QUEUE_DIVISORS.map(|divisor| b_bytes / divisor);
+    let [least, most] = [b_bytes / MOST_READS_PER_PREFETCH, b_bytes / FEWEST_READS_PER_PREFETCH];
     let strip_bytes = queue.bytes().div_ceil(strips).clamp(least, most);
     let (start, bytes) = queue.take(strips * strip_bytes)?;
     let strips = bytes.div_ceil(strip_bytes).max(1);

@@ -87,3 +87,28 @@ fn layers_that_span_several_blocks_match_a_plain_loop() {
         }
     }
 }
+
+#[test]
+fn random_depthwise_layers_match_a_plain_loop() {
+    let rng = &mut StdRng::seed_from_u64(8);
+    for _ in 0..80 {
+        let Case { x: [images, _, height, width], w: [.., down, across], geometry } =
+            Case::random(rng);
+        let channels = *[3, 8, 16, 17, 24, 40, 260].choose(rng).unwrap();
+        let geometry = Convolution { groups: channels as i64, ..geometry };
+        let (x, w) = ([images, channels, height, width], [channels, 1, down, across]);
+        check(Case { x, w, geometry }, rng.random_bool(0.2), rng);
+    }
+}
+
+#[test]
+fn a_depthwise_window_too_large_to_list_is_an_error() {
+    let (x, w) = (noise(16 * 4 * 4), noise(16 * 3 * 3));
+    let (x, w) = (Array::from_slice(&x, &[1, 16, 4, 4]), Array::from_slice(&w, &[16, 1, 3, 3]));
+    for far in [10_000_000, i64::from(i32::MAX) - 1] {
+        let geometry = Convolution { padding: [far; 2], dilation: [far; 2], groups: 16, ..SAME };
+        let (w, out) = (Filters::plain(&w), out::<f32>(&[1, 4, 4, 16]));
+        let error = conv2d_channels_last(&x, w, geometry, false, None, out, SITE).err();
+        assert_eq!(error.map(|error| error.kind()), Some(crate::ErrorKind::Memory));
+    }
+}

@@ -1,5 +1,5 @@
 //! Sweeps that fold rows too long for any cache, such as one softmax over a million scores. Threads
-//! share each pass over a row in *strips*, whose folds are then reduced. Strips depend only on the
+//! share each pass over a row in *spans*, whose folds are then reduced. Spans depend only on the
 //! length of a row, so the result does not depend on the threads or on the other rows.
 
 use super::batches::{BatchForm, BatchPlan};
@@ -14,11 +14,11 @@ use crate::engine::{Out, Result, Site, threads};
 use arrayvec::ArrayVec;
 use std::mem::MaybeUninit;
 
-/// The elements in a strip. Even the cheapest pass takes a microsecond for them, which hides the
+/// The elements in a span. Even the cheapest pass takes a microsecond for them, which hides the
 /// cost of starting it.
-const STRIP: usize = 512 * CHUNK;
-/// A row of fewer strips is over before other threads could join in.
-const FEWEST_STRIPS: usize = 4;
+const SPAN: usize = 512 * CHUNK;
+/// A row of fewer spans is over before other threads could join in.
+const FEWEST_SPANS: usize = 4;
 
 /// Whether each batch is one long row, which passes can read where it lies.
 pub(super) fn suits(plan: &BatchPlan<'_>) -> bool {
@@ -27,7 +27,7 @@ pub(super) fn suits(plan: &BatchPlan<'_>) -> bool {
     plan.program.folds_rows
         && plan.form == BatchForm::Rows
         && rows.step == 1
-        && cols.step >= FEWEST_STRIPS * STRIP
+        && cols.step >= FEWEST_SPANS * SPAN
         && (0..plan.inputs.len()).all(is_direct)
 }
 
@@ -74,30 +74,30 @@ impl LongRow<'_> {
     /// # Safety
     /// Nothing else may use this row of the results, and the earlier passes must have run.
     unsafe fn run(&self, checked: &CheckedPass<'_>, site: &Site) -> Result<()> {
-        let (strips, mut folds) = (self.cols / STRIP, ArrayVec::<_, MAX_SLOTS>::new());
+        let (spans, mut folds) = (self.cols / SPAN, ArrayVec::<_, MAX_SLOTS>::new());
         let outputs = checked.kernel.signature.outputs.iter().flatten();
         for (&index, &(dtype, kind)) in checked.pass.writes.iter().zip(outputs) {
             if let OutputKind::RowFold(reduction) = kind {
-                folds.push((index, reduction, Out::temporary(dtype, &[strips as i64], site)?));
+                folds.push((index, reduction, Out::temporary(dtype, &[spans as i64], site)?));
             }
         }
-        threads::try_for_ranges(strips, self.nanoseconds, &|some| {
+        threads::try_for_ranges(spans, self.nanoseconds, &|some| {
             let _fence = (self.plan.non_temporal != 0).then(non_temporal::Fence::default);
-            for strip in some {
+            for span in some {
                 let partial = |index: u8| {
                     let (.., partials) = folds.iter().find(|(own, ..)| *own == index)?;
-                    Some(partials.data().as_ptr().wrapping_add(strip * partials.dtype().width()))
+                    Some(partials.data().as_ptr().wrapping_add(span * partials.dtype().width()))
                 };
-                // SAFETY: the program has been checked, and each strip has its own columns and its
+                // SAFETY: the program has been checked, and each span has its own columns and its
                 // own partial results.
-                unsafe { checked.kernel.run(&self.args(checked, strip, partial)) };
+                unsafe { checked.kernel.run(&self.args(checked, span, partial)) };
             }
             Ok(())
         })?;
         for (index, reduction, partials) in folds {
             let (dtype, start) = (partials.dtype(), self.starts[usize::from(index)]);
             let result = Out::temporary(dtype, &[], site)?;
-            // SAFETY: each strip has written its partial result, and the fold has room for one.
+            // SAFETY: each span has written its partial result, and the fold has room for one.
             unsafe {
                 let folder = Folder::of_floats(reduction, dtype);
                 let result = reduce(folder, &partials.assume_filled(), 1, result);
@@ -107,15 +107,15 @@ impl LongRow<'_> {
         Ok(())
     }
 
-    /// The arguments for one strip. The last also takes the columns that are left over. `partial`
+    /// The arguments for one span. The last also takes the columns that are left over. `partial`
     /// tells where an operand goes that this pass folds.
     fn args(
         &self,
         &CheckedPass { pass, in_place, .. }: &CheckedPass<'_>,
-        strip: usize,
+        span: usize,
         partial: impl Fn(u8) -> Option<*mut u8>,
     ) -> PassArgs {
-        let (mut args, first) = (PassArgs::new(false), strip * STRIP);
+        let (mut args, first) = (PassArgs::new(false), span * SPAN);
         let pointer = |index: u8| {
             let SweepOperand { dtype, has_columns, .. } =
                 self.plan.program.operands[usize::from(index)];
@@ -124,7 +124,7 @@ impl LongRow<'_> {
                 partial(index).unwrap_or(self.starts[usize::from(index)].wrapping_add(offset));
             MaybeUninit::new(StridedPtr { start, row: 0, depth: 0 })
         };
-        let cols = if self.cols - first < 2 * STRIP { self.cols - first } else { STRIP };
+        let cols = if self.cols - first < 2 * SPAN { self.cols - first } else { SPAN };
         (args.rows, args.cols, args.in_place) = (1, cols, in_place);
         args.inputs.iter_mut().zip(pass.reads).for_each(|(to, &index)| *to = pointer(index));
         for (position, (to, &index)) in args.outputs.iter_mut().zip(pass.writes).enumerate() {

@@ -49,7 +49,7 @@ fn rows_of_any_length_fold_on_any_cpu() {
 }
 
 #[test]
-fn long_rows_are_shared_in_strips() {
+fn long_rows_are_shared_in_spans() {
     let passes = [
         Pass { kernel: scale_and_fold, reads: &[0, 1, 2], writes: &[6, 7, 5], prefetches: &[0] },
         Pass { kernel: centre, reads: &[6, 7], writes: &[3, 4], prefetches: &[] },
