@@ -3,9 +3,11 @@
 use crate::hub::Result;
 use ballista::prelude::SessionContextExt;
 use ballista_core::registry::BallistaFunctionRegistry;
+use ballista_core::serde::protobuf::UpdateTaskStatusParams;
+use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::utils::default_session_builder;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
-use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::cluster::{BallistaCluster, ClusterState};
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::start_server;
 use datafusion::execution::FunctionRegistry;
@@ -13,6 +15,7 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::SessionContext;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// An executor that is silent for so long counts as dead. Ballista would wait three minutes.
 const SILENT_SECONDS: u64 = 15;
@@ -38,7 +41,26 @@ pub async fn scheduler(address: SocketAddr, function: ScalarUDF) -> Result<()> {
         ..SchedulerConfig::default()
     };
     let cluster = BallistaCluster::new_from_config(&config).await?;
+    tokio::spawn(offer_lost_tasks(address, cluster.cluster_state()));
     Ok(start_server(cluster, address, Arc::new(config)).await?)
+}
+
+/// Ballista hands out tasks only when a job arrives or an executor reports. The tasks of a dead executor
+/// would wait for ever if the others were idle by then, so this sends empty reports in their names.
+async fn offer_lost_tasks(scheduler: SocketAddr, cluster: Arc<dyn ClusterState>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(HEARTBEAT_SECONDS)).await;
+        // Whatever fails here is tried again in the next round.
+        let Ok(mut client) = SchedulerGrpcClient::connect(format!("http://{scheduler}")).await
+        else {
+            continue;
+        };
+        for executor in cluster.registered_executor_metadata().await {
+            let report =
+                UpdateTaskStatusParams { executor_id: executor.id, task_status: Vec::new() };
+            let _ = client.update_task_status(report).await;
+        }
+    }
 }
 
 pub async fn executor(

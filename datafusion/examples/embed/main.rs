@@ -27,7 +27,9 @@ const QUERY: &str = "SELECT id, embed(text, id) AS embedding FROM texts ORDER BY
 
 fn embed(model: String) -> ScalarUDF {
     let load = move || {
-        eprintln!("process {} loads the model", std::process::id());
+        // One write, since executors that share a terminal load at the same moment.
+        let line = format!("process {} loads the model\n", std::process::id());
+        eprint!("{line}");
         Encoder::load(&model)
     };
     let embed = |encoder: &Encoder, texts: Vec<String>| {
