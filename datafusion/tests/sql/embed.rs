@@ -18,7 +18,7 @@ fn example() -> PathBuf {
 }
 
 /// Writes a table of several files, in which the row `null` has no text.
-fn write_texts(folder: &Path, null: Option<i64>) {
+fn write_texts(folder: &Path, rows: i64, null: Option<i64>) {
     let text = |id: i64| match id {
         0 => "A kitten naps.".into(),
         1 => "sleeping cat".into(),
@@ -27,7 +27,7 @@ fn write_texts(folder: &Path, null: Option<i64>) {
     };
     std::fs::create_dir(folder).unwrap();
     for file in 0..FILES {
-        let ids = || (file..ROWS).step_by(FILES as usize);
+        let ids = || (file..rows).step_by(FILES as usize);
         let texts = StringArray::from_iter(ids().map(|id| (Some(id) != null).then(|| text(id))));
         let columns: [(_, ArrayRef, _); 2] = [
             ("id", Arc::new(Int64Array::from_iter_values(ids())), false),
@@ -41,13 +41,13 @@ fn write_texts(folder: &Path, null: Option<i64>) {
     }
 }
 
-/// The embeddings in a file, which must have each id once.
+/// The embeddings in a file, whose ids must count up from 0.
 fn read_embeddings(path: &Path) -> Tensor<f32, shape![?, 384]> {
     let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).unwrap();
     let batches = Vec::from_iter(reader.build().unwrap().map(Result::unwrap));
     let table = concat_batches(&batches[0].schema(), &batches).unwrap();
     let ids = Column::<i64, shape![?]>::new(&table["id"]).unwrap();
-    assert!(ids.view().iter().copied().eq(0..ROWS), "{ids:?}");
+    assert!(ids.view().iter().copied().eq(0..table.num_rows() as i64), "{ids:?}");
     Column::new(&table["embedding"]).unwrap().to_tensor()
 }
 
@@ -124,8 +124,8 @@ fn a_cluster_gives_the_rows_of_one_process_even_if_an_executor_is_killed() {
     let scratch = tempfile::tempdir().unwrap();
     let [texts, damaged, out] =
         ["texts", "damaged", "out.parquet"].map(|name| scratch.path().join(name));
-    write_texts(&texts, None);
-    write_texts(&damaged, Some(217));
+    write_texts(&texts, ROWS, None);
+    write_texts(&damaged, ROWS, Some(217));
     let take_result = || {
         let embeddings = read_embeddings(&out);
         std::fs::remove_file(&out).unwrap();
@@ -141,6 +141,7 @@ fn a_cluster_gives_the_rows_of_one_process_even_if_an_executor_is_killed() {
     let log = finish(start(&texts, &out, None)).unwrap();
     assert_eq!(log.matches("loads the model").count(), 1);
     let expected = take_result();
+    assert_eq!(expected.shape()[0] as i64, ROWS);
     // The cosine that sentence-transformers gives for the first two texts.
     assert!((expected.row(0).dot(&expected.row(1)) - 0.679).abs() < 1e-3);
     bad_row_is_named(None);
@@ -155,10 +156,17 @@ fn a_cluster_gives_the_rows_of_one_process_even_if_an_executor_is_killed() {
     let loaders = Vec::from_iter(std::iter::from_fn(|| cluster.next_loader()));
     assert!(matches!(&loaders[..], [first, second] if first != second), "{loaders:?}");
 
-    // An executor that has begun to load the model has a task, and has not finished it.
-    let mut cluster = Cluster::start();
-    let query = start(&texts, &out, Some(&cluster));
-    signal("-KILL", &cluster.next_loader().unwrap());
-    finish(query).unwrap();
-    assert!(take_result().allclose_with(&expected, 0.0, 1e-5));
+    // With few rows, the other executor is idle by the time that the dead one is missed.
+    let few = scratch.path().join("few");
+    write_texts(&few, 2 * FILES, None);
+    for (texts, rows) in [(&texts, ROWS), (&few, 2 * FILES)] {
+        // An executor that has begun to load the model has a task, and has not finished it.
+        let mut cluster = Cluster::start();
+        let query = start(texts, &out, Some(&cluster));
+        signal("-KILL", &cluster.next_loader().unwrap());
+        finish(query).unwrap();
+        let first_rows = expected.as_slice()[..rows as usize * 384].to_vec();
+        let found = Tensor::<f32, shape![?]>::from(take_result().as_slice().to_vec());
+        assert!(found.allclose_with(&Tensor::<f32, shape![?]>::from(first_rows), 0.0, 1e-5));
+    }
 }
