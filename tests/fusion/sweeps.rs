@@ -236,6 +236,19 @@ fn long_sums_stay_accurate() {
 }
 
 #[test]
+fn the_spans_of_a_long_row_may_cancel_beyond_the_range_of_f32() {
+    graph! {
+        fn sum_and_double<C>(x: f32[?, C]) -> (f32[?], f32[?, C]) {
+            (sum(x, axis = 1), x + x)
+        }
+    }
+    let (len, term) = (1 << 20, 2f32.powi(112));
+    let x: Matrix =
+        Tensor::from_fn([1, len], |[_, at]| if at <= len / 2 { term } else { -term }).unwrap();
+    assert_eq!(sum_and_double(&x).unwrap().0.as_slice(), [2.0 * term]);
+}
+
+#[test]
 fn threads_share_one_long_row() {
     let (x, gain) = (matrix(1, 300_007, 0), vector(300_007, 1));
     let [one, three] = [1, 3].map(|threads| on_threads(threads, || across(&x, &gain).unwrap()));

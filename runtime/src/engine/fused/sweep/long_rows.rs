@@ -6,10 +6,11 @@ use super::batches::{BatchForm, BatchPlan};
 use super::outputs::OutputKind;
 use super::pass::{CHUNK, PassArgs};
 use super::program::{CheckedPass, MAX_SLOTS, SweepOperand};
-use crate::engine::array::Patch;
+use crate::element::with_type;
+use crate::engine::array::{Patch, elements};
 use crate::engine::cpu::non_temporal;
+use crate::engine::fused::combine::{Combine, FoldFloat, MAX, MIN, Reduction, SUM};
 use crate::engine::fused::inputs::StridedPtr;
-use crate::engine::fused::reduce::{Folder, reduce};
 use crate::engine::{Out, Result, Site, threads};
 use arrayvec::ArrayVec;
 use std::mem::MaybeUninit;
@@ -58,6 +59,17 @@ pub(super) fn run(plan: &BatchPlan<'_>, site: &Site) -> Result<()> {
     })
 }
 
+/// The fold of a row, from those of its spans. A sum is kept in an `f64`, as it is within a span.
+fn combined<T: FoldFloat>(reduction: Reduction, partials: &[T]) -> T {
+    let combine = match reduction {
+        Reduction::Sum => f64::combine::<SUM>,
+        Reduction::Max => f64::combine::<MAX>,
+        Reduction::Min => f64::combine::<MIN>,
+        _ => unreachable!("no pass folds by {reduction:?}"),
+    };
+    T::of(partials.iter().map(|&partial| partial.into()).reduce(combine).expect("a span"))
+}
+
 struct LongRow<'a> {
     plan: &'a BatchPlan<'a>,
     /// Where each operand has this row, or its one element for the row.
@@ -95,14 +107,11 @@ impl LongRow<'_> {
             Ok(())
         })?;
         for (index, reduction, partials) in folds {
-            let (dtype, start) = (partials.dtype(), self.starts[usize::from(index)]);
-            let result = Out::temporary(dtype, &[], site)?;
             // SAFETY: each span has written its partial result, and the fold has room for one.
-            unsafe {
-                let folder = Folder::of_floats(reduction, dtype);
-                let result = reduce(folder, &partials.assume_filled(), 1, result);
-                start.copy_from_nonoverlapping(result.data().as_ptr(), dtype.width());
-            }
+            with_type!(partials.dtype(), float T => unsafe {
+                let total = combined::<T>(reduction, elements(&partials.assume_filled()));
+                self.starts[usize::from(index)].cast::<T>().write(total)
+            });
         }
         Ok(())
     }
