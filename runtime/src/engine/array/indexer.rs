@@ -110,10 +110,15 @@ impl<T: Element, const R: usize> Indexer<'_, T, R> {
                 |i: usize, step| unsafe { self.data.offset(offset + i as isize * step).read() };
             let line = &mut out[row * len..][..len];
             // With a constant step, a row is loaded as vectors. A shorter one is not worth the branch.
+            // These are plain loops, since `for_each` may stay a call that knows neither constant.
             if len >= 4 && step == 1 {
-                (0..len).for_each(|i| line[i] = element(i, 1));
+                for (i, place) in line.iter_mut().enumerate() {
+                    *place = element(i, 1);
+                }
             } else {
-                (0..len).for_each(|i| line[i] = element(i, step));
+                for (i, place) in line.iter_mut().enumerate() {
+                    *place = element(i, step);
+                }
             }
         }
         out

@@ -216,7 +216,7 @@ impl Block<'_> {
     #[inline(always)]
     unsafe fn weigh<S: Simd>(
         &self,
-        _: S,
+        simd: S,
         math: Math,
         keys: Range<usize>,
         columns: usize,
@@ -226,14 +226,14 @@ impl Block<'_> {
         // SAFETY: the caller's conditions are the same, for as many vectors as hold the columns.
         unsafe {
             match columns / S::f32s::LEN {
-                1 => self.weigh_vectors::<S, 1>(math, keys, running),
+                1 => self.weigh_vectors::<S, 1>(simd, math, keys, running),
                 3 if const { tile_vectors::<S::f32s>() > 2 } => {
-                    self.weigh_vectors::<S, 3>(math, keys, running)
+                    self.weigh_vectors::<S, 3>(simd, math, keys, running)
                 }
                 4 if const { tile_vectors::<S::f32s>() > 2 } => {
-                    self.weigh_vectors::<S, 4>(math, keys, running)
+                    self.weigh_vectors::<S, 4>(simd, math, keys, running)
                 }
-                _ => self.weigh_vectors::<S, 2>(math, keys, running),
+                _ => self.weigh_vectors::<S, 2>(simd, math, keys, running),
             }
         }
     }
@@ -243,6 +243,7 @@ impl Block<'_> {
     #[inline(always)]
     unsafe fn weigh_vectors<S: Simd, const VECTORS: usize>(
         &self,
+        simd: S,
         math: Math,
         keys: Range<usize>,
         running: &mut Running,
@@ -278,10 +279,12 @@ impl Block<'_> {
                 totals[j] += scores[j];
             }
         }
-        for feature in 0..self.heads.width {
-            let sums = row(sums, feature);
-            for j in 0..columns {
-                sums[j] *= kept[j];
+        // With scalars, LLVM would give each lane a feature, and gather and scatter those.
+        for j in (0..columns).step_by(S::f32s::LEN) {
+            let kept = S::f32s::from_slice(simd, &kept[j..][..S::f32s::LEN]);
+            for feature in 0..self.heads.width {
+                let sums = &mut row(sums, feature)[j..][..S::f32s::LEN];
+                (S::f32s::from_slice(simd, sums) * kept).store_slice(sums);
             }
         }
         (running.peaks, running.totals) = (peaks, totals);

@@ -98,11 +98,11 @@ impl<T: LineVector> Bags<'_, T> {
                         }
                     }
                 }
-                for (chunk, results) in sums.iter().enumerate() {
-                    let mut results = *results;
-                    for result in &mut results {
-                        *result /= divisor;
-                    }
+                // In one loop, or LLVM would give each lane a chunk, and gather those.
+                for sum in sums.as_flattened_mut() {
+                    *sum /= divisor;
+                }
+                for (chunk, &results) in sums.iter().enumerate() {
                     // SAFETY: `out` is a row too.
                     unsafe { *out.as_mut_ptr().wrapping_add(column(chunk)).cast() = results };
                 }
