@@ -2,6 +2,7 @@
 
 #[path = "../common/allocations.rs"]
 mod allocations;
+mod angles;
 mod loops;
 mod memory;
 mod sweeps;

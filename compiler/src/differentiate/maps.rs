@@ -77,6 +77,9 @@ fn partial<'g>(
         (Sigmoid, _) => g * sigmoid_slope(a),
         (Gate, _) => g * (y * (one() - y)),
         (Erf, _) => g * ((-(a * a)).unary(ExpNonpositive) * FRAC_2_SQRT_PI),
+        (NormalCdf, _) => {
+            g * ((a * a * -0.5).unary(ExpNonpositive) * (FRAC_2_SQRT_PI / 8f64.sqrt()))
+        }
         (Erfc, _) => g * ((-(a * a)).unary(ExpNonpositive) * -FRAC_2_SQRT_PI),
         (Pow, 0) => {
             // The power 0 is constant even at 0, where the power -1 is infinite.

@@ -114,6 +114,13 @@ fn pairwise_masks(kernel: &Kernel, inputs: &[Node], scalars: u32) -> Option<[u32
         .map(|&second| [first, second])
 }
 
+/// Whether it takes a sine, a cosine or a tangent.
+pub(super) fn has_angles(terms: &[(Term, DType)]) -> bool {
+    terms
+        .iter()
+        .any(|(term, _)| matches!(term, Term::Apply(MapFn::Sin | MapFn::Cos | MapFn::Tan, _)))
+}
+
 /// The body of the kernel's function.
 pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> String {
     let names = joined((0..inputs.len()).map(|position| format!("a{position}")));
@@ -139,9 +146,12 @@ pub(super) fn function(kernel: &Kernel, inputs: &[Node]) -> String {
     let innermost = kernel.shape.iter().rposition(|size| !size.is(1));
     let broadcast = innermost.map_or(0, |axis| broadcast_along(kernel, inputs, axis)) & !scalars;
     let sums_rows = matches!((kernel.reduction, innermost), (Some((Reduction::Sum, axes)), Some(axis)) if axes.contains(axis));
+    let has_angles = has_angles(&kernel.terms);
     let method = match dtype {
-        DType::F32 | DType::F64 if sums_rows && broadcast == 0 => format!("terms::<{scalars}"),
-        _ => format!("map::<{scalars}, {broadcast}"),
+        DType::F32 | DType::F64 if sums_rows && broadcast == 0 && !has_angles => {
+            format!("terms::<{scalars}")
+        }
+        _ => format!("map::<{scalars}, {broadcast}, {has_angles}"),
     };
     format!(
         "tile.{method}, {generics}>({cost}, #[inline(always)] |m, ({names})| {})",

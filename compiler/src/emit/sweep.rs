@@ -1,7 +1,7 @@
 //! A sweep, and the function for each of its passes.
 
 use super::body::Body;
-use super::kernel::statements;
+use super::kernel::{has_angles, statements};
 use super::text::{self, element, joined};
 use crate::ir::capacity::LONGEST_TRANSPOSED;
 use crate::ir::{Direction, Instruction, Pass, Sweep, Term};
@@ -69,10 +69,10 @@ fn function(sweep: &Sweep, pass: &Pass, prefetches: usize) -> String {
         }
         None => format!("rt::Stored({})", terms[output.term]),
     }));
-    let cost = pass.cost(broadcast);
+    let (cost, has_angles) = (pass.cost(broadcast), has_angles(&pass.terms));
     let broadcast: u64 =
         pass.reads.iter().enumerate().map(|(at, slot)| (broadcast >> slot & 1) << at).sum();
     format!(
-        "tile.run::<{broadcast}, {prefetches}, {transposes}, ({types}), _>({cost}, #[inline(always)] |m, ({names})| {{ {code} ({outputs}) }})"
+        "tile.run::<{broadcast}, {prefetches}, {transposes}, {has_angles}, ({types}), _>({cost}, #[inline(always)] |m, ({names})| {{ {code} ({outputs}) }})"
     )
 }

@@ -43,6 +43,8 @@ pub(crate) enum Function {
     OnePlusTanh,
     Erf,
     Erfc,
+    /// The standard normal distribution function. Only `gelu` has it.
+    NormalCdf,
     Lgamma,
     Digamma,
     /// `(x, order)`: Hurwitz's zeta function of an `x` that is not negative, for a whole constant
@@ -102,7 +104,7 @@ impl Function {
             Detach => 0,
             Div | Sqrt | Rsqrt | FloorDiv => 8,
             Exp | ExpNonpositive | Expm1 | Log | Log1p | Erf | Erfc => 20,
-            Tanh | OnePlusTanh | Sigmoid => 20,
+            Tanh | OnePlusTanh | Sigmoid | NormalCdf => 20,
             Log2 | Log10 | Asin | Acos | Sinh | Cosh | Hypot => 25,
             Sin | Cos | Tan | Pow | Atan2 | Rem | FloorMod => 40,
             Atan | Asinh | Acosh | Atanh => 40,

@@ -8,9 +8,9 @@ use super::{Call, operations};
 use crate::check::expressions::operator::Domain::{Floats, Numbers};
 use crate::check::values::value::Val;
 use crate::diagnostic::Result;
-use crate::ir::MapFn::{Erfc, ExpNonpositive, Gate, Gt, Le, Log, Log1p, Lt, Rsqrt, Sigmoid};
+use crate::ir::MapFn::{ExpNonpositive, Gate, Gt, Le, Log, Log1p, Lt, NormalCdf, Rsqrt, Sigmoid};
 use crate::ir::{Axes, Node};
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f64::consts::FRAC_2_PI;
 
 operations! {
     "relu(x)" "`x` where it is positive or NaN, and else 0."
@@ -76,11 +76,11 @@ fn gated<'g>(x: Node<'g>, share: impl FnOnce(Node<'g>) -> Node<'g>) -> Node<'g> 
 
 fn gelu<'g>(c: &mut Call<'_, 'g>) -> Result<Val<'g>> {
     let x = c.x("x", Floats)?;
-    // `(1 + tanh(u)) / 2` is `sigmoid(2 * u)`, and `1 + erf(u)` is `erfc(-u)`. Neither cancels.
+    // `(1 + tanh(u)) / 2` is `sigmoid(2 * u)`, which does not cancel.
     let slope = 2.0 * FRAC_2_PI.sqrt();
     Ok(match c.switch("approximate")? {
         true => gated(x, |x| (x * (x * x * (0.044715 * slope) + slope)).unary(Gate)),
-        false => gated(x, |x| (x * -FRAC_1_SQRT_2).unary(Erfc) * 0.5),
+        false => gated(x, |x| x.unary(NormalCdf)),
     }
     .into())
 }

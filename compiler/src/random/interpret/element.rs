@@ -139,6 +139,7 @@ impl Arithmetic {
             Tanh => a.tanh(),
             Erf => libm::erf(a),
             Erfc => libm::erfc(a),
+            NormalCdf => libm::erfc(-a / 2f64.sqrt()) / 2.0,
             Sigmoid => 1.0 / (1.0 + (-a).exp()),
             _ => unimplemented!("no random program has {function:?} of floats"),
         };

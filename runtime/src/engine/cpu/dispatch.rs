@@ -1,11 +1,12 @@
 //! Choosing vector instructions at run time.
 
 use fearless_simd::{Level, Simd};
+use std::cell::Cell;
 
 /// What the instructions in use can do. It is a constant wherever [`vectorized`] inlines its
 /// closure, so branching on it costs nothing, and kernels need not be generic.
 #[derive(Clone, Copy, Debug)]
-pub struct Math {
+pub struct Math<'a> {
     /// Whether a multiply-add is one instruction. Where it is, so is rounding to an integer.
     pub(crate) has_fma: bool,
     /// Whether the arithmetic is on single numbers, where a branch or a call costs no vectorisation.
@@ -13,17 +14,49 @@ pub struct Math {
     /// The proof that explicit vector code needs.
     #[cfg_attr(not(any(target_arch = "x86", target_arch = "x86_64")), allow(dead_code))]
     pub(crate) level: Level,
+    pub(crate) angles: Angles<'a>,
 }
 
-impl Math {
+/// The arguments that `sin`, `cos` and `tan` are ready for.
+///
+/// Most of their time goes to reducing an angle of any size, and a branch around that would stop a loop
+/// from vectorising. So a loop may first run as if no angle were huge, and run again only if one was.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Angles<'a> {
+    Any,
+    /// The result for a huge angle is wrong, and sets this flag.
+    Moderate(&'a Cell<bool>),
+    /// Any, and a moderate angle gets the same bits as from `Moderate`.
+    Either,
+}
+
+impl Math<'_> {
     /// For code outside [`vectorized`].
-    pub const BASELINE: Self =
-        Self { has_fma: cfg!(target_arch = "aarch64"), is_scalar: false, level: Level::baseline() };
+    pub const BASELINE: Self = Self {
+        has_fma: cfg!(target_arch = "aarch64"),
+        is_scalar: false,
+        level: Level::baseline(),
+        angles: Angles::Any,
+    };
 
     /// The same instructions, for arithmetic on single numbers.
     #[inline(always)]
     pub fn scalar(self) -> Self {
         Self { is_scalar: true, ..self }
+    }
+
+    /// Runs a loop that may run twice, as [`Angles`] describes, if it `HAS_ANGLES`.
+    #[inline(always)]
+    pub(crate) fn with_angles<const HAS_ANGLES: bool>(self, mut run: impl FnMut(Math<'_>)) {
+        if const { !HAS_ANGLES } {
+            return run(self);
+        }
+        // It is a local of the loop's own function, so that LLVM keeps it in a register.
+        let met_huge = Cell::new(false);
+        run(Math { angles: Angles::Moderate(&met_huge), ..self });
+        if met_huge.get() {
+            run(Math { angles: Angles::Either, ..self });
+        }
     }
 
     /// Whether vectors have 512 bits.
@@ -133,7 +166,7 @@ macro_rules! with_simd {
         fearless_simd::Simd::vectorize($token, #[inline(always)] || {
             let level = fearless_simd::Simd::level($token);
             let $simd = $token;
-            let $math = $crate::engine::Math { has_fma: true, is_scalar: false, level };
+            let $math = $crate::engine::Math { has_fma: true, level, ..$crate::engine::Math::BASELINE };
             $body
         })
     };

@@ -21,7 +21,7 @@ pub trait Cast: Element {
     fn narrow(value: CastValue) -> Self;
 }
 
-impl Math {
+impl Math<'_> {
     /// Rust's `as`, extended to `bool` (`!= 0`) and the 16-bit floats (to nearest, ties to even).
     #[inline(always)]
     pub fn cast<From: Cast, To: Cast>(self, x: From) -> To {

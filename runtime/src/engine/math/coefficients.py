@@ -50,6 +50,7 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
     exp, expm1, tanh, log, power, erf, erfc, atan, asin = (
         (5, 5, 2, 3, 3, 8, 5, 8, 5) if single else (11, 11, 6, 7, 7, 22, 11, 20, 12)
     )
+    sin, cos, mills = (3, 3, 4) if single else (6, 6, 10)
     r, square = mp.ln2 / 2 * 1.001, (3 - mp.sqrt(8)) ** 2
     saturated, vanished = (mpf(4), mpf(10.1)) if single else (mpf(6), mpf(27.3))
     ln2, two_thirds = leading(mp.ln2, 16 if single else 42), mpf(2) / 3
@@ -79,6 +80,22 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
     def erfc_slope(x: mpf) -> mpf:
         return (1 / erfcx(x) - 1) / x - 1.75
 
+    def sin_ratio(z: mpf) -> mpf:
+        return mp.sin(mp.sqrt(z)) / mp.sqrt(z)
+
+    def cos_series(z: mpf) -> mpf:
+        return (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2
+
+    def scaled_tail(x: mpf) -> mpf:
+        return erfcx(x / mp.sqrt(2)) / 2
+
+    # Rounding `x²` already costs the normal distribution's tail an error that grows as `x²` does.
+    tail = fit(scaled_tail, lambda x: scaled_tail(x) * (1 + x * x / 4), 0, vanished * 1.42, mills, mills)
+    half_pi: list[mpf] = []
+    for _ in range(3):
+        half_pi.append(mpf(float((np.float32 if single else np.float64)(mp.pi / 2 - sum(half_pi)))))
+    # Choosing a quadrant in floats can leave an angle a little over π/4.
+    eighth = mpf(0.84 if single else 0.786) ** 2
     ratio = fit(erfc_slope, lambda x: 1 / erfcx(x) / x, 0, vanished, erfc, erfc - 1)
     return {
         "LN_2_HIGH": ("Enough of `ln 2` to multiply any exponent exactly", ln2),
@@ -116,6 +133,17 @@ def constants(single: bool) -> dict[str, tuple[str, mpf | list[mpf]]]:
         ),
         "ERFC_ABOVE": ("`P` in `exp(-x²) / erfc(x) = 1 + 1.75 x + x P / Q`", ratio[:erfc]),
         "ERFC_BELOW": ("`Q`, from 0 until `erfc` underflows", [mpf(1), *ratio[erfc:]]),
+        "NORMAL_ABOVE": ("`P` in `normal_cdf(-x) = exp(-x² / 2) P / Q`", tail[:mills]),
+        "NORMAL_BELOW": ("`Q`, from 0 until that underflows", [mpf(1), *tail[mills:]]),
+        "HALF_PI": ("`π / 2`, as a sum", half_pi),
+        "SIN": (
+            "`(sin(x) - x) / x³` in `x²`, for `|x|` up to a little over `π / 4`",
+            fit(lambda z: (sin_ratio(z) - 1) / z, lambda z: sin_ratio(z) / z, 0, eighth, sin),
+        ),
+        "COS": (
+            "`(cos(x) - 1 + x² / 2) / x⁴`, likewise",
+            fit(cos_series, lambda z: mp.cos(mp.sqrt(z)) / z**2, 0, eighth, cos),
+        ),
         "ATAN": (
             "`(atan(x) - x) / x³` in `x²`, for `|x| <= 1`",
             fit(lambda z: (atan_ratio(z) - 1) / z, lambda z: atan_ratio(z) / z, 0, 1, atan),

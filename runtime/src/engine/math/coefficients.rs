@@ -175,6 +175,16 @@ pub trait Coefficients: Sized + 'static {
     const ERFC_ABOVE: &'static [Self];
     /// `Q`, from 0 until `erfc` underflows.
     const ERFC_BELOW: &'static [Self];
+    /// `P` in `normal_cdf(-x) = exp(-x² / 2) P / Q`.
+    const NORMAL_ABOVE: &'static [Self];
+    /// `Q`, from 0 until that underflows.
+    const NORMAL_BELOW: &'static [Self];
+    /// `π / 2`, as a sum.
+    const HALF_PI: &'static [Self];
+    /// `(sin(x) - x) / x³` in `x²`, for `|x|` up to a little over `π / 4`.
+    const SIN: &'static [Self];
+    /// `(cos(x) - 1 + x² / 2) / x⁴`, likewise.
+    const COS: &'static [Self];
     /// `(atan(x) - x) / x³` in `x²`, for `|x| <= 1`.
     const ATAN: &'static [Self];
     /// `(asin(x) - x) / x³` in `x²`, for `|x| <= 1/2`.
@@ -207,6 +217,11 @@ impl Coefficients for f32 {
     const ERFC_ABOVE: &'static [Self] =
         &[-0.6216204, -0.49538606, -0.18336704, -0.027406558, 0.00073030585];
     const ERFC_BELOW: &'static [Self] = &[1.0, 1.2364746, 0.72947335, 0.22816071, 0.03255657];
+    const NORMAL_ABOVE: &'static [Self] = &[0.49999997, 0.34570873, 0.11022527, 0.01485539];
+    const NORMAL_BELOW: &'static [Self] = &[1.0, 1.4892968, 0.90878737, 0.275945, 0.03724705];
+    const HALF_PI: &'static [Self] = &[1.5707964, -4.371139e-08, -1.7151245e-15];
+    const SIN: &'static [Self] = &[-0.1666665, 0.008331798, -0.0001946844];
+    const COS: &'static [Self] = &[0.041666634, -0.0013886822, 2.4379528e-05];
     const ATAN: &'static [Self] = &[
         -0.33333153,
         0.19993766,
@@ -329,6 +344,49 @@ impl Coefficients for f64 {
         0.003398873615058626,
         0.0003144371240997247,
         1.4279421710252622e-05,
+    ];
+    const NORMAL_ABOVE: &'static [Self] = &[
+        0.5,
+        0.7583444780058995,
+        0.5702055258815597,
+        0.2723730330702317,
+        0.09011875735793977,
+        0.021316688006511562,
+        0.003601980107057088,
+        0.00042033713863588626,
+        3.0931594744748194e-05,
+        1.1065521469032882e-06,
+    ];
+    const NORMAL_BELOW: &'static [Self] = &[
+        1.0,
+        2.3145735168146633,
+        2.4871735256727696,
+        1.6378981841721292,
+        0.7340919165048354,
+        0.23476795680644785,
+        0.05448109545109433,
+        0.009106359159883554,
+        0.0010564026721094563,
+        7.753400995896815e-05,
+        2.773714898823264e-06,
+    ];
+    const HALF_PI: &'static [Self] =
+        &[1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33];
+    const SIN: &'static [Self] = &[
+        -0.1666666666666663,
+        0.008333333333322028,
+        -0.00019841269829515295,
+        2.7557313594866116e-06,
+        -2.505074349373439e-08,
+        1.589597613095089e-10,
+    ];
+    const COS: &'static [Self] = &[
+        0.041666666666666595,
+        -0.0013888888888872926,
+        2.4801587288768054e-05,
+        -2.755731415467703e-07,
+        2.0875697432681994e-09,
+        -1.1358356749639735e-11,
     ];
     const ATAN: &'static [Self] = &[
         -0.33333333333333065,

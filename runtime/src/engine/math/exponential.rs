@@ -32,7 +32,7 @@ fn scale<T: Float>(value: T, exponent: T, shrinks: bool) -> T {
     value * exponent.bit_sub(headroom) * headroom
 }
 
-impl Math {
+impl Math<'_> {
     /// The integer `n` nearest to `x * factor`, and a float whose stored exponent is `n + bias`.
     #[inline(always)]
     fn round_to_exponent<T: Float>(self, x: T, factor: f64, bias: u32) -> (T, T) {
@@ -202,5 +202,16 @@ impl Math {
         let below = self.polynomial(size, T::ERFC_BELOW);
         let tail = gaussian * (below / self.mul_add(line, below, above)) * power;
         select(x.has_sign_bit(), T::of(2.0) - tail, tail)
+    }
+
+    /// The chance that a standard normal number is below `x`, as in a GELU. It is within `8 + x²` ULP
+    /// for a negative `x`, as any formula is that rounds `x²` or `x / √2`, and else within 8.
+    #[inline(always)]
+    pub fn normal_cdf<T: Float>(self, x: T) -> T {
+        let size = self.abs(x).at_most((-2.0 * lowest::<T>()).sqrt());
+        let (value, power) = self.exp_factors(size * size, -0.5, T::BIAS + HEADROOM, SHRINK);
+        let above = self.horner(size, T::NORMAL_ABOVE);
+        let tail = value * (above / self.horner(size, T::NORMAL_BELOW) * power);
+        select(x.has_sign_bit(), tail, T::ONE - tail)
     }
 }

@@ -101,7 +101,7 @@ pub(super) fn fast_two_sum<T: Float>(large: T, small: T) -> (T, T) {
     (sum, (large - sum) + small)
 }
 
-impl Math {
+impl Math<'_> {
     /// The square root, correctly rounded.
     #[inline(always)]
     pub fn sqrt<T: Float>(self, x: T) -> T {
@@ -150,6 +150,17 @@ impl Math {
     #[inline(always)]
     pub(super) fn polynomial<T: Float>(self, x: T, coefficients: &[T]) -> T {
         self.scaled_polynomial(x, coefficients, T::ONE)
+    }
+
+    /// The same with the fewest multiplications, for a loop that has enough else to do meanwhile.
+    #[inline(always)]
+    pub(super) fn horner<T: Float>(self, x: T, coefficients: &[T]) -> T {
+        let &[ref lower @ .., mut value] = coefficients else { return T::ZERO };
+        let mut rest = lower;
+        while let &[ref lower @ .., coefficient] = rest {
+            (value, rest) = (self.mul_add(value, x, coefficient), lower);
+        }
+        value
     }
 
     /// A polynomial times a constant power of two, which is folded into the coefficients.

@@ -17,7 +17,7 @@ const STIRLING_CONSTANT: f64 = 0.4189385332046727;
 /// How many terms of a zeta function are summed before the rest is taken as an integral.
 const ZETA_TERMS: u32 = 10;
 
-impl Math {
+impl Math<'_> {
     /// `sin(πx) / π`, for `|x| <= 1/2`.
     #[inline(always)]
     fn scaled_sine(self, x: f64) -> f64 {

@@ -33,7 +33,7 @@ fn with_special_cases<T: Float>(x: T, log: T) -> T {
     select(x > T::ZERO, log, select(x == T::ZERO, T::of(f64::NEG_INFINITY), T::of(f64::NAN)))
 }
 
-impl Math {
+impl Math<'_> {
     /// `ln(1 + f) - f + addend`, for an `f` from [`split`].
     #[inline(always)]
     fn log_tail<T: Float>(self, f: T, addend: T) -> T {

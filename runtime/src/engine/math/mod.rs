@@ -11,6 +11,7 @@
 //! | `narrow` | Vectors of `f32` from weights that are stored narrow |
 //! | `exponential`, `logarithm` | `exp`, the hyperbolic functions, `sigmoid` and `erf`; `log`, the inverse hyperbolic functions and `pow` |
 //! | `trigonometry`, `trigonometry_f64` | `sin`, `cos`, `tan`, their inverses and `hypot` |
+//! | `moderate_angles` | Quicker `sin`, `cos` and `tan`, for a loop that can run again if an angle is huge |
 //! | `gamma` | `lgamma` and its derivatives |
 //! | `coefficients` | Minimax polynomials, written by `coefficients.py` |
 //!
@@ -30,6 +31,7 @@ mod gamma;
 #[cfg(feature = "half")]
 mod half_precision;
 mod logarithm;
+mod moderate_angles;
 mod narrow;
 mod number;
 #[cfg(test)]

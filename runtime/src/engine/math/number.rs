@@ -178,7 +178,7 @@ pub(crate) fn two_sum<T: Number>(a: T, b: T) -> (T, T) {
     (sum, select(lost.times(T::ZERO) == T::ZERO, lost, T::ZERO))
 }
 
-impl Math {
+impl Math<'_> {
     /// `a * b + c`, rounded once where that is the faster way.
     #[inline(always)]
     pub fn mul_add<T: Number>(self, a: T, b: T, c: T) -> T {

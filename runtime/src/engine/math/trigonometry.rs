@@ -7,7 +7,7 @@ use super::coefficients::{
 use super::float::{Float, select};
 use std::f64::consts::{FRAC_PI_2, PI};
 
-impl Math {
+impl Math<'_> {
     /// Range reduction: a positive `f32` angle in periods, less the nearest whole number. A turn
     /// has `per_turn` periods, which is a power of two.
     #[inline(always)]
@@ -52,13 +52,13 @@ impl Math {
     /// The sine, within 2 ULP.
     #[inline(always)]
     pub fn sin<T: Float>(self, x: T) -> T {
-        T::of(self.sin_cos(x).0)
+        self.by_size_of_angle(x, self.moderate_sin_cos(x).0, T::of(self.sin_cos(x).0))
     }
 
     /// The cosine, within 2 ULP.
     #[inline(always)]
     pub fn cos<T: Float>(self, x: T) -> T {
-        T::of(self.sin_cos(x).1)
+        self.by_size_of_angle(x, self.moderate_sin_cos(x).1, T::of(self.sin_cos(x).1))
     }
 
     /// The tangent of an `f32`, as a short polynomial over a parabola that is zero at its poles.
@@ -78,11 +78,14 @@ impl Math {
     /// The tangent, within 4 ULP.
     #[inline(always)]
     pub fn tan<T: Float>(self, x: T) -> T {
-        if const { size_of::<T>() == 4 } {
-            return T::of(self.tan_f32(x.into() as f32).into());
-        }
-        let (sin, cos) = self.sin_cos(x);
-        T::of(sin / cos)
+        let for_any = if const { size_of::<T>() == 4 } {
+            self.tan_f32(x.into() as f32).into()
+        } else {
+            let (sin, cos) = self.sin_cos(x);
+            sin / cos
+        };
+        let (sin, cos) = self.moderate_sin_cos(x);
+        self.by_size_of_angle(x, sin / cos, T::of(for_any))
     }
 
     /// `asin(|x|)` up to 1/2. Beyond that it is half of `acos(|x|)`, and the flag is set.

@@ -2,6 +2,7 @@
 
 use super::Math;
 use super::float::{Float, fast_two_sum, select};
+use super::moderate_angles::turned;
 use std::f64::consts::TAU;
 
 /// The binary fraction of `1 / 2π`, after 52 zeros.
@@ -57,7 +58,7 @@ fn turns_per_unit(exponent: u64) -> [f64; 4] {
     [piece(a >> 16, 1), piece(a << 32 | b >> 32, 2), piece(b << 16 | c >> 48, 3), piece(c, 4)]
 }
 
-impl Math {
+impl Math<'_> {
     /// An angle of at least 1 as whole quarter turns and the turns left over, which are the sum of
     /// two floats. This is Payne and Hanek's method, and needs fused multiply-adds.
     #[inline(always)]
@@ -96,12 +97,7 @@ impl Math {
         let sin = angle + (angle * square).mul_add(odd, error);
         let cos = square.mul_add(-0.5, 1.0) + (square * square).mul_add(even, -angle * error);
 
-        let quadrant = (quadrants + 1.5 * f64::WHOLE).to_bits();
-        let sign = |quadrant: u64| f64::from_bits(quadrant >> 1 << 63);
-        let (sin, cos) = (select(quadrant & 1 == 0, sin, cos), select(quadrant & 1 == 0, cos, sin));
-        (
-            sin.bit_xor(sign(quadrant)).bit_xor(radians.bit_and(-0.0)),
-            cos.bit_xor(sign(quadrant + 1)),
-        )
+        let (sin, cos) = turned((sin, cos), quadrants + 1.5 * f64::WHOLE);
+        (sin.bit_xor(radians.bit_and(-0.0)), cos)
     }
 }

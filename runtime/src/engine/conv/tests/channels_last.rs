@@ -7,7 +7,7 @@ use crate::engine::{Axis, Tile};
 
 /// Doubles the sums, and adds a bias for each channel, a residual, and a number for each pixel.
 fn kernel(tile: &mut Tile<'_>) {
-    tile.map::<0, 0b1000, (f32, f32, f32, f32), f32>(4, |_, (sum, bias, old, own)| {
+    tile.map::<0, 0b1000, false, (f32, f32, f32, f32), f32>(4, |_, (sum, bias, old, own)| {
         2.0 * sum + bias + old + own
     })
 }
@@ -98,6 +98,19 @@ fn random_depthwise_layers_match_a_plain_loop() {
         let geometry = Convolution { groups: channels as i64, ..geometry };
         let (x, w) = ([images, channels, height, width], [channels, 1, down, across]);
         check(Case { x, w, geometry }, rng.random_bool(0.2), rng);
+    }
+}
+
+#[test]
+fn each_unrolled_row_of_depthwise_taps_matches_a_plain_loop() {
+    let rng = &mut StdRng::seed_from_u64(9);
+    for (taps, stride) in [(3, 1), (5, 1), (7, 1), (3, 2), (5, 2)] {
+        // The rows come in pairs, with and without one left over.
+        for [height, width] in [[1, 7], [6, 14], [7, 37]] {
+            let (stride, padding) = ([stride; 2], [taps as i64 / 2; 2]);
+            let geometry = Convolution { stride, padding, groups: 40, ..SAME };
+            check(Case { x: [1, 40, height, width], w: [40, 1, taps, taps], geometry }, false, rng);
+        }
     }
 }
 

@@ -107,7 +107,7 @@ fn argmax_and_argmin_find_the_first_nan_or_extreme() {
 }
 
 fn squared(tile: &mut Tile<'_>) {
-    tile.map::<0, 0b10, _, _>(2, |_, (a, b): (f32, f32)| (a - b) * (a - b));
+    tile.map::<0, 0b10, false, _, _>(2, |_, (a, b): (f32, f32)| (a - b) * (a - b));
 }
 
 fn squared_terms(tile: &mut Tile<'_>) {

@@ -91,8 +91,16 @@ impl Batch<'_> {
     /// Stores or folds the outputs of `f` for each element. Bit `i` of `BROADCAST` says that input
     /// `i` is constant along a row, so LLVM computes what depends only on those once for each row.
     /// `PREFETCHES` counts [`Pass::prefetches`]. `TRANSPOSES` asks for a loop for short folded rows.
+    /// `HAS_ANGLES` is as for a map.
     #[inline(always)]
-    pub fn run<const BROADCAST: u32, const PREFETCHES: usize, const TRANSPOSES: bool, I, O>(
+    pub fn run<
+        const BROADCAST: u32,
+        const PREFETCHES: usize,
+        const TRANSPOSES: bool,
+        const HAS_ANGLES: bool,
+        I,
+        O,
+    >(
         &mut self,
         cost: u32,
         f: impl Fn(Math, I) -> O,
@@ -109,10 +117,14 @@ impl Batch<'_> {
         // folds is elementwise, so its ordinary loop also serves a transposed batch.
         unsafe {
             if const { TRANSPOSES && (BROADCAST != 0 || O::FOLDS_ROWS) } && args.is_transposed {
-                with_simd!(|simd, math| run_rows::<_, 0, 0, true, I, O>(simd, math, args, f))
+                with_simd!(|simd, math| run_rows::<_, 0, 0, true, HAS_ANGLES, I, O>(
+                    simd, math, args, f
+                ))
             } else {
                 with_simd!(|simd, math| {
-                    run_rows::<_, BROADCAST, PREFETCHES, false, I, O>(simd, math, args, f)
+                    run_rows::<_, BROADCAST, PREFETCHES, false, HAS_ANGLES, I, O>(
+                        simd, math, args, f,
+                    )
                 })
             }
         }
@@ -123,7 +135,15 @@ impl Batch<'_> {
 /// # Safety
 /// `args` must meet its type's conditions, and must broadcast just the inputs in `BROADCAST`.
 #[inline(always)]
-unsafe fn run_rows<S, const BROADCAST: u32, const PREFETCHES: usize, const TRANSPOSED: bool, I, O>(
+unsafe fn run_rows<
+    S,
+    const BROADCAST: u32,
+    const PREFETCHES: usize,
+    const TRANSPOSED: bool,
+    const HAS_ANGLES: bool,
+    I,
+    O,
+>(
     simd: S,
     math: Math,
     args: &PassArgs,
@@ -163,10 +183,16 @@ unsafe fn run_rows<S, const BROADCAST: u32, const PREFETCHES: usize, const TRANS
                     }
                     *address = address.wrapping_add(2 * next.half_chunk);
                 }
-                for lane in 0..CHUNK {
-                    let values = I::read(&inputs, [row, 0, at + lane], BROADCAST, broadcast);
-                    f(math, values).set_lane(&mut chunks, lane);
-                }
+                math.with_angles::<HAS_ANGLES>(
+                    #[inline(always)]
+                    |math| {
+                        for lane in 0..CHUNK {
+                            let values =
+                                I::read(&inputs, [row, 0, at + lane], BROADCAST, broadcast);
+                            f(math, values).set_lane(&mut chunks, lane);
+                        }
+                    },
+                );
                 if next >= last {
                     break;
                 }

@@ -5,14 +5,14 @@ use crate::engine::fused::tests::*;
 use crate::engine::{Batch, ColumnFold, MAX, Pass, Place, RowFold, SUM, Stored, sweep};
 
 fn scale_and_fold(batch: &mut Batch<'_>) {
-    batch.run::<0b100, 1, true, _, _>(3, |_, (x, gain, shift): (f32, f32, f32)| {
+    batch.run::<0b100, 1, true, false, _, _>(3, |_, (x, gain, shift): (f32, f32, f32)| {
         let y = x * gain + shift;
         (Stored(y), RowFold::<_, MAX>(y), RowFold::<_, SUM>(f64::from(y)))
     });
 }
 
 fn centre(batch: &mut Batch<'_>) {
-    batch.run::<0b10, 0, true, _, _>(2, |_, (y, peak): (f32, f32)| {
+    batch.run::<0b10, 0, true, false, _, _>(2, |_, (y, peak): (f32, f32)| {
         (Stored(y - peak), Stored(y < peak))
     });
 }
@@ -80,11 +80,13 @@ fn long_rows_are_shared_in_spans() {
 }
 
 fn double(batch: &mut Batch<'_>) {
-    batch.run::<0, 0, false, _, _>(1, |_, (x,): (f32,)| (Stored(2.0 * x),));
+    batch.run::<0, 0, false, false, _, _>(1, |_, (x,): (f32,)| (Stored(2.0 * x),));
 }
 
 fn double_and_sum(batch: &mut Batch<'_>) {
-    batch.run::<0, 0, true, _, _>(1, |_, (x,): (f32,)| (Stored(2.0 * x), RowFold::<_, SUM>(x)));
+    batch.run::<0, 0, true, false, _, _>(1, |_, (x,): (f32,)| {
+        (Stored(2.0 * x), RowFold::<_, SUM>(x))
+    });
 }
 
 #[test]
@@ -124,7 +126,7 @@ fn each_form_of_batch_is_reached_and_right() {
 
 fn column_sums_and_maxima(x: &Array<'_>) -> [Array<'static>; 2] {
     fn kernel(batch: &mut Batch<'_>) {
-        batch.run::<0, 1, false, _, _>(2, |_, (x,): (f32,)| {
+        batch.run::<0, 1, false, false, _, _>(2, |_, (x,): (f32,)| {
             (ColumnFold::<_, SUM>(x), ColumnFold::<_, MAX>(x))
         });
     }
@@ -164,7 +166,9 @@ fn column_sums_are_accurate_and_ignore_the_thread_count() {
 #[should_panic(expected = "a kernel finishes its loop")]
 fn a_pass_that_hides_a_panic_gives_no_array() {
     fn kernel(batch: &mut Batch<'_>) {
-        swallow_panic(|| batch.run::<0, 0, false, (f32,), (Stored<f32>,)>(1, |_, _| panic!()));
+        swallow_panic(|| {
+            batch.run::<0, 0, false, false, (f32,), (Stored<f32>,)>(1, |_, _| panic!())
+        });
     }
     let pass = Pass { kernel, reads: &[0], writes: &[1], prefetches: &[] };
     let _ = sweep(&[pass], &[40], &[&noise(&[40])], [Place::New(out::<f32>(&[40]))], &SITE);

@@ -5,13 +5,13 @@ use crate::engine::fused::tile::{TileArgs, TileKernel};
 use crate::engine::{Tile, map, map_over};
 
 fn mixed(tile: &mut Tile<'_>) {
-    tile.map::<0b1000, 0b0010, _, _>(5, |_, (a, b, c, d): (f32, f64, bool, i16)| {
+    tile.map::<0b1000, 0b0010, false, _, _>(5, |_, (a, b, c, d): (f32, f64, bool, i16)| {
         if c { f64::from(a) - b } else { f64::from(a) * f64::from(d) }
     });
 }
 
 fn scaled(tile: &mut Tile<'_>) {
-    tile.map::<0, 0b10, _, _>(2, |_, (a, b): (f32, f32)| 3.0 * a - b);
+    tile.map::<0, 0b10, false, _, _>(2, |_, (a, b): (f32, f32)| 3.0 * a - b);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_map_that_hides_a_panic_gives_no_array() {
     fn kernel(tile: &mut Tile<'_>) {
         // The second attempt has no arguments left, and must not count as finishing either.
         for _ in 0..2 {
-            swallow_panic(|| tile.map::<0, 0, (f32,), f32>(1, |_, _| panic!()));
+            swallow_panic(|| tile.map::<0, 0, false, (f32,), f32>(1, |_, _| panic!()));
         }
     }
     map(kernel, &[&noise(&[5])], out::<f32>(&[5]));
@@ -91,7 +91,9 @@ fn a_map_that_hides_a_panic_gives_no_array() {
 fn twelve_wide_inputs_fit_the_scratch() {
     type Twelve = (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64);
     fn kernel(tile: &mut Tile<'_>) {
-        tile.map::<0, 0, _, _>(11, |_, all: Twelve| <[f64; 12]>::from(all).iter().sum::<f64>());
+        tile.map::<0, 0, false, _, _>(11, |_, all: Twelve| {
+            <[f64; 12]>::from(all).iter().sum::<f64>()
+        });
     }
     cases(30, |rng| {
         let shape = random_shape(rng, 5_000);

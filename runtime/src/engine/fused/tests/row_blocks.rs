@@ -6,7 +6,7 @@ use std::sync::Mutex;
 #[test]
 fn blocks_cover_the_domain() {
     fn add(tile: &mut Tile<'_>) {
-        tile.map::<0, 0, _, _>(1, |_, (a, b): (f32, f32)| a + b);
+        tile.map::<0, 0, false, _, _>(1, |_, (a, b): (f32, f32)| a + b);
     }
     cases(150, |rng| {
         let domain = random_shape(rng, 2_000);

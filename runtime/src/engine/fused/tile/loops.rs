@@ -2,7 +2,7 @@
 
 use super::{ACCUMULATOR_BYTES, TileArgs};
 use crate::Element;
-use crate::engine::cpu::{load, non_temporal, store, with_simd};
+use crate::engine::cpu::{Angles, load, non_temporal, store, with_simd};
 use crate::engine::fused::combine::{FoldFloat, SUM};
 use crate::engine::fused::inputs::{Inputs, set_bits};
 use crate::engine::{Math, vectorized};
@@ -25,17 +25,28 @@ const READING_DISTANCE: usize = 4 * PREFETCH_DISTANCE;
 /// # Safety
 /// `args` must meet its type's conditions, and must broadcast `SCALARS | BROADCAST`.
 #[inline(always)]
-pub(super) unsafe fn map_rows<const SCALARS: u32, const BROADCAST: u32, I: Inputs, O: Element>(
+pub(super) unsafe fn map_rows<
+    const SCALARS: u32,
+    const BROADCAST: u32,
+    const HAS_ANGLES: bool,
+    I: Inputs,
+    O: Element,
+>(
     args: &TileArgs,
     f: impl Fn(Math, I) -> O,
 ) {
-    // SAFETY: each loop covers just the tile.
-    with_simd!(|simd, math| unsafe {
-        match math.is_widest() {
-            true => map_unrolled::<_, SCALARS, BROADCAST, I, O>(simd, math, args, f),
-            false => map_columns::<SCALARS, BROADCAST, I, O>(math, args, 0, args.cols, &f),
+    with_simd!(|simd, math| math.with_angles::<HAS_ANGLES>(
+        #[inline(always)]
+        // SAFETY: each loop covers just the tile, and changes no input.
+        |math| unsafe {
+            let is_again = matches!(math.angles, Angles::Either);
+            drop((is_again && args.non_temporal).then(non_temporal::Fence::default));
+            match math.is_widest() && !is_again {
+                true => map_unrolled::<_, SCALARS, BROADCAST, I, O>(simd, math, args, &f),
+                false => map_columns::<SCALARS, BROADCAST, I, O>(math, args, 0, args.cols, &f),
+            }
         }
-    })
+    ))
 }
 
 /// Maps `cols` columns of each row, from column `at` on.
@@ -75,7 +86,7 @@ unsafe fn map_unrolled<S: Simd, const SCALARS: u32, const BROADCAST: u32, I: Inp
     simd: S,
     math: Math,
     args: &TileArgs,
-    f: impl Fn(Math, I) -> O,
+    f: &impl Fn(Math, I) -> O,
 ) {
     let TileArgs { inputs, out, out_row, rows, cols, non_temporal, prefetches, .. } = *args;
     let distance = if non_temporal { PREFETCH_DISTANCE } else { READING_DISTANCE };
@@ -116,11 +127,11 @@ unsafe fn map_unrolled<S: Simd, const SCALARS: u32, const BROADCAST: u32, I: Inp
         // Going down the rows, a vector wide, takes fewer instructions than a loop in each row.
         let mut at = whole;
         while at + AVX512_LANES <= cols {
-            map_columns::<SCALARS, BROADCAST, I, O>(math, args, at, AVX512_LANES, &f);
+            map_columns::<SCALARS, BROADCAST, I, O>(math, args, at, AVX512_LANES, f);
             at += AVX512_LANES;
         }
         // LLVM sees that this is less than a vector, and makes it one masked vector operation.
-        map_columns::<SCALARS, BROADCAST, I, O>(math, args, at, cols % AVX512_LANES, &f);
+        map_columns::<SCALARS, BROADCAST, I, O>(math, args, at, cols % AVX512_LANES, f);
     }
 }
 

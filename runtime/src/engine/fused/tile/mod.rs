@@ -189,9 +189,15 @@ impl TileKernel {
 impl Tile<'_> {
     /// Computes `f` of each element. Bit `i` of `SCALARS` says that input `i` has one element, and
     /// of `BROADCAST` that it is likely to be broadcast along the last axis. `cost` is roughly the
-    /// vector instructions in `f`.
+    /// vector instructions in `f`. If `f` takes a sine, cosine or tangent, `HAS_ANGLES` makes it quicker.
     #[inline(always)]
-    pub fn map<const SCALARS: u32, const BROADCAST: u32, I: Inputs, O: Element>(
+    pub fn map<
+        const SCALARS: u32,
+        const BROADCAST: u32,
+        const HAS_ANGLES: bool,
+        I: Inputs,
+        O: Element,
+    >(
         &mut self,
         cost: u32,
         f: impl Fn(Math, I) -> O,
@@ -201,9 +207,9 @@ impl Tile<'_> {
         // SAFETY: the arguments were made for this signature, and each loop suits their mask.
         unsafe {
             if const { BROADCAST & !SCALARS != 0 } && args.broadcast != SCALARS {
-                map_rows::<SCALARS, BROADCAST, I, O>(args, f);
+                map_rows::<SCALARS, BROADCAST, HAS_ANGLES, I, O>(args, f);
             } else {
-                map_rows::<SCALARS, 0, I, O>(args, f);
+                map_rows::<SCALARS, 0, HAS_ANGLES, I, O>(args, f);
             }
         }
         self.finish();
@@ -226,7 +232,7 @@ impl Tile<'_> {
             if args.adds_up {
                 with_simd!(|simd, math| add_up_rows::<_, SCALARS, I, O>(simd, math, args, f));
             } else {
-                map_rows::<SCALARS, 0, I, O>(args, f);
+                map_rows::<SCALARS, 0, false, I, O>(args, f);
             }
         }
         self.finish();
@@ -246,7 +252,7 @@ impl Tile<'_> {
         // SAFETY: the arguments were made for this signature, and each loop suits their mask.
         unsafe {
             if args.depth == 0 {
-                map_rows::<SCALARS, 0, I, O>(
+                map_rows::<SCALARS, 0, false, I, O>(
                     args,
                     #[inline(always)]
                     |math, inputs| f(math, O::default(), inputs),

@@ -1,8 +1,8 @@
 //! The stated error bounds.
 
 use super::{apply, pairs, same, samples};
-use crate::engine::cpu::for_each_level;
-use crate::engine::math::Float;
+use crate::engine::cpu::{Angles, for_each_level};
+use crate::engine::math::{Float, Math};
 use std::fmt::Debug;
 
 /// The distance from `actual` to `expected` in ULP. NaN and the sign of a zero must match.
@@ -83,6 +83,24 @@ fn check_unary<T: Float>() {
         one_plus_tanh 8.0 one_plus_tanh;
         erf 3.0 libm::erf;
         erfc 6.5 libm::erfc;
+    }
+    // Angles near multiples of π/2 of every size, which are the hardest to reduce.
+    let mut angles = inputs.clone();
+    let multiples = (4..4500).map(|step| 1.007f64.powi(step).round() * std::f64::consts::FRAC_PI_2);
+    angles.extend(multiples.flat_map(|angle| [angle, angle + 0.52, 0.8 - angle]).map(T::of));
+    macro_rules! check_angles {
+        ($($name:ident $bound:literal;)*) => {$(
+            let results = apply!(angles, |m, x| Math { angles: Angles::Either, ..m }.$name(x));
+            assert_within(stringify!($name), $bound, &angles, results, |x| x.into().$name());
+        )*};
+    }
+    check_angles! { sin 2.0; cos 2.0; tan 4.0; }
+    for (&x, y) in inputs.iter().zip(apply!(inputs, |m, x| m.normal_cdf(x))) {
+        let (x, square) = (x.into(), x.into().min(0.0).powi(2));
+        let error = error(y, libm::erfc(-x / 2f64.sqrt()) / 2.0);
+        // For an `f64`, the reference has such an error too.
+        let bound = (8.0 + square) * if size_of::<T>() == 8 { 2.5 } else { 1.0 };
+        assert!(error <= bound, "normal_cdf({x}) = {y} is {error} ULP off");
     }
     let results = apply!(inputs, |m, x| m.exp_nonpositive(-m.abs(x)));
     assert_within("exp_nonpositive", 7.0, &inputs, results, |x| (-x.into().abs()).exp());
@@ -209,6 +227,7 @@ fn check_round_results<T: Float>() {
     expect(apply!(inputs, |m, x| m.tanh(x)), [0.0, 1.0, -1.0]);
     expect(apply!(inputs, |m, x| m.erf(x)), [0.0, 1.0, -1.0]);
     expect(apply!(inputs, |m, x| m.erfc(x)), [1.0, 0.0, 2.0]);
+    expect(apply!(inputs, |m, x| m.normal_cdf(x)), [0.5, 1.0, 0.0]);
     assert_eq!(apply!([T::ZERO], |m, x| m.cos(x)), [T::ONE]);
     // The `f64` closest to a multiple of π/2. Some standard libraries miss its last digits.
     let (angle, cosine) = (6381956970095103.0 * 2f64.powi(797), -4.687165924254628e-19);
