@@ -171,21 +171,23 @@ impl<'a> Array<'a> {
         Ok(Array { data, dtype, layout, buffer, cache: None, borrow: PhantomData })
     }
 
-    /// A copy of this row-major weight that starts on a cache line, from its tensor's
-    /// [`WeightCache`]. `None` if the array is aligned already, or the cache keeps no copy.
+    /// A copy of this weight that starts on a cache line, from its tensor's [`WeightCache`]. `None` if
+    /// the array is aligned already, is neither row-major nor column-major, or the cache keeps no copy.
     pub(crate) fn kept_aligned(&self, site: &Site) -> Option<Array<'static>> {
         let (address, bytes) = (self.data.addr().get(), self.bytes());
-        let cache =
-            self.cache.filter(|_| self.layout.is_row_major() && address % CACHE_LINE != 0)?;
-        // SAFETY: the buffer has the bytes of this layout, and is filled before it is kept.
-        let within =
-            |buffer: Buffer| unsafe { Array::new(buffer.start(), self.dtype, self.layout, buffer) };
+        let is_dense = || {
+            self.layout.is_row_major() || Layout::from_iter(self.layout.axes().rev()).is_row_major()
+        };
+        let cache = self.cache.filter(|_| address % CACHE_LINE != 0 && is_dense())?;
         let fill = |buffer: &Buffer| {
-            copy(self, Out { target: within(buffer.clone()), initialised: false });
+            // SAFETY: the elements are so many consecutive bytes, and the buffer is new and as long.
+            unsafe { self.data.copy_to_nonoverlapping(buffer.start(), bytes) };
             Ok(())
         };
         let key = PackedKey::new(Packing::Aligned, address, [(bytes, 1)]);
-        cache.get_or_pack(key, bytes, &fill, site).map(within)
+        let buffer = cache.get_or_pack(key, bytes, &fill, site)?;
+        // SAFETY: the buffer has a copy of the bytes that this layout covers.
+        Some(unsafe { Array::new(buffer.start(), self.dtype, self.layout, buffer) })
     }
 
     /// The size of each axis.

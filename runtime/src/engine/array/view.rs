@@ -19,13 +19,17 @@ impl Layout {
     /// index to begin at, which is otherwise 0. Panics if the view would leave the source.
     pub(crate) fn view(&self, starts: &[(usize, i64)], axes: &[Axis]) -> (isize, Layout) {
         // The least and greatest index reached along each source axis.
-        let mut reach = [(0i128, 0i128); MAX_RANK];
+        let (mut reach, mut overflows) = ([[0i64; 2]; MAX_RANK], false);
+        let mut extend = |end: &mut i64, count: i64, step: i64| {
+            let further = count.checked_mul(step).and_then(|span| end.checked_add(span));
+            (*end, overflows) = (further.unwrap_or(0), overflows | further.is_none());
+        };
         let mut offset = 0isize;
         for &(axis, start) in starts {
-            reach[axis] = (reach[axis].0 + i128::from(start), reach[axis].1 + i128::from(start));
+            reach[axis].iter_mut().for_each(|end| extend(end, 1, start));
             offset = offset.wrapping_add(self.strides()[axis].wrapping_mul(start as isize));
         }
-        let mut layout = Layout::default();
+        let (mut layout, mut len) = (Layout::default(), Some(1isize));
         for &axis in axes {
             let (source, size, step) = match axis {
                 Axis::Whole(source) => (Some(source), self.sizes()[source] as i64, 1),
@@ -34,18 +38,20 @@ impl Layout {
             };
             let mut stride = 0;
             if let Some(source) = source.filter(|_| size > 1) {
-                let end = if step < 0 { &mut reach[source].0 } else { &mut reach[source].1 };
-                *end = end.saturating_add(i128::from(size - 1) * i128::from(step));
+                extend(&mut reach[source][usize::from(step >= 0)], size - 1, step);
                 stride = self.strides()[source].wrapping_mul(step as isize);
             }
-            layout.push(usize::try_from(size).expect("a checked size"), stride);
+            let size = usize::try_from(size).expect("a checked size");
+            len = len.and_then(|len| len.checked_mul(size.try_into().ok()?));
+            layout.push(size, stride);
         }
-        let dense = Layout::row_major(layout.sizes().iter().copied());
-        if dense.len() == 0 {
-            return (0, dense);
+        // This panics if the sizes are too large.
+        if len.is_none_or(|len| len == 0) {
+            return (0, Layout::row_major(layout.sizes().iter().copied()));
         }
-        let within = |(&size, &(low, high)): (&usize, _)| low >= 0 && high < size as i128;
-        assert!(self.sizes().iter().zip(&reach).all(within), "a view stays within its source");
+        let within = |(&size, &[low, high]): (&usize, &[i64; 2])| low >= 0 && high < size as i64;
+        let is_within = !overflows && self.sizes().iter().zip(&reach).all(within);
+        assert!(is_within, "a view stays within its source");
         (offset, layout)
     }
 }

@@ -49,8 +49,10 @@ unsafe fn staged_as<I: WindowInput>(job: &ConvJob<'_>, w: &Array<'_>) -> Result<
     // SAFETY: there is no transform.
     let filters = unsafe { PackedFilters::new(job, w, taps, None)? };
     job.for_each_block(block_limits(shape, width, width), &|block, input: &I| {
-        let [windows, offsets] = input.offsets(shape, block, at_once);
-        let (rows, terms) = (&windows, &term_table(offsets.len(), |i| [offsets[i], i * width]));
+        let ([rows, offsets], channel_stride) =
+            (input.offsets(shape, block), input.channel_stride());
+        let first_channel = offsets.iter().enumerate().map(|(tap, &at)| [at, tap * width]);
+        let terms = &term_table(first_channel, at_once, [channel_stride, taps * width]);
         let pitch = width.min(block.filters.len().next_multiple_of(job.widths.lanes));
         let grid = PixelGrid { sizes: block.sizes(), pitch };
         let sums = Scratch::<f32>::with_capacity(grid.len(), job.site)?;
@@ -65,7 +67,8 @@ unsafe fn staged_as<I: WindowInput>(job: &ConvJob<'_>, w: &Array<'_>) -> Result<
                 for channels in chunks(0..shape.channels, at_once) {
                     let (b, mut next) =
                         filters.rhs(channels.start * taps..channels.end * taps, rows.len());
-                    let (a, accumulates) = (input.start(channels.start), channels.start > 0);
+                    let a = input.start().wrapping_add(channels.start * channel_stride);
+                    let accumulates = channels.start > 0;
                     let c = sums.data().wrapping_add(turn * band * pitch);
                     let gemm = IndirectGemm { a, rows, terms, c, pitch, accumulates };
                     // SAFETY: every tap of every window is staged, and each window has a row of sums.
@@ -106,8 +109,9 @@ pub(super) unsafe fn write_block(
 ) -> Result<()> {
     let (shape, lanes, [_, rows, columns]) = (job.shape, job.widths.lanes, block.sizes());
     let (taps, at_once) = (shape.taps(), channels_at_once(shape));
-    let (offsets, filter_len) = (input.term_offsets(at_once), shape.channels * taps);
-    let terms = &term_table(offsets.len(), |term| [term, offsets[term]]);
+    let first_channel = input.taps.iter().enumerate().map(|(tap, &at)| [tap, at]);
+    let terms = &term_table(first_channel, at_once, [taps, input.channel_stride()]);
+    let filter_len = shape.channels * taps;
     let starts: [usize; FILTERS_AT_ONCE] = std::array::from_fn(|filter| filter * filter_len);
     // Vectors run on from row to row, and the lanes between rows of windows are dropped.
     let len = input.grid.offset(0, rows - 1, columns).next_multiple_of(lanes);

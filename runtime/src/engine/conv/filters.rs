@@ -169,8 +169,13 @@ impl FilterPanel<'_> {
         assert!(rows.end * width <= self.packed.panel_len);
         let row = |row: usize| self.start.wrapping_add(row * width);
         let sizes = [rows.len(), self.filters.next_multiple_of(lanes)];
-        let next = PrefetchRegion::new(row(rows.end), 1, rows.len() * width, 0);
-        let prefetcher = Prefetcher::covering(next, rows.len() * lhs_rows.div_ceil(TILE_ROWS));
+        let prefetcher = if lhs_rows <= TILE_ROWS {
+            // One strip reads each row once, so it streams them.
+            Prefetcher::along_panel()
+        } else {
+            let next = PrefetchRegion::new(row(rows.end), 1, rows.len() * width, 0);
+            Prefetcher::covering(next, rows.len() * lhs_rows.div_ceil(TILE_ROWS))
+        };
         (RhsBlock::packed(row(rows.start), sizes, width, 0), prefetcher)
     }
 }

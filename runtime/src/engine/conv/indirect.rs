@@ -21,14 +21,23 @@ pub(super) struct IndirectGemm<'a> {
     pub accumulates: bool,
 }
 
-/// The table for `depth` terms, whose offsets in `a` and in `b` are given by `offsets`. Each entry
-/// leads from the first term to the one after its own, since the microkernel reads a step ahead.
-pub(super) fn term_table(depth: usize, offsets: impl Fn(usize) -> [usize; 2]) -> Vec<[isize; 2]> {
-    let first = offsets(0);
-    let from_first = |next: [usize; 2]| [0, 1].map(|i| next[i] as isize - first[i] as isize);
-    let mut table = Vec::with_capacity(depth);
-    table.extend((1..depth).map(|term| from_first(offsets(term))));
-    table.push([0; 2]);
+/// The table for so many `runs` of terms. `first_run` has the offsets in `a` and in `b` of each term of
+/// the first, which start with 0, and the runs lie `steps` apart. Each entry leads to the term after its
+/// own, since the microkernel reads a step ahead.
+pub(super) fn term_table(
+    first_run: impl ExactSizeIterator<Item = [usize; 2]>,
+    runs: usize,
+    steps: [usize; 2],
+) -> Vec<[isize; 2]> {
+    let len = first_run.len();
+    let mut table = vec![[0; 2]; runs * len];
+    // A run may be very short, so the inner loop goes from one run to the next.
+    for (position, mut offsets) in first_run.skip(1).chain([steps]).enumerate() {
+        for run in table.chunks_exact_mut(len) {
+            run[position] = offsets.map(|offset| offset as isize);
+            offsets = [0, 1].map(|side| offsets[side].wrapping_add(steps[side]));
+        }
+    }
     table
 }
 

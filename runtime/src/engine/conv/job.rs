@@ -136,7 +136,9 @@ impl<'a, T: Real> ConvJob<'a, T> {
     /// The caller must have the block to itself, and that part of `sums` must be readable.
     pub unsafe fn write(&self, block: &ConvBlock, sums: Region<T>) -> Result<()> {
         // SAFETY: the caller vouches for both, and the epilogue's operands live as long as the job.
-        unsafe { self.y.viewed(|whole| self.part(block, whole)).write(sums, self.site) }
+        unsafe {
+            self.y.viewed(|whole| self.part(block, whole), |part| part.write(sums, self.site))
+        }
     }
 
     /// For filters that stay in cache: what the GEMMs of a block should prefetch in turn, in the course

@@ -9,23 +9,29 @@ use crate::engine::{Result, Site};
 use arrayvec::ArrayVec;
 
 /// A result, or a part of one.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct ConvOutput<'a, T = f32> {
     pub region: Region<T>,
     epilogue: Option<&'a RowMap>,
     /// The epilogue's inputs after the sums. Each has the sizes of the result.
-    operands: ArrayVec<Region<T>, MAX_INPUTS>,
+    operands: &'a [Region<T>],
 }
 
 impl<'a, T: Real> ConvOutput<'a, T> {
     pub fn plain(region: Region<T>) -> Self {
-        Self { region, epilogue: None, operands: ArrayVec::new() }
+        Self { region, epilogue: None, operands: &[] }
     }
 
-    /// Takes the same part or view of the result and of each operand. Channels must stay adjacent.
-    pub fn viewed(&self, view: impl Fn(Region<T>) -> Region<T>) -> Self {
-        let operands = self.operands.iter().copied().map(&view).collect();
-        Self { region: view(self.region), epilogue: self.epilogue, operands }
+    /// Gives `then` the same part or view of the result and of each operand. Channels must stay adjacent.
+    #[inline]
+    pub fn viewed<R>(
+        &self,
+        view: impl Fn(Region<T>) -> Region<T>,
+        then: impl FnOnce(ConvOutput<'_, T>) -> R,
+    ) -> R {
+        let mut operands = ArrayVec::<_, MAX_INPUTS>::new();
+        self.operands.iter().for_each(|&operand| operands.push(view(operand)));
+        then(ConvOutput { region: view(self.region), epilogue: self.epilogue, operands: &operands })
     }
 
     /// The result, if a kernel may store vectors along its rows.
@@ -89,11 +95,7 @@ impl<'a, T: Real> ConvOutput<'a, T> {
 
 impl<'a> ConvOutput<'a> {
     /// Panics unless each operand has the result's sizes, and its channels lie as `epilogue` reads them.
-    pub fn with_epilogue(
-        region: Region,
-        epilogue: &'a RowMap,
-        operands: ArrayVec<Region, MAX_INPUTS>,
-    ) -> Self {
+    pub fn with_epilogue(region: Region, epilogue: &'a RowMap, operands: &'a [Region]) -> Self {
         let fits = |(at, operand): (usize, &Region)| {
             operand.sizes == region.sizes
                 && (epilogue.broadcasts(1 + at) || operand.is_channels_last())

@@ -227,35 +227,46 @@ impl<T: Real> StagedInput<T> for PixelInput<T> {
 
 /// A staged input in which an indirect GEMM finds each window's terms.
 pub(super) trait WindowInput: StagedInput {
-    /// The first element of a channel.
-    fn start(&self, channel: usize) -> *mut f32;
+    /// The first element of the first channel.
+    fn start(&self) -> *mut f32;
 
-    /// The offset of each of the block's windows from that, and of each tap of so many channels from
-    /// its window.
-    fn offsets(&self, shape: &ConvShape, block: &ConvBlock, channels: usize) -> [Vec<usize>; 2];
+    fn channel_stride(&self) -> usize;
+
+    /// The offset of each of the block's windows from the start of a channel, and of each tap from its window.
+    fn offsets(&self, shape: &ConvShape, block: &ConvBlock) -> [Vec<usize>; 2];
 }
 
 impl WindowInput for PlanarInput {
-    fn start(&self, channel: usize) -> *mut f32 {
-        self.channel(channel)
+    fn start(&self) -> *mut f32 {
+        self.channel(0)
     }
 
-    fn offsets(&self, _: &ConvShape, block: &ConvBlock, channels: usize) -> [Vec<usize>; 2] {
-        [self.grid.offsets(block.sizes(), [1, 1]), self.term_offsets(channels)]
+    fn channel_stride(&self) -> usize {
+        self.channel_stride
+    }
+
+    fn offsets(&self, _: &ConvShape, block: &ConvBlock) -> [Vec<usize>; 2] {
+        [self.grid.offsets(block.sizes(), [1, 1]), self.taps.clone()]
     }
 }
 
 impl WindowInput for PixelInput {
-    fn start(&self, channel: usize) -> *mut f32 {
-        self.pixels.data.wrapping_add(channel)
+    fn start(&self) -> *mut f32 {
+        self.pixels.data
     }
 
-    fn offsets(&self, shape: &ConvShape, block: &ConvBlock, channels: usize) -> [Vec<usize>; 2] {
+    fn channel_stride(&self) -> usize {
+        1
+    }
+
+    fn offsets(&self, shape: &ConvShape, block: &ConvBlock) -> [Vec<usize>; 2] {
         let ([image, _, row, column], [down, across]) = (self.pixels.strides, shape.axes);
-        let taps = [1, row * down.dilation, column * across.dilation];
         [
             offsets(block.sizes(), [image, row * down.stride, column * across.stride]),
-            offsets([channels, down.taps, across.taps], taps),
+            offsets(
+                [1, down.taps, across.taps],
+                [0, row * down.dilation, column * across.dilation],
+            ),
         ]
     }
 }

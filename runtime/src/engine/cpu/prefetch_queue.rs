@@ -19,14 +19,11 @@ impl PrefetchQueue {
         }
     }
 
-    /// Those of all its runs.
-    pub fn bytes(&self) -> usize {
-        self.0.lock().map_or(0, |runs| runs.iter().map(Range::len).sum())
-    }
-
-    /// Removes up to `most` bytes from the first run, and gives their start and their number.
-    pub fn take(&self, most: usize) -> Option<(*const u8, usize)> {
+    /// Removes bytes from the first run, and gives their start and their number. `most` is told the
+    /// bytes of all runs, and says how many to take at most.
+    pub fn take(&self, most: impl FnOnce(usize) -> usize) -> Option<(*const u8, usize)> {
         let mut runs = self.0.lock().ok()?;
+        let most = most(runs.iter().map(Range::len).sum());
         let run = runs.first_mut()?;
         let (start, bytes) = (run.start, run.len().min(most));
         run.start += bytes;

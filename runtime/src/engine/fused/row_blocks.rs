@@ -15,6 +15,9 @@ const ARRAYS_IN_CACHE: usize = 4;
 const FEWEST_MATMUL_ROWS: usize = 8 * TILE_ROWS;
 /// By this many rows that read is under 1% of the loads, so larger blocks would only fill the cache.
 const MOST_MATMUL_ROWS: usize = 256;
+/// Starting a block's steps takes a microsecond or two, so a block with a matmul has this much work if
+/// the cache has room. That is counted at the rate below, of which a matmul reaches several times.
+const FEWEST_MATMUL_NANOSECONDS: usize = 40_000;
 /// Work is cut into this many blocks for the threads' sake, and into more only for the cache's. It
 /// gives 16 threads two each, while 64 threads work in pairs.
 const SHARED_BLOCKS: usize = 32;
@@ -155,8 +158,7 @@ fn for_blocks(
     let Some(grid) = RowGrid::new(&domain, cost, nanoseconds) else { return run(&whole) };
     let count = sizes[..grid.axis].iter().product::<usize>() * grid.pieces;
     threads::try_for_each(count, nanoseconds, &|index| {
-        let upcoming = cost.weights.map(|_| PrefetchQueue::default());
-        run(&RowBlock { upcoming, ..grid.block(&whole, index) })
+        run(&grid.block(&whole, index, cost.weights.map(|_| PrefetchQueue::default())))
     })
 }
 
@@ -189,7 +191,11 @@ impl RowGrid {
         let block_bytes = caches().l2 / ARRAYS_IN_CACHE;
         // Larger blocks use a matmul's right operand better, which is worth some cache misses.
         let (fewest, most) = match cost.weights.is_some() {
-            true => (FEWEST_MATMUL_ROWS, (2 * block_bytes / bytes).min(MOST_MATMUL_ROWS)),
+            true => {
+                let worth_starting = FEWEST_MATMUL_NANOSECONDS / (nanoseconds / rows.max(1)).max(1);
+                let fewest = worth_starting.min(block_bytes / 2 / bytes).max(FEWEST_MATMUL_ROWS);
+                (fewest, (2 * block_bytes / bytes).min(MOST_MATMUL_ROWS))
+            }
             false => (1, block_bytes / bytes),
         };
         let tasks = 1 << threads::fixed_task_count(nanoseconds, SHARED_BLOCKS).ilog2();
@@ -213,8 +219,8 @@ impl RowGrid {
         Some(Self { axis, pieces, unit: unit.filter(|&unit| is_long(pieces, unit)).unwrap_or(1) })
     }
 
-    fn block(&self, whole: &RowBlock, index: usize) -> RowBlock {
-        let (mut block, sizes) = (RowBlock { upcoming: None, ..*whole }, whole.domain.sizes());
+    fn block(&self, whole: &RowBlock, index: usize, upcoming: Option<PrefetchQueue>) -> RowBlock {
+        let (mut block, sizes) = (RowBlock { upcoming, ..*whole }, whole.domain.sizes());
         let piece = threads::cut(sizes[self.axis], self.unit, self.pieces, index % self.pieces);
         (block.starts[self.axis], block.extents[self.axis]) = (piece.start, piece.len());
         let mut outer = index / self.pieces;

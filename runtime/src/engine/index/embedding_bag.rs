@@ -38,8 +38,9 @@ pub fn embedding_bag<'o, T: Element + NdFloat>(
         let rows = gather(x, &ids.reshape(&[len as i64], site)?, 0, rows_of(x, len, site)?, site)?;
         return sum_consecutive::<T>(&rows, bags, divisor, out, site);
     }
-    let aligned =
-        (len >= height && is_misaligned(x, width)).then(|| x.kept_aligned(site)).flatten();
+    let aligned = (len >= height && x.layout().is_row_major() && is_misaligned(x, width))
+        .then(|| x.kept_aligned(site))
+        .flatten();
     let table = aligned.map_or_else(|| x.row_major(site), Ok)?;
     if bag_len <= BLOCK {
         sum_blocks::<T>(&table, elements(&ids), bag_len, divisor, &mut out);

@@ -137,7 +137,22 @@ pub(super) fn gains_by_prepacking<T: Real>(b: &Operand, m: usize, widths: Widths
     let is_distinct =
         spans(rows.step, columns.step, columns.run) || spans(columns.step, rows.step, rows.run);
     // With fewer rows or columns than these, `skinny` may be chosen.
-    (m > SKINNY_ROWS && columns.len >= (2 * widths.lanes).max(widths.panel))
+    (m > SKINNY_ROWS && columns.len >= 2 * widths.lanes)
         && (b.batch.len == 1 && rows.is_single() && columns.is_single() && is_distinct)
         && wide_method::<T>(b, m, widths).packs_rhs()
+}
+
+/// Whether a copy of `b` that starts on a cache line is worth keeping. A `b` that is read in place from
+/// the L2 cache, as at each step of a recurrent layer, is bound by its loads, of which each would
+/// otherwise touch two lines.
+#[inline]
+pub(super) fn gains_by_aligning<T>(problem: &Problem, method: Method) -> bool {
+    let [items, _, k, n] = problem.sizes();
+    let row_bytes = match method {
+        Method::Skinny(ThinSide::Rows) => k * size_of::<T>(),
+        Method::Gemv => n * size_of::<T>(),
+        _ => return false,
+    };
+    (items == 1 && !problem.is_swapped && row_bytes.is_multiple_of(CACHE_LINE))
+        && (caches().l1..=caches().l2).contains(&(k * n).saturating_mul(size_of::<T>()))
 }

@@ -81,7 +81,7 @@ fn contract<'o>(
     let mut problem = Problem::at(a, b, &out);
     problem.group(a.layout(), b.layout(), batch, summed);
     // SAFETY: the checks above and the arrays' invariants make the problem valid, with `out` as
-    // its row-major `c`. A packed copy is of `b`, and is not used if the operands are swapped.
+    // its row-major `c`. A packed or aligned copy is of `b`, and is not used if the operands are swapped.
     unsafe {
         if !matches!(a.dtype(), DType::F32 | DType::F64) || problem.b.rows.len == 0 {
             let out = out.zeroed();
@@ -97,6 +97,10 @@ fn contract<'o>(
             let may_keep = weights.is_none() && !problem.is_swapped && method.packs_rhs();
             let kept = prepack::kept::<T>(b.cache().filter(|_| may_keep), &problem.b, all_rows, site);
             let packed = weights.map_or(&kept, |weights| &weights.packed).as_ref();
+            let aligned = choose::gains_by_aligning::<T>(&problem, method).then(|| b.kept_aligned(site));
+            if let Some(Some(aligned)) = &aligned {
+                problem.b.data = aligned.data().as_ptr();
+            }
             let (problem, update) = (&problem, Update::Overwrite);
             let matmul = Matmul { problem, method, all_rows, packed, update, upcoming, site };
             matmul.run_plain::<T>(widths)?;

@@ -18,10 +18,7 @@ use std::ops::Range;
 
 /// The rows of `a` that are packed at a time: whole strips, and whole cache lines of a transpose.
 const BAND_ROWS: usize = 8 * TILE_ROWS;
-/// How far ahead the microkernel prefetches a panel. At a cache line every few cycles, this covers
-/// the latency of L3.
-const PANEL_PREFETCH_BYTES: isize = 2048;
-/// And the rows of `a` or of the result, which is the time of four strips.
+/// How far ahead the rows of `a` or of the result are prefetched, which is the time of four strips.
 const PREFETCH_ROWS: usize = 4 * TILE_ROWS;
 
 /// For each byte that it prefetches from a queue, a strip of `a` reads at least this many of `b`.
@@ -86,10 +83,10 @@ pub(super) unsafe fn compute<T: Real, A: Rhs<T>, B: Rhs<T>>(
             let prefetcher_for = |rows: &Range<usize>| {
                 let tiles = rows.len().div_ceil(TILE_ROWS) * columns.len().div_ceil(widths.panel);
                 let streamed =
-                    streamed_region(a.as_plain(), c, rows, at).filter(|_| b_bytes <= caches().l1);
-                match streamed.or_else(|| source.region(b, next?)) {
+                    (b_bytes <= caches().l1).then(|| streamed_region(a.as_plain(), c, rows, at));
+                match streamed.flatten().or_else(|| source.region(b, next?)) {
                     Some(region) => Prefetcher::covering(region, tiles * terms.len()),
-                    None => Prefetcher::at_distance(PANEL_PREFETCH_BYTES),
+                    None => Prefetcher::along_panel(),
                 }
             };
             let accumulates = update == Update::Overwrite && terms.start > piece.depth.start;
@@ -157,8 +154,11 @@ fn prefetching_rows<T>(
     let strips = Some(rows / TILE_ROWS).filter(|&strips| strips > 0)?;
     let b_bytes = block.depth * block.columns.next_multiple_of(widths.lanes) * size_of::<T>();
     let [least, most] = [b_bytes / MOST_READS_PER_PREFETCH, b_bytes / FEWEST_READS_PER_PREFETCH];
-    let strip_bytes = queue.bytes().div_ceil(strips).clamp(least, most);
-    let (start, bytes) = queue.take(strips * strip_bytes)?;
+    let mut strip_bytes = 0;
+    let (start, bytes) = queue.take(|queued| {
+        strip_bytes = queued.div_ceil(strips).clamp(least, most);
+        strips * strip_bytes
+    })?;
     let strips = bytes.div_ceil(strip_bytes).max(1);
     let terms = strips * block.depth * block.columns.div_ceil(widths.panel);
     Some((strips * TILE_ROWS, Prefetcher::covering(PrefetchRegion::new(start, 1, bytes, 0), terms)))

@@ -53,6 +53,12 @@ impl Prefetcher {
         }
     }
 
+    /// Stays far enough ahead in a panel to cover the latency of L3, at a cache line every few cycles.
+    #[inline]
+    pub const fn along_panel() -> Self {
+        Self::at_distance(2048)
+    }
+
     /// Passes evenly over the `next` block in the course of so many terms, counted over all tiles.
     /// Otherwise the first strip to meet that block would wait for memory.
     pub fn covering(next: PrefetchRegion, terms: usize) -> Self {

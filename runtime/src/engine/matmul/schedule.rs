@@ -132,6 +132,11 @@ impl<'a> Schedule<'a> {
                 self.run_in_parts::<T>(kernel, site)
             });
         }
+        if self.grid == [1; 3] {
+            // Cutting takes a dozen divisions, which a small matmul would notice.
+            let [items, rows, depth, columns] = problem.sizes().map(|size| 0..size);
+            return kernel(&Piece { items, rows, columns, depth, c: problem.result_start() });
+        }
         self.for_pieces(&|_| problem.result_start(), kernel)
     }
 

@@ -6,7 +6,7 @@ mod narrow;
 
 use super::{matmul, matmul_prepacked, prepack_rhs};
 use crate::Element;
-use crate::engine::cpu::for_each_level;
+use crate::engine::cpu::{CACHE_LINE, caches, for_each_level};
 use crate::engine::memory::WeightCache;
 use crate::engine::threads::in_pool;
 use crate::engine::{Array, Axis, Out, RowCost, Site, rows};
@@ -222,6 +222,19 @@ fn the_cache_fills_on_the_second_use_of_a_view_and_keeps_the_bits() {
     );
     cache.clear();
     assert!(run(&cache, 18, false) == first && !cache.is_filled());
+}
+
+#[test]
+fn one_row_times_misaligned_weights_keeps_an_aligned_copy_and_the_bits() {
+    let [k, n] = [128, 2 * caches().l1 / 128 / size_of::<f32>()];
+    let (x, spare) = (noise(k), noise(k * n + 1));
+    let y = &spare[usize::from(spare.as_ptr().addr().is_multiple_of(CACHE_LINE))..][..k * n];
+    for transposed in [false, true] {
+        let (a, b, cache) =
+            (matrix(&x, [1, k], false), matrix(y, [k, n], transposed), WeightCache::default());
+        let (plain, b) = (computed::<f32>(&a, &b, 0, 1), b.with_cache(&cache));
+        assert!((0..3).all(|_| computed::<f32>(&a, &b, 0, 1) == plain) && cache.is_filled());
+    }
 }
 
 #[test]

@@ -183,7 +183,7 @@ unsafe fn add_across_filters(job: &ConvJob<'_>, block: &ConvBlock, sums: TapSums
     // SAFETY: the scratch holds the grid, and a backward job's gradient is readable.
     unsafe { grid.channels_last(gradient.data(), block.filters.len()).paste(job.output(block)) };
     let windows = input.grid.offsets(block.sizes(), [1, 1]);
-    let terms = &term_table(windows.len(), |i| [windows[i], i * width]);
+    let terms = &term_table(windows.iter().enumerate().map(|(i, &at)| [at, i * width]), 1, [0; 2]);
     let (a, rows) = (input.channel(0), &input.term_offsets(job.shape.channels));
     let b = RhsBlock::packed(gradient.data(), [windows.len(), width], width, job.widths.panel);
     let gemm = IndirectGemm { a, rows, terms, c: sums.data, pitch: sums.pitch, accumulates: true };
