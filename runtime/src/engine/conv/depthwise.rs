@@ -13,7 +13,7 @@ use fearless_simd::{Simd, SimdBase, SimdFloat};
 /// The vectors that are summed at once: enough to keep two multiply-add units of latency 4 busy.
 pub(super) const SUMS: usize = 8;
 /// The taps that share their loads. With the sums, they fit 16 registers.
-pub(super) const SHARED_TAPS: usize = 3;
+const SHARED_TAPS: usize = 3;
 
 /// Calls `kernel` on blocks that cover the result once. The blocks treat all channels as one group,
 /// so their `filters` are channels. Each reads `unit` channels or more,

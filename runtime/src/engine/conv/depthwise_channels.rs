@@ -2,21 +2,22 @@
 //!
 //! It does only a few multiply-adds for each pixel, so copying the input with its padding would take
 //! longer than they do. It finds each pixel through a table of pointers, in which padding leads to zeros.
+//! Loads from the second-level cache then bound it, so it sums two rows at once from one load of each pixel.
 
 // Counted loops over the registers are what the optimiser unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
-use super::depthwise::{SHARED_TAPS, SUMS, for_each_block};
+use super::depthwise::{SUMS, for_each_block};
 use super::filters::kept_or_fresh;
-use super::{ConvBlock, ConvJob, PixelGrid, PixelInput, Region};
+use super::{ConvAxis, ConvBlock, ConvJob, PixelGrid, PixelInput, Region};
 use crate::engine::array::{chunks, even_chunk};
-use crate::engine::cpu::{Real, caches, load, store, with_simd};
+use crate::engine::cpu::{Real, caches, load, store, tile_vectors, with_simd};
 use crate::engine::memory::{Buffer, Packing, Scratch};
 use crate::engine::{Array, Result};
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 use std::ops::Range;
 
-/// The most channels that are summed at once. [`SUMS`] pixels of so many take a quarter of a small
+/// The most channels that are summed at once. Two rows of [`SUMS`] pixels take half of a small
 /// first-level cache, in which the epilogue then finds them.
 const CHANNELS_AT_ONCE: usize = 256;
 
@@ -29,12 +30,11 @@ pub(super) unsafe fn across_channels<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_
     let weights = channels_last_filters(job, w, weight_pitch)?;
     for_each_block(job, unit, caches().l2 / 2, &|block| {
         let [_, rows, columns] = block.sizes();
-        // A short row wastes less in pairs.
-        let together = if columns > SUMS / 2 { SUMS } else { 2 };
-        let spans = [down.span(rows), across.span(columns.next_multiple_of(together))];
+        let spans = [down.span(rows), across.span(columns.next_multiple_of(SUMS))];
+        // The pixels of each of two rows, or of more rows together if those are shorter.
         let at_once = (caches().l1 / 4 / size_of::<T>() / unit / SUMS).max(1) * SUMS;
-        // The last windows of a row may run on past its end, where the next row overwrites them.
-        let sums = Scratch::<T>::with_capacity((at_once + SUMS) * unit, job.site)?;
+        let rows_at_once = 2 * (at_once / columns).max(1);
+        let sums = Scratch::<T>::with_capacity(2 * at_once * unit, job.site)?;
         let zeros = Scratch::<T>::zeroed(unit, job.site)?;
         // The padding is the same for all of the block's images and channels, so it is listed once.
         let pixels = spans[0].saturating_mul(spans[1]);
@@ -53,9 +53,7 @@ pub(super) unsafe fn across_channels<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_
                 weight_pitch,
                 channels: count.next_multiple_of(whole),
                 pitch: unit,
-                taps: [down.taps, across.taps],
-                tap_steps: [spans[1] * down.dilation, across.dilation],
-                window_step: across.stride,
+                axes: [TableAxis::new(down, spans[1]), TableAxis::new(across, 1)],
             };
             for (line, image) in block.images.clone().enumerate() {
                 let pixels = Region { padding: padded.padding, ..input.pixels };
@@ -64,23 +62,17 @@ pub(super) unsafe fn across_channels<T: Real>(job: &ConvJob<'_, T>, w: &Array<'_
                     chunks(block.columns.clone(), at_once)
                         .map(move |columns| (rows.clone(), columns))
                 };
-                for (rows, columns) in
-                    chunks(block.rows.clone(), (at_once / columns).max(1)).flat_map(pieces)
-                {
+                for (rows, columns) in chunks(block.rows.clone(), rows_at_once).flat_map(pieces) {
                     let grid = PixelGrid { sizes: [1, rows.len(), columns.len()], pitch: unit };
                     let left = (columns.start - block.columns.start) * across.stride;
                     // SAFETY: the table has whole groups of windows, each of whose pixels has the
-                    // kernel's channels. The scratch holds the grid and a group more, and the block
-                    // is this task's own.
+                    // kernel's channels. The scratch holds the grid, and the block is this task's own.
                     unsafe {
-                        with_simd!(|simd, _| for (at, row) in rows.clone().enumerate() {
-                            let top = (row - block.rows.start) * down.stride;
+                        with_simd!(|simd, _| for pair in chunks(rows.clone(), 2) {
+                            let top = (pair.start - block.rows.start) * down.stride;
                             let first = table.as_ptr().add(top * spans[1] + left);
-                            let to = sums.data().add(grid.offset(0, at, 0));
-                            match together {
-                                SUMS => row_of.run::<_, SUMS>(simd, first, columns.len(), to),
-                                _ => row_of.run::<_, 2>(simd, first, columns.len(), to),
-                            }
+                            let to = sums.data().add(grid.offset(0, pair.start - rows.start, 0));
+                            row_of.run(simd, first, [pair.len(), columns.len()], to)
                         });
                         let (images, filters) = (image..image + 1, channels.clone());
                         let part = ConvBlock { group: 0, images, rows, columns, filters };
@@ -127,7 +119,25 @@ fn list_pixels<T: Real>(table: &mut [*const T], columns: usize, pixels: Region<T
     }
 }
 
-/// The sums of neighbouring windows in a row.
+/// One axis of the windows, with its steps in entries of the table of pixels.
+#[derive(Clone, Copy)]
+struct TableAxis {
+    taps: usize,
+    tap_step: usize,
+    window_step: usize,
+    /// A tap reads what the tap so many before it reads for the next window. If none does, it is `taps`.
+    period: usize,
+}
+
+impl TableAxis {
+    fn new(ConvAxis { taps, stride, dilation, .. }: ConvAxis, entries: usize) -> Self {
+        let period =
+            if stride.is_multiple_of(dilation) { taps.min(stride / dilation) } else { taps };
+        Self { taps, tap_step: dilation * entries, window_step: stride * entries, period }
+    }
+}
+
+/// The sums of neighbouring windows in one or two rows.
 #[derive(Clone, Copy)]
 struct RowKernel<T> {
     weights: *const T,
@@ -136,86 +146,140 @@ struct RowKernel<T> {
     pitch: usize,
     /// At least a vector's worth.
     channels: usize,
-    taps: [usize; 2],
-    /// In the table of pixels, the entries to the next row and column of taps, and to the next window.
-    tap_steps: [usize; 2],
-    window_step: usize,
+    axes: [TableAxis; 2],
 }
 
 impl<T: Real> RowKernel<T> {
     /// # Safety
-    /// The table must list readable pixels for the windows, rounded up to a multiple of `N`, and their
-    /// sums must be exclusive.
+    /// The table must list readable pixels for these rows of windows, with their columns rounded up to a
+    /// multiple of [`SUMS`]. Their sums, which are row-major, must be exclusive.
     #[inline(always)]
-    unsafe fn run<S: Simd, const N: usize>(
+    unsafe fn run<S: Simd>(self, simd: S, first: *const *const T, sizes: [usize; 2], to: *mut T) {
+        // SAFETY: the caller's conditions are the same, and both counts divide `SUMS`.
+        unsafe {
+            if const {
+                size_of::<T>() > 4 || size_of::<T::Wide<S>>() < 32 && cfg!(target_arch = "x86_64")
+            } {
+                // These are too rare to be worth the time to compile more.
+                self.run_in_groups::<S, { SUMS / 2 }>(simd, first, sizes, to)
+            } else if const { tile_vectors::<T::Wide<S>>() > 2 } {
+                // Such a group takes 26 registers.
+                self.run_unrolled::<S, SUMS>(simd, first, sizes, to)
+            } else {
+                self.run_unrolled::<S, { SUMS / 2 }>(simd, first, sizes, to)
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::run_in_groups`].
+    #[inline(always)]
+    unsafe fn run_unrolled<S: Simd, const N: usize>(
         self,
         simd: S,
         first: *const *const T,
-        windows: usize,
+        sizes: [usize; 2],
+        to: *mut T,
+    ) {
+        let [down, across] = self.axes;
+        // With constant taps LLVM unrolls a row of them, which is 1.2 to 1.5 times as quick.
+        macro_rules! unrolled {
+            ($(($taps:literal, $stride:literal))*) => {
+                match (across.taps, across.window_step, across.tap_step) {
+                    $(($taps, $stride, 1) => {
+                        let across = TableAxis { taps: $taps, tap_step: 1, window_step: $stride, period: $stride };
+                        Self { axes: [down, across], ..self }.run_in_groups::<S, N>(simd, first, sizes, to)
+                    })*
+                    _ => self.run_in_groups::<S, N>(simd, first, sizes, to),
+                }
+            };
+        }
+        // SAFETY: the caller's conditions are the same.
+        unsafe { unrolled!((3, 1)(5, 1)(7, 1)(3, 2)(5, 2)) }
+    }
+
+    /// # Safety
+    /// As for [`Self::run`], and `N` must divide [`SUMS`].
+    #[inline(always)]
+    unsafe fn run_in_groups<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        first: *const *const T,
+        [rows, columns]: [usize; 2],
         to: *mut T,
     ) {
         // The last vector ends with the channels, so it may repeat some.
         let last = self.channels.checked_sub(T::Wide::<S>::LEN).expect("channels fill a vector");
-        for window in (0..windows).step_by(N) {
+        for window in (0..columns).step_by(N) {
             for channel in (0..self.channels).step_by(T::Wide::<S>::LEN).map(|at| at.min(last)) {
-                // SAFETY: the caller vouches for these windows.
+                // SAFETY: the caller vouches for these windows, and only the sums of real ones are stored.
                 unsafe {
-                    let pixels = first.add(window * self.window_step);
-                    let sums = self.sums::<S, N>(simd, pixels, channel);
-                    for i in 0..N {
-                        store(sums[i], to.add((window + i) * self.pitch + channel));
+                    let pixels = first.add(window * self.axes[1].window_step);
+                    let sums = self.sums::<S, N>(simd, pixels, channel, rows == 2);
+                    for row in 0..2 {
+                        let to = to.wrapping_add((row * columns + window) * self.pitch + channel);
+                        for i in 0..N {
+                            if row < rows && window + i < columns {
+                                store(sums[row][i], to.add(i * self.pitch));
+                            }
+                        }
                     }
                 }
             }
         }
     }
 
-    /// Windows that lie as far apart as their taps read mostly the same pixels, and load each only once.
+    /// The sums of `N` windows, and of those below them if it `is_pair`. The pixels that they read in
+    /// a row slide through registers, so each tap loads only one.
     ///
     /// # Safety
-    /// A vector must be readable from `channel` on at each tap of `N` windows, and of the weights.
+    /// A vector must be readable from `channel` on at each tap of those windows, and of the weights.
     #[inline(always)]
     unsafe fn sums<S: Simd, const N: usize>(
         self,
         simd: S,
         first: *const *const T,
         channel: usize,
-    ) -> [T::Wide<S>; N] {
-        let (Self { weight_pitch, taps: [down, across], tap_steps, window_step, .. }, zero) =
-            (self, T::Wide::<S>::splat(simd, T::default()));
-        let shared = if window_step == tap_steps[1] { across / SHARED_TAPS } else { 0 };
-        let (mut sums, mut weights) = ([zero; N], self.weights.wrapping_add(channel));
-        // SAFETY: each load is of a tap of one of the windows, or of its weights.
-        unsafe {
-            for row in 0..down {
-                let mut pixel = first.add(row * tap_steps[0]);
-                for _ in 0..shared {
-                    let mut filter = [zero; SHARED_TAPS];
-                    for j in 0..SHARED_TAPS {
-                        filter[j] = load(simd, weights);
-                        weights = weights.wrapping_add(weight_pitch);
+        is_pair: bool,
+    ) -> [[T::Wide<S>; N]; 2] {
+        let Self { weight_pitch, axes: [down, across], .. } = self;
+        let mut sums = [[T::Wide::<S>::splat(simd, T::default()); N]; 2];
+        // The upper windows' row of taps `row` lies on the lower ones' `row - down.period`.
+        for row in 0..down.taps + if is_pair { down.period } else { 0 } {
+            let (tap_rows, is_read) = (
+                [row, row.wrapping_sub(down.period)],
+                [row < down.taps, is_pair && row >= down.period],
+            );
+            let offset = match is_read[0] {
+                true => row * down.tap_step,
+                false => down.window_step + tap_rows[1] * down.tap_step,
+            };
+            for mut tap in 0..across.period {
+                // SAFETY: each load is of a tap of one of the windows, or of its weights.
+                unsafe {
+                    let (mut next, mut pixels) =
+                        (first.add(offset + tap * across.tap_step), sums[0]);
+                    for i in 1..N {
+                        pixels[i] = load(simd, (*next).add(channel));
+                        next = next.wrapping_add(across.window_step);
                     }
-                    let mut next = pixel;
-                    for at in 0..N + SHARED_TAPS - 1 {
-                        let value: T::Wide<S> = load(simd, (*next).add(channel));
-                        for j in 0..SHARED_TAPS {
-                            if (j..j + N).contains(&at) {
-                                sums[at - j] = filter[j].mul_add(value, sums[at - j]);
+                    while tap < across.taps {
+                        for i in 1..N {
+                            pixels[i - 1] = pixels[i];
+                        }
+                        pixels[N - 1] = load(simd, (*next).add(channel));
+                        for side in 0..2 {
+                            if is_read[side] {
+                                let at =
+                                    (tap_rows[side] * across.taps + tap) * weight_pitch + channel;
+                                let weight: T::Wide<S> = load(simd, self.weights.add(at));
+                                for i in 0..N {
+                                    sums[side][i] = weight.mul_add(pixels[i], sums[side][i]);
+                                }
                             }
                         }
-                        next = next.wrapping_add(window_step);
+                        (next, tap) = (next.wrapping_add(across.window_step), tap + across.period);
                     }
-                    pixel = pixel.wrapping_add(SHARED_TAPS * window_step);
-                }
-                for _ in shared * SHARED_TAPS..across {
-                    let weight: T::Wide<S> = load(simd, weights);
-                    for i in 0..N {
-                        let value: T::Wide<S> =
-                            load(simd, (*pixel.add(i * window_step)).add(channel));
-                        sums[i] = weight.mul_add(value, sums[i]);
-                    }
-                    (pixel, weights) =
-                        (pixel.wrapping_add(tap_steps[1]), weights.wrapping_add(weight_pitch));
                 }
             }
         }
