@@ -203,7 +203,12 @@ impl Upcoming {
 
 impl<D: Dot> Operands<D> {
     const TILE_ROWS: usize = if D::HAS_MANY_REGISTERS { 8 } else { 4 };
-    const TILE_GROUPS: usize = if D::HAS_MANY_REGISTERS { MOST_GROUPS } else { 2 };
+
+    /// A quantised tile has two sums for each result, an exact one and a float. With a third group
+    /// most of the floats would be kept in memory, which made the kernel 5% slower.
+    const fn tile_groups<W: Narrow>() -> usize {
+        if D::HAS_MANY_REGISTERS && is_type!(W, BF16) { MOST_GROUPS } else { 2 }
+    }
 
     /// # Safety
     /// The output must be valid and hold `W`s, and the panel must have room.
@@ -244,7 +249,7 @@ impl<D: Dot> Operands<D> {
     #[inline(always)]
     unsafe fn multiply<W: Narrow>(self, output: &Output, rows: Range<usize>, tokens: Range<usize>) {
         let (lanes, groups) = (D::LANES, tokens.len().div_ceil(D::LANES));
-        let tiles = groups.div_ceil(Self::TILE_GROUPS);
+        let tiles = groups.div_ceil(Self::tile_groups::<W>());
         let lines = (Self::TILE_ROWS * W::DTYPE.block_bytes()).div_ceil(CACHE_LINE * tiles);
         let panel = output.row(rows.start).wrapping_offset(PANEL_ROWS as isize * output.stride);
         let next = &mut Upcoming {
@@ -268,7 +273,9 @@ impl<D: Dot> Operands<D> {
                     let (rows, sums) = ((top, stored), &mut sums);
                     match groups.len() {
                         1 => self.tile::<W, 1>(rows, x, sums, next),
-                        3 if D::HAS_MANY_REGISTERS => self.tile::<W, 3>(rows, x, sums, next),
+                        3 if const { Self::tile_groups::<W>() == 3 } => {
+                            self.tile::<W, 3>(rows, x, sums, next)
+                        }
                         _ => self.tile::<W, 2>(rows, x, sums, next),
                     }
                 }
