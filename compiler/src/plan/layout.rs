@@ -20,13 +20,14 @@ const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 /// Returns whether it changed anything. It does not if no convolution feeds another, since the result
 /// would only be transposed back, or if there is a gradient by weights, whose kernels read planes.
 pub(super) fn keep_channels_last(graph: &Graph, body: &mut Region) -> bool {
-    let mut trains = false;
+    let (mut trains, mut convolutions_left) = (false, 0);
     body.walk(&mut |step| {
+        convolutions_left += usize::from(suits(graph, step));
         trains |= matches!(&step.op, Op::Convolve(own) if own.gives == Convolved::WeightGradient);
     });
     let pays = !trains && has_chain(graph, body, &mut HashSet::new(), false);
     if pays {
-        Orders { graph, orders: HashMap::new() }.region(body);
+        Orders { graph, orders: HashMap::new(), convolutions_left }.region(body);
     }
     pays
 }
@@ -81,6 +82,13 @@ struct Orders<'g> {
     graph: &'g Graph,
     /// Of the values that derive from a convolution's result. It is a guess, on which only speed depends.
     orders: HashMap<Value, Order>,
+    /// Of those that [`suits`] accepts, after the current step.
+    convolutions_left: usize,
+}
+
+/// For `[N, C, ..]` of this rank.
+fn channels_last(rank: usize) -> Order {
+    [0].into_iter().chain(2..rank).chain([1]).collect()
 }
 
 /// The axes of `order` whose size is not 1.
@@ -110,6 +118,7 @@ impl<'g> Orders<'g> {
         graph.extend(region, || {
             for mut step in instructions {
                 graph.set_site(step.site.clone());
+                self.convolutions_left -= usize::from(suits(graph, &step));
                 if !step.regions.is_empty() {
                     self.nested(&mut step);
                 } else if let [output] = step.outputs[..]
@@ -160,6 +169,11 @@ impl<'g> Orders<'g> {
                 let (order, result) = convolved(convolution, inputs[0], inputs[1], &shape);
                 return Some((order, Some(result)));
             }
+            Op::View(_)
+                if has_channels_last(output) && !self.orders.contains_key(&inputs[0].value) =>
+            {
+                return Some((channels_last(shape.len()), None));
+            }
             Op::View(view) => {
                 let own = self.orders.get(&inputs[0].value)?;
                 let place = |axis: &usize| {
@@ -175,11 +189,23 @@ impl<'g> Orders<'g> {
             {
                 (0..shape.len()).collect()
             }
+            // Pixels that are only numbered anew, as when a transformer's tokens become an image.
+            Op::Reshape if shape.len() > 2 && inputs[0].shape().starts_with(&shape[..2]) => {
+                let own =
+                    varying(channels_last(inputs[0].rank()).iter().copied(), &inputs[0].shape());
+                return (self.orders[&inputs[0].value] == own)
+                    .then(|| (channels_last(shape.len()), None));
+            }
             Op::Map(_) => inputs
                 .iter()
                 .filter(|x| spans(&x.shape(), &shape))
                 .find_map(|&x| self.order_for(x, &shape))?,
             Op::Concat(_) => inputs.iter().find_map(|&x| self.order_for(x, &shape))?,
+            // A result is usually resized to be larger, so it is best transposed before that. Along its
+            // last axis, though, a gather from planes would copy single elements.
+            &Op::Gather(axis) if self.convolutions_left == 0 && axis + 1 < shape.len() => {
+                return None;
+            }
             Op::Gather(_) if inputs[1].rank() == 1 => self.order_for(inputs[0], &shape)?,
             Op::Assign(view) if is_padding(view, inputs[0], inputs[1]) => {
                 self.order_for(inputs[1], &shape)?
