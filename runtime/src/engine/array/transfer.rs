@@ -258,7 +258,7 @@ impl Plane {
         let Self { rows, cols, width, .. } = self;
         assert!(width == 4 && V::LEN == SIDE && rows.size.min(cols.size) >= SIDE);
         assert!(rows.strides[FROM] == 1 && cols.strides[TO] == 1);
-        // Eight source columns at a time fit one set of an 8-way cache, whatever their stride.
+        // So few source columns at a time fit one set of an 8-way cache, whatever their stride.
         for left in (0..cols.size.div_ceil(SIDE)).map(|strip| (SIDE * strip).min(cols.size - SIDE))
         {
             for band in 0..rows.size.div_ceil(SIDE) {

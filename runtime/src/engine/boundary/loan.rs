@@ -35,7 +35,13 @@ pub struct FinalLeaves(Items<'static>);
 
 /// The leaves of `value` as `flatten` gives them, which kernels may overwrite.
 pub fn lend<'a, T: Tree>(value: &'a mut T, packed: bool, site: &Site) -> Result<(Items<'a>, Loan)> {
-    Loan::of(collect(site, |visitor| Field::whole(packed).lend(value, visitor))?, site)
+    let items = collect(site, |visitor| Field::whole(packed).lend(value, visitor))?;
+    let mut lent = Queue::new(&SPARES);
+    lent.reserve(items.iter().len(), site)?;
+    for item in items.iter() {
+        lent.entries.push_back(LentLeaf::of(item, site)?);
+    }
+    Ok((items, Loan(lent)))
 }
 
 /// Stores the final leaves into a lent value. After a failure some of its tensors may be new and
@@ -73,15 +79,6 @@ pub fn store_input<T, S>(
 }
 
 impl Loan {
-    fn of<'a>(items: Items<'a>, site: &Site) -> Result<(Items<'a>, Self)> {
-        let mut lent = Queue::new(&SPARES);
-        lent.reserve(items.iter().len(), site)?;
-        for item in items.iter() {
-            lent.entries.push_back(LentLeaf::of(item, site)?);
-        }
-        Ok((items, Self(lent)))
-    }
-
     /// Ends the loan, given the value's leaves as the call left them.
     pub fn settle<const N: usize>(self, finals: [Item<'_>; N], site: &Site) -> Result<FinalLeaves> {
         self.settle_all(&mut finals.into_iter(), site)

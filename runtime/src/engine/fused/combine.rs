@@ -116,7 +116,8 @@ impl<S: Simd, V: SimdFloat<S, Element: FoldFloat>, const OP: FoldOp> LaneFold<S,
     #[inline(always)]
     pub(super) fn push(&mut self, a: V, b: V) {
         if const { OP >= MAX } {
-            self.nan |= a.is_nan() | b.is_nan();
+            // LLVM makes this one comparison, where `is_nan` would be two and their union.
+            self.nan |= !(a.simd_eq(a) & b.simd_eq(b));
         }
         self.lanes = match OP {
             SUM => self.lanes + (a + b),
@@ -149,12 +150,3 @@ pub(super) fn vectorized_if_common<T: Number>(body: impl FnOnce()) {
         body()
     }
 }
-
-/// Like `with_type!` for numbers, but unsigned types use signed ones, which wrap to the same bits.
-macro_rules! with_signed_type {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::element::with_type!($dtype, [F32 f32, F64 f64,
-            I8 i8, I16 i16, I32 i32, I64 i64, U8 i8, U16 i16, U32 i32, U64 i64] $T => $body)
-    };
-}
-pub(super) use with_signed_type;

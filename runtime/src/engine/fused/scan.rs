@@ -3,13 +3,21 @@
 //! A cumulative sum of floats is a base plus the sum of a few recent terms. Now and then the base
 //! takes those over, and its rounding error starts the next few. So errors do not grow with length.
 
-use super::combine::{vectorized_if_common, with_signed_type};
+use super::combine::vectorized_if_common;
 use super::tile::SHORT_ROW;
 use crate::engine::math::{Number, two_sum};
 use crate::engine::threads::{cut, for_each, for_rows, loop_nanoseconds, task_count};
 use crate::engine::{Array, DType, Out, Result, Site, vectorized};
 use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+/// Like `with_type!` for numbers, but unsigned types use signed ones, which wrap to the same bits.
+macro_rules! with_signed_type {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::element::with_type!($dtype, [F32 f32, F64 f64,
+            I8 i8, I16 i16, I32 i32, I64 i64, U8 i8, U16 i16, U32 i32, U64 i64] $T => $body)
+    };
+}
 
 /// The most columns in a task. Their bases and recent sums take at most half of the L1 cache.
 const WIDEST_STRIP: usize = 1024;

@@ -64,7 +64,9 @@ impl<'de> Visitor<'de> for Header {
                 read_once(&mut map, METADATA, &mut metadata)?;
                 continue;
             }
-            let tensor: Declared = map.next_value()?;
+            let tensor: Declared = map
+                .next_value()
+                .map_err(|cause| Error::custom(format_args!("`{key}`: {cause}")))?;
             if !tensor.has_right_length() {
                 let Declared { dtype, shape, offsets } = tensor;
                 return Err(Error::custom(format_args!(
