@@ -19,6 +19,9 @@ use std::rc::Rc;
 const FEWEST_WEIGHTS: usize = 1024;
 /// The windows of a convolution are copied, once for each tap. With more, that would take too much memory.
 const MOST_TAPS: i64 = 16;
+/// In floats, a 3 by 3 convolution with a stride of 1 uses Winograd's method, and copies no window. A narrow
+/// one gains only from this many filters on, where images are small and the time goes to reading weights.
+const FEWEST_FILTERS_TO_BEAT_WINOGRAD: i64 = 256;
 
 /// `x` times a matrix, or its transpose. `None` if that stays in floats.
 pub fn matmul(
@@ -54,7 +57,11 @@ pub fn convolution(
         w.shape[1].int().is_some_and(|channels| (channels as usize).is_multiple_of(BLOCK));
     // The axis that is joined last is the outermost of the new channels.
     let order = Vec::from_iter([0].into_iter().chain((1..rank).rev()));
-    let fits = x.dtype == DType::F32 && has_blocks && taps <= MOST_TAPS;
+    let is_plain = |window: &Window| [window.kernel, window.stride, window.dilation] == [3, 1, 1];
+    let is_quicker_in_floats = windows.len() == 2
+        && windows.iter().all(is_plain)
+        && w.shape[0].int().is_some_and(|filters| filters < FEWEST_FILTERS_TO_BEAT_WINOGRAD);
+    let fits = x.dtype == DType::F32 && has_blocks && taps <= MOST_TAPS && !is_quicker_in_floats;
     let Some(w) = fits.then(|| narrowed(n, w, &order)).flatten() else { return Ok(None) };
     let mut x =
         padded(n, x, &Vec::from_iter(windows.iter().map(|window| window.pads.clone())), "0.0")?;
