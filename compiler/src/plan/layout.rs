@@ -14,8 +14,6 @@ use std::rc::Rc;
 
 /// Fewer filters in a group would fill under half of a 512-bit vector, so their windows get the lanes.
 const FEWEST_FILTERS: i64 = 8;
-/// Which axis of `[N, C, H, W]` is stored first, second, and so on.
-const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
 /// Returns whether it changed anything. It does not if no convolution feeds another, since the result
 /// would only be transposed back, or if there is a gradient by weights, whose kernels read planes.
@@ -39,7 +37,7 @@ fn is_transposed(x: Node) -> bool {
 
 /// Whether the program itself has made `[N, C, H, W]` by transposing, as a port from TensorFlow does.
 fn has_channels_last(x: Node) -> bool {
-    matches!(x.producer(), Some((Op::View(view), source)) if source[0].rank() > 2 && view.axes[1].source() == Some(source[0].rank() - 1))
+    matches!(x.producer(), Some((Op::View(view), source)) if x.rank().min(source[0].rank()) > 2 && view.axes[1].source() == Some(source[0].rank() - 1))
 }
 
 /// Whether a convolution may read what another has made, or channels that are last. `reached` gathers
@@ -80,13 +78,14 @@ type Order = Rc<[usize]>;
 
 struct Orders<'g> {
     graph: &'g Graph,
-    /// Of the values that derive from a convolution's result. It is a guess, on which only speed depends.
+    /// Of the values that derive from a convolution's result, or from channels that the program has moved
+    /// from last place. It is a guess, on which only speed depends.
     orders: HashMap<Value, Order>,
     /// Of those that [`suits`] accepts, after the current step.
     convolutions_left: usize,
 }
 
-/// For `[N, C, ..]` of this rank.
+/// The order of `[N, C, ..]` with its channels last.
 fn channels_last(rank: usize) -> Order {
     [0].into_iter().chain(2..rank).chain([1]).collect()
 }
@@ -193,7 +192,7 @@ impl<'g> Orders<'g> {
             Op::Reshape if shape.len() > 2 && inputs[0].shape().starts_with(&shape[..2]) => {
                 let own =
                     varying(channels_last(inputs[0].rank()).iter().copied(), &inputs[0].shape());
-                return (self.orders[&inputs[0].value] == own)
+                return (*self.orders.get(&inputs[0].value)? == own)
                     .then(|| (channels_last(shape.len()), None));
             }
             Op::Map(_) => inputs
@@ -307,5 +306,7 @@ fn convolved<'g>(
         return (order, pixels.derive(Op::Contract { batch: 0, summed: 1 }, &[matrix], sizes));
     }
     let op = Op::Convolve(Convolution { is_channels_last: true, ..convolution.clone() }.into());
-    (CHANNELS_LAST.into(), x.derive(op, &[w], CHANNELS_LAST.map(|axis| shape[axis].clone())))
+    let order = channels_last(4);
+    let sizes = Vec::from_iter(order.iter().map(|&axis| shape[axis].clone()));
+    (order, x.derive(op, &[w], sizes))
 }

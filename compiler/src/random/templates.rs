@@ -258,6 +258,7 @@ pub(super) const IMAGES: &[&str] = &[
     "{ let (x, w) = ($4 as f32, tile($w as f32, [8, 1, 1, 1])); let mut y = conv2d(x, w, padding = 1); for _ in 0..$k { y = y + tanh(conv2d(y, tile(w[.., ..1, ..1, ..1], [1, shape(w)[0], 1, 1]))) / 2; } sum(resize(y, [3, 2], method = nearest), 1) }",
     "{ let (x, w) = ($4 as f32, tile($w as f32, [8, 1, 1, 1])); let y = conv2d(relu(conv2d(x, w, padding = 1)), w[.., ..1], padding = 1, groups = shape(w)[0]); resize(y, [$n + 2, 4]) }",
     "{ let (x, w) = ($4 as f32, tile($w as f32, [8, 1, 1, 1])); let y = conv2d(x, w, padding = 1); let tokens = tanh(reshape(transpose(y, [0, 2, 3, 1]), [shape(y)[0], shape(y)[2] * shape(y)[3], shape(y)[1]])); let z = reshape(swap_axes(tokens, 1, 2), shape(y)); conv2d(concat([resize(z, [3, 3]), resize(y, [3, 3])], 2), w[.., ..1], padding = 1, groups = shape(w)[0]) }",
+    "{ let (x, w) = ($4 as f32, tile($w as f32, [8, 1, 1, 1])); let y = conv2d(relu(conv2d(x, w, padding = 1)), w[.., ..1], padding = 1, groups = shape(w)[0]); y[0, .., 0, 0] + y[0, 0, 0, 0] }",
     "{ let (x, w) = ($4[.., .., 0] as f32, tile($w[.., .., -1] as f32, [8, 1, 1])); let y = conv1d(x, w, padding = $k, dilation = $n); conv1d(y * y[.., ..1], tile(w[.., ..1], [1, shape(w)[0], 1]), padding = 1) + 1 }",
     "max_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
     "avg_pool2d($4, [$n, $n], [$n, $n], $k / 2)",
