@@ -125,7 +125,8 @@ struct TableAxis {
     taps: usize,
     tap_step: usize,
     window_step: usize,
-    /// A tap reads what the tap so many before it reads for the next window. If none does, it is `taps`.
+    /// Tap `t + period` of one window reads the same pixel as tap `t` of the next. If windows share no
+    /// pixel in that way, it is `taps`.
     period: usize,
 }
 
@@ -133,7 +134,9 @@ impl TableAxis {
     fn new(ConvAxis { taps, stride, dilation, .. }: ConvAxis, entries: usize) -> Self {
         let period =
             if stride.is_multiple_of(dilation) { taps.min(stride / dilation) } else { taps };
-        Self { taps, tap_step: dilation * entries, window_step: stride * entries, period }
+        // A step that is never taken may be huge.
+        let [tap_step, window_step] = [dilation, stride].map(|step| step.saturating_mul(entries));
+        Self { taps, tap_step, window_step, period }
     }
 }
 

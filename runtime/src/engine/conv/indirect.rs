@@ -21,9 +21,9 @@ pub(super) struct IndirectGemm<'a> {
     pub accumulates: bool,
 }
 
-/// The table for so many `runs` of terms. `first_run` has the offsets in `a` and in `b` of each term of
-/// the first, which start with 0, and the runs lie `steps` apart. Each entry leads to the term after its
-/// own, since the microkernel reads a step ahead.
+/// The table for so many `runs` of terms, which lie `steps` apart in `a` and in `b`. `first_run` has the
+/// offsets of the first run's terms, and the first of those must be `[0, 0]`. Each entry leads to the term
+/// after its own, since the microkernel reads a step ahead.
 pub(super) fn term_table(
     first_run: impl ExactSizeIterator<Item = [usize; 2]>,
     runs: usize,

@@ -43,9 +43,10 @@ impl ConvAxis {
         (self.taps - 1) * self.dilation
     }
 
-    /// The length of the padded image that so many windows cover.
+    /// The length of the padded image that so many windows cover. If they are more than the result has, it
+    /// may be a length that no allocation admits.
     pub fn span(&self, windows: usize) -> usize {
-        (windows - 1) * self.stride + self.reach() + 1
+        (windows - 1).saturating_mul(self.stride).saturating_add(self.reach() + 1)
     }
 
     /// How many phases the taps read. A phase is a set of pixels that lie whole strides apart.

@@ -114,6 +114,19 @@ fn each_unrolled_row_of_depthwise_taps_matches_a_plain_loop() {
     }
 }
 
+#[cfg(target_pointer_width = "64")]
+#[test]
+fn depthwise_windows_too_far_apart_to_list_are_an_error() {
+    let (x, w) = (noise(16), noise(16));
+    let (x, w) = (Array::from_slice(&x, &[1, 16, 1, 1]), Array::from_slice(&w, &[16, 1, 1, 1]));
+    // Seven of these strides wrap round to 5.
+    let far = (u64::MAX / 7 + 1) as i64;
+    let geometry = Convolution { stride: [1, far], padding: [0, far / 2 + 1], groups: 16, ..SAME };
+    let (w, out) = (Filters::plain(&w), out::<f32>(&[1, 1, 2, 16]));
+    let error = conv2d_channels_last(&x, w, geometry, false, None, out, SITE).err();
+    assert_eq!(error.map(|error| error.kind()), Some(crate::ErrorKind::Memory));
+}
+
 #[test]
 fn a_depthwise_window_too_large_to_list_is_an_error() {
     let (x, w) = (noise(16 * 4 * 4), noise(16 * 3 * 3));
