@@ -23,10 +23,11 @@ pub struct Math<'a> {
 /// from vectorising. So a loop may first run as if no angle were huge, and run again only if one was.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Angles<'a> {
+    /// Every angle gets the whole reduction.
     Any,
-    /// The result for a huge angle is wrong, and sets this flag.
+    /// For the first run. The result for a huge angle is wrong, and sets this flag.
     Moderate(&'a Cell<bool>),
-    /// Any, and a moderate angle gets the same bits as from `Moderate`.
+    /// For the second run. Every result is right, and a moderate angle gets the same bits as in the first.
     Either,
 }
 
@@ -43,20 +44,6 @@ impl Math<'_> {
     #[inline(always)]
     pub fn scalar(self) -> Self {
         Self { is_scalar: true, ..self }
-    }
-
-    /// Runs a loop that may run twice, as [`Angles`] describes, if it `HAS_ANGLES`.
-    #[inline(always)]
-    pub(crate) fn with_angles<const HAS_ANGLES: bool>(self, mut run: impl FnMut(Math<'_>)) {
-        if const { !HAS_ANGLES } {
-            return run(self);
-        }
-        // It is a local of the loop's own function, so that LLVM keeps it in a register.
-        let met_huge = Cell::new(false);
-        run(Math { angles: Angles::Moderate(&met_huge), ..self });
-        if met_huge.get() {
-            run(Math { angles: Angles::Either, ..self });
-        }
     }
 
     /// Whether vectors have 512 bits.
@@ -172,6 +159,27 @@ macro_rules! with_simd {
     };
 }
 pub(crate) use with_simd;
+
+/// Runs a loop with this [`Math`], and if it `$has_angles`, perhaps twice, as [`Angles`] describes. It is
+/// a macro because a closure would borrow the loop's chunks, which LLVM then keeps out of registers.
+macro_rules! with_angles {
+    ($has_angles:expr, |$math:ident| $body:expr) => {
+        if const { $has_angles } {
+            use $crate::engine::cpu::{Angles, Math};
+            // It is a local of the loop's own function, so that LLVM keeps it in a register.
+            let met_huge = std::cell::Cell::new(false);
+            let $math = Math { angles: Angles::Moderate(&met_huge), ..$math };
+            $body;
+            if met_huge.get() {
+                let $math = Math { angles: Angles::Either, ..$math };
+                $body;
+            }
+        } else {
+            $body;
+        }
+    };
+}
+pub(crate) use with_angles;
 
 /// Runs `body` compiled for this CPU. Mark the closure `#[inline(always)]`.
 #[inline(always)]

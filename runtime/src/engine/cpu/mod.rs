@@ -10,7 +10,7 @@ mod tests;
 mod vector;
 
 pub(crate) use caches::{CACHE_LINE, caches};
-pub(crate) use dispatch::{Angles, Compiled, baseline, has_widest_vectors, with_simd};
+pub(crate) use dispatch::{Angles, Compiled, baseline, has_widest_vectors, with_angles, with_simd};
 pub use dispatch::{Math, outlined, vectorized};
 #[cfg(feature = "half")]
 pub(crate) use prefetch::prefetch_to_write;

@@ -116,8 +116,7 @@ impl<S: Simd, V: SimdFloat<S, Element: FoldFloat>, const OP: FoldOp> LaneFold<S,
     #[inline(always)]
     pub(super) fn push(&mut self, a: V, b: V) {
         if const { OP >= MAX } {
-            // LLVM makes this one comparison, where `is_nan` would be two and their union.
-            self.nan |= !(a.simd_eq(a) & b.simd_eq(b));
+            self.nan |= a.is_nan() | b.is_nan();
         }
         self.lanes = match OP {
             SUM => self.lanes + (a + b),

@@ -15,8 +15,8 @@ const ARRAYS_IN_CACHE: usize = 4;
 const FEWEST_MATMUL_ROWS: usize = 8 * TILE_ROWS;
 /// By this many rows that read is under 1% of the loads, so larger blocks would only fill the cache.
 const MOST_MATMUL_ROWS: usize = 256;
-/// Starting a block's steps takes a microsecond or two, so a block with a matmul has this much work if
-/// the cache has room. That is counted at the rate below, of which a matmul reaches several times.
+/// Starting a block's steps takes a microsecond or two, so a block with a matmul has this much work if the
+/// cache has room. It is counted by `OPERATIONS_PER_NANOSECOND`, and a matmul takes about a quarter of that.
 const FEWEST_MATMUL_NANOSECONDS: usize = 40_000;
 /// Work is cut into this many blocks for the threads' sake, and into more only for the cache's. It
 /// gives 16 threads two each, while 64 threads work in pairs.

@@ -205,7 +205,7 @@ impl Math<'_> {
     }
 
     /// The chance that a standard normal number is below `x`, as in a GELU. It is within `8 + x²` ULP
-    /// for a negative `x`, as any formula is that rounds `x²` or `x / √2`, and else within 8.
+    /// for a negative `x`, like any formula that rounds `x²` or `x / √2`, and else within 8.
     #[inline(always)]
     pub fn normal_cdf<T: Float>(self, x: T) -> T {
         let size = self.abs(x).at_most((-2.0 * lowest::<T>()).sqrt());

@@ -3,7 +3,7 @@
 use super::outputs::{ChunkEnd, OutputPtrs, OutputTypes, Outputs};
 use crate::engine::Math;
 use crate::engine::array::MAX_INPUTS;
-use crate::engine::cpu::{prefetch, with_simd};
+use crate::engine::cpu::{prefetch, with_angles, with_simd};
 use crate::engine::fused::call::{Call, KnownKernel};
 use crate::engine::fused::inputs::{InputPtrs, Inputs};
 use fearless_simd::Simd;
@@ -183,16 +183,10 @@ unsafe fn run_rows<
                     }
                     *address = address.wrapping_add(2 * next.half_chunk);
                 }
-                math.with_angles::<HAS_ANGLES>(
-                    #[inline(always)]
-                    |math| {
-                        for lane in 0..CHUNK {
-                            let values =
-                                I::read(&inputs, [row, 0, at + lane], BROADCAST, broadcast);
-                            f(math, values).set_lane(&mut chunks, lane);
-                        }
-                    },
-                );
+                with_angles!(HAS_ANGLES, |math| for lane in 0..CHUNK {
+                    let values = I::read(&inputs, [row, 0, at + lane], BROADCAST, broadcast);
+                    f(math, values).set_lane(&mut chunks, lane);
+                });
                 if next >= last {
                     break;
                 }

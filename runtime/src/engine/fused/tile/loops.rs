@@ -2,7 +2,7 @@
 
 use super::{ACCUMULATOR_BYTES, TileArgs};
 use crate::Element;
-use crate::engine::cpu::{Angles, load, non_temporal, store, with_simd};
+use crate::engine::cpu::{Angles, load, non_temporal, store, with_angles, with_simd};
 use crate::engine::fused::combine::{FoldFloat, SUM};
 use crate::engine::fused::inputs::{Inputs, set_bits};
 use crate::engine::{Math, vectorized};
@@ -35,18 +35,20 @@ pub(super) unsafe fn map_rows<
     args: &TileArgs,
     f: impl Fn(Math, I) -> O,
 ) {
-    with_simd!(|simd, math| math.with_angles::<HAS_ANGLES>(
-        #[inline(always)]
-        // SAFETY: each loop covers just the tile, and changes no input.
-        |math| unsafe {
-            let is_again = matches!(math.angles, Angles::Either);
-            drop((is_again && args.non_temporal).then(non_temporal::Fence::default));
+    // SAFETY: each loop covers just the tile, and changes no input.
+    with_simd!(|simd, math| unsafe {
+        with_angles!(HAS_ANGLES, |math| {
+            let is_again = HAS_ANGLES && matches!(math.angles, Angles::Either);
+            if is_again && args.non_temporal {
+                // The first run's stores must land before these overwrite them.
+                drop(non_temporal::Fence::default());
+            }
             match math.is_widest() && !is_again {
                 true => map_unrolled::<_, SCALARS, BROADCAST, I, O>(simd, math, args, &f),
                 false => map_columns::<SCALARS, BROADCAST, I, O>(math, args, 0, args.cols, &f),
             }
-        }
-    ))
+        })
+    })
 }
 
 /// Maps `cols` columns of each row, from column `at` on.
