@@ -62,7 +62,7 @@ impl<T: LineVector> Bags<'_, T> {
         first: usize,
         out: &mut [MaybeUninit<T>],
     ) {
-        with_simd!(|_, _| {
+        with_simd!(|simd, _| {
             let Self { table, width, ids, divisor, .. } = self;
             let whole = if N <= 4 { N - 1 } else { N - 2 };
             assert!(whole.max(1) * LANES <= width && width <= N * LANES);
@@ -93,16 +93,14 @@ impl<T: LineVector> Bags<'_, T> {
                     for (chunk, sums) in sums.iter_mut().enumerate() {
                         // SAFETY: the row is the table's, and the chunk is within it.
                         let terms: [T; LANES] = unsafe { *row.wrapping_add(column(chunk)).cast() };
-                        for lane in 0..LANES {
-                            sums[lane] += terms[lane];
-                        }
+                        add_chunk(simd, sums, &terms);
                     }
                 }
-                // In one loop, or LLVM would give each lane a chunk, and gather those.
-                for sum in sums.as_flattened_mut() {
-                    *sum /= divisor;
-                }
-                for (chunk, &results) in sums.iter().enumerate() {
+                for (chunk, results) in sums.iter().enumerate() {
+                    let mut results = *results;
+                    for result in &mut results {
+                        *result /= divisor;
+                    }
                     // SAFETY: `out` is a row too.
                     unsafe { *out.as_mut_ptr().wrapping_add(column(chunk)).cast() = results };
                 }
@@ -158,6 +156,24 @@ impl<T: LineVector> Bags<'_, T> {
             }
             store(first_sums, sums);
             store(add_vectors(simd, last_sums, &rows, tail), sums.add(tail));
+        }
+    }
+}
+
+/// A whole cache line is added as a vector. Left to itself, LLVM gave each of eight such chunks a lane,
+/// and gathered those, which was ten times as slow.
+#[inline(always)]
+fn add_chunk<S: Simd, T: LineVector, const LANES: usize>(
+    simd: S,
+    sums: &mut [T; LANES],
+    terms: &[T; LANES],
+) {
+    if const { size_of::<[T; LANES]>() == CACHE_LINE } {
+        (T::Line::<S>::from_slice(simd, sums) + T::Line::<S>::from_slice(simd, terms))
+            .store_slice(sums);
+    } else {
+        for lane in 0..LANES {
+            sums[lane] += terms[lane];
         }
     }
 }
