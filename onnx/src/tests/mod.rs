@@ -1,7 +1,9 @@
-//! Bad input. What imported models compute is tested in the repository's `tests/imports/onnx.rs`.
+//! Bad input, and what is narrowed. What imported models compute is tested in the repository's
+//! `tests/imports/onnx.rs`.
 
 mod files;
 mod fuzz;
+mod narrow;
 mod refusals;
 
 use crate::file::proto;
